@@ -1,0 +1,43 @@
+package io.sparktensor.internal;
+
+import io.sparktensor.TensorException;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Refuses bad arguments when they are given, not when a job first uses them. */
+public final class Checks {
+  private Checks() {}
+
+  public static int atLeast(String what, int value, int lowest) {
+    return (int) atLeast(what, (long) value, lowest);
+  }
+
+  public static long atLeast(String what, long value, long lowest) {
+    if (value < lowest) {
+      throw new TensorException("%s is %d. Give %d or more.".formatted(what, value, lowest));
+    }
+    return value;
+  }
+
+  public static TensorException noColumn(Object name, Collection<?> columns) {
+    return new TensorException(
+        "There is no column \"%s\". Use one of %s.".formatted(name, columns));
+  }
+
+  /** Returns the values of a column as a class that they must all have. */
+  public static <T> List<@Nullable T> allOf(String column, List<?> values, Class<T> type) {
+    List<@Nullable T> typed = new ArrayList<>(values.size());
+    for (Object value : values) {
+      if (value != null && !type.isInstance(value)) {
+        throw new TensorException(
+            "Column \"%s\" holds a %s where a %s is expected. Make the two agree."
+                .formatted(column, value.getClass().getName(), type.getName()));
+      }
+      typed.add(type.cast(value));
+    }
+    return Collections.<@Nullable T>unmodifiableList(typed);
+  }
+}

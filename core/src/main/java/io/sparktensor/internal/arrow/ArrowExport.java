@@ -1,0 +1,151 @@
+package io.sparktensor.internal.arrow;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.RaggedChunk;
+import io.sparktensor.internal.batch.RowShapes;
+import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.apache.arrow.memory.ArrowBuf;
+import org.apache.arrow.vector.FieldVector;
+import org.apache.arrow.vector.VectorLoader;
+import org.apache.arrow.vector.VectorSchemaRoot;
+import org.apache.arrow.vector.ipc.message.ArrowFieldNode;
+import org.apache.arrow.vector.ipc.message.ArrowRecordBatch;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.arrow.vector.types.pojo.FieldType;
+
+/** Builds Arrow vectors over the buffers that a batch was gathered into. */
+public final class ArrowExport {
+  private static final String ITEM = "item";
+
+  private final Scope scope;
+  private final List<ArrowFieldNode> nodes = new ArrayList<>();
+  private final List<ArrowBuf> buffers = new ArrayList<>();
+
+  private ArrowExport(Scope scope) {
+    this.scope = scope;
+  }
+
+  /** Returns vectors that the scope owns. */
+  public static VectorSchemaRoot export(List<Column> columns, Scope scope) {
+    List<FieldVector> vectors = new ArrayList<>();
+    for (Column column : columns) {
+      vectors.add(
+          switch (column.type().form()) {
+            case TENSOR, NUMBER -> new ArrowExport(scope).load(column);
+            case LIST, OTHER -> scope.own(scope.codec().toArrow(column, scope.allocator()));
+          });
+    }
+    return new VectorSchemaRoot(
+        vectors.stream().map(FieldVector::getField).toList(),
+        vectors,
+        columns.isEmpty() ? 0 : columns.get(0).rows());
+  }
+
+  private FieldVector load(Column column) {
+    boolean[] present = column.present();
+    int nulls = (int) IntStream.range(0, present.length).filter(row -> !present[row]).count();
+    nodes.add(new ArrowFieldNode(present.length, nulls));
+    buffers.add(bits(present));
+    Field field;
+    if (column.type().isRagged()) {
+      field = ragged(column.name(), column.concatenate(null));
+    } else {
+      View values = column.stack(nulls == 0 ? null : 0);
+      field =
+          column.type().isTensor() ? fixed(column.name(), values) : number(column.name(), values);
+    }
+    FieldVector vector = scope.own(field.createVector(scope.allocator()));
+    try (ArrowRecordBatch batch = new ArrowRecordBatch(present.length, nodes, buffers)) {
+      new VectorLoader(new VectorSchemaRoot(List.of(field), List.of(vector), 0)).load(batch);
+    }
+    return vector;
+  }
+
+  private Field number(String name, View values) {
+    if (values.dtype() == DType.BOOL) {
+      buffers.add(bits(JavaArrays.toFlat(values, boolean[].class)));
+      return Field.nullable(name, ArrowType.Bool.INSTANCE);
+    }
+    buffers.add(scope.share(values));
+    return ArrowTypes.element(name, values.dtype());
+  }
+
+  private Field fixed(String name, View values) {
+    int[] shape = Shapes.tail(values.shape());
+    ArrowType list = new ArrowType.FixedSizeList(Shapes.size(values.dtype(), shape));
+    return parent(
+        name,
+        list,
+        ArrowTypes.extension(ArrowTypes.FIXED, "{\"shape\":" + Shapes.format(shape) + "}"),
+        elements(values));
+  }
+
+  private Field ragged(String name, RaggedChunk rows) {
+    RowShapes shapes = rows.shapes();
+    int count = shapes.rows();
+    child(count);
+    buffers.add(scope.share(Cast.of(shapes.offsets(count + 1), DType.INT32)));
+    Field data =
+        parent("data", ArrowType.List.INSTANCE, Map.of(), elements(Access.view(rows.values())));
+
+    boolean mixed = shapes.hasMixedRanks();
+    int[] offsets = new int[count + 1];
+    IntStream.Builder dims = IntStream.builder();
+    for (int row = 0; row < count; row++) {
+      int[] shape = shapes.isNull(row) && !mixed ? new int[rows.rank()] : shapes.shape(row);
+      Arrays.stream(shape).forEach(dims);
+      offsets[row + 1] = offsets[row] + shape.length;
+    }
+    child(count);
+    if (mixed) {
+      buffers.add(scope.share(Access.view(Tensor.of(offsets))));
+    }
+    ArrowType list = mixed ? ArrowType.List.INSTANCE : new ArrowType.FixedSizeList(rows.rank());
+    Field shape =
+        parent("shape", list, Map.of(), elements(Access.view(Tensor.of(dims.build().toArray()))));
+    return parent(
+        name,
+        ArrowType.Struct.INSTANCE,
+        ArrowTypes.extension(mixed ? ArrowTypes.MIXED_RANKS : ArrowTypes.VARIABLE, "{}"),
+        data,
+        shape);
+  }
+
+  private Field elements(View values) {
+    child(values.size());
+    buffers.add(scope.share(values));
+    return ArrowTypes.element(ITEM, values.dtype());
+  }
+
+  /** Starts a child with no nulls; Arrow makes its validity bits from an empty buffer. */
+  private void child(int length) {
+    nodes.add(new ArrowFieldNode(length, 0));
+    buffers.add(scope.allocator().getEmpty());
+  }
+
+  private static Field parent(
+      String name, ArrowType type, Map<String, String> metadata, Field... children) {
+    return new Field(name, new FieldType(true, type, null, metadata), List.of(children));
+  }
+
+  private ArrowBuf bits(boolean[] flags) {
+    byte[] bytes = new byte[(flags.length + 7) / 8];
+    for (int i = 0; i < flags.length; i++) {
+      bytes[i / 8] |= (byte) (flags[i] ? 1 << (i % 8) : 0);
+    }
+    return scope.share(Access.view(Tensor.of(bytes)));
+  }
+}

@@ -1,0 +1,95 @@
+package io.sparktensor.internal.arrow;
+
+import io.sparktensor.DType;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import org.apache.arrow.vector.types.FloatingPointPrecision;
+import org.apache.arrow.vector.types.Types;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.arrow.vector.types.pojo.FieldType;
+import org.jspecify.annotations.Nullable;
+
+/** The Arrow names and element types of tensors, as docs/batch-udfs.md lists them. */
+final class ArrowTypes {
+  static final String FIXED = "arrow.fixed_shape_tensor";
+  static final String VARIABLE = "arrow.variable_shape_tensor";
+  static final String MIXED_RANKS = "sparktensor.mixed_rank_tensor";
+
+  private static final String NAME_KEY = "ARROW:extension:name";
+  private static final String METADATA_KEY = "ARROW:extension:metadata";
+  private static final ArrowType HALF = new ArrowType.FloatingPoint(FloatingPointPrecision.HALF);
+  private static final boolean HAS_HALF_VECTORS =
+      Arrays.stream(Types.MinorType.values()).anyMatch(type -> type.name().equals("FLOAT2"));
+
+  /** The dtypes that travel as integers under an extension name. */
+  private static final Map<String, DType> WRAPPED =
+      Map.of(
+          "arrow.bool8",
+          DType.BOOL,
+          "sparktensor.bfloat16",
+          DType.BFLOAT16,
+          "sparktensor.float16",
+          DType.FLOAT16);
+
+  private ArrowTypes() {}
+
+  /** Returns a field whose vector has the same bytes as a tensor of {@code dtype}. */
+  static Field element(String name, DType dtype) {
+    ArrowType storage = storage(dtype);
+    Map<String, String> metadata = Map.of();
+    for (Map.Entry<String, DType> wrapped : WRAPPED.entrySet()) {
+      if (wrapped.getValue() == dtype && storage instanceof ArrowType.Int) {
+        metadata = extension(wrapped.getKey(), "");
+      }
+    }
+    return new Field(name, new FieldType(true, storage, null, metadata), List.of());
+  }
+
+  /** Returns the dtype of a field of numbers or booleans, or null for any other field. */
+  static @Nullable DType dtype(Field field) {
+    if (field.getDictionary() != null) {
+      return null;
+    }
+    DType wrapped = WRAPPED.get(extensionName(field));
+    if (wrapped != null) {
+      return storage(wrapped).equals(field.getType())
+              || field.getType().equals(new ArrowType.Int(8 * wrapped.bytes(), false))
+          ? wrapped
+          : null;
+    }
+    if (field.getType() instanceof ArrowType.Bool) {
+      return DType.BOOL;
+    }
+    if (field.getType().equals(HALF)) {
+      return DType.FLOAT16;
+    }
+    return Arrays.stream(DType.values())
+        .filter(dtype -> !WRAPPED.containsValue(dtype) && storage(dtype).equals(field.getType()))
+        .findFirst()
+        .orElse(null);
+  }
+
+  static Map<String, String> extension(String name, String metadata) {
+    return Map.of(NAME_KEY, name, METADATA_KEY, metadata);
+  }
+
+  static String extensionName(Field field) {
+    return field.getMetadata().getOrDefault(NAME_KEY, "");
+  }
+
+  static String extensionMetadata(Field field) {
+    return field.getMetadata().getOrDefault(METADATA_KEY, "");
+  }
+
+  private static ArrowType storage(DType dtype) {
+    return switch (dtype) {
+      case FLOAT32 -> new ArrowType.FloatingPoint(FloatingPointPrecision.SINGLE);
+      case FLOAT64 -> new ArrowType.FloatingPoint(FloatingPointPrecision.DOUBLE);
+      case FLOAT16 -> HAS_HALF_VECTORS ? HALF : new ArrowType.Int(16, false);
+      default ->
+          new ArrowType.Int(8 * dtype.bytes(), dtype.isSignedInteger() || dtype == DType.BOOL);
+    };
+  }
+}

@@ -1,0 +1,13 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.memory.HostMemory;
+
+/** What the consumer of batches needs of them. */
+public interface Destination {
+  /** Returns the memory to gather batches into. */
+  HostMemory staging();
+
+  /** Returns the dtype in which it takes a tensor, or refuses it by name. */
+  DType accept(String name, DType dtype);
+}

@@ -1,0 +1,54 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.internal.batch.RowShapes;
+import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.tensor.View;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BiFunction;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A collated batch in staging memory, which is not reused before {@link #close}.
+ *
+ * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link StagedPadded} and
+ *     any other objects. The views' lease has ended: their owner reads {@link View#bytes}
+ * @param masks bool[rows] for each column whose nulls were filled
+ */
+public record HostBatch(
+    int rows, long bytes, @Nullable Object result, Map<String, View> masks, Scope scope)
+    implements AutoCloseable {
+  public record StagedRagged(
+      View values, View offsets, View shapes, RowShapes rowShapes, int rank) {}
+
+  public record StagedPadded(View values, View mask, View lengths) {}
+
+  /**
+   * Rebuilds the maps and lists of a result, giving each other object and its path to {@code leaf}.
+   */
+  public static @Nullable Object transform(
+      @Nullable Object node, String path, BiFunction<String, Object, Object> leaf) {
+    if (node instanceof Map<?, ?> map) {
+      Map<@Nullable Object, @Nullable Object> copy = new LinkedHashMap<>();
+      map.forEach(
+          (key, value) ->
+              copy.put(
+                  key,
+                  transform(value, path.isEmpty() ? String.valueOf(key) : path + "." + key, leaf)));
+      return copy;
+    }
+    if (node instanceof List<?> list) {
+      List<@Nullable Object> copy = new ArrayList<>(list.size());
+      list.forEach(value -> copy.add(transform(value, path, leaf)));
+      return copy;
+    }
+    return node == null ? null : leaf.apply(path, node);
+  }
+
+  @Override
+  public void close() {
+    scope.close();
+  }
+}

@@ -1,0 +1,70 @@
+package io.sparktensor.internal.load;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.CloseableIterator;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.batch.Source;
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.util.NoSuchElementException;
+import org.jspecify.annotations.Nullable;
+
+/** Iterates over a source, and stops what feeds it at the end, at a failure, or when abandoned. */
+public class SourceIterator<T> implements CloseableIterator<T> {
+  private static final Cleaner CLEANER = Cleaner.create();
+
+  private final Source<T> source;
+  private final Cleaner.Cleanable stop;
+  private volatile boolean ended;
+  private volatile boolean closed;
+  private @Nullable T next;
+  private @Nullable RuntimeException failure;
+
+  /** Neither argument may refer to this iterator, or it is never found abandoned. */
+  public SourceIterator(Source<T> source, Runnable stop) {
+    this.source = source;
+    this.stop = CLEANER.register(this, stop);
+  }
+
+  @Override
+  public final boolean hasNext() {
+    if (failure != null) {
+      throw failure;
+    }
+    if (closed && !ended) {
+      throw new TensorException("This iterator was closed before its end. Open another one.");
+    }
+    if (next == null && !ended) {
+      try {
+        next = source.next();
+        ended = next == null;
+      } catch (RuntimeException e) {
+        failure = e;
+        throw e;
+      } finally {
+        if (next == null) {
+          stop.clean();
+        }
+        Reference.reachabilityFence(this);
+      }
+    }
+    return next != null;
+  }
+
+  @Override
+  public final T next() {
+    if (!hasNext()) {
+      throw new NoSuchElementException();
+    }
+    T item = requireNonNull(next);
+    next = null;
+    return item;
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    stop.clean();
+  }
+}

@@ -1,0 +1,126 @@
+package io.sparktensor.internal.load;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.Batch;
+import io.sparktensor.Padded;
+import io.sparktensor.Ragged;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorChunks;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.batch.Gather;
+import io.sparktensor.internal.batch.RaggedChunk;
+import io.sparktensor.internal.batch.RowShapes;
+import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/** Brings every tensor of one batch's result into its staging memory, if it is not there yet. */
+final class Stager {
+  private final Collation collation;
+  private final Destination destination;
+  private final Scope scope;
+  private final Map<String, View> masks = new HashMap<>();
+  private long bytes;
+
+  Stager(Collation collation, Destination destination, Scope scope) {
+    this.collation = collation;
+    this.destination = destination;
+    this.scope = scope;
+  }
+
+  HostBatch stage(int rows, @Nullable Object result) {
+    Object staged = HostBatch.transform(result, "", this::leaf);
+    scope.seal();
+    return new HostBatch(rows, bytes, staged, masks, scope);
+  }
+
+  private Object leaf(String name, Object value) {
+    if (value instanceof Batch batch) {
+      Map<String, @Nullable Object> columns = new LinkedHashMap<>();
+      Access.columns(batch).forEach(column -> columns.put(column.name(), column(column)));
+      return columns;
+    }
+    if (value instanceof Tensor tensor) {
+      return view(name, Access.view(tensor));
+    }
+    if (value instanceof Tensor[] tensors) {
+      return requireNonNull(HostBatch.transform(Arrays.asList(tensors), name, this::leaf));
+    }
+    if (value instanceof TensorChunks chunks) {
+      return join(name, chunks.chunks().stream().map(Access::view).toList());
+    }
+    if (value instanceof Ragged ragged) {
+      return ragged(
+          name, Access.columns(Batch.empty().with(name, ragged)).get(0).concatenate(null));
+    }
+    if (value instanceof Padded padded) {
+      return new HostBatch.StagedPadded(
+          view(name, Access.view(padded.values())),
+          view(name, Access.view(padded.mask())),
+          view(name, Access.view(padded.lengths())));
+    }
+    return value;
+  }
+
+  private Object column(Column column) {
+    String name = column.name();
+    ColumnRule rule = collation.rule(name);
+    if (column.type().form() == ColumnType.Form.OTHER) {
+      return column.values();
+    }
+    if (rule.padding() != null) {
+      return leaf(name, column.pad(rule.padding(), rule.fill()));
+    }
+    if (rule.form() == ColumnRule.Form.ROWS) {
+      RaggedChunk rows = column.concatenate(rule.fill());
+      List<@Nullable View> views = new ArrayList<>();
+      for (int row = 0; row < rows.rows(); row++) {
+        Tensor tensor = rows.value(0, row);
+        views.add(tensor == null ? null : view(name, Access.view(tensor)));
+      }
+      return views;
+    }
+    if (rule.fill() != null) {
+      masks.put(name, view(name, Access.view(Tensor.of(column.present()))));
+    }
+    if (rule.form() == ColumnRule.Form.RAGGED || column.type().isRagged()) {
+      return ragged(
+          name,
+          rule.fill() == null ? column.concatenateWithoutNulls() : column.concatenate(rule.fill()));
+    }
+    return view(name, column.stack(rule.fill()));
+  }
+
+  private HostBatch.StagedRagged ragged(String name, RaggedChunk rows) {
+    RowShapes shapes = rows.shapes();
+    return new HostBatch.StagedRagged(
+        view(name, Access.view(rows.values())),
+        view(name, shapes.offsets(rows.rows() + 1)),
+        view(name, shapes.shapes(rows.rank())),
+        shapes,
+        rows.rank());
+  }
+
+  private View join(String name, List<View> chunks) {
+    View first = chunks.get(0);
+    int rows = Math.toIntExact(chunks.stream().mapToLong(chunk -> chunk.shape()[0]).sum());
+    int[] shape = Shapes.prepend(rows, Shapes.tail(first.shape()));
+    return view(name, Gather.join(chunks, destination.accept(name, first.dtype()), shape, scope));
+  }
+
+  private View view(String name, View view) {
+    View staged = scope.adopt(view, destination.accept(name, view.dtype()));
+    bytes += staged.byteSize();
+    return staged;
+  }
+}

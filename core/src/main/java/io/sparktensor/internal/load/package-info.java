@@ -1,0 +1,5 @@
+/** The loader's stages, from records to batches in host memory. */
+@NullMarked
+package io.sparktensor.internal.load;
+
+import org.jspecify.annotations.NullMarked;

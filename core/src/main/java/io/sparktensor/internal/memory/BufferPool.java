@@ -1,0 +1,147 @@
+package io.sparktensor.internal.memory;
+
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.Iterator;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.arrow.memory.ArrowBuf;
+import org.apache.arrow.memory.BufferAllocator;
+import org.apache.arrow.memory.ForeignAllocation;
+import org.apache.arrow.memory.OutOfMemoryException;
+import org.jspecify.annotations.Nullable;
+
+/** Reuses native buffers. Arrow's allocator keeps their account and enforces the limit. */
+public final class BufferPool implements AutoCloseable {
+  private static final int SMALLEST = 4096;
+  private static final AtomicLong TOTAL_BYTES = new AtomicLong();
+
+  private final BufferAllocator allocator;
+  private final HostMemory memory;
+  private final Deque<Block> idle = new ArrayDeque<>();
+  private final Set<Block> lent = new HashSet<>();
+  private long idleBytes;
+  private long lentBytes;
+  private long peakBytes;
+  private boolean closed;
+
+  /** One buffer, as Arrow sees it and as little-endian bytes. Its contents start out arbitrary. */
+  public static final class Block {
+    private final ArrowBuf arrow;
+    private final ByteBuffer bytes;
+
+    private Block(ArrowBuf arrow, int capacity) {
+      this.arrow = arrow;
+      this.bytes = arrow.nioBuffer(0, capacity).order(ByteOrder.LITTLE_ENDIAN);
+    }
+
+    public ArrowBuf arrow() {
+      return arrow;
+    }
+
+    public ByteBuffer bytes() {
+      return bytes;
+    }
+  }
+
+  public BufferPool(BufferAllocator allocator, HostMemory memory) {
+    this.allocator = allocator;
+    this.memory = memory;
+  }
+
+  /** Returns the bytes that all pools of this JVM hold. */
+  public static long totalBytes() {
+    return TOTAL_BYTES.get();
+  }
+
+  public synchronized Block acquire(int bytes) {
+    if (closed) {
+      throw new TensorException(
+          "The loader or task that owns these buffers has ended. Use it only while it runs.");
+    }
+    int capacity = sizeClass(bytes);
+    Block block = takeIdle(capacity);
+    if (block == null) {
+      // Sizes drift with ragged data. Buffers of the old sizes must not pile up.
+      while (!idle.isEmpty() && (idleBytes > peakBytes || capacity > allocator.getHeadroom())) {
+        Block oldest = idle.removeLast();
+        idleBytes -= oldest.bytes.capacity();
+        oldest.arrow.close();
+      }
+      block = allocate(capacity);
+    }
+    lent.add(block);
+    lentBytes += block.bytes.capacity();
+    peakBytes = Math.max(peakBytes, lentBytes);
+    return block;
+  }
+
+  public synchronized void release(Block block) {
+    if (!lent.remove(block)) {
+      return;
+    }
+    lentBytes -= block.bytes.capacity();
+    if (block.arrow.refCnt() > 1) {
+      // A user's Arrow vector still shares it, so it must keep its contents.
+      block.arrow.close();
+    } else {
+      idle.addFirst(block);
+      idleBytes += block.bytes.capacity();
+    }
+  }
+
+  /** Frees every buffer, lent or not. Nothing may be reading them. */
+  @Override
+  public synchronized void close() {
+    closed = true;
+    idle.forEach(block -> block.arrow.close());
+    lent.forEach(block -> block.arrow.close());
+    idle.clear();
+    lent.clear();
+  }
+
+  /** Rounds up by at most an eighth, so that batches of similar size share buffers. */
+  private static int sizeClass(int bytes) {
+    long step = Math.max(SMALLEST, Integer.highestOneBit(bytes) / 8);
+    return (int) Math.min((Math.max(bytes, 1) + step - 1) / step * step, Integer.MAX_VALUE);
+  }
+
+  private @Nullable Block takeIdle(int capacity) {
+    for (Iterator<Block> blocks = idle.iterator(); blocks.hasNext(); ) {
+      Block block = blocks.next();
+      if (block.bytes.capacity() >= capacity && block.bytes.capacity() / 2 < capacity) {
+        blocks.remove();
+        idleBytes -= block.bytes.capacity();
+        return block;
+      }
+    }
+    return null;
+  }
+
+  private Block allocate(int capacity) {
+    long address = memory.allocate(capacity);
+    ForeignAllocation allocation =
+        new ForeignAllocation(capacity, address) {
+          @Override
+          protected void release0() {
+            TOTAL_BYTES.addAndGet(-capacity);
+            memory.free(address);
+          }
+        };
+    try {
+      ArrowBuf arrow = allocator.wrapForeignAllocation(allocation);
+      TOTAL_BYTES.addAndGet(capacity);
+      return new Block(arrow, capacity);
+    } catch (OutOfMemoryException e) {
+      memory.free(address);
+      throw new TensorException(
+          "A buffer of %d bytes would take this task past its limit of %d bytes of native memory. Use smaller batches or less prefetch, or raise spark.tensor.maxTaskMemory."
+              .formatted(capacity, allocator.getLimit()),
+          e);
+    }
+  }
+}

@@ -1,0 +1,176 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.List;
+
+/** Elementwise arithmetic with NumPy's promotion and broadcasting. Integers wrap, as there. */
+public enum Arithmetic {
+  ADD,
+  SUBTRACT,
+  MULTIPLY,
+  DIVIDE;
+
+  /** From the narrowest up: a result takes the first that holds both operands. */
+  private static final List<DType> PROMOTIONS =
+      List.of(DType.INT8, DType.INT16, DType.INT32, DType.INT64, DType.FLOAT32);
+
+  /** A plain number takes the tensor's dtype, unless it is of a higher kind (NumPy 2's rule). */
+  public View apply(View left, Number right) {
+    DType dtype = left.dtype();
+    if (!dtype.isFloating() && (right instanceof Double || this == DIVIDE)) {
+      dtype = DType.FLOAT64;
+    } else if (dtype == DType.BOOL) {
+      dtype = DType.INT64;
+    }
+    return apply(left, Cast.scalar(right, dtype));
+  }
+
+  public View apply(View left, View right) {
+    DType promoted = promote(left.dtype(), right.dtype());
+    DType dtype = this == DIVIDE && !promoted.isFloating() ? DType.FLOAT64 : promoted;
+    if (this == SUBTRACT && dtype == DType.BOOL) {
+      throw new TensorException("Cannot subtract bool from bool. Cast one to an integer dtype.");
+    }
+    View result = View.allocate(dtype, Shapes.broadcast(left.shape(), right.shape()));
+    if (result.size() == 0) {
+      return result;
+    }
+    View a = repeating(Cast.of(left, dtype), result);
+    View b = repeating(Cast.of(right, dtype), result);
+    return a.read(
+        x ->
+            b.read(
+                y -> {
+                  run(x, a.size(), y, b.size(), result);
+                  return result;
+                }));
+  }
+
+  private static DType promote(DType a, DType b) {
+    if (a.fitsIn(b) || b.fitsIn(a)) {
+      return a.fitsIn(b) ? b : a;
+    }
+    return PROMOTIONS.stream()
+        .filter(wide -> a.fitsIn(wide) && b.fitsIn(wide))
+        .findFirst()
+        .orElse(DType.FLOAT64);
+  }
+
+  /**
+   * Returns elements that, repeated end to end, give the operand broadcast to the result. Only the
+   * axes from its first long one are expanded, and enough leading ones to fill a block.
+   */
+  private static View repeating(View operand, View result) {
+    int[] shape = result.shape();
+    int[] own = operand.shape();
+    int first = 0;
+    while (first < own.length && own[first] == 1) {
+      first++;
+    }
+    int[] trailing = Arrays.copyOfRange(shape, shape.length - (own.length - first), shape.length);
+    View period = operand.at(new int[first]).broadcast(trailing);
+    int copies = Math.max(1, Math.min(Lanes.BLOCK, result.size()) / period.size());
+    return copies == 1
+        ? period
+        : period.reshape(new int[] {-1}).broadcast(new int[] {copies, period.size()});
+  }
+
+  private void run(ByteBuffer left, int leftSize, ByteBuffer right, int rightSize, View result) {
+    int width = result.dtype().bytes();
+    Kernel kernel =
+        kernel(result.dtype(), left, right, result.buffer(), Math.min(Lanes.BLOCK, result.size()));
+    int done = 0;
+    while (done < result.size()) {
+      int a = done % leftSize;
+      int b = done % rightSize;
+      int count =
+          Math.min(
+              Math.min(Lanes.BLOCK, result.size() - done), Math.min(leftSize - a, rightSize - b));
+      kernel.run(a * width, b * width, done * width, count);
+      done += count;
+    }
+  }
+
+  private interface Kernel {
+    void run(int leftAt, int rightAt, int outAt, int count);
+  }
+
+  private Kernel kernel(DType dtype, ByteBuffer left, ByteBuffer right, ByteBuffer out, int block) {
+    if (dtype == DType.INT8 || dtype == DType.UINT8) {
+      byte[] a = new byte[block];
+      byte[] b = new byte[block];
+      return (leftAt, rightAt, outAt, count) -> {
+        left.get(leftAt, a, 0, count);
+        right.get(rightAt, b, 0, count);
+        combine(a, b, count);
+        out.put(outAt, a, 0, count);
+      };
+    }
+    if (dtype == DType.FLOAT32) {
+      float[] a = new float[block];
+      float[] b = new float[block];
+      return (leftAt, rightAt, outAt, count) -> {
+        Lanes.read(dtype, left, leftAt, a, count);
+        Lanes.read(dtype, right, rightAt, b, count);
+        combine(a, b, count);
+        Lanes.write(a, out, outAt, count);
+      };
+    }
+    if (dtype.isFloating()) {
+      double[] a = new double[block];
+      double[] b = new double[block];
+      return (leftAt, rightAt, outAt, count) -> {
+        Lanes.read(dtype, left, leftAt, a, count);
+        Lanes.read(dtype, right, rightAt, b, count);
+        combine(a, b, count);
+        Lanes.write(dtype, a, out, outAt, count);
+      };
+    }
+    long[] a = new long[block];
+    long[] b = new long[block];
+    return (leftAt, rightAt, outAt, count) -> {
+      Lanes.read(dtype, left, leftAt, a, count);
+      Lanes.read(dtype, right, rightAt, b, count);
+      combine(a, b, count);
+      Lanes.write(dtype, a, out, outAt, count);
+    };
+  }
+
+  // One loop per primitive type. The JIT moves the tests of `this` out of each, then vectorizes it.
+
+  private void combine(byte[] a, byte[] b, int count) {
+    for (int i = 0; i < count; i++) {
+      a[i] =
+          this == ADD
+              ? (byte) (a[i] + b[i])
+              : this == SUBTRACT ? (byte) (a[i] - b[i]) : (byte) (a[i] * b[i]);
+    }
+  }
+
+  private void combine(long[] a, long[] b, int count) {
+    for (int i = 0; i < count; i++) {
+      a[i] = this == ADD ? a[i] + b[i] : this == SUBTRACT ? a[i] - b[i] : a[i] * b[i];
+    }
+  }
+
+  private void combine(float[] a, float[] b, int count) {
+    for (int i = 0; i < count; i++) {
+      a[i] =
+          this == ADD
+              ? a[i] + b[i]
+              : this == SUBTRACT ? a[i] - b[i] : this == MULTIPLY ? a[i] * b[i] : a[i] / b[i];
+    }
+  }
+
+  private void combine(double[] a, double[] b, int count) {
+    for (int i = 0; i < count; i++) {
+      a[i] =
+          this == ADD
+              ? a[i] + b[i]
+              : this == SUBTRACT ? a[i] - b[i] : this == MULTIPLY ? a[i] * b[i] : a[i] / b[i];
+    }
+  }
+}

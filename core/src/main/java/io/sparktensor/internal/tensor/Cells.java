@@ -1,0 +1,141 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.util.List;
+
+/** The stored form of one tensor, as docs/types.md specifies it. */
+public final class Cells {
+  private static final byte MAGIC = (byte) 0xD4;
+  private static final byte VERSION = 1;
+  private static final int PREFIX = 4;
+
+  /** A dtype's stored code is its index here, so this list only ever grows at the end. */
+  private static final List<DType> CODES =
+      List.of(
+          DType.BOOL,
+          DType.INT8,
+          DType.INT16,
+          DType.INT32,
+          DType.INT64,
+          DType.UINT8,
+          DType.UINT16,
+          DType.UINT32,
+          DType.UINT64,
+          DType.FLOAT16,
+          DType.BFLOAT16,
+          DType.FLOAT32,
+          DType.FLOAT64);
+
+  private Cells() {}
+
+  /** Returns the cell of a tensor. A tensor that came from a cell gives that array back. */
+  public static byte[] encode(View view) {
+    if (isWholeCell(view)) {
+      return view.buffer().array();
+    }
+    View cell = allocate(view.dtype(), view.shape());
+    view.copyTo(cell.buffer(), cell.offset());
+    return cell.buffer().array();
+  }
+
+  /** Returns the tensor in a form that owns its memory and that {@link #encode} need not copy. */
+  public static View own(View view) {
+    return isWholeCell(view) ? view : behindHeader(view.dtype(), view.shape(), encode(view));
+  }
+
+  /** Returns zeros behind a header, for the caller to fill. */
+  public static View allocate(DType dtype, int[] shape) {
+    byte[] cell = new byte[headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes()];
+    View view = behindHeader(dtype, shape, cell);
+    view.buffer().putInt(0, prefix(dtype, shape.length));
+    for (int axis = 0; axis < shape.length; axis++) {
+      view.buffer().putInt(headerSize(axis), shape[axis]);
+    }
+    return view;
+  }
+
+  /** Returns a view of the cell, which must not change afterwards. */
+  public static View decode(byte[] cell) {
+    Span span = new Span();
+    locate(View.wrap(cell), 0, cell.length, span);
+    return span.view();
+  }
+
+  /** Checks the header of the cell at {@code start} and points {@code span} at its elements. */
+  public static void locate(ByteBuffer buffer, int start, int length, Span span) {
+    if (length < PREFIX || buffer.get(start) != MAGIC) {
+      throw damaged("its " + length + " bytes do not start with a tensor header");
+    }
+    int version = Byte.toUnsignedInt(buffer.get(start + 1));
+    int code = Byte.toUnsignedInt(buffer.get(start + 2));
+    int rank = Byte.toUnsignedInt(buffer.get(start + 3));
+    if (version != VERSION || code >= CODES.size()) {
+      throw new TensorException(
+          "A tensor cell has format version %d and dtype code %d, but this release reads version %d with codes 0 to %d. Upgrade spark-tensor; if none wrote it, the cell is damaged."
+              .formatted(version, code, VERSION, CODES.size() - 1));
+    }
+    int header = headerSize(rank);
+    if (rank > Shapes.MAX_RANK || header > length) {
+      throw damaged("it claims " + rank + " axes in " + length + " bytes");
+    }
+    DType dtype = CODES.get(code);
+    long bytes = dtype.bytes();
+    boolean empty = false;
+    for (int axis = 0; axis < rank; axis++) {
+      int dim = buffer.getInt(start + headerSize(axis));
+      span.dims[axis] = dim;
+      empty |= dim == 0;
+      bytes *= Math.max(dim, 1);
+      if (dim < 0 || bytes > Shapes.MAX_BYTES) {
+        throw damaged("axis " + axis + " has the impossible length " + dim);
+      }
+    }
+    int expected = empty ? 0 : (int) bytes;
+    span.rank = rank;
+    span.point(dtype, buffer, start + header, expected / dtype.bytes());
+    if (expected != length - header) {
+      throw damaged(
+          "%s needs %d bytes of data, and it has %d".formatted(span, expected, length - header));
+    }
+  }
+
+  private static boolean isWholeCell(View view) {
+    int[] shape = view.shape();
+    ByteBuffer buffer = view.buffer();
+    int header = headerSize(shape.length);
+    if (!view.isPacked()
+        || !buffer.hasArray()
+        || view.offset() != header
+        || buffer.capacity() != header + view.byteSize()
+        || buffer.getInt(0) != prefix(view.dtype(), shape.length)) {
+      return false;
+    }
+    for (int axis = 0; axis < shape.length; axis++) {
+      if (buffer.getInt(headerSize(axis)) != shape[axis]) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private static View behindHeader(DType dtype, int[] shape, byte[] cell) {
+    return new View(dtype, shape, View.wrap(cell), headerSize(shape.length), Lease.FOREVER);
+  }
+
+  private static int prefix(DType dtype, int rank) {
+    return Byte.toUnsignedInt(MAGIC) | VERSION << 8 | CODES.indexOf(dtype) << 16 | rank << 24;
+  }
+
+  private static int headerSize(int rank) {
+    return PREFIX + rank * Integer.BYTES;
+  }
+
+  private static TensorException damaged(String detail) {
+    return new TensorException(
+        "A tensor cell is damaged: "
+            + detail
+            + ". Write it again from its source, or read the column as binary if it holds no tensors.");
+  }
+}

@@ -1,0 +1,70 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import java.lang.invoke.MethodType;
+import java.math.BigDecimal;
+import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
+
+/** Reads single elements as Java values. */
+public final class Elements {
+  private Elements() {}
+
+  public static double asDouble(View scalar) {
+    return scalar
+        .lease()
+        .during(() -> Lanes.getDouble(scalar.dtype(), scalar.buffer(), scalar.offset()));
+  }
+
+  /** Returns an integer or bool element; uint64 comes as its bits. */
+  public static long asLong(View scalar) {
+    return scalar
+        .lease()
+        .during(() -> Lanes.getLong(scalar.dtype(), scalar.buffer(), scalar.offset()));
+  }
+
+  /** Returns the narrowest dtype that Java has a primitive for and that holds this one, if any. */
+  public static DType javaDType(DType dtype) {
+    return switch (dtype) {
+      case UINT8 -> DType.INT16;
+      case UINT16 -> DType.INT32;
+      case UINT32 -> DType.INT64;
+      case FLOAT16, BFLOAT16 -> DType.FLOAT32;
+      default -> dtype;
+    };
+  }
+
+  /** Boxes the element at a byte offset as {@link #javaDType}, and uint64 as a BigDecimal. */
+  public static Object box(DType dtype, ByteBuffer buffer, int at) {
+    if (dtype.isFloating()) {
+      double value = Lanes.getDouble(dtype, buffer, at);
+      return dtype == DType.FLOAT64 ? (Object) value : (Object) (float) value;
+    }
+    long value = Lanes.getLong(dtype, buffer, at);
+    return switch (javaDType(dtype)) {
+      case BOOL -> (Object) (value != 0);
+      case INT8 -> (Object) (byte) value;
+      case INT16 -> (Object) (short) value;
+      case INT32 -> (Object) (int) value;
+      case INT64 -> (Object) value;
+      default -> new BigDecimal(Long.toUnsignedString(value));
+    };
+  }
+
+  /** Returns a boxed primitive as a tensor of rank 0, or null for any other object. */
+  public static @Nullable View unbox(Object value) {
+    DType dtype = JavaArrays.dtypeOf(MethodType.methodType(value.getClass()).unwrap().returnType());
+    if (dtype == null) {
+      return null;
+    }
+    View scalar = View.allocate(dtype);
+    ByteBuffer out = scalar.buffer();
+    switch (dtype) {
+      case BOOL -> out.put(0, (byte) ((Boolean) value ? 1 : 0));
+      case FLOAT32 -> out.putFloat(0, (Float) value);
+      case FLOAT64 -> out.putDouble(0, (Double) value);
+      default -> Lanes.write(dtype, new long[] {((Number) value).longValue()}, out, 0, 1);
+    }
+    return scalar;
+  }
+}

@@ -1,0 +1,5 @@
+/** Tensors and batches of them. Nothing here needs Spark. */
+@NullMarked
+package io.sparktensor;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,104 @@
+package io.sparktensor.it;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.sparktensor.benchmarks.Benchmarks;
+import io.sparktensor.examples.Digits;
+import io.sparktensor.examples.Hello;
+import io.sparktensor.spark.Tensors;
+import java.io.ByteArrayOutputStream;
+import java.io.File;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Collectors;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.junit.jupiter.api.Test;
+
+/** The examples and benchmarks, and the jar in a JVM that has no DJL. */
+class ProgramsTest extends SparkSuite {
+  private static final Path ROOT = Path.of(System.getProperty("root"));
+
+  @Test
+  void digitsAreLearned() throws IOException {
+    assertThat(Digits.run(spark(), scratch)).isGreaterThanOrEqualTo(0.93);
+  }
+
+  @Test
+  void theReadmesJavaIsTheHelloExample() throws IOException {
+    String readme = Files.readString(ROOT.resolve("README.md"));
+    String snippet =
+        readme.substring(
+            readme.indexOf("```java\n") + 8,
+            readme.indexOf("```", readme.indexOf("```java\n") + 8));
+    assertThat(
+            Files.readString(
+                ROOT.resolve("examples/src/main/java/io/sparktensor/examples/Hello.java")))
+        .containsIgnoringWhitespaces(snippet);
+    assertThat(printed(() -> Hello.run(spark()))).contains("(8, 4, 4)");
+  }
+
+  @Test
+  void theBenchmarksRunOnEveryWorkload() {
+    String table =
+        printed(() -> assertThat(Benchmarks.run("--scale=0.002", "--passes=1")).isZero());
+    for (String workload : List.of("images", "cifar", "embeddings", "bags")) {
+      assertThat(table).contains("| load " + workload, "| map " + workload);
+    }
+    assertThat(table).containsIgnoringCase("staging");
+  }
+
+  private static String printed(Runnable program) {
+    PrintStream console = System.out;
+    ByteArrayOutputStream text = new ByteArrayOutputStream();
+    System.setOut(new PrintStream(text, true, StandardCharsets.UTF_8));
+    try {
+      program.run();
+    } finally {
+      System.setOut(console);
+    }
+    return text.toString(StandardCharsets.UTF_8);
+  }
+
+  public static final class WithoutTorch {
+    public static void main(String[] args) throws IOException {
+      try (SparkSession spark =
+          SparkSession.builder()
+              .master("local[1]")
+              .config("spark.ui.enabled", "false")
+              .getOrCreate()) {
+        Dataset<Row> mapped = Tensors.mapTensors(Tensors.range(spark, 3, 1), 2, t -> t.add(1));
+        Tensors.batches(Tensors.asFixed(Tensors.toArray(mapped, "value"), "value"), 3)
+            .forEach(System.out::println);
+      }
+    }
+  }
+
+  @Test
+  void usersWhoWantNoTorchNeedNeitherDjlNorMllib() throws Exception {
+    String classPath =
+        Arrays.stream(System.getProperty("java.class.path").split(File.pathSeparator, -1))
+            .filter(
+                jar ->
+                    !jar.matches(".*(/ai/djl/|/jna/|spark-mllib|spark-tensor-(core|torch|udt)).*"))
+            .collect(Collectors.joining(File.pathSeparator));
+    Process process =
+        new ProcessBuilder(
+                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "@" + ROOT.resolve("bin/jvm.options"),
+                "-cp",
+                classPath,
+                WithoutTorch.class.getName())
+            .redirectErrorStream(true)
+            .start();
+    assertThat(new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8))
+        .contains("int64[3,1] [[1], [2], [3]]");
+    assertThat(process.waitFor()).isZero();
+  }
+}

@@ -1,0 +1,113 @@
+package io.sparktensor.it;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.sparktensor.Tensor;
+import io.sparktensor.spark.Tensors;
+import io.sparktensor.torch.TorchBatch;
+import io.sparktensor.udt.TensorUDT;
+import java.io.File;
+import java.lang.reflect.Member;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.lang.reflect.Type;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.jar.JarEntry;
+import java.util.jar.JarFile;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+
+/** Holds the packaged jar to api/java.txt, so that every change to the API shows in a diff. */
+class PublicApiTest {
+  private static final Path LISTING = Path.of(System.getProperty("root"), "api", "java.txt");
+
+  private static List<String> classesInJar() throws Exception {
+    try (JarFile jar =
+        new JarFile(
+            new File(Tensors.class.getProtectionDomain().getCodeSource().getLocation().toURI()))) {
+      return jar.stream()
+          .map(JarEntry::getName)
+          .filter(name -> name.endsWith(".class"))
+          .map(name -> name.replace(".class", "").replace('/', '.'))
+          .sorted()
+          .toList();
+    }
+  }
+
+  @Test
+  void theJarHoldsEveryModuleAndNothingElse() throws Exception {
+    assertThat(classesInJar())
+        .allMatch(name -> name.startsWith("io.sparktensor."))
+        .contains(Tensor.class.getName(), TensorUDT.class.getName(), TorchBatch.class.getName());
+  }
+
+  @Test
+  void theListingIsCurrent() throws Exception {
+    StringBuilder api = new StringBuilder();
+    for (String name : classesInJar()) {
+      Class<?> type =
+          name.contains(".internal.")
+              ? null
+              : Class.forName(name, false, getClass().getClassLoader());
+      if (type != null && isVisible(type.getModifiers())) {
+        api.append(shorten(type.toGenericString(), "")).append(supertypes(type)).append('\n');
+        members(type)
+            .forEach(member -> api.append("    ").append(shorten(member, name)).append('\n'));
+      }
+    }
+    if (Boolean.getBoolean("api.update")) {
+      Files.writeString(LISTING, api);
+    }
+    assertThat(api.toString())
+        .doesNotContain(".internal.")
+        .as("The public API changed. If that is meant, run bin/test -Dapi.update=true")
+        .isEqualTo(Files.readString(LISTING));
+  }
+
+  private static List<String> members(Class<?> type) {
+    List<String> members = new ArrayList<>();
+    Arrays.stream(type.getDeclaredFields())
+        .filter(PublicApiTest::isVisible)
+        .forEach(field -> members.add(field.toGenericString()));
+    Arrays.stream(type.getDeclaredConstructors())
+        .filter(PublicApiTest::isVisible)
+        .forEach(constructor -> members.add(constructor.toGenericString()));
+    Arrays.stream(type.getDeclaredMethods())
+        .filter(PublicApiTest::isVisible)
+        .sorted(Comparator.comparing(Method::getName).thenComparing(Method::toGenericString))
+        .forEach(method -> members.add(method.toGenericString()));
+    return members;
+  }
+
+  private static String supertypes(Class<?> type) {
+    return Stream.concat(
+            Stream.ofNullable(type.getGenericSuperclass()),
+            Arrays.stream(type.getGenericInterfaces()))
+        .filter(parent -> parent != Object.class)
+        .map(Type::getTypeName)
+        .map(name -> " : " + shorten(name, ""))
+        .collect(Collectors.joining());
+  }
+
+  private static String shorten(String signature, String owner) {
+    return (owner.isEmpty()
+            ? signature
+            : signature.replaceAll(Pattern.quote(owner) + "\\.(?=\\w+(\\(|$))", ""))
+        .replaceAll("^public |java\\.lang\\.|java\\.util\\.", "");
+  }
+
+  private static boolean isVisible(Member member) {
+    return isVisible(member.getModifiers()) && !member.isSynthetic();
+  }
+
+  private static boolean isVisible(int modifiers) {
+    return Modifier.isPublic(modifiers) || Modifier.isProtected(modifiers);
+  }
+}

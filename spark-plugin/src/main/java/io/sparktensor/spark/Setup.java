@@ -1,0 +1,66 @@
+package io.sparktensor.spark;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.spark.internal.SharedValues;
+import java.io.Serial;
+import java.io.Serializable;
+import java.time.Duration;
+import java.util.UUID;
+import org.apache.spark.TaskContext;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Something costly that functions need on executors, such as a model. Create it on the driver, and
+ * call {@link #get} inside the function. A value that is {@link AutoCloseable} is closed for you.
+ */
+public final class Setup<T> implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+
+  private static final Duration DEFAULT_IDLE = Duration.ofMinutes(10);
+
+  /** Makes the value, where it is first needed. */
+  @FunctionalInterface
+  public interface Factory<T> extends Serializable {
+    T create() throws Exception;
+  }
+
+  private final String id = UUID.randomUUID().toString();
+  private final Factory<T> factory;
+  private final @Nullable Duration keepIdle;
+
+  private Setup(Factory<T> factory, @Nullable Duration keepIdle) {
+    this.factory = factory;
+    this.keepIdle = keepIdle;
+  }
+
+  /** Makes one value in each task that asks, and closes it when the task ends, also by failure. */
+  public static <T> Setup<T> perTask(Factory<T> factory) {
+    return new Setup<>(factory, null);
+  }
+
+  /**
+   * Makes one value in each executor that asks, and shares it between tasks, so it must be safe for
+   * several threads. It is closed when no task has used it for ten minutes, or the executor stops.
+   */
+  public static <T> Setup<T> perExecutor(Factory<T> factory) {
+    return perExecutor(factory, DEFAULT_IDLE);
+  }
+
+  /** Is {@link #perExecutor(Factory)} with another time to keep an unused value. */
+  public static <T> Setup<T> perExecutor(Factory<T> factory, Duration keepIdle) {
+    return new Setup<>(factory, keepIdle);
+  }
+
+  /** Returns the value, which is valid until the current task ends. */
+  public T get() {
+    TaskContext task = TaskContext.get();
+    if (keepIdle != null) {
+      return SharedValues.get(id, task, keepIdle, factory::create);
+    }
+    if (task == null) {
+      throw new TensorException(
+          "A per-task value was asked for outside a task. Call get() inside the function, or use Setup.perExecutor.");
+    }
+    return SharedValues.get(id + "/" + task.taskAttemptId(), task, Duration.ZERO, factory::create);
+  }
+}

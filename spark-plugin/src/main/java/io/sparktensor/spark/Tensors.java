@@ -1,0 +1,204 @@
+package io.sparktensor.spark;
+
+import io.sparktensor.Batch;
+import io.sparktensor.CloseableIterator;
+import io.sparktensor.DType;
+import io.sparktensor.Ragged;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.spark.internal.JavaTypes;
+import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.convert.Conversions;
+import io.sparktensor.spark.internal.convert.Inspection;
+import io.sparktensor.spark.internal.load.DriverTensors;
+import io.sparktensor.spark.internal.map.RowWriter;
+import io.sparktensor.torch.internal.Telemetry;
+import io.sparktensor.udt.internal.TensorFields;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Makes, converts, maps and reads DataFrames with tensor columns.
+ *
+ * <p>A <em>pure tensor dataset</em> has one column, a tensor; the calls for those need no column
+ * name. Each conversion replaces the named column, and gives null for null.
+ */
+public final class Tensors {
+  static {
+    TensorFields.register();
+  }
+
+  private Tensors() {}
+
+  /**
+   * Readies a running session to which the jar was added late, as in a notebook. Only bean and case
+   * class encoders need this.
+   */
+  public static void register(SparkSession spark) {
+    TensorFields.register();
+    Telemetry.optOut();
+  }
+
+  /** Returns a pure dataset whose row i is an int64 tensor of {@code shape}, filled with i. */
+  public static Dataset<Row> range(SparkSession spark, long rows, int... shape) {
+    return Conversions.range(spark, rows, TensorSpec.fixed(DType.INT64, shape));
+  }
+
+  /** Returns a pure, fixed dataset with a row for each index of the tensor's first axis. */
+  public static Dataset<Row> fromStacked(SparkSession spark, Tensor rows) {
+    return from(spark, List.of(Column.ofStacked(Schemas.VALUE, Access.view(rows), null, false)));
+  }
+
+  /** Returns a pure dataset that is fixed if all the shapes agree, and else ragged. */
+  public static Dataset<Row> fromTensors(
+      SparkSession spark, List<? extends @Nullable Tensor> rows) {
+    long shapes =
+        rows.stream()
+            .filter(Objects::nonNull)
+            .map(row -> Arrays.toString(row.shape()))
+            .distinct()
+            .count();
+    return fromTensors(spark, rows, shapes > 1 ? TensorKind.RAGGED : TensorKind.FIXED);
+  }
+
+  public static Dataset<Row> fromTensors(
+      SparkSession spark, List<? extends @Nullable Tensor> rows, TensorKind kind) {
+    return from(spark, List.of(Column.ofTensors(Schemas.VALUE, TensorSpec.of(kind), rows)));
+  }
+
+  /** Returns a DataFrame with the batch's columns. */
+  public static Dataset<Row> fromBatch(SparkSession spark, Batch batch) {
+    return from(spark, Access.columns(batch));
+  }
+
+  private static Dataset<Row> from(SparkSession spark, List<Column> columns) {
+    StructType schema =
+        new StructType(columns.stream().map(JavaTypes::require).toArray(StructField[]::new));
+    return spark.createDataFrame(
+        new RowWriter(schema, false).write(Access.batch(columns, Scope.HEAP)), schema);
+  }
+
+  /** Returns a nullable tensor field, for a schema. */
+  public static StructField field(String name, TensorSpec spec) {
+    return TensorFields.field(name, spec);
+  }
+
+  /**
+   * Returns the kind, dtype and shape of each top-level tensor column. It runs a job that reads
+   * every cell; for a stream, or a column with nothing but nulls, it returns the hint.
+   *
+   * @throws TensorException if a column mixes dtypes, or a fixed one mixes shapes
+   */
+  public static Map<String, TensorSpec> describe(Dataset<?> data) {
+    return Inspection.describe(data.toDF());
+  }
+
+  /** Returns the kinds and hints alone, with no job. After a union, a hint is that of one side. */
+  public static Map<String, TensorSpec> describe(StructType schema) {
+    return Inspection.hints(schema);
+  }
+
+  /**
+   * Converts a column of arrays (flat or nested), MLlib vectors, numbers or tensors. Elements are
+   * cast to the spec's dtype, as by {@link Tensor#cast}. Flat arrays and vectors are arranged in
+   * its shape; anything else must have that shape already. A null inside an array is an error.
+   */
+  public static Dataset<Row> toTensor(Dataset<?> data, String column, TensorSpec spec) {
+    return Conversions.toTensor(data.toDF(), column, spec, null);
+  }
+
+  /** Is {@link #toTensor(Dataset, String, TensorSpec)} with a fill for nulls inside arrays. */
+  public static Dataset<Row> toTensor(
+      Dataset<?> data, String column, TensorSpec spec, Number fill) {
+    return Conversions.toTensor(data.toDF(), column, spec, fill);
+  }
+
+  /** Converts to a fixed column, with the shape of the first row, which a small job looks up. */
+  public static Dataset<Row> asFixed(Dataset<?> data, String column) {
+    return Conversions.asFixed(data.toDF(), column);
+  }
+
+  /** Converts to a ragged column, in which each row keeps its own shape. */
+  public static Dataset<Row> asRagged(Dataset<?> data, String column) {
+    return toTensor(data, column, TensorSpec.of(TensorKind.RAGGED));
+  }
+
+  /** Applies {@link Tensor#cast} to a tensor column. */
+  public static Dataset<Row> cast(Dataset<?> data, String column, DType dtype) {
+    return Conversions.cast(data.toDF(), column, dtype);
+  }
+
+  /** Converts to flat, row-major arrays, of the narrowest Spark type that holds the dtype. */
+  public static Dataset<Row> toArray(Dataset<?> data, String column) {
+    return Conversions.toArray(data.toDF(), column, false);
+  }
+
+  /** Is {@link #toArray} with one level of arrays per axis. Rank 0 gives a plain column. */
+  public static Dataset<Row> toNestedArray(Dataset<?> data, String column) {
+    return Conversions.toArray(data.toDF(), column, true);
+  }
+
+  /** Converts to flat, dense MLlib vectors. An integer that float64 would round is an error. */
+  public static Dataset<Row> toVector(Dataset<?> data, String column) {
+    return Conversions.toVector(data.toDF(), column);
+  }
+
+  /** Is {@link TensorMapper#mapBatches} with no other option. */
+  public static Dataset<Row> mapBatches(
+      Dataset<?> data, int batchSize, TensorFunction<Batch, Batch> function) {
+    return TensorMapper.of(data).batchSize(batchSize).mapBatches(function);
+  }
+
+  /** Is {@link TensorMapper#mapTensors} with no other option. */
+  public static Dataset<Row> mapTensors(
+      Dataset<?> pure, int batchSize, TensorFunction<Tensor, ?> function) {
+    return TensorMapper.of(pure).batchSize(batchSize).mapTensors(function);
+  }
+
+  /** Is {@link TensorMapper#map} with no option. */
+  public static Dataset<Row> map(Dataset<?> pure, TensorFunction<Tensor, Tensor> function) {
+    return TensorMapper.of(pure).map(function);
+  }
+
+  /** Is {@link TensorMapper#flatMap} with no option. */
+  public static Dataset<Row> flatMap(
+      Dataset<?> pure, TensorFunction<Tensor, List<Tensor>> function) {
+    return TensorMapper.of(pure).flatMap(function);
+  }
+
+  /** Streams the rows of a pure dataset to the driver, in order and in bounded memory. */
+  public static CloseableIterator<@Nullable Tensor> rows(Dataset<?> pure) {
+    return DriverTensors.rows(pure.toDF());
+  }
+
+  /** Streams a pure, fixed dataset as {@code [rows, …]} tensors, which you may keep. */
+  public static CloseableIterator<Tensor> batches(Dataset<?> pure, int batchSize) {
+    return DriverTensors.batches(pure.toDF(), batchSize, Batch::tensor);
+  }
+
+  /** Streams a pure dataset of either kind as ragged batches, which you may keep. */
+  public static CloseableIterator<Ragged> raggedBatches(Dataset<?> pure, int batchSize) {
+    return DriverTensors.batches(pure.toDF(), batchSize, Batch::ragged);
+  }
+
+  /**
+   * Returns the native memory that batches hold in this JVM now, for sizing {@code memoryOverhead}.
+   */
+  public static long nativeMemoryBytes() {
+    return BufferPool.totalBytes();
+  }
+}

@@ -1,0 +1,23 @@
+package io.sparktensor.spark.internal;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import org.apache.spark.network.util.JavaUtils;
+import org.apache.spark.sql.SparkSession;
+
+/** The {@code spark.tensor.*} settings. They are read on the driver, when a call is made. */
+public final class Settings {
+  private static final String MAX_TASK_MEMORY = "spark.tensor.maxTaskMemory";
+
+  private Settings() {}
+
+  public static long maxTaskMemory(SparkSession spark) {
+    String text = spark.conf().get(MAX_TASK_MEMORY, "8g");
+    try {
+      return Checks.atLeast(MAX_TASK_MEMORY, JavaUtils.byteStringAsBytes(text), 1);
+    } catch (NumberFormatException e) {
+      throw new TensorException(
+          "%s is \"%s\". Give a size such as 512m or 8g.".formatted(MAX_TASK_MEMORY, text), e);
+    }
+  }
+}

@@ -1,0 +1,72 @@
+package io.sparktensor.spark.internal.catalyst;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ValueCodec;
+import io.sparktensor.spark.internal.JavaTypes;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.UnaryOperator;
+import org.apache.arrow.memory.BufferAllocator;
+import org.apache.arrow.vector.FieldVector;
+import org.apache.arrow.vector.VectorSchemaRoot;
+import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
+import org.apache.spark.sql.execution.arrow.ArrowWriter;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.util.ArrowUtils;
+import org.apache.spark.sql.vectorized.ArrowColumnVector;
+import org.apache.spark.sql.vectorized.ColumnVector;
+import org.apache.spark.sql.vectorized.ColumnarBatchRow;
+import org.jspecify.annotations.Nullable;
+
+/** Gives columns that are no tensors the Arrow forms that Spark itself gives them. */
+public record SparkArrow(String timeZone) implements ValueCodec {
+  @Override
+  public FieldVector toArrow(Column column, BufferAllocator allocator) {
+    StructField field = JavaTypes.require(column);
+    VectorSchemaRoot root =
+        VectorSchemaRoot.create(
+            ArrowUtils.toArrowSchema(new StructType().add(field), timeZone, true, false),
+            allocator);
+    try {
+      ArrowWriter writer = ArrowWriter.create(root);
+      UnaryOperator<@Nullable Object> toInternal = Values.toInternal(field.dataType());
+      GenericInternalRow row = new GenericInternalRow(1);
+      for (Object value : column.values()) {
+        row.update(0, toInternal.apply(value));
+        writer.write(row);
+      }
+      writer.finish();
+      return root.getVector(0);
+    } catch (RuntimeException e) {
+      root.close();
+      throw e;
+    }
+  }
+
+  @Override
+  public Column fromArrow(FieldVector vector) {
+    ColumnVector reader;
+    try {
+      reader = new ArrowColumnVector(vector);
+    } catch (UnsupportedOperationException e) {
+      throw new TensorException(
+          "Spark has no type for the Arrow vector "
+              + vector.getField()
+              + ". Convert it to one that Spark has.",
+          e);
+    }
+    DataType type = reader.dataType();
+    UnaryOperator<@Nullable Object> toExternal = Values.toExternal(type);
+    ColumnarBatchRow row = new ColumnarBatchRow(new ColumnVector[] {reader});
+    List<@Nullable Object> values = new ArrayList<>();
+    for (row.rowId = 0; row.rowId < vector.getValueCount(); row.rowId++) {
+      values.add(row.isNullAt(0) ? null : toExternal.apply(row.get(0, type)));
+    }
+    return Column.ofValues(
+        vector.getName(), values, DataTypes.createStructField(vector.getName(), type, true));
+  }
+}

@@ -1,0 +1,144 @@
+package io.sparktensor.spark.internal.load;
+
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.batch.Chunk;
+import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.load.Page;
+import io.sparktensor.internal.load.RecordLayout;
+import io.sparktensor.spark.internal.Hosts;
+import io.sparktensor.spark.internal.Scala;
+import io.sparktensor.spark.internal.catalyst.DriverChannel;
+import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.apache.spark.SimpleFutureAction;
+import org.apache.spark.SparkJobInfo;
+import org.apache.spark.SparkStageInfo;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.java.JavaSparkStatusTracker;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
+import scala.runtime.BoxedUnit;
+
+/**
+ * Streams a DataFrame to the driver in partition order. {@code toLocalIterator} would hold a whole
+ * partition; here one task at a time sends pages as the driver makes room for them.
+ */
+public final class DriverPages implements Source<Chunk>, AutoCloseable {
+  private static final long POLL_MILLIS = 250;
+
+  /** Spark's job statistics lag by up to a second, so one look proves nothing. */
+  private static final int STARVED_POLLS = 8;
+
+  private final JavaRDD<InternalRow> rows;
+  private final StructType schema;
+  private final Hosts hosts;
+  private final RecordLayout layout;
+  private final PageInbox inbox;
+  private final DriverChannel channel;
+
+  /** Starts on one of {@code threads}, which must be closed before this is. */
+  public DriverPages(Dataset<Row> frame, Threads threads) {
+    this.rows = Frames.rows(frame);
+    this.schema = frame.schema();
+    this.hosts = Hosts.of(frame.sparkSession());
+    this.layout = new UnsafeLayout(schema);
+    this.inbox = new PageInbox(rows.getNumPartitions());
+    this.channel = new DriverChannel(rows.context(), inbox);
+    threads.start("jobs", this::runJobs);
+  }
+
+  @Override
+  public @Nullable Chunk next() {
+    try {
+      byte[] page = inbox.take();
+      return page == null ? null : Page.of(layout, page);
+    } catch (InterruptedException e) {
+      throw Failures.rethrow(e);
+    }
+  }
+
+  @Override
+  public void close() {
+    inbox.fail(new CancellationException("The iterator is closed."));
+    channel.close();
+  }
+
+  private void runJobs() {
+    try {
+      for (PageInbox.Position next = inbox.awaitRoom(); next != null; next = inbox.awaitRoom()) {
+        run(next);
+      }
+    } catch (Throwable failure) {
+      inbox.fail(failure);
+    }
+  }
+
+  private void run(PageInbox.Position from) throws InterruptedException, ExecutionException {
+    SimpleFutureAction<BoxedUnit> job =
+        rows.context()
+            .submitJob(
+                rows.rdd(),
+                new PageSender(channel.name(), schema, hosts, from.partition(), from.pages()),
+                Scala.seq(List.<Object>of(from.partition())),
+                (index, finished) -> BoxedUnit.UNIT,
+                () -> BoxedUnit.UNIT);
+    Future<BoxedUnit> done =
+        new org.apache.spark.JavaFutureActionWrapper<BoxedUnit, BoxedUnit>(job, unit -> unit);
+    try {
+      int starved = 0;
+      while (!await(done)) {
+        starved = inbox.isHoldingTask() && othersStarve(job.jobIds().head()) ? starved + 1 : 0;
+        if (starved >= STARVED_POLLS) {
+          inbox.dismiss();
+        }
+      }
+    } finally {
+      if (!job.isCompleted()) {
+        job.cancel();
+      }
+    }
+  }
+
+  private static boolean await(Future<?> job) throws InterruptedException, ExecutionException {
+    try {
+      job.get(POLL_MILLIS, TimeUnit.MILLISECONDS);
+      return true;
+    } catch (TimeoutException stillRunning) {
+      return false;
+    }
+  }
+
+  /**
+   * Returns whether other jobs are active and none has a task running. A job started inside the
+   * user's loop may need the very slot that our waiting task holds.
+   */
+  private boolean othersStarve(Object ownJob) {
+    JavaSparkStatusTracker status =
+        JavaSparkContext.fromSparkContext(rows.context()).statusTracker();
+    int[] others =
+        Arrays.stream(status.getActiveJobIds()).filter(id -> !ownJob.equals(id)).toArray();
+    return others.length > 0
+        && Arrays.stream(others)
+                .mapToObj(status::getJobInfo)
+                .filter(Objects::nonNull)
+                .map(SparkJobInfo::stageIds)
+                .flatMapToInt(Arrays::stream)
+                .mapToObj(status::getStageInfo)
+                .filter(Objects::nonNull)
+                .mapToInt(SparkStageInfo::numActiveTasks)
+                .sum()
+            == 0;
+  }
+}

@@ -1,0 +1,75 @@
+package io.sparktensor.spark.internal.load;
+
+import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.load.Page;
+import io.sparktensor.internal.load.Pager;
+import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.spark.internal.Hosts;
+import io.sparktensor.spark.internal.catalyst.DriverChannel;
+import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
+import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.zip.CRC32C;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.StructType;
+import scala.collection.JavaConverters;
+import scala.runtime.AbstractFunction1;
+
+/**
+ * The task that streams one partition to a {@link PageInbox}. Each message carries a checksum of
+ * the pages before it, so that the driver can tell whether a second attempt is reading the same
+ * rows.
+ */
+final class PageSender extends AbstractFunction1<scala.collection.Iterator<InternalRow>, Boolean>
+    implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+
+  /** Sent after the last page. */
+  private static final byte[] END = {};
+
+  private static final int PAGE_ROWS = 4096;
+
+  private final String channel;
+  private final StructType schema;
+  private final Hosts hosts;
+  private final int partition;
+  private final long skip;
+
+  /** The first {@code skip} pages have arrived already, and are only read for their checksum. */
+  PageSender(String channel, StructType schema, Hosts hosts, int partition, long skip) {
+    this.channel = channel;
+    this.schema = schema;
+    this.hosts = hosts;
+    this.partition = partition;
+    this.skip = skip;
+  }
+
+  /** Returns false if the driver told it to stop. */
+  @Override
+  @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
+  public Boolean apply(scala.collection.Iterator<InternalRow> rows) {
+    DriverChannel.Sender driver = new DriverChannel.Sender(channel);
+    try (Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE)) {
+      Pager pager =
+          new Pager(
+              new UnsafeCursor(JavaConverters.asJavaIterator(rows), schema),
+              new UnsafeLayout(schema),
+              workspace.pages(),
+              PAGE_ROWS);
+      CRC32C checksum = new CRC32C();
+      for (long number = 0; ; number++) {
+        Page page = pager.next();
+        if (page == null) {
+          return driver.ask(partition, number, checksum.getValue(), END);
+        }
+        byte[] bytes = page.toBytes();
+        page.release();
+        if (number >= skip && !driver.ask(partition, number, checksum.getValue(), bytes)) {
+          return false;
+        }
+        checksum.update(bytes);
+      }
+    }
+  }
+}

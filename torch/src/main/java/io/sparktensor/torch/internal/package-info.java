@@ -1,0 +1,5 @@
+/** Not API: the DJL adapter, devices and page-locked memory. */
+@NullMarked
+package io.sparktensor.torch.internal;
+
+import org.jspecify.annotations.NullMarked;

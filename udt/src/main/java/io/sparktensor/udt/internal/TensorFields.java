@@ -1,0 +1,89 @@
+package io.sparktensor.udt.internal;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.udt.RaggedTensorUDT;
+import io.sparktensor.udt.TensorUDT;
+import java.util.Arrays;
+import java.util.function.UnaryOperator;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.Metadata;
+import org.apache.spark.sql.types.MetadataBuilder;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.UDTRegistration;
+import org.jspecify.annotations.Nullable;
+
+/** Tensor columns in a Spark schema: the kind is the type, and dtype and shape are a hint. */
+public final class TensorFields {
+  /** The key in a column's metadata, whose value is a signature such as {@code uint8[?,?,3]}. */
+  private static final String HINT = "spark.tensor.hint";
+
+  private static final Pattern SIGNATURE = Pattern.compile("(\\?|\\w+)\\[(\\.\\.\\.|[?\\d,]*)]");
+
+  private TensorFields() {}
+
+  /** Tells Spark that a {@code Tensor} in a bean or a case class is a fixed tensor column. */
+  public static synchronized void register() {
+    if (!UDTRegistration.exists(Tensor.class.getName())) {
+      UDTRegistration.register(Tensor.class.getName(), TensorUDT.class.getName());
+    }
+  }
+
+  public static DataType type(TensorKind kind) {
+    return kind == TensorKind.FIXED ? new TensorUDT() : new RaggedTensorUDT();
+  }
+
+  /** Returns null for a type that is no tensor. */
+  public static @Nullable TensorKind kind(DataType type) {
+    return type instanceof TensorUDT
+        ? TensorKind.FIXED
+        : type instanceof RaggedTensorUDT ? TensorKind.RAGGED : null;
+  }
+
+  public static StructField field(String name, TensorSpec spec) {
+    return new StructField(name, type(spec.kind()), true, withHint(Metadata.empty(), spec));
+  }
+
+  public static Metadata withHint(Metadata metadata, TensorSpec spec) {
+    return withoutHint(metadata, builder -> builder.putString(HINT, spec.signature()));
+  }
+
+  public static Metadata withoutHint(Metadata metadata) {
+    return withoutHint(metadata, UnaryOperator.identity());
+  }
+
+  private static Metadata withoutHint(Metadata metadata, UnaryOperator<MetadataBuilder> then) {
+    return then.apply(new MetadataBuilder().withMetadata(metadata).remove(HINT)).build();
+  }
+
+  /**
+   * Returns the kind and the hint, if Spark has kept it, or null for a column that is no tensor.
+   */
+  public static @Nullable TensorSpec spec(StructField field) {
+    TensorKind kind = kind(field.dataType());
+    if (kind == null) {
+      return null;
+    }
+    TensorSpec spec = TensorSpec.of(kind);
+    Matcher hint =
+        SIGNATURE.matcher(field.metadata().contains(HINT) ? field.metadata().getString(HINT) : "");
+    if (!hint.matches()) {
+      return spec;
+    }
+    spec = hint.group(1).equals("?") ? spec : spec.withDType(DType.parse(hint.group(1)));
+    String dims = hint.group(2);
+    // A plain Spark cast turns a ragged column into a fixed one, and may keep its hint.
+    if (dims.equals("...") || (kind == TensorKind.FIXED && dims.contains("?"))) {
+      return spec;
+    }
+    return spec.withShape(
+        Arrays.stream(dims.split(",", -1))
+            .filter(dim -> !dim.isEmpty())
+            .mapToInt(dim -> dim.equals("?") ? TensorSpec.ANY : Integer.parseInt(dim))
+            .toArray());
+  }
+}
