@@ -189,7 +189,7 @@
             </systemPropertyVariables>
             <properties>
               <configurationParameters>
-                junit.jupiter.execution.timeout.default = 5 m
+                junit.jupiter.execution.timeout.default = 3 m
                 jqwik.database =
                 jqwik.reporting.onlyfailures = true
               </configurationParameters>
@@ -199,7 +199,7 @@
         <plugin>
           <groupId>com.diffplug.spotless</groupId>
           <artifactId>spotless-maven-plugin</artifactId>
-          <version>3.5.1</version>
+          <version>2.46.1</version>
           <configuration>
             <java>
               <includes>

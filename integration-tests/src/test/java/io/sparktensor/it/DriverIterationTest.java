@@ -16,7 +16,6 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.LongStream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
@@ -93,7 +92,8 @@ class DriverIterationTest extends SparkSuite {
 
   @Test
   void anAbandonedIteratorIsStopped() {
-    List<TorchBatches> batches = new ArrayList<>(List.of(TorchLoader.of(Tensors.range(spark(), 1L << 40, 100)).iterator()));
+    List<TorchBatches> batches =
+        new ArrayList<>(List.of(TorchLoader.of(Tensors.range(spark(), 1L << 40, 100)).iterator()));
     batches.get(0).next().close();
     assertThat(ourThreads()).isNotEmpty();
     batches.clear();

@@ -4,6 +4,7 @@ import io.sparktensor.internal.load.RecordCursor;
 import java.nio.ByteBuffer;
 import java.util.Iterator;
 import java.util.concurrent.CancellationException;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -18,6 +19,7 @@ import org.jspecify.annotations.Nullable;
 public final class UnsafeCursor implements RecordCursor {
   private final Iterator<InternalRow> rows;
   private final StructType schema;
+  private final TaskContext task = TaskContext.get();
   private @Nullable UnsafeProjection projection;
   private UnsafeRow current = new UnsafeRow(0);
 
@@ -33,6 +35,8 @@ public final class UnsafeCursor implements RecordCursor {
 
   @Override
   public int advance() {
+    // Not every plan looks for this itself.
+    Tasks.checkAlive(task);
     if (Thread.currentThread().isInterrupted()) {
       throw new CancellationException("The loader is closed.");
     }

@@ -14,6 +14,7 @@ import io.sparktensor.internal.batch.Workspace;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.catalyst.Tasks;
 import io.sparktensor.torch.internal.Telemetry;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -58,6 +59,7 @@ final class BatchReader implements AutoCloseable {
    * Returns null after the last batch. {@code function} must return nothing that views the batch.
    */
   <T> @Nullable T next(TensorFunction<Batch, T> function) {
+    Tasks.checkAlive(TaskContext.get());
     Selection rows = batcher.next();
     if (rows == null) {
       close();
