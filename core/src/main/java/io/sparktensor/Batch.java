@@ -88,6 +88,11 @@ public final class Batch {
     return column(name).tensors(null);
   }
 
+  /** Returns a view of one row. */
+  public BatchRow row(int index) {
+    return new BatchRow(this, Objects.checkIndex(index, rows()));
+  }
+
   /** Returns any column's values as a Spark {@code Row} holds them. They may be kept. */
   public <T> List<@Nullable T> values(String name, Class<T> type) {
     return Checks.allOf(name, column(name).values(), type);
@@ -217,7 +222,7 @@ public final class Batch {
     return new Batch(changed, scope);
   }
 
-  private Column column(String name) {
+  Column column(String name) {
     for (Column column : columns) {
       if (column.name().equals(name)) {
         return column;

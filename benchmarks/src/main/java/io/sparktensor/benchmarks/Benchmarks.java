@@ -21,11 +21,15 @@ public final class Benchmarks implements Callable<Integer> {
   enum Job {
     LOAD,
     MAP,
-    STAGING
+    EPOCHS,
+    STAGING,
+    MEMORY
   }
 
-  @Parameters(paramLabel = "JOB", description = "Any of load, map and staging.")
-  List<Job> jobs = List.of(Job.LOAD, Job.MAP, Job.STAGING);
+  @Parameters(
+      paramLabel = "JOB",
+      description = "Any of load, map, epochs, staging and memory. The last needs 25 GB of disk.")
+  List<Job> jobs = List.of(Job.LOAD, Job.MAP, Job.EPOCHS, Job.STAGING);
 
   @Option(
       names = "--workloads",
@@ -55,7 +59,7 @@ public final class Benchmarks implements Callable<Integer> {
   }
 
   @Override
-  public Integer call() throws IOException {
+  public Integer call() throws IOException, InterruptedException {
     if (passes < 1 || scale <= 0) {
       System.err.println("--passes and --scale must be above 0.");
       return CommandLine.ExitCode.USAGE;
@@ -66,8 +70,16 @@ public final class Benchmarks implements Callable<Integer> {
         onTables(workload);
       }
     }
+    if (jobs.contains(Job.EPOCHS)) {
+      workloads.forEach(workload -> LaterEpochs.run(spark(), workload, scale, passes, System.out));
+    }
     if (jobs.contains(Job.STAGING)) {
       Staging.run(passes, System.out);
+    }
+    if (jobs.contains(Job.MEMORY)) {
+      for (Workload workload : workloads) {
+        ShardMemory.run(workload, scale, System.out);
+      }
     }
     return CommandLine.ExitCode.OK;
   }
@@ -87,7 +99,7 @@ public final class Benchmarks implements Callable<Integer> {
     }
   }
 
-  private static SparkSession spark() {
+  static SparkSession spark() {
     return SparkSession.builder()
         .master("local[*]")
         .config("spark.ui.enabled", "false")

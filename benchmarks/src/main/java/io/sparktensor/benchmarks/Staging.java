@@ -6,6 +6,7 @@ import com.sun.jna.Native;
 import com.sun.jna.Pointer;
 import com.sun.jna.ptr.LongByReference;
 import io.sparktensor.DType;
+import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
@@ -17,12 +18,11 @@ import io.sparktensor.internal.batch.Host;
 import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.StackedChunk;
-import io.sparktensor.internal.load.Collation;
-import io.sparktensor.internal.load.Collator;
 import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatches;
-import io.sparktensor.internal.load.Pace;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -35,6 +35,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
+import java.util.TreeMap;
 import java.util.concurrent.Semaphore;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
@@ -157,16 +158,13 @@ public final class Staging {
       this.threads = threads;
       List<ColumnType> types =
           List.of(ColumnType.tensor("x", TensorSpec.fixed(DType.FLOAT32, ROW)));
+      LoadOptions options = new LoadOptions();
+      options.threads = threads;
+      Host host = new Host("staging", Long.MAX_VALUE, UnaryOperator.identity(), () -> {}, null);
       this.batches =
-          new HostBatches(
-              new Host("staging", Long.MAX_VALUE, UnaryOperator.identity(), null),
-              new Pace(2, threads),
-              this,
-              workspace -> this,
-              workspace -> new Collator(types, Collation.DEFAULT, this, workspace));
+          new HostBatches(host, options, types, this, new Meter(null), workspace -> this);
       this.transferred =
-          batches.ahead(
-              "transfer",
+          batches.transferred(
               batch -> {
                 try (batch) {
                   upload(
@@ -184,7 +182,7 @@ public final class Staging {
     }
 
     @Override
-    public Selection next() {
+    public Batched next() {
       try {
         allowed.acquire();
       } catch (InterruptedException e) {
@@ -195,7 +193,12 @@ public final class Staging {
           chunk ->
               IntStream.range(0, CHUNK_ROWS)
                   .forEach(row -> rows.add(chunk, row, chunk.bytes(row))));
-      return rows;
+      return new Batched(rows, start());
+    }
+
+    @Override
+    public LoaderState start() {
+      return Access.state(0, 0, "", new TreeMap<>());
     }
 
     @Override

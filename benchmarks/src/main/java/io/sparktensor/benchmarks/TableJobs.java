@@ -11,7 +11,6 @@ import io.sparktensor.spark.TorchLoader;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicLong;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -63,20 +62,8 @@ final class TableJobs {
   }
 
   private long load(Dataset<Row> table) {
-    boolean ragged = workload.isRagged();
-    int width = workload.dtype().bytes();
     TorchLoader loader = TorchLoader.of(table).batchSize(Workload.BATCH_SIZE);
-    return sum(
-        (ragged ? loader.ragged("x") : loader)
-            .mapPartitions(
-                batches -> {
-                  AtomicLong elements = new AtomicLong();
-                  batches.forEach(
-                      batch ->
-                          elements.addAndGet(
-                              (ragged ? batch.ragged("x").values() : batch.get("x")).size()));
-                  return elements.get() * width;
-                }));
+    return sum((workload.isRagged() ? loader.ragged("x") : loader).mapPartitions(workload::drain));
   }
 
   /** It stops at the filled buffers: it checks no shapes, and makes no offsets or torch arrays. */

@@ -5,9 +5,11 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.torch.TorchBatches;
 import java.util.Arrays;
 import java.util.Locale;
 import java.util.SplittableRandom;
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.spark.api.java.function.MapFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
@@ -56,6 +58,24 @@ enum Workload {
         .map(
             (MapFunction<Long, Row>) id -> RowFactory.create(cell(new SplittableRandom(id)), id),
             Encoders.row(schema));
+  }
+
+  /** Returns the size of the tensors at scale 1. */
+  double approximateBytes() {
+    int elements =
+        spec.shape()
+            .map(shape -> Arrays.stream(shape).reduce(1, Math::multiplyExact))
+            .orElse(LONGEST_BAG / 2);
+    return (double) rows * elements * dtype().bytes();
+  }
+
+  /** Takes every batch, and returns the bytes of {@code x} in them. */
+  long drain(TorchBatches batches) {
+    AtomicLong elements = new AtomicLong();
+    batches.forEach(
+        batch ->
+            elements.addAndGet((isRagged() ? batch.ragged("x").values() : batch.get("x")).size()));
+    return elements.get() * dtype().bytes();
   }
 
   private Tensor cell(SplittableRandom random) {

@@ -1,6 +1,7 @@
 package io.sparktensor.internal;
 
 import io.sparktensor.Batch;
+import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Scope;
@@ -9,13 +10,18 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.util.List;
+import java.util.Map;
 
 /** Lets the other modules see inside the public classes without making their insides public. */
+@SuppressWarnings("unchecked")
 public final class Access {
   private static final MethodHandle NEW_TENSOR;
   private static final MethodHandle TENSOR_VIEW;
   private static final MethodHandle NEW_BATCH;
   private static final MethodHandle BATCH_COLUMNS;
+  private static final MethodHandle NEW_STATE;
+  private static final MethodHandle STATE_DATA;
+  private static final MethodHandle STATE_OPTIONS;
 
   static {
     try {
@@ -28,6 +34,12 @@ public final class Access {
           inside.findConstructor(
               Batch.class, MethodType.methodType(void.class, List.class, Scope.class));
       BATCH_COLUMNS = inside.findGetter(Batch.class, "columns", List.class);
+      NEW_STATE =
+          inside.findConstructor(
+              LoaderState.class,
+              MethodType.methodType(void.class, int.class, long.class, String.class, Map.class));
+      STATE_DATA = inside.findGetter(LoaderState.class, "data", String.class);
+      STATE_OPTIONS = inside.findGetter(LoaderState.class, "options", Map.class);
     } catch (ReflectiveOperationException e) {
       throw new ExceptionInInitializerError(e);
     }
@@ -36,33 +48,40 @@ public final class Access {
   private Access() {}
 
   public static Tensor tensor(View view) {
-    try {
-      return (Tensor) NEW_TENSOR.invokeExact(view);
-    } catch (Throwable e) {
-      throw Failures.rethrow(e);
-    }
+    return call(() -> (Tensor) NEW_TENSOR.invokeExact(view));
   }
 
   public static View view(Tensor tensor) {
-    try {
-      return (View) TENSOR_VIEW.invokeExact(tensor);
-    } catch (Throwable e) {
-      throw Failures.rethrow(e);
-    }
+    return call(() -> (View) TENSOR_VIEW.invokeExact(tensor));
   }
 
   public static Batch batch(List<Column> columns, Scope scope) {
-    try {
-      return (Batch) NEW_BATCH.invokeExact(columns, scope);
-    } catch (Throwable e) {
-      throw Failures.rethrow(e);
-    }
+    return call(() -> (Batch) NEW_BATCH.invokeExact(columns, scope));
   }
 
-  @SuppressWarnings("unchecked")
   public static List<Column> columns(Batch batch) {
+    return call(() -> (List<Column>) BATCH_COLUMNS.invokeExact(batch));
+  }
+
+  public static LoaderState state(int epoch, long step, String data, Map<String, String> options) {
+    return call(() -> (LoaderState) NEW_STATE.invokeExact(epoch, step, data, options));
+  }
+
+  public static String stateData(LoaderState state) {
+    return call(() -> (String) STATE_DATA.invokeExact(state));
+  }
+
+  public static Map<String, String> stateOptions(LoaderState state) {
+    return call(() -> (Map<String, String>) STATE_OPTIONS.invokeExact(state));
+  }
+
+  private interface Invocation<T> {
+    T invoke() throws Throwable;
+  }
+
+  private static <T> T call(Invocation<T> invocation) {
     try {
-      return (List<Column>) BATCH_COLUMNS.invokeExact(batch);
+      return invocation.invoke();
     } catch (Throwable e) {
       throw Failures.rethrow(e);
     }

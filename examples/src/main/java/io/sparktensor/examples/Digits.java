@@ -23,17 +23,15 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.spark.TorchWorker;
 import io.sparktensor.torch.TorchBatch;
-import io.sparktensor.torch.TorchBatches;
-import java.io.ByteArrayInputStream;
-import java.io.ByteArrayOutputStream;
+import io.sparktensor.torch.TorchData;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
 import java.util.Locale;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.Map;
 import java.util.stream.IntStream;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
@@ -44,7 +42,7 @@ import org.apache.spark.sql.functions;
 /** From a CSV of handwritten digits to a tensor table, and on to a model trained on an executor. */
 public final class Digits {
   private static final int SIDE = 8;
-  private static final int EPOCHS = 20;
+  private static final int EPOCHS = 12;
 
   private Digits() {}
 
@@ -60,80 +58,69 @@ public final class Digits {
 
     Dataset<Row> digits =
         Tensors.mapBatches(
-                stored,
-                256,
-                batch -> batch.with("image", batch.tensor("image").cast(DType.FLOAT32).divide(16)))
-            .cache();
+            stored,
+            256,
+            batch -> batch.with("image", batch.tensor("image").cast(DType.FLOAT32).divide(16)));
     System.out.println("Normalized with a batch UDF: " + Tensors.describe(digits));
-    Dataset<Row> train = digits.where("id % 5 != 0");
-    Dataset<Row> heldOut = digits.where("id % 5 = 0");
-
-    // One partition holds every epoch, each in another order.
-    Dataset<Row> epochs =
-        train
-            .crossJoin(spark.range(EPOCHS).toDF("epoch"))
-            .repartition(1)
-            .sortWithinPartitions(col("epoch"), functions.xxhash64(col("id"), col("epoch")));
-    byte[] weights = TorchLoader.of(epochs).batchSize(32).mapPartitions(Digits::train).get(0);
-
-    List<Long> correct =
-        TorchLoader.of(heldOut).mapPartitions(batches -> countCorrect(weights, batches));
-    double accuracy = correct.stream().mapToLong(Long::longValue).sum() / (double) heldOut.count();
-    System.out.printf(
-        Locale.ROOT, "Held-out accuracy: %.3f on %d digits%n", accuracy, heldOut.count());
-    digits.unpersist();
+    double accuracy =
+        TorchLoader.of(digits.where("id % 5 != 0"))
+            .batchSize(32)
+            .shuffle(42)
+            .withData("heldOut", TorchLoader.of(digits.where("id % 5 = 0")))
+            .onReport(
+                report ->
+                    System.out.printf(
+                        Locale.ROOT,
+                        "  epoch %.0f: loss %.3f%n",
+                        report.number("epoch"),
+                        report.number("loss")))
+            .mapWorkers(Digits::train)
+            .get(0);
+    System.out.printf(Locale.ROOT, "Held-out accuracy: %.3f%n", accuracy);
     return accuracy;
   }
 
-  private static byte[] train(TorchBatches batches) throws IOException {
+  /** Runs on an executor. */
+  private static double train(TorchWorker worker) {
     Engine.getInstance().setRandomSeed(1);
     DefaultTrainingConfig config =
         new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss())
             .optOptimizer(Optimizer.adam().optLearningRateTracker(Tracker.fixed(0.003f)).build())
-            .optDevices(new Device[] {batches.device()});
-    try (Model model = newModel(batches.device());
+            .optDevices(new Device[] {worker.device()});
+    try (Model model = newModel(worker.device());
         Trainer trainer = model.newTrainer(config)) {
       trainer.initialize(new Shape(1, SIDE, SIDE));
-      int steps = 0;
-      for (TorchBatch batch : batches) {
-        try (batch;
-            GradientCollector gradients = trainer.newGradientCollector()) {
-          NDArray loss =
-              trainer
-                  .getLoss()
-                  .evaluate(
-                      new NDList(batch.get("label")),
-                      trainer.forward(new NDList(batch.get("image"))));
-          gradients.backward(loss);
-          if (++steps % 100 == 0) {
-            System.out.printf(Locale.ROOT, "  step %d: loss %.3f%n", steps, loss.getFloat());
+      for (int epoch = 0; epoch < EPOCHS; epoch++) {
+        double total = 0;
+        for (TorchBatch batch : worker.epoch(epoch)) {
+          try (batch;
+              GradientCollector gradients = trainer.newGradientCollector()) {
+            NDArray loss =
+                trainer
+                    .getLoss()
+                    .evaluate(
+                        new NDList(batch.get("label")),
+                        trainer.forward(new NDList(batch.get("image"))));
+            gradients.backward(loss);
+            total += loss.getFloat();
           }
+          trainer.step();
         }
-        trainer.step();
+        worker.report(Map.of("epoch", epoch + 1, "loss", total / worker.steps()));
       }
-      ByteArrayOutputStream weights = new ByteArrayOutputStream();
-      model.getBlock().saveParameters(new java.io.DataOutputStream(weights));
-      return weights.toByteArray();
+      return accuracy(trainer, worker.data("heldOut"));
     }
   }
 
-  private static long countCorrect(byte[] weights, TorchBatches batches) throws Exception {
-    try (Model model = newModel(batches.device())) {
-      model
-          .getBlock()
-          .loadParameters(
-              model.getNDManager(), new java.io.DataInputStream(new ByteArrayInputStream(weights)));
-      ai.djl.training.ParameterStore parameters =
-          new ai.djl.training.ParameterStore(model.getNDManager(), false);
-      AtomicLong correct = new AtomicLong();
-      batches.forEach(
-          batch -> {
-            NDArray scores =
-                model.getBlock().forward(parameters, new NDList(batch.get("image")), false).head();
-            correct.addAndGet(scores.argMax(1).eq(batch.get("label")).countNonzero().getLong());
-          });
-      return correct.get();
+  private static double accuracy(Trainer trainer, TorchData data) {
+    long correct = 0;
+    for (TorchBatch batch : data.epoch(0)) {
+      try (batch) {
+        NDArray scores = trainer.evaluate(new NDList(batch.get("image"))).head();
+        correct += scores.argMax(1).eq(batch.get("label")).countNonzero().getLong();
+      }
     }
+    return (double) correct / data.rows();
   }
 
   private static Model newModel(Device device) {

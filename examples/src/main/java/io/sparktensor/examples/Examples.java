@@ -16,7 +16,14 @@ public final class Examples {
   }
 
   private static final Map<String, Example> ALL =
-      new TreeMap<>(Map.of("digits", Digits::run, "hello", (spark, scratch) -> Hello.run(spark)));
+      new TreeMap<>(
+          Map.of(
+              "bags",
+              (spark, scratch) -> Bags.run(spark),
+              "digits",
+              Digits::run,
+              "hello",
+              (spark, scratch) -> Hello.run(spark)));
 
   private Examples() {}
 

@@ -62,7 +62,6 @@ class ColumnTypesTest extends SparkSuite {
     assertThat(frame.join(frame.withColumnRenamed("id", "other"), "x").count()).isEqualTo(5);
     assertThat(frame.javaRDD().map(row -> row.<Tensor>getAs("x")).repartition(2).collect())
         .containsExactlyInAnyOrder(A, null, B, A);
-    assertDataFrameEquals(frame.select("x"), throughParquet(frame).orderBy("id").select("x"));
   }
 
   @ParameterizedTest

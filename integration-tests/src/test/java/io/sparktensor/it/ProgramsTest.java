@@ -3,6 +3,7 @@ package io.sparktensor.it;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.benchmarks.Benchmarks;
+import io.sparktensor.examples.Bags;
 import io.sparktensor.examples.Digits;
 import io.sparktensor.examples.Hello;
 import io.sparktensor.spark.Tensors;
@@ -31,6 +32,12 @@ class ProgramsTest extends SparkSuite {
   }
 
   @Test
+  void theBagsLossFalls() {
+    List<Double> losses = Bags.run(spark());
+    assertThat(losses.get(losses.size() - 1)).isLessThan(losses.get(0) * 0.8);
+  }
+
+  @Test
   void theReadmesJavaIsTheHelloExample() throws IOException {
     String readme = Files.readString(ROOT.resolve("README.md"));
     String snippet =
@@ -49,7 +56,8 @@ class ProgramsTest extends SparkSuite {
     String table =
         printed(() -> assertThat(Benchmarks.run("--scale=0.002", "--passes=1")).isZero());
     for (String workload : List.of("images", "cifar", "embeddings", "bags")) {
-      assertThat(table).contains("| load " + workload, "| map " + workload);
+      assertThat(table)
+          .contains("| load " + workload, "| map " + workload, "| later epoch " + workload);
     }
     assertThat(table).containsIgnoringCase("staging");
   }

@@ -123,7 +123,8 @@ class TorchLoaderTest extends SparkSuite {
       assertRefused(() -> batch.get("name"), "\"name\"", "values");
       assertRefused(() -> batch.get("nome"), "\"nome\"", "name");
     }
-    assertRefused(() -> TorchLoader.of(frame).dtype("price", DType.FLOAT32), "\"price\"", "cast");
+    assertRefused(
+        () -> TorchLoader.of(frame).dtype("price", DType.FLOAT32).iterator(), "\"price\"", "cast");
   }
 
   @ParameterizedTest

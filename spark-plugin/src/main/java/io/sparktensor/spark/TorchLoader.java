@@ -2,73 +2,104 @@ package io.sparktensor.spark;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.LoaderState;
+import io.sparktensor.LoaderStats;
 import io.sparktensor.Padding;
+import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
-import io.sparktensor.internal.load.Pace;
-import io.sparktensor.internal.load.Pager;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.load.RecordLayout;
-import io.sparktensor.spark.internal.Hosts;
-import io.sparktensor.spark.internal.Schemas;
-import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
-import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
-import io.sparktensor.spark.internal.convert.Inspection;
-import io.sparktensor.spark.internal.load.DriverPages;
-import io.sparktensor.spark.internal.load.Frames;
-import io.sparktensor.spark.internal.load.LoadPlan;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.spark.internal.load.Load;
+import io.sparktensor.spark.internal.load.LocalLoads;
+import io.sparktensor.spark.internal.load.StatsAccumulator;
+import io.sparktensor.spark.internal.load.WorkerJob;
 import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.DjlTypes;
 import io.sparktensor.torch.internal.Telemetry;
-import java.util.Collections;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
+import org.apache.spark.api.java.function.VoidFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.types.StructField;
-import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Collates a DataFrame into batches of DJL arrays. Each option returns a changed copy.
+ * Collates a DataFrame into batches of DJL arrays: on the driver, for each partition, or on workers
+ * that train together. Each option returns a changed copy.
  *
  * <p>Tensors, numbers, arrays and MLlib vectors become arrays; other columns pass through as lists.
- * This is the one class here that needs DJL's PyTorch engine on the class path.
+ * This is the one part of the plugin that needs DJL's PyTorch engine on the class path.
  */
 public final class TorchLoader {
-  private final Dataset<Row> frame;
-  private final LoadPlan plan;
+  /** The name of a worker's main data. */
+  private static final String MAIN = "main";
 
-  private TorchLoader(Dataset<Row> frame, LoadPlan plan) {
+  private final Dataset<Row> frame;
+
+  // Set only on a fresh copy, in with().
+  private LoadOptions options = new LoadOptions();
+  private DeviceChoice device = DeviceChoice.AUTO;
+  private boolean progress;
+  private int workers = 1;
+  private Map<String, TorchLoader> otherData = Map.of();
+  private Consumer<WorkerReport> listener = report -> {};
+
+  private volatile @Nullable StatsAccumulator lastRun;
+
+  private TorchLoader(Dataset<Row> frame) {
     this.frame = frame;
-    this.plan = plan;
   }
 
   public static TorchLoader of(Dataset<?> data) {
     Telemetry.optOut();
-    Schemas.columns(data.schema());
-    return new TorchLoader(data.toDF(), new LoadPlan());
+    return new TorchLoader(data.toDF());
   }
 
-  /** Sets the rows in a batch; 256 by default. Only the last batch may have fewer. */
+  /** Sets the rows in a batch; 256 by default. With an element budget, it is an upper limit. */
   public TorchLoader batchSize(int rows) {
-    return with(next -> next.batchSize = Checks.atLeast("batchSize", rows, 1));
+    return with(next -> next.options.batchSize = Checks.atLeast("batchSize", rows, 1));
   }
 
-  /** Leaves out a last batch that is not full. */
+  /**
+   * Batches rows of similar length, as many as fit {@code elements} at their bucket's longest
+   * length.
+   *
+   * @param bucketBounds the longest length of each bucket; past the last, there are four to each
+   *     doubling
+   */
+  public TorchLoader elementBudget(String column, int elements, int... bucketBounds) {
+    List<Integer> bounds =
+        Arrays.stream(bucketBounds)
+            .map(bound -> Checks.atLeast("A bucket's bound", bound, 1))
+            .sorted()
+            .distinct()
+            .boxed()
+            .toList();
+    return with(
+        next ->
+            next.options.budget =
+                new Budget(column, Checks.atLeast("The element budget", elements, 1), bounds));
+  }
+
+  /** Leaves out batches that are not full. Workers then even out their steps by dropping too. */
   public TorchLoader dropLast(boolean drop) {
-    return with(next -> next.dropLast = drop);
+    return with(next -> next.options.dropLast = drop);
   }
 
   /** Refuses a batch whose rows take more than this; 1 GiB by default. It is never made smaller. */
   public TorchLoader maxBatchBytes(long bytes) {
-    return with(next -> next.maxBatchBytes = Checks.atLeast("maxBatchBytes", bytes, 1));
+    return with(next -> next.options.maxBatchBytes = Checks.atLeast("maxBatchBytes", bytes, 1));
   }
 
   /** Converts a column while it is gathered, as {@link Tensor#cast} does. */
@@ -97,6 +128,19 @@ public final class TorchLoader {
     return rule(column, rule -> rule.withForm(ColumnRule.Form.ROWS, null));
   }
 
+  /** Stacks a ragged column that a transform, such as a crop, gives one shape. */
+  public TorchLoader stack(String column) {
+    return rule(column, rule -> rule.withForm(ColumnRule.Form.STACKED, null));
+  }
+
+  /** Adds a transform, which runs on every row in every epoch, in parallel, before collation. */
+  public TorchLoader transform(RowTransform transform) {
+    return with(
+        next ->
+            next.options.transforms =
+                Stream.concat(options.transforms.stream(), Stream.of(transform)).toList());
+  }
+
   /**
    * Builds each batch with a function, which may read Arrow vectors, tensors or rows, and runs on
    * several threads at once. It returns a {@link Tensor}, {@link Ragged}, {@link Padded}, {@link
@@ -104,7 +148,41 @@ public final class TorchLoader {
    * all else passes through.
    */
   public TorchLoader collate(TensorFunction<Batch, ?> function) {
-    return with(next -> next.collation = new Collation(next.collation.rules(), function));
+    return with(
+        next -> next.options.collation = new Collation(options.collation.rules(), function));
+  }
+
+  /** Gives each epoch its own permutation of all rows, which are spooled to local disk first. */
+  public TorchLoader shuffle(long seed) {
+    return seed(seed).with(next -> next.options.shuffle = LoadOptions.Shuffle.FULL);
+  }
+
+  /** Shuffles through a buffer of at most {@code bytes}, which needs no spool. */
+  public TorchLoader shuffleBuffer(long seed, long bytes) {
+    return seed(seed)
+        .with(
+            next -> {
+              next.options.shuffle = LoadOptions.Shuffle.BUFFER;
+              next.options.bufferBytes = Checks.atLeast("The shuffle buffer's size", bytes, 1);
+            });
+  }
+
+  /** Seeds the exchange and the transforms of a loader that does not shuffle; 0 by default. */
+  public TorchLoader seed(long seed) {
+    return with(next -> next.options.seed = seed);
+  }
+
+  /**
+   * Names a column of unique integers, strings or bytes. The order then depends on it, and not on
+   * how the input is partitioned or ordered.
+   */
+  public TorchLoader key(String column) {
+    return with(next -> next.options.key = column);
+  }
+
+  /** Continues after the batches that a state has counted, and refuses one that does not fit. */
+  public TorchLoader resume(LoaderState state) {
+    return with(next -> next.options.resume = state);
   }
 
   /**
@@ -117,23 +195,82 @@ public final class TorchLoader {
 
   /** Sets how many batches are prepared ahead of the consumer; 2 by default. */
   public TorchLoader prefetch(int batches) {
-    return with(
-        next -> next.pace = new Pace(Checks.atLeast("prefetch", batches, 1), next.pace.threads()));
+    return with(next -> next.options.prefetch = Checks.atLeast("prefetch", batches, 1));
   }
 
-  /** Sets the threads that gather and collate; by default the machine's cores, from 2 to 8. */
+  /** Sets the threads that transform and collate; by default the machine's cores, from 2 to 8. */
   public TorchLoader threads(int count) {
-    return with(
-        next -> next.pace = new Pace(next.pace.prefetch(), Checks.atLeast("threads", count, 1)));
+    return with(next -> next.options.threads = Checks.atLeast("threads", count, 1));
   }
 
-  /** Streams the batches to the driver, in partition order and in bounded memory. */
+  /** Draws a progress bar on standard error for passes on the driver. */
+  public TorchLoader progress(boolean show) {
+    return with(next -> next.progress = show);
+  }
+
+  /** Sets the number of workers for {@link #mapWorkers}; 1 by default. */
+  public TorchLoader workers(int count) {
+    return with(next -> next.workers = Checks.atLeast("The number of workers", count, 1));
+  }
+
+  /**
+   * With false, no rows are exchanged: of n workers, number i reads partitions i, i + n and so on.
+   */
+  public TorchLoader exchange(boolean exchange) {
+    return with(next -> next.options.exchange = exchange);
+  }
+
+  /** Evens out the workers' steps by dropping batches, where the default makes a few smaller. */
+  public TorchLoader dropUneven() {
+    return evening(LoadOptions.Evening.DROP, null);
+  }
+
+  /**
+   * Fills short batches and missing steps with repeated rows, and adds a bool column of this name
+   * that is true for the real ones.
+   */
+  public TorchLoader fillUneven(String realColumn) {
+    return evening(LoadOptions.Evening.FILL, realColumn);
+  }
+
+  /** Gives the workers more data, such as a validation set, with its own options. */
+  public TorchLoader withData(String name, TorchLoader data) {
+    if (name.equals(MAIN) || otherData.containsKey(name) || !data.otherData.isEmpty()) {
+      throw new TensorException(
+          "Cannot add the data \""
+              + name
+              + "\". Give each a name of its own, not \"main\", and add all to the one loader that runs.");
+    }
+    Map<String, TorchLoader> more = new LinkedHashMap<>(otherData);
+    more.put(name, data);
+    return with(next -> next.otherData = more);
+  }
+
+  /**
+   * Sets what the driver does with each {@link TorchWorker#report}. If it throws, the job fails.
+   */
+  public TorchLoader onReport(Consumer<WorkerReport> listener) {
+    return with(next -> next.listener = listener);
+  }
+
+  /** Is {@code epoch(0)}, or the epoch that is resumed. */
   public TorchBatches iterator() {
-    Dataset<Row> hinted = hinted();
-    return plan.open(
-        Hosts.of(frame.sparkSession()),
-        Schemas.columns(hinted.schema()),
-        workspace -> new DriverPages(hinted, workspace.threads()));
+    return epoch(options.resume == null ? 0 : options.resume.epoch());
+  }
+
+  /**
+   * Runs the query, and brings one epoch to the driver in bounded memory. Without a shuffle or a
+   * key, rows come in the DataFrame's order.
+   */
+  public TorchBatches epoch(int epoch) {
+    return LocalLoads.driverEpoch(alone(progress), epoch);
+  }
+
+  /**
+   * Runs the query once, and spools it on the driver for any number of epochs. Close the result.
+   */
+  public TorchData open() {
+    return LocalLoads.driverData(alone(progress));
   }
 
   /**
@@ -141,79 +278,89 @@ public final class TorchLoader {
    * partition order. The batches end with the function.
    */
   public <R> List<R> mapPartitions(TensorFunction<TorchBatches, R> function) {
-    Dataset<Row> hinted = hinted();
-    StructType schema = hinted.schema();
-    Hosts hosts = Hosts.of(frame.sparkSession());
-    LoadPlan options = plan;
-    return Frames.rows(hinted)
-        .mapPartitions(
-            rows -> {
-              RecordLayout layout = new UnsafeLayout(schema);
-              RecordCursor cursor = new UnsafeCursor(rows, schema);
-              // Closed here and not at the task's end: by then Spark has freed what the reader is
-              // reading.
-              try (TorchBatches batches =
-                  options.open(
-                      hosts,
-                      layout.columns(),
-                      workspace ->
-                          new Pager(cursor, layout, workspace.pages(), options.batchSize))) {
-                return Collections.singleton(function.apply(batches)).iterator();
-              }
-            })
-        .collect();
+    return LocalLoads.mapPartitions(alone(false), function);
   }
 
   /** Is {@link #mapPartitions} with no result. */
-  public void foreachPartition(
-      org.apache.spark.api.java.function.VoidFunction<TorchBatches> function) {
-    mapPartitions(
-        batches -> {
-          function.call(batches);
-          return true;
-        });
+  public void foreachPartition(VoidFunction<TorchBatches> function) {
+    mapPartitions(withoutResult(function));
   }
 
   /**
-   * A batch of nothing but nulls shows no dtype or shape, so columns that allow them need a hint.
+   * Deals the rows out to workers on the executors, runs a function on each, and returns its
+   * results by rank. The query runs once, and every worker takes the same number of steps in each
+   * epoch.
    */
-  private Dataset<Row> hinted() {
-    Dataset<Row> hinted = frame;
-    for (ColumnType column : Schemas.columns(frame.schema())) {
-      ColumnRule rule = plan.collation.rule(column.name());
-      boolean allowsNulls =
-          rule.fill() != null
-              || rule.form() == ColumnRule.Form.PADDED
-              || rule.form() == ColumnRule.Form.ROWS;
-      if (column.isTensor() && allowsNulls) {
-        TensorSpec spec = Inspection.complete(frame, column.name());
-        // The first row says nothing about the rank of the others.
-        boolean ranksMayDiffer = column.isRagged() && rule.padding() == null;
-        hinted =
-            Inspection.withHint(
-                hinted,
-                column.name(),
-                ranksMayDiffer
-                    ? spec.dtype().map(column.spec()::withDType).orElse(column.spec())
-                    : spec);
-      }
+  public <R> List<R> mapWorkers(TensorFunction<TorchWorker, R> function) {
+    WorkerJob.check(frame.sparkSession(), workers);
+    Map<String, Load.Planned> plans = new LinkedHashMap<>();
+    plans.put(MAIN, plan(MAIN, device, false));
+    otherData.forEach(
+        (name, data) ->
+            plans.put(
+                name,
+                data.plan(
+                    name, data.device.equals(DeviceChoice.AUTO) ? device : data.device, false)));
+    return WorkerJob.run(plans, workers, listener, function);
+  }
+
+  /** Is {@link #mapWorkers} with no result. */
+  public void foreachWorker(VoidFunction<TorchWorker> function) {
+    mapWorkers(withoutResult(function));
+  }
+
+  /** Returns the statistics of this very object's last run, summed over its tasks. */
+  public LoaderStats stats() {
+    StatsAccumulator stats = lastRun;
+    if (stats == null) {
+      throw new TensorException(
+          "This loader has not run. Ask the object that you ran: each option returns another.");
     }
-    return hinted;
+    return stats.value();
+  }
+
+  private static <T> TensorFunction<T, Boolean> withoutResult(VoidFunction<T> function) {
+    return input -> {
+      function.call(input);
+      return true;
+    };
+  }
+
+  private Load.Planned alone(boolean showsProgress) {
+    if (workers > 1 || !otherData.isEmpty()) {
+      throw new TensorException(
+          "This loader has workers or other data, which this call would ignore. Use mapWorkers or foreachWorker.");
+    }
+    return plan(MAIN, device, showsProgress);
+  }
+
+  private Load.Planned plan(String name, DeviceChoice onDevice, boolean showsProgress) {
+    Load.Planned plan = Load.plan(name, frame, options, onDevice, showsProgress);
+    lastRun = plan.load().stats();
+    return plan;
+  }
+
+  private TorchLoader evening(LoadOptions.Evening evening, @Nullable String realColumn) {
+    return with(
+        next -> {
+          next.options.evening = evening;
+          next.options.realColumn = realColumn;
+        });
   }
 
   private TorchLoader rule(String column, UnaryOperator<ColumnRule> change) {
-    StructField field = Schemas.field(frame.schema(), column);
-    if (Schemas.column(field).form() == ColumnType.Form.OTHER) {
-      throw new TensorException(
-          "Column \"%s\" is %s, which passes through as a list. To collate it, cast it to numbers first."
-              .formatted(column, field.dataType().simpleString()));
-    }
-    return with(next -> next.collation = next.collation.with(column, change));
+    return with(next -> next.options.collation = options.collation.with(column, change));
   }
 
-  private TorchLoader with(Consumer<LoadPlan> change) {
-    LoadPlan next = plan.clone();
+  private TorchLoader with(Consumer<TorchLoader> change) {
+    TorchLoader next = new TorchLoader(frame);
+    next.options = options.clone();
+    next.device = device;
+    next.progress = progress;
+    next.workers = workers;
+    next.otherData = otherData;
+    next.listener = listener;
     change.accept(next);
-    return new TorchLoader(frame, next);
+    return next;
   }
 }

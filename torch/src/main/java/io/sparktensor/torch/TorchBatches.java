@@ -2,12 +2,22 @@ package io.sparktensor.torch;
 
 import ai.djl.Device;
 import io.sparktensor.CloseableIterator;
+import io.sparktensor.LoaderState;
+import io.sparktensor.LoaderStats;
 import java.util.function.Consumer;
 
 /** One pass of batches. Close each batch after use; closing this closes those that are left. */
 public interface TorchBatches extends CloseableIterator<TorchBatch> {
   /** Returns the device that the batches are on, and that the model belongs on. */
   Device device();
+
+  /**
+   * Returns the state after the last batch that {@code next} gave; prefetched ones do not count.
+   */
+  LoaderState state();
+
+  /** Returns the statistics of this pass so far. */
+  LoaderStats stats();
 
   /** Gives each batch to {@code step} and closes it afterwards. */
   @Override

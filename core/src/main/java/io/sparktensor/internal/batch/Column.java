@@ -1,5 +1,6 @@
 package io.sparktensor.internal.batch;
 
+import io.sparktensor.DType;
 import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Tensor;
@@ -209,6 +210,20 @@ public final class Column {
           }
           return Collections.<@Nullable Object>unmodifiableList(values);
         });
+  }
+
+  public boolean isPresent(int row) {
+    return take(new int[] {row}).present()[0];
+  }
+
+  /** Returns one row where it lies, under the batch's lease. A null is an error. */
+  public View view(int row) {
+    return read(() -> packer.view(row));
+  }
+
+  /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
+  public Column converting(UnaryOperator<DType> conversion) {
+    return new Column(packer.converting(conversion));
   }
 
   public Column take(int[] rows) {

@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
@@ -38,6 +39,10 @@ public final class Packer {
 
   Packer take(int[] indices) {
     return new Packer(check, conversion, rows.take(indices), index, scope);
+  }
+
+  Packer converting(UnaryOperator<DType> other) {
+    return new Packer(check, other, rows, index, scope);
   }
 
   SpecCheck check() {
@@ -116,29 +121,45 @@ public final class Packer {
   }
 
   void walk(@Nullable Number fill, boolean stacking, Visitor visitor) {
-    ColumnType type = check.type();
-    if (type.form() == ColumnType.Form.OTHER) {
-      throw new TensorException(
-          "Column \"%s\" holds no numbers. Read it with values(\"%<s\").".formatted(type.name()));
-    }
-    View elementFill = fill != null && type.form() == ColumnType.Form.LIST ? scalar(fill) : null;
+    View elementFill =
+        fill != null && check.type().form() == ColumnType.Form.LIST ? scalar(fill) : null;
     Span span = new Span();
     int row = 0;
     while (row < rows()) {
-      boolean present;
-      try {
-        present = rows.chunk(row).locate(index, rows.row(row), span, elementFill);
-      } catch (TensorException e) {
-        throw new TensorException(
-            "Column \"%s\", row %d: %s".formatted(type.name(), rows.first() + row, e.getMessage()),
-            e);
-      }
-      int count = present && span.rows > 1 ? rows.run(row, span.rows) : 1;
+      boolean present = locate(row, span, elementFill);
       if (present) {
         check.check(span, rows.first() + row, stacking);
       }
+      int count = present && span.rows > 1 ? rows.run(row, span.rows) : 1;
       visitor.visit(row, count, present ? span : null);
       row += count;
+    }
+  }
+
+  /** A row by itself need not agree with the others: a transform may be about to resize it. */
+  View view(int row) {
+    Span span = new Span();
+    if (!locate(row, span, null)) {
+      throw new TensorException(
+          "Column \"%s\" is null in row %d. Ask isNull first, or filter such rows out."
+              .formatted(check.type().name(), rows.first() + row));
+    }
+    // A chunk lasts as long as the scope's lease.
+    span.lease = span.lease == Lease.FOREVER ? scope.lease() : span.lease;
+    return converted(span.view());
+  }
+
+  private boolean locate(int row, Span span, @Nullable View elementFill) {
+    String name = check.type().name();
+    if (check.type().form() == ColumnType.Form.OTHER) {
+      throw new TensorException(
+          "Column \"%s\" holds no numbers. Read it with values(\"%<s\", type).".formatted(name));
+    }
+    try {
+      return rows.chunk(row).locate(index, rows.row(row), span, elementFill);
+    } catch (TensorException e) {
+      throw new TensorException(
+          "Column \"%s\", row %d: %s".formatted(name, rows.first() + row, e.getMessage()), e);
     }
   }
 

@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.IntUnaryOperator;
 
 /** The rows of one batch, as references into the chunks that hold them. */
 public final class Selection implements AutoCloseable {
@@ -13,6 +14,7 @@ public final class Selection implements AutoCloseable {
   private int[] rows;
   private int size;
   private long bytes;
+  private int fillers;
 
   /**
    * @param first the position of its first row in the stream, for messages
@@ -53,6 +55,34 @@ public final class Selection implements AutoCloseable {
 
   public int size() {
     return size;
+  }
+
+  /** Returns the number of rows before the filler. */
+  public int realRows() {
+    return size - fillers;
+  }
+
+  /** Returns some neighbouring rows, which hold their chunks themselves. */
+  public Selection range(int from, int to) {
+    return pick(first + from, to - from, index -> from + index);
+  }
+
+  /**
+   * Returns {@code total} rows: these over and over, of which the first {@code real} are no filler.
+   */
+  public Selection filled(int real, int total) {
+    Selection filled = pick(first, total, index -> index % size);
+    filled.fillers = total - real;
+    return filled;
+  }
+
+  private Selection pick(long position, int count, IntUnaryOperator source) {
+    Selection picked = new Selection(position, count);
+    for (int i = 0; i < count; i++) {
+      int index = source.applyAsInt(i);
+      picked.add(chunks[index], rows[index], chunks[index].bytes(rows[index]));
+    }
+    return picked;
   }
 
   public long bytes() {

@@ -14,11 +14,22 @@ import org.jspecify.annotations.Nullable;
  */
 public final class SpecCheck {
   private final ColumnType type;
+  private final String shapeRemedy;
   private final AtomicReference<@Nullable DType> dtype;
   private final AtomicReference<int @Nullable []> shape;
 
   public SpecCheck(ColumnType type) {
+    this(
+        type,
+        (type.isTensor()
+                ? "Resize it, or mark the column with Tensors.asRagged(df, \"%s\")."
+                : "Give the rows one length, or ask for the column as ragged(\"%s\").")
+            .formatted(type.name()));
+  }
+
+  public SpecCheck(ColumnType type, String shapeRemedy) {
     this.type = type;
+    this.shapeRemedy = shapeRemedy;
     this.dtype = new AtomicReference<>(type.spec().dtype().orElse(null));
     this.shape = new AtomicReference<>(type.spec().shape().orElse(null));
   }
@@ -56,15 +67,7 @@ public final class SpecCheck {
     }
     int[] expected = shape.get();
     if (expected != null && !Shapes.matches(expected, row.dims, row.rank)) {
-      throw disagreement(
-          row,
-          position,
-          type.spec().shape().isPresent(),
-          type.isTensor()
-              ? "Resize it, or mark the column with Tensors.asRagged(df, \"%s\")."
-                  .formatted(type.name())
-              : "Give the rows one length, or ask for the column as ragged(\"%s\")."
-                  .formatted(type.name()));
+      throw disagreement(row, position, type.spec().shape().isPresent(), shapeRemedy);
     }
   }
 

@@ -1,9 +1,13 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.Batch;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.batch.ColumnType;
 import java.io.Serializable;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
@@ -25,5 +29,22 @@ public record Collation(Map<String, ColumnRule> rules, @Nullable TensorFunction<
     Map<String, ColumnRule> changed = new HashMap<>(rules);
     changed.put(column, change.apply(rule(column)));
     return new Collation(changed, function);
+  }
+
+  /** Refuses a rule for a column that is not there, or that holds no numbers. */
+  public void check(List<ColumnType> columns) {
+    for (String name : rules.keySet()) {
+      ColumnType column =
+          columns.stream()
+              .filter(each -> each.name().equals(name))
+              .findFirst()
+              .orElseThrow(
+                  () -> Checks.noColumn(name, columns.stream().map(ColumnType::name).toList()));
+      if (column.form() == ColumnType.Form.OTHER) {
+        throw new TensorException(
+            "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."
+                .formatted(name));
+      }
+    }
   }
 }

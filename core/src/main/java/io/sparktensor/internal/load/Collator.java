@@ -2,6 +2,8 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.RowTransform;
+import io.sparktensor.Tensor;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
@@ -13,39 +15,58 @@ import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.SpecCheck;
 import io.sparktensor.internal.batch.Workspace;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
 
 /** Turns selected rows into a staged batch. Several threads may call it at once. */
-public final class Collator {
+final class Collator {
   private final List<SpecCheck> checks;
-  private final Collation collation;
+  private final List<Transformer> transformers = new ArrayList<>();
+  private final LoadOptions options;
   private final Destination destination;
   private final Workspace workspace;
+  private final Meter meter;
 
-  public Collator(
-      List<ColumnType> columns, Collation collation, Destination destination, Workspace workspace) {
+  Collator(
+      List<ColumnType> columns,
+      LoadOptions options,
+      Destination destination,
+      Workspace workspace,
+      Meter meter) {
     this.checks = columns.stream().map(SpecCheck::new).toList();
-    this.collation = collation;
+    this.options = options;
     this.destination = destination;
     this.workspace = workspace;
+    this.meter = meter;
+    for (RowTransform transform : options.transforms) {
+      transformers.add(
+          new Transformer(transform, Mix.of(options.seed, transformers.size()), options.collation));
+    }
   }
 
-  /** Closes {@code rows}. */
-  public HostBatch collate(Selection rows) {
+  /** Closes the rows. */
+  HostBatch collate(Feed.Batched batched) {
     Scope scope = workspace.openScope();
-    try (rows) {
+    try (Selection rows = batched.rows()) {
       try {
-        List<Column> columns = new ArrayList<>();
-        for (SpecCheck check : checks) {
+        List<Column> columns = transformed(rows, batched.state().epoch(), scope);
+        long start = System.nanoTime();
+        columns.replaceAll(column -> column.converting(conversion(column.name())));
+        if (options.realColumn != null) {
+          boolean[] real = new boolean[rows.size()];
+          Arrays.fill(real, 0, rows.realRows(), true);
           columns.add(
-              new Column(
-                  new Packer(check, conversion(check.type().name()), rows, columns.size(), scope)));
+              Column.ofStacked(options.realColumn, Access.view(Tensor.of(real)), null, true));
         }
         Batch batch = Access.batch(columns, scope);
-        TensorFunction<Batch, ?> function = collation.function();
-        return new Stager(collation, destination, scope)
-            .stage(rows.size(), function == null ? batch : function.apply(batch));
+        TensorFunction<Batch, ?> function = options.collation.function();
+        HostBatch staged =
+            new Stager(options.collation, destination, scope)
+                .stage(
+                    rows.size(), function == null ? batch : function.apply(batch), batched.state());
+        meter.worked(Meter.Step.COLLATE, staged.rows(), staged.bytes(), start);
+        return staged;
       } catch (Exception e) {
         scope.close();
         throw Failures.rethrow(e);
@@ -53,15 +74,32 @@ public final class Collator {
     }
   }
 
+  private List<Column> transformed(Selection rows, int epoch, Scope scope) {
+    List<Column> columns = new ArrayList<>();
+    for (SpecCheck check : checks) {
+      columns.add(
+          new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope)));
+    }
+    if (!transformers.isEmpty()) {
+      long start = System.nanoTime();
+      for (Transformer transformer : transformers) {
+        columns = transformer.apply(columns, rows, epoch, scope);
+      }
+      options.collation.check(columns.stream().map(Column::type).toList());
+      meter.worked(Meter.Step.TRANSFORM, rows.size(), rows.bytes(), start);
+    }
+    return columns;
+  }
+
   /**
    * With no function to see the rows first, they are gathered in the destination's dtype at once.
    */
   private UnaryOperator<DType> conversion(String column) {
-    DType wanted = collation.rule(column).dtype();
+    DType wanted = options.collation.rule(column).dtype();
     if (wanted != null) {
       return own -> wanted;
     }
-    return collation.function() == null
+    return options.collation.function() == null
         ? own -> destination.accept(column, own)
         : UnaryOperator.identity();
   }

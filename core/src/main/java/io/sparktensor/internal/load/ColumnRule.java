@@ -14,6 +14,7 @@ public record ColumnRule(
   public enum Form {
     /** Ragged columns as values and offsets, all others stacked. */
     BY_KIND,
+    STACKED,
     RAGGED,
     PADDED,
     /** One tensor per row. */

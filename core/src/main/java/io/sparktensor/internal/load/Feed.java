@@ -1,11 +1,42 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.LoaderState;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.Source;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** The rows of one pass over the data, batch by batch. */
-public interface Feed extends Source<Selection>, AutoCloseable {
+public interface Feed extends Source<Feed.Batched>, AutoCloseable {
+  /** One batch's rows, and the state of a consumer that has taken it. */
+  record Batched(Selection rows, LoaderState state) {}
+
+  /** Returns the state of a consumer that has taken no batch of this pass. */
+  LoaderState start();
+
   /** Frees what the feed holds outside its workspace. No thread is reading it any more. */
   @Override
   default void close() {}
+
+  /** Returns this feed, which closes {@code resource} after itself. */
+  default Feed closing(AutoCloseable resource) {
+    Feed feed = this;
+    return new Feed() {
+      @Override
+      public @Nullable Batched next() {
+        return feed.next();
+      }
+
+      @Override
+      public LoaderState start() {
+        return feed.start();
+      }
+
+      @Override
+      public void close() {
+        Failures.closeAll(List.of(feed, resource));
+      }
+    };
+  }
 }

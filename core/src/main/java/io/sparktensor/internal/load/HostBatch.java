@@ -1,5 +1,6 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.LoaderState;
 import io.sparktensor.internal.batch.RowShapes;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.tensor.View;
@@ -16,9 +17,15 @@ import org.jspecify.annotations.Nullable;
  * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link StagedPadded} and
  *     any other objects. The views' lease has ended: their owner reads {@link View#bytes}
  * @param masks bool[rows] for each column whose nulls were filled
+ * @param state that of a consumer who has taken this batch
  */
 public record HostBatch(
-    int rows, long bytes, @Nullable Object result, Map<String, View> masks, Scope scope)
+    int rows,
+    long bytes,
+    @Nullable Object result,
+    Map<String, View> masks,
+    LoaderState state,
+    Scope scope)
     implements AutoCloseable {
   public record StagedRagged(
       View values, View offsets, View shapes, RowShapes rowShapes, int rank) {}

@@ -1,8 +1,9 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.batch.Host;
-import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.Workspace;
 import java.util.List;
@@ -13,41 +14,56 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One pass of a loader, up to batches in host memory. Whoever drives it, a torch iterator or
- * another process, pulls one batch at a time and closes each.
+ * another process, pulls one batch at a time and closes each; a batch carries its resume state.
  */
 public final class HostBatches implements Source<HostBatch>, AutoCloseable {
   private final Workspace workspace;
-  private final Pace pace;
+  private final LoadOptions options;
+  private final Meter meter;
   private final List<Stage<?, ?>> stages = new CopyOnWriteArrayList<>();
   private final Feed feed;
   private final Source<HostBatch> collated;
+  private boolean stopped;
 
   /** Starts reading. */
   public HostBatches(
       Host host,
-      Pace pace,
+      LoadOptions options,
+      List<ColumnType> columns,
       Destination destination,
-      Function<Workspace, Feed> feed,
-      Function<Workspace, Collator> collator) {
-    this.workspace = new Workspace(host, pace.threadCount(), destination.staging());
-    this.pace = pace;
+      Meter meter,
+      Function<Workspace, Feed> feed) {
+    this.workspace = new Workspace(host, options.threadCount(), destination.staging());
+    this.options = options;
+    this.meter = meter;
     try {
-      Collator collation = collator.apply(workspace);
+      Collator collator = new Collator(columns, options, destination, workspace, meter);
       this.feed = feed.apply(workspace);
-      this.collated =
-          start(
-              "read",
-              new Stage<>(
-                  this.feed,
-                  collation::collate,
-                  Selection::bytes,
-                  pace.prefetch(),
-                  maxQueuedBytes()),
-              workspace.threads().pool());
+      Stage<Feed.Batched, HostBatch> stage =
+          new Stage<>(
+              this::read,
+              collator::collate,
+              batch -> batch.rows().bytes(),
+              options.depth(),
+              maxQueuedBytes());
+      stage.onWait(
+          nanos -> meter.waitedFor(Meter.Step.READ, nanos),
+          nanos -> meter.waitedFor(Meter.Step.COLLATE, nanos));
+      this.collated = start("read", stage, workspace.threads().pool());
     } catch (RuntimeException | Error e) {
       workspace.close();
       throw e;
     }
+  }
+
+  private Feed.@Nullable Batched read() {
+    workspace.host().checkAlive().run();
+    long start = System.nanoTime();
+    Feed.Batched batch = feed.next();
+    if (batch != null) {
+      meter.worked(Meter.Step.READ, batch.rows().size(), batch.rows().bytes(), start);
+    }
+    return batch;
   }
 
   @Override
@@ -55,23 +71,47 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
     return collated.next();
   }
 
-  /** Hands every batch to {@code work} on one more thread, ahead of whoever pulls the results. */
-  public <T> Source<T> ahead(String role, Function<HostBatch, T> work) {
-    return start(
-        role,
-        new Stage<>(collated, work, HostBatch::bytes, pace.prefetch(), maxQueuedBytes()),
-        Runnable::run);
+  /** Returns the state of a consumer that has taken no batch. */
+  public LoaderState start() {
+    return feed.start();
   }
 
-  /** Returns how much a stage may queue, or a consumer keep open, so that the rest still fits. */
+  public Meter meter() {
+    return meter;
+  }
+
+  /**
+   * Hands every batch to {@code transfer} on one more thread, ahead of whoever pulls the results.
+   */
+  public <T> Source<T> transferred(Function<HostBatch, T> transfer) {
+    Stage<HostBatch, T> stage =
+        new Stage<>(
+            collated,
+            batch -> {
+              long start = System.nanoTime();
+              T moved = transfer.apply(batch);
+              meter.worked(Meter.Step.TRANSFER, batch.rows(), batch.bytes(), start);
+              return moved;
+            },
+            HostBatch::bytes,
+            options.prefetch,
+            maxQueuedBytes());
+    stage.onWait(upstream -> {}, nanos -> meter.waitedFor(Meter.Step.TRANSFER, nanos));
+    return start("transfer", stage, Runnable::run);
+  }
+
+  /** Returns how much a stage may queue, so that the others and the open batches still fit. */
   public long maxQueuedBytes() {
-    return workspace.host().maxBytes() / 8;
+    return Math.max(1, workspace.host().maxBytes() / 8);
   }
 
   /** Ends the reading and every thread. Batches that were handed out stay valid. */
-  public void stop() {
-    stages.forEach(Stage::close);
-    Failures.closeAll(List.of(workspace.threads(), feed));
+  public synchronized void stop() {
+    if (!stopped) {
+      stopped = true;
+      stages.forEach(Stage::close);
+      Failures.closeAll(List.of(workspace.threads(), feed));
+    }
   }
 
   /** Stops, and frees the memory of every batch. */

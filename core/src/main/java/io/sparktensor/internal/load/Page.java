@@ -1,33 +1,27 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Chunk;
-import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 
-/** Records that lie end to end in one buffer, each behind its length. */
-public final class Page implements Chunk {
-  /** The bytes in front of each record. */
-  public static final int FRAME = Integer.BYTES;
+/** Framed records that lie end to end in one buffer. */
+public final class Page extends Records {
+  private static final int[] ONE_ROW = {0};
 
-  private final RecordLayout layout;
   private final ByteBuffer buffer;
-  private final int[] starts;
+  private final int[] frames;
   private final int rows;
   private final Runnable free;
   private final AtomicInteger holders = new AtomicInteger(1);
 
   /**
-   * @param starts where each record's frame starts
    * @param free runs at the last {@link #release}
    */
-  Page(RecordLayout layout, ByteBuffer buffer, int[] starts, int rows, Runnable free) {
-    this.layout = layout;
+  Page(RecordLayout layout, ByteBuffer buffer, int[] frames, int rows, Runnable free) {
+    super(layout);
     this.buffer = buffer;
-    this.starts = starts;
+    this.frames = frames;
     this.rows = rows;
     this.free = free;
   }
@@ -35,14 +29,15 @@ public final class Page implements Chunk {
   /** Returns the page that {@link #toBytes} came from. */
   public static Page of(RecordLayout layout, byte[] bytes) {
     ByteBuffer buffer = View.wrap(bytes);
-    int[] starts =
-        IntStream.iterate(0, at -> at < bytes.length, at -> at + FRAME + buffer.getInt(at))
+    int[] frames =
+        IntStream.iterate(
+                0, at -> at < bytes.length, at -> at + Framer.FRAME + Framer.length(buffer, at))
             .toArray();
-    return new Page(layout, buffer, starts, starts.length, () -> {});
+    return new Page(layout, buffer, frames, frames.length, () -> {});
   }
 
   public byte[] toBytes() {
-    byte[] bytes = new byte[starts[rows - 1] + FRAME + length(rows - 1)];
+    byte[] bytes = new byte[frames[rows - 1] + Framer.FRAME + (int) bytes(rows - 1)];
     buffer.get(0, bytes);
     return bytes;
   }
@@ -53,18 +48,28 @@ public final class Page implements Chunk {
   }
 
   @Override
-  public long bytes(int row) {
-    return length(row);
+  ByteBuffer buffer(int row) {
+    return buffer;
   }
 
   @Override
-  public boolean locate(int column, int row, Span span, @Nullable View fill) {
-    return layout.locate(column, buffer, starts[row] + FRAME, span, fill);
+  int frame(int row) {
+    return frames[row];
   }
 
   @Override
-  public @Nullable Object value(int column, int row) {
-    return layout.value(column, buffer, starts[row] + FRAME, length(row));
+  Records detach(int row) {
+    if (rows == 1 && buffer.hasArray()) {
+      return this;
+    }
+    byte[] copy = new byte[Framer.FRAME + (int) bytes(row)];
+    buffer.get(frames[row], copy);
+    return new Page(layout(), View.wrap(copy), ONE_ROW, 1, () -> {});
+  }
+
+  @Override
+  long detachedBytes(int row) {
+    return bytes(row);
   }
 
   @Override
@@ -77,9 +82,5 @@ public final class Page implements Chunk {
     if (holders.decrementAndGet() == 0) {
       free.run();
     }
-  }
-
-  private int length(int row) {
-    return buffer.getInt(starts[row]);
   }
 }

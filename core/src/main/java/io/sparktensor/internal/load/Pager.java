@@ -5,57 +5,43 @@ import io.sparktensor.internal.memory.BufferPool;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
-/** Takes records from the engine into reused pages, with one copy each and no look inside. */
-public final class Pager implements Source<Page> {
+/** Takes records from the engine into reused pages, with one copy each. */
+public final class Pager implements Source<Records> {
   private static final int PAGE_BYTES = 1 << 20;
-  private static final int UNREAD = -2;
+  private static final int MAX_ROWS = 4096;
 
-  private final RecordCursor cursor;
-  private final RecordLayout layout;
+  private final Framer records;
   private final BufferPool pool;
   private final int maxRows;
-  private int length = UNREAD;
 
   /**
    * @param maxRows ends a page early, so that a slow query's first batch need not wait for more
    */
-  public Pager(RecordCursor cursor, RecordLayout layout, BufferPool pool, int maxRows) {
-    this.cursor = cursor;
-    this.layout = layout;
+  public Pager(Framer records, BufferPool pool, int maxRows) {
+    this.records = records;
     this.pool = pool;
-    this.maxRows = Math.min(maxRows, PAGE_BYTES / Long.BYTES);
+    this.maxRows = Math.min(maxRows, MAX_ROWS);
   }
 
   @Override
   public @Nullable Page next() {
-    if (!hasRecord()) {
+    int size = records.peek();
+    if (size < 0) {
       return null;
     }
-    // Whole records of this size, so that large ones waste no room.
-    int framed = Page.FRAME + length;
-    int capacity =
-        framed > PAGE_BYTES / 16
-            ? framed * Math.max(1, Math.min(maxRows, PAGE_BYTES / framed))
-            : PAGE_BYTES;
+    // Room for the rows that are likely to come, so that a batch holds little more than its own.
+    int capacity = (int) Math.max(size, Math.min(PAGE_BYTES / size, 2L * maxRows) * size);
     BufferPool.Block block = pool.acquire(capacity);
     ByteBuffer buffer = block.bytes();
-    int[] starts = new int[maxRows];
+    int[] frames = new int[Math.min(maxRows, buffer.capacity() / Framer.FRAME)];
     int rows = 0;
     int at = 0;
-    while (rows < maxRows && hasRecord() && length <= capacity - at - Page.FRAME) {
-      starts[rows++] = at;
-      buffer.putInt(at, length);
-      cursor.copyTo(buffer, at + Page.FRAME);
-      at += Page.FRAME + length;
-      length = UNREAD;
+    while (size >= 0 && size <= buffer.capacity() - at) {
+      frames[rows++] = at;
+      records.take(buffer, at);
+      at += size;
+      size = rows < frames.length ? records.peek() : -1;
     }
-    return new Page(layout, buffer, starts, rows, () -> pool.release(block));
-  }
-
-  private boolean hasRecord() {
-    if (length == UNREAD) {
-      length = cursor.advance();
-    }
-    return length >= 0;
+    return new Page(records.layout(), buffer, frames, rows, () -> pool.release(block));
   }
 }

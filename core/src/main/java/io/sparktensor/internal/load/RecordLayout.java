@@ -1,5 +1,7 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
@@ -16,4 +18,23 @@ public interface RecordLayout {
 
   /** Returns a value that shares nothing with the buffer. */
   @Nullable Object value(int column, ByteBuffer buffer, int start, int length);
+
+  /** Returns a hash of the columns' names and types. */
+  long fingerprint();
+
+  default int indexOf(String column) {
+    return columns().stream().map(ColumnType::name).toList().indexOf(column);
+  }
+
+  /** Returns the number of elements in one value; 0 for a null. */
+  default int elements(int column, ByteBuffer buffer, int start) {
+    Span span = new Span();
+    ColumnType type = columns().get(column);
+    View anyFill = type.isTensor() ? null : View.allocate(type.spec().dtype().orElseThrow());
+    try {
+      return locate(column, buffer, start, span, anyFill) ? span.size : 0;
+    } catch (TensorException e) {
+      throw Failures.inColumn(type.name(), e);
+    }
+  }
 }

@@ -59,8 +59,12 @@ public class SourceIterator<T> implements CloseableIterator<T> {
     }
     T item = requireNonNull(next);
     next = null;
+    handingOut(item);
     return item;
   }
+
+  /** Sees each item as the consumer takes it. {@link #hasNext} fetches one without that. */
+  protected void handingOut(T item) {}
 
   @Override
   public void close() {

@@ -12,6 +12,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.function.Function;
+import java.util.function.LongConsumer;
 import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -29,6 +30,8 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
   private final ToLongFunction<I> weight;
   private final int depth;
   private final long maxBytes;
+  private LongConsumer waitedForInput = nanos -> {};
+  private LongConsumer waitedForWork = nanos -> {};
   private long queuedBytes;
   private boolean exhausted;
   private boolean closed;
@@ -45,6 +48,14 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
     this.maxBytes = maxBytes;
   }
 
+  /**
+   * Tells how long the consumer waits for the input to give an item, and then for the work on it.
+   */
+  void onWait(LongConsumer forInput, LongConsumer forWork) {
+    waitedForInput = forInput;
+    waitedForWork = forWork;
+  }
+
   public Stage<I, O> start(String role, Threads threads, Executor executor) {
     threads.start(role, () -> feed(executor));
     return this;
@@ -53,6 +64,7 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
   @Override
   public @Nullable O next() {
     try {
+      long asked = System.nanoTime();
       Pending<O> head;
       synchronized (this) {
         while (queue.isEmpty() && !exhausted && !closed) {
@@ -63,10 +75,13 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
         }
         head = queue.peek();
       }
+      long queued = System.nanoTime();
+      waitedForInput.accept(queued - asked);
       if (head == null) {
         return null;
       }
       O result = head.result().get();
+      waitedForWork.accept(System.nanoTime() - queued);
       synchronized (this) {
         queue.remove(head);
         queuedBytes -= head.bytes();

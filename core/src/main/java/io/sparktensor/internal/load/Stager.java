@@ -3,6 +3,7 @@ package io.sparktensor.internal.load;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
+import io.sparktensor.LoaderState;
 import io.sparktensor.Padded;
 import io.sparktensor.Ragged;
 import io.sparktensor.Tensor;
@@ -38,10 +39,10 @@ final class Stager {
     this.scope = scope;
   }
 
-  HostBatch stage(int rows, @Nullable Object result) {
+  HostBatch stage(int rows, @Nullable Object result, LoaderState state) {
     Object staged = HostBatch.transform(result, "", this::leaf);
     scope.seal();
-    return new HostBatch(rows, bytes, staged, masks, scope);
+    return new HostBatch(rows, bytes, staged, masks, state, scope);
   }
 
   private Object leaf(String name, Object value) {
@@ -93,7 +94,8 @@ final class Stager {
     if (rule.fill() != null) {
       masks.put(name, view(name, Access.view(Tensor.of(column.present()))));
     }
-    if (rule.form() == ColumnRule.Form.RAGGED || column.type().isRagged()) {
+    if (rule.form() == ColumnRule.Form.RAGGED
+        || (rule.form() == ColumnRule.Form.BY_KIND && column.type().isRagged())) {
       return ragged(
           name,
           rule.fill() == null ? column.concatenateWithoutNulls() : column.concatenate(rule.fill()));

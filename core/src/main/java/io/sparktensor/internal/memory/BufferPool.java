@@ -58,6 +58,10 @@ public final class BufferPool implements AutoCloseable {
     return TOTAL_BYTES.get();
   }
 
+  static void count(long bytes) {
+    TOTAL_BYTES.addAndGet(bytes);
+  }
+
   public synchronized Block acquire(int bytes) {
     if (closed) {
       throw new TensorException(
@@ -128,13 +132,13 @@ public final class BufferPool implements AutoCloseable {
         new ForeignAllocation(capacity, address) {
           @Override
           protected void release0() {
-            TOTAL_BYTES.addAndGet(-capacity);
+            count(-capacity);
             memory.free(address);
           }
         };
     try {
       ArrowBuf arrow = allocator.wrapForeignAllocation(allocation);
-      TOTAL_BYTES.addAndGet(capacity);
+      count(capacity);
       return new Block(arrow, capacity);
     } catch (OutOfMemoryException e) {
       memory.free(address);

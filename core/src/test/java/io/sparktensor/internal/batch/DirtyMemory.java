@@ -20,7 +20,7 @@ public final class DirtyMemory implements HostMemory, Destination {
   private final AtomicInteger allocations = new AtomicInteger();
 
   public static Host host(long maxBytes) {
-    return new Host("test", maxBytes, UnaryOperator.identity(), null);
+    return new Host("test", maxBytes, UnaryOperator.identity(), () -> {}, null);
   }
 
   @Override

@@ -22,8 +22,16 @@ public record Hosts(long maxBytes, String timeZone) implements Serializable {
     SparkArrow codec = new SparkArrow(timeZone);
     return task == null
         ? new Host(
-            "driver" + DRIVER_PASSES.incrementAndGet(), maxBytes, UnaryOperator.identity(), codec)
+            "driver" + DRIVER_PASSES.incrementAndGet(),
+            maxBytes,
+            UnaryOperator.identity(),
+            () -> {},
+            codec)
         : new Host(
-            "task" + task.taskAttemptId(), maxBytes, body -> Tasks.within(task, body), codec);
+            "task" + task.taskAttemptId(),
+            maxBytes,
+            body -> Tasks.within(task, body),
+            () -> Tasks.checkAlive(task),
+            codec);
   }
 }

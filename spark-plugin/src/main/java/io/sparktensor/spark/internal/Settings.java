@@ -20,4 +20,8 @@ public final class Settings {
           "%s is \"%s\". Give a size such as 512m or 8g.".formatted(MAX_TASK_MEMORY, text), e);
     }
   }
+
+  public static boolean allowsPlainSpool(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get("spark.tensor.allowUnencryptedSpool", "false"));
+  }
 }

@@ -2,6 +2,7 @@ package io.sparktensor.torch.internal;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import io.sparktensor.LoaderState;
 import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Tensor;
@@ -51,6 +52,10 @@ final class DeviceBatch implements TorchBatch {
     if (placement.copies()) {
       host.close();
     }
+  }
+
+  LoaderState state() {
+    return host.state();
   }
 
   long bytes() {

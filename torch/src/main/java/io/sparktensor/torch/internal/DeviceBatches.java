@@ -2,11 +2,14 @@ package io.sparktensor.torch.internal;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDManager;
+import io.sparktensor.LoaderState;
+import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
+import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
@@ -20,20 +23,47 @@ import org.jspecify.annotations.Nullable;
 /** The last stage of a loader: moves staged batches to a device, and hands them to the user. */
 public final class DeviceBatches extends SourceIterator<TorchBatch> implements TorchBatches {
   private final Delivery delivery;
+  private final boolean resumable;
+  private volatile LoaderState state;
 
   /** Takes over {@code host}. */
-  public static TorchBatches open(HostBatches host, Placement placement) {
+  public static TorchBatches open(
+      HostBatches host, Placement placement, @Nullable ProgressBar bar, boolean resumable) {
     try {
-      return new DeviceBatches(new Delivery(host, placement));
+      return new DeviceBatches(new Delivery(host, placement, bar), resumable);
     } catch (RuntimeException | Error e) {
       host.close();
       throw e;
     }
   }
 
-  private DeviceBatches(Delivery delivery) {
+  private DeviceBatches(Delivery delivery, boolean resumable) {
     super(delivery, delivery::stop);
     this.delivery = delivery;
+    this.resumable = resumable;
+    this.state = delivery.host.start();
+  }
+
+  @Override
+  protected void handingOut(TorchBatch batch) {
+    state = ((DeviceBatch) batch).state();
+    if (delivery.bar != null) {
+      delivery.bar.advance(state.step(), batch.rows());
+    }
+  }
+
+  @Override
+  public LoaderState state() {
+    if (!resumable) {
+      throw new TensorException(
+          "A partition's batches have no state to resume from. Use mapWorkers, or iterate on the driver.");
+    }
+    return state;
+  }
+
+  @Override
+  public LoaderStats stats() {
+    return delivery.host.meter().snapshot();
   }
 
   @Override
@@ -56,17 +86,20 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
     private final NDManager manager;
     private final Source<DeviceBatch> batches;
     private final Set<DeviceBatch> open = new HashSet<>();
+    private final @Nullable ProgressBar bar;
     private long openBytes;
+    private long delivered;
+    private boolean complete;
     private boolean stopped;
 
-    Delivery(HostBatches host, Placement placement) {
+    Delivery(HostBatches host, Placement placement, @Nullable ProgressBar bar) {
+      this.bar = bar;
       this.host = host;
       this.placement = placement;
       this.manager = placement.newManager();
       Function<HostBatch, DeviceBatch> move =
           batch -> new DeviceBatch(batch, placement, manager, this::closed);
-      this.batches =
-          placement.copies() ? host.ahead("transfer", move) : () -> moveNow(host.next(), move);
+      this.batches = placement.copies() ? host.transferred(move) : () -> moveNow(host.next(), move);
     }
 
     private synchronized @Nullable DeviceBatch moveNow(
@@ -76,8 +109,13 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
 
     @Override
     public @Nullable TorchBatch next() {
+      long asked = System.nanoTime();
       DeviceBatch batch = batches.next();
+      long now = System.nanoTime();
+      host.meter().consumer(delivered == 0 ? 0 : asked - delivered, now - asked);
+      delivered = now;
       synchronized (this) {
+        complete = batch == null;
         if (stopped) {
           throw new CancellationException("The loader is closed.");
         }
@@ -100,6 +138,9 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
       } finally {
         synchronized (this) {
           stopped = true;
+          if (bar != null) {
+            bar.finish(complete);
+          }
           freeIfUnused();
         }
       }

@@ -67,6 +67,11 @@ public class Placement implements Destination {
     return Engine.getEngine("PyTorch");
   }
 
+  /** Returns the same device with other staging memory. */
+  Placement stagingIn(HostMemory memory) {
+    return new Placement(device, memory);
+  }
+
   public Device device() {
     return device;
   }

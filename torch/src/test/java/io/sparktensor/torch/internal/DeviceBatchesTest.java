@@ -7,18 +7,19 @@ import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import io.sparktensor.DType;
+import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
 import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.batch.Host;
 import io.sparktensor.internal.batch.ObjectChunk;
 import io.sparktensor.internal.batch.Selection;
-import io.sparktensor.internal.load.Collation;
-import io.sparktensor.internal.load.Collator;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatches;
-import io.sparktensor.internal.load.Pace;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.torch.TorchBatch;
@@ -27,6 +28,7 @@ import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
 import java.util.function.UnaryOperator;
@@ -77,20 +79,30 @@ class DeviceBatchesTest {
   private static TorchBatches open(Placement placement, int batches, long maxBytes) {
     Iterator<Integer> numbers = IntStream.range(0, batches).iterator();
     Feed feed =
-        () ->
-            numbers.hasNext()
-                ? Selection.of(
-                    new ObjectChunk(List.of(Tensor.full(DType.INT32, numbers.next(), 1000))))
+        new Feed() {
+          @Override
+          public Batched next() {
+            return numbers.hasNext()
+                ? new Batched(
+                    Selection.of(
+                        new ObjectChunk(List.of(Tensor.full(DType.INT32, numbers.next(), 1000)))),
+                    start())
                 : null;
+          }
+
+          @Override
+          public LoaderState start() {
+            return Access.state(0, 0, "", new TreeMap<>());
+          }
+        };
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));
+    Host host = new Host("test", maxBytes, UnaryOperator.identity(), () -> {}, null);
     return DeviceBatches.open(
         new HostBatches(
-            new Host("test", maxBytes, UnaryOperator.identity(), null),
-            Pace.DEFAULT,
-            placement,
-            workspace -> feed,
-            workspace -> new Collator(columns, Collation.DEFAULT, placement, workspace)),
-        placement);
+            host, new LoadOptions(), columns, placement, new Meter(null), workspace -> feed),
+        placement,
+        null,
+        true);
   }
 
   @Test

@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.catalyst;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.load.Mix;
 import io.sparktensor.internal.load.RecordLayout;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Span;
@@ -11,6 +12,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.apache.spark.sql.catalyst.expressions.UnsafeArrayData;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.sql.types.ArrayType;
@@ -55,6 +57,13 @@ public final class UnsafeLayout implements RecordLayout {
   @Override
   public List<ColumnType> columns() {
     return columns;
+  }
+
+  @Override
+  public long fingerprint() {
+    return IntStream.range(0, types.length)
+        .mapToLong(i -> (columns.get(i).name() + " " + types[i].catalogString()).hashCode())
+        .reduce(0, Mix::of);
   }
 
   @Override

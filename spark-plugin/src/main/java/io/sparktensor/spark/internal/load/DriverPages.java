@@ -1,11 +1,11 @@
 package io.sparktensor.spark.internal.load;
 
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.Chunk;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.Threads;
 import io.sparktensor.internal.load.Page;
 import io.sparktensor.internal.load.RecordLayout;
+import io.sparktensor.internal.load.Records;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.catalyst.DriverChannel;
@@ -24,8 +24,6 @@ import org.apache.spark.SparkStageInfo;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.JavaSparkStatusTracker;
-import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
@@ -35,7 +33,7 @@ import scala.runtime.BoxedUnit;
  * Streams a DataFrame to the driver in partition order. {@code toLocalIterator} would hold a whole
  * partition; here one task at a time sends pages as the driver makes room for them.
  */
-public final class DriverPages implements Source<Chunk>, AutoCloseable {
+public final class DriverPages implements Source<Records>, AutoCloseable {
   private static final long POLL_MILLIS = 250;
 
   /** Spark's job statistics lag by up to a second, so one look proves nothing. */
@@ -44,23 +42,38 @@ public final class DriverPages implements Source<Chunk>, AutoCloseable {
   private final JavaRDD<InternalRow> rows;
   private final StructType schema;
   private final Hosts hosts;
+  private final @Nullable String key;
   private final RecordLayout layout;
   private final PageInbox inbox;
   private final DriverChannel channel;
 
-  /** Starts on one of {@code threads}, which must be closed before this is. */
-  public DriverPages(Dataset<Row> frame, Threads threads) {
-    this.rows = Frames.rows(frame);
-    this.schema = frame.schema();
-    this.hosts = Hosts.of(frame.sparkSession());
+  public DriverPages(
+      JavaRDD<InternalRow> rows, StructType schema, Hosts hosts, @Nullable String key) {
+    this.rows = rows;
+    this.schema = schema;
+    this.hosts = hosts;
+    this.key = key;
     this.layout = new UnsafeLayout(schema);
     this.inbox = new PageInbox(rows.getNumPartitions());
     this.channel = new DriverChannel(rows.context(), inbox);
+  }
+
+  /** Starts on one of {@code threads}. Closing those cancels the running job. */
+  public void start(Threads threads) {
     threads.start("jobs", this::runJobs);
   }
 
+  RecordLayout layout() {
+    return layout;
+  }
+
+  /** Returns the share of the partitions that have been read to their end. */
+  double fractionRead() {
+    return inbox.fractionTaken();
+  }
+
   @Override
-  public @Nullable Chunk next() {
+  public @Nullable Records next() {
     try {
       byte[] page = inbox.take();
       return page == null ? null : Page.of(layout, page);
@@ -90,7 +103,7 @@ public final class DriverPages implements Source<Chunk>, AutoCloseable {
         rows.context()
             .submitJob(
                 rows.rdd(),
-                new PageSender(channel.name(), schema, hosts, from.partition(), from.pages()),
+                new PageSender(channel.name(), schema, hosts, key, from.partition(), from.pages()),
                 Scala.seq(List.<Object>of(from.partition())),
                 (index, finished) -> BoxedUnit.UNIT,
                 () -> BoxedUnit.UNIT);

@@ -9,7 +9,6 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Batcher;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Flattening;
-import io.sparktensor.internal.batch.Host;
 import io.sparktensor.internal.batch.Packer;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.batch.Selection;
@@ -59,10 +58,11 @@ public final class DriverTensors {
       Batcher.Overflow overflow,
       BiFunction<Batch, String, T> form) {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
-    Host host = Hosts.of(frame.sparkSession()).current();
-    Threads threads = new Threads(host.name(), 1, host.context());
-    DriverPages pages = new DriverPages(frame, threads);
-    Batcher batcher = new Batcher(pages, batchSize, maxBytes, overflow);
+    Hosts hosts = Hosts.of(frame.sparkSession());
+    DriverPages pages = new DriverPages(Frames.rows(frame), frame.schema(), hosts, null);
+    Threads threads = new Threads(hosts.current().name(), 1, UnaryOperator.identity());
+    pages.start(threads);
+    Batcher batcher = new Batcher(pages::next, batchSize, maxBytes, overflow);
     Source<T> batches =
         () -> {
           try (Selection rows = batcher.next()) {

@@ -19,11 +19,12 @@ final class PageInbox implements DriverChannel.Receiver {
   private static final long MAX_BYTES = 32L << 20;
 
   private final int partitions;
-  private final Deque<byte[]> pages = new ArrayDeque<>();
+  private final Deque<Received> pages = new ArrayDeque<>();
   private final List<Consumer<Boolean>> waiting = new ArrayList<>();
   private final CRC32C checksum = new CRC32C();
   private long bytes;
   private int partition;
+  private int partitionTaken;
   private long received;
   private @Nullable Throwable failure;
 
@@ -51,7 +52,7 @@ final class PageInbox implements DriverChannel.Receiver {
       checksum.reset();
       reply.accept(true);
     } else {
-      pages.add(page);
+      pages.add(new Received(partition, page));
       bytes += page.length;
       received++;
       checksum.update(page);
@@ -69,12 +70,23 @@ final class PageInbox implements DriverChannel.Receiver {
       }
       wait();
     }
-    byte[] page = pages.poll();
-    bytes -= page == null ? 0 : page.length;
+    Received page = pages.poll();
+    if (page == null) {
+      return null;
+    }
+    partitionTaken = page.partition;
+    bytes -= page.bytes.length;
     releaseIfRoom();
     notifyAll();
-    return page;
+    return page.bytes;
   }
+
+  synchronized double fractionTaken() {
+    return (double) partitionTaken / Math.max(1, partitions);
+  }
+
+  @SuppressWarnings("ArrayRecordComponent") // Never compared.
+  private record Received(int partition, byte[] bytes) {}
 
   /** Where the next task must start. */
   record Position(int partition, long pages) {}

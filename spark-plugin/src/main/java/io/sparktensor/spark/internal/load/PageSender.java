@@ -1,8 +1,10 @@
 package io.sparktensor.spark.internal.load;
 
 import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.load.Framer;
 import io.sparktensor.internal.load.Page;
 import io.sparktensor.internal.load.Pager;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.catalyst.DriverChannel;
@@ -13,6 +15,7 @@ import java.io.Serializable;
 import java.util.zip.CRC32C;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
 import scala.collection.JavaConverters;
 import scala.runtime.AbstractFunction1;
 
@@ -28,16 +31,22 @@ final class PageSender extends AbstractFunction1<scala.collection.Iterator<Inter
   /** Sent after the last page. */
   private static final byte[] END = {};
 
-  private static final int PAGE_ROWS = 4096;
-
   private final String channel;
   private final StructType schema;
   private final Hosts hosts;
+  private final @Nullable String key;
   private final int partition;
   private final long skip;
 
   /** The first {@code skip} pages have arrived already, and are only read for their checksum. */
-  PageSender(String channel, StructType schema, Hosts hosts, int partition, long skip) {
+  PageSender(
+      String channel,
+      StructType schema,
+      Hosts hosts,
+      @Nullable String key,
+      int partition,
+      long skip) {
+    this.key = key;
     this.channel = channel;
     this.schema = schema;
     this.hosts = hosts;
@@ -51,12 +60,12 @@ final class PageSender extends AbstractFunction1<scala.collection.Iterator<Inter
   public Boolean apply(scala.collection.Iterator<InternalRow> rows) {
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);
     try (Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE)) {
+      RecordCursor cursor = new UnsafeCursor(JavaConverters.asJavaIterator(rows), schema);
       Pager pager =
           new Pager(
-              new UnsafeCursor(JavaConverters.asJavaIterator(rows), schema),
-              new UnsafeLayout(schema),
+              new Framer(cursor, new UnsafeLayout(schema), partition, key),
               workspace.pages(),
-              PAGE_ROWS);
+              Integer.MAX_VALUE);
       CRC32C checksum = new CRC32C();
       for (long number = 0; ; number++) {
         Page page = pager.next();

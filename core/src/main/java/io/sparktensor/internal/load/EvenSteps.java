@@ -1,0 +1,112 @@
+package io.sparktensor.internal.load;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.batch.Selection;
+import io.sparktensor.internal.batch.Source;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.LongConsumer;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** Turns the batches that a worker's rows make into the number of steps that all workers take. */
+final class EvenSteps implements Source<Selection> {
+  private final Source<Selection> input;
+  private final LoadOptions options;
+  private final LongConsumer dropped;
+  private final Deque<Selection> pieces = new ArrayDeque<>();
+  private long stepsLeft;
+  private long batchesLeft;
+  private long rowsLeft;
+  private @Nullable Selection last;
+
+  /** The input's rows must need no release. */
+  EvenSteps(
+      Source<Selection> input,
+      Shard.Summary own,
+      long steps,
+      LoadOptions options,
+      LongConsumer dropped) {
+    this.input = input;
+    this.options = options;
+    this.dropped = dropped;
+    this.stepsLeft = steps;
+    this.batchesLeft = own.batches();
+    this.rowsLeft = own.rows();
+  }
+
+  /** Returns the steps of every worker, or refuses shards that cannot be evened out. */
+  static long agree(List<Shard.Summary> shards, LoadOptions options) {
+    LongStream batches = shards.stream().mapToLong(Shard.Summary::batches);
+    if (drops(options)) {
+      return batches.min().orElseThrow();
+    }
+    long steps = batches.max().orElseThrow();
+    long fewest = shards.stream().mapToLong(Shard.Summary::rows).min().orElseThrow();
+    if (fewest < (options.evening == LoadOptions.Evening.FILL ? Math.min(steps, 1) : steps)) {
+      throw new TensorException(
+          "Every worker must take %d steps, but one has only %d rows; they have %s. Use %s%s."
+              .formatted(
+                  steps,
+                  fewest,
+                  shards.stream().map(Shard.Summary::rows).toList(),
+                  options.exchange ? "" : "the exchange, ",
+                  fewest == 0
+                      ? "fewer workers"
+                      : "larger batches, dropUneven() or fillUneven(column)"));
+    }
+    return steps;
+  }
+
+  /** Whoever drops a short last batch wants no other short ones. */
+  private static boolean drops(LoadOptions options) {
+    return options.evening == LoadOptions.Evening.DROP
+        || (options.dropLast && options.evening == LoadOptions.Evening.SHRINK);
+  }
+
+  @Override
+  public @Nullable Selection next() {
+    if (stepsLeft == 0) {
+      dropped.accept(rowsLeft);
+      rowsLeft = 0;
+      return null;
+    }
+    if (pieces.isEmpty() && batchesLeft > 0) {
+      last = requireNonNull(input.next());
+      batchesLeft--;
+      rowsLeft -= last.size();
+      cut(last);
+    }
+    stepsLeft--;
+    Selection batch = pieces.poll();
+    if (options.evening != LoadOptions.Evening.FILL) {
+      return batch;
+    }
+    Selection source = batch == null ? requireNonNull(last) : batch;
+    return source.filled(
+        batch == null ? 0 : batch.size(),
+        options.budget == null ? options.maxRows() : source.size());
+  }
+
+  /**
+   * Missing steps come from the last batches, and from earlier ones only if those lack the rows.
+   */
+  private void cut(Selection batch) {
+    long missing = stepsLeft - 1 - batchesLeft;
+    if (options.evening == LoadOptions.Evening.FILL || missing <= 0) {
+      pieces.add(batch);
+      return;
+    }
+    long share = missing / (batchesLeft + 1);
+    long beyondLaterBatches = missing - (rowsLeft - batchesLeft);
+    int count = (int) Math.min(batch.size(), 1 + Math.max(share, beyondLaterBatches));
+    for (long piece = 0; piece < count; piece++) {
+      pieces.add(
+          batch.range(
+              (int) (piece * batch.size() / count), (int) ((piece + 1) * batch.size() / count)));
+    }
+  }
+}

@@ -1,0 +1,106 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.LoaderState;
+import io.sparktensor.RowTransform;
+import io.sparktensor.internal.batch.Workspace;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+
+/** A loader's options, as they travel to executors. Whoever changes one works on a copy. */
+public final class LoadOptions implements Serializable, Cloneable {
+  @Serial private static final long serialVersionUID = 1;
+
+  private static final int DEFAULT_BATCH_SIZE = 256;
+
+  public enum Shuffle {
+    NONE,
+    /** A permutation of the whole spool. */
+    FULL,
+    /** Random picks from a buffer of {@link #bufferBytes}. */
+    BUFFER
+  }
+
+  /** How workers come to take the same number of steps. */
+  public enum Evening {
+    SHRINK,
+    DROP,
+    FILL
+  }
+
+  public @Nullable Integer batchSize;
+  public @Nullable Budget budget;
+  public long maxBatchBytes = 1L << 30;
+  public boolean dropLast;
+  public Evening evening = Evening.SHRINK;
+
+  /** With {@link Evening#FILL}, the added column that tells real rows from filler. */
+  public @Nullable String realColumn;
+
+  public long seed;
+  public Shuffle shuffle = Shuffle.NONE;
+  public long bufferBytes;
+  public @Nullable String key;
+  public boolean exchange = true;
+  public @Nullable LoaderState resume;
+
+  public Collation collation = Collation.DEFAULT;
+  public List<RowTransform> transforms = List.of();
+  public int prefetch = 2;
+
+  /** Null for as many as suit the machine that runs the loader. */
+  public @Nullable Integer threads;
+
+  /** Returns the most rows in a batch. A budget sets no limit of its own. */
+  public int maxRows() {
+    return batchSize != null ? batchSize : budget == null ? DEFAULT_BATCH_SIZE : Integer.MAX_VALUE;
+  }
+
+  /** Returns whether the order cannot be known before every row has been seen. */
+  public boolean needsSpool() {
+    return shuffle == Shuffle.FULL || key != null;
+  }
+
+  int threadCount() {
+    return threads == null ? Workspace.defaultThreads() : threads;
+  }
+
+  /** Returns how many batches are under way at once: with a function, enough for every thread. */
+  int depth() {
+    return collation.function() == null ? prefetch : Math.max(prefetch, threadCount());
+  }
+
+  /**
+   * Returns what decides which rows are in which batch. The names and values are stored in states.
+   */
+  Map<String, String> signature(int workers, String source) {
+    Map<String, String> signature = new TreeMap<>();
+    signature.put("batchSize", Integer.toString(maxRows()));
+    signature.put("elementBudget", budget == null ? "none" : budget.toString());
+    signature.put("dropLast", Boolean.toString(dropLast));
+    signature.put("uneven", evening.name().toLowerCase(Locale.ROOT));
+    signature.put("seed", Long.toString(seed));
+    signature.put(
+        "shuffle",
+        shuffle == Shuffle.BUFFER
+            ? "buffer of " + bufferBytes
+            : shuffle.name().toLowerCase(Locale.ROOT));
+    signature.put("key", key == null ? "none" : "column " + key);
+    signature.put("workers", Integer.toString(workers));
+    signature.put("source", source);
+    return signature;
+  }
+
+  @Override
+  public LoadOptions clone() {
+    try {
+      return (LoadOptions) super.clone();
+    } catch (CloneNotSupportedException e) {
+      throw new AssertionError(e);
+    }
+  }
+}

@@ -1,0 +1,122 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.LoaderState;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.ColumnType;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Function;
+import java.util.function.LongUnaryOperator;
+
+/** A sealed spool and what its worker has agreed with the others: the source of its epochs. */
+public final class Shard {
+  private final Spool spool;
+  private final LoadOptions options;
+  private final int rank;
+  private final Summary own;
+  private final long steps;
+  private final String fingerprint;
+  private final Map<String, String> signature;
+
+  /**
+   * What a worker tells the others.
+   *
+   * @param batches how many its rows make by themselves
+   */
+  record Summary(long rows, long batches, long fingerprint) {
+    static Summary of(Spool spool, LoadOptions options) {
+      return new Summary(spool.rows(), countBatches(spool, options), spool.fingerprint());
+    }
+
+    static Summary parse(String text) {
+      long[] parts = Arrays.stream(text.split(",", -1)).mapToLong(Long::parseLong).toArray();
+      return new Summary(parts[0], parts[1], parts[2]);
+    }
+
+    @Override
+    public String toString() {
+      return rows + "," + batches + "," + fingerprint;
+    }
+  }
+
+  /**
+   * Agrees on the steps, and refuses a state that does not fit. Every worker comes to the same end.
+   *
+   * @param allGather sends a text to all workers, and returns each one's by rank
+   */
+  public Shard(
+      Spool spool, LoadOptions options, int rank, Function<String, List<String>> allGather) {
+    this.spool = spool;
+    this.options = options;
+    this.rank = rank;
+    this.own = Summary.of(spool, options);
+    List<Summary> all = allGather.apply(own.toString()).stream().map(Summary::parse).toList();
+    this.steps = EvenSteps.agree(all, options);
+    long hash =
+        all.stream().mapToLong(Summary::fingerprint).reduce(spool.layout().fingerprint(), Mix::of);
+    this.fingerprint =
+        all.stream().mapToLong(Summary::rows).sum() + " rows, " + Long.toHexString(hash);
+    this.signature = options.signature(all.size(), "spool");
+    if (options.resume != null) {
+      Epoch.checkOptions(options.resume, signature);
+      Epoch.checkData(options.resume, fingerprint, options.resume.step() <= steps);
+    }
+  }
+
+  public long rows() {
+    return own.rows();
+  }
+
+  public long steps() {
+    return steps;
+  }
+
+  public List<ColumnType> columns() {
+    return spool.layout().columns();
+  }
+
+  /** Returns the state before any batch is taken. */
+  public LoaderState start() {
+    return options.resume == null ? Access.state(0, 0, fingerprint, signature) : options.resume;
+  }
+
+  public Feed epoch(int epoch, Meter meter) {
+    long seed = Mix.of(options.seed, Mix.SHUFFLE, epoch, rank);
+    LongUnaryOperator order =
+        options.shuffle == LoadOptions.Shuffle.FULL
+            ? new Permutation(spool.rows(), seed)
+            : position -> position;
+    return new Epoch(epoch, options, signature, () -> fingerprint)
+        .over(
+            spool.read(order),
+            spool.layout(),
+            seed,
+            dropped -> {},
+            batches -> new EvenSteps(batches, own, steps, options, meter::dropped));
+  }
+
+  private static long countBatches(Spool spool, LoadOptions options) {
+    Budget budget = options.budget;
+    if (budget == null) {
+      return batches(spool.rows(), options.maxRows(), options.dropLast);
+    }
+    Map<Integer, Long> buckets = new HashMap<>();
+    for (long row = 0; row < spool.rows(); row++) {
+      buckets.merge(budget.bucketOf(spool.elements(row)), 1L, Long::sum);
+    }
+    return buckets.entrySet().stream()
+        .mapToLong(
+            bucket ->
+                batches(
+                    bucket.getValue(),
+                    budget.rowsPerBatch(bucket.getKey(), options.maxRows()),
+                    options.dropLast))
+        .sum();
+  }
+
+  private static long batches(long rows, int size, boolean dropLast) {
+    return (rows + (dropLast ? 0 : size - 1)) / size;
+  }
+}

@@ -1,0 +1,16 @@
+package io.sparktensor.spark;
+
+import io.sparktensor.TensorException;
+import java.util.Map;
+
+/** What a worker sent with {@link TorchWorker#report}. */
+public record WorkerReport(int rank, Map<String, Object> values) {
+  /** Returns a value that is a number. */
+  public double number(String name) {
+    if (values.get(name) instanceof Number number) {
+      return number.doubleValue();
+    }
+    throw new TensorException(
+        "This report has no number \"%s\". It has %s.".formatted(name, values.keySet()));
+  }
+}

@@ -1,0 +1,125 @@
+package io.sparktensor.spark.internal.load;
+
+import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.Framer;
+import io.sparktensor.internal.load.HostBatches;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.Shard;
+import io.sparktensor.internal.load.Spool;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.Hosts;
+import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.catalyst.Cluster;
+import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
+import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
+import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.internal.DeviceBatches;
+import io.sparktensor.torch.internal.DeviceChoice;
+import io.sparktensor.torch.internal.Placement;
+import io.sparktensor.torch.internal.SpooledData;
+import java.io.Serializable;
+import java.util.Iterator;
+import java.util.List;
+import java.util.function.BiFunction;
+import java.util.function.Consumer;
+import java.util.function.Function;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One loader in one job, as it travels to executors. It opens passes wherever it is.
+ *
+ * @param showsProgress whether passes draw a bar, which only those on the driver do
+ */
+public record Load(
+    StructType schema,
+    LoadOptions options,
+    DeviceChoice device,
+    Hosts hosts,
+    StatsAccumulator stats,
+    boolean showsProgress)
+    implements Serializable {
+  /** A load with the DataFrame that it reads, on the driver. */
+  public record Planned(Dataset<Row> frame, Load load) {}
+
+  /** Checks the options against the columns. */
+  public static Planned plan(
+      String name,
+      Dataset<Row> frame,
+      LoadOptions options,
+      DeviceChoice device,
+      boolean showsProgress) {
+    Dataset<Row> hinted = LoaderChecks.prepare(frame, options);
+    SparkSession spark = frame.sparkSession();
+    return new Planned(
+        hinted,
+        new Load(
+            hinted.schema(),
+            options,
+            device,
+            Hosts.of(spark),
+            StatsAccumulator.register(spark.sparkContext(), name),
+            showsProgress));
+  }
+
+  Framer framer(Iterator<InternalRow> rows, int partition) {
+    return new Framer(
+        new UnsafeCursor(rows, schema), new UnsafeLayout(schema), partition, options.key);
+  }
+
+  /** Starts a pass that reads its rows as they come. */
+  TorchBatches stream(
+      BiFunction<Workspace, Meter, Feed> feed, @Nullable ProgressBar bar, boolean resumable) {
+    Placement placement = Placement.of(device, Frames.assignedGpu());
+    Meter meter = new Meter(stats.meter());
+    HostBatches batches =
+        new HostBatches(
+            hosts.current(),
+            options,
+            Schemas.columns(schema),
+            placement,
+            meter,
+            workspace -> feed.apply(workspace, meter));
+    return DeviceBatches.open(batches, placement, bar, resumable);
+  }
+
+  /**
+   * Spools rows and agrees on the steps.
+   *
+   * @param fill adds every row, and seals the spool
+   */
+  SpooledData spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
+    Placement placement = Placement.of(device, Frames.assignedGpu());
+    Meter meter = new Meter(stats.meter());
+    long start = System.nanoTime();
+    Spool spool = new Spool(Cluster::newLocalFile, new UnsafeLayout(schema), options);
+    try {
+      fill.accept(spool);
+      spool.report(meter, start);
+      return new SpooledData(
+          new Shard(spool, options, rank, allGather),
+          spool,
+          options,
+          hosts.current(),
+          placement,
+          meter,
+          showsProgress);
+    } catch (RuntimeException | Error e) {
+      spool.close();
+      throw e;
+    }
+  }
+
+  static void addAll(Framer records, Spool spool) {
+    for (byte[] framed = records.next(); framed != null; framed = records.next()) {
+      spool.add(View.wrap(framed));
+    }
+  }
+}

@@ -1,0 +1,137 @@
+package io.sparktensor.spark.internal.load;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.load.Epoch;
+import io.sparktensor.internal.load.Exchange;
+import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.Framer;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Pager;
+import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.Records;
+import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.internal.SpooledData;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.UnaryOperator;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.jspecify.annotations.Nullable;
+
+/** Loads that involve no other worker: on the driver, and partition by partition. */
+public final class LocalLoads {
+  private LocalLoads() {}
+
+  /** Starts one pass on the driver, through a spool only if its order needs one. */
+  public static TorchBatches driverEpoch(Load.Planned plan, int epoch) {
+    Checks.atLeast("The epoch", epoch, 0);
+    Load load = plan.load();
+    if (load.options().needsSpool()) {
+      return driverData(plan).onlyEpoch(epoch, true);
+    }
+    JavaRDD<InternalRow> rows = Frames.rows(plan.frame());
+    AtomicReference<@Nullable DriverPages> started = new AtomicReference<>();
+    ProgressBar bar =
+        load.showsProgress()
+            ? new ProgressBar(
+                System.err, "epoch " + epoch, step -> requireNonNull(started.get()).fractionRead())
+            : null;
+    return load.stream(
+        (workspace, meter) -> {
+          DriverPages pages = new DriverPages(rows, load.schema(), load.hosts(), null);
+          started.set(pages);
+          try {
+            Feed feed =
+                Epoch.ofStream(epoch, load.options(), pages, pages.layout(), 0, true, meter)
+                    .closing(pages);
+            pages.start(workspace.threads());
+            return feed;
+          } catch (RuntimeException e) {
+            pages.close();
+            throw e;
+          }
+        },
+        bar,
+        true);
+  }
+
+  /** Spools every row on the driver, in the order that a single worker would give them. */
+  public static SpooledData driverData(Load.Planned plan) {
+    Load load = plan.load();
+    LoaderChecks.checkSpoolAllowed(plan.frame().sparkSession());
+    return load.spool(
+        spool -> {
+          long count = 0;
+          try (DriverPages pages =
+                  new DriverPages(
+                      Frames.rows(plan.frame()), load.schema(), load.hosts(), load.options().key);
+              Threads threads =
+                  new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
+            pages.start(threads);
+            for (Records page = pages.next(); page != null; page = pages.next()) {
+              for (int row = 0; row < page.rows(); row++, count++) {
+                spool.add(page.framed(row));
+              }
+            }
+          }
+          spool.seal(Exchange.Stretch.all(count));
+        },
+        0,
+        List::of);
+  }
+
+  public static <R> List<R> mapPartitions(
+      Load.Planned plan, TensorFunction<TorchBatches, R> function) {
+    Load load = plan.load();
+    if (load.options().resume != null) {
+      throw new TensorException(
+          "One state cannot resume many partitions. Use mapWorkers, or iterate on the driver.");
+    }
+    if (load.options().needsSpool()) {
+      LoaderChecks.checkSpoolAllowed(plan.frame().sparkSession());
+    }
+    return Frames.rows(plan.frame())
+        .mapPartitionsWithIndex(
+            (partition, rows) -> {
+              // Closed here and not at the task's end: by then Spark has freed what the reader is
+              // reading.
+              try (TorchBatches batches = open(load, load.framer(rows, partition), partition)) {
+                return Collections.singleton(function.apply(batches)).iterator();
+              }
+            },
+            false)
+        .collect();
+  }
+
+  private static TorchBatches open(Load load, Framer records, int partition) {
+    LoadOptions options = load.options();
+    if (options.needsSpool()) {
+      return load.spool(
+              spool -> {
+                Load.addAll(records, spool);
+                spool.seal();
+              },
+              partition,
+              List::of)
+          .onlyEpoch(0, false);
+    }
+    return load.stream(
+        (workspace, meter) ->
+            Epoch.ofStream(
+                0,
+                options,
+                new Pager(records, workspace.pages(), options.maxRows()),
+                records.layout(),
+                partition,
+                false,
+                meter),
+        null,
+        false);
+  }
+}
