@@ -5,6 +5,7 @@ import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -18,6 +19,8 @@ import org.apache.spark.sql.SparkSession;
 
 /** A fully shuffled epoch from a worker's spool, beside a plain copy of as many bytes. */
 final class LaterEpochs {
+  private static final long WARM_UP_MILLIS = 15_000;
+
   private LaterEpochs() {}
 
   static void run(
@@ -45,6 +48,7 @@ final class LaterEpochs {
                     new Race("later epoch " + workload, passes)
                         .add("plain memory copy, " + threads + " threads", copy::pass)
                         .add("shuffled spool, TorchLoader", shuffled)
+                        .warmUp(Duration.ofMillis((long) (WARM_UP_MILLIS * Math.min(1, scale))))
                         .run(new PrintStream(table, true, StandardCharsets.UTF_8));
                   }
                   return table.toString(StandardCharsets.UTF_8);

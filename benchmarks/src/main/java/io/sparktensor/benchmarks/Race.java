@@ -1,6 +1,7 @@
 package io.sparktensor.benchmarks;
 
 import java.io.PrintStream;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -27,6 +28,17 @@ final class Race {
   /** {@code pass} does the job once, and returns the bytes of tensor data that it handled. */
   Race add(String name, LongSupplier pass) {
     entrants.put(name, pass);
+    return this;
+  }
+
+  /** Runs each untimed for a while first, for passes so short that the JIT is still at work. */
+  Race warmUp(Duration time) {
+    for (LongSupplier pass : entrants.values()) {
+      long end = System.nanoTime() + time.toNanos();
+      while (System.nanoTime() < end) {
+        pass.getAsLong();
+      }
+    }
     return this;
   }
 

@@ -21,6 +21,11 @@ public interface Chunk {
   /** Returns one value as a Java object. */
   @Nullable Object value(int column, int row);
 
+  /** Reads a few bytes of a row that is probably in no cache, and returns anything made of them. */
+  default int touch(int row) {
+    return 0;
+  }
+
   /** Keeps the chunk's memory until one more {@link #release}. A new chunk is held once. */
   default void retain() {}
 

@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Gather {
   /** Below this, waking another thread costs more than it saves. */
-  private static final int PART_BYTES = 1 << 20;
+  private static final int PART_BYTES = 2 << 20;
 
   private final Set<Lease> leases = new HashSet<>();
   private ByteBuffer[] sources;

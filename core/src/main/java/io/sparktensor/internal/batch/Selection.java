@@ -16,6 +16,9 @@ public final class Selection implements AutoCloseable {
   private long bytes;
   private int fillers;
 
+  @SuppressWarnings("UnusedVariable") // Keeps the JIT from dropping the reads of prefetch.
+  private int touched;
+
   /**
    * @param first the position of its first row in the stream, for messages
    */
@@ -83,6 +86,18 @@ public final class Selection implements AutoCloseable {
       picked.add(chunks[index], rows[index], chunks[index].bytes(rows[index]));
     }
     return picked;
+  }
+
+  /**
+   * Starts to bring scattered rows into the caches. Here their misses overlap; header checks, which
+   * branch on what they read, would take them one at a time.
+   */
+  public void prefetch() {
+    int sum = 0;
+    for (int i = 0; i < size; i++) {
+      sum += chunks[i].touch(rows[i]);
+    }
+    touched = sum;
   }
 
   public long bytes() {

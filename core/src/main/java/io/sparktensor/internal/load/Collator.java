@@ -52,6 +52,7 @@ final class Collator {
       try {
         List<Column> columns = transformed(rows, batched.state().epoch(), scope);
         long start = System.nanoTime();
+        rows.prefetch();
         columns.replaceAll(column -> column.converting(conversion(column.name())));
         if (options.realColumn != null) {
           boolean[] real = new boolean[rows.size()];

@@ -69,9 +69,14 @@ public final class LoadOptions implements Serializable, Cloneable {
     return threads == null ? Workspace.defaultThreads() : threads;
   }
 
-  /** Returns how many batches are under way at once: with a function, enough for every thread. */
+  /**
+   * Returns how many batches are ready or under way. Threads share the gather of one batch, so two
+   * keep them busy; a function works on a batch alone, so then each thread needs its own.
+   */
   int depth() {
-    return collation.function() == null ? prefetch : Math.max(prefetch, threadCount());
+    return prefetch
+        + Math.min(threadCount(), collation.function() == null ? 2 : Integer.MAX_VALUE)
+        - 1;
   }
 
   /**

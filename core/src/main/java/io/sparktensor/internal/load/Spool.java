@@ -22,6 +22,9 @@ public final class Spool implements AutoCloseable {
   private static final int SEGMENT_BYTES = 1 << 30;
   private static final int CHUNK_ROWS = 256;
 
+  /** About where a record's fields and its first cell's header end. */
+  private static final int HEADERS = 63;
+
   private final RecordLayout layout;
   private final LoadOptions options;
   private final int budgetColumn;
@@ -150,7 +153,14 @@ public final class Spool implements AutoCloseable {
   private Records chunk(long from, int count, LongUnaryOperator order) {
     long[] entries = new long[count];
     Arrays.setAll(entries, i -> first + order.applyAsLong(from + i));
-    return new Entries(entries);
+    // A loop of nothing but reads, so that their cache misses overlap.
+    Entries chunk = new Entries(count);
+    for (int i = 0; i < count; i++) {
+      chunk.addresses[i] = index.address(entries[i]);
+      chunk.lengths[i] = index.length(entries[i]);
+      chunk.elements[i] = index.elements(entries[i]);
+    }
+    return chunk;
   }
 
   @Override
@@ -160,41 +170,56 @@ public final class Spool implements AutoCloseable {
 
   /** Batching reads only the index, so that a record's own pages are first touched in parallel. */
   private final class Entries extends Records {
-    private final long[] entries;
+    private final long[] addresses;
+    private final int[] lengths;
+    private final int[] elements;
 
-    Entries(long[] entries) {
+    Entries(int rows) {
       super(layout);
-      this.entries = entries;
+      addresses = new long[rows];
+      lengths = new int[rows];
+      elements = new int[rows];
     }
 
     @Override
     public int rows() {
-      return entries.length;
+      return addresses.length;
     }
 
     @Override
     public long bytes(int row) {
-      return index.length(entries[row]);
+      return lengths[row];
     }
 
     @Override
     int elements(int column, int row) {
-      return index.elements(entries[row]);
+      return elements[row];
     }
 
     @Override
     ByteBuffer buffer(int row) {
-      return data.segment((int) (index.address(entries[row]) >>> Integer.SIZE));
+      return data.segment((int) (addresses[row] >>> Integer.SIZE));
     }
 
     @Override
     int frame(int row) {
-      return (int) index.address(entries[row]);
+      return (int) addresses[row];
+    }
+
+    @Override
+    public int touch(int row) {
+      ByteBuffer buffer = buffer(row);
+      int start = frame(row) + Framer.FRAME;
+      return buffer.get(start) + buffer.get(start + Math.min(lengths[row] - 1, HEADERS));
     }
 
     @Override
     Records detach(int row) {
-      return new Entries(new long[] {entries[row]});
+      Entries one = new Entries(1);
+      one.addresses[0] = addresses[row];
+      one.lengths[0] = lengths[row];
+      one.elements[0] = elements[row];
+      return one;
     }
 
     @Override

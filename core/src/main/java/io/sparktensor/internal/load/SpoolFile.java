@@ -19,7 +19,7 @@ import java.util.concurrent.CancellationException;
  * by system calls, because a full disk under a mapping is a crash and not an exception.
  */
 final class SpoolFile implements AutoCloseable {
-  private static final int WRITE_BYTES = 1 << 20;
+  private static final int WRITE_BYTES = 2 << 20;
 
   private final Path path;
   private final int segmentBytes;

@@ -117,7 +117,7 @@ class DeviceBatchesTest {
       }
     }
     assertThat(uploaders).containsExactly("spark-tensor-test-transfer");
-    assertThat(cuda.allocations.get()).isLessThanOrEqualTo(4);
+    assertThat(cuda.allocations.get()).isLessThanOrEqualTo(5);
   }
 
   @Test
