@@ -19,6 +19,9 @@ public record LoaderStats(List<Stage> stages, Duration waited, Duration consumin
   /** A consumer that waits for less than this share of its time is not held up by the loader. */
   private static final double NEGLIGIBLE = 0.1;
 
+  /** Within this, starting threads and compiling code outweigh any stage. */
+  private static final Duration TOO_SHORT = Duration.ofSeconds(1);
+
   /**
    * One stage.
    *
@@ -39,8 +42,8 @@ public record LoaderStats(List<Stage> stages, Duration waited, Duration consumin
   /** Returns one line that names the bottleneck, and what may help. */
   public String verdict() {
     long total = waited.plus(consuming).toNanos();
-    if (total == 0) {
-      return "No batch has been asked for yet.";
+    if (total < TOO_SHORT.toNanos()) {
+      return "The batches took under a second, which is too short to name a bottleneck.";
     }
     double share = (double) waited.toNanos() / total;
     String cause;

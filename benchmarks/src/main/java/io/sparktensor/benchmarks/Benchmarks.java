@@ -64,7 +64,9 @@ public final class Benchmarks implements Callable<Integer> {
       System.err.println("--passes and --scale must be above 0.");
       return CommandLine.ExitCode.USAGE;
     }
-    Race.printHeader(System.out);
+    if (!jobs.equals(List.of(Job.MEMORY))) {
+      Race.printHeader(System.out);
+    }
     if (jobs.contains(Job.LOAD) || jobs.contains(Job.MAP)) {
       for (Workload workload : workloads) {
         onTables(workload);

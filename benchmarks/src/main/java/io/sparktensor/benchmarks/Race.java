@@ -36,7 +36,7 @@ final class Race {
     for (LongSupplier pass : entrants.values()) {
       long end = System.nanoTime() + time.toNanos();
       while (System.nanoTime() < end) {
-        pass.getAsLong();
+        long unused = pass.getAsLong();
       }
     }
     return this;

@@ -180,6 +180,10 @@ class BatchUdfTest extends SparkSuite {
     assertThat(column(mapper.maxBatchBytes(25_000).mapBatches(size), "rows"))
         .containsExactly(3L, 3L, 1L);
     assertThat(column(mapper.maxBatchBytes(1).mapBatches(size), "rows")).hasSize(7);
+    assertRefused(
+        () -> mapper.mapBatches(batch -> batch.with("VALUE", batch.tensor("value"))),
+        "[value, VALUE]",
+        "case");
     assertRefused(() -> mapper.batchSize(0), "batchSize is 0");
   }
 
@@ -309,6 +313,19 @@ class BatchUdfTest extends SparkSuite {
                       throw new IOException("no model " + t.size());
                     }))
         .hasRootCauseMessage("no model 2");
+  }
+
+  @Test
+  void aValueOutlivesThoseThatWereMadeFromIt() {
+    Setup<AutoCloseable> inner = Setup.perExecutor(() -> logged("inner"), Duration.ZERO);
+    Setup<AutoCloseable> outer = Setup.perExecutor(inner::get);
+    assertThat(Tensors.mapTensors(range(2), 1, t -> outer.get() == null ? null : t).count())
+        .isEqualTo(2);
+    assertThat(SEEN).containsExactly("open inner");
+
+    Setup<String> perTask = Setup.perTask(() -> "short-lived");
+    Setup<String> wrong = Setup.perExecutor(perTask::get);
+    assertRefused(() -> Tensors.mapTensors(range(2), 1, t -> wrong.get()), "per-executor factory");
   }
 
   private static AutoCloseable logged(String name) {

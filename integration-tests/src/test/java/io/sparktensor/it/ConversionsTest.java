@@ -87,6 +87,8 @@ class ConversionsTest extends SparkSuite {
         "\"x\"",
         "int32 to uint8");
     assertRefused(() -> Tensors.asFixed(values("'text'"), "x"), "\"x\"", "string");
+    assertThat(column(Tensors.asFixed(values("array(1.5, 2.25)"), "x"), "x"))
+        .containsExactly(Tensor.of(new double[] {1.5, 2.25}));
     assertRefused(() -> Tensors.asFixed(arrays, "y"), "\"y\"", "[id, x]");
   }
 

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
+import io.sparktensor.CloseableIterator;
 import io.sparktensor.DType;
 import io.sparktensor.Padding;
 import io.sparktensor.Tensor;
@@ -242,6 +243,15 @@ class TorchLoaderTest extends SparkSuite {
       assertThatThrownBy(() -> loader.foreachPartition(batches -> batches.forEach(batch -> {})))
           .hasRootCauseMessage("bad row");
     }
+  }
+
+  @Test
+  void iteratorsThatHoldEverySlotGiveWay() {
+    List<CloseableIterator<Tensor>> open =
+        Stream.generate(() -> Tensors.rows(range(1L << 30, 10_000))).limit(4).toList();
+    open.forEach(rows -> assertThat(rows.next().getLong(0)).isZero());
+    assertThat(spark().range(5).javaRDD().count()).isEqualTo(5);
+    open.forEach(CloseableIterator::close);
   }
 
   @Test

@@ -305,6 +305,10 @@ class TrainingLoaderTest extends SparkSuite {
                   data.state().step(),
                   data.stats().stage("collate").rows()))
           .containsExactly(39L, 8L, 40L * 64);
+      try (TorchData resumed =
+          TorchLoader.of(line).batchSize(8).shuffle(1).resume(data.state()).open()) {
+        assertThat(resumed.firstEpoch()).isEqualTo(40);
+      }
     }
   }
 }

@@ -6,7 +6,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.LoaderState;
+import io.sparktensor.Padding;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
 import io.sparktensor.spark.TorchWorker;
 import io.sparktensor.spark.WorkerReport;
@@ -159,6 +161,10 @@ class WorkersTest extends SparkSuite {
         .hasSize(40)
         .doesNotHaveDuplicates();
     assertThat(dropping.stats().droppedRows()).isEqualTo(1);
+    assertRefused(
+        () -> dropping.workers(3).exchange(false).foreachWorker(worker -> {}),
+        "drop every row",
+        "the exchange");
 
     assertThat(
             sorted(
@@ -211,6 +217,12 @@ class WorkersTest extends SparkSuite {
                 });
     assertThat(seen).containsExactly(150, 150);
     assertThat(CALLS).hasValue(100);
+
+    Dataset<Row> ragged =
+        Tensors.asRagged(counted.repartition(2).selectExpr("array(id) AS x"), "x");
+    assertThat(TorchLoader.of(ragged).pad("x", Padding.with(0)).mapWorkers(TorchWorker::rows))
+        .containsExactly(100L);
+    assertThat(CALLS).hasValue(200);
   }
 
   @Test
@@ -242,6 +254,7 @@ class WorkersTest extends SparkSuite {
 
   @Test
   void retriedTasksGiveTheSameOrder() {
+    List<Integer> attempts = new CopyOnWriteArrayList<>();
     TorchLoader steady = TorchLoader.of(ids(0, 100, 4)).shuffle(5).batchSize(8);
     Dataset<Row> flaky =
         ids(0, 100, 4)
@@ -254,13 +267,16 @@ class WorkersTest extends SparkSuite {
             TorchLoader.of(flaky)
                 .shuffle(5)
                 .batchSize(8)
+                .onReport(report -> attempts.add(report.attempt()))
                 .mapWorkers(
                     worker -> {
+                      worker.report(Map.of());
                       List<List<Long>> batches = read(worker.epoch(0));
                       assertThat(TaskContext.get().attemptNumber()).isPositive();
                       return batches;
                     }))
         .isEqualTo(steady.mapWorkers(worker -> read(worker.epoch(0))));
+    assertThat(attempts).containsExactly(0, 1);
   }
 
   @Test
@@ -367,14 +383,11 @@ class WorkersTest extends SparkSuite {
         .extracting(stage -> stage.name() + " " + stage.rows())
         .containsExactly("spool 100", "read 300", "transform 300", "collate 300");
     assertThat(loader.stats().stage("collate").bytes()).isEqualTo(2400);
+    eventually(() -> shown.contains("Some(spark-tensor main: collate rows) Some(300)"));
     eventually(
         () ->
             shown.stream()
-                .anyMatch(
-                    text ->
-                        text.contains("spark-tensor main")
-                            && text.contains("collate: 300 rows")
-                            && text.contains("bottleneck")));
+                .anyMatch(text -> text.contains("main: verdict") && text.contains("bottleneck")));
     sc().removeSparkListener(ui);
   }
 }

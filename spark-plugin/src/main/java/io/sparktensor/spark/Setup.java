@@ -1,12 +1,10 @@
 package io.sparktensor.spark;
 
-import io.sparktensor.TensorException;
 import io.sparktensor.spark.internal.SharedValues;
 import java.io.Serial;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.UUID;
-import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,7 +31,10 @@ public final class Setup<T> implements Serializable {
     this.keepIdle = keepIdle;
   }
 
-  /** Makes one value in each task that asks, and closes it when the task ends, also by failure. */
+  /**
+   * Makes one value in each task that asks, and closes it when the task ends, also by failure. A
+   * loader's transforms and collate functions share it between their threads.
+   */
   public static <T> Setup<T> perTask(Factory<T> factory) {
     return new Setup<>(factory, null);
   }
@@ -53,14 +54,8 @@ public final class Setup<T> implements Serializable {
 
   /** Returns the value, which is valid until the current task ends. */
   public T get() {
-    TaskContext task = TaskContext.get();
-    if (keepIdle != null) {
-      return SharedValues.get(id, task, keepIdle, factory::create);
-    }
-    if (task == null) {
-      throw new TensorException(
-          "A per-task value was asked for outside a task. Call get() inside the function, or use Setup.perExecutor.");
-    }
-    return SharedValues.get(id + "/" + task.taskAttemptId(), task, Duration.ZERO, factory::create);
+    return keepIdle == null
+        ? SharedValues.perTask(id, factory::create)
+        : SharedValues.perExecutor(id, keepIdle, factory::create);
   }
 }

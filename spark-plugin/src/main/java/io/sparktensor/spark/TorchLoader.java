@@ -13,9 +13,9 @@ import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.spark.internal.load.JobStats;
 import io.sparktensor.spark.internal.load.Load;
 import io.sparktensor.spark.internal.load.LocalLoads;
-import io.sparktensor.spark.internal.load.StatsAccumulator;
 import io.sparktensor.spark.internal.load.WorkerJob;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
@@ -55,7 +55,7 @@ public final class TorchLoader {
   private Map<String, TorchLoader> otherData = Map.of();
   private Consumer<WorkerReport> listener = report -> {};
 
-  private volatile @Nullable StatsAccumulator lastRun;
+  private volatile @Nullable JobStats lastRun;
 
   private TorchLoader(Dataset<Row> frame) {
     this.frame = frame;
@@ -311,12 +311,12 @@ public final class TorchLoader {
 
   /** Returns the statistics of this very object's last run, summed over its tasks. */
   public LoaderStats stats() {
-    StatsAccumulator stats = lastRun;
+    JobStats stats = lastRun;
     if (stats == null) {
       throw new TensorException(
           "This loader has not run. Ask the object that you ran: each option returns another.");
     }
-    return stats.value();
+    return stats.total();
   }
 
   private static <T> TensorFunction<T, Boolean> withoutResult(VoidFunction<T> function) {

@@ -14,7 +14,7 @@ public interface TorchData extends AutoCloseable {
    */
   TorchBatches epoch(int epoch);
 
-  /** Returns 0, or the epoch of the state that the loader resumes from. */
+  /** Returns 0 or, when resuming, the first epoch that has batches left. */
   int firstEpoch();
 
   /** Returns the batches in each whole epoch, which is the same on every worker. */

@@ -89,7 +89,7 @@ public final class Packer {
     Gather gather = new Gather(rows());
     RowShapes shapes = survey(fill, gather);
     View values = run(gather, new int[] {shapes.offset(rows())}, null);
-    return new RaggedChunk(Access.tensor(values), shapes, rank(shapes));
+    return new RaggedChunk(Access.tensor(values), shapes, check.rankOf(shapes));
   }
 
   /** Returns the shape of every row, and lists their elements in {@code gather} if there is one. */
@@ -111,13 +111,6 @@ public final class Packer {
           }
         });
     return shapes;
-  }
-
-  /** Rows that are all null show no rank, so the hint's is used, or else 1. */
-  int rank(RowShapes shapes) {
-    return shapes.isAllNull()
-        ? check.spec().shape().map(shape -> shape.length).orElse(1)
-        : shapes.maxRank();
   }
 
   void walk(@Nullable Number fill, boolean stacking, Visitor visitor) {

@@ -35,7 +35,7 @@ final class Padder {
     this.packer = packer;
     this.padding = padding;
     this.shapes = packer.survey(nullFill, null);
-    this.rank = packer.rank(shapes);
+    this.rank = packer.check().rankOf(shapes);
     this.axes = padding.axes().orElseGet(() -> IntStream.range(0, rank).toArray());
     if (shapes.hasMixedRanks()) {
       throw refusal("its rows differ in rank. Reshape them to " + rank + " axes first");

@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 public final class SpecCheck {
   private final ColumnType type;
   private final String shapeRemedy;
+  private volatile int lastRank = 1;
   private final AtomicReference<@Nullable DType> dtype;
   private final AtomicReference<int @Nullable []> shape;
 
@@ -32,6 +33,17 @@ public final class SpecCheck {
     this.shapeRemedy = shapeRemedy;
     this.dtype = new AtomicReference<>(type.spec().dtype().orElse(null));
     this.shape = new AtomicReference<>(type.spec().shape().orElse(null));
+  }
+
+  /**
+   * Returns the rank to give a ragged batch: its rows', or if all are null, the column's so far.
+   */
+  int rankOf(RowShapes rows) {
+    if (rows.isAllNull()) {
+      return spec().shape().map(known -> known.length).orElse(lastRank);
+    }
+    lastRank = rows.maxRank();
+    return rows.maxRank();
   }
 
   public ColumnType type() {

@@ -57,6 +57,13 @@ public final class Workspace implements AutoCloseable {
     return scope;
   }
 
+  /** Frees all memory but that of some batches. No thread may be working any more. */
+  public void keepOnly(Set<Scope> scopes) {
+    Failures.closeAll(open.stream().filter(scope -> !scopes.contains(scope)).toList());
+    pages.close();
+    batches.trim();
+  }
+
   BufferAllocator allocator() {
     return allocator;
   }

@@ -68,7 +68,7 @@ final class Collator {
                     rows.size(), function == null ? batch : function.apply(batch), batched.state());
         meter.worked(Meter.Step.COLLATE, staged.rows(), staged.bytes(), start);
         return staged;
-      } catch (Exception e) {
+      } catch (Throwable e) {
         scope.close();
         throw Failures.rethrow(e);
       }

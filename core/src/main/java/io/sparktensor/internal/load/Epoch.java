@@ -100,12 +100,14 @@ public final class Epoch implements Feed {
       ordered = buffer;
     }
     Budget budget = options.budget;
-    batches =
-        evening.apply(
-            budget == null
-                ? byRows(ordered, dropped)
-                : new BudgetBatcher(
-                    ordered, budget, options, layout.indexOf(budget.column()), dropped));
+    if (budget == null) {
+      batches = evening.apply(byRows(ordered, dropped));
+    } else {
+      BudgetBatcher buckets =
+          new BudgetBatcher(ordered, budget, options, layout.indexOf(budget.column()), dropped);
+      resources.add(buckets);
+      batches = evening.apply(buckets);
+    }
     return this;
   }
 

@@ -42,7 +42,15 @@ final class EvenSteps implements Source<Selection> {
   static long agree(List<Shard.Summary> shards, LoadOptions options) {
     LongStream batches = shards.stream().mapToLong(Shard.Summary::batches);
     if (drops(options)) {
-      return batches.min().orElseThrow();
+      long steps = batches.min().orElseThrow();
+      if (steps == 0 && shards.stream().anyMatch(shard -> shard.batches() > 0)) {
+        throw new TensorException(
+            "One worker has no batch, so all would drop every row; they have %s rows. Use %sfewer workers or smaller batches."
+                .formatted(
+                    shards.stream().map(Shard.Summary::rows).toList(),
+                    options.exchange ? "" : "the exchange, "));
+      }
+      return steps;
     }
     long steps = batches.max().orElseThrow();
     long fewest = shards.stream().mapToLong(Shard.Summary::rows).min().orElseThrow();

@@ -38,7 +38,7 @@ public record Exchange(long seed, int workers) implements Serializable {
 
   public int bucketOf(byte[] framed) {
     long high = (hash(Framer.id(View.wrap(framed), 0)) >> Integer.SIZE) - Integer.MIN_VALUE;
-    return (int) (high * buckets() >> Integer.SIZE);
+    return (int) ((high * buckets()) >> Integer.SIZE);
   }
 
   long hash(long id) {

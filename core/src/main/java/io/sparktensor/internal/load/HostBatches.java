@@ -6,10 +6,12 @@ import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.batch.Host;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.Workspace;
+import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.function.Function;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -112,6 +114,12 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
       stages.forEach(Stage::close);
       Failures.closeAll(List.of(workspace.threads(), feed));
     }
+  }
+
+  /** Stops, and frees all memory but that of these batches. */
+  public void keepOnly(Collection<HostBatch> batches) {
+    stop();
+    workspace.keepOnly(batches.stream().map(HostBatch::scope).collect(Collectors.toSet()));
   }
 
   /** Stops, and frees the memory of every batch. */

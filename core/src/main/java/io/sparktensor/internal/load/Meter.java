@@ -1,19 +1,22 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderStats;
-import java.io.Serial;
-import java.io.Serializable;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.atomic.AtomicLongArray;
-import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Counts a loader's work, from any thread, and passes every count on to its parent. */
-public final class Meter implements Serializable {
-  @Serial private static final long serialVersionUID = 1;
+public final class Meter {
+  /** Takes counts, by their index in {@link #names}. */
+  public interface Sink {
+    void add(int slot, long amount);
+  }
 
   public enum Step {
     SPOOL,
@@ -34,9 +37,9 @@ public final class Meter implements Serializable {
   private static final int DROPPED = CONSUMER_WAITED + 2;
 
   private final AtomicLongArray counts = new AtomicLongArray(DROPPED + 1);
-  private final transient @Nullable Meter parent;
+  private final @Nullable Sink parent;
 
-  public Meter(@Nullable Meter parent) {
+  public Meter(@Nullable Sink parent) {
     this.parent = parent;
   }
 
@@ -60,14 +63,14 @@ public final class Meter implements Serializable {
     add(DROPPED, rows);
   }
 
-  public void merge(Meter other) {
-    for (int slot = 0; slot < counts.length(); slot++) {
-      add(slot, other.counts.get(slot));
+  public static List<String> names() {
+    List<String> names = new ArrayList<>();
+    for (Step step : Step.values()) {
+      Stream.of("rows", "bytes", "busy (ns)", "waited for (ns)")
+          .forEach(count -> names.add(step.name().toLowerCase(Locale.ROOT) + " " + count));
     }
-  }
-
-  public boolean isZero() {
-    return IntStream.range(0, counts.length()).allMatch(slot -> counts.get(slot) == 0);
+    Collections.addAll(names, "consumer waited (ns)", "consumer busy (ns)", "dropped rows");
+    return names;
   }
 
   public LoaderStats snapshot() {
@@ -95,7 +98,7 @@ public final class Meter implements Serializable {
     return Duration.ofNanos(counts.get(slot));
   }
 
-  private void add(int slot, long amount) {
+  public void add(int slot, long amount) {
     counts.addAndGet(slot, amount);
     if (parent != null) {
       parent.add(slot, amount);

@@ -98,13 +98,19 @@ public final class BufferPool implements AutoCloseable {
     }
   }
 
+  /** Frees the buffers that are not lent. */
+  public synchronized void trim() {
+    idle.forEach(block -> block.arrow.close());
+    idle.clear();
+    idleBytes = 0;
+  }
+
   /** Frees every buffer, lent or not. Nothing may be reading them. */
   @Override
   public synchronized void close() {
     closed = true;
-    idle.forEach(block -> block.arrow.close());
+    trim();
     lent.forEach(block -> block.arrow.close());
-    idle.clear();
     lent.clear();
   }
 

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.LoaderState;
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.batch.DirtyMemory;
 import io.sparktensor.internal.batch.Workspace;
 import io.sparktensor.internal.load.FakeCluster.Step;
@@ -120,7 +121,15 @@ class ShardTest {
     job.options.dropLast = dropLast;
     job.options.evening = dropLast ? Evening.SHRINK : Evening.DROP;
     job.options.exchange = exchange;
-    try (FakeCluster cluster = job.start()) {
+    FakeCluster started;
+    try {
+      started = job.start();
+    } catch (TensorException refusal) {
+      assertThat(refusal).hasMessageContaining("would drop every row");
+      assertThat(dropLast || !exchange).isTrue();
+      return;
+    }
+    try (FakeCluster cluster = started) {
       Meter meter = new Meter(null);
       List<List<Step>> workers = cluster.epoch(3, meter);
       assertThat(keys(workers))

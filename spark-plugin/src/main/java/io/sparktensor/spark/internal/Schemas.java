@@ -20,6 +20,7 @@ import org.apache.spark.sql.functions;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
@@ -52,6 +53,8 @@ public final class Schemas {
   /** By name, so that users who have no MLlib on their class path need none. */
   private static final Set<String> VECTORS =
       Set.of("org.apache.spark.ml.linalg.VectorUDT", "org.apache.spark.mllib.linalg.VectorUDT");
+
+  private static final int DOUBLE_DIGITS = 17;
 
   private Schemas() {}
 
@@ -94,6 +97,21 @@ public final class Schemas {
           : isVector(element) ? null : elementDType(element);
     }
     return isVector(type) ? DType.FLOAT64 : NUMBERS.get(type);
+  }
+
+  /**
+   * Returns the type with doubles for its decimal fractions, which is how SQL reads 0.5. Decimals
+   * with more digits than a double holds stay, and so are refused.
+   */
+  public static DataType withoutDecimals(DataType type) {
+    if (type instanceof ArrayType array) {
+      return DataTypes.createArrayType(withoutDecimals(array.elementType()), array.containsNull());
+    }
+    return type instanceof DecimalType decimal
+            && decimal.scale() > 0
+            && decimal.precision() <= DOUBLE_DIGITS
+        ? DataTypes.DoubleType
+        : type;
   }
 
   public static boolean isVector(DataType type) {

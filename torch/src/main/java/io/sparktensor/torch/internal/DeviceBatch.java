@@ -2,7 +2,6 @@ package io.sparktensor.torch.internal;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import io.sparktensor.LoaderState;
 import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Tensor;
@@ -54,8 +53,8 @@ final class DeviceBatch implements TorchBatch {
     }
   }
 
-  LoaderState state() {
-    return host.state();
+  HostBatch host() {
+    return host;
   }
 
   long bytes() {
@@ -159,7 +158,9 @@ final class DeviceBatch implements TorchBatch {
                   ? "ragged"
                   : value instanceof TorchPadded
                       ? "padded"
-                      : value instanceof List ? "values" : "result";
+                      : value instanceof List
+                          ? "values; for an array, cast decimals to double, and have a transform return a Tensor"
+                          : "result";
       throw new TensorException(
           "Column \"%s\" is no %s in this batch. Read it with %s."
               .formatted(name, form.getSimpleName(), way));

@@ -46,7 +46,8 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
 
   @Override
   protected void handingOut(TorchBatch batch) {
-    state = ((DeviceBatch) batch).state();
+    delivery.handOut((DeviceBatch) batch);
+    state = ((DeviceBatch) batch).host().state();
     if (delivery.bar != null) {
       delivery.bar.advance(state.step(), batch.rows());
     }
@@ -73,7 +74,8 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
 
   @Override
   public void close() {
-    Failures.closeAll(List.<AutoCloseable>of(super::close, delivery::closeBatches));
+    // Its own stop too, which waits if another thread is in the middle of one.
+    Failures.closeAll(List.<AutoCloseable>of(super::close, delivery::stop, delivery::closeBatches));
   }
 
   /** Frees the loader's memory once it has stopped and the user has closed the last batch. */
@@ -116,20 +118,27 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
       delivered = now;
       synchronized (this) {
         complete = batch == null;
-        if (stopped) {
-          throw new CancellationException("The loader is closed.");
+        if (batch != null && open.size() >= ALWAYS_OPEN && openBytes > 2 * host.maxQueuedBytes()) {
+          throw new TensorException(
+              "%d batches with %d bytes are still open. Close each batch after use, as forEach does; to hold more, raise spark.tensor.maxTaskMemory."
+                  .formatted(open.size(), openBytes));
         }
-        if (batch != null) {
-          if (open.size() >= ALWAYS_OPEN && openBytes > 2 * host.maxQueuedBytes()) {
-            throw new TensorException(
-                "%d batches with %d bytes are still open. Close each batch after use, as forEach does; to hold more, raise spark.tensor.maxTaskMemory."
-                    .formatted(open.size(), openBytes));
-          }
-          open.add(batch);
-          openBytes += batch.bytes();
-        }
+        refuseIfStopped();
       }
       return batch;
+    }
+
+    /** Until this, a batch is the loader's to free. */
+    synchronized void handOut(DeviceBatch batch) {
+      refuseIfStopped();
+      open.add(batch);
+      openBytes += batch.bytes();
+    }
+
+    private void refuseIfStopped() {
+      if (stopped) {
+        throw new CancellationException("The loader is closed.");
+      }
     }
 
     void stop() {
@@ -137,10 +146,11 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
         host.stop();
       } finally {
         synchronized (this) {
-          stopped = true;
-          if (bar != null) {
+          if (bar != null && !stopped) {
             bar.finish(complete);
           }
+          stopped = true;
+          host.keepOnly(open.stream().map(DeviceBatch::host).toList());
           freeIfUnused();
         }
       }

@@ -72,7 +72,7 @@ public final class SpooledData implements TorchData {
   }
 
   private TorchBatches start(int epoch, AutoCloseable atEnd, boolean resumable) {
-    Meter pass = new Meter(meter);
+    Meter pass = new Meter(meter::add);
     HostBatches batches =
         new HostBatches(
             host,
@@ -93,7 +93,8 @@ public final class SpooledData implements TorchData {
 
   @Override
   public int firstEpoch() {
-    return shard.start().epoch();
+    LoaderState start = shard.start();
+    return start.step() > 0 && start.step() == shard.steps() ? start.epoch() + 1 : start.epoch();
   }
 
   @Override

@@ -127,6 +127,7 @@ class DeviceBatchesTest {
     NDArray array = first.get();
     batches.forEach(batch -> assertThat(batch.get().getInt(0, 0)).isPositive());
     assertThat(array.toIntArray()).containsOnly(0);
+    assertThat(BufferPool.totalBytes()).as("only the open batch is left").isEqualTo(4096);
     try (NDManager mine = NDManager.newBaseManager()) {
       array.attach(mine);
       first.close();

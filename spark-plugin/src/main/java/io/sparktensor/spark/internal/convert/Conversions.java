@@ -15,6 +15,7 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.functions;
+import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.StructField;
 import org.jspecify.annotations.Nullable;
@@ -35,10 +36,18 @@ public final class Conversions {
   public static Dataset<Row> toTensor(
       Dataset<Row> frame, String column, TensorSpec wanted, @Nullable Number fill) {
     StructField field = Schemas.field(frame.schema(), column);
+    DataType numbers = Schemas.withoutDecimals(field.dataType());
+    if (!numbers.equals(field.dataType())) {
+      return toTensor(
+          frame.withColumn(column, Schemas.ref(column).cast(numbers).as(column, field.metadata())),
+          column,
+          wanted,
+          fill);
+    }
     ColumnType input = Schemas.column(field);
     if (input.form() == ColumnType.Form.OTHER) {
       throw new TensorException(
-          "Column \"%s\" is %s, which is no tensor, number, vector or array of numbers. Cast it to one of those first."
+          "Column \"%s\" is %s, which is no tensor, number, vector or array of numbers. Cast decimals and text to double first; read bytes with Tensor.fromBytes in a batch UDF."
               .formatted(column, field.dataType().simpleString()));
     }
     TensorSpec hint = wanted.dtype().or(input.spec()::dtype).map(wanted::withDType).orElse(wanted);

@@ -69,7 +69,7 @@ record ToTensor(String column, DataType input, TensorSpec spec, @Nullable Number
       return view.reshape(shape);
     }
     throw new TensorException(
-        "A row is %s, but the column is to be %s. Resize the row, or use Tensors.asRagged(df, \"%s\")."
-            .formatted(view, spec.signature(), column));
+        "A row is %s, but the column is to have the shape %s, as declared or as its first row has. Correct the spec, resize the row, or use Tensors.asRagged(df, \"%s\")."
+            .formatted(view, Shapes.format(shape), column));
   }
 }

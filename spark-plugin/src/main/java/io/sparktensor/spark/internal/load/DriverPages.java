@@ -12,8 +12,11 @@ import io.sparktensor.spark.internal.catalyst.DriverChannel;
 import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.CancellationException;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
@@ -38,6 +41,11 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
 
   /** Spark's job statistics lag by up to a second, so one look proves nothing. */
   private static final int STARVED_POLLS = 8;
+
+  /**
+   * The running jobs of all iterators, with the inbox that may be keeping each one's task waiting.
+   */
+  private static final Map<Object, PageInbox> JOBS = new ConcurrentHashMap<>();
 
   private final JavaRDD<InternalRow> rows;
   private final StructType schema;
@@ -109,15 +117,18 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
                 () -> BoxedUnit.UNIT);
     Future<BoxedUnit> done =
         new org.apache.spark.JavaFutureActionWrapper<BoxedUnit, BoxedUnit>(job, unit -> unit);
+    Object id = job.jobIds().head();
+    JOBS.put(id, inbox);
     try {
       int starved = 0;
       while (!await(done)) {
-        starved = inbox.isHoldingTask() && othersStarve(job.jobIds().head()) ? starved + 1 : 0;
+        starved = inbox.isHoldingTask() && othersStarve() ? starved + 1 : 0;
         if (starved >= STARVED_POLLS) {
           inbox.dismiss();
         }
       }
     } finally {
+      JOBS.remove(id, inbox);
       if (!job.isCompleted()) {
         job.cancel();
       }
@@ -134,14 +145,17 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   }
 
   /**
-   * Returns whether other jobs are active and none has a task running. A job started inside the
-   * user's loop may need the very slot that our waiting task holds.
+   * Returns whether there are jobs beside those of waiting iterators, and none has a task running.
+   * A job started inside the user's loop may need the very slot that our waiting task holds.
    */
-  private boolean othersStarve(Object ownJob) {
+  private boolean othersStarve() {
     JavaSparkStatusTracker status =
         JavaSparkContext.fromSparkContext(rows.context()).statusTracker();
     int[] others =
-        Arrays.stream(status.getActiveJobIds()).filter(id -> !ownJob.equals(id)).toArray();
+        Arrays.stream(status.getActiveJobIds())
+            .filter(
+                id -> Optional.ofNullable(JOBS.get(id)).filter(PageInbox::isHoldingTask).isEmpty())
+            .toArray();
     return others.length > 0
         && Arrays.stream(others)
                 .mapToObj(status::getJobInfo)

@@ -43,7 +43,7 @@ public record Load(
     LoadOptions options,
     DeviceChoice device,
     Hosts hosts,
-    StatsAccumulator stats,
+    JobStats stats,
     boolean showsProgress)
     implements Serializable {
   /** A load with the DataFrame that it reads, on the driver. */
@@ -65,7 +65,7 @@ public record Load(
             options,
             device,
             Hosts.of(spark),
-            StatsAccumulator.register(spark.sparkContext(), name),
+            new JobStats(spark.sparkContext(), name),
             showsProgress));
   }
 
@@ -78,7 +78,7 @@ public record Load(
   TorchBatches stream(
       BiFunction<Workspace, Meter, Feed> feed, @Nullable ProgressBar bar, boolean resumable) {
     Placement placement = Placement.of(device, Frames.assignedGpu());
-    Meter meter = new Meter(stats.meter());
+    Meter meter = stats.newMeter();
     HostBatches batches =
         new HostBatches(
             hosts.current(),
@@ -97,7 +97,7 @@ public record Load(
    */
   SpooledData spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
     Placement placement = Placement.of(device, Frames.assignedGpu());
-    Meter meter = new Meter(stats.meter());
+    Meter meter = stats.newMeter();
     long start = System.nanoTime();
     Spool spool = new Spool(Cluster::newLocalFile, new UnsafeLayout(schema), options);
     try {

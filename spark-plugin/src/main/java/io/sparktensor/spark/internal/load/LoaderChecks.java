@@ -83,8 +83,7 @@ public final class LoaderChecks {
         || (rule.fill() == null && rule.padding() == null && rule.form() != ColumnRule.Form.ROWS)) {
       return frame;
     }
-    // The first row says nothing about the rank of the others, unless they are padded together.
-    boolean dtypeIsEnough = column.isRagged() && rule.padding() == null;
+    boolean dtypeIsEnough = column.isRagged();
     if (dtypeIsEnough && column.spec().dtype().isPresent()) {
       return frame;
     }

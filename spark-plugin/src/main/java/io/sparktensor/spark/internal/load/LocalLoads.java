@@ -102,7 +102,9 @@ public final class LocalLoads {
               // Closed here and not at the task's end: by then Spark has freed what the reader is
               // reading.
               try (TorchBatches batches = open(load, load.framer(rows, partition), partition)) {
-                return Collections.singleton(function.apply(batches)).iterator();
+                R result = function.apply(batches);
+                load.stats().conclude(batches.stats());
+                return Collections.singleton(result).iterator();
               }
             },
             false)

@@ -18,7 +18,7 @@ import java.util.Set;
  *
  * @param all its data by name, the main data first
  */
-record Worker(int rank, int count, Map<String, TorchData> all, String inbox)
+record Worker(int rank, int count, int attempt, Map<String, TorchData> all, String inbox)
     implements TorchWorker {
   private static final Set<Class<?>> REPORTABLE =
       Set.of(
@@ -50,10 +50,11 @@ record Worker(int rank, int count, Map<String, TorchData> all, String inbox)
           if (value == null || !REPORTABLE.contains(value.getClass())) {
             throw new TensorException(
                 "Cannot report \"%s\", which is %s. Send a boxed primitive, a String or a byte[]."
-                    .formatted(name, value == null ? "null" : "a " + value.getClass().getName()));
+                    .formatted(
+                        name, value == null ? "null" : "a " + value.getClass().getTypeName()));
           }
         });
-    WorkerInbox.sendReport(inbox, rank, values);
+    WorkerInbox.sendReport(inbox, rank, attempt, values);
   }
 
   private TorchData main() {

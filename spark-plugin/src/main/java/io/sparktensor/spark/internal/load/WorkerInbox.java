@@ -45,7 +45,7 @@ final class WorkerInbox implements AutoCloseable {
                     .pool()
                     .execute(
                         () -> {
-                          receive((Integer) message[0], message[1]);
+                          receive((Integer) message[0], (Integer) message[1], message[2]);
                           reply.accept(listenerFailure == null);
                         }));
   }
@@ -55,8 +55,9 @@ final class WorkerInbox implements AutoCloseable {
   }
 
   /** Runs on a worker, and returns once the listener has. */
-  static void sendReport(String channel, int rank, Map<String, ?> values) {
-    if (!new DriverChannel.Sender(channel).ask(rank, new LinkedHashMap<String, Object>(values))) {
+  static void sendReport(String channel, int rank, int attempt, Map<String, ?> values) {
+    if (!new DriverChannel.Sender(channel)
+        .ask(rank, attempt, new LinkedHashMap<String, Object>(values))) {
       throw new TensorException(
           "The driver's report listener has failed. See its exception on the driver.");
     }
@@ -68,7 +69,7 @@ final class WorkerInbox implements AutoCloseable {
       ByteBuffer serialized = serializer().serialize(failure, THROWABLE);
       byte[] bytes = new byte[serialized.remaining()];
       serialized.get(bytes);
-      new DriverChannel.Sender(channel).ask(rank, bytes);
+      new DriverChannel.Sender(channel).ask(rank, 0, bytes);
     } catch (Exception e) {
       failure.addSuppressed(e);
     }
@@ -87,7 +88,7 @@ final class WorkerInbox implements AutoCloseable {
   }
 
   @SuppressWarnings("unchecked")
-  private void receive(int rank, Object content) {
+  private void receive(int rank, int attempt, Object content) {
     if (content instanceof byte[] bytes) {
       try {
         Throwable cause = serializer().deserialize(ByteBuffer.wrap(bytes), userClasses, THROWABLE);
@@ -103,7 +104,7 @@ final class WorkerInbox implements AutoCloseable {
       }
     } else if (listenerFailure == null) {
       try {
-        listener.accept(new WorkerReport(rank, (Map<String, Object>) content));
+        listener.accept(new WorkerReport(rank, attempt, (Map<String, Object>) content));
       } catch (Throwable e) {
         listenerFailure = e;
       }

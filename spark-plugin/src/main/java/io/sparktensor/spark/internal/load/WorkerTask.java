@@ -50,11 +50,16 @@ final class WorkerTask<R>
       scala.collection.Iterator<WorkerSlots.Slot> slots) {
     WorkerSlots.Slot slot = slots.next();
     Map<String, TorchData> data = new LinkedHashMap<>();
-    try (Worker worker = new Worker(slot.rank(), workers, data, inbox)) {
+    try (Worker worker =
+        new Worker(slot.rank(), workers, slot.task().attemptNumber(), data, inbox)) {
       for (int input = 0; input < loads.size(); input++) {
         data.put(names.get(input), spool(slot, input));
       }
-      return Scala.seq(Collections.<Object>singletonList(function.apply(worker))).iterator();
+      R result = function.apply(worker);
+      for (int input = 0; input < loads.size(); input++) {
+        loads.get(input).stats().conclude(worker.data(names.get(input)).stats());
+      }
+      return Scala.seq(Collections.<Object>singletonList(result)).iterator();
     } catch (Exception e) {
       if (workers > 1 && !slot.task().isInterrupted()) {
         WorkerInbox.sendFailure(inbox, slot.rank(), e);

@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.map;
 
 import io.sparktensor.Batch;
 import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
@@ -15,6 +16,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Locale;
 import java.util.Optional;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
 import org.apache.spark.sql.Dataset;
@@ -44,6 +46,18 @@ public final class BatchMapping {
 
   public Dataset<Row> apply(Step step, StructType schema, boolean sampled) {
     Schemas.columns(schema);
+    boolean ignoresCase =
+        !Boolean.parseBoolean(frame.sparkSession().conf().get("spark.sql.caseSensitive"));
+    if (ignoresCase
+        && Arrays.stream(schema.fieldNames())
+                .map(name -> name.toLowerCase(Locale.ROOT))
+                .distinct()
+                .count()
+            < schema.size()) {
+      throw new TensorException(
+          "The result has the columns %s, and Spark cannot tell names apart by case. To replace a column, spell its name as the input does."
+              .formatted(Arrays.toString(schema.fieldNames())));
+    }
     BatchReader.Plan input = plan;
     MapPartitionsFunction<Row, Row> function =
         rows -> {

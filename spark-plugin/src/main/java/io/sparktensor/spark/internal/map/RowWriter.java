@@ -137,7 +137,9 @@ public final class RowWriter {
             shape == null ? declared.withDType(dtype) : declared.withDType(dtype).withShape(shape);
       }
       if (row.dtype() != dtype) {
-        throw refusal("a row of " + row, "Cast the result to one dtype.");
+        throw refusal(
+            "a row of " + row,
+            "Cast it to " + dtype + (sampled ? "." : ", or declare " + row.dtype() + "."));
       }
       if (shape != null && !Shapes.matches(shape, row.shape(), row.shape().length)) {
         throw refusal(
