@@ -1,6 +1,6 @@
 package io.sparktensor.spark;
 
-import io.sparktensor.spark.internal.catalyst.MixedKindsCheck;
+import io.sparktensor.spark.internal.catalyst.Registration;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import org.apache.spark.sql.SparkSessionExtensions;
@@ -21,11 +21,9 @@ public final class TensorExtensions implements SparkSessionExtensionsProvider {
     TensorFields.register();
     Telemetry.optOut();
     try {
-      // Built here, so that a runtime with other internals loses a message and not its driver.
-      MixedKindsCheck check = new MixedKindsCheck();
-      extensions.injectPostHocResolutionRule(spark -> check);
+      Registration.inject(extensions);
     } catch (LinkageError e) {
-      LOG.warn("This Spark lacks classes that spark-tensor uses to explain failed unions.", e);
+      LOG.warn("This Spark lacks classes that spark-tensor needs for its SQL functions.", e);
     }
     return BoxedUnit.UNIT;
   }

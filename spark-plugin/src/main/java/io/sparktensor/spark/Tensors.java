@@ -14,6 +14,7 @@ import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.JavaTypes;
 import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.catalyst.Registration;
 import io.sparktensor.spark.internal.convert.Conversions;
 import io.sparktensor.spark.internal.convert.Inspection;
 import io.sparktensor.spark.internal.load.DriverTensors;
@@ -45,12 +46,13 @@ public final class Tensors {
   private Tensors() {}
 
   /**
-   * Readies a running session to which the jar was added late, as in a notebook. Only bean and case
-   * class encoders need this.
+   * Readies a running session to which the jar was added late, as in a notebook. SQL functions and
+   * bean encoders need this.
    */
   public static void register(SparkSession spark) {
     TensorFields.register();
     Telemetry.optOut();
+    Registration.register(spark);
   }
 
   /** Returns a pure dataset whose row i is an int64 tensor of {@code shape}, filled with i. */

@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.Stream;
 
 /** Elementwise arithmetic with NumPy's promotion and broadcasting. Integers wrap, as there. */
 public enum Arithmetic {
@@ -18,19 +19,35 @@ public enum Arithmetic {
       List.of(DType.INT8, DType.INT16, DType.INT32, DType.INT64, DType.FLOAT32);
 
   /** A plain number takes the tensor's dtype, unless it is of a higher kind (NumPy 2's rule). */
-  public View apply(View left, Number right) {
-    DType dtype = left.dtype();
-    if (!dtype.isFloating() && (right instanceof Double || this == DIVIDE)) {
-      dtype = DType.FLOAT64;
-    } else if (dtype == DType.BOOL) {
-      dtype = DType.INT64;
+  public DType dtypeOfNumber(DType tensor, boolean fraction) {
+    if (!tensor.isFloating() && (fraction || this == DIVIDE)) {
+      return DType.FLOAT64;
     }
-    return apply(left, Cast.scalar(right, dtype));
+    return tensor == DType.BOOL ? DType.INT64 : tensor;
+  }
+
+  public DType resultDType(List<DType> operands) {
+    DType promoted = promote(operands);
+    return this == DIVIDE && !promoted.isFloating() ? DType.FLOAT64 : promoted;
+  }
+
+  /** Returns the narrowest dtype that holds them all, or float64 if none does. */
+  public static DType promote(List<DType> dtypes) {
+    return Stream.concat(dtypes.stream(), PROMOTIONS.stream())
+        .filter(wide -> dtypes.stream().allMatch(dtype -> dtype.fitsIn(wide)))
+        .findFirst()
+        .orElse(DType.FLOAT64);
+  }
+
+  public View apply(View left, Number right) {
+    return apply(left, Cast.scalar(right, dtypeOfNumber(left.dtype(), right instanceof Double)));
   }
 
   public View apply(View left, View right) {
-    DType promoted = promote(left.dtype(), right.dtype());
-    DType dtype = this == DIVIDE && !promoted.isFloating() ? DType.FLOAT64 : promoted;
+    DType dtype =
+        left.dtype() == right.dtype() && this != DIVIDE
+            ? left.dtype()
+            : resultDType(List.of(left.dtype(), right.dtype()));
     if (this == SUBTRACT && dtype == DType.BOOL) {
       throw new TensorException("Cannot subtract bool from bool. Cast one to an integer dtype.");
     }
@@ -47,16 +64,6 @@ public enum Arithmetic {
                   run(x, a.size(), y, b.size(), result);
                   return result;
                 }));
-  }
-
-  private static DType promote(DType a, DType b) {
-    if (a.fitsIn(b) || b.fitsIn(a)) {
-      return a.fitsIn(b) ? b : a;
-    }
-    return PROMOTIONS.stream()
-        .filter(wide -> a.fitsIn(wide) && b.fitsIn(wide))
-        .findFirst()
-        .orElse(DType.FLOAT64);
   }
 
   /**

@@ -1,10 +1,13 @@
 package io.sparktensor.internal.tensor;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,6 +35,37 @@ public final class Cast {
           new Cast(to).convert(view.dtype(), in, 0, result.buffer(), 0, view.size());
           return result;
         });
+  }
+
+  /** Rounds the floating-point result of a computation, in which an overflow is infinity. */
+  static View rounded(View view, DType to) {
+    if (view.dtype() == to) {
+      return view;
+    }
+    double[] values = JavaArrays.toFlat(view, double[].class);
+    View result = View.allocate(to, view.shape());
+    if (to == DType.FLOAT32) {
+      IntStream.range(0, values.length)
+          .forEach(i -> result.buffer().putFloat(i * Float.BYTES, (float) values[i]));
+    } else {
+      Lanes.write(to, values, result.buffer(), 0, values.length);
+    }
+    return result;
+  }
+
+  /**
+   * Is {@link #scalar} for a lower or upper limit, which may lie beyond the dtype on its own side.
+   */
+  public static View bound(Number value, DType to, boolean lower) {
+    if (to.isFloating()) {
+      return rounded(scalar(value, DType.FLOAT64), to);
+    }
+    BigInteger whole = requireNonNull(wholeNumber(value));
+    return scalar(
+        lower
+            ? whole.max(BigInteger.valueOf(min(to)))
+            : whole.min(BigInteger.ONE.shiftLeft(magnitudeBits(to)).subtract(BigInteger.ONE)),
+        to);
   }
 
   /** Returns a number as a tensor of rank 0. An integer dtype must hold it exactly. */

@@ -172,10 +172,17 @@ public final class View {
           "Cannot take %d to %d on axis %d of %s. Give an axis that exists, and 0 <= from <= to <= its length."
               .formatted(from, to, axis, this));
     }
+    return stride(axis, from, to - from, 1);
+  }
+
+  /** Returns {@code count} positions of an axis, {@code step} apart, which must all exist. */
+  View stride(int axis, int from, int count, int step) {
     int[] shorter = shape.clone();
-    shorter[axis] = to - from;
-    int[] steps = strides();
-    return new View(dtype, shorter, buffer, offset + from * steps[axis], lease, steps);
+    shorter[axis] = count;
+    int[] steps = strides().clone();
+    int start = offset + from * steps[axis];
+    steps[axis] *= step;
+    return new View(dtype, shorter, buffer, start, lease, steps);
   }
 
   /** Returns what is left when the leading axes are fixed at {@code index}. */

@@ -1,13 +1,19 @@
 package io.sparktensor.spark.internal.catalyst;
 
 import java.io.Serializable;
+import java.util.List;
 import java.util.function.Function;
 import org.apache.spark.sql.types.DataType;
 
-/** A function of one value, in Catalyst's internal forms. It never sees or returns null. */
-public interface Kernel extends Function<Object, Object>, Serializable {
+/** A function of values in Catalyst's internal forms. It never sees or returns null. */
+public interface Kernel extends Function<Object[], Object>, Serializable {
   /** Returns its name in query plans. */
   String name();
+
+  /** Returns the constants that it was made with, as plans print them. */
+  default List<String> options() {
+    return List.of();
+  }
 
   DataType resultType();
 }

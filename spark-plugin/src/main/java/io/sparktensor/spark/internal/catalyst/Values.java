@@ -1,9 +1,12 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import java.util.List;
 import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.CatalystTypeConverters;
+import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema;
+import org.apache.spark.sql.catalyst.util.GenericArrayData;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
@@ -23,5 +26,15 @@ public final class Values {
   /** Returns a row that knows its field names, as the next function in a plan expects. */
   public static Row row(Object[] values, StructType schema) {
     return new GenericRowWithSchema(values, schema);
+  }
+
+  public static Object text(String value) {
+    return org.apache.spark.unsafe.types.UTF8String.fromString(value);
+  }
+
+  /** Returns an array of structs of one field each. */
+  public static Object structs(List<?> fields) {
+    return new GenericArrayData(
+        fields.stream().map(field -> new GenericInternalRow(new Object[] {field})).toArray());
   }
 }

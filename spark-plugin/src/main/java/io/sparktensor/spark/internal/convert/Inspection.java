@@ -38,27 +38,27 @@ public final class Inspection {
     }
     List<String> names = List.copyOf(specs.keySet());
     List<TensorKind> kinds = specs.values().stream().map(TensorSpec::kind).toList();
-    List<Summary[]> partitions =
+    List<Common[]> partitions =
         cells(frame, names)
             .javaRDD()
             .mapPartitions(
                 rows -> {
-                  Summary[] summaries = new Summary[names.size()];
-                  Arrays.setAll(summaries, i -> new Summary(names.get(i), kinds.get(i)));
+                  Common[] commons = new Common[names.size()];
+                  Arrays.setAll(commons, i -> new Common(names.get(i), kinds.get(i)));
                   rows.forEachRemaining(
                       row -> {
-                        for (int i = 0; i < summaries.length; i++) {
+                        for (int i = 0; i < commons.length; i++) {
                           if (!row.isNullAt(i)) {
-                            summaries[i].add(decode(names.get(i), row.getAs(i)));
+                            commons[i].add(decode(names.get(i), row.getAs(i)));
                           }
                         }
                       });
-                  return Collections.singleton(summaries).iterator();
+                  return Collections.singleton(commons).iterator();
                 })
             .collect();
     for (int i = 0; i < names.size(); i++) {
-      Summary total = new Summary(names.get(i), kinds.get(i));
-      for (Summary[] partition : partitions) {
+      Common total = new Common(names.get(i), kinds.get(i));
+      for (Common[] partition : partitions) {
         total.merge(partition[i]);
       }
       total.spec().ifPresent(spec -> specs.put(total.column, spec));
@@ -114,7 +114,7 @@ public final class Inspection {
   }
 
   /** What some rows of a column have in common. */
-  private static final class Summary implements Serializable {
+  private static final class Common implements Serializable {
     @Serial private static final long serialVersionUID = 1;
 
     private final String column;
@@ -124,7 +124,7 @@ public final class Inspection {
     /** Null once ranks have differed. */
     private int @Nullable [] shape;
 
-    Summary(String column, TensorKind kind) {
+    Common(String column, TensorKind kind) {
       this.column = column;
       this.kind = kind;
     }
@@ -133,7 +133,7 @@ public final class Inspection {
       add(row.dtype(), row.shape());
     }
 
-    void merge(Summary other) {
+    void merge(Common other) {
       if (other.dtype != null) {
         add(other.dtype, other.shape);
       }

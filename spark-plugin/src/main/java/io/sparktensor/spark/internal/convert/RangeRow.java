@@ -21,7 +21,8 @@ record RangeRow(TensorSpec spec) implements Kernel {
   }
 
   @Override
-  public Object apply(Object id) {
+  public Object apply(Object[] arguments) {
+    Object id = arguments[0];
     return Cells.encode(
         Access.view(
             Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));

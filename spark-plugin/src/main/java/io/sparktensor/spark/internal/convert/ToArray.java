@@ -34,7 +34,8 @@ record ToArray(String column, DType dtype, int rank) implements Kernel {
   }
 
   @Override
-  public Object apply(Object cell) {
+  public Object apply(Object[] arguments) {
+    Object cell = arguments[0];
     try {
       View view = Cells.decode((byte[]) cell);
       if (view.dtype() != dtype) {

@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param fill what a null inside an array becomes
  */
-record ToTensor(String column, DataType input, TensorSpec spec, @Nullable Number fill)
+public record ToTensor(String column, DataType input, TensorSpec spec, @Nullable Number fill)
     implements Kernel {
   @Override
   public String name() {
@@ -35,7 +35,8 @@ record ToTensor(String column, DataType input, TensorSpec spec, @Nullable Number
   }
 
   @Override
-  public Object apply(Object value) {
+  public Object apply(Object[] arguments) {
+    Object value = arguments[0];
     try {
       View view = read(value);
       return Cells.encode(shaped(Cast.of(view, spec.dtype().orElse(view.dtype()))));

@@ -12,7 +12,7 @@ import org.apache.spark.ml.linalg.SQLDataTypes;
 import org.apache.spark.sql.types.DataType;
 
 /** Turns a cell into a dense MLlib vector. */
-record ToVector(String column) implements Kernel {
+public record ToVector(String column) implements Kernel {
   @Override
   public String name() {
     return "tensor_to_vector";
@@ -24,7 +24,8 @@ record ToVector(String column) implements Kernel {
   }
 
   @Override
-  public Object apply(Object cell) {
+  public Object apply(Object[] arguments) {
+    Object cell = arguments[0];
     try {
       Tensor tensor = Access.tensor(Cells.decode((byte[]) cell));
       Tensor wide = tensor.cast(DType.FLOAT64);

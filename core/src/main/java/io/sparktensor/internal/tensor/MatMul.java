@@ -1,0 +1,119 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/** NumPy's {@code matmul}: vectors become matrices, and leading axes broadcast. */
+public final class MatMul {
+  /** Multiplies one row-major [m, k] by one [k, n], each at an offset of its array. */
+  public interface Gemm<A> {
+    void multiply(int m, int k, int n, A left, int leftAt, A right, int rightAt, A out, int outAt);
+  }
+
+  private MatMul() {}
+
+  /** Floats go to the given BLAS; integers wrap, which no BLAS does. */
+  public static View of(View left, View right, Gemm<float[]> floats, Gemm<double[]> doubles) {
+    int leftRank = left.shape().length;
+    int rightRank = right.shape().length;
+    if (leftRank == 0
+        || rightRank == 0
+        || left.shape()[leftRank - 1] != right.shape()[Math.max(0, rightRank - 2)]) {
+      throw new TensorException(
+          "Cannot multiply %s by %s as matrices. The first's last axis must match the second's last but one; transpose or reshape one."
+              .formatted(left, right));
+    }
+    DType dtype = Arithmetic.promote(List.of(left.dtype(), right.dtype()));
+    View a = Cast.of(leftRank == 1 ? Rearrange.unsqueeze(left, 0) : left, dtype);
+    View b = Cast.of(rightRank == 1 ? Rearrange.unsqueeze(right, 1) : right, dtype);
+    View product = multiply(a, b, floats, doubles);
+    product = leftRank == 1 ? Rearrange.squeeze(product, -2) : product;
+    return rightRank == 1 ? Rearrange.squeeze(product, -1) : product;
+  }
+
+  private static View multiply(View a, View b, Gemm<float[]> floats, Gemm<double[]> doubles) {
+    int[] stack =
+        Shapes.broadcast(
+            Arrays.copyOf(a.shape(), a.shape().length - 2),
+            Arrays.copyOf(b.shape(), b.shape().length - 2));
+    int m = a.shape()[a.shape().length - 2];
+    int k = a.shape()[a.shape().length - 1];
+    int n = b.shape()[b.shape().length - 1];
+    View result = View.allocate(a.dtype(), withMatrix(stack, m, n));
+    if (result.size() == 0 || k == 0) {
+      return result;
+    }
+    View left = a.broadcast(withMatrix(stack, m, k));
+    View right = b.broadcast(withMatrix(stack, k, n));
+    int size = result.size();
+    if (!a.dtype().isFloating()) {
+      long[] out =
+          each(
+              MatMul::integers,
+              m,
+              k,
+              n,
+              size,
+              Lines.of(left, null).longs(),
+              Lines.of(right, null).longs(),
+              new long[size]);
+      Lanes.write(a.dtype(), out, result.buffer(), 0, size);
+      return result;
+    }
+    Object out =
+        a.dtype() == DType.FLOAT64
+            ? each(
+                doubles,
+                m,
+                k,
+                n,
+                size,
+                JavaArrays.toFlat(left, double[].class),
+                JavaArrays.toFlat(right, double[].class),
+                new double[size])
+            : each(
+                floats,
+                m,
+                k,
+                n,
+                size,
+                JavaArrays.toFlat(left, float[].class),
+                JavaArrays.toFlat(right, float[].class),
+                new float[size]);
+    return Cast.rounded(JavaArrays.fromFlat(out, result.shape()), a.dtype());
+  }
+
+  private static <A> A each(Gemm<A> gemm, int m, int k, int n, int size, A left, A right, A out) {
+    for (int i = 0; i < size / (m * n); i++) {
+      gemm.multiply(m, k, n, left, i * m * k, right, i * k * n, out, i * m * n);
+    }
+    return out;
+  }
+
+  private static void integers(
+      int m,
+      int k,
+      int n,
+      long[] left,
+      int leftAt,
+      long[] right,
+      int rightAt,
+      long[] out,
+      int outAt) {
+    for (int row = 0; row < m; row++) {
+      for (int inner = 0; inner < k; inner++) {
+        long factor = left[leftAt + row * k + inner];
+        for (int column = 0; column < n; column++) {
+          out[outAt + row * n + column] += factor * right[rightAt + inner * n + column];
+        }
+      }
+    }
+  }
+
+  private static int[] withMatrix(int[] stack, int rows, int columns) {
+    return IntStream.concat(Arrays.stream(stack), IntStream.of(rows, columns)).toArray();
+  }
+}

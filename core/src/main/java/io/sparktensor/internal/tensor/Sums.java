@@ -1,0 +1,107 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/** Kernels that add elements up. Floats are summed as float64, and rounded once at the end. */
+public final class Sums {
+  private Sums() {}
+
+  /** As in NumPy, integers are summed in 64 bits, and wrap there. */
+  public static DType sumDType(DType dtype) {
+    return dtype.isFloating()
+        ? dtype
+        : dtype == DType.BOOL || dtype.isSignedInteger() ? DType.INT64 : DType.UINT64;
+  }
+
+  public static DType floatDType(DType dtype) {
+    return dtype.isFloating() ? dtype : DType.FLOAT64;
+  }
+
+  public static View sum(View view, @Nullable Integer axis) {
+    Lines lines = Lines.of(view, axis);
+    if (view.dtype().isFloating()) {
+      return lines.reduced(rounded(totals(lines, value -> value), view.dtype()));
+    }
+    long[] values = lines.longs();
+    long[] sums = new long[lines.count()];
+    Arrays.setAll(
+        sums,
+        line -> Arrays.stream(values, line * lines.length(), (line + 1) * lines.length()).sum());
+    View result = View.allocate(sumDType(view.dtype()), sums.length);
+    Lanes.write(result.dtype(), sums, result.buffer(), 0, sums.length);
+    return lines.reduced(result);
+  }
+
+  public static View mean(View view, @Nullable Integer axis, DType dtype) {
+    Lines lines = Lines.of(view, axis);
+    return lines.reduced(
+        rounded(
+            Arrays.stream(totals(lines, value -> value))
+                .map(total -> total / lines.length())
+                .toArray(),
+            dtype));
+  }
+
+  /** Returns the Euclidean norm. */
+  public static View norm(View view, @Nullable Integer axis, DType dtype) {
+    Lines lines = Lines.of(view, axis);
+    return lines.reduced(
+        rounded(
+            Arrays.stream(totals(lines, value -> value * value)).map(Math::sqrt).toArray(), dtype));
+  }
+
+  public static View softmax(View view, int axis) {
+    Lines lines = Lines.of(view, axis);
+    double[] values = lines.doubles();
+    for (int from = 0; from < values.length; from += lines.length()) {
+      int to = from + lines.length();
+      double largest = Arrays.stream(values, from, to).max().orElseThrow();
+      double total = 0;
+      for (int i = from; i < to; i++) {
+        values[i] = Math.exp(values[i] - largest);
+        total += values[i];
+      }
+      for (int i = from; i < to; i++) {
+        values[i] /= total;
+      }
+    }
+    return lines.restored(rounded(values, floatDType(view.dtype())), lines.length());
+  }
+
+  /** Returns NaN if either tensor is all zeros. */
+  public static double cosineSimilarity(View left, View right) {
+    if (!Arrays.equals(left.shape(), right.shape())) {
+      throw new TensorException(
+          "Cannot compare %s with %s. Give them one shape.".formatted(left, right));
+    }
+    double[] a = Lines.of(left, null).doubles();
+    double[] b = Lines.of(right, null).doubles();
+    double both = 0;
+    double first = 0;
+    double second = 0;
+    for (int i = 0; i < a.length; i++) {
+      both += a[i] * b[i];
+      first += a[i] * a[i];
+      second += b[i] * b[i];
+    }
+    return both / (Math.sqrt(first) * Math.sqrt(second));
+  }
+
+  private static double[] totals(Lines lines, java.util.function.DoubleUnaryOperator term) {
+    double[] values = lines.doubles();
+    double[] totals = new double[lines.count()];
+    for (int line = 0; line < totals.length; line++) {
+      for (int i = line * lines.length(); i < (line + 1) * lines.length(); i++) {
+        totals[line] += term.applyAsDouble(values[i]);
+      }
+    }
+    return totals;
+  }
+
+  private static View rounded(double[] values, DType dtype) {
+    return Cast.rounded(JavaArrays.fromFlat(values, new int[0]), dtype);
+  }
+}

@@ -1,0 +1,64 @@
+package io.sparktensor.spark.internal.catalyst;
+
+import io.sparktensor.spark.internal.Scala;
+import io.sparktensor.spark.internal.functions.Catalog;
+import io.sparktensor.spark.internal.functions.Definition;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
+import org.apache.spark.sql.catalyst.FunctionIdentifier;
+import org.apache.spark.sql.catalyst.analysis.FunctionRegistry;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.ExpressionInfo;
+import scala.Tuple3;
+
+/** Puts the {@link Catalog} into Spark's function registry. */
+public final class Registration {
+  private Registration() {}
+
+  public static void inject(SparkSessionExtensions extensions) {
+    Catalog.all()
+        .forEach(
+            function ->
+                extensions.injectFunction(
+                    new Tuple3<>(id(function), info(function), given -> build(function, given))));
+    // Built here, so that a runtime with other internals fails now, where the caller expects it.
+    MixedKindsCheck check = new MixedKindsCheck();
+    extensions.injectPostHocResolutionRule(spark -> check);
+  }
+
+  /** Leaves a function alone that the session has already. */
+  public static void register(SparkSession spark) {
+    FunctionRegistry registry = spark.sessionState().functionRegistry();
+    for (Definition function : Catalog.all()) {
+      if (!registry.functionExists(id(function))) {
+        registry.registerFunction(id(function), info(function), given -> build(function, given));
+      }
+    }
+  }
+
+  private static Expression build(Definition function, scala.collection.Seq<Expression> given) {
+    return function.plan(Scala.list(given).stream().map(Argument::of).toList()).toExpression();
+  }
+
+  private static FunctionIdentifier id(Definition function) {
+    return new FunctionIdentifier(function.name());
+  }
+
+  private static ExpressionInfo info(Definition function) {
+    String examples =
+        "\n    Examples:\n      > SELECT %s;\n       %s\n  "
+            .formatted(function.exampleCall(), function.exampleResult());
+    return new ExpressionInfo(
+        KernelExpression.class.getName(),
+        null,
+        function.name(),
+        function.usage() + " - " + function.summary(),
+        "",
+        examples,
+        "",
+        "",
+        "",
+        "",
+        "");
+  }
+}
