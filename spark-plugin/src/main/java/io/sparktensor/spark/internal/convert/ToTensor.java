@@ -65,7 +65,7 @@ public record ToTensor(String column, DataType input, TensorSpec spec, @Nullable
     int depth = Lists.depth(input);
     boolean shapeless =
         (depth == 1 && shape.length != 1)
-            || (depth > 1 && view.shape()[0] == 0 && depth == shape.length);
+            || (depth > 1 && view.shape()[0] == 0 && depth == shape.length && shape[0] <= 0);
     if (shapeless && Arrays.stream(shape).filter(length -> length == TensorSpec.ANY).count() <= 1) {
       return view.reshape(shape);
     }
