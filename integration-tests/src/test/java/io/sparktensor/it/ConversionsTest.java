@@ -107,7 +107,13 @@ class ConversionsTest extends SparkSuite {
                 "x"))
         .isEqualTo("ragged int64[?,2]");
     assertRefused(() -> Tensors.asFixed(arrays, "x").collect(), "\"x\"", "Tensors.asRagged");
-    assertRefused(() -> Tensors.toTensor(arrays.where("id = 2"), "x", TensorSpec.fixed(DType.INT64, 2, 2)).collect(), "int64[0,0]", "[2,2]", "Tensors.asRagged");
+    assertRefused(
+        () ->
+            Tensors.toTensor(arrays.where("id = 2"), "x", TensorSpec.fixed(DType.INT64, 2, 2))
+                .collect(),
+        "int64[0,0]",
+        "[2,2]",
+        "Tensors.asRagged");
     assertRefused(
         () -> Tensors.asRagged(values("array(array(1), array(2, 3))"), "x").collect(),
         "\"x\"",

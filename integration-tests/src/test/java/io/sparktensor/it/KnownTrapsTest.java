@@ -2,6 +2,7 @@ package io.sparktensor.it;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.sun.management.UnixOperatingSystemMXBean;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Padding;
@@ -17,6 +18,7 @@ import io.sparktensor.torch.TorchRagged;
 import io.sparktensor.torch.TorchTensors;
 import io.sparktensor.udt.RaggedTensorUDT;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -321,8 +323,7 @@ class KnownTrapsTest extends SparkSuite {
       if (round == 20 || round == 199) {
         nothingLeaks();
         openFiles.add(
-            ((com.sun.management.UnixOperatingSystemMXBean)
-                    java.lang.management.ManagementFactory.getOperatingSystemMXBean())
+            ((UnixOperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean())
                 .getOpenFileDescriptorCount());
       }
     }

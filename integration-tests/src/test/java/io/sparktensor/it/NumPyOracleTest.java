@@ -16,6 +16,7 @@ import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.assertj.core.api.SoftAssertions;
 import org.junit.jupiter.api.Test;
 
 /** Seeded random calls of the SQL functions, against what NumPy itself computes. */
@@ -39,7 +40,7 @@ class NumPyOracleTest extends SparkSuite {
             .collect(Collectors.partitioningBy(each -> each[1].equals("error")));
     assertThat(refused.get(false)).hasSizeGreaterThan(800);
 
-    org.assertj.core.api.SoftAssertions.assertSoftly(
+    SoftAssertions.assertSoftly(
         softly -> {
           List<String[]> cases = refused.get(false);
           for (int from = 0; from < cases.size(); from += 10) {

@@ -16,6 +16,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.stream.IntStream;
@@ -25,6 +26,7 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
+import org.assertj.core.api.Assertions;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
@@ -84,13 +86,13 @@ abstract class SparkSuite extends JavaDataFrameSuiteBase {
               "still waiting, with %d native bytes and the threads %s",
               Tensors.nativeMemoryBytes(), ourThreads())
           .isLessThan(3000);
-      java.util.concurrent.locks.LockSupport.parkNanos(20_000_000);
+      LockSupport.parkNanos(20_000_000);
     }
   }
 
   /** Asserts that the failure has one of our refusals among its causes, with all these words. */
   static void assertRefused(ThrowingCallable call, String... words) {
-    Throwable thrown = org.assertj.core.api.Assertions.catchThrowable(call);
+    Throwable thrown = Assertions.catchThrowable(call);
     Throwable refusal = thrown;
     while (refusal != null && !(refusal instanceof TensorException)) {
       refusal = refusal.getCause();

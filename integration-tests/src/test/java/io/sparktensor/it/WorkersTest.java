@@ -31,6 +31,7 @@ import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.function.FilterFunction;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.sql.Dataset;
@@ -197,10 +198,7 @@ class WorkersTest extends SparkSuite {
   void theQueryRunsOnceForAllEpochsAndIsSpooledInSparksDirectories() {
     CALLS.set(0);
     Dataset<Row> counted =
-        ids(0, 100, 5)
-            .filter(
-                (org.apache.spark.api.java.function.FilterFunction<Row>)
-                    row -> CALLS.incrementAndGet() > 0);
+        ids(0, 100, 5).filter((FilterFunction<Row>) row -> CALLS.incrementAndGet() > 0);
     List<Integer> seen =
         TorchLoader.of(counted)
             .shuffle(1)
@@ -259,7 +257,7 @@ class WorkersTest extends SparkSuite {
     Dataset<Row> flaky =
         ids(0, 100, 4)
             .filter(
-                (org.apache.spark.api.java.function.FilterFunction<Row>)
+                (FilterFunction<Row>)
                     row ->
                         1 / (Math.abs(row.getLong(0) - 60) + TaskContext.get().attemptNumber())
                             >= 0);

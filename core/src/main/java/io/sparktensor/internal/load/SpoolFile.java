@@ -6,6 +6,7 @@ import io.sparktensor.internal.memory.Mappings;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.channels.ClosedByInterruptException;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -101,7 +102,7 @@ final class SpoolFile implements AutoCloseable {
   }
 
   private RuntimeException failure(IOException cause) {
-    if (cause instanceof java.nio.channels.ClosedByInterruptException) {
+    if (cause instanceof ClosedByInterruptException) {
       return new CancellationException("Spooling was interrupted.");
     }
     return new TensorException(

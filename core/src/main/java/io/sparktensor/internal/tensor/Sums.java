@@ -3,6 +3,7 @@ package io.sparktensor.internal.tensor;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.util.Arrays;
+import java.util.function.DoubleUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Kernels that add elements up. Floats are summed as float64, and rounded once at the end. */
@@ -90,7 +91,7 @@ public final class Sums {
     return both / (Math.sqrt(first) * Math.sqrt(second));
   }
 
-  private static double[] totals(Lines lines, java.util.function.DoubleUnaryOperator term) {
+  private static double[] totals(Lines lines, DoubleUnaryOperator term) {
     double[] values = lines.doubles();
     double[] totals = new double[lines.count()];
     for (int line = 0; line < totals.length; line++) {

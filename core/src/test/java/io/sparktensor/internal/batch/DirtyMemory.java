@@ -3,7 +3,6 @@ package io.sparktensor.internal.batch;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
@@ -15,7 +14,7 @@ import java.util.function.UnaryOperator;
 import org.apache.arrow.memory.util.MemoryUtil;
 
 /** Native memory that starts out as garbage, and knows what has not been freed. */
-public final class DirtyMemory implements HostMemory, Destination {
+public final class DirtyMemory implements HostMemory {
   private final Set<Long> live = ConcurrentHashMap.newKeySet();
   private final AtomicInteger allocations = new AtomicInteger();
 
@@ -37,16 +36,6 @@ public final class DirtyMemory implements HostMemory, Destination {
   public void free(long address) {
     assertThat(live.remove(address)).isTrue();
     PageableMemory.INSTANCE.free(address);
-  }
-
-  @Override
-  public HostMemory staging() {
-    return this;
-  }
-
-  @Override
-  public DType accept(String name, DType dtype) {
-    return dtype;
   }
 
   public int allocations() {

@@ -3,6 +3,7 @@ package io.sparktensor.torch.internal;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -35,7 +36,7 @@ class DeviceChoiceTest {
 
   @Test
   void optsOutOfDjlsCallHomeUnlessTheUserChose() {
-    org.junit.jupiter.api.Assumptions.assumeTrue(System.getenv("OPT_OUT_TRACKING") == null);
+    Assumptions.assumeTrue(System.getenv("OPT_OUT_TRACKING") == null);
     System.setProperty("OPT_OUT_TRACKING", "no");
     Telemetry.optOut();
     assertThat(System.clearProperty("OPT_OUT_TRACKING")).isEqualTo("no");

@@ -10,6 +10,7 @@ import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.List;
 import java.util.Optional;
+import org.apache.spark.sql.catalyst.expressions.Cast;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.catalyst.expressions.GetStructField;
@@ -109,11 +110,7 @@ public final class Argument {
     DataType doubles = Schemas.withoutDecimals(type());
     return doubles.equals(type())
         ? this
-        : new Argument(
-            new org.apache.spark.sql.catalyst.expressions.Cast(
-                expression, doubles, Option.apply("UTC")),
-            origin,
-            null);
+        : new Argument(new Cast(expression, doubles, Option.apply("UTC")), origin, null);
   }
 
   /** Turns an array of structs into rows. */

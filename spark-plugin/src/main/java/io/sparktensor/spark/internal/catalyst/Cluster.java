@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.catalyst;
 
 import java.nio.file.Path;
+import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.rdd.RDD;
@@ -22,8 +23,7 @@ public final class Cluster {
   /** Deletes the files of a shuffled RDD now, and not at some garbage collection on the driver. */
   public static void deleteShuffle(RDD<?> shuffled) {
     if (!shuffled.context().isStopped()
-        && shuffled.dependencies().head()
-            instanceof org.apache.spark.ShuffleDependency<?, ?, ?> shuffle) {
+        && shuffled.dependencies().head() instanceof ShuffleDependency<?, ?, ?> shuffle) {
       shuffled.context().shuffleDriverComponents().removeShuffle(shuffle.shuffleId(), false);
     }
   }

@@ -9,6 +9,7 @@ import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema;
 import org.apache.spark.sql.catalyst.util.GenericArrayData;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.unsafe.types.UTF8String;
 import org.jspecify.annotations.Nullable;
 
 /** Converts between the values of a {@code Row} and Catalyst's internal forms. */
@@ -29,7 +30,7 @@ public final class Values {
   }
 
   public static Object text(String value) {
-    return org.apache.spark.unsafe.types.UTF8String.fromString(value);
+    return UTF8String.fromString(value);
   }
 
   /** Returns an array of structs of one field each. */

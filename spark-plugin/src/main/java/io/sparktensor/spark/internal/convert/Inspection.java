@@ -20,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.stream.IntStream;
+import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.Metadata;
@@ -101,8 +102,7 @@ public final class Inspection {
 
   private static Dataset<Row> cells(Dataset<Row> frame, List<String> columns) {
     return Schemas.withRawCells(
-        frame.select(
-            columns.stream().map(Schemas::ref).toArray(org.apache.spark.sql.Column[]::new)));
+        frame.select(columns.stream().map(Schemas::ref).toArray(Column[]::new)));
   }
 
   private static View decode(String column, byte[] cell) {

@@ -32,7 +32,6 @@ final class Call {
   private final Definition definition;
   private final List<Argument> arguments;
 
-  /** A function of tensors, and of numbers, which come as tensors of rank 0. */
   interface Op<R> extends Serializable {
     R apply(List<View> operands);
   }

@@ -21,6 +21,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import org.apache.spark.JavaFutureActionWrapper;
 import org.apache.spark.SimpleFutureAction;
 import org.apache.spark.SparkJobInfo;
 import org.apache.spark.SparkStageInfo;
@@ -115,8 +116,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
                 Scala.seq(List.<Object>of(from.partition())),
                 (index, finished) -> BoxedUnit.UNIT,
                 () -> BoxedUnit.UNIT);
-    Future<BoxedUnit> done =
-        new org.apache.spark.JavaFutureActionWrapper<BoxedUnit, BoxedUnit>(job, unit -> unit);
+    Future<BoxedUnit> done = new JavaFutureActionWrapper<BoxedUnit, BoxedUnit>(job, unit -> unit);
     Object id = job.jobIds().head();
     JOBS.put(id, inbox);
     try {

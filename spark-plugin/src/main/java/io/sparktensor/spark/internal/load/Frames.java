@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.resource.ResourceInformation;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
@@ -25,8 +26,7 @@ public final class Frames {
   /** Returns the GPU that Spark gave the current task, if any. */
   public static @Nullable String assignedGpu() {
     TaskContext task = TaskContext.get();
-    org.apache.spark.resource.ResourceInformation gpus =
-        task == null ? null : task.resourcesJMap().get("gpu");
+    ResourceInformation gpus = task == null ? null : task.resourcesJMap().get("gpu");
     return gpus == null || gpus.addresses().length == 0 ? null : gpus.addresses()[0];
   }
 }

@@ -13,6 +13,7 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.SparkContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -113,7 +114,7 @@ public final class LoaderChecks {
     while (Cluster.slots(spark) < workers
         && !spark.isLocal()
         && System.currentTimeMillis() - spark.startTime() < START_UP.toMillis()) {
-      java.util.concurrent.locks.LockSupport.parkNanos(Duration.ofMillis(100).toNanos());
+      LockSupport.parkNanos(Duration.ofMillis(100).toNanos());
     }
     if (Cluster.slots(spark) < workers) {
       throw new TensorException(

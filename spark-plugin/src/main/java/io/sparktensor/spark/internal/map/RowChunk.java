@@ -17,6 +17,7 @@ import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructField;
+import org.apache.spark.util.SizeEstimator;
 import org.jspecify.annotations.Nullable;
 
 /** One {@code Row} of {@link Schemas#withRawCells}. */
@@ -87,7 +88,7 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
     } else if (value instanceof scala.Tuple2<?, ?> entry) {
       size = sizeOf(entry._1()) + sizeOf(entry._2());
     } else if (value.getClass().getName().startsWith("org.apache.spark.ml")) {
-      size = org.apache.spark.util.SizeEstimator.estimate(value);
+      size = SizeEstimator.estimate(value);
     }
     return Math.max(size, Long.BYTES);
   }
