@@ -134,15 +134,7 @@ public final class Argument {
 
   @Override
   public String toString() {
-    return org.apache
-        .spark
-        .sql
-        .catalyst
-        .util
-        .package$
-        .MODULE$
-        .usePrettyExpression(expression)
-        .sql();
+    return expression instanceof NamedExpression named ? named.name() : expression.sql();
   }
 
   private record InStruct(Kernel kernel, TensorSpec spec) implements Kernel {

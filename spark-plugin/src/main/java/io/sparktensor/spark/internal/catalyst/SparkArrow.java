@@ -5,17 +5,24 @@ import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.ValueCodec;
 import io.sparktensor.spark.internal.JavaTypes;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
 import org.apache.arrow.memory.BufferAllocator;
 import org.apache.arrow.vector.FieldVector;
 import org.apache.arrow.vector.VectorSchemaRoot;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.arrow.vector.types.pojo.FieldType;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.execution.arrow.ArrowWriter;
+import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.MapType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.types.UserDefinedType;
 import org.apache.spark.sql.util.ArrowUtils;
 import org.apache.spark.sql.vectorized.ArrowColumnVector;
 import org.apache.spark.sql.vectorized.ColumnVector;
@@ -28,9 +35,8 @@ public record SparkArrow(String timeZone) implements ValueCodec {
   public FieldVector toArrow(Column column, BufferAllocator allocator) {
     StructField field = JavaTypes.require(column);
     VectorSchemaRoot root =
-        VectorSchemaRoot.create(
-            ArrowUtils.toArrowSchema(new StructType().add(field), timeZone, true, false),
-            allocator);
+        VectorSchemaRoot.of(
+            arrowField(field.name(), field.dataType(), true).createVector(allocator));
     try {
       ArrowWriter writer = ArrowWriter.create(root);
       UnaryOperator<@Nullable Object> toInternal = Values.toInternal(field.dataType());
@@ -45,6 +51,41 @@ public record SparkArrow(String timeZone) implements ValueCodec {
       root.close();
       throw e;
     }
+  }
+
+  /**
+   * Spark's own method for this has other parameters in each release; that for plain types does
+   * not.
+   */
+  private Field arrowField(String name, DataType type, boolean nullable) {
+    if (type instanceof UserDefinedType<?> udt) {
+      return arrowField(name, udt.sqlType(), nullable);
+    }
+    ArrowType arrow;
+    List<Field> children = List.of();
+    if (type instanceof ArrayType array) {
+      arrow = ArrowType.List.INSTANCE;
+      children = List.of(arrowField("element", array.elementType(), array.containsNull()));
+    } else if (type instanceof StructType struct) {
+      arrow = ArrowType.Struct.INSTANCE;
+      children =
+          Arrays.stream(struct.fields())
+              .map(field -> arrowField(field.name(), field.dataType(), field.nullable()))
+              .toList();
+    } else if (type instanceof MapType map) {
+      arrow = new ArrowType.Map(false);
+      children =
+          List.of(
+              arrowField(
+                  "entries",
+                  new StructType()
+                      .add("key", map.keyType(), false)
+                      .add("value", map.valueType(), map.valueContainsNull()),
+                  false));
+    } else {
+      arrow = ArrowUtils.toArrowType(type, timeZone, false);
+    }
+    return new Field(name, new FieldType(nullable, arrow, null), children);
   }
 
   @Override
