@@ -258,6 +258,16 @@ class FunctionsTest extends SparkSuite {
   }
 
   @Test
+  void aStaleHintConvertsNothing() {
+    Tensor half = Tensor.of(new double[] {0.5});
+    Dataset<Row> mixed =
+        Tensors.range(spark(), 1, 1).union(Tensors.fromTensors(spark(), List.of(half)));
+    Dataset<Row> again = throughParquet(mixed).selectExpr("tensor(value) AS x");
+    assertThat(column(again, "x")).containsExactlyInAnyOrder(longs(0), half);
+    assertThat(hinted(again, "x")).isEqualTo("fixed int64[1]");
+  }
+
+  @Test
   void oneCallGivesARunningSessionTheFunctions() {
     SparkSession session = spark().newSession();
     session.sql("DROP TEMPORARY FUNCTION tensor_rank");

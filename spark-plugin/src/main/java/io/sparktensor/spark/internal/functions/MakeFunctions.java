@@ -113,7 +113,7 @@ final class MakeFunctions {
     int[] shape = dtypeSecond ? null : call.integers(1);
     TensorSpec own = call.get(0).spec();
     TensorSpec spec =
-        shape != null ? byShape(shape) : own != null ? own : TensorSpec.of(TensorKind.FIXED);
+        shape != null ? byShape(shape) : TensorSpec.of(own != null ? own.kind() : TensorKind.FIXED);
     return convert(
         call,
         dtypeSecond || call.size() == 3
