@@ -84,9 +84,23 @@
               <artifactSet>
                 <includes>
                   <include>io.sparktensor:*</include>
+                  <include>com.twelvemonkeys.*:*</include>
                 </includes>
               </artifactSet>
+              <relocations>
+                <relocation>
+                  <pattern>com.twelvemonkeys</pattern>
+                  <shadedPattern>io.sparktensor.internal.shaded.twelvemonkeys</shadedPattern>
+                </relocation>
+              </relocations>
               <filters>
+                <filter>
+                  <!-- With no service files, the user's own ImageIO calls stay as they were. -->
+                  <artifact>com.twelvemonkeys.*:*</artifact>
+                  <excludes>
+                    <exclude>META-INF/**</exclude>
+                  </excludes>
+                </filter>
                 <filter>
                   <artifact>io.sparktensor:spark-tensor-*</artifact>
                   <excludes>

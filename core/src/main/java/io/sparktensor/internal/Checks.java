@@ -2,9 +2,11 @@ package io.sparktensor.internal;
 
 import io.sparktensor.TensorException;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
+import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
 /** Refuses bad arguments when they are given, not when a job first uses them. */
@@ -20,6 +22,19 @@ public final class Checks {
       throw new TensorException("%s is %d. Give %d or more.".formatted(what, value, lowest));
     }
     return value;
+  }
+
+  /** Returns the constant that has this name, in any case. */
+  public static <E extends Enum<E>> E choice(String what, String name, Class<E> type) {
+    for (E constant : type.getEnumConstants()) {
+      if (constant.name().equalsIgnoreCase(name.strip())) {
+        return constant;
+      }
+    }
+    throw new TensorException(
+        "%s is \"%s\". Use one of %s."
+            .formatted(
+                what, name, Arrays.toString(type.getEnumConstants()).toLowerCase(Locale.ROOT)));
   }
 
   public static TensorException noColumn(Object name, Collection<?> columns) {

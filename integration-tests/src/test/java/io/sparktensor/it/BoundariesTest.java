@@ -49,7 +49,7 @@ class BoundariesTest {
         .that()
         .resideInAnyPackage(UDT, PLUGIN)
         .and()
-        .resideOutsideOfPackage("..internal.catalyst")
+        .resideOutsideOfPackage("..internal.catalyst..")
         .should()
         .dependOnClassesThat()
         .resideInAnyPackage(

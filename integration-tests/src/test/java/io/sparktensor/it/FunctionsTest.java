@@ -9,6 +9,8 @@ import static org.assertj.core.api.Assertions.within;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.ImageMode;
+import io.sparktensor.Interpolation;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.TensorFunctions;
@@ -49,7 +51,10 @@ class FunctionsTest extends SparkSuite {
   }
 
   private List<String> names() {
-    return spark().sql("SHOW FUNCTIONS LIKE 'tensor*'").as(Encoders.STRING()).collectAsList();
+    return spark()
+        .sql("SHOW FUNCTIONS LIKE 'tensor*|try_tensor*'")
+        .as(Encoders.STRING())
+        .collectAsList();
   }
 
   /** A fixed column x and a ragged column r, with a null row, stored so that nothing is folded. */
@@ -116,7 +121,9 @@ class FunctionsTest extends SparkSuite {
                 ? "tensor"
                 : "tensor_"
                     + method.getName().replaceAll("([A-Z])", "_$1").toLowerCase(Locale.ROOT);
-        Column input = col(name.contains("_from_") ? "bytes" : "x");
+        name = name.replace("tensor_try_", "try_tensor_");
+        boolean image = name.endsWith("_image");
+        Column input = col(name.matches(".*_(from|decode)_.*") ? "bytes" : "x");
         Map<Class<?>, Object> samples =
             Map.of(
                 Column.class,
@@ -124,13 +131,19 @@ class FunctionsTest extends SparkSuite {
                 Column[].class,
                 new Column[] {name.equals("tensor_get") ? lit(0) : input},
                 int.class,
-                0,
+                image ? 1 : 0,
+                boolean.class,
+                true,
+                ImageMode.class,
+                ImageMode.GRAY,
+                Interpolation.class,
+                Interpolation.NEAREST,
                 int[].class,
                 new int[] {1, 1},
                 DType.class,
                 DType.INT8,
                 String.class,
-                ":",
+                image ? "jpeg" : ":",
                 Number.class,
                 1);
         Dataset<Row> result =

@@ -6,8 +6,6 @@ import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
-import java.nio.charset.StandardCharsets;
-import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
@@ -21,18 +19,10 @@ import org.junit.jupiter.api.Test;
 
 /** Seeded random calls of the SQL functions, against what NumPy itself computes. */
 class NumPyOracleTest extends SparkSuite {
-  private static final Path ROOT = Path.of(System.getProperty("root"));
 
   @Test
   void theFunctionsAgreeWithNumPy() throws Exception {
-    Path python = ROOT.resolve(".venv/bin/python");
-    assertThat(python).as("NumPy's environment, which bin/test makes").exists();
-    Process oracle =
-        new ProcessBuilder(python.toString(), "src/test/python/numpy_cases.py")
-            .redirectErrorStream(true)
-            .start();
-    String output = new String(oracle.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
-    assertThat(oracle.waitFor()).as(output).isZero();
+    String output = Python.run("numpy_cases.py");
     Map<Boolean, List<String[]>> refused =
         output
             .lines()

@@ -1,6 +1,8 @@
 package io.sparktensor.spark;
 
 import io.sparktensor.DType;
+import io.sparktensor.ImageMode;
+import io.sparktensor.Interpolation;
 import java.util.Arrays;
 import java.util.stream.Stream;
 import org.apache.spark.sql.Column;
@@ -249,6 +251,63 @@ public final class TensorFunctions {
     return call("tensor_agg_max", t);
   }
 
+  public static Column decodeImage(Column file) {
+    return call("tensor_decode_image", file);
+  }
+
+  public static Column decodeImage(Column file, ImageMode mode) {
+    return call("tensor_decode_image", file, mode);
+  }
+
+  public static Column decodeImage(Column file, ImageMode mode, boolean upright) {
+    return call("tensor_decode_image", file, mode, upright);
+  }
+
+  public static Column tryDecodeImage(Column file) {
+    return call("try_tensor_decode_image", file);
+  }
+
+  public static Column tryDecodeImage(Column file, ImageMode mode) {
+    return call("try_tensor_decode_image", file, mode);
+  }
+
+  public static Column tryDecodeImage(Column file, ImageMode mode, boolean upright) {
+    return call("try_tensor_decode_image", file, mode, upright);
+  }
+
+  /** Encodes as PNG. */
+  public static Column encodeImage(Column image) {
+    return call("tensor_encode_image", image);
+  }
+
+  public static Column encodeImage(Column image, String format) {
+    return call("tensor_encode_image", image, format);
+  }
+
+  public static Column encodeImage(Column image, String format, int quality) {
+    return call("tensor_encode_image", image, format, quality);
+  }
+
+  public static Column resizeImage(Column image, int shorterSide) {
+    return call("tensor_resize_image", image, shorterSide);
+  }
+
+  public static Column resizeImage(Column image, int height, int width) {
+    return call("tensor_resize_image", image, height, width);
+  }
+
+  public static Column resizeImage(Column image, int height, int width, Interpolation method) {
+    return call("tensor_resize_image", image, height, width, method);
+  }
+
+  public static Column cropImage(Column image, int height, int width) {
+    return call("tensor_crop_image", image, height, width);
+  }
+
+  public static Column cropImage(Column image, int height, int width, int top, int left) {
+    return call("tensor_crop_image", image, height, width, top, left);
+  }
+
   public static Column get(Column t, Column... indices) {
     return call("tensor_get", Stream.concat(Stream.of(t), Arrays.stream(indices)).toArray());
   }
@@ -267,7 +326,7 @@ public final class TensorFunctions {
         Arrays.stream(arguments)
             .map(
                 argument ->
-                    functions.lit(argument instanceof DType ? argument.toString() : argument))
+                    functions.lit(argument instanceof Enum ? argument.toString() : argument))
             .toArray(Column[]::new));
   }
 }

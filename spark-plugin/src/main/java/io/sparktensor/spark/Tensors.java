@@ -17,6 +17,7 @@ import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Registration;
 import io.sparktensor.spark.internal.convert.Conversions;
 import io.sparktensor.spark.internal.convert.Inspection;
+import io.sparktensor.spark.internal.convert.PlainForm;
 import io.sparktensor.spark.internal.load.DriverTensors;
 import io.sparktensor.spark.internal.map.RowWriter;
 import io.sparktensor.torch.internal.Telemetry;
@@ -157,6 +158,25 @@ public final class Tensors {
   /** Converts to flat, dense MLlib vectors. An integer that float64 would round is an error. */
   public static Dataset<Row> toVector(Dataset<?> data, String column) {
     return Conversions.toVector(data.toDF(), column);
+  }
+
+  /**
+   * Turns every tensor column into plain arrays, for a table that others read without this jar. A
+   * fixed one becomes nested arrays, and a ragged one a struct of flat {@code data} and a {@code
+   * shape}. Its spec goes into the column's metadata.
+   */
+  public static Dataset<Row> toPlain(Dataset<?> data) {
+    return PlainForm.toPlain(data.toDF());
+  }
+
+  /** Undoes {@link #toPlain}. A row that its column's spec does not hold exactly is an error. */
+  public static Dataset<Row> fromPlain(Dataset<?> data) {
+    return fromPlain(data, PlainForm.recorded(data.schema()));
+  }
+
+  /** Is {@link #fromPlain(Dataset)} for a store that drops column metadata. */
+  public static Dataset<Row> fromPlain(Dataset<?> data, Map<String, TensorSpec> specs) {
+    return PlainForm.fromPlain(data.toDF(), specs);
   }
 
   /** Is {@link TensorMapper#mapBatches} with no other option. */

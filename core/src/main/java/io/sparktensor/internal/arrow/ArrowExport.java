@@ -24,7 +24,6 @@ import org.apache.arrow.vector.ipc.message.ArrowFieldNode;
 import org.apache.arrow.vector.ipc.message.ArrowRecordBatch;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
-import org.apache.arrow.vector.types.pojo.FieldType;
 
 /** Builds Arrow vectors over the buffers that a batch was gathered into. */
 public final class ArrowExport {
@@ -85,12 +84,7 @@ public final class ArrowExport {
 
   private Field fixed(String name, View values) {
     int[] shape = Shapes.tail(values.shape());
-    ArrowType list = new ArrowType.FixedSizeList(Shapes.size(values.dtype(), shape));
-    return parent(
-        name,
-        list,
-        ArrowTypes.extension(ArrowTypes.FIXED, "{\"shape\":" + Shapes.format(shape) + "}"),
-        elements(values));
+    return ArrowTypes.fixed(name, Shapes.size(values.dtype(), shape), shape, elements(values));
   }
 
   private Field ragged(String name, RaggedChunk rows) {
@@ -99,7 +93,8 @@ public final class ArrowExport {
     child(count);
     buffers.add(scope.share(Cast.of(shapes.offsets(count + 1), DType.INT32)));
     Field data =
-        parent("data", ArrowType.List.INSTANCE, Map.of(), elements(Access.view(rows.values())));
+        ArrowTypes.parent(
+            "data", ArrowType.List.INSTANCE, Map.of(), elements(Access.view(rows.values())));
 
     boolean mixed = shapes.hasMixedRanks();
     int[] offsets = new int[count + 1];
@@ -115,8 +110,9 @@ public final class ArrowExport {
     }
     ArrowType list = mixed ? ArrowType.List.INSTANCE : new ArrowType.FixedSizeList(rows.rank());
     Field shape =
-        parent("shape", list, Map.of(), elements(Access.view(Tensor.of(dims.build().toArray()))));
-    return parent(
+        ArrowTypes.parent(
+            "shape", list, Map.of(), elements(Access.view(Tensor.of(dims.build().toArray()))));
+    return ArrowTypes.parent(
         name,
         ArrowType.Struct.INSTANCE,
         ArrowTypes.extension(mixed ? ArrowTypes.MIXED_RANKS : ArrowTypes.VARIABLE, "{}"),
@@ -134,11 +130,6 @@ public final class ArrowExport {
   private void child(int length) {
     nodes.add(new ArrowFieldNode(length, 0));
     buffers.add(scope.allocator().getEmpty());
-  }
-
-  private static Field parent(
-      String name, ArrowType type, Map<String, String> metadata, Field... children) {
-    return new Field(name, new FieldType(true, type, null, metadata), List.of(children));
   }
 
   private ArrowBuf bits(boolean[] flags) {

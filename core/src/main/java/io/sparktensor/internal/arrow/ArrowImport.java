@@ -1,8 +1,5 @@
 package io.sparktensor.internal.arrow;
 
-import com.fasterxml.jackson.core.JsonProcessingException;
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
@@ -16,6 +13,7 @@ import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.BitVector;
 import org.apache.arrow.vector.ExtensionTypeVector;
@@ -30,7 +28,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Copies Arrow vectors into columns. */
 public final class ArrowImport {
-  private static final ObjectMapper JSON = new ObjectMapper();
 
   private ArrowImport() {}
 
@@ -58,10 +55,11 @@ public final class ArrowImport {
   }
 
   private static Column fixed(Field field, FixedSizeListVector list) {
-    JsonNode metadata = metadata(field);
+    TensorMetadata metadata = new TensorMetadata(ArrowTypes.extensionMetadata(field));
+    int[] permutation = metadata.permutation();
     int size = list.getListSize();
     int rows = list.getValueCount();
-    int[] shape = metadata.has("shape") ? ints(metadata.get("shape")) : new int[] {size};
+    int[] shape = Objects.requireNonNullElse(metadata.shape(), new int[] {size});
     FieldVector data = list.getDataVector();
     for (int row = 0; row < rows; row++) {
       if (!list.isNull(row)) {
@@ -70,14 +68,10 @@ public final class ArrowImport {
     }
     View values =
         elements(data, 0, Math.multiplyExact(rows, size)).reshape(Shapes.prepend(rows, shape));
-    if (metadata.has("permutation")) {
+    if (permutation != null) {
       values =
           values.permute(
-              Shapes.prepend(
-                  0,
-                  Arrays.stream(ints(metadata.get("permutation")))
-                      .map(axis -> axis + 1)
-                      .toArray()));
+              Shapes.prepend(0, Arrays.stream(permutation).map(axis -> axis + 1).toArray()));
     }
     return Column.ofStacked(field.getName(), values, present(list), false);
   }
@@ -90,7 +84,8 @@ public final class ArrowImport {
               + field
               + ". Build it so.");
     }
-    JsonNode metadata = metadata(field);
+    TensorMetadata metadata = new TensorMetadata(ArrowTypes.extensionMetadata(field));
+    int[] permutation = metadata.permutation();
     FieldVector values = data.getDataVector();
     List<@Nullable Tensor> rows = new ArrayList<>();
     for (int row = 0; row < struct.getValueCount(); row++) {
@@ -112,11 +107,7 @@ public final class ArrowImport {
       View view =
           elements(values, start, size)
               .reshape(dims.stream().mapToInt(Integer.class::cast).toArray());
-      rows.add(
-          Access.tensor(
-              metadata.has("permutation")
-                  ? view.permute(ints(metadata.get("permutation")))
-                  : view));
+      rows.add(Access.tensor(permutation != null ? view.permute(permutation) : view));
     }
     return Column.ofTensors(field.getName(), TensorSpec.ragged(dtype(values)), rows);
   }
@@ -167,24 +158,5 @@ public final class ArrowImport {
     boolean[] present = new boolean[vector.getValueCount()];
     IntStream.range(0, present.length).forEach(row -> present[row] = !vector.isNull(row));
     return present;
-  }
-
-  private static JsonNode metadata(Field field) {
-    try {
-      return JSON.readTree(ArrowTypes.extensionMetadata(field));
-    } catch (JsonProcessingException e) {
-      throw new TensorException(
-          "The tensor metadata is no JSON. Give an object such as {\"shape\":[2,3]}.", e);
-    }
-  }
-
-  private static int[] ints(JsonNode array) {
-    if (!array.isArray()
-        || !IntStream.range(0, array.size())
-            .allMatch(i -> array.get(i).isInt() && array.get(i).intValue() >= 0)) {
-      throw new TensorException(
-          "The tensor metadata holds " + array + ". Give a list of whole numbers of 0 or more.");
-    }
-    return IntStream.range(0, array.size()).map(i -> array.get(i).intValue()).toArray();
   }
 }

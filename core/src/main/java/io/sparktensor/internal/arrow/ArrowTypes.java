@@ -1,6 +1,7 @@
 package io.sparktensor.internal.arrow;
 
 import io.sparktensor.DType;
+import io.sparktensor.internal.tensor.Shapes;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -12,13 +13,13 @@ import org.apache.arrow.vector.types.pojo.FieldType;
 import org.jspecify.annotations.Nullable;
 
 /** The Arrow names and element types of tensors, as docs/batch-udfs.md lists them. */
-final class ArrowTypes {
-  static final String FIXED = "arrow.fixed_shape_tensor";
-  static final String VARIABLE = "arrow.variable_shape_tensor";
+public final class ArrowTypes {
+  public static final String FIXED = "arrow.fixed_shape_tensor";
+  public static final String VARIABLE = "arrow.variable_shape_tensor";
   static final String MIXED_RANKS = "sparktensor.mixed_rank_tensor";
 
-  private static final String NAME_KEY = "ARROW:extension:name";
-  private static final String METADATA_KEY = "ARROW:extension:metadata";
+  public static final String NAME_KEY = "ARROW:extension:name";
+  public static final String METADATA_KEY = "ARROW:extension:metadata";
   private static final ArrowType HALF = new ArrowType.FloatingPoint(FloatingPointPrecision.HALF);
   private static final boolean HAS_HALF_VECTORS =
       Arrays.stream(Types.MinorType.values()).anyMatch(type -> type.name().equals("FLOAT2"));
@@ -71,7 +72,7 @@ final class ArrowTypes {
         .orElse(null);
   }
 
-  static Map<String, String> extension(String name, String metadata) {
+  public static Map<String, String> extension(String name, String metadata) {
     return Map.of(NAME_KEY, name, METADATA_KEY, metadata);
   }
 
@@ -81,6 +82,34 @@ final class ArrowTypes {
 
   static String extensionMetadata(Field field) {
     return field.getMetadata().getOrDefault(METADATA_KEY, "");
+  }
+
+  /**
+   * Returns the dtype that travels as integers under an extension name, or else those integers'.
+   */
+  public static DType unwrap(String extensionName, DType stored) {
+    DType wrapped = WRAPPED.getOrDefault(extensionName, stored);
+    return wrapped.bytes() == stored.bytes() ? wrapped : stored;
+  }
+
+  public static Field fixed(String name, int size, int[] shape, Field element) {
+    return parent(
+        name,
+        new ArrowType.FixedSizeList(size),
+        extension(FIXED, "{\"shape\":" + Shapes.format(shape) + "}"),
+        element);
+  }
+
+  public static Field parent(
+      String name, ArrowType type, Map<String, String> metadata, Field... children) {
+    return new Field(name, new FieldType(true, type, null, metadata), List.of(children));
+  }
+
+  /** Returns Arrow's own type for a dtype, in which booleans are bits. It has none for bfloat16. */
+  public static ArrowType plain(DType dtype) {
+    return dtype == DType.BOOL
+        ? ArrowType.Bool.INSTANCE
+        : dtype == DType.FLOAT16 ? HALF : storage(dtype);
   }
 
   private static ArrowType storage(DType dtype) {

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal;
 
+import java.util.Iterator;
 import java.util.List;
 import scala.collection.JavaConverters;
 
@@ -15,5 +16,9 @@ public final class Scala {
 
   public static <T> List<T> list(scala.collection.Seq<T> items) {
     return JavaConverters.seqAsJavaList(items);
+  }
+
+  public static <T> scala.collection.Iterator<T> iterator(Iterator<T> items) {
+    return JavaConverters.asScalaIterator(items);
   }
 }

@@ -6,6 +6,7 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.files.ForeignTensor;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
@@ -112,6 +113,22 @@ public final class Schemas {
             && decimal.precision() <= DOUBLE_DIGITS
         ? DataTypes.DoubleType
         : type;
+  }
+
+  /** Returns the type of a ragged tensor as plain arrays. */
+  public static StructType dataAndShape(DataType element) {
+    return new StructType()
+        .add(ForeignTensor.DATA, DataTypes.createArrayType(element))
+        .add(ForeignTensor.SHAPE, DataTypes.createArrayType(DataTypes.IntegerType));
+  }
+
+  /** Refuses a column that is no tensor and has one inside it. */
+  public static void refuseNestedTensors(String column, DataType type) {
+    if (type.existsRecursively(inner -> TensorFields.kind(inner) != null)) {
+      throw new TensorException(
+          "Column \"%s\" has tensors inside it, and only whole columns are converted. Select or explode them, or wrap them in tensor_to_array."
+              .formatted(column));
+    }
   }
 
   public static boolean isVector(DataType type) {

@@ -65,12 +65,15 @@ public final class TensorFields {
    */
   public static @Nullable TensorSpec spec(StructField field) {
     TensorKind kind = kind(field.dataType());
-    if (kind == null) {
-      return null;
-    }
+    return kind == null
+        ? null
+        : parse(kind, field.metadata().contains(HINT) ? field.metadata().getString(HINT) : "");
+  }
+
+  /** Returns as much of a signature as can be true of a kind. */
+  public static TensorSpec parse(TensorKind kind, String signature) {
     TensorSpec spec = TensorSpec.of(kind);
-    Matcher hint =
-        SIGNATURE.matcher(field.metadata().contains(HINT) ? field.metadata().getString(HINT) : "");
+    Matcher hint = SIGNATURE.matcher(signature);
     if (!hint.matches()) {
       return spec;
     }

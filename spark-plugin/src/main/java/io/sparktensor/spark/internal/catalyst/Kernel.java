@@ -4,9 +4,10 @@ import java.io.Serializable;
 import java.util.List;
 import java.util.function.Function;
 import org.apache.spark.sql.types.DataType;
+import org.jspecify.annotations.Nullable;
 
-/** A function of values in Catalyst's internal forms. It never sees or returns null. */
-public interface Kernel extends Function<Object[], Object>, Serializable {
+/** A function of values in Catalyst's internal forms. It never sees null, and may return it. */
+public interface Kernel extends Function<Object[], @Nullable Object>, Serializable {
   /** Returns its name in query plans. */
   String name();
 
@@ -16,4 +17,7 @@ public interface Kernel extends Function<Object[], Object>, Serializable {
   }
 
   DataType resultType();
+
+  @Override
+  @Nullable Object apply(Object[] arguments);
 }

@@ -95,7 +95,11 @@ public final class KernelExpression extends Expression implements Serializable {
         boolean %1$s = %2$s;
         %3$s %4$s = %5$s;
         if (!%1$s) {
-          %4$s = (%6$s) %7$s.apply(new Object[] {%8$s});
+          Object %9$s = %7$s.apply(new Object[] {%8$s});
+          %1$s = %9$s == null;
+          if (!%1$s) {
+            %4$s = (%6$s) %9$s;
+          }
         }
         """
             .formatted(
@@ -106,7 +110,8 @@ public final class KernelExpression extends Expression implements Serializable {
                 CodeGenerator.defaultValue(dataType(), false),
                 CodeGenerator.boxedType(dataType()),
                 context.addReferenceObj("kernel", kernel, Function.class.getName()),
-                values);
+                values,
+                context.freshName("result"));
     return new ExprCode(inputs.$plus(block(code)), result.isNull(), result.value());
   }
 

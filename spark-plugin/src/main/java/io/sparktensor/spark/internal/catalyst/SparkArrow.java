@@ -1,9 +1,12 @@
 package io.sparktensor.spark.internal.catalyst;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.ValueCodec;
+import io.sparktensor.internal.files.CanonicalColumn;
 import io.sparktensor.spark.internal.JavaTypes;
+import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -14,6 +17,7 @@ import org.apache.arrow.vector.VectorSchemaRoot;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.arrow.vector.types.pojo.FieldType;
+import org.apache.arrow.vector.types.pojo.Schema;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.execution.arrow.ArrowWriter;
 import org.apache.spark.sql.types.ArrayType;
@@ -51,6 +55,20 @@ public record SparkArrow(String timeZone) implements ValueCodec {
       root.close();
       throw e;
     }
+  }
+
+  /** Returns a schema in which tensors, each with a dtype and a rank, have the canonical types. */
+  public Schema canonicalSchema(StructType table) {
+    return new Schema(
+        Arrays.stream(table.fields())
+            .map(
+                field -> {
+                  TensorSpec spec = TensorFields.spec(field);
+                  return spec == null
+                      ? arrowField(field.name(), field.dataType().asNullable(), true)
+                      : new CanonicalColumn(spec).field(field.name());
+                })
+            .toList());
   }
 
   /**

@@ -33,9 +33,12 @@ public final class Values {
     return UTF8String.fromString(value);
   }
 
+  public static Object struct(Object... fields) {
+    return new GenericInternalRow(fields);
+  }
+
   /** Returns an array of structs of one field each. */
   public static Object structs(List<?> fields) {
-    return new GenericArrayData(
-        fields.stream().map(field -> new GenericInternalRow(new Object[] {field})).toArray());
+    return new GenericArrayData(fields.stream().map(Values::struct).toArray());
   }
 }

@@ -75,15 +75,12 @@ public final class Conversions {
 
   public static Dataset<Row> toArray(Dataset<Row> frame, String column, boolean nested) {
     StructField field = Schemas.field(frame.schema(), column);
-    TensorSpec hint = Schemas.tensorSpec(field);
-    TensorSpec spec = nested || hint.dtype().isEmpty() ? Inspection.complete(frame, column) : hint;
-    if (spec.dtype().isEmpty() || (nested && spec.shape().isEmpty())) {
-      throw new TensorException(
-          "Column \"%s\" is %s, and has no row to tell the rest from, or is a stream. Declare it with Tensors.toTensor(df, column, spec)."
-              .formatted(column, spec));
-    }
+    TensorSpec spec = Inspection.require(frame, column, nested);
     Kernel kernel =
-        new ToArray(column, spec.dtype().get(), nested ? spec.shape().get().length : ToArray.FLAT);
+        new ToArray(
+            column,
+            spec.dtype().orElseThrow(),
+            nested ? spec.shape().orElseThrow().length : ToArray.FLAT);
     return replace(frame, column, kernel, TensorFields.withoutHint(field.metadata()));
   }
 

@@ -83,15 +83,31 @@ public final class Inspection {
     }
     for (Row row :
         cells(frame, List.of(column)).where(Schemas.ref(column).isNotNull()).takeAsList(1)) {
-      View first = decode(column, row.getAs(0));
-      int[] shape =
-          Arrays.stream(first.shape())
-              .map(length -> hint.kind() == TensorKind.FIXED ? length : TensorSpec.ANY)
-              .toArray();
-      return hint.withDType(hint.dtype().orElse(first.dtype()))
-          .withShape(hint.shape().orElse(shape));
+      return complete(hint, decode(column, row.getAs(0)));
     }
     return hint;
+  }
+
+  public static TensorSpec complete(TensorSpec hint, View first) {
+    int[] shape =
+        Arrays.stream(first.shape())
+            .map(length -> hint.kind() == TensorKind.FIXED ? length : TensorSpec.ANY)
+            .toArray();
+    return hint.withDType(hint.dtype().orElse(first.dtype())).withShape(hint.shape().orElse(shape));
+  }
+
+  /**
+   * Returns a spec with a dtype and, if asked, a shape. It looks at a row only for what is missing.
+   */
+  static TensorSpec require(Dataset<Row> frame, String column, boolean shape) {
+    TensorSpec hint = Schemas.tensorSpec(Schemas.field(frame.schema(), column));
+    TensorSpec spec = shape || hint.dtype().isEmpty() ? complete(frame, column) : hint;
+    if (spec.dtype().isEmpty() || (shape && spec.shape().isEmpty())) {
+      throw new TensorException(
+          "Column \"%s\" is %s, and has no row to tell the rest from, or is a stream. Declare it with Tensors.toTensor(df, column, spec)."
+              .formatted(column, spec));
+    }
+    return spec;
   }
 
   public static Dataset<Row> withHint(Dataset<Row> frame, String column, TensorSpec spec) {
@@ -105,7 +121,7 @@ public final class Inspection {
         frame.select(columns.stream().map(Schemas::ref).toArray(Column[]::new)));
   }
 
-  private static View decode(String column, byte[] cell) {
+  public static View decode(String column, byte[] cell) {
     try {
       return Cells.decode(cell);
     } catch (TensorException e) {

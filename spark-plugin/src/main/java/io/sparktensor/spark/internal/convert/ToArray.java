@@ -16,8 +16,8 @@ import org.apache.spark.sql.types.DataTypes;
  *
  * @param rank how many arrays to nest, or {@link #FLAT} for one whatever the cell's rank
  */
-record ToArray(String column, DType dtype, int rank) implements Kernel {
-  static final int FLAT = -1;
+public record ToArray(String column, DType dtype, int rank) implements Kernel {
+  public static final int FLAT = -1;
 
   @Override
   public String name() {
@@ -40,7 +40,7 @@ record ToArray(String column, DType dtype, int rank) implements Kernel {
       View view = Cells.decode((byte[]) cell);
       if (view.dtype() != dtype) {
         throw new TensorException(
-            "A row is %s, but the column is %s. Give it one dtype with Tensors.cast."
+            "A row is %s, but the column is %s. Give it one dtype with tensor_cast or Tensors.cast."
                 .formatted(view, dtype));
       }
       if (rank != FLAT && view.shape().length != rank) {

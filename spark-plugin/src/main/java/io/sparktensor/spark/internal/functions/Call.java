@@ -6,6 +6,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -22,6 +23,7 @@ import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
 import org.jspecify.annotations.Nullable;
 
 /** One call of a function while it is planned: reads its arguments, and builds its result. */
@@ -57,6 +59,14 @@ final class Call {
   Argument tensor(int index) {
     if (get(index).spec() == null) {
       throw refusal(index, "a tensor", "Make one with tensor(…).");
+    }
+    return get(index);
+  }
+
+  /** Returns an argument that must be binary or NULL. */
+  Argument binary(int index) {
+    if (!List.of(DataTypes.BinaryType, DataTypes.NullType).contains(get(index).type())) {
+      throw refusal(index, "binary", "Cast it first.");
     }
     return get(index);
   }
@@ -105,6 +115,16 @@ final class Call {
 
   Number number(int index, Number otherwise) {
     return index < size() ? constant(index, Number.class, "a number") : otherwise;
+  }
+
+  boolean flag(int index, boolean otherwise) {
+    return index < size() ? constant(index, Boolean.class, "true or false") : otherwise;
+  }
+
+  <E extends Enum<E>> E choice(int index, E otherwise) {
+    return index < size()
+        ? Checks.choice("Argument " + (index + 1), text(index), otherwise.getDeclaringClass())
+        : otherwise;
   }
 
   String text(int index) {

@@ -11,7 +11,8 @@ public final class Catalog {
               InspectFunctions.all(),
               RearrangeFunctions.all(),
               ComputeFunctions.all(),
-              ComputeFunctions.aggregates())
+              ComputeFunctions.aggregates(),
+              ImageFunctions.all())
           .flatMap(List::stream)
           .toList();
 

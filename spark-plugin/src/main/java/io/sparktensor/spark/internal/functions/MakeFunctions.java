@@ -7,11 +7,9 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Argument;
-import io.sparktensor.spark.internal.catalyst.Kernel;
-import io.sparktensor.spark.internal.catalyst.Lists;
+import io.sparktensor.spark.internal.convert.ToArray;
 import io.sparktensor.spark.internal.convert.ToTensor;
 import io.sparktensor.spark.internal.convert.ToVector;
 import java.util.Arrays;
@@ -36,12 +34,10 @@ final class MakeFunctions {
             "tensor_to_array(t)",
             "Gives the elements as a flat, row-major array.",
             "tensor_to_array(tensor(array(array(1, 2), array(3, 4)))) => [1, 2, 3, 4]",
-            call -> {
-              DType dtype = call.knownDType(0);
-              return call.inspect(
-                  DataTypes.createArrayType(Schemas.sparkType(dtype), false),
-                  view -> Lists.write(Rearrange.flatten(Call.requireDType(view, dtype))));
-            }),
+            call ->
+                Argument.call(
+                    new ToArray(call.tensor(0).toString(), call.knownDType(0), ToArray.FLAT),
+                    List.of(call.tensor(0)))),
         new Definition(
             "tensor_cast(t, dtype)",
             "Converts the elements. Unlike in NumPy, a value out of range is an error.",
@@ -75,7 +71,7 @@ final class MakeFunctions {
             call ->
                 call.tensorOf(
                     TensorSpec.of(TensorKind.RAGGED),
-                    List.of(binary(call)),
+                    List.of(call.binary(0)),
                     cells -> Cells.encode(Cells.decode((byte[]) cells[0])))),
         new Definition(
             "tensor_to_bytes(t)",
@@ -92,7 +88,7 @@ final class MakeFunctions {
                   Objects.requireNonNullElse(call.integers(2), new int[] {TensorSpec.ANY});
               return call.tensorOf(
                   byShape(shape).withDType(dtype),
-                  List.of(binary(call)),
+                  List.of(call.binary(0)),
                   bytes ->
                       Cells.encode(
                           Access.view(Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
@@ -102,8 +98,8 @@ final class MakeFunctions {
             "Gives a flat, dense MLlib vector. An integer that float64 would round is an error.",
             "tensor_to_vector(tensor(array(1, 2))) => [1.0,2.0]",
             call -> {
-              Kernel kernel = new ToVector(call.tensor(0).toString());
-              return Argument.call(kernel, List.of(call.tensor(0)));
+              return Argument.call(
+                  new ToVector(call.tensor(0).toString()), List.of(call.tensor(0)));
             }));
   }
 
@@ -143,7 +139,7 @@ final class MakeFunctions {
         hint, List.of(input), new ToTensor(input.toString(), input.type(), wanted, null)::apply);
   }
 
-  private static TensorSpec byShape(int[] shape) {
+  static TensorSpec byShape(int[] shape) {
     return TensorSpec.of(
             Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)
                 ? TensorKind.RAGGED
@@ -153,13 +149,5 @@ final class MakeFunctions {
 
   private static TensorSpec shaped(TensorSpec spec, int @Nullable [] shape) {
     return shape == null ? spec : spec.withShape(shape);
-  }
-
-  private static Argument binary(Call call) {
-    if (!call.get(0).type().equals(DataTypes.BinaryType)
-        && !call.get(0).type().equals(DataTypes.NullType)) {
-      throw call.refusal(0, "binary", "Cast it first.");
-    }
-    return call.get(0);
   }
 }

@@ -17,11 +17,11 @@ import org.jspecify.annotations.Nullable;
 record NamedKernel(String name, List<String> options, String call, DataType resultType, Body body)
     implements Kernel {
   interface Body extends Serializable {
-    Object apply(Object[] arguments);
+    @Nullable Object apply(Object[] arguments);
   }
 
   @Override
-  public Object apply(Object[] arguments) {
+  public @Nullable Object apply(Object[] arguments) {
     try {
       return body.apply(arguments);
     } catch (TensorException e) {

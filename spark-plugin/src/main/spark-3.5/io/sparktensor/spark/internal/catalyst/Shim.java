@@ -1,10 +1,12 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 3.5's. */
-final class Shim {
+public final class Shim {
   private Shim() {}
 
   static Expression expression(Column column) {
@@ -13,5 +15,10 @@ final class Shim {
 
   static Column column(Expression expression) {
     return new Column(expression);
+  }
+
+  /** Returns null if the Parquet library has no float16. */
+  public static @Nullable LogicalTypeAnnotation parquetFloat16() {
+    return null;
   }
 }

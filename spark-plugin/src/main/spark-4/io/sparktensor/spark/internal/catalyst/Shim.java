@@ -1,11 +1,13 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.classic.ExpressionUtils;
+import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 4's. */
-final class Shim {
+public final class Shim {
   private Shim() {}
 
   static Expression expression(Column column) {
@@ -14,5 +16,10 @@ final class Shim {
 
   static Column column(Expression expression) {
     return ExpressionUtils.column(expression);
+  }
+
+  /** Returns null if the Parquet library has no float16. */
+  public static @Nullable LogicalTypeAnnotation parquetFloat16() {
+    return LogicalTypeAnnotation.float16Type();
   }
 }

@@ -1,0 +1,111 @@
+package io.sparktensor.internal.image;
+
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.zip.CRC32;
+
+/** A JPEG or PNG, with what lies around its pixels read. ImageIO ignores EXIF and checksums. */
+final class ImageFile {
+  private static final byte[] JPEG = HexFormat.of().parseHex("ffd8ff");
+  private static final byte[] PNG = HexFormat.of().parseHex("89504e470d0a1a0a");
+  private static final int APP1 = 0xE1;
+  private static final int APP2 = 0xE2;
+  private static final int START_OF_SCAN = 0xDA;
+  private static final int ORIENTATION_TAG = 0x112;
+
+  final boolean isJpeg;
+
+  /** The file, with no colour profile that a decoder would recognize. */
+  byte[] bytes;
+
+  int orientation = 1;
+
+  ImageFile(byte[] file) throws IOException {
+    bytes = file;
+    isJpeg = has(0, JPEG);
+    if (isJpeg) {
+      readSegments(file);
+    } else if (has(0, PNG)) {
+      readChunks();
+    } else {
+      throw new IOException("it is neither a JPEG nor a PNG");
+    }
+  }
+
+  private void readSegments(byte[] original) {
+    ByteBuffer in = ByteBuffer.wrap(original);
+    int at = 2;
+    while (at + 4 <= bytes.length) {
+      int marker = Short.toUnsignedInt(in.getShort(at)) - 0xFF00;
+      if (marker <= 0 || marker == 0xFF) {
+        at++; // Padding, which decoders skip too.
+        continue;
+      }
+      if (marker == START_OF_SCAN) {
+        return;
+      }
+      if (marker == APP1 && has(at + 4, ascii("Exif\0\0"))) {
+        readExif(at + 10);
+      } else if (marker == APP2 && has(at + 4, ascii("ICC_PROFILE"))) {
+        bytes = bytes == original ? original.clone() : bytes;
+        bytes[at + 1] = (byte) 0xEF; // An application segment that means nothing.
+      }
+      at += 2 + Short.toUnsignedInt(in.getShort(at + 2));
+    }
+  }
+
+  private void readChunks() throws IOException {
+    ByteBuffer in = ByteBuffer.wrap(bytes);
+    int at = PNG.length;
+    while (at < bytes.length && !has(at + 4, ascii("IEND"))) {
+      int length = at + 12 <= bytes.length ? in.getInt(at) : -1;
+      if (length < 0 || length > bytes.length - at - 12) {
+        throw new IOException("it is cut short");
+      }
+      CRC32 sum = new CRC32();
+      sum.update(bytes, at + 4, 4 + length);
+      // A type that starts with a capital holds what the pixels depend on.
+      if (bytes[at + 4] < 'a' && (int) sum.getValue() != in.getInt(at + 8 + length)) {
+        throw new IOException("a checksum is wrong");
+      }
+      if (has(at + 4, ascii("eXIf"))) {
+        readExif(at + 8);
+      }
+      at += 12 + length;
+    }
+  }
+
+  /** Looks through the first TIFF directory. A damaged one gives no orientation, as in viewers. */
+  private void readExif(int start) {
+    if (bytes.length - start < 8) {
+      return;
+    }
+    ByteBuffer tiff = ByteBuffer.wrap(bytes).slice(start, bytes.length - start);
+    tiff.order(tiff.get(0) == 'I' ? ByteOrder.LITTLE_ENDIAN : ByteOrder.BIG_ENDIAN);
+    int directory = tiff.getInt(4);
+    if (directory < 0 || directory > tiff.limit() - 2) {
+      return;
+    }
+    int entries = Math.min(tiff.getShort(directory), (tiff.limit() - directory - 2) / 12);
+    for (int i = 0; i < entries; i++) {
+      int entry = directory + 2 + 12 * i;
+      int value = tiff.getShort(entry + 8);
+      if (tiff.getShort(entry) == ORIENTATION_TAG && value >= 1 && value <= 8) {
+        orientation = value;
+      }
+    }
+  }
+
+  private boolean has(int at, byte[] expected) {
+    return at + expected.length <= bytes.length
+        && Arrays.equals(bytes, at, at + expected.length, expected, 0, expected.length);
+  }
+
+  private static byte[] ascii(String text) {
+    return text.getBytes(StandardCharsets.US_ASCII);
+  }
+}

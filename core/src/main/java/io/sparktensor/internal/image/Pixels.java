@@ -1,0 +1,108 @@
+package io.sparktensor.internal.image;
+
+import io.sparktensor.DType;
+import io.sparktensor.ImageMode;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.View;
+import java.awt.color.ColorSpace;
+import java.awt.image.BufferedImage;
+import java.awt.image.ColorModel;
+import java.awt.image.DataBufferByte;
+import java.awt.image.IndexColorModel;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.OptionalInt;
+import java.util.stream.IntStream;
+
+/**
+ * Turns a decoded image into a tensor. It reads the stored samples, since {@code getRGB} would
+ * brighten grey by a gamma curve.
+ */
+public final class Pixels {
+  private static final int OPAQUE = 255;
+
+  private Pixels() {}
+
+  /** Returns nothing for a mode in which the file decides. */
+  public static OptionalInt channels(ImageMode mode) {
+    return switch (mode) {
+      case GRAY -> OptionalInt.of(1);
+      case GRAY_ALPHA -> OptionalInt.of(2);
+      case RGB -> OptionalInt.of(3);
+      case RGBA -> OptionalInt.of(4);
+      case UNCHANGED -> OptionalInt.empty();
+    };
+  }
+
+  static View of(BufferedImage image, ImageMode mode) {
+    ColorModel model = image.getColorModel();
+    int channels =
+        channels(mode).orElseGet(() -> (isGray(model) ? 1 : 3) + (model.hasAlpha() ? 1 : 0));
+    boolean deep = model.getComponentSize(0) > Byte.SIZE;
+    DType dtype = deep && mode == ImageMode.UNCHANGED ? DType.UINT16 : DType.UINT8;
+    int width = image.getWidth();
+    View result = Cells.allocate(dtype, new int[] {image.getHeight(), width, channels});
+    if (channels == 3 && image.getType() == BufferedImage.TYPE_3BYTE_BGR) {
+      swapBlueAndRed(((DataBufferByte) image.getRaster().getDataBuffer()).getData(), result);
+      return result;
+    }
+    ByteBuffer out = result.bytes();
+    int bands = image.getRaster().getNumBands();
+    int[] samples = new int[width * bands];
+    int[] rgba = new int[4];
+    for (int y = 0; y < image.getHeight(); y++) {
+      image.getRaster().getPixels(0, y, width, 1, samples);
+      if (dtype == DType.UINT16) {
+        Arrays.stream(samples).forEach(sample -> out.putShort((short) sample));
+        continue;
+      }
+      for (int at = 0; at < samples.length; at += bands) {
+        toRgba(model, samples, at, deep ? Byte.SIZE : 0, rgba);
+        if (channels < 3) {
+          // ITU-R 601 luma, in 16-bit fixed point.
+          out.put((byte) ((19595 * rgba[0] + 38470 * rgba[1] + 7471 * rgba[2] + 0x8000) >> 16));
+        } else {
+          out.put((byte) rgba[0]).put((byte) rgba[1]).put((byte) rgba[2]);
+        }
+        if (channels % 2 == 0) {
+          out.put((byte) rgba[3]);
+        }
+      }
+    }
+    return result;
+  }
+
+  private static void toRgba(ColorModel model, int[] samples, int at, int shift, int[] rgba) {
+    if (model instanceof IndexColorModel palette) {
+      palette.getComponents(samples[at], rgba, 0);
+      rgba[3] = palette.getAlpha(samples[at]);
+      return;
+    }
+    int colours = model.getNumColorComponents();
+    for (int i = 0; i < 3; i++) {
+      rgba[i] = samples[at + (colours == 1 ? 0 : i)] >> shift;
+    }
+    rgba[3] = model.hasAlpha() ? samples[at + colours] >> shift : OPAQUE;
+  }
+
+  /** ImageIO gives grey of fewer than 8 bits as a palette. */
+  private static boolean isGray(ColorModel model) {
+    if (model instanceof IndexColorModel palette) {
+      int last = palette.getMapSize() - 1;
+      return last > 0
+          && IntStream.rangeClosed(0, last)
+              .allMatch(i -> (palette.getRGB(i) & 0xFFFFFF) == i * OPAQUE / last * 0x010101);
+    }
+    return model.getColorSpace().getType() == ColorSpace.TYPE_GRAY;
+  }
+
+  private static void swapBlueAndRed(byte[] in, View result) {
+    byte[] out = result.buffer().array();
+    int start = result.offset();
+    for (int i = 0; i < result.size(); i += 3) {
+      out[start + i] = in[i + 2];
+      out[start + i + 1] = in[i + 1];
+      out[start + i + 2] = in[i];
+    }
+  }
+}

@@ -1,0 +1,5 @@
+/** Decodes, encodes and reshapes images. */
+@NullMarked
+package io.sparktensor.internal.image;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,164 @@
+package io.sparktensor.internal.tensor;
+
+import io.sparktensor.DType;
+import io.sparktensor.Interpolation;
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/** Resizes the first two axes of a tensor, with a filter that widens as the image shrinks. */
+public final class Resample {
+  private Resample() {}
+
+  public static View of(View image, int height, int width, Interpolation method) {
+    int[] shape = image.shape().clone();
+    shape[0] = height;
+    shape[1] = width;
+    if (Arrays.equals(shape, image.shape())) {
+      return image;
+    }
+    if (image.dtype() == DType.BOOL && method != Interpolation.NEAREST) {
+      throw new TensorException(
+          image + " has no values between its two. Resize it by nearest, or cast it first.");
+    }
+    View result = Cells.allocate(image.dtype(), shape);
+    return image.read(
+        in -> {
+          if (method == Interpolation.NEAREST) {
+            nearest(in, image.shape(), result);
+          } else {
+            filter(in, image.shape(), result, method);
+          }
+          return result;
+        });
+  }
+
+  private static void nearest(ByteBuffer in, int[] from, View result) {
+    int height = result.shape()[0];
+    int width = result.shape()[1];
+    int pixel = result.byteSize() / height / width;
+    ByteBuffer out = result.bytes();
+    for (int y = 0; y < height; y++) {
+      int row = from[1] * (int) ((y + 0.5) * from[0] / height);
+      for (int x = 0; x < width; x++) {
+        out.put(
+            (y * width + x) * pixel,
+            in,
+            (row + (int) ((x + 0.5) * from[1] / width)) * pixel,
+            pixel);
+      }
+    }
+  }
+
+  /** Filters across and then down, and keeps only the rows that one output row draws on. */
+  private static void filter(ByteBuffer in, int[] from, View result, Interpolation method) {
+    DType dtype = result.dtype();
+    int channels = from.length == 3 ? from[2] : 1;
+    Taps down = new Taps(from[0], result.shape()[0], method);
+    Taps across = new Taps(from[1], result.shape()[1], method);
+    double[] source = new double[from[1] * channels];
+    double[] sum = new double[result.shape()[1] * channels];
+    double[][] recent = new double[down.most][sum.length];
+    long[] whole = new long[sum.length];
+    Cast narrow = new Cast(dtype);
+    ByteBuffer wide = View.wrap(new byte[dtype.isFloating() ? sum.length * Double.BYTES : 0]);
+    ByteBuffer out = result.bytes();
+    int next = 0;
+    for (int y = 0; y < down.first.length; y++) {
+      double[] weights = down.weights[y];
+      for (; next < down.first[y] + weights.length; next++) {
+        Lanes.read(dtype, in, next * source.length * dtype.bytes(), source, source.length);
+        across.apply(source, recent[next % down.most], channels);
+        settle(recent[next % down.most], dtype);
+      }
+      Arrays.fill(sum, 0);
+      for (int tap = 0; tap < weights.length; tap++) {
+        double[] row = recent[(down.first[y] + tap) % down.most];
+        double weight = weights[tap];
+        for (int i = 0; i < sum.length; i++) {
+          sum[i] += weight * row[i];
+        }
+      }
+      int at = y * sum.length * dtype.bytes();
+      if (dtype.isFloating()) {
+        Lanes.write(DType.FLOAT64, sum, wide, 0, sum.length);
+        narrow.convert(DType.FLOAT64, wide, 0, out, at, sum.length);
+      } else {
+        settle(sum, dtype);
+        for (int i = 0; i < sum.length; i++) {
+          whole[i] =
+              sum[i] < 0x1p63 || dtype != DType.UINT64
+                  ? (long) sum[i]
+                  : (long) (sum[i] - 0x1p63) + Long.MIN_VALUE;
+        }
+        Lanes.write(dtype, whole, out, at, sum.length);
+      }
+    }
+  }
+
+  /** Rounds to values that an integer dtype holds. A bicubic filter overshoots at edges. */
+  private static void settle(double[] values, DType dtype) {
+    if (dtype.isFloating()) {
+      return;
+    }
+    double count = Math.scalb(1.0, 8 * dtype.bytes());
+    double lowest = dtype.isSignedInteger() ? -count / 2 : 0;
+    for (int i = 0; i < values.length; i++) {
+      values[i] = Math.max(lowest, Math.min(lowest + count - 1, Math.floor(values[i] + 0.5)));
+    }
+  }
+
+  /** For each output position on one axis, the input positions that it averages. */
+  private static final class Taps {
+    final int[] first;
+    final double[][] weights;
+    final int most;
+
+    Taps(int from, int to, Interpolation method) {
+      double step = (double) from / to;
+      double widening = Math.max(1, step);
+      double reach = widening * (method == Interpolation.BICUBIC ? 2 : 1);
+      first = new int[to];
+      weights = new double[to][];
+      for (int at = 0; at < to; at++) {
+        double centre = (at + 0.5) * step;
+        // An axis that keeps its length is copied: a weight of 0 would spread a NaN.
+        first[at] = from == to ? at : Math.max(0, (int) (centre - reach + 0.5));
+        int end = from == to ? at + 1 : Math.min(from, (int) (centre + reach + 0.5));
+        double[] row = new double[end - first[at]];
+        double total = 0;
+        for (int tap = 0; tap < row.length; tap++) {
+          row[tap] = weight(method, Math.abs(first[at] + tap + 0.5 - centre) / widening);
+          total += row[tap];
+        }
+        for (int tap = 0; tap < row.length; tap++) {
+          row[tap] /= total;
+        }
+        weights[at] = row;
+      }
+      most = Arrays.stream(weights).mapToInt(row -> row.length).max().orElseThrow();
+    }
+
+    /** A triangle, or the Catmull-Rom spline. */
+    private static double weight(Interpolation method, double x) {
+      if (method == Interpolation.BILINEAR) {
+        return Math.max(0, 1 - x);
+      }
+      return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
+    }
+
+    void apply(double[] in, double[] out, int channels) {
+      for (int at = 0; at < first.length; at++) {
+        double[] row = weights[at];
+        for (int channel = 0; channel < channels; channel++) {
+          int start = first[at] * channels + channel;
+          double sum = 0;
+          for (int tap = 0; tap < row.length; tap++) {
+            sum += row[tap] * in[start + tap * channels];
+          }
+          out[at * channels + channel] = sum;
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,80 @@
+"""Writes images into a folder, and prints a call, a tolerance and Pillow's result for each case."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+
+FOLDER = Path(sys.argv[1])
+MODES = {"gray": "L", "gray_alpha": "LA", "rgb": "RGB", "rgba": "RGBA"}
+NOISE = np.random.default_rng(4).integers(0, 256, (5, 7, 4), np.uint8)
+RGBA = Image.merge("RGBA", [band.resize((41, 30)) for band in Image.fromarray(NOISE).split()])
+RGB = RGBA.convert("RGB")
+
+
+def case(name, call, tolerance, expected):
+    array = np.atleast_3d(expected)
+    shape = ",".join(map(str, array.shape))
+    print(name, call, tolerance, array.dtype, shape, array.tobytes().hex(), sep="\t")
+
+
+def save(name, image, **options):
+    image.save(FOLDER / name, **options)
+    return Image.open(FOLDER / name)
+
+
+profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+inks = Image.merge("CMYK", RGBA.split())
+files = {
+    "rgb.png": (RGB, {}),
+    "rgba.png": (RGBA, {}),
+    "gray.png": (RGB.convert("L"), {}),
+    "gray_alpha.png": (RGBA.convert("LA"), {}),
+    "bits.png": (RGB.convert("1"), {}),
+    "palette.png": (RGB.quantize(100), {}),
+    "palette4.png": (RGB.quantize(9), {"bits": 4, "transparency": 2}),
+    "keyed.png": (RGB, {"transparency": RGB.getpixel((3, 3))}),
+    "rgb.jpg": (RGB, {}),
+    "full.jpg": (RGB, {"subsampling": 0, "quality": 95, "icc_profile": profile}),
+    "progressive.jpg": (RGB, {"progressive": True}),
+    "untransformed.jpg": (RGB, {"keep_rgb": True}),
+    "gray.jpg": (RGB.convert("L"), {}),
+    "cmyk.jpg": (inks, {}),
+}
+for name, (image, options) in files.items():
+    stored = save(name, image, **options).convert("RGBA")
+    for mode, code in MODES.items():
+        call = f"tensor_decode_image(content, '{mode}')"
+        case(name, call, 0 if name.endswith("png") else 1, stored.convert(code))
+
+unchanged = "tensor_decode_image(content, 'unchanged')"
+for name in ("rgba.png", "gray.png", "gray_alpha.png", "gray.jpg"):
+    case(name, unchanged, 0, Image.open(FOLDER / name))
+deep = NOISE[:, :, 0].astype(np.uint16) * 255
+save("deep.png", Image.fromarray(deep))
+case("deep.png", unchanged, 0, deep)
+case("deep.png", "tensor_decode_image(content, 'gray')", 0, (deep >> 8).astype(np.uint8))
+
+for orientation in range(1, 9):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    exif.endian = "<>"[orientation % 2]
+    for name in (f"turned{orientation}.jpg", f"turned{orientation}.png"):
+        stored = save(name, RGB, exif=exif)
+        case(name, "tensor_decode_image(content)", 1, ImageOps.exif_transpose(stored))
+        case(name, "tensor_decode_image(content, 'rgb', false)", 1, stored)
+
+decoded = "tensor_decode_image(content)"
+floats = RGB.convert("L").convert("F")
+for height, width in ((9, 8), (30, 17), (64, 90), (1, 1)):
+    for method in ("nearest", "bilinear", "bicubic"):
+        call = f"tensor_resize_image(%s, {height}, {width}, '{method}')"
+        how = Image.Resampling[method.upper()]
+        case("rgb.png", call % decoded, 1, RGB.resize((width, height), how))
+        gray = "tensor_cast(tensor_decode_image(content, 'gray'), 'float32')"
+        case("rgb.png", call % gray, 1e-4, floats.resize((width, height), how))
+shorter = RGB.resize((27, 20), Image.Resampling.BILINEAR)
+case("rgb.png", f"tensor_resize_image({decoded}, 20)", 1, shorter)
+case("rgb.png", f"tensor_crop_image({decoded}, 10, 11)", 0, RGB.crop((15, 10, 26, 20)))
+case("rgb.png", f"tensor_crop_image({decoded}, 10, 11, 2, 30)", 0, RGB.crop((30, 2, 41, 12)))
