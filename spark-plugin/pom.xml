@@ -46,6 +46,19 @@
   </dependencies>
 
   <build>
+    <resources>
+      <resource>
+        <directory>src/main/resources</directory>
+        <filtering>true</filtering>
+      </resource>
+      <!-- At the jar's root, PySpark imports these for spark.jars.packages, and on executors. -->
+      <resource>
+        <directory>${root}/python</directory>
+        <includes>
+          <include>spark_tensor/*.py</include>
+        </includes>
+      </resource>
+    </resources>
     <plugins>
       <plugin>
         <groupId>org.codehaus.mojo</groupId>

@@ -51,6 +51,8 @@ for name, (image, options) in files.items():
 unchanged = "tensor_decode_image(content, 'unchanged')"
 for name in ("rgba.png", "gray.png", "gray_alpha.png", "gray.jpg"):
     case(name, unchanged, 0, Image.open(FOLDER / name))
+for name in ("palette.png", "palette4.png", "gray.png"):
+    case(name, "tensor_decode_image(content, 'index')", 0, Image.open(FOLDER / name))
 deep = NOISE[:, :, 0].astype(np.uint16) * 255
 save("deep.png", Image.fromarray(deep))
 case("deep.png", unchanged, 0, deep)

@@ -9,7 +9,9 @@ public enum ImageMode {
   RGB,
   RGBA,
   /** The file's own channels, and uint16 for a 16-bit PNG. Palettes and CMYK become RGB or RGBA. */
-  UNCHANGED;
+  UNCHANGED,
+  /** One channel with the palette's indices or the grey values, as in a mask of class ids. */
+  INDEX;
 
   @Override
   public String toString() {

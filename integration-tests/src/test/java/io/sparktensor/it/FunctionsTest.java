@@ -155,8 +155,8 @@ class FunctionsTest extends SparkSuite {
         assertThat(result.collectAsList())
             .as(name)
             .hasSize(name.equals("tensor_explode") ? 0 : 1)
-            .allMatch(row -> row.isNullAt(0));
-        assertThat(result.queryExecution().analyzed().toString()).contains(name + "(");
+            .allMatch(row -> row.isNullAt(0) == (method.getParameterCount() > 0));
+        if (method.getParameterCount() > 0) { assertThat(result.queryExecution().analyzed().toString()).contains(name + "("); }
         covered.add(name);
       }
     }
@@ -268,6 +268,19 @@ class FunctionsTest extends SparkSuite {
         "tensor_reshape(r,",
         "2 elements");
     assertRefused(() -> stored.selectExpr("tensor_from_cell(X'FFD8')").collect(), "damaged");
+  }
+
+  @Test
+  void decimalsOfAnySizeAreNumbers() {
+    assertThat(
+            spark()
+                .sql(
+                    "SELECT tensor_divide(t, tensor_sum(t)), tensor_multiply(t, 0.017453292519943295) FROM (SELECT tensor(array(100, 200, 100), 'uint8') AS t)")
+                .first())
+        .isEqualTo(
+            RowFactory.create(
+                Tensor.of(new double[] {0.25, 0.5, 0.25}),
+                Tensor.of(new double[] {100, 200, 100}).multiply(Math.PI / 180)));
   }
 
   @Test

@@ -75,6 +75,10 @@ public final class TensorFunctions {
     return call("tensor_to_vector", t);
   }
 
+  public static Column version() {
+    return call("tensor_version");
+  }
+
   public static Column shape(Column t) {
     return call("tensor_shape", t);
   }

@@ -87,12 +87,13 @@ public final class IpcField {
   }
 
   /** Returns the bytes of one value, for types with a fixed width. */
-  int width() {
+  public int width() {
     return switch (type) {
       case INT, FLOATING_POINT -> requireNonNull(dtype()).bytes();
       case DECIMAL -> parameter(2, 4, 128) / Byte.SIZE;
       case DATE -> parameter(0, 2, 1) == 0 ? Integer.BYTES : Long.BYTES;
       case TIMESTAMP, DURATION -> Long.BYTES;
+      case INTERVAL -> Integer.BYTES << (parameter(0, 2, 0) & 3);
       case FIXED_SIZE_BINARY -> fixedSize();
       case BINARY_VIEW, UTF8_VIEW -> 16;
       default -> 0;

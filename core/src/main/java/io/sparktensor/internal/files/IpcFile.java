@@ -48,7 +48,7 @@ public final class IpcFile {
       Message first = file.size() < 8 || !startsAsStream() ? null : message(0);
       if (first == null || first.kind() != SCHEMA) {
         throw new TensorException(
-            "It does not start as an Arrow IPC file or stream does. If it has another format, name that in the option format.");
+            "It does not start as an Arrow IPC file or stream does. If it has another format, name that in the option format; write Feather 1 again as version 2.");
       }
       footer = null;
       schema = first.header();

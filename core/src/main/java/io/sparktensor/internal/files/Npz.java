@@ -59,30 +59,48 @@ public final class Npz implements ArrayFile {
     file.require(entry.getDataOffset(), entry.getCompressedSize());
     if (entry.getMethod() == ZipEntry.STORED) {
       return Npy.read(
-          () -> file.stream(entry.getDataOffset(), entry.getCompressedSize()),
+          () -> new Checked(file.stream(entry.getDataOffset(), entry.getCompressedSize()), entry),
           entry.getCompressedSize(),
           false);
     }
     Limits.expansion(entry.getCompressedSize(), entry.getSize(), DEFLATE_RATIO);
-    return Npy.read(() -> inflate(entry), entry.getSize(), true);
+    return Npy.read(() -> new Checked(zip.getInputStream(entry), entry), entry.getSize(), true);
   }
 
-  private InputStream inflate(ZipArchiveEntry entry) throws IOException {
-    return new CheckedInputStream(zip.getInputStream(entry), new CRC32()) {
-      /** {@link Region} finds the end with this. */
-      @Override
-      public int read() throws IOException {
-        int next = super.read();
-        Damage.check(
-            next >= 0 || getChecksum().getValue() == entry.getCrc(), "a checksum is wrong");
-        return next;
-      }
+  /**
+   * Compares an entry's checksum, unless a part of it was skipped, as in a split of a stored one.
+   */
+  private static final class Checked extends CheckedInputStream {
+    private static final int LONGEST_HEADER = 1 << 16;
 
-      @Override
-      public int read(byte[] into, int offset, int length) throws IOException {
-        return super.read(into, offset, length);
-      }
-    };
+    private final ZipArchiveEntry entry;
+    private boolean skipped;
+
+    Checked(InputStream in, ZipArchiveEntry entry) {
+      super(in, new CRC32());
+      this.entry = entry;
+    }
+
+    @Override
+    public long skip(long bytes) throws IOException {
+      skipped |= entry.getMethod() == ZipEntry.STORED && bytes > LONGEST_HEADER;
+      return skipped ? in.skip(bytes) : super.skip(bytes);
+    }
+
+    /** {@link Region} finds the end with this. */
+    @Override
+    public int read() throws IOException {
+      int next = super.read();
+      Damage.check(
+          next >= 0 || skipped || getChecksum().getValue() == entry.getCrc(),
+          "a checksum is wrong");
+      return next;
+    }
+
+    @Override
+    public int read(byte[] into, int offset, int length) throws IOException {
+      return super.read(into, offset, length);
+    }
   }
 
   /** Owns nothing, so the zip needs no closing. */

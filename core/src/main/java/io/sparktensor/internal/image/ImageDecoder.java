@@ -37,7 +37,9 @@ public final class ImageDecoder {
     } catch (IOException | RuntimeException e) {
       throw new TensorException(
           "Cannot decode an image of %d bytes: %s. Repair or remove it; try_tensor_decode_image gives null for it."
-              .formatted(bytes.length, e instanceof IOException ? e.getMessage() : e),
+              .formatted(
+                  bytes.length,
+                  e instanceof IOException && e.getMessage() != null ? e.getMessage() : e),
           e);
     }
   }

@@ -9,6 +9,7 @@ import java.awt.image.BufferedImage;
 import java.awt.image.ColorModel;
 import java.awt.image.DataBufferByte;
 import java.awt.image.IndexColorModel;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.OptionalInt;
@@ -26,7 +27,7 @@ public final class Pixels {
   /** Returns nothing for a mode in which the file decides. */
   public static OptionalInt channels(ImageMode mode) {
     return switch (mode) {
-      case GRAY -> OptionalInt.of(1);
+      case GRAY, INDEX -> OptionalInt.of(1);
       case GRAY_ALPHA -> OptionalInt.of(2);
       case RGB -> OptionalInt.of(3);
       case RGBA -> OptionalInt.of(4);
@@ -34,12 +35,15 @@ public final class Pixels {
     };
   }
 
-  static View of(BufferedImage image, ImageMode mode) {
+  static View of(BufferedImage image, ImageMode mode) throws IOException {
     ColorModel model = image.getColorModel();
     int channels =
         channels(mode).orElseGet(() -> (isGray(model) ? 1 : 3) + (model.hasAlpha() ? 1 : 0));
     boolean deep = model.getComponentSize(0) > Byte.SIZE;
     DType dtype = deep && mode == ImageMode.UNCHANGED ? DType.UINT16 : DType.UINT8;
+    if (mode == ImageMode.INDEX && (deep || image.getRaster().getNumBands() != 1)) {
+      throw new IOException("it has no palette, and is no 8-bit grey, as the mode index needs");
+    }
     int width = image.getWidth();
     View result = Cells.allocate(dtype, new int[] {image.getHeight(), width, channels});
     if (channels == 3 && image.getType() == BufferedImage.TYPE_3BYTE_BGR) {
@@ -54,6 +58,10 @@ public final class Pixels {
       image.getRaster().getPixels(0, y, width, 1, samples);
       if (dtype == DType.UINT16) {
         Arrays.stream(samples).forEach(sample -> out.putShort((short) sample));
+        continue;
+      }
+      if (mode == ImageMode.INDEX) {
+        Arrays.stream(samples).forEach(sample -> out.put((byte) sample));
         continue;
       }
       for (int at = 0; at < samples.length; at += bands) {

@@ -1,8 +1,12 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.util.Arrays;
+import java.util.List;
+import java.util.function.ObjIntConsumer;
+import java.util.stream.IntStream;
 
 /**
  * Deals rows out to workers. All rows are ordered by a seeded hash of their id, and each worker
@@ -37,7 +41,11 @@ public record Exchange(long seed, int workers) implements Serializable {
   }
 
   public int bucketOf(byte[] framed) {
-    long high = (hash(Framer.id(View.wrap(framed), 0)) >> Integer.SIZE) - Integer.MIN_VALUE;
+    return bucketOf(Framer.id(View.wrap(framed), 0));
+  }
+
+  private int bucketOf(long id) {
+    long high = (hash(id) >> Integer.SIZE) - Integer.MIN_VALUE;
     return (int) ((high * buckets()) >> Integer.SIZE);
   }
 
@@ -63,5 +71,38 @@ public record Exchange(long seed, int workers) implements Serializable {
       fetched += bucketRows[end++];
     }
     return new Stretch(first, end, fetched, from - before, rows);
+  }
+
+  /**
+   * Carries the exchange out on one machine: fills and seals each worker's spool from an unsealed
+   * one.
+   */
+  public void deal(Spool all, List<Spool> shards) {
+    all.map();
+    long[] counts = new long[buckets()];
+    forEach(all, (page, row) -> counts[bucketOf(page.id(row))]++);
+    List<Stretch> stretches =
+        IntStream.range(0, workers).mapToObj(rank -> stretch(rank, counts)).toList();
+    forEach(
+        all,
+        (page, row) -> {
+          int bucket = bucketOf(page.id(row));
+          for (int rank = 0; rank < workers; rank++) {
+            if (bucket >= stretches.get(rank).firstBucket()
+                && bucket < stretches.get(rank).endBucket()) {
+              shards.get(rank).add(page.framed(row));
+            }
+          }
+        });
+    IntStream.range(0, workers).forEach(rank -> shards.get(rank).seal(stretches.get(rank)));
+  }
+
+  private static void forEach(Spool spool, ObjIntConsumer<Records> action) {
+    Source<Records> pages = spool.read(position -> position);
+    for (Records page = pages.next(); page != null; page = pages.next()) {
+      for (int row = 0; row < page.rows(); row++) {
+        action.accept(page, row);
+      }
+    }
   }
 }

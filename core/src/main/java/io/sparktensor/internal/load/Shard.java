@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
 import java.util.function.LongUnaryOperator;
+import java.util.stream.IntStream;
 
 /** A sealed spool and what its worker has agreed with the others: the source of its epochs. */
 public final class Shard {
@@ -63,6 +64,20 @@ public final class Shard {
       Epoch.checkOptions(options.resume, signature);
       Epoch.checkData(options.resume, fingerprint, options.resume.step() <= steps);
     }
+  }
+
+  /** Returns the shards of workers that are all in this JVM. */
+  public static List<Shard> together(List<Spool> spools, LoadOptions options) {
+    List<String> all = spools.stream().map(spool -> Summary.of(spool, options).toString()).toList();
+    return IntStream.range(0, spools.size())
+        .mapToObj(rank -> new Shard(spools.get(rank), options, rank, own -> all))
+        .toList();
+  }
+
+  /** Returns 0 or, when resuming, the first epoch that has batches left. */
+  public int firstEpoch() {
+    LoaderState start = start();
+    return start.step() > 0 && start.step() == steps ? start.epoch() + 1 : start.epoch();
   }
 
   public long rows() {

@@ -91,7 +91,7 @@ public final class Spool implements AutoCloseable {
     }
   }
 
-  private void map() {
+  void map() {
     data.map(FileChannel.MapMode.READ_ONLY);
     index.map();
     rows = index.size();

@@ -93,8 +93,7 @@ public final class SpooledData implements TorchData {
 
   @Override
   public int firstEpoch() {
-    LoaderState start = shard.start();
-    return start.step() > 0 && start.step() == shard.steps() ? start.epoch() + 1 : start.epoch();
+    return shard.firstEpoch();
   }
 
   @Override

@@ -15,6 +15,7 @@ import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.catalyst.expressions.GetStructField;
 import org.apache.spark.sql.catalyst.expressions.Inline;
+import org.apache.spark.sql.catalyst.expressions.Literal;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
 import org.apache.spark.sql.types.DataType;
@@ -72,6 +73,11 @@ public final class Argument {
         new KernelExpression(
             Scala.seq(inputs.stream().map(input -> input.expression).toList()), kernel);
     return new Argument(call, call, null);
+  }
+
+  public static Argument text(String value) {
+    Expression literal = Literal.create(value, DataTypes.StringType);
+    return new Argument(literal, literal, null);
   }
 
   public DataType type() {

@@ -3,6 +3,8 @@ package io.sparktensor.spark.internal.catalyst;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.functions.Catalog;
 import io.sparktensor.spark.internal.functions.Definition;
+import java.util.Set;
+import java.util.stream.Collectors;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.SparkSessionExtensions;
 import org.apache.spark.sql.catalyst.FunctionIdentifier;
@@ -16,11 +18,7 @@ public final class Registration {
   private Registration() {}
 
   public static void inject(SparkSessionExtensions extensions) {
-    Catalog.all()
-        .forEach(
-            function ->
-                extensions.injectFunction(
-                    new Tuple3<>(id(function), info(function), given -> build(function, given))));
+    Catalog.all().forEach(function -> inject(extensions, function));
     // Built here, so that a runtime with other internals fails now, where the caller expects it.
     MixedKindsCheck check = new MixedKindsCheck();
     extensions.injectPostHocResolutionRule(spark -> check);
@@ -29,11 +27,21 @@ public final class Registration {
   /** Leaves a function alone that the session has already. */
   public static void register(SparkSession spark) {
     FunctionRegistry registry = spark.sessionState().functionRegistry();
-    for (Definition function : Catalog.all()) {
-      if (!registry.functionExists(id(function))) {
-        registry.registerFunction(id(function), info(function), given -> build(function, given));
-      }
-    }
+    Set<String> known =
+        Scala.list(registry.listFunction()).stream()
+            .map(FunctionIdentifier::funcName)
+            .collect(Collectors.toSet());
+    // By way of an extension, which qualifies the names as each Spark release wants them.
+    SparkSessionExtensions missing = new SparkSessionExtensions();
+    Catalog.all().stream()
+        .filter(function -> !known.contains(function.name()))
+        .forEach(function -> inject(missing, function));
+    missing.registerFunctions(registry);
+  }
+
+  private static void inject(SparkSessionExtensions extensions, Definition function) {
+    extensions.injectFunction(
+        new Tuple3<>(id(function), info(function), given -> build(function, given)));
   }
 
   private static Expression build(Definition function, scala.collection.Seq<Expression> given) {

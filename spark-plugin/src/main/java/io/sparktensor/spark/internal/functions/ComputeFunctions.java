@@ -20,6 +20,8 @@ import java.util.Locale;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.Decimal;
+import org.apache.spark.sql.types.DecimalType;
 import org.jspecify.annotations.Nullable;
 
 /** Functions that compute, within a row and across rows. */
@@ -181,8 +183,11 @@ final class ComputeFunctions {
           }
           int at = call.get(0).spec() != null ? 0 : 1;
           TensorSpec spec = call.spec(at);
-          Argument number = call.get(1 - at).withoutDecimals();
-          DType numberDType = Schemas.elementDType(number.type());
+          Argument number = call.get(1 - at);
+          DType numberDType =
+              number.type() instanceof DecimalType decimal
+                  ? (decimal.scale() > 0 ? DType.FLOAT64 : DType.INT64)
+                  : Schemas.elementDType(number.type());
           if (numberDType == null || numberDType == DType.BOOL || Lists.depth(number.type()) > 0) {
             throw call.refusal(1 - at, "a tensor or a number", "Make one with tensor(…).");
           }
@@ -201,7 +206,10 @@ final class ComputeFunctions {
                 View tensor = Cells.decode((byte[]) values[at]);
                 View scalar =
                     Cast.scalar(
-                        (Number) values[1 - at], op.dtypeOfNumber(tensor.dtype(), fraction));
+                        values[1 - at] instanceof Decimal decimal
+                            ? decimal.toJavaBigDecimal()
+                            : (Number) values[1 - at],
+                        op.dtypeOfNumber(tensor.dtype(), fraction));
                 return Cells.encode(at == 0 ? op.apply(tensor, scalar) : op.apply(scalar, tensor));
               });
         });

@@ -29,8 +29,9 @@ public record Definition(
 
   /** Plans one call, and refuses arguments that no row could make valid. */
   public Argument plan(List<Argument> arguments) {
-    int required = usage.split("\\[", -1)[0].split(",", -1).length;
-    int most = usage.contains("…") ? Integer.MAX_VALUE : usage.split(",", -1).length;
+    int required = usage.endsWith("()") ? 0 : usage.split("\\[", -1)[0].split(",", -1).length;
+    int most =
+        usage.contains("…") ? Integer.MAX_VALUE : required == 0 ? 0 : usage.split(",", -1).length;
     if (arguments.size() < required || arguments.size() > most) {
       throw new TensorException(
           "%s was given %d arguments. Call it as %s.".formatted(name(), arguments.size(), usage));

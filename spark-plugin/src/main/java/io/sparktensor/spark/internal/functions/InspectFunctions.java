@@ -24,6 +24,11 @@ final class InspectFunctions {
   static List<Definition> all() {
     return List.of(
         new Definition(
+            "tensor_version()",
+            "Gives the version of the jar.",
+            "tensor_version() LIKE '%.%.%' => true",
+            call -> Argument.text(Version.read())),
+        new Definition(
             "tensor_shape(t)",
             "Gives the length of each axis.",
             "tensor_shape(" + MATRIX + ") => [2, 3]",

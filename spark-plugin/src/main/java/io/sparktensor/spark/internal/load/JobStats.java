@@ -27,7 +27,7 @@ public final class JobStats implements Serializable {
   }
 
   /** Returns a meter whose counts also go to the job's. */
-  Meter newMeter() {
+  public Meter newMeter() {
     return new Meter(this::add);
   }
 
@@ -36,7 +36,7 @@ public final class JobStats implements Serializable {
   }
 
   /** Adds a task's verdict, at its end. */
-  void conclude(LoaderStats task) {
+  public void conclude(LoaderStats task) {
     verdicts.add(task.verdict());
   }
 

@@ -19,7 +19,6 @@ import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.DeviceBatches;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
-import io.sparktensor.torch.internal.SpooledData;
 import java.io.Serializable;
 import java.util.Iterator;
 import java.util.List;
@@ -74,10 +73,19 @@ public record Load(
         new UnsafeCursor(rows, schema), new UnsafeLayout(schema), partition, options.key);
   }
 
+  /** Starts torch. Ask before spooling, so that an absent GPU is refused at once. */
+  Placement placement() {
+    return Placement.of(device, Frames.assignedGpu());
+  }
+
+  Spool newSpool() {
+    return new Spool(Cluster::newLocalFile, new UnsafeLayout(schema), options);
+  }
+
   /** Starts a pass that reads its rows as they come. */
   TorchBatches stream(
       BiFunction<Workspace, Meter, Feed> feed, @Nullable ProgressBar bar, boolean resumable) {
-    Placement placement = Placement.of(device, Frames.assignedGpu());
+    Placement placement = placement();
     Meter meter = stats.newMeter();
     HostBatches batches =
         new HostBatches(
@@ -95,22 +103,14 @@ public record Load(
    *
    * @param fill adds every row, and seals the spool
    */
-  SpooledData spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
-    Placement placement = Placement.of(device, Frames.assignedGpu());
+  Spooled spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
     Meter meter = stats.newMeter();
     long start = System.nanoTime();
-    Spool spool = new Spool(Cluster::newLocalFile, new UnsafeLayout(schema), options);
+    Spool spool = newSpool();
     try {
       fill.accept(spool);
       spool.report(meter, start);
-      return new SpooledData(
-          new Shard(spool, options, rank, allGather),
-          spool,
-          options,
-          hosts.current(),
-          placement,
-          meter,
-          showsProgress);
+      return new Spooled(this, spool, new Shard(spool, options, rank, allGather), meter);
     } catch (RuntimeException | Error e) {
       spool.close();
       throw e;

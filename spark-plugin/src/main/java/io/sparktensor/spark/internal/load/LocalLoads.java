@@ -5,21 +5,30 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.batch.Workspace;
 import io.sparktensor.internal.load.Epoch;
 import io.sparktensor.internal.load.Exchange;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.Framer;
 import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.Pager;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.Records;
+import io.sparktensor.internal.load.Shard;
+import io.sparktensor.internal.load.Spool;
 import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.internal.Placement;
 import io.sparktensor.torch.internal.SpooledData;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.jspecify.annotations.Nullable;
@@ -43,47 +52,84 @@ public final class LocalLoads {
                 System.err, "epoch " + epoch, step -> requireNonNull(started.get()).fractionRead())
             : null;
     return load.stream(
-        (workspace, meter) -> {
-          DriverPages pages = new DriverPages(rows, load.schema(), load.hosts(), null);
-          started.set(pages);
-          try {
-            Feed feed =
-                Epoch.ofStream(epoch, load.options(), pages, pages.layout(), 0, true, meter)
-                    .closing(pages);
-            pages.start(workspace.threads());
-            return feed;
-          } catch (RuntimeException e) {
-            pages.close();
-            throw e;
-          }
-        },
+        (workspace, meter) -> driverFeed(rows, load, epoch, workspace, meter, started::set),
         bar,
         true);
   }
 
-  /** Spools every row on the driver, in the order that a single worker would give them. */
+  /** Starts streaming rows to the driver. */
+  public static Feed driverFeed(
+      JavaRDD<InternalRow> rows,
+      Load load,
+      int epoch,
+      Workspace workspace,
+      Meter meter,
+      Consumer<DriverPages> started) {
+    DriverPages pages = new DriverPages(rows, load.schema(), load.hosts(), null);
+    started.accept(pages);
+    try {
+      Feed feed =
+          Epoch.ofStream(epoch, load.options(), pages, pages.layout(), 0, true, meter)
+              .closing(pages);
+      pages.start(workspace.threads());
+      return feed;
+    } catch (RuntimeException e) {
+      pages.close();
+      throw e;
+    }
+  }
+
   public static SpooledData driverData(Load.Planned plan) {
+    Placement placement = plan.load().placement();
+    return driverSpool(plan).on(placement);
+  }
+
+  /** Spools every row on the driver, in the order that a single worker would give them. */
+  public static Spooled driverSpool(Load.Planned plan) {
+    return plan.load()
+        .spool(spool -> spool.seal(Exchange.Stretch.all(fetch(plan, spool))), 0, List::of);
+  }
+
+  /** Spools on the driver the shards that so many workers on executors would have. */
+  public static List<Spooled> driverShards(Load.Planned plan, int workers) {
+    Load load = plan.load();
+    long start = System.nanoTime();
+    List<Spool> spools = new ArrayList<>();
+    try (Spool all = load.newSpool()) {
+      fetch(plan, all);
+      IntStream.range(0, workers).forEach(rank -> spools.add(load.newSpool()));
+      new Exchange(load.options().seed, workers).deal(all, spools);
+      List<Spooled> shards = new ArrayList<>();
+      for (Shard shard : Shard.together(spools, load.options())) {
+        Spooled spooled =
+            new Spooled(load, spools.get(shards.size()), shard, load.stats().newMeter());
+        spooled.spool().report(spooled.meter(), start);
+        shards.add(spooled);
+      }
+      return shards;
+    } catch (RuntimeException | Error e) {
+      Failures.closeAll(spools);
+      throw e;
+    }
+  }
+
+  /** Adds every row to a spool on the driver, and returns their number. */
+  private static long fetch(Load.Planned plan, Spool spool) {
     Load load = plan.load();
     LoaderChecks.checkSpoolAllowed(plan.frame().sparkSession());
-    return load.spool(
-        spool -> {
-          long count = 0;
-          try (DriverPages pages =
-                  new DriverPages(
-                      Frames.rows(plan.frame()), load.schema(), load.hosts(), load.options().key);
-              Threads threads =
-                  new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
-            pages.start(threads);
-            for (Records page = pages.next(); page != null; page = pages.next()) {
-              for (int row = 0; row < page.rows(); row++, count++) {
-                spool.add(page.framed(row));
-              }
-            }
-          }
-          spool.seal(Exchange.Stretch.all(count));
-        },
-        0,
-        List::of);
+    long count = 0;
+    try (DriverPages pages =
+            new DriverPages(
+                Frames.rows(plan.frame()), load.schema(), load.hosts(), load.options().key);
+        Threads threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
+      pages.start(threads);
+      for (Records page = pages.next(); page != null; page = pages.next()) {
+        for (int row = 0; row < page.rows(); row++, count++) {
+          spool.add(page.framed(row));
+        }
+      }
+    }
+    return count;
   }
 
   public static <R> List<R> mapPartitions(
@@ -114,6 +160,7 @@ public final class LocalLoads {
   private static TorchBatches open(Load load, Framer records, int partition) {
     LoadOptions options = load.options();
     if (options.needsSpool()) {
+      Placement placement = load.placement();
       return load.spool(
               spool -> {
                 Load.addAll(records, spool);
@@ -121,6 +168,7 @@ public final class LocalLoads {
               },
               partition,
               List::of)
+          .on(placement)
           .onlyEpoch(0, false);
     }
     return load.stream(

@@ -24,7 +24,7 @@ import scala.reflect.ClassTag$;
  * Hears from running workers: their reports, which go to a listener one at a time, and their
  * failures, of which a barrier stage would pass on only the text.
  */
-final class WorkerInbox implements AutoCloseable {
+public final class WorkerInbox implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(WorkerInbox.class);
   private static final ClassTag<Throwable> THROWABLE = ClassTag$.MODULE$.apply(Throwable.class);
 
@@ -35,7 +35,7 @@ final class WorkerInbox implements AutoCloseable {
   private volatile @Nullable Throwable listenerFailure;
   private volatile @Nullable TensorException workerFailure;
 
-  WorkerInbox(SparkContext spark, Consumer<WorkerReport> listener) {
+  public WorkerInbox(SparkContext spark, Consumer<WorkerReport> listener) {
     this.listener = listener;
     this.channel =
         new DriverChannel(
@@ -50,12 +50,12 @@ final class WorkerInbox implements AutoCloseable {
                         }));
   }
 
-  String channel() {
+  public String channel() {
     return channel.name();
   }
 
   /** Runs on a worker, and returns once the listener has. */
-  static void sendReport(String channel, int rank, int attempt, Map<String, ?> values) {
+  public static void sendReport(String channel, int rank, int attempt, Map<String, ?> values) {
     if (!new DriverChannel.Sender(channel)
         .ask(rank, attempt, new LinkedHashMap<String, Object>(values))) {
       throw new TensorException(

@@ -1,21 +1,13 @@
 package io.sparktensor.spark.internal.load;
 
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.load.Exchange;
-import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.spark.TorchWorker;
 import io.sparktensor.spark.WorkerReport;
-import io.sparktensor.spark.internal.catalyst.Cluster;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.SparkSession;
-import org.apache.spark.sql.catalyst.InternalRow;
-import scala.reflect.ClassTag;
-import scala.reflect.ClassTag$;
 
 /**
  * Runs a function on workers: one Spark job, whose last stage is a barrier if there are several.
@@ -39,40 +31,19 @@ public final class WorkerJob {
       Consumer<WorkerReport> listener,
       TensorFunction<TorchWorker, R> function) {
     List<Load> loads = plans.values().stream().map(Load.Planned::load).toList();
-    List<RDD<?>> inputs = new ArrayList<>();
-    List<RDD<?>> shuffles = new ArrayList<>();
-    for (Load.Planned plan : plans.values()) {
-      JavaRDD<InternalRow> rows = Frames.rows(plan.frame());
-      LoadOptions options = plan.load().options();
-      inputs.add(
-          options.exchange
-              ? RowExchange.send(rows, plan.load(), new Exchange(options.seed, workers))
-              : rows.rdd());
-      if (options.exchange) {
-        shuffles.add(inputs.get(inputs.size() - 1));
-      }
-    }
-    WorkerSlots slots =
-        new WorkerSlots(
-            inputs,
-            workers,
-            (input, partition, rank) ->
-                loads.get(input).options().exchange || partition % workers == rank);
-    try (WorkerInbox inbox = new WorkerInbox(slots.context(), listener)) {
-      WorkerTask<R> task =
-          new WorkerTask<>(List.copyOf(plans.keySet()), loads, workers, inbox.channel(), function);
-      ClassTag<Object> any = ClassTag$.MODULE$.AnyRef();
-      RDD<Object> results =
-          workers == 1
-              ? slots.mapPartitions(task, false, any)
-              : slots.barrier().mapPartitions(task, false, any);
+    try (WorkerInputs inputs = new WorkerInputs(List.copyOf(plans.values()), workers);
+        WorkerInbox inbox =
+            new WorkerInbox(
+                plans.values().iterator().next().frame().sparkSession().sparkContext(), listener)) {
+      JavaRDD<Object> results =
+          inputs.map(
+              new WorkerTask(
+                  List.copyOf(plans.keySet()), loads, workers, inbox.channel(), function));
       try {
-        return (List<R>) results.toJavaRDD().collect();
+        return (List<R>) results.collect();
       } catch (Exception e) {
         throw inbox.explain(e);
       }
-    } finally {
-      shuffles.forEach(Cluster::deleteShuffle);
     }
   }
 }

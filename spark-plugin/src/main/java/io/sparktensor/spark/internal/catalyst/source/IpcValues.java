@@ -60,6 +60,7 @@ record IpcValues(DataType type, Reader reader) {
               field.hasTimeZone() ? DataTypes.TimestampType : DataTypes.TimestampNTZType,
               field.unit());
       case DURATION -> micros(DataTypes.createDayTimeIntervalType(), field.unit());
+      case INTERVAL -> months(field);
       case DECIMAL -> decimal(field.precision(), field.scale());
       case LIST, LARGE_LIST, FIXED_SIZE_LIST -> list(of(field.children().get(0)));
       case MAP -> map(field.children().get(0).children());
@@ -77,6 +78,14 @@ record IpcValues(DataType type, Reader reader) {
           Damage.check(day == (int) day, "a date is millions of years away");
           return (int) day;
         });
+  }
+
+  private static IpcValues months(IpcField field) {
+    if (field.width() != Integer.BYTES) {
+      throw unsupported("interval with days");
+    }
+    return new IpcValues(
+        DataTypes.createYearMonthIntervalType(), (array, index) -> (int) array.integer(index));
   }
 
   private static IpcValues micros(DataType type, TimeUnit unit) {

@@ -177,9 +177,9 @@ final class ParquetSink implements Sink {
     }
     return dtype.isFloating() || dtype == DType.BOOL
         ? type
-        : type.asPrimitiveType()
-            .withLogicalTypeAnnotation(
-                LogicalTypeAnnotation.intType(Byte.SIZE * dtype.bytes(), dtype.isSignedInteger()));
+        : Types.optional(type.asPrimitiveType().getPrimitiveTypeName())
+            .as(LogicalTypeAnnotation.intType(Byte.SIZE * dtype.bytes(), dtype.isSignedInteger()))
+            .named(type.getName());
   }
 
   private final class Retyped extends WriteSupport<InternalRow> {

@@ -213,6 +213,11 @@ final class ParquetSource implements SourceFile {
     };
   }
 
+  boolean holdsTensors(String name) {
+    StructField field = sparkFields.get(name);
+    return foreign(name) != null || (field != null && TensorFields.kind(field.dataType()) != null);
+  }
+
   private @Nullable ForeignTensor foreign(String name) {
     IpcField field = arrowFields.get(name);
     return field == null ? null : ForeignTensor.of(field);

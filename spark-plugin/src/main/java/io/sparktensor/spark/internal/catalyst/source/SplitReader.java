@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.files.Split;
 import io.sparktensor.spark.internal.Scala;
-import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
 import java.io.Serializable;
@@ -97,13 +96,15 @@ record SplitReader(
       }
       List<String> names = List.of(table.fieldNames());
       SourceFiles.requireColumns(source, names);
-      for (StructField column : wanted.fields()) {
-        // Spark's reader has its own rules for the plain columns of Parquet.
-        if (!(source instanceof ParquetSource) || TensorFields.kind(column.dataType()) != null) {
-          // A pruned schema may have lost its hints.
+      // Also those that are not read, or count() would see rows that collect() refuses.
+      for (StructField column : table.fields()) {
+        boolean leftToSpark =
+            source instanceof ParquetSource parquet
+                && !parquet.holdsTensors(column.name())
+                && TensorFields.kind(column.dataType()) == null;
+        if (!leftToSpark) {
           SourceFiles.requireFit(
-              Guard.column(column.name(), () -> source.field(column.name())),
-              Schemas.field(table, column.name()));
+              Guard.column(column.name(), () -> source.field(column.name())), column);
         }
       }
       values = new Object[wanted.size()];

@@ -10,6 +10,7 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Shim;
+import io.sparktensor.spark.internal.catalyst.SparkArrow;
 import java.util.Arrays;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
@@ -40,6 +41,15 @@ final class WriteRules {
       DataType type = schema.apply(column.name()).dataType();
       if (!column.isTensor()) {
         Schemas.refuseNestedTensors(column.name(), type);
+        try {
+          new SparkArrow("UTC").canonicalSchema(new StructType().add(column.name(), type));
+        } catch (UnsupportedOperationException e) {
+          throw refusal(
+              "an Arrow schema",
+              column.name(),
+              "is " + type.simpleString(),
+              "Convert it, or drop it.");
+        }
       }
       if (isArrays(format)
           && (column.isRagged()

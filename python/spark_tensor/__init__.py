@@ -1,0 +1,74 @@
+"""Tensors as PySpark columns: NumPy in, torch out.
+
+Names load on first use, so that `spark_tensor.transfer` imports on a host with no PySpark.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spark_tensor import functions as functions
+    from spark_tensor import types as types
+    from spark_tensor._data import Batches as Batches
+    from spark_tensor._data import Data as Data
+    from spark_tensor._data import Stats as Stats
+    from spark_tensor._devices import task_device as task_device
+    from spark_tensor._errors import TensorError as TensorError
+    from spark_tensor._frames import describe as describe
+    from spark_tensor._frames import from_numpy as from_numpy
+    from spark_tensor._frames import from_plain as from_plain
+    from spark_tensor._frames import range as range
+    from spark_tensor._frames import to_numpy as to_numpy
+    from spark_tensor._frames import to_plain as to_plain
+    from spark_tensor._loaders import iter_batches as iter_batches
+    from spark_tensor._loaders import iter_torch_batches as iter_torch_batches
+    from spark_tensor._loaders import spool as spool
+    from spark_tensor._map import flat_map as flat_map
+    from spark_tensor._map import map as map
+    from spark_tensor._map import map_batches as map_batches
+    from spark_tensor._options import Options as Options
+    from spark_tensor._padding import Masked as Masked
+    from spark_tensor._padding import Padded as Padded
+    from spark_tensor._padding import Padding as Padding
+    from spark_tensor._ragged import Ragged as Ragged
+    from spark_tensor._session import configure as configure
+    from spark_tensor._session import jar_path as jar_path
+    from spark_tensor._session import register as register
+    from spark_tensor._show import show as show
+    from spark_tensor._worker import Report as Report
+    from spark_tensor._worker import Worker as Worker
+    from spark_tensor._workers import run_workers as run_workers
+    from spark_tensor.types import TensorSpec as TensorSpec
+
+__version__ = "0.1.0.dev0"
+
+_MODULES = {
+    "_data": "Batches Data Stats",
+    "_devices": "task_device",
+    "_errors": "TensorError",
+    "_frames": "describe from_numpy from_plain range to_numpy to_plain",
+    "_loaders": "iter_batches iter_torch_batches spool",
+    "_map": "flat_map map map_batches",
+    "_options": "Options",
+    "_padding": "Masked Padded Padding",
+    "_ragged": "Ragged",
+    "_session": "configure jar_path register",
+    "_show": "show",
+    "_worker": "Report Worker",
+    "_workers": "run_workers",
+    "types": "TensorSpec",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_SUBMODULES = ("functions", "transfer", "types")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, *_SUBMODULES, "__version__"]

@@ -1,0 +1,103 @@
+"""The two column types, and what is known about a column. The class names are stored in tables."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from pyspark.sql.types import BinaryType, DataType, StructField, UserDefinedType
+
+from spark_tensor import _arrays, _cells
+from spark_tensor._errors import TensorError
+
+__all__ = ["RaggedTensorUDT", "TensorSpec", "TensorUDT"]
+
+Kind: TypeAlias = Literal["fixed", "ragged"]
+
+_HINT = "spark.tensor.hint"
+_SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
+
+
+class _CellUDT(UserDefinedType):
+    @classmethod
+    def sqlType(cls) -> DataType:
+        return BinaryType()
+
+    @classmethod
+    def module(cls) -> str:
+        return __name__
+
+    @classmethod
+    def scalaUDT(cls) -> str:
+        return f"io.sparktensor.udt.{cls.__name__}"
+
+    def serialize(self, obj: Any) -> bytes:
+        return _cells.encode(obj)
+
+    def deserialize(self, datum: Any) -> _arrays.Array:
+        # toPandas calls this twice on each cell.
+        return datum if isinstance(datum, np.ndarray) else _cells.decode(datum)
+
+
+class TensorUDT(_CellUDT):
+    """The type of a column of arrays that share one dtype and one shape."""
+
+    def simpleString(self) -> str:
+        return "tensor"
+
+
+class RaggedTensorUDT(_CellUDT):
+    """The type of a column of arrays that share one dtype, and have any shapes."""
+
+    def simpleString(self) -> str:
+        return "ragged_tensor"
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class TensorSpec:
+    """A tensor column's kind, dtype and row shape. None is what is unknown, or varies."""
+
+    kind: Kind
+    dtype: _arrays.DType | None
+    shape: tuple[int | None, ...] | None
+
+    def __init__(
+        self, kind: Kind, dtype: Any = None, shape: Sequence[int | None] | None = None
+    ) -> None:
+        lengths = [
+            kind == "ragged" if n is None else n >= 0 for n in (() if shape is None else shape)
+        ]
+        if kind not in ("fixed", "ragged") or not all(lengths):
+            raise TensorError(
+                f"A {kind} column cannot have the shape {shape}. The kind is fixed or ragged, and "
+                "only a ragged one has None for a length."
+            )
+        axes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
+        object.__setattr__(self, "kind", kind)
+        object.__setattr__(self, "dtype", None if dtype is None else _arrays.dtype_of(dtype))
+        object.__setattr__(self, "shape", axes)
+
+    @staticmethod
+    def of(field: StructField) -> "TensorSpec | None":
+        """Returns a field's kind and hint, with no job; None if it holds no tensors."""
+        if not isinstance(field.dataType, _CellUDT):
+            return None
+        kind: Kind = "fixed" if isinstance(field.dataType, TensorUDT) else "ragged"
+        hint = _SIGNATURE.fullmatch((field.metadata or {}).get(_HINT, ""))
+        if hint is None:
+            return TensorSpec(kind)
+        dtype = None if hint[1] == "?" else hint[1]
+        if hint[2] == "..." or (kind == "fixed" and "?" in hint[2]):
+            return TensorSpec(kind, dtype)
+        return TensorSpec(
+            kind, dtype, [None if n == "?" else int(n) for n in hint[2].split(",") if n]
+        )
+
+    def field(self, name: str) -> StructField:
+        """Returns a nullable field with this hint, for a schema."""
+        udt = TensorUDT() if self.kind == "fixed" else RaggedTensorUDT()
+        return StructField(name, udt, True, {_HINT: _arrays.signature(self.dtype, self.shape)})
+
+    def __repr__(self) -> str:
+        return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"

@@ -1,0 +1,54 @@
+import gc
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import spark_tensor as st
+from pyspark.sql import SparkSession
+
+ROOT = Path(__file__).parents[2]
+os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+
+
+@pytest.fixture(scope="session")
+def session(tmp_path_factory):
+    builder = (
+        SparkSession.builder.master("local[4]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.log.level", "FATAL")
+        .config("spark.sql.shuffle.partitions", "3")
+        .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
+    )
+    spark = st.configure(builder).getOrCreate()
+    yield spark
+    spark.stop()
+
+
+@pytest.fixture
+def spark(session):
+    """Every test is also a leak test."""
+    yield session
+    deadline = time.monotonic() + 60
+    while left := held(session):
+        assert time.monotonic() < deadline, left
+        gc.collect()
+        time.sleep(0.05)
+
+
+def held(spark):
+    """Returns the jobs, threads, native memory and files that are still there."""
+    jvm = spark._jvm
+    threads = jvm.java.lang.Thread.getAllStackTraces().keySet().toString()
+    local = Path(spark.sparkContext.getConf().get("spark.local.dir"))
+    found = {
+        "jobs": spark.sparkContext.statusTracker().getActiveJobsIds(),
+        "JVM threads": "spark-tensor" in threads and threads,
+        "threads": [each.name for each in threading.enumerate() if "spark-tensor" in each.name],
+        "bytes": jvm.io.sparktensor.spark.Tensors.nativeMemoryBytes(),
+        "spools": list(local.glob("blockmgr*/*/temp_local*")),
+    }
+    return {name: value for name, value in found.items() if value}

@@ -1,0 +1,158 @@
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+import spark_tensor as st
+from helpers import DTYPES, column, draw, lists, refused, same
+from pyspark.sql import functions as sql
+from spark_tensor import TensorSpec, _show
+from spark_tensor import functions as tf
+from spark_tensor.types import RaggedTensorUDT, TensorUDT
+
+import torch
+
+
+def test_every_dtype_survives_each_way_out(spark, tmp_path):
+    data = {f"f_{dtype}": draw(dtype, 3, 4, 2)[:, ::-2] for dtype in DTYPES}
+    data |= {f"r_{dtype}": [draw(dtype, 2, 2).T, None, draw(dtype, 0, 2)] for dtype in DTYPES}
+    st.from_numpy(spark, data | {"id": np.arange(3)}).write.parquet(str(tmp_path / "t"))
+    df = spark.read.parquet(str(tmp_path / "t")).orderBy("id")
+    rows, arrays, specs = df.collect(), st.to_numpy(df), st.describe(df)
+    frames = []
+    for arrow in ("false", "true"):
+        spark.conf.set("spark.sql.execution.arrow.pyspark.enabled", arrow)
+        frames.append(df.toPandas())
+    for name, expected in data.items():
+        assert same([row[name] for row in rows], expected) and same(arrays[name], expected)
+        assert all(same(list(frame[name]), expected) for frame in frames)
+        kind, shape = ("fixed", (2, 2)) if name[0] == "f" else ("ragged", (None, 2))
+        assert specs[name] == TensorSpec(kind, name[2:], shape)
+    assert rows[0]["f_int8"].flags.writeable
+    assert st.describe(st.from_numpy(spark, frames[1][["f_bool", "r_bool"]])) == {
+        name: specs[name] for name in ("f_bool", "r_bool")
+    }
+
+
+def test_from_numpy_takes_what_users_have(spark):
+    square = np.arange(4).reshape(2, 2)
+    df = st.from_numpy(
+        spark,
+        {
+            "torch": torch.ones(2, 3, dtype=torch.bfloat16, requires_grad=True),
+            "agree": [square, None],
+            "asked": [torch.as_tensor(square), square],
+            "big endian": square.astype(">i2"),
+            "a.b`": np.array([255, 0], np.uint8),
+            "huge": np.array([2**64 - 1, 0], np.uint64),
+            "text": np.array(["a", "é"]),
+            "maybe": pd.Series([1, None], dtype="Int32"),
+            "lists": [[1.5], []],
+        },
+        ragged=["asked"],
+    )
+    assert str(st.describe(df)) == (
+        "{'torch': fixed bfloat16[3], 'agree': fixed int64[2,2], 'asked': ragged int64[2,2], "
+        "'big endian': fixed int16[2]}"
+    )
+    assert [kind for _, kind in df.dtypes[4:]] == [
+        "smallint",
+        "decimal(20,0)",
+        "string",
+        "int",
+        "array<double>",
+    ]
+    assert [row[4:] for row in df.collect()] == [
+        (255, 2**64 - 1, "a", 1, [1.5]),
+        (0, 0, "é", None, []),
+    ]
+    assert same(df.first()["big endian"], np.int16([0, 1]))
+    assert same(st.to_numpy(st.from_numpy(spark, square)), square)
+    assert same(st.to_numpy(st.range(spark, 2, (1, 2))), np.array([[[0, 0]], [[1, 1]]]))
+
+
+def test_from_numpy_refuses_what_it_would_have_to_change(spark):
+    for data, words in [
+        ({"x": [np.zeros(1, "f4"), np.zeros(1, "f8")]}, ['"x"', "float32", "float64"]),
+        ({"x": np.zeros((2, 1)), "y": [1]}, ["'x': 2", "'y': 1"]),
+        (np.zeros((1, 1), complex), ["complex128"]),
+        (np.ma.masked_equal([[1, 2]], 1), ["masked"]),
+        ({"x": [None]}, ["shows a type"]),
+        ({"x": 3}, ["single int"]),
+        ({"x": [1, "a"]}, ["one type"]),
+    ]:
+        with refused(*words):
+            st.from_numpy(spark, data)
+
+
+@pytest.mark.parametrize("arrow", [False, True])
+def test_row_udfs_take_and_return_arrays(spark, arrow):
+    df = st.range(spark, 2, (2,))
+    longer = sql.udf(lambda x: np.repeat(x, x[0]).astype("f2"), RaggedTensorUDT(), useArrow=arrow)
+    twice = sql.udf(lambda x: 2 * x, TensorUDT(), useArrow=arrow)
+    last = df.select(
+        longer("value"), tf.tensor_sum(tf.tensor_cast(twice("value"), "int8"))
+    ).collect()[1]
+    assert same(last[0], np.float16([1, 1])) and last[1] == 4
+
+
+def test_every_sql_function_has_a_python_twin(spark):
+    names = {row[0] for row in spark.sql("SHOW FUNCTIONS LIKE 'tensor*|try_tensor*'").collect()}
+    assert names == {name for name in vars(tf) if "tensor" in name}
+    df = spark.sql("SELECT tensor_as_ragged(array(array(1))) AS t, X'00' AS b")
+    samples = {"shape": [1], "axes": [0], "widths": [1, 1], "dtype": np.int8, "slices": ":"}
+    samples |= dict.fromkeys(["t", "left", "right", "image", "values", "tensors"], "t")
+    samples |= dict.fromkeys(["file", "cell", "bytes"], "b")
+    samples |= {"mode": "gray", "format": "jpeg", "method": "nearest", "upright": False}
+    for name in names:
+        parameters = inspect.signature(getattr(tf, name)).parameters.values()
+        given = [samples.get(each.name, 1) for each in parameters if each.kind != each.KEYWORD_ONLY]
+        if name == "tensor_crop_image":
+            given[-1] = 0
+        assert len(df.select(getattr(tf, name)(*given)).schema) == 1
+
+
+def test_functions_take_names_numbers_and_arrays(spark):
+    x = draw("float32", 4, 3)
+    df = st.from_numpy(spark, {"x": x}).select(
+        tf.tensor_matmul(tf.tensor_multiply("x", 2), np.eye(3, dtype="f4")).alias("a"),
+        tf.tensor_subtract(sql.col("x"), np.float32(0.5)).alias("b"),
+        tf.tensor_reshape(tf.tensor_slice("x", ":1"), ()).alias("c"),
+    )
+    found = st.to_numpy(df)
+    assert same(found["a"], 2 * x) and same(found["b"], x - 0.5) and same(found["c"], x[:, 0])
+
+
+def test_the_plain_form_and_the_data_source_work_from_python(spark, tmp_path):
+    df = st.from_numpy(spark, {"x": draw("uint8", 2, 2), "r": [np.arange(2), None]}, ragged="r")
+    assert st.to_plain(df).dtypes[0] == ("x", "array<smallint>")
+    for specs in (None, st.describe(df)):
+        assert lists(column(st.from_plain(st.to_plain(df), specs), "r")) == [[0, 1], None]
+    with refused("from_plain"):
+        st.from_plain(spark.range(1))
+    np.save(tmp_path / "a.npy", np.eye(2))
+    assert same(st.to_numpy(spark.read.format("tensor").load(str(tmp_path))), np.eye(2))
+
+
+def test_show_draws_images_and_keeps_text_as_text(spark, capsys):
+    name, text = "<b>x</b>", "<script>alert('&')</script>"
+    images = draw("uint8", 2, 9, 12, 3)
+    df = st.from_numpy(
+        spark, {"image": images, name: [text, None], "chw": draw("float32", 2, 3, 9, 9)}
+    )
+    df = df.withColumn("file", tf.tensor_encode_image("image", "jpeg")).withColumn(
+        "raw", sql.lit(b"<i>")
+    )
+    page = _show.to_html(df, 5, None, 24)
+    assert (
+        page.count("<img") == 4 and "uint8[9,12,3]" in page and "<code>float32[3,9,9] [[[" in page
+    )
+    assert (
+        "&lt;script&gt;" in page
+        and "<script" not in page
+        and "<b>" not in page
+        and "3 bytes" in page
+    )
+    assert _show.to_html(df, 1, ["chw"], 24).count("<img") == 1
+    st.show(df)
+    assert "uint8[9,12,3] [[[" in capsys.readouterr().out

@@ -1,0 +1,141 @@
+"""The ways in which the package and the jar reach a session, each in a process of its own."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pyspark
+import spark_tensor as st
+from conftest import ROOT
+
+BUILDER = """
+import numpy as np, spark_tensor as st
+from pyspark.sql import SparkSession
+builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
+
+def refusal(call, *arguments):
+    try:
+        call(*arguments)
+    except st.TensorError as error:
+        print("refused:", error)
+"""
+WORK = """
+df = st.map_batches(st.from_numpy(spark, np.eye(2)), lambda t: t * 3)
+df.write.parquet("table")
+table = spark.read.parquet("table")
+print("read:", st.describe(table), table.select(st.functions.tensor_sum("value")).first()[0])
+"""
+LOAD = """
+print("loaded:", st.run_workers(table, lambda w: sum(b.sum().item() for b in w.epoch(0)), use_torch=False))
+"""
+READ = "read: {'value': fixed float64[2]} 3.0"
+
+
+def run(folder, code, command=(sys.executable,), path=ROOT / "python"):
+    (folder / "job.py").write_text(code)
+    environment = os.environ | {"PYTHONPATH": str(path)}
+    done = subprocess.run(
+        [*command, "job.py"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr[-5000:]
+    return done.stdout
+
+
+def test_a_running_session_is_refused_without_the_jar_and_can_be_given_it(tmp_path):
+    start = """
+spark = builder.getOrCreate()
+refusal(st.range, spark, 1)
+refusal(st.functions.tensor_shape, "x")
+st.register(spark)
+"""
+    mismatch = """
+st.__version__ = "9.9"
+refusal(st.range, spark.newSession(), 1)
+"""
+    lines = run(tmp_path, BUILDER + start + WORK + LOAD + mismatch).splitlines()
+    assert all("lacks spark-tensor's jar" in line and "configure" in line for line in lines[:2])
+    assert lines[2:4] == [READ, "loaded: [6.0]"]
+    assert "this package 9.9" in lines[4]
+
+
+def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path):
+    submit = Path(pyspark.__file__).parent / "bin/spark-submit"
+    command = (submit, "--jars", st.jar_path(), "--py-files", st.jar_path())
+    start = "spark = st.configure(builder).getOrCreate()\nassert '.jar/' in st.__file__\n"
+    assert run(tmp_path, BUILDER + start + WORK + LOAD, command, "").splitlines()[-2:] == [
+        READ,
+        "loaded: [6.0]",
+    ]
+
+
+def test_spark_connect_has_types_functions_files_and_map_batches(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = (
+        *(Path(pyspark.__file__).parent / "bin/spark-submit", "--master", "local[2]"),
+        *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+        *("--jars", st.jar_path(), "--conf", "spark.ui.enabled=false"),
+        *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
+        *("--conf", f"spark.connect.grpc.binding.port={port}", "spark-internal"),
+    )
+    start = f"""
+spark = st.configure(SparkSession.builder.remote("sc://127.0.0.1:{port}")).getOrCreate()
+"""
+    more = """
+table.write.format("tensor").save("out.npy")
+files = spark.read.format("tensor").load("out.npy")
+print(st.to_numpy(files).sum(), type(files.first().value).__name__, files.toPandas().value[0].shape)
+refusal(st.iter_batches, table)
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    with subprocess.Popen(server, cwd=tmp_path, env=environment) as process:
+        try:
+            lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
+        finally:
+            process.terminate()
+    assert lines[:2] == [READ, "6.0 ndarray (2,)"]
+    assert "iter_batches" in lines[2] and "Spark Connect" in lines[2]
+
+
+def test_the_readme_example_runs_from_a_wheel_built_from_a_git_url(tmp_path):
+    source = tmp_path / "source"
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
+    )
+    for name in listed.splitlines():
+        if (ROOT / name).is_file():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    author = (
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "-c",
+        "commit.gpgsign=false",
+    )
+    for git in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Copy the tree"]):
+        subprocess.run(["git", *git], cwd=source, check=True)
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    url = f"git+{source.as_uri()}#subdirectory=python"
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, url], check=True)
+    shutil.rmtree(source)
+    site = tmp_path / "site"
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
+    assert sorted(jar.name[:17] for jar in site.glob("spark_tensor/jars/*")) == [
+        "spark-tensor_2.12",
+        "spark-tensor_2.13",
+    ]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert run(tmp_path, example, path=site).count("torch.Size([8, 4, 4])") == 2

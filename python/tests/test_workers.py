@@ -1,0 +1,115 @@
+import os
+import time
+
+import numpy as np
+import pytest
+import spark_tensor as st
+from helpers import refused
+
+import torch
+
+
+@pytest.mark.parametrize("local_mode", [False, True])
+def test_ddp_on_skewed_partitions_ends_with_identical_weights(spark, local_mode):
+    x = np.random.default_rng(0).normal(size=(403, 3)).astype("f4")
+    parts = [
+        st.from_numpy(spark, {"x": rows, "y": rows @ np.float32([1, 2, 3])})
+        for rows in (x[:400], x[400:])
+    ]
+    skewed = parts[0].coalesce(1).union(parts[1].coalesce(1))
+
+    def train(worker):
+        torch.distributed.init_process_group("gloo")
+        torch.manual_seed(worker.rank)
+        model = torch.nn.parallel.DistributedDataParallel(
+            torch.nn.Linear(3, 1, bias=False).to(worker.device)
+        )
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        rows = 0
+        for epoch in range(5):
+            for batch in worker.epoch(epoch):
+                optimizer.zero_grad()
+                torch.nn.functional.mse_loss(model(batch["x"])[:, 0], batch["y"]).backward()
+                optimizer.step()
+                rows += len(batch["y"])
+        return model.module.weight.detach(), rows
+
+    results = st.run_workers(
+        skewed, train, num_workers=2, batch_size=67, shuffle_seed=1, local_mode=local_mode
+    )
+    assert [rows for _, rows in results] == [5 * 202, 5 * 201]
+    assert torch.equal(results[0][0], results[1][0])
+    assert torch.allclose(results[0][0], torch.tensor([[1.0, 2, 3]]), atol=0.1)
+    assert spark.sparkContext.range(8).map(lambda _: os.environ.get("RANK")).collect() == [None] * 8
+
+
+def test_local_mode_deals_the_same_batches_and_both_resume(spark):
+    df = st.range(spark, 100, num_partitions=7)
+    options = {"num_workers": 3, "batch_size": 8, "shuffle_seed": 5, "use_torch": False}
+
+    def epochs(worker):
+        return [
+            (batch.ravel().tolist(), worker.state())
+            for epoch in range(worker.first_epoch, 2)
+            for batch in worker.epoch(epoch)
+        ]
+
+    whole = st.run_workers(df, epochs, **options)
+    rest = st.run_workers(df, epochs, resume=whole[0][2][1], local_mode=True, **options)
+    assert rest == [shard[3:] for shard in whole]
+
+
+def test_workers_have_other_data_reports_transforms_and_ways_to_even_out(spark):
+    def work(worker):
+        real = [batch["real"].tolist() for batch in worker.epoch(0)]
+        for _ in worker.data("valid").epoch(0):
+            break
+        valid = [batch.tolist() for batch in worker.data("valid").epoch(1)]
+        worker.report({"rows": np.int8(worker.rows)})
+        return real, valid, worker.steps, worker.stats().stages["spool"].rows
+
+    reports = []
+    valid = (
+        st.range(spark, 5, num_partitions=2),
+        {"exchange": False, "drop_uneven": True, "transform": np.negative, "threads": 1},
+    )
+    results = st.run_workers(
+        spark.range(5),
+        work,
+        num_workers=2,
+        batch_size=2,
+        fill_uneven="real",
+        data={"valid": valid},
+        on_report=reports.append,
+        use_torch=False,
+    )
+    assert results[0][:3] == ([[True, True], [True, False]], [[[0], [-1]]], 2)
+    assert results[1][:3] == ([[True, True], [False, False]], [[[-2], [-3]]], 2)
+    assert sorted(reports) == [(0, 0, {"rows": 3}), (1, 0, {"rows": 2})]
+
+
+@pytest.mark.parametrize("local_mode", [False, True])
+def test_the_first_failure_is_the_one_that_is_raised(spark, local_mode):
+    def work(worker):
+        next(worker.epoch(0))
+        worker.report({})
+        if worker.rank == 1:
+            raise KeyError("rank one")
+        time.sleep(600)
+
+    options = {"num_workers": 2, "local_mode": local_mode, "use_torch": False}
+    with pytest.raises(KeyError, match="rank one") as raised:
+        st.run_workers(st.range(spark, 10), work, **options)
+    assert "Worker 1 failed" in str(raised.value.__cause__)
+    with pytest.raises(ZeroDivisionError):
+        st.run_workers(st.range(spark, 10), work, on_report=lambda report: 1 // 0, **options)
+
+
+def test_what_the_cluster_or_the_data_cannot_do_is_refused(spark):
+    with refused("9 workers", "4 task slots"):
+        st.run_workers(st.range(spark, 10), print, num_workers=9)
+    with refused("drop_uneven", "fill_uneven"):
+        st.run_workers(st.range(spark, 3), print, num_workers=2, batch_size=1, use_torch=False)
+    assert st.run_workers(
+        st.range(spark, 0), lambda worker: list(worker.epoch(0)), use_torch=False
+    ) == [[]]

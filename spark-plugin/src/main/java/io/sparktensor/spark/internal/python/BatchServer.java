@@ -1,0 +1,130 @@
+package io.sparktensor.spark.internal.python;
+
+import static java.util.Objects.requireNonNull;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.JsonNodeFactory;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.net.StandardProtocolFamily;
+import java.net.UnixDomainSocketAddress;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Serves one Python process's data on a Unix socket, in a folder that only this user can enter.
+ * Each connection carries one request.
+ */
+final class BatchServer implements AutoCloseable {
+  static final String MAIN = "main";
+
+  private static final Logger LOG = LoggerFactory.getLogger(BatchServer.class);
+
+  /** A socket's path has room for about 100 bytes, and YARN's temporary folders take more. */
+  private static final int LONGEST_PARENT = 55;
+
+  private final Map<String, Served> data;
+  private final Consumer<String> reporter;
+  private final Path socket;
+  private final ServerSocketChannel listener;
+
+  /** Takes over the data. */
+  BatchServer(Map<String, Served> data, Consumer<String> reporter) {
+    this.data = data;
+    this.reporter = reporter;
+    try {
+      String temporary = System.getProperty("java.io.tmpdir");
+      Path parent =
+          Path.of(temporary.length() > LONGEST_PARENT ? "/tmp" : temporary).toAbsolutePath();
+      socket = Files.createTempDirectory(parent, "spark-tensor").resolve("s");
+      listener =
+          ServerSocketChannel.open(StandardProtocolFamily.UNIX)
+              .bind(UnixDomainSocketAddress.of(socket));
+    } catch (IOException e) {
+      Failures.closeAll(data.values());
+      throw new TensorException(
+          "Cannot open a Unix socket for Python: "
+              + e
+              + ". Point java.io.tmpdir at a local folder.",
+          e);
+    }
+    start(this::accept);
+  }
+
+  String path() {
+    return socket.toString();
+  }
+
+  private void accept() {
+    try {
+      while (true) {
+        Wire wire = new Wire(listener.accept());
+        start(() -> serve(wire));
+      }
+    } catch (IOException e) {
+      LOG.debug("The socket {} is closed.", socket, e);
+    }
+  }
+
+  private void serve(Wire wire) {
+    try (wire) {
+      ObjectNode reply;
+      try {
+        reply = answer(wire.receive(), wire);
+      } catch (RuntimeException | Error e) {
+        StringWriter trace = new StringWriter();
+        e.printStackTrace(new PrintWriter(trace));
+        reply = JsonNodeFactory.instance.objectNode().put("error", trace.toString());
+      }
+      wire.send(reply);
+    } catch (IOException e) {
+      LOG.debug("Python has hung up, as it does when it leaves an epoch early.", e);
+    }
+  }
+
+  private ObjectNode answer(JsonNode request, Wire wire) throws IOException {
+    Served served = requireNonNull(data.get(request.path("data").asText(MAIN)));
+    switch (request.path("do").asText()) {
+      case "describe" -> {
+        return served.describe();
+      }
+      case "stats" -> {
+        return served.stats(request.path("counted"));
+      }
+      case "epoch" -> served.send(request.path("epoch").intValue(), wire);
+      case "end" -> served.endPass();
+      case "report" -> reporter.accept(request.path("report").asText());
+      case "close" -> close();
+      default -> throw new IllegalArgumentException(request.toString());
+    }
+    return JsonNodeFactory.instance.objectNode();
+  }
+
+  private static void start(Runnable body) {
+    Thread thread = new Thread(body, "spark-tensor-python");
+    thread.setDaemon(true);
+    thread.start();
+  }
+
+  @Override
+  public void close() {
+    List<AutoCloseable> all = new ArrayList<>(data.values());
+    all.addAll(
+        List.<AutoCloseable>of(
+            listener,
+            () -> Files.deleteIfExists(socket),
+            () -> Files.deleteIfExists(socket.getParent())));
+    Failures.closeAll(all);
+  }
+}

@@ -1,0 +1,56 @@
+package io.sparktensor.spark.internal.python;
+
+import io.sparktensor.spark.Tensors;
+import io.sparktensor.spark.internal.load.Load;
+import io.sparktensor.spark.internal.load.LocalLoads;
+import java.io.IOException;
+import java.net.URISyntaxException;
+import java.nio.file.Path;
+import java.util.Map;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.StructType;
+
+/** What the Python driver calls through Py4J. Loading it needs no DJL. */
+public final class Bridge {
+  public void register(SparkSession spark) {
+    Tensors.register(spark);
+  }
+
+  /** Returns the jar's path. */
+  public String location() throws URISyntaxException {
+    return Path.of(Bridge.class.getProtectionDomain().getCodeSource().getLocation().toURI())
+        .toString();
+  }
+
+  public Dataset<Row> toPlain(Dataset<Row> frame) {
+    return Tensors.toPlain(frame);
+  }
+
+  /** {@code specs} is a schema with a tensor field for each column to restore, or empty. */
+  public Dataset<Row> fromPlain(Dataset<Row> frame, String specs) {
+    return specs.isEmpty()
+        ? Tensors.fromPlain(frame)
+        : Tensors.fromPlain(frame, Tensors.describe((StructType) DataType.fromJson(specs)));
+  }
+
+  /**
+   * Serves a DataFrame on the driver, and returns the socket's path.
+   *
+   * @param spool whether to spool it even if one pass in its order would not need that
+   */
+  public String serve(Dataset<Row> frame, String options, boolean spool) throws IOException {
+    Load.Planned plan = PythonOptions.plan(BatchServer.MAIN, frame, options);
+    Served data =
+        spool || plan.load().options().needsSpool()
+            ? Served.of(LocalLoads.driverSpool(plan))
+            : Served.streaming(plan);
+    return new BatchServer(Map.of(BatchServer.MAIN, data), report -> {}).path();
+  }
+
+  public PythonJob job(SparkSession spark, int workers) {
+    return new PythonJob(spark, workers);
+  }
+}

@@ -1,0 +1,141 @@
+package io.sparktensor.spark.internal.python;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.spark.internal.load.Load;
+import io.sparktensor.spark.internal.load.LocalLoads;
+import io.sparktensor.spark.internal.load.Spooled;
+import io.sparktensor.spark.internal.load.WorkerInbox;
+import io.sparktensor.spark.internal.load.WorkerInputs;
+import io.sparktensor.spark.internal.load.WorkerJob;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.function.BiFunction;
+import java.util.stream.Stream;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.util.TaskCompletionListener;
+
+/** One call of {@code run_workers}. Python runs the workers, and takes their reports from here. */
+public final class PythonJob implements AutoCloseable {
+  private static final String REPORT = "report";
+
+  private final SparkSession spark;
+  private final int workers;
+  private final Map<String, Load.Planned> plans = new LinkedHashMap<>();
+  private final List<AutoCloseable> resources = new ArrayList<>();
+  private final BlockingQueue<Report> reports = new LinkedBlockingQueue<>();
+  private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
+
+  /** A pickled report, whose worker waits for {@link #acknowledge}. The last has no text. */
+  public record Report(String text, CompletableFuture<Boolean> seen) {
+    public void acknowledge(boolean listenerSucceeded) {
+      seen.complete(listenerSucceeded);
+    }
+  }
+
+  PythonJob(SparkSession spark, int workers) {
+    this.spark = spark;
+    this.workers = workers;
+  }
+
+  /** Refuses a cluster that cannot run the workers. Call it first, for {@link #onExecutors}. */
+  public void checkCluster() {
+    WorkerJob.check(spark, workers);
+  }
+
+  public void add(String name, Dataset<Row> frame, String options) throws IOException {
+    plans.put(name, PythonOptions.plan(name, frame, options));
+  }
+
+  /**
+   * Returns an RDD whose tasks each give the path of a socket that is served until the task ends.
+   */
+  public JavaRDD<Object> onExecutors() {
+    WorkerInputs inputs = new WorkerInputs(List.copyOf(plans.values()), workers);
+    resources.add(inputs);
+    WorkerInbox inbox =
+        new WorkerInbox(
+            spark.sparkContext(),
+            report -> deliver((String) requireNonNull(report.values().get(REPORT))));
+    resources.add(inbox);
+    return inputs.map(
+        new Serve(
+            List.copyOf(plans.keySet()),
+            plans.values().stream().map(Load.Planned::load).toList(),
+            inbox.channel()));
+  }
+
+  /** Deals the rows out on this machine, and returns each rank's socket. */
+  public List<String> onDriver() {
+    List<Map<String, Served>> ranks =
+        Stream.<Map<String, Served>>generate(HashMap::new).limit(workers).toList();
+    plans.forEach(
+        (name, plan) -> {
+          List<Spooled> shards = LocalLoads.driverShards(plan, workers);
+          for (int rank = 0; rank < workers; rank++) {
+            Served served = Served.of(shards.get(rank));
+            resources.add(served);
+            ranks.get(rank).put(name, served);
+          }
+        });
+    List<String> paths = new ArrayList<>();
+    for (Map<String, Served> data : ranks) {
+      BatchServer server = new BatchServer(data, this::deliver);
+      resources.add(server);
+      paths.add(server.path());
+    }
+    return paths;
+  }
+
+  public Report nextReport() throws InterruptedException {
+    return reports.take();
+  }
+
+  private void deliver(String text) {
+    Report report = new Report(text, new CompletableFuture<>());
+    reports.add(report);
+    if (!report.seen().applyToEither(closed, succeeded -> succeeded).join()) {
+      throw new TensorException(
+          "The driver's report listener has failed. See its exception on the driver.");
+    }
+  }
+
+  @Override
+  public void close() {
+    closed.complete(false);
+    reports.add(new Report("", closed));
+    Failures.closeAll(resources);
+  }
+
+  private record Serve(List<String> names, List<Load> loads, String inbox)
+      implements WorkerInputs.Task {
+    @Override
+    public Object run(int rank, BiFunction<Integer, Load, Spooled> spool) {
+      TaskContext task = TaskContext.get();
+      Map<String, Served> data = new HashMap<>();
+      task.addTaskCompletionListener(
+          (TaskCompletionListener) ended -> Failures.closeAll(data.values()));
+      for (int input = 0; input < loads.size(); input++) {
+        data.put(names.get(input), Served.of(spool.apply(input, loads.get(input))));
+      }
+      BatchServer server =
+          new BatchServer(
+              data, text -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, text)));
+      task.addTaskCompletionListener((TaskCompletionListener) ended -> server.close());
+      return server.path();
+    }
+  }
+}
