@@ -76,7 +76,8 @@ def register(spark: SparkSession) -> None:
     if not _is_connect(spark):
         if _load_bridge(spark) is None:
             spark.sparkContext._jsc.addJar(jar_path())
-            spark.sql(f"ADD JAR '{Path(jar_path()).as_uri()}'")
+            jvm: Any = spark._jvm
+            _driver_loader(spark).addURL(jvm.java.io.File(jar_path()).toURI().toURL())
         _load_bridge(spark).register(spark._jsparkSession)
     require(spark)
 
@@ -136,14 +137,17 @@ def _ship(spark: SparkSession, jar: str) -> None:
 
 
 def _load_bridge(spark: SparkSession) -> Any:
-    """Py4J finds classes through its thread's loader, which may not know a jar that was added late."""
-    from py4j.protocol import Py4JJavaError
+    loader = _driver_loader(spark)
+    found = loader.getResource(_BRIDGE.replace(".", "/") + ".class")
+    return None if found is None else loader.loadClass(_BRIDGE).newInstance()
 
-    loader = spark._jsparkSession.sharedState().jarClassLoader()
-    try:
-        return loader.loadClass(_BRIDGE).newInstance()
-    except Py4JJavaError:
-        return None
+
+def _driver_loader(spark: SparkSession) -> Any:
+    """Returns the loader of --jars. ADD JAR would load our classes twice, in two loaders below it."""
+    jvm: Any = spark._jvm
+    loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
+    added = spark._jsparkSession.sharedState().jarClassLoader()
+    return added.getParent() if added.equals(loader) else loader
 
 
 def _is_connect(spark: SparkSession) -> bool:

@@ -58,6 +58,7 @@ refusal(st.functions.tensor_shape, "x")
 st.register(spark)
 """
     mismatch = """
+table.write.format("tensor").save("out")
 st.__version__ = "9.9"
 refusal(st.range, spark.newSession(), 1)
 """
