@@ -77,13 +77,22 @@ def _transformed(plan: Plan, columns: dict[str, Column]) -> dict[str, Column]:
     seeds = _formats.cells(columns.pop(_SEED))
     bare = _columns.is_pure(plan.schema) and plan.batch_format == "default"
     handed = {name: _formats.cells(columns[name]) for name in plan.schema.names}
-    rows = []
-    for seed, *values in zip(seeds, *handed.values(), strict=True):
+    rows: list[Any] = []
+    inputs = list(zip(seeds, *handed.values(), strict=True))
+    had_torch = "torch" in sys.modules
+    while len(rows) < len(inputs):
+        seed, *values = inputs[len(rows)]
         _seed(int(seed) % 2**64)
-        if bare:
-            rows.append(None if values[0] is None else transform(values[0]))
-        else:
-            rows.append(transform(dict(zip(handed, values, strict=True))))
+        row = values[0] if bare else dict(zip(handed, values, strict=True))
+        # Until torch is there, the function gets a copy: if it imports torch, that was not seeded.
+        rows.append(
+            None
+            if row is None
+            else _steps.snapshot(transform(row if had_torch else _steps.snapshot(row)))
+        )
+        if not had_torch and "torch" in sys.modules:
+            had_torch = True
+            rows.pop()
     changed: Mapping[str, Any] = _steps.transposed(rows, bare)
     result = dict(columns)
     for name, cells in changed.items():
@@ -91,7 +100,7 @@ def _transformed(plan: Plan, columns: dict[str, Column]) -> dict[str, Column]:
         # As in Java, only what replaces a ragged column is ragged without being asked.
         source = {name: columns[name]} if name in columns else {}
         with in_column(name):
-            result[name] = _steps.of_cells(name, cells, source, handed.get(name), None)
+            result[name] = _steps.of_cells(name, cells, source, None)
     return result
 
 

@@ -9,7 +9,7 @@ from spark_tensor import _arrays, _lists, _ragged
 from spark_tensor._arrays import Array
 from spark_tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._errors import TensorError
-from spark_tensor._padding import Masked, Padding
+from spark_tensor._padding import Masked, Padded, Padding
 from spark_tensor._ragged import Ragged
 from spark_tensor.types import TensorSpec
 
@@ -29,19 +29,26 @@ def collate(column: Column, rule: Rule, *, keep_nulls: bool) -> Any:
     if isinstance(column, Plain):
         if not column.is_numeric:
             if rule != Rule():
-                raise TensorError("It holds no numbers, so it only passes through. Cast it first.")
+                raise TensorError(
+                    f"It holds {column.array.type}, and no numbers, so it only passes through. Cast it; "
+                    "from a transform, return NumPy arrays, whose dtype shows even when they are empty."
+                )
             return objects(column.array.to_pylist())
         if rule == Rule() and _lists.is_number(column.array.type) and not column.array.null_count:
             return _lists.numbers(column.array)
         column = Tensors("fixed", column.rows(rule.fill))
     rows = converted(column.rows, rule)
+    if rule.padding is not None and column.shape and not _ragged.present(rows).any():
+        # Nulls show no lengths, so one row of the column's shape stands in.
+        whole = Ragged.from_rows([np.zeros(column.shape, rows.dtype), *rows]).padded(rule.padding)
+        return Padded(whole.values[1:], whole.mask[1:], whole.lengths[1:])
     if rule.padding is not None:
         return rows.padded(rule.padding)
     if rule.form == "rows":
         return list(rows)
     real = _ragged.present(rows)
     ragged = rule.form == "ragged" or (rule.form == "by_kind" and column.kind == "ragged")
-    if ragged and keep_nulls:
+    if ragged and keep_nulls and rule.fill is None:
         return rows
     if rule.fill is None and not real.all():
         raise TensorError(

@@ -1,5 +1,6 @@
 """Columns as a PyArrow table, a pandas DataFrame, or rows."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -54,6 +55,10 @@ def cells(column: Column) -> list[Any]:
     if isinstance(column, Tensors):
         return list(column.rows)
     if not _lists.is_number(column.array.type):
+        # Arrays with a null inside, or that are not rectangular, make no NumPy array.
+        with contextlib.suppress(TensorError):
+            if column.is_numeric:
+                return list(column.rows())
         return list(column.array.to_pylist())
     pairs = zip(_lists.numbers(column.array, 0), _lists.valid(column.array), strict=True)
     return [value if real else None for value, real in pairs]

@@ -42,6 +42,11 @@ def depth(kind: pa.DataType) -> int | None:
     return levels if is_number(kind) or (levels and kind == pa.decimal128(20, 0)) else None
 
 
+def dtype(kind: pa.DataType) -> _arrays.DType:
+    """Returns the dtype of the numbers inside any lists."""
+    return dtype(kind.value_type) if is_list(kind) else numbers(pa.array([], kind)).dtype
+
+
 def valid(array: pa.Array) -> Array:
     return np.asarray(array.is_valid().to_numpy(zero_copy_only=False))
 

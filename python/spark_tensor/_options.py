@@ -57,6 +57,12 @@ _LOWEST = {
     "prefetch_batches": 0,
 }
 _LOWEST |= {"seed": -(2**63), "shuffle_seed": -(2**63)}
+_OTHERS_NAMES = {
+    "num_workers": "threads",
+    "shuffle": "shuffle_seed",
+    "local_shuffle_seed": "shuffle_seed",
+    "local_shuffle_buffer_size": "shuffle_buffer_bytes",
+}
 _AS_GIVEN = ("drop_last", "key", "resume", "exchange", "drop_uneven", "fill_uneven")
 
 
@@ -121,7 +127,11 @@ class Plan:
         for name, value in options.items():
             if name not in Options.__annotations__:
                 close = difflib.get_close_matches(name, Options.__annotations__, 1, 0)
-                raise TypeError(f'A loader has no option "{name}". Did you mean {close[0]}?')
+                raise TypeError(
+                    f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
+                )
+            if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
+                raise TensorError(f"{name} is {value!r}. Give text, or None.")
             options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
         plan = Plan(schema, options, rules(options), use_torch)
         _formats.check_format(plan.batch_format)

@@ -18,6 +18,7 @@ from spark_tensor import _arrays, _columns, _wire
 from spark_tensor._assemble import assemble
 from spark_tensor._errors import TensorError
 from spark_tensor._options import Plan
+from spark_tensor._padding import Padded
 from spark_tensor._process import Child
 from spark_tensor._wire import Message
 
@@ -194,8 +195,11 @@ class Pass:
     def _check_forms(self, batch: dict[str, Any]) -> None:
         """Each process has seen only its own batches."""
         for name, value in batch.items():
-            shape = value.shape[1:] if isinstance(value, np.ndarray) else None
-            form = _arrays.signature(getattr(value, "dtype", None), shape)
+            array = value[0] if isinstance(value, tuple) else value
+            stacked = isinstance(array, np.ndarray) and not isinstance(value, Padded)
+            form = _arrays.signature(
+                getattr(array, "dtype", None), array.shape[1:] if stacked else None
+            )
             if self._forms.setdefault(name, form) != form:
                 raise TensorError(
                     f'Column "{name}": The transform gave {self._forms[name]} in one batch and {form} in '

@@ -4,6 +4,7 @@ It is started anew, not forked, which is unsafe beside threads and CUDA. Nor doe
 user's script again, as multiprocessing would: the function is pickled by value.
 """
 
+import contextlib
 import os
 import pickle
 import signal
@@ -54,9 +55,13 @@ class Child:
             raise result.exception()
         return result
 
-    def close(self) -> None:
+    def close(self, patience: float = 0) -> None:
+        """Lets an idle process end by itself for so many seconds, as it must to flush its files."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self._socket.shutdown(socket.SHUT_RDWR)
+            self._process.wait(patience)
         self._process.kill()
-        self._process.communicate()
+        self._process.__exit__(None, None, None)
         self._socket.close()
 
 
@@ -67,12 +72,15 @@ def serve() -> None:
     del sys.argv[1:]
     connection = socket.socket(fileno=int(descriptor))
     connection.settimeout(None)
+    connection.set_inheritable(False)
+    # A fork that kept the socket open would hide this process's death from the parent.
+    os.register_at_fork(after_in_child=connection.close)
     function: Any = None
     while True:
         try:
             pickled, arguments = _receive(connection)
         except ConnectionError:
-            os._exit(0)
+            return
         try:
             function = function if pickled is None else pickle.loads(pickled)
             result = function(*arguments)

@@ -36,7 +36,12 @@ class Ragged:
         ends = _arrays.cast(as_numpy(offsets), np.dtype(np.int64))
         values = values if is_torch(values) else _arrays.as_tensor(values)
         sound = values.ndim == 1 and ends.ndim == 1 and ends.size > 0 and ends[0] == 0
-        if not sound or ends[-1] != len(values) or (np.diff(ends) < 0).any():
+        if (
+            not sound
+            or ends[-1] != len(values)
+            or (ends != as_numpy(offsets)).any()
+            or (np.diff(ends) < 0).any()
+        ):
             raise TensorError(
                 f"The offsets {ends} do not divide values of the shape {tuple(values.shape)}. "
                 "Give flat values, and offsets that rise from 0 to their number."
@@ -56,7 +61,17 @@ class Ragged:
     @staticmethod
     def from_rows(rows: Iterable[Any], dtype: Any = None) -> "Ragged":
         """Copies arrays of one dtype, and None for null rows. All nulls need `dtype`."""
-        arrays = [None if row is None else _arrays.as_tensor(row) for row in rows]
+        given = list(rows)
+        arrays = [None if row is None else _arrays.as_tensor(row) for row in given]
+        # An empty Python list has no dtype of its own.
+        untyped = [isinstance(row, list) and not row for row in given]
+        known = [
+            a.dtype for a, skip in zip(arrays, untyped, strict=True) if a is not None and not skip
+        ]
+        empty = np.empty(
+            0, _arrays.dtype_of(dtype) if dtype is not None else next(iter(known), float)
+        )
+        arrays = [empty if skip else a for a, skip in zip(arrays, untyped, strict=True)]
         real = [row for row in arrays if row is not None]
         dtypes = {row.dtype for row in real} | (
             set() if dtype is None else {_arrays.dtype_of(dtype)}
@@ -181,7 +196,7 @@ class Ragged:
                 and np.array_equal(present(other), present(self))
             ):
                 return other.values
-        elif np.ndim(other) == 0:
+        elif other is not None and np.ndim(other) == 0:
             return other
         raise TensorError(
             "Ragged rows are never broadcast. Use a number, or a Ragged with the same shapes."
@@ -193,6 +208,9 @@ class Ragged:
     __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
     __floordiv__, __mod__ = _operator(operator.floordiv), _operator(operator.mod)
     __pow__, __neg__ = _operator(operator.pow), _operator(operator.neg)
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)  # type: ignore[assignment]
+    __and__, __or__ = _operator(operator.and_), _operator(operator.or_)
+    __abs__, __invert__ = _operator(abs), _operator(operator.invert)
     __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
 

@@ -27,6 +27,10 @@ def by_name(batch: Any) -> dict[str, Any] | None:
         values = [
             _columns.from_arrow(*pair) for pair in zip(batch.schema, batch.columns, strict=True)
         ]
+    elif type(batch) is tuple:
+        raise TensorError(
+            "A tuple could be rows or columns. Give a dict of columns, or a list of rows."
+        )
     elif isinstance(batch, Mapping) or is_pandas(batch):
         names, values = list(batch), [value for _, value in batch.items()]
     else:
@@ -111,7 +115,15 @@ def _without_missing(series: Any) -> list[Any]:
 def _plain(values: list[Any], expected: pa.DataType | None) -> pa.Array:
     try:
         if expected is None or not _lists.is_number(expected):
-            return pa.array(values, expected)
+            array = pa.array(values, expected)
+            stored = (
+                array.to_pylist()
+                if expected is not None and pa.types.is_nested(expected)
+                else values
+            )
+            if _loses(values, stored):
+                raise TypeError("it would lose a fraction or a field")
+            return array
         # Told to make integers, PyArrow would cut fractions off.
         found = pa.array(values)
         own_dtype = any(isinstance(each, np.generic) for each in values)
@@ -122,3 +134,14 @@ def _plain(values: list[Any], expected: pa.DataType | None) -> pa.Array:
             f"Its values make no column{'' if expected is None else f' of {expected}'}: {failure}. "
             "Give values of one type."
         ) from failure
+
+
+def _loses(given: Any, stored: Any) -> bool:
+    """PyArrow cuts fractions off, and drops unknown fields, to fit values into a nested type."""
+    if given is stored:
+        return False
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return any(key not in stored or _loses(value, stored[key]) for key, value in given.items())
+    if isinstance(given, list | tuple) and isinstance(stored, list | tuple):
+        return any(map(_loses, given, stored))
+    return isinstance(stored, int) and bool(given != stored)

@@ -29,16 +29,13 @@ class Unreadable:
     def __init__(self, column: Column, refusal: TensorError) -> None:
         self._column, self._refusal = column, refusal
 
-    def __len__(self) -> int:
-        return _columns.length(self._column)
-
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._refusal
 
     __getattr__ = __getitem__ = __iter__ = __array__ = __array_ufunc__ = __neg__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __pow__ = _refuse
     __truediv__ = __rtruediv__ = __floordiv__ = __mod__ = __eq__ = __ne__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __len__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,6 @@ class BatchStep:
             batch = _formats.to_table(given)
         elif self.batch_format == "pandas":
             batch = _formats.to_pandas(given)
-            handed = {name: list(batch[name]) for name in given if batch[name].dtype == object}
         else:
             handed = {name: self._numpy(name, column) for name, column in given.items()}
             batch = handed[VALUE] if self.bare else dict(handed)
@@ -82,6 +78,10 @@ class BatchStep:
         if returned is None:
             raise TensorError(
                 "The function returned None. Return a batch; an empty dict drops the rows."
+            )
+        if isinstance(returned, Iterator):
+            raise TensorError(
+                "The function yields. Return one batch for each; it may have any number of rows."
             )
         named = _results.by_name(returned)
         result = {}
@@ -92,8 +92,10 @@ class BatchStep:
                 continue
             with in_column(name):
                 if _results.is_pandas(returned):
-                    result[name] = of_cells(
-                        name, value, given, handed.get(name), expected.get(name)
+                    result[name] = of_cells(name, value, given, expected.get(name))
+                elif isinstance(source, Plain) and _is_objects(value):
+                    result[name] = _kept_type(list(value), source) or _results.column_of(
+                        value, "ragged", expected.get(name)
                     )
                 elif isinstance(source, Plain) and value is handed.get(name):
                     result[name] = _same_type(value, source)
@@ -140,11 +142,11 @@ class RowStep:
                 raise TensorError(
                     "flat_map needs a list of rows. Return one; an empty one drops the row."
                 )
-            rows.extend(returned if self.many else [returned])
+            rows.extend(map(snapshot, returned if self.many else [returned]))
         result = {}
         for name, cells in transposed(rows, self.bare).items():
             with in_column(name):
-                result[name] = of_cells(name, cells, given, handed.get(name), expected.get(name))
+                result[name] = of_cells(name, cells, given, expected.get(name))
         yield _results.same_length(given), result
 
 
@@ -168,7 +170,6 @@ def of_cells(
     name: str,
     cells: Any,
     given: Mapping[str, Column],
-    handed: list[Any] | None,
     expected: pa.DataType | None,
 ) -> Column:
     """Reads a column that was returned row by row, and so has no form to show its kind.
@@ -176,10 +177,9 @@ def of_cells(
     Arrays keep the kind of the column that they replace. Others are ragged if any input is.
     """
     source = given.get(name)
-    if isinstance(source, Plain) and handed is not None and not _lists.is_number(source.array.type):
-        known = {id(each) for each in handed}
-        if all(id(each) in known for each in cells):
-            return Plain(pa.array(list(cells), source.array.type), source.is_vector)
+    by_objects = isinstance(cells, list) or cells.dtype == object
+    if isinstance(source, Plain) and by_objects and (kept := _kept_type(list(cells), source)):
+        return kept
     tensors = [source] if isinstance(source, Tensors) else given.values()
     kind: Kind = (
         "ragged" if any(isinstance(c, Tensors) and c.kind == "ragged" for c in tensors) else "fixed"
@@ -190,6 +190,10 @@ def of_cells(
     return column
 
 
+def _is_objects(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+
+
 def _is_dense(value: Any) -> bool:
     return (
         not isinstance(value, Ragged)
@@ -198,15 +202,58 @@ def _is_dense(value: Any) -> bool:
     )
 
 
-def _same_type(value: Any, source: Plain) -> Plain:
-    """Keeps the type of a plain column that came back as it was given, or changed in place."""
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return Plain(pa.array(value.tolist(), source.array.type))
+def _kept_type(cells: list[Any], source: Plain) -> Plain | None:
+    """Returns values in the type of the plain column that they replace, if that holds them exactly."""
+    kind = source.array.type
+    if _lists.is_number(kind):
+        return None
+    if not any(map(_arrays.is_array, cells)):
+        try:
+            array = pa.array(cells, kind)
+        except (pa.ArrowException, TypeError, OverflowError):
+            return None
+        # PyArrow drops fractions and unknown fields. By their text, NaNs are equal too.
+        stored = array.to_pylist()
+        return (
+            Plain(array, source.is_vector)
+            if stored == cells or repr(stored) == repr(cells)
+            else None
+        )
+    return _kept_arrays(Ragged.from_rows(cells), source) if source.is_numeric else None
+
+
+def _kept_arrays(rows: Ragged, source: Plain) -> Plain | None:
+    if source.is_vector:
+        own = source.rows()
+        same = np.array_equal(rows.shapes, own.shapes) and np.array_equal(
+            rows.values, own.values, True
+        )
+        return source if same and rows.dtype == own.dtype else None
+    if (rows.shapes[_ragged.present(rows)] < 0).any():
+        return None
+    array = _lists.to_lists(rows)
+    same = _lists.depth(array.type) == _lists.depth(source.array.type)
+    return (
+        Plain(array.cast(source.array.type))
+        if same and rows.dtype == _lists.dtype(source.array.type)
+        else None
+    )
+
+
+def _same_type(value: Any, source: Plain) -> Column:
+    """Keeps the type of an array or vector column that came back as it was given, or changed in place."""
     column = _results.column_of(value)
-    if isinstance(column, Plain):
-        return column
-    if not source.is_vector:
-        return Plain(_lists.to_lists(column.rows).cast(source.array.type))
-    if not np.array_equal(column.rows.values, source.rows().values, equal_nan=True):
+    kept = _kept_arrays(column.rows, source) if isinstance(column, Tensors) else None
+    if kept is None and source.is_vector:
         raise TensorError("It holds MLlib vectors, and was changed in place. Return a new array.")
-    return source
+    return kept or column
+
+
+def snapshot(row: Any) -> Any:
+    """Copies a returned row, since the function may reuse its dict or its arrays for the next."""
+    if isinstance(row, Mapping):
+        return {
+            name: snapshot(value) if _arrays.is_array(value) else value
+            for name, value in row.items()
+        }
+    return _arrays.as_numpy(row).copy() if _arrays.is_array(row) else row

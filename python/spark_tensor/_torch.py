@@ -1,6 +1,7 @@
 """Turns the arrays in a batch into torch tensors on a device."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
@@ -14,6 +15,8 @@ from spark_tensor._padding import Padded
 from spark_tensor._ragged import Ragged
 
 try:
+    from torch.nn.utils.rnn import PackedSequence
+
     import torch
 except ImportError as missing:
     raise ImportError(
@@ -35,7 +38,9 @@ def resolve(given: Any, assigned: int | None) -> torch.device:
         ) from failure
     if device.type != "cuda":
         return device
-    index = (assigned or 0) if device.index is None else device.index
+    if assigned is None:
+        assigned = torch.cuda.current_device() if torch.cuda.is_available() else 0
+    index = assigned if device.index is None else device.index
     if index >= torch.cuda.device_count():
         raise TensorError(
             f"GPU {index} is absent: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs "
@@ -115,6 +120,14 @@ def _each(node: Any, change: Callable[[Any], Any]) -> Any:
         return _ragged.trusted(change(node.values), change(node.offsets), change(node.shapes))
     if isinstance(node, Padded):
         return Padded(change(node.values), change(node.mask), change(node.lengths))
+    if isinstance(node, PackedSequence):  # Its batch sizes must stay on the CPU.
+        orders = (_each(each, change) for each in (node.sorted_indices, node.unsorted_indices))
+        return tuple.__new__(PackedSequence, (change(node.data), node.batch_sizes, *orders))
+    if dataclasses.is_dataclass(node) and not isinstance(node, type | Mapping):
+        copied = copy.copy(node)
+        for field in dataclasses.fields(node):
+            object.__setattr__(copied, field.name, _each(getattr(node, field.name), change))
+        return copied
     if isinstance(node, Mapping):
         rebuilt = copy.copy(node) if isinstance(node, MutableMapping) else {}
         for key, value in node.items():

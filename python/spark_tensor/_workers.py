@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_EXIT_SECONDS = 30
 _LOOPBACK = "127.0.0.1"
 _INHERITED = ("batch_size", "device", "pin_memory", "prefetch_batches", "threads")
 
@@ -161,15 +162,18 @@ def _run_here(
     with ExitStack() as stack:
         master = stack.enter_context(_store(_LOOPBACK)) if use_torch else None
         threads = stack.enter_context(ThreadPoolExecutor(count, "spark-tensor-rank"))
-        futures = []
+        futures, children = [], []
         for rank, path in enumerate(sockets):
             # As torchrun has it, so that the ranks do not each take every core.
             child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
             stack.callback(child.close)
             place = Place(path, rank, count, rank, count, rank if on_gpus else None, 0, master)
+            children.append(child)
             futures.append(threads.submit(child.call, place))
         for future in as_completed(futures):
             future.result()
+        for child in children:
+            child.close(_EXIT_SECONDS)
         return [future.result() for future in futures]
 
 

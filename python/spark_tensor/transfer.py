@@ -4,6 +4,7 @@ It needs torch and NumPy alone, with no JVM and no PySpark. On any GPU host,
 `python -m spark_tensor.transfer` measures it against a plain copy from pinned memory.
 """
 
+import functools
 import itertools
 import statistics
 import time
@@ -19,12 +20,18 @@ __all__ = ["Sent", "Transfer"]
 _ALIGNMENT = 256
 
 
+@functools.cache
+def _side_stream(device: torch.device) -> Any:
+    """One for each GPU: torch keeps freed memory for the stream that it was taken on."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+
+
 class _Cuda:
     """All that is asked of CUDA, so that a test can stand in for it."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = _side_stream(device)
 
     def pinned(self, size: int) -> torch.Tensor:
         with torch.cuda.device(self._device):
@@ -32,6 +39,8 @@ class _Cuda:
 
     def copy(self, tensors: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], Any]:
         """Starts the copies, and returns an event that follows them."""
+        if any(each.is_cuda for each in tensors):  # A collate function is still making them.
+            self._stream.wait_stream(torch.cuda.default_stream(self._device))
         with torch.cuda.stream(self._stream):
             copies = [each.to(self._device, non_blocking=True) for each in tensors]
             return copies, self._stream.record_event()

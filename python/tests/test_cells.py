@@ -72,6 +72,7 @@ def test_ragged_rows_index_compute_and_pad(wrap):
     assert lists(ragged[1:]) == [[1, 2, 3], [1]] and ragged[-1].tolist() == [1]
     assert lists(ragged[[2, 0]]) == lists(ragged[::-2]) == [[1], [0, 1]]
     assert lists(10 - ragged * ragged) == [[10, 9], [9, 6, 1], [9]]
+    assert lists((ragged + 5) * (ragged != 0)) == [[0, 6], [6, 7, 8], [6]]
     values, mask = padded = pickle.loads(pickle.dumps(ragged)).padded(-1)
     assert type(values) is type(mask) is type(ragged.values)
     assert values.tolist() == [[0, 1, -1], [1, 2, 3], [1, -1, -1]]

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import random
 import threading
@@ -177,3 +178,20 @@ def test_mistakes_are_named_before_any_job(spark):
             st.iter_torch_batches(df, **options)
     with pytest.raises(Exception, match="went wrong"):
         list(st.iter_batches(spark.range(1).selectExpr("id + int(raise_error('went wrong'))")))
+
+
+def test_torch_that_a_transform_imports_late_is_seeded_from_the_first_row(spark):
+    def late(row):
+        return {"noise": __import__("torch").rand(1)}
+
+    def noise(transform):
+        return next(st.iter_batches(spark.range(2), transform=transform, threads=1))["noise"]
+
+    assert same(noise(late), noise(lambda row: {"noise": torch.rand(1)}))
+
+
+def test_packed_sequences_and_dataclasses_move_to_the_device():
+    box = dataclasses.make_dataclass("Box", ["packed"], frozen=True)
+    packed = torch.nn.utils.rnn.pack_sequence([torch.ones(2), torch.ones(1)])
+    moved = _torch.Delivery(torch.device("meta"), False, True).send(box(packed))().packed
+    assert moved.data.is_meta and moved.batch_sizes.tolist() == [2, 1]

@@ -187,3 +187,33 @@ def test_a_stream_is_mapped_with_a_schema(spark, tmp_path):
     )
     sink.trigger(availableNow=True).start().awaitTermination()
     assert same(st.to_numpy(spark.table("negated")), -np.eye(2))
+
+
+def test_rows_are_numpy_values_and_are_read_as_they_are_returned(spark):
+    df = spark.sql("SELECT array(1F, 2F) AS x, named_struct('a', 1) AS s, map('k', 1) AS m")
+
+    def copies(row):
+        row["x"] = row["x"] * 2
+        row["s"] = {"a": 0.5, "b": 1}
+        for _ in range(2):
+            row["x"] += 1
+            yield row
+
+    mapped = st.flat_map(df, copies)
+    assert [kind for _, kind in mapped.dtypes] == [
+        "array<float>",
+        "struct<a:double,b:bigint>",
+        "map<string,int>",
+    ]
+    assert [(row.x, tuple(row.s)) for row in mapped.collect()] == [
+        ([3, 5], (0.5, 1)),
+        ([4, 6], (0.5, 1)),
+    ]
+    filtered = st.map_batches(
+        df.drop("x"), lambda b: {name: each[[True]] for name, each in b.items()}
+    )
+    assert filtered.dtypes == df.dtypes[1:]
+    with refused("lose a fraction"):
+        st.map(df, lambda row: {"s": {"a": 0.5}}, schema="s struct<a:int>").collect()
+    with refused("tuple"):
+        st.map_batches(df, lambda b: (b["x"], b["x"]))

@@ -1,3 +1,4 @@
+import atexit
 import os
 import time
 
@@ -113,3 +114,11 @@ def test_what_the_cluster_or_the_data_cannot_do_is_refused(spark):
     assert st.run_workers(
         st.range(spark, 0), lambda worker: list(worker.epoch(0)), use_torch=False
     ) == [[]]
+
+
+def test_a_local_worker_that_succeeds_ends_normally(spark, tmp_path):
+    def work(worker):
+        atexit.register((tmp_path / "ended").touch)
+
+    st.run_workers(st.range(spark, 1), work, local_mode=True, use_torch=False)
+    assert (tmp_path / "ended").exists()

@@ -10,6 +10,7 @@ import io.sparktensor.internal.files.ForeignTensor;
 import io.sparktensor.internal.files.IpcField;
 import io.sparktensor.internal.files.Split;
 import io.sparktensor.spark.internal.catalyst.Shim;
+import io.sparktensor.spark.internal.parquet.BlockCodecs;
 import io.sparktensor.spark.internal.parquet.OlderParquetView;
 import io.sparktensor.spark.internal.parquet.TensorColumn;
 import io.sparktensor.udt.internal.TensorFields;
@@ -82,6 +83,7 @@ final class ParquetSource implements SourceFile {
     return ParquetFileReader.open(
         HadoopInputFile.fromPath(path, conf),
         HadoopReadOptions.builder(conf, path)
+            .withCodecFactory(new BlockCodecs(conf))
             .withRange(split.start(), split.start() + split.length())
             .build());
   }
