@@ -153,8 +153,11 @@ class FileReadingTest extends SparkSuite {
   @Test
   void filesMustAgreeWithTheFirstUnlessTheyAreReadAsRagged() {
     String[] shapes = {FIXTURES + "/npy_float32.npy", FIXTURES + "/npy_fortran.npy"};
-    assertRefused(() -> reader().schema("t array<float>").load(FIXTURES + "/ray_v1.parquet").collect(), "fixed float32[2,3] here");
-assertRefused(() -> reader().load(shapes).count(),
+    assertRefused(
+        () -> reader().schema("t array<float>").load(FIXTURES + "/ray_v1.parquet").collect(),
+        "fixed float32[2,3] here");
+    assertRefused(
+        () -> reader().load(shapes).count(),
         "npy_fortran.npy",
         "float32[2,4]",
         "float32[2,2]",

@@ -120,7 +120,8 @@ class FileWritingTest extends SparkSuite {
             .selectExpr(
                 "id",
                 "IF(id % 70000 < 3, NULL, tensor_as_ragged(sequence(0, id % 3))) AS x",
-                "timestamp_micros(id) AS at", "make_ym_interval(0, 2) AS months",
+                "timestamp_micros(id) AS at",
+                "make_ym_interval(0, 2) AS months",
                 "named_struct('m', map('k', CAST(id AS decimal(9,2)))) AS s",
                 "CAST(id DIV 139000 AS int) AS part");
     String path = scratch + "/table";

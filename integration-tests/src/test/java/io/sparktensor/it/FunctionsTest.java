@@ -156,7 +156,9 @@ class FunctionsTest extends SparkSuite {
             .as(name)
             .hasSize(name.equals("tensor_explode") ? 0 : 1)
             .allMatch(row -> row.isNullAt(0) == (method.getParameterCount() > 0));
-        if (method.getParameterCount() > 0) { assertThat(result.queryExecution().analyzed().toString()).contains(name + "("); }
+        if (method.getParameterCount() > 0) {
+          assertThat(result.queryExecution().analyzed().toString()).contains(name + "(");
+        }
         covered.add(name);
       }
     }
