@@ -13,6 +13,7 @@
     <module>torch</module>
     <module>udt</module>
     <module>spark-plugin</module>
+    <module>serving</module>
     <module>examples</module>
     <module>benchmarks</module>
     <module>integration-tests</module>
@@ -46,6 +47,14 @@
         <groupId>org.junit</groupId>
         <artifactId>junit-bom</artifactId>
         <version>5.14.5</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+      <dependency>
+        <!-- Where the server shares a class path with Spark, Hadoop would bring parts of Jetty 9. -->
+        <groupId>org.eclipse.jetty</groupId>
+        <artifactId>jetty-bom</artifactId>
+        <version>12.1.16</version>
         <type>pom</type>
         <scope>import</scope>
       </dependency>
@@ -87,6 +96,16 @@
       <dependency>
         <groupId>ai.djl</groupId>
         <artifactId>api</artifactId>
+        <version>${djl.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>info.picocli</groupId>
+        <artifactId>picocli</artifactId>
+        <version>4.7.7</version>
+      </dependency>
+      <dependency>
+        <groupId>ai.djl.onnxruntime</groupId>
+        <artifactId>onnxruntime-engine</artifactId>
         <version>${djl.version}</version>
       </dependency>
       <dependency>

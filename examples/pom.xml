@@ -17,6 +17,22 @@
       <version>${project.version}</version>
     </dependency>
     <dependency>
+      <groupId>io.sparktensor</groupId>
+      <artifactId>spark-tensor-serving</artifactId>
+      <version>${project.version}</version>
+      <exclusions>
+        <!-- Spark brings the Arrow, and the one jar has the modules below. -->
+        <exclusion>
+          <groupId>org.apache.arrow</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>io.sparktensor</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-sql_${scala.binary.version}</artifactId>
     </dependency>

@@ -49,7 +49,6 @@
     <resources>
       <resource>
         <directory>src/main/resources</directory>
-        <filtering>true</filtering>
       </resource>
       <!-- At the jar's root, PySpark imports these for spark.jars.packages, and on executors. -->
       <resource>

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spark_tensor import functions as functions
+    from spark_tensor import ml as ml
     from spark_tensor import types as types
     from spark_tensor._data import Batches as Batches
     from spark_tensor._data import Data as Data
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from spark_tensor._map import flat_map as flat_map
     from spark_tensor._map import map as map
     from spark_tensor._map import map_batches as map_batches
+    from spark_tensor._models import predict as predict
+    from spark_tensor._models import save_model as save_model
     from spark_tensor._options import Options as Options
     from spark_tensor._padding import Masked as Masked
     from spark_tensor._padding import Padded as Padded
@@ -49,6 +52,7 @@ _MODULES = {
     "_frames": "describe from_numpy from_plain range to_numpy to_plain",
     "_loaders": "iter_batches iter_torch_batches spool",
     "_map": "flat_map map map_batches",
+    "_models": "predict save_model",
     "_options": "Options",
     "_padding": "Masked Padded Padding",
     "_ragged": "Ragged",
@@ -59,7 +63,7 @@ _MODULES = {
     "types": "TensorSpec",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-_SUBMODULES = ("functions", "transfer", "types")
+_SUBMODULES = ("functions", "ml", "transfer", "types")
 
 if not TYPE_CHECKING:
 

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import weakref
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,10 @@ import spark_tensor
 from spark_tensor._errors import TensorError
 
 _BRIDGE = "io.sparktensor.spark.internal.python.Bridge"
+_ENGINES = {
+    "onnx": "ai.djl.onnxruntime:onnxruntime-engine:0.36.0",
+    "torchscript": "ai.djl.pytorch:pytorch-engine:0.36.0",
+}
 _CHECKED: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 Builder = TypeVar("Builder")
@@ -36,13 +41,19 @@ def jar_path() -> str:
     )
 
 
-def configure(builder: Builder) -> Builder:
+def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
     """Adds the jar, and with it this package, to a session's driver and executors.
 
     Call it after any `config` of spark.jars or spark.submit.pyFiles, which it adds to. If a session
     is running, `getOrCreate` returns that one, so it is registered now.
+
+    `predict` needs one of the `engines`, "onnx" or "torchscript", which Spark fetches as it starts.
     """
     untyped: Any = builder
+    for engine in [engines] if isinstance(engines, str) else engines:
+        if engine not in _ENGINES:
+            raise TensorError(f'There is no engine "{engine}". Use one of {list(_ENGINES)}.')
+        _append(untyped, "spark.jars.packages", _ENGINES[engine])
     running = SparkSession._instantiatedSession
     if running is not None and running.sparkContext._jsc is not None:
         register(running)
@@ -55,9 +66,13 @@ def configure(builder: Builder) -> Builder:
         _register_on_creation(untyped)
     else:
         for key in ("spark.jars", "spark.submit.pyFiles"):
-            listed = [each for each in str(untyped._options.get(key, "")).split(",") if each]
-            untyped.config(key, ",".join(dict.fromkeys([*listed, jar_path()])))
+            _append(untyped, key, jar_path())
     return builder
+
+
+def _append(builder: Any, key: str, value: str) -> None:
+    listed = [each for each in str(builder._options.get(key, "")).split(",") if each]
+    builder.config(key, ",".join(dict.fromkeys([*listed, value])))
 
 
 def _register_on_creation(builder: Any) -> None:
@@ -113,6 +128,12 @@ def require(spark: SparkSession) -> None:
         )
     if bridge is not None:
         _ship(spark, bridge.location())
+        if (
+            str(spark.sparkContext.master).startswith("local")
+            and "PYSPARK_PYTHON" not in os.environ
+        ):
+            # PySpark would take the PATH's python3, which outside an activated venv lacks PyArrow.
+            spark.sparkContext.pythonExec = sys.executable
     _CHECKED.add(spark)
 
 

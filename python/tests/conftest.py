@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import sys
 import threading
 import time
@@ -22,6 +23,11 @@ def session(tmp_path_factory):
         .config("spark.log.level", "FATAL")
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
+    )
+    # The ONNX engine, which Maven has fetched for the server.
+    jars = (ROOT / "serving/target/spark-4/classpath").read_text().split(os.pathsep)
+    builder.config(
+        "spark.jars", ",".join(jar for jar in jars if re.search("onnx|djl/api|/jna/", jar))
     )
     spark = st.configure(builder).getOrCreate()
     yield spark

@@ -38,6 +38,8 @@ READ = "read: {'value': fixed float64[2]} 3.0"
 def run(folder, code, command=(sys.executable,), path=ROOT / "python"):
     (folder / "job.py").write_text(code)
     environment = os.environ | {"PYTHONPATH": str(path)}
+    if command == (sys.executable,):
+        del environment["PYSPARK_PYTHON"]
     done = subprocess.run(
         [*command, "job.py"],
         cwd=folder,

@@ -24,7 +24,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Batch {
   final List<Column> columns;
-  private final Scope scope;
+  final Scope scope;
   private volatile @Nullable VectorSchemaRoot arrow;
 
   Batch(List<Column> columns, Scope scope) {
@@ -204,7 +204,7 @@ public final class Batch {
     return mask.toBooleanArray();
   }
 
-  private Batch with(Column column) {
+  Batch with(Column column) {
     List<Column> changed = new ArrayList<>(columns);
     int index = columnNames().indexOf(column.name());
     if (index < 0) {

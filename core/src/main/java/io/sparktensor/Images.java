@@ -53,7 +53,7 @@ public final class Images {
 
   /** Resizes bilinearly so that the shorter side has this length, and keeps the proportions. */
   public static Tensor resize(Tensor image, int shorterSide) {
-    return new Tensor(Geometry.resize(image.view, shorterSide));
+    return new Tensor(Geometry.resize(image.view, shorterSide, Interpolation.BILINEAR));
   }
 
   /** Returns the centre. An image that is too small is an error. */

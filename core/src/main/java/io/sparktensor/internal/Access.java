@@ -5,7 +5,9 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.tensor.View;
+import io.sparktensor.ml.Preprocessor;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
@@ -19,6 +21,10 @@ public final class Access {
   private static final MethodHandle TENSOR_VIEW;
   private static final MethodHandle NEW_BATCH;
   private static final MethodHandle BATCH_COLUMNS;
+  private static final MethodHandle BATCH_SCOPE;
+  private static final MethodHandle BATCH_WITH;
+  private static final MethodHandle NEW_PREPROCESSOR;
+  private static final MethodHandle PREPROCESSOR_STEPS;
   private static final MethodHandle NEW_STATE;
   private static final MethodHandle STATE_DATA;
   private static final MethodHandle STATE_OPTIONS;
@@ -34,6 +40,14 @@ public final class Access {
           inside.findConstructor(
               Batch.class, MethodType.methodType(void.class, List.class, Scope.class));
       BATCH_COLUMNS = inside.findGetter(Batch.class, "columns", List.class);
+      BATCH_SCOPE = inside.findGetter(Batch.class, "scope", Scope.class);
+      BATCH_WITH =
+          inside.findVirtual(Batch.class, "with", MethodType.methodType(Batch.class, Column.class));
+      MethodHandles.Lookup ml =
+          MethodHandles.privateLookupIn(Preprocessor.class, MethodHandles.lookup());
+      NEW_PREPROCESSOR =
+          ml.findConstructor(Preprocessor.class, MethodType.methodType(void.class, List.class));
+      PREPROCESSOR_STEPS = ml.findGetter(Preprocessor.class, "steps", List.class);
       NEW_STATE =
           inside.findConstructor(
               LoaderState.class,
@@ -61,6 +75,22 @@ public final class Access {
 
   public static List<Column> columns(Batch batch) {
     return call(() -> (List<Column>) BATCH_COLUMNS.invokeExact(batch));
+  }
+
+  public static Scope scope(Batch batch) {
+    return call(() -> (Scope) BATCH_SCOPE.invokeExact(batch));
+  }
+
+  public static Batch with(Batch batch, Column column) {
+    return call(() -> (Batch) BATCH_WITH.invokeExact(batch, column));
+  }
+
+  public static Preprocessor preprocessor(List<Operation> steps) {
+    return call(() -> (Preprocessor) NEW_PREPROCESSOR.invokeExact(steps));
+  }
+
+  public static List<Operation> steps(Preprocessor preprocessor) {
+    return call(() -> (List<Operation>) PREPROCESSOR_STEPS.invokeExact(preprocessor));
   }
 
   public static LoaderState state(int epoch, long step, String data, Map<String, String> options) {

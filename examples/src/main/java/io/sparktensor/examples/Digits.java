@@ -10,6 +10,7 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Activation;
+import ai.djl.nn.Block;
 import ai.djl.nn.Blocks;
 import ai.djl.nn.SequentialBlock;
 import ai.djl.nn.core.Linear;
@@ -20,18 +21,25 @@ import ai.djl.training.loss.Loss;
 import ai.djl.training.optimizer.Optimizer;
 import ai.djl.training.tracker.Tracker;
 import io.sparktensor.DType;
+import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.ml.Weights;
+import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
 import io.sparktensor.spark.TorchWorker;
+import io.sparktensor.spark.ml.TensorNormalizer;
+import io.sparktensor.torch.Models;
 import io.sparktensor.torch.TorchBatch;
-import io.sparktensor.torch.TorchData;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
@@ -39,7 +47,9 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.functions;
 
-/** From a CSV of handwritten digits to a tensor table, and on to a model trained on an executor. */
+/**
+ * From a CSV of handwritten digits to a tensor table, a model trained on an executor, and a server.
+ */
 public final class Digits {
   private static final int SIDE = 8;
   private static final int EPOCHS = 12;
@@ -47,7 +57,8 @@ public final class Digits {
   private Digits() {}
 
   /** Returns the accuracy on digits that the model has not seen. */
-  public static double run(SparkSession spark, Path scratch) throws IOException {
+  public static double run(SparkSession spark, Path scratch)
+      throws IOException, InterruptedException {
     String table = scratch.resolve("digits.parquet").toString();
     Tensors.toTensor(readCsv(spark, scratch), "image", TensorSpec.fixed(DType.UINT8, SIDE, SIDE))
         .write()
@@ -56,17 +67,14 @@ public final class Digits {
     System.out.printf(
         "Stored %d digits in Parquet: %s%n", stored.count(), Tensors.describe(stored));
 
-    Dataset<Row> digits =
-        Tensors.mapBatches(
-            stored,
-            256,
-            batch -> batch.with("image", batch.tensor("image").cast(DType.FLOAT32).divide(16)));
-    System.out.println("Normalized with a batch UDF: " + Tensors.describe(digits));
-    double accuracy =
+    TensorNormalizer normalizer = new TensorNormalizer().setInputCol("image").setMean(0).setStd(16);
+    Dataset<Row> digits = normalizer.transform(stored);
+    System.out.println("Normalized: " + Tensors.describe(digits));
+
+    Weights weights =
         TorchLoader.of(digits.where("id % 5 != 0"))
             .batchSize(32)
             .shuffle(42)
-            .withData("heldOut", TorchLoader.of(digits.where("id % 5 = 0")))
             .onReport(
                 report ->
                     System.out.printf(
@@ -76,13 +84,34 @@ public final class Digits {
                         report.number("loss")))
             .mapWorkers(Digits::train)
             .get(0);
+
+    Path folder = scratch.resolve("digits");
+    Models.create(
+            weights,
+            normalizer.preprocessor(),
+            Tensors.head(stored, 4),
+            List.of("image"),
+            List.of("scores"))
+        .save(folder);
+    Dataset<Row> heldOut = stored.where("id % 5 = 0");
+    Dataset<Row> scored = Predictor.load(spark, folder.toString()).keep("label").predict(heldOut);
+    double accuracy =
+        scored.selectExpr("avg(double(tensor_argmax(scores) = label))").first().getDouble(0);
+
+    Tensor first = heldOut.first().getAs("image");
+    Served.ask(
+        folder,
+        """
+        {"inputs": [{"name": "image", "datatype": "UINT8", "shape": [1, 8, 8], "data": %s}]}
+        """
+            .formatted(Arrays.toString(first.toIntArray())));
     System.out.printf(Locale.ROOT, "Held-out accuracy: %.3f%n", accuracy);
     return accuracy;
   }
 
   /** Runs on an executor. */
-  private static double train(TorchWorker worker) {
-    Engine.getInstance().setRandomSeed(1);
+  private static Weights train(TorchWorker worker) throws IOException {
+    Engine.getEngine("PyTorch").setRandomSeed(1);
     DefaultTrainingConfig config =
         new DefaultTrainingConfig(Loss.softmaxCrossEntropyLoss())
             .optOptimizer(Optimizer.adam().optLearningRateTracker(Tracker.fixed(0.003f)).build())
@@ -108,30 +137,26 @@ public final class Digits {
         }
         worker.report(Map.of("epoch", epoch + 1, "loss", total / worker.steps()));
       }
-      return accuracy(trainer, worker.data("heldOut"));
+      return Models.weights(model, Net.class);
     }
-  }
-
-  private static double accuracy(Trainer trainer, TorchData data) {
-    long correct = 0;
-    for (TorchBatch batch : data.epoch(0)) {
-      try (batch) {
-        NDArray scores = trainer.evaluate(new NDList(batch.get("image"))).head();
-        correct += scores.argMax(1).eq(batch.get("label")).countNonzero().getLong();
-      }
-    }
-    return (double) correct / data.rows();
   }
 
   private static Model newModel(Device device) {
-    Model model = Model.newInstance("digits", device);
-    model.setBlock(
-        new SequentialBlock()
-            .add(Blocks.batchFlattenBlock())
-            .add(Linear.builder().setUnits(128).build())
-            .add(Activation::relu)
-            .add(Linear.builder().setUnits(10).build()));
+    Model model = Model.newInstance("digits", device, "PyTorch");
+    model.setBlock(new Net().get());
     return model;
+  }
+
+  /** The network. A saved model names this class, and holds only its parameters. */
+  public static final class Net implements Supplier<Block> {
+    @Override
+    public Block get() {
+      return new SequentialBlock()
+          .add(Blocks.batchFlattenBlock())
+          .add(Linear.builder().setUnits(128).build())
+          .add(Activation::relu)
+          .add(Linear.builder().setUnits(10).build());
+    }
   }
 
   /** The data is by E. Alpaydin and C. Kaynak (UCI), under CC BY 4.0; see digits.CREDIT.txt. */

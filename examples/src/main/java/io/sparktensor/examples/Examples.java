@@ -12,7 +12,7 @@ import org.apache.spark.sql.SparkSession;
 /** Runs one example on a local Spark, in a scratch folder. */
 public final class Examples {
   private interface Example {
-    void run(SparkSession spark, Path scratch) throws IOException;
+    void run(SparkSession spark, Path scratch) throws IOException, InterruptedException;
   }
 
   private static final Map<String, Example> ALL =
@@ -23,11 +23,13 @@ public final class Examples {
               "digits",
               Digits::run,
               "hello",
-              (spark, scratch) -> Hello.run(spark)));
+              (spark, scratch) -> Hello.run(spark),
+              "tabular",
+              Tabular::run));
 
   private Examples() {}
 
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws IOException, InterruptedException {
     Example example = args.length == 1 ? ALL.get(args[0]) : null;
     if (example == null) {
       System.err.println("Usage: bin/example NAME, where NAME is one of " + ALL.keySet());

@@ -9,8 +9,11 @@ import org.junit.jupiter.api.Test;
 /** Dependencies point down the table of modules in docs/architecture.md, and never up. */
 class BoundariesTest {
   private static final JavaClasses ALL = new ClassFileImporter().importPackages("io.sparktensor");
-  private static final String[] CORE = {"io.sparktensor", "io.sparktensor.internal.."};
+  private static final String[] CORE = {
+    "io.sparktensor", "io.sparktensor.ml", "io.sparktensor.internal.."
+  };
   private static final String TORCH = "io.sparktensor.torch..";
+  private static final String SERVING = "io.sparktensor.serving..";
   private static final String UDT = "io.sparktensor.udt..";
   private static final String PLUGIN = "io.sparktensor.spark..";
 
@@ -72,6 +75,26 @@ class BoundariesTest {
         .should()
         .dependOnClassesThat()
         .resideInAPackage("io.sparktensor..internal..")
+        .check(ALL);
+  }
+
+  @Test
+  void theServerKnowsNoSparkAndNothingBelowKnowsTheServer() {
+    noClasses()
+        .that()
+        .resideInAPackage(SERVING)
+        .should()
+        .dependOnClassesThat()
+        .resideInAnyPackage(UDT, PLUGIN, "org.apache.spark..", "scala..")
+        .check(ALL);
+    noClasses()
+        .that()
+        .resideInAnyPackage(TORCH, UDT, PLUGIN)
+        .or()
+        .resideInAnyPackage(CORE)
+        .should()
+        .dependOnClassesThat()
+        .resideInAPackage(SERVING)
         .check(ALL);
   }
 }

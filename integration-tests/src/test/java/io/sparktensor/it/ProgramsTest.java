@@ -27,7 +27,7 @@ class ProgramsTest extends SparkSuite {
   private static final Path ROOT = Path.of(System.getProperty("root"));
 
   @Test
-  void digitsAreLearned() throws IOException {
+  void digitsAreLearned() throws Exception {
     assertThat(Digits.run(spark(), scratch)).isGreaterThanOrEqualTo(0.93);
   }
 

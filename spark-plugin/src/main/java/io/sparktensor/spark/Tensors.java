@@ -9,6 +9,7 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.memory.BufferPool;
@@ -19,6 +20,7 @@ import io.sparktensor.spark.internal.convert.Conversions;
 import io.sparktensor.spark.internal.convert.Inspection;
 import io.sparktensor.spark.internal.convert.PlainForm;
 import io.sparktensor.spark.internal.load.DriverTensors;
+import io.sparktensor.spark.internal.map.BatchMapping;
 import io.sparktensor.spark.internal.map.RowWriter;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
@@ -200,6 +202,11 @@ public final class Tensors {
   public static Dataset<Row> flatMap(
       Dataset<?> pure, TensorFunction<Tensor, List<Tensor>> function) {
     return TensorMapper.of(pure).flatMap(function);
+  }
+
+  /** Returns the first rows as a batch on the driver, which you may keep. */
+  public static Batch head(Dataset<?> data, int rows) {
+    return BatchMapping.head(data.toDF(), Checks.atLeast("The number of rows", rows, 1));
   }
 
   /** Streams the rows of a pure dataset to the driver, in order and in bounded memory. */

@@ -42,6 +42,16 @@ public final class Column {
             new SpecCheck(type), UnaryOperator.identity(), Selection.of(chunk), 0, Scope.HEAP));
   }
 
+  /** Returns a column for each check, over some rows. */
+  public static List<Column> over(List<SpecCheck> checks, Selection rows, Scope scope) {
+    List<Column> columns = new ArrayList<>();
+    for (SpecCheck check : checks) {
+      columns.add(
+          new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope)));
+    }
+    return columns;
+  }
+
   /**
    * Returns the rows of a tensor as a fixed column or, if {@code plain}, a column of numbers.
    *
@@ -224,6 +234,14 @@ public final class Column {
   /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
   public Column converting(UnaryOperator<DType> conversion) {
     return new Column(packer.converting(conversion));
+  }
+
+  public Column renamed(String name) {
+    return name.equals(name())
+        ? this
+        : new Column(
+            packer.checking(
+                new SpecCheck(new ColumnType(name, type().form(), type().spec(), null))));
   }
 
   public Column take(int[] rows) {

@@ -45,6 +45,10 @@ public final class Packer {
     return new Packer(check, other, rows, index, scope);
   }
 
+  Packer checking(SpecCheck other) {
+    return new Packer(other, conversion, rows, index, scope);
+  }
+
   SpecCheck check() {
     return check;
   }

@@ -70,13 +70,12 @@ public final class Geometry {
     return image.slice(0, top, top + height).slice(1, left, left + width);
   }
 
-  public static View resize(View image, int shorterSide) {
+  public static View resize(View image, int shorterSide, Interpolation method) {
     int[] shape = image(image).shape();
     int shorter = Math.min(shape[0], shape[1]);
     IntUnaryOperator scaled =
         length -> (int) Math.min(Integer.MAX_VALUE, (long) length * shorterSide / shorter);
-    return resize(
-        image, scaled.applyAsInt(shape[0]), scaled.applyAsInt(shape[1]), Interpolation.BILINEAR);
+    return resize(image, scaled.applyAsInt(shape[0]), scaled.applyAsInt(shape[1]), method);
   }
 
   public static View resize(View image, int height, int width, Interpolation method) {

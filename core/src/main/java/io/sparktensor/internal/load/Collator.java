@@ -9,7 +9,6 @@ import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.batch.Packer;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.SpecCheck;
@@ -76,11 +75,7 @@ final class Collator {
   }
 
   private List<Column> transformed(Selection rows, int epoch, Scope scope) {
-    List<Column> columns = new ArrayList<>();
-    for (SpecCheck check : checks) {
-      columns.add(
-          new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope)));
-    }
+    List<Column> columns = Column.over(checks, rows, scope);
     if (!transformers.isEmpty()) {
       long start = System.nanoTime();
       for (Transformer transformer : transformers) {

@@ -41,7 +41,10 @@ public class Placement implements Destination {
    * @param assigned the address of the GPU that the scheduler gave this task
    */
   public static Placement of(DeviceChoice choice, @Nullable String assigned) {
-    OptionalInt gpu = choice.resolve(assigned, System.getenv("CUDA_VISIBLE_DEVICES"));
+    return of(choice.resolve(assigned, System.getenv("CUDA_VISIBLE_DEVICES")));
+  }
+
+  static Placement of(OptionalInt gpu) {
     Engine torch = torch();
     if (gpu.isEmpty()) {
       return new Placement(Device.cpu(), PageableMemory.INSTANCE);
@@ -52,10 +55,11 @@ public class Placement implements Destination {
           "GPU %d is absent: torch %s sees %d GPUs here. Run on a GPU host with a CUDA build of ai.djl.pytorch:pytorch-native, or use the device cpu."
               .formatted(ordinal, torch.getVersion(), torch.getGpuCount()));
     }
-    return new Placement(
-        Device.gpu(ordinal),
-        PINNED.computeIfAbsent(
-            ordinal, n -> new PinnedMemory(CudaDriver.load(CudaDriver.class), n)));
+    return new Placement(Device.gpu(ordinal), pinned(ordinal));
+  }
+
+  public static HostMemory pinned(int gpu) {
+    return PINNED.computeIfAbsent(gpu, n -> new PinnedMemory(CudaDriver.load(CudaDriver.class), n));
   }
 
   private static Engine torch() {

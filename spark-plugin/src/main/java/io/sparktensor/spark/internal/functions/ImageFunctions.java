@@ -98,7 +98,7 @@ final class ImageFunctions {
     int width = call.integer(2, height);
     Geometry.checkSize(height, width);
     if (call.size() == 2) {
-      Call.UnaryOp<View> op = image -> Geometry.resize(image, height);
+      Call.UnaryOp<View> op = image -> Geometry.resize(image, height, Interpolation.BILINEAR);
       return call.spec(0).kind() == TensorKind.FIXED
           ? call.map(UnaryOperator.identity(), op)
           : sized(call, TensorSpec.ANY, TensorSpec.ANY, op);

@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.functions;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Version;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.View;

@@ -3,11 +3,20 @@ package io.sparktensor.spark.internal.map;
 import io.sparktensor.Batch;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Batcher;
 import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.batch.Flattening;
+import io.sparktensor.internal.batch.ObjectChunk;
+import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.batch.Selection;
+import io.sparktensor.internal.batch.SpecCheck;
+import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.prep.Tally;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.JavaTypes;
 import io.sparktensor.spark.internal.Schemas;
@@ -15,9 +24,12 @@ import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
+import java.util.stream.IntStream;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
@@ -61,7 +73,7 @@ public final class BatchMapping {
     BatchReader.Plan input = plan;
     MapPartitionsFunction<Row, Row> function =
         rows -> {
-          BatchReader reader = new BatchReader(input, rows);
+          BatchReader reader = new BatchReader(input, rows, step.staging());
           RowWriter writer = new RowWriter(schema, sampled);
           return Flattening.of(
               () ->
@@ -96,7 +108,7 @@ public final class BatchMapping {
             plan.schema(), Math.min(plan.batchSize(), SAMPLE_ROWS), plan.maxBytes(), plan.hosts());
     MapPartitionsFunction<Row, String> function =
         rows -> {
-          try (BatchReader reader = new BatchReader(small, rows)) {
+          try (BatchReader reader = new BatchReader(small, rows, step.staging())) {
             for (int i = 0; i < SAMPLE_BATCHES; i++) {
               List<String> found =
                   reader.next(batch -> schemaOf(step.apply(batch).get(0), rowKind));
@@ -113,6 +125,55 @@ public final class BatchMapping {
         .stream()
         .findFirst()
         .map(json -> (StructType) DataType.fromJson(json));
+  }
+
+  /** Returns the tallies of all rows, from one pass. Those that are given must be empty. */
+  public <T extends Tally<T>> List<T> tally(List<T> empty) {
+    BatchReader.Plan input = plan;
+    List<T> start = new ArrayList<>(empty);
+    // Each task has its own copy of what it was sent.
+    JavaRDD<List<T>> partitions =
+        Schemas.withRawCells(frame)
+            .javaRDD()
+            .mapPartitions(
+                rows -> {
+                  try (BatchReader reader = new BatchReader(input, rows, PageableMemory.INSTANCE)) {
+                    TensorFunction<Batch, Boolean> add =
+                        batch -> {
+                          start.forEach(tally -> tally.add(batch));
+                          return true;
+                        };
+                    while (reader.next(add) != null) {}
+                  }
+                  return List.of(start).iterator();
+                });
+    return partitions.getNumPartitions() == 0
+        ? empty
+        : partitions.treeReduce(
+            (left, right) -> {
+              IntStream.range(0, left.size()).forEach(i -> left.get(i).merge(right.get(i)));
+              return left;
+            });
+  }
+
+  /** Returns the first rows on the driver. */
+  public static Batch head(Dataset<Row> frame, int rows) {
+    List<RowChunk.Reader> readers =
+        Arrays.stream(frame.schema().fields()).map(RowChunk.Reader::of).toList();
+    Iterator<Row> taken = Schemas.withRawCells(frame).takeAsList(rows).iterator();
+    Selection selection =
+        new Batcher(
+                () -> taken.hasNext() ? new RowChunk(taken.next(), readers) : null,
+                rows,
+                Long.MAX_VALUE,
+                Batcher.Overflow.SPLIT)
+            .next();
+    List<ColumnType> types = Schemas.columns(frame.schema());
+    return Access.batch(
+        selection == null
+            ? types.stream().map(type -> Column.of(type, new ObjectChunk(List.of()))).toList()
+            : Column.over(types.stream().map(SpecCheck::new).toList(), selection, Scope.HEAP),
+        Scope.HEAP);
   }
 
   private static List<String> schemaOf(Batch output, @Nullable TensorKind rowKind) {

@@ -6,22 +6,19 @@ import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Batcher;
 import io.sparktensor.internal.batch.Column;
-import io.sparktensor.internal.batch.Packer;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.SpecCheck;
 import io.sparktensor.internal.batch.Workspace;
-import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Tasks;
 import io.sparktensor.torch.internal.Telemetry;
 import java.io.Serializable;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
-import java.util.function.UnaryOperator;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructType;
@@ -38,7 +35,7 @@ final class BatchReader implements AutoCloseable {
   record Plan(StructType schema, int batchSize, long maxBytes, Hosts hosts)
       implements Serializable {}
 
-  BatchReader(Plan plan, Iterator<Row> rows) {
+  BatchReader(Plan plan, Iterator<Row> rows, HostMemory staging) {
     Telemetry.optOut();
     List<RowChunk.Reader> readers =
         Arrays.stream(plan.schema().fields()).map(RowChunk.Reader::of).toList();
@@ -49,8 +46,7 @@ final class BatchReader implements AutoCloseable {
             plan.batchSize(),
             plan.maxBytes(),
             Batcher.Overflow.SPLIT);
-    this.workspace =
-        new Workspace(plan.hosts().current(), Workspace.defaultThreads(), PageableMemory.INSTANCE);
+    this.workspace = new Workspace(plan.hosts().current(), Workspace.defaultThreads(), staging);
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }
@@ -67,12 +63,8 @@ final class BatchReader implements AutoCloseable {
     }
     try (rows;
         Scope scope = workspace.openScope()) {
-      List<Column> columns = new ArrayList<>();
-      for (SpecCheck check : checks) {
-        columns.add(
-            new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope))
-                .checked());
-      }
+      List<Column> columns =
+          Column.over(checks, rows, scope).stream().map(Column::checked).toList();
       return function.apply(Access.batch(columns, scope));
     } catch (Exception e) {
       throw Failures.rethrow(e);

@@ -9,6 +9,8 @@ import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.memory.HostMemory;
+import io.sparktensor.internal.memory.PageableMemory;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -18,6 +20,11 @@ import org.jspecify.annotations.Nullable;
 /** A user's function of any form, as one from a batch to the batches that it gives, in order. */
 public interface Step extends Serializable {
   List<Batch> apply(Batch input) throws Exception;
+
+  /** Returns the memory that its batches are gathered into. It is asked in the task. */
+  default HostMemory staging() {
+    return PageableMemory.INSTANCE;
+  }
 
   static Step ofBatches(TensorFunction<Batch, Batch> function) {
     return input -> {

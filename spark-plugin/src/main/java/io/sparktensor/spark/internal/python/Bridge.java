@@ -50,6 +50,11 @@ public final class Bridge {
     return new BatchServer(Map.of(BatchServer.MAIN, data), report -> {}).path();
   }
 
+  /** Is an Object, so that Py4J's look at this class needs no MLlib. */
+  public Object models() {
+    return new ModelBridge();
+  }
+
   public PythonJob job(SparkSession spark, int workers) {
     return new PythonJob(spark, workers);
   }

@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.functions;
+package io.sparktensor.internal;
 
 import static java.util.Objects.requireNonNull;
 
@@ -8,10 +8,10 @@ import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 
 /** The jar's version, from a resource, since a user's own fat jar loses our manifest. */
-final class Version {
+public final class Version {
   private Version() {}
 
-  static String read() {
+  public static String read() {
     try (InputStream in = requireNonNull(Version.class.getResourceAsStream("version.txt"))) {
       return new String(in.readAllBytes(), StandardCharsets.UTF_8).strip();
     } catch (IOException e) {

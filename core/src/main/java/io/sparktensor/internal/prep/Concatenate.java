@@ -1,0 +1,58 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.batch.RaggedChunk;
+import io.sparktensor.internal.tensor.View;
+import java.util.List;
+
+/** Flattens columns, whose widths were fixed when it was fitted, into one tensor with one axis. */
+public record Concatenate(List<String> inputs, List<Integer> widths, String output, DType dtype)
+    implements Operation.Declared {
+  @Override
+  public List<String> reads() {
+    return inputs;
+  }
+
+  @Override
+  public ColumnType result(ColumnType first) {
+    return ColumnType.tensor(output, TensorSpec.fixed(dtype, width()));
+  }
+
+  @Override
+  public Batch apply(Batch batch) {
+    int rowBytes = width() * dtype.bytes();
+    View result = View.allocate(dtype, batch.rows(), width());
+    int start = 0;
+    for (int i = 0; i < inputs.size(); i++) {
+      Column column = Numbers.column(batch, inputs.get(i));
+      Numbers.require(column.type());
+      RaggedChunk rows = column.converting(own -> dtype).concatenate(null);
+      byte[] values = rows.values().cast(dtype).toBytes();
+      int bytes = widths.get(i) * dtype.bytes();
+      for (int row = 0; row < batch.rows(); row++) {
+        int size = rows.shapes().offset(row + 1) - rows.shapes().offset(row);
+        if (rows.shapes().isNull(row) || size != widths.get(i)) {
+          throw new TensorException(
+              rows.shapes().isNull(row)
+                  ? "Column \"%s\" has a null, which cannot be concatenated. Impute it first."
+                      .formatted(column.name())
+                  : "Column \"%s\" has a row of %d elements, and had %d when it was fitted. Give it as many."
+                      .formatted(column.name(), size, widths.get(i)));
+        }
+        result.buffer().put(row * rowBytes + start, values, row * bytes, bytes);
+      }
+      start += bytes;
+    }
+    return batch.with(output, Access.tensor(result));
+  }
+
+  private int width() {
+    return widths.stream().reduce(0, Math::addExact);
+  }
+}

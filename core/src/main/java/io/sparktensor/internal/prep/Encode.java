@@ -1,0 +1,106 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.tensor.View;
+import java.io.Serializable;
+import java.util.AbstractList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Replaces strings, integers or booleans by their position among the categories.
+ *
+ * @param keepUnknown whether a null or a new value gives all zeros, or the number of categories
+ */
+public record Encode(
+    String input, String output, List<String> categories, boolean oneHot, boolean keepUnknown)
+    implements Operation.Declared {
+  public Encode {
+    categories = new Categories(categories);
+  }
+
+  /** A list that finds an element at once. */
+  private static final class Categories extends AbstractList<String> implements Serializable {
+    private final List<String> names;
+    private final Map<Object, Integer> positions = new HashMap<>();
+
+    Categories(List<String> names) {
+      this.names = List.copyOf(names);
+      IntStream.range(0, names.size()).forEach(i -> positions.put(names.get(i), i));
+    }
+
+    @Override
+    public String get(int index) {
+      return names.get(index);
+    }
+
+    @Override
+    public int size() {
+      return names.size();
+    }
+
+    @Override
+    public int indexOf(@Nullable Object name) {
+      return positions.getOrDefault(name, -1);
+    }
+  }
+
+  /** Returns a value as the text by which it is compared. */
+  static @Nullable String key(String column, @Nullable Object value) {
+    if (value == null
+        || value instanceof String
+        || value instanceof Boolean
+        || (value instanceof Number && !(value instanceof Float || value instanceof Double))) {
+      return value == null ? null : value.toString();
+    }
+    throw new TensorException(
+        "Column \"%s\" holds a %s, which is no category. Cast it to a string or an integer."
+            .formatted(column, value.getClass().getSimpleName()));
+  }
+
+  @Override
+  public List<String> reads() {
+    return List.of(input);
+  }
+
+  @Override
+  public ColumnType result(ColumnType column) {
+    return oneHot
+        ? ColumnType.tensor(output, TensorSpec.fixed(DType.FLOAT32, categories.size()))
+        : new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  }
+
+  @Override
+  public Batch apply(Batch batch) {
+    long[] codes = batch.values(input, Object.class).stream().mapToLong(this::code).toArray();
+    if (!oneHot) {
+      return batch.with(output, Tensor.of(codes));
+    }
+    View hot = View.allocate(DType.FLOAT32, codes.length, categories.size());
+    for (int row = 0; row < codes.length; row++) {
+      if (codes[row] < categories.size()) {
+        hot.buffer().putFloat((row * categories.size() + (int) codes[row]) * Float.BYTES, 1);
+      }
+    }
+    return batch.with(output, Access.tensor(hot));
+  }
+
+  private long code(@Nullable Object value) {
+    int code = categories.indexOf(key(input, value));
+    if (code < 0 && !keepUnknown) {
+      throw new TensorException(
+          "Column \"%s\" has %s, which is none of the %d categories that it was fitted on. Correct it, or fit with keepUnknown."
+              .formatted(input, value == null ? "a null" : "a value", categories.size()));
+    }
+    return code < 0 ? categories.size() : code;
+  }
+}

@@ -1,0 +1,70 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.batch.RaggedChunk;
+import java.math.BigDecimal;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * Replaces nulls and NaNs.
+ *
+ * @param fill one value for each element of a row, or for all. As text, so that int64 stays exact
+ * @param mean whether integers become float64, to hold it
+ */
+public record Impute(String input, String output, Layout layout, List<String> fill, boolean mean)
+    implements Operation.Declared {
+  @Override
+  public List<String> reads() {
+    return List.of(input);
+  }
+
+  @Override
+  public ColumnType result(ColumnType column) {
+    if (column.form() == ColumnType.Form.OTHER) {
+      return new ColumnType(output, column.form(), column.spec(), null);
+    }
+    DType own = column.spec().dtype().orElse(DType.FLOAT64);
+    return Numbers.like(
+        column,
+        output,
+        TensorSpec.fixed(mean && !own.isFloating() ? DType.FLOAT64 : own, layout.lengths()));
+  }
+
+  @Override
+  public Batch apply(Batch batch) {
+    Column column = Numbers.column(batch, input);
+    ColumnType result = result(column.type());
+    if (result.form() == ColumnType.Form.OTHER) {
+      return batch.withValues(
+          output,
+          batch.values(input, String.class).stream()
+              .map(text -> text == null ? fill.get(0) : text)
+              .toList());
+    }
+    DType dtype = result.spec().dtype().orElseThrow();
+    Number placeholder = dtype.isFloating() ? (Number) Double.NaN : new BigDecimal(fill.get(0));
+    // Under the fitted type, a row of another shape is refused, and a batch of nulls has one.
+    RaggedChunk rows = column.converting(own -> dtype).concatenate(placeholder);
+    Tensor stacked =
+        Access.tensor(
+            Column.of(new ColumnType(input, result.form(), result.spec(), null), rows)
+                .stack(placeholder));
+    if (dtype.isFloating()) {
+      double[] values = stacked.toDoubleArray();
+      double[] fills = fill.stream().mapToDouble(Double::parseDouble).toArray();
+      Arrays.setAll(values, at -> Double.isNaN(values[at]) ? fills[at % fills.length] : values[at]);
+      stacked = Tensor.of(values, stacked.shape()).cast(dtype);
+    }
+    return Access.with(
+        batch,
+        Column.ofStacked(
+            output, Access.view(stacked), null, result.form() == ColumnType.Form.NUMBER));
+  }
+}

@@ -1,0 +1,66 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.batch.RaggedChunk;
+import io.sparktensor.internal.batch.RowShapes;
+
+/** A column of numbers, arrays, vectors or tensors, as the doubles of its rows end to end. */
+public final class Numbers {
+  final ColumnType type;
+  final RowShapes shapes;
+  final double[] values;
+
+  /** With {@code nullsAsNaN}, a null inside an array is no error. */
+  Numbers(Batch batch, String name, boolean nullsAsNaN) {
+    Column column = column(batch, name);
+    this.type = require(column.type());
+    RaggedChunk rows =
+        column.converting(own -> DType.FLOAT64).concatenate(nullsAsNaN ? Double.NaN : null);
+    this.shapes = rows.shapes();
+    this.values = rows.values().cast(DType.FLOAT64).toDoubleArray();
+  }
+
+  static Column column(Batch batch, String name) {
+    return Access.columns(batch.select(name)).get(0);
+  }
+
+  public static ColumnType require(ColumnType type) {
+    if (type.form() == ColumnType.Form.OTHER) {
+      throw new TensorException(
+          "Column \"%s\" holds no numbers, vectors or tensors. Encode or cast it first, or leave it out."
+              .formatted(type.name()));
+    }
+    return type;
+  }
+
+  /** Returns the type of a column that has this one's form, and other values. */
+  public static ColumnType like(ColumnType input, String output, TensorSpec spec) {
+    return new ColumnType(
+        output,
+        input.form() == ColumnType.Form.NUMBER ? ColumnType.Form.NUMBER : ColumnType.Form.TENSOR,
+        spec,
+        null);
+  }
+
+  /** Adds {@link #values} to a batch, as a column of this type. Null rows stay null. */
+  Batch addTo(Batch batch, ColumnType result) {
+    Tensor flat = Tensor.of(values).cast(result.spec().dtype().orElseThrow());
+    int[] hinted = result.spec().shape().orElse(null);
+    RaggedChunk rows =
+        new RaggedChunk(
+            flat, shapes, shapes.isAllNull() && hinted != null ? hinted.length : shapes.maxRank());
+    Column column = Column.of(result, rows);
+    return Access.with(
+        batch,
+        result.isTensor()
+            ? column
+            : Column.ofStacked(result.name(), column.stack(0), column.present(), true));
+  }
+}

@@ -1,0 +1,32 @@
+package io.sparktensor.internal.prep;
+
+import com.fasterxml.jackson.annotation.JsonSubTypes;
+import com.fasterxml.jackson.annotation.JsonTypeInfo;
+import io.sparktensor.Batch;
+import io.sparktensor.internal.batch.ColumnType;
+import java.io.Serializable;
+import java.util.List;
+
+/** One fitted step. It writes one column, unless it is a user's function. */
+@JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "step")
+@JsonSubTypes({
+  @JsonSubTypes.Type(value = Concatenate.class, name = "concatenate"),
+  @JsonSubTypes.Type(value = Scale.class, name = "scale"),
+  @JsonSubTypes.Type(value = Impute.class, name = "impute"),
+  @JsonSubTypes.Type(value = Encode.class, name = "encode"),
+  @JsonSubTypes.Type(value = PrepareImage.class, name = "image"),
+  @JsonSubTypes.Type(value = UserFunction.class, name = "function")
+})
+public interface Operation extends Serializable {
+  Batch apply(Batch batch);
+
+  /** A step whose columns are known without running it. */
+  interface Declared extends Operation {
+    List<String> reads();
+
+    String output();
+
+    /** Returns the column that it writes, given the first that it reads. */
+    ColumnType result(ColumnType input);
+  }
+}

@@ -1,0 +1,59 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.batch.ColumnType;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** Computes {@code (x - shift) / scale} in float64, and rounds once. */
+public record Scale(
+    String input, String output, DType dtype, Layout layout, List<Double> shift, List<Double> scale)
+    implements Operation.Declared {
+  public Scale {
+    if (!dtype.isFloating()
+        || shift.size() != layout.size()
+        || scale.size() != shift.size()
+        || !Stream.concat(shift.stream(), scale.stream()).allMatch(Double::isFinite)
+        || scale.stream().anyMatch(each -> each == 0)) {
+      throw new TensorException(
+          "Cannot scale column \"%s\" to %s by %d means and %d deviations. Give a floating dtype, and as many finite numbers of each, with no deviation of 0; remove infinities before fitting."
+              .formatted(input, dtype, shift.size(), scale.size()));
+    }
+  }
+
+  @Override
+  public List<String> reads() {
+    return List.of(input);
+  }
+
+  @Override
+  public ColumnType result(ColumnType column) {
+    TensorSpec spec = Numbers.require(column).spec().withDType(dtype);
+    return Numbers.like(
+        column,
+        output,
+        layout.axis() == null && !layout.shape().isEmpty()
+            ? spec.withShape(layout.lengths())
+            : spec);
+  }
+
+  @Override
+  public Batch apply(Batch batch) {
+    Numbers column = new Numbers(batch, input, false);
+    double[] values = column.values;
+    double[] shifts = shift.stream().mapToDouble(Double::doubleValue).toArray();
+    double[] scales = scale.stream().mapToDouble(Double::doubleValue).toArray();
+    if (layout.axis() == null && layout.shape().isEmpty()) {
+      Arrays.setAll(values, at -> (values[at] - shifts[0]) / scales[0]);
+    } else {
+      layout.forEach(
+          column,
+          (at, statistic) -> values[at] = (values[at] - shifts[statistic]) / scales[statistic]);
+    }
+    return column.addTo(batch, result(column.type));
+  }
+}

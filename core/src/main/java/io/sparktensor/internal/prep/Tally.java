@@ -1,0 +1,11 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.Batch;
+import java.io.Serializable;
+
+/** What one pass learns about one column. Tallies of different partitions merge. */
+public interface Tally<T extends Tally<T>> extends Serializable {
+  void add(Batch batch);
+
+  void merge(T other);
+}

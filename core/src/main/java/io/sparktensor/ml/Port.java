@@ -1,0 +1,67 @@
+package io.sparktensor.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
+import java.io.Serializable;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+
+/**
+ * A column in a model's signature.
+ *
+ * @param dtype a {@link DType}'s name, or {@code string} or {@code binary}
+ * @param shape that of a row: empty for one value, and with -1 for a length that varies
+ */
+public record Port(String name, String dtype, List<Integer> shape) implements Serializable {
+  public static final String STRING = "string";
+  public static final String BINARY = "binary";
+
+  /** Returns nothing for strings and bytes. */
+  public Optional<TensorSpec> spec() {
+    if (dtype.equals(STRING) || dtype.equals(BINARY)) {
+      return Optional.empty();
+    }
+    return Optional.of(
+        TensorSpec.of(shape.contains(TensorSpec.ANY) ? TensorKind.RAGGED : TensorKind.FIXED)
+            .withDType(DType.parse(dtype))
+            .withShape(shape.stream().mapToInt(Integer::intValue).toArray()));
+  }
+
+  /** Takes what a column's hint lacks from its first value. */
+  static Port of(Batch example, String name) {
+    Column column = Access.columns(example.select(name)).get(0);
+    boolean numeric = column.type().form() != ColumnType.Form.OTHER;
+    Object first =
+        (numeric ? column.tensors(0) : column.values())
+            .stream().filter(Objects::nonNull).findFirst().orElse(null);
+    if (first instanceof Tensor row) {
+      int[] shape = row.shape();
+      if (column.type().isRagged()) {
+        Arrays.fill(shape, TensorSpec.ANY);
+        shape = column.type().spec().shape().orElse(shape);
+      }
+      return new Port(name, row.dtype().toString(), Arrays.stream(shape).boxed().toList());
+    }
+    if (first instanceof String || first instanceof byte[]) {
+      return new Port(name, first instanceof String ? STRING : BINARY, List.of());
+    }
+    throw new TensorException(
+        "Column \"%s\" of the example has %s, and a request holds numbers, tensors, strings or bytes. Cast it, drop it, or give other rows."
+            .formatted(
+                name, first == null ? "only nulls" : "a " + first.getClass().getSimpleName()));
+  }
+
+  @Override
+  public String toString() {
+    return name + ": " + spec().map(TensorSpec::signature).orElse(dtype);
+  }
+}

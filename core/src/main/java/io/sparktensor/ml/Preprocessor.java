@@ -1,0 +1,93 @@
+package io.sparktensor.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.prep.Json;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.UserFunction;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.stream.Stream;
+
+/**
+ * Fitted preprocessing, with no Spark in it: a chain of steps from one batch to another. Training,
+ * batch prediction and serving all run this code. Columns that no step writes pass through.
+ */
+public final class Preprocessor implements TensorFunction<Batch, Batch> {
+  private static final int VERSION = 1;
+
+  final List<Operation> steps;
+
+  private record Stored(int version, List<Operation> steps) {}
+
+  Preprocessor(List<Operation> steps) {
+    this.steps = List.copyOf(steps);
+  }
+
+  /** Returns the one that changes nothing. */
+  public static Preprocessor none() {
+    return new Preprocessor(List.of());
+  }
+
+  /** Reads what {@link #toJson} wrote. */
+  public static Preprocessor parse(String json) {
+    SavedModel.checkVersion("This preprocessor", json, VERSION);
+    return new Preprocessor(Json.read("This preprocessor", json, Stored.class).steps());
+  }
+
+  public Preprocessor then(Preprocessor next) {
+    return new Preprocessor(Stream.concat(steps.stream(), next.steps.stream()).toList());
+  }
+
+  @Override
+  public Batch apply(Batch batch) {
+    Batch result = batch;
+    for (Operation step : steps) {
+      result = step.apply(result);
+    }
+    return result;
+  }
+
+  /**
+   * Returns its stored form.
+   *
+   * @throws TensorException if it has a function that was not given as a class
+   */
+  public String toJson() {
+    for (Operation step : steps) {
+      if (step instanceof UserFunction function) {
+        function.className();
+      }
+    }
+    return Json.write(new Stored(VERSION, steps));
+  }
+
+  /**
+   * Returns the steps that some columns depend on, and replaces {@code needed} with the columns
+   * that those read. A step for the label alone is left out, so that the label is not missed.
+   */
+  Preprocessor toward(Set<String> needed, List<String> available) {
+    Deque<Operation> kept = new ArrayDeque<>();
+    for (int i = steps.size() - 1; i >= 0; i--) {
+      if (!(steps.get(i) instanceof Operation.Declared step)) {
+        // A function may read anything that is there before it.
+        Set<String> before = new HashSet<>(available);
+        for (Operation earlier : steps.subList(0, i)) {
+          if (earlier instanceof Operation.Declared known && before.containsAll(known.reads())) {
+            before.add(known.output());
+          }
+        }
+        needed.clear();
+        needed.addAll(before);
+        kept.addFirst(steps.get(i));
+      } else if (needed.remove(step.output())) {
+        needed.addAll(step.reads());
+        kept.addFirst(step);
+      }
+    }
+    return new Preprocessor(List.copyOf(kept));
+  }
+}

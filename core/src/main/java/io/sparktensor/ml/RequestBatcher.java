@@ -1,0 +1,150 @@
+package io.sparktensor.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.batch.Merge;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Merges concurrent requests into batches for one function, and gives each caller its own rows. If
+ * a merged batch fails, its requests run again one by one, so that a bad one fails alone.
+ */
+public final class RequestBatcher implements AutoCloseable {
+  private final TensorFunction<Batch, Batch> function;
+  private final int maxRows;
+  private final long maxWaitNanos;
+  private final int maxQueued;
+  private final Deque<Request> queue = new ArrayDeque<>();
+  private final CompletableFuture<Boolean> drained = new CompletableFuture<>();
+  private long queuedRows;
+  private boolean closed;
+
+  private record Request(Batch rows, long arrival, CompletableFuture<Batch> answer) {}
+
+  /**
+   * Starts a thread, which alone calls the function.
+   *
+   * @param function must give one row for each, in order, that depends on no other row
+   * @param maxRows ends a batch. A larger request runs alone, in parts of this size
+   * @param maxWait how long the oldest request waits for others
+   * @param maxQueued how many requests may wait
+   */
+  public RequestBatcher(
+      TensorFunction<Batch, Batch> function, int maxRows, Duration maxWait, int maxQueued) {
+    this.function = function;
+    this.maxRows = Checks.atLeast("The batch size", maxRows, 1);
+    this.maxWaitNanos = Checks.atLeast("The wait", maxWait.toNanos(), 0);
+    this.maxQueued = Checks.atLeast("The queue's length", maxQueued, 1);
+    Thread thread = new Thread(this::serve, "spark-tensor-requests");
+    thread.setDaemon(true);
+    thread.start();
+  }
+
+  /**
+   * Queues some rows.
+   *
+   * @throws RejectedExecutionException if the queue is full, or this is closed
+   */
+  public synchronized CompletableFuture<Batch> submit(Batch rows) {
+    if (closed || queue.size() >= maxQueued) {
+      throw new RejectedExecutionException(
+          closed
+              ? "The batcher is closed."
+              : maxQueued + " requests are waiting already. Try again later.");
+    }
+    Request request = new Request(rows, System.nanoTime(), new CompletableFuture<>());
+    queue.add(request);
+    queuedRows += rows.rows();
+    notifyAll();
+    return request.answer();
+  }
+
+  /** Refuses new requests, and returns when those in the queue are answered. */
+  @Override
+  public void close() {
+    synchronized (this) {
+      closed = true;
+      notifyAll();
+    }
+    drained.join();
+  }
+
+  private void serve() {
+    try {
+      for (List<Request> next = take(); !next.isEmpty(); next = take()) {
+        answer(next);
+      }
+    } finally {
+      drained.complete(true);
+    }
+  }
+
+  private synchronized List<Request> take() {
+    while (!closed && queuedRows < maxRows) {
+      Request oldest = queue.peek();
+      long left =
+          oldest == null ? Long.MAX_VALUE : maxWaitNanos - (System.nanoTime() - oldest.arrival());
+      if (left <= 0) {
+        break;
+      }
+      try {
+        TimeUnit.NANOSECONDS.timedWait(this, left);
+      } catch (InterruptedException e) {
+        // Only the function can have done that, and the requests still need their answers.
+      }
+    }
+    List<Request> taken = new ArrayList<>();
+    long rows = 0;
+    while (!queue.isEmpty()
+        && (taken.isEmpty() || rows + queue.element().rows().rows() <= maxRows)) {
+      rows += queue.element().rows().rows();
+      taken.add(queue.remove());
+    }
+    queuedRows -= rows;
+    return taken;
+  }
+
+  private void answer(List<Request> requests) {
+    try {
+      Batch all = Merge.of(requests.stream().map(Request::rows).toList());
+      List<Batch> parts = new ArrayList<>();
+      for (int from = 0; from == 0 || from < all.rows(); from += maxRows) {
+        parts.add(
+            run(
+                all.rows() <= maxRows
+                    ? all
+                    : all.slice(from, from + Math.min(maxRows, all.rows() - from))));
+      }
+      Batch result = Merge.of(parts);
+      int from = 0;
+      for (Request request : requests) {
+        request.answer().complete(result.slice(from, from + request.rows().rows()));
+        from += request.rows().rows();
+      }
+    } catch (Throwable failure) {
+      if (requests.size() == 1) {
+        requests.get(0).answer().completeExceptionally(failure);
+      } else {
+        requests.forEach(request -> answer(List.of(request)));
+      }
+    }
+  }
+
+  private Batch run(Batch rows) throws Exception {
+    Batch result = function.apply(rows);
+    if (result.rows() != rows.rows()) {
+      throw new IllegalStateException(
+          "The function gave %d rows for %d. It must give one for each."
+              .formatted(result.rows(), rows.rows()));
+    }
+    return result;
+  }
+}

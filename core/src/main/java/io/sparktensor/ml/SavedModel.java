@@ -1,0 +1,213 @@
+package io.sparktensor.ml;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.sparktensor.Batch;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.prep.Json;
+import io.sparktensor.internal.prep.Operation;
+import java.io.ByteArrayInputStream;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.Serializable;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
+import java.util.HashSet;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.UUID;
+import java.util.stream.Stream;
+
+/**
+ * A network with its preprocessing and its signature. On disk, it is a folder: see docs/models.md.
+ */
+public final class SavedModel implements Serializable {
+  private static final int VERSION = 1;
+  private static final String MANIFEST = "manifest.json";
+
+  private final Manifest manifest;
+  private final Preprocessor preprocessor;
+  private final Weights weights;
+
+  private record Manifest(
+      int version,
+      List<Port> inputs,
+      List<Operation> steps,
+      List<Port> features,
+      List<Port> outputs,
+      Weights.Kind weights,
+      String blockClass,
+      String sha256)
+      implements Serializable {}
+
+  /** Reads one of a model's files by its name, from any store. */
+  public interface Reader {
+    byte[] read(String name) throws IOException;
+  }
+
+  private SavedModel(Manifest manifest, Weights weights) {
+    this.manifest = manifest;
+    this.preprocessor = new Preprocessor(manifest.steps());
+    this.weights = weights;
+  }
+
+  /**
+   * Takes the signature from some raw rows. Only the steps that lead to the features are kept, and
+   * only the columns that those read become inputs.
+   *
+   * @param features the columns that the network takes after preprocessing, in its order
+   * @param outputs what it gives, in its order
+   * @throws TensorException if a server could not run the preprocessor
+   */
+  public static SavedModel of(
+      Weights weights,
+      Preprocessor preprocessor,
+      Batch example,
+      List<String> features,
+      List<Port> outputs) {
+    Set<String> needed = new HashSet<>(features);
+    Preprocessor steps =
+        Preprocessor.parse(preprocessor.toward(needed, example.columnNames()).toJson());
+    Batch raw =
+        example.select(
+            example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
+    Batch prepared = steps.apply(raw);
+    List<Port> taken = features.stream().map(name -> Port.of(prepared, name)).toList();
+    if (taken.isEmpty()
+        || Stream.concat(taken.stream(), outputs.stream()).anyMatch(port -> port.spec().isEmpty())
+        || outputs.stream().map(Port::name).distinct().count() < outputs.size()) {
+      throw new TensorException(
+          "The features are %s and the outputs %s. A network takes and gives numbers, under names of their own: encode the others."
+              .formatted(taken, outputs));
+    }
+    return new SavedModel(
+        new Manifest(
+            VERSION,
+            raw.columnNames().stream().map(name -> Port.of(raw, name)).toList(),
+            steps.steps,
+            taken,
+            List.copyOf(outputs),
+            weights.kind(),
+            weights.blockClass(),
+            sha256(weights.bytes())),
+        weights);
+  }
+
+  public static SavedModel load(Path folder) throws IOException {
+    return load(folder.toString(), name -> Files.readAllBytes(folder.resolve(name)));
+  }
+
+  /** {@code where} names the folder in errors. */
+  public static SavedModel load(String where, Reader files) throws IOException {
+    try {
+      String what = "The manifest of " + where;
+      String text = new String(files.read(MANIFEST), StandardCharsets.UTF_8);
+      checkVersion(what, text, VERSION);
+      Manifest manifest = Json.read(what, text, Manifest.class);
+      byte[] bytes = files.read(fileOf(manifest.weights()));
+      if (!sha256(bytes).equals(manifest.sha256())) {
+        throw new TensorException(
+            "The weights in "
+                + where
+                + " are not those that its manifest was saved with. Copy or save the model again.");
+      }
+      return new SavedModel(manifest, Weights.of(manifest.weights(), bytes, manifest.blockClass()));
+    } catch (NoSuchFileException | FileNotFoundException e) {
+      throw new TensorException(
+          "%s is no saved model: a file is missing, %s. Give the folder that save made."
+              .formatted(where, e.getMessage()),
+          e);
+    }
+  }
+
+  /** Writes a new folder, which appears whole or not at all. */
+  public void save(Path folder) throws IOException {
+    Path target = folder.toAbsolutePath();
+    if (Files.exists(target)) {
+      throw new TensorException(
+          folder + " exists. Save each version of a model to a folder of its own.");
+    }
+    Path draft = Files.createDirectories(target.resolveSibling("." + UUID.randomUUID()));
+    try {
+      for (Map.Entry<String, InputStream> file : files().entrySet()) {
+        Files.copy(file.getValue(), draft.resolve(file.getKey()));
+      }
+      Files.move(draft, target, StandardCopyOption.ATOMIC_MOVE);
+    } finally {
+      for (String name : files().keySet()) {
+        Files.deleteIfExists(draft.resolve(name));
+      }
+      Files.deleteIfExists(draft);
+    }
+  }
+
+  /**
+   * Returns its files by name, for another store. The manifest is last, and should be written last.
+   */
+  public Map<String, InputStream> files() {
+    Map<String, InputStream> files = new LinkedHashMap<>();
+    files.put(fileOf(weights.kind()), weights.open());
+    files.put(
+        MANIFEST, new ByteArrayInputStream(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
+    return files;
+  }
+
+  /** Returns the raw columns that a request or a DataFrame must have. */
+  public List<Port> inputs() {
+    return List.copyOf(manifest.inputs());
+  }
+
+  public Preprocessor preprocessor() {
+    return preprocessor;
+  }
+
+  public List<Port> features() {
+    return List.copyOf(manifest.features());
+  }
+
+  public List<Port> outputs() {
+    return List.copyOf(manifest.outputs());
+  }
+
+  public Weights weights() {
+    return weights;
+  }
+
+  /** Returns a digest of all that it holds, which is the same for equal models. */
+  public String digest() {
+    return sha256(Json.write(manifest).getBytes(StandardCharsets.UTF_8));
+  }
+
+  static void checkVersion(String what, String json, int known) {
+    JsonNode version = Json.read(what, json, JsonNode.class).path("version");
+    if (version.asInt() != known) {
+      throw new TensorException(
+          "%s has the version \"%s\", and this release reads %d. Upgrade spark-tensor."
+              .formatted(what, version, known));
+    }
+  }
+
+  private static String fileOf(Weights.Kind kind) {
+    return switch (kind) {
+      case ONNX -> "model.onnx";
+      case TORCHSCRIPT -> "model.pt";
+      case DJL -> "model.params";
+    };
+  }
+
+  private static String sha256(byte[] bytes) {
+    try {
+      return HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(bytes));
+    } catch (NoSuchAlgorithmException e) {
+      throw new AssertionError(e);
+    }
+  }
+}

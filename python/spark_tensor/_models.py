@@ -1,0 +1,144 @@
+"""Saves torch modules with their preprocessing, and scores DataFrames with saved models."""
+
+import copy
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_tensor import _arrays, _frames, _options, _session
+from spark_tensor._errors import TensorError, refusals
+from spark_tensor._ragged import Ragged
+
+if TYPE_CHECKING:
+    from pyspark.ml import Transformer
+
+    import torch
+
+_EXAMPLE_ROWS = 4
+
+# The newest that DJL's ONNX Runtime and torch's exporter both have in full.
+_OPSET = 18
+
+
+def save_model(
+    path: str | os.PathLike[str],
+    module: "torch.nn.Module",
+    example: DataFrame,
+    *,
+    features: Sequence[str],
+    outputs: Sequence[str] | None = None,
+    preprocessor: "Transformer | None" = None,
+    format: Literal["onnx", "torchscript"] = "onnx",
+) -> None:
+    """Writes a new folder with the network, its preprocessing and its signature.
+
+    `example` has raw rows, of which the first few give the signature. `features` are the columns
+    that the module takes after the `preprocessor`, in its order; a ragged one is two arguments, its
+    values and offsets. `outputs` name what it returns: by default a dict's keys, or "output".
+    """
+    import torch
+    from spark_tensor import ml
+
+    if format not in ("onnx", "torchscript"):
+        raise TensorError(f'The format is "{format}". Use onnx or torchscript.')
+    trace: Any = getattr(torch.jit, "trace", None)
+    if format == "torchscript" and trace is None:
+        raise TensorError(f"torch {torch.__version__} no longer writes TorchScript. Use onnx.")
+    steps = [] if preprocessor is None else ml.chain(preprocessor)._chain()
+    models = _session.bridge(example.sparkSession, "save_model").models()
+    rows, names = example.limit(_EXAMPLE_ROWS), _options.names(features)
+    with refusals():
+        draft = models.draft(steps, rows._jdf, names)
+        prepared = DataFrame(models.prepared(draft, rows._jdf), example.sparkSession)
+    columns = _frames.to_numpy(
+        prepared.select(*map(_frames.reference, names)).toDF(*(f"f{i}" for i in range(len(names))))
+    )
+    arguments: list[torch.Tensor] = []
+    for column in columns.values():
+        # An exporter takes a length of 1 for a constant.
+        column = column[[0, 0]] if len(column) == 1 else column
+        arguments += map(
+            torch.as_tensor,
+            (column.values, column.offsets) if isinstance(column, Ragged) else [column],
+        )
+        count = len(column)
+
+    class Flat(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.inner = copy.deepcopy(module).cpu()
+
+        def forward(self, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return tuple(_named(self.inner(*given)).values())
+
+    flat = Flat().eval()
+    with torch.no_grad():
+        results = _named(flat.inner(*arguments))
+    ports = _ports(results, list(results) if outputs is None else _options.names(outputs), count)
+    with tempfile.TemporaryDirectory() as scratch, refusals():
+        file = os.path.join(scratch, "weights")
+        if format == "onnx":
+            varying = tuple({0: torch.export.Dim.DYNAMIC} for _ in arguments)
+            torch.onnx.export(
+                flat,
+                tuple(arguments),
+                file,
+                dynamo=True,
+                dynamic_shapes=(varying,),
+                opset_version=_OPSET,
+                external_data=False,
+                verbose=False,
+            )
+        else:
+            trace(flat, tuple(arguments)).save(file)
+        models.save(draft, rows._jdf, json.dumps(ports), format, file, os.fspath(path))
+
+
+def _named(result: Any) -> dict[str, Any]:
+    if isinstance(result, Mapping):
+        return dict(result)
+    if isinstance(result, tuple | list):
+        return {f"output_{i}": each for i, each in enumerate(result)}
+    return {"output": result}
+
+
+def _ports(results: dict[str, Any], names: list[str], rows: int) -> list[dict[str, Any]]:
+    shapes = {name: tuple(getattr(each, "shape", ())) for name, each in results.items()}
+    if len(names) != len(results) or any(shape[:1] != (rows,) for shape in shapes.values()):
+        raise TensorError(
+            f"For {rows} rows, the module gives {shapes}, and the outputs are named {names}. "
+            "Name each, and return only tensors whose first axis is the rows."
+        )
+    return [
+        {"name": name, "dtype": _arrays.dtype_of(each.dtype).name, "shape": each.shape[1:]}
+        for name, each in zip(names, results.values(), strict=True)
+    ]
+
+
+def predict(
+    df: DataFrame,
+    path: str | os.PathLike[str],
+    *,
+    features: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
+    batch_size: int = 256,
+    device: str = "auto",
+    as_arrays: bool = False,
+    preprocessor: "Transformer | None" = None,
+) -> DataFrame:
+    """Returns the `keep` columns, by default all, and a saved model's outputs. It runs in the JVM.
+
+    `features` are the columns for the model's inputs, if their names differ. A `preprocessor` that
+    could not be saved with the model, such as one with a Python function, is applied first.
+    """
+    models = _session.bridge(df.sparkSession, "predict").models()
+    rows = df if preprocessor is None else preprocessor.transform(df)
+    named = [None if each is None else _options.names(each) for each in (features, keep)]
+    size = _options.at_least("batch_size", batch_size, 1)
+    with refusals():
+        scored = models.predict(rows._jdf, os.fspath(path), *named, size, str(device), as_arrays)
+    return DataFrame(scored, df.sparkSession)

@@ -1,0 +1,281 @@
+"""Preprocessors, as stages of a pyspark.ml Pipeline. The JVM fits and runs them: see docs/models.md.
+
+A column's result replaces it, unless an output is named. Arguments are the Java stages' params.
+"""
+
+import importlib
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from pyspark.ml import Estimator, Model, PipelineModel, Transformer
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
+from pyspark.sql import DataFrame, SparkSession
+
+from spark_tensor import _arrays, _map, _session
+from spark_tensor._errors import TensorError, refusals
+
+__all__ = [
+    "BatchMapper",
+    "Concatenator",
+    "ImagePreparer",
+    "PreprocessorModel",
+    "TensorImputer",
+    "TensorMinMaxScaler",
+    "TensorNormalizer",
+    "TensorOneHotEncoder",
+    "TensorOrdinalEncoder",
+    "TensorStandardScaler",
+    "chain",
+]
+
+
+def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    return lambda given: [
+        kind(each) for each in ([given] if isinstance(given, str | int | float) else given)
+    ]
+
+
+def _dtype(given: Any) -> str:
+    return _arrays.dtype_of(given).name
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(["inputCols", "outputCols", "include", "exclude"], _list_of(str)),
+    **dict.fromkeys(["mean", "std"], _list_of(float)),
+    **dict.fromkeys(["resize", "crop"], _list_of(int)),
+    "axis": int,
+    "dtype": _dtype,
+    "keepUnknown": bool,
+}
+
+
+class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
+    _names: ClassVar[Sequence[str]] = ()
+
+    def __init_subclass__(cls) -> None:
+        for name in cls._names:
+            setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
+
+    def _given(self, **params: Any) -> None:
+        self._set(**{name: value for name, value in params.items() if value is not None})
+
+    def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
+        params = {param.name: value for param, value in self.extractParamMap().items()}
+        with refusals():
+            models = _session.bridge(spark, "A preprocessor").models()
+            return str(
+                models.steps(
+                    type(self).__name__, json.dumps(params), None if df is None else df._jdf
+                )
+            )
+
+
+class PreprocessorModel(_Stage, Model):
+    """A fitted preprocessor, or a chain of them that runs in one pass."""
+
+    _names = ("steps",)
+
+    def __init__(self, steps: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._given(steps=json.dumps(list(steps)))
+
+    def _chain(self) -> list[str]:
+        return list(json.loads(self.getOrDefault("steps")))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        models = _session.bridge(dataset.sparkSession, "A preprocessor").models()
+        with refusals():
+            return DataFrame(models.transform(self._chain(), dataset._jdf), dataset.sparkSession)
+
+
+class _Fitted(_Stage, Estimator[PreprocessorModel]):
+    def _fit(self, dataset: DataFrame) -> PreprocessorModel:
+        return PreprocessorModel([self._steps(dataset.sparkSession, dataset)])
+
+
+class _Given(_Stage, Transformer):
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return PreprocessorModel([self._steps(dataset.sparkSession)]).transform(dataset)
+
+
+Names = Sequence[str] | None
+
+
+class Concatenator(_Fitted):
+    """Flattens numbers, vectors and tensors into one tensor, by default `features` of float32."""
+
+    _names = ("include", "exclude", "outputCol", "dtype")
+
+    def __init__(
+        self,
+        *,
+        include: Names = None,
+        exclude: Names = None,
+        outputCol: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self._given(include=include, exclude=exclude, outputCol=outputCol, dtype=dtype)
+
+
+class _Scaler(_Fitted):
+    _names = ("inputCols", "outputCols", "axis", "dtype")
+
+    def __init__(
+        self,
+        inputCols: Names = None,
+        *,
+        outputCols: Names = None,
+        axis: int | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self._given(inputCols=inputCols, outputCols=outputCols, axis=axis, dtype=dtype)
+
+
+class TensorStandardScaler(_Scaler):
+    """Scales to a mean of 0 and a deviation of 1: each element, or each channel on `axis`."""
+
+
+class TensorMinMaxScaler(_Scaler):
+    """Scales so that the fitted rows lie from 0 to 1: each element, or each channel on `axis`."""
+
+
+class TensorImputer(_Fitted):
+    """Replaces nulls and NaNs by the `strategy`: mean, most_frequent, or constant with `fillValue`."""
+
+    _names = ("inputCols", "outputCols", "strategy", "fillValue")
+
+    def __init__(
+        self,
+        inputCols: Names = None,
+        *,
+        outputCols: Names = None,
+        strategy: str | None = None,
+        fillValue: float | str | None = None,
+    ) -> None:
+        super().__init__()
+        self._given(
+            inputCols=inputCols, outputCols=outputCols, strategy=strategy, fillValue=fillValue
+        )
+
+
+class _Encoder(_Fitted):
+    _names = ("inputCols", "outputCols", "keepUnknown")
+
+    def __init__(
+        self, inputCols: Names = None, *, outputCols: Names = None, keepUnknown: bool | None = None
+    ) -> None:
+        super().__init__()
+        self._given(inputCols=inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
+
+
+class TensorOneHotEncoder(_Encoder):
+    """Turns categories into float32 tensors. With `keepUnknown`, a new one gives all zeros."""
+
+
+class TensorOrdinalEncoder(_Encoder):
+    """Turns categories into their numbers. With `keepUnknown`, a new one gives their count."""
+
+
+class TensorNormalizer(_Given):
+    """Computes (x - mean) / std, with one of each or one for each channel on `axis`."""
+
+    _names = ("inputCol", "outputCol", "mean", "std", "axis", "dtype")
+
+    def __init__(
+        self,
+        inputCol: str | None = None,
+        *,
+        outputCol: str | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        axis: int | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self._given(
+            inputCol=inputCol, outputCol=outputCol, mean=mean, std=std, axis=axis, dtype=dtype
+        )
+
+
+class ImagePreparer(_Given):
+    """Turns image files or uint8 tensors into normalized float32 of [channels, height, width]."""
+
+    _names = ("inputCol", "outputCol", "resize", "method", "crop", "mean", "std")
+
+    def __init__(
+        self,
+        inputCol: str | None = None,
+        *,
+        outputCol: str | None = None,
+        resize: int | Sequence[int] | None = None,
+        method: str | None = None,
+        crop: int | Sequence[int] | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        size = (crop, crop) if isinstance(crop, int) else crop
+        self._given(
+            inputCol=inputCol,
+            outputCol=outputCol,
+            resize=resize,
+            method=method,
+            crop=size,
+            mean=mean,
+            std=std,
+        )
+
+
+class BatchMapper(_Stage, Transformer):
+    """Applies a Python function as `map_batches` does. It works on DataFrames, and is never served.
+
+    To be saved in a Pipeline, the function must be one that a module defines at its top level.
+    """
+
+    _names = ("function",)
+
+    def __init__(self, fn: Callable[..., Any] | None = None) -> None:
+        super().__init__()
+        self._fn = fn
+
+    def write(self) -> MLWriter:
+        if self._fn is not None:
+            module, name = self._fn.__module__, getattr(self._fn, "__qualname__", "<object>")
+            if module == "__main__" or not name.isidentifier():
+                raise TensorError(
+                    f"Cannot save {name}: a function is stored by its name. Define it at the top level of a module."
+                )
+            self._given(function=f"{module}:{name}")
+        return super().write()
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        if self._fn is None:
+            module, _, name = self.getOrDefault("function").partition(":")
+            self._fn = getattr(importlib.import_module(module), name)
+        return _map.map_batches(dataset, self._fn, batch_format="numpy")
+
+
+def chain(*stages: Transformer) -> PreprocessorModel:
+    """Joins fitted stages and PipelineModels, and refuses one that a server could not run."""
+    steps: list[str] = []
+    for stage in stages:
+        if isinstance(stage, PipelineModel):
+            steps += chain(*stage.stages)._chain()
+        elif isinstance(stage, PreprocessorModel):
+            steps += stage._chain()
+        elif isinstance(stage, _Given):
+            steps.append(stage._steps(SparkSession.active()))
+        else:
+            remedy = (
+                "Fit it first."
+                if isinstance(stage, _Fitted)
+                else (
+                    "Use the stages that the JVM runs; or save the model without it, and give it to predict as the preprocessor."
+                )
+            )
+            raise TensorError(f"A server could not run this {type(stage).__name__}. {remedy}")
+    return PreprocessorModel(steps)

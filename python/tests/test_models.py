@@ -1,0 +1,275 @@
+"""From a torch module to batch prediction and to the server, with the real tritonclient."""
+
+import http.client
+import json
+import runpy
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import spark_tensor as st
+import tritonclient.http as triton
+from conftest import ROOT
+from helpers import column, refused
+from pyspark.ml import Pipeline, PipelineModel
+from spark_tensor import ml
+
+import torch
+
+FORMATS = ["onnx", "torchscript"] if hasattr(torch.jit, "trace") else ["onnx"]
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.linear, self.dropout = torch.nn.Linear(4, 6), torch.nn.Dropout()
+
+    def forward(self, features, ticket):
+        scores = self.dropout(self.linear(features))
+        return {"scores": scores.reshape(-1, 2, 3), "echo": ticket + 2**53}
+
+
+@pytest.fixture(scope="module")
+def trained(session, tmp_path_factory):
+    """Returns raw rows, the fitted pipeline, and a folder with the model in both formats."""
+    folder = tmp_path_factory.mktemp("models")
+    x = np.random.default_rng(0).normal(5, 3, (50, 2)).astype("f4")
+    df = st.from_numpy(
+        session, {"id": np.arange(50), "x": x, "word": ["a", "é"] * 25, "label": ["y"] * 50}
+    )
+    stages = [
+        ml.TensorStandardScaler(["x"]),
+        ml.TensorOneHotEncoder("word"),
+        ml.TensorOrdinalEncoder("label"),
+        ml.Concatenator(exclude=["id", "label"]),
+        ml.TensorNormalizer("features", mean=0.5, std=2),
+    ]
+    Pipeline(stages=stages).save(str(folder / "pipeline"))
+    Pipeline.load(str(folder / "pipeline")).fit(df).save(str(folder / "fitted"))
+    fitted = PipelineModel.load(str(folder / "fitted"))
+    expected = (
+        np.column_stack([(x - x.mean(0)) / x.std(0), np.tile(np.eye(2), (25, 1))]) - 0.5
+    ) / 2
+    assert np.allclose(column(fitted.transform(df), "features"), expected, atol=1e-6)
+    for kind in FORMATS:
+        st.save_model(
+            folder / kind, Net(), df, features=["features", "id"], preprocessor=fitted, format=kind
+        )
+    with torch.no_grad():
+        scores = Net().eval()(torch.as_tensor(expected).float(), 0)["scores"].numpy()
+    return df, x, scores, folder
+
+
+@contextmanager
+def serving(folder, *options):
+    """Runs what bin/serve runs, from the build that the tests have made."""
+    built = ROOT / "serving/target/spark-4"
+    classes = f"{built / 'classes'}:{(built / 'classpath').read_text()}"
+    command = [
+        "java",
+        f"@{ROOT / 'bin/jvm.options'}",
+        "-cp",
+        classes,
+        "io.sparktensor.serving.internal.Serve",
+    ]
+    with subprocess.Popen(
+        [*command, folder, "--port", "0", *options], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process.stdout.readline().split("/")[2], process
+        finally:
+            process.kill()
+
+
+def post(address, body, headers=None, path="/v2/models/onnx/infer", method="POST"):
+    connection = http.client.HTTPConnection(address)
+    try:
+        connection.request(
+            method, path, json.dumps(body) if isinstance(body, dict) else body, headers or {}
+        )
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+def request(ids, **changes):
+    inputs = {
+        "id": {"datatype": "INT64", "shape": [len(ids)], "data": ids},
+        "x": {"data": [[1.5, 2]] * len(ids), "datatype": "FP32", "shape": [len(ids), 2]},
+        "word": {"datatype": "BYTES", "shape": [len(ids), 1], "data": ["a"] * len(ids)},
+    }
+    return {
+        "inputs": [{"name": name} | each | changes.get(name, {}) for name, each in inputs.items()]
+    }
+
+
+def test_batch_prediction_agrees_with_torch(spark, trained):
+    df, _, scores, folder = trained
+    scored = st.predict(df.drop("label"), folder / "onnx", keep=["id"], batch_size=7)
+    assert scored.dtypes == [("id", "bigint"), ("scores", "tensor"), ("echo", "bigint")]
+    assert np.allclose(column(scored, "scores"), scores, atol=1e-5)
+    assert column(scored, "echo") == [2**53 + i for i in range(50)]
+    plain = st.predict(
+        df.toDF("id", "a", "b", "c"), folder / "onnx", features=["id", "a", "b"], as_arrays=True
+    )
+    assert (
+        np.allclose(column(plain, "scores"), scores, atol=1e-5)
+        and plain.dtypes[4][1] == "array<array<float>>"
+    )
+
+
+def test_a_python_function_works_for_prediction_and_is_refused_for_serving(
+    spark, trained, tmp_path
+):
+    df, _, scores, folder = trained
+    mapper = ml.BatchMapper(lambda batch: batch | {"x": batch["x"] * 1})
+    assert np.allclose(
+        column(st.predict(df, folder / "onnx", preprocessor=mapper), "scores"), scores, atol=1e-5
+    )
+    with refused("could not run this BatchMapper", "give it to predict"):
+        st.save_model(
+            tmp_path / "m", Net(), df, features=["x", "id"], preprocessor=PipelineModel([mapper])
+        )
+    with refused("top level of a module"):
+        mapper.save(str(tmp_path / "mapper"))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_tritonclient_gets_torch_s_answers(trained, kind):
+    _, x, scores, folder = trained
+    columns = {
+        "id": ("INT64", np.arange(50)),
+        "x": ("FP32", x),
+        "word": ("BYTES", np.array(["a", "é"] * 25, object)),
+    }
+    with serving(folder / kind) as (address, _), triton.InferenceServerClient(address) as client:
+        assert (
+            client.is_server_live()
+            and client.is_server_ready()
+            and client.is_model_ready(kind, "1")
+        )
+        assert not client.is_model_ready("other")
+        assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+        metadata = client.get_model_metadata(kind)
+        assert [(each["name"], each["shape"]) for each in metadata["inputs"]] == [
+            ("id", [-1]),
+            ("x", [-1, 2]),
+            ("word", [-1]),
+        ]
+        for binary in (True, False):
+            inputs = [
+                triton.InferInput(name, list(data.shape), datatype).set_data_from_numpy(
+                    data, binary
+                )
+                for name, (datatype, data) in columns.items()
+            ]
+            outputs = (
+                None
+                if binary
+                else [
+                    triton.InferRequestedOutput("scores", False),
+                    triton.InferRequestedOutput("echo"),
+                ]
+            )
+            result = client.infer(kind, inputs, outputs=outputs, request_id="<7>")
+            assert np.allclose(result.as_numpy("scores"), scores, atol=1e-5)
+            assert result.as_numpy("echo")[1] == 2**53 + 1 and result.get_response()["id"] == "<7>"
+
+
+def test_10000_requests_from_32_clients_each_get_their_own_answer(trained):
+    def client(first):
+        connection = http.client.HTTPConnection(address)
+        for number in range(first, 10_000, 32):
+            ids = [10 * number + i for i in range(1 + number % 3)]
+            bad = number % 100 == 0
+            body = request(ids, word={"data": ["new"] * len(ids)}) if bad else request(ids)
+            connection.request("POST", "/v2/models/onnx/infer", json.dumps(body).encode())
+            response = connection.getresponse()
+            answer = json.load(response)
+            assert response.status == (400 if bad else 200)
+            assert bad or answer["outputs"][1]["data"] == [2**53 + i for i in ids]
+        connection.close()
+
+    with serving(trained[-1] / "onnx") as (address, _), ThreadPoolExecutor(32) as clients:
+        list(clients.map(client, range(32)))
+        lines = post(address, None, path="/metrics", method="GET")[1].splitlines()
+    metrics = {
+        line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")
+    }
+    assert [metrics[f'spark_tensor_requests_total{{status="{code}"}}'] for code in (200, 400)] == [
+        9900,
+        100,
+    ]
+    assert (
+        metrics['spark_tensor_batch_rows_bucket{le="4.0"}']
+        < metrics["spark_tensor_batch_rows_count"]
+    )
+
+
+def test_bad_requests_are_answered_with_their_cause(trained):
+    cases = [
+        (request([1], x={"name": "z"}), 400, "[id, z, word]"),
+        (request([1], x={"datatype": "FP64"}), 400, "Send FP32"),
+        (request([1], x={"shape": [1, 3]}), 400, "[-1, 2]"),
+        (request([1], x={"data": [1]}), 400, "needs 2"),
+        (request([1, 2], x={"data": [[1], [2, 3, 4]]}), 400, "nested data"),
+        (request([1], x={"shape": [2, 2], "data": [1] * 4}), 400, "2 rows"),
+        (request([1], x={"shape": [2**30, 2]}), 400, "shape"),
+        (request([1], x={"data": [1e300, 0]}), 400, "outside its range"),
+        (request([1.5]), 400, "int64 cannot hold 1.5"),
+        (request([None]), 400, "null"),
+        (request([1]) | {"outputs": [{"name": "nope"}]}, 400, "nope"),
+        (b"{", 400, "no valid request"),
+        (b" " * 5000, 413, "limit of 4096"),
+        (iter([b" " * 5000]), 413, "limit of 4096"),
+        (request([]), 200, '"data":[]'),
+    ]
+    with serving(trained[-1] / "onnx", "--max-body-bytes", "4096") as (address, _):
+        for body, status, cause in cases:
+            answer = post(address, body)
+            assert answer[0] == status and cause in answer[1], answer
+        assert post(address, request([1]), {"Inference-Header-Content-Length": "9999"})[0] == 400
+        assert post(address, None, method="GET")[0] == 405
+
+
+def test_a_full_server_says_429_and_drains_on_sigterm(trained):
+    def wait_for(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def is_ready():
+        try:
+            return post(address, None, path="/v2/health/ready", method="GET")[0] == 200
+        except OSError:
+            return False
+
+    with serving(trained[-1] / "onnx", "--max-requests", "1", "--max-wait-ms", "4000") as (
+        address,
+        process,
+    ):
+        with ThreadPoolExecutor(1) as thread:
+            waiting = thread.submit(post, address, request([1]))
+            wait_for(
+                lambda: "under_way 1.0" in post(address, None, path="/metrics", method="GET")[1]
+            )
+            assert post(address, request([2]))[0] == 429
+            process.send_signal(signal.SIGTERM)
+            wait_for(lambda: not is_ready())
+            assert waiting.result()[0] == 200
+        assert process.wait(60) == 128 + signal.SIGTERM
+
+
+def test_the_manual_s_example_runs(spark, tmp_path, capsys):
+    code = (ROOT / "docs/models.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "example.py").write_text(code.replace('"fares"', repr(str(tmp_path / "fares"))))
+    runpy.run_path(tmp_path / "example.py", {"spark": spark})
+    assert "estimate" in capsys.readouterr().out

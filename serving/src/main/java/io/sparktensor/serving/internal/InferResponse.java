@@ -1,0 +1,55 @@
+package io.sparktensor.serving.internal;
+
+import io.sparktensor.Batch;
+import io.sparktensor.Tensor;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** Writes the answer to an inference request. */
+final class InferResponse {
+  private InferResponse() {}
+
+  static Reply write(String modelName, InferRequest request, Batch results) throws IOException {
+    List<Map<String, Object>> outputs = new ArrayList<>();
+    List<byte[]> binary = new ArrayList<>();
+    request
+        .outputs()
+        .forEach(
+            (port, asBinary) -> {
+              Tensor values = results.tensor(port.name());
+              Map<String, Object> output = Datatypes.describe(port, results.rows());
+              if (asBinary) {
+                binary.add(values.toBytes());
+                output.put("parameters", Map.of("binary_data_size", values.byteSize()));
+              } else {
+                output.put("data", array(values));
+              }
+              outputs.add(output);
+            });
+    Map<String, Object> answer =
+        new LinkedHashMap<>(
+            Map.of("model_name", modelName, "model_version", "1", "outputs", outputs));
+    if (!request.id().isMissingNode()) {
+      answer.put("id", request.id());
+    }
+    ByteArrayOutputStream body = new ByteArrayOutputStream();
+    Reply.MAPPER.writeValue(body, answer);
+    int jsonBytes = body.size();
+    binary.forEach(body::writeBytes);
+    return new Reply(
+        200, binary.isEmpty() ? Reply.JSON : Reply.BINARY, body.toByteArray(), jsonBytes);
+  }
+
+  private static Object array(Tensor values) {
+    return switch (values.dtype()) {
+      case BOOL -> values.toBooleanArray();
+      case FLOAT16, BFLOAT16, FLOAT32 -> values.toFloatArray();
+      case FLOAT64 -> values.toDoubleArray();
+      default -> values.toLongArray();
+    };
+  }
+}

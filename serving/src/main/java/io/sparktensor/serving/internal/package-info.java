@@ -1,0 +1,5 @@
+/** The server's insides. */
+@NullMarked
+package io.sparktensor.serving.internal;
+
+import org.jspecify.annotations.NullMarked;

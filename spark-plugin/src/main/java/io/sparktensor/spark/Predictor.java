@@ -1,0 +1,116 @@
+package io.sparktensor.spark;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.spark.internal.predict.ModelFiles;
+import io.sparktensor.spark.internal.predict.Prediction;
+import io.sparktensor.torch.internal.DeviceChoice;
+import java.io.IOException;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Scores DataFrames with a saved model. Each option returns a changed copy. It needs the DJL engine
+ * of the model's weights on the executors' class path.
+ */
+public final class Predictor {
+  private final SavedModel model;
+
+  // Set only on a fresh copy, in with().
+  private Map<String, String> sources = Map.of();
+  private @Nullable List<String> kept;
+  private int batchSize = 256;
+  private DeviceChoice device = DeviceChoice.AUTO;
+  private boolean arrays;
+
+  private Predictor(SavedModel model) {
+    this.model = model;
+  }
+
+  public static Predictor of(SavedModel model) {
+    return new Predictor(model);
+  }
+
+  /** Reads a model on the driver, from any Hadoop file system. */
+  public static Predictor load(SparkSession spark, String folder) throws IOException {
+    return of(ModelFiles.load(spark, folder));
+  }
+
+  /** Writes a model to a new folder on any Hadoop file system, with its manifest last. */
+  public static void save(SparkSession spark, SavedModel model, String folder) throws IOException {
+    ModelFiles.save(spark, model, folder);
+  }
+
+  /**
+   * Names the columns for the model's inputs, in their order. By default, they have the inputs'
+   * names.
+   */
+  public Predictor features(String... columns) {
+    List<Port> inputs = model.inputs();
+    if (columns.length != inputs.size()) {
+      throw new TensorException(
+          "The model's inputs are %s, and the feature columns %s. Give one for each."
+              .formatted(inputs, Arrays.toString(columns)));
+    }
+    Map<String, String> byInput = new HashMap<>();
+    IntStream.range(0, columns.length).forEach(i -> byInput.put(inputs.get(i).name(), columns[i]));
+    return with(next -> next.sources = byInput);
+  }
+
+  /** Names the columns that the result has before the outputs. By default, those are all. */
+  public Predictor keep(String... columns) {
+    return with(next -> next.kept = List.of(columns));
+  }
+
+  /** Sets the most rows in a batch; 256 by default. */
+  public Predictor batchSize(int rows) {
+    return with(next -> next.batchSize = Checks.atLeast("batchSize", rows, 1));
+  }
+
+  /** Is {@link TorchLoader#device}: by default the task's GPU, else the CPU. */
+  public Predictor device(String name) {
+    return with(next -> next.device = DeviceChoice.parse(name));
+  }
+
+  /** Gives outputs as nested plain arrays, and not as tensors. */
+  public Predictor asArrays(boolean plain) {
+    return with(next -> next.arrays = plain);
+  }
+
+  /**
+   * Returns the kept columns and the outputs. An output with one value for each row is a plain
+   * column.
+   */
+  public Dataset<Row> predict(Dataset<?> data) {
+    return Prediction.plan(
+        data.toDF(),
+        model,
+        sources,
+        Objects.requireNonNullElse(kept, List.of(data.columns())),
+        batchSize,
+        device,
+        arrays);
+  }
+
+  private Predictor with(Consumer<Predictor> change) {
+    Predictor next = new Predictor(model);
+    next.sources = sources;
+    next.kept = kept;
+    next.batchSize = batchSize;
+    next.device = device;
+    next.arrays = arrays;
+    change.accept(next);
+    return next;
+  }
+}

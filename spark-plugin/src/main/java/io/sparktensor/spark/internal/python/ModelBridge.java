@@ -1,0 +1,115 @@
+package io.sparktensor.spark.internal.python;
+
+import static java.util.Objects.requireNonNull;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.prep.Json;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.Weights;
+import io.sparktensor.spark.Predictor;
+import io.sparktensor.spark.Tensors;
+import io.sparktensor.spark.ml.PreprocessorModel;
+import io.sparktensor.spark.ml.TensorEstimator;
+import io.sparktensor.spark.ml.TensorTransformer;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.param.Params;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.jspecify.annotations.Nullable;
+
+/** What {@code spark_tensor.ml} calls. Preprocessors cross as their JSON. */
+public final class ModelBridge {
+  /**
+   * Fits a stage of {@code io.sparktensor.spark.ml}, or with no frame, takes one that needs no
+   * fitting.
+   */
+  public String steps(String stageName, String params, @Nullable Dataset<Row> frame)
+      throws ReflectiveOperationException, IOException {
+    Params stage =
+        Class.forName(TensorEstimator.class.getPackageName() + "." + stageName)
+            .asSubclass(Params.class)
+            .getConstructor()
+            .newInstance();
+    JsonNode values = new ObjectMapper().readTree(params);
+    values
+        .fieldNames()
+        .forEachRemaining(
+            name -> {
+              Param<Object> param = stage.getParam(name);
+              stage.set(param, param.jsonDecode(values.get(name).toString()));
+            });
+    return (stage instanceof TensorEstimator estimator
+            ? estimator.fit(requireNonNull(frame)).preprocessor()
+            : ((TensorTransformer) stage).preprocessor())
+        .toJson();
+  }
+
+  public Dataset<Row> transform(List<String> chain, Dataset<Row> frame) {
+    return PreprocessorModel.of(parse(chain)).transform(frame);
+  }
+
+  /** Returns a model with no weights and no outputs yet, for its features. */
+  public SavedModel draft(List<String> chain, Dataset<Row> example, List<String> features) {
+    return SavedModel.of(
+        Weights.of(Weights.Kind.ONNX, new byte[0], ""),
+        parse(chain),
+        Tensors.head(example, Integer.MAX_VALUE),
+        features,
+        List.of());
+  }
+
+  public Dataset<Row> prepared(SavedModel draft, Dataset<Row> example) {
+    return PreprocessorModel.of(draft.preprocessor()).transform(example);
+  }
+
+  public void save(
+      SavedModel draft,
+      Dataset<Row> example,
+      String outputs,
+      String kind,
+      String file,
+      String folder)
+      throws IOException {
+    SavedModel model =
+        SavedModel.of(
+            Weights.of(
+                Checks.choice("The format", kind, Weights.Kind.class),
+                Files.readAllBytes(Path.of(file)),
+                ""),
+            draft.preprocessor(),
+            Tensors.head(example, Integer.MAX_VALUE),
+            draft.features().stream().map(Port::name).toList(),
+            List.of(Json.read("The outputs", outputs, Port[].class)));
+    Predictor.save(example.sparkSession(), model, folder);
+  }
+
+  public Dataset<Row> predict(
+      Dataset<Row> frame,
+      String folder,
+      @Nullable List<String> features,
+      @Nullable List<String> keep,
+      int batchSize,
+      String device,
+      boolean arrays)
+      throws IOException {
+    Predictor predictor =
+        Predictor.load(frame.sparkSession(), folder)
+            .batchSize(batchSize)
+            .device(device)
+            .asArrays(arrays);
+    predictor = features == null ? predictor : predictor.features(features.toArray(String[]::new));
+    return (keep == null ? predictor : predictor.keep(keep.toArray(String[]::new))).predict(frame);
+  }
+
+  private static Preprocessor parse(List<String> chain) {
+    return chain.stream().map(Preprocessor::parse).reduce(Preprocessor.none(), Preprocessor::then);
+  }
+}

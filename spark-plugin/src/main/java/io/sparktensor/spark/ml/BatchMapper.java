@@ -1,0 +1,78 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.prep.UserFunction;
+import io.sparktensor.ml.Preprocessor;
+import java.util.List;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.ml.util.MLWriter;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Applies a batch function of yours. Given as a class, it can be saved and served; given as a
+ * lambda or an object, it works on DataFrames alone. Its columns come from a sample run.
+ */
+public final class BatchMapper extends TensorTransformer {
+  private final Param<String> functionClass =
+      new Param<>(
+          this,
+          "functionClass",
+          "the function, as a public class with a constructor of no arguments");
+
+  public BatchMapper() {
+    this(Stages.uid(BatchMapper.class));
+  }
+
+  public BatchMapper(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<BatchMapper> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public Param<String> functionClass() {
+    return functionClass;
+  }
+
+  /** Sets the function, as a public class with a constructor of no arguments. */
+  public BatchMapper setFunctionClass(Class<? extends TensorFunction<Batch, Batch>> value) {
+    set(functionClass, value.getName());
+    return this;
+  }
+
+  private @Nullable TensorFunction<Batch, Batch> function;
+
+  public BatchMapper setFunction(TensorFunction<Batch, Batch> value) {
+    function = value;
+    clear(functionClass);
+    return this;
+  }
+
+  @Override
+  public Preprocessor preprocessor() {
+    return Access.preprocessor(
+        List.of(
+            function == null || isSet(functionClass)
+                ? new UserFunction(Stages.required(this, functionClass))
+                : new UserFunction(function)));
+  }
+
+  @Override
+  public BatchMapper copy(ParamMap extra) {
+    BatchMapper copy = defaultCopy(extra);
+    copy.function = function;
+    return copy;
+  }
+
+  @Override
+  public MLWriter write() {
+    preprocessor().toJson();
+    return super.write();
+  }
+}

@@ -1,0 +1,120 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Concatenate;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.spark.internal.Schemas;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.param.StringArrayParam;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructType;
+
+/**
+ * Flattens numbers, vectors and tensors into one tensor with one axis. Fitting settles which
+ * columns those are, and their widths; all others, such as the label, pass through if they are
+ * there.
+ */
+public final class Concatenator extends TensorEstimator {
+  private final StringArrayParam include =
+      new StringArrayParam(
+          this, "include", "the columns to join, in order; by default all that are not excluded");
+  private final StringArrayParam exclude =
+      new StringArrayParam(this, "exclude", "the columns to leave out, such as the label");
+  private final Param<String> outputCol =
+      new Param<>(this, "outputCol", "the result's name; features by default");
+  private final Param<String> dtype =
+      new Param<>(this, "dtype", "the result's dtype; float32 by default");
+
+  public Concatenator() {
+    this(Stages.uid(Concatenator.class));
+  }
+
+  public Concatenator(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<Concatenator> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public StringArrayParam include() {
+    return include;
+  }
+
+  /** Sets the columns to join, in order; by default all that are not excluded. */
+  public Concatenator setInclude(String... value) {
+    set(include, value);
+    return this;
+  }
+
+  public StringArrayParam exclude() {
+    return exclude;
+  }
+
+  /** Sets the columns to leave out, such as the label. */
+  public Concatenator setExclude(String... value) {
+    set(exclude, value);
+    return this;
+  }
+
+  public Param<String> outputCol() {
+    return outputCol;
+  }
+
+  /** Sets the result's name; features by default. */
+  public Concatenator setOutputCol(String value) {
+    set(outputCol, value);
+    return this;
+  }
+
+  public Param<String> dtype() {
+    return dtype;
+  }
+
+  /** Sets the result's dtype; float32 by default. */
+  public Concatenator setDtype(DType value) {
+    set(dtype, value.toString());
+    return this;
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data) {
+    List<String> excluded = List.of(Stages.value(this, exclude, new String[0]));
+    excluded.forEach(name -> Schemas.field(data.schema(), name));
+    List<String> inputs =
+        Arrays.stream(Stages.value(this, include, data.columns()))
+            .filter(name -> !excluded.contains(name))
+            .toList();
+    if (inputs.isEmpty()) {
+      throw new TensorException(
+          "No column is left to concatenate. Include some, or exclude fewer.");
+    }
+    List<Integer> widths =
+        inputs.stream()
+            .map(name -> Stages.rowShape(data, name).stream().reduce(1, Math::multiplyExact))
+            .toList();
+    return List.of(
+        new Concatenate(
+            inputs,
+            widths,
+            Stages.value(this, outputCol, "features"),
+            DType.parse(Stages.value(this, dtype, "float32"))));
+  }
+
+  @Override
+  public StructType transformSchema(StructType schema) {
+    TensorSpec spec =
+        TensorSpec.of(TensorKind.FIXED)
+            .withDType(DType.parse(Stages.value(this, dtype, "float32")));
+    return Stages.with(schema, ColumnType.tensor(Stages.value(this, outputCol, "features"), spec));
+  }
+}

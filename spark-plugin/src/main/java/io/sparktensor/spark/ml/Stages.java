@@ -1,0 +1,167 @@
+package io.sparktensor.spark.ml;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Numbers;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.PrepareImage;
+import io.sparktensor.internal.prep.Tally;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.spark.TensorMapper;
+import io.sparktensor.spark.Tensors;
+import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.map.BatchMapping;
+import io.sparktensor.udt.internal.TensorFields;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.UUID;
+import java.util.function.BiFunction;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.param.Params;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+
+/** What the stages share: reading params, fitting in one pass, and running steps on a DataFrame. */
+final class Stages {
+  private static final int BATCH_ROWS = 1024;
+  private static final long BATCH_BYTES = 16 << 20;
+
+  private Stages() {}
+
+  static String uid(Class<?> stage) {
+    return stage.getSimpleName() + "_" + UUID.randomUUID().toString().substring(24);
+  }
+
+  static <T> T value(Params stage, Param<T> param, T otherwise) {
+    return stage.isDefined(param) ? stage.getOrDefault(param) : otherwise;
+  }
+
+  static <T> T required(Params stage, Param<T> param) {
+    if (!stage.isDefined(param)) {
+      throw new TensorException(
+          "This %s has no %s. Set it.".formatted(stage.getClass().getSimpleName(), param.name()));
+    }
+    return stage.getOrDefault(param);
+  }
+
+  static <T extends Tally<T>> List<Operation> fit(
+      Dataset<Row> data,
+      List<String> inputs,
+      List<String> outputs,
+      Function<String, T> empty,
+      BiFunction<T, String, Operation> result) {
+    inputs.forEach(name -> Schemas.field(data.schema(), name));
+    Dataset<Row> read =
+        data.select(
+            inputs.stream()
+                .distinct()
+                .map(Schemas::ref)
+                .toArray(org.apache.spark.sql.Column[]::new));
+    List<T> tallies =
+        new BatchMapping(read, BATCH_ROWS, BATCH_BYTES).tally(inputs.stream().map(empty).toList());
+    return IntStream.range(0, inputs.size())
+        .mapToObj(i -> result.apply(tallies.get(i), outputs.get(i)))
+        .toList();
+  }
+
+  /** Returns the shape of a numeric column's rows: its hint, or that of its first row. */
+  static List<Integer> rowShape(Dataset<Row> data, String name) {
+    int[] shape =
+        Numbers.require(Schemas.column(Schemas.field(data.schema(), name)))
+            .spec()
+            .shape()
+            .orElse(null);
+    if (shape == null || Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)) {
+      Batch first =
+          Tensors.head(data.select(Schemas.ref(name)).where(Schemas.ref(name).isNotNull()), 1);
+      if (first.rows() == 0) {
+        throw new TensorException(
+            "Column \"%s\" has no row to tell its shape from. Fit on rows that have values."
+                .formatted(name));
+      }
+      shape = requireNonNull(first.ragged(name, 0).get(0)).shape();
+    }
+    return Arrays.stream(shape).boxed().toList();
+  }
+
+  /**
+   * Steps run together, in one pass. A function's columns are unknown, so it needs a sample run.
+   */
+  static Dataset<Row> transform(Dataset<Row> data, Preprocessor preprocessor) {
+    TensorMapper mapper =
+        TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
+    StructType schema = data.schema();
+    for (Operation step : Access.steps(preprocessor)) {
+      if (!(step instanceof Operation.Declared declared)) {
+        return mapper.mapBatches(preprocessor);
+      }
+      schema = after(schema, declared);
+    }
+    return mapper.schema(schema).mapBatches(preprocessor);
+  }
+
+  /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
+  static StructType transformSchema(StructType input, Preprocessor preprocessor) {
+    StructType schema = input;
+    for (Operation step : Access.steps(preprocessor)) {
+      if (step instanceof Operation.Declared declared
+          && List.of(schema.fieldNames()).containsAll(declared.reads())) {
+        schema = after(schema, declared);
+      }
+    }
+    return schema;
+  }
+
+  /** Replaces the column of that name, or adds it. */
+  static StructType with(StructType schema, ColumnType column) {
+    StructField field =
+        column.isTensor()
+            ? TensorFields.field(column.name(), column.spec())
+            : DataTypes.createStructField(
+                column.name(),
+                column.spec().dtype().map(Schemas::sparkType).orElse(DataTypes.StringType),
+                true);
+    Map<String, StructField> fields = new LinkedHashMap<>();
+    Arrays.stream(schema.fields()).forEach(each -> fields.put(each.name(), each));
+    fields.put(field.name(), field);
+    return new StructType(fields.values().toArray(StructField[]::new));
+  }
+
+  private static StructType after(StructType schema, Operation.Declared step) {
+    List<StructField> read =
+        step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
+    return with(schema, step.result(Schemas.column(read.get(0))));
+  }
+
+  /** Images and one-hot rows come out far larger than they go in. */
+  private static int rowsPerBatch(Preprocessor preprocessor) {
+    long bytes = 1;
+    for (Operation step : Access.steps(preprocessor)) {
+      if (step instanceof PrepareImage || step instanceof Encode) {
+        ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
+        bytes +=
+            (long) Float.BYTES
+                * Shapes.size(
+                    DType.BOOL,
+                    ((Operation.Declared) step).result(any).spec().shape().orElseThrow());
+      }
+    }
+    return (int) Math.max(1, Math.min(BATCH_ROWS, BATCH_BYTES / bytes));
+  }
+}

@@ -1,0 +1,37 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.prep.Operation;
+import java.util.List;
+import org.apache.spark.ml.Estimator;
+import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.util.DefaultParamsWritable;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+
+/** A preprocessor that is fitted. Its subclasses are those of this package. */
+public abstract class TensorEstimator extends Estimator<PreprocessorModel>
+    implements DefaultParamsWritable {
+  private final String uid;
+
+  TensorEstimator(String uid) {
+    this.uid = uid;
+  }
+
+  abstract List<Operation> learn(Dataset<Row> data);
+
+  @Override
+  public String uid() {
+    return uid;
+  }
+
+  @Override
+  public PreprocessorModel fit(Dataset<?> data) {
+    return new PreprocessorModel(uid, Access.preprocessor(learn(data.toDF()))).setParent(this);
+  }
+
+  @Override
+  public TensorEstimator copy(ParamMap extra) {
+    return defaultCopy(extra);
+  }
+}

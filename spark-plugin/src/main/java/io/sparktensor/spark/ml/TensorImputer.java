@@ -1,0 +1,125 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Frequencies;
+import io.sparktensor.internal.prep.Impute;
+import io.sparktensor.internal.prep.Layout;
+import io.sparktensor.internal.prep.Moments;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.spark.internal.Schemas;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+
+/** Replaces nulls and NaNs in numbers, strings, vectors and fixed tensors. */
+public final class TensorImputer extends ColumnEstimator<TensorImputer> {
+  private final Param<String> strategy =
+      new Param<>(
+          this,
+          "strategy",
+          "what replaces them: mean (the default, for each element; integers become float64), most_frequent (of strings or integers) or constant");
+  private final Param<String> fillValue = new Param<>(this, "fillValue", "the constant, as text");
+
+  public TensorImputer() {
+    this(Stages.uid(TensorImputer.class));
+  }
+
+  public TensorImputer(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<TensorImputer> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public Param<String> strategy() {
+    return strategy;
+  }
+
+  /**
+   * Sets what replaces them: mean (the default, for each element; integers become float64),
+   * most_frequent (of strings or integers) or constant.
+   */
+  public TensorImputer setStrategy(String value) {
+    set(strategy, value);
+    return this;
+  }
+
+  public Param<String> fillValue() {
+    return fillValue;
+  }
+
+  /** Sets the constant, as text. */
+  public TensorImputer setFillValue(String value) {
+    set(fillValue, value);
+    return this;
+  }
+
+  private enum Strategy {
+    MEAN,
+    MOST_FREQUENT,
+    CONSTANT
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+    if (chosen() == Strategy.MEAN) {
+      return Stages.fit(data, inputs, outputs, name -> new Moments(name, null), Moments::imputing);
+    }
+    if (chosen() == Strategy.MOST_FREQUENT) {
+      return Stages.fit(
+          data,
+          inputs,
+          outputs,
+          Frequencies::new,
+          (counts, output) -> constant(data, counts.column(), output, counts.mostFrequent()));
+    }
+    return IntStream.range(0, inputs.size())
+        .mapToObj(
+            i -> constant(data, inputs.get(i), outputs.get(i), Stages.required(this, fillValue)))
+        .toList();
+  }
+
+  @Override
+  ColumnType draft(ColumnType input, String output) {
+    ColumnType result =
+        new Impute(
+                input.name(),
+                output,
+                new Layout(null, List.of()),
+                List.of(),
+                chosen() == Strategy.MEAN)
+            .result(input);
+    return result.isTensor() ? ColumnType.tensor(output, TensorSpec.of(TensorKind.FIXED)) : result;
+  }
+
+  private Strategy chosen() {
+    return Checks.choice("The strategy", Stages.value(this, strategy, "mean"), Strategy.class);
+  }
+
+  private static Operation constant(Dataset<Row> data, String input, String output, String fill) {
+    DataType type = Schemas.field(data.schema(), input).dataType();
+    if (type.equals(DataTypes.StringType)) {
+      return new Impute(input, output, new Layout(null, List.of()), List.of(fill), false);
+    }
+    String number =
+        type.equals(DataTypes.BooleanType) ? fill.replace("true", "1").replace("false", "0") : fill;
+    if (!number.matches("[-+]?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?")) {
+      throw new TensorException(
+          "Column \"%s\" holds no strings, and the fill is \"%s\". Give a number."
+              .formatted(input, fill));
+    }
+    return new Impute(
+        input, output, new Layout(null, Stages.rowShape(data, input)), List.of(number), false);
+  }
+}

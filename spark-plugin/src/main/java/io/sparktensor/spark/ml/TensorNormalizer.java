@@ -1,0 +1,118 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.prep.Layout;
+import io.sparktensor.internal.prep.Scale;
+import io.sparktensor.ml.Preprocessor;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.spark.ml.param.DoubleArrayParam;
+import org.apache.spark.ml.param.IntParam;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+
+/** Computes {@code (x - mean) / std} with given values: one of each, or one for each channel. */
+public final class TensorNormalizer extends TensorTransformer {
+  private final Param<String> inputCol = new Param<>(this, "inputCol", "the column to read");
+  private final Param<String> outputCol =
+      new Param<>(this, "outputCol", "the result's name; by default it replaces the input");
+  private final DoubleArrayParam mean = new DoubleArrayParam(this, "mean", "what is subtracted");
+  private final DoubleArrayParam std = new DoubleArrayParam(this, "std", "what divides");
+  private final IntParam axis =
+      new IntParam(this, "axis", "the axis of the channels; by default the last");
+  private final Param<String> dtype =
+      new Param<>(this, "dtype", "the result's dtype; float32 by default");
+
+  public TensorNormalizer() {
+    this(Stages.uid(TensorNormalizer.class));
+  }
+
+  public TensorNormalizer(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<TensorNormalizer> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public Param<String> inputCol() {
+    return inputCol;
+  }
+
+  /** Sets the column to read. */
+  public TensorNormalizer setInputCol(String value) {
+    set(inputCol, value);
+    return this;
+  }
+
+  public Param<String> outputCol() {
+    return outputCol;
+  }
+
+  /** Sets the result's name; by default it replaces the input. */
+  public TensorNormalizer setOutputCol(String value) {
+    set(outputCol, value);
+    return this;
+  }
+
+  public DoubleArrayParam mean() {
+    return mean;
+  }
+
+  /** Sets what is subtracted. */
+  public TensorNormalizer setMean(double... value) {
+    set(mean, value);
+    return this;
+  }
+
+  public DoubleArrayParam std() {
+    return std;
+  }
+
+  /** Sets what divides. */
+  public TensorNormalizer setStd(double... value) {
+    set(std, value);
+    return this;
+  }
+
+  public IntParam axis() {
+    return axis;
+  }
+
+  /** Sets the axis of the channels; by default the last. */
+  public TensorNormalizer setAxis(int value) {
+    set(axis, value);
+    return this;
+  }
+
+  public Param<String> dtype() {
+    return dtype;
+  }
+
+  /** Sets the result's dtype; float32 by default. */
+  public TensorNormalizer setDtype(DType value) {
+    set(dtype, value.toString());
+    return this;
+  }
+
+  @Override
+  public Preprocessor preprocessor() {
+    String input = Stages.required(this, inputCol);
+    List<Double> shift = Arrays.stream(Stages.required(this, mean)).boxed().toList();
+    Layout layout =
+        shift.size() == 1
+            ? new Layout(null, List.of())
+            : new Layout((Integer) Stages.value(this, axis, -1), List.of(shift.size()));
+    return Access.preprocessor(
+        List.of(
+            new Scale(
+                input,
+                Stages.value(this, outputCol, input),
+                DType.parse(Stages.value(this, dtype, "float32")),
+                layout,
+                shift,
+                Arrays.stream(Stages.required(this, std)).boxed().toList())));
+  }
+}

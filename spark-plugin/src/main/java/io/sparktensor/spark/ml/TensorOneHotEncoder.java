@@ -1,0 +1,72 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Frequencies;
+import io.sparktensor.internal.prep.Operation;
+import java.util.List;
+import org.apache.spark.ml.param.BooleanParam;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+
+/**
+ * Turns strings, integers or booleans into float32 tensors with a 1 for their category, in
+ * ascending order.
+ */
+public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncoder> {
+  private final BooleanParam keepUnknown =
+      new BooleanParam(
+          this,
+          "keepUnknown",
+          "whether a null or a value that was not fitted gives all zeros; by default it is an error");
+
+  public TensorOneHotEncoder() {
+    this(Stages.uid(TensorOneHotEncoder.class));
+  }
+
+  public TensorOneHotEncoder(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<TensorOneHotEncoder> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public BooleanParam keepUnknown() {
+    return keepUnknown;
+  }
+
+  /**
+   * Sets whether a null or a value that was not fitted gives all zeros; by default it is an error.
+   */
+  public TensorOneHotEncoder setKeepUnknown(boolean value) {
+    set(keepUnknown, value);
+    return this;
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+    return Stages.fit(
+        data,
+        inputs,
+        outputs,
+        Frequencies::new,
+        (counts, output) ->
+            new Encode(
+                counts.column(),
+                output,
+                counts.categories(),
+                true,
+                (Boolean) Stages.value(this, keepUnknown, false)));
+  }
+
+  @Override
+  ColumnType draft(ColumnType input, String output) {
+    return ColumnType.tensor(output, TensorSpec.of(TensorKind.FIXED).withDType(DType.FLOAT32));
+  }
+}

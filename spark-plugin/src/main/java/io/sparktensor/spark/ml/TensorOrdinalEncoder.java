@@ -1,0 +1,69 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Frequencies;
+import io.sparktensor.internal.prep.Operation;
+import java.util.List;
+import org.apache.spark.ml.param.BooleanParam;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+
+/** Turns strings, integers or booleans into the number of their category, in ascending order. */
+public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEncoder> {
+  private final BooleanParam keepUnknown =
+      new BooleanParam(
+          this,
+          "keepUnknown",
+          "whether a null or a value that was not fitted gives the number of categories; by default it is an error");
+
+  public TensorOrdinalEncoder() {
+    this(Stages.uid(TensorOrdinalEncoder.class));
+  }
+
+  public TensorOrdinalEncoder(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<TensorOrdinalEncoder> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public BooleanParam keepUnknown() {
+    return keepUnknown;
+  }
+
+  /**
+   * Sets whether a null or a value that was not fitted gives the number of categories; by default
+   * it is an error.
+   */
+  public TensorOrdinalEncoder setKeepUnknown(boolean value) {
+    set(keepUnknown, value);
+    return this;
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+    return Stages.fit(
+        data,
+        inputs,
+        outputs,
+        Frequencies::new,
+        (counts, output) ->
+            new Encode(
+                counts.column(),
+                output,
+                counts.categories(),
+                false,
+                (Boolean) Stages.value(this, keepUnknown, false)));
+  }
+
+  @Override
+  ColumnType draft(ColumnType input, String output) {
+    return new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  }
+}

@@ -1,0 +1,41 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.ml.Preprocessor;
+import org.apache.spark.ml.Transformer;
+import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.util.DefaultParamsWritable;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructType;
+
+/** A preprocessor that needs no fitting. Its subclasses are those of this package. */
+public abstract class TensorTransformer extends Transformer implements DefaultParamsWritable {
+  private final String uid;
+
+  TensorTransformer(String uid) {
+    this.uid = uid;
+  }
+
+  /** Returns its form with no Spark in it. */
+  public abstract Preprocessor preprocessor();
+
+  @Override
+  public String uid() {
+    return uid;
+  }
+
+  @Override
+  public Dataset<Row> transform(Dataset<?> data) {
+    return Stages.transform(data.toDF(), preprocessor());
+  }
+
+  @Override
+  public StructType transformSchema(StructType schema) {
+    return Stages.transformSchema(schema, preprocessor());
+  }
+
+  @Override
+  public TensorTransformer copy(ParamMap extra) {
+    return defaultCopy(extra);
+  }
+}
