@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from spark_tensor._frames import range as range
     from spark_tensor._frames import to_numpy as to_numpy
     from spark_tensor._frames import to_plain as to_plain
+    from spark_tensor._frames import writer as writer
     from spark_tensor._loaders import iter_batches as iter_batches
     from spark_tensor._loaders import iter_torch_batches as iter_torch_batches
     from spark_tensor._loaders import spool as spool
@@ -49,7 +50,7 @@ _MODULES = {
     "_data": "Batches Data Stats",
     "_devices": "task_device",
     "_errors": "TensorError",
-    "_frames": "describe from_numpy from_plain range to_numpy to_plain",
+    "_frames": "describe from_numpy from_plain range to_numpy to_plain writer",
     "_loaders": "iter_batches iter_torch_batches spool",
     "_map": "flat_map map map_batches",
     "_models": "predict save_model",

@@ -32,6 +32,7 @@ class Stats:
     waited: float
     consuming: float
     dropped_rows: int
+    route: str
     verdict: str
     text: str = field(repr=False)
 

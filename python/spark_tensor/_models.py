@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import ArrayType
 
 from spark_tensor import _arrays, _frames, _options, _session
 from spark_tensor._errors import TensorError, refusals
@@ -38,7 +40,8 @@ def save_model(
 
     `example` has raw rows, of which the first few give the signature. `features` are the columns
     that the module takes after the `preprocessor`, in its order; a ragged one is two arguments, its
-    values and offsets. `outputs` name what it returns: by default a dict's keys, or "output".
+    values and offsets. `outputs` name what it returns: by default a dict's keys, or "output". Names
+    that are keys of that dict pick from it.
     """
     import torch
     from spark_tensor import ml
@@ -50,15 +53,13 @@ def save_model(
         raise TensorError(f"torch {torch.__version__} no longer writes TorchScript. Use onnx.")
     steps = [] if preprocessor is None else ml.chain(preprocessor)._chain()
     models = _session.bridge(example.sparkSession, "save_model").models()
-    rows, names = example.limit(_EXAMPLE_ROWS), _options.names(features)
+    rows, names = _first_rows(example), _options.names(features)
     with refusals():
         draft = models.draft(steps, rows._jdf, names)
         prepared = DataFrame(models.prepared(draft, rows._jdf), example.sparkSession)
-    columns = _frames.to_numpy(
-        prepared.select(*map(_frames.reference, names)).toDF(*(f"f{i}" for i in range(len(names))))
-    )
     arguments: list[torch.Tensor] = []
-    for column in columns.values():
+    for name in names:
+        column = _feature(prepared, name)
         # An exporter takes a length of 1 for a constant.
         column = column[[0, 0]] if len(column) == 1 else column
         arguments += map(
@@ -73,12 +74,13 @@ def save_model(
             self.inner = copy.deepcopy(module).cpu()
 
         def forward(self, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            return tuple(_named(self.inner(*given)).values())
+            return tuple(_named(self.inner(*given), wanted).values())
 
+    wanted = None if outputs is None else _options.names(outputs)
     flat = Flat().eval()
     with torch.no_grad():
-        results = _named(flat.inner(*arguments))
-    ports = _ports(results, list(results) if outputs is None else _options.names(outputs), count)
+        results = _named(flat.inner(*arguments), wanted)
+    ports = _ports(results, list(results) if wanted is None else wanted, count)
     with tempfile.TemporaryDirectory() as scratch, refusals():
         file = os.path.join(scratch, "weights")
         if format == "onnx":
@@ -98,9 +100,39 @@ def save_model(
         models.save(draft, rows._jdf, json.dumps(ports), format, file, os.fspath(path))
 
 
-def _named(result: Any) -> dict[str, Any]:
+def _first_rows(example: DataFrame) -> DataFrame:
+    """Returns a few rows, with a value for each column that has one."""
+    rows = example.limit(_EXAMPLE_ROWS)
+    columns = [sql.col(_frames.reference(name)) for name in example.columns]
+    for column, values in zip(columns, rows.select(*map(sql.count, columns)).collect()[0], strict=True):
+        if not values:
+            rows = rows.union(example.where(column.isNotNull()).limit(1))
+    return rows
+
+
+def _feature(prepared: DataFrame, name: str) -> Any:
+    alone = prepared.select(_frames.reference(name))
+    if isinstance(alone.schema[0].dataType, ArrayType):
+        lengths = alone.select(sql.size(_frames.reference(name))).distinct().count()
+        if lengths > 1:
+            raise TensorError(
+                f'The arrays in column "{name}" differ in length. In the example, make it ragged '
+                "with st.functions.tensor_as_ragged(st.functions.tensor(column))."
+            )
+    columns = _frames.to_numpy(alone)
+    return columns[name] if isinstance(columns, dict) else columns
+
+
+def _named(result: Any, wanted: list[str] | None) -> dict[str, Any]:
     if isinstance(result, Mapping):
-        return dict(result)
+        if not wanted or result.keys().isdisjoint(wanted):
+            return dict(result)
+        if not result.keys() >= set(wanted):
+            raise TensorError(
+                f"The module returns {list(result)}, and the outputs are named {wanted}. "
+                "Name only its keys, or give all of them new names."
+            )
+        return {name: result[name] for name in wanted}
     if isinstance(result, tuple | list):
         return {f"output_{i}": each for i, each in enumerate(result)}
     return {"output": result}

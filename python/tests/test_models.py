@@ -124,6 +124,62 @@ def test_batch_prediction_agrees_with_torch(spark, trained):
     )
 
 
+def test_preprocessing_never_runs_twice(spark, trained, tmp_path):
+    df, _, _, folder = trained
+    fitted = PipelineModel.load(str(folder / "fitted"))
+    fitted.transform(df).write.parquet(str(tmp_path / "prepared"))
+    stored = spark.read.parquet(str(tmp_path / "prepared"))
+    with refused('"x"', "twice"):
+        st.predict(stored, folder / "onnx")
+    with refused('"x"', "twice"):
+        st.predict(df, folder / "onnx", preprocessor=fitted)
+    scaler = fitted.stages[0]
+    with refused('"x"', "twice"):
+        st.save_model(
+            tmp_path / "m", torch.nn.Linear(2, 1), stored, features=["x"], preprocessor=scaler
+        )
+
+
+def test_wrong_types_are_refused_before_any_job(trained):
+    df, _, _, folder = trained
+    with refused("id: int64", "double"):
+        st.predict(df.withColumn("id", df.id / 2), folder / "onnx")
+    with refused('"word" holds numbers', "strings"):
+        st.predict(df.withColumn("word", df.id), folder / "onnx")
+
+
+class Both(torch.nn.Module):
+    def forward(self, n):
+        return {"more": n + 1, "less": n - 1}
+
+
+def test_outputs_go_by_their_keys_and_an_example_may_start_with_nulls(spark, tmp_path):
+    df = spark.range(0, 6, 1, 1).selectExpr("if(id < 5, NULL, id) AS n")
+    options = {"features": ["n"], "preprocessor": ml.TensorImputer("n", fillValue=0).fit(df)}
+    st.save_model(tmp_path / "m", Both(), df, outputs=["less", "more"], **options)
+    assert st.predict(df, tmp_path / "m").first().asDict() == {"n": None, "less": -1, "more": 1}
+    with refused("['more', 'less']", "keys"):
+        st.save_model(tmp_path / "n", Both(), df, outputs=["less", "other"], **options)
+
+
+def test_a_model_that_would_not_load_is_not_saved(spark, tmp_path):
+    df = st.from_numpy(spark, {"x": np.ones((4, 2))})
+    with refused("do not load", "Erf"):
+        st.save_model(tmp_path / "m", torch.nn.GELU(), df, features=["x"])
+    assert not (tmp_path / "m").exists()
+
+
+def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
+    df = spark.createDataFrame([([0, 1],), ([1, 2, 3],), ([1],)], "ids array<long>").coalesce(1)
+    bag = torch.nn.EmbeddingBag(4, 2, include_last_offset=True)
+    with refused('"ids"', "ragged"):
+        st.save_model(tmp_path / "m", bag, df, features=["ids"])
+    ragged = df.select(st.functions.tensor_as_ragged(st.functions.tensor("ids")).alias("ids"))
+    st.save_model(tmp_path / "m", bag, ragged, features=["ids"])
+    expected = bag(torch.tensor([0, 1, 1, 2, 3, 1]), torch.tensor([0, 2, 5, 6])).detach()
+    assert np.allclose(column(st.predict(df, tmp_path / "m"), "output"), expected)
+
+
 def test_a_python_function_works_for_prediction_and_is_refused_for_serving(
     spark, trained, tmp_path
 ):

@@ -9,12 +9,15 @@ import java.util.StringJoiner;
 /**
  * Where a loader's time went.
  *
- * @param stages those of spool, read, transform, collate and transfer that did any work
+ * @param stages those of scan, spool, read, transform, collate and transfer that did any work
  * @param waited how long the consumer waited for batches
  * @param consuming how long the consumer took between batches
  * @param droppedRows the rows left out by {@code dropLast} or to even out steps, in finished epochs
+ * @param route whether the query was planned as a direct scan, or why not. The loader's totals
+ *     count the rows that came so in the stage scan
  */
-public record LoaderStats(List<Stage> stages, Duration waited, Duration consuming, long droppedRows)
+public record LoaderStats(
+    List<Stage> stages, Duration waited, Duration consuming, long droppedRows, String route)
     implements Serializable {
   /** A consumer that waits for less than this share of its time is not held up by the loader. */
   private static final double NEGLIGIBLE = 0.1;
@@ -67,7 +70,7 @@ public record LoaderStats(List<Stage> stages, Duration waited, Duration consumin
 
   @Override
   public String toString() {
-    StringJoiner lines = new StringJoiner("\n");
+    StringJoiner lines = new StringJoiner("\n").add("route: " + route + ";");
     for (Stage stage : stages) {
       lines.add(
           String.format(

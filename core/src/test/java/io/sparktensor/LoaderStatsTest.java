@@ -29,7 +29,12 @@ class LoaderStatsTest {
             stage("collate", 20, collate),
             stage("transfer", 5, transfer));
     assertThat(
-            new LoaderStats(stages, Duration.ofSeconds(waited), Duration.ofSeconds(100 - waited), 0)
+            new LoaderStats(
+                    stages,
+                    Duration.ofSeconds(waited),
+                    Duration.ofSeconds(100 - waited),
+                    0,
+                    "a direct scan")
                 .verdict())
         .contains("waited " + waited + "%", "bottleneck is " + bottleneck)
         .doesNotContain("\n");

@@ -15,7 +15,8 @@ import picocli.CommandLine.Parameters;
 /** The command line of {@code bin/benchmark}. */
 @Command(
     name = "bin/benchmark",
-    description = "Makes the data, runs each path in turn, and prints a table.",
+    description =
+        "Makes the data, runs each path in turn, and prints a table. For the race against Ray Data, PyArrow and PySpark, see bin/benchmark peers --help.",
     showDefaultValues = true)
 public final class Benchmarks implements Callable<Integer> {
   enum Job {

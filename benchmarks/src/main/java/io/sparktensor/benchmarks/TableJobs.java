@@ -99,22 +99,23 @@ final class TableJobs {
   }
 
   private long mapTensors() {
-    boolean ragged = workload.isRagged();
     LongAccumulator bytes = tensors.sparkSession().sparkContext().longAccumulator();
-    Dataset<Row> doubled =
-        TensorMapper.of(tensors)
-            .batchSize(Workload.BATCH_SIZE)
-            .schema(tensors.schema())
-            .mapBatches(
-                batch -> {
-                  Tensor x = ragged ? batch.ragged("x").values() : batch.tensor("x");
-                  bytes.add(x.byteSize());
-                  return ragged
-                      ? batch.with("x", batch.ragged("x").withValues(x.add(x)))
-                      : batch.with("x", x.add(x));
-                });
-    doubled.write().format("noop").mode("overwrite").save();
+    doubled(tensors, workload.isRagged(), bytes).write().format("noop").mode("overwrite").save();
     return bytes.value();
+  }
+
+  static Dataset<Row> doubled(Dataset<Row> table, boolean ragged, LongAccumulator bytes) {
+    return TensorMapper.of(table)
+        .batchSize(Workload.BATCH_SIZE)
+        .schema(table.schema())
+        .mapBatches(
+            batch -> {
+              Tensor x = ragged ? batch.ragged("x").values() : batch.tensor("x");
+              bytes.add(x.byteSize());
+              return ragged
+                  ? batch.with("x", batch.ragged("x").withValues(x.add(x)))
+                  : batch.with("x", x.add(x));
+            });
   }
 
   private long mapArrays() {

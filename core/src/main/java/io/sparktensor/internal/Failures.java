@@ -23,6 +23,10 @@ public final class Failures {
         : new TensorException(failure.toString(), failure);
   }
 
+  public static Throwable rootOf(Throwable failure) {
+    return failure.getCause() == null ? failure : rootOf(failure.getCause());
+  }
+
   /** Adds the column's name to a refusal that was raised without knowing it. */
   public static TensorException inColumn(String column, TensorException refusal) {
     return new TensorException("Column \"" + column + "\": " + refusal.getMessage(), refusal);

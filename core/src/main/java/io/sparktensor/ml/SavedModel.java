@@ -102,6 +102,10 @@ public final class SavedModel implements Serializable {
   }
 
   public static SavedModel load(Path folder) throws IOException {
+    if (Files.isRegularFile(folder)) {
+      throw new TensorException(
+          folder + " is a file, and a saved model is a folder. Give the folder that save made.");
+    }
     return load(folder.toString(), name -> Files.readAllBytes(folder.resolve(name)));
   }
 

@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.expr;
 import static org.apache.spark.sql.functions.lit;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -138,7 +139,10 @@ class PreprocessorsTest extends SparkSuite {
         .containsExactly(RowFactory.create(1, "a"), RowFactory.create(10, "b"));
     TensorImputer half =
         new TensorImputer().setInputCols("n").setStrategy("constant").setFillValue("0.5");
-    assertRefused(() -> half.fit(rows()).transform(rows()).collect(), "int32 cannot hold 0.5");
+    assertRefused(() -> half.fit(rows()), "\"n\"", "int32 cannot hold 0.5");
+    TensorImputer zero = new TensorImputer().setInputCols("n").setFillValue("0");
+    assertThat(column(zero.fit(rows()).transform(rows()), "n")).containsExactly(1, 0, 10, 1);
+    assertRefused(() -> zero.setStrategy("mean").fit(rows()), "mean takes no fillValue");
 
     assertThat(
             column(
@@ -156,6 +160,24 @@ class PreprocessorsTest extends SparkSuite {
     assertThat(ordinal.preprocessor().apply(Batch.of("n", longs(10, 9, 1))).tensor("n"))
         .isEqualTo(longs(2, 1, 0));
     assertRefused(() -> ordinal.transform(rows()).collect(), "\"n\" has a null", "keepUnknown");
+  }
+
+  @Test
+  void aCategoryIsNeverUnknownBecauseOfItsType() {
+    PreprocessorModel fitted =
+        new TensorOrdinalEncoder().setInputCols("n").setKeepUnknown(true).fit(rows());
+    assertThat(
+            column(fitted.transform(rows().withColumn("n", expr("cast(n AS decimal(9, 3))"))), "n"))
+        .containsExactly(0L, 2L, 1L, 0L);
+    for (String type : List.of("string", "boolean")) {
+      assertRefused(
+          () -> fitted.transform(rows().withColumn("n", col("n").cast(type))),
+          "\"n\" holds " + type,
+          "fitted on numbers");
+    }
+    assertRefused(
+        () -> fitted.preprocessor().apply(Batch.empty().withValues("n", List.of("1"))),
+        "fitted on numbers");
   }
 
   @Test

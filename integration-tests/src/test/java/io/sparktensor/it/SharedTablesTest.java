@@ -23,8 +23,11 @@ class SharedTablesTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    return super.conf()
-        .set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+    return withDelta(super.conf());
+  }
+
+  static SparkConf withDelta(SparkConf conf) {
+    return conf.set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
         .set("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
         .set("spark.databricks.delta.snapshotPartitions", "1");
   }

@@ -22,12 +22,14 @@ import io.sparktensor.spark.internal.convert.PlainForm;
 import io.sparktensor.spark.internal.load.DriverTensors;
 import io.sparktensor.spark.internal.map.BatchMapping;
 import io.sparktensor.spark.internal.map.RowWriter;
+import io.sparktensor.spark.internal.parquet.WriteOptions;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import org.apache.spark.sql.DataFrameWriter;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -229,5 +231,14 @@ public final class Tensors {
    */
   public static long nativeMemoryBytes() {
     return BufferPool.totalBytes();
+  }
+
+  /**
+   * Returns {@code data.write()} with the Parquet options that load fastest: small pages, no
+   * dictionary or statistics for tensors, and compression only if their first rows shrink to a
+   * third. It runs the query for those rows.
+   */
+  public static DataFrameWriter<Row> writer(Dataset<?> data) {
+    return data.toDF().write().options(WriteOptions.of(data.toDF()));
   }
 }

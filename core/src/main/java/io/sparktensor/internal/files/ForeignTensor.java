@@ -8,6 +8,8 @@ import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.arrow.TensorMetadata;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.Lanes;
+import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
@@ -113,16 +115,27 @@ public final class ForeignTensor {
     return shape;
   }
 
-  /** Checks the shape that a ragged row has stored with it. */
-  public int[] rowShape(long[] lengths) {
-    int[] row = Arrays.stream(lengths).mapToInt(length -> (int) length).toArray();
-    if (Arrays.stream(lengths).anyMatch(length -> length < 0 || length > Integer.MAX_VALUE)
-        || !Shapes.matches(shape, row, row.length)) {
+  public boolean isPermuted() {
+    return permutation != null;
+  }
+
+  /** Reads and checks the shape that a ragged row has stored with it. */
+  public void readShape(ByteBuffer lengths, int at, int[] row) {
+    boolean fits = true;
+    for (int axis = 0; axis < row.length; axis++) {
+      long length = Lanes.getLong(lengthType, lengths, at + axis * lengthType.bytes());
+      fits &= length >= 0 && length <= Integer.MAX_VALUE;
+      row[axis] = (int) length;
+    }
+    if (!fits || !Shapes.matches(shape, row, row.length)) {
+      long[] stored =
+          JavaArrays.toFlat(
+              new View(lengthType, new int[] {row.length}, lengths, at, Lease.FOREVER),
+              long[].class);
       throw Damage.of(
           "a row has the shape %s, and its column %s"
-              .formatted(Arrays.toString(lengths), Shapes.format(shape)));
+              .formatted(Arrays.toString(stored), Shapes.format(shape)));
     }
-    return row;
   }
 
   /** Refuses a row whose elements do not fill its shape. */
@@ -151,10 +164,9 @@ public final class ForeignTensor {
       long first = shapes.start(row);
       int rank = shapes.count(row, first);
       Damage.check(rank == shape.length, "a row has another rank than its column");
-      rowShape =
-          rowShape(
-              JavaArrays.toFlat(
-                  shapes.children().get(0).elements(first, new int[] {rank}), long[].class));
+      View lengths = shapes.children().get(0).elements(first, new int[] {rank});
+      rowShape = new int[rank];
+      readShape(lengths.buffer(), lengths.offset(), rowShape);
     }
     long start = list.start(row);
     checkCount(rowShape, list.count(row, start));

@@ -19,6 +19,7 @@ public final class Meter {
   }
 
   public enum Step {
+    SCAN,
     SPOOL,
     READ,
     TRANSFORM,
@@ -39,8 +40,20 @@ public final class Meter {
   private final AtomicLongArray counts = new AtomicLongArray(DROPPED + 1);
   private final @Nullable Sink parent;
 
+  private final String route;
+
   public Meter(@Nullable Sink parent) {
+    this(parent, "");
+  }
+
+  /** {@code route} is {@link LoaderStats#route}. */
+  public Meter(@Nullable Sink parent, String route) {
     this.parent = parent;
+    this.route = route;
+  }
+
+  public Meter child() {
+    return new Meter(this::add, route);
   }
 
   /** Counts work that began at a {@link System#nanoTime} and ends now. */
@@ -86,7 +99,8 @@ public final class Meter {
                         time(slot(step, BUSY)),
                         time(slot(step, WAITED))))
             .toList();
-    return new LoaderStats(stages, time(CONSUMER_WAITED), time(CONSUMING), counts.get(DROPPED));
+    return new LoaderStats(
+        stages, time(CONSUMER_WAITED), time(CONSUMING), counts.get(DROPPED), route);
   }
 
   @SuppressWarnings("EnumOrdinal") // The slots never leave one release.

@@ -9,9 +9,11 @@ import io.sparktensor.internal.Access;
 import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
+import java.math.BigDecimal;
 import java.util.AbstractList;
 import java.util.HashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -22,8 +24,35 @@ import org.jspecify.annotations.Nullable;
  * @param keepUnknown whether a null or a new value gives all zeros, or the number of categories
  */
 public record Encode(
-    String input, String output, List<String> categories, boolean oneHot, boolean keepUnknown)
+    String input,
+    String output,
+    Kind kind,
+    List<String> categories,
+    boolean oneHot,
+    boolean keepUnknown)
     implements Operation.Declared {
+  /** Values of another kind would match no category, and so are refused. */
+  public enum Kind {
+    STRINGS,
+    NUMBERS,
+    BOOLEANS;
+
+    static Kind of(String column, Object value) {
+      if (value instanceof String) {
+        return STRINGS;
+      }
+      if (value instanceof Boolean) {
+        return BOOLEANS;
+      }
+      if (value instanceof Number && !(value instanceof Float || value instanceof Double)) {
+        return NUMBERS;
+      }
+      throw new TensorException(
+          "Column \"%s\" holds a %s, which is no category. Cast it to a string or an integer."
+              .formatted(column, value.getClass().getSimpleName()));
+    }
+  }
+
   public Encode {
     categories = new Categories(categories);
   }
@@ -55,16 +84,23 @@ public record Encode(
   }
 
   /** Returns a value as the text by which it is compared. */
-  static @Nullable String key(String column, @Nullable Object value) {
-    if (value == null
-        || value instanceof String
-        || value instanceof Boolean
-        || (value instanceof Number && !(value instanceof Float || value instanceof Double))) {
-      return value == null ? null : value.toString();
+  static String key(Object value) {
+    return value instanceof BigDecimal decimal
+        ? decimal.stripTrailingZeros().toPlainString()
+        : value.toString();
+  }
+
+  /** Refuses a column whose values are like this one, if they are of another kind. */
+  public void require(Object sample) {
+    Kind found = Kind.of(input, sample);
+    if (found != kind) {
+      throw new TensorException(
+          "Column \"%s\" holds %s, and its encoder was fitted on %s. Cast it to the type that it had then."
+              .formatted(
+                  input,
+                  found.name().toLowerCase(Locale.ROOT),
+                  kind.name().toLowerCase(Locale.ROOT)));
     }
-    throw new TensorException(
-        "Column \"%s\" holds a %s, which is no category. Cast it to a string or an integer."
-            .formatted(column, value.getClass().getSimpleName()));
   }
 
   @Override
@@ -95,7 +131,10 @@ public record Encode(
   }
 
   private long code(@Nullable Object value) {
-    int code = categories.indexOf(key(input, value));
+    if (value != null) {
+      require(value);
+    }
+    int code = value == null ? -1 : categories.indexOf(key(value));
     if (code < 0 && !keepUnknown) {
       throw new TensorException(
           "Column \"%s\" has %s, which is none of the %d categories that it was fitted on. Correct it, or fit with keepUnknown."

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.prep;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import java.math.BigDecimal;
@@ -8,6 +10,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** How often each category occurs. Nulls are left out. */
 public final class Frequencies implements Tally<Frequencies> {
@@ -15,7 +18,7 @@ public final class Frequencies implements Tally<Frequencies> {
 
   private final String column;
   private final Map<String, Long> counts = new HashMap<>();
-  private boolean numeric;
+  private Encode.@Nullable Kind kind;
 
   public Frequencies(String column) {
     this.column = column;
@@ -28,28 +31,36 @@ public final class Frequencies implements Tally<Frequencies> {
   @Override
   public void add(Batch batch) {
     for (Object value : batch.values(column, Object.class)) {
-      String key = Encode.key(column, value);
-      if (key != null) {
-        numeric = value instanceof Number;
-        count(key, 1);
+      if (value != null) {
+        kind = Encode.Kind.of(column, value);
+        count(Encode.key(value), 1);
       }
     }
   }
 
   @Override
   public void merge(Frequencies other) {
-    numeric |= other.numeric;
+    kind = kind == null ? other.kind : kind;
     other.counts.forEach(this::count);
   }
 
+  public Encode encoding(String output, boolean oneHot, boolean keepUnknown) {
+    List<String> categories = categories();
+    return new Encode(column, output, requireNonNull(kind), categories, oneHot, keepUnknown);
+  }
+
   /** Returns them in ascending order. */
-  public List<String> categories() {
+  private List<String> categories() {
     if (counts.isEmpty()) {
       throw new TensorException(
-          "Column \"%s\" has nothing but nulls. Fit on rows that have values.".formatted(column));
+          "Column \"%s\" has no rows, or nothing but nulls. Fit on rows that have values."
+              .formatted(column));
     }
     return counts.keySet().stream()
-        .sorted(numeric ? Comparator.comparing(BigDecimal::new) : Comparator.<String>naturalOrder())
+        .sorted(
+            kind == Encode.Kind.NUMBERS
+                ? Comparator.comparing(BigDecimal::new)
+                : Comparator.<String>naturalOrder())
         .toList();
   }
 

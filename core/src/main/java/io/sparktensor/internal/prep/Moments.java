@@ -124,7 +124,7 @@ public final class Moments implements Tally<Moments> {
         || Arrays.stream(counts).anyMatch(count -> count == 0)
         || !Arrays.stream(means).allMatch(Double::isFinite)) {
       throw new TensorException(
-          "Column \"%s\" has an infinity, or an element with nothing but nulls and NaNs. Fit on rows that give it finite values."
+          "Column \"%s\" has no rows, an infinity, or an element with nothing but nulls and NaNs. Fit on rows that give it finite values."
               .formatted(column));
     }
     return layout;

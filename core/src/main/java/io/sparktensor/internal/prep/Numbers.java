@@ -34,7 +34,7 @@ public final class Numbers {
   public static ColumnType require(ColumnType type) {
     if (type.form() == ColumnType.Form.OTHER) {
       throw new TensorException(
-          "Column \"%s\" holds no numbers, vectors or tensors. Encode or cast it first, or leave it out."
+          "Column \"%s\" holds no numbers of a tensor's dtypes. Encode strings, cast decimals and untyped nulls to double, or leave it out."
               .formatted(type.name()));
     }
     return type;

@@ -49,11 +49,15 @@ public final class Cells {
   public static View allocate(DType dtype, int[] shape) {
     byte[] cell = new byte[headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes()];
     View view = behindHeader(dtype, shape, cell);
-    view.buffer().putInt(0, prefix(dtype, shape.length));
-    for (int axis = 0; axis < shape.length; axis++) {
-      view.buffer().putInt(headerSize(axis), shape[axis]);
-    }
+    writeHeader(dtype, shape, view.buffer());
     return view;
+  }
+
+  public static void writeHeader(DType dtype, int[] shape, ByteBuffer cell) {
+    cell.putInt(0, prefix(dtype, shape.length));
+    for (int axis = 0; axis < shape.length; axis++) {
+      cell.putInt(headerSize(axis), shape[axis]);
+    }
   }
 
   /** Returns a view of the cell, which must not change afterwards. */
@@ -128,7 +132,7 @@ public final class Cells {
     return Byte.toUnsignedInt(MAGIC) | VERSION << 8 | CODES.indexOf(dtype) << 16 | rank << 24;
   }
 
-  private static int headerSize(int rank) {
+  public static int headerSize(int rank) {
     return PREFIX + rank * Integer.BYTES;
   }
 

@@ -8,13 +8,13 @@ import java.nio.ByteOrder;
  * Moves blocks of elements between buffers and the Java arrays that kernels compute in. Integers
  * travel as longs (uint64 as its bits), and floating-point values as floats or doubles.
  */
-final class Lanes {
+public final class Lanes {
   /** Elements per block: the arrays of one kernel stay in the first-level cache. */
   static final int BLOCK = 1024;
 
   private Lanes() {}
 
-  static long getLong(DType dtype, ByteBuffer in, int at) {
+  public static long getLong(DType dtype, ByteBuffer in, int at) {
     return switch (dtype) {
       case BOOL -> in.get(at) == 0 ? 0 : 1;
       case INT8 -> in.get(at);

@@ -9,6 +9,8 @@ import org.apache.spark.sql.SparkSession;
 public final class Settings {
   private static final String MAX_TASK_MEMORY = "spark.tensor.maxTaskMemory";
 
+  public static final String DIRECT_SCAN = "spark.tensor.directScan";
+
   private Settings() {}
 
   public static long maxTaskMemory(SparkSession spark) {
@@ -23,5 +25,9 @@ public final class Settings {
 
   public static boolean allowsPlainSpool(SparkSession spark) {
     return Boolean.parseBoolean(spark.conf().get("spark.tensor.allowUnencryptedSpool", "false"));
+  }
+
+  public static boolean scansDirectly(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get(DIRECT_SCAN, "true"));
   }
 }

@@ -1,17 +1,22 @@
 package io.sparktensor.spark.ml;
 
+import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Impute;
 import io.sparktensor.internal.prep.Layout;
 import io.sparktensor.internal.prep.Moments;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.spark.internal.Schemas;
+import java.math.BigDecimal;
 import java.util.List;
+import java.util.Locale;
 import java.util.stream.IntStream;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.util.DefaultParamsReader;
@@ -59,7 +64,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
     return fillValue;
   }
 
-  /** Sets the constant, as text. */
+  /** Sets the constant, as text. The strategy is then constant by default. */
   public TensorImputer setFillValue(String value) {
     set(fillValue, value);
     return this;
@@ -104,7 +109,14 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   private Strategy chosen() {
-    return Checks.choice("The strategy", Stages.value(this, strategy, "mean"), Strategy.class);
+    boolean filled = isDefined(fillValue);
+    String name = Stages.value(this, strategy, filled ? "constant" : "mean");
+    Strategy chosen = Checks.choice("The strategy", name, Strategy.class);
+    if (filled && chosen != Strategy.CONSTANT) {
+      throw new TensorException(
+          "The strategy %s takes no fillValue. Leave one of the two out.".formatted(name));
+    }
+    return chosen;
   }
 
   private static Operation constant(Dataset<Row> data, String input, String output, String fill) {
@@ -113,11 +125,20 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
       return new Impute(input, output, new Layout(null, List.of()), List.of(fill), false);
     }
     String number =
-        type.equals(DataTypes.BooleanType) ? fill.replace("true", "1").replace("false", "0") : fill;
+        type.equals(DataTypes.BooleanType)
+            ? fill.toLowerCase(Locale.ROOT).replace("true", "1").replace("false", "0")
+            : fill;
     if (!number.matches("[-+]?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?")) {
       throw new TensorException(
           "Column \"%s\" holds no strings, and the fill is \"%s\". Give a number."
               .formatted(input, fill));
+    }
+    DType dtype =
+        Schemas.column(Schemas.field(data.schema(), input)).spec().dtype().orElse(DType.FLOAT64);
+    try {
+      Cast.scalar(new BigDecimal(number), dtype);
+    } catch (TensorException e) {
+      throw Failures.inColumn(input, e);
     }
     return new Impute(
         input, output, new Layout(null, Stages.rowShape(data, input)), List.of(number), false);

@@ -4,7 +4,6 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Operation;
 import java.util.List;
@@ -57,12 +56,7 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
         outputs,
         Frequencies::new,
         (counts, output) ->
-            new Encode(
-                counts.column(),
-                output,
-                counts.categories(),
-                true,
-                (Boolean) Stages.value(this, keepUnknown, false)));
+            counts.encoding(output, true, (Boolean) Stages.value(this, keepUnknown, false)));
   }
 
   @Override

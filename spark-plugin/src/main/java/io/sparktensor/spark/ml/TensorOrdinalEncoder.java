@@ -3,7 +3,6 @@ package io.sparktensor.spark.ml;
 import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Operation;
 import java.util.List;
@@ -54,12 +53,7 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
         outputs,
         Frequencies::new,
         (counts, output) ->
-            new Encode(
-                counts.column(),
-                output,
-                counts.categories(),
-                false,
-                (Boolean) Stages.value(this, keepUnknown, false)));
+            counts.encoding(output, false, (Boolean) Stages.value(this, keepUnknown, false)));
   }
 
   @Override

@@ -17,6 +17,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
 import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.RaggedChunk;
@@ -72,7 +73,7 @@ public final class Network implements AutoCloseable {
           ? refusal
           : new TensorException(
               "The %s weights do not load on %s: %s. Check the device, and export them again."
-                  .formatted(weights.kind(), device, e),
+                  .formatted(weights.kind(), device, Failures.rootOf(e)),
               e);
     }
   }
@@ -103,6 +104,7 @@ public final class Network implements AutoCloseable {
             .get(0)
             .converting(own -> own.fitsIn(dtype) ? dtype : own);
     if (spec.kind() == TensorKind.FIXED) {
+
       View stacked = column.stack(null);
       check(feature, stacked.dtype(), Shapes.tail(stacked.shape()), shape);
       return List.of(stacked);

@@ -72,7 +72,7 @@ public final class SpooledData implements TorchData {
   }
 
   private TorchBatches start(int epoch, AutoCloseable atEnd, boolean resumable) {
-    Meter pass = new Meter(meter::add);
+    Meter pass = meter.child();
     HostBatches batches =
         new HostBatches(
             host,

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import java.util.concurrent.CancellationException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskContext$;
 
@@ -18,5 +19,13 @@ public final class Tasks {
   /** Throws if Spark has been asked to kill the task. */
   public static void checkAlive(TaskContext task) {
     task.killTaskIfInterrupted();
+  }
+
+  /** Throws also if the loader that owns this thread is closed. */
+  public static void checkRunning(TaskContext task) {
+    checkAlive(task);
+    if (Thread.currentThread().isInterrupted()) {
+      throw new CancellationException("The loader is closed.");
+    }
   }
 }

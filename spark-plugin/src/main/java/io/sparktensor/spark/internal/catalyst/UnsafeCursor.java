@@ -3,11 +3,7 @@ package io.sparktensor.spark.internal.catalyst;
 import io.sparktensor.internal.load.RecordCursor;
 import java.nio.ByteBuffer;
 import java.util.Iterator;
-import java.util.concurrent.CancellationException;
 import org.apache.spark.TaskContext;
-import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.UnsafeProjection;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
@@ -28,18 +24,10 @@ public final class UnsafeCursor implements RecordCursor {
     this.schema = schema;
   }
 
-  /** Plans the query. With adaptive execution, this also runs the stages before the last. */
-  public static JavaRDD<InternalRow> rowsOf(Dataset<Row> frame) {
-    return frame.queryExecution().toRdd().toJavaRDD();
-  }
-
   @Override
   public int advance() {
     // Not every plan looks for this itself.
-    Tasks.checkAlive(task);
-    if (Thread.currentThread().isInterrupted()) {
-      throw new CancellationException("The loader is closed.");
-    }
+    Tasks.checkRunning(task);
     if (!rows.hasNext()) {
       return -1;
     }

@@ -4,6 +4,7 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.Threads;
 import io.sparktensor.internal.load.Page;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.load.RecordLayout;
 import io.sparktensor.internal.load.Records;
 import io.sparktensor.spark.internal.Hosts;
@@ -28,7 +29,6 @@ import org.apache.spark.SparkStageInfo;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.JavaSparkStatusTracker;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 import scala.runtime.BoxedUnit;
@@ -48,7 +48,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
    */
   private static final Map<Object, PageInbox> JOBS = new ConcurrentHashMap<>();
 
-  private final JavaRDD<InternalRow> rows;
+  private final JavaRDD<RecordCursor> rows;
   private final StructType schema;
   private final Hosts hosts;
   private final @Nullable String key;
@@ -57,7 +57,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   private final DriverChannel channel;
 
   public DriverPages(
-      JavaRDD<InternalRow> rows, StructType schema, Hosts hosts, @Nullable String key) {
+      JavaRDD<RecordCursor> rows, StructType schema, Hosts hosts, @Nullable String key) {
     this.rows = rows;
     this.schema = schema;
     this.hosts = hosts;

@@ -15,10 +15,12 @@ import io.sparktensor.internal.batch.Selection;
 import io.sparktensor.internal.batch.Source;
 import io.sparktensor.internal.batch.SpecCheck;
 import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.catalyst.source.QueryRecords;
 import java.util.Iterator;
 import java.util.List;
 import java.util.function.BiFunction;
@@ -59,7 +61,9 @@ public final class DriverTensors {
       BiFunction<Batch, String, T> form) {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
     Hosts hosts = Hosts.of(frame.sparkSession());
-    DriverPages pages = new DriverPages(Frames.rows(frame), frame.schema(), hosts, null);
+    DriverPages pages =
+        new DriverPages(
+            QueryRecords.of(frame).cursors(() -> new Meter(null)), frame.schema(), hosts, null);
     Threads threads = new Threads(hosts.current().name(), 1, UnaryOperator.identity());
     pages.start(threads);
     Batcher batcher = new Batcher(pages::next, batchSize, maxBytes, overflow);

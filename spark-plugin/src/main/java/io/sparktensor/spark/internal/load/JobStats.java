@@ -18,9 +18,11 @@ public final class JobStats implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
   private final List<LongAccumulator> counts = new ArrayList<>();
+  private final String route;
   private final CollectionAccumulator<String> verdicts;
 
-  JobStats(SparkContext spark, String name) {
+  JobStats(SparkContext spark, String name, String route) {
+    this.route = route;
     String prefix = "spark-tensor " + name + ": ";
     Meter.names().forEach(count -> counts.add(spark.longAccumulator(prefix + count)));
     verdicts = spark.collectionAccumulator(prefix + "verdict");
@@ -28,7 +30,7 @@ public final class JobStats implements Serializable {
 
   /** Returns a meter whose counts also go to the job's. */
   public Meter newMeter() {
-    return new Meter(this::add);
+    return new Meter(this::add, route);
   }
 
   private synchronized void add(int slot, long amount) {
@@ -41,7 +43,7 @@ public final class JobStats implements Serializable {
   }
 
   public synchronized LoaderStats total() {
-    Meter total = new Meter(null);
+    Meter total = new Meter(null, route);
     for (int slot = 0; slot < counts.size(); slot++) {
       total.add(slot, counts.get(slot).sum());
     }

@@ -7,14 +7,15 @@ import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.load.Shard;
 import io.sparktensor.internal.load.Spool;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Cluster;
-import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
 import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
+import io.sparktensor.spark.internal.catalyst.source.QueryRecords;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.DeviceBatches;
 import io.sparktensor.torch.internal.DeviceChoice;
@@ -25,10 +26,10 @@ import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
@@ -45,8 +46,12 @@ public record Load(
     JobStats stats,
     boolean showsProgress)
     implements Serializable {
-  /** A load with the DataFrame that it reads, on the driver. */
-  public record Planned(Dataset<Row> frame, Load load) {}
+  /** A load with the query that it reads, on the driver. */
+  public record Planned(SparkSession spark, QueryRecords query, Load load) {
+    public JavaRDD<RecordCursor> cursors() {
+      return query.cursors(load.stats()::newMeter);
+    }
+  }
 
   /** Checks the options against the columns. */
   public static Planned plan(
@@ -57,20 +62,21 @@ public record Load(
       boolean showsProgress) {
     Dataset<Row> hinted = LoaderChecks.prepare(frame, options);
     SparkSession spark = frame.sparkSession();
+    QueryRecords query = QueryRecords.of(hinted);
     return new Planned(
-        hinted,
+        spark,
+        query,
         new Load(
             hinted.schema(),
             options,
             device,
             Hosts.of(spark),
-            new JobStats(spark.sparkContext(), name),
+            new JobStats(spark.sparkContext(), name, query.route()),
             showsProgress));
   }
 
-  Framer framer(Iterator<InternalRow> rows, int partition) {
-    return new Framer(
-        new UnsafeCursor(rows, schema), new UnsafeLayout(schema), partition, options.key);
+  Framer framer(Iterator<RecordCursor> only, int partition) {
+    return new Framer(only.next(), new UnsafeLayout(schema), partition, options.key);
   }
 
   /** Starts torch. Ask before spooling, so that an absent GPU is refused at once. */

@@ -16,6 +16,7 @@ import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.Pager;
 import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.load.Records;
 import io.sparktensor.internal.load.Shard;
 import io.sparktensor.internal.load.Spool;
@@ -30,7 +31,6 @@ import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.jspecify.annotations.Nullable;
 
 /** Loads that involve no other worker: on the driver, and partition by partition. */
@@ -44,7 +44,7 @@ public final class LocalLoads {
     if (load.options().needsSpool()) {
       return driverData(plan).onlyEpoch(epoch, true);
     }
-    JavaRDD<InternalRow> rows = Frames.rows(plan.frame());
+    JavaRDD<RecordCursor> rows = plan.cursors();
     AtomicReference<@Nullable DriverPages> started = new AtomicReference<>();
     ProgressBar bar =
         load.showsProgress()
@@ -59,7 +59,7 @@ public final class LocalLoads {
 
   /** Starts streaming rows to the driver. */
   public static Feed driverFeed(
-      JavaRDD<InternalRow> rows,
+      JavaRDD<RecordCursor> rows,
       Load load,
       int epoch,
       Workspace workspace,
@@ -116,11 +116,10 @@ public final class LocalLoads {
   /** Adds every row to a spool on the driver, and returns their number. */
   private static long fetch(Load.Planned plan, Spool spool) {
     Load load = plan.load();
-    LoaderChecks.checkSpoolAllowed(plan.frame().sparkSession());
+    LoaderChecks.checkSpoolAllowed(plan.spark());
     long count = 0;
     try (DriverPages pages =
-            new DriverPages(
-                Frames.rows(plan.frame()), load.schema(), load.hosts(), load.options().key);
+            new DriverPages(plan.cursors(), load.schema(), load.hosts(), load.options().key);
         Threads threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
       pages.start(threads);
       for (Records page = pages.next(); page != null; page = pages.next()) {
@@ -140,9 +139,9 @@ public final class LocalLoads {
           "One state cannot resume many partitions. Use mapWorkers, or iterate on the driver.");
     }
     if (load.options().needsSpool()) {
-      LoaderChecks.checkSpoolAllowed(plan.frame().sparkSession());
+      LoaderChecks.checkSpoolAllowed(plan.spark());
     }
-    return Frames.rows(plan.frame())
+    return plan.cursors()
         .mapPartitionsWithIndex(
             (partition, rows) -> {
               // Closed here and not at the task's end: by then Spark has freed what the reader is

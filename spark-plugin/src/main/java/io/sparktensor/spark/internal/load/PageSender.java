@@ -8,15 +8,12 @@ import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.catalyst.DriverChannel;
-import io.sparktensor.spark.internal.catalyst.UnsafeCursor;
 import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.zip.CRC32C;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
-import scala.collection.JavaConverters;
 import scala.runtime.AbstractFunction1;
 
 /**
@@ -24,7 +21,7 @@ import scala.runtime.AbstractFunction1;
  * the pages before it, so that the driver can tell whether a second attempt is reading the same
  * rows.
  */
-final class PageSender extends AbstractFunction1<scala.collection.Iterator<InternalRow>, Boolean>
+final class PageSender extends AbstractFunction1<scala.collection.Iterator<RecordCursor>, Boolean>
     implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
@@ -56,14 +53,13 @@ final class PageSender extends AbstractFunction1<scala.collection.Iterator<Inter
 
   /** Returns false if the driver told it to stop. */
   @Override
-  @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
-  public Boolean apply(scala.collection.Iterator<InternalRow> rows) {
+  public Boolean apply(scala.collection.Iterator<RecordCursor> only) {
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);
     try (Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE)) {
-      RecordCursor cursor = new UnsafeCursor(JavaConverters.asJavaIterator(rows), schema);
+
       Pager pager =
           new Pager(
-              new Framer(cursor, new UnsafeLayout(schema), partition, key),
+              new Framer(only.next(), new UnsafeLayout(schema), partition, key),
               workspace.pages(),
               Integer.MAX_VALUE);
       CRC32C checksum = new CRC32C();

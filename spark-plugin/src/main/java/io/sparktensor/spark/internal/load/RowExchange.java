@@ -5,6 +5,7 @@ import io.sparktensor.Tensor;
 import io.sparktensor.internal.batch.Flattening;
 import io.sparktensor.internal.load.Exchange;
 import io.sparktensor.internal.load.Framer;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.load.Spool;
 import io.sparktensor.internal.tensor.View;
 import java.util.Arrays;
@@ -16,7 +17,6 @@ import org.apache.spark.Partition;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
-import org.apache.spark.sql.catalyst.InternalRow;
 import scala.Tuple2;
 import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
@@ -28,7 +28,7 @@ final class RowExchange {
   private RowExchange() {}
 
   @SuppressWarnings("unchecked")
-  static RDD<?> send(JavaRDD<InternalRow> rows, Load load, Exchange exchange) {
+  static RDD<?> send(JavaRDD<RecordCursor> rows, Load load, Exchange exchange) {
     JavaRDD<Tuple2<Integer, byte[]>> keyed =
         rows.mapPartitionsWithIndex(
             (partition, each) -> keyed(load.framer(each, partition), exchange), false);

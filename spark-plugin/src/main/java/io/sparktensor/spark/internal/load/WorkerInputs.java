@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.load;
 
 import io.sparktensor.internal.load.Exchange;
 import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.catalyst.Cluster;
 import java.io.Serializable;
@@ -13,7 +14,6 @@ import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.Partition;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.jspecify.annotations.Nullable;
 import scala.Function1;
 import scala.reflect.ClassTag;
@@ -28,7 +28,7 @@ public final class WorkerInputs implements AutoCloseable {
   public WorkerInputs(List<Load.Planned> plans, int workers) {
     List<RDD<?>> inputs = new ArrayList<>();
     for (Load.Planned plan : plans) {
-      JavaRDD<InternalRow> rows = Frames.rows(plan.frame());
+      JavaRDD<RecordCursor> rows = plan.cursors();
       LoadOptions options = plan.load().options();
       if (options.exchange) {
         shuffles.add(RowExchange.send(rows, plan.load(), new Exchange(options.seed, workers)));

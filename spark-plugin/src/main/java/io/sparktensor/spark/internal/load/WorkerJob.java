@@ -33,8 +33,7 @@ public final class WorkerJob {
     List<Load> loads = plans.values().stream().map(Load.Planned::load).toList();
     try (WorkerInputs inputs = new WorkerInputs(List.copyOf(plans.values()), workers);
         WorkerInbox inbox =
-            new WorkerInbox(
-                plans.values().iterator().next().frame().sparkSession().sparkContext(), listener)) {
+            new WorkerInbox(plans.values().iterator().next().spark().sparkContext(), listener)) {
       JavaRDD<Object> results =
           inputs.map(
               new WorkerTask(

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.parquet;
 import io.sparktensor.internal.files.Damage;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Arrays;
 
 /**
  * Parquet's hybrid of repeated and bit-packed values, which holds levels and dictionary indices.
@@ -18,7 +19,7 @@ final class Runs {
 
   /** With 0 bits there is no data, and every value is 0. */
   Runs(ByteBuffer in, int bits) {
-    Damage.check(bits >= 0 && bits <= Integer.SIZE, "a page has a bit width of " + bits);
+    Damage.check(bits >= 0 && bits <= Integer.SIZE, "a page has an impossible bit width");
     this.in = in.slice().order(ByteOrder.LITTLE_ENDIAN);
     this.bits = bits;
   }
@@ -33,16 +34,59 @@ final class Runs {
     return (int) (word((int) (packed >>> 3)) >>> (packed & 7) & ((1L << bits) - 1));
   }
 
-  /** After {@link #peek}, returns how many values are known to equal it. */
-  int run() {
-    return packed < 0 ? left : 1;
-  }
-
-  /** Passes at most {@link #run} values. */
+  /** Passes the value that {@link #peek} gave, or with 0 nothing. */
   void skip(int count) {
     left -= count;
     if (packed >= 0) {
-      packed += bits;
+      packed += (long) count * bits;
+    }
+  }
+
+  /** Passes up to {@code most} values while they equal {@code value}, and returns how many. */
+  int skipWhile(int value, int most) {
+    int count = 0;
+    while (count < most && peek() == value) {
+      int run = packed < 0 ? left : 1;
+      if (packed >= 0 && bits == 1 && value == 1) {
+        run =
+            Math.min(
+                left, Long.numberOfTrailingZeros(~(word((int) (packed >>> 3)) >>> (packed & 7))));
+      }
+      run = Math.min(run, most - count);
+      skip(run);
+      count += run;
+    }
+    return count;
+  }
+
+  void read(int[] into, int count) {
+    int done = 0;
+    while (done < count) {
+      int first = peek();
+      int run = Math.min(left, count - done);
+      if (packed < 0) {
+        Arrays.fill(into, done, done + run, first);
+      } else {
+        unpack(into, done, run);
+      }
+      skip(run);
+      done += run;
+    }
+  }
+
+  private void unpack(int[] into, int at, int count) {
+    if (bits == Byte.SIZE) {
+      byte[] bytes = in.array();
+      int first = in.arrayOffset() + (int) (packed >>> 3);
+      for (int i = 0; i < count; i++) {
+        into[at + i] = Byte.toUnsignedInt(bytes[first + i]);
+      }
+      return;
+    }
+    long mask = (1L << bits) - 1;
+    long bit = packed;
+    for (int i = 0; i < count; i++, bit += bits) {
+      into[at + i] = (int) (word((int) (bit >>> 3)) >>> (bit & 7) & mask);
     }
   }
 

@@ -1,13 +1,16 @@
 package io.sparktensor.spark.internal.predict;
 
 import io.sparktensor.Batch;
+import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.batch.ColumnType;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.spark.internal.Schemas;
@@ -15,6 +18,7 @@ import io.sparktensor.spark.internal.SharedValues;
 import io.sparktensor.spark.internal.load.Frames;
 import io.sparktensor.spark.internal.map.BatchMapping;
 import io.sparktensor.spark.internal.map.Step;
+import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.torch.LoadedModel;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
@@ -65,7 +69,7 @@ public record Prediction(
         .inputs()
         .forEach(
             input -> sources.put(input.name(), renamed.getOrDefault(input.name(), input.name())));
-    sources.values().forEach(name -> Schemas.field(frame.schema(), name));
+    check(frame.schema(), sources, model);
     StructType schema =
         new StructType(
             kept.stream()
@@ -93,6 +97,35 @@ public record Prediction(
             kept,
             device);
     return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES).apply(step, schema, false);
+  }
+
+  /**
+   * Refuses on the driver what the schema shows to be wrong. A function hides the types after it.
+   */
+  private static void check(StructType schema, Map<String, String> sources, SavedModel model) {
+    StructType raw = new StructType();
+    for (Map.Entry<String, String> source : sources.entrySet()) {
+      StructField field = Schemas.field(schema, source.getValue());
+      Applied.requireRaw(field, model);
+      raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
+    }
+    if (Access.steps(model.preprocessor()).stream()
+        .allMatch(Operation.Declared.class::isInstance)) {
+      StructType prepared = PreprocessorModel.of(model.preprocessor()).transformSchema(raw);
+      for (Port feature : model.features()) {
+        StructField field = Schemas.field(prepared, feature.name());
+        DType wanted = DType.parse(feature.dtype());
+        ColumnType column = Schemas.column(field);
+        if (column.form() == ColumnType.Form.OTHER
+            || !column.spec().dtype().orElse(wanted).fitsIn(wanted)) {
+          throw new TensorException(
+              "The network takes %s, and the column is %s. Cast it."
+                  .formatted(
+                      feature,
+                      column.isTensor() ? column.spec() : field.dataType().simpleString()));
+        }
+      }
+    }
   }
 
   private static StructField field(Port output, boolean arrays) {

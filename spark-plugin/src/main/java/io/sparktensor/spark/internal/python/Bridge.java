@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.python;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.load.Load;
 import io.sparktensor.spark.internal.load.LocalLoads;
+import io.sparktensor.spark.internal.parquet.WriteOptions;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;
@@ -57,5 +58,9 @@ public final class Bridge {
 
   public PythonJob job(SparkSession spark, int workers) {
     return new PythonJob(spark, workers);
+  }
+
+  public Map<String, String> writeOptions(Dataset<Row> frame) {
+    return WriteOptions.of(frame);
   }
 }

@@ -12,9 +12,11 @@ import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
 import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.spark.internal.predict.Applied;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
+import io.sparktensor.torch.LoadedModel;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -58,12 +60,17 @@ public final class ModelBridge {
 
   /** Returns a model with no weights and no outputs yet, for its features. */
   public SavedModel draft(List<String> chain, Dataset<Row> example, List<String> features) {
-    return SavedModel.of(
-        Weights.of(Weights.Kind.ONNX, new byte[0], ""),
-        parse(chain),
-        Tensors.head(example, Integer.MAX_VALUE),
-        features,
-        List.of());
+    SavedModel draft =
+        SavedModel.of(
+            Weights.of(Weights.Kind.ONNX, new byte[0], ""),
+            parse(chain),
+            Tensors.head(example, Integer.MAX_VALUE),
+            features,
+            List.of());
+    draft
+        .inputs()
+        .forEach(input -> Applied.requireRaw(example.schema().apply(input.name()), draft));
+    return draft;
   }
 
   public Dataset<Row> prepared(SavedModel draft, Dataset<Row> example) {
@@ -88,6 +95,14 @@ public final class ModelBridge {
             Tensors.head(example, Integer.MAX_VALUE),
             draft.features().stream().map(Port::name).toList(),
             List.of(Json.read("The outputs", outputs, Port[].class)));
+    if (model.weights().kind() == Weights.Kind.ONNX
+        && ModelBridge.class
+                .getClassLoader()
+                .getResource("ai/djl/onnxruntime/engine/OrtEngine.class")
+            != null) {
+      // The exporter writes operators that the runtime lacks for some dtypes.
+      LoadedModel.open(model, "cpu").close();
+    }
     Predictor.save(example.sparkSession(), model, folder);
   }
 

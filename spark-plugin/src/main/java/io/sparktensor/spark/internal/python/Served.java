@@ -14,11 +14,11 @@ import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.memory.RetainedMemory;
 import io.sparktensor.spark.internal.Schemas;
-import io.sparktensor.spark.internal.load.Frames;
 import io.sparktensor.spark.internal.load.Load;
 import io.sparktensor.spark.internal.load.LocalLoads;
 import io.sparktensor.spark.internal.load.Spooled;
@@ -31,7 +31,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.BiFunction;
 import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.sql.catalyst.InternalRow;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -78,7 +77,7 @@ final class Served implements AutoCloseable {
   }
 
   static Served streaming(Load.Planned plan) {
-    JavaRDD<InternalRow> rows = Frames.rows(plan.frame());
+    JavaRDD<RecordCursor> rows = plan.cursors();
     Meter meter = plan.load().stats().newMeter();
     return new Served(
         plan.load(),
@@ -159,6 +158,7 @@ final class Served implements AutoCloseable {
             .put("waited", seconds(stats.waited()))
             .put("consuming", seconds(stats.consuming()))
             .put("dropped_rows", stats.droppedRows())
+            .put("route", stats.route())
             .put("verdict", stats.verdict())
             .put("text", stats.toString());
     ObjectNode stages = json.putObject("stages");

@@ -19,21 +19,26 @@ final class Guard {
   static <T> T file(Object path, Work<T> work) {
     try {
       return work.run();
-    } catch (TensorException e) {
-      throw new TensorException("File " + path + ": " + e.getMessage(), e);
     } catch (IOException | RuntimeException e) {
-      // Spark tells a missing file, and one that it may not read, from a corrupt one by the class.
-      if (e instanceof FileNotFoundException
-          || e instanceof InterruptedIOException
-          || e instanceof ClosedByInterruptException
-          || e.getClass().getName().startsWith("org.apache.hadoop.")) {
-        throw Guard.<RuntimeException>unchecked(e);
-      }
-      throw new TensorException(
-          "File %s: It cannot be read: %s. If it is damaged, copy or write it again."
-              .formatted(path, e),
-          e);
+      throw inFile(path, e);
     }
+  }
+
+  static RuntimeException inFile(Object path, Exception e) {
+    if (e instanceof TensorException) {
+      return new TensorException("File " + path + ": " + e.getMessage(), e);
+    }
+    // Spark tells a missing file, and one that it may not read, from a corrupt one by the class.
+    if (e instanceof FileNotFoundException
+        || e instanceof InterruptedIOException
+        || e instanceof ClosedByInterruptException
+        || e.getClass().getName().startsWith("org.apache.hadoop.")) {
+      throw Guard.<RuntimeException>unchecked(e);
+    }
+    return new TensorException(
+        "File %s: It cannot be read: %s. If it is damaged, copy or write it again."
+            .formatted(path, e),
+        e);
   }
 
   static <T> T column(String name, Work<T> work) throws IOException {

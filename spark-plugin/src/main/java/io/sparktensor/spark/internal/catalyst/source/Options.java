@@ -33,6 +33,12 @@ final class Options implements Serializable {
                         .formatted(Arrays.toString(Format.values()))));
   }
 
+  boolean isParquet(String file) {
+    return named == null
+        ? Format.byExtension(file).equals(Optional.of(Format.PARQUET))
+        : named == Format.PARQUET;
+  }
+
   Format formatToWrite() {
     return Optional.ofNullable(named)
         .or(() -> Format.byExtension(get("path", "")))

@@ -4,29 +4,20 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.files.Damage;
 import io.sparktensor.internal.files.ForeignTensor;
 import io.sparktensor.internal.files.IpcField;
 import io.sparktensor.internal.files.Split;
-import io.sparktensor.spark.internal.catalyst.Shim;
-import io.sparktensor.spark.internal.parquet.BlockCodecs;
-import io.sparktensor.spark.internal.parquet.OlderParquetView;
-import io.sparktensor.spark.internal.parquet.TensorColumn;
+import io.sparktensor.spark.internal.parquet.ColumnValues;
+import io.sparktensor.spark.internal.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
-import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
-import org.apache.parquet.HadoopReadOptions;
-import org.apache.parquet.column.page.PageReadStore;
-import org.apache.parquet.hadoop.ParquetFileReader;
-import org.apache.parquet.hadoop.metadata.BlockMetaData;
-import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
-import org.apache.parquet.hadoop.util.HadoopInputFile;
 import org.apache.parquet.schema.MessageType;
 import org.apache.parquet.schema.Type;
 import org.apache.spark.sql.catalyst.InternalRow;
@@ -42,77 +33,22 @@ final class ParquetSource implements SourceFile {
   static final String ARROW_SCHEMA = "ARROW:schema";
   static final String SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata";
 
-  private final ParquetFileReader reader;
-  private final Path path;
-  private final long size;
+  private final ParquetFile file;
   private final MessageType schema;
   private final Function<Path, scala.collection.Iterator<InternalRow>> others;
   private final Map<String, IpcField> arrowFields = new HashMap<>();
   private final Map<String, StructField> sparkFields = new HashMap<>();
 
   /** {@code others} reads the wanted columns that are no tensors, from the same split. */
-  static ParquetSource open(
-      Path path,
-      Configuration conf,
-      Split split,
-      Function<Path, scala.collection.Iterator<InternalRow>> others)
-      throws IOException {
-    long size = path.getFileSystem(conf).getFileStatus(path).getLen();
-    Path readable = path;
-    ParquetFileReader reader;
-    try {
-      reader = reader(path, conf, split);
-    } catch (RuntimeException e) {
-      // That is how a library with no float16 fails on it.
-      if (Shim.parquetFloat16() != null || !(e instanceof NullPointerException)) {
-        throw e;
-      }
-      readable = OlderParquetView.of(path);
-      reader = reader(readable, conf, split);
-    }
-    try {
-      return new ParquetSource(reader, readable, size, others);
-    } catch (RuntimeException e) {
-      reader.close();
-      throw e;
-    }
-  }
-
-  private static ParquetFileReader reader(Path path, Configuration conf, Split split)
-      throws IOException {
-    return ParquetFileReader.open(
-        HadoopInputFile.fromPath(path, conf),
-        HadoopReadOptions.builder(conf, path)
-            .withCodecFactory(new BlockCodecs(conf))
-            .withRange(split.start(), split.start() + split.length())
-            .build());
-  }
-
-  private ParquetSource(
-      ParquetFileReader reader,
-      Path path,
-      long size,
-      Function<Path, scala.collection.Iterator<InternalRow>> others) {
-    this.reader = reader;
-    this.path = path;
-    this.size = size;
-    for (BlockMetaData group : reader.getRowGroups()) {
-      for (ColumnChunkMetaData chunk : group.getColumns()) {
-        Damage.check(
-            (chunk.getStartingPos() >= 0
-                && chunk.getTotalSize() >= 0
-                && chunk.getTotalSize() <= size - chunk.getStartingPos()),
-            "its footer promises more bytes than it holds");
-      }
-    }
+  ParquetSource(ParquetFile file, Function<Path, scala.collection.Iterator<InternalRow>> others) {
+    this.file = file;
     this.others = others;
-    this.schema = reader.getFileMetaData().getSchema();
-    Map<String, String> metadata = reader.getFileMetaData().getKeyValueMetaData();
-    String arrow = metadata.get(ARROW_SCHEMA);
+    this.schema = file.schema();
+    String arrow = file.metadata(ARROW_SCHEMA);
     if (arrow != null) {
       IpcField.ofFooter(arrow).forEach(field -> arrowFields.put(field.name(), field));
     }
-    String spark = metadata.get(SPARK_SCHEMA);
+    String spark = file.metadata(SPARK_SCHEMA);
     if (spark != null) {
       for (StructField field : ((StructType) DataType.fromJson(spark)).fields()) {
         sparkFields.put(field.name(), field);
@@ -122,7 +58,7 @@ final class ParquetSource implements SourceFile {
 
   @Override
   public long size() {
-    return size;
+    return file.size();
   }
 
   @Override
@@ -157,19 +93,15 @@ final class ParquetSource implements SourceFile {
 
   @Override
   public Cursor read(List<String> table, List<StructField> wanted, Split split) {
-    List<String> tensors =
+    ColumnValues.@Nullable Opener[] tensors =
         wanted.stream()
-            .filter(field -> TensorFields.kind(field.dataType()) != null)
-            .map(StructField::name)
-            .toList();
-    MessageType projection =
-        new MessageType(schema.getName(), tensors.stream().map(schema::getType).toList());
-    reader.setRequestedSchema(projection);
+            .map(field -> TensorFields.kind(field.dataType()) == null ? null : cells(field.name()))
+            .toArray(ColumnValues.Opener[]::new);
     scala.collection.Iterator<InternalRow> plain =
-        tensors.size() == wanted.size() ? null : others.apply(path);
+        Arrays.asList(tensors).contains(null) ? others.apply(file.readablePath()) : null;
     return new Cursor() {
-      private final @Nullable TensorColumn[] columns = new TensorColumn[wanted.size()];
-      private int groups;
+      private final @Nullable ColumnValues[] columns = new ColumnValues[wanted.size()];
+      private int group = -1;
       private long left;
 
       @Override
@@ -182,9 +114,15 @@ final class ParquetSource implements SourceFile {
         left--;
         InternalRow rest = plain == null ? null : plain.next();
         for (int i = 0, next = 0; i < row.length; i++) {
-          TensorColumn column = columns[i];
+          ColumnValues column = columns[i];
           if (column != null) {
-            row[i] = Guard.value(wanted.get(i).name(), column::next);
+            row[i] =
+                Guard.value(
+                    wanted.get(i).name(),
+                    () -> {
+                      column.next();
+                      return column.copy();
+                    });
           } else {
             row[i] =
                 requireNonNull(rest).isNullAt(next)
@@ -197,22 +135,25 @@ final class ParquetSource implements SourceFile {
       }
 
       private boolean nextGroup() throws IOException {
-        if (groups == reader.getRowGroups().size()) {
+        if (group + 1 == file.groups()) {
           return false;
         }
-        left = reader.getRowGroups().get(groups).getRowCount();
-        PageReadStore group = tensors.isEmpty() || left <= 0 ? null : reader.readRowGroup(groups);
-        groups++;
-        for (int i = 0; group != null && i < columns.length; i++) {
-          String name = wanted.get(i).name();
-          if (tensors.contains(name)) {
-            columns[i] =
-                Guard.column(name, () -> TensorColumn.of(projection, name, foreign(name), group));
-          }
+        left = file.rows(++group);
+        for (int i = 0; i < columns.length; i++) {
+          ColumnValues.Opener tensor = tensors[i];
+          columns[i] =
+              tensor == null ? null : Guard.column(wanted.get(i).name(), () -> tensor.open(group));
         }
-        return left > 0 || nextGroup();
+        return true;
       }
     };
+  }
+
+  ColumnValues.Opener cells(String name) {
+    ForeignTensor foreign = foreign(name);
+    return foreign == null
+        ? ColumnValues.flat(file, name, null)
+        : ColumnValues.foreign(file, name, foreign);
   }
 
   boolean holdsTensors(String name) {
@@ -232,6 +173,6 @@ final class ParquetSource implements SourceFile {
 
   @Override
   public void close() {
-    Failures.closeAll(List.of(reader));
+    file.close();
   }
 }

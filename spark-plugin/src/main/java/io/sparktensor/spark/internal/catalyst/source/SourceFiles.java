@@ -13,6 +13,7 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.HadoopBytes;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
 import java.util.HashSet;
@@ -44,7 +45,7 @@ final class SourceFiles {
           "The option wholeFile is for npy, npz and safetensors, and this has rows. Remove the option.");
     }
     if (format == Format.PARQUET) {
-      return ParquetSource.open(path, conf, split, plainParquet);
+      return new ParquetSource(ParquetFile.open(path, conf, split), plainParquet);
     }
     HadoopBytes bytes = new HadoopBytes(path, conf);
     try {
@@ -85,7 +86,23 @@ final class SourceFiles {
         });
   }
 
-  static void requireColumns(SourceFile file, List<String> names) {
+  /**
+   * Checks also the columns that are not read, or count() would see rows that collect() refuses.
+   */
+  static void requireTable(SourceFile file, StructType table) throws IOException {
+    requireColumns(file, List.of(table.fieldNames()));
+    for (StructField column : table.fields()) {
+      boolean leftToSpark =
+          file instanceof ParquetSource parquet
+              && !parquet.holdsTensors(column.name())
+              && TensorFields.kind(column.dataType()) == null;
+      if (!leftToSpark) {
+        requireFit(Guard.column(column.name(), () -> file.field(column.name())), column);
+      }
+    }
+  }
+
+  private static void requireColumns(SourceFile file, List<String> names) {
     Set<String> held = new HashSet<>();
     for (String name : file.names()) {
       if (!held.add(name) && names.contains(name)) {
@@ -103,7 +120,7 @@ final class SourceFiles {
   }
 
   /** Refuses a column of one file that the table's column cannot stand for. */
-  static void requireFit(StructField own, StructField table) {
+  private static void requireFit(StructField own, StructField table) {
     TensorSpec spec = TensorFields.spec(own);
     TensorSpec wanted = TensorFields.spec(table);
     boolean sameType =

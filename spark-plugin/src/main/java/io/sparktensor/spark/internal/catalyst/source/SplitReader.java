@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.files.Split;
 import io.sparktensor.spark.internal.Scala;
-import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
 import java.io.Serializable;
 import java.util.Iterator;
@@ -17,7 +16,6 @@ import org.apache.spark.paths.SparkPath;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.execution.datasources.PartitionedFile;
-import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.SerializableConfiguration;
 import org.apache.spark.util.TaskCompletionListener;
@@ -94,21 +92,9 @@ record SplitReader(
             "It has %d bytes, and had %d when it was listed. Read it anew, or run REFRESH TABLE."
                 .formatted(source.size(), listedSize));
       }
-      List<String> names = List.of(table.fieldNames());
-      SourceFiles.requireColumns(source, names);
-      // Also those that are not read, or count() would see rows that collect() refuses.
-      for (StructField column : table.fields()) {
-        boolean leftToSpark =
-            source instanceof ParquetSource parquet
-                && !parquet.holdsTensors(column.name())
-                && TensorFields.kind(column.dataType()) == null;
-        if (!leftToSpark) {
-          SourceFiles.requireFit(
-              Guard.column(column.name(), () -> source.field(column.name())), column);
-        }
-      }
+      SourceFiles.requireTable(source, table);
       values = new Object[wanted.size()];
-      cursor = source.read(names, List.of(wanted.fields()), split);
+      cursor = source.read(List.of(table.fieldNames()), List.of(wanted.fields()), split);
     }
 
     @Override

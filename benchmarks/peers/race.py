@@ -1,0 +1,147 @@
+"""Runs spark-tensor and its peers in turn on the same rows, and prints a table."""
+
+import argparse
+import contextlib
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from systems import System
+
+
+class Entry(NamedTuple):
+    system: str
+    job: str
+    label: str
+
+
+class Target(NamedTuple):
+    """Our job, against a peer's. The speeds' ratio should be at least `least`."""
+
+    ours: Entry
+    peer: Entry
+    least: float
+    # How many times the peer's rows ours has.
+    times: int = 1
+
+
+RAY_LOAD = Entry("ray", "load", "load: Ray Data")
+RAY_MAP = Entry("ray", "map", "map: Ray Data")
+LOAD = Entry("java", "load", "load: Java")
+LATER = Entry("java", "later", "later epoch: Java, shuffled")
+PYTHON_LOAD = Entry("pyspark", "load", "load: Python, on executors")
+
+TABLE_RACES = {
+    "load": [
+        Target(LOAD, RAY_LOAD, 10),
+        Target(LOAD, Entry("pyarrow", "load", "load: PyArrow by hand, our files"), 1.5),
+        Target(Entry("java", "foreign", "load: Java, Ray's files"), RAY_LOAD, 3),
+        Target(Entry("java", "delta", "load: Java, Delta"), RAY_LOAD, 5),
+    ],
+    "filter": [
+        Target(Entry("java", "filter", "filter and load: Java"), Entry("ray", "filter", "filter and load: Ray Data"), 5),
+    ],
+    "map": [
+        Target(Entry("java", "map", "map: Java"), RAY_MAP, 8),
+        Target(Entry("pyspark", "map", "map: Python"), RAY_MAP, 3),
+    ],
+    "python": [
+        Target(PYTHON_LOAD, RAY_LOAD, 4),
+        Target(PYTHON_LOAD, Entry("pyspark", "cells", "load: mapInArrow, binary cells"), 1.5),
+    ],
+    "later": [
+        Target(LATER, RAY_LOAD, 25),
+        Target(LATER, Entry("ray", "later", "later epoch: Ray Data, materialized"), 0),
+    ],
+    "scale": [Target(Entry("java", "tenfold", "load: Java, 10 times the rows"), LOAD, 10 / 11, 10)],
+}
+
+
+def _prediction(least: float) -> list[Target]:
+    return [Target(Entry("pyspark", "predict", "predict: spark-tensor"), Entry("pyspark", "udf", "predict: predict_batch_udf"), least)]
+
+
+RACES: dict[str, dict[str, list[Target]]] = {
+    **dict.fromkeys(["images", "cifar", "embeddings", "bags"], TABLE_RACES),
+    "jpeg": {"jpeg": [Target(Entry("java", "jpeg", "decode and crop: Java"), Entry("ray", "jpeg", "decode and crop: Ray Data"), 1.5)]},
+    "mlp": {"predict": _prediction(3)},
+    "resnet": {"predict": _prediction(1)},
+}
+
+# Each system's files are made from those of the one before.
+WRITERS = {"mlp": ["pyspark"], "resnet": ["pyspark"], "jpeg": ["ray"]}
+
+
+def race(workload: str, targets: list[Target], options: argparse.Namespace) -> Iterator[str]:
+    entries = list(dict.fromkeys(entry for target in targets for entry in (target.peer, target.ours)))
+    entries = [entry for entry in entries if entry.system in options.systems]
+    folder = options.data / f"{workload}-{options.scale:g}"
+    with contextlib.ExitStack() as stack:
+        running: dict[str, System] = {}
+
+        def system(name: str) -> System:
+            if name not in running:
+                running[name] = stack.enter_context(System(name, workload, folder, options.scale))
+            return running[name]
+
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            for writer in WRITERS.get(workload, ["java", "ray"]):
+                with System(writer, workload, folder, options.scale) as own:
+                    own.run("write")
+            (folder / "complete").touch()
+        checks = {entry: system(entry.system).run(entry.job, check=True) for entry in entries}
+        targets = [each for each in targets if each.ours in checks and each.peer in checks]
+        for target in targets:
+            if not checks[target.ours].matches(checks[target.peer], target.times):
+                sys.exit(f"{workload}: {target} delivered {checks[target.ours]} and {checks[target.peer]}.")
+        peaks = {entry: system(entry.system).warm_up(entry.job) for entry in entries}
+        speeds: dict[Entry, list[float]] = {entry: [] for entry in entries}
+        for _ in range(options.passes):
+            for entry in entries:
+                result = system(entry.system).run(entry.job)
+                if result.size != checks[entry].size:
+                    sys.exit(f"{workload}: {entry} delivered {result}, and first {checks[entry]}.")
+                speeds[entry].append(result.size / 1e6 / result.seconds)
+    medians = {entry: statistics.median(each) for entry, each in speeds.items()}
+    for entry, each in speeds.items():
+        ratios = [
+            f"{medians[entry] / medians[target.peer]:.2f} x {target.peer.label.split(': ')[1]}"
+            + (f" (target {target.least:.3g})" if target.least else "")
+            for target in targets
+            if target.ours == entry
+        ]
+        yield (
+            f"| {workload} | {entry.label} | {medians[entry]:,.1f} | {min(each):,.1f} to {max(each):,.1f} "
+            f"| {peaks[entry] / 1e6:,.0f} | {'; '.join(ratios)} |"
+        )
+
+
+def main() -> None:
+    races = list(dict.fromkeys(name for each in RACES.values() for name in each))
+    parser = argparse.ArgumentParser("bin/benchmark peers", description=__doc__)
+    for option, names in (("workloads", list(RACES)), ("races", races), ("systems", System.NAMES)):
+        parser.add_argument(f"--{option}", nargs="+", choices=names, default=names)
+    parser.add_argument("--passes", type=int, default=3, help="timed passes, after a check and a warm-up")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
+    parser.add_argument("--data", type=Path, help="a folder that keeps the data for the next run")
+    options = parser.parse_args()
+    if options.passes < 1 or options.scale <= 0:
+        parser.error("--passes and --scale must be above 0")
+    print("| workload | job | MB/s, median | slowest to fastest | peak MB | ratios |\n" + "|---" * 6 + "|")
+    kept = options.data
+    for workload in options.workloads:
+        targets = [each for name in options.races for each in RACES[workload].get(name, [])]
+        with tempfile.TemporaryDirectory(prefix="spark-tensor-peers") as scratch:
+            options.data = Path(kept or scratch).resolve()
+            for line in race(workload, targets, options) if targets else ():
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

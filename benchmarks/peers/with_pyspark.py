@@ -1,0 +1,82 @@
+"""Our Python package, and plain PySpark, in one session."""
+
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import contest
+import prediction
+import pyarrow as pa
+import spark_tensor as st
+from contest import BATCH, CORES, Rows
+from pyspark.sql import DataFrame, SparkSession
+
+WORKLOAD, FOLDER, SCALE = contest.arguments()
+FILES = str(FOLDER / "ours")
+
+
+def rows(batch: dict[str, Any]) -> Rows:
+    x = batch["x"]
+    return Rows(x.values, batch["label"], x.offsets) if isinstance(x, st.Ragged) else Rows(x, batch["label"])
+
+
+def drain(table: DataFrame, check: bool) -> tuple[int, int]:
+    def work(worker: st.Worker) -> tuple[int, int]:
+        return contest.tally(map(rows, worker.epoch(0)), check)
+
+    # The peers move no rows between workers either.
+    return contest.total(st.run_workers(table, work, num_workers=CORES, batch_size=BATCH, exchange=False))
+
+
+def load(spark: SparkSession, check: bool) -> tuple[int, int]:
+    return drain(spark.read.parquet(FILES), check)
+
+
+def cells(spark: SparkSession, check: bool) -> tuple[int, int]:
+    def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        size, checksum = contest.tally((contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check)
+        yield pa.record_batch([[size], [str(checksum)]], ["size", "checksum"])
+
+    own = spark.newSession()
+    own.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", BATCH)
+    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
+    table = own.read.schema("x binary, label long").parquet(FILES)
+    parts = table.mapInArrow(work, "size long, checksum string").collect()
+    return contest.total((size, int(checksum)) for size, checksum in parts)
+
+
+def map_(spark: SparkSession, check: bool) -> tuple[int, int]:
+    size = spark.sparkContext.accumulator(0)
+
+    def double(batch: dict[str, Any]) -> dict[str, Any]:
+        x = rows(batch).x
+        size.add(x.nbytes)
+        return batch | {"x": batch["x"].with_values(x + x) if WORKLOAD == "bags" else x + x}
+
+    table = spark.read.format("tensor").load(FILES)
+    doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
+    if check:
+        return drain(doubled, True)
+    doubled.write.format("noop").mode("overwrite").save()
+    return size.value, 0
+
+
+if __name__ == "__main__":
+    jars = (Path(__file__).parents[1] / "target/spark-4/classpath").read_text().split(":")
+    builder = (
+        SparkSession.builder.master(f"local[{CORES}]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.driver.memory", "2g")
+        .config("spark.jars", ",".join(jar for jar in jars if re.search("onnx|djl/api|/jna/", jar)))
+    )
+    session = st.configure(builder).getOrCreate()
+    st.register(session)
+    if WORKLOAD in contest.CELLS:
+        jobs = {"load": load, "cells": cells, "map": map_}
+        contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
+    else:
+        model = prediction.Model(session, WORKLOAD, FOLDER, SCALE)
+        contest.serve({"write": model.write, "predict": model.ours, "udf": model.udf})
