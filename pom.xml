@@ -38,7 +38,7 @@
     <libtorch.platform>linux-x86_64</libtorch.platform>
     <!-- With false, one build lists every warning. -->
     <lint.strict>true</lint.strict>
-    <errorprone>-Xplugin:ErrorProne -XepDisableWarningsInGeneratedCode</errorprone>
+    <errorprone>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone>
   </properties>
 
   <dependencyManagement>

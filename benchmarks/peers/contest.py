@@ -39,7 +39,10 @@ def tally(batches: Iterable[Rows], check: bool) -> tuple[int, int]:
         if check:
             x = np.asarray(batch.x)
             rows = x if batch.offsets is None else np.split(x, np.asarray(batch.offsets)[1:-1])
-            checksum += sum((zlib.crc32(row.tobytes()) + 1) * (label + 1) for row, label in zip(rows, batch.label.tolist(), strict=True))
+            checksum += sum(
+                (zlib.crc32(row.tobytes()) + 1) * (label + 1)
+                for row, label in zip(rows, batch.label.tolist(), strict=True)
+            )
     return size, checksum
 
 

@@ -48,20 +48,34 @@ class Model:
 
             return predict
 
-        self._udf = predict_batch_udf(make, return_type=ArrayType(FloatType()), batch_size=self._batch, input_tensor_shapes=[list(self._shape)])
+        self._udf = predict_batch_udf(
+            make,
+            return_type=ArrayType(FloatType()),
+            batch_size=self._batch,
+            input_tensor_shapes=[list(self._shape)],
+        )
 
     def write(self, _: bool) -> tuple[int, int]:
         shape = self._shape
 
         def draw(batch: dict[str, Any]) -> dict[str, Any]:
             ids = batch["id"]
-            return {"x": np.random.default_rng(ids[0]).random((len(ids), *shape), np.float32), "label": ids}
+            return {
+                "x": np.random.default_rng(ids[0]).random((len(ids), *shape), np.float32),
+                "label": ids,
+            }
 
         table = st.map_batches(self._spark.range(0, self._rows, 1, 8), draw, batch_size=self._batch)
         st.writer(table).parquet(str(self._folder / "ours"))
-        flat = table.select(st.functions.tensor_to_array(st.functions.tensor_reshape("x", [-1])).alias("x"), "label")
-        flat.write.options(compression="none", **{"parquet.enable.dictionary": "false"}).parquet(str(self._folder / "arrays"))
-        st.save_model(self._folder / "model", _network(self._name), table, features=["x"], outputs=["scores"])
+        flat = table.select(
+            st.functions.tensor_to_array(st.functions.tensor_reshape("x", [-1])).alias("x"), "label"
+        )
+        flat.write.options(compression="none", **{"parquet.enable.dictionary": "false"}).parquet(
+            str(self._folder / "arrays")
+        )
+        st.save_model(
+            self._folder / "model", _network(self._name), table, features=["x"], outputs=["scores"]
+        )
         return 0, 0
 
     def ours(self, check: bool) -> tuple[int, float]:

@@ -43,7 +43,11 @@ TABLE_RACES = {
         Target(Entry("java", "delta", "load: Java, Delta"), RAY_LOAD, 5),
     ],
     "filter": [
-        Target(Entry("java", "filter", "filter and load: Java"), Entry("ray", "filter", "filter and load: Ray Data"), 5),
+        Target(
+            Entry("java", "filter", "filter and load: Java"),
+            Entry("ray", "filter", "filter and load: Ray Data"),
+            5,
+        ),
     ],
     "map": [
         Target(Entry("java", "map", "map: Java"), RAY_MAP, 8),
@@ -62,12 +66,26 @@ TABLE_RACES = {
 
 
 def _prediction(least: float) -> list[Target]:
-    return [Target(Entry("pyspark", "predict", "predict: spark-tensor"), Entry("pyspark", "udf", "predict: predict_batch_udf"), least)]
+    return [
+        Target(
+            Entry("pyspark", "predict", "predict: spark-tensor"),
+            Entry("pyspark", "udf", "predict: predict_batch_udf"),
+            least,
+        )
+    ]
 
 
 RACES: dict[str, dict[str, list[Target]]] = {
     **dict.fromkeys(["images", "cifar", "embeddings", "bags"], TABLE_RACES),
-    "jpeg": {"jpeg": [Target(Entry("java", "jpeg", "decode and crop: Java"), Entry("ray", "jpeg", "decode and crop: Ray Data"), 1.5)]},
+    "jpeg": {
+        "jpeg": [
+            Target(
+                Entry("java", "jpeg", "decode and crop: Java"),
+                Entry("ray", "jpeg", "decode and crop: Ray Data"),
+                1.5,
+            )
+        ]
+    },
     "mlp": {"predict": _prediction(3)},
     "resnet": {"predict": _prediction(1)},
 }
@@ -77,7 +95,9 @@ WRITERS = {"mlp": ["pyspark"], "resnet": ["pyspark"], "jpeg": ["ray"]}
 
 
 def race(workload: str, targets: list[Target], options: argparse.Namespace) -> Iterator[str]:
-    entries = list(dict.fromkeys(entry for target in targets for entry in (target.peer, target.ours)))
+    entries = list(
+        dict.fromkeys(entry for target in targets for entry in (target.peer, target.ours))
+    )
     entries = [entry for entry in entries if entry.system in options.systems]
     folder = options.data / f"{workload}-{options.scale:g}"
     with contextlib.ExitStack() as stack:
@@ -95,12 +115,15 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
                 with System(writer, workload, folder, options.scale) as own:
                     own.run("write")
             (folder / "complete").touch()
-        checks = {entry: system(entry.system).run(entry.job, check=True) for entry in entries}
+        checks, peaks = {}, {}
+        for entry in entries:
+            checks[entry], peaks[entry] = system(entry.system).warm_up(entry.job)
         targets = [each for each in targets if each.ours in checks and each.peer in checks]
         for target in targets:
             if not checks[target.ours].matches(checks[target.peer], target.times):
-                sys.exit(f"{workload}: {target} delivered {checks[target.ours]} and {checks[target.peer]}.")
-        peaks = {entry: system(entry.system).warm_up(entry.job) for entry in entries}
+                sys.exit(
+                    f"{workload}: {target} delivered {checks[target.ours]} and {checks[target.peer]}."
+                )
         speeds: dict[Entry, list[float]] = {entry: [] for entry in entries}
         for _ in range(options.passes):
             for entry in entries:
@@ -127,13 +150,19 @@ def main() -> None:
     parser = argparse.ArgumentParser("bin/benchmark peers", description=__doc__)
     for option, names in (("workloads", list(RACES)), ("races", races), ("systems", System.NAMES)):
         parser.add_argument(f"--{option}", nargs="+", choices=names, default=names)
-    parser.add_argument("--passes", type=int, default=3, help="timed passes, after a check and a warm-up")
+    parser.add_argument(
+        "--passes", type=int, default=3, help="timed passes, after a checked one and a warm-up"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
     parser.add_argument("--data", type=Path, help="a folder that keeps the data for the next run")
     options = parser.parse_args()
     if options.passes < 1 or options.scale <= 0:
         parser.error("--passes and --scale must be above 0")
-    print("| workload | job | MB/s, median | slowest to fastest | peak MB | ratios |\n" + "|---" * 6 + "|")
+    print(
+        "| workload | job | MB/s, median | slowest to fastest | peak MB | ratios |\n"
+        + "|---" * 6
+        + "|"
+    )
     kept = options.data
     for workload in options.workloads:
         targets = [each for name in options.races for each in RACES[workload].get(name, [])]

@@ -7,19 +7,27 @@ import os
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-_WARM_UP_SECONDS = 3
+_WARM_UP_SECONDS = 6
 
 # Ray probes cloud metadata addresses as it starts, so it gets a network of nothing but loopback.
-_NO_NETWORK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+_NO_NETWORK = [
+    "unshare",
+    "--net",
+    "--map-root-user",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "sh",
+]
 
 
 class Result(NamedTuple):
@@ -44,21 +52,43 @@ class System(contextlib.AbstractContextManager["System"]):
         self._name = name
         self._home = tempfile.TemporaryDirectory()
         self._log = folder / f"{name}.log"
-        environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}"}
+        environment = os.environ | {
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}",
+        }
         command = [sys.executable, str(_HERE / f"with_{name}.py")]
         if name == "java":
             built = _ROOT / "benchmarks/target/spark-4"
             command = [
-                "java", f"@{_ROOT / 'bin/jvm.options'}", "-Xmx2g", *os.environ.get("JAVA_OPTS", "").split(),
+                "java",
+                f"@{_ROOT / 'bin/jvm.options'}",
+                "-Xmx2g",
+                *os.environ.get("JAVA_OPTS", "").split(),
                 f"-Dlog4j2.configurationFile={_ROOT / 'bin/log4j2.properties'}",
-                "-cp", f"{built / 'classes'}:{(built / 'classpath').read_text()}", "io.sparktensor.benchmarks.Contestant",
+                "-cp",
+                f"{built / 'classes'}:{(built / 'classpath').read_text()}",
+                "io.sparktensor.benchmarks.Contestant",
             ]
         elif name == "ray":
             command = _NO_NETWORK + command
-            Path(self._home.name, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
-            environment |= {"HOME": self._home.name, "RAY_TMPDIR": self._home.name, "RAY_USAGE_STATS_ENABLED": "0"}
+            Path(self._home.name, "ray_bootstrap_config.yaml").write_text(
+                "provider:\n  type: local\n"
+            )
+            environment |= {
+                "HOME": self._home.name,
+                "RAY_TMPDIR": self._home.name,
+                "RAY_USAGE_STATS_ENABLED": "0",
+            }
         with self._log.open("w") as log:
-            self._process = Popen([*command, workload, str(folder), str(scale)], stdin=PIPE, stdout=PIPE, stderr=log, text=True, env=environment, cwd=self._home.name)
+            self._process = Popen(
+                [*command, workload, str(folder), str(scale)],
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=log,
+                text=True,
+                env=environment,
+                cwd=self._home.name,
+            )
 
     def run(self, job: str, check: bool = False) -> Result:
         print(job, "check" if check else "time", file=self._process.stdin, flush=True)
@@ -67,32 +97,36 @@ class System(contextlib.AbstractContextManager["System"]):
                 return Result(*json.loads(line.removeprefix("RESULT ")))
         sys.exit(f"{self._name} failed on {job}:\n{self._log.read_text()[-6000:]}")
 
-    def warm_up(self, job: str) -> int:
-        """Returns the peak of all its processes' anonymous and shared memory: no page cache."""
+    def warm_up(self, job: str) -> tuple[Result, int]:
+        """Returns a checked pass, and the peak of its processes' anonymous and shared memory."""
         peak = 0
+        results: list[Result] = []
         end = time.monotonic() + _WARM_UP_SECONDS
         with ThreadPoolExecutor(1) as thread:
             while time.monotonic() < end:
-                running = thread.submit(self.run, job)
-                while not running.done():
+                running = thread.submit(self.run, job, not results)
+                while not wait([running], 0.1).done:
                     peak = max(peak, self._memory())
-                    time.sleep(0.1)
-                running.result()
-        return peak
+                results.append(running.result())
+        return results[0], peak
 
     def _memory(self) -> int:
         total = 0
         for process in self._processes():
             with contextlib.suppress(OSError):
                 lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
-                total += sum(1024 * int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem")))
+                total += sum(
+                    1024 * int(line.split()[1])
+                    for line in lines
+                    if line.startswith(("Pss_Anon", "Pss_Shmem"))
+                )
         return total
 
     def _processes(self) -> list[psutil.Process]:
         own = psutil.Process(self._process.pid)
         return [own, *own.children(recursive=True)]
 
-    def __exit__(self, *failure: Any) -> None:
+    def __exit__(self, *failure: object) -> None:
         processes = self._processes() if self._process.poll() is None else []
         self._process.communicate()
         for process in psutil.wait_procs(processes, timeout=10)[1]:

@@ -12,7 +12,9 @@ WORKLOAD, FOLDER, _ = contest.arguments()
 
 def load_file(check: bool, path: Path) -> tuple[int, int]:
     batches = pq.ParquetFile(path, memory_map=True).iter_batches(contest.BATCH, use_threads=False)
-    return contest.tally((contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check)
+    return contest.tally(
+        (contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check
+    )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,11 @@ FILES = str(FOLDER / "ours")
 
 def rows(batch: dict[str, Any]) -> Rows:
     x = batch["x"]
-    return Rows(x.values, batch["label"], x.offsets) if isinstance(x, st.Ragged) else Rows(x, batch["label"])
+    return (
+        Rows(x.values, batch["label"], x.offsets)
+        if isinstance(x, st.Ragged)
+        else Rows(x, batch["label"])
+    )
 
 
 def drain(table: DataFrame, check: bool) -> tuple[int, int]:
@@ -27,7 +31,9 @@ def drain(table: DataFrame, check: bool) -> tuple[int, int]:
         return contest.tally(map(rows, worker.epoch(0)), check)
 
     # The peers move no rows between workers either.
-    return contest.total(st.run_workers(table, work, num_workers=CORES, batch_size=BATCH, exchange=False))
+    return contest.total(
+        st.run_workers(table, work, num_workers=CORES, batch_size=BATCH, exchange=False)
+    )
 
 
 def load(spark: SparkSession, check: bool) -> tuple[int, int]:
@@ -36,7 +42,9 @@ def load(spark: SparkSession, check: bool) -> tuple[int, int]:
 
 def cells(spark: SparkSession, check: bool) -> tuple[int, int]:
     def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        size, checksum = contest.tally((contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check)
+        size, checksum = contest.tally(
+            (contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check
+        )
         yield pa.record_batch([[size], [str(checksum)]], ["size", "checksum"])
 
     own = spark.newSession()
@@ -55,7 +63,10 @@ def map_(spark: SparkSession, check: bool) -> tuple[int, int]:
         size.add(x.nbytes)
         return batch | {"x": batch["x"].with_values(x + x) if WORKLOAD == "bags" else x + x}
 
-    table = spark.read.format("tensor").load(FILES)
+    own = spark.newSession()
+    st.register(own)
+    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
+    table = own.read.format("tensor").load(FILES)
     doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
     if check:
         return drain(doubled, True)

@@ -25,8 +25,14 @@ def write(_: bool) -> tuple[int, int]:
         write_jpegs()
         return 0, 0
     for path in sorted((FOLDER / "ours").glob("*.parquet")):
-        x, label, offsets = contest.from_cells(WORKLOAD, pq.read_table(path).combine_chunks().to_batches()[0])
-        tensors = ArrowVariableShapedTensorArray.from_numpy(np.split(x, offsets[1:-1])) if RAGGED else ArrowTensorArray.from_numpy(x)
+        x, label, offsets = contest.from_cells(
+            WORKLOAD, pq.read_table(path).combine_chunks().to_batches()[0]
+        )
+        tensors = (
+            ArrowVariableShapedTensorArray.from_numpy(np.split(x, offsets[1:-1]))
+            if RAGGED
+            else ArrowTensorArray.from_numpy(x)
+        )
         ray.data.from_arrow(pa.table({"x": tensors, "label": label})).write_parquet(FILES)
     return 0, 0
 
@@ -42,7 +48,9 @@ def write_jpegs() -> None:
             file = io.BytesIO()
             coarse.resize((256, 256), Image.Resampling.BICUBIC).save(file, "JPEG", quality=85)
             files.append(file.getvalue())
-        pq.write_table(pa.table({"x": files, "label": labels}), FILES / f"{part}.parquet", compression="none")
+        pq.write_table(
+            pa.table({"x": files, "label": labels}), FILES / f"{part}.parquet", compression="none"
+        )
 
 
 def lists(table: pa.Table) -> Any:
@@ -58,7 +66,9 @@ def deliver(data: Any, check: bool, **options: Any) -> tuple[int, int]:
     def rows(table: pa.Table) -> Rows:
         x = lists(table)
         offsets = x.offsets.to_numpy()
-        return contest.to_torch(Rows(x.flatten().to_numpy(), table["label"].to_numpy(), offsets - offsets[0]))
+        return contest.to_torch(
+            Rows(x.flatten().to_numpy(), table["label"].to_numpy(), offsets - offsets[0])
+        )
 
     return contest.tally(map(rows, data.iter_batches(batch_format="pyarrow", **options)), check)
 
@@ -79,8 +89,17 @@ def double(batch: Any) -> Any:
     values, offsets = x.flatten().to_numpy(), x.offsets.to_numpy()
     column = batch["x"].combine_chunks()
     doubled = type(x).from_arrays(offsets - offsets[0], values + values)
-    storage = pa.StructArray.from_arrays([doubled, column.storage.field("shape")], ["data", "shape"])
-    return pa.table({"x": pa.ExtensionArray.from_storage(column.type, storage.cast(column.type.storage_type)), "label": batch["label"]})
+    storage = pa.StructArray.from_arrays(
+        [doubled, column.storage.field("shape")], ["data", "shape"]
+    )
+    return pa.table(
+        {
+            "x": pa.ExtensionArray.from_storage(
+                column.type, storage.cast(column.type.storage_type)
+            ),
+            "label": batch["label"],
+        }
+    )
 
 
 def map_(check: bool) -> tuple[int, int]:
@@ -94,7 +113,9 @@ def map_(check: bool) -> tuple[int, int]:
         return {"size": [x.flatten().nbytes]}
 
     # It is fused with the map, so that the results are discarded where they are made.
-    sizes = doubled.map_batches(measure, batch_size=None, batch_format="pyarrow", zero_copy_batch=True)
+    sizes = doubled.map_batches(
+        measure, batch_size=None, batch_format="pyarrow", zero_copy_batch=True
+    )
     return sum(row["size"] for row in sizes.take_all()), 0
 
 
@@ -111,7 +132,12 @@ def jpeg(check: bool) -> tuple[int, int]:
 
 
 if __name__ == "__main__":
-    ray.init(num_cpus=contest.CORES, include_dashboard=False, object_store_memory=4 << 30, log_to_driver=False)
+    ray.init(
+        num_cpus=contest.CORES,
+        include_dashboard=False,
+        object_store_memory=4 << 30,
+        log_to_driver=False,
+    )
     ray.data.DataContext.get_current().enable_progress_bars = False
     contest.serve(
         {

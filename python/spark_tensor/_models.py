@@ -104,7 +104,9 @@ def _first_rows(example: DataFrame) -> DataFrame:
     """Returns a few rows, with a value for each column that has one."""
     rows = example.limit(_EXAMPLE_ROWS)
     columns = [sql.col(_frames.reference(name)) for name in example.columns]
-    for column, values in zip(columns, rows.select(*map(sql.count, columns)).collect()[0], strict=True):
+    for column, values in zip(
+        columns, rows.select(*map(sql.count, columns)).collect()[0], strict=True
+    ):
         if not values:
             rows = rows.union(example.where(column.isNotNull()).limit(1))
     return rows

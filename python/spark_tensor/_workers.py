@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyspark
 from pyspark.sql import DataFrame
 
-from spark_tensor import _devices, _options, _session, _worker
+from spark_tensor import _devices, _options, _session, _wire, _worker
 from spark_tensor._errors import Failure, TensorError, refusals
 from spark_tensor._options import Options, Plan
 from spark_tensor._process import Child
@@ -132,6 +132,7 @@ def _run_task(
     work: Callable[[Place], Any], count: int, use_torch: bool, sockets: Iterator[str]
 ) -> Iterator[Any]:
     (path,) = sockets
+    server = _wire.Server(path)
     task: Any = pyspark.BarrierTaskContext.get() if count > 1 else pyspark.TaskContext.get()
     rank = task.partitionId()
     hosts = (
@@ -144,14 +145,14 @@ def _run_task(
         if use_torch and rank == 0:
             master = stack.enter_context(_store(hosts[0] if len(set(hosts)) > 1 else _LOOPBACK))
         if use_torch and count > 1:
-            master = tuple(json.loads(task.allGather(json.dumps(master))[0]))
+            master = tuple(json.loads(server.ask("gather", text=json.dumps(master))["texts"][0]))
         local_rank, local_count = hosts[:rank].count(hosts[rank]), hosts.count(hosts[rank])
         gpu = _devices.task_gpu()
         result = work(
             Place(path, rank, count, local_rank, local_count, gpu, task.attemptNumber(), master)
         )
         if count > 1 and use_torch:
-            task.barrier()  # The others may still need rank 0's store.
+            server.ask("gather", text="")  # The others may still need rank 0's store.
     yield result
 
 

@@ -9,11 +9,13 @@ import io.sparktensor.spark.TorchLoader;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
 import java.util.Map;
+import java.util.concurrent.Phaser;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -22,6 +24,9 @@ import org.apache.spark.util.LongAccumulator;
 /** Our Java side of {@code bin/benchmark peers}: one pass of a job for each line of its input. */
 public final class Contestant {
   private static final int CROP = 224;
+
+  /** The workers are threads of this JVM. */
+  private static final Phaser START = new Phaser(Runtime.getRuntime().availableProcessors());
 
   private final SparkSession spark;
   private final String workload;
@@ -94,7 +99,7 @@ public final class Contestant {
     Tensors.writer(rows).format("delta").save(path("delta"));
     Path tenfold = Files.createDirectory(folder.resolve("tenfold"));
     for (String file : spark.read().parquet(path("ours")).inputFiles()) {
-      Path original = Path.of(java.net.URI.create(file));
+      Path original = Path.of(URI.create(file));
       for (int copy = 0; copy < 10; copy++) {
         Files.createLink(tenfold.resolve(copy + "-" + original.getFileName()), original);
       }
@@ -145,10 +150,6 @@ public final class Contestant {
                   return new Delivered(epoch.bytes(), epoch.checksum(), System.nanoTime() - start);
                 }));
   }
-
-  /** The workers are threads of this JVM. Spark's own barrier polls once a second. */
-  private static final java.util.concurrent.Phaser START =
-      new java.util.concurrent.Phaser(Runtime.getRuntime().availableProcessors());
 
   private boolean isRagged() {
     return workload.equals(Workload.BAGS.toString());

@@ -69,10 +69,7 @@ class DirectScanTest extends SparkSuite {
               .mapToLong(LoaderStats.Stage::rows)
               .sum();
       return new Pass(
-          batches.state().toString() ,
-          stats.stage("collate").rows(),
-          scanned,
-          stats.route());
+          batches.state().toString(), stats.stage("collate").rows(), scanned, stats.route());
     }
   }
 

@@ -19,6 +19,9 @@ import org.jspecify.annotations.Nullable;
  * another process, pulls one batch at a time and closes each; a batch carries its resume state.
  */
 public final class HostBatches implements Source<HostBatch>, AutoCloseable {
+  /** A smaller batch is still in its reader's cache, and is copied sooner than a thread wakes. */
+  private static final long CACHED_BYTES = 512 << 10;
+
   private final Workspace workspace;
   private final LoadOptions options;
   private final Meter meter;
@@ -51,6 +54,9 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
       stage.onWait(
           nanos -> meter.waitedFor(Meter.Step.READ, nanos),
           nanos -> meter.waitedFor(Meter.Step.COLLATE, nanos));
+      if (options.collation.function() == null && options.transforms.isEmpty()) {
+        stage.keepBelow(CACHED_BYTES);
+      }
       this.collated = start("read", stage, workspace.threads().pool());
     } catch (RuntimeException | Error e) {
       workspace.close();

@@ -3,6 +3,7 @@ package io.sparktensor.internal.load;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
@@ -61,6 +62,15 @@ public final class Spool implements AutoCloseable {
     int elements = budgetColumn < 0 ? 0 : layout.elements(budgetColumn, framed, Framer.FRAME);
     index.add(Framer.id(framed, 0), data.append(framed), length, elements, checksum.getValue());
     bytes += length;
+  }
+
+  public void addAll(Framer records) {
+    ByteBuffer framed = View.wrap(new byte[0]);
+    for (int size = records.peek(); size >= 0; size = records.peek()) {
+      framed = size > framed.capacity() ? View.wrap(new byte[size]) : framed;
+      records.take(framed.clear().limit(size), 0);
+      add(framed);
+    }
   }
 
   /** Ends the adding, for rows that came in the input's order. Only a key reorders them. */

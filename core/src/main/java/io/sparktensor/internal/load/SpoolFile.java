@@ -20,7 +20,7 @@ import java.util.concurrent.CancellationException;
  * by system calls, because a full disk under a mapping is a crash and not an exception.
  */
 final class SpoolFile implements AutoCloseable {
-  private static final int WRITE_BYTES = 2 << 20;
+  private static final int WRITE_BYTES = 256 << 10;
 
   private final Path path;
   private final int segmentBytes;
@@ -55,7 +55,9 @@ final class SpoolFile implements AutoCloseable {
     // Through one small buffer: a channel copies a heap buffer into a direct one of its full size.
     while (entry.hasRemaining()) {
       int count = Math.min(entry.remaining(), pending.remaining());
-      pending.put(entry.slice(entry.position(), count));
+      pending
+          .put(pending.position(), entry, entry.position(), count)
+          .position(pending.position() + count);
       entry.position(entry.position() + count);
       if (!pending.hasRemaining()) {
         flush();

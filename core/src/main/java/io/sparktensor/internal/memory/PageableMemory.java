@@ -16,21 +16,35 @@ public enum PageableMemory implements HostMemory {
   private static final MethodHandle ALLOCATE = unsafe("allocateMemory", long.class, long.class);
   private static final MethodHandle FREE = unsafe("freeMemory", void.class, long.class);
 
+  private static final HostMemory RECENT = new RecentMemory(new Malloc());
+
   @Override
   public long allocate(long bytes) {
-    try {
-      return (long) ALLOCATE.invokeExact(bytes);
-    } catch (Throwable e) {
-      throw Failures.rethrow(e);
-    }
+    return RECENT.allocate(bytes);
   }
 
   @Override
   public void free(long address) {
-    try {
-      FREE.invokeExact(address);
-    } catch (Throwable e) {
-      throw Failures.rethrow(e);
+    RECENT.free(address);
+  }
+
+  private static final class Malloc implements HostMemory {
+    @Override
+    public long allocate(long bytes) {
+      try {
+        return (long) ALLOCATE.invokeExact(bytes);
+      } catch (Throwable e) {
+        throw Failures.rethrow(e);
+      }
+    }
+
+    @Override
+    public void free(long address) {
+      try {
+        FREE.invokeExact(address);
+      } catch (Throwable e) {
+        throw Failures.rethrow(e);
+      }
     }
   }
 

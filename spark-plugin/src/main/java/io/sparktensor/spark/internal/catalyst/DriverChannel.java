@@ -1,10 +1,13 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import io.sparktensor.internal.Failures;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
 import org.apache.spark.rpc.RpcCallContext;
 import org.apache.spark.rpc.RpcEndpoint;
 import org.apache.spark.rpc.RpcEndpointRef;
@@ -29,7 +32,7 @@ public final class DriverChannel implements AutoCloseable {
 
   /** Runs on Spark's threads, so it must not block. It may reply later, from any thread. */
   public interface Receiver {
-    void receive(Object[] message, Consumer<Boolean> reply);
+    void receive(Object[] message, Consumer<Object> reply);
   }
 
   /** A task's end of the channel. */
@@ -47,6 +50,22 @@ public final class DriverChannel implements AutoCloseable {
     /** Waits for the driver's reply. */
     public boolean ask(Object... message) {
       return driver.<Boolean>askSync(message, NEVER, ClassTag$.MODULE$.apply(Boolean.class));
+    }
+
+    /** Waits for a reply that may never come. Spark kills tasks without interrupting them. */
+    public Object askUntilKilled(TaskContext task, Object... message) {
+      scala.concurrent.Future<Object> reply =
+          driver.ask(message, NEVER, ClassTag$.MODULE$.AnyRef());
+      while (true) {
+        try {
+          return scala.concurrent.Await.result(
+              reply, new FiniteDuration(100, TimeUnit.MILLISECONDS));
+        } catch (TimeoutException waiting) {
+          Tasks.checkAlive(task);
+        } catch (Exception e) {
+          throw Failures.rethrow(e);
+        }
+      }
     }
   }
 

@@ -18,6 +18,7 @@ import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
@@ -55,6 +56,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   private final RecordLayout layout;
   private final PageInbox inbox;
   private final DriverChannel channel;
+  private final CountDownLatch jobsEnded = new CountDownLatch(1);
 
   public DriverPages(
       JavaRDD<RecordCursor> rows, StructType schema, Hosts hosts, @Nullable String key) {
@@ -85,7 +87,12 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   public @Nullable Records next() {
     try {
       byte[] page = inbox.take();
-      return page == null ? null : Page.of(layout, page);
+      if (page == null) {
+        // The last task's counts arrive with its end, after its last page.
+        jobsEnded.await();
+        return null;
+      }
+      return Page.of(layout, page);
     } catch (InterruptedException e) {
       throw Failures.rethrow(e);
     }
@@ -104,6 +111,8 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
       }
     } catch (Throwable failure) {
       inbox.fail(failure);
+    } finally {
+      jobsEnded.countDown();
     }
   }
 

@@ -10,7 +10,6 @@ import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.internal.load.Shard;
 import io.sparktensor.internal.load.Spool;
-import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Cluster;
@@ -120,12 +119,6 @@ public record Load(
     } catch (RuntimeException | Error e) {
       spool.close();
       throw e;
-    }
-  }
-
-  static void addAll(Framer records, Spool spool) {
-    for (byte[] framed = records.next(); framed != null; framed = records.next()) {
-      spool.add(View.wrap(framed));
     }
   }
 }

@@ -162,7 +162,7 @@ public final class LocalLoads {
       Placement placement = load.placement();
       return load.spool(
               spool -> {
-                Load.addAll(records, spool);
+                spool.addAll(records);
                 spool.seal();
               },
               partition,

@@ -20,7 +20,7 @@ final class PageInbox implements DriverChannel.Receiver {
 
   private final int partitions;
   private final Deque<Received> pages = new ArrayDeque<>();
-  private final List<Consumer<Boolean>> waiting = new ArrayList<>();
+  private final List<Consumer<Object>> waiting = new ArrayList<>();
   private final CRC32C checksum = new CRC32C();
   private long bytes;
   private int partition;
@@ -33,7 +33,7 @@ final class PageInbox implements DriverChannel.Receiver {
   }
 
   @Override
-  public synchronized void receive(Object[] message, Consumer<Boolean> reply) {
+  public synchronized void receive(Object[] message, Consumer<Object> reply) {
     long number = (Long) message[1];
     byte[] page = (byte[]) message[3];
     if (failure != null || (Integer) message[0] != partition) {

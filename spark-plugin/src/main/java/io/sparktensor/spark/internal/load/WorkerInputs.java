@@ -5,12 +5,13 @@ import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.RecordCursor;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.catalyst.Cluster;
+import io.sparktensor.spark.internal.catalyst.DriverChannel;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.function.BiFunction;
-import org.apache.spark.BarrierTaskContext;
+import java.util.function.Function;
 import org.apache.spark.Partition;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
@@ -24,6 +25,7 @@ public final class WorkerInputs implements AutoCloseable {
   private final List<RDD<?>> shuffles = new ArrayList<>();
   private final WorkerSlots slots;
   private final int workers;
+  private final DriverChannel rendezvous;
 
   public WorkerInputs(List<Load.Planned> plans, int workers) {
     List<RDD<?>> inputs = new ArrayList<>();
@@ -42,17 +44,25 @@ public final class WorkerInputs implements AutoCloseable {
             workers,
             (input, partition, rank) ->
                 plans.get(input).load().options().exchange || partition % workers == rank);
+    this.rendezvous =
+        new DriverChannel(plans.get(0).spark().sparkContext(), new Rendezvous(workers));
   }
 
-  /** What a worker's task does. It spools each load, in order, with {@code spool}. */
+  /**
+   * What a worker's task does. It spools each load, in order, with {@code spool}; {@code allGather}
+   * is {@link Rendezvous#join}.
+   */
   public interface Task extends Serializable {
-    @Nullable Object run(int rank, BiFunction<Integer, Load, Spooled> spool);
+    @Nullable Object run(
+        int rank,
+        BiFunction<Integer, Load, Spooled> spool,
+        Function<String, List<String>> allGather);
   }
 
   /** Returns an RDD with each worker's result, which is a barrier if there are several. */
   public JavaRDD<Object> map(Task task) {
     ClassTag<Object> any = ClassTag$.MODULE$.AnyRef();
-    Runner runner = new Runner(task, workers);
+    Runner runner = new Runner(task, workers, rendezvous.name());
     return (workers == 1
             ? slots.mapPartitions(runner, false, any)
             : slots.barrier().mapPartitions(runner, false, any))
@@ -61,10 +71,11 @@ public final class WorkerInputs implements AutoCloseable {
 
   @Override
   public void close() {
+    rendezvous.close();
     shuffles.forEach(Cluster::deleteShuffle);
   }
 
-  private record Runner(Task task, int workers)
+  private record Runner(Task task, int workers, String rendezvous)
       implements Function1<
               scala.collection.Iterator<WorkerSlots.Slot>, scala.collection.Iterator<Object>>,
           Serializable {
@@ -72,13 +83,19 @@ public final class WorkerInputs implements AutoCloseable {
     public scala.collection.Iterator<Object> apply(
         scala.collection.Iterator<WorkerSlots.Slot> slots) {
       WorkerSlots.Slot slot = slots.next();
+      Function<String, List<String>> allGather =
+          workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.rank());
       return Scala.seq(
               Collections.<Object>singletonList(
-                  task.run(slot.rank(), (input, load) -> spool(slot, input, load))))
+                  task.run(
+                      slot.rank(),
+                      (input, load) -> spool(slot, input, load, allGather),
+                      allGather)))
           .iterator();
     }
 
-    private Spooled spool(WorkerSlots.Slot slot, int input, Load load) {
+    private Spooled spool(
+        WorkerSlots.Slot slot, int input, Load load, Function<String, List<String>> allGather) {
       return load.spool(
           spool -> {
             if (load.options().exchange) {
@@ -86,12 +103,12 @@ public final class WorkerInputs implements AutoCloseable {
               return;
             }
             for (Partition partition : slot.partitions().get(input)) {
-              Load.addAll(load.framer(slot.read(input, partition), partition.index()), spool);
+              spool.addAll(load.framer(slot.read(input, partition), partition.index()));
             }
             spool.seal();
           },
           slot.rank(),
-          own -> workers == 1 ? List.of(own) : List.of(BarrierTaskContext.get().allGather(own)));
+          allGather);
     }
   }
 }

@@ -9,6 +9,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.BiFunction;
+import java.util.function.Function;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +26,10 @@ record WorkerTask(
     TensorFunction<TorchWorker, ?> function)
     implements WorkerInputs.Task {
   @Override
-  public @Nullable Object run(int rank, BiFunction<Integer, Load, Spooled> spool) {
+  public @Nullable Object run(
+      int rank,
+      BiFunction<Integer, Load, Spooled> spool,
+      Function<String, List<String>> allGather) {
     TaskContext task = TaskContext.get();
     Map<String, TorchData> data = new LinkedHashMap<>();
     try (Worker worker = new Worker(rank, workers, task.attemptNumber(), data, inbox)) {

@@ -19,6 +19,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -36,11 +37,16 @@ final class BatchServer implements AutoCloseable {
 
   private final Map<String, Served> data;
   private final Consumer<String> reporter;
+  private final Function<String, List<String>> allGather;
   private final Path socket;
   private final ServerSocketChannel listener;
 
   /** Takes over the data. */
-  BatchServer(Map<String, Served> data, Consumer<String> reporter) {
+  BatchServer(
+      Map<String, Served> data,
+      Consumer<String> reporter,
+      Function<String, List<String>> allGather) {
+    this.allGather = allGather;
     this.data = data;
     this.reporter = reporter;
     try {
@@ -103,6 +109,11 @@ final class BatchServer implements AutoCloseable {
         return served.stats(request.path("counted"));
       }
       case "epoch" -> served.send(request.path("epoch").intValue(), wire);
+      case "gather" -> {
+        ObjectNode reply = JsonNodeFactory.instance.objectNode();
+        allGather.apply(request.path("text").asText()).forEach(reply.putArray("texts")::add);
+        return reply;
+      }
       case "end" -> served.endPass();
       case "report" -> reporter.accept(request.path("report").asText());
       case "close" -> close();

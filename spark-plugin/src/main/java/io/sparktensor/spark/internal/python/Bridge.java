@@ -7,6 +7,7 @@ import io.sparktensor.spark.internal.parquet.WriteOptions;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -48,7 +49,7 @@ public final class Bridge {
         spool || plan.load().options().needsSpool()
             ? Served.of(LocalLoads.driverSpool(plan))
             : Served.streaming(plan);
-    return new BatchServer(Map.of(BatchServer.MAIN, data), report -> {}).path();
+    return new BatchServer(Map.of(BatchServer.MAIN, data), report -> {}, List::of).path();
   }
 
   /** Is an Object, so that Py4J's look at this class needs no MLlib. */

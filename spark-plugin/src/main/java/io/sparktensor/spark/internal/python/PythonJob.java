@@ -20,6 +20,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.BiFunction;
+import java.util.function.Function;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
@@ -93,7 +94,7 @@ public final class PythonJob implements AutoCloseable {
         });
     List<String> paths = new ArrayList<>();
     for (Map<String, Served> data : ranks) {
-      BatchServer server = new BatchServer(data, this::deliver);
+      BatchServer server = new BatchServer(data, this::deliver, List::of);
       resources.add(server);
       paths.add(server.path());
     }
@@ -123,7 +124,10 @@ public final class PythonJob implements AutoCloseable {
   private record Serve(List<String> names, List<Load> loads, String inbox)
       implements WorkerInputs.Task {
     @Override
-    public Object run(int rank, BiFunction<Integer, Load, Spooled> spool) {
+    public Object run(
+        int rank,
+        BiFunction<Integer, Load, Spooled> spool,
+        Function<String, List<String>> allGather) {
       TaskContext task = TaskContext.get();
       Map<String, Served> data = new HashMap<>();
       task.addTaskCompletionListener(
@@ -133,7 +137,9 @@ public final class PythonJob implements AutoCloseable {
       }
       BatchServer server =
           new BatchServer(
-              data, text -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, text)));
+              data,
+              text -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, text)),
+              allGather);
       task.addTaskCompletionListener((TaskCompletionListener) ended -> server.close());
       return server.path();
     }
