@@ -8,6 +8,13 @@
   <packaging>pom</packaging>
   <description>Tensors as Spark columns, from a table to a torch batch.</description>
 
+  <licenses>
+    <license>
+      <name>Apache-2.0</name>
+      <url>https://www.apache.org/licenses/LICENSE-2.0.txt</url>
+    </license>
+  </licenses>
+
   <modules>
     <module>core</module>
     <module>torch</module>
@@ -26,10 +33,12 @@
 
     <!-- The default Spark line. The profile spark-3.5 replaces this block. -->
     <spark.line>4</spark.line>
+    <spark.shim>4</spark.shim>
     <spark.version>4.0.5</spark.version>
     <scala.binary.version>2.13</scala.binary.version>
     <scala.version>2.13.16</scala.version>
     <arrow.version>18.1.0</arrow.version>
+    <delta.artifact>delta-spark_${scala.binary.version}</delta.artifact>
     <delta.version>4.0.1</delta.version>
     <spark-testing-base.version>3.3.1_1.4.0</spark-testing-base.version>
 
@@ -159,6 +168,29 @@
     <pluginManagement>
       <plugins>
         <plugin>
+          <!-- A published POM has no parent, and its Spark line's names in place of properties.
+               It is made at verify, after the shading has taken out what is inside the jar. -->
+          <groupId>org.codehaus.mojo</groupId>
+          <artifactId>flatten-maven-plugin</artifactId>
+          <version>1.7.0</version>
+          <executions>
+            <execution>
+              <phase>verify</phase>
+              <goals>
+                <goal>flatten</goal>
+              </goals>
+              <configuration>
+                <outputDirectory>${project.build.directory}</outputDirectory>
+                <flattenedPomFilename>published.pom</flattenedPomFilename>
+                <pomElements>
+                  <name>resolve</name>
+                  <description>resolve</description>
+                </pomElements>
+              </configuration>
+            </execution>
+          </executions>
+        </plugin>
+        <plugin>
           <artifactId>maven-clean-plugin</artifactId>
           <version>3.4.0</version>
         </plugin>
@@ -201,7 +233,7 @@
           <configuration>
             <!-- Spark logs each task that a test makes fail, so that goes to surefire-reports. -->
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
-            <argLine>@"${root}/bin/jvm.options" -Xmx2g</argLine>
+            <argLine>@"${root}/bin/jvm.options" -Xmx2g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m</argLine>
             <environmentVariables>
               <SPARK_LOCAL_IP>127.0.0.1</SPARK_LOCAL_IP>
             </environmentVariables>
@@ -235,6 +267,35 @@
         </plugin>
       </plugins>
     </pluginManagement>
+    <plugins>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+      </plugin>
+      <plugin>
+        <artifactId>maven-resources-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>licence</id>
+            <phase>process-resources</phase>
+            <goals>
+              <goal>copy-resources</goal>
+            </goals>
+            <configuration>
+              <outputDirectory>${project.build.outputDirectory}/META-INF</outputDirectory>
+              <resources>
+                <resource>
+                  <directory>${root}</directory>
+                  <includes>
+                    <include>LICENSE</include>
+                  </includes>
+                </resource>
+              </resources>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
   </build>
 
   <profiles>
@@ -242,6 +303,7 @@
       <id>spark-3.5</id>
       <properties>
         <spark.line>3.5</spark.line>
+        <spark.shim>3.5</spark.shim>
         <spark.version>3.5.10</spark.version>
         <scala.binary.version>2.12</scala.binary.version>
         <scala.version>2.12.18</scala.version>
@@ -251,6 +313,57 @@
       </properties>
     </profile>
 
+    <!-- Builds Spark 4's jar as ever, and integration-tests runs it on Spark 4.3. -->
+    <profile>
+      <id>spark-4.3</id>
+      <properties>
+        <spark.line>4.3</spark.line>
+      </properties>
+    </profile>
+    <!-- Adds the jars of sources and of Javadoc. -->
+    <profile>
+      <id>release</id>
+      <properties>
+        <createSourcesJar>true</createSourcesJar>
+      </properties>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.3.1</version>
+            <executions>
+              <execution>
+                <phase>prepare-package</phase>
+                <goals>
+                  <goal>jar-no-fork</goal>
+                </goals>
+                <configuration>
+                  <forceCreation>true</forceCreation>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.11.2</version>
+            <executions>
+              <execution>
+                <phase>prepare-package</phase>
+                <goals>
+                  <goal>jar</goal>
+                </goals>
+                <configuration>
+                  <doclint>all,-missing</doclint>
+                  <excludePackageNames>*.internal:*.internal.*</excludePackageNames>
+                  <detectOfflineLinks>false</detectOfflineLinks>
+                  <quiet>true</quiet>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
     <profile>
       <id>apple-silicon</id>
       <activation>

@@ -8,6 +8,7 @@
   </parent>
 
   <artifactId>spark-tensor-core</artifactId>
+  <name>spark-tensor-core</name>
   <description>Tensors, cells, batches and loader stages, with no Spark and no DJL.</description>
 
   <dependencies>

@@ -10,6 +10,12 @@
   <artifactId>spark-tensor-examples_${scala.binary.version}</artifactId>
   <description>Programs for bin/example.</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+    <maven.deploy.skip>true</maven.deploy.skip>
+    <maven.javadoc.skip>true</maven.javadoc.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.sparktensor</groupId>

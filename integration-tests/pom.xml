@@ -10,6 +10,12 @@
   <artifactId>spark-tensor-integration-tests_${scala.binary.version}</artifactId>
   <description>The packaged jar, tested through its public API.</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+    <maven.deploy.skip>true</maven.deploy.skip>
+    <maven.javadoc.skip>true</maven.javadoc.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.sparktensor</groupId>
@@ -27,6 +33,12 @@
       <artifactId>spark-tensor-benchmarks_${scala.binary.version}</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>
+      <exclusions>
+        <exclusion>
+          <groupId>io.delta</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.apache.spark</groupId>
@@ -84,7 +96,7 @@
     </dependency>
     <dependency>
       <groupId>io.delta</groupId>
-      <artifactId>delta-spark_${scala.binary.version}</artifactId>
+      <artifactId>${delta.artifact}</artifactId>
       <version>${delta.version}</version>
       <scope>test</scope>
     </dependency>
@@ -95,4 +107,17 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <profile>
+      <id>spark-4.3</id>
+      <properties>
+        <spark.version>4.3.0</spark.version>
+        <scala.version>2.13.18</scala.version>
+        <arrow.version>19.0.0</arrow.version>
+        <delta.artifact>delta-spark_4.3_2.13</delta.artifact>
+        <delta.version>4.5.0</delta.version>
+      </properties>
+    </profile>
+  </profiles>
 </project>

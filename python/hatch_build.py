@@ -19,6 +19,7 @@ class JarHook(BuildHookInterface):
                 "on the PATH. Install those, or install a wheel that was built elsewhere."
             )
         release = self.metadata.version.replace(".dev0", "-SNAPSHOT")
+        build_data["force_include"][str(checkout / "LICENSE")] = "spark_tensor/LICENSE"
         for line, (scala, profile) in LINES.items():
             command = [maven, "-B", "-q", *profile, "-pl", "spark-plugin", "-am"]
             subprocess.run([*command, "-Dmaven.test.skip", "package"], cwd=checkout, check=True)

@@ -8,6 +8,7 @@
   </parent>
 
   <artifactId>spark-tensor-serving</artifactId>
+  <name>spark-tensor-serving</name>
   <description>An inference server for a saved model, with no Spark.</description>
 
   <dependencies>

@@ -8,6 +8,7 @@
   </parent>
 
   <artifactId>spark-tensor_${scala.binary.version}</artifactId>
+  <name>spark-tensor</name>
   <description>The one jar that users install: tensor columns, batch UDFs and loaders for Spark.</description>
 
   <dependencies>
@@ -71,11 +72,19 @@
             </goals>
             <configuration>
               <sources>
-                <source>src/main/spark-${spark.line}</source>
+                <source>src/main/spark-${spark.shim}</source>
               </sources>
             </configuration>
           </execution>
         </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-javadoc-plugin</artifactId>
+        <version>3.11.2</version>
+        <configuration>
+          <!-- The modules whose classes are inside the jar. -->
+          <sourcepath>src/main/java:src/main/spark-${spark.shim}:${root}/core/src/main/java:${root}/torch/src/main/java:${root}/udt/src/main/java</sourcepath>
+        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-jar-plugin</artifactId>

@@ -8,6 +8,7 @@
   </parent>
 
   <artifactId>spark-tensor-torch</artifactId>
+  <name>spark-tensor-torch</name>
   <description>DJL batches, devices and page-locked staging, with no Spark.</description>
 
   <dependencies>

@@ -8,6 +8,7 @@
   </parent>
 
   <artifactId>spark-tensor-udt_${scala.binary.version}</artifactId>
+  <name>spark-tensor-udt</name>
   <description>The two Spark column types and their hints.</description>
 
   <dependencies>

@@ -96,7 +96,20 @@ class Source:
                     self._server.ask("close")
 
 
-class Batches(Iterator[Any]):
+class _Closing:
+    _finish: Callable[[], Any]
+
+    def close(self) -> None:
+        self._finish()
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+
+class Batches(_Closing, Iterator[Any]):
     """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
 
     def __init__(self, source: Source, epoch: int, owner: "Data | None") -> None:
@@ -108,9 +121,7 @@ class Batches(Iterator[Any]):
         self._delivered = 0
         self._failure: BaseException | None = None
         self._ended = False
-        self._finish: Callable[[], Any] = weakref.finalize(
-            self, _finish, source, self._pass, self._bar, owner is None
-        )
+        self._finish = weakref.finalize(self, _finish, source, self._pass, self._bar, owner is None)
 
     def __next__(self) -> Any:
         if self._failure is not None:
@@ -149,22 +160,13 @@ class Batches(Iterator[Any]):
     def stats(self) -> Stats:
         return self._source.stats()
 
-    def close(self) -> None:
-        self._finish()
 
-    def __enter__(self) -> "Self":
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.close()
-
-
-class Data:
+class Data(_Closing):
     """Rows that were read once into a spool on local disk, and give any number of epochs."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._finish: Callable[[], Any] = weakref.finalize(self, source.close)
+        self._finish = weakref.finalize(self, source.close)
         self.rows: int = source.facts["rows"]
         self.steps: int = source.facts["steps"]
         """The batches in each whole epoch, which is the same on every worker."""
@@ -184,15 +186,6 @@ class Data:
     def stats(self) -> Stats:
         """Returns the statistics of the spooling and of all epochs so far."""
         return self._source.stats()
-
-    def close(self) -> None:
-        self._finish()
-
-    def __enter__(self) -> "Self":
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.close()
 
 
 def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None:

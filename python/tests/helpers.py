@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from spark_tensor import Ragged
 
 DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -43,3 +44,11 @@ def refused(*words):
     found = re.search(r"Tensor(Error|Exception): (.*)", f"{raised.typename}: {raised.value}")
     assert found, raised.value
     assert [word for word in words if word not in found[2]] == [], found[2]
+
+
+def serve_command(*arguments):
+    """Returns what bin/serve runs, from the build that the tests have made."""
+    built = ROOT / "serving/target/spark-4"
+    classes = f"{built / 'classes'}:{(built / 'classpath').read_text()}"
+    java = ["java", f"@{ROOT / 'bin/jvm.options'}", "-cp", classes]
+    return [*java, "io.sparktensor.serving.internal.Serve", *arguments]

@@ -14,7 +14,7 @@ import pytest
 import spark_tensor as st
 import tritonclient.http as triton
 from conftest import ROOT
-from helpers import column, refused
+from helpers import column, refused, serve_command
 from pyspark.ml import Pipeline, PipelineModel
 from spark_tensor import ml
 
@@ -67,18 +67,9 @@ def trained(session, tmp_path_factory):
 
 @contextmanager
 def serving(folder, *options):
-    """Runs what bin/serve runs, from the build that the tests have made."""
-    built = ROOT / "serving/target/spark-4"
-    classes = f"{built / 'classes'}:{(built / 'classpath').read_text()}"
-    command = [
-        "java",
-        f"@{ROOT / 'bin/jvm.options'}",
-        "-cp",
-        classes,
-        "io.sparktensor.serving.internal.Serve",
-    ]
+
     with subprocess.Popen(
-        [*command, folder, "--port", "0", *options], stdout=subprocess.PIPE, text=True
+        serve_command(folder, "--port", "0", *options), stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             yield process.stdout.readline().split("/")[2], process

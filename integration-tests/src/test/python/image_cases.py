@@ -1,6 +1,7 @@
 """Writes images into a folder, and prints a call, a tolerance and Pillow's result for each case."""
 
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,13 @@ for name, (image, options) in files.items():
 unchanged = "tensor_decode_image(content, 'unchanged')"
 for name in ("rgba.png", "gray.png", "gray_alpha.png", "gray.jpg"):
     case(name, unchanged, 0, Image.open(FOLDER / name))
+adobe = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+key = b"tRNS" + bytes(6)
+stray = b"\0\0\0\6" + key + zlib.crc32(key).to_bytes(4, "big")
+for name, at, part in (("rgb.jpg", 20, adobe), ("rgba.png", 33, stray)):
+    plain = (FOLDER / name).read_bytes()
+    (FOLDER / f"odd_{name}").write_bytes(plain[:at] + part + plain[at:])
+    case(f"odd_{name}", unchanged, 1, Image.open(FOLDER / f"odd_{name}"))
 for name in ("palette.png", "palette4.png", "gray.png"):
     case(name, "tensor_decode_image(content, 'index')", 0, Image.open(FOLDER / name))
 deep = NOISE[:, :, 0].astype(np.uint16) * 255

@@ -1,5 +1,7 @@
 package io.sparktensor;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
@@ -18,6 +20,7 @@ import org.jspecify.annotations.Nullable;
  * How far a loader's consumer has come. Store it beside the model, as {@link #toString} or by Java
  * serialization; a loader that resumes from it yields exactly the batches that were left.
  */
+@DefaultSerializer(JavaSerializer.class)
 public final class LoaderState implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 

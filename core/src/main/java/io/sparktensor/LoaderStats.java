@@ -1,5 +1,7 @@
 package io.sparktensor;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
@@ -16,6 +18,7 @@ import java.util.StringJoiner;
  * @param route whether the query was planned as a direct scan, or why not. The loader's totals
  *     count the rows that came so in the stage scan
  */
+@DefaultSerializer(JavaSerializer.class)
 public record LoaderStats(
     List<Stage> stages, Duration waited, Duration consuming, long droppedRows, String route)
     implements Serializable {
@@ -31,6 +34,7 @@ public record LoaderStats(
    * @param busy its working time, summed over the batches that it had under way at once
    * @param waited how long whatever comes after it waited for it
    */
+  @DefaultSerializer(JavaSerializer.class)
   public record Stage(String name, long rows, long bytes, Duration busy, Duration waited)
       implements Serializable {}
 

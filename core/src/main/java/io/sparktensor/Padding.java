@@ -1,5 +1,7 @@
 package io.sparktensor;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.internal.Checks;
 import java.io.Serial;
 import java.io.Serializable;
@@ -8,6 +10,7 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** How to pad rows of different shapes into one tensor. Each method returns a changed copy. */
+@DefaultSerializer(JavaSerializer.class)
 public final class Padding implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 

@@ -1,5 +1,7 @@
 package io.sparktensor;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.internal.tensor.Shapes;
 import java.io.Serial;
 import java.io.Serializable;
@@ -8,6 +10,7 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** What is known about a tensor column: its kind, and perhaps its dtype and the shape of a row. */
+@DefaultSerializer(JavaSerializer.class)
 public final class TensorSpec implements Serializable {
   /** An axis whose length varies, printed as {@code ?}. */
   public static final int ANY = -1;

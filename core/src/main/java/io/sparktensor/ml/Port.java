@@ -1,5 +1,7 @@
 package io.sparktensor.ml;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
@@ -21,6 +23,7 @@ import java.util.Optional;
  * @param dtype a {@link DType}'s name, or {@code string} or {@code binary}
  * @param shape that of a row: empty for one value, and with -1 for a length that varies
  */
+@DefaultSerializer(JavaSerializer.class)
 public record Port(String name, String dtype, List<Integer> shape) implements Serializable {
   public static final String STRING = "string";
   public static final String BINARY = "binary";

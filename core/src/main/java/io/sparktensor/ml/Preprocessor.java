@@ -1,5 +1,7 @@
 package io.sparktensor.ml;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.prep.Json;
@@ -16,6 +18,7 @@ import java.util.stream.Stream;
  * Fitted preprocessing, with no Spark in it: a chain of steps from one batch to another. Training,
  * batch prediction and serving all run this code. Columns that no step writes pass through.
  */
+@DefaultSerializer(JavaSerializer.class)
 public final class Preprocessor implements TensorFunction<Batch, Batch> {
   private static final int VERSION = 1;
 

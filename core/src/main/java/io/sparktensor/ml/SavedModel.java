@@ -1,5 +1,7 @@
 package io.sparktensor.ml;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
@@ -29,6 +31,7 @@ import java.util.stream.Stream;
 /**
  * A network with its preprocessing and its signature. On disk, it is a folder: see docs/models.md.
  */
+@DefaultSerializer(JavaSerializer.class)
 public final class SavedModel implements Serializable {
   private static final int VERSION = 1;
   private static final String MANIFEST = "manifest.json";

@@ -4,6 +4,7 @@ import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.expr;
 import static org.apache.spark.sql.functions.lit;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.Batch;
 import io.sparktensor.LoaderStats;
@@ -21,6 +22,8 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.sql.DataFrameWriter;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.types.DataTypes;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -131,6 +134,43 @@ class DirectScanTest extends SparkSuite {
   }
 
   @Test
+  void aFolderWinsOverAFileColumnHoweverItIsSpelled() {
+    spark().sql("SELECT 7L AS id, 5 AS Part").write().parquet(scratch + "/part=1");
+    Dataset<Row> table = spark().read().parquet(scratch.toString()).select("Part", "ID");
+    assertDirect(table);
+    assertThat(tensors(TorchLoader.of(table), "Part")).containsExactly(Tensor.of(new int[] {1}));
+  }
+
+  @Test
+  void oneConditionGuardsTheNext() {
+    spark()
+        .udf()
+        .register("letters", (UDF1<String, Integer>) String::length, DataTypes.IntegerType);
+    Dataset<Row> table = throughParquet(rows().select("id", "word", "part"));
+    assertDirect(table.where("part != 0 AND id / part > 1 AND id / part < 500"));
+    assertDirect(table.where("letters(word) > 1 AND word IS NOT NULL"));
+  }
+
+  @Test
+  void pagesWithNoChecksumAreHeldToHadoops() throws IOException {
+    Path file =
+        onlyFile(
+            Tensors.writer(noise(200))
+                .option("parquet.page.write-checksum.enabled", false)
+                .mode("overwrite"));
+    assertDirect(spark().read().parquet(file.toString()));
+    flipABit(file);
+    assertThatThrownBy(() -> pass(spark().read().parquet(file.toString())))
+        .hasStackTraceContaining("ChecksumException");
+  }
+
+  private static void flipABit(Path file) throws IOException {
+    byte[] bytes = Files.readAllBytes(file);
+    bytes[bytes.length / 2] ^= 1;
+    Files.write(file, bytes);
+  }
+
+  @Test
   void anyOtherPlanOrFileIsLeftToSpark() {
     Dataset<Row> table = throughParquet(rows().select("id", "x"));
     assertThat(compared(table.withColumn("id", expr("id + 1"))).route())
@@ -173,9 +213,7 @@ class DirectScanTest extends SparkSuite {
   @Test
   void aFlippedBitIsRefusedWithItsFileAndColumn() throws IOException {
     Path file = onlyFile(Tensors.writer(noise(200)).mode("overwrite"));
-    byte[] bytes = Files.readAllBytes(file);
-    bytes[bytes.length / 2] ^= 1;
-    Files.write(file, bytes);
+    flipABit(file);
     Files.delete(file.resolveSibling("." + file.getFileName() + ".crc"));
     assertRefused(
         () -> pass(spark().read().parquet(file.toString())),

@@ -74,6 +74,7 @@ class FunctionsTest extends SparkSuite {
   void everyExampleHoldsAndTheReferencePageIsCurrent() throws IOException {
     StringBuilder reference =
         new StringBuilder("## Reference\n\n| function | | example | gives |\n|---|---|---|---|\n");
+    StringBuilder usages = new StringBuilder();
     for (String name : names()) {
       Matcher described =
           DESCRIPTION.matcher(
@@ -93,18 +94,20 @@ class FunctionsTest extends SparkSuite {
                   .getString(0))
           .as(name)
           .isEqualTo(described.group(4));
+      usages.append(described.group(1)).append("\n");
       reference.append(
           "| `%s` | %s | `%s` | `%s` |\n"
               .formatted(
                   described.group(1), described.group(2), described.group(3), described.group(4)));
     }
+    PublicApiTest.assertListed("sql.txt", usages.toString());
     String page = Files.readString(PAGE);
     String current = page.substring(0, page.indexOf("## Reference")) + reference;
-    if (Boolean.getBoolean("api.update")) {
+    if (System.getenv("UPDATE_API") != null) {
       Files.writeString(PAGE, current);
     }
     assertThat(Files.readString(PAGE))
-        .as("If the catalog changed, run bin/test -Dapi.update=true")
+        .as("If the catalog changed, run UPDATE_API=1 bin/test")
         .isEqualTo(current);
   }
 

@@ -7,16 +7,21 @@ import io.sparktensor.spark.Tensors;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.udt.TensorUDT;
 import java.io.File;
+import java.io.IOException;
+import java.io.InputStream;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.Type;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Set;
+import java.util.TreeSet;
 import java.util.jar.JarEntry;
 import java.util.jar.JarFile;
 import java.util.regex.Pattern;
@@ -24,9 +29,40 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
-/** Holds the packaged jar to api/java.txt, so that every change to the API shows in a diff. */
+/**
+ * Holds the packaged jar to the listings in api/, so that every change to the API shows in a diff.
+ */
 class PublicApiTest {
-  private static final Path LISTING = Path.of(System.getProperty("root"), "api", "java.txt");
+  static void assertListed(String file, String current) throws IOException {
+    Path listing = Path.of(System.getProperty("root"), "api", file);
+    if (System.getenv("UPDATE_API") != null) {
+      List<String> released = Files.exists(listing) ? Files.readAllLines(listing) : List.of();
+      assertThat(released)
+          .as("What is in api/%s must stay", file)
+          .isSubsetOf(current.lines().toList());
+      Files.writeString(listing, current);
+    }
+    assertThat(current)
+        .as("The API changed. If it has only grown, run UPDATE_API=1 bin/test")
+        .isEqualTo(Files.readString(listing));
+  }
+
+  @Test
+  void theSettingsAndMetadataKeysAreListed() throws Exception {
+    Set<String> names = new TreeSet<>();
+    for (String name : classesInJar()) {
+      try (InputStream in =
+          getClass().getResourceAsStream("/" + name.replace('.', '/') + ".class")) {
+        // A constant's length stands before it, and tells where it ends.
+        Pattern.compile("(?s)\\x01\\x00(.)(spark\\.tensor\\.\\w+)")
+            .matcher(new String(in.readAllBytes(), StandardCharsets.ISO_8859_1))
+            .results()
+            .filter(found -> found.group(1).charAt(0) == found.group(2).length())
+            .forEach(found -> names.add(found.group(2)));
+      }
+    }
+    assertListed("settings.txt", String.join("\n", names) + "\n");
+  }
 
   private static List<String> classesInJar() throws Exception {
     try (JarFile jar =
@@ -62,13 +98,8 @@ class PublicApiTest {
             .forEach(member -> api.append("    ").append(shorten(member, name)).append('\n'));
       }
     }
-    if (Boolean.getBoolean("api.update")) {
-      Files.writeString(LISTING, api);
-    }
-    assertThat(api.toString())
-        .doesNotContain(".internal.")
-        .as("The public API changed. If that is meant, run bin/test -Dapi.update=true")
-        .isEqualTo(Files.readString(LISTING));
+    assertThat(api.toString()).doesNotContain(".internal.");
+    assertListed("java.txt", api.toString());
   }
 
   private static List<String> members(Class<?> type) {

@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.predict.ModelFiles;
 import io.sparktensor.spark.internal.predict.Prediction;
 import io.sparktensor.torch.internal.DeviceChoice;
@@ -25,6 +26,10 @@ import org.jspecify.annotations.Nullable;
  * of the model's weights on the executors' class path.
  */
 public final class Predictor {
+  static {
+    RightJar.require();
+  }
+
   private final SavedModel model;
 
   // Set only on a fresh copy, in with().

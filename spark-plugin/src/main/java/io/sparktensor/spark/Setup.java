@@ -1,5 +1,7 @@
 package io.sparktensor.spark;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.spark.internal.SharedValues;
 import java.io.Serial;
 import java.io.Serializable;
@@ -11,6 +13,7 @@ import org.jspecify.annotations.Nullable;
  * Something costly that functions need on executors, such as a model. Create it on the driver, and
  * call {@link #get} inside the function. A value that is {@link AutoCloseable} is closed for you.
  */
+@DefaultSerializer(JavaSerializer.class)
 public final class Setup<T> implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 

@@ -3,6 +3,7 @@ package io.sparktensor.spark;
 import io.sparktensor.DType;
 import io.sparktensor.ImageMode;
 import io.sparktensor.Interpolation;
+import io.sparktensor.spark.internal.RightJar;
 import java.util.Arrays;
 import java.util.stream.Stream;
 import org.apache.spark.sql.Column;
@@ -13,6 +14,10 @@ import org.apache.spark.sql.functions;
  * {@code DESCRIBE FUNCTION} and docs/functions.md describe each. Give a number as {@code lit(2)}.
  */
 public final class TensorFunctions {
+  static {
+    RightJar.require();
+  }
+
   private TensorFunctions() {}
 
   public static Column tensor(Column values) {

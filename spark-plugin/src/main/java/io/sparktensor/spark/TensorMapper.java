@@ -8,6 +8,7 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.map.BatchMapping;
 import io.sparktensor.spark.internal.map.Step;
@@ -29,6 +30,10 @@ import org.jspecify.annotations.Nullable;
  * executor to learn its columns, so a function may see those rows twice.
  */
 public final class TensorMapper {
+  static {
+    RightJar.require();
+  }
+
   private static final int DEFAULT_BATCH_SIZE = 1024;
   private static final long DEFAULT_MAX_BATCH_BYTES = 64L << 20;
 

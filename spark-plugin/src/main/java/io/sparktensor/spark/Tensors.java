@@ -14,6 +14,7 @@ import io.sparktensor.internal.batch.Column;
 import io.sparktensor.internal.batch.Scope;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.JavaTypes;
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Registration;
 import io.sparktensor.spark.internal.convert.Conversions;
@@ -45,6 +46,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Tensors {
   static {
+    RightJar.require();
     TensorFields.register();
   }
 

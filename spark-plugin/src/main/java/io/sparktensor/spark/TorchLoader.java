@@ -13,6 +13,7 @@ import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.load.JobStats;
 import io.sparktensor.spark.internal.load.Load;
 import io.sparktensor.spark.internal.load.LocalLoads;
@@ -42,6 +43,10 @@ import org.jspecify.annotations.Nullable;
  * This is the one part of the plugin that needs DJL's PyTorch engine on the class path.
  */
 public final class TorchLoader {
+  static {
+    RightJar.require();
+  }
+
   /** The name of a worker's main data. */
   private static final String MAIN = "main";
 

@@ -32,6 +32,10 @@ public final class Models {
    */
   public static Weights weights(Model trained, Class<? extends Supplier<Block>> architecture)
       throws IOException {
+    if (!trained.getBlock().isInitialized()) {
+      throw new TensorException(
+          "This model's block has not been initialized, so it has no weights. Train it first.");
+    }
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (DataOutputStream out = new DataOutputStream(bytes)) {
       trained.getBlock().saveParameters(out);

@@ -6,20 +6,29 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.HexFormat;
+import java.util.Set;
 import java.util.zip.CRC32;
 
 /** A JPEG or PNG, with what lies around its pixels read. ImageIO ignores EXIF and checksums. */
 final class ImageFile {
   private static final byte[] JPEG = HexFormat.of().parseHex("ffd8ff");
   private static final byte[] PNG = HexFormat.of().parseHex("89504e470d0a1a0a");
+  private static final int APP0 = 0xE0;
   private static final int APP1 = 0xE1;
   private static final int APP2 = 0xE2;
+  private static final int APP14 = 0xEE;
+  private static final Set<Integer> START_OF_FRAME = Set.of(0xC0, 0xC1, 0xC2);
   private static final int START_OF_SCAN = 0xDA;
+  private static final int UNKNOWN_SEGMENT = 0xEF;
+  private static final int PNG_COLOUR_TYPE = 25;
+  private static final int PNG_ALPHA = 4;
   private static final int ORIENTATION_TAG = 0x112;
 
   final boolean isJpeg;
 
-  /** The file, with no colour profile that a decoder would recognize. */
+  /**
+   * The file, with its colour profile hidden, and the parts that libjpeg or libpng would ignore.
+   */
   byte[] bytes;
 
   int orientation = 1;
@@ -30,7 +39,7 @@ final class ImageFile {
     if (isJpeg) {
       readSegments(file);
     } else if (has(0, PNG)) {
-      readChunks();
+      readChunks(file);
     } else {
       throw new IOException("it is neither a JPEG nor a PNG");
     }
@@ -39,6 +48,9 @@ final class ImageFile {
   private void readSegments(byte[] original) {
     ByteBuffer in = ByteBuffer.wrap(original);
     int at = 2;
+    int adobe = -1;
+    boolean jfif = false;
+    boolean threeChannels = false;
     while (at + 4 <= bytes.length) {
       int marker = Short.toUnsignedInt(in.getShort(at)) - 0xFF00;
       if (marker <= 0 || marker == 0xFF) {
@@ -46,19 +58,31 @@ final class ImageFile {
         continue;
       }
       if (marker == START_OF_SCAN) {
+        // To libjpeg, JFIF means YCbCr whatever Adobe's segment says.
+        if (jfif && threeChannels && adobe >= 0) {
+          hide(original, adobe + 1, UNKNOWN_SEGMENT);
+        }
         return;
       }
+      jfif |= marker == APP0 && has(at + 4, ascii("JFIF\0"));
+      threeChannels |= START_OF_FRAME.contains(marker) && has(at + 9, new byte[] {3});
+      adobe = marker == APP14 && has(at + 4, ascii("Adobe")) ? at : adobe;
       if (marker == APP1 && has(at + 4, ascii("Exif\0\0"))) {
         readExif(at + 10);
       } else if (marker == APP2 && has(at + 4, ascii("ICC_PROFILE"))) {
-        bytes = bytes == original ? original.clone() : bytes;
-        bytes[at + 1] = (byte) 0xEF; // An application segment that means nothing.
+        hide(original, at + 1, UNKNOWN_SEGMENT);
       }
       at += 2 + Short.toUnsignedInt(in.getShort(at + 2));
     }
   }
 
-  private void readChunks() throws IOException {
+  /** Changes a byte of a part's type to one that means nothing, so that decoders skip the part. */
+  private void hide(byte[] original, int at, int value) {
+    bytes = bytes == original ? original.clone() : bytes;
+    bytes[at] = (byte) value;
+  }
+
+  private void readChunks(byte[] original) throws IOException {
     ByteBuffer in = ByteBuffer.wrap(bytes);
     int at = PNG.length;
     while (at < bytes.length && !has(at + 4, ascii("IEND"))) {
@@ -74,6 +98,10 @@ final class ImageFile {
       }
       if (has(at + 4, ascii("eXIf"))) {
         readExif(at + 8);
+      } else if (has(at + 4, ascii("tRNS"))
+          && at > PNG_COLOUR_TYPE
+          && (bytes[PNG_COLOUR_TYPE] & PNG_ALPHA) != 0) {
+        hide(original, at + 6, 'X');
       }
       at += 12 + length;
     }

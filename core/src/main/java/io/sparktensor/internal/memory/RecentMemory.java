@@ -11,7 +11,8 @@ import java.util.concurrent.TimeUnit;
 
 /**
  * Keeps large freed blocks for a moment, for the executor's next task. The first touch of fresh
- * memory takes several times as long as a copy into it. What is kept never adds to the peak.
+ * memory takes several times as long as a copy into it. A new block first displaces as many kept
+ * bytes.
  */
 final class RecentMemory implements HostMemory {
   private static final long SMALLEST = 256 << 10;
@@ -39,7 +40,7 @@ final class RecentMemory implements HostMemory {
   private synchronized long allocateLarge(long bytes) {
     for (Iterator<Kept> each = kept.iterator(); each.hasNext(); ) {
       Kept block = each.next();
-      if (block.bytes() >= bytes && block.bytes() / 2 < bytes) {
+      if (block.bytes() >= bytes && block.bytes() <= bytes + bytes / 8) {
         each.remove();
         return block.address();
       }

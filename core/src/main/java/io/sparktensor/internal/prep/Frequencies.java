@@ -2,6 +2,8 @@ package io.sparktensor.internal.prep;
 
 import static java.util.Objects.requireNonNull;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import java.math.BigDecimal;
@@ -13,6 +15,7 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /** How often each category occurs. Nulls are left out. */
+@DefaultSerializer(JavaSerializer.class)
 public final class Frequencies implements Tally<Frequencies> {
   private static final int MOST = 1_000_000;
 

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.prep;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
@@ -10,6 +12,7 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** The count, mean, spread and range of each element or channel. Nulls and NaNs are left out. */
+@DefaultSerializer(JavaSerializer.class)
 public final class Moments implements Tally<Moments> {
   private final String column;
   private final @Nullable Integer axis;

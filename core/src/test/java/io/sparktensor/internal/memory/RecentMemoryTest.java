@@ -36,8 +36,9 @@ class RecentMemoryTest {
     long large = memory.allocate(4 * MIB);
     assertThat(live).containsExactly(large);
     memory.free(large);
-    long first = memory.allocate(3 * MIB);
-    long second = memory.allocate(3 * MIB);
+    long first = memory.allocate(4 * MIB - 100);
+    assertThat(first).isEqualTo(large);
+    long second = memory.allocate(4 * MIB);
     assertThat(live).containsExactlyInAnyOrder(first, second);
     memory.free(first);
     memory.free(second);

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.catalyst;
 
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.functions.Catalog;
 import io.sparktensor.spark.internal.functions.Definition;
@@ -45,6 +46,7 @@ public final class Registration {
   }
 
   private static Expression build(Definition function, scala.collection.Seq<Expression> given) {
+    RightJar.require();
     return function.plan(Scala.list(given).stream().map(Argument::of).toList()).toExpression();
   }
 

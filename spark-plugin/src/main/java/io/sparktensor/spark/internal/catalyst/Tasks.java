@@ -3,8 +3,10 @@ package io.sparktensor.spark.internal.catalyst;
 import java.util.concurrent.CancellationException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskContext$;
+import org.apache.spark.resource.ResourceInformation;
+import org.jspecify.annotations.Nullable;
 
-/** Carries a task over to the threads that work for it. */
+/** What a running task tells the threads that work for it. */
 public final class Tasks {
   private Tasks() {}
 
@@ -14,6 +16,13 @@ public final class Tasks {
       TaskContext$.MODULE$.setTaskContext(task);
       body.run();
     };
+  }
+
+  /** Returns the GPU that Spark gave the current task, if any. */
+  public static @Nullable String assignedGpu() {
+    TaskContext task = TaskContext.get();
+    ResourceInformation gpus = task == null ? null : task.resourcesJMap().get("gpu");
+    return gpus == null || gpus.addresses().length == 0 ? null : gpus.addresses()[0];
   }
 
   /** Throws if Spark has been asked to kill the task. */

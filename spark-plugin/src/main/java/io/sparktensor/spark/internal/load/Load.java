@@ -13,6 +13,7 @@ import io.sparktensor.internal.load.Spool;
 import io.sparktensor.spark.internal.Hosts;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.catalyst.Cluster;
+import io.sparktensor.spark.internal.catalyst.Tasks;
 import io.sparktensor.spark.internal.catalyst.UnsafeLayout;
 import io.sparktensor.spark.internal.catalyst.source.QueryRecords;
 import io.sparktensor.torch.TorchBatches;
@@ -80,7 +81,7 @@ public record Load(
 
   /** Starts torch. Ask before spooling, so that an absent GPU is refused at once. */
   Placement placement() {
-    return Placement.of(device, Frames.assignedGpu());
+    return Placement.of(device, Tasks.assignedGpu());
   }
 
   Spool newSpool() {

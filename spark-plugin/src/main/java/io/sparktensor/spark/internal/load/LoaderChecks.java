@@ -33,7 +33,9 @@ public final class LoaderChecks {
           DataTypes.StringType,
           DataTypes.BinaryType);
 
-  /** Executors register in the first seconds of an application, and some managers do not wait. */
+  /**
+   * How long an executor takes to register, at an application's start or in place of a lost one.
+   */
   private static final Duration START_UP = Duration.ofSeconds(30);
 
   private LoaderChecks() {}
@@ -111,9 +113,10 @@ public final class LoaderChecks {
           "%d workers must start together, which Spark refuses under dynamic allocation. Set spark.dynamicAllocation.enabled to false, or use one worker."
               .formatted(workers));
     }
+    long start = System.nanoTime();
     while (Cluster.slots(spark) < workers
         && !spark.isLocal()
-        && System.currentTimeMillis() - spark.startTime() < START_UP.toMillis()) {
+        && System.nanoTime() - start < START_UP.toNanos()) {
       LockSupport.parkNanos(Duration.ofMillis(100).toNanos());
     }
     if (Cluster.slots(spark) < workers) {

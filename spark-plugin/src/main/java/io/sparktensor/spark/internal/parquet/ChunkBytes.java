@@ -82,6 +82,9 @@ final class ChunkBytes {
       checksum.update(page.duplicate());
       Damage.check(
           (int) checksum.getValue() == header.getCrc(), "a page does not match its checksum");
+    } else {
+      int start = from - page.remaining();
+      input.verify(position - (to - start), window, start, page.remaining());
     }
     return page;
   }

@@ -10,7 +10,8 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
-import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
 import net.jpountz.lz4.LZ4Factory;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
@@ -37,7 +38,10 @@ final class PageInput implements AutoCloseable {
   long nanos;
 
   private final @Nullable FileChannel local;
-  private final @Nullable HadoopBytes remote;
+
+  /** Null for a local file that has no checksums of Hadoop's. */
+  private final @Nullable HadoopBytes hadoop;
+
   private final CompressionCodecFactory codecs;
 
   /** A local file is read past Hadoop's checksums, which are slow. The pages have their own. */
@@ -48,7 +52,11 @@ final class PageInput implements AutoCloseable {
         system instanceof LocalFileSystem disk
             ? FileChannel.open(disk.pathToFile(path).toPath())
             : null;
-    remote = local == null ? new HadoopBytes(path, conf) : null;
+    hadoop =
+        system instanceof LocalFileSystem disk
+                && !disk.pathToFile(disk.getChecksumFile(path)).exists()
+            ? null
+            : new HadoopBytes(path, conf);
   }
 
   /** Returns the least that is worth a read. */
@@ -59,7 +67,7 @@ final class PageInput implements AutoCloseable {
   void read(long position, byte[] into, int at, int length) throws IOException {
     long start = System.nanoTime();
     if (local == null) {
-      requireNonNull(remote).readFully(position, into, at, length);
+      requireNonNull(hadoop).readFully(position, into, at, length);
     } else {
       int done = 0;
       while (done < length) {
@@ -75,6 +83,13 @@ final class PageInput implements AutoCloseable {
     }
     bytes += length;
     nanos += System.nanoTime() - start;
+  }
+
+  /** Reads a page that has no checksum of its own again, if Hadoop can check it and has not. */
+  void verify(long position, byte[] into, int at, int length) throws IOException {
+    if (local != null && hadoop != null) {
+      hadoop.readFully(position, into, at, length);
+    }
   }
 
   /**
@@ -115,6 +130,6 @@ final class PageInput implements AutoCloseable {
   @Override
   public void close() {
     Failures.closeAll(
-        List.<AutoCloseable>of(codecs::release, local != null ? local : requireNonNull(remote)));
+        Stream.<AutoCloseable>of(codecs::release, local, hadoop).filter(Objects::nonNull).toList());
   }
 }

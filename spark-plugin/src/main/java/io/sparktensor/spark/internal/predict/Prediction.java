@@ -15,7 +15,7 @@ import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.spark.internal.Schemas;
 import io.sparktensor.spark.internal.SharedValues;
-import io.sparktensor.spark.internal.load.Frames;
+import io.sparktensor.spark.internal.catalyst.Tasks;
 import io.sparktensor.spark.internal.map.BatchMapping;
 import io.sparktensor.spark.internal.map.Step;
 import io.sparktensor.spark.ml.PreprocessorModel;
@@ -178,6 +178,6 @@ public record Prediction(
   }
 
   private OptionalInt gpu() {
-    return device.resolve(Frames.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
+    return device.resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
   }
 }

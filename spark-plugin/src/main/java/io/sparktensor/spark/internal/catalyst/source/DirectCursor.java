@@ -19,9 +19,9 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.executor.InputMetrics;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.BasePredicate;
+import org.apache.spark.sql.catalyst.expressions.Predicate;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.util.TaskCompletionListener;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Copies rows from their Parquet pages into a loader's records. A filter's columns are read first,
@@ -42,7 +42,7 @@ final class DirectCursor implements RecordCursor {
   private final int[] outputColumns;
   private final RecordWriter testWriter;
   private final RecordWriter outputWriter;
-  private final @Nullable BasePredicate condition;
+  private final BasePredicate[] conditions;
   private final UnsafeRow testRow;
   private ByteBuffer testBytes = View.wrap(new byte[0]);
   private int group = -1;
@@ -65,14 +65,11 @@ final class DirectCursor implements RecordCursor {
     testWriter = new RecordWriter(scan.tested().stream().map(Attribute::dataType).toList());
     outputWriter = new RecordWriter(scan.output().stream().map(Attribute::dataType).toList());
     testRow = new UnsafeRow(tested.length);
-    condition =
-        scan.condition() == null
-            ? null
-            : org.apache.spark.sql.catalyst.expressions.Predicate.create(
-                scan.condition(), Scala.seq(scan.tested()));
-    if (condition != null) {
-      condition.initialize(task.partitionId());
-    }
+    conditions =
+        scan.conditions().stream()
+            .map(each -> Predicate.create(each, Scala.seq(scan.tested())))
+            .toArray(BasePredicate[]::new);
+    Stream.of(conditions).forEach(each -> each.initialize(task.partitionId()));
     task.addTaskCompletionListener((TaskCompletionListener) ended -> endFile());
   }
 
@@ -89,7 +86,7 @@ final class DirectCursor implements RecordCursor {
       }
       left--;
       read(0, tested.length, 0);
-      if (condition == null || condition.eval(testRow())) {
+      if (conditions.length == 0 || passes()) {
         read(tested.length, columns.length, passed);
         rows++;
         return outputWriter.size(output);
@@ -119,12 +116,17 @@ final class DirectCursor implements RecordCursor {
     }
   }
 
-  private UnsafeRow testRow() {
+  private boolean passes() {
     int size = testWriter.size(tested);
     testBytes = testBytes.capacity() < size ? View.wrap(new byte[size]) : testBytes;
     testWriter.write(tested, testBytes, 0);
     testRow.pointTo(testBytes.array(), size);
-    return testRow;
+    for (BasePredicate condition : conditions) {
+      if (!condition.eval(testRow)) {
+        return false;
+      }
+    }
+    return true;
   }
 
   private boolean nextGroup() {
@@ -133,6 +135,8 @@ final class DirectCursor implements RecordCursor {
     }
     DirectFile file = files.peek();
     if (file == null) {
+      // The task holds this cursor until it ends, and may read hundreds of partitions first.
+      Stream.of(columns, tested, output).forEach(each -> Arrays.fill(each, null));
       return false;
     }
     left = file.parquet.rows(group);

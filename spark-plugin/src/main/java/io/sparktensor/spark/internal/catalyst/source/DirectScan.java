@@ -6,17 +6,24 @@ import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Comparator;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Alias;
+import org.apache.spark.sql.catalyst.expressions.And;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.IsNotNull;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.expressions.PlanExpression;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.sql.execution.FileSourceScanExec;
 import org.apache.spark.sql.execution.FilterExec;
 import org.apache.spark.sql.execution.ProjectExec;
@@ -24,6 +31,7 @@ import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.datasources.FileFormat;
 import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat;
+import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
@@ -35,7 +43,8 @@ import org.jspecify.annotations.Nullable;
  * @param table the schema that files of the tensor source are held to; null for Spark's own Parquet
  * @param folders the partition columns
  * @param output the columns to give, in order
- * @param tested the columns that the condition reads
+ * @param conditions what a row must pass, in turn, since one may guard the next
+ * @param tested the columns that those read
  */
 record DirectScan(
     Broadcast<SerializableConfiguration> conf,
@@ -43,7 +52,7 @@ record DirectScan(
     @Nullable StructType table,
     StructType folders,
     List<Attribute> output,
-    @Nullable Expression condition,
+    List<Expression> conditions,
     List<Attribute> tested)
     implements Serializable {
   private static final String DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat";
@@ -85,16 +94,26 @@ record DirectScan(
     HadoopFsRelation relation = scan.relation();
     Options options = new Options(relation.options());
     checkFormat(spark, relation, options);
+    // A query may spell a name in another case than the table does.
+    Map<ExprId, Attribute> stored =
+        Scala.list(scan.output()).stream()
+            .collect(Collectors.toMap(Attribute::exprId, each -> each));
+    output.replaceAll(column -> stored.getOrDefault(column.exprId(), column));
+    List<Expression> conditions = condition == null ? List.of() : inOrder(condition);
     List<Attribute> tested =
-        condition == null ? List.of() : List.copyOf(Scala.list(condition.references().toSeq()));
+        Scala.list(scan.output()).stream()
+            .filter(
+                column -> conditions.stream().anyMatch(each -> each.references().contains(column)))
+            .toList();
     for (Attribute column : Stream.concat(output.stream(), tested.stream()).toList()) {
       boolean isFolder = List.of(relation.partitionSchema().fieldNames()).contains(column.name());
       require(
           (isFolder || List.of(relation.dataSchema().fieldNames()).contains(column.name()))
-              && !column.metadata().contains("parquet.field.id"),
+              && !column.metadata().contains("parquet.field.id")
+              && !column.name().startsWith("__delta_internal"),
           "column \"" + column.name() + "\" is not stored under its name");
       require(
-          isFolder || DirectColumns.reads(column.dataType()),
+          isFolder ? !isWide(column.dataType()) : DirectColumns.reads(column.dataType()),
           "column \"" + column.name() + "\" is " + column.dataType().simpleString());
     }
     Configuration conf = spark.sessionState().newHadoopConfWithOptions(relation.options());
@@ -106,8 +125,28 @@ record DirectScan(
         relation.fileFormat() instanceof TensorFileFormat ? relation.dataSchema() : null,
         relation.partitionSchema(),
         output,
-        condition,
+        conditions,
         tested);
+  }
+
+  /** Spark's rows keep room for such a value even if it is null. */
+  private static boolean isWide(DataType type) {
+    return UnsafeRow.isMutable(type) && !UnsafeRow.isFixedLength(type);
+  }
+
+  /** As in Spark's generated code, no other test sees a null that the filter rules out. */
+  private static List<Expression> inOrder(Expression condition) {
+    return parts(condition)
+        .sorted(
+            Comparator.comparing(
+                part -> !(part instanceof IsNotNull test && test.child() instanceof Attribute)))
+        .toList();
+  }
+
+  private static Stream<Expression> parts(Expression condition) {
+    return condition instanceof And both
+        ? Stream.concat(parts(both.left()), parts(both.right()))
+        : Stream.of(condition);
   }
 
   private static void checkFormat(SparkSession spark, HadoopFsRelation relation, Options options)

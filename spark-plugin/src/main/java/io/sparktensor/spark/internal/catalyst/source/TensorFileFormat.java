@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.catalyst.source;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.spark.internal.RightJar;
 import io.sparktensor.spark.internal.Scala;
 import io.sparktensor.spark.internal.parquet.OlderParquetView;
 import io.sparktensor.udt.internal.TensorFields;
@@ -51,6 +52,7 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
 
   public Option<StructType> inferSchema(
       SparkSession spark, Map<String, String> given, scala.collection.Seq<FileStatus> files) {
+    RightJar.require();
     Options options = new Options(given);
     Configuration conf = spark.sessionState().newHadoopConfWithOptions(given);
     OlderParquetView.install(conf);
@@ -135,6 +137,7 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
   @Override
   public OutputWriterFactory prepareWrite(
       SparkSession spark, Job job, Map<String, String> given, StructType schema) {
+    RightJar.require();
     Options options = new Options(given);
     Format format = options.formatToWrite();
     WriteRules.checkSchema(format, schema, options);

@@ -1,0 +1,71 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.prep.Moments;
+import io.sparktensor.internal.prep.Numbers;
+import io.sparktensor.internal.prep.Operation;
+import java.util.List;
+import org.apache.spark.ml.param.IntParam;
+import org.apache.spark.ml.param.Param;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+
+/** Shifts and scales each element or channel by its statistics, which it fits in one pass. */
+public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEstimator<S> {
+  private final IntParam axis =
+      new IntParam(
+          this,
+          "axis",
+          "the axis of the channels, such as -1, for one statistic each; by default there is one for each element");
+  private final Param<String> dtype =
+      new Param<>(this, "dtype", "the result's dtype; float32 by default");
+
+  TensorScaler(String uid) {
+    super(uid);
+  }
+
+  abstract Operation scaling(Moments moments, String output, DType result);
+
+  public IntParam axis() {
+    return axis;
+  }
+
+  /**
+   * Sets the axis of the channels, such as -1, for one statistic each; by default there is one for
+   * each element.
+   */
+  @SuppressWarnings("unchecked")
+  public S setAxis(int value) {
+    return (S) set(axis, value);
+  }
+
+  public Param<String> dtype() {
+    return dtype;
+  }
+
+  /** Sets the result's dtype; float32 by default. */
+  @SuppressWarnings("unchecked")
+  public S setDtype(DType value) {
+    return (S) set(dtype, value.toString());
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+    return Stages.fit(
+        data,
+        inputs,
+        outputs,
+        name -> new Moments(name, isSet(axis) ? (Integer) getOrDefault(axis) : null),
+        (moments, output) -> scaling(moments, output, result()));
+  }
+
+  @Override
+  ColumnType draft(ColumnType input, String output) {
+    return Numbers.like(input, output, input.spec().withDType(result()));
+  }
+
+  private DType result() {
+    return DType.parse(Stages.value(this, dtype, "float32"));
+  }
+}
