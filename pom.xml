@@ -45,6 +45,7 @@
     <djl.version>0.36.0</djl.version>
     <libtorch.version>2.7.1</libtorch.version>
     <libtorch.platform>linux-x86_64</libtorch.platform>
+    <withSources>false</withSources>
     <!-- With false, one build lists every warning. -->
     <lint.strict>true</lint.strict>
     <errorprone>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone>
@@ -324,7 +325,7 @@
     <profile>
       <id>release</id>
       <properties>
-        <createSourcesJar>true</createSourcesJar>
+        <withSources>true</withSources>
       </properties>
       <build>
         <plugins>

@@ -102,6 +102,7 @@
               <goal>shade</goal>
             </goals>
             <configuration>
+              <createSourcesJar>${withSources}</createSourcesJar>
               <artifactSet>
                 <includes>
                   <include>io.sparktensor:*</include>

@@ -21,7 +21,10 @@ def _network(name: str) -> torch.nn.Module:
     if name == "resnet":
         from transformers import ResNetForImageClassification
 
-        return ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+        network: torch.nn.Module = ResNetForImageClassification.from_pretrained(
+            "microsoft/resnet-50"
+        )
+        return network.eval()
     torch.manual_seed(0)
     return torch.nn.Sequential(torch.nn.Linear(128, 64), torch.nn.ReLU(), torch.nn.Linear(64, 10))
 

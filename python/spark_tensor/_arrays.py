@@ -20,9 +20,15 @@ DTYPES = (
 )
 MAX_RANK = 32
 
+# NumPy takes microseconds to name a dtype, which shows in small batches.
+NATIVE = {np.dtype(name): name for name in DTYPES if name != "bfloat16"}
+_COMMON = {key: dtype for dtype, name in NATIVE.items() for key in (name, dtype)}
+
 
 def dtype_of(given: Any) -> DType:
     """Takes a NumPy dtype, a torch dtype or a name, and gives it in native byte order."""
+    if isinstance(given, str | np.dtype) and given in _COMMON:
+        return _COMMON[given]
     name = str(given).removeprefix("torch.")
     if name not in DTYPES:
         try:
@@ -34,6 +40,10 @@ def dtype_of(given: Any) -> DType:
     if name == "bfloat16":
         importlib.import_module("ml_dtypes")  # It gives NumPy this name.
     return np.dtype(name)
+
+
+def name_of(dtype: DType) -> str:
+    return NATIVE.get(dtype) or dtype.name
 
 
 def is_torch(value: object) -> bool:
@@ -50,6 +60,8 @@ def is_array(value: object) -> bool:
 
 def as_numpy(value: Any) -> Array:
     """Converts anything array-like, with no copy where it can."""
+    if type(value) is np.ndarray:
+        return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):  # type: ignore[no-untyped-call,unused-ignore]
         raise TensorError(
             "An array has masked elements, which a tensor cannot hold. "
@@ -68,10 +80,7 @@ def as_tensor(value: Any) -> Array:
     array = as_numpy(value)
     if array.ndim > MAX_RANK:
         raise TensorError(f"A tensor has at most {MAX_RANK} axes, not {array.ndim}. Merge some.")
-    return array if array.dtype in _NATIVE else array.astype(dtype_of(array.dtype), copy=False)
-
-
-_NATIVE = frozenset(np.dtype(name) for name in DTYPES if name != "bfloat16")
+    return array if array.dtype in NATIVE else array.astype(dtype_of(array.dtype), copy=False)
 
 
 def raw(array: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor import _ragged
-from spark_tensor._arrays import DTYPES, MAX_RANK, Array, DType, as_tensor, dtype_of, raw
+from spark_tensor._arrays import DTYPES, MAX_RANK, Array, DType, as_tensor, dtype_of, name_of, raw
 from spark_tensor._errors import TensorError
 from spark_tensor._ragged import Ragged
 
@@ -51,9 +51,10 @@ def encode_column(rows: Ragged) -> pa.Array:
     elif len(shapes):
         prefixes = np.frombuffer(_header(rows.dtype, ()), "<i4") | ranks << 24
         words = np.column_stack([prefixes, shapes]).astype("<i4")
-        in_header = _in_header(4 + 4 * ranks, sizes[real])
-        data[in_header] = raw(words[np.arange(words.shape[1]) <= ranks[:, None]])
-        data[~in_header] = values
+        unit, in_header = _in_header(4 + 4 * ranks, sizes[real])
+        headers = raw(words[np.arange(words.shape[1]) <= ranks[:, None]])
+        data.view(unit)[in_header] = headers.view(unit)
+        data.view(unit)[~in_header] = values.view(unit)
     buffers = [np.packbits(real, bitorder="little"), offsets.astype(np.int32), data]
     return pa.Array.from_buffers(pa.binary(), len(rows), [pa.py_buffer(each) for each in buffers])
 
@@ -105,17 +106,21 @@ def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
         bounds = zip((starts + headers).tolist(), (starts + lengths).tolist(), strict=True)
         values = np.concatenate([data[start:end] for start, end in bounds])
     else:
-        values = data[~_in_header(headers, lengths)]
+        unit, in_header = _in_header(headers, lengths)
+        values = data.view(unit)[~in_header].view(np.uint8)
     return values.view(dtype), np.where(lacking, -1, shapes), sizes
 
 
-def _in_header(headers: Array, lengths: Array) -> Array:
-    runs = np.column_stack([headers, lengths - headers]).reshape(-1)
-    return np.repeat(np.tile([True, False], len(headers)), runs)
+def _in_header(headers: Array, lengths: Array) -> tuple[str, Array]:
+    """Returns the widest unit that divides every header and cell, and which units are a header's."""
+    runs = np.empty(2 * len(headers), np.int64)
+    runs[::2], runs[1::2] = headers, lengths - headers
+    width = math.gcd(8, int(np.bitwise_or.reduce(runs)))
+    return f"u{width}", np.repeat(np.arange(len(runs)) % 2 == 0, runs // width)
 
 
 def _header(dtype: DType, shape: Any) -> bytes:
-    code = DTYPES.index(dtype.name)
+    code = DTYPES.index(name_of(dtype))
     return struct.pack(f"<4B{len(shape)}i", _MAGIC, _VERSION, code, len(shape), *shape)
 
 

@@ -100,7 +100,9 @@ def to_lists(rows: Ragged) -> pa.Array:
 
 def flat(values: Array) -> pa.Array:
     """Arrow has no bfloat16, and float32 holds it exactly."""
-    return pa.array(values.astype(np.float32) if values.dtype.name == "bfloat16" else values)
+    return pa.array(
+        values.astype(np.float32) if _arrays.name_of(values.dtype) == "bfloat16" else values
+    )
 
 
 def to_canonical(

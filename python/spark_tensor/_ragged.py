@@ -238,7 +238,10 @@ def offsets_of(sizes: Any) -> Array:
 
 def present(ragged: Ragged) -> Array:
     """Returns which rows are not null."""
-    real: Array = (np.diff(as_numpy(ragged.offsets)) > 0) | (as_numpy(ragged.shapes) >= 0).any(1)
+    offsets, shapes = as_numpy(ragged.offsets), as_numpy(ragged.shapes)
+    real: Array = offsets[1:] > offsets[:-1]
+    for axis in shapes.T:
+        real |= axis >= 0
     return real
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spark_tensor import _ragged, _wire
-from spark_tensor._arrays import DTYPES
+from spark_tensor._arrays import DTYPES, NATIVE
 from spark_tensor._errors import TensorError
 from spark_tensor._padding import Padded
 from spark_tensor._ragged import Ragged
@@ -101,6 +101,8 @@ class Delivery:
     def _tensor(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):
             return leaf
+        if leaf.dtype in NATIVE and leaf.flags.carray:
+            return torch.from_numpy(leaf)
         if leaf.dtype.name not in DTYPES:
             return leaf if self._collated else leaf.tolist()
         array = np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"])
@@ -116,6 +118,10 @@ class Delivery:
 
 def _each(node: Any, change: Callable[[Any], Any]) -> Any:
     """Rebuilds nested containers, always in one order, with each other object changed."""
+    if type(node) is dict:
+        return {key: _each(value, change) for key, value in node.items()}
+    if type(node) in (np.ndarray, torch.Tensor):
+        return change(node)
     if isinstance(node, Ragged):
         return _ragged.trusted(change(node.values), change(node.offsets), change(node.shapes))
     if isinstance(node, Padded):

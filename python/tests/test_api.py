@@ -30,7 +30,8 @@ def parameters(name, function):
     yield name
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         place = "by name" if each.kind is each.KEYWORD_ONLY else f"at {position}"
-        yield f"{name}({each.replace(annotation=each.empty)}) {place}"
+        if each.name != "self":
+            yield f"{name}({each.replace(annotation=each.empty)}) {place}"
 
 
 def listing(name, value):
@@ -45,8 +46,9 @@ def listing(name, value):
         for owner in filter(is_ours, reversed(value.__mro__)):
             members |= dict.fromkeys(getattr(owner, "__annotations__", ())) | dict(vars(owner))
         yield name
+        is_made_by_users = value not in (st.Batches, st.Data, st.Worker)
         for member in sorted(members):
-            if not member.startswith("_") or member == "__init__":
+            if not member.startswith("_") or (member == "__init__" and is_made_by_users):
                 yield from listing(f"{name}.{member}", getattr(value, member, None))
     elif inspect.isfunction(value) or inspect.ismethod(value):
         yield from parameters(name, value)

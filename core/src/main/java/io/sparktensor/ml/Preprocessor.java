@@ -57,7 +57,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
   /**
    * Returns its stored form.
    *
-   * @throws TensorException if it has a function that was not given as a class
+   * @throws io.sparktensor.TensorException if it has a function that was not given as a class
    */
   public String toJson() {
     for (Operation step : steps) {

@@ -301,7 +301,9 @@ class FunctionsTest extends SparkSuite {
   @Test
   void oneCallGivesARunningSessionTheFunctions() {
     SparkSession session = spark().newSession();
-    session.sql("DROP TEMPORARY FUNCTION tensor_rank");
+    var registry = session.sessionState().functionRegistry();
+    registry.dropFunction(
+        registry.listFunction().find(id -> id.funcName().equals("tensor_rank")).get());
     assertThatThrownBy(() -> session.sql("SELECT tensor_rank(tensor(1))"))
         .hasMessageContaining("tensor_rank");
     Tensors.register(session);

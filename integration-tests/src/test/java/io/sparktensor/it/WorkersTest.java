@@ -142,6 +142,8 @@ class WorkersTest extends SparkSuite {
 
   @Test
   void anyPlanWorksWithoutTheExchange() {
+    // Newer releases would join the two sides into one partition.
+    spark().conf().set("spark.sql.unionOutputPartitioning", false);
     Dataset<Row> frame = ids(0, 20, 4).coalesce(1).union(ids(20, 50, 2).distinct().coalesce(1));
     List<List<List<Long>>> workers =
         TorchLoader.of(frame)

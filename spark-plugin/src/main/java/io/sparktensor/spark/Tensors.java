@@ -110,7 +110,7 @@ public final class Tensors {
    * Returns the kind, dtype and shape of each top-level tensor column. It runs a job that reads
    * every cell; for a stream, or a column with nothing but nulls, it returns the hint.
    *
-   * @throws TensorException if a column mixes dtypes, or a fixed one mixes shapes
+   * @throws io.sparktensor.TensorException if a column mixes dtypes, or a fixed one mixes shapes
    */
   public static Map<String, TensorSpec> describe(Dataset<?> data) {
     return Inspection.describe(data.toDF());

@@ -16,7 +16,8 @@ public final class TorchTensors {
   /**
    * Copies a tensor to the manager's device.
    *
-   * @throws TensorException for int16, uint16, uint32, uint64 and bfloat16, which DJL lacks
+   * @throws io.sparktensor.TensorException for int16, uint16, uint32, uint64 and bfloat16, which
+   *     DJL lacks
    */
   public static NDArray toNDArray(Tensor tensor, NDManager manager) {
     DataType type = DjlTypes.toDjl(tensor.dtype());
