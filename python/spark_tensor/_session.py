@@ -16,10 +16,13 @@ import spark_tensor
 from spark_tensor._errors import TensorError
 
 _BRIDGE = "io.sparktensor.spark.internal.python.Bridge"
+# Each one's artifact, and a class in it.
 _ENGINES = {
-    "onnx": "ai.djl.onnxruntime:onnxruntime-engine:0.36.0",
-    "torchscript": "ai.djl.pytorch:pytorch-engine:0.36.0",
+    "onnx": ("onnxruntime:onnxruntime-engine", "onnxruntime/engine/OrtEngine"),
+    "torchscript": ("pytorch:pytorch-engine", "pytorch/engine/PtEngine"),
 }
+# The jars that `register` gave the driver's JVM, which keeps them when their session stops.
+_ADDED: set[str] = set()
 _CHECKED: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 Builder = TypeVar("Builder")
@@ -50,20 +53,21 @@ def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
     `predict` needs one of the `engines`, "onnx" or "torchscript", which Spark fetches as it starts.
     """
     untyped: Any = builder
-    for engine in [engines] if isinstance(engines, str) else engines:
+    wanted = [engines] if isinstance(engines, str) else list(engines)
+    for engine in wanted:
         if engine not in _ENGINES:
             raise TensorError(f'There is no engine "{engine}". Use one of {list(_ENGINES)}.')
-        _append(untyped, "spark.jars.packages", _ENGINES[engine])
+        _append(untyped, "spark.jars.packages", _artifact(engine))
     running = SparkSession._instantiatedSession
     if running is not None and running.sparkContext._jsc is not None:
-        register(running)
+        _register_with(running, wanted)
     elif (
         "PYSPARK_GATEWAY_PORT" in os.environ
         or getattr(pyspark, "SparkContext", None) is None
         or pyspark.SparkContext._gateway
     ):
         # The JVM is up, as under spark-submit, and takes no more jars from settings.
-        _register_on_creation(untyped)
+        _register_on_creation(untyped, wanted)
     else:
         for key in ("spark.jars", "spark.submit.pyFiles"):
             _append(untyped, key, jar_path())
@@ -75,12 +79,26 @@ def _append(builder: Any, key: str, value: str) -> None:
     builder.config(key, ",".join(dict.fromkeys([*listed, value])))
 
 
-def _register_on_creation(builder: Any) -> None:
+def _artifact(engine: str) -> str:
+    return f"ai.djl.{_ENGINES[engine][0]}:0.36.0"
+
+
+def _register_with(spark: SparkSession, engines: list[str]) -> None:
+    register(spark)
+    for engine in [] if _is_connect(spark) else engines:
+        if _driver_loader(spark).getResource(f"ai/djl/{_ENGINES[engine][1]}.class") is None:
+            raise TensorError(
+                f'The JVM is running already, and lacks the engine "{engine}". Restart Python, or '
+                f"start Spark with --packages {_artifact(engine)}."
+            )
+
+
+def _register_on_creation(builder: Any, engines: list[str]) -> None:
     create = builder.getOrCreate
 
     def get_or_create() -> SparkSession:
         spark: SparkSession = create()
-        register(spark)
+        _register_with(spark, engines)
         return spark
 
     builder.getOrCreate = get_or_create
@@ -90,7 +108,7 @@ def register(spark: SparkSession) -> None:
     """Readies a running session, as in a notebook. It adds the jar if the session has none."""
     if not _is_connect(spark):
         if _load_bridge(spark) is None:
-            spark.sparkContext._jsc.addJar(jar_path())
+            _ADDED.add(jar_path())
             jvm: Any = spark._jvm
             _driver_loader(spark).addURL(jvm.java.io.File(jar_path()).toURI().toURL())
         _load_bridge(spark).register(spark._jsparkSession)
@@ -104,6 +122,9 @@ def require(spark: SparkSession) -> None:
     bridge = None if _is_connect(spark) else _load_bridge(spark)
     if bridge is not None:
         bridge.register(spark._jsparkSession)
+        for jar in _ADDED:
+            if Path(jar).name not in spark.sparkContext._jsc.sc().listJars().toString():
+                spark.sparkContext._jsc.addJar(jar)
     try:
         version = (
             None

@@ -1,6 +1,7 @@
 """Holds the package and the server's flags to the listings in api/, and runs the manual's code."""
 
 import inspect
+import io
 import os
 import re
 import subprocess
@@ -82,3 +83,11 @@ def test_the_manual_s_workers_run(spark):
     df = st.from_numpy(spark, np.ones((8, 2), np.float32))
     names = run_example("docs/python-loading.md", df=df, make_model=lambda: torch.nn.Linear(2, 1))
     assert names["weights"]["weight"].shape == (1, 2)
+
+
+def test_the_manual_s_conversion_of_petastorm_cells_runs(spark):
+    file = io.BytesIO()
+    np.save(file, np.ones((2, 3), np.float32))
+    df = spark.createDataFrame([(1, file.getvalue())], "id long, x binary")
+    (x,) = column(run_example("docs/migrating.md", df=df)["converted"], "x")
+    assert x.tolist() == [[1, 1, 1]] * 2

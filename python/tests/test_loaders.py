@@ -195,3 +195,11 @@ def test_packed_sequences_and_dataclasses_move_to_the_device():
     packed = torch.nn.utils.rnn.pack_sequence([torch.ones(2), torch.ones(1)])
     moved = _torch.Delivery(torch.device("meta"), False, True).send(box(packed))().packed
     assert moved.data.is_meta and moved.batch_sizes.tolist() == [2, 1]
+
+
+def test_the_statistics_tell_which_rows_were_scanned_directly(spark, tmp_path):
+    st.writer(st.range(spark, 30, [2])).parquet(str(tmp_path / "table"))
+    batches = st.iter_batches(spark.read.parquet(str(tmp_path / "table")))
+    assert sum(int(batch.sum()) for batch in batches) == 870
+    assert batches.stats().route == "a direct scan"
+    assert batches.stats().stages["scan"].rows == 30

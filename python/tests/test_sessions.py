@@ -70,6 +70,23 @@ refusal(st.range, spark.newSession(), 1)
     assert "this package 9.9" in lines[4]
 
 
+def test_each_new_session_s_executors_get_the_jar_and_a_late_engine_is_refused(tmp_path):
+    code = f"""
+import os
+os.environ |= {{"SPARK_HOME": "{Path(pyspark.__file__).parent}", "SPARK_SCALA_VERSION": "2.13"}}
+builder.master("local-cluster[1,1,1024]")
+for _ in range(2):
+    spark = builder.getOrCreate()
+    st.register(spark)
+    print(st.range(spark, 2).collect()[1].value)
+    refusal(lambda: st.configure(builder, engines="onnx"))
+    spark.stop()
+"""
+    lines = run(tmp_path, BUILDER + code).splitlines()
+    assert lines[::2] == ["[1]", "[1]"]
+    assert all("onnxruntime-engine" in line for line in lines[1::2])
+
+
 def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path):
     submit = Path(pyspark.__file__).parent / "bin/spark-submit"
     command = (submit, "--jars", st.jar_path(), "--py-files", st.jar_path())

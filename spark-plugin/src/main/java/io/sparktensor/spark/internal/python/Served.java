@@ -151,7 +151,17 @@ final class Served implements AutoCloseable {
         .fieldNames()
         .forEachRemaining(
             name -> meter.add(Meter.names().indexOf(name), counted.get(name).longValue()));
-    LoaderStats stats = meter.snapshot();
+    LoaderStats own = meter.snapshot();
+    // The scan runs in Spark's tasks, which count for the whole job.
+    Stream<LoaderStats.Stage> scan =
+        load.stats().total().stages().stream().filter(stage -> stage.name().equals("scan"));
+    LoaderStats stats =
+        new LoaderStats(
+            Stream.concat(scan, own.stages().stream()).toList(),
+            own.waited(),
+            own.consuming(),
+            own.droppedRows(),
+            own.route());
     ObjectNode json =
         JsonNodeFactory.instance
             .objectNode()

@@ -30,7 +30,8 @@ final class DirectColumns {
   /** Refuses a column that is missing, or that Spark would convert. */
   static ColumnValues.Opener of(ParquetFile file, String name, DataType type)
       throws DirectScan.Unfit {
-    String otherwise = "column \"" + name + "\" is not stored as " + type.simpleString();
+    String otherwise =
+        "column \"" + name + "\" is not stored under that exact name as " + type.simpleString();
     DirectScan.require(file.schema().containsField(name), otherwise);
     Type stored = file.schema().getType(name);
     if (!(type instanceof ArrayType array)) {
