@@ -24,8 +24,13 @@ class Rule:
     padding: Padding | None = None
 
 
-def collate(column: Column, rule: Rule, *, keep_nulls: bool) -> Any:
-    """With `keep_nulls`, ragged rows may be null; a loader refuses that, as the JVM does."""
+def collate(
+    column: Column, rule: Rule, *, keep_nulls: bool, earlier: tuple[int, ...] | None = None
+) -> Any:
+    """With `keep_nulls`, ragged rows may be null; a loader refuses that, as the JVM does.
+
+    Rows that are all null, and have no shape of their own, are filled in the `earlier` rows' shape.
+    """
     if isinstance(column, Plain):
         if not column.is_numeric:
             if rule != Rule():
@@ -54,7 +59,15 @@ def collate(column: Column, rule: Rule, *, keep_nulls: bool) -> Any:
         raise TensorError(
             f"Row {real.argmin()} of a batch is null. Filter it out, or give the column a fill."
         )
-    values = rows if ragged else stack(Tensors("fixed", rows, column.shape), rule.fill or 0)
+    shape = column.shape
+    if shape is None and not ragged and len(real) and rows.shapes.shape[1] and not real.any():
+        if earlier is None:
+            raise TensorError(
+                "Every row so far is null, so there is no shape to fill. Make it a tensor column "
+                "with a shape, with tensor(column, shape), or filter the nulls out."
+            )
+        shape = earlier
+    values = rows if ragged else stack(Tensors("fixed", rows, shape), rule.fill or 0)
     return values if rule.fill is None else Masked(values, real)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from spark_tensor._collate import Rule
 from spark_tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._errors import TensorError, in_column
 from spark_tensor._instances import Function
+from spark_tensor._padding import Masked
 from spark_tensor._ragged import Ragged
 from spark_tensor.types import Kind
 
@@ -44,6 +45,8 @@ class BatchStep:
     batch_format: _formats.BatchFormat
     bare: bool
     rules: Mapping[str, Rule]
+    # The shape that each filled column's rows last had.
+    _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
         column = given.get(VALUE)
@@ -116,11 +119,17 @@ class BatchStep:
         return result
 
     def _numpy(self, name: str, column: Column) -> Any:
+        rule = self.rules.get(name, Rule())
         try:
             with in_column(name):
-                return _collate.collate(column, self.rules.get(name, Rule()), keep_nulls=True)
+                form = _collate.collate(
+                    column, rule, keep_nulls=True, earlier=self._shapes.get(name)
+                )
         except TensorError as refusal:
             return Unreadable(column, refusal)
+        if isinstance(form, Masked) and isinstance(form.values, np.ndarray):
+            self._shapes[name] = form.values.shape[1:]
+        return form
 
 
 @dataclass(frozen=True)

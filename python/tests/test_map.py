@@ -217,3 +217,19 @@ def test_rows_are_numpy_values_and_are_read_as_they_are_returned(spark):
         st.map(df, lambda row: {"s": {"a": 0.5}}, schema="s struct<a:int>").collect()
     with refused("tuple"):
         st.map_batches(df, lambda b: (b["x"], b["x"]))
+
+
+def test_a_batch_of_null_arrays_is_filled_in_the_shape_of_earlier_rows(spark):
+    def total(rows):
+        df = spark.createDataFrame(rows, "x array<long>, n long").coalesce(1)
+        return st.map_batches(
+            df,
+            lambda b: {"sum": b["x"].values.sum(1) + b["n"].values},
+            batch_size=1,
+            fill={"x": 5, "n": 100},
+            schema="sum long",
+        )
+
+    assert column(total([([1, 2, 3], None), (None, 1)]), "sum") == [106, 16]
+    with refused('"x"', "no shape to fill"):
+        st.to_numpy(total([(None, 1)]))

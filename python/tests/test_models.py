@@ -149,6 +149,9 @@ def test_outputs_go_by_their_keys_and_an_example_may_start_with_nulls(spark, tmp
     options = {"features": ["n"], "preprocessor": ml.TensorImputer("n", fillValue=0).fit(df)}
     st.save_model(tmp_path / "m", Both(), df, outputs=["less", "more"], **options)
     assert st.predict(df, tmp_path / "m").first().asDict() == {"n": None, "less": -1, "more": 1}
+    st.save_model(tmp_path / "raw", Both(), df.dropna(), features=["n"], outputs=["less", "more"])
+    with refused("a row is null", "TensorImputer"):
+        st.to_numpy(st.predict(df, tmp_path / "raw"))
     with refused("['more', 'less']", "keys"):
         st.save_model(tmp_path / "n", Both(), df, outputs=["less", "other"], **options)
 

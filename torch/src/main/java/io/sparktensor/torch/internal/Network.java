@@ -98,13 +98,28 @@ public final class Network implements AutoCloseable {
   private static List<View> parts(Batch batch, Port feature) {
     TensorSpec spec = feature.spec().orElseThrow();
     DType dtype = DjlTypes.require(feature.name(), spec.dtype().orElseThrow());
-    int[] shape = spec.shape().orElseThrow();
     Column column =
         Access.columns(batch.select(feature.name()))
             .get(0)
             .converting(own -> own.fitsIn(dtype) ? dtype : own);
-    if (spec.kind() == TensorKind.FIXED) {
+    try {
+      return gather(column, feature, spec);
+    } catch (TensorException e) {
+      // The loader's remedy, a fill, is no option of a prediction.
+      for (boolean present : column.present()) {
+        if (!present) {
+          throw new TensorException(
+              "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
+                  .formatted(feature));
+        }
+      }
+      throw e;
+    }
+  }
 
+  private static List<View> gather(Column column, Port feature, TensorSpec spec) {
+    int[] shape = spec.shape().orElseThrow();
+    if (spec.kind() == TensorKind.FIXED) {
       View stacked = column.stack(null);
       check(feature, stacked.dtype(), Shapes.tail(stacked.shape()), shape);
       return List.of(stacked);

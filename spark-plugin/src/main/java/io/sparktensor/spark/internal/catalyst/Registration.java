@@ -12,6 +12,7 @@ import org.apache.spark.sql.catalyst.FunctionIdentifier;
 import org.apache.spark.sql.catalyst.analysis.FunctionRegistry;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.ExpressionInfo;
+import scala.Function1;
 import scala.Tuple3;
 
 /** Puts the {@link Catalog} into Spark's function registry. */
@@ -40,13 +41,18 @@ public final class Registration {
     missing.registerFunctions(registry);
   }
 
+  @SuppressWarnings({"unchecked", "rawtypes"})
   private static void inject(SparkSessionExtensions extensions, Definition function) {
-    extensions.injectFunction(
-        new Tuple3<>(id(function), info(function), given -> build(function, given)));
+    // The other Scala passes another kind of Seq, so no cast may come before the jar is checked.
+    Function1<Object, Expression> builder =
+        given -> {
+          RightJar.require();
+          return build(function, (scala.collection.Seq<Expression>) given);
+        };
+    extensions.injectFunction(new Tuple3(id(function), info(function), builder));
   }
 
   private static Expression build(Definition function, scala.collection.Seq<Expression> given) {
-    RightJar.require();
     return function.plan(Scala.list(given).stream().map(Argument::of).toList()).toExpression();
   }
 
