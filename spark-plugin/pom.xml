@@ -103,6 +103,8 @@
             </goals>
             <configuration>
               <createSourcesJar>${withSources}</createSourcesJar>
+              <!-- One for each line, since they may build at once. -->
+              <dependencyReducedPomLocation>${basedir}/dependency-reduced-pom-${spark.line}.xml</dependencyReducedPomLocation>
               <artifactSet>
                 <includes>
                   <include>io.sparktensor:*</include>
