@@ -11,12 +11,7 @@ import spark_tensor as st
 from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).parents[2]
-os.environ |= {
-    "SPARK_LOCAL_IP": "127.0.0.1",
-    "PYSPARK_PYTHON": sys.executable,
-    # Tests are too short to repay the optimizing compiler.
-    "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
-}
+os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
 
 @pytest.fixture(scope="session")
