@@ -63,9 +63,7 @@ def decode_column(cells: pa.Array, dtype: DType | None, rank: int) -> Ragged | N
     """Copies a binary array. The dtype and rank are for one of all nulls; with no dtype, None."""
     real = cells.is_valid().to_numpy(zero_copy_only=False)
     if not real.any():
-        nulls = np.full((len(real), rank), -1, np.int64)
-        offsets = np.zeros(len(real) + 1, np.int64)
-        return None if dtype is None else _ragged.trusted(np.empty(0, dtype), offsets, nulls)
+        return None if dtype is None else _ragged.nulls(len(real), dtype, rank)
     values, shapes, sizes = _decode(cells if real.all() else cells.drop_null())
     all_shapes = np.full((len(real), shapes.shape[1]), -1, np.int64)
     all_sizes = np.zeros(len(real), np.int64)

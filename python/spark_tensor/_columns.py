@@ -60,7 +60,7 @@ def part(column: Column, start: int, rows: int) -> Column:
 def nulls_like(column: Column, rows: int) -> Column:
     if isinstance(column, Plain):
         return Plain(pa.nulls(rows, column.array.type), column.is_vector)
-    return Tensors(column.kind, Ragged.from_rows([None] * rows, column.rows.dtype), column.shape)
+    return Tensors(column.kind, _ragged.nulls(rows, column.rows.dtype), column.shape)
 
 
 def is_pure(schema: StructType) -> bool:

@@ -8,7 +8,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
-from spark_tensor import _columns, _formats, _lists, _options, _results, _session, _steps, _writer
+from spark_tensor import (
+    _blocks,
+    _columns,
+    _formats,
+    _lists,
+    _options,
+    _results,
+    _session,
+    _steps,
+    _writer,
+)
 from spark_tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._errors import TensorError, in_column, refusals
 from spark_tensor._instances import Function
@@ -151,12 +161,17 @@ class _Mapping:
     def run(
         self, batches: Iterator[pa.RecordBatch], writer: _writer.CellWriter
     ) -> Iterator[pa.RecordBatch]:
+        return _blocks.write(self._whole(batches, writer), writer)
+
+    def _whole(
+        self, batches: Iterator[pa.RecordBatch], writer: _writer.CellWriter
+    ) -> Iterator[dict[str, Column]]:
         plain = {f.name: writer.arrow_types[f.name] for f in writer.schema if not TensorSpec.of(f)}
         for _, result in self._results(batches, self._rows, plain):
             if _columns.NULL_ROWS in result:
                 result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
             if _results.same_length(result):
-                yield writer.write(result)
+                yield result
 
     def sample(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
@@ -190,9 +205,7 @@ class _Mapping:
     def _results(
         self, batches: Iterator[pa.RecordBatch], rows: int, expected: Mapping[str, pa.DataType]
     ) -> Iterator[tuple[dict[str, Column], dict[str, Column]]]:
-        read = _columns.CellReader(self._schema)
-        for table in _rebatch(batches, rows, self._size):
-            given = read(table)
+        for given in _blocks.read(batches, _columns.CellReader(self._schema), rows, self._size):
             start = 0
             for count, result in self._step(
                 {n: c for n, c in given.items() if n not in self.kept}, expected
@@ -209,25 +222,3 @@ class _Mapping:
                     result | {name: _columns.part(given[name], start, count) for name in self.kept},
                 )
                 start += count
-
-
-def _rebatch(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
-    """Regroups Spark's batches. Each row counts as its own batch's mean size."""
-    held: list[pa.RecordBatch] = []
-    rows_left, bytes_left = rows, size
-    for batch in batches:
-        each = max(1, batch.nbytes // max(1, len(batch)))
-        while len(batch):
-            count = min(len(batch), rows_left, max(bytes_left // each, 0 if held else 1))
-            if count:
-                held.append(batch.slice(0, count))
-                batch, rows_left, bytes_left = (
-                    batch.slice(count),
-                    rows_left - count,
-                    bytes_left - count * each,
-                )
-            if count == 0 or rows_left == 0:
-                yield pa.Table.from_batches(held)
-                held, rows_left, bytes_left = [], rows, size
-    if held:
-        yield pa.Table.from_batches(held)

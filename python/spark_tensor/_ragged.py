@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -228,6 +228,29 @@ def of_stacked(array: Array, mask: Array | None = None) -> Ragged:
     shapes = np.where(real[:, None], np.array(array.shape[1:], np.int64), -1)
     values = array if real.all() else array[real]
     return trusted(values.reshape(-1), offsets_of(real * math.prod(array.shape[1:])), shapes)
+
+
+def nulls(rows: int, dtype: _arrays.DType, rank: int = 1) -> Ragged:
+    return trusted(
+        np.empty(0, dtype), np.zeros(rows + 1, np.int64), np.full((rows, rank), -1, np.int64)
+    )
+
+
+def joined(parts: Sequence[Ragged]) -> Ragged:
+    """Returns the rows of all. Parts of nothing but nulls may have another dtype than the rest."""
+    if len(parts) == 1:
+        return parts[0]
+    real = [part.values for part in parts if len(part.values) or present(part).any()]
+    rank = max(part.shapes.shape[1] for part in parts)
+    shapes = np.full((sum(map(len, parts)), rank), -1, np.int64)
+    offsets = np.zeros(len(shapes) + 1, np.int64)
+    row = 0
+    for part in parts:
+        end = row + len(part)
+        shapes[row:end, : part.shapes.shape[1]] = part.shapes
+        offsets[row : end + 1] = part.offsets + offsets[row]
+        row = end
+    return trusted(np.concatenate(real or [parts[0].values], casting="no"), offsets, shapes)
 
 
 def offsets_of(sizes: Any) -> Array:

@@ -1,19 +1,24 @@
 """Gives columns their Spark types, and turns them into the Arrow batches that Spark takes."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
-from spark_tensor import _cells, _lists, _ragged, _results, functions
+from spark_tensor import _cells, _columns, _lists, _ragged, _results, functions
 from spark_tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._errors import TensorError, in_column
+from spark_tensor._ragged import Ragged
 from spark_tensor.types import TensorSpec
+
+# A batch's columns in the schema's order and types, with tensors that are not yet cells.
+Checked: TypeAlias = list[Ragged | pa.Array]
 
 # The narrowest type of Spark's that holds every value.
 _WIDER = {
@@ -70,18 +75,32 @@ class CellWriter:
         }
 
     def write(self, columns: Mapping[str, Column]) -> pa.RecordBatch:
+        return self.encode([self.checked(columns)])
+
+    def checked(self, columns: Mapping[str, Column]) -> Checked:
         if set(columns) != set(self.schema.names):
             raise TensorError(
                 f"The function returned the columns {list(columns)}, but {self._source} "
                 f"{self.schema.names}. Return the same columns from every batch."
             )
         _results.same_length(columns)
-        arrays = []
+        parts = []
         for field in self.schema:
             with in_column(field.name):
-                arrays.append(self._array(field, columns[field.name]))
-                if arrays[-1].null_count and not field.nullable:
+                parts.append(self._part(field, columns[field.name]))
+                if not field.nullable and _has_null(parts[-1]):
                     raise TensorError("It has a null. Declare a schema in which it is nullable.")
+        return parts
+
+    def encode(self, batches: Sequence[Checked]) -> pa.RecordBatch:
+        """Makes one of several batches."""
+        arrays = []
+        for field, parts in zip(self.schema, zip(*batches, strict=True), strict=True):
+            with in_column(field.name):
+                if field.name in self._checks:
+                    arrays.append(_cells.encode_column(_ragged.joined(parts)))
+                else:
+                    arrays.append(_columns.one_array(pa.chunked_array(parts)))
         return pa.RecordBatch.from_arrays(arrays, self.stored.names)
 
     def wrap(self, stored: DataFrame) -> DataFrame:
@@ -94,14 +113,13 @@ class CellWriter:
             columns.append(column.alias(field.name, metadata=field.metadata))
         return stored.select(*columns)
 
-    def _array(self, field: StructField, column: Column) -> pa.Array:
+    def _part(self, field: StructField, column: Column) -> Ragged | pa.Array:
         wanted, check = self.arrow_types[field.name], self._checks.get(field.name)
         if isinstance(column, Plain) and column.array.null_count == len(column.array):
-            return pa.nulls(len(column.array), wanted)
+            rows = len(column.array)
+            return pa.nulls(rows, wanted) if check is None else _ragged.nulls(rows, np.dtype(bool))
         if check is not None and (isinstance(column, Tensors) or column.is_numeric):
-            return _cells.encode_column(
-                check(column.rows if isinstance(column, Tensors) else column.rows()).rows
-            )
+            return check(column.rows if isinstance(column, Tensors) else column.rows()).rows
         if isinstance(column, Tensors) and not _ragged.present(column.rows).any():
             return pa.nulls(len(column.rows), wanted)
         array = _lists.to_lists(column.rows) if isinstance(column, Tensors) else column.array
@@ -117,6 +135,10 @@ class CellWriter:
             return array.cast(wanted)
         except pa.ArrowInvalid as failure:
             raise TensorError(f"Spark cannot hold its values: {failure}. Round them.") from failure
+
+
+def _has_null(part: Ragged | pa.Array) -> bool:
+    return not _ragged.present(part).all() if isinstance(part, Ragged) else part.null_count > 0
 
 
 def arrow_type(kind: DataType) -> pa.DataType:
