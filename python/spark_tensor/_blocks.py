@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor import _columns, _ragged
+from spark_tensor import _columns, _ragged, _results
 from spark_tensor._columns import CellReader, Column, Tensors
 from spark_tensor._ragged import Ragged
 from spark_tensor._writer import CellWriter, Checked
@@ -26,31 +26,30 @@ def read(
 ) -> Iterator[dict[str, Column]]:
     """Gives batches of at most that many rows and bytes."""
     for table in _regroup(batches, rows, size):
-        block = decode(table)
-        if len(table) <= rows:
-            yield block
-        elif any(map(_ranks_differ, block.values())):
-            # A batch's shapes have as many axes as its own rows do.
-            yield from (decode(table.slice(at, rows)) for at in range(0, len(table), rows))
-        else:
-            for at in range(0, len(table), rows):
-                yield {name: _columns.part(column, at, rows) for name, column in block.items()}
+        starts = range(0, len(table), rows)
+        # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+        if len(starts) > 1 and not any(column.null_count for column in table.columns):
+            block = decode(table)
+            if not any(map(_ranks_differ, block.values())):
+                for at in starts:
+                    yield {name: _columns.part(column, at, rows) for name, column in block.items()}
+                continue
+        yield from (decode(table.slice(at, rows)) for at in starts)
 
 
 def write(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterator[pa.RecordBatch]:
     held: list[Checked] = []
     size, since = 0, time.monotonic()
     for result in results:
-        batch = writer.checked(result)
-        size += sum(map(_size, batch))
+        new = [writer.checked(result)] if _results.same_length(result) else []
+        size += sum(_size(part) for batch in new for part in batch)
         if size < _BLOCK_BYTES and time.monotonic() - since < _LONGEST_WAIT:
             # The function may reuse its arrays for the next.
-            held.append([_copy(part) for part in batch])
+            held += [[_copy(part) for part in batch] for batch in new]
             continue
-        if size < 2 * _BLOCK_BYTES or not held:
-            yield writer.encode([*held, batch])
-        else:
-            yield from (writer.encode(held), writer.encode([batch]))
+        # A large result goes alone, since joining would copy it.
+        blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
+        yield from (writer.encode(block) for block in blocks if block)
         held, size, since = [], 0, time.monotonic()
     if held:
         yield writer.encode(held)
@@ -84,14 +83,14 @@ def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterato
 
 
 def _ranks_differ(column: Column) -> bool:
-    if not isinstance(column, Tensors) or column.kind == "fixed":
-        return False
-    return bool(((column.rows.shapes[:, -1:] < 0).any(1) & _ragged.present(column.rows)).any())
+    return isinstance(column, Tensors) and bool((column.rows.shapes < 0).any())
 
 
 def _size(part: Ragged | pa.Array) -> int:
     return int(
-        part.values.nbytes + part.offsets.nbytes if isinstance(part, Ragged) else part.nbytes
+        part.values.nbytes + part.offsets.nbytes + part.shapes.nbytes
+        if isinstance(part, Ragged)
+        else part.nbytes
     )
 
 

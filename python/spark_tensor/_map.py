@@ -170,8 +170,7 @@ class _Mapping:
         for _, result in self._results(batches, self._rows, plain):
             if _columns.NULL_ROWS in result:
                 result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
-            if _results.same_length(result):
-                yield result
+            yield result
 
     def sample(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""

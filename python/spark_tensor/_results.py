@@ -47,6 +47,11 @@ def column_of(
     if isinstance(value, Tensors | Plain):
         return value
     if isinstance(value, Ragged):
+        if len(value.values) != value.offsets[-1]:
+            raise TensorError(
+                f"Its offsets end at {value.offsets[-1]}, and it has {len(value.values)} values. "
+                "Make a new Ragged for rows of other lengths."
+            )
         return Tensors("ragged", value.with_values(_arrays.as_tensor(value.values)))
     if isinstance(value, Masked):
         return _masked(value)

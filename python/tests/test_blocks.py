@@ -34,7 +34,7 @@ def rows_of(batches):
 @pytest.mark.parametrize("size", [1, 7, 64, 1000])
 @pytest.mark.parametrize("limit", [100, 1 << 20])
 def test_batches_are_as_if_each_were_decoded_alone(size, limit):
-    rows = [None if i % 11 == 3 else draw("int8", *[i % 4] * (1 + (i == 90))) for i in range(300)]
+    rows = [None if i == 200 else draw("int8", *[i % 4] * (1 + (i == 90))) for i in range(300)]
     cells = _cells.encode_column(Ragged.from_rows(rows))
     whole = pa.record_batch([cells, pa.array(range(300))], ["c0", "c1"])
     sent = [whole.slice(0, 130), whole.slice(130, 0), whole.slice(130)]
@@ -46,6 +46,13 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
     assert lengths <= ({size} if limit > 100 else set(range(1, min(size, 5) + 1)))
     for batch in batches:
         assert batch["x"].rows.shapes.shape[1] == 1 + (90 in batch["n"].array.to_pylist())
+
+
+def test_a_batch_of_nulls_takes_no_rank_from_its_neighbours():
+    cells = _cells.encode_column(Ragged.from_rows([draw("int8", 2, 3), None]))
+    sent = pa.record_batch([cells, pa.array([0, 1])], ["c0", "c1"])
+    batches = _blocks.read(iter([sent]), _columns.CellReader(SCHEMA), 1, 1 << 20)
+    assert [batch["x"].rows.shapes.tolist() for batch in batches] == [[[2, 3]], [[-1]]]
 
 
 def test_small_results_of_any_rank_make_one_batch(clock):
@@ -86,6 +93,24 @@ def test_large_results_and_slow_ones_are_not_held(clock):
             yield {"x": [np.zeros(length, "i1")], "n": [n]}
 
     assert [batch[1].to_pylist() for batch in written(results())] == [[0], [1], [2], [3], [4]]
+
+
+def test_a_result_is_not_held_while_the_function_drops_every_row(clock):
+    def results():
+        yield {"x": [draw("int8", 1)], "n": [1]}
+        for _ in range(100):
+            clock.now += 1
+            yield {}
+
+    assert len(next(written(results()))) == 1
+    assert clock.now == 1
+
+
+def test_values_that_no_longer_fit_their_offsets_are_refused():
+    x = Ragged(np.zeros(3, "i1"), [0, 3])
+    x.values = x.values[:2]
+    with refused("end at 3", "2 values"):
+        list(written([{"x": x, "n": [1]}]))
 
 
 def test_a_change_in_place_stays_in_its_batch(spark):
