@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.Padding;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
@@ -15,6 +16,7 @@ import io.sparktensor.spark.WorkerReport;
 import io.sparktensor.torch.TorchBatches;
 import java.io.File;
 import java.io.IOException;
+import java.io.Serial;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -41,6 +43,7 @@ import org.junit.jupiter.api.Test;
 
 class WorkersTest extends SparkSuite {
   private static final AtomicLong CALLS = new AtomicLong();
+  private static final AtomicLong REFUSED = new AtomicLong();
 
   @Override
   public SparkConf conf() {
@@ -338,6 +341,62 @@ class WorkersTest extends SparkSuite {
                     .foreachWorker(worker -> worker.report(Map.of("loss", 1))))
         .hasMessage("stop early");
     assertRefused(loader::iterator, "mapWorkers");
+  }
+
+  @Test
+  void workersThatWaitForTheListenerEndWithTheirJob() {
+    CALLS.set(0);
+    REFUSED.set(0);
+    TorchLoader loader = TorchLoader.of(ids(0, 8, 2)).workers(4);
+    assertThatThrownBy(
+            () ->
+                loader
+                    .onReport(
+                        report -> {
+                          eventually(() -> CALLS.get() == 4);
+                          sc().cancelAllJobs();
+                          eventually(() -> Thread.currentThread().isInterrupted());
+                        })
+                    .foreachWorker(
+                        worker -> {
+                          CALLS.incrementAndGet();
+                          try {
+                            while (true) {
+                              worker.report(Map.of());
+                            }
+                          } catch (TensorException refusal) {
+                            REFUSED.incrementAndGet();
+                          }
+                        }))
+        .hasMessageContaining("cancelled");
+    eventually(() -> REFUSED.get() == 4);
+    assertThat(loader.mapWorkers(TorchWorker::rows)).containsExactly(2L, 2L, 2L, 2L);
+  }
+
+  /** As when the driver lacks a class that the executors have. */
+  private static final class Unreadable extends RuntimeException {
+    @Serial private static final long serialVersionUID = 1;
+
+    @Serial
+    private Object readResolve() {
+      if (Thread.currentThread().getName().startsWith("spark-tensor")) {
+        throw new NoClassDefFoundError("only/on/Executors");
+      }
+      return this;
+    }
+  }
+
+  @Test
+  void aFailureThatTheDriverCannotReadStillEndsTheJob() {
+    assertThatThrownBy(
+            () ->
+                TorchLoader.of(ids(0, 8, 2))
+                    .workers(2)
+                    .foreachWorker(
+                        worker -> {
+                          throw new Unreadable();
+                        }))
+        .hasMessageContaining("Unreadable");
   }
 
   @Test

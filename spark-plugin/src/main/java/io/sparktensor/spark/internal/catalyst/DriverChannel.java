@@ -1,7 +1,10 @@
 package io.sparktensor.spark.internal.catalyst;
 
 import io.sparktensor.internal.Failures;
+import java.util.Set;
 import java.util.UUID;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
@@ -24,6 +27,8 @@ import scala.runtime.BoxedUnit;
  * Lets running tasks talk to the driver over Spark's own connection, so that no port is opened and
  * Spark's authentication and encryption apply. Messages hold only JDK types, because Spark reads
  * them with a class loader that may not see a notebook's jars.
+ *
+ * <p>Closing fails every message that has no reply yet, or its task would keep its slot for ever.
  */
 public final class DriverChannel implements AutoCloseable {
   private final String name = "spark-tensor-" + UUID.randomUUID();
@@ -35,7 +40,10 @@ public final class DriverChannel implements AutoCloseable {
     void receive(Object[] message, Consumer<Object> reply);
   }
 
-  /** A task's end of the channel. */
+  /**
+   * A task's end of the channel. It wraps Spark's undeclared checked exceptions: one that escapes a
+   * thread of ours ends the executor.
+   */
   public static final class Sender {
     /** The driver may keep a task waiting for as long as its user takes over a batch. */
     private static final RpcTimeout NEVER =
@@ -44,12 +52,20 @@ public final class DriverChannel implements AutoCloseable {
     private final RpcEndpointRef driver;
 
     public Sender(String name) {
-      this.driver = RpcUtils.makeDriverRef(name, SparkEnv.get().conf(), SparkEnv.get().rpcEnv());
+      try {
+        this.driver = RpcUtils.makeDriverRef(name, SparkEnv.get().conf(), SparkEnv.get().rpcEnv());
+      } catch (Exception e) {
+        throw Failures.rethrow(e);
+      }
     }
 
     /** Waits for the driver's reply. */
     public boolean ask(Object... message) {
-      return driver.<Boolean>askSync(message, NEVER, ClassTag$.MODULE$.apply(Boolean.class));
+      try {
+        return driver.<Boolean>askSync(message, NEVER, ClassTag$.MODULE$.apply(Boolean.class));
+      } catch (Exception e) {
+        throw Failures.rethrow(e);
+      }
     }
 
     /** Waits for a reply that may never come. Spark kills tasks without interrupting them. */
@@ -71,7 +87,8 @@ public final class DriverChannel implements AutoCloseable {
 
   public DriverChannel(SparkContext spark, Receiver receiver) {
     this.env = spark.env().rpcEnv();
-    this.endpoint = env.setupEndpoint(name, new Endpoint(env, receiver));
+    this.endpoint =
+        env.setupEndpoint(name, new Endpoint(env, receiver, ConcurrentHashMap.newKeySet()));
   }
 
   /** Returns what a {@link Sender} needs to find this channel. */
@@ -84,7 +101,8 @@ public final class DriverChannel implements AutoCloseable {
     env.stop(endpoint);
   }
 
-  private record Endpoint(RpcEnv rpcEnv, Receiver receiver) implements RpcEndpoint {
+  private record Endpoint(RpcEnv rpcEnv, Receiver receiver, Set<RpcCallContext> unanswered)
+      implements RpcEndpoint {
     @Override
     public PartialFunction<Object, BoxedUnit> receiveAndReply(RpcCallContext call) {
       return new AbstractPartialFunction<>() {
@@ -95,10 +113,34 @@ public final class DriverChannel implements AutoCloseable {
 
         @Override
         public BoxedUnit apply(Object message) {
-          receiver.receive((Object[]) message, call::reply);
+          unanswered.add(call);
+          try {
+            receiver.receive((Object[]) message, answer -> reply(call, answer));
+          } catch (RuntimeException e) {
+            fail(call, e);
+          }
           return BoxedUnit.UNIT;
         }
       };
+    }
+
+    /** Spark calls this after the last message. */
+    @Override
+    public void onStop() {
+      unanswered.forEach(
+          call -> fail(call, new CancellationException("The job has ended on the driver.")));
+    }
+
+    private void reply(RpcCallContext call, Object answer) {
+      if (unanswered.remove(call)) {
+        call.reply(answer);
+      }
+    }
+
+    private void fail(RpcCallContext call, RuntimeException failure) {
+      if (unanswered.remove(call)) {
+        call.sendFailure(failure);
+      }
     }
   }
 }

@@ -96,7 +96,7 @@ public final class WorkerInbox implements AutoCloseable {
             workerFailure == null
                 ? new TensorException("Worker " + rank + " failed: " + cause, cause)
                 : workerFailure;
-      } catch (Exception e) {
+      } catch (Throwable e) {
         LOG.warn(
             "The exception of worker {} cannot be read on the driver; the job's has its text.",
             rank,
