@@ -51,4 +51,4 @@ def serve_command(*arguments):
     built = ROOT / "serving/target/spark-4"
     classes = f"{built / 'classes'}:{(built / 'classpath').read_text()}"
     java = ["java", f"@{ROOT / 'bin/jvm.options'}", "-cp", classes]
-    return [*java, "io.sparktensor.serving.internal.Serve", *arguments]
+    return [*java, "io.sparktensor.serving.internal.cli.Serve", *arguments]

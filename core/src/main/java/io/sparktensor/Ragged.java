@@ -2,9 +2,9 @@ package io.sparktensor;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.internal.batch.Column;
-import io.sparktensor.internal.batch.RaggedChunk;
-import io.sparktensor.internal.batch.RowShapes;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.column.RowShapes;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;

@@ -1,7 +1,7 @@
 package io.sparktensor;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
-import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.tensor.Arithmetic;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;

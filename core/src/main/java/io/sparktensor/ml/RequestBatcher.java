@@ -3,7 +3,7 @@ package io.sparktensor.ml;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.batch.Merge;
+import io.sparktensor.internal.column.Merge;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;

@@ -57,7 +57,9 @@ public final class ModelServer implements AutoCloseable {
       connector.setPort(options.port());
       connector.setAcceptQueueSize(options.maxRequests());
       server.addConnector(connector);
-      server.setHandler(new GracefulHandler(new Routes(model, options, batcher, metrics)));
+      Routes.Options routes =
+          new Routes.Options(options.name(), options.maxRequests(), options.maxBodyBytes());
+      server.setHandler(new GracefulHandler(new Routes(model, routes, batcher, metrics)));
       server.setStopTimeout(DRAIN.toMillis());
       parts.add(0, server::stop);
       server.start();

@@ -2,7 +2,7 @@ package io.sparktensor.spark;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.spark.internal.SharedValues;
+import io.sparktensor.spark.internal.session.SharedValues;
 import java.io.Serial;
 import java.io.Serializable;
 import java.time.Duration;

@@ -1,6 +1,6 @@
 package io.sparktensor.spark;
 
-import io.sparktensor.spark.internal.catalyst.Registration;
+import io.sparktensor.spark.internal.sql.functions.Registration;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import org.apache.spark.sql.SparkSessionExtensions;

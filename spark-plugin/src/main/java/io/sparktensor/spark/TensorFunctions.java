@@ -3,7 +3,7 @@ package io.sparktensor.spark;
 import io.sparktensor.DType;
 import io.sparktensor.ImageMode;
 import io.sparktensor.Interpolation;
-import io.sparktensor.spark.internal.RightJar;
+import io.sparktensor.spark.internal.compat.RightJar;
 import java.util.Arrays;
 import java.util.stream.Stream;
 import org.apache.spark.sql.Column;

@@ -17,11 +17,11 @@ import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.spark.internal.RightJar;
-import io.sparktensor.spark.internal.load.JobStats;
-import io.sparktensor.spark.internal.load.Load;
-import io.sparktensor.spark.internal.load.LocalLoads;
-import io.sparktensor.spark.internal.load.WorkerJob;
+import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.train.JobStats;
+import io.sparktensor.spark.internal.train.Load;
+import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.train.WorkerJob;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.DeviceChoice;
@@ -310,7 +310,11 @@ public final class TorchLoader {
                 name,
                 data.plan(
                     name, data.device.equals(DeviceChoice.AUTO) ? device : data.device, false)));
-    return WorkerJob.run(plans, workers, listener, function);
+    return WorkerJob.run(
+        plans,
+        workers,
+        (rank, attempt, values) -> listener.accept(new WorkerReport(rank, attempt, values)),
+        worker -> function.apply(new TaskWorker(worker)));
   }
 
   /** Is {@link #mapWorkers} with no result. */

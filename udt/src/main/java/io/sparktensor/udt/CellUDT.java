@@ -3,10 +3,10 @@ package io.sparktensor.udt;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.udt.internal.TensorFields;
 import java.io.Serial;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.UDTRegistration;
 import org.apache.spark.sql.types.UserDefinedType;
 
 /**
@@ -17,7 +17,10 @@ abstract class CellUDT extends UserDefinedType<Tensor> {
   @Serial private static final long serialVersionUID = 1;
 
   static {
-    TensorFields.register();
+    // A Tensor in a bean or a case class is a fixed tensor column.
+    if (!UDTRegistration.exists(Tensor.class.getName())) {
+      UDTRegistration.register(Tensor.class.getName(), TensorUDT.class.getName());
+    }
   }
 
   @Override

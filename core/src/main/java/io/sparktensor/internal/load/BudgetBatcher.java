@@ -1,8 +1,8 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Batcher;
-import io.sparktensor.internal.batch.Selection;
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
 import java.util.TreeMap;
 import java.util.function.LongConsumer;
 import java.util.stream.IntStream;

@@ -4,7 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import java.io.Serializable;
 import java.util.HashMap;
 import java.util.List;

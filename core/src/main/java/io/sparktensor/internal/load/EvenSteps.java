@@ -3,8 +3,8 @@ package io.sparktensor.internal.load;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.batch.Selection;
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;

@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.util.Arrays;

@@ -2,8 +2,8 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.Selection;
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 

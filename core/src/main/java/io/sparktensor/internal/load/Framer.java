@@ -1,7 +1,7 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;

@@ -1,8 +1,8 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderState;
-import io.sparktensor.internal.batch.RowShapes;
-import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.column.RowShapes;
+import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;

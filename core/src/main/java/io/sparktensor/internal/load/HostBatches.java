@@ -2,10 +2,10 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.batch.Host;
-import io.sparktensor.internal.batch.Source;
-import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Host;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.Workspace;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;

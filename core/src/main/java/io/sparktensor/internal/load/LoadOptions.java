@@ -2,7 +2,7 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.RowTransform;
-import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.column.Workspace;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.List;

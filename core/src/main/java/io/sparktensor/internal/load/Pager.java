@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.memory.BufferPool;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;

@@ -2,7 +2,7 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;

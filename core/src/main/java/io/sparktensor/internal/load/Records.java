@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Chunk;
+import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;

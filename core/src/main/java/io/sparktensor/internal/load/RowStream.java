@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import org.jspecify.annotations.Nullable;
 
 /** Takes chunks apart into rows that can be kept for any time. */

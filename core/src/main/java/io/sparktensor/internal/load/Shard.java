@@ -2,7 +2,7 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;

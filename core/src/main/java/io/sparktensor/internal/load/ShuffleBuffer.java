@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.CloseableIterator;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.NoSuchElementException;

@@ -2,7 +2,7 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.Source;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;

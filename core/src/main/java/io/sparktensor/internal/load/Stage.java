@@ -1,8 +1,8 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.Source;
-import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.Threads;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.concurrent.CancellationException;

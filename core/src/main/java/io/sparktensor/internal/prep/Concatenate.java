@@ -5,9 +5,9 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.Column;
-import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.batch.RaggedChunk;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.tensor.View;
 import java.util.List;
 

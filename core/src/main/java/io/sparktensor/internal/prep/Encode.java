@@ -6,7 +6,7 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.math.BigDecimal;

@@ -6,10 +6,10 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.Column;
-import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.batch.RaggedChunk;
-import io.sparktensor.internal.batch.RowShapes;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.column.RowShapes;
 
 /** A column of numbers, arrays, vectors or tensors, as the doubles of its rows end to end. */
 public final class Numbers {

@@ -3,7 +3,7 @@ package io.sparktensor.internal.prep;
 import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import io.sparktensor.Batch;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import java.io.Serializable;
 import java.util.List;
 

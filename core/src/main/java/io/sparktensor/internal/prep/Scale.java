@@ -4,7 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;

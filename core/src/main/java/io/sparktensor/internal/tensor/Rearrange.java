@@ -2,8 +2,8 @@ package io.sparktensor.internal.tensor;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.batch.Gather;
-import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.column.Gather;
+import io.sparktensor.internal.column.Scope;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

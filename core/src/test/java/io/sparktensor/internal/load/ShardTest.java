@@ -5,8 +5,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.LoaderState;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.batch.DirtyMemory;
-import io.sparktensor.internal.batch.Workspace;
+import io.sparktensor.internal.column.DirtyMemory;
+import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Evening;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;

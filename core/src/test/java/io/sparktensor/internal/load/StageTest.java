@@ -4,9 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.batch.DirtyMemory;
-import io.sparktensor.internal.batch.Source;
-import io.sparktensor.internal.batch.Threads;
+import io.sparktensor.internal.column.DirtyMemory;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.Threads;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;

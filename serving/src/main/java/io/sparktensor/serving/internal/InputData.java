@@ -8,7 +8,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.Column;
+import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;

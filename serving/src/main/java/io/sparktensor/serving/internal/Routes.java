@@ -4,7 +4,6 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Version;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.serving.ServerOptions;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -37,13 +36,16 @@ public final class Routes extends Handler.Abstract {
   private static final int HEAP_SHARE = 16;
 
   private final SavedModel model;
-  private final ServerOptions options;
+  private final Options options;
   private final RequestBatcher batcher;
   private final Metrics metrics;
   private final Semaphore requests;
   private final Semaphore bodyBytes;
 
-  public Routes(SavedModel model, ServerOptions options, RequestBatcher batcher, Metrics metrics) {
+  /** What the routes need of the server's options. */
+  public record Options(String name, int maxRequests, int maxBodyBytes) {}
+
+  public Routes(SavedModel model, Options options, RequestBatcher batcher, Metrics metrics) {
     this.model = model;
     this.options = options;
     this.batcher = batcher;

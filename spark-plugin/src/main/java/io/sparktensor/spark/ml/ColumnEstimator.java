@@ -1,9 +1,10 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.ml.StepSchemas;
+import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.IntStream;
@@ -59,7 +60,7 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
       // One that is not there may come from a function earlier in the pipeline.
       if (List.of(input.fieldNames()).contains(inputs().get(i))) {
         schema =
-            Stages.with(
+            StepSchemas.with(
                 schema, draft(Schemas.column(input.apply(inputs().get(i))), outputs().get(i)));
       }
     }

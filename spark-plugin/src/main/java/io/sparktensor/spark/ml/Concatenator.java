@@ -4,10 +4,11 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Concatenate;
 import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.spark.internal.Schemas;
+import io.sparktensor.spark.internal.ml.StepSchemas;
+import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.param.Param;
@@ -115,6 +116,7 @@ public final class Concatenator extends TensorEstimator {
     TensorSpec spec =
         TensorSpec.of(TensorKind.FIXED)
             .withDType(DType.parse(Stages.value(this, dtype, "float32")));
-    return Stages.with(schema, ColumnType.tensor(Stages.value(this, outputCol, "features"), spec));
+    return StepSchemas.with(
+        schema, ColumnType.tensor(Stages.value(this, outputCol, "features"), spec));
   }
 }

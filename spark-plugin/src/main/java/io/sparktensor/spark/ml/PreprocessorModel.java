@@ -2,6 +2,7 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.spark.internal.ml.StepSchemas;
 import org.apache.spark.ml.Model;
 import org.apache.spark.ml.PipelineModel;
 import org.apache.spark.ml.Transformer;
@@ -90,7 +91,7 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
 
   @Override
   public StructType transformSchema(StructType schema) {
-    return Stages.transformSchema(schema, preprocessor());
+    return StepSchemas.transformSchema(schema, preprocessor());
   }
 
   @Override

@@ -8,8 +8,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
-import io.sparktensor.internal.batch.ColumnType;
-import io.sparktensor.internal.prep.Concatenate;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
@@ -19,16 +18,12 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
-import io.sparktensor.spark.internal.Schemas;
-import io.sparktensor.spark.internal.map.BatchMapping;
-import io.sparktensor.spark.internal.predict.Applied;
-import io.sparktensor.udt.internal.TensorFields;
-import java.math.BigDecimal;
+import io.sparktensor.spark.internal.ml.Applied;
+import io.sparktensor.spark.internal.ml.StepSchemas;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.udf.BatchMapping;
 import java.util.Arrays;
-import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.Optional;
 import java.util.UUID;
 import java.util.function.BiFunction;
 import java.util.function.Function;
@@ -37,10 +32,6 @@ import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.Params;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.types.DataType;
-import org.apache.spark.sql.types.DataTypes;
-import org.apache.spark.sql.types.DecimalType;
-import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /** What the stages share: reading params, fitting in one pass, and running steps on a DataFrame. */
@@ -117,7 +108,7 @@ final class Stages {
       if (!(step instanceof Operation.Declared declared)) {
         return marked(mapper.mapBatches(preprocessor), preprocessor);
       }
-      schema = after(schema, declared);
+      schema = StepSchemas.after(schema, declared);
     }
     return mapper.schema(schema).mapBatches(preprocessor);
   }
@@ -137,66 +128,6 @@ final class Stages {
       }
     }
     return marked;
-  }
-
-  /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
-  static StructType transformSchema(StructType input, Preprocessor preprocessor) {
-    StructType schema = input;
-    for (Operation step : Access.steps(preprocessor)) {
-      if (step instanceof Operation.Declared declared
-          && List.of(schema.fieldNames()).containsAll(declared.reads())) {
-        schema = after(schema, declared);
-      }
-    }
-    return schema;
-  }
-
-  /** Replaces the column of that name, or adds it. */
-  static StructType with(StructType schema, ColumnType column) {
-    return with(schema, field(column));
-  }
-
-  private static StructField field(ColumnType column) {
-    return column.isTensor()
-        ? TensorFields.field(column.name(), column.spec())
-        : DataTypes.createStructField(
-            column.name(),
-            column.spec().dtype().map(Schemas::sparkType).orElse(DataTypes.StringType),
-            true);
-  }
-
-  private static StructType with(StructType schema, StructField field) {
-    Map<String, StructField> fields = new LinkedHashMap<>();
-    Arrays.stream(schema.fields()).forEach(each -> fields.put(each.name(), each));
-    fields.put(field.name(), field);
-    return new StructType(fields.values().toArray(StructField[]::new));
-  }
-
-  private static StructType after(StructType schema, Operation.Declared step) {
-    List<StructField> read =
-        step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
-    if (step instanceof Encode encoder) {
-      sample(read.get(0).dataType()).ifPresent(encoder::require);
-    } else if (step instanceof Concatenate) {
-      read.forEach(field -> Numbers.require(Schemas.column(field)));
-    }
-    return with(
-        schema, Applied.mark(field(step.result(Schemas.column(read.get(0)))), step, schema));
-  }
-
-  private static Optional<Object> sample(DataType type) {
-    return Optional.<Object>ofNullable(
-        type instanceof DecimalType
-            ? BigDecimal.ZERO
-            : type.equals(DataTypes.StringType)
-                ? ""
-                : type.equals(DataTypes.BooleanType)
-                    ? (Object) false
-                    : type.equals(DataTypes.FloatType) || type.equals(DataTypes.DoubleType)
-                        ? (Object) 0.0
-                        : type instanceof org.apache.spark.sql.types.NumericType
-                            ? (Object) 0L
-                            : null);
   }
 
   /** Images and one-hot rows come out far larger than they go in. */

@@ -3,7 +3,7 @@ package io.sparktensor.spark.ml;
 import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Operation;
 import java.util.List;

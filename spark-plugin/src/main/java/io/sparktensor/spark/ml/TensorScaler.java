@@ -1,7 +1,7 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.batch.ColumnType;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Moments;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.spark.internal.ml.StepSchemas;
 import org.apache.spark.ml.Transformer;
 import org.apache.spark.ml.param.ParamMap;
 import org.apache.spark.ml.util.DefaultParamsWritable;
@@ -31,7 +32,7 @@ public abstract class TensorTransformer extends Transformer implements DefaultPa
 
   @Override
   public StructType transformSchema(StructType schema) {
-    return Stages.transformSchema(schema, preprocessor());
+    return StepSchemas.transformSchema(schema, preprocessor());
   }
 
   @Override

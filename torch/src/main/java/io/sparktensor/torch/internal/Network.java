@@ -19,14 +19,13 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
-import io.sparktensor.internal.batch.Column;
-import io.sparktensor.internal.batch.RaggedChunk;
-import io.sparktensor.internal.batch.Scope;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Weights;
-import io.sparktensor.torch.TorchTensors;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -89,7 +88,7 @@ public final class Network implements AutoCloseable {
       }
       try (NDList results =
           model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
-        return results.stream().map(TorchTensors::toTensor).toList();
+        return results.stream().map(DjlArrays::toTensor).toList();
       }
     }
   }
@@ -142,7 +141,7 @@ public final class Network implements AutoCloseable {
   /** From the batch's staging memory if it has any, with no further copy on the host. */
   private static NDArray upload(NDManager manager, Scope scope, View view) {
     if (scope == Scope.HEAP || view.size() == 0) {
-      return TorchTensors.toNDArray(Access.tensor(view), manager);
+      return DjlArrays.copy(view, manager);
     }
     return manager.create(
         scope.adopt(view, view.dtype()).bytes(),

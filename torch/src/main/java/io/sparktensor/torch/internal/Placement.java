@@ -12,7 +12,6 @@ import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.tensor.View;
-import java.util.Arrays;
 import java.util.Map;
 import java.util.OptionalInt;
 import java.util.Set;
@@ -30,7 +29,7 @@ public class Placement implements Destination {
   private final HostMemory staging;
   private final Set<String> widened = ConcurrentHashMap.newKeySet();
 
-  Placement(Device device, HostMemory staging) {
+  public Placement(Device device, HostMemory staging) {
     this.device = device;
     this.staging = staging;
   }
@@ -72,7 +71,7 @@ public class Placement implements Destination {
   }
 
   /** Returns the same device with other staging memory. */
-  Placement stagingIn(HostMemory memory) {
+  public Placement stagingIn(HostMemory memory) {
     return new Placement(device, memory);
   }
 
@@ -98,18 +97,18 @@ public class Placement implements Destination {
     return wide;
   }
 
-  NDManager newManager() {
+  public NDManager newManager() {
     return torch().newBaseManager(device);
   }
 
   /** Returns whether {@link #upload} copies. If not, its array goes on reading the buffer. */
-  boolean copies() {
+  public boolean copies() {
     return device.isGpu();
   }
 
   /** Returns once the copy, if there is one, is complete. */
-  NDArray upload(NDManager manager, View view) {
-    Shape shape = new Shape(Arrays.stream(view.shape()).asLongStream().toArray());
+  public NDArray upload(NDManager manager, View view) {
+    Shape shape = DjlArrays.shape(view);
     DataType type = DjlTypes.toDjl(view.dtype());
     return view.size() == 0
         ? manager.create(shape, type)

@@ -11,17 +11,17 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /** A driver with one GPU that, like the real one, allocates only with a context current. */
-final class FakeCuda implements CudaDriver {
+public final class FakeCuda implements CudaDriver {
   private static final int INVALID_DEVICE = 101;
   private static final int INVALID_CONTEXT = 201;
 
-  final Map<Long, Long> pinned = new ConcurrentHashMap<>();
-  final AtomicInteger allocations = new AtomicInteger();
-  final Set<Thread> withContext = ConcurrentHashMap.newKeySet();
-  volatile int allocationResult;
+  public final Map<Long, Long> pinned = new ConcurrentHashMap<>();
+  public final AtomicInteger allocations = new AtomicInteger();
+  public final Set<Thread> withContext = ConcurrentHashMap.newKeySet();
+  public volatile int allocationResult;
   private final Memory text = new Memory(32);
 
-  boolean isPinned(long address) {
+  public boolean isPinned(long address) {
     return pinned.entrySet().stream()
         .anyMatch(
             block -> block.getKey() <= address && address < block.getKey() + block.getValue());

@@ -1,7 +1,6 @@
 package io.sparktensor.udt.internal;
 
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.udt.RaggedTensorUDT;
@@ -14,7 +13,6 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.MetadataBuilder;
 import org.apache.spark.sql.types.StructField;
-import org.apache.spark.sql.types.UDTRegistration;
 import org.jspecify.annotations.Nullable;
 
 /** Tensor columns in a Spark schema: the kind is the type, and dtype and shape are a hint. */
@@ -27,10 +25,9 @@ public final class TensorFields {
   private TensorFields() {}
 
   /** Tells Spark that a {@code Tensor} in a bean or a case class is a fixed tensor column. */
-  public static synchronized void register() {
-    if (!UDTRegistration.exists(Tensor.class.getName())) {
-      UDTRegistration.register(Tensor.class.getName(), TensorUDT.class.getName());
-    }
+  public static void register() {
+    // Loading the type does it.
+    DataType unused = new TensorUDT();
   }
 
   public static DataType type(TensorKind kind) {

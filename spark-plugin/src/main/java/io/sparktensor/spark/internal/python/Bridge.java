@@ -1,9 +1,9 @@
 package io.sparktensor.spark.internal.python;
 
 import io.sparktensor.spark.Tensors;
-import io.sparktensor.spark.internal.load.Load;
-import io.sparktensor.spark.internal.load.LocalLoads;
-import io.sparktensor.spark.internal.parquet.WriteOptions;
+import io.sparktensor.spark.internal.source.parquet.WriteOptions;
+import io.sparktensor.spark.internal.train.Load;
+import io.sparktensor.spark.internal.train.LocalLoads;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;

@@ -12,7 +12,7 @@ import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
 import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.Tensors;
-import io.sparktensor.spark.internal.predict.Applied;
+import io.sparktensor.spark.internal.ml.Applied;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;

@@ -4,12 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.spark.internal.load.Load;
-import io.sparktensor.spark.internal.load.LocalLoads;
-import io.sparktensor.spark.internal.load.Spooled;
-import io.sparktensor.spark.internal.load.WorkerInbox;
-import io.sparktensor.spark.internal.load.WorkerInputs;
-import io.sparktensor.spark.internal.load.WorkerJob;
+import io.sparktensor.spark.internal.train.Load;
+import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.train.Spooled;
+import io.sparktensor.spark.internal.train.WorkerInbox;
+import io.sparktensor.spark.internal.train.WorkerInputs;
+import io.sparktensor.spark.internal.train.WorkerJob;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -70,7 +70,7 @@ public final class PythonJob implements AutoCloseable {
     WorkerInbox inbox =
         new WorkerInbox(
             spark.sparkContext(),
-            report -> deliver((String) requireNonNull(report.values().get(REPORT))));
+            (rank, attempt, values) -> deliver((String) requireNonNull(values.get(REPORT))));
     resources.add(inbox);
     return inputs.map(
         new Serve(

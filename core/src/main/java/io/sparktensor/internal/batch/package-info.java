@@ -1,5 +1,0 @@
-/** Batching and collation, shared by batch UDFs and loaders. */
-@NullMarked
-package io.sparktensor.internal.batch;
-
-import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,73 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.TensorException;
+import org.jspecify.annotations.Nullable;
+
+/** Cuts a stream of chunks into batches, bounded by rows and by bytes. It copies nothing. */
+public final class Batcher implements Source<Selection> {
+  /** What to do when the next row would take a batch past the byte limit. */
+  public enum Overflow {
+    /** End the batch early. A row that is too large by itself travels alone. */
+    SPLIT,
+    /** Fail, because a smaller batch would change what a model learns. */
+    REFUSE
+  }
+
+  private final Source<Chunk> input;
+  private final int batchSize;
+  private final long maxBytes;
+  private final Overflow overflow;
+  private @Nullable Chunk chunk;
+  private int row;
+  private long position;
+
+  public Batcher(Source<Chunk> input, int batchSize, long maxBytes, Overflow overflow) {
+    this.input = input;
+    this.batchSize = batchSize;
+    this.maxBytes = maxBytes;
+    this.overflow = overflow;
+  }
+
+  public static TensorException tooLarge(int batchSize, int rows, long maxBytes) {
+    return new TensorException(
+        "A batch of %d rows is over the limit of %d bytes after %d of them. Lower batchSize, or raise maxBatchBytes."
+            .formatted(batchSize, maxBytes, rows));
+  }
+
+  @Override
+  public @Nullable Selection next() {
+    Selection batch = new Selection(position, batchSize);
+    while (batch.size() < batchSize) {
+      Chunk current = currentChunk();
+      if (current == null) {
+        break;
+      }
+      long bytes = current.bytes(row);
+      if (batch.bytes() + bytes > maxBytes) {
+        if (overflow == Overflow.REFUSE) {
+          throw tooLarge(batchSize, batch.size() + 1, maxBytes);
+        }
+        if (batch.size() > 0) {
+          break;
+        }
+      }
+      batch.add(current, row++, bytes);
+    }
+    position += batch.size();
+    return batch.size() == 0 ? null : batch;
+  }
+
+  private @Nullable Chunk currentChunk() {
+    while (chunk == null || row == chunk.rows()) {
+      if (chunk != null) {
+        chunk.release();
+      }
+      row = 0;
+      chunk = input.next();
+      if (chunk == null) {
+        return null;
+      }
+    }
+    return chunk;
+  }
+}

@@ -1,0 +1,33 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.internal.tensor.Span;
+import io.sparktensor.internal.tensor.View;
+import org.jspecify.annotations.Nullable;
+
+/** Some rows, in any layout: records, objects or columns. Collation reads them where they lie. */
+public interface Chunk {
+  int rows();
+
+  /** Returns about how much memory a row takes. */
+  long bytes(int row);
+
+  /**
+   * Points {@code span} at the numbers of one value, and returns false if it is null.
+   *
+   * @param fill what a null inside a list becomes; without it, such a null is an error
+   */
+  boolean locate(int column, int row, Span span, @Nullable View fill);
+
+  /** Returns one value as a Java object. */
+  @Nullable Object value(int column, int row);
+
+  /** Reads a few bytes of a row that is probably in no cache, and returns anything made of them. */
+  default int touch(int row) {
+    return 0;
+  }
+
+  /** Keeps the chunk's memory until one more {@link #release}. A new chunk is held once. */
+  default void retain() {}
+
+  default void release() {}
+}

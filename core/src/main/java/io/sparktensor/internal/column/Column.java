@@ -1,0 +1,255 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.DType;
+import io.sparktensor.Padded;
+import io.sparktensor.Padding;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One column of one batch. Its rows stay in their chunks until a form is asked for, so a column
+ * that only passes through is never gathered.
+ */
+public final class Column {
+  private final Packer packer;
+  private volatile @Nullable View stacked;
+  private volatile @Nullable RaggedChunk concatenated;
+
+  public Column(Packer packer) {
+    this.packer = packer;
+  }
+
+  public static Column of(ColumnType type, Chunk chunk) {
+    return new Column(
+        new Packer(
+            new SpecCheck(type), UnaryOperator.identity(), Selection.of(chunk), 0, Scope.HEAP));
+  }
+
+  /** Returns a column for each check, over some rows. */
+  public static List<Column> over(List<SpecCheck> checks, Selection rows, Scope scope) {
+    List<Column> columns = new ArrayList<>();
+    for (SpecCheck check : checks) {
+      columns.add(
+          new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope)));
+    }
+    return columns;
+  }
+
+  /**
+   * Returns the rows of a tensor as a fixed column or, if {@code plain}, a column of numbers.
+   *
+   * @param present which rows are not null, or null if all are
+   */
+  public static Column ofStacked(
+      String name, View values, boolean @Nullable [] present, boolean plain) {
+    if (values.shape().length == 0) {
+      throw new TensorException(
+          "Column \"%s\" is given as %s, which has no axis for the rows. Reshape it to [1]."
+              .formatted(name, values));
+    }
+    TensorSpec spec = TensorSpec.fixed(values.dtype(), Shapes.tail(values.shape()));
+    ColumnType type =
+        new ColumnType(name, plain ? ColumnType.Form.NUMBER : ColumnType.Form.TENSOR, spec, null);
+    Column column = of(type, new StackedChunk(values, present, plain));
+    column.stacked = present == null ? values : null;
+    return column;
+  }
+
+  public static Column ofRagged(String name, RaggedChunk rows) {
+    Column column = of(ColumnType.tensor(name, TensorSpec.ragged(rows.values().dtype())), rows);
+    column.concatenated = rows;
+    return column;
+  }
+
+  /** Returns a column of tensors, and refuses rows that do not fit the spec or each other. */
+  public static Column ofTensors(
+      String name, TensorSpec spec, List<? extends @Nullable Tensor> rows) {
+    return of(ColumnType.tensor(name, spec), new ObjectChunk(new ArrayList<>(rows))).checked();
+  }
+
+  /** Returns a column of Java values. {@code origin} is the engine's type for them, if known. */
+  public static Column ofValues(
+      String name, List<? extends @Nullable Object> values, @Nullable Serializable origin) {
+    Object first = values.stream().filter(Objects::nonNull).findFirst().orElse(null);
+    if (first instanceof Tensor) {
+      throw new TensorException(
+          "Column \"%s\" holds tensors. Add it with with(\"%<s\", rows).".formatted(name));
+    }
+    View number = first == null ? null : Elements.unbox(first);
+    ColumnType type =
+        number == null
+            ? new ColumnType(name, ColumnType.Form.OTHER, TensorSpec.of(TensorKind.FIXED), origin)
+            : new ColumnType(
+                name, ColumnType.Form.NUMBER, TensorSpec.fixed(number.dtype()), origin);
+    return of(type, new ObjectChunk(new ArrayList<>(values)));
+  }
+
+  public ColumnType type() {
+    return packer.check().type();
+  }
+
+  public String name() {
+    return type().name();
+  }
+
+  /** Returns the hint, completed by the rows checked so far. */
+  public TensorSpec spec() {
+    return packer.check().spec();
+  }
+
+  public int rows() {
+    return packer.rows();
+  }
+
+  /** Checks the header of every tensor now, rather than when the column is gathered. */
+  public Column checked() {
+    if (type().isTensor()) {
+      read(
+          () -> {
+            packer.walk(null, false, (row, count, span) -> {});
+            return this;
+          });
+    }
+    return this;
+  }
+
+  public View stack(@Nullable Number fill) {
+    View known = stacked;
+    if (known != null) {
+      return known;
+    }
+    View values = read(() -> packer.stack(fill));
+    stacked = fill == null ? values : null;
+    return values;
+  }
+
+  public RaggedChunk concatenate(@Nullable Number fill) {
+    RaggedChunk known = concatenated;
+    if (known != null) {
+      return known;
+    }
+    RaggedChunk rows = read(() -> packer.concatenate(fill));
+    concatenated = fill == null ? rows : null;
+    return rows;
+  }
+
+  /** Returns {@link #concatenate}, and refuses a null row, which would look like an empty one. */
+  public RaggedChunk concatenateWithoutNulls() {
+    RaggedChunk rows = concatenate(null);
+    for (int row = 0; row < rows.rows(); row++) {
+      if (rows.shapes().isNull(row)) {
+        throw packer.nullRow(row);
+      }
+    }
+    return rows;
+  }
+
+  /** A null row is all padding, and masked. A null inside a list needs {@code nullFill}. */
+  public Padded pad(Padding padding, @Nullable Number nullFill) {
+    return read(() -> new Padder(packer, padding, nullFill).pad());
+  }
+
+  /** Returns which rows are not null. */
+  public boolean[] present() {
+    boolean[] present = new boolean[rows()];
+    return read(
+        () -> {
+          if (type().form() == ColumnType.Form.OTHER) {
+            IntStream.range(0, rows()).forEach(row -> present[row] = packer.value(row) != null);
+          } else {
+            Number anyFill = type().form() == ColumnType.Form.LIST ? 0 : null;
+            packer.walk(
+                anyFill,
+                false,
+                (row, count, span) -> Arrays.fill(present, row, row + count, span != null));
+          }
+          return present;
+        });
+  }
+
+  /** Returns each row as a tensor that owns its memory, ready to be stored. */
+  public List<@Nullable Tensor> tensors(@Nullable Number fill) {
+    List<@Nullable Tensor> tensors = new ArrayList<>(rows());
+    return read(
+        () -> {
+          packer.walk(
+              fill,
+              false,
+              (row, count, span) -> {
+                if (span == null) {
+                  tensors.add(null);
+                  return;
+                }
+                View first = span.view();
+                for (int i = 0; i < count; i++) {
+                  View view = packer.converted(first.region(i * span.size, first.shape()));
+                  tensors.add(Access.tensor(Cells.own(view)));
+                }
+              });
+          return Collections.<@Nullable Tensor>unmodifiableList(tensors);
+        });
+  }
+
+  /** Returns each row as its Java value. */
+  public List<@Nullable Object> values() {
+    if (type().isTensor()) {
+      return Collections.<@Nullable Object>unmodifiableList(tensors(null));
+    }
+    List<@Nullable Object> values = new ArrayList<>(rows());
+    return read(
+        () -> {
+          for (int row = 0; row < rows(); row++) {
+            values.add(packer.value(row));
+          }
+          return Collections.<@Nullable Object>unmodifiableList(values);
+        });
+  }
+
+  public boolean isPresent(int row) {
+    return take(new int[] {row}).present()[0];
+  }
+
+  /** Returns one row where it lies, under the batch's lease. A null is an error. */
+  public View view(int row) {
+    return read(() -> packer.view(row));
+  }
+
+  /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
+  public Column converting(UnaryOperator<DType> conversion) {
+    return new Column(packer.converting(conversion));
+  }
+
+  public Column renamed(String name) {
+    return name.equals(name())
+        ? this
+        : new Column(
+            packer.checking(
+                new SpecCheck(new ColumnType(name, type().form(), type().spec(), null))));
+  }
+
+  public Column take(int[] rows) {
+    return new Column(packer.take(rows));
+  }
+
+  /** The chunks are released when the scope's lease ends, so every read of them holds it. */
+  private <T> T read(Supplier<T> reader) {
+    return packer.scope().lease().during(reader);
+  }
+}

@@ -1,0 +1,61 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.Batch;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.Rearrange;
+import io.sparktensor.internal.tensor.View;
+import java.util.List;
+import java.util.Set;
+
+/** Joins the rows of batches that have the same columns. */
+public final class Merge {
+  private Merge() {}
+
+  public static Batch of(List<Batch> batches) {
+    Batch first = batches.get(0);
+    if (batches.size() == 1) {
+      return first;
+    }
+    if (batches.stream()
+        .anyMatch(
+            batch -> !Set.copyOf(batch.columnNames()).equals(Set.copyOf(first.columnNames())))) {
+      throw new TensorException(
+          "These batches have different columns. Give each those of the first.");
+    }
+    return Access.batch(
+        first.columnNames().stream()
+            .map(
+                name ->
+                    join(
+                        batches.stream()
+                            .map(batch -> Access.columns(batch.select(name)).get(0))
+                            .toList()))
+            .toList(),
+        Scope.HEAP);
+  }
+
+  private static Column join(List<Column> parts) {
+    ColumnType type = parts.get(0).type();
+    if (parts.stream()
+        .anyMatch(
+            part -> part.type().form() != type.form() || !part.type().spec().equals(type.spec()))) {
+      throw new TensorException(
+          "Column \"%s\" differs between batches. Give it one type.".formatted(type.name()));
+    }
+    if (type.form() != ColumnType.Form.NUMBER) {
+      return Column.of(
+          type, new ObjectChunk(parts.stream().flatMap(part -> part.values().stream()).toList()));
+    }
+    // As Java values, unsigned numbers would come back wider.
+    View present =
+        Rearrange.concat(
+            parts.stream().map(part -> Access.view(Tensor.of(part.present()))).toList(), 0);
+    return Column.ofStacked(
+        type.name(),
+        Rearrange.concat(parts.stream().map(part -> part.stack(0)).toList(), 0),
+        Access.tensor(present).toBooleanArray(),
+        true);
+  }
+}

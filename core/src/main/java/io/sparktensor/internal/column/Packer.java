@@ -1,0 +1,208 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Lease;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.Span;
+import io.sparktensor.internal.tensor.View;
+import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/** Collates one column of one batch: checks every row's header, then gathers the rows once. */
+public final class Packer {
+  private final SpecCheck check;
+  private final UnaryOperator<DType> conversion;
+  private final Selection rows;
+  private final int index;
+  private final Scope scope;
+
+  /** Sees a run of equally shaped rows, or one null row as a null span. */
+  interface Visitor {
+    void visit(int row, int count, @Nullable Span span);
+  }
+
+  /**
+   * @param conversion gives the dtype to gather into, from the column's own
+   */
+  public Packer(
+      SpecCheck check, UnaryOperator<DType> conversion, Selection rows, int index, Scope scope) {
+    this.check = check;
+    this.conversion = conversion;
+    this.rows = rows;
+    this.index = index;
+    this.scope = scope;
+  }
+
+  Packer take(int[] indices) {
+    return new Packer(check, conversion, rows.take(indices), index, scope);
+  }
+
+  Packer converting(UnaryOperator<DType> other) {
+    return new Packer(check, other, rows, index, scope);
+  }
+
+  Packer checking(SpecCheck other) {
+    return new Packer(other, conversion, rows, index, scope);
+  }
+
+  SpecCheck check() {
+    return check;
+  }
+
+  int rows() {
+    return rows.size();
+  }
+
+  Scope scope() {
+    return scope;
+  }
+
+  @Nullable Object value(int row) {
+    return rows.chunk(row).value(index, rows.row(row));
+  }
+
+  /** Returns {@code [rows, …]}. Without a fill, a null is an error. */
+  View stack(@Nullable Number fill) {
+    ColumnType type = check.type();
+    if (type.isRagged()) {
+      throw new TensorException(
+          "Column \"%s\" is ragged, so it is never stacked. Ask for ragged(\"%<s\"), or convert it with Tensors.asFixed."
+              .formatted(type.name()));
+    }
+    Gather gather = new Gather(rows());
+    walk(
+        fill,
+        true,
+        (row, count, span) -> {
+          if (span != null) {
+            gather.add(span, 0, count * span.size, (long) row * span.size);
+          } else if (fill == null) {
+            throw nullRow(row);
+          }
+        });
+    int[] shape = check.spec().shape().orElseThrow(() -> unknown("shape"));
+    return run(gather, Shapes.prepend(rows(), shape), fill);
+  }
+
+  /** Returns the rows end to end. A null row stays null; the fill is for nulls inside lists. */
+  RaggedChunk concatenate(@Nullable Number fill) {
+    Gather gather = new Gather(rows());
+    RowShapes shapes = survey(fill, gather);
+    View values = run(gather, new int[] {shapes.offset(rows())}, null);
+    return new RaggedChunk(Access.tensor(values), shapes, check.rankOf(shapes));
+  }
+
+  /** Returns the shape of every row, and lists their elements in {@code gather} if there is one. */
+  RowShapes survey(@Nullable Number fill, @Nullable Gather gather) {
+    RowShapes shapes = new RowShapes(rows());
+    walk(
+        fill,
+        false,
+        (row, count, span) -> {
+          if (span == null) {
+            shapes.addNull();
+            return;
+          }
+          if (gather != null) {
+            gather.add(span, 0, count * span.size, shapes.offset(row));
+          }
+          for (int i = 0; i < count; i++) {
+            shapes.add(span.dims, span.rank, span.size);
+          }
+        });
+    return shapes;
+  }
+
+  void walk(@Nullable Number fill, boolean stacking, Visitor visitor) {
+    View elementFill =
+        fill != null && check.type().form() == ColumnType.Form.LIST ? scalar(fill) : null;
+    Span span = new Span();
+    int row = 0;
+    while (row < rows()) {
+      boolean present = locate(row, span, elementFill);
+      if (present) {
+        check.check(span, rows.first() + row, stacking);
+      }
+      int count = present && span.rows > 1 ? rows.run(row, span.rows) : 1;
+      visitor.visit(row, count, present ? span : null);
+      row += count;
+    }
+  }
+
+  /** A row by itself need not agree with the others: a transform may be about to resize it. */
+  View view(int row) {
+    Span span = new Span();
+    if (!locate(row, span, null)) {
+      throw new TensorException(
+          "Column \"%s\" is null in row %d. Ask isNull first, or filter such rows out."
+              .formatted(check.type().name(), rows.first() + row));
+    }
+    // A chunk lasts as long as the scope's lease.
+    span.lease = span.lease == Lease.FOREVER ? scope.lease() : span.lease;
+    return converted(span.view());
+  }
+
+  private boolean locate(int row, Span span, @Nullable View elementFill) {
+    String name = check.type().name();
+    if (check.type().form() == ColumnType.Form.OTHER) {
+      throw new TensorException(
+          "Column \"%s\" holds no numbers. Read it with values(\"%<s\", type).".formatted(name));
+    }
+    try {
+      return rows.chunk(row).locate(index, rows.row(row), span, elementFill);
+    } catch (TensorException e) {
+      throw new TensorException(
+          "Column \"%s\", row %d: %s".formatted(name, rows.first() + row, e.getMessage()), e);
+    }
+  }
+
+  View run(Gather gather, int[] shape, @Nullable Number fill) {
+    DType dtype = dtype();
+    View scalar = fill == null ? null : scalar(fill);
+    try {
+      return gather.run(dtype, shape, scalar, scope);
+    } catch (TensorException e) {
+      throw Failures.inColumn(check.type().name(), e);
+    }
+  }
+
+  TensorException nullRow(int row) {
+    return new TensorException(
+        "Cannot collate column \"%s\": row %d is null. Filter such rows out, or give a fill, and then mask(\"%1$s\") tells which rows are real."
+            .formatted(check.type().name(), rows.first() + row));
+  }
+
+  /** Returns one row in the dtype that the column is gathered into. */
+  View converted(View row) {
+    DType dtype = conversion.apply(row.dtype());
+    try {
+      return Cast.of(row, dtype);
+    } catch (TensorException e) {
+      throw Failures.inColumn(check.type().name(), e);
+    }
+  }
+
+  private DType dtype() {
+    return conversion.apply(check.spec().dtype().orElseThrow(() -> unknown("dtype")));
+  }
+
+  private View scalar(Number fill) {
+    DType dtype = dtype();
+    try {
+      return Cast.scalar(fill, dtype);
+    } catch (TensorException e) {
+      throw new TensorException(
+          "Cannot fill column \"%s\": %s".formatted(check.type().name(), e.getMessage()), e);
+    }
+  }
+
+  private TensorException unknown(String what) {
+    return new TensorException(
+        "The %s of column \"%s\" is unknown, because it has no hint and no row but nulls so far. Declare it with Tensors.toTensor(df, column, spec)."
+            .formatted(what, check.type().name()));
+  }
+}

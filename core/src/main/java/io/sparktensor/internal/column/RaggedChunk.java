@@ -1,0 +1,45 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.Tensor;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.Span;
+import io.sparktensor.internal.tensor.View;
+import java.io.Serializable;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One ragged column whose rows lie end to end: the inside of a {@code Ragged}.
+ *
+ * @param values a packed tensor with one axis
+ * @param rank the rank of its widest row, or what is known of the column's if every row is null
+ */
+public record RaggedChunk(Tensor values, RowShapes shapes, int rank)
+    implements Chunk, Serializable {
+  @Override
+  public int rows() {
+    return shapes.rows();
+  }
+
+  @Override
+  public long bytes(int row) {
+    return (long) (shapes.offset(row + 1) - shapes.offset(row)) * values.dtype().bytes();
+  }
+
+  @Override
+  public boolean locate(int column, int row, Span span, @Nullable View fill) {
+    if (shapes.isNull(row)) {
+      return false;
+    }
+    span.point(view(row));
+    return true;
+  }
+
+  @Override
+  public @Nullable Tensor value(int column, int row) {
+    return shapes.isNull(row) ? null : Access.tensor(view(row));
+  }
+
+  private View view(int row) {
+    return Access.view(values).region(shapes.offset(row), shapes.shape(row));
+  }
+}

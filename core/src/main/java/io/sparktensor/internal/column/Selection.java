@@ -1,0 +1,149 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.TensorException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.IntUnaryOperator;
+
+/** The rows of one batch, as references into the chunks that hold them. */
+public final class Selection implements AutoCloseable {
+  private final long first;
+  private final List<Chunk> held = new ArrayList<>();
+  private Chunk[] chunks;
+  private int[] rows;
+  private int size;
+  private long bytes;
+  private int fillers;
+
+  @SuppressWarnings("UnusedVariable") // Keeps the JIT from dropping the reads of prefetch.
+  private int touched;
+
+  /**
+   * @param first the position of its first row in the stream, for messages
+   */
+  public Selection(long first, int expectedRows) {
+    this.first = first;
+    this.chunks = new Chunk[Math.max(1, Math.min(expectedRows, 4096))];
+    this.rows = new int[chunks.length];
+  }
+
+  /** Returns every row of a chunk that needs no release. */
+  public static Selection of(Chunk chunk) {
+    Selection all = new Selection(0, chunk.rows());
+    for (int row = 0; row < chunk.rows(); row++) {
+      all.append(chunk, row);
+    }
+    return all;
+  }
+
+  /** Adds a row, and holds its chunk until {@link #close}. */
+  public void add(Chunk chunk, int row, long rowBytes) {
+    if (size == 0 || chunks[size - 1] != chunk) {
+      chunk.retain();
+      held.add(chunk);
+    }
+    append(chunk, row);
+    bytes += rowBytes;
+  }
+
+  private void append(Chunk chunk, int row) {
+    if (size == rows.length) {
+      chunks = Arrays.copyOf(chunks, 2 * size);
+      rows = Arrays.copyOf(rows, 2 * size);
+    }
+    chunks[size] = chunk;
+    rows[size++] = row;
+  }
+
+  public int size() {
+    return size;
+  }
+
+  /** Returns the number of rows before the filler. */
+  public int realRows() {
+    return size - fillers;
+  }
+
+  /** Returns some neighbouring rows, which hold their chunks themselves. */
+  public Selection range(int from, int to) {
+    return pick(first + from, to - from, index -> from + index);
+  }
+
+  /**
+   * Returns {@code total} rows: these over and over, of which the first {@code real} are no filler.
+   */
+  public Selection filled(int real, int total) {
+    Selection filled = pick(first, total, index -> index % size);
+    filled.fillers = total - real;
+    return filled;
+  }
+
+  private Selection pick(long position, int count, IntUnaryOperator source) {
+    Selection picked = new Selection(position, count);
+    for (int i = 0; i < count; i++) {
+      int index = source.applyAsInt(i);
+      picked.add(chunks[index], rows[index], chunks[index].bytes(rows[index]));
+    }
+    return picked;
+  }
+
+  /**
+   * Starts to bring scattered rows into the caches. Here their misses overlap; header checks, which
+   * branch on what they read, would take them one at a time.
+   */
+  public void prefetch() {
+    int sum = 0;
+    for (int i = 0; i < size; i++) {
+      sum += chunks[i].touch(rows[i]);
+    }
+    touched = sum;
+  }
+
+  public long bytes() {
+    return bytes;
+  }
+
+  public long first() {
+    return first;
+  }
+
+  public Chunk chunk(int index) {
+    return chunks[index];
+  }
+
+  public int row(int index) {
+    return rows[index];
+  }
+
+  /** Returns how many rows from {@code index}, up to a limit, are neighbours in their chunk. */
+  int run(int index, int limit) {
+    int end = index + 1;
+    while (end < size
+        && end - index < limit
+        && chunks[end] == chunks[index]
+        && rows[end] == rows[end - 1] + 1) {
+      end++;
+    }
+    return end - index;
+  }
+
+  /** Returns some of the rows, valid as long as this selection is. */
+  Selection take(int[] indices) {
+    Selection some = new Selection(0, indices.length);
+    for (int index : indices) {
+      if (index < 0 || index >= size) {
+        throw new TensorException(
+            "There is no row %d among %d. Count rows from 0.".formatted(index, size));
+      }
+      some.append(chunks[index], rows[index]);
+    }
+    return some;
+  }
+
+  @Override
+  public void close() {
+    held.forEach(Chunk::release);
+    held.clear();
+  }
+}

@@ -1,0 +1,101 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.memory.HostMemory;
+import io.sparktensor.internal.memory.PageableMemory;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.arrow.memory.BufferAllocator;
+import org.apache.arrow.memory.RootAllocator;
+
+/** The one owner of a task's threads and native memory. Closing it frees them all. */
+public final class Workspace implements AutoCloseable {
+  private final Host host;
+  private final Threads threads;
+  private final BufferAllocator allocator;
+  private final BufferPool pages;
+  private final BufferPool batches;
+  private final Set<Scope> open = ConcurrentHashMap.newKeySet();
+  private final AtomicBoolean closed = new AtomicBoolean();
+
+  /** Batches are gathered into {@code staging}; everything else uses pageable memory. */
+  public Workspace(Host host, int threadCount, HostMemory staging) {
+    this.host = host;
+    this.threads = new Threads(host.name(), threadCount, host.context());
+    this.allocator =
+        new RootAllocator().newChildAllocator("spark-tensor-" + host.name(), 0, host.maxBytes());
+    this.pages = new BufferPool(allocator, PageableMemory.INSTANCE);
+    this.batches = new BufferPool(allocator, staging);
+  }
+
+  /** Gathering is bound by memory bandwidth, which eight threads use up. */
+  public static int defaultThreads() {
+    return Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
+  }
+
+  public Host host() {
+    return host;
+  }
+
+  public Threads threads() {
+    return threads;
+  }
+
+  /** Returns the pool for records on their way to a batch. */
+  public BufferPool pages() {
+    return pages;
+  }
+
+  /** Starts the life of one batch. */
+  public Scope openScope() {
+    Scope scope = new Scope(this);
+    open.add(scope);
+    return scope;
+  }
+
+  /** Frees all memory but that of some batches. No thread may be working any more. */
+  public void keepOnly(Set<Scope> scopes) {
+    Failures.closeAll(open.stream().filter(scope -> !scopes.contains(scope)).toList());
+    pages.close();
+    batches.trim();
+  }
+
+  BufferAllocator allocator() {
+    return allocator;
+  }
+
+  BufferPool batches() {
+    return batches;
+  }
+
+  void forget(Scope scope) {
+    open.remove(scope);
+  }
+
+  @Override
+  public void close() {
+    if (closed.compareAndSet(false, true)) {
+      Failures.closeAll(
+          List.of(
+              threads,
+              () -> Failures.closeAll(List.copyOf(open)),
+              pages,
+              batches,
+              this::closeAllocator));
+    }
+  }
+
+  private void closeAllocator() {
+    if (allocator.getAllocatedMemory() != 0) {
+      throw new TensorException(
+          "A function left %d bytes of Arrow memory open. Close the vectors that you make with batch.allocator() or transfer from batch.toArrow()."
+              .formatted(allocator.getAllocatedMemory()));
+    }
+    allocator.close();
+    allocator.getRoot().close();
+  }
+}

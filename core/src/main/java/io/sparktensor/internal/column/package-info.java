@@ -1,0 +1,5 @@
+/** Batching and collation, shared by batch UDFs and loaders. */
+@NullMarked
+package io.sparktensor.internal.column;
+
+import org.jspecify.annotations.NullMarked;

@@ -1,5 +1,0 @@
-/** Other people's file formats. Refusals here leave naming the file to the caller. */
-@NullMarked
-package io.sparktensor.internal.files;
-
-import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,160 @@
+package io.sparktensor.internal.formats;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.tensor.Shapes;
+import java.io.BufferedInputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.commons.compress.compressors.lz4.FramedLZ4CompressorInputStream;
+import org.apache.commons.compress.compressors.zstandard.ZstdCompressorInputStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One record batch. It lists its arrays and their buffers depth first; only those asked for are
+ * read.
+ */
+public final class IpcBatch implements AutoCloseable {
+  private static final int ENTRY_BYTES = 16;
+  private static final int LZ4_RATIO = 256;
+  private static final int ZSTD_RATIO = 1 << 15;
+
+  private final FileBytes file;
+  private final long body;
+  private final long end;
+  private final FlatTable header;
+  private final Split.Rows share;
+  private final Map<Long, List<IpcArray>> dictionaries;
+  private final @Nullable IpcField valuesOf;
+  private final Map<IpcField, Place> places = new HashMap<>();
+  private final List<Region> opened = new ArrayList<>();
+  private int nodes;
+  private int buffers;
+  private int views;
+
+  private record Place(long length, long nulls, int firstBuffer, int buffers) {}
+
+  /** {@code valuesOf} is the field whose dictionary this batch is, if any. */
+  IpcBatch(
+      FileBytes file,
+      long body,
+      long end,
+      FlatTable header,
+      List<IpcField> fields,
+      Split.Rows share,
+      Map<Long, List<IpcArray>> dictionaries,
+      @Nullable IpcField valuesOf) {
+    this.file = file;
+    this.body = body;
+    this.end = end;
+    this.header = header;
+    this.share = share;
+    this.dictionaries = dictionaries;
+    this.valuesOf = valuesOf;
+    long rows = header.number(0, 8, 0);
+    if (rows / ZSTD_RATIO > (end - body) * Byte.SIZE) {
+      Limits.emptyRows(rows);
+    }
+    for (IpcField field : fields) {
+      Damage.check(place(field).length() == rows, "a column is not as long as its batch");
+    }
+  }
+
+  /** Returns the rows that belong to the split. */
+  public Split.Rows share() {
+    return share;
+  }
+
+  public IpcArray column(IpcField field) throws IOException {
+    Place place = requireNonNull(places.get(field));
+    List<Region> regions = new ArrayList<>();
+    for (int i = 0; i < place.buffers(); i++) {
+      // Dictionaries and the text of views are read in any order.
+      regions.add(
+          region(place.firstBuffer() + i, valuesOf != null || (i > 1 && field.type().isView())));
+    }
+    if (holdsIndices(field)) {
+      return new IpcArray(
+          field,
+          place.length(),
+          place.nulls(),
+          regions,
+          List.of(),
+          List.copyOf(dictionaries.getOrDefault(field.dictionaryId(), List.of())));
+    }
+    List<IpcArray> children = new ArrayList<>();
+    for (IpcField child : field.children()) {
+      children.add(column(child));
+    }
+    return new IpcArray(field, place.length(), place.nulls(), regions, children, null);
+  }
+
+  private boolean holdsIndices(IpcField field) {
+    return field.isDictionary() && !field.equals(valuesOf);
+  }
+
+  private Place place(IpcField field) {
+    long count = holdsIndices(field) ? 2 : field.buffers();
+    if (field.type().isView() && !holdsIndices(field)) {
+      count += entry(4, Long.BYTES, views++).getLong();
+    }
+    Damage.check(
+        count >= 0 && count <= header.bufferSize() && (count >= 2 || !field.type().isView()),
+        "a batch has too many buffers");
+    ByteBuffer node = entry(1, ENTRY_BYTES, nodes++);
+    Place place = new Place(node.getLong(), node.getLong(), buffers, (int) count);
+    Damage.check(place.length() >= 0, "an array has a negative length");
+    places.put(field, place);
+    buffers += (int) count;
+    if (!holdsIndices(field)) {
+      field.children().forEach(this::place);
+    }
+    return place;
+  }
+
+  private Region region(int index, boolean whole) throws IOException {
+    ByteBuffer entry = entry(2, ENTRY_BYTES, index);
+    long offset = entry.getLong();
+    long stored = entry.getLong();
+    Damage.check(
+        offset >= 0 && stored >= 0 && stored <= end - body - offset,
+        "a buffer lies outside its batch");
+    FlatTable compression = stored == 0 ? null : header.optionalTable(3);
+    int prefix = compression == null ? 0 : Long.BYTES;
+    Region.Source raw = () -> file.stream(body + offset + prefix, stored - prefix);
+    Region.Source source = raw;
+    // A length of -1 marks a buffer that was not worth compressing.
+    long length = compression == null ? -1 : file.header(body + offset, prefix).getLong();
+    if (compression == null || length == -1) {
+      length = stored - prefix;
+    } else if (compression.number(0, 1, 0) == 0) {
+      Limits.expansion(stored, length, LZ4_RATIO);
+      source =
+          () -> new FramedLZ4CompressorInputStream(new BufferedInputStream(raw.open(), 1 << 16));
+    } else {
+      Limits.expansion(stored, length, ZSTD_RATIO);
+      source = () -> new ZstdCompressorInputStream(raw.open());
+    }
+    Region region =
+        whole ? new Region(length, source, Shapes.MAX_BYTES) : new Region(length, source);
+    opened.add(region);
+    return region;
+  }
+
+  private ByteBuffer entry(int field, int width, int index) {
+    ByteBuffer entries = header.vector(field, width);
+    Damage.check(
+        index >= 0 && index < entries.limit() / width, "a batch does not match the schema");
+    return entries.position(index * width);
+  }
+
+  @Override
+  public void close() {
+    Failures.closeAll(opened);
+  }
+}

@@ -1,0 +1,31 @@
+package io.sparktensor.internal.formats;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.tensor.View;
+import java.nio.ByteOrder;
+
+/** Brings elements that came from a file into the one form that a cell has. */
+public final class RawElements {
+  private RawElements() {}
+
+  /** Makes a new, packed heap tensor little-endian, and its booleans 0 or 1, in place. */
+  public static View normalize(View view, ByteOrder order) {
+    byte[] bytes = view.buffer().array();
+    int width = view.dtype().bytes();
+    int end = view.offset() + view.byteSize();
+    if (view.dtype() == DType.BOOL) {
+      for (int at = view.offset(); at < end; at++) {
+        bytes[at] = (byte) (bytes[at] == 0 ? 0 : 1);
+      }
+    } else if (order.equals(ByteOrder.BIG_ENDIAN)) {
+      for (int at = view.offset(); at < end; at += width) {
+        for (int low = at, high = at + width - 1; low < high; low++, high--) {
+          byte swapped = bytes[low];
+          bytes[low] = bytes[high];
+          bytes[high] = swapped;
+        }
+      }
+    }
+    return view;
+  }
+}

@@ -1,0 +1,188 @@
+package io.sparktensor.internal.formats;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Rearrange;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.io.IOException;
+import java.math.BigInteger;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/** An array in an npy, npz or safetensors file. Its first axis is the row. */
+public final class StoredArray {
+  /** A row of a Fortran array is spread over all of it, so rows are gathered in blocks. */
+  private static final int BLOCK_BYTES = 128 << 20;
+
+  /** What the elements are. NumPy's strings have a width, and no dtype of ours. */
+  public record Element(@Nullable DType dtype, int width, boolean unicode, ByteOrder order) {
+    static Element of(DType dtype, ByteOrder order) {
+      return new Element(dtype, dtype.bytes(), false, order);
+    }
+  }
+
+  private final Element element;
+  private final long[] shape;
+  private final boolean fortran;
+  private final long length;
+  private final Region.Source data;
+  private final boolean compressed;
+
+  /** {@code length} is what the file holds for it, which must be what the shape needs. */
+  StoredArray(
+      Element element,
+      long[] shape,
+      boolean fortran,
+      long length,
+      Region.Source data,
+      boolean compressed) {
+    BigInteger needed =
+        Arrays.stream(shape)
+            .mapToObj(BigInteger::valueOf)
+            .reduce(BigInteger.valueOf(element.width()), BigInteger::multiply);
+    if (needed.compareTo(BigInteger.valueOf(length)) > 0) {
+      throw Damage.cutShort(needed.min(BigInteger.valueOf(Long.MAX_VALUE)).longValue(), length);
+    }
+    if (needed.longValue() < length) {
+      throw new TensorException(
+          "It has %d bytes after its array, as when several are saved to one open file. Save each to its own, or all to an npz."
+              .formatted(length - needed.longValue()));
+    }
+    this.element = element;
+    this.shape = shape;
+    this.fortran = fortran && shape.length > 1;
+    this.length = length;
+    this.data = data;
+    this.compressed = compressed;
+    if (this.fortran && compressed && length > Shapes.MAX_BYTES) {
+      throw new TensorException(
+          "A compressed array in Fortran order is over the limit of 2 GiB. Save np.ascontiguousarray of it.");
+    }
+  }
+
+  /** Returns the same array as one row. */
+  public StoredArray asOneRow() {
+    return new StoredArray(
+        element,
+        LongStream.concat(LongStream.of(1), Arrays.stream(shape)).toArray(),
+        fortran,
+        length,
+        data,
+        compressed);
+  }
+
+  public Element element() {
+    return element;
+  }
+
+  public long rows() {
+    if (shape.length == 0) {
+      throw new TensorException(
+          "An array with no axis has no rows. Leave it out with the option columns, or read each array as one cell with wholeFile.");
+    }
+    if (length == 0) {
+      Limits.emptyRows(shape[0]);
+    }
+    return shape[0];
+  }
+
+  public int[] rowShape() {
+    rows();
+    if (element.dtype() == null && shape.length > 1) {
+      throw new TensorException(
+          "Strings can be read only as an array with one axis. Leave this one out with the option columns.");
+    }
+    if (Arrays.stream(shape).skip(1).anyMatch(axis -> axis > Integer.MAX_VALUE)) {
+      throw Shapes.tooLarge("A row of an array of " + Arrays.toString(shape));
+    }
+    int[] row = Arrays.stream(shape).skip(1).mapToInt(axis -> (int) axis).toArray();
+    Shapes.size(Objects.requireNonNullElse(element.dtype(), DType.UINT8), row);
+    return row;
+  }
+
+  /** Returns the rows of a split. No task can start inside a compressed array, so one reads all. */
+  public static Split.Rows share(Split split, long fileSize, long rows, List<StoredArray> arrays) {
+    return arrays.stream().anyMatch(array -> array.compressed)
+        ? split.allIfHolding(0, rows)
+        : split.share(rows, 0, fileSize);
+  }
+
+  public Reader read(Split.Rows range) {
+    return new Reader(range);
+  }
+
+  /** Gives the rows of a range in turn. */
+  public final class Reader implements AutoCloseable {
+    private final int[] rowShape = rowShape();
+    private final Region region = new Region(length, data);
+    private final long end;
+    private long row;
+    private @Nullable View block;
+    private long blockStart;
+
+    private Reader(Split.Rows range) {
+      row = range.from();
+      end = range.to();
+    }
+
+    /** Returns a tensor that is a whole cell. */
+    public View next() throws IOException {
+      View cell = Cells.allocate(requireNonNull(element.dtype()), rowShape);
+      if (fortran && cell.size() > 0) {
+        if (block == null || row == blockStart + block.shape()[0]) {
+          block = gather(cell);
+        }
+        block.at((int) (row - blockStart)).copyTo(cell.buffer(), cell.offset());
+      } else {
+        region.copy(row * cell.byteSize(), cell.buffer().array(), cell.offset(), cell.byteSize());
+      }
+      row++;
+      return RawElements.normalize(cell, element.order());
+    }
+
+    /** Returns a {@code String} or a {@code byte[]}, without the zeros that NumPy pads it with. */
+    public Object nextString() throws IOException {
+      byte[] bytes = region.bytes(row++ * element.width(), element.width());
+      int used = bytes.length;
+      while (used > 0 && bytes[used - 1] == 0) {
+        used--;
+      }
+      if (!element.unicode()) {
+        return Arrays.copyOf(bytes, used);
+      }
+      int[] codePoints = new int[(used + 3) / 4];
+      ByteBuffer.wrap(bytes).order(element.order()).asIntBuffer().get(codePoints);
+      Damage.check(
+          Arrays.stream(codePoints).allMatch(Character::isValidCodePoint), "a string is no UTF-32");
+      return new String(codePoints, 0, codePoints.length);
+    }
+
+    private View gather(View cell) throws IOException {
+      int count = (int) Math.min(end - row, Math.max(1, BLOCK_BYTES / cell.byteSize()));
+      int[] logical = Shapes.prepend(count, rowShape);
+      int[] reversed = new int[logical.length];
+      Arrays.setAll(reversed, axis -> logical[logical.length - 1 - axis]);
+      View stored = View.allocate(cell.dtype(), reversed);
+      int run = count * element.width();
+      for (int i = 0; i < cell.size(); i++) {
+        region.copy((i * shape[0] + row) * element.width(), stored.buffer().array(), i * run, run);
+      }
+      blockStart = row;
+      return Rearrange.transpose(stored, null);
+    }
+
+    @Override
+    public void close() throws IOException {
+      region.close();
+    }
+  }
+}

@@ -1,5 +1,0 @@
-/** Rows from Spark for the loaders, on executors and on the driver. */
-@NullMarked
-package io.sparktensor.spark.internal.load;
-
-import org.jspecify.annotations.NullMarked;

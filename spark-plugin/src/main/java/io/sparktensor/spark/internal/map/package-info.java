@@ -1,5 +1,0 @@
-/** Batch UDFs. */
-@NullMarked
-package io.sparktensor.spark.internal.map;
-
-import org.jspecify.annotations.NullMarked;

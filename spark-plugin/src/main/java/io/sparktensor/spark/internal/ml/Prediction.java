@@ -1,0 +1,182 @@
+package io.sparktensor.spark.internal.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.memory.HostMemory;
+import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.session.SharedValues;
+import io.sparktensor.spark.internal.udf.BatchMapping;
+import io.sparktensor.spark.internal.udf.Step;
+import io.sparktensor.torch.LoadedModel;
+import io.sparktensor.torch.internal.DeviceChoice;
+import io.sparktensor.torch.internal.Placement;
+import io.sparktensor.udt.internal.TensorFields;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalInt;
+import java.util.stream.Stream;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.broadcast.Broadcast;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+
+/**
+ * Scores batches. The model travels as a broadcast, and is loaded once for each executor and
+ * device.
+ *
+ * @param sources the column of each of the model's inputs
+ */
+public record Prediction(
+    Broadcast<SavedModel> model,
+    String digest,
+    Map<String, String> sources,
+    List<String> kept,
+    DeviceChoice device)
+    implements Step {
+  private static final long MAX_BATCH_BYTES = 256 << 20;
+  private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
+
+  public static Dataset<Row> plan(
+      Dataset<Row> frame,
+      SavedModel model,
+      Map<String, String> renamed,
+      List<String> kept,
+      int batchSize,
+      DeviceChoice device,
+      boolean arrays) {
+    Map<String, String> sources = new LinkedHashMap<>();
+    model
+        .inputs()
+        .forEach(
+            input -> sources.put(input.name(), renamed.getOrDefault(input.name(), input.name())));
+    check(frame.schema(), sources, model);
+    StructType schema =
+        new StructType(
+            kept.stream()
+                .map(name -> Schemas.field(frame.schema(), name))
+                .toArray(StructField[]::new));
+    for (Port output : model.outputs()) {
+      if (kept.contains(output.name())) {
+        throw new TensorException(
+            "The column \"%s\" has the name of one of the model's outputs. Rename it, or leave it out of keep."
+                .formatted(output.name()));
+      }
+      schema = schema.add(field(output, arrays));
+    }
+    Dataset<Row> needed =
+        frame.select(
+            Stream.concat(sources.values().stream(), kept.stream())
+                .distinct()
+                .map(Schemas::ref)
+                .toArray(org.apache.spark.sql.Column[]::new));
+    Prediction step =
+        new Prediction(
+            JavaSparkContext.fromSparkContext(frame.sparkSession().sparkContext()).broadcast(model),
+            model.digest(),
+            sources,
+            kept,
+            device);
+    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES).apply(step, schema, false);
+  }
+
+  /**
+   * Refuses on the driver what the schema shows to be wrong. A function hides the types after it.
+   */
+  private static void check(StructType schema, Map<String, String> sources, SavedModel model) {
+    StructType raw = new StructType();
+    for (Map.Entry<String, String> source : sources.entrySet()) {
+      StructField field = Schemas.field(schema, source.getValue());
+      Applied.requireRaw(field, model);
+      raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
+    }
+    if (Access.steps(model.preprocessor()).stream()
+        .allMatch(Operation.Declared.class::isInstance)) {
+      StructType prepared = StepSchemas.transformSchema(raw, model.preprocessor());
+      for (Port feature : model.features()) {
+        StructField field = Schemas.field(prepared, feature.name());
+        DType wanted = DType.parse(feature.dtype());
+        ColumnType column = Schemas.column(field);
+        if (column.form() == ColumnType.Form.OTHER
+            || !column.spec().dtype().orElse(wanted).fitsIn(wanted)) {
+          throw new TensorException(
+              "The network takes %s, and the column is %s. Cast it."
+                  .formatted(
+                      feature,
+                      column.isTensor() ? column.spec() : field.dataType().simpleString()));
+        }
+      }
+    }
+  }
+
+  private static StructField field(Port output, boolean arrays) {
+    TensorSpec spec = output.spec().orElseThrow();
+    DataType type = Schemas.sparkType(spec.dtype().orElseThrow());
+    if (isOneValue(output.shape())) {
+      return DataTypes.createStructField(output.name(), type, true);
+    }
+    for (int axis = 0; axis < output.shape().size(); axis++) {
+      type = DataTypes.createArrayType(type);
+    }
+    return arrays
+        ? DataTypes.createStructField(output.name(), type, true)
+        : TensorFields.field(output.name(), spec);
+  }
+
+  private static boolean isOneValue(List<Integer> shape) {
+    return shape.stream().allMatch(length -> length == 1);
+  }
+
+  @Override
+  public HostMemory staging() {
+    return gpu().isEmpty() ? PageableMemory.INSTANCE : Placement.pinned(gpu().getAsInt());
+  }
+
+  @Override
+  public List<Batch> apply(Batch batch) {
+    String name = gpu().isEmpty() ? "cpu" : "cuda:" + gpu().getAsInt();
+    int cores = TaskContext.get().cpus();
+    LoadedModel loaded;
+    try {
+      loaded =
+          SharedValues.perExecutor(
+              digest + "/" + name, KEEP_IDLE, () -> LoadedModel.open(model.value(), name, cores));
+    } catch (NoClassDefFoundError e) {
+      throw new TensorException(
+          "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages.",
+          e);
+    }
+    List<Column> inputs = new ArrayList<>();
+    sources.forEach(
+        (input, column) -> inputs.add(Access.columns(batch.select(column)).get(0).renamed(input)));
+    Batch outputs = loaded.predict(Access.batch(inputs, Access.scope(batch)));
+    Batch result = batch.select(kept.toArray(String[]::new));
+    for (String output : outputs.columnNames()) {
+      Tensor values = outputs.tensor(output);
+      result = result.with(output, values.size() == batch.rows() ? values.reshape(-1) : values);
+    }
+    return List.of(result);
+  }
+
+  private OptionalInt gpu() {
+    return device.resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
+  }
+}

@@ -1,0 +1,87 @@
+package io.sparktensor.spark.internal.ml;
+
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.prep.Concatenate;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Numbers;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.udt.internal.TensorFields;
+import java.math.BigDecimal;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.DecimalType;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+
+/** The columns that a preprocessor's steps give, found with no job. */
+public final class StepSchemas {
+  private StepSchemas() {}
+
+  /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
+  public static StructType transformSchema(StructType input, Preprocessor preprocessor) {
+    StructType schema = input;
+    for (Operation step : Access.steps(preprocessor)) {
+      if (step instanceof Operation.Declared declared
+          && List.of(schema.fieldNames()).containsAll(declared.reads())) {
+        schema = after(schema, declared);
+      }
+    }
+    return schema;
+  }
+
+  /** Replaces the column of that name, or adds it. */
+  public static StructType with(StructType schema, ColumnType column) {
+    return with(schema, field(column));
+  }
+
+  private static StructField field(ColumnType column) {
+    return column.isTensor()
+        ? TensorFields.field(column.name(), column.spec())
+        : DataTypes.createStructField(
+            column.name(),
+            column.spec().dtype().map(Schemas::sparkType).orElse(DataTypes.StringType),
+            true);
+  }
+
+  private static StructType with(StructType schema, StructField field) {
+    Map<String, StructField> fields = new LinkedHashMap<>();
+    Arrays.stream(schema.fields()).forEach(each -> fields.put(each.name(), each));
+    fields.put(field.name(), field);
+    return new StructType(fields.values().toArray(StructField[]::new));
+  }
+
+  public static StructType after(StructType schema, Operation.Declared step) {
+    List<StructField> read =
+        step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
+    if (step instanceof Encode encoder) {
+      sample(read.get(0).dataType()).ifPresent(encoder::require);
+    } else if (step instanceof Concatenate) {
+      read.forEach(field -> Numbers.require(Schemas.column(field)));
+    }
+    return with(
+        schema, Applied.mark(field(step.result(Schemas.column(read.get(0)))), step, schema));
+  }
+
+  private static Optional<Object> sample(DataType type) {
+    return Optional.<Object>ofNullable(
+        type instanceof DecimalType
+            ? BigDecimal.ZERO
+            : type.equals(DataTypes.StringType)
+                ? ""
+                : type.equals(DataTypes.BooleanType)
+                    ? (Object) false
+                    : type.equals(DataTypes.FloatType) || type.equals(DataTypes.DoubleType)
+                        ? (Object) 0.0
+                        : type instanceof org.apache.spark.sql.types.NumericType
+                            ? (Object) 0L
+                            : null);
+  }
+}

@@ -1,5 +1,0 @@
-/** Decodes tensors from Parquet pages, run by run and not element by element. */
-@NullMarked
-package io.sparktensor.spark.internal.parquet;
-
-import org.jspecify.annotations.NullMarked;

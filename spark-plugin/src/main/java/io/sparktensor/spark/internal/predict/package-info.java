@@ -1,5 +1,0 @@
-/** Batch prediction, and saved models on Hadoop file systems. */
-@NullMarked
-package io.sparktensor.spark.internal.predict;
-
-import org.jspecify.annotations.NullMarked;

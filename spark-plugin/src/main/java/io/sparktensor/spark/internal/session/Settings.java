@@ -1,0 +1,33 @@
+package io.sparktensor.spark.internal.session;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import org.apache.spark.network.util.JavaUtils;
+import org.apache.spark.sql.SparkSession;
+
+/** The {@code spark.tensor.*} settings. They are read on the driver, when a call is made. */
+public final class Settings {
+  private static final String MAX_TASK_MEMORY = "spark.tensor.maxTaskMemory";
+
+  public static final String DIRECT_SCAN = "spark.tensor.directScan";
+
+  private Settings() {}
+
+  public static long maxTaskMemory(SparkSession spark) {
+    String text = spark.conf().get(MAX_TASK_MEMORY, "8g");
+    try {
+      return Checks.atLeast(MAX_TASK_MEMORY, JavaUtils.byteStringAsBytes(text), 1);
+    } catch (NumberFormatException e) {
+      throw new TensorException(
+          "%s is \"%s\". Give a size such as 512m or 8g.".formatted(MAX_TASK_MEMORY, text), e);
+    }
+  }
+
+  public static boolean allowsPlainSpool(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get("spark.tensor.allowUnencryptedSpool", "false"));
+  }
+
+  public static boolean scansDirectly(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get(DIRECT_SCAN, "true"));
+  }
+}

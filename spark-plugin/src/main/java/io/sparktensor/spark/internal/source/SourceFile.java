@@ -1,0 +1,35 @@
+package io.sparktensor.spark.internal.source;
+
+import io.sparktensor.internal.formats.Split;
+import java.io.IOException;
+import java.util.List;
+import org.apache.spark.sql.types.StructField;
+import org.jspecify.annotations.Nullable;
+
+/** One open file, in Spark's terms. */
+interface SourceFile extends AutoCloseable {
+  long size();
+
+  List<String> names();
+
+  /** Returns a column as this file has it, or refuses one that cannot be read. */
+  StructField field(String name) throws IOException;
+
+  /** Refuses columns that do not make one table. */
+  default void checkTogether(List<String> names) throws IOException {}
+
+  /**
+   * Reads some columns of a split.
+   *
+   * @param table all the columns of the table, which decide its rows whichever are read
+   */
+  Cursor read(List<String> table, List<StructField> wanted, Split split) throws IOException;
+
+  interface Cursor {
+    /** Fills in the next row's Catalyst values, or returns false at the end. */
+    boolean next(@Nullable Object[] row) throws IOException;
+  }
+
+  @Override
+  void close();
+}

@@ -1,0 +1,159 @@
+package io.sparktensor.spark.internal.source;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.Npy;
+import io.sparktensor.internal.formats.Npz;
+import io.sparktensor.internal.formats.Safetensors;
+import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.session.HadoopBytes;
+import io.sparktensor.spark.internal.source.parquet.ParquetFile;
+import io.sparktensor.udt.internal.TensorFields;
+import java.io.IOException;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Function;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.Path;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+
+/** Opens files, takes a table's schema from the first, and holds the others to it. */
+public final class SourceFiles {
+  private SourceFiles() {}
+
+  static SourceFile open(
+      Path path,
+      Configuration conf,
+      Options options,
+      Split split,
+      Function<Path, scala.collection.Iterator<InternalRow>> plainParquet)
+      throws IOException {
+    Format format = options.formatOf(path.getName());
+    boolean whole = options.flag("wholeFile", "false");
+    if (whole && (format == Format.PARQUET || format == Format.ARROW)) {
+      throw new TensorException(
+          "The option wholeFile is for npy, npz and safetensors, and this has rows. Remove the option.");
+    }
+    if (format == Format.PARQUET) {
+      return new ParquetSource(ParquetFile.open(path, conf, split), plainParquet);
+    }
+    HadoopBytes bytes = new HadoopBytes(path, conf);
+    try {
+      return switch (format) {
+        case NPY -> new ArraySource(bytes, Npy.open(bytes, Schemas.VALUE), whole);
+        case NPZ -> new ArraySource(bytes, new Npz(bytes), whole);
+        case SAFETENSORS -> new ArraySource(bytes, new Safetensors(bytes), whole);
+        default -> new IpcSource(bytes);
+      };
+    } catch (IOException | RuntimeException e) {
+      bytes.close();
+      throw e;
+    }
+  }
+
+  static StructType schema(FileStatus status, Configuration conf, Options options) {
+    return Guard.file(
+        status.getPath(),
+        () -> {
+          Damage.check(status.getLen() > 0, "it is empty");
+          try (SourceFile file =
+              open(
+                  status.getPath(),
+                  conf,
+                  options,
+                  new Split(0, 0),
+                  path -> Scala.seq(List.<InternalRow>of()).iterator())) {
+            List<String> names = options.columns().isEmpty() ? file.names() : options.columns();
+            requireColumns(file, names);
+            StructType schema = new StructType();
+            for (String name : names) {
+              StructField field = Guard.column(name, () -> file.field(name));
+              schema = schema.add(options.flag("ragged", "false") ? ragged(field) : field);
+            }
+            file.checkTogether(names);
+            return schema;
+          }
+        });
+  }
+
+  /**
+   * Checks also the columns that are not read, or count() would see rows that collect() refuses.
+   */
+  public static void requireTable(SourceFile file, StructType table) throws IOException {
+    requireColumns(file, List.of(table.fieldNames()));
+    for (StructField column : table.fields()) {
+      boolean leftToSpark =
+          file instanceof ParquetSource parquet
+              && !parquet.holdsTensors(column.name())
+              && TensorFields.kind(column.dataType()) == null;
+      if (!leftToSpark) {
+        requireFit(Guard.column(column.name(), () -> file.field(column.name())), column);
+      }
+    }
+  }
+
+  private static void requireColumns(SourceFile file, List<String> names) {
+    Set<String> held = new HashSet<>();
+    for (String name : file.names()) {
+      if (!held.add(name) && names.contains(name)) {
+        throw new TensorException("Two of its columns are named \"" + name + "\". Rename one.");
+      }
+    }
+    if (held.isEmpty()) {
+      throw new TensorException("It holds no arrays or columns. Leave it out with pathGlobFilter.");
+    }
+    for (String name : names) {
+      if (!held.contains(name)) {
+        throw Checks.noColumn(name, file.names());
+      }
+    }
+  }
+
+  /** Refuses a column of one file that the table's column cannot stand for. */
+  private static void requireFit(StructField own, StructField table) {
+    TensorSpec spec = TensorFields.spec(own);
+    TensorSpec wanted = TensorFields.spec(table);
+    boolean sameType =
+        (spec == null || wanted == null)
+            ? own.dataType().asNullable().equals(table.dataType().asNullable())
+            : (spec.dtype().isEmpty()
+                || wanted.dtype().isEmpty()
+                || spec.dtype().equals(wanted.dtype()));
+    if (!sameType || (spec != null && wanted != null && !fitsShape(spec, wanted))) {
+      throw new TensorException(
+          "Column \"%s\" is %s here, and %s in the schema, which is the first file's unless you gave one. %s"
+              .formatted(
+                  own.name(),
+                  spec == null ? own.dataType().simpleString() : spec,
+                  wanted == null ? table.dataType().simpleString() : wanted,
+                  sameType
+                      ? "Set the option ragged to true."
+                      : "Read such files apart, and cast them."));
+    }
+  }
+
+  private static boolean fitsShape(TensorSpec own, TensorSpec wanted) {
+    return (own.kind() == TensorKind.FIXED || wanted.kind() == TensorKind.RAGGED)
+        && (own.shape().isEmpty()
+            || wanted.shape().isEmpty()
+            || Shapes.matches(wanted.shape().get(), own.shape().get(), own.shape().get().length));
+  }
+
+  private static StructField ragged(StructField field) {
+    TensorSpec spec = TensorFields.spec(field);
+    TensorSpec ragged = TensorSpec.of(TensorKind.RAGGED);
+    return spec == null
+        ? field
+        : TensorFields.field(field.name(), spec.dtype().map(ragged::withDType).orElse(ragged));
+  }
+}

@@ -1,0 +1,137 @@
+package io.sparktensor.spark.internal.source.parquet;
+
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.zip.CRC32;
+import org.apache.parquet.format.PageHeader;
+import org.apache.parquet.format.Util;
+import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
+import org.apache.parquet.hadoop.metadata.CompressionCodecName;
+
+/** The stored pages of one column in one row group. It holds one at a time, in reused arrays. */
+final class ChunkBytes {
+  /** What Snappy and LZ4 can at most make of a byte. */
+  private static final int MOST_EXPANSION = 256;
+
+  /** Usually enough for the next page's header. */
+  private static final int LOOK_AHEAD = 512;
+
+  private static final String CUT_SHORT = "a column ends before its pages do";
+
+  private final PageInput input;
+  private final ColumnChunkMetaData chunk;
+  private final long end;
+  private byte[] window = {};
+  private byte[] expanded = {};
+
+  // The unread part of the window, and the position in the file that follows it.
+  private int from;
+  private int to;
+  private long position;
+
+  private final InputStream headers =
+      new InputStream() {
+        @Override
+        public int read() throws IOException {
+          return Byte.toUnsignedInt(take(1).get());
+        }
+
+        @Override
+        public int read(byte[] into, int at, int length) throws IOException {
+          take(length).get(into, at, length);
+          return length;
+        }
+      };
+
+  ChunkBytes(PageInput input, ColumnChunkMetaData chunk) {
+    this.input = input;
+    this.chunk = chunk;
+    this.position = chunk.getStartingPos();
+    this.end = position + chunk.getTotalSize();
+  }
+
+  /** Returns the number of values and nulls in all its pages. */
+  long entries() {
+    return chunk.getValueCount();
+  }
+
+  /** Reads the next header. Its page must then be read or skipped. */
+  PageHeader header() throws IOException {
+    PageHeader header = Util.readPageHeader(headers);
+    int stored = header.getCompressed_page_size();
+    Damage.check(stored >= 0 && stored <= end - position + (to - from), CUT_SHORT);
+    return header;
+  }
+
+  void skip(PageHeader header) {
+    int held = Math.min(header.getCompressed_page_size(), to - from);
+    from += held;
+    position += header.getCompressed_page_size() - held;
+  }
+
+  /** Returns a page as it is stored, which lasts until the next header. */
+  ByteBuffer read(PageHeader header) throws IOException {
+    ByteBuffer page = take(header.getCompressed_page_size());
+    if (header.isSetCrc()) {
+      CRC32 checksum = new CRC32();
+      checksum.update(page.duplicate());
+      Damage.check(
+          (int) checksum.getValue() == header.getCrc(), "a page does not match its checksum");
+    } else {
+      int start = from - page.remaining();
+      input.verify(position - (to - start), window, start, page.remaining());
+    }
+    return page;
+  }
+
+  /** Returns what the rest of {@code stored} stands for, which lasts until the next header. */
+  ByteBuffer expand(ByteBuffer stored, int size) throws IOException {
+    CompressionCodecName codec = chunk.getCodec();
+    if (codec == CompressionCodecName.UNCOMPRESSED || size == 0) {
+      return Pages.take(stored, size);
+    }
+    boolean bounded = codec == CompressionCodecName.SNAPPY || codec == CompressionCodecName.LZ4_RAW;
+    Damage.check(
+        size > 0
+            && size <= chunk.getTotalUncompressedSize()
+            && (!bounded || size / MOST_EXPANSION <= stored.remaining()),
+        PageInput.WRONG_LENGTH);
+    expanded = expanded.length < size ? new byte[roomFor(size)] : expanded;
+    input.expand(codec, stored, expanded, size);
+    return Pages.take(View.wrap(expanded), size);
+  }
+
+  private ByteBuffer take(int length) throws IOException {
+    int held = to - from;
+    if (held < length) {
+      Damage.check(length - held <= end - position, CUT_SHORT);
+      int more =
+          (int)
+              Math.min(
+                  Math.min(end - position, Shapes.MAX_BYTES - held),
+                  Math.max((long) length - held + LOOK_AHEAD, input.leastRead()));
+      byte[] next = window.length < held + more ? new byte[roomFor(held + more)] : window;
+      System.arraycopy(window, from, next, 0, held);
+      window = next;
+      input.read(position, window, held, more);
+      position += more;
+      from = 0;
+      to = held + more;
+    }
+    from += length;
+    return ByteBuffer.wrap(window, from - length, length).slice().order(ByteOrder.LITTLE_ENDIAN);
+  }
+
+  /** Leaves some room, since the pages of a column differ a little. */
+  static int roomFor(long bytes) {
+    if (bytes > Shapes.MAX_BYTES) {
+      throw Shapes.tooLarge("A page or a row of " + bytes + " bytes");
+    }
+    return (int) Math.min(bytes + bytes / 8, Shapes.MAX_BYTES);
+  }
+}

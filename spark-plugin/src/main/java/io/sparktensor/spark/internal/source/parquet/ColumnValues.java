@@ -1,0 +1,55 @@
+package io.sparktensor.spark.internal.source.parquet;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.formats.ForeignTensor;
+import java.io.IOException;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/** One column of one row group, a row at a time. Each value lasts until the next is read. */
+public abstract class ColumnValues {
+  public boolean isNull;
+
+  /** A number's bits, with zeros above them. */
+  public long bits;
+
+  /** Any other value lies here, as Spark's rows hold it. */
+  public byte[] bytes = {};
+
+  public int offset;
+  public int length;
+
+  public abstract void next() throws IOException;
+
+  public void skip(long rows) throws IOException {
+    for (long row = 0; row < rows; row++) {
+      next();
+    }
+  }
+
+  /** Returns a value that is no number in an array of its own. */
+  public final byte @Nullable [] copy() {
+    return isNull ? null : Arrays.copyOfRange(bytes, offset, offset + length);
+  }
+
+  /** Opens a column in a row group. */
+  public interface Opener {
+    ColumnValues open(int group) throws IOException;
+  }
+
+  /** Reads numbers, or with no dtype, strings, bytes or cells. */
+  public static Opener flat(ParquetFile file, String name, @Nullable DType dtype) {
+    return group -> new FlatValues(file.pages(group, name), dtype);
+  }
+
+  /** Reads lists of numbers as the bytes of Spark's {@code UnsafeArrayData}. */
+  public static Opener arrays(ParquetFile file, String name, DType dtype) {
+    return group ->
+        new ArrayValues(new ListLeaf(file.schema(), file.pages(group, name), dtype), dtype.bytes());
+  }
+
+  /** Reads Arrow's or Ray's tensors as cells. */
+  public static Opener foreign(ParquetFile file, String name, ForeignTensor type) {
+    return group -> new ForeignValues(file, group, name, type);
+  }
+}

@@ -1,0 +1,81 @@
+package io.sparktensor.spark.internal.source.parquet;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.formats.Damage;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.stream.IntStream;
+import org.apache.parquet.column.Encoding;
+import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A column with one value for each row. Strings, bytes and cells stay where they lie in their page.
+ */
+final class FlatValues extends ColumnValues {
+  private final Pages pages;
+  private final int valueLevel;
+  private final @Nullable NumberDecoder numbers;
+
+  /** Where the length of each of the dictionary's strings lies. */
+  private int @Nullable [] entries;
+
+  FlatValues(Pages pages, @Nullable DType dtype) {
+    this.pages = pages;
+    this.valueLevel = pages.column.getMaxDefinitionLevel();
+    this.numbers = dtype == null ? null : new NumberDecoder(pages, dtype);
+    Damage.check(
+        pages.column.getMaxRepetitionLevel() == 0
+            && (dtype != null
+                || pages.column.getPrimitiveType().getPrimitiveTypeName()
+                    == PrimitiveTypeName.BINARY),
+        "its schema does not match its columns");
+  }
+
+  @Override
+  public void next() throws IOException {
+    Damage.check(pages.advance(), "a column has too few rows");
+    pages.left--;
+    isNull = pages.definitions.next() < valueLevel;
+    if (isNull) {
+      return;
+    }
+    if (numbers != null) {
+      bits = numbers.next();
+    } else if (pages.indices != null) {
+      entries = entries == null ? entries(pages.dictionary) : entries;
+      int index = pages.indices.next();
+      Damage.check(index >= 0 && index < entries.length, "an index lies outside its dictionary");
+      point(
+          pages.dictionary,
+          entries[index] + Integer.BYTES,
+          pages.dictionary.getInt(entries[index]));
+    } else if (pages.encoding == Encoding.PLAIN) {
+      int size = Pages.takeInt(pages.values);
+      point(pages.values, Pages.pass(pages.values, size), size);
+    } else {
+      byte[] value = pages.reader().readBytes().getBytesUnsafe();
+      point(ByteBuffer.wrap(value), 0, value.length);
+    }
+  }
+
+  @Override
+  public void skip(long rows) throws IOException {
+    super.skip(pages.skipPages(rows));
+  }
+
+  private void point(ByteBuffer page, int start, int size) {
+    bytes = page.array();
+    offset = page.arrayOffset() + start;
+    length = size;
+  }
+
+  private static int[] entries(ByteBuffer dictionary) {
+    IntStream.Builder starts = IntStream.builder();
+    while (dictionary.hasRemaining()) {
+      starts.add(dictionary.position());
+      Pages.pass(dictionary, Pages.takeInt(dictionary));
+    }
+    return starts.build().toArray();
+  }
+}

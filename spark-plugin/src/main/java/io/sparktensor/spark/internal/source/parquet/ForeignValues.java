@@ -1,0 +1,65 @@
+package io.sparktensor.spark.internal.source.parquet;
+
+import io.sparktensor.TensorKind;
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.ForeignTensor;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Lease;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import java.io.IOException;
+import org.jspecify.annotations.Nullable;
+
+/** A column of Arrow's or Ray's tensors, decoded behind the header of a cell. */
+@SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
+final class ForeignValues extends ColumnValues {
+  private final ForeignTensor type;
+  private final ListLeaf data;
+  private final @Nullable ListLeaf shapes;
+  private final int[] shape;
+
+  ForeignValues(ParquetFile file, int group, String name, ForeignTensor type) throws IOException {
+    this.type = type;
+    this.shape = type.storedShape().clone();
+    boolean fixed = type.spec().kind() == TensorKind.FIXED;
+    data =
+        new ListLeaf(
+            file.schema(),
+            fixed ? file.pages(group, name) : file.pages(group, name, ForeignTensor.DATA),
+            type.dtype());
+    shapes =
+        fixed
+            ? null
+            : new ListLeaf(
+                file.schema(), file.pages(group, name, ForeignTensor.SHAPE), type.lengthType());
+  }
+
+  @Override
+  public void next() throws IOException {
+    isNull = data.skipNull();
+    if (shapes != null) {
+      Damage.check(shapes.skipNull() == isNull, "a row has only one of its data and its shape");
+    }
+    if (isNull) {
+      return;
+    }
+    if (shapes != null) {
+      Damage.check(
+          shapes.read(0, shape.length, null) == shape.length,
+          "a row has another rank than its column");
+      type.readShape(shapes.buffer, 0, shape);
+    }
+    int size = Shapes.size(type.dtype(), shape);
+    Damage.check(size <= data.allEntries(), "a row claims more elements than its column has");
+    int header = Cells.headerSize(shape.length);
+    type.checkCount(shape, data.read(header, size, null));
+    if (type.isPermuted()) {
+      bytes = type.cell(new View(type.dtype(), shape, data.buffer, header, Lease.FOREVER));
+      length = bytes.length;
+    } else {
+      Cells.writeHeader(type.dtype(), shape, data.buffer);
+      bytes = data.buffer.array();
+      length = header + size * type.dtype().bytes();
+    }
+  }
+}

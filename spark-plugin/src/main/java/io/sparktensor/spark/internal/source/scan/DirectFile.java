@@ -1,0 +1,63 @@
+package io.sparktensor.spark.internal.source.scan;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.internal.formats.Split;
+import io.sparktensor.spark.internal.source.Guard;
+import io.sparktensor.spark.internal.source.ParquetSource;
+import io.sparktensor.spark.internal.source.SourceFiles;
+import io.sparktensor.spark.internal.source.parquet.ColumnValues;
+import io.sparktensor.spark.internal.source.parquet.ParquetFile;
+import io.sparktensor.udt.internal.TensorFields;
+import java.io.IOException;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.execution.datasources.PartitionedFile;
+import org.apache.spark.sql.types.DataType;
+
+/** One split of a direct scan, whose footer has been checked against the query. */
+final class DirectFile {
+  final Object path;
+  final ParquetFile parquet;
+  private final Map<String, ColumnValues.Opener> columns = new HashMap<>();
+
+  DirectFile(DirectScan scan, PartitionedFile part) throws IOException, DirectScan.Unfit {
+    path = part.toPath();
+    parquet =
+        ParquetFile.open(
+            part.toPath(), scan.conf().value().value(), new Split(part.start(), part.length()));
+    DirectScan.require(parquet.size() == part.fileSize(), "it has changed since it was listed");
+    ParquetSource source = null;
+    if (scan.table() != null) {
+      source =
+          new ParquetSource(
+              parquet,
+              unused -> {
+                throw new IllegalStateException();
+              });
+      SourceFiles.requireTable(source, scan.table());
+    }
+    for (Attribute column :
+        Stream.concat(scan.output().stream(), scan.tested().stream()).toList()) {
+      int folder = List.of(scan.folders().fieldNames()).indexOf(column.name());
+      DataType type = column.dataType();
+      InternalRow folders = part.partitionValues();
+      columns.put(
+          column.name(),
+          folder >= 0
+              ? DirectColumns.constant(
+                  folders.isNullAt(folder) ? null : folders.get(folder, type), type)
+              : source != null && TensorFields.kind(type) != null
+                  ? source.cells(column.name())
+                  : DirectColumns.of(parquet, column.name(), type));
+    }
+  }
+
+  ColumnValues open(String name, int group) throws IOException {
+    return Guard.column(name, () -> requireNonNull(columns.get(name)).open(group));
+  }
+}

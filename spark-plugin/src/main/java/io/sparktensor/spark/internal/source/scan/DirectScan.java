@@ -1,0 +1,193 @@
+package io.sparktensor.spark.internal.source.scan;
+
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.source.Options;
+import io.sparktensor.spark.internal.source.TensorFileFormat;
+import io.sparktensor.spark.internal.source.parquet.OlderParquetView;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.broadcast.Broadcast;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.catalyst.expressions.Alias;
+import org.apache.spark.sql.catalyst.expressions.And;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.IsNotNull;
+import org.apache.spark.sql.catalyst.expressions.NamedExpression;
+import org.apache.spark.sql.catalyst.expressions.PlanExpression;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.execution.FileSourceScanExec;
+import org.apache.spark.sql.execution.FilterExec;
+import org.apache.spark.sql.execution.ProjectExec;
+import org.apache.spark.sql.execution.SparkPlan;
+import org.apache.spark.sql.execution.datasources.FileFormat;
+import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
+import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.StructType;
+import org.apache.spark.util.SerializableConfiguration;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A query that only picks columns and rows of Parquet files, which can so be read with no {@code
+ * Row}.
+ *
+ * @param table the schema that files of the tensor source are held to; null for Spark's own Parquet
+ * @param folders the partition columns
+ * @param output the columns to give, in order
+ * @param conditions what a row must pass, in turn, since one may guard the next
+ * @param tested the columns that those read
+ */
+record DirectScan(
+    Broadcast<SerializableConfiguration> conf,
+    Options options,
+    @Nullable StructType table,
+    StructType folders,
+    List<Attribute> output,
+    List<Expression> conditions,
+    List<Attribute> tested)
+    implements Serializable {
+  private static final String DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat";
+
+  /** Says why a query or a file is left to Spark. */
+  static final class Unfit extends Exception {
+    @Serial private static final long serialVersionUID = 1;
+
+    Unfit(String reason) {
+      super(reason, null, false, false);
+    }
+  }
+
+  static DirectScan of(SparkSession spark, SparkPlan plan) throws Unfit {
+    SparkPlan rest = plan;
+    List<Attribute> output = new ArrayList<>(Scala.list(plan.output()));
+    if (rest instanceof ProjectExec project) {
+      output.clear();
+      for (NamedExpression column : Scala.list(project.projectList())) {
+        if (!((column instanceof Alias alias ? alias.child() : column)
+            instanceof Attribute source)) {
+          throw new Unfit("column \"" + column.name() + "\" is computed");
+        }
+        output.add(source);
+      }
+      rest = project.child();
+    }
+    Expression condition = null;
+    if (rest instanceof FilterExec filter) {
+      condition = filter.condition();
+      require(
+          condition.deterministic() && !condition.exists(part -> part instanceof PlanExpression),
+          "the filter is random, or has a subquery");
+      rest = filter.child();
+    }
+    if (!(rest instanceof FileSourceScanExec scan)) {
+      throw new Unfit("the plan has a " + rest.nodeName().strip());
+    }
+    HadoopFsRelation relation = scan.relation();
+    Options options = new Options(relation.options());
+    checkFormat(spark, relation, options);
+    // A query may spell a name in another case than the table does.
+    Map<ExprId, Attribute> stored =
+        Scala.list(scan.output()).stream()
+            .collect(Collectors.toMap(Attribute::exprId, each -> each));
+    output.replaceAll(column -> stored.getOrDefault(column.exprId(), column));
+    List<Expression> conditions = condition == null ? List.of() : inOrder(condition);
+    List<Attribute> tested =
+        Scala.list(scan.output()).stream()
+            .filter(
+                column -> conditions.stream().anyMatch(each -> each.references().contains(column)))
+            .toList();
+    for (Attribute column : Stream.concat(output.stream(), tested.stream()).toList()) {
+      boolean isFolder = List.of(relation.partitionSchema().fieldNames()).contains(column.name());
+      require(
+          (isFolder || List.of(relation.dataSchema().fieldNames()).contains(column.name()))
+              && !column.metadata().contains("parquet.field.id")
+              && !column.name().startsWith("__delta_internal"),
+          "column \"" + column.name() + "\" is not stored under its name");
+      require(
+          isFolder ? !isWide(column.dataType()) : DirectColumns.reads(column.dataType()),
+          "column \"" + column.name() + "\" is " + column.dataType().simpleString());
+    }
+    Configuration conf = spark.sessionState().newHadoopConfWithOptions(relation.options());
+    OlderParquetView.install(conf);
+    return new DirectScan(
+        JavaSparkContext.fromSparkContext(spark.sparkContext())
+            .broadcast(new SerializableConfiguration(conf)),
+        options,
+        relation.fileFormat() instanceof TensorFileFormat ? relation.dataSchema() : null,
+        relation.partitionSchema(),
+        output,
+        conditions,
+        tested);
+  }
+
+  /** Spark's rows keep room for such a value even if it is null. */
+  private static boolean isWide(DataType type) {
+    return UnsafeRow.isMutable(type) && !UnsafeRow.isFixedLength(type);
+  }
+
+  /** As in Spark's generated code, no other test sees a null that the filter rules out. */
+  private static List<Expression> inOrder(Expression condition) {
+    return parts(condition)
+        .sorted(
+            Comparator.comparing(
+                part -> !(part instanceof IsNotNull test && test.child() instanceof Attribute)))
+        .toList();
+  }
+
+  private static Stream<Expression> parts(Expression condition) {
+    return condition instanceof And both
+        ? Stream.concat(parts(both.left()), parts(both.right()))
+        : Stream.of(condition);
+  }
+
+  private static void checkFormat(SparkSession spark, HadoopFsRelation relation, Options options)
+      throws Unfit {
+    FileFormat format = relation.fileFormat();
+    if (format instanceof TensorFileFormat) {
+      require(
+          Arrays.stream(relation.inputFiles()).allMatch(options::isParquet),
+          "the files are not Parquet");
+    } else if (format.getClass().getName().equals(DELTA)) {
+      require(!mapsColumns(format), "the Delta table maps its columns");
+    } else {
+      // A subclass may read the files in any way.
+      require(format.getClass() == ParquetFileFormat.class, "the files are not plain Parquet");
+    }
+    for (String lenience : List.of("ignoreCorruptFiles", "ignoreMissingFiles")) {
+      require(
+          !options.flag(lenience, spark.conf().get("spark.sql.files." + lenience)),
+          lenience + " is set");
+    }
+  }
+
+  /** After a rename, a file's column may have the name that another has in the table. */
+  private static boolean mapsColumns(FileFormat delta) {
+    try {
+      return !delta
+          .getClass()
+          .getMethod("columnMappingMode")
+          .invoke(delta)
+          .toString()
+          .equals("NoMapping");
+    } catch (ReflectiveOperationException e) {
+      return true;
+    }
+  }
+
+  static void require(boolean holds, String otherwise) throws Unfit {
+    if (!holds) {
+      throw new Unfit(otherwise);
+    }
+  }
+}

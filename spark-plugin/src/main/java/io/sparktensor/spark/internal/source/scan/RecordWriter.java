@@ -1,0 +1,67 @@
+package io.sparktensor.spark.internal.source.scan;
+
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.spark.internal.source.parquet.ColumnValues;
+import java.nio.ByteBuffer;
+import java.util.List;
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.types.DataType;
+
+/**
+ * Writes the current values of some columns as the very bytes of the {@code UnsafeRow} that Spark
+ * would make.
+ */
+final class RecordWriter {
+  private final boolean[] inline;
+  private final int firstSlot;
+
+  RecordWriter(List<DataType> types) {
+    inline = new boolean[types.size()];
+    for (int i = 0; i < inline.length; i++) {
+      inline[i] = UnsafeRow.isFixedLength(types.get(i));
+    }
+    firstSlot = UnsafeRow.calculateBitSetWidthInBytes(inline.length);
+  }
+
+  int size(ColumnValues[] columns) {
+    long size = firstSlot + (long) inline.length * Long.BYTES;
+    for (int i = 0; i < inline.length; i++) {
+      size += inline[i] || columns[i].isNull ? 0 : words(columns[i].length);
+    }
+    if (size > Shapes.MAX_BYTES) {
+      throw Shapes.tooLarge("A row of " + size + " bytes");
+    }
+    return (int) size;
+  }
+
+  void write(ColumnValues[] columns, ByteBuffer target, int at) {
+    for (int word = 0; word < firstSlot; word += Long.BYTES) {
+      target.putLong(at + word, 0);
+    }
+    int end = firstSlot + inline.length * Long.BYTES;
+    for (int i = 0; i < inline.length; i++) {
+      ColumnValues column = columns[i];
+      long slot = 0;
+      if (column.isNull) {
+        target.put(
+            at + i / Byte.SIZE, (byte) (target.get(at + i / Byte.SIZE) | 1 << (i % Byte.SIZE)));
+      } else if (inline[i]) {
+        slot = column.bits;
+      } else {
+        slot = (long) end << Integer.SIZE | column.length;
+        int padded = words(column.length);
+        if (padded > 0) {
+          target
+              .putLong(at + end + padded - Long.BYTES, 0)
+              .put(at + end, column.bytes, column.offset, column.length);
+        }
+        end += padded;
+      }
+      target.putLong(at + firstSlot + i * Long.BYTES, slot);
+    }
+  }
+
+  private static int words(int bytes) {
+    return (bytes + Long.BYTES - 1) & -Long.BYTES;
+  }
+}

@@ -1,0 +1,244 @@
+package io.sparktensor.spark.internal.sql.convert;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.Rearrange;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Values;
+import io.sparktensor.spark.internal.schema.Inspection;
+import io.sparktensor.spark.internal.schema.Lists;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.expressions.Kernel;
+import io.sparktensor.spark.internal.sql.expressions.KernelExpression;
+import io.sparktensor.udt.internal.TensorFields;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.spark.sql.Column;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.ArrayType;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.Decimal;
+import org.apache.spark.sql.types.Metadata;
+import org.apache.spark.sql.types.MetadataBuilder;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Tensors as types that every engine has: nested arrays if fixed, and data with a shape if ragged.
+ */
+public final class PlainForm {
+  /** The key in a column's metadata, whose value is such as {@code fixed uint8[8,8]}. */
+  private static final String KEY = "spark.tensor.plain";
+
+  private PlainForm() {}
+
+  public static Dataset<Row> toPlain(Dataset<Row> frame) {
+    List<Column> columns = new ArrayList<>();
+    for (ColumnType column : Schemas.columns(frame.schema())) {
+      StructField field = Schemas.field(frame.schema(), column.name());
+      if (!column.isTensor()) {
+        Schemas.refuseNestedTensors(field.name(), field.dataType());
+        columns.add(Schemas.ref(field.name()));
+        continue;
+      }
+      // A ragged row has its shape with it, so only a declared one is recorded.
+      TensorSpec spec = Inspection.require(frame, field.name(), !column.isRagged());
+      if (column.isRagged() && column.spec().shape().isEmpty()) {
+        spec = TensorSpec.ragged(spec.dtype().orElseThrow());
+      }
+      Metadata metadata =
+          new MetadataBuilder()
+              .withMetadata(TensorFields.withoutHint(field.metadata()))
+              .putString(KEY, spec.toString())
+              .build();
+      columns.add(
+          KernelExpression.call(new Unpack(field.name(), spec), Schemas.ref(field.name()))
+              .as(field.name(), metadata));
+    }
+    return frame.select(columns.toArray(Column[]::new));
+  }
+
+  /** Returns the specs that {@link #toPlain} recorded. */
+  public static Map<String, TensorSpec> recorded(StructType schema) {
+    Map<String, TensorSpec> specs = new LinkedHashMap<>();
+    for (StructField field : schema.fields()) {
+      if (field.metadata().contains(KEY)) {
+        String[] words = field.metadata().getString(KEY).split(" ", 2);
+        specs.put(
+            field.name(),
+            TensorFields.parse(
+                Checks.choice(KEY, words[0], TensorKind.class), words[words.length - 1]));
+      }
+    }
+    if (specs.isEmpty()) {
+      throw new TensorException(
+          "None of %s has the metadata that toPlain adds; some stores drop it. Give fromPlain the spec of each tensor column."
+              .formatted(Arrays.toString(schema.fieldNames())));
+    }
+    return specs;
+  }
+
+  public static Dataset<Row> fromPlain(Dataset<Row> frame, Map<String, TensorSpec> specs) {
+    specs.keySet().forEach(name -> Schemas.field(frame.schema(), name));
+    return frame.select(
+        Arrays.stream(frame.schema().fields())
+            .map(field -> restore(field, specs.get(field.name())))
+            .toArray(Column[]::new));
+  }
+
+  private static Column restore(StructField field, @Nullable TensorSpec spec) {
+    if (spec == null) {
+      return Schemas.ref(field.name());
+    }
+    DataType values = Pack.values(field.dataType());
+    if (Schemas.elementDType(values) == null && !values.equals(Schemas.UINT64)) {
+      throw new TensorException(
+          "Column \"%s\" is %s, which is not what toPlain makes. Convert it with Tensors.toTensor."
+              .formatted(field.name(), field.dataType().simpleString()));
+    }
+    return KernelExpression.call(
+            new Pack(field.name(), field.dataType(), spec), Schemas.ref(field.name()))
+        .as(
+            field.name(),
+            TensorFields.withHint(
+                new MetadataBuilder().withMetadata(field.metadata()).remove(KEY).build(), spec));
+  }
+
+  private record Unpack(String column, TensorSpec spec) implements Kernel {
+    @Override
+    public String name() {
+      return "tensor_to_plain";
+    }
+
+    @Override
+    public DataType resultType() {
+      DataType element = Schemas.sparkType(spec.dtype().orElseThrow());
+      if (spec.kind() == TensorKind.RAGGED) {
+        return Schemas.dataAndShape(element);
+      }
+      for (int axis = 0; axis < spec.shape().orElseThrow().length; axis++) {
+        element = DataTypes.createArrayType(element);
+      }
+      return element;
+    }
+
+    @Override
+    public Object apply(Object[] arguments) {
+      View view = Inspection.decode(column, (byte[]) arguments[0]);
+      if (view.dtype() != spec.dtype().orElseThrow() || !fits(spec, view)) {
+        throw new TensorException(
+            "Column \"%s\" is %s, and has a row of %s. Give it one dtype with tensor_cast, or mark it with tensor_as_ragged."
+                .formatted(column, spec, view));
+      }
+      return spec.kind() == TensorKind.FIXED
+          ? Lists.write(view)
+          : Values.struct(
+              Lists.write(Rearrange.flatten(view)),
+              Lists.write(Access.view(Tensor.of(view.shape()))));
+    }
+  }
+
+  private static boolean fits(TensorSpec spec, View view) {
+    return spec.shape()
+        .map(shape -> Shapes.matches(shape, view.shape(), view.shape().length))
+        .orElse(true);
+  }
+
+  /**
+   * Refuses rows that the spec does not hold exactly: anyone may have written to a shared table.
+   */
+  private record Pack(String column, DataType input, TensorSpec spec) implements Kernel {
+    static DataType values(DataType input) {
+      return input instanceof StructType struct
+              && struct.size() == 2
+              && struct.fields()[0].dataType() instanceof ArrayType data
+              && struct.asNullable().equals(Schemas.dataAndShape(data.elementType()))
+          ? data
+          : input;
+    }
+
+    @Override
+    public String name() {
+      return "tensor_from_plain";
+    }
+
+    @Override
+    public DataType resultType() {
+      return TensorFields.type(spec.kind());
+    }
+
+    @Override
+    public Object apply(Object[] arguments) {
+      try {
+        View stored = read(arguments[0]);
+        View view = Cast.of(stored, spec.dtype().orElse(stored.dtype()));
+        if (!fits(spec, view) || !isSame(Cast.of(view, stored.dtype()), stored)) {
+          throw new TensorException(
+              "A row of %s does not fit %s exactly. Give fromPlain a spec that holds every row."
+                  .formatted(stored, spec));
+        }
+        return Cells.encode(view);
+      } catch (TensorException e) {
+        throw Failures.inColumn(column, e);
+      }
+    }
+
+    private static boolean isSame(View left, View right) {
+      return left.equals(right)
+          || Arrays.equals(
+              Access.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
+              Access.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
+    }
+
+    private View read(Object value) {
+      if (input instanceof StructType && value instanceof InternalRow row) {
+        if (row.isNullAt(0) || row.isNullAt(1)) {
+          throw new TensorException(
+              "A row lacks its data or its shape. Set both, or make it null.");
+        }
+        return Lists.read(row.getArray(0), values(input), null)
+            .reshape(
+                Access.tensor(
+                        Lists.read(
+                            row.getArray(1),
+                            DataTypes.createArrayType(DataTypes.IntegerType),
+                            null))
+                    .toIntArray());
+      }
+      if (Lists.depth(input) == 0) {
+        return value instanceof Decimal wide
+            ? Cast.scalar(wide.toJavaBigDecimal(), DType.UINT64)
+            : requireNonNull(Elements.unbox(value));
+      }
+      View nested = Lists.read(value, input, null);
+      // Arrays do not show the lengths that follow an empty axis.
+      int[] shape = spec.shape().orElse(nested.shape());
+      int empty = Arrays.stream(nested.shape()).boxed().toList().indexOf(0);
+      return empty >= 0
+              && shape.length == nested.shape().length
+              && Arrays.equals(shape, 0, empty + 1, nested.shape(), 0, empty + 1)
+          ? nested.reshape(shape)
+          : nested;
+    }
+  }
+}

@@ -1,0 +1,30 @@
+package io.sparktensor.spark.internal.sql.convert;
+
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.spark.internal.sql.expressions.Kernel;
+import io.sparktensor.udt.internal.TensorFields;
+import org.apache.spark.sql.types.DataType;
+
+/** Turns a number into a cell that is filled with it. */
+record RangeRow(TensorSpec spec) implements Kernel {
+  @Override
+  public String name() {
+    return "tensor_full";
+  }
+
+  @Override
+  public DataType resultType() {
+    return TensorFields.type(spec.kind());
+  }
+
+  @Override
+  public Object apply(Object[] arguments) {
+    Object id = arguments[0];
+    return Cells.encode(
+        Access.view(
+            Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));
+  }
+}

@@ -1,0 +1,172 @@
+package io.sparktensor.spark.internal.sql.expressions;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Summary;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.udt.internal.TensorFields;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.List;
+import java.util.Locale;
+import java.util.Objects;
+import java.util.function.Supplier;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.aggregate.ImperativeAggregate;
+import org.apache.spark.sql.catalyst.expressions.aggregate.TypedImperativeAggregate;
+import org.apache.spark.sql.types.DataType;
+import org.jspecify.annotations.Nullable;
+
+/** Computes a {@link Summary} over the rows of a group, and skips null ones as Spark's own do. */
+public final class TensorAggregate extends TypedImperativeAggregate<Summary>
+    implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+
+  private final Expression child;
+  private final Summary.Statistic statistic;
+  private final TensorSpec spec;
+  private final int mutableOffset;
+  private final int inputOffset;
+
+  /** Catalyst copies a node by reflection, with its product elements as arguments. */
+  public TensorAggregate(
+      Expression child,
+      Summary.Statistic statistic,
+      TensorSpec spec,
+      int mutableOffset,
+      int inputOffset) {
+    this.child = child;
+    this.statistic = statistic;
+    this.spec = spec;
+    this.mutableOffset = mutableOffset;
+    this.inputOffset = inputOffset;
+  }
+
+  TensorSpec spec() {
+    return spec;
+  }
+
+  @Override
+  public String prettyName() {
+    return "tensor_agg_" + statistic.name().toLowerCase(Locale.ROOT);
+  }
+
+  @Override
+  public DataType dataType() {
+    return TensorFields.type(spec.kind());
+  }
+
+  @Override
+  public boolean nullable() {
+    return true;
+  }
+
+  @Override
+  public Summary createAggregationBuffer() {
+    return new Summary(statistic);
+  }
+
+  @Override
+  public Summary update(Summary buffer, InternalRow row) {
+    return child.eval(row) instanceof byte[] cell
+        ? named(() -> buffer.add(Cells.decode(cell)))
+        : buffer;
+  }
+
+  @Override
+  public Summary merge(Summary buffer, Summary other) {
+    return named(() -> buffer.merge(other));
+  }
+
+  private Summary named(Supplier<Summary> step) {
+    try {
+      return step.get();
+    } catch (TensorException e) {
+      throw new TensorException(prettyName() + ": " + e.getMessage(), e);
+    }
+  }
+
+  @Override
+  public @Nullable Object eval(Summary buffer) {
+    View result = buffer.result();
+    return result == null ? null : Cells.encode(result);
+  }
+
+  @Override
+  public byte[] serialize(Summary buffer) {
+    return buffer.toBytes();
+  }
+
+  @Override
+  public Summary deserialize(byte[] bytes) {
+    return Summary.fromBytes(statistic, bytes);
+  }
+
+  @Override
+  public int mutableAggBufferOffset() {
+    return mutableOffset;
+  }
+
+  @Override
+  public int inputAggBufferOffset() {
+    return inputOffset;
+  }
+
+  @Override
+  public ImperativeAggregate withNewMutableAggBufferOffset(int offset) {
+    return new TensorAggregate(child, statistic, spec, offset, inputOffset);
+  }
+
+  @Override
+  public ImperativeAggregate withNewInputAggBufferOffset(int offset) {
+    return new TensorAggregate(child, statistic, spec, mutableOffset, offset);
+  }
+
+  @Override
+  public scala.collection.immutable.List<Expression> children() {
+    return Scala.seq(List.of(child));
+  }
+
+  @SuppressWarnings("MissingOverride") // This overrides in Scala 2.12, and the next one in 2.13.
+  public Expression withNewChildrenInternal(scala.collection.IndexedSeq<Expression> others) {
+    return new TensorAggregate(others.head(), statistic, spec, mutableOffset, inputOffset);
+  }
+
+  @SuppressWarnings("MissingOverride")
+  public Expression withNewChildrenInternal(
+      scala.collection.immutable.IndexedSeq<Expression> others) {
+    return withNewChildrenInternal((scala.collection.IndexedSeq<Expression>) others);
+  }
+
+  private List<Object> parts() {
+    return List.of(child, statistic, spec, mutableOffset, inputOffset);
+  }
+
+  @Override
+  public int productArity() {
+    return parts().size();
+  }
+
+  @Override
+  public Object productElement(int index) {
+    return parts().get(index);
+  }
+
+  @Override
+  public boolean canEqual(Object other) {
+    return other instanceof TensorAggregate;
+  }
+
+  @Override
+  public boolean equals(@Nullable Object other) {
+    return other instanceof TensorAggregate that && parts().equals(that.parts());
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(child, prettyName());
+  }
+}

@@ -1,0 +1,270 @@
+package io.sparktensor.spark.internal.sql.functions;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.tensor.Arithmetic;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.Extreme;
+import io.sparktensor.internal.tensor.Summary;
+import io.sparktensor.internal.tensor.Sums;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.schema.Lists;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.expressions.Argument;
+import java.io.Serializable;
+import java.math.BigDecimal;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.Decimal;
+import org.apache.spark.sql.types.DecimalType;
+import org.jspecify.annotations.Nullable;
+
+/** Functions that compute, within a row and across rows. */
+final class ComputeFunctions {
+  private static final String VECTOR = "tensor(array(3, 4))";
+  private static final String MATRIX = "tensor(array(array(1, 4), array(3, 2)))";
+  private static final String PLAIN = " With no axis, of all elements, as a plain ";
+
+  private interface Reduction extends Serializable {
+    View apply(View view, @Nullable Integer axis);
+  }
+
+  private interface Averaging extends Serializable {
+    View apply(View view, @Nullable Integer axis, DType result);
+  }
+
+  private ComputeFunctions() {}
+
+  static List<Definition> all() {
+    return List.of(
+        arithmetic(
+            Arithmetic.ADD,
+            "Adds, with broadcasting. Either side may be a number.",
+            "int32[2] [5, 6]"),
+        arithmetic(Arithmetic.SUBTRACT, "Subtracts likewise.", "int32[2] [1, 2]"),
+        arithmetic(Arithmetic.MULTIPLY, "Multiplies elementwise likewise.", "int32[2] [6, 8]"),
+        arithmetic(
+            Arithmetic.DIVIDE, "Divides likewise. Integers give float64.", "float64[2] [1.5, 2.0]"),
+        new Definition(
+            "tensor_clip(t, lowest, highest)",
+            "Limits the elements to a range of two numbers.",
+            "tensor_clip(" + MATRIX + ", 2, 3) => int32[2,2] [[2, 3], [3, 2]]",
+            ComputeFunctions::clip),
+        new Definition(
+            "tensor_sum(t[, axis])",
+            "Sums along an axis." + PLAIN + "value.",
+            "tensor_sum(" + MATRIX + ", 0) => int64[2] [4, 6]",
+            call -> exact(call, Sums::sumDType, Sums::sum)),
+        new Definition(
+            "tensor_mean(t[, axis])",
+            "Averages along an axis." + PLAIN + "double.",
+            "tensor_mean(" + MATRIX + ") => 2.5",
+            call -> floating(call, Sums::mean)),
+        new Definition(
+            "tensor_min(t[, axis])",
+            "Gives the least along an axis." + PLAIN + "value.",
+            "tensor_min(" + MATRIX + ", 1) => int32[2] [1, 2]",
+            call -> exact(call, UnaryOperator.identity(), Extreme.MIN::of)),
+        new Definition(
+            "tensor_max(t[, axis])",
+            "Gives the greatest along an axis." + PLAIN + "value.",
+            "tensor_max(" + MATRIX + ") => 4",
+            call -> exact(call, UnaryOperator.identity(), Extreme.MAX::of)),
+        new Definition(
+            "tensor_argmin(t[, axis])",
+            "Gives the position of the first least along an axis." + PLAIN + "bigint.",
+            "tensor_argmin(" + MATRIX + ", 0) => int64[2] [0, 1]",
+            call -> position(call, Extreme.MIN)),
+        new Definition(
+            "tensor_argmax(t[, axis])",
+            "Gives the position of the first greatest along an axis." + PLAIN + "bigint.",
+            "tensor_argmax(" + MATRIX + ") => 1",
+            call -> position(call, Extreme.MAX)),
+        new Definition(
+            "tensor_norm(t[, axis])",
+            "Gives the Euclidean norm along an axis." + PLAIN + "double.",
+            "tensor_norm(" + VECTOR + ") => 5.0",
+            call -> floating(call, Sums::norm)),
+        new Definition(
+            "tensor_matmul(left, right)",
+            "Multiplies matrices, stacks of them, or vectors.",
+            "tensor_matmul(" + MATRIX + ", " + VECTOR + ") => int32[2] [19, 17]",
+            call ->
+                call.combine(
+                    List.of(call.tensor(0), call.tensor(1)),
+                    Arithmetic::promote,
+                    views -> Blas.multiply(views.get(0), views.get(1)))),
+        new Definition(
+            "tensor_softmax(t[, axis])",
+            "Gives exponentials that sum to 1 along an axis; by default, the last.",
+            "tensor_softmax(tensor(array(7, 7))) => float64[2] [0.5, 0.5]",
+            call -> {
+              int axis = call.integer(1, -1);
+              return call.map(Sums::floatDType, view -> Sums.softmax(view, axis))
+                  .keepingShapeOf(call.spec(0));
+            }),
+        new Definition(
+            "tensor_top_k(t, k[, axis])",
+            "Gives the k greatest along an axis, by default the last, the greatest first.",
+            "tensor_top_k(tensor(array(5, 9, 7)), 2) => int32[2] [9, 7]",
+            call -> top(call, false)),
+        new Definition(
+            "tensor_top_k_indices(t, k[, axis])",
+            "Gives their positions.",
+            "tensor_top_k_indices(tensor(array(5, 9, 7)), 2) => int64[2] [1, 2]",
+            call -> top(call, true)),
+        new Definition(
+            "tensor_cosine_similarity(left, right)",
+            "Gives the cosine of two tensors of one shape as a plain double; NaN if one is all zeros.",
+            "tensor_cosine_similarity(" + VECTOR + ", tensor(array(4, 3))) => 0.96",
+            call ->
+                call.valueOf(
+                    DataTypes.DoubleType,
+                    List.of(call.tensor(0), call.tensor(1)),
+                    cells ->
+                        Sums.cosineSimilarity(
+                            Cells.decode((byte[]) cells[0]), Cells.decode((byte[]) cells[1])))));
+  }
+
+  static List<Definition> aggregates() {
+    return List.of(
+        aggregate(
+            Summary.Statistic.SUM,
+            "Sums each element over the rows, as float64.",
+            "float64[2] [4.0, 8.0]"),
+        aggregate(
+            Summary.Statistic.MEAN,
+            "Averages each element over the rows, as float64.",
+            "float64[2] [2.0, 4.0]"),
+        aggregate(
+            Summary.Statistic.VARIANCE,
+            "Gives each element's population variance, as float64.",
+            "float64[2] [1.0, 4.0]"),
+        aggregate(
+            Summary.Statistic.MIN,
+            "Gives each element's least value, in the rows' dtype.",
+            "int32[2] [1, 2]"),
+        aggregate(
+            Summary.Statistic.MAX,
+            "Gives each element's greatest value, in the rows' dtype.",
+            "int32[2] [3, 6]"));
+  }
+
+  private static Definition aggregate(Summary.Statistic statistic, String summary, String result) {
+    String name = "tensor_agg_" + statistic.name().toLowerCase(Locale.ROOT);
+    return new Definition(
+        name + "(t)",
+        summary,
+        name + "(tensor(a)) FROM VALUES (array(1, 2)), (array(3, 6)) AS t(a) => " + result,
+        call -> {
+          boolean exact = statistic == Summary.Statistic.MIN || statistic == Summary.Statistic.MAX;
+          return call.tensor(0)
+              .aggregated(statistic, exact ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64));
+        });
+  }
+
+  private static Definition arithmetic(Arithmetic op, String summary, String result) {
+    String name = "tensor_" + op.name().toLowerCase(Locale.ROOT);
+    return new Definition(
+        name + "(left, right)",
+        summary,
+        name + "(" + VECTOR + ", 2) => " + result,
+        call -> {
+          if (call.get(0).spec() != null && call.get(1).spec() != null) {
+            return call.combine(
+                List.of(call.get(0), call.get(1)),
+                op::resultDType,
+                views -> op.apply(views.get(0), views.get(1)));
+          }
+          int at = call.get(0).spec() != null ? 0 : 1;
+          TensorSpec spec = call.spec(at);
+          Argument number = call.get(1 - at);
+          DType numberDType =
+              number.type() instanceof DecimalType decimal
+                  ? (decimal.scale() > 0 ? DType.FLOAT64 : DType.INT64)
+                  : Schemas.elementDType(number.type());
+          if (numberDType == null || numberDType == DType.BOOL || Lists.depth(number.type()) > 0) {
+            throw call.refusal(1 - at, "a tensor or a number", "Make one with tensor(…).");
+          }
+          boolean fraction = numberDType.isFloating();
+          TensorSpec hint =
+              spec.dtype()
+                  .map(
+                      dtype ->
+                          spec.withDType(
+                              op.resultDType(List.of(dtype, op.dtypeOfNumber(dtype, fraction)))))
+                  .orElse(spec);
+          return call.tensorOf(
+              hint,
+              at == 0 ? List.of(call.get(0), number) : List.of(number, call.get(1)),
+              values -> {
+                View tensor = Cells.decode((byte[]) values[at]);
+                View scalar =
+                    Cast.scalar(
+                        values[1 - at] instanceof Decimal decimal
+                            ? decimal.toJavaBigDecimal()
+                            : (Number) values[1 - at],
+                        op.dtypeOfNumber(tensor.dtype(), fraction));
+                return Cells.encode(at == 0 ? op.apply(tensor, scalar) : op.apply(scalar, tensor));
+              });
+        });
+  }
+
+  private static Argument clip(Call call) {
+    Number lowest = call.number(1, 0);
+    Number highest = call.number(2, 0);
+    boolean fraction =
+        Stream.of(lowest, highest)
+            .anyMatch(
+                bound ->
+                    bound instanceof Double
+                        || bound instanceof Float
+                        || bound instanceof BigDecimal);
+    return call.map(
+            dtype -> Arithmetic.ADD.dtypeOfNumber(dtype, fraction),
+            view -> {
+              DType dtype = Arithmetic.ADD.dtypeOfNumber(view.dtype(), fraction);
+              return Extreme.MIN.between(
+                  Extreme.MAX.between(view, Cast.bound(lowest, dtype, true)),
+                  Cast.bound(highest, dtype, false));
+            })
+        .keepingShapeOf(call.spec(0));
+  }
+
+  private static Argument exact(Call call, UnaryOperator<DType> dtype, Reduction reduction) {
+    Integer axis = call.integer(1);
+    return axis == null
+        ? call.element(dtype, view -> reduction.apply(view, null))
+        : call.map(dtype, view -> reduction.apply(view, axis));
+  }
+
+  private static Argument floating(Call call, Averaging reduction) {
+    Integer axis = call.integer(1);
+    return axis == null
+        ? call.inspect(
+            DataTypes.DoubleType,
+            view -> Elements.asDouble(reduction.apply(view, null, DType.FLOAT64)))
+        : call.map(
+            Sums::floatDType, view -> reduction.apply(view, axis, Sums.floatDType(view.dtype())));
+  }
+
+  private static Argument position(Call call, Extreme extreme) {
+    Integer axis = call.integer(1);
+    return axis == null
+        ? call.inspect(DataTypes.LongType, view -> Elements.asLong(extreme.indexOf(view, null)))
+        : call.map(dtype -> DType.INT64, view -> extreme.indexOf(view, axis));
+  }
+
+  private static Argument top(Call call, boolean positions) {
+    int k = call.integer(1, 0);
+    int axis = call.integer(2, -1);
+    return call.map(
+        dtype -> positions ? DType.INT64 : dtype,
+        view -> Extreme.MAX.top(view, k, axis, positions));
+  }
+}

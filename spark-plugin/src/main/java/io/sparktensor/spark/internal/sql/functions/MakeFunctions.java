@@ -1,0 +1,153 @@
+package io.sparktensor.spark.internal.sql.functions;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.convert.ToArray;
+import io.sparktensor.spark.internal.sql.convert.ToTensor;
+import io.sparktensor.spark.internal.sql.convert.ToVector;
+import io.sparktensor.spark.internal.sql.expressions.Argument;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import org.apache.spark.sql.types.DataTypes;
+import org.jspecify.annotations.Nullable;
+
+/** Functions that make tensors, and turn them into other things. */
+final class MakeFunctions {
+  private MakeFunctions() {}
+
+  static List<Definition> all() {
+    return List.of(
+        new Definition(
+            "tensor(values[, shape[, dtype]])",
+            "Makes a tensor of arrays, an MLlib vector or a number. A flat array is arranged in the shape; with -1 in the shape, the column is ragged. A dtype may stand in the shape's place.",
+            "tensor(array(1, 2, 3, 4), array(2, 2), 'uint8') => uint8[2,2] [[1, 2], [3, 4]]",
+            MakeFunctions::tensor),
+        new Definition(
+            "tensor_to_array(t)",
+            "Gives the elements as a flat, row-major array.",
+            "tensor_to_array(tensor(array(array(1, 2), array(3, 4)))) => [1, 2, 3, 4]",
+            call ->
+                Argument.call(
+                    new ToArray(call.tensor(0).toString(), call.knownDType(0), ToArray.FLAT),
+                    List.of(call.tensor(0)))),
+        new Definition(
+            "tensor_cast(t, dtype)",
+            "Converts the elements. Unlike in NumPy, a value out of range is an error.",
+            "tensor_cast(tensor(array(1.9, -1.9)), 'int8') => int8[2] [1, -1]",
+            call -> {
+              DType dtype = DType.parse(call.text(1));
+              return call.tensorOf(
+                  call.spec(0).withDType(dtype),
+                  List.of(call.tensor(0)),
+                  cells -> Cells.encode(Cast.of(Cells.decode((byte[]) cells[0]), dtype)));
+            }),
+        new Definition(
+            "tensor_as_ragged(t)",
+            "Makes a ragged column of tensors, arrays or vectors.",
+            "tensor_as_ragged(array(1, 2)) => int32[2] [1, 2]",
+            call -> convert(call, TensorSpec.of(TensorKind.RAGGED))),
+        new Definition(
+            "tensor_as_fixed(t[, shape])",
+            "Makes a fixed column. With a shape, a row that has another is an error at once.",
+            "tensor_as_fixed(tensor_as_ragged(array(1, 2)), array(2)) => int32[2] [1, 2]",
+            call -> convert(call, shaped(TensorSpec.of(TensorKind.FIXED), call.integers(1)))),
+        new Definition(
+            "tensor_to_cell(t)",
+            "Gives the stored cell, header included, as binary.",
+            "hex(tensor_to_cell(tensor(array(7Y)))) => D40101010100000007",
+            call -> call.inspect(DataTypes.BinaryType, Cells::encode)),
+        new Definition(
+            "tensor_from_cell(cell)",
+            "Reads a stored cell, as a ragged column.",
+            "tensor_from_cell(X'D40101010100000007') => int8[1] [7]",
+            call ->
+                call.tensorOf(
+                    TensorSpec.of(TensorKind.RAGGED),
+                    List.of(call.binary(0)),
+                    cells -> Cells.encode(Cells.decode((byte[]) cells[0])))),
+        new Definition(
+            "tensor_to_bytes(t)",
+            "Gives the elements as little-endian, row-major bytes.",
+            "hex(tensor_to_bytes(tensor(array(1S, 2S)))) => 01000200",
+            call -> call.inspect(DataTypes.BinaryType, view -> Access.tensor(view).toBytes())),
+        new Definition(
+            "tensor_from_bytes(bytes, dtype[, shape])",
+            "Reads such bytes. With no shape, or -1 in it, the column is ragged.",
+            "tensor_from_bytes(X'01000200', 'int16') => int16[2] [1, 2]",
+            call -> {
+              DType dtype = DType.parse(call.text(1));
+              int[] shape =
+                  Objects.requireNonNullElse(call.integers(2), new int[] {TensorSpec.ANY});
+              return call.tensorOf(
+                  byShape(shape).withDType(dtype),
+                  List.of(call.binary(0)),
+                  bytes ->
+                      Cells.encode(
+                          Access.view(Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
+            }),
+        new Definition(
+            "tensor_to_vector(t)",
+            "Gives a flat, dense MLlib vector. An integer that float64 would round is an error.",
+            "tensor_to_vector(tensor(array(1, 2))) => [1.0,2.0]",
+            call -> {
+              return Argument.call(
+                  new ToVector(call.tensor(0).toString()), List.of(call.tensor(0)));
+            }));
+  }
+
+  private static Argument tensor(Call call) {
+    boolean dtypeSecond =
+        call.size() == 2 && call.get(1).type().simpleString().startsWith("string");
+    int[] shape = dtypeSecond ? null : call.integers(1);
+    TensorSpec own = call.get(0).spec();
+    TensorSpec spec =
+        shape != null ? byShape(shape) : TensorSpec.of(own != null ? own.kind() : TensorKind.FIXED);
+    return convert(
+        call,
+        dtypeSecond || call.size() == 3
+            ? spec.withDType(DType.parse(call.text(call.size() - 1)))
+            : spec);
+  }
+
+  private static Argument convert(Call call, TensorSpec wanted) {
+    Argument input = call.get(0).withoutDecimals();
+    TensorSpec own = input.spec();
+    if (own == null && Schemas.elementDType(input.type()) == null) {
+      throw call.refusal(0, "a tensor, a number, a vector or arrays of numbers", "Cast it first.");
+    }
+    Optional<DType> dtype =
+        wanted
+            .dtype()
+            .or(
+                () ->
+                    own == null
+                        ? Optional.ofNullable(Schemas.elementDType(input.type()))
+                        : own.dtype());
+    TensorSpec hint = dtype.map(wanted::withDType).orElse(wanted);
+    if (wanted.shape().isEmpty() && own != null && own.kind() == wanted.kind()) {
+      hint = shaped(hint, own.shape().orElse(null));
+    }
+    return call.tensorOf(
+        hint, List.of(input), new ToTensor(input.toString(), input.type(), wanted, null)::apply);
+  }
+
+  static TensorSpec byShape(int[] shape) {
+    return TensorSpec.of(
+            Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)
+                ? TensorKind.RAGGED
+                : TensorKind.FIXED)
+        .withShape(shape);
+  }
+
+  private static TensorSpec shaped(TensorSpec spec, int @Nullable [] shape) {
+    return shape == null ? spec : spec.withShape(shape);
+  }
+}

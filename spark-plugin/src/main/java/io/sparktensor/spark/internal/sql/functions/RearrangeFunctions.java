@@ -1,0 +1,131 @@
+package io.sparktensor.spark.internal.sql.functions;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.tensor.Arithmetic;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Rearrange;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.Slices;
+import io.sparktensor.spark.internal.compat.Values;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.expressions.Argument;
+import io.sparktensor.udt.internal.TensorFields;
+import java.util.List;
+import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructType;
+
+/** Functions that change shapes, and leave the elements as they are. */
+final class RearrangeFunctions {
+  private static final String PAIR = "tensor(array(1, 2))";
+  private static final String MATRIX = "tensor(array(array(1, 2), array(3, 4)))";
+  private static final UnaryOperator<DType> SAME = UnaryOperator.identity();
+
+  private RearrangeFunctions() {}
+
+  static List<Definition> all() {
+    return List.of(
+        new Definition(
+            "tensor_reshape(t, shape)",
+            "Arranges the elements in a shape, in which one length may be -1.",
+            "tensor_reshape(" + PAIR + ", array(-1, 1)) => int32[2,1] [[1], [2]]",
+            call -> {
+              int[] shape = requireNonNull(call.integers(1));
+              return call.map(SAME, view -> view.reshape(shape));
+            }),
+        new Definition(
+            "tensor_transpose(t[, axes])",
+            "Puts the axes in this order; by default, in reverse.",
+            "tensor_transpose(" + MATRIX + ") => int32[2,2] [[1, 3], [2, 4]]",
+            call -> {
+              int[] axes = call.integers(1);
+              return call.map(SAME, view -> Rearrange.transpose(view, axes));
+            }),
+        new Definition(
+            "tensor_slice(t, slices)",
+            "Indexes as inside NumPy's brackets: with numbers, start:stop:step, ... and None.",
+            "tensor_slice(" + MATRIX + ", '::-1, 0') => int32[2] [3, 1]",
+            call -> call.map(SAME, new Slices(call.text(1))::apply)),
+        new Definition(
+            "tensor_squeeze(t[, axis])",
+            "Removes an axis of length 1; by default, all of them.",
+            "tensor_squeeze(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
+            call -> {
+              Integer axis = call.integer(1);
+              return call.map(SAME, view -> Rearrange.squeeze(view, axis));
+            }),
+        new Definition(
+            "tensor_unsqueeze(t, axis)",
+            "Inserts an axis of length 1.",
+            "tensor_unsqueeze(" + PAIR + ", 0) => int32[1,2] [[1, 2]]",
+            call -> {
+              int axis = call.integer(1, 0);
+              return call.map(SAME, view -> Rearrange.unsqueeze(view, axis));
+            }),
+        new Definition(
+            "tensor_flatten(t)",
+            "Puts all elements on one axis.",
+            "tensor_flatten(" + MATRIX + ") => int32[4] [1, 2, 3, 4]",
+            call -> call.map(SAME, Rearrange::flatten)),
+        new Definition(
+            "tensor_concat(t[, t, …][, axis])",
+            "Joins tensors on an axis; by default, the first.",
+            "tensor_concat(" + PAIR + ", tensor(array(3))) => int32[3] [1, 2, 3]",
+            call -> join(call, false)),
+        new Definition(
+            "tensor_stack(t[, t, …][, axis])",
+            "Joins tensors of one shape on a new axis; by default, the first.",
+            "tensor_stack(" + PAIR + ", " + PAIR + ", 1) => int32[2,2] [[1, 1], [2, 2]]",
+            call -> join(call, true)),
+        new Definition(
+            "tensor_pad(t, widths[, fill])",
+            "Adds a fill, 0 by default. The widths are those before and after each axis in turn, or one pair for all.",
+            "tensor_pad(" + PAIR + ", array(1, 2), 9) => int32[5] [9, 1, 2, 9, 9]",
+            call -> {
+              int[] widths = requireNonNull(call.integers(1));
+              Number fill = call.number(2, 0);
+              return call.map(SAME, view -> Rearrange.pad(view, widths, fill));
+            }),
+        new Definition(
+            "tensor_explode(t)",
+            "Gives a row, in the column value, for each index of the first axis. Like explode, it gives none for a null.",
+            "tensor_explode(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
+            RearrangeFunctions::explode));
+  }
+
+  private static Argument join(Call call, boolean newAxis) {
+    int count =
+        call.size() > 1 && call.get(call.size() - 1).spec() == null ? call.size() - 1 : call.size();
+    int axis = call.integer(count, 0);
+    return call.combine(
+        IntStream.range(0, count).mapToObj(call::tensor).toList(),
+        Arithmetic::promote,
+        views -> newAxis ? Rearrange.stack(views, axis) : Rearrange.concat(views, axis));
+  }
+
+  private static Argument explode(Call call) {
+    TensorSpec whole = call.spec(0);
+    TensorSpec row =
+        whole
+            .shape()
+            .filter(shape -> shape.length > 0)
+            .map(shape -> whole.withShape(Shapes.tail(shape)))
+            .orElse(whole);
+    DataType rows =
+        DataTypes.createArrayType(
+            new StructType().add(TensorFields.field(Schemas.VALUE, row)), false);
+    return call.inspect(
+            rows,
+            view -> {
+              int length = view.shape()[Rearrange.axis(0, view.shape().length, view)];
+              return Values.structs(
+                  IntStream.range(0, length).mapToObj(i -> Cells.encode(view.at(i))).toList());
+            })
+        .inlined();
+  }
+}

@@ -1,0 +1,80 @@
+package io.sparktensor.spark.internal.sql.functions;
+
+import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.sql.expressions.Argument;
+import io.sparktensor.spark.internal.sql.expressions.KernelExpression;
+import java.util.Set;
+import java.util.stream.Collectors;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
+import org.apache.spark.sql.catalyst.FunctionIdentifier;
+import org.apache.spark.sql.catalyst.analysis.FunctionRegistry;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.ExpressionInfo;
+import scala.Function1;
+import scala.Tuple3;
+
+/** Puts the {@link Catalog} into Spark's function registry. */
+public final class Registration {
+  private Registration() {}
+
+  public static void inject(SparkSessionExtensions extensions) {
+    Catalog.all().forEach(function -> inject(extensions, function));
+    // Built here, so that a runtime with other internals fails now, where the caller expects it.
+    MixedKindsCheck check = new MixedKindsCheck();
+    extensions.injectPostHocResolutionRule(spark -> check);
+  }
+
+  /** Leaves a function alone that the session has already. */
+  public static void register(SparkSession spark) {
+    FunctionRegistry registry = spark.sessionState().functionRegistry();
+    Set<String> known =
+        Scala.list(registry.listFunction()).stream()
+            .map(FunctionIdentifier::funcName)
+            .collect(Collectors.toSet());
+    // By way of an extension, which qualifies the names as each Spark release wants them.
+    SparkSessionExtensions missing = new SparkSessionExtensions();
+    Catalog.all().stream()
+        .filter(function -> !known.contains(function.name()))
+        .forEach(function -> inject(missing, function));
+    missing.registerFunctions(registry);
+  }
+
+  @SuppressWarnings({"unchecked", "rawtypes"})
+  private static void inject(SparkSessionExtensions extensions, Definition function) {
+    // The other Scala passes another kind of Seq, so no cast may come before the jar is checked.
+    Function1<Object, Expression> builder =
+        given -> {
+          RightJar.require();
+          return build(function, (scala.collection.Seq<Expression>) given);
+        };
+    extensions.injectFunction(new Tuple3(id(function), info(function), builder));
+  }
+
+  private static Expression build(Definition function, scala.collection.Seq<Expression> given) {
+    return function.plan(Scala.list(given).stream().map(Argument::of).toList()).toExpression();
+  }
+
+  private static FunctionIdentifier id(Definition function) {
+    return new FunctionIdentifier(function.name());
+  }
+
+  private static ExpressionInfo info(Definition function) {
+    String examples =
+        "\n    Examples:\n      > SELECT %s;\n       %s\n  "
+            .formatted(function.exampleCall(), function.exampleResult());
+    return new ExpressionInfo(
+        KernelExpression.class.getName(),
+        null,
+        function.name(),
+        function.usage() + " - " + function.summary(),
+        "",
+        examples,
+        "",
+        "",
+        "",
+        "",
+        "");
+  }
+}

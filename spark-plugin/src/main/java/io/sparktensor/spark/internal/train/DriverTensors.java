@@ -1,0 +1,101 @@
+package io.sparktensor.spark.internal.train;
+
+import io.sparktensor.Batch;
+import io.sparktensor.CloseableIterator;
+import io.sparktensor.Tensor;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Flattening;
+import io.sparktensor.internal.column.Packer;
+import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.SourceIterator;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.source.scan.QueryRecords;
+import java.util.Iterator;
+import java.util.List;
+import java.util.function.BiFunction;
+import java.util.function.UnaryOperator;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.jspecify.annotations.Nullable;
+
+/** Iterates over a pure tensor dataset on the driver, in heap memory that the user may keep. */
+public final class DriverTensors {
+  private static final int ROWS_AT_ONCE = 256;
+  private static final long BYTES_AT_ONCE = 8L << 20;
+
+  private DriverTensors() {}
+
+  public static <T> CloseableIterator<T> batches(
+      Dataset<Row> frame, int batchSize, BiFunction<Batch, String, T> form) {
+    return open(
+        frame,
+        Checks.atLeast("batchSize", batchSize, 1),
+        Shapes.MAX_BYTES,
+        Batcher.Overflow.REFUSE,
+        form);
+  }
+
+  public static CloseableIterator<@Nullable Tensor> rows(Dataset<Row> frame) {
+    CloseableIterator<List<@Nullable Tensor>> lists =
+        open(frame, ROWS_AT_ONCE, BYTES_AT_ONCE, Batcher.Overflow.SPLIT, Batch::tensors);
+    return new Rows(
+        lists, Flattening.<@Nullable Tensor>of(() -> lists.hasNext() ? lists.next() : null));
+  }
+
+  private static <T> CloseableIterator<T> open(
+      Dataset<Row> frame,
+      int batchSize,
+      long maxBytes,
+      Batcher.Overflow overflow,
+      BiFunction<Batch, String, T> form) {
+    SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
+    Hosts hosts = Hosts.of(frame.sparkSession());
+    DriverPages pages =
+        new DriverPages(
+            QueryRecords.of(frame).cursors(() -> new Meter(null)), frame.schema(), hosts, null);
+    Threads threads = new Threads(hosts.current().name(), 1, UnaryOperator.identity());
+    pages.start(threads);
+    Batcher batcher = new Batcher(pages::next, batchSize, maxBytes, overflow);
+    Source<T> batches =
+        () -> {
+          try (Selection rows = batcher.next()) {
+            if (rows == null) {
+              return null;
+            }
+            Column column =
+                new Column(new Packer(check, UnaryOperator.identity(), rows, 0, Scope.HEAP));
+            return form.apply(Access.batch(List.of(column), Scope.HEAP), column.name());
+          }
+        };
+    return new SourceIterator<>(batches, () -> Failures.closeAll(List.of(threads, pages)));
+  }
+
+  private record Rows(CloseableIterator<?> lists, Iterator<@Nullable Tensor> rows)
+      implements CloseableIterator<@Nullable Tensor> {
+    @Override
+    public boolean hasNext() {
+      return rows.hasNext();
+    }
+
+    @Override
+    public @Nullable Tensor next() {
+      return rows.next();
+    }
+
+    @Override
+    public void close() {
+      lists.close();
+    }
+  }
+}

@@ -1,0 +1,22 @@
+package io.sparktensor.spark.internal.train;
+
+import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.Shard;
+import io.sparktensor.internal.load.Spool;
+import io.sparktensor.torch.internal.Placement;
+import io.sparktensor.torch.internal.load.SpooledData;
+
+/** One worker's rows of a load, spooled, with the steps that it has agreed on. */
+public record Spooled(Load load, Spool spool, Shard shard, Meter meter) {
+  /** Hands the spool over to data that gives DJL batches. */
+  SpooledData on(Placement placement) {
+    return new SpooledData(
+        shard,
+        spool,
+        load.options(),
+        load.hosts().current(),
+        placement,
+        meter,
+        load.showsProgress());
+  }
+}

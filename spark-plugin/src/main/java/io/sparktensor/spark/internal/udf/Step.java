@@ -1,0 +1,99 @@
+package io.sparktensor.spark.internal.udf;
+
+import io.sparktensor.Batch;
+import io.sparktensor.Ragged;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.memory.HostMemory;
+import io.sparktensor.internal.memory.PageableMemory;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** A user's function of any form, as one from a batch to the batches that it gives, in order. */
+public interface Step extends Serializable {
+  List<Batch> apply(Batch input) throws Exception;
+
+  /** Returns the memory that its batches are gathered into. It is asked in the task. */
+  default HostMemory staging() {
+    return PageableMemory.INSTANCE;
+  }
+
+  static Step ofBatches(TensorFunction<Batch, Batch> function) {
+    return input -> {
+      Batch output = function.apply(input);
+      if (output == null) {
+        throw new TensorException(
+            "The function returned null. Return a Batch; Batch.empty() drops the rows.");
+      }
+      return List.of(output);
+    };
+  }
+
+  /** A stacked tensor has no nulls, so the function sees the runs of rows between them. */
+  static Step ofStacked(String column, TensorFunction<Tensor, ?> function) {
+    return input -> {
+      boolean[] present = input.mask(column).toBooleanArray();
+      List<Batch> outputs = new ArrayList<>();
+      int from = 0;
+      while (from < present.length) {
+        int to = from + 1;
+        while (to < present.length && present[to] == present[from]) {
+          to++;
+        }
+        Object output =
+            present[from]
+                ? function.apply(input.slice(from, to).tensor(column))
+                : Collections.nCopies(to - from, null);
+        outputs.add(pure(column, output));
+        from = to;
+      }
+      return outputs;
+    };
+  }
+
+  static Step ofRagged(String column, TensorFunction<Ragged, ?> function) {
+    return input -> List.of(pure(column, function.apply(input.ragged(column))));
+  }
+
+  /** A null row gives one null row, and the function does not see it. */
+  static Step ofRows(
+      String column, TensorFunction<Tensor, ? extends List<? extends @Nullable Tensor>> function) {
+    return input -> {
+      List<@Nullable Tensor> outputs = new ArrayList<>();
+      for (Tensor row : input.tensors(column)) {
+        List<? extends @Nullable Tensor> output =
+            row == null ? Collections.<@Nullable Tensor>singletonList(null) : function.apply(row);
+        if (output == null) {
+          throw new TensorException(
+              "The function returned null. Return a list; an empty one drops the row.");
+        }
+        outputs.addAll(output);
+      }
+      return List.of(pure(column, outputs));
+    };
+  }
+
+  private static Batch pure(String column, @Nullable Object output) {
+    if (output instanceof Tensor stacked) {
+      return Access.batch(
+          List.of(Column.ofStacked(column, Access.view(stacked), null, false)), Scope.HEAP);
+    }
+    if (output instanceof Ragged ragged) {
+      return Batch.empty().with(column, ragged);
+    }
+    if (output instanceof List<?> rows) {
+      return Batch.empty().with(column, Checks.allOf(column, rows, Tensor.class));
+    }
+    throw new TensorException(
+        "The function returned %s. Return a Tensor, a Ragged or a List of tensors."
+            .formatted(output == null ? "null" : "a " + output.getClass().getName()));
+  }
+}

@@ -1,0 +1,27 @@
+package io.sparktensor.spark.internal.compat;
+
+import org.apache.parquet.schema.LogicalTypeAnnotation;
+import org.apache.spark.sql.Column;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.jspecify.annotations.Nullable;
+
+/** What differs between Spark lines; this is Spark 3.5's. */
+public final class Shim {
+  /** The Scala of this line's jar. As a constant, it is read without loading this class. */
+  public static final String SCALA = "2.12";
+
+  private Shim() {}
+
+  public static Expression expression(Column column) {
+    return column.expr();
+  }
+
+  public static Column column(Expression expression) {
+    return new Column(expression);
+  }
+
+  /** Returns null if the Parquet library has no float16. */
+  public static @Nullable LogicalTypeAnnotation parquetFloat16() {
+    return null;
+  }
+}

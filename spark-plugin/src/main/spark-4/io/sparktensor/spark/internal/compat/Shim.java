@@ -1,0 +1,28 @@
+package io.sparktensor.spark.internal.compat;
+
+import org.apache.parquet.schema.LogicalTypeAnnotation;
+import org.apache.spark.sql.Column;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.classic.ExpressionUtils;
+import org.jspecify.annotations.Nullable;
+
+/** What differs between Spark lines; this is Spark 4's. */
+public final class Shim {
+  /** The Scala of this line's jar. As a constant, it is read without loading this class. */
+  public static final String SCALA = "2.13";
+
+  private Shim() {}
+
+  public static Expression expression(Column column) {
+    return ExpressionUtils.expression(column);
+  }
+
+  public static Column column(Expression expression) {
+    return ExpressionUtils.column(expression);
+  }
+
+  /** Returns null if the Parquet library has no float16. */
+  public static @Nullable LogicalTypeAnnotation parquetFloat16() {
+    return LogicalTypeAnnotation.float16Type();
+  }
+}

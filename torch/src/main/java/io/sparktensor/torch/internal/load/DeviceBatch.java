@@ -1,0 +1,218 @@
+package io.sparktensor.torch.internal.load;
+
+import ai.djl.ndarray.NDArray;
+import ai.djl.ndarray.NDManager;
+import io.sparktensor.Padded;
+import io.sparktensor.Padding;
+import io.sparktensor.Tensor;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.load.HostBatch;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.torch.TorchBatch;
+import io.sparktensor.torch.TorchPadded;
+import io.sparktensor.torch.TorchRagged;
+import io.sparktensor.torch.TorchTensors;
+import io.sparktensor.torch.internal.Placement;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** A staged batch as DJL arrays. */
+final class DeviceBatch implements TorchBatch {
+  private final int rows;
+  private final long bytes;
+  private final Placement placement;
+  private final NDManager manager;
+  private final HostBatch host;
+  private final Consumer<DeviceBatch> onClose;
+  private final List<NDArray> arrays = new ArrayList<>();
+  private final Map<String, NDArray> masks = new HashMap<>();
+  private final @Nullable Object result;
+  private final AtomicBoolean closed = new AtomicBoolean();
+
+  /** Takes over {@code host}, and releases it at once if the device has its own copy. */
+  DeviceBatch(
+      HostBatch host, Placement placement, NDManager parent, Consumer<DeviceBatch> onClose) {
+    this.rows = host.rows();
+    this.bytes = host.bytes();
+    this.host = host;
+    this.placement = placement;
+    this.manager = parent.newSubManager();
+    this.onClose = onClose;
+    this.result = HostBatch.transform(host.result(), "", (name, leaf) -> move(leaf));
+    host.masks().forEach((name, mask) -> masks.put(name, upload(mask)));
+    if (placement.copies()) {
+      host.close();
+    }
+  }
+
+  HostBatch host() {
+    return host;
+  }
+
+  long bytes() {
+    return bytes;
+  }
+
+  @Override
+  public int rows() {
+    return rows;
+  }
+
+  @Override
+  public NDArray get() {
+    if (result() instanceof NDArray array) {
+      return array;
+    }
+    Set<?> names = columns().keySet();
+    if (names.size() != 1) {
+      throw new TensorException("This batch has the columns " + names + ". Name the one to get.");
+    }
+    return get(String.valueOf(names.iterator().next()));
+  }
+
+  @Override
+  public NDArray get(String name) {
+    return columns().get(name) instanceof TorchPadded padded
+        ? padded.values()
+        : column(name, NDArray.class);
+  }
+
+  @Override
+  public NDArray mask(String name) {
+    NDArray mask =
+        column(name, Object.class) instanceof TorchPadded padded ? padded.mask() : masks.get(name);
+    if (mask == null) {
+      throw new TensorException(
+          "Column \"%s\" has no mask. Give the loader fill(\"%<s\", value) or a padding for it."
+              .formatted(name));
+    }
+    return mask;
+  }
+
+  @Override
+  public TorchRagged ragged(String name) {
+    return column(name, TorchRagged.class);
+  }
+
+  @Override
+  public TorchPadded padded(String name) {
+    return column(name, TorchPadded.class);
+  }
+
+  @Override
+  public <T> List<@Nullable T> values(String name, Class<T> type) {
+    return Checks.allOf(name, (List<?>) column(name, List.class), type);
+  }
+
+  @Override
+  public @Nullable Object result() {
+    if (closed.get()) {
+      throw new TensorException(
+          "This batch is closed. Use it before you close it or its iterator.");
+    }
+    return result;
+  }
+
+  @Override
+  public NDManager manager() {
+    return manager;
+  }
+
+  @Override
+  public void close() {
+    if (closed.compareAndSet(false, true)) {
+      // Also those that were attached elsewhere: their buffers are about to be reused.
+      arrays.forEach(NDArray::close);
+      manager.close();
+      host.close();
+      onClose.accept(this);
+    }
+  }
+
+  private Map<?, ?> columns() {
+    if (result() instanceof Map<?, ?> map) {
+      return map;
+    }
+    throw new TensorException(
+        "The collate function returned no map, so this batch has no named columns. Use result().");
+  }
+
+  private <T> T column(String name, Class<T> form) {
+    Object value = columns().get(name);
+    if (value == null) {
+      throw Checks.noColumn(name, columns().keySet());
+    }
+    if (!form.isInstance(value)) {
+      String way =
+          value instanceof NDArray
+              ? "get"
+              : value instanceof TorchRagged
+                  ? "ragged"
+                  : value instanceof TorchPadded
+                      ? "padded"
+                      : value instanceof List
+                          ? "values; for an array, cast decimals to double, and have a transform return a Tensor"
+                          : "result";
+      throw new TensorException(
+          "Column \"%s\" is no %s in this batch. Read it with %s."
+              .formatted(name, form.getSimpleName(), way));
+    }
+    return form.cast(value);
+  }
+
+  private Object move(Object leaf) {
+    if (leaf instanceof View view) {
+      return upload(view);
+    }
+    if (leaf instanceof HostBatch.StagedPadded padded) {
+      return new TorchPadded(
+          upload(padded.values()), upload(padded.mask()), upload(padded.lengths()));
+    }
+    if (leaf instanceof HostBatch.StagedRagged ragged) {
+      View starts = ragged.offsets().slice(0, 0, ragged.rowShapes().rows());
+      return new DeviceRagged(
+          upload(ragged.values()),
+          upload(ragged.offsets()),
+          upload(starts),
+          upload(ragged.shapes()),
+          ragged);
+    }
+    return leaf;
+  }
+
+  private NDArray upload(View view) {
+    NDArray array = placement.upload(manager, view);
+    arrays.add(array);
+    return array;
+  }
+
+  private record DeviceRagged(
+      NDArray values,
+      NDArray offsets,
+      NDArray starts,
+      NDArray shapes,
+      HostBatch.StagedRagged staged)
+      implements TorchRagged {
+    @Override
+    public TorchPadded padded(Number fill) {
+      Tensor flat = Tensor.fromBytes(staged.values().dtype(), values.toByteBuffer());
+      Padded padded =
+          Column.ofRagged("rows", new RaggedChunk(flat, staged.rowShapes(), staged.rank()))
+              .pad(Padding.with(fill), null);
+      return new TorchPadded(copy(padded.values()), copy(padded.mask()), copy(padded.lengths()));
+    }
+
+    private NDArray copy(Tensor tensor) {
+      return TorchTensors.toNDArray(tensor, values.getManager());
+    }
+  }
+}

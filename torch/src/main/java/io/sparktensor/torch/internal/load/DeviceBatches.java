@@ -1,0 +1,177 @@
+package io.sparktensor.torch.internal.load;
+
+import ai.djl.Device;
+import ai.djl.ndarray.NDManager;
+import io.sparktensor.LoaderState;
+import io.sparktensor.LoaderStats;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.load.HostBatch;
+import io.sparktensor.internal.load.HostBatches;
+import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.SourceIterator;
+import io.sparktensor.torch.TorchBatch;
+import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.internal.Placement;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CancellationException;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** The last stage of a loader: moves staged batches to a device, and hands them to the user. */
+public final class DeviceBatches extends SourceIterator<TorchBatch> implements TorchBatches {
+  private final Delivery delivery;
+  private final boolean resumable;
+  private volatile LoaderState state;
+
+  /** Takes over {@code host}. */
+  public static TorchBatches open(
+      HostBatches host, Placement placement, @Nullable ProgressBar bar, boolean resumable) {
+    try {
+      return new DeviceBatches(new Delivery(host, placement, bar), resumable);
+    } catch (RuntimeException | Error e) {
+      host.close();
+      throw e;
+    }
+  }
+
+  private DeviceBatches(Delivery delivery, boolean resumable) {
+    super(delivery, delivery::stop);
+    this.delivery = delivery;
+    this.resumable = resumable;
+    this.state = delivery.host.start();
+  }
+
+  @Override
+  protected void handingOut(TorchBatch batch) {
+    delivery.handOut((DeviceBatch) batch);
+    state = ((DeviceBatch) batch).host().state();
+    if (delivery.bar != null) {
+      delivery.bar.advance(state.step(), batch.rows());
+    }
+  }
+
+  @Override
+  public LoaderState state() {
+    if (!resumable) {
+      throw new TensorException(
+          "A partition's batches have no state to resume from. Use mapWorkers, or iterate on the driver.");
+    }
+    return state;
+  }
+
+  @Override
+  public LoaderStats stats() {
+    return delivery.host.meter().snapshot();
+  }
+
+  @Override
+  public Device device() {
+    return delivery.placement.device();
+  }
+
+  @Override
+  public void close() {
+    // Its own stop too, which waits if another thread is in the middle of one.
+    Failures.closeAll(List.<AutoCloseable>of(super::close, delivery::stop, delivery::closeBatches));
+  }
+
+  /** Frees the loader's memory once it has stopped and the user has closed the last batch. */
+  private static final class Delivery implements Source<TorchBatch> {
+    /** So many batches may be open at once whatever their size. */
+    private static final int ALWAYS_OPEN = 3;
+
+    private final HostBatches host;
+    private final Placement placement;
+    private final NDManager manager;
+    private final Source<DeviceBatch> batches;
+    private final Set<DeviceBatch> open = new HashSet<>();
+    private final @Nullable ProgressBar bar;
+    private long openBytes;
+    private long delivered;
+    private boolean complete;
+    private boolean stopped;
+
+    Delivery(HostBatches host, Placement placement, @Nullable ProgressBar bar) {
+      this.bar = bar;
+      this.host = host;
+      this.placement = placement;
+      this.manager = placement.newManager();
+      Function<HostBatch, DeviceBatch> move =
+          batch -> new DeviceBatch(batch, placement, manager, this::closed);
+      this.batches = placement.copies() ? host.transferred(move) : () -> moveNow(host.next(), move);
+    }
+
+    private synchronized @Nullable DeviceBatch moveNow(
+        @Nullable HostBatch batch, Function<HostBatch, DeviceBatch> move) {
+      return batch == null || stopped ? null : move.apply(batch);
+    }
+
+    @Override
+    public @Nullable TorchBatch next() {
+      long asked = System.nanoTime();
+      DeviceBatch batch = batches.next();
+      long now = System.nanoTime();
+      host.meter().consumer(delivered == 0 ? 0 : asked - delivered, now - asked);
+      delivered = now;
+      synchronized (this) {
+        complete = batch == null;
+        if (batch != null && open.size() >= ALWAYS_OPEN && openBytes > 2 * host.maxQueuedBytes()) {
+          throw new TensorException(
+              "%d batches with %d bytes are still open. Close each batch after use, as forEach does; to hold more, raise spark.tensor.maxTaskMemory."
+                  .formatted(open.size(), openBytes));
+        }
+        refuseIfStopped();
+      }
+      return batch;
+    }
+
+    /** Until this, a batch is the loader's to free. */
+    synchronized void handOut(DeviceBatch batch) {
+      refuseIfStopped();
+      open.add(batch);
+      openBytes += batch.bytes();
+    }
+
+    private void refuseIfStopped() {
+      if (stopped) {
+        throw new CancellationException("The loader is closed.");
+      }
+    }
+
+    void stop() {
+      try {
+        host.stop();
+      } finally {
+        synchronized (this) {
+          if (bar != null && !stopped) {
+            bar.finish(complete);
+          }
+          stopped = true;
+          host.keepOnly(open.stream().map(DeviceBatch::host).toList());
+          freeIfUnused();
+        }
+      }
+    }
+
+    synchronized void closeBatches() {
+      Failures.closeAll(List.copyOf(open));
+    }
+
+    private synchronized void closed(DeviceBatch batch) {
+      if (open.remove(batch)) {
+        openBytes -= batch.bytes();
+        freeIfUnused();
+      }
+    }
+
+    private void freeIfUnused() {
+      if (stopped && open.isEmpty()) {
+        Failures.closeAll(List.of(manager, host));
+      }
+    }
+  }
+}
