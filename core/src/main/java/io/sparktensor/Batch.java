@@ -5,6 +5,7 @@ import io.sparktensor.internal.arrow.ArrowExport;
 import io.sparktensor.internal.arrow.ArrowImport;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Table;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -23,18 +24,16 @@ import org.jspecify.annotations.Nullable;
  * they are read later.
  */
 public final class Batch {
-  final List<Column> columns;
-  final Scope scope;
+  final Table table;
   private volatile @Nullable VectorSchemaRoot arrow;
 
-  Batch(List<Column> columns, Scope scope) {
-    this.columns = columns;
-    this.scope = scope;
+  Batch(Table table) {
+    this.table = table;
   }
 
   /** Returns a batch with no columns and no rows, to add columns to. */
   public static Batch empty() {
-    return new Batch(List.of(), Scope.HEAP);
+    return new Batch(new Table(List.of(), Scope.HEAP));
   }
 
   /** Returns a batch of one column; see {@link #with(String, Tensor)}. */
@@ -43,11 +42,11 @@ public final class Batch {
   }
 
   public int rows() {
-    return columns.isEmpty() ? 0 : columns.get(0).rows();
+    return table.rows();
   }
 
   public List<String> columnNames() {
-    return columns.stream().map(Column::name).toList();
+    return table.names();
   }
 
   /**
@@ -55,37 +54,39 @@ public final class Batch {
    * vectors of one length, stack too. A null is an error.
    */
   public Tensor tensor(String name) {
-    return new Tensor(column(name).stack(null));
+    return new Tensor(table.column(name).stack(null));
   }
 
   /** Returns {@link #tensor(String)} with {@code fill} for nulls; {@link #mask} tells the rows. */
   public Tensor tensor(String name, Number fill) {
-    return new Tensor(column(name).stack(fill));
+    return new Tensor(table.column(name).stack(fill));
   }
 
   /** Returns bool[rows], true where a row is not null. */
   public Tensor mask(String name) {
-    return Tensor.of(column(name).present());
+    return Tensor.of(table.column(name).present());
   }
 
   /** Returns a column of tensors, arrays or vectors as values, offsets and shapes. */
   public Ragged ragged(String name) {
-    return new Ragged(column(name).concatenate(null));
+    return new Ragged(table.column(name).concatenate(null));
   }
 
   /** Returns {@link #ragged(String)} with {@code fill} for nulls inside arrays. */
   public Ragged ragged(String name, Number fill) {
-    return new Ragged(column(name).concatenate(fill));
+    return new Ragged(table.column(name).concatenate(fill));
   }
 
   /** Gathers a column straight into a padded tensor. A null row is all fill. */
   public Padded padded(String name, Padding padding) {
-    return column(name).pad(padding, null);
+    return Ragged.padded(table.column(name), padding);
   }
 
   /** Returns one tensor per row, or null for a null. They are no views, and may be kept. */
   public List<@Nullable Tensor> tensors(String name) {
-    return column(name).tensors(null);
+    return table.column(name).tensors(null).stream()
+        .<@Nullable Tensor>map(row -> row == null ? null : new Tensor(row))
+        .toList();
   }
 
   /** Returns a view of one row. */
@@ -95,7 +96,10 @@ public final class Batch {
 
   /** Returns any column's values as a Spark {@code Row} holds them. They may be kept. */
   public <T> List<@Nullable T> values(String name, Class<T> type) {
-    return Checks.allOf(name, column(name).values(), type);
+    return Checks.allOf(
+        name,
+        table.column(name).type().isTensor() ? tensors(name) : table.column(name).values(),
+        type);
   }
 
   /**
@@ -103,11 +107,13 @@ public final class Batch {
    * memory as {@link #tensor} and {@link #ragged}. Do not change or close the vectors.
    */
   public VectorSchemaRoot toArrow() {
-    return scope
+    return table
+        .scope()
         .lease()
         .during(
             () -> {
-              VectorSchemaRoot root = arrow == null ? ArrowExport.export(columns, scope) : arrow;
+              VectorSchemaRoot root =
+                  arrow == null ? ArrowExport.export(table.columns(), table.scope()) : arrow;
               arrow = root;
               return root;
             });
@@ -115,7 +121,7 @@ public final class Batch {
 
   /** Returns the task's allocator, for Arrow vectors that you make, and close before you return. */
   public BufferAllocator allocator() {
-    return scope.allocator();
+    return table.scope().allocator();
   }
 
   /**
@@ -123,7 +129,7 @@ public final class Batch {
    * the tensor has just one axis, a plain column of numbers.
    */
   public Batch with(String name, Tensor stacked) {
-    return with(Column.ofStacked(name, stacked.view, null, stacked.rank() == 1));
+    return new Batch(table.with(name, stacked.view, null));
   }
 
   /**
@@ -131,7 +137,7 @@ public final class Batch {
    */
   public Batch with(String name, Tensor stacked, Tensor mask) {
     boolean[] present = flags(mask, stacked.rank() == 0 ? 0 : stacked.shape()[0]);
-    return with(Column.ofStacked(name, stacked.view, present, stacked.rank() == 1));
+    return new Batch(table.with(name, stacked.view, present));
   }
 
   /** Adds or replaces a ragged column. */
@@ -141,16 +147,20 @@ public final class Batch {
 
   /** Adds or replaces a ragged column, even if the rows' shapes agree. */
   public Batch with(String name, List<? extends @Nullable Tensor> rows) {
-    return with(Column.ofTensors(name, TensorSpec.of(TensorKind.RAGGED), rows));
+    return with(Column.ofTensors(name, TensorSpec.of(TensorKind.RAGGED), Tensor.views(rows)));
   }
 
   /** Adds or replaces the column that has the vector's name, with a copy of the vector. */
   public Batch with(FieldVector vector) {
-    return with(ArrowImport.read(vector, scope));
+    return with(ArrowImport.read(vector, table.scope()));
   }
 
   /** Adds or replaces a plain column, with values as a Spark {@code Row} takes them. */
   public Batch withValues(String name, List<? extends @Nullable Object> values) {
+    if (values.stream().filter(Objects::nonNull).findFirst().orElse(null) instanceof Tensor) {
+      throw new TensorException(
+          "Column \"%s\" holds tensors. Add it with with(\"%<s\", rows).".formatted(name));
+    }
     return with(Column.ofValues(name, values, null));
   }
 
@@ -165,18 +175,18 @@ public final class Batch {
 
   /** Keeps these columns, in this order. */
   public Batch select(String... names) {
-    return new Batch(Arrays.stream(names).distinct().map(this::column).toList(), scope);
+    return of(Arrays.stream(names).distinct().map(table::column).toList());
   }
 
   public Batch drop(String... names) {
-    List<Column> rest = new ArrayList<>(columns);
-    Arrays.stream(names).map(this::column).forEach(rest::remove);
-    return new Batch(rest, scope);
+    List<Column> rest = new ArrayList<>(table.columns());
+    Arrays.stream(names).map(table::column).forEach(rest::remove);
+    return of(rest);
   }
 
   /** Returns a view of these rows, in this order. A row may be taken more than once. */
   public Batch take(int... rows) {
-    return new Batch(columns.stream().map(column -> column.take(rows)).toList(), scope);
+    return of(table.columns().stream().map(column -> column.take(rows)).toList());
   }
 
   /** Returns a view of the rows from {@code from} up to, but not including, {@code to}. */
@@ -204,30 +214,11 @@ public final class Batch {
     return mask.toBooleanArray();
   }
 
-  Batch with(Column column) {
-    List<Column> changed = new ArrayList<>(columns);
-    int index = columnNames().indexOf(column.name());
-    if (index < 0) {
-      changed.add(column);
-    } else {
-      changed.set(index, column);
-    }
-    for (Column other : changed) {
-      if (other.rows() != column.rows()) {
-        throw new TensorException(
-            "Column \"%s\" has %d rows, and column \"%s\" has %d. To change the number of rows, use take or filter on the batch, or start again from select() with no names."
-                .formatted(column.name(), column.rows(), other.name(), other.rows()));
-      }
-    }
-    return new Batch(changed, scope);
+  private Batch with(Column column) {
+    return new Batch(table.with(column));
   }
 
-  Column column(String name) {
-    for (Column column : columns) {
-      if (column.name().equals(name)) {
-        return column;
-      }
-    }
-    throw Checks.noColumn(name, columnNames());
+  private Batch of(List<Column> columns) {
+    return new Batch(new Table(columns, table.scope()));
   }
 }

@@ -1,6 +1,5 @@
 package io.sparktensor;
 
-import io.sparktensor.internal.Checks;
 import org.jspecify.annotations.Nullable;
 
 /** One row of a {@link Batch}, valid as long as the batch is. */
@@ -14,16 +13,16 @@ public final class BatchRow {
   }
 
   public boolean isNull(String name) {
-    return !batch.column(name).isPresent(index);
+    return !batch.table.column(name).isPresent(index);
   }
 
   /** Returns a view of a tensor, number, array or vector. A null is an error. */
   public Tensor tensor(String name) {
-    return new Tensor(batch.column(name).view(index));
+    return new Tensor(batch.table.column(name).view(index));
   }
 
   /** Returns any value as a Spark {@code Row} holds it, such as the {@code byte[]} of a JPEG. */
   public <T> @Nullable T value(String name, Class<T> type) {
-    return Checks.allOf(name, batch.column(name).take(new int[] {index}).values(), type).get(0);
+    return batch.select(name).take(index).values(name, type).get(0);
   }
 }

@@ -3,8 +3,10 @@ package io.sparktensor;
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
+import io.sparktensor.internal.tensor.View;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -24,7 +26,7 @@ public final class Ragged implements Serializable {
 
   private static final String NAME = "rows";
 
-  final RaggedChunk chunk;
+  final transient RaggedChunk chunk;
 
   Ragged(RaggedChunk chunk) {
     this.chunk = chunk;
@@ -43,7 +45,8 @@ public final class Ragged implements Serializable {
 
   /** Copies rows that all have {@code dtype}. */
   public static Ragged of(DType dtype, List<? extends @Nullable Tensor> rows) {
-    return new Ragged(Column.ofTensors(NAME, TensorSpec.ragged(dtype), rows).concatenate(null));
+    return new Ragged(
+        Column.ofTensors(NAME, TensorSpec.ragged(dtype), Tensor.views(rows)).concatenate(null));
   }
 
   /**
@@ -66,7 +69,7 @@ public final class Ragged implements Serializable {
       length[0] = (int) (at[row] - at[row - 1]);
       shapes.add(length, 1, length[0]);
     }
-    return new Ragged(new RaggedChunk(values.reshape(-1), shapes, 1));
+    return new Ragged(new RaggedChunk(values.reshape(-1).view, shapes, 1));
   }
 
   public int rows() {
@@ -79,7 +82,7 @@ public final class Ragged implements Serializable {
 
   /** Returns every element of every row, on one axis. */
   public Tensor values() {
-    return chunk.values();
+    return new Tensor(chunk.values());
   }
 
   /** Returns int64[rows + 1]: where each row starts in {@link #values}, and where the last ends. */
@@ -99,7 +102,8 @@ public final class Ragged implements Serializable {
 
   /** Returns a view of one row. */
   public @Nullable Tensor get(int row) {
-    return chunk.value(0, Objects.checkIndex(row, rows()));
+    View view = chunk.value(0, Objects.checkIndex(row, rows()));
+    return view == null ? null : new Tensor(view);
   }
 
   /** Returns a view of each row. */
@@ -118,7 +122,7 @@ public final class Ragged implements Serializable {
           "These rows hold %d elements, and the new values are %s. Give as many, on one axis."
               .formatted(values().size(), values.view));
     }
-    return new Ragged(new RaggedChunk(values.reshape(-1), chunk.shapes(), chunk.rank()));
+    return new Ragged(new RaggedChunk(values.reshape(-1).view, chunk.shapes(), chunk.rank()));
   }
 
   /** Returns a view of the rows from {@code from} up to, but not including, {@code to}. */
@@ -135,7 +139,7 @@ public final class Ragged implements Serializable {
     }
     return new Ragged(
         new RaggedChunk(
-            values().slice(all.offset(from), all.offset(to)),
+            values().slice(all.offset(from), all.offset(to)).view,
             some,
             some.isAllNull() ? chunk.rank() : some.maxRank()));
   }
@@ -151,7 +155,13 @@ public final class Ragged implements Serializable {
   }
 
   public Padded padded(Padding padding) {
-    return Column.ofRagged(NAME, chunk).pad(padding, null);
+    return padded(Column.ofRagged(NAME, chunk), padding);
+  }
+
+  static Padded padded(Column column, Padding padding) {
+    PaddedRows rows = column.pad(padding, null);
+    return new Padded(
+        new Tensor(rows.values()), new Tensor(rows.mask()), new Tensor(rows.lengths()));
   }
 
   @Override
@@ -169,5 +179,17 @@ public final class Ragged implements Serializable {
   @Override
   public String toString() {
     return "ragged, " + rows() + " rows: " + values();
+  }
+
+  @Serial
+  private Object writeReplace() {
+    return new Serialized(values(), chunk.shapes(), chunk.rank());
+  }
+
+  private record Serialized(Tensor values, RowShapes shapes, int rank) implements Serializable {
+    @Serial
+    private Object readResolve() {
+      return new Ragged(new RaggedChunk(values.view, shapes, rank));
+    }
   }
 }

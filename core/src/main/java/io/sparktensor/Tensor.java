@@ -161,7 +161,12 @@ public final class Tensor implements Serializable {
       throw new TensorException(
           "Cannot stack no tensors, which have no shape. Use zeros(dtype, 0, …).");
     }
-    return new Tensor(Column.ofTensors("rows", TensorSpec.of(TensorKind.FIXED), rows).stack(null));
+    return new Tensor(
+        Column.ofTensors("rows", TensorSpec.of(TensorKind.FIXED), views(rows)).stack(null));
+  }
+
+  static List<@Nullable View> views(List<? extends @Nullable Tensor> rows) {
+    return rows.stream().<@Nullable View>map(row -> row == null ? null : row.view).toList();
   }
 
   private static Tensor fill(DType dtype, int size, int[] shape, Consumer<ByteBuffer> writer) {

@@ -6,11 +6,9 @@ import com.sun.jna.Native;
 import com.sun.jna.Pointer;
 import com.sun.jna.ptr.LongByReference;
 import io.sparktensor.DType;
-import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.ColumnType;
@@ -18,6 +16,8 @@ import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.StackedChunk;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatches;
@@ -149,7 +149,7 @@ public final class Staging {
     private final Semaphore allowed = new Semaphore(0);
     private final List<Chunk> columns =
         chunks.stream()
-            .<Chunk>map(chunk -> new StackedChunk(Access.view(chunk), null, false))
+            .<Chunk>map(chunk -> new StackedChunk(Faces.view(chunk), null, false))
             .toList();
     private final HostBatches batches;
     private final Source<Long> transferred;
@@ -197,8 +197,8 @@ public final class Staging {
     }
 
     @Override
-    public LoaderState start() {
-      return Access.state(0, 0, "", new TreeMap<>());
+    public State start() {
+      return new State(State.VERSION, 0, 0, "", new TreeMap<>());
     }
 
     @Override

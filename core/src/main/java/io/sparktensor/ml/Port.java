@@ -4,13 +4,13 @@ import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;
@@ -41,13 +41,13 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
 
   /** Takes what a column's hint lacks from its first value. */
   static Port of(Batch example, String name) {
-    Column column = Access.columns(example.select(name)).get(0);
+    Column column = Faces.table(example).column(name);
     boolean numeric = column.type().form() != ColumnType.Form.OTHER;
     Object first =
         (numeric ? column.tensors(0) : column.values())
             .stream().filter(Objects::nonNull).findFirst().orElse(null);
-    if (first instanceof Tensor row) {
-      int[] shape = row.shape();
+    if (first instanceof View row) {
+      int[] shape = row.shape().clone();
       if (column.type().isRagged()) {
         Arrays.fill(shape, TensorSpec.ANY);
         shape = column.type().spec().shape().orElse(shape);

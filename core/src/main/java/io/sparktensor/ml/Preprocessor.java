@@ -4,6 +4,8 @@ import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.prep.Json;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.UserFunction;
@@ -47,11 +49,11 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
 
   @Override
   public Batch apply(Batch batch) {
-    Batch result = batch;
+    Table result = Faces.table(batch);
     for (Operation step : steps) {
       result = step.apply(result);
     }
-    return result;
+    return Faces.batch(result);
   }
 
   /**

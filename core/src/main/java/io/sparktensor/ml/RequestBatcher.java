@@ -4,6 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Merge;
+import io.sparktensor.internal.face.Faces;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -114,7 +115,7 @@ public final class RequestBatcher implements AutoCloseable {
 
   private void answer(List<Request> requests) {
     try {
-      Batch all = Merge.of(requests.stream().map(Request::rows).toList());
+      Batch all = merge(requests.stream().map(Request::rows).toList());
       List<Batch> parts = new ArrayList<>();
       for (int from = 0; from == 0 || from < all.rows(); from += maxRows) {
         parts.add(
@@ -123,7 +124,7 @@ public final class RequestBatcher implements AutoCloseable {
                     ? all
                     : all.slice(from, from + Math.min(maxRows, all.rows() - from))));
       }
-      Batch result = Merge.of(parts);
+      Batch result = merge(parts);
       int from = 0;
       for (Request request : requests) {
         request.answer().complete(result.slice(from, from + request.rows().rows()));
@@ -136,6 +137,10 @@ public final class RequestBatcher implements AutoCloseable {
         requests.forEach(request -> answer(List.of(request)));
       }
     }
+  }
+
+  private static Batch merge(List<Batch> batches) {
+    return Faces.batch(Merge.of(batches.stream().map(Faces::table).toList()));
   }
 
   private Batch run(Batch rows) throws Exception {

@@ -8,10 +8,11 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.schema.Inspection;
@@ -69,7 +70,7 @@ public final class Tensors {
 
   /** Returns a pure, fixed dataset with a row for each index of the tensor's first axis. */
   public static Dataset<Row> fromStacked(SparkSession spark, Tensor rows) {
-    return from(spark, List.of(Column.ofStacked(Schemas.VALUE, Access.view(rows), null, false)));
+    return from(spark, List.of(Column.ofStacked(Schemas.VALUE, Faces.view(rows), null, false)));
   }
 
   /** Returns a pure dataset that is fixed if all the shapes agree, and else ragged. */
@@ -86,19 +87,20 @@ public final class Tensors {
 
   public static Dataset<Row> fromTensors(
       SparkSession spark, List<? extends @Nullable Tensor> rows, TensorKind kind) {
-    return from(spark, List.of(Column.ofTensors(Schemas.VALUE, TensorSpec.of(kind), rows)));
+    return from(
+        spark, List.of(Column.ofTensors(Schemas.VALUE, TensorSpec.of(kind), Faces.views(rows))));
   }
 
   /** Returns a DataFrame with the batch's columns. */
   public static Dataset<Row> fromBatch(SparkSession spark, Batch batch) {
-    return from(spark, Access.columns(batch));
+    return from(spark, Faces.table(batch).columns());
   }
 
   private static Dataset<Row> from(SparkSession spark, List<Column> columns) {
     StructType schema =
         new StructType(columns.stream().map(JavaTypes::require).toArray(StructField[]::new));
     return spark.createDataFrame(
-        new RowWriter(schema, false).write(Access.batch(columns, Scope.HEAP)), schema);
+        new RowWriter(schema, false).write(new Table(columns, Scope.HEAP)), schema);
   }
 
   /** Returns a nullable tensor field, for a schema. */

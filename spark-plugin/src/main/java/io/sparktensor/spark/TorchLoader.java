@@ -13,6 +13,7 @@ import io.sparktensor.TensorChunks;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
@@ -191,7 +192,7 @@ public final class TorchLoader {
 
   /** Continues after the batches that a state has counted, and refuses one that does not fit. */
   public TorchLoader resume(LoaderState state) {
-    return with(next -> next.options.resume = state);
+    return with(next -> next.options.resume = State.parse(state.toString()));
   }
 
   /**

@@ -3,12 +3,13 @@ package io.sparktensor.torch;
 import io.sparktensor.Batch;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.UserFunction;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Network;
 import java.util.Arrays;
@@ -31,7 +32,7 @@ public final class LoadedModel implements AutoCloseable {
 
   /** {@code threads} is how many one ONNX prediction uses; 0 for all cores. */
   public static LoadedModel open(SavedModel saved, String device, int threads) {
-    for (Operation step : Access.steps(saved.preprocessor())) {
+    for (Operation step : Steps.of(saved.preprocessor())) {
       if (step instanceof UserFunction user) {
         user.function();
       }
@@ -66,7 +67,7 @@ public final class LoadedModel implements AutoCloseable {
       if (result.dtype() != spec.dtype().orElseThrow() || !Arrays.equals(result.shape(), shape)) {
         throw new IllegalStateException(
             "For %d rows, the network gave %s, and its signature has %s for each. Export it with a first axis that varies, and no other."
-                .formatted(rows.rows(), Access.view(result), port));
+                .formatted(rows.rows(), Faces.view(result), port));
       }
       outputs = outputs.with(port.name(), result);
     }

@@ -5,7 +5,7 @@ import ai.djl.nn.Block;
 import io.sparktensor.Batch;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
@@ -60,7 +60,7 @@ public final class Models {
             .anyMatch(each -> each.rank() == 0 || each.shape()[0] != example.rows())) {
       throw new TensorException(
           "For %d rows, the network gives %s, and the outputs are named %s. Name each, and give each a first axis of the rows."
-              .formatted(example.rows(), results.stream().map(Access::view).toList(), outputs));
+              .formatted(example.rows(), results.stream().map(Faces::view).toList(), outputs));
     }
     List<Port> ports = new ArrayList<>();
     for (Tensor result : results) {

@@ -1,7 +1,7 @@
 package io.sparktensor.udt;
 
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
 import java.io.Serial;
 import org.apache.spark.sql.types.DataType;
@@ -30,12 +30,12 @@ abstract class CellUDT extends UserDefinedType<Tensor> {
 
   @Override
   public Object serialize(Tensor tensor) {
-    return Cells.encode(Access.view(tensor));
+    return Cells.encode(Faces.view(tensor));
   }
 
   @Override
   public Tensor deserialize(Object cell) {
-    return Access.tensor(Cells.decode((byte[]) cell));
+    return Faces.tensor(Cells.decode((byte[]) cell));
   }
 
   @Override

@@ -1,8 +1,6 @@
 package io.sparktensor.internal.arrow;
 
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
@@ -93,8 +91,7 @@ public final class ArrowExport {
     child(count);
     buffers.add(scope.share(Cast.of(shapes.offsets(count + 1), DType.INT32)));
     Field data =
-        ArrowTypes.parent(
-            "data", ArrowType.List.INSTANCE, Map.of(), elements(Access.view(rows.values())));
+        ArrowTypes.parent("data", ArrowType.List.INSTANCE, Map.of(), elements(rows.values()));
 
     boolean mixed = shapes.hasMixedRanks();
     int[] offsets = new int[count + 1];
@@ -106,12 +103,11 @@ public final class ArrowExport {
     }
     child(count);
     if (mixed) {
-      buffers.add(scope.share(Access.view(Tensor.of(offsets))));
+      buffers.add(scope.share(JavaArrays.of(offsets)));
     }
     ArrowType list = mixed ? ArrowType.List.INSTANCE : new ArrowType.FixedSizeList(rows.rank());
     Field shape =
-        ArrowTypes.parent(
-            "shape", list, Map.of(), elements(Access.view(Tensor.of(dims.build().toArray()))));
+        ArrowTypes.parent("shape", list, Map.of(), elements(JavaArrays.of(dims.build().toArray())));
     return ArrowTypes.parent(
         name,
         ArrowType.Struct.INSTANCE,
@@ -137,6 +133,6 @@ public final class ArrowExport {
     for (int i = 0; i < flags.length; i++) {
       bytes[i / 8] |= (byte) (flags[i] ? 1 << (i % 8) : 0);
     }
-    return scope.share(Access.view(Tensor.of(bytes)));
+    return scope.share(JavaArrays.of(bytes));
   }
 }

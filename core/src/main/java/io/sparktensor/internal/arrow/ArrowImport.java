@@ -1,13 +1,13 @@
 package io.sparktensor.internal.arrow;
 
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
@@ -87,7 +87,7 @@ public final class ArrowImport {
     TensorMetadata metadata = new TensorMetadata(ArrowTypes.extensionMetadata(field));
     int[] permutation = metadata.permutation();
     FieldVector values = data.getDataVector();
-    List<@Nullable Tensor> rows = new ArrayList<>();
+    List<@Nullable View> rows = new ArrayList<>();
     for (int row = 0; row < struct.getValueCount(); row++) {
       if (struct.isNull(row)) {
         rows.add(null);
@@ -107,7 +107,7 @@ public final class ArrowImport {
       View view =
           elements(values, start, size)
               .reshape(dims.stream().mapToInt(Integer.class::cast).toArray());
-      rows.add(Access.tensor(permutation != null ? view.permute(permutation) : view));
+      rows.add(permutation != null ? view.permute(permutation) : view);
     }
     return Column.ofTensors(field.getName(), TensorSpec.ragged(dtype(values)), rows);
   }
@@ -123,7 +123,9 @@ public final class ArrowImport {
     }
     vector.getDataBuffer().getBytes((long) start * dtype.bytes(), view.buffer().array());
     // Any byte but 0 is true in arrow.bool8, and a cell holds only 0 and 1.
-    return dtype == DType.BOOL ? Access.view(Tensor.fromBytes(dtype, view.buffer())) : view;
+    return dtype == DType.BOOL
+        ? Cast.of(new View(DType.UINT8, view.shape(), view.buffer(), 0, Lease.FOREVER), dtype)
+        : view;
   }
 
   private static DType dtype(FieldVector vector) {

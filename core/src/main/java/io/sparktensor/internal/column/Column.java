@@ -1,13 +1,10 @@
 package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
-import io.sparktensor.Padded;
 import io.sparktensor.Padding;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
@@ -80,18 +77,15 @@ public final class Column {
 
   /** Returns a column of tensors, and refuses rows that do not fit the spec or each other. */
   public static Column ofTensors(
-      String name, TensorSpec spec, List<? extends @Nullable Tensor> rows) {
-    return of(ColumnType.tensor(name, spec), new ObjectChunk(new ArrayList<>(rows))).checked();
+      String name, TensorSpec spec, List<? extends @Nullable View> rows) {
+    return of(ColumnType.tensor(name, spec), new ObjectChunk(rows)).checked();
   }
 
   /** Returns a column of Java values. {@code origin} is the engine's type for them, if known. */
   public static Column ofValues(
       String name, List<? extends @Nullable Object> values, @Nullable Serializable origin) {
     Object first = values.stream().filter(Objects::nonNull).findFirst().orElse(null);
-    if (first instanceof Tensor) {
-      throw new TensorException(
-          "Column \"%s\" holds tensors. Add it with with(\"%<s\", rows).".formatted(name));
-    }
+
     View number = first == null ? null : Elements.unbox(first);
     ColumnType type =
         number == null
@@ -162,7 +156,7 @@ public final class Column {
   }
 
   /** A null row is all padding, and masked. A null inside a list needs {@code nullFill}. */
-  public Padded pad(Padding padding, @Nullable Number nullFill) {
+  public PaddedRows pad(Padding padding, @Nullable Number nullFill) {
     return read(() -> new Padder(packer, padding, nullFill).pad());
   }
 
@@ -185,8 +179,8 @@ public final class Column {
   }
 
   /** Returns each row as a tensor that owns its memory, ready to be stored. */
-  public List<@Nullable Tensor> tensors(@Nullable Number fill) {
-    List<@Nullable Tensor> tensors = new ArrayList<>(rows());
+  public List<@Nullable View> tensors(@Nullable Number fill) {
+    List<@Nullable View> tensors = new ArrayList<>(rows());
     return read(
         () -> {
           packer.walk(
@@ -200,14 +194,14 @@ public final class Column {
                 View first = span.view();
                 for (int i = 0; i < count; i++) {
                   View view = packer.converted(first.region(i * span.size, first.shape()));
-                  tensors.add(Access.tensor(Cells.own(view)));
+                  tensors.add(Cells.own(view));
                 }
               });
-          return Collections.<@Nullable Tensor>unmodifiableList(tensors);
+          return Collections.<@Nullable View>unmodifiableList(tensors);
         });
   }
 
-  /** Returns each row as its Java value. */
+  /** Returns each row as its Java value, or as a view if it is a tensor. */
   public List<@Nullable Object> values() {
     if (type().isTensor()) {
       return Collections.<@Nullable Object>unmodifiableList(tensors(null));

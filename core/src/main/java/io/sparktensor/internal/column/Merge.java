@@ -1,9 +1,7 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.Batch;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.View;
 import java.util.List;
@@ -13,25 +11,19 @@ import java.util.Set;
 public final class Merge {
   private Merge() {}
 
-  public static Batch of(List<Batch> batches) {
-    Batch first = batches.get(0);
+  public static Table of(List<Table> batches) {
+    Table first = batches.get(0);
     if (batches.size() == 1) {
       return first;
     }
     if (batches.stream()
-        .anyMatch(
-            batch -> !Set.copyOf(batch.columnNames()).equals(Set.copyOf(first.columnNames())))) {
+        .anyMatch(batch -> !Set.copyOf(batch.names()).equals(Set.copyOf(first.names())))) {
       throw new TensorException(
           "These batches have different columns. Give each those of the first.");
     }
-    return Access.batch(
-        first.columnNames().stream()
-            .map(
-                name ->
-                    join(
-                        batches.stream()
-                            .map(batch -> Access.columns(batch.select(name)).get(0))
-                            .toList()))
+    return new Table(
+        first.names().stream()
+            .map(name -> join(batches.stream().map(batch -> batch.column(name)).toList()))
             .toList(),
         Scope.HEAP);
   }
@@ -50,12 +42,11 @@ public final class Merge {
     }
     // As Java values, unsigned numbers would come back wider.
     View present =
-        Rearrange.concat(
-            parts.stream().map(part -> Access.view(Tensor.of(part.present()))).toList(), 0);
+        Rearrange.concat(parts.stream().map(part -> JavaArrays.of(part.present())).toList(), 0);
     return Column.ofStacked(
         type.name(),
         Rearrange.concat(parts.stream().map(part -> part.stack(0)).toList(), 0),
-        Access.tensor(present).toBooleanArray(),
+        JavaArrays.toFlat(present, boolean[].class),
         true);
   }
 }

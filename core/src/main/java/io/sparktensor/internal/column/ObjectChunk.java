@@ -1,8 +1,6 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
@@ -13,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 public record ObjectChunk(List<? extends @Nullable Object> values) implements Chunk {
   /** Points {@code span} at a tensor or a boxed number. */
   public static void point(Object value, Span span) {
-    View view = value instanceof Tensor tensor ? Access.view(tensor) : Elements.unbox(value);
+    View view = value instanceof View tensor ? tensor : Elements.unbox(value);
     if (view == null) {
       throw new TensorException(
           "A "
@@ -30,7 +28,7 @@ public record ObjectChunk(List<? extends @Nullable Object> values) implements Ch
 
   @Override
   public long bytes(int row) {
-    return values.get(row) instanceof Tensor tensor ? tensor.byteSize() : Long.BYTES;
+    return values.get(row) instanceof View tensor ? tensor.byteSize() : Long.BYTES;
   }
 
   @Override

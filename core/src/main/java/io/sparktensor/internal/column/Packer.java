@@ -2,7 +2,6 @@ package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Lease;
@@ -93,7 +92,7 @@ public final class Packer {
     Gather gather = new Gather(rows());
     RowShapes shapes = survey(fill, gather);
     View values = run(gather, new int[] {shapes.offset(rows())}, null);
-    return new RaggedChunk(Access.tensor(values), shapes, check.rankOf(shapes));
+    return new RaggedChunk(values, shapes, check.rankOf(shapes));
   }
 
   /** Returns the shape of every row, and lists their elements in {@code gather} if there is one. */

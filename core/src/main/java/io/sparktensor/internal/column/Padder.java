@@ -1,12 +1,10 @@
 package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
-import io.sparktensor.Padded;
 import io.sparktensor.Padding;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.util.Arrays;
@@ -47,7 +45,7 @@ final class Padder {
     }
   }
 
-  Padded pad() {
+  PaddedRows pad() {
     int[] shape = paddedShape();
     int rowSize = Shapes.size(DType.BOOL, shape);
     Gather gather = new Gather(shapes.rows());
@@ -68,8 +66,7 @@ final class Padder {
     long[] lengths = new long[shapes.rows()];
     Arrays.setAll(
         lengths, row -> shapes.isNull(row) ? 0 : axes.length == 0 ? 1 : shapes.dim(row, axes[0]));
-    return new Padded(
-        Access.tensor(values), Access.tensor(mask(onPaddedAxes(shape))), Tensor.of(lengths));
+    return new PaddedRows(values, mask(onPaddedAxes(shape)), JavaArrays.of(lengths));
   }
 
   private int[] paddedShape() {

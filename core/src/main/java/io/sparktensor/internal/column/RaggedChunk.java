@@ -1,10 +1,7 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.Tensor;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
-import java.io.Serializable;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -13,8 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param values a packed tensor with one axis
  * @param rank the rank of its widest row, or what is known of the column's if every row is null
  */
-public record RaggedChunk(Tensor values, RowShapes shapes, int rank)
-    implements Chunk, Serializable {
+public record RaggedChunk(View values, RowShapes shapes, int rank) implements Chunk {
   @Override
   public int rows() {
     return shapes.rows();
@@ -35,11 +31,11 @@ public record RaggedChunk(Tensor values, RowShapes shapes, int rank)
   }
 
   @Override
-  public @Nullable Tensor value(int column, int row) {
-    return shapes.isNull(row) ? null : Access.tensor(view(row));
+  public @Nullable View value(int column, int row) {
+    return shapes.isNull(row) ? null : view(row);
   }
 
   private View view(int row) {
-    return Access.view(values).region(shapes.offset(row), shapes.shape(row));
+    return values.region(shapes.offset(row), shapes.shape(row));
   }
 }

@@ -1,7 +1,6 @@
 package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Span;
@@ -59,6 +58,6 @@ public final class StackedChunk implements Chunk {
             .lease()
             .during(
                 () -> Elements.box(dtype, values.buffer(), values.offset() + row * dtype.bytes()))
-        : Access.tensor(values.region(row * rowSize, rowShape));
+        : values.region(row * rowSize, rowShape);
   }
 }

@@ -3,16 +3,17 @@ package io.sparktensor.internal.load;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.RowTransform;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -56,10 +57,9 @@ final class Collator {
         if (options.realColumn != null) {
           boolean[] real = new boolean[rows.size()];
           Arrays.fill(real, 0, rows.realRows(), true);
-          columns.add(
-              Column.ofStacked(options.realColumn, Access.view(Tensor.of(real)), null, true));
+          columns.add(Column.ofStacked(options.realColumn, JavaArrays.of(real), null, true));
         }
-        Batch batch = Access.batch(columns, scope);
+        Batch batch = Faces.batch(new Table(columns, scope));
         TensorFunction<Batch, ?> function = options.collation.function();
         HostBatch staged =
             new Stager(options.collation, destination, scope)

@@ -1,13 +1,12 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.State;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -26,7 +25,7 @@ public final class Epoch implements Feed {
   private final LoadOptions options;
   private final Map<String, String> signature;
   private final Fingerprint fingerprint;
-  private final LoaderState start;
+  private final State start;
   private final List<AutoCloseable> resources = new ArrayList<>();
   private Source<Selection> batches = () -> null;
   private long step;
@@ -43,11 +42,11 @@ public final class Epoch implements Feed {
     this.options = options;
     this.signature = signature;
     this.fingerprint = fingerprint;
-    LoaderState resume = options.resume;
+    State resume = options.resume;
     this.start =
         resume != null && epoch <= resume.epoch()
             ? resume
-            : Access.state(epoch, 0, fingerprint.value(), signature);
+            : new State(State.VERSION, epoch, 0, fingerprint.value(), signature);
   }
 
   /**
@@ -125,8 +124,8 @@ public final class Epoch implements Feed {
     };
   }
 
-  static void checkOptions(LoaderState state, Map<String, String> signature) {
-    Map<String, String> saved = Access.stateOptions(state);
+  static void checkOptions(State state, Map<String, String> signature) {
+    Map<String, String> saved = state.options();
     List<String> differences =
         signature.keySet().stream()
             .filter(name -> !Objects.equals(saved.get(name), signature.get(name)))
@@ -142,16 +141,16 @@ public final class Epoch implements Feed {
     }
   }
 
-  static void checkData(LoaderState state, String fingerprint, boolean hasItsSteps) {
-    if (!hasItsSteps || !Access.stateData(state).equals(fingerprint)) {
+  static void checkData(State state, String fingerprint, boolean hasItsSteps) {
+    if (!hasItsSteps || !state.data().equals(fingerprint)) {
       throw new TensorException(
           "Cannot resume from step %d of this state: it was made on other data (%s), or on this data (%s) in another order. Load the same rows, with a key if their files or partitions may differ; or start without it."
-              .formatted(state.step(), Access.stateData(state), fingerprint));
+              .formatted(state.step(), state.data(), fingerprint));
     }
   }
 
   @Override
-  public LoaderState start() {
+  public State start() {
     return start;
   }
 
@@ -170,7 +169,7 @@ public final class Epoch implements Feed {
     Selection batch = take();
     return batch == null
         ? null
-        : new Batched(batch, Access.state(epoch, step, fingerprint.value(), signature));
+        : new Batched(batch, new State(State.VERSION, epoch, step, fingerprint.value(), signature));
   }
 
   private @Nullable Selection take() {

@@ -1,19 +1,19 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.State;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** The rows of one pass over the data, batch by batch. */
 public interface Feed extends Source<Feed.Batched>, AutoCloseable {
   /** One batch's rows, and the state of a consumer that has taken it. */
-  record Batched(Selection rows, LoaderState state) {}
+  record Batched(Selection rows, State state) {}
 
   /** Returns the state of a consumer that has taken no batch of this pass. */
-  LoaderState start();
+  State start();
 
   /** Frees what the feed holds outside its workspace. No thread is reading it any more. */
   @Override
@@ -29,7 +29,7 @@ public interface Feed extends Source<Feed.Batched>, AutoCloseable {
       }
 
       @Override
-      public LoaderState start() {
+      public State start() {
         return feed.start();
       }
 

@@ -1,8 +1,8 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A collated batch in staging memory, which is not reused before {@link #close}.
  *
- * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link StagedPadded} and
+ * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link PaddedRows} and
  *     any other objects. The views' lease has ended: their owner reads {@link View#bytes}
  * @param masks bool[rows] for each column whose nulls were filled
  * @param state that of a consumer who has taken this batch
@@ -24,13 +24,11 @@ public record HostBatch(
     long bytes,
     @Nullable Object result,
     Map<String, View> masks,
-    LoaderState state,
+    State state,
     Scope scope)
     implements AutoCloseable {
   public record StagedRagged(
       View values, View offsets, View shapes, RowShapes rowShapes, int rank) {}
-
-  public record StagedPadded(View values, View mask, View lengths) {}
 
   /**
    * Rebuilds the maps and lists of a result, giving each other object and its path to {@code leaf}.

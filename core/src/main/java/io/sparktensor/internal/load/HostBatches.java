@@ -1,11 +1,11 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.State;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -80,7 +80,7 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
   }
 
   /** Returns the state of a consumer that has taken no batch. */
-  public LoaderState start() {
+  public State start() {
     return feed.start();
   }
 

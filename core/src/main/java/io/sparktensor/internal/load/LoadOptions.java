@@ -1,8 +1,8 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.RowTransform;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.State;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.List;
@@ -46,7 +46,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   public long bufferBytes;
   public @Nullable String key;
   public boolean exchange = true;
-  public @Nullable LoaderState resume;
+  public @Nullable State resume;
 
   public Collation collation = Collation.DEFAULT;
   public List<RowTransform> transforms = List.of();

@@ -1,8 +1,7 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.LoaderState;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.State;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -76,7 +75,7 @@ public final class Shard {
 
   /** Returns 0 or, when resuming, the first epoch that has batches left. */
   public int firstEpoch() {
-    LoaderState start = start();
+    State start = start();
     return start.step() > 0 && start.step() == steps ? start.epoch() + 1 : start.epoch();
   }
 
@@ -93,8 +92,10 @@ public final class Shard {
   }
 
   /** Returns the state before any batch is taken. */
-  public LoaderState start() {
-    return options.resume == null ? Access.state(0, 0, fingerprint, signature) : options.resume;
+  public State start() {
+    return options.resume == null
+        ? new State(State.VERSION, 0, 0, fingerprint, signature)
+        : options.resume;
   }
 
   public Feed epoch(int epoch, Meter meter) {

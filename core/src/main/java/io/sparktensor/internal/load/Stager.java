@@ -3,18 +3,20 @@ package io.sparktensor.internal.load;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
-import io.sparktensor.LoaderState;
 import io.sparktensor.Padded;
 import io.sparktensor.Ragged;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorChunks;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Gather;
+import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
@@ -39,7 +41,7 @@ final class Stager {
     this.scope = scope;
   }
 
-  HostBatch stage(int rows, @Nullable Object result, LoaderState state) {
+  HostBatch stage(int rows, @Nullable Object result, State state) {
     Object staged = HostBatch.transform(result, "", this::leaf);
     scope.seal();
     return new HostBatch(rows, bytes, staged, masks, state, scope);
@@ -48,27 +50,28 @@ final class Stager {
   private Object leaf(String name, Object value) {
     if (value instanceof Batch batch) {
       Map<String, @Nullable Object> columns = new LinkedHashMap<>();
-      Access.columns(batch).forEach(column -> columns.put(column.name(), column(column)));
+      Faces.table(batch).columns().forEach(column -> columns.put(column.name(), column(column)));
       return columns;
     }
     if (value instanceof Tensor tensor) {
-      return view(name, Access.view(tensor));
+      return view(name, Faces.view(tensor));
     }
     if (value instanceof Tensor[] tensors) {
       return requireNonNull(HostBatch.transform(Arrays.asList(tensors), name, this::leaf));
     }
     if (value instanceof TensorChunks chunks) {
-      return join(name, chunks.chunks().stream().map(Access::view).toList());
+      return join(name, chunks.chunks().stream().map(Faces::view).toList());
     }
     if (value instanceof Ragged ragged) {
-      return ragged(
-          name, Access.columns(Batch.empty().with(name, ragged)).get(0).concatenate(null));
+      return ragged(name, Faces.chunk(ragged));
     }
     if (value instanceof Padded padded) {
-      return new HostBatch.StagedPadded(
-          view(name, Access.view(padded.values())),
-          view(name, Access.view(padded.mask())),
-          view(name, Access.view(padded.lengths())));
+      return padded(
+          name,
+          new PaddedRows(
+              Faces.view(padded.values()),
+              Faces.view(padded.mask()),
+              Faces.view(padded.lengths())));
     }
     return value;
   }
@@ -80,19 +83,19 @@ final class Stager {
       return column.values();
     }
     if (rule.padding() != null) {
-      return leaf(name, column.pad(rule.padding(), rule.fill()));
+      return padded(name, column.pad(rule.padding(), rule.fill()));
     }
     if (rule.form() == ColumnRule.Form.ROWS) {
       RaggedChunk rows = column.concatenate(rule.fill());
       List<@Nullable View> views = new ArrayList<>();
       for (int row = 0; row < rows.rows(); row++) {
-        Tensor tensor = rows.value(0, row);
-        views.add(tensor == null ? null : view(name, Access.view(tensor)));
+        View tensor = rows.value(0, row);
+        views.add(tensor == null ? null : view(name, tensor));
       }
       return views;
     }
     if (rule.fill() != null) {
-      masks.put(name, view(name, Access.view(Tensor.of(column.present()))));
+      masks.put(name, view(name, JavaArrays.of(column.present())));
     }
     if (rule.form() == ColumnRule.Form.RAGGED
         || (rule.form() == ColumnRule.Form.BY_KIND && column.type().isRagged())) {
@@ -106,11 +109,16 @@ final class Stager {
   private HostBatch.StagedRagged ragged(String name, RaggedChunk rows) {
     RowShapes shapes = rows.shapes();
     return new HostBatch.StagedRagged(
-        view(name, Access.view(rows.values())),
+        view(name, rows.values()),
         view(name, shapes.offsets(rows.rows() + 1)),
         view(name, shapes.shapes(rows.rank())),
         shapes,
         rows.rank());
+  }
+
+  private PaddedRows padded(String name, PaddedRows rows) {
+    return new PaddedRows(
+        view(name, rows.values()), view(name, rows.mask()), view(name, rows.lengths()));
   }
 
   private View join(String name, List<View> chunks) {

@@ -4,11 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
 import io.sparktensor.RowTransform;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -17,6 +15,9 @@ import io.sparktensor.internal.column.Packer;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
@@ -44,7 +45,7 @@ final class Transformer {
   }
 
   List<Column> apply(List<Column> input, Selection rows, int epoch, Scope scope) {
-    Batch batch = Access.batch(input, scope);
+    Batch batch = Faces.batch(new Table(input, scope));
     Map<?, ?>[] outputs = new Map<?, ?>[rows.size()];
     scope.parallel(
         outputs.length,
@@ -64,7 +65,9 @@ final class Transformer {
     input.forEach(column -> columns.put(column.name(), column));
     for (String name : requireNonNull(names.get())) {
       List<@Nullable Object> values =
-          Arrays.stream(outputs).<@Nullable Object>map(output -> output.get(name)).toList();
+          Arrays.stream(outputs)
+              .<@Nullable Object>map(output -> Faces.inside(output.get(name)))
+              .toList();
       Selection selection = Selection.of(new ObjectChunk(values));
       columns.put(
           name,
@@ -119,7 +122,7 @@ final class Transformer {
             ? replaced != null && replaced.type().isRagged()
             : form != ColumnRule.Form.STACKED;
     ColumnType type =
-        first instanceof Tensor
+        first instanceof View
             ? ColumnType.tensor(name, TensorSpec.of(ragged ? TensorKind.RAGGED : TensorKind.FIXED))
             : Column.ofValues(name, values, null).type();
     return checks.computeIfAbsent(

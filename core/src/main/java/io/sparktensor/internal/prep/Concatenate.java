@@ -1,14 +1,15 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.View;
+import java.nio.ByteBuffer;
 import java.util.List;
 
 /** Flattens columns, whose widths were fixed when it was fitted, into one tensor with one axis. */
@@ -25,15 +26,15 @@ public record Concatenate(List<String> inputs, List<Integer> widths, String outp
   }
 
   @Override
-  public Batch apply(Batch batch) {
+  public Table apply(Table batch) {
     int rowBytes = width() * dtype.bytes();
     View result = View.allocate(dtype, batch.rows(), width());
     int start = 0;
     for (int i = 0; i < inputs.size(); i++) {
-      Column column = Numbers.column(batch, inputs.get(i));
+      Column column = batch.column(inputs.get(i));
       Numbers.require(column.type());
       RaggedChunk rows = column.converting(own -> dtype).concatenate(null);
-      byte[] values = rows.values().cast(dtype).toBytes();
+      ByteBuffer values = Cast.of(rows.values(), dtype).copy().buffer();
       int bytes = widths.get(i) * dtype.bytes();
       for (int row = 0; row < batch.rows(); row++) {
         int size = rows.shapes().offset(row + 1) - rows.shapes().offset(row);
@@ -49,7 +50,7 @@ public record Concatenate(List<String> inputs, List<Integer> widths, String outp
       }
       start += bytes;
     }
-    return batch.with(output, Access.tensor(result));
+    return batch.with(output, result, null);
   }
 
   private int width() {

@@ -1,12 +1,12 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.math.BigDecimal;
@@ -116,10 +116,10 @@ public record Encode(
   }
 
   @Override
-  public Batch apply(Batch batch) {
-    long[] codes = batch.values(input, Object.class).stream().mapToLong(this::code).toArray();
+  public Table apply(Table batch) {
+    long[] codes = Faces.values(batch.column(input)).stream().mapToLong(this::code).toArray();
     if (!oneHot) {
-      return batch.with(output, Tensor.of(codes));
+      return batch.with(output, JavaArrays.of(codes), null);
     }
     View hot = View.allocate(DType.FLOAT32, codes.length, categories.size());
     for (int row = 0; row < codes.length; row++) {
@@ -127,7 +127,7 @@ public record Encode(
         hot.buffer().putFloat((row * categories.size() + (int) codes[row]) * Float.BYTES, 1);
       }
     }
-    return batch.with(output, Access.tensor(hot));
+    return batch.with(output, hot, null);
   }
 
   private long code(@Nullable Object value) {

@@ -4,8 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import java.math.BigDecimal;
 import java.util.Collections;
 import java.util.Comparator;
@@ -32,8 +33,8 @@ public final class Frequencies implements Tally<Frequencies> {
   }
 
   @Override
-  public void add(Batch batch) {
-    for (Object value : batch.values(column, Object.class)) {
+  public void add(Table batch) {
+    for (Object value : Faces.values(batch.column(column))) {
       if (value != null) {
         kind = Encode.Kind.of(column, value);
         count(Encode.key(value), 1);

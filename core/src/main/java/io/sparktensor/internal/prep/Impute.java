@@ -1,13 +1,15 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.View;
 import java.math.BigDecimal;
 import java.util.Arrays;
 import java.util.List;
@@ -38,33 +40,30 @@ public record Impute(String input, String output, Layout layout, List<String> fi
   }
 
   @Override
-  public Batch apply(Batch batch) {
-    Column column = Numbers.column(batch, input);
+  public Table apply(Table batch) {
+    Column column = batch.column(input);
     ColumnType result = result(column.type());
     if (result.form() == ColumnType.Form.OTHER) {
-      return batch.withValues(
-          output,
-          batch.values(input, String.class).stream()
+      List<String> texts =
+          Checks.allOf(input, column.values(), String.class).stream()
               .map(text -> text == null ? fill.get(0) : text)
-              .toList());
+              .toList();
+      return batch.with(Column.ofValues(output, texts, null));
     }
     DType dtype = result.spec().dtype().orElseThrow();
     Number placeholder = dtype.isFloating() ? (Number) Double.NaN : new BigDecimal(fill.get(0));
     // Under the fitted type, a row of another shape is refused, and a batch of nulls has one.
     RaggedChunk rows = column.converting(own -> dtype).concatenate(placeholder);
-    Tensor stacked =
-        Access.tensor(
-            Column.of(new ColumnType(input, result.form(), result.spec(), null), rows)
-                .stack(placeholder));
+    View stacked =
+        Column.of(new ColumnType(input, result.form(), result.spec(), null), rows)
+            .stack(placeholder);
     if (dtype.isFloating()) {
-      double[] values = stacked.toDoubleArray();
+      double[] values = JavaArrays.toFlat(stacked, double[].class);
       double[] fills = fill.stream().mapToDouble(Double::parseDouble).toArray();
       Arrays.setAll(values, at -> Double.isNaN(values[at]) ? fills[at % fills.length] : values[at]);
-      stacked = Tensor.of(values, stacked.shape()).cast(dtype);
+      stacked = Cast.of(JavaArrays.fromFlat(values, stacked.shape()), dtype);
     }
-    return Access.with(
-        batch,
-        Column.ofStacked(
-            output, Access.view(stacked), null, result.form() == ColumnType.Form.NUMBER));
+    return batch.with(
+        Column.ofStacked(output, stacked, null, result.form() == ColumnType.Form.NUMBER));
   }
 }

@@ -2,9 +2,9 @@ package io.sparktensor.internal.prep;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.Table;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -32,7 +32,7 @@ public final class Moments implements Tally<Moments> {
   }
 
   @Override
-  public void add(Batch batch) {
+  public void add(Table batch) {
     Numbers numbers = new Numbers(batch, column, true);
     for (int row = 0; layout == null && row < batch.rows(); row++) {
       if (!numbers.shapes.isNull(row)) {

@@ -1,15 +1,16 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.View;
 
 /** A column of numbers, arrays, vectors or tensors, as the doubles of its rows end to end. */
 public final class Numbers {
@@ -18,17 +19,13 @@ public final class Numbers {
   final double[] values;
 
   /** With {@code nullsAsNaN}, a null inside an array is no error. */
-  Numbers(Batch batch, String name, boolean nullsAsNaN) {
-    Column column = column(batch, name);
+  Numbers(Table batch, String name, boolean nullsAsNaN) {
+    Column column = batch.column(name);
     this.type = require(column.type());
     RaggedChunk rows =
         column.converting(own -> DType.FLOAT64).concatenate(nullsAsNaN ? Double.NaN : null);
     this.shapes = rows.shapes();
-    this.values = rows.values().cast(DType.FLOAT64).toDoubleArray();
-  }
-
-  static Column column(Batch batch, String name) {
-    return Access.columns(batch.select(name)).get(0);
+    this.values = JavaArrays.toFlat(Cast.of(rows.values(), DType.FLOAT64), double[].class);
   }
 
   public static ColumnType require(ColumnType type) {
@@ -50,15 +47,14 @@ public final class Numbers {
   }
 
   /** Adds {@link #values} to a batch, as a column of this type. Null rows stay null. */
-  Batch addTo(Batch batch, ColumnType result) {
-    Tensor flat = Tensor.of(values).cast(result.spec().dtype().orElseThrow());
+  Table addTo(Table batch, ColumnType result) {
+    View flat = Cast.of(JavaArrays.of(values), result.spec().dtype().orElseThrow());
     int[] hinted = result.spec().shape().orElse(null);
     RaggedChunk rows =
         new RaggedChunk(
             flat, shapes, shapes.isAllNull() && hinted != null ? hinted.length : shapes.maxRank());
     Column column = Column.of(result, rows);
-    return Access.with(
-        batch,
+    return batch.with(
         result.isTensor()
             ? column
             : Column.ofStacked(result.name(), column.stack(0), column.present(), true));

@@ -2,8 +2,8 @@ package io.sparktensor.internal.prep;
 
 import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
-import io.sparktensor.Batch;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
 import java.io.Serializable;
 import java.util.List;
 
@@ -18,7 +18,7 @@ import java.util.List;
   @JsonSubTypes.Type(value = UserFunction.class, name = "function")
 })
 public interface Operation extends Serializable {
-  Batch apply(Batch batch);
+  Table apply(Table batch);
 
   /** A step whose columns are known without running it. */
   interface Declared extends Operation {

@@ -1,17 +1,15 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.ImageMode;
 import io.sparktensor.Interpolation;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.image.Geometry;
 import io.sparktensor.internal.image.ImageDecoder;
 import io.sparktensor.internal.tensor.Shapes;
@@ -68,12 +66,12 @@ public record PrepareImage(
   }
 
   @Override
-  public Batch apply(Batch batch) {
-    Column column = Numbers.column(batch, input);
+  public Table apply(Table batch) {
+    Column column = batch.column(input);
     int[] shape = Shapes.prepend(batch.rows(), result(column.type()).spec().shape().orElseThrow());
     List<?> rows = column.values();
     // Straight into the batch's own memory, which for a GPU is page-locked.
-    Scope scope = Access.scope(batch);
+    Scope scope = batch.scope();
     View result = scope.allocate(DType.FLOAT32, shape);
     try {
       scope.parallel(
@@ -90,7 +88,7 @@ public record PrepareImage(
     } catch (TensorException e) {
       throw Failures.inColumn(input, e);
     }
-    return batch.with(output, Access.tensor(result), batch.mask(input));
+    return batch.with(output, result, column.present());
   }
 
   private View pixels(Object image) {
@@ -101,7 +99,7 @@ public record PrepareImage(
               .get(mean.size() - 1),
           true);
     }
-    View view = image instanceof Tensor tensor ? Geometry.image(Access.view(tensor)) : null;
+    View view = image instanceof View tensor ? Geometry.image(tensor) : null;
     if (view == null
         || view.dtype() != DType.UINT8
         || view.size() != view.shape()[0] * view.shape()[1] * mean.size()) {
@@ -124,7 +122,7 @@ public record PrepareImage(
   }
 
   private void write(View image, FloatBuffer out) {
-    byte[] pixels = Access.tensor(image).toBytes();
+    byte[] pixels = image.copy().buffer().array();
     int channels = mean.size();
     float[] plane = new float[pixels.length / channels];
     float[] levels = new float[256];

@@ -1,10 +1,10 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
@@ -42,7 +42,7 @@ public record Scale(
   }
 
   @Override
-  public Batch apply(Batch batch) {
+  public Table apply(Table batch) {
     Numbers column = new Numbers(batch, input, false);
     double[] values = column.values;
     double[] shifts = shift.stream().mapToDouble(Double::doubleValue).toArray();

@@ -7,6 +7,8 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import org.jspecify.annotations.Nullable;
 
 /** A user's batch function. Only its class's name is ever stored. */
@@ -47,13 +49,13 @@ public final class UserFunction implements Operation {
   }
 
   @Override
-  public Batch apply(Batch batch) {
+  public Table apply(Table batch) {
     try {
-      Batch result = function().apply(batch);
+      Batch result = function().apply(Faces.batch(batch));
       if (result == null) {
         throw new TensorException("The mapper's function returned null. Return a Batch.");
       }
-      return result;
+      return Faces.table(result);
     } catch (Exception e) {
       throw Failures.rethrow(e);
     }

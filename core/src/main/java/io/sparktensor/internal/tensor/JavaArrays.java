@@ -66,6 +66,11 @@ public final class JavaArrays {
     return view;
   }
 
+  /** Copies a one-dimensional primitive array. */
+  public static View of(Object array) {
+    return fromFlat(array, new int[0]);
+  }
+
   /** Copies a one-dimensional primitive array into a shape. */
   public static View fromFlat(Object array, int[] shape) {
     View view =

@@ -12,7 +12,7 @@ import io.sparktensor.RandomTensors;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.BufferPool;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -51,12 +51,14 @@ class CollationTest {
 
   private static Batch batch(Scope scope, TensorKind kind, Selection rows) {
     SpecCheck check = new SpecCheck(ColumnType.tensor("x", TensorSpec.of(kind)));
-    return Access.batch(
-        List.of(new Column(new Packer(check, UnaryOperator.identity(), rows, 0, scope))), scope);
+    return Faces.batch(
+        new Table(
+            List.of(new Column(new Packer(check, UnaryOperator.identity(), rows, 0, scope))),
+            scope));
   }
 
   private static Batch batch(Scope scope, TensorKind kind, List<Tensor> rows) {
-    return batch(scope, kind, Selection.of(new ObjectChunk(rows)));
+    return batch(scope, kind, Selection.of(new ObjectChunk(Faces.views(rows))));
   }
 
   @ParameterizedTest
@@ -79,7 +81,7 @@ class CollationTest {
         Batch batch = batch(scope, kind, rows);
         Batch back = batch.withOnly(batch.toArrow());
         assertThat(back.tensors("x")).isEqualTo(rows);
-        assertThat(Access.columns(back).get(0).spec().kind()).isEqualTo(kind);
+        assertThat(Faces.table(back).columns().get(0).spec().kind()).isEqualTo(kind);
       }
     }
   }
@@ -143,10 +145,10 @@ class CollationTest {
     Tensor all = RandomTensors.of(DType.FLOAT32, random, 70, 30_001);
     Iterator<Chunk> chunks =
         List.of(
-                new StackedChunk(Access.view(all.slice(0, 33)), null, false),
-                new ObjectChunk(List.of(all.get(33), all.get(34))),
-                new StackedChunk(Access.view(all.slice(35, 35)), null, false),
-                new StackedChunk(Access.view(all.slice(35, 70)), null, false))
+                new StackedChunk(Faces.view(all.slice(0, 33)), null, false),
+                new ObjectChunk(Faces.views(List.of(all.get(33), all.get(34)))),
+                new StackedChunk(Faces.view(all.slice(35, 35)), null, false),
+                new StackedChunk(Faces.view(all.slice(35, 70)), null, false))
             .iterator();
     Batcher batcher =
         new Batcher(

@@ -1,10 +1,10 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.DType;
-import io.sparktensor.LoaderState;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
@@ -64,7 +64,7 @@ final class FakeCluster implements AutoCloseable {
   private final List<Spool> spools = new ArrayList<>();
 
   /** One batch: its keys, without the filler's, and the state after it. */
-  record Step(List<Long> keys, int rows, LoaderState state) {}
+  record Step(List<Long> keys, int rows, State state) {}
 
   /** Rows arrive in the order that {@code fetchOrder} picks, into files of many small segments. */
   FakeCluster(List<List<Long>> partitions, int workers, LoadOptions options, Random fetchOrder)

@@ -3,7 +3,7 @@ package io.sparktensor.internal.load;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.sparktensor.LoaderState;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
 import io.sparktensor.internal.tensor.View;
@@ -100,7 +100,7 @@ class OrderTest {
 
   @Test
   void aStateSurvivesStorageAndDamageIsNamed() throws Exception {
-    LoaderState state = firstWorker(keys, 1).get(0).state();
+    State state = firstWorker(keys, 1).get(0).state();
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
       out.writeObject(state);
@@ -108,15 +108,13 @@ class OrderTest {
     assertThat(new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject())
         .isEqualTo(state);
     String text = state.toString();
-    assertThat(LoaderState.parse("\uFEFF " + text.replace(",\"", ",\r\n  \"") + "\r\n"))
-        .isEqualTo(state);
-    assertThatThrownBy(() -> LoaderState.parse(text.substring(0, 30)))
-        .hasMessageContaining("no JSON");
-    assertThatThrownBy(() -> LoaderState.parse(text + text)).hasMessageContaining("no JSON");
-    assertThatThrownBy(() -> LoaderState.parse("")).hasMessageContaining("lacks");
-    assertThatThrownBy(() -> LoaderState.parse(text.replace("\"step\":1", "\"step\":-1")))
+    assertThat(State.parse("\uFEFF " + text.replace(",\"", ",\r\n  \"") + "\r\n")).isEqualTo(state);
+    assertThatThrownBy(() -> State.parse(text.substring(0, 30))).hasMessageContaining("no JSON");
+    assertThatThrownBy(() -> State.parse(text + text)).hasMessageContaining("no JSON");
+    assertThatThrownBy(() -> State.parse("")).hasMessageContaining("lacks");
+    assertThatThrownBy(() -> State.parse(text.replace("\"step\":1", "\"step\":-1")))
         .hasMessageContaining("lacks");
-    assertThatThrownBy(() -> LoaderState.parse(text.replace("\"version\":1", "\"version\":2")))
+    assertThatThrownBy(() -> State.parse(text.replace("\"version\":1", "\"version\":2")))
         .hasMessageContaining("Upgrade");
   }
 

@@ -3,10 +3,10 @@ package io.sparktensor.internal.load;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.sparktensor.LoaderState;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.DirtyMemory;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Evening;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
@@ -184,8 +184,7 @@ class ShardTest {
     }
     int taken = 1 + job.random.nextInt(first.get(0).size());
     job.options.resume =
-        LoaderState.parse(
-            first.get(job.random.nextInt(job.workers)).get(taken - 1).state().toString());
+        State.parse(first.get(job.random.nextInt(job.workers)).get(taken - 1).state().toString());
 
     // In another fetch order and, given a key, from other splits in another order.
     List<Long> reordered = new ArrayList<>(job.keys);

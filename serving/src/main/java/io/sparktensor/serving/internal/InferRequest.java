@@ -7,8 +7,8 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.ml.Port;
@@ -127,7 +127,7 @@ final class InferRequest {
             batch.columnNames().isEmpty() || column.rows() == batch.rows(),
             "It has %d rows, and the inputs before it %d. Give each as many."
                 .formatted(column.rows(), batch.rows()));
-        batch = Access.with(batch, column);
+        batch = Faces.batch(Faces.table(batch).with(column));
       } catch (TensorException e) {
         throw new TensorException("Input \"" + port.name() + "\": " + e.getMessage(), e);
       }

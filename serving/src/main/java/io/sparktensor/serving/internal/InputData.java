@@ -7,8 +7,8 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -30,7 +30,7 @@ final class InputData {
     TensorSpec spec = port.spec().orElse(null);
     if (spec != null) {
       return numbers(
-          port, Access.view(Tensor.fromBytes(spec.dtype().orElseThrow(), bytes, shape)), null);
+          port, Faces.view(Tensor.fromBytes(spec.dtype().orElseThrow(), bytes, shape)), null);
     }
     List<Object> values = new ArrayList<>();
     while (bytes.hasRemaining()) {
@@ -132,9 +132,7 @@ final class InputData {
         : Column.ofTensors(
             port.name(),
             spec,
-            IntStream.range(0, stacked.shape()[0])
-                .mapToObj(row -> Access.tensor(stacked.at(row)))
-                .toList());
+            IntStream.range(0, stacked.shape()[0]).mapToObj(row -> stacked.at(row)).toList());
   }
 
   private static Column objects(Port port, List<? extends @Nullable Object> values) {

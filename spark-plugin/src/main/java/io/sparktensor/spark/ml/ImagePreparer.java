@@ -1,10 +1,10 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.Interpolation;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.prep.PrepareImage;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.internal.Steps;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.param.DoubleArrayParam;
@@ -122,7 +122,7 @@ public final class ImagePreparer extends TensorTransformer {
     String input = Stages.required(this, inputCol);
     double[] shift = Stages.value(this, mean, new double[3]);
     double[] ones = Arrays.stream(shift).map(each -> 1).toArray();
-    return Access.preprocessor(
+    return Steps.preprocessor(
         List.of(
             new PrepareImage(
                 input,

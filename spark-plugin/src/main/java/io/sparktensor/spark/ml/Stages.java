@@ -7,7 +7,6 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Numbers;
@@ -16,6 +15,7 @@ import io.sparktensor.internal.prep.PrepareImage;
 import io.sparktensor.internal.prep.Tally;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.ml.Applied;
@@ -104,7 +104,7 @@ final class Stages {
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
-    for (Operation step : Access.steps(preprocessor)) {
+    for (Operation step : Steps.of(preprocessor)) {
       if (!(step instanceof Operation.Declared declared)) {
         return marked(mapper.mapBatches(preprocessor), preprocessor);
       }
@@ -115,7 +115,7 @@ final class Stages {
 
   private static Dataset<Row> marked(Dataset<Row> result, Preprocessor preprocessor) {
     Dataset<Row> marked = result;
-    for (Operation step : Access.steps(preprocessor)) {
+    for (Operation step : Steps.of(preprocessor)) {
       StructType schema = marked.schema();
       if (step instanceof Operation.Declared declared
           && schema.getFieldIndex(declared.output()).isDefined()) {
@@ -133,7 +133,7 @@ final class Stages {
   /** Images and one-hot rows come out far larger than they go in. */
   private static int rowsPerBatch(Preprocessor preprocessor) {
     long bytes = 1;
-    for (Operation step : Access.steps(preprocessor)) {
+    for (Operation step : Steps.of(preprocessor)) {
       if (step instanceof PrepareImage || step instanceof Encode) {
         ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
         bytes +=

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.ml;
 
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.ml.internal.Steps;
 import java.util.List;
 import org.apache.spark.ml.Estimator;
 import org.apache.spark.ml.param.ParamMap;
@@ -27,7 +27,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
 
   @Override
   public PreprocessorModel fit(Dataset<?> data) {
-    return new PreprocessorModel(uid, Access.preprocessor(learn(data.toDF()))).setParent(this);
+    return new PreprocessorModel(uid, Steps.preprocessor(learn(data.toDF()))).setParent(this);
   }
 
   @Override

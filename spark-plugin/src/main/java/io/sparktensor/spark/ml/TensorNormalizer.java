@@ -1,10 +1,10 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.prep.Layout;
 import io.sparktensor.internal.prep.Scale;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.internal.Steps;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.param.DoubleArrayParam;
@@ -105,7 +105,7 @@ public final class TensorNormalizer extends TensorTransformer {
         shift.size() == 1
             ? new Layout(null, List.of())
             : new Layout((Integer) Stages.value(this, axis, -1), List.of(shift.size()));
-    return Access.preprocessor(
+    return Steps.preprocessor(
         List.of(
             new Scale(
                 input,

@@ -16,12 +16,12 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.ml.Port;
@@ -83,7 +83,7 @@ public final class Network implements AutoCloseable {
       NDList arguments = new NDList();
       for (Port feature : features) {
         for (View part : parts(batch, feature)) {
-          arguments.add(upload(manager, Access.scope(batch), part));
+          arguments.add(upload(manager, Faces.table(batch).scope(), part));
         }
       }
       try (NDList results =
@@ -98,8 +98,8 @@ public final class Network implements AutoCloseable {
     TensorSpec spec = feature.spec().orElseThrow();
     DType dtype = DjlTypes.require(feature.name(), spec.dtype().orElseThrow());
     Column column =
-        Access.columns(batch.select(feature.name()))
-            .get(0)
+        Faces.table(batch)
+            .column(feature.name())
             .converting(own -> own.fitsIn(dtype) ? dtype : own);
     try {
       return gather(column, feature, spec);
@@ -127,7 +127,7 @@ public final class Network implements AutoCloseable {
     for (int row = 0; row < rows.rows(); row++) {
       check(feature, rows.values().dtype(), rows.shapes().shape(row), shape);
     }
-    return List.of(Access.view(rows.values()), rows.shapes().offsets(rows.rows() + 1));
+    return List.of(rows.values(), rows.shapes().offsets(rows.rows() + 1));
   }
 
   private static void check(Port feature, DType dtype, int[] row, int[] shape) {

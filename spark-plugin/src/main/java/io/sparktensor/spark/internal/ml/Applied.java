@@ -1,11 +1,11 @@
 package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.prep.Impute;
 import io.sparktensor.internal.prep.Json;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import java.util.stream.LongStream;
 import org.apache.spark.sql.types.MetadataBuilder;
 import org.apache.spark.sql.types.StructField;
@@ -36,7 +36,7 @@ public final class Applied {
   /** Refuses a model's input that one of its own steps has written. Imputing twice does no harm. */
   public static void requireRaw(StructField input, SavedModel model) {
     if (input.metadata().contains(KEY)
-        && Access.steps(model.preprocessor()).stream()
+        && Steps.of(model.preprocessor()).stream()
             .filter(step -> !(step instanceof Impute))
             .mapToLong(Applied::digest)
             .anyMatch(digest -> marks(input).anyMatch(mark -> mark == digest))) {

@@ -5,14 +5,16 @@ import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.SharedValues;
@@ -108,8 +110,7 @@ public record Prediction(
       Applied.requireRaw(field, model);
       raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
     }
-    if (Access.steps(model.preprocessor()).stream()
-        .allMatch(Operation.Declared.class::isInstance)) {
+    if (Steps.of(model.preprocessor()).stream().allMatch(Operation.Declared.class::isInstance)) {
       StructType prepared = StepSchemas.transformSchema(raw, model.preprocessor());
       for (Port feature : model.features()) {
         StructField field = Schemas.field(prepared, feature.name());
@@ -166,8 +167,8 @@ public record Prediction(
     }
     List<Column> inputs = new ArrayList<>();
     sources.forEach(
-        (input, column) -> inputs.add(Access.columns(batch.select(column)).get(0).renamed(input)));
-    Batch outputs = loaded.predict(Access.batch(inputs, Access.scope(batch)));
+        (input, column) -> inputs.add(Faces.table(batch).column(column).renamed(input)));
+    Batch outputs = loaded.predict(Faces.batch(new Table(inputs, Faces.table(batch).scope())));
     Batch result = batch.select(kept.toArray(String[]::new));
     for (String output : outputs.columnNames()) {
       Tensor values = outputs.tensor(output);

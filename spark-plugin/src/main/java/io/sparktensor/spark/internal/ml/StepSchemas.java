@@ -1,12 +1,12 @@
 package io.sparktensor.spark.internal.ml;
 
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Concatenate;
 import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.udt.internal.TensorFields;
 import java.math.BigDecimal;
@@ -28,7 +28,7 @@ public final class StepSchemas {
   /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
   public static StructType transformSchema(StructType input, Preprocessor preprocessor) {
     StructType schema = input;
-    for (Operation step : Access.steps(preprocessor)) {
+    for (Operation step : Steps.of(preprocessor)) {
       if (step instanceof Operation.Declared declared
           && List.of(schema.fieldNames()).containsAll(declared.reads())) {
         schema = after(schema, declared);

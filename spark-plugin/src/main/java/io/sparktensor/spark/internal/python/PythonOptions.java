@@ -4,11 +4,11 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.LoaderState;
 import io.sparktensor.Padding;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
@@ -68,7 +68,7 @@ final class PythonOptions {
         });
     given(json, "key", column -> options.key = column.asText());
     given(json, "exchange", exchange -> options.exchange = exchange.asBoolean());
-    given(json, "resume", state -> options.resume = LoaderState.parse(state.asText()));
+    given(json, "resume", state -> options.resume = State.parse(state.asText()));
     given(json, "threads", count -> options.threads = count.intValue());
     given(
         json,
@@ -94,7 +94,7 @@ final class PythonOptions {
   /** Columns that are not collated here go to Python as one Arrow stream. */
   private static Map<String, Object> split(Batch batch, boolean allArrow) throws IOException {
     String[] others =
-        Access.columns(batch).stream()
+        Faces.table(batch).columns().stream()
             .filter(column -> allArrow || column.type().form() == ColumnType.Form.OTHER)
             .map(column -> column.name())
             .toArray(String[]::new);

@@ -4,11 +4,11 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.DType;
-import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatch;
@@ -88,7 +88,7 @@ final class Served implements AutoCloseable {
   }
 
   ObjectNode describe() {
-    LoaderState resume = load.options().resume;
+    State resume = load.options().resume;
     ObjectNode json = JsonNodeFactory.instance.objectNode();
     return spooled == null
         ? json.put("resumed_epoch", resume == null ? 0 : resume.epoch())

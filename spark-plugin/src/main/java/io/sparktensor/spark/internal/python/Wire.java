@@ -5,6 +5,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.DType;
+import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.View;
@@ -73,7 +74,7 @@ final class Wire implements AutoCloseable {
               add(ragged.offsets(), arrays),
               add(ragged.shapes(), arrays)));
     }
-    if (leaf instanceof HostBatch.StagedPadded padded) {
+    if (leaf instanceof PaddedRows padded) {
       return Map.of(
           "padded",
           List.of(

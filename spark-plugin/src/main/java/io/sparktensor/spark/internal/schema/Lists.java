@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
@@ -73,7 +73,7 @@ public final class Lists {
       Arrays.setAll(parts, i -> write(view.at(i)));
       return new GenericArrayData(parts);
     }
-    Tensor tensor = Access.tensor(view);
+    Tensor tensor = Faces.tensor(view);
     return switch (Elements.javaDType(view.dtype())) {
       case BOOL -> UnsafeArrayData.fromPrimitiveArray(tensor.toBooleanArray());
       case INT8 -> UnsafeArrayData.fromPrimitiveArray(tensor.toByteArray());

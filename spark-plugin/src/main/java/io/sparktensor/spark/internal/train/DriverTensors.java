@@ -3,7 +3,6 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.Batch;
 import io.sparktensor.CloseableIterator;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
@@ -14,7 +13,9 @@ import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.internal.tensor.Shapes;
@@ -75,7 +76,7 @@ public final class DriverTensors {
             }
             Column column =
                 new Column(new Packer(check, UnaryOperator.identity(), rows, 0, Scope.HEAP));
-            return form.apply(Access.batch(List.of(column), Scope.HEAP), column.name());
+            return form.apply(Faces.batch(new Table(List.of(column), Scope.HEAP)), column.name());
           }
         };
     return new SourceIterator<>(batches, () -> Failures.closeAll(List.of(threads, pages)));

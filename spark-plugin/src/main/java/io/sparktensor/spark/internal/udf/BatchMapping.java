@@ -1,12 +1,10 @@
 package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -15,8 +13,11 @@ import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.prep.Tally;
+import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.Hosts;
@@ -80,7 +81,8 @@ public final class BatchMapping {
                   reader.next(
                       batch -> {
                         List<Row> written = new ArrayList<>();
-                        step.apply(batch).forEach(output -> written.addAll(writer.write(output)));
+                        step.apply(batch)
+                            .forEach(output -> written.addAll(writer.write(Faces.table(output))));
                         return written;
                       }));
         };
@@ -140,7 +142,7 @@ public final class BatchMapping {
                   try (BatchReader reader = new BatchReader(input, rows, PageableMemory.INSTANCE)) {
                     TensorFunction<Batch, Boolean> add =
                         batch -> {
-                          start.forEach(tally -> tally.add(batch));
+                          start.forEach(tally -> tally.add(Faces.table(batch)));
                           return true;
                         };
                     while (reader.next(add) != null) {}
@@ -169,16 +171,17 @@ public final class BatchMapping {
                 Batcher.Overflow.SPLIT)
             .next();
     List<ColumnType> types = Schemas.columns(frame.schema());
-    return Access.batch(
-        selection == null
-            ? types.stream().map(type -> Column.of(type, new ObjectChunk(List.of()))).toList()
-            : Column.over(types.stream().map(SpecCheck::new).toList(), selection, Scope.HEAP),
-        Scope.HEAP);
+    return Faces.batch(
+        new Table(
+            selection == null
+                ? types.stream().map(type -> Column.of(type, new ObjectChunk(List.of()))).toList()
+                : Column.over(types.stream().map(SpecCheck::new).toList(), selection, Scope.HEAP),
+            Scope.HEAP));
   }
 
   private static List<String> schemaOf(Batch output, @Nullable TensorKind rowKind) {
     StructType schema = new StructType();
-    for (Column column : Access.columns(output)) {
+    for (Column column : Faces.table(output).columns()) {
       StructField field = rowKind == null ? JavaTypes.field(column) : rowField(column, rowKind);
       if (field == null) {
         return List.of();
@@ -190,7 +193,7 @@ public final class BatchMapping {
   }
 
   private static @Nullable StructField rowField(Column column, TensorKind kind) {
-    for (Tensor row : column.tensors(null)) {
+    for (View row : column.tensors(null)) {
       if (row != null) {
         return TensorFields.field(
             column.name(),

@@ -2,14 +2,15 @@ package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -65,7 +66,7 @@ final class BatchReader implements AutoCloseable {
         Scope scope = workspace.openScope()) {
       List<Column> columns =
           Column.over(checks, rows, scope).stream().map(Column::checked).toList();
-      return function.apply(Access.batch(columns, scope));
+      return function.apply(Faces.batch(new Table(columns, scope)));
     } catch (Exception e) {
       throw Failures.rethrow(e);
     }

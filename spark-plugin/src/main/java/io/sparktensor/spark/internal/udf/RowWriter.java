@@ -2,14 +2,14 @@ package io.sparktensor.spark.internal.udf;
 
 import static java.util.Objects.requireNonNull;
 
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -44,11 +44,11 @@ public final class RowWriter {
   }
 
   /** Returns rows that share no memory with the batch. */
-  public List<Row> write(Batch batch) {
+  public List<Row> write(Table batch) {
     if (batch.rows() == 0) {
       return List.of();
     }
-    List<String> names = batch.columnNames();
+    List<String> names = batch.names();
     if (names.size() != schema.size() || !names.containsAll(List.of(schema.fieldNames()))) {
       throw contradiction(
           "the columns " + names,
@@ -59,7 +59,7 @@ public final class RowWriter {
     for (int field = 0; field < schema.size(); field++) {
       FieldWriter writer = writers.get(field);
       List<? extends @Nullable Object> column =
-          writer.write(Access.columns(batch).get(names.indexOf(writer.field.name())));
+          writer.write(batch.columns().get(names.indexOf(writer.field.name())));
       for (int row = 0; row < values.length; row++) {
         if (column.get(row) != null) {
           values[row][field] = requireNonNull(column.get(row));
@@ -120,11 +120,12 @@ public final class RowWriter {
       if (!column.type().isTensor() && sampled) {
         throw refusal("plain values", "Return the same form from every batch.");
       }
-      List<@Nullable Tensor> rows = column.tensors(null);
-      for (Tensor row : rows) {
+      List<@Nullable Tensor> rows = new ArrayList<>(column.rows());
+      for (View row : column.tensors(null)) {
         if (row != null) {
-          check(Access.view(row), declared);
+          check(row, declared);
         }
+        rows.add(row == null ? null : Faces.tensor(row));
       }
       return rows;
     }
@@ -152,17 +153,16 @@ public final class RowWriter {
     private List<@Nullable Object> arrays(Column column) {
       int depth = Lists.depth(field.dataType());
       List<@Nullable Object> values = new ArrayList<>();
-      for (Tensor row : column.tensors(null)) {
+      for (View row : column.tensors(null)) {
         if (row != null
             && (sampled
                 || Schemas.isVector(field.dataType())
-                || row.rank() != depth
+                || row.shape().length != depth
                 || Elements.javaDType(row.dtype()) != Schemas.elementDType(field.dataType()))) {
           throw refusal(
-              "a row of " + Access.view(row),
-              "Declare it with Tensors.field, or cast and reshape it to match.");
+              "a row of " + row, "Declare it with Tensors.field, or cast and reshape it to match.");
         }
-        values.add(row == null ? null : toExternal.apply(Lists.write(Access.view(row))));
+        values.add(row == null ? null : toExternal.apply(Lists.write(row)));
       }
       return values;
     }

@@ -5,10 +5,11 @@ import io.sparktensor.Ragged;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import java.io.Serializable;
@@ -83,8 +84,9 @@ public interface Step extends Serializable {
 
   private static Batch pure(String column, @Nullable Object output) {
     if (output instanceof Tensor stacked) {
-      return Access.batch(
-          List.of(Column.ofStacked(column, Access.view(stacked), null, false)), Scope.HEAP);
+      return Faces.batch(
+          new Table(
+              List.of(Column.ofStacked(column, Faces.view(stacked), null, false)), Scope.HEAP));
     }
     if (output instanceof Ragged ragged) {
       return Batch.empty().with(column, ragged);

@@ -2,19 +2,19 @@ package io.sparktensor.torch.internal.load;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import io.sparktensor.Padded;
 import io.sparktensor.Padding;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchPadded;
 import io.sparktensor.torch.TorchRagged;
-import io.sparktensor.torch.TorchTensors;
+import io.sparktensor.torch.internal.DjlArrays;
 import io.sparktensor.torch.internal.Placement;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -173,7 +173,7 @@ final class DeviceBatch implements TorchBatch {
     if (leaf instanceof View view) {
       return upload(view);
     }
-    if (leaf instanceof HostBatch.StagedPadded padded) {
+    if (leaf instanceof PaddedRows padded) {
       return new TorchPadded(
           upload(padded.values()), upload(padded.mask()), upload(padded.lengths()));
     }
@@ -204,15 +204,15 @@ final class DeviceBatch implements TorchBatch {
       implements TorchRagged {
     @Override
     public TorchPadded padded(Number fill) {
-      Tensor flat = Tensor.fromBytes(staged.values().dtype(), values.toByteBuffer());
-      Padded padded =
+      View flat = Faces.view(DjlArrays.toTensor(values));
+      PaddedRows padded =
           Column.ofRagged("rows", new RaggedChunk(flat, staged.rowShapes(), staged.rank()))
               .pad(Padding.with(fill), null);
       return new TorchPadded(copy(padded.values()), copy(padded.mask()), copy(padded.lengths()));
     }
 
-    private NDArray copy(Tensor tensor) {
-      return TorchTensors.toNDArray(tensor, values.getManager());
+    private NDArray copy(View view) {
+      return DjlArrays.copy(view, values.getManager());
     }
   }
 }

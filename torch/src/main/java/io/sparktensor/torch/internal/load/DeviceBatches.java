@@ -7,6 +7,8 @@ import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.ProgressBar;
@@ -25,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 public final class DeviceBatches extends SourceIterator<TorchBatch> implements TorchBatches {
   private final Delivery delivery;
   private final boolean resumable;
-  private volatile LoaderState state;
+  private volatile State state;
 
   /** Takes over {@code host}. */
   public static TorchBatches open(
@@ -60,7 +62,7 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
       throw new TensorException(
           "A partition's batches have no state to resume from. Use mapWorkers, or iterate on the driver.");
     }
-    return state;
+    return Faces.state(state);
   }
 
   @Override

@@ -7,6 +7,7 @@ import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Host;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
@@ -114,7 +115,7 @@ public final class SpooledData implements TorchData {
 
   @Override
   public synchronized LoaderState state() {
-    return current == null ? shard.start() : current.state();
+    return current == null ? Faces.state(shard.start()) : current.state();
   }
 
   @Override

@@ -7,15 +7,15 @@ import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import io.sparktensor.DType;
-import io.sparktensor.LoaderState;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
@@ -89,14 +89,15 @@ class DeviceBatchesTest {
             return numbers.hasNext()
                 ? new Batched(
                     Selection.of(
-                        new ObjectChunk(List.of(Tensor.full(DType.INT32, numbers.next(), 1000)))),
+                        new ObjectChunk(
+                            List.of(Faces.view(Tensor.full(DType.INT32, numbers.next(), 1000))))),
                     start())
                 : null;
           }
 
           @Override
-          public LoaderState start() {
-            return Access.state(0, 0, "", new TreeMap<>());
+          public State start() {
+            return new State(State.VERSION, 0, 0, "", new TreeMap<>());
           }
         };
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));

@@ -3,17 +3,17 @@ package io.sparktensor.spark.internal.sql.convert;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -153,8 +153,7 @@ public final class PlainForm {
       return spec.kind() == TensorKind.FIXED
           ? Lists.write(view)
           : Values.struct(
-              Lists.write(Rearrange.flatten(view)),
-              Lists.write(Access.view(Tensor.of(view.shape()))));
+              Lists.write(Rearrange.flatten(view)), Lists.write(JavaArrays.of(view.shape())));
     }
   }
 
@@ -206,8 +205,8 @@ public final class PlainForm {
     private static boolean isSame(View left, View right) {
       return left.equals(right)
           || Arrays.equals(
-              Access.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
-              Access.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
+              Faces.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
+              Faces.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
     }
 
     private View read(Object value) {
@@ -218,7 +217,7 @@ public final class PlainForm {
         }
         return Lists.read(row.getArray(0), values(input), null)
             .reshape(
-                Access.tensor(
+                Faces.tensor(
                         Lists.read(
                             row.getArray(1),
                             DataTypes.createArrayType(DataTypes.IntegerType),

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.sql.convert;
 
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.udt.internal.TensorFields;
@@ -24,7 +24,6 @@ record RangeRow(TensorSpec spec) implements Kernel {
   public Object apply(Object[] arguments) {
     Object id = arguments[0];
     return Cells.encode(
-        Access.view(
-            Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));
+        Faces.view(Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));
   }
 }

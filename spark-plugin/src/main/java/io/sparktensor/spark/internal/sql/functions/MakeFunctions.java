@@ -4,7 +4,7 @@ import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Access;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -77,7 +77,7 @@ final class MakeFunctions {
             "tensor_to_bytes(t)",
             "Gives the elements as little-endian, row-major bytes.",
             "hex(tensor_to_bytes(tensor(array(1S, 2S)))) => 01000200",
-            call -> call.inspect(DataTypes.BinaryType, view -> Access.tensor(view).toBytes())),
+            call -> call.inspect(DataTypes.BinaryType, view -> Faces.tensor(view).toBytes())),
         new Definition(
             "tensor_from_bytes(bytes, dtype[, shape])",
             "Reads such bytes. With no shape, or -1 in it, the column is ragged.",
@@ -91,7 +91,7 @@ final class MakeFunctions {
                   List.of(call.binary(0)),
                   bytes ->
                       Cells.encode(
-                          Access.view(Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
+                          Faces.view(Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
             }),
         new Definition(
             "tensor_to_vector(t)",

@@ -1,0 +1,82 @@
+package io.sparktensor.internal.dataset;
+
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.JsonNodeFactory;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.TensorException;
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.charset.StandardCharsets;
+import java.util.Map;
+import java.util.TreeMap;
+
+/**
+ * How far a loader's consumer has come: the inside of a {@code LoaderState}. Its JSON is a stored
+ * format.
+ *
+ * @param data a fingerprint of the rows
+ * @param options those that decide which rows are in which batch
+ */
+public record State(int version, int epoch, long step, String data, Map<String, String> options)
+    implements Serializable {
+  public static final int VERSION = 1;
+
+  public static State parse(String text) {
+    JsonNode json;
+    try {
+      json =
+          new ObjectMapper()
+              .enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
+              .readTree(text.getBytes(StandardCharsets.UTF_8));
+    } catch (IOException e) {
+      throw new TensorException(
+          "This loader state is no JSON, or is cut off. Give the whole text of one LoaderState.toString().",
+          e);
+    }
+    JsonNode version = json.path("version");
+    if (version.isInt() && version.intValue() > VERSION) {
+      throw new TensorException(
+          "This loader state has version %s, and this release reads up to %d. Upgrade spark-tensor."
+              .formatted(version, VERSION));
+    }
+    JsonNode epoch = json.path("epoch");
+    JsonNode step = json.path("step");
+    if (!version.isInt()
+        || version.intValue() < 1
+        || !epoch.isInt()
+        || epoch.intValue() < 0
+        || !(step.isInt() || step.isLong())
+        || step.longValue() < 0
+        || !json.path("data").isTextual()
+        || !json.path("options").isObject()) {
+      throw new TensorException(
+          "This loader state lacks a valid version, epoch, step, data or options. Give the text of LoaderState.toString(), unchanged.");
+    }
+    Map<String, String> options = new TreeMap<>();
+    json.path("options")
+        .fieldNames()
+        .forEachRemaining(name -> options.put(name, json.path("options").path(name).asText()));
+    return new State(
+        version.intValue(),
+        epoch.intValue(),
+        step.longValue(),
+        json.path("data").asText(),
+        options);
+  }
+
+  /** Returns one line of JSON. */
+  @Override
+  public String toString() {
+    ObjectNode json =
+        JsonNodeFactory.instance
+            .objectNode()
+            .put("version", version)
+            .put("epoch", epoch)
+            .put("step", step)
+            .put("data", data);
+    options.forEach(json.putObject("options")::put);
+    return json.toString();
+  }
+}
