@@ -55,7 +55,7 @@
       <resource>
         <directory>${root}/python</directory>
         <includes>
-          <include>spark_tensor/*.py</include>
+          <include>spark_tensor/**/*.py</include>
         </includes>
       </resource>
     </resources>

@@ -10,57 +10,57 @@ if TYPE_CHECKING:
     from spark_tensor import functions as functions
     from spark_tensor import ml as ml
     from spark_tensor import types as types
-    from spark_tensor._data import Batches as Batches
-    from spark_tensor._data import Data as Data
-    from spark_tensor._data import Stats as Stats
-    from spark_tensor._devices import task_device as task_device
-    from spark_tensor._errors import TensorError as TensorError
-    from spark_tensor._frames import describe as describe
-    from spark_tensor._frames import from_numpy as from_numpy
-    from spark_tensor._frames import from_plain as from_plain
-    from spark_tensor._frames import range as range
-    from spark_tensor._frames import to_numpy as to_numpy
-    from spark_tensor._frames import to_plain as to_plain
-    from spark_tensor._frames import writer as writer
-    from spark_tensor._loaders import iter_batches as iter_batches
-    from spark_tensor._loaders import iter_torch_batches as iter_torch_batches
-    from spark_tensor._loaders import spool as spool
-    from spark_tensor._map import flat_map as flat_map
-    from spark_tensor._map import map as map
-    from spark_tensor._map import map_batches as map_batches
+    from spark_tensor._load._data import Batches as Batches
+    from spark_tensor._load._data import Data as Data
+    from spark_tensor._load._data import Stats as Stats
+    from spark_tensor._load._options import Options as Options
+    from spark_tensor._load._worker import Report as Report
+    from spark_tensor._load._worker import Worker as Worker
     from spark_tensor._models import predict as predict
     from spark_tensor._models import save_model as save_model
-    from spark_tensor._options import Options as Options
-    from spark_tensor._padding import Masked as Masked
-    from spark_tensor._padding import Padded as Padded
-    from spark_tensor._padding import Padding as Padding
-    from spark_tensor._ragged import Ragged as Ragged
-    from spark_tensor._session import configure as configure
-    from spark_tensor._session import jar_path as jar_path
-    from spark_tensor._session import register as register
-    from spark_tensor._show import show as show
-    from spark_tensor._worker import Report as Report
-    from spark_tensor._worker import Worker as Worker
-    from spark_tensor._workers import run_workers as run_workers
+    from spark_tensor._spark._devices import task_device as task_device
+    from spark_tensor._spark._frames import describe as describe
+    from spark_tensor._spark._frames import from_numpy as from_numpy
+    from spark_tensor._spark._frames import from_plain as from_plain
+    from spark_tensor._spark._frames import range as range
+    from spark_tensor._spark._frames import to_numpy as to_numpy
+    from spark_tensor._spark._frames import to_plain as to_plain
+    from spark_tensor._spark._frames import writer as writer
+    from spark_tensor._spark._loaders import iter_batches as iter_batches
+    from spark_tensor._spark._loaders import iter_torch_batches as iter_torch_batches
+    from spark_tensor._spark._loaders import spool as spool
+    from spark_tensor._spark._map import flat_map as flat_map
+    from spark_tensor._spark._map import map as map
+    from spark_tensor._spark._map import map_batches as map_batches
+    from spark_tensor._spark._session import configure as configure
+    from spark_tensor._spark._session import jar_path as jar_path
+    from spark_tensor._spark._session import register as register
+    from spark_tensor._spark._show import show as show
+    from spark_tensor._spark._workers import run_workers as run_workers
+    from spark_tensor._tensor._errors import TensorError as TensorError
+    from spark_tensor._tensor._padding import Masked as Masked
+    from spark_tensor._tensor._padding import Padded as Padded
+    from spark_tensor._tensor._padding import Padding as Padding
+    from spark_tensor._tensor._ragged import Ragged as Ragged
     from spark_tensor.types import TensorSpec as TensorSpec
 
 __version__ = "0.1.0.dev0"
 
 _MODULES = {
-    "_data": "Batches Data Stats",
-    "_devices": "task_device",
-    "_errors": "TensorError",
-    "_frames": "describe from_numpy from_plain range to_numpy to_plain writer",
-    "_loaders": "iter_batches iter_torch_batches spool",
-    "_map": "flat_map map map_batches",
+    "_load._data": "Batches Data Stats",
+    "_spark._devices": "task_device",
+    "_tensor._errors": "TensorError",
+    "_spark._frames": "describe from_numpy from_plain range to_numpy to_plain writer",
+    "_spark._loaders": "iter_batches iter_torch_batches spool",
+    "_spark._map": "flat_map map map_batches",
     "_models": "predict save_model",
-    "_options": "Options",
-    "_padding": "Masked Padded Padding",
-    "_ragged": "Ragged",
-    "_session": "configure jar_path register",
-    "_show": "show",
-    "_worker": "Report Worker",
-    "_workers": "run_workers",
+    "_load._options": "Options",
+    "_tensor._padding": "Masked Padded Padding",
+    "_tensor._ragged": "Ragged",
+    "_spark._session": "configure jar_path register",
+    "_spark._show": "show",
+    "_load._worker": "Report Worker",
+    "_spark._workers": "run_workers",
     "types": "TensorSpec",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

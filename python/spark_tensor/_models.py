@@ -11,9 +11,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType
 
-from spark_tensor import _arrays, _frames, _options, _session
-from spark_tensor._errors import TensorError, refusals
-from spark_tensor._ragged import Ragged
+from spark_tensor._load import _options
+from spark_tensor._spark import _frames, _session
+from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._ragged import Ragged
 
 if TYPE_CHECKING:
     from pyspark.ml import Transformer

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark.sql import Column
 
-from spark_tensor._calls import ColumnOrName, Operand, call, dtype_name, operand
+from spark_tensor._spark._calls import ColumnOrName, Operand, call, dtype_name, operand
 
 
 def tensor(values: Operand, shape: Sequence[int] | None = None, dtype: Any = None) -> Column:

@@ -13,8 +13,9 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_tensor import _arrays, _map, _session
-from spark_tensor._errors import TensorError, refusals
+from spark_tensor._spark import _map, _session
+from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._errors import TensorError, refusals
 
 __all__ = [
     "BatchMapper",

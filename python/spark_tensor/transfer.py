@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from spark_tensor._arrays import Array
+from spark_tensor._tensor._arrays import Array
 
 __all__ = ["Sent", "Transfer"]
 

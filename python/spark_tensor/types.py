@@ -1,19 +1,16 @@
 """The two column types, and what is known about a column. The class names are stored in tables."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 from pyspark.sql.types import BinaryType, DataType, StructField, UserDefinedType
 
-from spark_tensor import _arrays, _cells
-from spark_tensor._errors import TensorError
+from spark_tensor._tensor import _arrays, _cells
+from spark_tensor._tensor._spec import Kind, Spec
 
 __all__ = ["RaggedTensorUDT", "TensorSpec", "TensorUDT"]
 
-Kind: TypeAlias = Literal["fixed", "ragged"]
 
 _HINT = "spark.tensor.hint"
 _SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
@@ -54,29 +51,8 @@ class RaggedTensorUDT(_CellUDT):
         return "ragged_tensor"
 
 
-@dataclass(frozen=True, init=False, repr=False)
-class TensorSpec:
+class TensorSpec(Spec):
     """A tensor column's kind, dtype and row shape. None is what is unknown, or varies."""
-
-    kind: Kind
-    dtype: _arrays.DType | None
-    shape: tuple[int | None, ...] | None
-
-    def __init__(
-        self, kind: Kind, dtype: Any = None, shape: Sequence[int | None] | None = None
-    ) -> None:
-        lengths = [
-            kind == "ragged" if n is None else n >= 0 for n in (() if shape is None else shape)
-        ]
-        if kind not in ("fixed", "ragged") or not all(lengths):
-            raise TensorError(
-                f"A {kind} column cannot have the shape {shape}. The kind is fixed or ragged, and "
-                "only a ragged one has None for a length."
-            )
-        axes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
-        object.__setattr__(self, "kind", kind)
-        object.__setattr__(self, "dtype", None if dtype is None else _arrays.dtype_of(dtype))
-        object.__setattr__(self, "shape", axes)
 
     @staticmethod
     def of(field: StructField) -> "TensorSpec | None":
@@ -98,6 +74,3 @@ class TensorSpec:
         """Returns a nullable field with this hint, for a schema."""
         udt = TensorUDT() if self.kind == "fixed" else RaggedTensorUDT()
         return StructField(name, udt, True, {_HINT: _arrays.signature(self.dtype, self.shape)})
-
-    def __repr__(self) -> str:
-        return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"

@@ -8,7 +8,9 @@ import pytest
 import spark_tensor as st
 from helpers import column, draw, refused, same
 from pyspark.sql.types import LongType, StructField, StructType
-from spark_tensor import Ragged, TensorSpec, _blocks, _cells, _columns, _results, _writer
+from spark_tensor import Ragged, TensorSpec
+from spark_tensor._spark import _blocks, _reader, _writer
+from spark_tensor._tensor import _cells, _results
 
 SCHEMA = StructType([TensorSpec("ragged", "int8").field("x"), StructField("n", LongType())])
 
@@ -38,7 +40,7 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
     cells = _cells.encode_column(Ragged.from_rows(rows))
     whole = pa.record_batch([cells, pa.array(range(300))], ["c0", "c1"])
     sent = [whole.slice(0, 130), whole.slice(130, 0), whole.slice(130)]
-    batches = list(_blocks.read(iter(sent), _columns.CellReader(SCHEMA), size, limit))
+    batches = list(_blocks.read(iter(sent), _reader.CellReader(SCHEMA), size, limit))
 
     assert same([row for batch in batches for row in batch["x"].rows], rows)
     assert [n for batch in batches for n in batch["n"].array.to_pylist()] == list(range(300))
@@ -51,7 +53,7 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
 def test_a_batch_of_nulls_takes_no_rank_from_its_neighbours():
     cells = _cells.encode_column(Ragged.from_rows([draw("int8", 2, 3), None]))
     sent = pa.record_batch([cells, pa.array([0, 1])], ["c0", "c1"])
-    batches = _blocks.read(iter([sent]), _columns.CellReader(SCHEMA), 1, 1 << 20)
+    batches = _blocks.read(iter([sent]), _reader.CellReader(SCHEMA), 1, 1 << 20)
     assert [batch["x"].rows.shapes.tolist() for batch in batches] == [[[2, 3]], [[-1]]]
 
 

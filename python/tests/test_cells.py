@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 from conftest import ROOT
 from helpers import DTYPES, draw, lists, refused, same
-from spark_tensor import Padding, Ragged, _arrays, _cells, _columns, _formats, _lists
+from spark_tensor import Padding, Ragged
+from spark_tensor._tensor import _arrays, _cells, _columns, _formats, _lists
 from spark_tensor.types import TensorUDT
 
 import torch

@@ -6,8 +6,9 @@ import pytest
 import spark_tensor as st
 from helpers import DTYPES, column, draw, lists, refused, same
 from pyspark.sql import functions as sql
-from spark_tensor import TensorSpec, _show
+from spark_tensor import TensorSpec
 from spark_tensor import functions as tf
+from spark_tensor._spark import _show
 from spark_tensor.types import RaggedTensorUDT, TensorUDT
 
 import torch

@@ -10,7 +10,9 @@ import pytest
 import spark_tensor as st
 from helpers import DTYPES, draw, lists, refused, same
 from pyspark.ml.linalg import Vectors
-from spark_tensor import Padding, _arrays, _torch
+from spark_tensor import Padding
+from spark_tensor._load import _torch
+from spark_tensor._tensor import _arrays
 
 import torch
 

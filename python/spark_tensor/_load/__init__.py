@@ -1,0 +1,1 @@
+"""Loaders: from blocks to batches on a device. It needs no PySpark."""

@@ -1,0 +1,218 @@
+"""The options of a loader, checked on the driver and written for the JVM."""
+
+import dataclasses
+import difflib
+import json
+import math
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._tensor._collate import Rule
+from spark_tensor._tensor._columns import Field
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._padding import Padding
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every loader. docs/python-loading.md describes each."""
+
+    batch_size: int | None
+    element_budget: tuple[str, int] | tuple[str, int, Sequence[int]] | None
+    drop_last: bool
+    max_batch_bytes: int
+    dtypes: Any
+    fill: Mapping[str, float]
+    ragged: Collection[str]
+    pad: Mapping[str, float | Padding]
+    per_row: Collection[str]
+    stack: Collection[str]
+    transform: Callable[[Any], Any] | None
+    collate_fn: Callable[[Any], Any] | None
+    batch_format: _formats.BatchFormat
+    shuffle_seed: int | None
+    shuffle_buffer_bytes: int | None
+    seed: int
+    key: str | None
+    resume: str | None
+    exchange: bool
+    drop_uneven: bool
+    fill_uneven: str | None
+    device: Any
+    pin_memory: bool
+    prefetch_batches: int
+    threads: int
+    progress: bool | None
+
+
+_LOWEST = {
+    "batch_size": 1,
+    "max_batch_bytes": 1,
+    "shuffle_buffer_bytes": 1,
+    "threads": 1,
+    "prefetch_batches": 0,
+}
+_LOWEST |= {"seed": -(2**63), "shuffle_seed": -(2**63)}
+_OTHERS_NAMES = {
+    "num_workers": "threads",
+    "shuffle": "shuffle_seed",
+    "local_shuffle_seed": "shuffle_seed",
+    "local_shuffle_buffer_size": "shuffle_buffer_bytes",
+}
+_AS_GIVEN = ("drop_last", "key", "resume", "exchange", "drop_uneven", "fill_uneven")
+
+
+def at_least(name: str, value: Any, lowest: int) -> int:
+    highest = 2**63 - 1 if name.endswith(("bytes", "seed", "rows")) else 2**31 - 1
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not lowest <= value <= highest:
+        raise TensorError(f"{name} is {value!r}. Give a whole number from {lowest} to {highest}.")
+    return operator.index(value)
+
+
+def names(given: Collection[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def rules(options: Options) -> dict[str, Rule]:
+    found: dict[str, Rule] = {}
+
+    def change(name: str, **changes: Any) -> None:
+        rule = found.get(name, Rule())
+        if "form" in changes and rule.form != "by_kind":
+            raise TensorError(
+                f'Column "{name}" is in two of ragged, pad, per_row and stack. Choose one.'
+            )
+        found[name] = dataclasses.replace(rule, **changes)
+
+    def entries(option: str) -> Any:
+        given = options.get(option) or {}
+        if not isinstance(given, Mapping) or options.get(option) == 0:
+            raise TensorError(f"{option} is {options.get(option)!r}. Give a dict by column name.")
+        return given.items()
+
+    for option, form in {"ragged": "ragged", "per_row": "rows", "stack": "stacked"}.items():
+        listed: Any = options.get(option, ())
+        for name in names(listed):
+            change(name, form=form)
+    for name, padding in entries("pad"):
+        change(
+            name,
+            form="padded",
+            padding=padding if isinstance(padding, Padding) else Padding(padding),
+        )
+    for name, fill in entries("fill"):
+        change(name, fill=fill)
+    if isinstance(options.get("dtypes"), Mapping):
+        for name, dtype in entries("dtypes"):
+            change(name, dtype=_arrays.dtype_of(dtype).name)
+    return found
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One loader's options and columns, as they travel to the process that takes its batches."""
+
+    fields: list[Field]
+    options: Options
+    rules: dict[str, Rule]
+    use_torch: bool
+
+    @staticmethod
+    def of(fields: list[Field], given: Options, use_torch: bool) -> "Plan":
+        options: Any = {name: value for name, value in given.items() if value is not None}
+        for name, value in options.items():
+            if name not in Options.__annotations__:
+                close = difflib.get_close_matches(name, Options.__annotations__, 1, 0)
+                raise TypeError(
+                    f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
+                )
+            if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
+                raise TensorError(f"{name} is {value!r}. Give text, or None.")
+            options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
+        plan = Plan(fields, options, rules(options), use_torch)
+        _formats.check_format(plan.batch_format)
+        as_table = plan.batch_format in ("pyarrow", "pandas")
+        conflicts = {
+            "There is one seed. Give seed or shuffle_seed.": {"seed", "shuffle_seed"}
+            <= options.keys(),
+            "Give drop_uneven or fill_uneven, not both.": options.get("drop_uneven")
+            and "fill_uneven" in options,
+            "device and pin_memory are for torch batches. Remove them.": not use_torch
+            and {"device", "pin_memory"} & options.keys(),
+            f"A {plan.batch_format} batch has no torch form. Give a collate_fn that makes one.": as_table
+            and use_torch
+            and "collate_fn" not in options,
+            f"A {plan.batch_format} batch has nulls and lists as they are. Remove fill, ragged, pad, per_row and stack.": as_table
+            and any(rule != Rule(dtype=rule.dtype) for rule in plan.rules.values()),
+        }
+        for message, holds in conflicts.items():
+            if holds:
+                raise TensorError(message)
+        if plan.transform is None:
+            _columns.check_names(list(plan.rules), plan.names)
+        return plan
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    @property
+    def batch_format(self) -> _formats.BatchFormat:
+        return self.options.get("batch_format", "default")
+
+    @property
+    def transform(self) -> Callable[[Any], Any] | None:
+        return self.options.get("transform")
+
+    @property
+    def collates_in_python(self) -> bool:
+        return self.transform is not None or self.batch_format in ("pyarrow", "pandas")
+
+    def rule(self, name: str, numeric: bool) -> Rule:
+        """A single dtype is that of every column with numbers."""
+        rule, dtype = self.rules.get(name, Rule()), self.options.get("dtypes")
+        if (
+            dtype is None
+            or isinstance(dtype, Mapping)
+            or not numeric
+            or name == self.options.get("fill_uneven")
+        ):
+            return rule
+        return dataclasses.replace(rule, dtype=_arrays.dtype_of(dtype).name)
+
+    def for_jvm(self) -> str:
+        options: Any = self.options
+        written = {name: options[name] for name in (*_LOWEST, *_AS_GIVEN) if name in options}
+        if "element_budget" in options:
+            column, elements, *bounds = options["element_budget"]
+            limits = sorted({at_least("A bucket's bound", n, 1) for each in bounds for n in each})
+            written["element_budget"] = [
+                column,
+                at_least("The element budget", elements, 1),
+                limits,
+            ]
+        written |= {
+            "seeded": self.transform is not None,
+            "all_arrow": self.collates_in_python,
+            "rules": {},
+        }
+        for field in () if self.collates_in_python else self.fields:
+            rule = self.rule(field.name, field.is_numeric)
+            if rule != Rule():
+                written["rules"][field.name] = dataclasses.asdict(rule, dict_factory=_json_fields)
+        return json.dumps(written)
+
+
+def _json_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if fields.get("axes") is not None:
+        fields["axes"] = list(fields["axes"])
+    if fields["fill"] is not None:
+        fill = fields["fill"]
+        # JSON has no NaN or infinity. These are the names that Java reads.
+        fields["fill"] = (
+            int(fill) if math.isfinite(fill) and fill == int(fill) else json.dumps(float(fill))
+        )
+    return fields

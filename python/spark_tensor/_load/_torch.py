@@ -1,0 +1,146 @@
+"""Turns the arrays in a batch into torch tensors on a device."""
+
+import copy
+import dataclasses
+import warnings
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from spark_tensor._load import _wire
+from spark_tensor._tensor import _ragged
+from spark_tensor._tensor._arrays import DTYPES, NATIVE
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._padding import Padded
+from spark_tensor._tensor._ragged import Ragged
+
+try:
+    from torch.nn.utils.rnn import PackedSequence
+
+    import torch
+except ImportError as missing:
+    raise ImportError(
+        "Torch batches need torch. Install spark-tensor[torch], or take NumPy batches."
+    ) from missing
+
+from spark_tensor.transfer import Transfer
+
+
+def resolve(given: Any, assigned: int | None) -> torch.device:
+    """`assigned` is the GPU of this task or rank."""
+    if isinstance(given, str) and given == "auto":
+        given = "cpu" if assigned is None else "cuda"
+    try:
+        device = torch.device(given)
+    except (RuntimeError, TypeError) as failure:
+        raise TensorError(
+            f"Unknown device {given!r}. Use auto, cpu, cuda, or one such as cuda:1."
+        ) from failure
+    if device.type != "cuda":
+        return device
+    if assigned is None:
+        assigned = torch.cuda.current_device() if torch.cuda.is_available() else 0
+    index = assigned if device.index is None else device.index
+    if index >= torch.cuda.device_count():
+        raise TensorError(
+            f"GPU {index} is absent: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs "
+            "here. Run on a GPU host with a CUDA build of torch, or use the device cpu."
+        )
+    return torch.device("cuda", index)
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
+def store(host: str, port: int, listener: int) -> Any:
+    """Serves torch.distributed's rendezvous on a bound socket, for as long as the result is held."""
+    distributed: Any = torch.distributed
+    return distributed.TCPStore(
+        host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener
+    )
+
+
+class Delivery:
+    """The last stage of one pass. `send` runs ahead on one thread, and its result in the consumer's."""
+
+    def __init__(self, device: torch.device, pin_memory: bool, collated: bool) -> None:
+        """`collated` tells that a user's function has made the batches."""
+        self._device, self._collated = device, collated
+        self._transfer = Transfer(device) if device.type == "cuda" else None
+        self._pins = pin_memory and device.type == "cpu"
+        if self._pins and not torch.cuda.is_available():
+            warnings.warn("pin_memory does nothing here, since torch sees no GPU.", stacklevel=2)
+            self._pins = False
+
+    def allocator(self) -> _wire.Allocator:
+        """Returns the memory for arrays that go to `send` untouched."""
+        return _wire.fresh if self._transfer is None else self._transfer.stage
+
+    def send(self, batch: Any) -> Callable[[], Any]:
+        host = _each(batch, self._tensor)
+        if self._transfer is None:
+            moved = _each(host, self._place)
+            return lambda: moved
+        tensors: list[torch.Tensor] = []
+        _each(host, lambda leaf: tensors.append(leaf) if isinstance(leaf, torch.Tensor) else leaf)
+        sent = self._transfer.send(tensors)
+
+        def arrive() -> Any:
+            arrived = iter(sent.wait())
+            return _each(
+                host, lambda leaf: next(arrived) if isinstance(leaf, torch.Tensor) else leaf
+            )
+
+        return arrive
+
+    def close(self) -> None:
+        if self._transfer is not None:
+            self._transfer.close()
+
+    def _tensor(self, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray):
+            return leaf
+        if leaf.dtype in NATIVE and leaf.flags.carray:
+            return torch.from_numpy(leaf)
+        if leaf.dtype.name not in DTYPES:
+            return leaf if self._collated else leaf.tolist()
+        array = np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"])
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
+
+    def _place(self, leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            return leaf
+        return leaf.pin_memory() if self._pins else leaf.to(self._device)
+
+
+def _each(node: Any, change: Callable[[Any], Any]) -> Any:
+    """Rebuilds nested containers, always in one order, with each other object changed."""
+    if type(node) is dict:
+        return {key: _each(value, change) for key, value in node.items()}
+    if type(node) in (np.ndarray, torch.Tensor):
+        return change(node)
+    if isinstance(node, Ragged):
+        return _ragged.trusted(change(node.values), change(node.offsets), change(node.shapes))
+    if isinstance(node, Padded):
+        return Padded(change(node.values), change(node.mask), change(node.lengths))
+    if isinstance(node, PackedSequence):  # Its batch sizes must stay on the CPU.
+        orders = (_each(each, change) for each in (node.sorted_indices, node.unsorted_indices))
+        return tuple.__new__(PackedSequence, (change(node.data), node.batch_sizes, *orders))
+    if dataclasses.is_dataclass(node) and not isinstance(node, type | Mapping):
+        copied = copy.copy(node)
+        for field in dataclasses.fields(node):
+            object.__setattr__(copied, field.name, _each(getattr(node, field.name), change))
+        return copied
+    if isinstance(node, Mapping):
+        rebuilt = copy.copy(node) if isinstance(node, MutableMapping) else {}
+        for key, value in node.items():
+            rebuilt[key] = _each(value, change)
+        return rebuilt
+    if isinstance(node, list | tuple):
+        items = [_each(item, change) for item in node]
+        return type(node)(*items) if hasattr(node, "_fields") else type(node)(items)
+    return change(node)

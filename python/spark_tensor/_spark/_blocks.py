@@ -1,0 +1,101 @@
+"""Between Spark's Arrow batches and a function's.
+
+A call of NumPy, Arrow or the JVM costs more than a small batch's bytes do, so small batches are
+decoded and encoded a block at a time.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._spark._reader import CellReader
+from spark_tensor._spark._writer import CellWriter, Checked
+from spark_tensor._tensor import _columns, _ragged, _results
+from spark_tensor._tensor._columns import Column, Tensors
+from spark_tensor._tensor._ragged import Ragged
+
+_BLOCK_BYTES = 1 << 19
+
+# A slow function's results go at once, since a limit above may need no more of them.
+_LONGEST_WAIT = 0.02
+
+
+def read(
+    batches: Iterator[pa.RecordBatch], decode: CellReader, rows: int, size: int
+) -> Iterator[dict[str, Column]]:
+    """Gives batches of at most that many rows and bytes."""
+    for table in _regroup(batches, rows, size):
+        starts = range(0, len(table), rows)
+        # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+        if len(starts) > 1 and not any(column.null_count for column in table.columns):
+            block = decode(table)
+            if not any(map(_ranks_differ, block.values())):
+                for at in starts:
+                    yield {name: _columns.part(column, at, rows) for name, column in block.items()}
+                continue
+        yield from (decode(table.slice(at, rows)) for at in starts)
+
+
+def write(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterator[pa.RecordBatch]:
+    held: list[Checked] = []
+    size, since = 0, time.monotonic()
+    for result in results:
+        new = [writer.checked(result)] if _results.same_length(result) else []
+        size += sum(_size(part) for batch in new for part in batch)
+        if size < _BLOCK_BYTES and time.monotonic() - since < _LONGEST_WAIT:
+            # The function may reuse its arrays for the next.
+            held += [[_copy(part) for part in batch] for batch in new]
+            continue
+        # A large result goes alone, since joining would copy it.
+        blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
+        yield from (writer.encode(block) for block in blocks if block)
+        held, size, since = [], 0, time.monotonic()
+    if held:
+        yield writer.encode(held)
+
+
+def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
+    """Gives one batch, or a block of whole ones. Each row counts as its own batch's mean size."""
+    held: list[pa.RecordBatch] = []
+    rows_left, bytes_left = rows, size
+    for batch in batches:
+        each = max(1, batch.nbytes // max(1, len(batch)))
+        while len(batch):
+            whole = 0 if held else min(len(batch), min(size, _BLOCK_BYTES) // each) // rows * rows
+            if whole:
+                yield pa.Table.from_batches([batch.slice(0, whole)])
+                batch = batch.slice(whole)
+                continue
+            count = min(len(batch), rows_left, max(bytes_left // each, 0 if held else 1))
+            if count:
+                held.append(batch.slice(0, count))
+                batch, rows_left, bytes_left = (
+                    batch.slice(count),
+                    rows_left - count,
+                    bytes_left - count * each,
+                )
+            if count == 0 or rows_left == 0:
+                yield pa.Table.from_batches(held)
+                held, rows_left, bytes_left = [], rows, size
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _ranks_differ(column: Column) -> bool:
+    return isinstance(column, Tensors) and bool((column.rows.shapes < 0).any())
+
+
+def _size(part: Ragged | pa.Array) -> int:
+    return int(
+        part.values.nbytes + part.offsets.nbytes + part.shapes.nbytes
+        if isinstance(part, Ragged)
+        else part.nbytes
+    )
+
+
+def _copy(part: Ragged | pa.Array) -> Ragged | pa.Array:
+    if isinstance(part, Ragged):
+        return _ragged.trusted(part.values.copy(), part.offsets.copy(), part.shapes.copy())
+    return part.take(np.arange(len(part)))

@@ -1,0 +1,205 @@
+"""Makes, describes and collects DataFrames with tensor columns."""
+
+import builtins
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StructType
+
+from spark_tensor._load import _options
+from spark_tensor._spark import _reader, _session, _writer
+from spark_tensor._spark._calls import call
+from spark_tensor._tensor import _collate, _columns, _ragged, _results
+from spark_tensor._tensor._arrays import signature
+from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
+from spark_tensor._tensor._errors import TensorError, in_column, refusals
+from spark_tensor.types import TensorSpec
+
+_CHUNK_BYTES = 16 << 20
+
+
+def from_numpy(
+    spark: SparkSession, data: Any, *, ragged: bool | Collection[str] = False
+) -> DataFrame:
+    """Makes a DataFrame of an array or a list of arrays, or of a dict or pandas DataFrame of those.
+
+    The first axis is the row, and an array with one axis is a plain column. A list may hold None,
+    and is fixed if its shapes agree. `ragged` names the columns that are ragged whatever their
+    shapes; True means all that have arrays. With no names, the column is "value".
+    """
+    _session.require(spark)
+    given = _results.by_name(data)
+    given = {VALUE: data} if given is None else given
+    named = [] if isinstance(ragged, bool) else _options.names(ragged)
+    _columns.check_names(named, list(given))
+    columns, schema = {}, StructType()
+    for name, value in given.items():
+        with in_column(name):
+            columns[name] = _column(value, ragged is True or name in named)
+            field = _writer.field_of(name, columns[name])
+            if field is None:
+                raise TensorError(
+                    "It has no value that shows a type. Give an array, even an empty one."
+                )
+            schema.add(field)
+    if not columns:
+        raise TensorError("There are no columns. Give at least one.")
+    rows = _results.same_length(columns)
+    size = sum(
+        (c.rows.values if isinstance(c, Tensors) else c.array).nbytes for c in columns.values()
+    )
+    step = max(1, rows * _CHUNK_BYTES // max(size, 1))
+    writer = _writer.CellWriter(schema, "the column is")
+    table = pa.Table.from_batches(
+        writer.write({name: _columns.part(column, at, step) for name, column in columns.items()})
+        for at in builtins.range(0, max(rows, 1), step)
+    )
+    # Spark 3.5 takes no Arrow table.
+    source = table if hasattr(DataFrame, "toArrow") else table.to_pylist()
+    return writer.wrap(spark.createDataFrame(source, writer.stored))
+
+
+def _column(value: Any, ragged: bool) -> Column:
+    column = _results.column_of(value, "fixed")
+    if isinstance(column, Plain):
+        nested = column.is_numeric and pa.types.is_nested(column.array.type)
+        return Tensors("ragged", column.rows()) if ragged and nested else column
+    shapes = column.rows.shapes[_ragged.present(column.rows)]
+    return Tensors("ragged", column.rows) if ragged or (shapes != shapes[:1]).any() else column
+
+
+def range(
+    spark: SparkSession,
+    rows: int,
+    shape: Sequence[int] = (1,),
+    *,
+    num_partitions: int | None = None,
+) -> DataFrame:
+    """Returns a pure tensor dataset whose row i is an int64 array of `shape`, filled with i."""
+    _session.require(spark)
+    spec = TensorSpec("fixed", "int64", shape)
+    ids = spark.range(0, _options.at_least("rows", rows, 0), 1, num_partitions)
+    filled = call("tensor", sql.array_repeat("id", math.prod(shape)), shape)
+    with refusals():
+        return ids.select(filled.alias(VALUE, metadata=spec.field(VALUE).metadata))
+
+
+def to_numpy(
+    df: DataFrame, *, fill: Mapping[str, float] | None = None, ragged: Collection[str] = ()
+) -> Any:
+    """Collects a dict of columns, or the bare column of a pure tensor dataset.
+
+    A fixed column is one array, and a ragged one a Ragged. A null in a fixed or numeric column is an
+    error; with a `fill`, that column comes as Masked. `ragged` names array columns that vary.
+    """
+    _session.require(df.sparkSession)
+    rules = _options.rules({"fill": fill or {}, "ragged": ragged})
+    _columns.check_names(list(rules), df.columns)
+    cells: Any = _writer.with_cells(df)
+    with refusals():
+        if hasattr(DataFrame, "toArrow"):
+            table = cells.toArrow()
+        else:
+            from pyspark.sql.pandas.types import to_arrow_schema
+
+            batches = cells._collect_as_arrow()
+            table = pa.Table.from_batches(
+                batches, None if batches else to_arrow_schema(cells.schema)
+            )
+    # One binary array holds 2 GiB, and the whole table may be more.
+    arrays = [
+        array.cast(pa.large_binary()) if array.type == pa.binary() else array
+        for array in table.columns
+    ]
+    result = {}
+    for name, column in _reader.CellReader(df.schema)(pa.table(arrays, table.column_names)).items():
+        with in_column(name):
+            result[name] = _collate.collate(
+                column, rules.get(name, _collate.Rule()), keep_nulls=True
+            )
+    return result[VALUE] if _reader.is_pure(df.schema) else result
+
+
+def describe(df: DataFrame) -> dict[str, TensorSpec]:
+    """Returns the kind, dtype and shape of each tensor column, from one job over every cell.
+
+    For a stream, or a column of nothing but nulls, it returns the hint.
+    """
+    _session.require(df.sparkSession)
+    specs = {field.name: spec for field in df.schema if (spec := TensorSpec.of(field))}
+    if not specs or df.isStreaming:
+        return specs
+    seen = [
+        sql.struct(
+            sql.lit(name).alias("name"),
+            call("tensor_dtype", reference(name)).alias("dtype"),
+            call("tensor_shape", reference(name)).alias("shape"),
+        )
+        for name in specs
+    ]
+    shape = call("tensor", sql.col("shape"))
+    with refusals():
+        groups = (
+            df.select(sql.inline(sql.array(*seen)))
+            .where("dtype IS NOT NULL")
+            .groupBy("name", "dtype", sql.size("shape"))
+            .agg(
+                call("tensor_agg_min", shape),
+                call("tensor_agg_max", shape),
+                sql.min("shape"),
+                sql.max("shape"),
+            )
+            .collect()
+        )
+    for name, spec in specs.items():
+        found = [group for group in groups if group["name"] == name]
+        kinds = sorted({signature(group["dtype"], each) for group in found for each in group[-2:]})
+        if len({group["dtype"] for group in found}) > 1 or (
+            spec.kind == "fixed" and len(kinds) > 1
+        ):
+            raise TensorError(
+                f'Column "{name}" is {spec.kind}, but has rows of {" and ".join(kinds[:4])}. Give it '
+                "one dtype with tensor_cast; if shapes differ, mark it with tensor_as_ragged."
+            )
+        if found:
+            lengths = np.where(found[0][3] == found[0][4], found[0][3], np.array(None)).tolist()
+            specs[name] = TensorSpec(
+                spec.kind, found[0]["dtype"], lengths if len(found) == 1 else None
+            )
+    return specs
+
+
+def writer(df: DataFrame) -> DataFrameWriter:
+    """Returns `df.write` with the Parquet options that load fastest.
+
+    It runs the query for its first rows, to see whether their tensors are worth compressing.
+    """
+    with refusals():
+        options = _session.bridge(df.sparkSession, "writer").writeOptions(df._jdf)
+    return df.write.options(**dict(options))
+
+
+def to_plain(df: DataFrame) -> DataFrame:
+    """Turns every tensor column into plain arrays, for a table that others read without the jar."""
+    with refusals():
+        return DataFrame(
+            _session.bridge(df.sparkSession, "to_plain").toPlain(df._jdf), df.sparkSession
+        )
+
+
+def from_plain(df: DataFrame, specs: Mapping[str, TensorSpec] | None = None) -> DataFrame:
+    """Undoes `to_plain`. Give `specs` if the store has dropped the columns' metadata."""
+    bridge = _session.bridge(df.sparkSession, "from_plain")
+    schema = StructType([spec.field(name) for name, spec in specs.items()]).json() if specs else ""
+    with refusals():
+        return DataFrame(bridge.fromPlain(df._jdf, schema), df.sparkSession)
+
+
+def reference(name: str) -> str:
+    """Quotes a column's name, so that dots and backticks in it stay text."""
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,57 @@
+"""Loaders that bring batches to the driver."""
+
+from typing import TYPE_CHECKING
+
+from pyspark.sql import DataFrame
+
+from spark_tensor._load import _wire
+from spark_tensor._load._data import Batches, Data, Source
+from spark_tensor._load._options import Options, Plan
+from spark_tensor._spark import _reader, _session
+from spark_tensor._tensor._errors import refusals
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def iter_batches(
+    df: DataFrame, *, epoch: int | None = None, **options: "Unpack[Options]"
+) -> Batches:
+    """Brings one epoch to the driver in bounded memory, as NumPy arrays or in a `batch_format`.
+
+    A batch is a dict, or the bare column of a pure tensor dataset. The epoch is 0, or the resumed one.
+    """
+    return _once(_open(df, options, "iter_batches", use_torch=False, spooled=False), epoch)
+
+
+def iter_torch_batches(
+    df: DataFrame, *, epoch: int | None = None, **options: "Unpack[Options]"
+) -> Batches:
+    """Is `iter_batches` with torch tensors on a `device`. Columns with no numbers are lists."""
+    return _once(_open(df, options, "iter_torch_batches", use_torch=True, spooled=False), epoch)
+
+
+def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]") -> Data:
+    """Runs the query once, and keeps its rows on the driver's disk for any number of epochs."""
+    return Data(_open(df, options, "spool", use_torch=use_torch, spooled=True))
+
+
+def _open(df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool) -> Source:
+    bridge = _session.bridge(df.sparkSession, call)
+    plan = Plan.of(_reader.fields(df.schema), options, use_torch)
+    device = None
+    if use_torch:
+        from spark_tensor._load._torch import resolve
+
+        device = resolve(plan.options.get("device", "auto"), None)
+    with refusals():
+        path = bridge.serve(df._jdf, plan.for_jvm(), spooled)
+    return Source(_wire.Server(path), plan, device, on_driver=True)
+
+
+def _once(source: Source, epoch: int | None) -> Batches:
+    try:
+        return Batches(source, source.facts["resumed_epoch"] if epoch is None else epoch, None)
+    except BaseException:
+        source.close()
+        raise

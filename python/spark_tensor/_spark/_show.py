@@ -1,0 +1,127 @@
+"""Draws the first rows of a DataFrame in a notebook."""
+
+import base64
+import html
+import io
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.types import BinaryType
+
+from spark_tensor._load import _options
+from spark_tensor._spark import _session
+from spark_tensor._tensor import _columns
+from spark_tensor._tensor._arrays import Array, signature
+from spark_tensor._tensor._errors import refusals
+from spark_tensor.types import TensorSpec
+
+_LONGEST_TEXT = 200
+_SMALLEST_IMAGE = 8
+
+
+def show(
+    df: DataFrame, n: int = 10, *, images: Collection[str] | None = None, size: int = 96
+) -> None:
+    """Shows n rows, with images as thumbnails and other tensors as summaries. Outside IPython, as text.
+
+    Images are JPEG and PNG files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels
+    last. `images` names the columns to draw instead; those may have channels first, and any dtype,
+    which is scaled to its range.
+    """
+    _session.require(df.sparkSession)
+    ipython = sys.modules.get("IPython")
+    if ipython is None or ipython.get_ipython() is None:
+        df.show(n, truncate=_LONGEST_TEXT)
+        return
+    sys.modules["IPython.display"].display(
+        {"text/html": to_html(df, n, images, size), "text/plain": repr(df)}, raw=True
+    )
+
+
+def to_html(df: DataFrame, n: int, images: Collection[str] | None, size: int) -> str:
+    named = None if images is None else _options.names(images)
+    _columns.check_names(named or [], df.columns)
+    fields = df.schema.fields
+    columns = []
+    for i, field in enumerate(fields):
+        column, binary = sql.col(f"c{i}"), field.dataType == BinaryType()
+        text = (
+            sql.format_string("%d bytes", sql.length(column)) if binary else column.cast("string")
+        )
+        drawn = (binary or TensorSpec.of(field) is not None) and (
+            named is None or field.name in named
+        )
+        shown = sql.when(column.isNotNull(), sql.substring(text, 1, _LONGEST_TEXT + 1))
+        columns += [shown, column if drawn else sql.lit(None)]
+    with refusals():
+        rows = df.toDF(*(f"c{i}" for i in range(len(fields)))).select(*columns).take(n)
+    head = "".join(
+        f"<th>{html.escape(field.name)}<br><small>"
+        f"{html.escape(str(TensorSpec.of(field) or field.dataType.simpleString()))}</small></th>"
+        for field in fields
+    )
+    body = "".join(
+        "<tr>"
+        + "".join(
+            _cell(*pair, named is not None, size) for pair in zip(row[::2], row[1::2], strict=True)
+        )
+        + "</tr>"
+        for row in rows
+    )
+    # The classes keep notebooks from typesetting what lies between two dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+
+
+def _cell(text: str | None, value: Any, insist: bool, size: int) -> str:
+    picture = None if value is None else _thumbnail(value, insist, size)
+    if picture is not None:
+        label = signature(value.dtype, value.shape) if isinstance(value, np.ndarray) else text
+        return f'<td><img src="data:image/png;base64,{picture}"><br><small>{label}</small></td>'
+    if text is None:
+        return "<td><i>null</i></td>"
+    cut = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+    return f"<td><code>{html.escape(cut)}</code></td>"
+
+
+def _thumbnail(value: Any, insist: bool, size: int) -> str | None:
+    from PIL import Image, ImageOps
+
+    image: Image.Image
+    if isinstance(value, np.ndarray):
+        pixels = _pixels(value, insist)
+        if pixels is None:
+            return None
+        image = Image.fromarray(pixels)
+    else:
+        try:
+            image = ImageOps.exif_transpose(
+                Image.open(io.BytesIO(value), formats=["JPEG", "PNG"])
+            ).convert("RGBA")
+        except (OSError, SyntaxError, Image.DecompressionBombError):
+            return None
+    scale = size / max(image.size)
+    method = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BILINEAR
+    png = io.BytesIO()
+    image.resize(
+        (max(1, round(image.width * scale)), max(1, round(image.height * scale))), method
+    ).save(png, "PNG")
+    return base64.b64encode(png.getvalue()).decode()
+
+
+def _pixels(array: Array, insist: bool) -> Array | None:
+    if insist and array.ndim == 3 and array.shape[2] not in (1, 3, 4):
+        array = array.transpose(1, 2, 0)
+    if array.size == 0 or not (
+        array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))
+    ):
+        return None
+    if not insist and (array.dtype != np.uint8 or min(array.shape[:2]) < _SMALLEST_IMAGE):
+        return None
+    if array.dtype != np.uint8:
+        levels = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
+        array = ((levels - levels.min()) * 255 / (np.ptp(levels) or 1)).astype(np.uint8)
+    return array[:, :, 0] if array.shape[2:] == (1,) else array

@@ -1,0 +1,198 @@
+"""Runs workers, on executors or on this machine, and hears their reports."""
+
+import base64
+import functools
+import json
+import pickle
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyspark
+from pyspark.sql import DataFrame
+
+from spark_tensor._load import _options, _wire, _worker
+from spark_tensor._load._options import Options, Plan
+from spark_tensor._load._pickling import Failure
+from spark_tensor._load._process import Child
+from spark_tensor._load._worker import MAIN, Place, Report, Worker
+from spark_tensor._spark import _devices, _reader, _session
+from spark_tensor._tensor._errors import TensorError, refusals
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Result = TypeVar("Result")
+
+_EXIT_SECONDS = 30
+_LOOPBACK = "127.0.0.1"
+_INHERITED = ("batch_size", "device", "pin_memory", "prefetch_batches", "threads")
+
+
+def run_workers(
+    df: DataFrame,
+    fn: Callable[[Worker], Result],
+    *,
+    num_workers: int | None = None,
+    data: Mapping[str, DataFrame | tuple[DataFrame, Options]] | None = None,
+    on_report: Callable[[Report], object] | None = None,
+    local_mode: bool = False,
+    use_torch: bool = True,
+    **options: "Unpack[Options]",
+) -> list[Result]:
+    """Deals the rows out to workers, runs `fn(worker)` on each, and returns the results by rank.
+
+    The query runs once, and every worker takes the same number of steps in each `worker.epoch(n)`.
+    The environment is torchrun's, so `fn` can call `torch.distributed.init_process_group`.
+
+    `data` adds DataFrames, such as a validation set, each alone or with its own options. With
+    `local_mode`, the workers are processes on this machine, by default one for each GPU.
+    """
+    bridge = _session.bridge(df.sparkSession, "run_workers")
+    if MAIN in (data or {}):
+        raise TensorError(
+            f'The name "{MAIN}" is taken by the first DataFrame. Give the data another.'
+        )
+    shared: Any = {name: options.get(name) for name in _INHERITED}
+    loads: dict[str, tuple[DataFrame, Options]] = {MAIN: (df, options)}
+    for name, load in (data or {}).items():
+        loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
+    plans = {
+        name: Plan.of(_reader.fields(frame.schema), own, use_torch)
+        for name, (frame, own) in loads.items()
+    }
+    if local_mode and not all(plan.options.get("exchange", True) for plan in plans.values()):
+        raise TensorError(
+            "In local mode, rows are always dealt out on this machine. Remove exchange."
+        )
+    gpus = _local_gpus(plans[MAIN]) if local_mode else 0
+    count = (
+        max(gpus, 1) if num_workers is None else _options.at_least("num_workers", num_workers, 1)
+    )
+    if 0 < gpus < count:
+        raise TensorError(
+            f"{count} workers need a GPU each, and this machine has {gpus}. Use fewer, or the device cpu."
+        )
+    job = bridge.job(df.sparkSession._jsparkSession, count)
+    with _listening(job, on_report), refusals():
+        if not local_mode:
+            job.checkCluster()
+        for name, (frame, _) in loads.items():
+            job.add(name, frame._jdf, plans[name].for_jvm())
+        work = functools.partial(_worker.run, fn, plans)
+        if local_mode:
+            return _run_here(work, list(job.onDriver()), gpus > 0, use_torch)
+        sockets: pyspark.RDD[str] = pyspark.RDD(
+            job.onExecutors(), df.sparkSession.sparkContext, pyspark.serializers.UTF8Deserializer()
+        )
+        task = functools.partial(_run_task, work, count, use_torch)
+        return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
+
+
+def _local_gpus(plan: Plan) -> int:
+    if not plan.use_torch or str(plan.options.get("device", "auto")) not in ("auto", "cuda"):
+        return 0
+    from spark_tensor._load import _torch
+
+    return _torch.gpu_count()
+
+
+@contextmanager
+def _listening(job: Any, on_report: Callable[[Report], object] | None) -> Iterator[None]:
+    """Closes the job. If that fails, it raises the first cause, and not what followed from it."""
+    causes: list[Exception] = []
+
+    def listen() -> None:
+        succeeded = True
+        while text := (report := job.nextReport()).text():
+            try:
+                message = pickle.loads(base64.b64decode(text))
+                if isinstance(message, Failure):
+                    causes.append(message.exception())
+                elif on_report is not None and succeeded:
+                    on_report(message)
+            except Exception as error:
+                causes.insert(0, error)
+                succeeded = False
+            report.acknowledge(succeeded)
+
+    thread = threading.Thread(target=listen, name="spark-tensor-reports", daemon=True)
+    thread.start()
+    failure = None
+    try:
+        yield
+    except Exception as error:
+        failure = error
+    finally:
+        job.close()
+        thread.join()
+    if failure is not None:
+        raise causes[0] if causes else failure
+
+
+def _run_task(
+    work: Callable[[Place], Any], count: int, use_torch: bool, sockets: Iterator[str]
+) -> Iterator[Any]:
+    (path,) = sockets
+    server = _wire.Server(path)
+    task: Any = pyspark.BarrierTaskContext.get() if count > 1 else pyspark.TaskContext.get()
+    rank = task.partitionId()
+    hosts = (
+        [info.address.rsplit(":", 1)[0].strip("[]") for info in task.getTaskInfos()]
+        if count > 1
+        else [_LOOPBACK]
+    )
+    with ExitStack() as stack:
+        master = None
+        if use_torch and rank == 0:
+            master = stack.enter_context(_store(hosts[0] if len(set(hosts)) > 1 else _LOOPBACK))
+        if use_torch and count > 1:
+            master = tuple(json.loads(server.ask("gather", text=json.dumps(master))["texts"][0]))
+        local_rank, local_count = hosts[:rank].count(hosts[rank]), hosts.count(hosts[rank])
+        gpu = _devices.task_gpu()
+        result = work(
+            Place(path, rank, count, local_rank, local_count, gpu, task.attemptNumber(), master)
+        )
+        if count > 1 and use_torch:
+            server.ask("gather", text="")  # The others may still need rank 0's store.
+    yield result
+
+
+def _run_here(
+    work: Callable[[Place], Any], sockets: list[str], on_gpus: bool, use_torch: bool
+) -> list[Any]:
+    count = len(sockets)
+    with ExitStack() as stack:
+        master = stack.enter_context(_store(_LOOPBACK)) if use_torch else None
+        threads = stack.enter_context(ThreadPoolExecutor(count, "spark-tensor-rank"))
+        futures, children = [], []
+        for rank, path in enumerate(sockets):
+            # As torchrun has it, so that the ranks do not each take every core.
+            child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
+            stack.callback(child.close)
+            place = Place(path, rank, count, rank, count, rank if on_gpus else None, 0, master)
+            children.append(child)
+            futures.append(threads.submit(child.call, place))
+        for future in as_completed(futures):
+            future.result()
+        for child in children:
+            child.close(_EXIT_SECONDS)
+        return [future.result() for future in futures]
+
+
+@contextmanager
+def _store(host: str) -> Iterator[tuple[str, int]]:
+    """Hosts the rendezvous on a socket of ours: torch's own would listen on every interface."""
+    from spark_tensor._load import _torch
+
+    family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
+    listener = socket.create_server((host, 0), family=family)
+    port = listener.getsockname()[1]
+    store = _torch.store(host, port, listener.detach())
+    try:
+        yield host, port
+    finally:
+        del store

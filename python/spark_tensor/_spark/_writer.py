@@ -1,0 +1,160 @@
+"""Gives columns their Spark types, and turns them into the Arrow batches that Spark takes."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.types import BinaryType, DataType, StructField, StructType
+
+from spark_tensor._spark._calls import call
+from spark_tensor._tensor import _cells, _columns, _lists, _ragged, _results
+from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor.types import TensorSpec
+
+# A batch's columns in the schema's order and types, with tensors that are not yet cells.
+Checked: TypeAlias = list[Ragged | pa.Array]
+
+# The narrowest type of Spark's that holds every value.
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+}
+
+
+def field_of(name: str, column: Column) -> StructField | None:
+    """Returns None if the values do not show a type, as when all are null."""
+    if isinstance(column, Tensors):
+        shape = column.shape
+        if column.kind == "fixed" and shape is None:
+            shape = Check(TensorSpec("fixed"), "", "Declare it as ragged.")(column.rows).shape
+        return TensorSpec(column.kind, column.rows.dtype, shape).field(name)
+    kind = _spark_type(column.array.type)
+    return None if "void" in kind.simpleString().replace("void:", "") else StructField(name, kind)
+
+
+def with_cells(df: DataFrame) -> DataFrame:
+    """Returns tensors as binary, and under names that PySpark cannot mistake for paths."""
+    if len(set(df.columns)) < len(df.columns):
+        raise TensorError(f"Two of the columns {df.columns} have one name. Rename or drop one.")
+    renamed = df.toDF(*(f"c{i}" for i in range(len(df.columns))))
+    return renamed.select(
+        *(
+            sql.unwrap_udt(field.name).alias(field.name) if TensorSpec.of(field) else field.name
+            for field in renamed.schema
+        )
+    )
+
+
+class CellWriter:
+    """Holds batches to a schema. Spark takes them as `stored`, and `wrap` makes tensors of that."""
+
+    def __init__(self, schema: StructType, source: str) -> None:
+        self.schema = schema
+        self._source = source
+        remedy = "If shapes vary, return a list or a Ragged, or declare the column as ragged."
+        specs = {field.name: TensorSpec.of(field) for field in schema}
+        self._checks = {name: Check(spec, source, remedy) for name, spec in specs.items() if spec}
+        self.stored = StructType(
+            [
+                StructField(f"c{i}", BinaryType() if specs[field.name] else field.dataType)
+                for i, field in enumerate(schema)
+            ]
+        )
+        self.arrow_types = {
+            field.name: arrow_type(stored.dataType)
+            for field, stored in zip(schema, self.stored, strict=True)
+        }
+
+    def write(self, columns: Mapping[str, Column]) -> pa.RecordBatch:
+        return self.encode([self.checked(columns)])
+
+    def checked(self, columns: Mapping[str, Column]) -> Checked:
+        if set(columns) != set(self.schema.names):
+            raise TensorError(
+                f"The function returned the columns {list(columns)}, but {self._source} "
+                f"{self.schema.names}. Return the same columns from every batch."
+            )
+        _results.same_length(columns)
+        parts = []
+        for field in self.schema:
+            with in_column(field.name):
+                parts.append(self._part(field, columns[field.name]))
+                if not field.nullable and _has_null(parts[-1]):
+                    raise TensorError("It has a null. Declare a schema in which it is nullable.")
+        return parts
+
+    def encode(self, batches: Sequence[Checked]) -> pa.RecordBatch:
+        """Makes one of several batches."""
+        arrays = []
+        for field, parts in zip(self.schema, zip(*batches, strict=True), strict=True):
+            with in_column(field.name):
+                if field.name in self._checks:
+                    arrays.append(_cells.encode_column(_ragged.joined(parts)))
+                else:
+                    arrays.append(_columns.one_array(pa.chunked_array(parts)))
+        return pa.RecordBatch.from_arrays(arrays, self.stored.names)
+
+    def wrap(self, stored: DataFrame) -> DataFrame:
+        columns = []
+        for field, name in zip(self.schema, self.stored.names, strict=True):
+            spec = TensorSpec.of(field)
+            column = sql.col(name) if spec is None else call("tensor_from_cell", sql.col(name))
+            if spec is not None and spec.kind == "fixed":
+                column = call("tensor_as_fixed", column)
+            columns.append(column.alias(field.name, metadata=field.metadata))
+        return stored.select(*columns)
+
+    def _part(self, field: StructField, column: Column) -> Ragged | pa.Array:
+        wanted, check = self.arrow_types[field.name], self._checks.get(field.name)
+        if isinstance(column, Plain) and column.array.null_count == len(column.array):
+            rows = len(column.array)
+            return pa.nulls(rows, wanted) if check is None else _ragged.nulls(rows, np.dtype(bool))
+        if check is not None and (isinstance(column, Tensors) or column.is_numeric):
+            return check(column.rows if isinstance(column, Tensors) else column.rows()).rows
+        if isinstance(column, Tensors) and not _ragged.present(column.rows).any():
+            return pa.nulls(len(column.rows), wanted)
+        array = _lists.to_lists(column.rows) if isinstance(column, Tensors) else column.array
+        if check is None and array.type == wanted:
+            return array
+        found = _spark_type(array.type).simpleString()
+        if check is not None or found != _spark_type(wanted).simpleString():
+            raise TensorError(
+                f"It holds {found}, but {self._source} {field.dataType.simpleString()}. "
+                "Convert it, or declare that type in the schema."
+            )
+        try:
+            return array.cast(wanted)
+        except pa.ArrowInvalid as failure:
+            raise TensorError(f"Spark cannot hold its values: {failure}. Round them.") from failure
+
+
+def _has_null(part: Ragged | pa.Array) -> bool:
+    return not _ragged.present(part).all() if isinstance(part, Ragged) else part.null_count > 0
+
+
+def arrow_type(kind: DataType) -> pa.DataType:
+    """Newer releases of PySpark must be told the zone that older ones assume."""
+    convert: Any = to_arrow_type
+    asks = "timezone" in inspect.signature(convert).parameters
+    return convert(kind, timezone="UTC") if asks else convert(kind)
+
+
+def _spark_type(kind: pa.DataType) -> DataType:
+    if _lists.is_list(kind):
+        kind = pa.list_(arrow_type(_spark_type(kind.value_type)))
+    elif pa.types.is_dictionary(kind):
+        return _spark_type(kind.value_type)
+    try:
+        return from_arrow_type(_WIDER.get(kind, kind), prefer_timestamp_ntz=True)
+    except TypeError as failure:
+        raise TensorError(f"Spark has no type for {kind}. Convert it.") from failure

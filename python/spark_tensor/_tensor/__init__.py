@@ -1,0 +1,1 @@
+"""Tensors, ragged rows and columns, and how they are collated. It needs no PySpark."""

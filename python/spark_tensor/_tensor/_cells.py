@@ -1,0 +1,157 @@
+"""The stored form of a tensor, as docs/types.md specifies it: one cell, or a column at once."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._tensor import _ragged
+from spark_tensor._tensor._arrays import (
+    DTYPES,
+    MAX_RANK,
+    Array,
+    DType,
+    as_tensor,
+    dtype_of,
+    name_of,
+    raw,
+)
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._ragged import Ragged
+
+_MAGIC = 0xD4
+_VERSION = 1
+_MAX_BYTES = 2**31 - 1024
+
+# From this mean size of a cell on, a copy for each beats one masked copy of all.
+_LARGE_CELL = 256
+
+
+def encode(value: Any) -> bytes:
+    array = as_tensor(value)
+    _check_size(array.nbytes)
+    return b"".join((_header(array.dtype, array.shape), raw(array).data))
+
+
+def decode(cell: bytes | bytearray) -> Array:
+    """Returns a copy, which is aligned and writable."""
+    dtype, shape = _parse(memoryview(cell))
+    return (
+        np.frombuffer(cell, np.uint8, offset=4 + 4 * len(shape)).copy().view(dtype).reshape(shape)
+    )
+
+
+def encode_column(rows: Ragged) -> pa.Array:
+    real = _ragged.present(rows)
+    shapes, values = rows.shapes[real], raw(rows.values)
+    ranks = (shapes >= 0).sum(1)
+    sizes = np.diff(rows.offsets) * rows.dtype.itemsize
+    sizes[real] += 4 + 4 * ranks
+    offsets = _ragged.offsets_of(sizes)
+    _check_size(offsets[-1])
+    data = np.empty(offsets[-1], np.uint8)
+    if len(shapes) and (shapes == shapes[0]).all():
+        header = np.frombuffer(_header(rows.dtype, shapes[0, : ranks[0]]), np.uint8)
+        cells = data.reshape(len(shapes), -1)
+        cells[:, : len(header)] = header
+        cells[:, len(header) :] = values.reshape(len(shapes), -1)
+    elif len(shapes):
+        prefixes = np.frombuffer(_header(rows.dtype, ()), "<i4") | ranks << 24
+        words = np.column_stack([prefixes, shapes]).astype("<i4")
+        unit, in_header = _in_header(4 + 4 * ranks, sizes[real])
+        headers = raw(words[np.arange(words.shape[1]) <= ranks[:, None]])
+        data.view(unit)[in_header] = headers.view(unit)
+        data.view(unit)[~in_header] = values.view(unit)
+    buffers = [np.packbits(real, bitorder="little"), offsets.astype(np.int32), data]
+    return pa.Array.from_buffers(pa.binary(), len(rows), [pa.py_buffer(each) for each in buffers])
+
+
+def decode_column(cells: pa.Array, dtype: DType | None, rank: int) -> Ragged | None:
+    """Copies a binary array. The dtype and rank are for one of all nulls; with no dtype, None."""
+    real = cells.is_valid().to_numpy(zero_copy_only=False)
+    if not real.any():
+        return None if dtype is None else _ragged.nulls(len(real), dtype, rank)
+    values, shapes, sizes = _decode(cells if real.all() else cells.drop_null())
+    all_shapes = np.full((len(real), shapes.shape[1]), -1, np.int64)
+    all_sizes = np.zeros(len(real), np.int64)
+    all_shapes[real], all_sizes[real] = shapes, sizes
+    return _ragged.trusted(values, _ragged.offsets_of(all_sizes), all_shapes)
+
+
+def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
+    """Returns the elements, the shapes and the sizes of cells that are not null."""
+    _, offset_buffer, data_buffer = cells.buffers()
+    width = np.int64 if pa.types.is_large_binary(cells.type) else np.int32
+    ends = np.frombuffer(offset_buffer, width, cells.offset + len(cells) + 1)[cells.offset :]
+    data = np.frombuffer(data_buffer, np.uint8)[ends[0] : ends[-1]]
+    starts, lengths = (ends[:-1] - ends[0]).astype(np.int64), np.diff(ends)
+    dtype, shape = _parse(data[: lengths[0]].data)
+    if (lengths == lengths[0]).all():
+        header, block = 4 + 4 * len(shape), data.reshape(len(cells), -1)
+        if (block[:, :header] == block[0, :header]).all():
+            values = block[:, header:].copy().reshape(-1).view(dtype)
+            return values, np.array([shape], np.int64), np.array(math.prod(shape))
+
+    def gather(first: int, count: int) -> Array:
+        return np.asarray(data.take(starts[:, None] + np.arange(first, first + count), mode="clip"))
+
+    prefixes = gather(0, 4)
+    ranks = np.minimum(prefixes[:, 3], MAX_RANK).astype(np.int64)
+    lacking = np.arange(ranks.max()) >= ranks[:, None]
+    shapes = gather(4, 4 * ranks.max()).view("<i4").astype(np.int64)
+    sizes = np.where(lacking, 1, shapes).prod(1)
+    headers = 4 + 4 * ranks
+    wrong = (prefixes[:, :3] != prefixes[0, :3]).any(1) | ((shapes < 0) & ~lacking).any(1)
+    for row in np.flatnonzero(wrong | (headers + sizes * dtype.itemsize != lengths))[:1]:
+        other, _ = _parse(data[starts[row] : starts[row] + lengths[row]].data)
+        raise TensorError(
+            f"It has rows of both {dtype} and {other}. A column has one dtype: use tensor_cast."
+        )
+    if len(data) >= _LARGE_CELL * len(cells):
+        bounds = zip((starts + headers).tolist(), (starts + lengths).tolist(), strict=True)
+        values = np.concatenate([data[start:end] for start, end in bounds])
+    else:
+        unit, in_header = _in_header(headers, lengths)
+        values = data.view(unit)[~in_header].view(np.uint8)
+    return values.view(dtype), np.where(lacking, -1, shapes), sizes
+
+
+def _in_header(headers: Array, lengths: Array) -> tuple[str, Array]:
+    """Returns the widest unit that divides every header and cell, and which units are a header's."""
+    runs = np.empty(2 * len(headers), np.int64)
+    runs[::2], runs[1::2] = headers, lengths - headers
+    width = math.gcd(8, int(np.bitwise_or.reduce(runs)))
+    return f"u{width}", np.repeat(np.arange(len(runs)) % 2 == 0, runs // width)
+
+
+def _header(dtype: DType, shape: Any) -> bytes:
+    code = DTYPES.index(name_of(dtype))
+    return struct.pack(f"<4B{len(shape)}i", _MAGIC, _VERSION, code, len(shape), *shape)
+
+
+def _parse(cell: memoryview) -> tuple[DType, tuple[int, ...]]:
+    if len(cell) >= 4 and cell[0] == _MAGIC:
+        _, version, code, rank = cell[:4]
+        if version != _VERSION or code >= len(DTYPES):
+            raise TensorError(
+                f"A tensor cell has format version {version} and dtype code {code}, which this "
+                "release does not read. Upgrade spark-tensor; if none wrote it, it is damaged."
+            )
+        dtype, size = dtype_of(DTYPES[code]), len(cell) - 4 - 4 * rank
+        if size >= 0 and rank <= MAX_RANK:
+            shape = struct.unpack_from(f"<{rank}i", cell, 4)
+            if min(shape, default=0) >= 0 and math.prod(shape) * dtype.itemsize == size:
+                return dtype, shape
+    raise TensorError(
+        f"A tensor cell of {len(cell)} bytes is damaged. Write it again from its source."
+    )
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise TensorError(
+            f"{size} bytes are over the limit of 2 GiB for a tensor, or one column of a batch. "
+            "Use smaller batches, or split it."
+        )

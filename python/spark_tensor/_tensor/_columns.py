@@ -1,0 +1,155 @@
+"""One column of a batch, between Spark's form and the user's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._tensor import _lists, _ragged
+from spark_tensor._tensor._arrays import Array, signature
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import Kind, Spec
+
+VALUE = "value"
+
+# The one column of a result that stands for null rows of a pure dataset, whatever its columns are.
+NULL_ROWS = "__spark_tensor_null_rows"
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """A tensor column. A fixed one has its shape, unless every row is null and it has no hint."""
+
+    kind: Kind
+    rows: Ragged
+    shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Plain:
+    array: pa.Array
+    is_vector: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_vector or _lists.depth(self.array.type) is not None
+
+    def rows(self, fill: float | None = None) -> Ragged:
+        if not self.is_vector:
+            return _lists.from_lists(self.array, fill)
+        return Ragged.from_rows(map(_dense, self.array.to_pylist()), np.float64)
+
+
+Column: TypeAlias = Tensors | Plain
+
+
+def length(column: Column) -> int:
+    return len(column.rows if isinstance(column, Tensors) else column.array)
+
+
+def part(column: Column, start: int, rows: int) -> Column:
+    if isinstance(column, Plain):
+        return Plain(column.array.slice(start, rows), column.is_vector)
+    return Tensors(column.kind, column.rows[start : start + rows], column.shape)
+
+
+def nulls_like(column: Column, rows: int) -> Column:
+    if isinstance(column, Plain):
+        return Plain(pa.nulls(rows, column.array.type), column.is_vector)
+    return Tensors(column.kind, _ragged.nulls(rows, column.rows.dtype), column.shape)
+
+
+class Field(NamedTuple):
+    """A column, as far as a schema tells of it. Only tensors have a spec."""
+
+    name: str
+    spec: Spec | None
+    is_vector: bool = False
+    holds_numbers: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.spec is not None or self.is_vector or self.holds_numbers
+
+
+def is_pure(fields: Sequence[Field]) -> bool:
+    return [field.name for field in fields] == [VALUE] and fields[0].spec is not None
+
+
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
+def check_names(wanted: Sequence[str], names: Sequence[str]) -> None:
+    for name in wanted:
+        if name not in names:
+            raise TensorError(f'There is no column "{name}". Use one of {list(names)}.')
+
+
+class Check:
+    """Holds a column to one dtype and, if it is fixed, one shape. Its first row settles the rest."""
+
+    def __init__(self, spec: Spec, source: str, remedy: str) -> None:
+        self.spec = spec
+        self._source = source
+        self._remedy = remedy
+
+    def __call__(self, rows: Ragged) -> Tensors:
+        shapes = rows.shapes[_ragged.present(rows)]
+        spec = self.spec
+        if len(shapes):
+            shape = spec.shape
+            if shape is None and spec.kind == "fixed":
+                shape = _shape(shapes[0])
+            if spec.dtype is None or shape != spec.shape:
+                self.spec = spec = type(spec)(
+                    spec.kind, rows.dtype if spec.dtype is None else spec.dtype, shape
+                )
+                self._source = "earlier rows are"
+            if rows.dtype != spec.dtype:
+                raise self._refusal(
+                    rows, shapes[0], "Give it one dtype, with astype or tensor_cast."
+                )
+            if shape is not None:
+                wrong = (shapes >= 0).sum(1) != len(shape)
+                for axis, wanted in enumerate(shape[: shapes.shape[1]]):
+                    wrong |= wanted is not None and shapes[:, axis] != wanted
+                if wrong.any():
+                    raise self._refusal(rows, shapes[wrong.argmax()], self._remedy)
+        known = spec.shape if spec.kind == "fixed" else None
+        return Tensors(spec.kind, rows, None if known is None else tuple(n or 0 for n in known))
+
+    def _refusal(self, rows: Ragged, shape: Array, remedy: str) -> TensorError:
+        return TensorError(
+            f"A row is {signature(rows.dtype, _shape(shape))}, but {self._source} "
+            f"{signature(self.spec.dtype, self.spec.shape)}. {remedy}"
+        )
+
+
+def from_arrow(field: pa.Field, array: pa.Array | pa.ChunkedArray, vector: bool = False) -> Column:
+    """Reads a column in which tensors have Arrow's canonical types."""
+    array = one_array(array)
+    found = _lists.from_canonical(field, array)
+    if found is None:
+        return Plain(array, vector)
+    shape = (
+        getattr(field.type, "shape", None) if not getattr(field.type, "permutation", None) else None
+    )
+    return Tensors(*found, None if shape is None else tuple(shape))
+
+
+def _shape(axes: Array) -> tuple[int, ...]:
+    return tuple(axes[axes >= 0].tolist())
+
+
+def _dense(vector: dict[str, list[float]] | None) -> Array | None:
+    if vector is None or vector["indices"] is None:
+        return None if vector is None else np.array(vector["values"], np.float64)
+    dense = np.zeros(np.array(vector["size"]))
+    dense[np.array(vector["indices"], np.int64)] = vector["values"]
+    return dense

@@ -1,0 +1,101 @@
+"""Dense forms of rows that differ in shape, or are missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Masked(NamedTuple):
+    """A column whose null rows were filled. The mask is true for the others."""
+
+    values: Any
+    mask: Any
+
+
+class Padded(tuple[Any, Any]):
+    """Rows padded into one array. It unpacks as `values, mask`.
+
+    The mask has the rows and then each padded axis, and is true where a value is real. The lengths
+    are each row's own on the first padded axis.
+    """
+
+    lengths: Any
+
+    def __new__(cls, values: Any, mask: Any, lengths: Any) -> "Self":
+        padded = super().__new__(cls, (values, mask))
+        padded.lengths = lengths
+        return padded
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return (*self, self.lengths)
+
+    @property
+    def values(self) -> Any:
+        return self[0]
+
+    @property
+    def mask(self) -> Any:
+        return self[1]
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How to pad. By default, every axis is padded at its end to the longest row.
+
+    `axes` are those of a row that may vary. `length` is a fixed length for them, and
+    `multiple_of` rounds the longest up. `left` puts the fill before the values.
+    """
+
+    fill: float = 0
+    axes: Sequence[int] | None = None
+    left: bool = False
+    length: int | None = None
+    multiple_of: int = 1
+
+    def __post_init__(self) -> None:
+        wrong_axes = self.axes is not None and min(self.axes, default=-1) < 0
+        wrong_length = self.length is not None and (self.length < 0 or self.multiple_of != 1)
+        if wrong_axes or wrong_length or self.multiple_of < 1:
+            raise TensorError(
+                f"{self} is impossible. Count axes from 0, and give either a length of 0 or more "
+                "or a multiple of 1 or more."
+            )
+
+
+def masks(shapes: Array, present: Array, padding: Padding) -> tuple[Array, Array, Array]:
+    """Returns where the elements go in the padded array, the mask, and the lengths."""
+    rows, rank = shapes.shape
+    real = shapes[present]
+    axes = list(range(rank)) if padding.axes is None else sorted(set(padding.axes))
+    if (real < 0).any() or max(axes, default=-1) >= rank:
+        raise TensorError(
+            f"Cannot pad the axes {axes} of rows with up to {rank} axes. "
+            "Give all rows one rank, and count its axes from 0."
+        )
+    mask = present.reshape(rows, *[1] * rank)
+    padded = []
+    for axis in range(rank):
+        longest = length = int(real[:, axis].max(initial=0))
+        if axis in axes:
+            rounded = longest + -longest % padding.multiple_of
+            length = rounded if padding.length is None else padding.length
+            places = np.arange(length)[:: -1 if padding.left else 1]
+            inside = places < shapes[:, axis, None]
+            mask = mask & inside.reshape(rows, *[length if i == axis else 1 for i in range(rank)])
+        if length < longest or (axis not in axes and (real[:, axis] != longest).any()):
+            raise TensorError(
+                f"Cannot pad: axis {axis} has lengths from {real[:, axis].min()} to {longest}, "
+                f"which {padding} does not allow. Slice the rows, or change the padding."
+            )
+        padded.append(length)
+    lengths = np.maximum(shapes[:, axes[0]], 0) if axes else present.astype(np.int64)
+    on_axes = mask.reshape(rows, *[padded[axis] for axis in axes])
+    return np.broadcast_to(mask, (rows, *padded)), on_axes, lengths

@@ -1,0 +1,36 @@
+"""What is known about a tensor column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._errors import TensorError
+
+Kind: TypeAlias = Literal["fixed", "ragged"]
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Spec:
+    kind: Kind
+    dtype: _arrays.DType | None
+    shape: tuple[int | None, ...] | None
+
+    def __init__(
+        self, kind: Kind, dtype: Any = None, shape: Sequence[int | None] | None = None
+    ) -> None:
+        lengths = [
+            kind == "ragged" if n is None else n >= 0 for n in (() if shape is None else shape)
+        ]
+        if kind not in ("fixed", "ragged") or not all(lengths):
+            raise TensorError(
+                f"A {kind} column cannot have the shape {shape}. The kind is fixed or ragged, and "
+                "only a ragged one has None for a length."
+            )
+        axes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
+        object.__setattr__(self, "kind", kind)
+        object.__setattr__(self, "dtype", None if dtype is None else _arrays.dtype_of(dtype))
+        object.__setattr__(self, "shape", axes)
+
+    def __repr__(self) -> str:
+        return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"
