@@ -137,8 +137,8 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
     seen = [
         sql.struct(
             sql.lit(name).alias("name"),
-            call("tensor_dtype", reference(name)).alias("dtype"),
-            call("tensor_shape", reference(name)).alias("shape"),
+            call("tensor_dtype", sql.col(reference(name))).alias("dtype"),
+            call("tensor_shape", sql.col(reference(name))).alias("shape"),
         )
         for name in specs
     ]
