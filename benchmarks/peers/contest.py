@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ CORES = len(os.sched_getaffinity(0))
 CELLS = {
     "images": (np.uint8, (224, 224, 3)),
     "cifar": (np.float32, (3, 32, 32)),
+    "tokens": (np.int32, (2048,)),
     "embeddings": (np.float32, (128,)),
     "bags": (np.int64, (-1,)),
 }
@@ -78,9 +79,21 @@ def arguments() -> tuple[str, Path, float]:
     return sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
 
 
-def serve(jobs: dict[str, Callable[[bool], tuple[int, float]]]) -> None:
+class Run(NamedTuple):
+    """One pass of a job."""
+
+    copies: int
+    check: bool
+
+    def path(self, name: str) -> Path:
+        return Path(sys.argv[2], name if self.copies == 1 else f"{name}-{self.copies}")
+
+
+def serve(jobs: Mapping[str, Callable[[Run], tuple[float, ...]]]) -> None:
+    """A job gives its bytes and its checksum, and then its seconds if those are not the whole call's."""
     for line in sys.stdin:
-        job, mode = line.split()
+        job, copies, mode = line.split()
         start = time.perf_counter()
-        size, checksum = jobs[job](mode == "check")
-        print("\nRESULT", json.dumps([time.perf_counter() - start, size, checksum]), flush=True)
+        size, checksum, *own = jobs[job](Run(int(copies), mode == "check"))
+        seconds = own[0] if own else time.perf_counter() - start
+        print("\nRESULT", json.dumps([seconds, size, checksum]), flush=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import shutil
 import statistics
 import sys
@@ -17,6 +18,12 @@ class Entry(NamedTuple):
     system: str
     job: str
     label: str
+    # The job reads so many links to each file, so that a pass of a fast one lasts some seconds.
+    copies: int = 1
+
+    @property
+    def command(self) -> str:
+        return f"{self.job} {self.copies}"
 
 
 class Target(NamedTuple):
@@ -25,20 +32,34 @@ class Target(NamedTuple):
     ours: Entry
     peer: Entry
     least: float
-    # How many times the peer's rows ours has.
-    times: int = 1
 
 
 RAY_LOAD = Entry("ray", "load", "load: Ray Data")
 RAY_MAP = Entry("ray", "map", "map: Ray Data")
 LOAD = Entry("java", "load", "load: Java")
-LATER = Entry("java", "later", "later epoch: Java, shuffled")
-PYTHON_LOAD = Entry("pyspark", "load", "load: Python, on executors")
+TENFOLD = Entry("java", "load", "load: Java, 10 times the rows", 10)
+PLAIN = Entry("pyarrow", "gather", "later epoch: the plain gather", 4)
+RAY_SHUFFLE = Entry("ray", "shuffled", "first shuffled epoch: Ray Data", 4)
 
 TABLE_RACES = {
+    "later": [
+        Target(Entry("pyspark", "later", "later epoch: Python", 4), PLAIN, 0.7),
+        Target(Entry("java", "later", "later epoch: Java", 4), PLAIN, 1),
+    ],
+    "stream": [Target(TENFOLD, Entry("pyarrow", "load", "load: PyArrow by hand", 10), 1)],
+    "python": [
+        Target(
+            Entry("pyspark", "load", "load: Python workers", 4),
+            Entry("ray", "load", "load: Ray Data, 4 times the rows", 4),
+            10,
+        )
+    ],
+    "shuffled": [
+        Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), RAY_SHUFFLE, 8),
+        Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), RAY_SHUFFLE, 8),
+    ],
     "load": [
         Target(LOAD, RAY_LOAD, 10),
-        Target(LOAD, Entry("pyarrow", "load", "load: PyArrow by hand, our files"), 1.5),
         Target(Entry("java", "foreign", "load: Java, Ray's files"), RAY_LOAD, 3),
         Target(Entry("java", "delta", "load: Java, Delta"), RAY_LOAD, 5),
     ],
@@ -53,15 +74,14 @@ TABLE_RACES = {
         Target(Entry("java", "map", "map: Java"), RAY_MAP, 8),
         Target(Entry("pyspark", "map", "map: Python"), RAY_MAP, 3),
     ],
-    "python": [
-        Target(PYTHON_LOAD, RAY_LOAD, 4),
-        Target(PYTHON_LOAD, Entry("pyspark", "cells", "load: mapInArrow, binary cells"), 1.5),
+    "cells": [
+        Target(
+            Entry("pyspark", "load", "load: Python workers"),
+            Entry("pyspark", "cells", "load: mapInArrow, binary cells"),
+            1.5,
+        )
     ],
-    "later": [
-        Target(LATER, RAY_LOAD, 25),
-        Target(LATER, Entry("ray", "later", "later epoch: Ray Data, materialized"), 0),
-    ],
-    "scale": [Target(Entry("java", "tenfold", "load: Java, 10 times the rows"), LOAD, 10 / 11, 10)],
+    "scale": [Target(TENFOLD, LOAD, 10 / 11)],
 }
 
 
@@ -76,7 +96,7 @@ def _prediction(least: float) -> list[Target]:
 
 
 RACES: dict[str, dict[str, list[Target]]] = {
-    **dict.fromkeys(["images", "cifar", "embeddings", "bags"], TABLE_RACES),
+    **dict.fromkeys(["images", "cifar", "tokens", "embeddings", "bags"], TABLE_RACES),
     "jpeg": {
         "jpeg": [
             Target(
@@ -92,6 +112,15 @@ RACES: dict[str, dict[str, list[Target]]] = {
 
 # Each system's files are made from those of the one before.
 WRITERS = {"mlp": ["pyspark"], "resnet": ["pyspark"], "jpeg": ["ray"]}
+
+
+def link_copies(folder: Path, copies: int) -> None:
+    for source in (folder / "ours", folder / "ray"):
+        linked = source.with_name(f"{source.name}-{copies}")
+        if copies > 1 and source.exists() and not linked.exists():
+            linked.mkdir()
+            for copy, file in itertools.product(range(copies), source.glob("*.parquet")):
+                (linked / f"{copy}-{file.name}").hardlink_to(file)
 
 
 def race(workload: str, targets: list[Target], options: argparse.Namespace) -> Iterator[str]:
@@ -113,21 +142,23 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
             folder.mkdir(parents=True)
             for writer in WRITERS.get(workload, ["java", "ray"]):
                 with System(writer, workload, folder, options.scale) as own:
-                    own.run("write")
+                    own.run("write 1")
             (folder / "complete").touch()
         checks, peaks = {}, {}
         for entry in entries:
-            checks[entry], peaks[entry] = system(entry.system).warm_up(entry.job)
+            link_copies(folder, entry.copies)
+            checks[entry], peaks[entry] = system(entry.system).warm_up(entry.command)
         targets = [each for each in targets if each.ours in checks and each.peer in checks]
         for target in targets:
-            if not checks[target.ours].matches(checks[target.peer], target.times):
+            times = target.ours.copies // target.peer.copies
+            if not checks[target.ours].matches(checks[target.peer], times):
                 sys.exit(
                     f"{workload}: {target} delivered {checks[target.ours]} and {checks[target.peer]}."
                 )
         speeds: dict[Entry, list[float]] = {entry: [] for entry in entries}
         for _ in range(options.passes):
             for entry in entries:
-                result = system(entry.system).run(entry.job)
+                result = system(entry.system).run(entry.command)
                 if result.size != checks[entry].size:
                     sys.exit(f"{workload}: {entry} delivered {result}, and first {checks[entry]}.")
                 speeds[entry].append(result.size / 1e6 / result.seconds)
@@ -141,7 +172,7 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
         ]
         yield (
             f"| {workload} | {entry.label} | {medians[entry]:,.1f} | {min(each):,.1f} to {max(each):,.1f} "
-            f"| {peaks[entry] / 1e6:,.0f} | {'; '.join(ratios)} |"
+            f"| {checks[entry].size / 1e6 / medians[entry]:.1f} | {peaks[entry] / 1e6:,.0f} | {'; '.join(ratios)} |"
         )
 
 
@@ -159,8 +190,8 @@ def main() -> None:
     if options.passes < 1 or options.scale <= 0:
         parser.error("--passes and --scale must be above 0")
     print(
-        "| workload | job | MB/s, median | slowest to fastest | peak MB | ratios |\n"
-        + "|---" * 6
+        "| workload | job | MB/s, median | slowest to fastest | seconds | peak MB | ratios |\n"
+        + "|---" * 7
         + "|"
     )
     kept = options.data

@@ -1,13 +1,17 @@
-"""A loader written by hand over our files, with a process for each core."""
+"""The yardsticks: a loader written by hand, with a process for each core, and the plain gather."""
 
 import functools
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import contest
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
+from contest import BATCH, Rows, Run
 
-WORKLOAD, FOLDER, _ = contest.arguments()
+WORKLOAD, _, _ = contest.arguments()
 
 
 def load_file(check: bool, path: Path) -> tuple[int, int]:
@@ -17,11 +21,59 @@ def load_file(check: bool, path: Path) -> tuple[int, int]:
     )
 
 
+@functools.cache
+def bare(files: Path) -> pa.RecordBatch:
+    """Returns the values with no headers, as one list array in one mapped file."""
+    path = files.with_name(f"{files.name}.arrow")
+    if not path.exists():
+        parts = [
+            contest.from_cells(WORKLOAD, batch)
+            for file in sorted(files.glob("*.parquet"))
+            for batch in pq.ParquetFile(file).iter_batches(16 * BATCH)
+        ]
+        lengths = [
+            np.full(len(x), x[0].size) if offsets is None else np.diff(offsets)
+            for x, _, offsets in parts
+        ]
+        lists = pa.LargeListArray.from_arrays(
+            np.cumsum(np.concatenate([[0], *lengths])),
+            np.concatenate([part.x.reshape(-1) for part in parts]),
+        )
+        labels = np.concatenate([part.label for part in parts])
+        batch = pa.record_batch([lists, labels], ["x", "label"])
+        with pa.ipc.new_file(str(path), batch.schema) as writer:
+            writer.write_batch(batch)
+    return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+
+
+def gathered(lists: pa.Array, labels: np.ndarray) -> Iterator[Rows]:
+    """One thread, a permutation, and one take for each batch, into one buffer if rows are fixed."""
+    _, shape = contest.CELLS[WORKLOAD]
+    order = np.random.default_rng().permutation(len(labels))
+    batches = (order[at : at + BATCH] for at in range(0, len(order), BATCH))
+    if shape == (-1,):
+        for rows in batches:
+            taken = lists.take(rows)
+            yield Rows(taken.values.to_numpy(), labels.take(rows), taken.offsets.to_numpy())
+    else:
+        values = lists.values.to_numpy().reshape(-1, *shape)
+        out = np.empty((BATCH, *shape), values.dtype)
+        for rows in batches:
+            yield Rows(np.take(values, rows, 0, out[: len(rows)], "clip"), labels.take(rows))
+
+
+def gather(run: Run) -> tuple[int, int]:
+    table = bare(run.path("ours"))
+    return contest.tally(
+        map(contest.to_torch, gathered(table["x"], table["label"].to_numpy())), run.check
+    )
+
+
 if __name__ == "__main__":
     with ProcessPoolExecutor(contest.CORES) as pool:
 
-        def load(check: bool) -> tuple[int, int]:
-            files = (FOLDER / "ours").glob("*.parquet")
-            return contest.total(pool.map(functools.partial(load_file, check), files))
+        def load(run: Run) -> tuple[int, int]:
+            files = run.path("ours").glob("*.parquet")
+            return contest.total(pool.map(functools.partial(load_file, run.check), files))
 
-        contest.serve({"load": load})
+        contest.serve({"load": load, "gather": gather})

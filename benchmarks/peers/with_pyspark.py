@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import contest
 import prediction
 import pyarrow as pa
 import spark_tensor as st
-from contest import BATCH, CORES, Rows
+from contest import BATCH, CORES, Rows, Run
 from pyspark.sql import DataFrame, SparkSession
 
 WORKLOAD, FOLDER, SCALE = contest.arguments()
@@ -36,14 +37,30 @@ def drain(table: DataFrame, check: bool) -> tuple[int, int]:
     )
 
 
-def load(spark: SparkSession, check: bool) -> tuple[int, int]:
-    return drain(spark.read.parquet(FILES), check)
+def load(spark: SparkSession, run: Run) -> tuple[int, int]:
+    return drain(spark.read.parquet(str(run.path("ours"))), run.check)
 
 
-def cells(spark: SparkSession, check: bool) -> tuple[int, int]:
+def shuffled(spark: SparkSession, run: Run) -> tuple[int, int]:
+    def work(worker: st.Worker) -> tuple[int, int]:
+        return contest.tally(map(rows, worker.epoch(0)), run.check)
+
+    return st.run_workers(spark.read.parquet(str(run.path("ours"))), work, shuffle_seed=1)[0]
+
+
+def later(spark: SparkSession, run: Run) -> tuple[int, int, float]:
+    def work(worker: st.Worker) -> tuple[int, int, float]:
+        contest.tally(map(rows, worker.epoch(0)), False)
+        start = time.perf_counter()
+        return *contest.tally(map(rows, worker.epoch(1)), run.check), time.perf_counter() - start
+
+    return st.run_workers(spark.read.parquet(str(run.path("ours"))), work, shuffle_seed=1)[0]
+
+
+def cells(spark: SparkSession, run: Run) -> tuple[int, int]:
     def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         size, checksum = contest.tally(
-            (contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), check
+            (contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), run.check
         )
         yield pa.record_batch([[size], [str(checksum)]], ["size", "checksum"])
 
@@ -55,7 +72,7 @@ def cells(spark: SparkSession, check: bool) -> tuple[int, int]:
     return contest.total((size, int(checksum)) for size, checksum in parts)
 
 
-def map_(spark: SparkSession, check: bool) -> tuple[int, int]:
+def map_(spark: SparkSession, run: Run) -> tuple[int, int]:
     size = spark.sparkContext.accumulator(0)
 
     def double(batch: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +85,7 @@ def map_(spark: SparkSession, check: bool) -> tuple[int, int]:
     own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
     table = own.read.format("tensor").load(FILES)
     doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
-    if check:
+    if run.check:
         return drain(doubled, True)
     doubled.write.format("noop").mode("overwrite").save()
     return size.value, 0
@@ -86,8 +103,14 @@ if __name__ == "__main__":
     session = st.configure(builder).getOrCreate()
     st.register(session)
     if WORKLOAD in contest.CELLS:
-        jobs = {"load": load, "cells": cells, "map": map_}
+        jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
         contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
     else:
         model = prediction.Model(session, WORKLOAD, FOLDER, SCALE)
-        contest.serve({"write": model.write, "predict": model.ours, "udf": model.udf})
+        contest.serve(
+            {
+                "write": lambda run: model.write(run.check),
+                "predict": lambda run: model.ours(run.check),
+                "udf": lambda run: model.udf(run.check),
+            }
+        )

@@ -1,6 +1,5 @@
 """Ray Data, on its own tensor type."""
 
-import functools
 import io
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import ray
-from contest import BATCH, Rows
+from contest import BATCH, Rows, Run
 from PIL import Image
 from ray.data.expressions import col
 from ray.data.extensions import ArrowTensorArray, ArrowVariableShapedTensorArray
@@ -20,7 +19,7 @@ RAGGED = WORKLOAD == "bags"
 CROP = 224
 
 
-def write(_: bool) -> tuple[int, int]:
+def write(_: Run) -> tuple[int, int]:
     if WORKLOAD == "jpeg":
         write_jpegs()
         return 0, 0
@@ -73,13 +72,8 @@ def deliver(data: Any, check: bool, **options: Any) -> tuple[int, int]:
     return contest.tally(map(rows, data.iter_batches(batch_format="pyarrow", **options)), check)
 
 
-def read() -> Any:
-    return ray.data.read_parquet(str(FILES))
-
-
-@functools.cache
-def materialized() -> Any:
-    return read().materialize()
+def read(run: Run) -> Any:
+    return ray.data.read_parquet(str(run.path("ray")))
 
 
 def double(batch: Any) -> Any:
@@ -102,10 +96,12 @@ def double(batch: Any) -> Any:
     )
 
 
-def map_(check: bool) -> tuple[int, int]:
+def map_(run: Run) -> tuple[int, int]:
     form = "pyarrow" if RAGGED else "numpy"
-    doubled = read().map_batches(double, batch_size=BATCH, batch_format=form, zero_copy_batch=True)
-    if check:
+    doubled = read(run).map_batches(
+        double, batch_size=BATCH, batch_format=form, zero_copy_batch=True
+    )
+    if run.check:
         return deliver(doubled, True)
 
     def measure(table: pa.Table) -> dict[str, list[int]]:
@@ -119,16 +115,16 @@ def map_(check: bool) -> tuple[int, int]:
     return sum(row["size"] for row in sizes.take_all()), 0
 
 
-def jpeg(check: bool) -> tuple[int, int]:
+def jpeg(run: Run) -> tuple[int, int]:
     def decode(batch: dict[str, Any]) -> dict[str, Any]:
         corners = np.random.default_rng().integers(0, 256 - CROP + 1, (len(batch["x"]), 2))
         crops = np.empty((len(corners), CROP, CROP, 3), np.uint8)
         for crop, file, corner in zip(crops, batch["x"], corners, strict=True):
-            top, left = (16, 16) if check else corner
+            top, left = (16, 16) if run.check else corner
             crop[:] = np.asarray(Image.open(io.BytesIO(file)))[top : top + CROP, left : left + CROP]
         return {"x": crops, "label": batch["label"]}
 
-    return deliver(read().map_batches(decode, batch_size=BATCH), check)
+    return deliver(read(run).map_batches(decode, batch_size=BATCH), run.check)
 
 
 if __name__ == "__main__":
@@ -142,9 +138,9 @@ if __name__ == "__main__":
     contest.serve(
         {
             "write": write,
-            "load": lambda check: deliver(read(), check),
-            "filter": lambda check: deliver(read().filter(expr=col("label") % 10 != 0), check),
-            "later": lambda check: deliver(materialized().randomize_block_order(), check),
+            "load": lambda run: deliver(read(run), run.check),
+            "filter": lambda run: deliver(read(run).filter(expr=col("label") % 10 != 0), run.check),
+            "shuffled": lambda run: deliver(read(run).random_shuffle(seed=1), run.check),
             "map": map_,
             "jpeg": jpeg,
         }

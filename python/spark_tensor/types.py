@@ -1,19 +1,17 @@
 """The two column types, and what is known about a column. The class names are stored in tables."""
 
-import re
 from typing import Any
 
 import numpy as np
 from pyspark.sql.types import BinaryType, DataType, StructField, UserDefinedType
 
 from spark_tensor._tensor import _arrays, _cells
-from spark_tensor._tensor._spec import Kind, Spec
+from spark_tensor._tensor._spec import Kind, Spec, parse
 
 __all__ = ["RaggedTensorUDT", "TensorSpec", "TensorUDT"]
 
 
 _HINT = "spark.tensor.hint"
-_SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
 
 
 class _CellUDT(UserDefinedType):
@@ -60,15 +58,7 @@ class TensorSpec(Spec):
         if not isinstance(field.dataType, _CellUDT):
             return None
         kind: Kind = "fixed" if isinstance(field.dataType, TensorUDT) else "ragged"
-        hint = _SIGNATURE.fullmatch((field.metadata or {}).get(_HINT, ""))
-        if hint is None:
-            return TensorSpec(kind)
-        dtype = None if hint[1] == "?" else hint[1]
-        if hint[2] == "..." or (kind == "fixed" and "?" in hint[2]):
-            return TensorSpec(kind, dtype)
-        return TensorSpec(
-            kind, dtype, [None if n == "?" else int(n) for n in hint[2].split(",") if n]
-        )
+        return TensorSpec(*parse(kind, (field.metadata or {}).get(_HINT, "")))
 
     def field(self, name: str) -> StructField:
         """Returns a nullable field with this hint, for a schema."""

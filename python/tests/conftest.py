@@ -20,6 +20,11 @@ def session(tmp_path_factory):
         SparkSession.builder.master("local[4]")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
+        # Short tests spend more on the optimizing compiler than it saves.
+        .config(
+            "spark.driver.extraJavaOptions",
+            "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+        )
         .config("spark.log.level", "FATAL")
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))

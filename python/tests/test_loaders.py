@@ -47,7 +47,7 @@ def test_every_dtype_arrives_in_torch_and_no_batch_is_overwritten(spark):
         {"pad": {"r": Padding(axes=[0], length=5)}, "per_row": ["ids", "n"], "fill_uneven": "real"},
     ],
 )
-def test_python_collates_a_transform_s_rows_as_the_jvm_does(spark, options):
+def test_a_transform_s_rows_are_collated_as_those_from_blocks(spark, options):
     data = {
         "x": draw("uint8", 5, 2),
         "r": [None if i == 1 else draw("int16", i, 2) for i in range(5)],
@@ -58,12 +58,12 @@ def test_python_collates_a_transform_s_rows_as_the_jvm_does(spark, options):
     }
     vectors = spark.createDataFrame([(Vectors.sparse(2, [1], [5]),)], ["vector"])
     df = st.from_numpy(spark, data).crossJoin(vectors).orderBy("label")
-    by_jvm = list(st.iter_batches(df, batch_size=3, **options))
-    by_python = list(
+    direct = list(st.iter_batches(df, batch_size=3, **options))
+    transformed = list(
         st.iter_batches(df, batch_size=3, transform=lambda row: row, threads=1, **options)
     )
-    assert flat(by_python) == flat(by_jvm) and [list(b) for b in by_python] == [
-        list(b) for b in by_jvm
+    assert flat(transformed) == flat(direct) and [list(b) for b in transformed] == [
+        list(b) for b in direct
     ]
 
 

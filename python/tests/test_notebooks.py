@@ -8,6 +8,7 @@ import pytest
 from conftest import ROOT
 
 
+@pytest.mark.deployed
 @pytest.mark.parametrize("name", ["incremental-learning", "text-embeddings"])
 def test_a_notebook_runs_and_its_own_checks_hold(name, tmp_path, monkeypatch):
     images = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))

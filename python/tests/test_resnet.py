@@ -1,13 +1,16 @@
 import numpy as np
+import pytest
 import spark_tensor as st
 from PIL import Image
 from spark_tensor import ml
-from transformers import ResNetForImageClassification
 
 import torch
 
 
+@pytest.mark.deployed
 def test_resnet_scores_image_files_in_the_jvm_as_torch_does(spark, tmp_path):
+    from transformers import ResNetForImageClassification
+
     random = np.random.default_rng(0)
     (tmp_path / "files").mkdir()
     for i in range(6):

@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pyspark
+import pytest
 import spark_tensor as st
 from conftest import ROOT
 
+pytestmark = pytest.mark.deployed
 BUILDER = """
 import numpy as np, spark_tensor as st
 from pyspark.sql import SparkSession

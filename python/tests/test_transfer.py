@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ class LateCopies:
     """Stands in for a stream that copies as late as CUDA allows: only when it is waited for."""
 
     def __init__(self, device):
-        self.pending, self.pinned_buffers = [], []
+        self.pending, self.pinned_buffers, self.lock = [], [], threading.Lock()
 
     def pinned(self, size):
         self.pinned_buffers.append(torch.full((size,), 0xAB, dtype=torch.uint8))
@@ -32,10 +33,11 @@ class LateCopies:
 
         class Event:
             def synchronize(self):
-                for pairs in stream.pending[:count]:
-                    while pairs:
-                        target, source = pairs.pop()
-                        target.copy_(source)
+                with stream.lock:
+                    for pairs in stream.pending[:count]:
+                        while pairs:
+                            target, source = pairs.pop()
+                            target.copy_(source)
 
         return copies, Event()
 

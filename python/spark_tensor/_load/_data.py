@@ -1,6 +1,8 @@
 """What a loader hands to its user: data with epochs, an epoch's batches, and statistics."""
 
 import contextlib
+import functools
+import json
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -8,7 +10,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spark_tensor._load import _options, _wire
-from spark_tensor._load._pipeline import Counts, Pass, Transformers
+from spark_tensor._load._feeds import Feed, Spool, SpoolFeed, Step, StreamFeed
+from spark_tensor._load._pipeline import Counts, Pass
+from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor._errors import TensorError
 
 if TYPE_CHECKING:
@@ -40,6 +44,26 @@ class Stats:
         return self.text
 
 
+class Progress:
+    """How far the consumer of a pass has come, and where its time went. It holds no rows."""
+
+    def __init__(self, start: dict[str, Any]) -> None:
+        self._start = start
+        self.step: Step | None = None
+        self.waited = self.busy = 0
+        self._reported = (0, 0)
+
+    def state(self) -> str:
+        step = self.step
+        fields = self._start | ({} if step is None else {"step": step.number, "data": step.data})
+        return json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+
+    def report(self, counts: Counts) -> None:
+        (waited, busy), self._reported = self._reported, (self.waited, self.busy)
+        counts.add("consumer waited (ns)", self._reported[0] - waited)
+        counts.add("consumer busy (ns)", self._reported[1] - busy)
+
+
 class Source:
     """One load in the JVM, with what Python keeps between its passes. It refers to no user-held object."""
 
@@ -49,13 +73,15 @@ class Source:
         self.plan, self.device, self.on_driver = plan, device, on_driver
         self.counts = Counts()
         self.facts = server.ask("describe")
-        self.state: str = self.facts.get("state", "")
+        self.progress: Progress | None = None
+        """That of the latest pass."""
         self.current: Pass | None = None
         self._server = server
         self._transformers: Transformers | None = None
         self._final: Stats | None = None
+        self._spool: Spool | None = None
 
-    def start(self, epoch: int) -> Pass:
+    def start(self, epoch: int) -> tuple[Pass, Progress]:
         if self._final is not None:
             raise TensorError(
                 "This data is closed, and its spool deleted. Use it inside its worker function or its with block."
@@ -64,28 +90,47 @@ class Source:
         if self.plan.transform is not None and self._transformers is None:
             self._transformers = Transformers(self.plan)
         epoch = _options.at_least("The epoch", epoch, 0)
+        feed: Feed
+        if "blocks" in self.facts:
+            self._spool = self._spool or Spool(self.facts)
+            dropped = functools.partial(self.counts.add, "dropped rows")
+            feed = SpoolFeed(self._spool, self.plan, epoch, dropped)
+        else:
+            feed = StreamFeed(self._server, epoch)
+        if self.progress is not None:
+            self.progress.report(self.counts)
+        self.progress = Progress(feed.start)
         self.current = Pass(
-            self._server, epoch, self.plan, self.device, self._transformers, self.counts
+            feed,
+            epoch,
+            self.plan,
+            self.facts["hints"],
+            self.device,
+            self._transformers,
+            self.counts,
         )
-        self.state = self.current.start
-        return self.current
+        return self.current, self.progress
 
     def end(self, ending: Pass | None) -> None:
         if ending is not None and ending is self.current:
             self.current = None
             ending.close()
-            with contextlib.suppress(OSError):  # The JVM has ended, and the pass with it.
-                self._server.ask("end")
+            if self._spool is None:
+                with contextlib.suppress(OSError):  # The JVM has ended, and the pass with it.
+                    self._server.ask("end")
 
     def stats(self) -> Stats:
         if self._final is not None:
             return self._final
+        if self.progress is not None:
+            self.progress.report(self.counts)
         fields = self._server.ask("stats", counted=self.counts.take())
         fields["stages"] = {name: Stage(**each) for name, each in fields["stages"].items()}
         return Stats(**fields)
 
     def close(self) -> None:
         self.end(self.current)
+        self._spool = None
         if self._transformers is not None:
             self._transformers.close()
             self._transformers = None
@@ -115,8 +160,7 @@ class Batches(_Closing, Iterator[Any]):
     def __init__(self, source: Source, epoch: int, owner: "Data | None") -> None:
         """With no `owner`, this is the source's only epoch, and closes it."""
         self._source, self._owner = source, owner
-        self._pass = source.start(epoch)
-        self._state = self._pass.start
+        self._pass, self._progress = source.start(epoch)
         self._bar = _bar(source, epoch)
         self._delivered = 0
         self._failure: BaseException | None = None
@@ -134,28 +178,27 @@ class Batches(_Closing, Iterator[Any]):
             )
         asked = time.perf_counter_ns()
         try:
-            item = self._pass.next()
-            batch = None if item is None else item.get()
+            step, batch = self._pass.next()
         except BaseException as failure:
             self._failure = failure if isinstance(failure, Exception) else None
             self.close()
             raise
         now = time.perf_counter_ns()
-        self._source.counts.add("consumer busy (ns)", asked - (self._delivered or asked))
-        self._source.counts.add("consumer waited (ns)", now - asked)
+        self._progress.busy += asked - (self._delivered or asked)
+        self._progress.waited += now - asked
         self._delivered = now
-        if item is None:
+        if step is None:
             self._ended = True
             self.close()
             raise StopIteration
-        self._state = self._source.state = item.state
+        self._progress.step = step
         if self._bar is not None:
             self._bar.update()
         return batch
 
     def state(self) -> str:
         """Returns one line of JSON that counts the batches handed out so far. Give it to `resume`."""
-        return self._state
+        return self._progress.state()
 
     def stats(self) -> Stats:
         return self._source.stats()
@@ -181,7 +224,8 @@ class Data(_Closing):
 
     def state(self) -> str:
         """Returns the state after the last batch that was handed out."""
-        return self._source.state
+        progress = self._source.progress
+        return str(self._source.facts["state"]) if progress is None else progress.state()
 
     def stats(self) -> Stats:
         """Returns the statistics of the spooling and of all epochs so far."""

@@ -2,13 +2,15 @@
 
 import dataclasses
 import difflib
+import functools
 import json
-import math
 import operator
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from spark_tensor._dataset._batching import Budget, Evening
 from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._collate import Rule
 from spark_tensor._tensor._columns import Field
@@ -61,7 +63,7 @@ _OTHERS_NAMES = {
     "local_shuffle_seed": "shuffle_seed",
     "local_shuffle_buffer_size": "shuffle_buffer_bytes",
 }
-_AS_GIVEN = ("drop_last", "key", "resume", "exchange", "drop_uneven", "fill_uneven")
+_AS_GIVEN = ("key", "resume", "exchange", "fill_uneven")
 
 
 def at_least(name: str, value: Any, lowest: int) -> int:
@@ -167,7 +169,40 @@ class Plan:
         return self.options.get("transform")
 
     @property
-    def collates_in_python(self) -> bool:
+    def seed(self) -> int:
+        return self.options.get("shuffle_seed") or self.options.get("seed", 0)
+
+    @property
+    def threads(self) -> int:
+        return self.options.get("threads", min(8, max(2, os.cpu_count() or 1)))
+
+    @property
+    def batch_size(self) -> int:
+        """Returns the most rows in a batch. A budget sets no limit of its own."""
+        return self.options.get("batch_size") or (256 if self.budget is None else 2**31 - 1)
+
+    @functools.cached_property
+    def budget(self) -> Budget | None:
+        given: Any = self.options.get("element_budget")
+        if given is None:
+            return None
+        column, elements, *bounds = given
+        limits = sorted({at_least("A bucket's bound", n, 1) for each in bounds for n in each})
+        return Budget(column, at_least("The element budget", elements, 1), limits)
+
+    @property
+    def drops_last(self) -> bool:
+        return bool(self.options.get("drop_last"))
+
+    @property
+    def evening(self) -> Evening:
+        if "fill_uneven" in self.options:
+            return "fill"
+        return "drop" if self.options.get("drop_uneven") else "shrink"
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Tells whether rows go to a transform or into a table as they are."""
         return self.transform is not None or self.batch_format in ("pyarrow", "pandas")
 
     def rule(self, name: str, numeric: bool) -> Rule:
@@ -185,34 +220,19 @@ class Plan:
     def for_jvm(self) -> str:
         options: Any = self.options
         written = {name: options[name] for name in (*_LOWEST, *_AS_GIVEN) if name in options}
-        if "element_budget" in options:
-            column, elements, *bounds = options["element_budget"]
-            limits = sorted({at_least("A bucket's bound", n, 1) for each in bounds for n in each})
-            written["element_budget"] = [
-                column,
-                at_least("The element budget", elements, 1),
-                limits,
-            ]
-        written |= {
-            "seeded": self.transform is not None,
-            "all_arrow": self.collates_in_python,
-            "rules": {},
+        ruled = {
+            field.name: self.rule(field.name, field.is_numeric)
+            for field in (() if self.keeps_columns else self.fields)
         }
-        for field in () if self.collates_in_python else self.fields:
-            rule = self.rule(field.name, field.is_numeric)
-            if rule != Rule():
-                written["rules"][field.name] = dataclasses.asdict(rule, dict_factory=_json_fields)
+        written |= {
+            "drop_last": self.drops_last,
+            "drop_uneven": self.evening == "drop",
+            "element_budget": self.budget,
+            "collated": [name for name, rule in ruled.items() if rule != Rule()],
+            "nullable": [
+                name
+                for name, rule in ruled.items()
+                if rule.fill is not None or rule.form in ("padded", "rows")
+            ],
+        }
         return json.dumps(written)
-
-
-def _json_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if fields.get("axes") is not None:
-        fields["axes"] = list(fields["axes"])
-    if fields["fill"] is not None:
-        fill = fields["fill"]
-        # JSON has no NaN or infinity. These are the names that Java reads.
-        fields["fill"] = (
-            int(fill) if math.isfinite(fill) and fill == int(fill) else json.dumps(float(fill))
-        )
-    return fields

@@ -1,33 +1,27 @@
-"""One pass in Python: receive, transform and collate in parallel, transfer, each ahead of the next."""
+"""One pass: a thread chooses the rows, and several gather, transform, collate and transfer them."""
 
 import contextlib
-import functools
-import os
-import queue
-import socket
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._load import _wire
+from spark_tensor._dataset import _blocks, _order
+from spark_tensor._dataset._gather import Picked
 from spark_tensor._load._assemble import assemble
+from spark_tensor._load._feeds import Feed, Job, SpoolFeed, Step
+from spark_tensor._load._groups import Collator
 from spark_tensor._load._options import Plan
-from spark_tensor._load._process import Child
-from spark_tensor._load._wire import Message
-from spark_tensor._tensor import _arrays, _columns
+from spark_tensor._load._transformers import Transformers
+from spark_tensor._tensor import _columns
 from spark_tensor._tensor._errors import TensorError
-from spark_tensor._tensor._padding import Padded
 
-
-class Item(NamedTuple):
-    rows: int
-    state: str
-    get: Callable[[], Any]
+# Beyond two, threads gather only as many batches at once as fit this.
+_GATHERING_BYTES = 256 << 20
 
 
 class Counts:
@@ -41,11 +35,14 @@ class Counts:
         with self._lock:
             self._counts[name] += amount
 
-    @contextlib.contextmanager
-    def timing(self, name: str) -> Iterator[None]:
-        start = time.perf_counter_ns()
-        yield
-        self.add(f"{name} (ns)", time.perf_counter_ns() - start)
+    def worked(self, stage: str, rows: int, size: int, since: int) -> int:
+        """Counts work that ends now, and returns the time."""
+        now = time.perf_counter_ns()
+        with self._lock:
+            self._counts[f"{stage} rows"] += rows
+            self._counts[f"{stage} bytes"] += size
+            self._counts[f"{stage} busy (ns)"] += now - since
+        return now
 
     def take(self) -> Counter[str]:
         with self._lock:
@@ -53,46 +50,33 @@ class Counts:
         return counts
 
 
-def width(plan: Plan) -> int:
-    return plan.options.get("threads", min(8, max(2, os.cpu_count() or 1)))
+class _Done(NamedTuple):
+    """The consumer's thread calls `batches`."""
 
-
-class Transformers:
-    """The processes that run a transform. They last from epoch to epoch."""
-
-    def __init__(self, plan: Plan) -> None:
-        alone = Plan(plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False)
-        work = functools.partial(assemble, alone)
-        self._all = [
-            Child("The transform", work, {"OMP_NUM_THREADS": "1"}) for _ in range(width(plan))
-        ]
-        self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-        for child in self._all:
-            self._idle.put(child)
-
-    def assemble(self, message: Message) -> Any:
-        child = self._idle.get()
-        try:
-            return child.call(message)
-        finally:
-            self._idle.put(child)
-
-    def close(self) -> None:
-        for child in self._all:
-            child.close()
+    steps: list[Step]
+    batches: Callable[[], Iterator[Any]]
 
 
 class Pass:
     def __init__(
         self,
-        server: _wire.Server,
+        feed: Feed,
         epoch: int,
         plan: Plan,
+        hints: Mapping[str, str],
         device: Any,
         transformers: Transformers | None,
         counts: Counts,
     ) -> None:
-        self._plan, self._transformers, self._counts = plan, transformers, counts
+        self._feed: Feed | None = feed
+        self._spooled = isinstance(feed, SpoolFeed)
+        self._epoch, self._plan, self._transformers, self._counts = (
+            epoch,
+            plan,
+            transformers,
+            counts,
+        )
+        self._collator = Collator(plan, hints)
         self._collate_fn = plan.options.get("collate_fn")
         self._bare = plan.batch_format == "default" and _columns.is_pure(plan.fields)
         self._forms: dict[str, str] = {}
@@ -103,106 +87,135 @@ class Pass:
             self._delivery = Delivery(
                 device, plan.options.get("pin_memory", False), self._collate_fn is not None
             )
-        self._socket = server.request("epoch", epoch=epoch)
-        try:
-            self.start: str = _wire.receive(self._socket).header["state"]
-        except BaseException:
-            self._socket.close()
-            raise
-        self._workers = ThreadPoolExecutor(width(plan), "spark-tensor-collate")
+        # A function takes long enough over one batch, and each thread needs its own.
+        self._singly = plan.keeps_columns or self._collate_fn is not None
+        self._jobs = feed.jobs
+        threads = min(plan.threads, max(2, int(_GATHERING_BYTES // feed.job_bytes)))
+        if self._singly:
+            self._jobs = (single for job in feed.jobs for single in job.singly())
+            threads = plan.threads
+        self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate")
         self._reader = ThreadPoolExecutor(1, "spark-tensor-read")
-        self._items = self._delivered()
-        self._ahead: deque[Future[Item | None]] = deque()
-        for _ in range(plan.options.get("prefetch_batches", 2)):
-            self._ahead.append(self._reader.submit(next, self._items, None))
+        self._done: deque[_Done | TensorError] = deque()
+        self._batches: Iterator[tuple[Step, Any]] = iter(())
+        depth = plan.options.get("prefetch_batches", 2) + threads - 1
+        self._ahead = deque(self._reader.submit(self._read) for _ in range(depth))
 
-    def next(self) -> Item | None:
-        self._ahead.append(self._reader.submit(next, self._items, None))
-        return self._ahead.popleft().result()
+    def next(self) -> tuple[Step | None, Any]:
+        """Returns no step at the end."""
+        while (item := next(self._batches, None)) is None:
+            if not self._done and not self._wait():
+                return None, None
+            done = self._done.popleft()
+            if isinstance(done, TensorError):
+                raise done
+            self._batches = zip(done.steps, done.batches(), strict=True)
+        return item
+
+    def _wait(self) -> bool:
+        self._ahead.append(self._reader.submit(self._read))
+        asked = time.perf_counter_ns()
+        running = self._ahead.popleft().result()
+        read = time.perf_counter_ns()
+        self._counts.add("read waited for (ns)", read - asked)
+        if running is not None:
+            self._done.extend(running.result())
+            self._counts.add("collate waited for (ns)", time.perf_counter_ns() - read)
+        return running is not None
 
     def close(self) -> None:
         """Does not wait for the threads, since the garbage collector may call it on one of them."""
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+        feed, self._feed = self._feed, None
+        if feed is None:
+            return
+        feed.interrupt()
+        self._batches = iter(())
         while self._ahead:
             self._ahead.pop().cancel()
         self._workers.shutdown(wait=False, cancel_futures=True)
         with contextlib.suppress(RuntimeError):  # The interpreter is ending.
-            self._reader.submit(self._release)
+            self._reader.submit(self._release, feed)
         self._reader.shutdown(wait=False)
 
-    def _release(self) -> None:
-        self._socket.close()
+    def _release(self, feed: Feed) -> None:
+        feed.close()
+        self._jobs = iter(())
+        self._workers.shutdown()
         if self._delivery is not None:
             self._delivery.close()
 
-    def _delivered(self) -> Iterator[Item]:
-        parallel = self._transformers is not None or self._collate_fn is not None
-        if parallel:
-            batches = self._in_parallel(self._messages(_wire.fresh))
-        else:
-            allocate = _wire.fresh if self._delivery is None else self._delivery.allocator()
-            batches = (
-                (message.header, self._batch(message)) for message in self._messages(allocate)
-            )
-        for header, batch in batches:
-            with self._counts.timing("transfer busy"):
-                get = self._send(batch)
-            yield Item(header["rows"], header["state"], get)
+    def _read(self) -> Future[list[_Done | TensorError]] | None:
+        job = next(self._jobs, None)
+        return None if job is None else self._workers.submit(self._work, job)
 
-    def _send(self, batch: Any) -> Callable[[], Any]:
-        return (lambda: batch) if self._delivery is None else self._delivery.send(batch)
-
-    def _messages(self, allocate: _wire.Allocator) -> Iterator[Message]:
-        while "rows" in (message := _wire.receive(self._socket, allocate)).header:
-            self._counts.add("transfer rows", message.header["rows"])
-            self._counts.add("transfer bytes", sum(array.nbytes for array in message.arrays))
-            yield message
-
-    def _in_parallel(self, messages: Iterator[Message]) -> Iterator[tuple[dict[str, Any], Any]]:
-        """Keeps the order, in which a failure to read comes after the batches before it."""
-        running: deque[tuple[dict[str, Any], Future[Any]]] = deque()
-        failure = None
-        while True:
-            try:
-                while len(running) < width(self._plan) and (message := next(messages, None)):
-                    running.append((message.header, self._workers.submit(self._batch, message)))
-            except Exception as error:
-                failure = error
-            if not running:
+    def _work(self, job: Job) -> list[_Done | TensorError]:
+        try:
+            return [self._run(job)]
+        except TensorError as refusal:
+            if len(job.steps) == 1:
+                return [refusal]
+        # A refusal takes its place after the batches before it.
+        results: list[_Done | TensorError] = []
+        for single in job.singly():
+            results += self._work(single)
+            if isinstance(results[-1], TensorError):
                 break
-            header, future = running.popleft()
-            with self._counts.timing("collate waited for"):
-                batch = future.result()
-            yield header, batch
-        if failure is not None:
-            raise failure
+        return results
 
-    def _batch(self, message: Message) -> Any:
-        if self._transformers is None:
-            batch = assemble(self._plan, message)
-        else:
-            with self._counts.timing("transform busy"):
-                batch = self._transformers.assemble(message)
-            self._counts.add("transform rows", message.header["rows"])
-            self._check_forms(batch if isinstance(batch, dict) else {})
-        if self._bare and list(batch) == [_columns.VALUE]:
-            batch = batch[_columns.VALUE]
-        if self._collate_fn is None:
-            return batch
-        with self._counts.timing("collate busy"):
-            return self._collate_fn(batch)
-
-    def _check_forms(self, batch: dict[str, Any]) -> None:
-        """Each process has seen only its own batches."""
-        for name, value in batch.items():
-            array = value[0] if isinstance(value, tuple) else value
-            stacked = isinstance(array, np.ndarray) and not isinstance(value, Padded)
-            form = _arrays.signature(
-                getattr(array, "dtype", None), array.shape[1:] if stacked else None
+    def _run(self, job: Job) -> _Done:
+        since = time.perf_counter_ns()
+        picked = job.pick()
+        size = int(picked.rows * job.blocks.row_bytes)
+        if self._spooled:  # The JVM does these for a stream.
+            self._refuse_large_batches(job, picked)
+            since = self._counts.worked("read", picked.rows, size, since)
+        batches: Callable[[], Iterator[Any]]
+        if self._singly:
+            batch = self._batch(picked, job.steps, size, since)
+            since = time.perf_counter_ns()
+            get: Callable[[], Any] = (
+                (lambda: batch) if self._delivery is None else self._delivery.send(batch)
             )
-            if self._forms.setdefault(name, form) != form:
-                raise TensorError(
-                    f'Column "{name}": The transform gave {self._forms[name]} in one batch and {form} in '
-                    "another. Return one dtype and shape, or name the column in ragged or pad."
-                )
+            batches = lambda: iter([get()])
+        else:
+            stage = None if self._delivery is None else self._delivery.allocator()
+            group = self._collator.group(picked, job.steps, stage)
+            size = group.bytes
+            since = self._counts.worked("collate", picked.rows, size, since)
+            cut: Callable[[], Iterator[Any]] = (
+                group.cut if self._delivery is None else self._delivery.send_group(group)
+            )
+            batches = (lambda: map(self._unwrapped, cut())) if self._bare else cut
+        self._counts.worked("transfer", picked.rows, size, since)
+        return _Done(job.steps, batches)
+
+    def _batch(self, picked: Picked, steps: list[Step], size: int, since: int) -> Any:
+        if self._transformers is not None:
+            seeds = _order.row_seeds(self._plan.seed, self._epoch, picked.dense(_blocks.ID))
+            columns = self._collator.columns(picked, steps)
+            batch = self._transformers.assemble(columns, seeds, self._forms)
+            since = self._counts.worked("transform", picked.rows, size, since)
+        elif self._plan.keeps_columns:
+            batch = assemble(self._plan, self._collator.columns(picked, steps), None)
+        else:
+            (batch,) = self._collator.group(picked, steps, None).cut()
+        batch = self._unwrapped(batch) if self._bare else batch
+        batch = batch if self._collate_fn is None else self._collate_fn(batch)
+        self._counts.worked("collate", picked.rows, size, since)
+        return batch
+
+    @staticmethod
+    def _unwrapped(batch: dict[str, Any]) -> Any:
+        return batch[_columns.VALUE] if list(batch) == [_columns.VALUE] else batch
+
+    def _refuse_large_batches(self, job: Job, picked: Picked) -> None:
+        limit = self._plan.options.get("max_batch_bytes", 1 << 30)
+        counts = [len(step.rows) for step in job.steps]
+        if max(counts) * job.blocks.largest_row <= limit:
+            return
+        sizes = np.add.reduceat(picked.sizes(self._plan.names), np.cumsum([0, *counts[:-1]]))
+        if sizes.max() > limit:
+            raise TensorError(
+                f"A batch of {counts[sizes.argmax()]} rows takes {sizes.max()} bytes, over the limit "
+                f"of {limit}. Lower batch_size, or raise max_batch_bytes."
+            )

@@ -15,8 +15,6 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from spark_tensor._load import _wire
 from spark_tensor._load._pickling import Failure, dumps
 from spark_tensor._tensor._errors import RemoteError
@@ -100,10 +98,9 @@ def _end_with_parent() -> None:
 def _send(connection: socket.socket, value: Any) -> None:
     buffers: list[pickle.PickleBuffer] = []
     pickled = dumps(value, buffers.append)
-    parts: list[Any] = [pickled, *(buffer.raw() for buffer in buffers)]
-    _wire.send(connection, {}, [np.frombuffer(part, np.uint8) for part in parts])
+    _wire.send(connection, {}, [pickled, *(buffer.raw() for buffer in buffers)])
 
 
 def _receive(connection: socket.socket) -> Any:
-    pickled, *buffers = _wire.receive(connection).arrays
+    pickled, *buffers = _wire.receive(connection).buffers
     return pickle.loads(pickled.data, buffers=buffers)

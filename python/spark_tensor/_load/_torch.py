@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
+import threading
 import warnings
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 
-from spark_tensor._load import _wire
+from spark_tensor._load._groups import Allocator, Group
 from spark_tensor._tensor import _ragged
 from spark_tensor._tensor._arrays import DTYPES, NATIVE
 from spark_tensor._tensor._errors import TensorError
@@ -63,29 +64,36 @@ def store(host: str, port: int, listener: int) -> Any:
 
 
 class Delivery:
-    """The last stage of one pass. `send` runs ahead on one thread, and its result in the consumer's."""
+    """The last stage of one pass. Sending runs ahead on any threads, and its result in the consumer's."""
 
     def __init__(self, device: torch.device, pin_memory: bool, collated: bool) -> None:
         """`collated` tells that a user's function has made the batches."""
         self._device, self._collated = device, collated
-        self._transfer = Transfer(device) if device.type == "cuda" else None
+        self._transfers: dict[int, Transfer] = {}
         self._pins = pin_memory and device.type == "cpu"
         if self._pins and not torch.cuda.is_available():
             warnings.warn("pin_memory does nothing here, since torch sees no GPU.", stacklevel=2)
             self._pins = False
 
-    def allocator(self) -> _wire.Allocator:
-        """Returns the memory for arrays that go to `send` untouched."""
-        return _wire.fresh if self._transfer is None else self._transfer.stage
+    def allocator(self) -> Allocator | None:
+        """Returns page-locked memory for what this thread sends next, if that goes to a GPU."""
+        return self._transfer().stage if self._device.type == "cuda" else None
+
+    def send_group(self, group: Group) -> Callable[[], Iterator[Any]]:
+        if self._device.type == "cpu" and not self._pins:
+            # Cut first, so that each tensor's storage is its own rows, which torch.save writes whole.
+            return lambda: group.cut(view=self._tensors)
+        arrive = self.send(group.columns)
+        return lambda: group.cut(arrive())
 
     def send(self, batch: Any) -> Callable[[], Any]:
         host = _each(batch, self._tensor)
-        if self._transfer is None:
+        if self._device.type != "cuda":
             moved = _each(host, self._place)
             return lambda: moved
         tensors: list[torch.Tensor] = []
         _each(host, lambda leaf: tensors.append(leaf) if isinstance(leaf, torch.Tensor) else leaf)
-        sent = self._transfer.send(tensors)
+        sent = self._transfer().send(tensors)
 
         def arrive() -> Any:
             arrived = iter(sent.wait())
@@ -96,8 +104,18 @@ class Delivery:
         return arrive
 
     def close(self) -> None:
-        if self._transfer is not None:
-            self._transfer.close()
+        for transfer in self._transfers.values():
+            transfer.close()
+
+    def _transfer(self) -> Transfer:
+        """Each thread has a ring of its own."""
+        thread = threading.get_ident()
+        if thread not in self._transfers:
+            self._transfers[thread] = Transfer(self._device)
+        return self._transfers[thread]
+
+    def _tensors(self, part: Any) -> Any:
+        return self._tensor(part) if type(part) is np.ndarray else _each(part, self._tensor)
 
     def _tensor(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):

@@ -1,57 +1,39 @@
-"""Messages on a local socket: the length of a JSON header, the header, and the arrays that it lists."""
+"""Messages on a local socket: the length of a JSON header, the header, and the buffers that it lists."""
 
 import json
-import math
 import socket
 import struct
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._tensor._arrays import Array, dtype_of, raw
+from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import RemoteError, refusal_in
-
-# Gives a buffer of bytes for each size.
-Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
 
 
 class Message(NamedTuple):
     header: dict[str, Any]
-    arrays: list[Array]
+    buffers: list[Array]
 
 
-def fresh(sizes: Sequence[int]) -> list[Array]:
-    """One allocation each, so that labels which a user keeps do not keep the images."""
-    return [np.empty(size, np.uint8) for size in sizes]
-
-
-def send(connection: socket.socket, header: dict[str, Any], arrays: Sequence[Array] = ()) -> None:
-    text = json.dumps(
-        header | {"arrays": [[each.dtype.name, each.shape] for each in arrays]}
-    ).encode()
+def send(connection: socket.socket, header: dict[str, Any], buffers: Sequence[Any] = ()) -> None:
+    text = json.dumps(header | {"sizes": [len(each) for each in buffers]}).encode()
     connection.sendall(struct.pack("<i", len(text)) + text)
-    for array in arrays:
-        connection.sendall(raw(array).data)
+    for buffer in buffers:
+        connection.sendall(buffer)
 
 
-def receive(connection: socket.socket, allocate: Allocator = fresh) -> Message:
-    (length,) = struct.unpack("<i", _fill(connection, np.empty(4, np.uint8)).data)
-    header = json.loads(_fill(connection, np.empty(length, np.uint8)).tobytes())
+def receive(connection: socket.socket) -> Message:
+    (length,) = struct.unpack("<i", _read(connection, 4).data)
+    header = json.loads(_read(connection, length).tobytes())
     if "error" in header:
         raise refusal_in(header["error"]) or RemoteError(header["error"])
-    forms = [(dtype_of(dtype), shape) for dtype, shape in header.get("arrays", ())]
-    buffers = (
-        allocate([math.prod(shape) * dtype.itemsize for dtype, shape in forms]) if forms else []
-    )
-    pairs = zip(buffers, forms, strict=True)
-    return Message(
-        header,
-        [_fill(connection, buffer).view(dtype).reshape(shape) for buffer, (dtype, shape) in pairs],
-    )
+    return Message(header, [_read(connection, size) for size in header.pop("sizes", ())])
 
 
-def _fill(connection: socket.socket, buffer: Array) -> Array:
+def _read(connection: socket.socket, size: int) -> Array:
+    buffer = np.empty(size, np.uint8)
     rest = buffer.data
     while len(rest):
         count = connection.recv_into(rest, 0, socket.MSG_WAITALL)
@@ -64,7 +46,7 @@ def _fill(connection: socket.socket, buffer: Array) -> Array:
 
 
 class Server(NamedTuple):
-    """The JVM's BatchServer, and which of its data is meant."""
+    """The JVM's ControlServer, and which of its data is meant."""
 
     path: str
     data: str = "main"

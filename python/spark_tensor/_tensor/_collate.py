@@ -1,4 +1,4 @@
-"""Collation in Python, for rows that a Python function has made or that Spark has sent as cells."""
+"""Gives one column of a batch the form that was asked for."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -41,7 +41,7 @@ def collate(
             return objects(column.array.to_pylist())
         if rule == Rule() and _lists.is_number(column.array.type) and not column.array.null_count:
             return _lists.numbers(column.array)
-        column = Tensors("fixed", column.rows(rule.fill))
+        column = Tensors("fixed", column.rows(rule.fill, rule.dtype))
     rows = converted(column.rows, rule)
     if rule.padding is not None and column.shape and not _ragged.present(rows).any():
         # Nulls show no lengths, so one row of the column's shape stands in.

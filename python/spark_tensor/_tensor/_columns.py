@@ -37,9 +37,13 @@ class Plain:
     def is_numeric(self) -> bool:
         return self.is_vector or _lists.depth(self.array.type) is not None
 
-    def rows(self, fill: float | None = None) -> Ragged:
+    def rows(self, fill: float | None = None, dtype: str | None = None) -> Ragged:
+        """Where there is a null inside a row to fill, that is done in `dtype`."""
         if not self.is_vector:
-            return _lists.from_lists(self.array, fill)
+            return _lists.from_lists(self.array, fill, dtype)
+        _, _, indices, values = self.array.flatten()
+        if indices.null_count == len(indices):
+            return _lists.from_lists(values)
         return Ragged.from_rows(map(_dense, self.array.to_pylist()), np.float64)
 
 
@@ -100,7 +104,8 @@ class Check:
         self._remedy = remedy
 
     def __call__(self, rows: Ragged) -> Tensors:
-        shapes = rows.shapes[_ragged.present(rows)]
+        real = _ragged.present(rows)
+        shapes = rows.shapes if real.all() else rows.shapes[real]
         spec = self.spec
         if len(shapes):
             shape = spec.shape

@@ -51,7 +51,7 @@ def valid(array: pa.Array) -> Array:
     return np.asarray(array.is_valid().to_numpy(zero_copy_only=False))
 
 
-def numbers(array: pa.Array, fill: float | None = None) -> Array:
+def numbers(array: pa.Array, fill: float | None = None, fill_dtype: str | None = None) -> Array:
     """Copies flat numbers, unless they are writable already. A null needs the fill."""
     array = array.cast(pa.uint64()) if pa.types.is_decimal(array.type) else array
     if array.null_count == 0:
@@ -59,12 +59,13 @@ def numbers(array: pa.Array, fill: float | None = None) -> Array:
     if fill is None:
         raise TensorError("It has a null inside a row, which an array cannot hold. Give it a fill.")
     real = numbers(array.drop_null())
+    real = real if fill_dtype is None else _arrays.cast(real, _arrays.dtype_of(fill_dtype))
     filled = np.full(len(array), _arrays.scalar(fill, real.dtype))
     filled[valid(array)] = real
     return filled
 
 
-def from_lists(array: pa.Array, fill: float | None = None) -> Ragged:
+def from_lists(array: pa.Array, fill: float | None = None, fill_dtype: str | None = None) -> Ragged:
     """Reads numbers inside any number of lists. Each row must be rectangular."""
     real = valid(array)
     level = array.drop_null()
@@ -72,7 +73,9 @@ def from_lists(array: pa.Array, fill: float | None = None) -> Ragged:
     shapes = np.full((len(array), depth(array.type) or 0), -1, np.int64)
     for axis in range(shapes.shape[1]):
         if level.null_count:
-            raise TensorError("It has a null array inside a row. Replace it, or make the row null.")
+            if fill is None:
+                raise TensorError("It has a null array inside a row. Give it a fill.")
+            level = _with_lists_of_nulls(level, sizes)
         lengths = _lengths(level)
         first = np.where(sizes > 0, np.append(lengths, 0)[_ragged.offsets_of(sizes)[:-1]], 0)
         if (np.repeat(first, sizes) != lengths).any():
@@ -82,7 +85,18 @@ def from_lists(array: pa.Array, fill: float | None = None) -> Ragged:
         shapes[real, axis], sizes, level = first, sizes * first, level.flatten()
     all_sizes = np.zeros(len(array), np.int64)
     all_sizes[real] = sizes
-    return _ragged.trusted(numbers(level, fill), _ragged.offsets_of(all_sizes), shapes)
+    return _ragged.trusted(numbers(level, fill, fill_dtype), _ragged.offsets_of(all_sizes), shapes)
+
+
+def _with_lists_of_nulls(lists: pa.Array, counts: Array) -> pa.Array:
+    """Replaces each null list by one as long as the others of its row, which has `counts` lists."""
+    real, rows = valid(lists), np.repeat(np.arange(len(counts)), counts)
+    longest = np.zeros(len(counts), np.int64)
+    np.maximum.at(longest, rows[real], _lengths(lists)[real])
+    lengths = np.where(real, _lengths(lists), longest[rows])
+    kept = np.repeat(real, lengths)
+    items = lists.flatten().take(pa.array(np.cumsum(kept) - 1, mask=~kept))
+    return pa.LargeListArray.from_arrays(_ragged.offsets_of(lengths), items)
 
 
 def to_lists(rows: Ragged) -> pa.Array:

@@ -1,5 +1,6 @@
 """What is known about a tensor column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -8,6 +9,7 @@ from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError
 
 Kind: TypeAlias = Literal["fixed", "ragged"]
+_SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -34,3 +36,14 @@ class Spec:
 
     def __repr__(self) -> str:
         return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"
+
+
+def parse(kind: Kind, signature: str) -> tuple[Kind, str | None, list[int | None] | None]:
+    """Returns the arguments for a spec, with as much of a signature as can be true of a kind."""
+    hint = _SIGNATURE.fullmatch(signature)
+    if hint is None:
+        return kind, None, None
+    dtype = None if hint[1] == "?" else hint[1]
+    if hint[2] == "..." or (kind == "fixed" and "?" in hint[2]):
+        return kind, dtype, None
+    return kind, dtype, [None if n == "?" else int(n) for n in hint[2].split(",") if n]

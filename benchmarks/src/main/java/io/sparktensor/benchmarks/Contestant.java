@@ -9,13 +9,10 @@ import io.sparktensor.spark.TorchLoader;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
-import java.net.URI;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
 import java.util.Map;
-import java.util.concurrent.Phaser;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -24,9 +21,6 @@ import org.apache.spark.util.LongAccumulator;
 /** Our Java side of {@code bin/benchmark peers}: one pass of a job for each line of its input. */
 public final class Contestant {
   private static final int CROP = 224;
-
-  /** The workers are threads of this JVM. */
-  private static final Phaser START = new Phaser(Runtime.getRuntime().availableProcessors());
 
   private final SparkSession spark;
   private final String workload;
@@ -53,8 +47,9 @@ public final class Contestant {
           new Contestant(spark, args[0], Path.of(args[1]), Double.parseDouble(args[2]));
       for (String line = lines.readLine(); line != null; line = lines.readLine()) {
         long start = System.nanoTime();
+        String[] words = line.split(" ", -1);
         Delivered result =
-            contestant.run(line.substring(0, line.indexOf(' ')), line.endsWith("check"));
+            contestant.run(words[0], Integer.parseInt(words[1]), words[2].equals("check"));
         long nanos = result.nanos() > 0 ? result.nanos() : System.nanoTime() - start;
         System.out.printf(
             Locale.ROOT, "RESULT [%f, %d, %d]%n", nanos / 1e9, result.bytes(), result.checksum());
@@ -62,11 +57,11 @@ public final class Contestant {
     }
   }
 
-  private Delivered run(String job, boolean check) throws IOException {
+  private Delivered run(String job, int copies, boolean check) {
+    String ours = path(copies == 1 ? "ours" : "ours-" + copies);
     return switch (job) {
       case "write" -> write();
-      case "load" -> direct(TorchLoader.of(spark.read().parquet(path("ours"))), check);
-      case "tenfold" -> direct(TorchLoader.of(spark.read().parquet(path("tenfold"))), check);
+      case "load" -> direct(TorchLoader.of(spark.read().parquet(ours)), check);
       case "foreign" ->
           direct(TorchLoader.of(spark.read().format("tensor").load(path("ray"))), check);
       case "delta" ->
@@ -75,7 +70,8 @@ public final class Contestant {
           direct(
               TorchLoader.of(spark.read().parquet(path("ours")).where("label % 10 != 0")), check);
       case "map" -> map(check);
-      case "later" -> later(check);
+      case "shuffled" -> shuffled(ours, 0, check);
+      case "later" -> shuffled(ours, 1, check);
       case "jpeg" ->
           direct(
               TorchLoader.of(spark.read().parquet(path("ray")))
@@ -93,17 +89,10 @@ public final class Contestant {
     };
   }
 
-  private Delivered write() throws IOException {
+  private Delivered write() {
     Dataset<Row> rows = Workload.valueOf(workload.toUpperCase(Locale.ROOT)).generate(spark, scale);
     Tensors.writer(rows).parquet(path("ours"));
     Tensors.writer(rows).format("delta").save(path("delta"));
-    Path tenfold = Files.createDirectory(folder.resolve("tenfold"));
-    for (String file : spark.read().parquet(path("ours")).inputFiles()) {
-      Path original = Path.of(URI.create(file));
-      for (int copy = 0; copy < 10; copy++) {
-        Files.createLink(tenfold.resolve(copy + "-" + original.getFileName()), original);
-      }
-    }
     return Delivered.NOTHING;
   }
 
@@ -132,23 +121,22 @@ public final class Contestant {
     return new Delivered(bytes.value(), 0, 0);
   }
 
-  /** Times the second epoch, from when the first worker starts it until the last has ended it. */
-  private Delivered later(boolean check) {
+  /** Gives one epoch of a lone worker. A later one is timed alone, and the first from the call. */
+  private Delivered shuffled(String files, int epoch, boolean check) {
     boolean ragged = isRagged();
-    int workers = spark.sparkContext().defaultParallelism();
-    return Delivered.sum(
-        TorchLoader.of(spark.read().parquet(path("ours")))
-            .batchSize(Workload.BATCH_SIZE)
-            .shuffle(1)
-            .workers(workers)
-            .mapWorkers(
-                worker -> {
-                  Delivered unused = Delivered.by(worker.epoch(0), ragged, false);
-                  START.arriveAndAwaitAdvance();
-                  long start = System.nanoTime();
-                  Delivered epoch = Delivered.by(worker.epoch(1), ragged, check);
-                  return new Delivered(epoch.bytes(), epoch.checksum(), System.nanoTime() - start);
-                }));
+    return TorchLoader.of(spark.read().parquet(files))
+        .shuffle(1)
+        .mapWorkers(
+            worker -> {
+              if (epoch == 0) {
+                return Delivered.by(worker.epoch(0), ragged, check);
+              }
+              Delivered unused = Delivered.by(worker.epoch(0), ragged, false);
+              long start = System.nanoTime();
+              Delivered later = Delivered.by(worker.epoch(epoch), ragged, check);
+              return new Delivered(later.bytes(), later.checksum(), System.nanoTime() - start);
+            })
+        .get(0);
   }
 
   private boolean isRagged() {

@@ -20,6 +20,7 @@ import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Destination;
 import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
@@ -48,7 +49,7 @@ import java.util.stream.LongStream;
  */
 public final class Staging {
   private static final int CHUNKS = 8;
-  private static final int CHUNK_ROWS = 32;
+
   private static final int BATCHES = 20;
   private static final int[] ROW = {3, 224, 224};
 
@@ -63,19 +64,24 @@ public final class Staging {
     int cuMemcpyDtoH_v2(byte[] target, long source, long bytes);
   }
 
-  private final Copies driver = CudaDriver.load(Copies.class);
-  private final PinnedMemory gpu = new PinnedMemory(driver, 0);
+  private final Copies driver;
+  private final PinnedMemory gpu;
+  private final int chunkRows;
   private final List<Tensor> chunks = new ArrayList<>();
   private final List<ByteBuffer> pageable = new ArrayList<>();
   private final LongByReference target = new LongByReference();
-  private final int chunkBytes = CHUNK_ROWS * Shapes.size(DType.FLOAT32, ROW) * Float.BYTES;
+  private final int chunkBytes;
 
-  private Staging() {
+  Staging(Copies driver, int chunkRows) {
+    this.driver = driver;
+    this.gpu = new PinnedMemory(driver, 0);
+    this.chunkRows = chunkRows;
+    this.chunkBytes = chunkRows * Shapes.size(DType.FLOAT32, ROW) * Float.BYTES;
     SplittableRandom random = new SplittableRandom(1);
     byte[] bytes = new byte[chunkBytes];
     for (int i = 0; i < CHUNKS; i++) {
       random.nextBytes(bytes);
-      chunks.add(Tensor.fromBytes(DType.FLOAT32, bytes, Shapes.prepend(CHUNK_ROWS, ROW)));
+      chunks.add(Tensor.fromBytes(DType.FLOAT32, bytes, Shapes.prepend(chunkRows, ROW)));
       pageable.add(ByteBuffer.allocateDirect(chunkBytes).put(bytes));
     }
   }
@@ -89,7 +95,7 @@ public final class Staging {
   static void run(int passes, PrintStream out) {
     Staging staging;
     try {
-      staging = new Staging();
+      staging = new Staging(CudaDriver.load(Copies.class), 32);
     } catch (TensorException noGpu) {
       out.println("\nStaging was not run. " + noGpu.getMessage());
       return;
@@ -97,7 +103,7 @@ public final class Staging {
     staging.race(passes, out);
   }
 
-  private void race(int passes, PrintStream out) {
+  void race(int passes, PrintStream out) {
     gpu.call("cuMemAlloc", () -> driver.cuMemAlloc_v2(target, (long) CHUNKS * chunkBytes));
     Race race =
         new Race("staging", passes).add("chunk by chunk from pageable memory", this::copyPageable);
@@ -165,8 +171,12 @@ public final class Staging {
           new HostBatches(host, options, types, this, new Meter(null), workspace -> this);
       this.transferred =
           batches.transferred(
-              batch -> {
-                try (batch) {
+              group -> {
+                if (group.failure() != null) {
+                  throw group.failure();
+                }
+                // Batches of this size travel alone.
+                try (HostBatch batch = group.batches().get(0)) {
                   upload(
                       ((View) requireNonNull(((Map<?, ?>) requireNonNull(batch.result())).get("x")))
                           .bytes(),
@@ -188,11 +198,10 @@ public final class Staging {
       } catch (InterruptedException e) {
         throw Failures.rethrow(e);
       }
-      Selection rows = new Selection(0, CHUNKS * CHUNK_ROWS);
+      Selection rows = new Selection(0, CHUNKS * chunkRows);
       columns.forEach(
           chunk ->
-              IntStream.range(0, CHUNK_ROWS)
-                  .forEach(row -> rows.add(chunk, row, chunk.bytes(row))));
+              IntStream.range(0, chunkRows).forEach(row -> rows.add(chunk, row, chunk.bytes(row))));
       return new Batched(rows, start());
     }
 

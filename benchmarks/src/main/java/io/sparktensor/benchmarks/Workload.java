@@ -23,12 +23,14 @@ import org.apache.spark.sql.types.StructType;
 enum Workload {
   IMAGES(4_000, TensorSpec.fixed(DType.UINT8, 224, 224, 3)),
   CIFAR(50_000, TensorSpec.fixed(DType.FLOAT32, 3, 32, 32)),
+  TOKENS(75_000, TensorSpec.fixed(DType.INT32, 2048)),
   EMBEDDINGS(1_000_000, TensorSpec.fixed(DType.FLOAT32, 128)),
   BAGS(2_000_000, TensorSpec.ragged(DType.INT64));
 
   static final int BATCH_SIZE = 256;
 
   private static final int FILES = 8;
+  private static final int VOCABULARY = 50_000;
   private static final int LONGEST_BAG = 40;
 
   private final long rows;
@@ -88,6 +90,9 @@ enum Workload {
       byte[] pixels = new byte[size];
       random.nextBytes(pixels);
       return Tensor.fromBytes(DType.UINT8, pixels, shape);
+    }
+    if (dtype() == DType.INT32) {
+      return Tensor.of(random.ints(size, 0, VOCABULARY).toArray());
     }
     float[] values = new float[size];
     for (int i = 0; i < size; i++) {

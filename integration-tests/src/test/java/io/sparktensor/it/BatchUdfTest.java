@@ -33,8 +33,10 @@ import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.streaming.StreamingQuery;
 import org.apache.spark.sql.types.StructType;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag("line")
 class BatchUdfTest extends SparkSuite {
   private static final Queue<Object> SEEN = new ConcurrentLinkedQueue<>();
 

@@ -15,9 +15,9 @@ import java.util.spi.ToolProvider;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.Timeout;
@@ -27,6 +27,7 @@ import org.junit.jupiter.api.io.TempDir;
  * The packaged jar on a real cluster. The scenarios are in {@code it.job}, and run in its driver.
  */
 @Timeout(value = 8, unit = TimeUnit.MINUTES)
+@Tag("cluster")
 class ClusterTest {
   private static final List<String> CLASS_PATH =
       List.of(System.getProperty("java.class.path").split(File.pathSeparator));
@@ -131,6 +132,7 @@ class ClusterTest {
   }
 
   @Test
+  @Tag("line")
   void sparkShellRunsScalaFunctionsAndEachTaskTakesItsGpu() throws Exception {
     String output =
         cluster.run(
@@ -150,6 +152,7 @@ class ClusterTest {
   }
 
   @Test
+  @Tag("line")
   void pythonComesWithThePackageAndTakesTheSameGpus() throws Exception {
     String output =
         cluster.run(
@@ -164,13 +167,17 @@ class ClusterTest {
   }
 
   @Test
+  @Tag("line")
   void theOtherLinesJarNamesTheRightOne() throws Exception {
     boolean isOlder = ARTIFACT.endsWith("2.12");
     Path other =
         Cluster.ROOT.resolve(
-            "spark-plugin/target/spark-%s-%s.jar"
-                .formatted(isOlder ? "4/spark-tensor_2.13" : "3.5/spark-tensor_2.12", VERSION));
-    Assumptions.assumeTrue(Files.exists(other), "The other line has not been built.");
+            (isOlder
+                    ? "spark-plugin/target/spark-4/spark-tensor_2.13-"
+                    : "target/other-line/spark-tensor_2.12-")
+                + VERSION
+                + ".jar");
+    assertThat(other).as("The jar that bin/test --all builds first").exists();
     String output =
         cluster.run(
             "wrong",

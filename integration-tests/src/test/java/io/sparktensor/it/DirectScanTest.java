@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.Batch;
+import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
@@ -16,19 +17,26 @@ import io.sparktensor.torch.TorchBatches;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.stream.Stream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.sql.DataFrameWriter;
 import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.api.java.UDF1;
 import org.apache.spark.sql.types.DataTypes;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** The direct scan against Spark's own reader. A state has a checksum of every byte of the rows. */
+/** The direct scan against Spark's own reader. A state has a hash of every value of the rows. */
+@Tag("line")
 class DirectScanTest extends SparkSuite {
   private static final String DIRECT = "a direct scan";
 
@@ -134,11 +142,90 @@ class DirectScanTest extends SparkSuite {
   }
 
   @Test
+  void forAStateOfVersion1ItRebuildsTheVeryBytesOfSparksRows() {
+    rows()
+        .withColumn("day", expr("date'2020-02-29'"))
+        .write()
+        .mode("overwrite")
+        .partitionBy("part", "day")
+        .parquet(scratch.toString());
+    TorchLoader loader =
+        TorchLoader.of(spark().read().parquet(scratch.toString()).where("id % 4 > 0"))
+            .collate(Batch::rows);
+    String start;
+    try (TorchBatches batches = loader.iterator()) {
+      start = batches.state().toString().replace("\"version\":2", "\"version\":1");
+    }
+    List<String> ends = new ArrayList<>();
+    for (boolean direct : List.of(false, true)) {
+      spark().conf().set("spark.tensor.directScan", direct);
+      try (TorchBatches batches = loader.resume(LoaderState.parse(start)).iterator()) {
+        batches.forEach(batch -> {});
+        assertThat(batches.stats().route().equals(DIRECT)).isEqualTo(direct);
+        ends.add(batches.state().toString());
+      }
+    }
+    assertThat(ends.get(1)).isEqualTo(ends.get(0)).contains("\"version\":1", "first 2250 rows");
+  }
+
+  @Test
   void aFolderWinsOverAFileColumnHoweverItIsSpelled() {
     spark().sql("SELECT 7L AS id, 5 AS Part").write().parquet(scratch + "/part=1");
     Dataset<Row> table = spark().read().parquet(scratch.toString()).select("Part", "ID");
     assertDirect(table);
     assertThat(tensors(TorchLoader.of(table), "Part")).containsExactly(Tensor.of(new int[] {1}));
+  }
+
+  @Test
+  void rowGroupsAreSkippedByTheirStatisticsAndNoNaNIsLost() {
+    // Four files of one row group each. The first has NaNs and the last nulls, among its numbers.
+    Dataset<Row> rows =
+        spark()
+            .range(0, 400, 1, 4)
+            .selectExpr(
+                "id",
+                "if(id = 5, double('NaN'), id) AS d",
+                "cast(if(id = 6, double('NaN'), -id) AS float) AS f",
+                "if(id > 390, NULL, cast(id - 100 AS smallint)) AS small",
+                "concat(if(id < 300, 'a', 'é'), id) AS word");
+    Dataset<Row> table = throughParquet(rows);
+    Map<String, Boolean> skips = new LinkedHashMap<>();
+    Stream.of(
+            "id = 150",
+            "id > 299",
+            "99 >= id",
+            "id IN (1, 399)",
+            "small < 0",
+            "small IS NULL",
+            "word > 'b'",
+            "d > 350 AND id != 3 AND id >= 100",
+            "id < 5 OR id > 395",
+            "f < -350 AND id > 99",
+            "d = 150 AND id < 300")
+        .forEach(condition -> skips.put(condition, true));
+    Stream.of(
+            "d > 350",
+            "f >= 0",
+            "d = double('NaN') OR d = 1",
+            "id % 100 = 1",
+            "small IS NOT NULL",
+            "NOT id < 0")
+        .forEach(condition -> skips.put(condition, false));
+    skips.forEach(
+        (condition, skipping) -> {
+          TorchLoader loader = TorchLoader.of(table.where(condition).select("id"));
+          assertThat(WorkersTest.read(loader.iterator()).stream().flatMap(List::stream))
+              .as(condition)
+              .containsExactlyInAnyOrderElementsOf(
+                  rows.where(condition).select("id").as(Encoders.LONG()).collectAsList());
+          if (skipping) {
+            long read = loader.stats().stage("scan").bytes();
+            spark().conf().set("spark.sql.parquet.filterPushdown", false);
+            WorkersTest.read(loader.iterator());
+            spark().conf().unset("spark.sql.parquet.filterPushdown");
+            assertThat(read).as(condition).isLessThan(loader.stats().stage("scan").bytes());
+          }
+        });
   }
 
   @Test

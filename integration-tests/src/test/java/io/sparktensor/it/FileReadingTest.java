@@ -22,11 +22,13 @@ import org.apache.spark.sql.functions;
 import org.assertj.core.api.SoftAssertions;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Tag("line")
 class FileReadingTest extends SparkSuite {
   static final Path FIXTURES = Path.of("src/test/resources/fixtures");
   private static final String SPLIT_BYTES = "spark.sql.files.maxPartitionBytes";

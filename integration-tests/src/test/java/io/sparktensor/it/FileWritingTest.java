@@ -23,10 +23,12 @@ import java.util.stream.Stream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Tag("line")
 class FileWritingTest extends SparkSuite {
   private static final List<String> FORMATS = List.of("parquet", "arrow", "safetensors", "npy");
 

@@ -35,8 +35,10 @@ import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.SparkSession;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag("line")
 class FunctionsTest extends SparkSuite {
   private static final Path PAGE = Path.of(System.getProperty("root"), "docs", "functions.md");
   private static final Pattern DESCRIPTION =

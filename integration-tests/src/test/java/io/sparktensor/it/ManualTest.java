@@ -14,6 +14,8 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
 import org.junit.jupiter.api.Test;
 
 /** Compiles the manual's Java, and runs its SQL. */
@@ -65,11 +67,16 @@ class ManualTest extends SparkSuite {
   }
 
   @Test
-  void itsSqlRuns() throws IOException {
-    Files.write(scratch.resolve("photo.png"), Images.encodePng(Tensor.zeros(DType.UINT8, 4, 4, 3)));
-    for (String block : blocks("sql")) {
-      assertThat(spark().sql(block.replace("/data/photos", scratch.toString())).first().get(0))
-          .isNotNull();
-    }
+  void itsSqlGivesWhatThePageSays() throws IOException {
+    Files.write(
+        scratch.resolve("photo.png"), Images.encodePng(Tensor.full(DType.UINT8, 7, 30, 40, 3)));
+    Files.writeString(scratch.resolve("damaged.png"), "no picture");
+    // A new block needs its own expectation here.
+    assertThat(blocks("sql")).hasSize(1);
+    Dataset<Row> result =
+        spark().sql(blocks("sql").get(0).replace("/data/photos", scratch.toString()));
+    assertThat(hinted(result, "image")).isEqualTo("fixed uint8[224,224,3]");
+    assertThat(column(result, "image"))
+        .containsExactlyInAnyOrder(Tensor.full(DType.UINT8, 7, 224, 224, 3), null);
   }
 }

@@ -11,11 +11,16 @@ import java.io.ByteArrayOutputStream;
 import java.io.File;
 import java.io.IOException;
 import java.io.PrintStream;
+import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -27,8 +32,38 @@ class ProgramsTest extends SparkSuite {
   private static final Path ROOT = Path.of(System.getProperty("root"));
 
   @Test
-  void digitsAreLearned() throws Exception {
-    assertThat(Digits.run(spark(), scratch)).isGreaterThanOrEqualTo(0.93);
+  void digitsAreLearnedFromBlocksThatPyArrowOpens() throws Exception {
+    // Links keep the spools' files, which are deleted when their workers end.
+    Path kept = Files.createDirectory(scratch.resolve("kept"));
+    CompletableFuture<Boolean> trained = new CompletableFuture<>();
+    CompletableFuture<Void> watching =
+        CompletableFuture.runAsync(
+            () -> {
+              while (!trained.isDone()) {
+                WorkersTest.spoolFiles().forEach(file -> link(kept, file));
+                LockSupport.parkNanos(10_000_000);
+              }
+            },
+            body -> new Thread(body).start());
+    try {
+      assertThat(Digits.run(spark(), Files.createDirectory(scratch.resolve("run"))))
+          .isGreaterThanOrEqualTo(0.93);
+    } finally {
+      trained.complete(true);
+      watching.join();
+    }
+    assertThat(Python.run("blocks.py", kept))
+        .containsPattern("image fixed_size_binary\\[256], label int64.*: 1437}");
+  }
+
+  private static void link(Path folder, File file) {
+    try {
+      Files.createLink(folder.resolve(file.getName()), file.toPath());
+    } catch (FileAlreadyExistsException | NoSuchFileException e) {
+      // It has been seen before, or is gone.
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   @Test
@@ -54,12 +89,14 @@ class ProgramsTest extends SparkSuite {
   @Test
   void theBenchmarksRunOnEveryWorkload() {
     String table =
-        printed(() -> assertThat(Benchmarks.run("--scale=0.002", "--passes=1")).isZero());
-    for (String workload : List.of("images", "cifar", "embeddings", "bags")) {
+        printed(
+            () ->
+                assertThat(Benchmarks.run("load", "map", "epochs", "--scale=0.002", "--passes=1"))
+                    .isZero());
+    for (String workload : List.of("images", "cifar", "tokens", "embeddings", "bags")) {
       assertThat(table)
           .contains("| load " + workload, "| map " + workload, "| later epoch " + workload);
     }
-    assertThat(table).containsIgnoringCase("staging");
   }
 
   private static String printed(Runnable program) {

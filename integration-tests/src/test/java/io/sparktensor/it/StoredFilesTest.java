@@ -36,12 +36,14 @@ import org.apache.spark.ml.PipelineStage;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /**
  * Opens what each release has stored. Its folders never change. Before a release that stores
  * anything in a new way, add one with {@code -Dtest=StoredFilesTest -Dstored.add=VERSION}.
  */
+@Tag("line")
 class StoredFilesTest extends SparkSuite {
   private static final Path STORED = Path.of("src/test/stored").toAbsolutePath();
 

@@ -39,8 +39,10 @@ import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag("line")
 class WorkersTest extends SparkSuite {
   private static final AtomicLong CALLS = new AtomicLong();
   private static final AtomicLong REFUSED = new AtomicLong();
@@ -55,7 +57,7 @@ class WorkersTest extends SparkSuite {
     eventually(() -> spoolFiles().isEmpty());
   }
 
-  private static List<File> spoolFiles() {
+  static List<File> spoolFiles() {
     return Arrays.stream(SparkEnv.get().blockManager().diskBlockManager().localDirs())
         .flatMap(root -> Arrays.stream(root.listFiles()))
         .flatMap(folder -> Arrays.stream(folder.listFiles()))
@@ -226,6 +228,42 @@ class WorkersTest extends SparkSuite {
     assertThat(TorchLoader.of(ragged).pad("x", Padding.with(0)).mapWorkers(TorchWorker::rows))
         .containsExactly(100L);
     assertThat(CALLS).hasValue(200);
+  }
+
+  @Test
+  void aLoneWorkerNeedsNoShuffleAndLeavesNothingStored() {
+    AtomicLong shuffled = new AtomicLong();
+    AtomicLong jobs = new AtomicLong();
+    Dataset<Row> computed = ids(0, 100, 4);
+    Dataset<Row> scanned = throughParquet(computed);
+    SparkListener listener =
+        new SparkListener() {
+          @Override
+          public void onStageCompleted(SparkListenerStageCompleted stage) {
+            shuffled.addAndGet(
+                stage.stageInfo().taskMetrics().shuffleWriteMetrics().recordsWritten());
+            if (stage.stageInfo().numTasks() == 3) {
+              jobs.incrementAndGet();
+            }
+          }
+        };
+    sc().addSparkListener(listener);
+    for (Dataset<Row> frame : List.of(computed, scanned)) {
+      assertThat(
+              sorted(TorchLoader.of(frame).shuffle(1).mapWorkers(worker -> read(worker.epoch(0)))))
+          .isEqualTo(upTo(100));
+    }
+    // Events arrive in order, so this stage of three tasks is the last.
+    ids(0, 3, 3).javaRDD().count();
+    eventually(() -> jobs.get() == 1);
+    assertThat(shuffled).hasValue(0);
+    assertThat(jsc().getPersistentRDDs()).isEmpty();
+    TorchLoader.of(ids(0, 100_000, 2)).workers(3).foreachWorker(worker -> {});
+    eventually(() -> jobs.get() == 2);
+    assertThat(shuffled.get())
+        .as("a block for each bucket, and not a record for each row")
+        .isBetween(1L, 200L);
+    sc().removeSparkListener(listener);
   }
 
   @Test

@@ -49,7 +49,7 @@ public final class ArrowTypes {
   }
 
   /** Returns the dtype of a field of numbers or booleans, or null for any other field. */
-  static @Nullable DType dtype(Field field) {
+  public static @Nullable DType dtype(Field field) {
     if (field.getDictionary() != null) {
       return null;
     }

@@ -4,7 +4,7 @@ import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import org.jspecify.annotations.Nullable;
 
-/** Some rows, in any layout: records, objects or columns. Collation reads them where they lie. */
+/** Some rows, in any layout: objects, a tensor or a block. Collation reads them where they lie. */
 public interface Chunk {
   int rows();
 
@@ -21,13 +21,18 @@ public interface Chunk {
   /** Returns one value as a Java object. */
   @Nullable Object value(int column, int row);
 
-  /** Reads a few bytes of a row that is probably in no cache, and returns anything made of them. */
-  default int touch(int row) {
-    return 0;
+  /** Returns a column whole, if it is that simple. */
+  default @Nullable Packed packed(int column) {
+    return null;
   }
 
-  /** Keeps the chunk's memory until one more {@link #release}. A new chunk is held once. */
-  default void retain() {}
+  /**
+   * Keeps the chunk's memory until one more {@link #release}, and returns false if it needs none. A
+   * new chunk is held once.
+   */
+  default boolean retain() {
+    return false;
+  }
 
   default void release() {}
 }

@@ -55,6 +55,14 @@ public final class Gather {
 
   /** Adds {@code count} elements from element {@code skip} of a span. Starts must ascend. */
   void add(Span span, int skip, int count, long start) {
+    if (span.lease != Lease.FOREVER) {
+      leases.add(span.lease);
+    }
+    add(span.buffer, span.dtype, span.offset + skip * span.dtype.bytes(), count, start);
+  }
+
+  /** Is {@link #add(Span, int, int, long)} for memory that needs no lease. */
+  void add(ByteBuffer source, DType dtype, int offset, int count, long start) {
     if (count == 0) {
       return;
     }
@@ -65,12 +73,9 @@ public final class Gather {
       counts = Arrays.copyOf(counts, 2 * pieces);
       starts = Arrays.copyOf(starts, 2 * pieces);
     }
-    if (span.lease != Lease.FOREVER) {
-      leases.add(span.lease);
-    }
-    sources[pieces] = span.buffer;
-    dtypes[pieces] = span.dtype;
-    offsets[pieces] = span.offset + skip * span.dtype.bytes();
+    sources[pieces] = source;
+    dtypes[pieces] = dtype;
+    offsets[pieces] = offset;
     counts[pieces] = count;
     starts[pieces++] = start;
   }
@@ -98,7 +103,7 @@ public final class Gather {
 
   private void copy(View target, int from, int to, @Nullable View fill) {
     Cast cast = new Cast(target.dtype());
-    ByteBuffer out = target.buffer();
+    ByteBuffer out = target.bytes();
     int width = target.dtype().bytes();
     int found = Arrays.binarySearch(starts, 0, pieces, from);
     int at = from;

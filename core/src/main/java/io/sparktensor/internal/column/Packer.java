@@ -72,6 +72,10 @@ public final class Packer {
           "Column \"%s\" is ragged, so it is never stacked. Ask for ragged(\"%<s\"), or convert it with Tensors.asFixed."
               .formatted(type.name()));
     }
+    PackedRows packed = packed(true);
+    if (packed != null) {
+      return run(packed, Shapes.prepend(rows(), check.spec().shape().orElseThrow()));
+    }
     Gather gather = new Gather(rows());
     walk(
         fill,
@@ -89,10 +93,42 @@ public final class Packer {
 
   /** Returns the rows end to end. A null row stays null; the fill is for nulls inside lists. */
   RaggedChunk concatenate(@Nullable Number fill) {
+    PackedRows packed = packed(false);
+    if (packed != null) {
+      RowShapes shapes = packed.shapes();
+      return new RaggedChunk(
+          run(packed, new int[] {shapes.offset(rows())}), shapes, check.rankOf(shapes));
+    }
     Gather gather = new Gather(rows());
     RowShapes shapes = survey(fill, gather);
     View values = run(gather, new int[] {shapes.offset(rows())}, null);
     return new RaggedChunk(values, shapes, check.rankOf(shapes));
+  }
+
+  /**
+   * Returns null if the rows must be walked one by one, which also finds the first that is wrong.
+   */
+  private @Nullable PackedRows packed(boolean stacking) {
+    PackedRows packed =
+        check.type().form() == ColumnType.Form.OTHER ? null : PackedRows.of(rows, index);
+    if (packed == null) {
+      return null;
+    }
+    Span span = new Span();
+    try {
+      for (int row : packed.telling()) {
+        locate(row, span, null);
+        check.check(span, row, stacking);
+      }
+      return packed;
+    } catch (TensorException refusal) {
+      return null;
+    }
+  }
+
+  private View run(PackedRows packed, int[] shape) {
+    View borrowed = packed.borrow(scope, dtype(), shape);
+    return borrowed != null ? borrowed : run(packed.gather(), shape, null);
   }
 
   /** Returns the shape of every row, and lists their elements in {@code gather} if there is one. */

@@ -99,7 +99,7 @@ final class Padder {
 
   private View mask(int[] shape) {
     View mask = packer.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
-    FALSE.repeatInto(mask.buffer(), 0, mask.size());
+    FALSE.repeatInto(mask.buffer(), mask.offset(), mask.size());
     int rowSize = Shapes.size(DType.BOOL, shape);
     for (int row = 0; row < shapes.rows(); row++) {
       if (!shapes.isNull(row)) {
@@ -107,7 +107,7 @@ final class Padder {
             onPaddedAxes(shapes.shape(row)),
             shape,
             (long) row * rowSize,
-            (from, to, count) -> TRUE.repeatInto(mask.buffer(), (int) to, count));
+            (from, to, count) -> TRUE.repeatInto(mask.buffer(), mask.offset() + (int) to, count));
       }
     }
     return mask;

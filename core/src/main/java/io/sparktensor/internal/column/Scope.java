@@ -11,22 +11,35 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.EnumMap;
 import java.util.IdentityHashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.BufferAllocator;
 import org.jspecify.annotations.Nullable;
 
-/** The memory of one batch: reused buffers, the lease on them, and the Arrow vectors over them. */
+/**
+ * The memory of one batch or group: reused buffers, the lease on them, and the Arrow vectors over
+ * them.
+ */
 public final class Scope implements AutoCloseable {
   /** For batches that users build: plain heap memory, one thread, and no end. */
   public static final Scope HEAP = new Scope(null);
 
+  private static final long SMALL_SLAB = 1 << 20;
+
   private final @Nullable Workspace workspace;
   private final Lease lease;
-  private final IdentityHashMap<ByteBuffer, BufferPool.Block> blocks = new IdentityHashMap<>();
+  private final IdentityHashMap<ByteBuffer, Slab> slabs = new IdentityHashMap<>();
+  private final Map<DType, Slab> filling = new EnumMap<>(DType.class);
+  private final AtomicInteger openBatches = new AtomicInteger();
+  private int batchesLeft = 1;
+  private long groupBytes;
+  private boolean borrows;
   private final List<AutoCloseable> vectors = new ArrayList<>();
 
   Scope(@Nullable Workspace workspace) {
@@ -43,11 +56,58 @@ public final class Scope implements AutoCloseable {
     if (workspace == null) {
       return View.allocate(dtype, shape);
     }
-    BufferPool.Block block = workspace.batches().acquire(Shapes.size(dtype, shape) * dtype.bytes());
-    synchronized (blocks) {
-      blocks.put(block.bytes(), block);
+    int bytes = Shapes.size(dtype, shape) * dtype.bytes();
+    synchronized (slabs) {
+      Slab slab = filling.get(dtype);
+      if (slab == null || !slab.hasRoom(bytes)) {
+        long doubled = slab == null ? 0 : Math.min(2L * slab.buffer.bytes().capacity(), SMALL_SLAB);
+        long shared = Math.min(Math.max(Slab.aligned(bytes) * batchesLeft, doubled), groupBytes);
+        slab = new Slab(workspace.pool().acquire((int) Math.max(bytes, shared)), dtype);
+        slabs.put(slab.buffer.bytes(), slab);
+        if (shared > 0) {
+          filling.put(dtype, slab);
+        }
+      }
+      return slab.append(shape, lease);
     }
-    return new View(dtype, shape, block.bytes(), 0, lease);
+  }
+
+  /** Tells that so many batches of a group are still to come, whose tensors then share buffers. */
+  public void expect(int batches, long bytes) {
+    batchesLeft = batches;
+    groupBytes = bytes;
+  }
+
+  /** Lets a column be a view of its block. No row of that may be gathered twice. */
+  public void allowBorrowing() {
+    borrows = true;
+  }
+
+  /** Returns a view of a pool's buffer, which the scope then holds too; or null if it may not. */
+  @Nullable View borrow(BufferPool.Buffer buffer, DType dtype, int start, int[] shape) {
+    if (!borrows) {
+      return null;
+    }
+    synchronized (slabs) {
+      Slab slab = slabs.get(buffer.bytes());
+      if (slab == null) {
+        buffer.retain();
+        slab = new Slab(buffer, dtype);
+        slabs.put(buffer.bytes(), slab);
+      }
+      return slab.use(start, shape, lease);
+    }
+  }
+
+  /** Counts one more batch. The scope closes when all are released. */
+  public void retain() {
+    openBatches.incrementAndGet();
+  }
+
+  public void release() {
+    if (openBatches.decrementAndGet() == 0) {
+      close();
+    }
   }
 
   /**
@@ -55,7 +115,7 @@ public final class Scope implements AutoCloseable {
    * does.
    */
   public View adopt(View view, DType dtype) {
-    if (view.dtype() == dtype && view.isPacked() && block(view) != null) {
+    if (view.dtype() == dtype && view.isPacked() && slabOf(view) != null) {
       return view;
     }
     return Gather.join(List.of(view), dtype, view.shape(), this);
@@ -64,7 +124,7 @@ public final class Scope implements AutoCloseable {
   /** Returns the elements as an Arrow buffer, with no copy if they are in this scope already. */
   public ArrowBuf share(View view) {
     View own = adopt(view, view.dtype());
-    return requireNonNull(block(own)).arrow().slice(own.offset(), own.byteSize());
+    return requireNonNull(slabOf(own)).buffer.arrow().slice(own.offset(), own.byteSize());
   }
 
   public BufferAllocator allocator() {
@@ -78,7 +138,7 @@ public final class Scope implements AutoCloseable {
 
   /** Closes {@code vector} when the lease ends. */
   public <T extends AutoCloseable> T own(T vector) {
-    synchronized (blocks) {
+    synchronized (slabs) {
       vectors.add(vector);
     }
     return vector;
@@ -97,7 +157,7 @@ public final class Scope implements AutoCloseable {
   public void seal() {
     if (workspace != null) {
       lease.end();
-      synchronized (blocks) {
+      synchronized (slabs) {
         Failures.closeAll(vectors);
         vectors.clear();
       }
@@ -108,17 +168,18 @@ public final class Scope implements AutoCloseable {
   public void close() {
     if (workspace != null) {
       seal();
-      synchronized (blocks) {
-        blocks.values().forEach(workspace.batches()::release);
-        blocks.clear();
+      synchronized (slabs) {
+        slabs.values().forEach(slab -> slab.buffer.release());
+        slabs.clear();
       }
       workspace.forget(this);
     }
   }
 
-  private BufferPool.@Nullable Block block(View view) {
-    synchronized (blocks) {
-      return view.lease() == lease ? blocks.get(view.buffer()) : null;
+  /** Returns null for a view of other memory. */
+  public @Nullable Slab slabOf(View view) {
+    synchronized (slabs) {
+      return view.lease() == lease ? slabs.get(view.buffer()) : null;
     }
   }
 

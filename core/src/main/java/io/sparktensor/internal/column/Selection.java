@@ -16,9 +16,6 @@ public final class Selection implements AutoCloseable {
   private long bytes;
   private int fillers;
 
-  @SuppressWarnings("UnusedVariable") // Keeps the JIT from dropping the reads of prefetch.
-  private int touched;
-
   /**
    * @param first the position of its first row in the stream, for messages
    */
@@ -39,8 +36,7 @@ public final class Selection implements AutoCloseable {
 
   /** Adds a row, and holds its chunk until {@link #close}. */
   public void add(Chunk chunk, int row, long rowBytes) {
-    if (size == 0 || chunks[size - 1] != chunk) {
-      chunk.retain();
+    if ((held.isEmpty() || held.get(held.size() - 1) != chunk) && chunk.retain()) {
       held.add(chunk);
     }
     append(chunk, row);
@@ -88,18 +84,6 @@ public final class Selection implements AutoCloseable {
     return picked;
   }
 
-  /**
-   * Starts to bring scattered rows into the caches. Here their misses overlap; header checks, which
-   * branch on what they read, would take them one at a time.
-   */
-  public void prefetch() {
-    int sum = 0;
-    for (int i = 0; i < size; i++) {
-      sum += chunks[i].touch(rows[i]);
-    }
-    touched = sum;
-  }
-
   public long bytes() {
     return bytes;
   }
@@ -117,7 +101,7 @@ public final class Selection implements AutoCloseable {
   }
 
   /** Returns how many rows from {@code index}, up to a limit, are neighbours in their chunk. */
-  int run(int index, int limit) {
+  public int run(int index, int limit) {
     int end = index + 1;
     while (end < size
         && end - index < limit

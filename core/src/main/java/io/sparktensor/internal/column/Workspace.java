@@ -4,7 +4,6 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.memory.HostMemory;
-import io.sparktensor.internal.memory.PageableMemory;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -17,19 +16,19 @@ public final class Workspace implements AutoCloseable {
   private final Host host;
   private final Threads threads;
   private final BufferAllocator allocator;
-  private final BufferPool pages;
-  private final BufferPool batches;
+
+  private final BufferPool pool;
   private final Set<Scope> open = ConcurrentHashMap.newKeySet();
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  /** Batches are gathered into {@code staging}; everything else uses pageable memory. */
+  /** Blocks are read, and batches gathered, into {@code staging}. */
   public Workspace(Host host, int threadCount, HostMemory staging) {
     this.host = host;
     this.threads = new Threads(host.name(), threadCount, host.context());
     this.allocator =
         new RootAllocator().newChildAllocator("spark-tensor-" + host.name(), 0, host.maxBytes());
-    this.pages = new BufferPool(allocator, PageableMemory.INSTANCE);
-    this.batches = new BufferPool(allocator, staging);
+
+    this.pool = new BufferPool(allocator, staging);
   }
 
   /** Gathering is bound by memory bandwidth, which eight threads use up. */
@@ -45,12 +44,11 @@ public final class Workspace implements AutoCloseable {
     return threads;
   }
 
-  /** Returns the pool for records on their way to a batch. */
-  public BufferPool pages() {
-    return pages;
+  public BufferPool pool() {
+    return pool;
   }
 
-  /** Starts the life of one batch. */
+  /** Starts the life of one batch, or of a group. */
   public Scope openScope() {
     Scope scope = new Scope(this);
     open.add(scope);
@@ -60,16 +58,12 @@ public final class Workspace implements AutoCloseable {
   /** Frees all memory but that of some batches. No thread may be working any more. */
   public void keepOnly(Set<Scope> scopes) {
     Failures.closeAll(open.stream().filter(scope -> !scopes.contains(scope)).toList());
-    pages.close();
-    batches.trim();
+
+    pool.trim();
   }
 
   BufferAllocator allocator() {
     return allocator;
-  }
-
-  BufferPool batches() {
-    return batches;
   }
 
   void forget(Scope scope) {
@@ -80,12 +74,7 @@ public final class Workspace implements AutoCloseable {
   public void close() {
     if (closed.compareAndSet(false, true)) {
       Failures.closeAll(
-          List.of(
-              threads,
-              () -> Failures.closeAll(List.copyOf(open)),
-              pages,
-              batches,
-              this::closeAllocator));
+          List.of(threads, () -> Failures.closeAll(List.copyOf(open)), pool, this::closeAllocator));
     }
   }
 

@@ -21,7 +21,10 @@ import java.util.TreeMap;
  */
 public record State(int version, int epoch, long step, String data, Map<String, String> options)
     implements Serializable {
-  public static final int VERSION = 1;
+  /**
+   * The versions differ in {@code data}: 1 has checksums of Spark's rows, and 2 {@link RowHashes}.
+   */
+  public static final int VERSION = 2;
 
   public static State parse(String text) {
     JsonNode json;

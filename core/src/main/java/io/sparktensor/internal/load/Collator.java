@@ -12,6 +12,7 @@ import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
@@ -19,7 +20,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
 
-/** Turns selected rows into a staged batch. Several threads may call it at once. */
+/** Turns selected rows into staged batches. Several threads may call it at once. */
 final class Collator {
   private final List<SpecCheck> checks;
   private final List<Transformer> transformers = new ArrayList<>();
@@ -46,32 +47,47 @@ final class Collator {
   }
 
   /** Closes the rows. */
-  HostBatch collate(Feed.Batched batched) {
+  HostGroup collate(List<Feed.Batched> group) {
     Scope scope = workspace.openScope();
-    try (Selection rows = batched.rows()) {
-      try {
-        List<Column> columns = transformed(rows, batched.state().epoch(), scope);
-        long start = System.nanoTime();
-        rows.prefetch();
-        columns.replaceAll(column -> column.converting(conversion(column.name())));
-        if (options.realColumn != null) {
-          boolean[] real = new boolean[rows.size()];
-          Arrays.fill(real, 0, rows.realRows(), true);
-          columns.add(Column.ofStacked(options.realColumn, JavaArrays.of(real), null, true));
-        }
-        Batch batch = Faces.batch(new Table(columns, scope));
-        TensorFunction<Batch, ?> function = options.collation.function();
-        HostBatch staged =
-            new Stager(options.collation, destination, scope)
-                .stage(
-                    rows.size(), function == null ? batch : function.apply(batch), batched.state());
-        meter.worked(Meter.Step.COLLATE, staged.rows(), staged.bytes(), start);
-        return staged;
-      } catch (Throwable e) {
-        scope.close();
-        throw Failures.rethrow(e);
-      }
+    if (options.collation.function() == null) {
+      scope.allowBorrowing();
     }
+    List<HostBatch> staged = new ArrayList<>(group.size());
+    RuntimeException failure = null;
+    long start = System.nanoTime();
+    try {
+      for (Feed.Batched batched : group) {
+        scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : Groups.BYTES);
+        List<Column> columns = transformed(batched.rows(), batched.state().epoch(), scope);
+        // A transform counts for itself, and its groups are of one batch.
+        start = transformers.isEmpty() ? start : System.nanoTime();
+        staged.add(collate(columns, batched, scope));
+      }
+    } catch (Exception e) {
+      failure = Failures.rethrow(e);
+    } finally {
+      // First, so that no view that a function has kept still reads the rows.
+      scope.seal();
+      group.forEach(batched -> batched.rows().close());
+    }
+    HostGroup collated = new HostGroup(staged, scope, failure);
+    meter.worked(Meter.Step.COLLATE, collated.rows(), collated.bytes(), start);
+    return collated;
+  }
+
+  private HostBatch collate(List<Column> columns, Feed.Batched batched, Scope scope)
+      throws Exception {
+    Selection rows = batched.rows();
+    columns.replaceAll(column -> column.converting(conversion(column.name())));
+    if (options.realColumn != null) {
+      boolean[] real = new boolean[rows.size()];
+      Arrays.fill(real, 0, rows.realRows(), true);
+      columns.add(Column.ofStacked(options.realColumn, JavaArrays.of(real), null, true));
+    }
+    Batch batch = Faces.batch(new Table(columns, scope));
+    TensorFunction<Batch, ?> function = options.collation.function();
+    return new Stager(options.collation, destination, scope)
+        .stage(rows.size(), function == null ? batch : function.apply(batch), batched.state());
   }
 
   private List<Column> transformed(Selection rows, int epoch, Scope scope) {

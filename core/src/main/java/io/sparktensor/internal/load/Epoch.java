@@ -6,21 +6,29 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.State;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.function.LongConsumer;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
-import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One pass over some rows: shuffles them if a buffer was asked for, batches them, numbers the
- * batches, and skips those that a resumed state has seen. Skipped batches are never collated.
+ * One pass over some rows: batches them, numbers the batches, and skips those that a resumed state
+ * has seen. Skipped batches are never collated.
  */
 public final class Epoch implements Feed {
+  private static final long LARGEST_VIEW = 256 << 20;
+
   private final int epoch;
   private final LoadOptions options;
   private final Map<String, String> signature;
@@ -43,10 +51,7 @@ public final class Epoch implements Feed {
     this.signature = signature;
     this.fingerprint = fingerprint;
     State resume = options.resume;
-    this.start =
-        resume != null && epoch <= resume.epoch()
-            ? resume
-            : new State(State.VERSION, epoch, 0, fingerprint.value(), signature);
+    this.start = resume != null && epoch <= resume.epoch() ? resume : state(0);
   }
 
   /**
@@ -54,28 +59,56 @@ public final class Epoch implements Feed {
    * that were consumed, since the rest are not known yet.
    *
    * @param stream numbers this stream among those that share a seed
-   * @param resumable whether to pay for that
+   * @param blocks on the heap, if the options reorder rows
    */
   public static Feed ofStream(
       int epoch,
       LoadOptions options,
-      Source<Records> rows,
-      RecordLayout layout,
+      Source<Block> blocks,
+      BlockSchema schema,
       int stream,
-      boolean resumable,
       Meter meter) {
     Map<String, String> signature = options.signature(1, "stream");
     if (options.resume != null) {
       checkOptions(options.resume, signature);
     }
     boolean fills = options.evening == LoadOptions.Evening.FILL && options.budget == null;
-    return new Epoch(epoch, options, signature, new Consumed(layout, resumable))
+    Fingerprint consumed =
+        schema.marks().contains(Mark.HASH)
+            ? new Consumed(schema, options.resumesVersion1())
+            : () -> "";
+    Source<Selection> rows =
+        options.reorders()
+            ? () -> Optional.ofNullable(blocks.next()).map(Selection::of).orElse(null)
+            : new Batcher(
+                blocks::next, options.maxRows(), options.maxBatchBytes, Batcher.Overflow.REFUSE);
+    return new Epoch(epoch, options, signature, consumed)
         .over(
             rows,
-            layout,
+            true,
             Mix.of(options.seed, Mix.SHUFFLE, epoch, stream),
             meter::dropped,
             batches -> fills ? filled(batches, options.maxRows()) : batches);
+  }
+
+  /**
+   * Returns the one pass over a partition, in which a batch is a view of its block where it can be.
+   */
+  public static Feed ofPartition(
+      LoadOptions options,
+      RowReader reader,
+      BlockSchema schema,
+      int partition,
+      Workspace workspace,
+      Meter meter) {
+    long limit =
+        Math.min(options.maxBatchBytes, Math.min(LARGEST_VIEW, workspace.host().maxBytes() / 8));
+    Entry blocks =
+        options.reorders()
+            ? new Entry(reader, schema, options, partition, null)
+            : new Entry(reader, schema, options, partition, workspace.pool())
+                .inBatches(options.maxRows(), limit);
+    return ofStream(0, options, blocks, schema, partition, meter);
   }
 
   private static Source<Selection> filled(Source<Selection> batches, int size) {
@@ -86,41 +119,35 @@ public final class Epoch implements Feed {
     };
   }
 
+  /**
+   * @param rows the batches, unless the options reorder rows
+   */
   Epoch over(
-      Source<Records> rows,
-      RecordLayout layout,
+      Source<Selection> rows,
+      boolean onHeap,
       long seed,
       LongConsumer dropped,
       UnaryOperator<Source<Selection>> evening) {
-    Source<Records> ordered = rows;
-    if (options.shuffle == LoadOptions.Shuffle.BUFFER) {
-      ShuffleBuffer buffer = new ShuffleBuffer(rows, options.bufferBytes, seed);
-      resources.add(buffer);
-      ordered = buffer;
-    }
-    Budget budget = options.budget;
-    if (budget == null) {
-      batches = evening.apply(byRows(ordered, dropped));
+    if (options.reorders()) {
+      Reordering reordered = new Reordering(rows, onHeap, options, seed);
+      resources.add(reordered);
+      batches = evening.apply(kept(reordered, reordered::isFull, dropped));
     } else {
-      BudgetBatcher buckets =
-          new BudgetBatcher(ordered, budget, options, layout.indexOf(budget.column()), dropped);
-      resources.add(buckets);
-      batches = evening.apply(buckets);
+      batches = evening.apply(kept(rows, batch -> batch.size() == options.maxRows(), dropped));
     }
     return this;
   }
 
-  private Source<Selection> byRows(Source<Records> rows, LongConsumer dropped) {
-    Batcher batcher =
-        new Batcher(rows::next, options.maxRows(), options.maxBatchBytes, Batcher.Overflow.REFUSE);
+  private Source<Selection> kept(
+      Source<Selection> all, Predicate<Selection> isFull, LongConsumer dropped) {
     return () -> {
-      Selection batch = batcher.next();
-      if (batch == null || !options.dropLast || batch.size() == options.maxRows()) {
-        return batch;
+      Selection batch = all.next();
+      while (batch != null && options.dropLast && !isFull.test(batch)) {
+        dropped.accept(batch.size());
+        batch.close();
+        batch = all.next();
       }
-      dropped.accept(batch.size());
-      batch.close();
-      return null;
+      return batch;
     };
   }
 
@@ -167,9 +194,11 @@ public final class Epoch implements Feed {
       }
     }
     Selection batch = take();
-    return batch == null
-        ? null
-        : new Batched(batch, new State(State.VERSION, epoch, step, fingerprint.value(), signature));
+    return batch == null ? null : new Batched(batch, state(step));
+  }
+
+  private State state(long steps) {
+    return new State(options.stateVersion(), epoch, steps, fingerprint.value(), signature);
   }
 
   private @Nullable Selection take() {
@@ -184,30 +213,5 @@ public final class Epoch implements Feed {
   @Override
   public void close() {
     Failures.closeAll(resources);
-  }
-
-  private static final class Consumed implements Fingerprint {
-    private final CRC32C checksum = new CRC32C();
-    private final long schema;
-    private final boolean enabled;
-    private long rows;
-
-    Consumed(RecordLayout layout, boolean enabled) {
-      this.schema = layout.fingerprint();
-      this.enabled = enabled;
-    }
-
-    @Override
-    public void add(Selection batch) {
-      for (int i = 0; enabled && i < batch.size(); i++) {
-        checksum.update(((Records) batch.chunk(i)).framed(batch.row(i)).position(Framer.FRAME));
-      }
-      rows += batch.size();
-    }
-
-    @Override
-    public String value() {
-      return "first " + rows + " rows, " + Long.toHexString(Mix.of(schema, checksum.getValue()));
-    }
   }
 }

@@ -1,43 +1,139 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Mark;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Counts the heap that one stage's waiting rows take, against a limit for the whole JVM. */
+/**
+ * The rows that wait in a shuffle buffer or in length buckets. It counts their heap against a limit
+ * for the whole JVM, and moves a stream's last few rows out of a block, so that it can be freed.
+ */
 final class HeldRows implements AutoCloseable {
   /**
    * The objects around each held row. It counts towards a buffer's size, so it must never change.
    */
   static final int ROW_OVERHEAD = 192;
 
+  private static final long SLACK = 4 << 20;
+  private static final long JOINED_BYTES = 1 << 20;
   private static final AtomicLong TOTAL = new AtomicLong();
 
-  private final long limit = Runtime.getRuntime().maxMemory() / 3;
-  private final String holder;
-  private final String remedy;
-  private long bytes;
+  /** Where a row is now. */
+  static final class Row {
+    Block block;
+    int index;
+    private boolean gone;
 
-  HeldRows(String holder, String remedy) {
-    this.holder = holder;
-    this.remedy = remedy;
-  }
+    Row(Block block, int index) {
+      this.block = block;
+      this.index = index;
+    }
 
-  /** Takes a row from {@link RowStream}. */
-  void add(Records row) {
-    if (change(row.detachedBytes(0) + ROW_OVERHEAD) > limit) {
-      throw new TensorException(
-          "%s does not fit: the rows that this JVM's loaders hold may take %d bytes, a third of its heap. %s"
-              .formatted(holder, limit, remedy));
+    long mark(Mark mark) {
+      return block.mark(mark, index);
+    }
+
+    long bytes() {
+      return block.bytes(index);
     }
   }
 
-  void remove(Records row) {
-    change(-row.detachedBytes(0) - ROW_OVERHEAD);
+  /** The rows that were held of one block on the heap. */
+  private record Resident(Block block, List<Row> rows) {}
+
+  private final long limit = Runtime.getRuntime().maxMemory() / 3;
+  private final LoadOptions options;
+  private final boolean onHeap;
+  private final Deque<Resident> residents = new ArrayDeque<>();
+  private long bytes;
+  private long residentBytes;
+
+  /**
+   * @param onHeap whether the rows themselves are, and not in a spool
+   */
+  HeldRows(LoadOptions options, boolean onHeap) {
+    this.options = options;
+    this.onHeap = onHeap;
+  }
+
+  void add(Row row) {
+    if (change(cost(row)) > limit) {
+      boolean buffer = options.shuffle == LoadOptions.Shuffle.BUFFER;
+      throw new TensorException(
+          "%s does not fit: the rows that this JVM's loaders hold may take %d bytes, a third of its heap. %s"
+              .formatted(
+                  buffer
+                      ? "A shuffle buffer of " + options.bufferBytes + " bytes"
+                      : "What waits in the length buckets",
+                  limit,
+                  buffer
+                      ? "Use a smaller one, a larger heap, or shuffle(seed), which uses the disk."
+                      : "Give fewer buckets or a batchSize, or use shuffle(seed), whose rows wait on disk."));
+    }
+    if (onHeap) {
+      if (residents.isEmpty() || residents.getLast().block() != row.block) {
+        compact(row.block.schema());
+        settle(row.block, new ArrayList<>());
+      }
+      residents.getLast().rows().add(row);
+    }
+  }
+
+  void remove(Row row) {
+    row.gone = true;
+    change(-cost(row));
+  }
+
+  /** The oldest blocks have the fewest rows left. */
+  private void compact(BlockSchema schema) {
+    while (residentBytes > bytes + bytes / 3 + SLACK) {
+      BlockBuilder joined = new BlockBuilder(schema, null);
+      List<Row> moved = new ArrayList<>();
+      while (joined.bytes() < JOINED_BYTES && !residents.isEmpty()) {
+        Resident oldest = residents.removeFirst();
+        residentBytes -= sizeOf(oldest.block());
+        for (Row row : oldest.rows()) {
+          if (!row.gone) {
+            joined.add(row.block, row.index, row.index + 1);
+            moved.add(row);
+          }
+        }
+      }
+      // Through bytes, which leaves no room to spare in its buffers.
+      Block block = BlockBytes.decode(schema, BlockBytes.encode(joined.finish()));
+      for (int i = 0; i < moved.size(); i++) {
+        moved.get(i).block = block;
+        moved.get(i).index = i;
+      }
+      settle(block, moved);
+    }
+  }
+
+  private void settle(Block block, List<Row> rows) {
+    residents.add(new Resident(block, rows));
+    residentBytes += sizeOf(block);
+  }
+
+  private static long sizeOf(Block block) {
+    return block.bytes() + (long) block.rows() * ROW_OVERHEAD;
+  }
+
+  private long cost(Row row) {
+    return ROW_OVERHEAD + (onHeap ? row.bytes() : 0);
   }
 
   @Override
   public void close() {
     change(-bytes);
+    residents.clear();
   }
 
   private long change(long amount) {

@@ -12,7 +12,7 @@ import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A collated batch in staging memory, which is not reused before {@link #close}.
+ * A collated batch in staging memory, which is not reused before its one {@link #close}.
  *
  * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link PaddedRows} and
  *     any other objects. The views' lease has ended: their owner reads {@link View#bytes}
@@ -54,6 +54,6 @@ public record HostBatch(
 
   @Override
   public void close() {
-    scope.close();
+    scope.release();
   }
 }

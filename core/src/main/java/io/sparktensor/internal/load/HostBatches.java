@@ -15,19 +15,17 @@ import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One pass of a loader, up to batches in host memory. Whoever drives it, a torch iterator or
- * another process, pulls one batch at a time and closes each; a batch carries its resume state.
+ * One pass of a loader, up to batches in host memory. Whoever drives it pulls one group at a time,
+ * and closes each of its batches; a batch carries its resume state.
  */
-public final class HostBatches implements Source<HostBatch>, AutoCloseable {
-  /** A smaller batch is still in its reader's cache, and is copied sooner than a thread wakes. */
-  private static final long CACHED_BYTES = 512 << 10;
+public final class HostBatches implements Source<HostGroup>, AutoCloseable {
 
   private final Workspace workspace;
   private final LoadOptions options;
   private final Meter meter;
   private final List<Stage<?, ?>> stages = new CopyOnWriteArrayList<>();
   private final Feed feed;
-  private final Source<HostBatch> collated;
+  private final Source<HostGroup> collated;
   private boolean stopped;
 
   /** Starts reading. */
@@ -44,19 +42,19 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
     try {
       Collator collator = new Collator(columns, options, destination, workspace, meter);
       this.feed = feed.apply(workspace);
-      Stage<Feed.Batched, HostBatch> stage =
+      // A function takes long enough over one batch, and each thread needs its own.
+      long groupBytes = options.callsFunctions() ? 0 : Math.min(Groups.BYTES, maxQueuedBytes() / 4);
+      Stage<List<Feed.Batched>, HostGroup> stage =
           new Stage<>(
-              this::read,
+              new Groups(this::read, groupBytes, meter),
               collator::collate,
-              batch -> batch.rows().bytes(),
+              Groups::bytes,
               options.depth(),
               maxQueuedBytes());
       stage.onWait(
           nanos -> meter.waitedFor(Meter.Step.READ, nanos),
           nanos -> meter.waitedFor(Meter.Step.COLLATE, nanos));
-      if (options.collation.function() == null && options.transforms.isEmpty()) {
-        stage.keepBelow(CACHED_BYTES);
-      }
+
       this.collated = start("read", stage, workspace.threads().pool());
     } catch (RuntimeException | Error e) {
       workspace.close();
@@ -66,16 +64,11 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
 
   private Feed.@Nullable Batched read() {
     workspace.host().checkAlive().run();
-    long start = System.nanoTime();
-    Feed.Batched batch = feed.next();
-    if (batch != null) {
-      meter.worked(Meter.Step.READ, batch.rows().size(), batch.rows().bytes(), start);
-    }
-    return batch;
+    return feed.next();
   }
 
   @Override
-  public @Nullable HostBatch next() {
+  public @Nullable HostGroup next() {
     return collated.next();
   }
 
@@ -89,19 +82,19 @@ public final class HostBatches implements Source<HostBatch>, AutoCloseable {
   }
 
   /**
-   * Hands every batch to {@code transfer} on one more thread, ahead of whoever pulls the results.
+   * Hands every group to {@code transfer} on one more thread, ahead of whoever pulls the results.
    */
-  public <T> Source<T> transferred(Function<HostBatch, T> transfer) {
-    Stage<HostBatch, T> stage =
+  public <T> Source<T> transferred(Function<HostGroup, T> transfer) {
+    Stage<HostGroup, T> stage =
         new Stage<>(
             collated,
-            batch -> {
+            group -> {
               long start = System.nanoTime();
-              T moved = transfer.apply(batch);
-              meter.worked(Meter.Step.TRANSFER, batch.rows(), batch.bytes(), start);
+              T moved = transfer.apply(group);
+              meter.worked(Meter.Step.TRANSFER, group.rows(), group.bytes(), start);
               return moved;
             },
-            HostBatch::bytes,
+            HostGroup::bytes,
             options.prefetch,
             maxQueuedBytes());
     stage.onWait(upstream -> {}, nanos -> meter.waitedFor(Meter.Step.TRANSFER, nanos));

@@ -2,9 +2,14 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.RowTransform;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Budget;
+import io.sparktensor.internal.dataset.Exchange;
+import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.dataset.State;
 import java.io.Serial;
 import java.io.Serializable;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -65,12 +70,62 @@ public final class LoadOptions implements Serializable, Cloneable {
     return shuffle == Shuffle.FULL || key != null;
   }
 
-  int threadCount() {
+  /** Returns whether rows wait in a shuffle buffer or in length buckets. */
+  boolean reorders() {
+    return shuffle == Shuffle.BUFFER || budget != null;
+  }
+
+  /** A load that resumes keeps the version of its state, whose fingerprint it has to compute. */
+  int stateVersion() {
+    return resume == null ? State.VERSION : resume.version();
+  }
+
+  boolean resumesVersion1() {
+    return stateVersion() == 1;
+  }
+
+  /** Returns what must be noted of each row. Only a load with a state needs its hash. */
+  public List<Mark> marks(boolean resumable) {
+    List<Mark> marks = new ArrayList<>(List.of(Mark.ID));
+    if (resumable || needsSpool()) {
+      marks.add(Mark.HASH);
+    }
+    if (shuffle == Shuffle.BUFFER || resumesVersion1()) {
+      marks.add(Mark.SIZE);
+    }
+    if (budget != null) {
+      marks.add(Mark.ELEMENTS);
+    }
+    return marks;
+  }
+
+  /** Ends a spool that has all its rows in the input's order. Only a key reorders them. */
+  public void sealInOrder(Spool spool) {
+    if (key == null) {
+      spool.seal();
+    } else {
+      sealExchanged(spool, null);
+    }
+  }
+
+  /**
+   * Ends a spool whose rows came in any order. With no stretch, it keeps all, as a lone worker
+   * does.
+   */
+  public void sealExchanged(Spool spool, Exchange.@Nullable Stretch stretch) {
+    spool.seal(new Exchange(seed, 1), stretch, key, key == null && shuffle == Shuffle.NONE);
+  }
+
+  boolean callsFunctions() {
+    return collation.function() != null || !transforms.isEmpty();
+  }
+
+  public int threadCount() {
     return threads == null ? Workspace.defaultThreads() : threads;
   }
 
   /**
-   * Returns how many batches are ready or under way. Threads share the gather of one batch, so two
+   * Returns how many groups are ready or under way. Threads share the gather of one batch, so two
    * keep them busy; a function works on a batch alone, so then each thread needs its own.
    */
   int depth() {

@@ -1,17 +1,28 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.Budget;
+import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.dataset.Mix;
+import io.sparktensor.internal.dataset.Permutation;
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.dataset.State;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
-import java.util.function.LongUnaryOperator;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /** A sealed spool and what its worker has agreed with the others: the source of its epochs. */
 public final class Shard {
+  /** The rows that are looked up at once. */
+  private static final int PIECE = 1024;
+
   private final Spool spool;
   private final LoadOptions options;
   private final int rank;
@@ -27,7 +38,7 @@ public final class Shard {
    */
   record Summary(long rows, long batches, long fingerprint) {
     static Summary of(Spool spool, LoadOptions options) {
-      return new Summary(spool.rows(), countBatches(spool, options), spool.fingerprint());
+      return new Summary(spool.rows(), countBatches(spool, options), fingerprintOf(spool));
     }
 
     static Summary parse(String text) {
@@ -55,7 +66,9 @@ public final class Shard {
     List<Summary> all = allGather.apply(own.toString()).stream().map(Summary::parse).toList();
     this.steps = EvenSteps.agree(all, options);
     long hash =
-        all.stream().mapToLong(Summary::fingerprint).reduce(spool.layout().fingerprint(), Mix::of);
+        all.stream()
+            .mapToLong(Summary::fingerprint)
+            .reduce(spool.schema().codec().fingerprint(), Mix::of);
     this.fingerprint =
         all.stream().mapToLong(Summary::rows).sum() + " rows, " + Long.toHexString(hash);
     this.signature = options.signature(all.size(), "spool");
@@ -88,29 +101,78 @@ public final class Shard {
   }
 
   public List<ColumnType> columns() {
-    return spool.layout().columns();
+    return spool.schema().columns();
   }
 
   /** Returns the state before any batch is taken. */
   public State start() {
     return options.resume == null
-        ? new State(State.VERSION, 0, 0, fingerprint, signature)
+        ? new State(options.stateVersion(), 0, 0, fingerprint, signature)
         : options.resume;
   }
 
   public Feed epoch(int epoch, Meter meter) {
     long seed = Mix.of(options.seed, Mix.SHUFFLE, epoch, rank);
-    LongUnaryOperator order =
-        options.shuffle == LoadOptions.Shuffle.FULL
-            ? new Permutation(spool.rows(), seed)
-            : position -> position;
     return new Epoch(epoch, options, signature, () -> fingerprint)
         .over(
-            spool.read(order),
-            spool.layout(),
+            new Reading(
+                options.shuffle == LoadOptions.Shuffle.FULL
+                    ? new Permutation(spool.rows(), seed)
+                    : null),
+            false,
             seed,
             dropped -> {},
             batches -> new EvenSteps(batches, own, steps, options, meter::dropped));
+  }
+
+  /** Returns the number of batches that this worker's rows make by themselves. */
+  public long ownBatches() {
+    return own.batches();
+  }
+
+  public int rank() {
+    return rank;
+  }
+
+  /** Gives the rows batch by batch or, if they are reordered next, in pieces. */
+  private final class Reading implements Source<Selection> {
+    private final @Nullable Permutation permutation;
+    private final long[] positions = new long[PIECE];
+    private long next;
+
+    Reading(@Nullable Permutation permutation) {
+      this.permutation = permutation;
+    }
+
+    @Override
+    public @Nullable Selection next() {
+      int size =
+          (int) Math.min(options.reorders() ? PIECE : options.maxRows(), spool.rows() - next);
+      Selection rows = new Selection(next, size);
+      while (rows.size() < size) {
+        int count = Math.min(PIECE, size - rows.size());
+        for (int i = 0; i < count; i++) {
+          positions[i] = next++;
+        }
+        if (permutation != null) {
+          permutation.apply(positions, count);
+        }
+        spool.select(positions, count, rows);
+        if (!options.reorders() && rows.bytes() > options.maxBatchBytes) {
+          throw Batcher.tooLarge(options.maxRows(), rows.size(), options.maxBatchBytes);
+        }
+      }
+      return size == 0 ? null : rows;
+    }
+  }
+
+  /** Returns a hash of the rows' ids and contents, in their order. */
+  private static long fingerprintOf(Spool spool) {
+    long hash = spool.rows();
+    for (long row = 0; row < spool.rows(); row++) {
+      hash = Mix.of(hash + spool.markAt(Mark.ID, row), spool.markAt(Mark.HASH, row));
+    }
+    return hash;
   }
 
   private static long countBatches(Spool spool, LoadOptions options) {
@@ -120,7 +182,7 @@ public final class Shard {
     }
     Map<Integer, Long> buckets = new HashMap<>();
     for (long row = 0; row < spool.rows(); row++) {
-      buckets.merge(budget.bucketOf(spool.elements(row)), 1L, Long::sum);
+      buckets.merge(budget.bucketOf((int) spool.markAt(Mark.ELEMENTS, row)), 1L, Long::sum);
     }
     return buckets.entrySet().stream()
         .mapToLong(

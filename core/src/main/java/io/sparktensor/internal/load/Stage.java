@@ -32,7 +32,7 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
   private final long maxBytes;
   private LongConsumer waitedForInput = nanos -> {};
   private LongConsumer waitedForWork = nanos -> {};
-  private long keptBelow;
+
   private long queuedBytes;
   private boolean exhausted;
   private boolean closed;
@@ -55,11 +55,6 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
   void onWait(LongConsumer forInput, LongConsumer forWork) {
     waitedForInput = forInput;
     waitedForWork = forWork;
-  }
-
-  /** Has the thread that reads an item work on it too, if it weighs less than this. */
-  void keepBelow(long bytes) {
-    keptBelow = bytes;
   }
 
   public Stage<I, O> start(String role, Threads threads, Executor executor) {
@@ -115,14 +110,8 @@ public final class Stage<I, O> implements Source<O>, AutoCloseable {
           break;
         }
         FutureTask<O> task = new FutureTask<>(() -> work.apply(item));
-        long bytes = weight.applyAsLong(item);
-        if (bytes < keptBelow) {
-          task.run();
-          enqueue(new Pending<>(task, bytes));
-        } else {
-          enqueue(new Pending<>(task, bytes));
-          executor.execute(task);
-        }
+        enqueue(new Pending<>(task, weight.applyAsLong(item)));
+        executor.execute(task);
       }
     } catch (Throwable failure) {
       enqueue(new Pending<>(CompletableFuture.failedFuture(failure), 0));

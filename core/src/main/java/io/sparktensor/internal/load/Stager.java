@@ -43,7 +43,7 @@ final class Stager {
 
   HostBatch stage(int rows, @Nullable Object result, State state) {
     Object staged = HostBatch.transform(result, "", this::leaf);
-    scope.seal();
+    scope.retain();
     return new HostBatch(rows, bytes, staged, masks, state, scope);
   }
 

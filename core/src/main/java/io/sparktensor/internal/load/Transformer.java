@@ -16,6 +16,9 @@ import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
@@ -50,7 +53,7 @@ final class Transformer {
     scope.parallel(
         outputs.length,
         row -> {
-          long id = ((Records) rows.chunk(row)).id(rows.row(row));
+          long id = ((Block) rows.chunk(row)).mark(Mark.ID, rows.row(row));
           try {
             outputs[row] =
                 checked(

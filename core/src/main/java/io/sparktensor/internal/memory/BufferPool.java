@@ -22,19 +22,20 @@ public final class BufferPool implements AutoCloseable {
 
   private final BufferAllocator allocator;
   private final HostMemory memory;
-  private final Deque<Block> idle = new ArrayDeque<>();
-  private final Set<Block> lent = new HashSet<>();
+  private final Deque<Buffer> idle = new ArrayDeque<>();
+  private final Set<Buffer> lent = new HashSet<>();
   private long idleBytes;
   private long lentBytes;
   private long peakBytes;
   private boolean closed;
 
   /** One buffer, as Arrow sees it and as little-endian bytes. Its contents start out arbitrary. */
-  public static final class Block {
+  public final class Buffer {
+    private int holders;
     private final ArrowBuf arrow;
     private final ByteBuffer bytes;
 
-    private Block(ArrowBuf arrow, int capacity) {
+    private Buffer(ArrowBuf arrow, int capacity) {
       this.arrow = arrow;
       this.bytes = arrow.nioBuffer(0, capacity).order(ByteOrder.LITTLE_ENDIAN);
     }
@@ -45,6 +46,17 @@ public final class BufferPool implements AutoCloseable {
 
     public ByteBuffer bytes() {
       return bytes;
+    }
+
+    /** Keeps the buffer until one more {@link #release}. It is acquired with one holder. */
+    public void retain() {
+      synchronized (BufferPool.this) {
+        holders++;
+      }
+    }
+
+    public void release() {
+      takeBack(this);
     }
   }
 
@@ -62,45 +74,46 @@ public final class BufferPool implements AutoCloseable {
     TOTAL_BYTES.addAndGet(bytes);
   }
 
-  public synchronized Block acquire(int bytes) {
+  public synchronized Buffer acquire(int bytes) {
     if (closed) {
       throw new TensorException(
           "The loader or task that owns these buffers has ended. Use it only while it runs.");
     }
     int capacity = sizeClass(bytes);
-    Block block = takeIdle(capacity);
-    if (block == null) {
+    Buffer buffer = takeIdle(capacity);
+    if (buffer == null) {
       // Sizes drift with ragged data. Buffers of the old sizes must not pile up.
       while (!idle.isEmpty() && (idleBytes > peakBytes || capacity > allocator.getHeadroom())) {
-        Block oldest = idle.removeLast();
+        Buffer oldest = idle.removeLast();
         idleBytes -= oldest.bytes.capacity();
         oldest.arrow.close();
       }
-      block = allocate(capacity);
+      buffer = allocate(capacity);
     }
-    lent.add(block);
-    lentBytes += block.bytes.capacity();
+    buffer.holders = 1;
+    lent.add(buffer);
+    lentBytes += buffer.bytes.capacity();
     peakBytes = Math.max(peakBytes, lentBytes);
-    return block;
+    return buffer;
   }
 
-  public synchronized void release(Block block) {
-    if (!lent.remove(block)) {
+  private synchronized void takeBack(Buffer buffer) {
+    if (--buffer.holders > 0 || !lent.remove(buffer)) {
       return;
     }
-    lentBytes -= block.bytes.capacity();
-    if (block.arrow.refCnt() > 1) {
+    lentBytes -= buffer.bytes.capacity();
+    if (buffer.arrow.refCnt() > 1) {
       // A user's Arrow vector still shares it, so it must keep its contents.
-      block.arrow.close();
+      buffer.arrow.close();
     } else {
-      idle.addFirst(block);
-      idleBytes += block.bytes.capacity();
+      idle.addFirst(buffer);
+      idleBytes += buffer.bytes.capacity();
     }
   }
 
   /** Frees the buffers that are not lent. */
   public synchronized void trim() {
-    idle.forEach(block -> block.arrow.close());
+    idle.forEach(buffer -> buffer.arrow.close());
     idle.clear();
     idleBytes = 0;
   }
@@ -110,7 +123,7 @@ public final class BufferPool implements AutoCloseable {
   public synchronized void close() {
     closed = true;
     trim();
-    lent.forEach(block -> block.arrow.close());
+    lent.forEach(buffer -> buffer.arrow.close());
     lent.clear();
   }
 
@@ -120,19 +133,19 @@ public final class BufferPool implements AutoCloseable {
     return (int) Math.min((Math.max(bytes, 1) + step - 1) / step * step, Integer.MAX_VALUE);
   }
 
-  private @Nullable Block takeIdle(int capacity) {
-    for (Iterator<Block> blocks = idle.iterator(); blocks.hasNext(); ) {
-      Block block = blocks.next();
-      if (block.bytes.capacity() >= capacity && block.bytes.capacity() / 2 < capacity) {
-        blocks.remove();
-        idleBytes -= block.bytes.capacity();
-        return block;
+  private @Nullable Buffer takeIdle(int capacity) {
+    for (Iterator<Buffer> buffers = idle.iterator(); buffers.hasNext(); ) {
+      Buffer buffer = buffers.next();
+      if (buffer.bytes.capacity() >= capacity && buffer.bytes.capacity() / 2 < capacity) {
+        buffers.remove();
+        idleBytes -= buffer.bytes.capacity();
+        return buffer;
       }
     }
     return null;
   }
 
-  private Block allocate(int capacity) {
+  private Buffer allocate(int capacity) {
     long address = memory.allocate(capacity);
     ForeignAllocation allocation =
         new ForeignAllocation(capacity, address) {
@@ -145,7 +158,7 @@ public final class BufferPool implements AutoCloseable {
     try {
       ArrowBuf arrow = allocator.wrapForeignAllocation(allocation);
       count(capacity);
-      return new Block(arrow, capacity);
+      return new Buffer(arrow, capacity);
     } catch (OutOfMemoryException e) {
       memory.free(address);
       throw new TensorException(

@@ -1,9 +1,13 @@
 package io.sparktensor.internal.tensor;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.nio.ByteBuffer;
+import java.util.EnumMap;
 import java.util.List;
+import java.util.Map;
 
 /** The stored form of one tensor, as docs/types.md specifies it. */
 public final class Cells {
@@ -28,7 +32,21 @@ public final class Cells {
           DType.FLOAT32,
           DType.FLOAT64);
 
+  private static final Map<DType, Integer> CODE_OF = new EnumMap<>(DType.class);
+
+  static {
+    CODES.forEach(dtype -> CODE_OF.put(dtype, CODES.indexOf(dtype)));
+  }
+
   private Cells() {}
+
+  public static int codeOf(DType dtype) {
+    return requireNonNull(CODE_OF.get(dtype));
+  }
+
+  public static DType dtypeOf(int code) {
+    return CODES.get(code);
+  }
 
   /** Returns the cell of a tensor. A tensor that came from a cell gives that array back. */
   public static byte[] encode(View view) {
@@ -129,7 +147,7 @@ public final class Cells {
   }
 
   private static int prefix(DType dtype, int rank) {
-    return Byte.toUnsignedInt(MAGIC) | VERSION << 8 | CODES.indexOf(dtype) << 16 | rank << 24;
+    return Byte.toUnsignedInt(MAGIC) | VERSION << 8 | codeOf(dtype) << 16 | rank << 24;
   }
 
   public static int headerSize(int rank) {

@@ -2,8 +2,6 @@ package io.sparktensor.internal.tensor;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.column.Gather;
-import io.sparktensor.internal.column.Scope;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -84,11 +82,15 @@ public final class Rearrange {
     int[] shape =
         Shapes.prepend(
             (int) Math.min(length, Integer.MAX_VALUE), Shapes.tail(parts.get(0).shape()));
-    return moveAxis(
-        Gather.join(
-            parts, Arithmetic.promote(views.stream().map(View::dtype).toList()), shape, Scope.HEAP),
-        0,
-        at);
+    View joined =
+        View.allocate(Arithmetic.promote(views.stream().map(View::dtype).toList()), shape);
+    int done = 0;
+    for (View part : parts) {
+      View converted = Cast.of(part, joined.dtype());
+      converted.copyTo(joined.buffer(), done);
+      done += converted.byteSize();
+    }
+    return moveAxis(joined, 0, at);
   }
 
   /**

@@ -67,6 +67,24 @@ public final class Shapes {
     return true;
   }
 
+  /** Writes the shape of a row from a pattern with one ANY at most, and returns its rank. */
+  public static int complete(int[] pattern, int size, int[] dims) {
+    int known = 1;
+    int free = -1;
+    for (int axis = 0; axis < pattern.length; axis++) {
+      dims[axis] = pattern[axis];
+      if (pattern[axis] == TensorSpec.ANY) {
+        free = axis;
+      } else {
+        known *= pattern[axis];
+      }
+    }
+    if (free >= 0) {
+      dims[free] = known == 1 ? size : size / known;
+    }
+    return pattern.length;
+  }
+
   public static int[] prepend(int length, int[] shape) {
     int[] longer = new int[shape.length + 1];
     longer[0] = length;

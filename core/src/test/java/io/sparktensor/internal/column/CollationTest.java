@@ -34,10 +34,12 @@ import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.arrow.vector.types.pojo.FieldType;
 import org.apache.arrow.vector.util.TransferPair;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
+@Tag("line")
 class CollationTest {
   private final DirtyMemory memory = new DirtyMemory();
   private final Workspace workspace = new Workspace(DirtyMemory.host(64 << 20), 4, memory);

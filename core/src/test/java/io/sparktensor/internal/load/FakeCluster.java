@@ -4,21 +4,30 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockColumn;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.ColumnLayout;
+import io.sparktensor.internal.dataset.Dealer;
+import io.sparktensor.internal.dataset.Exchange;
+import io.sparktensor.internal.dataset.RowCodec;
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Objects;
 import java.util.Random;
 import java.util.UUID;
-import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -26,9 +35,10 @@ import java.util.stream.Stream;
  * Workers with no Spark. A row is an int64 {@code key} and a list {@code x} of {@code key % 23}
  * bytes.
  */
+@SuppressWarnings("ByteBufferBackingArray")
 final class FakeCluster implements AutoCloseable {
-  static final RecordLayout LAYOUT =
-      new RecordLayout() {
+  static final RowCodec CODEC =
+      new RowCodec() {
         @Override
         public List<ColumnType> columns() {
           return List.of(
@@ -37,20 +47,18 @@ final class FakeCluster implements AutoCloseable {
         }
 
         @Override
-        public boolean locate(int column, ByteBuffer buffer, int start, Span span, View fill) {
-          span.rank = column;
-          span.dims[0] = lengthOf(buffer.getLong(start));
-          span.point(
-              column == 0 ? DType.INT64 : DType.UINT8,
-              buffer,
-              start + 8 * column,
-              column == 0 ? 1 : span.dims[0]);
-          return true;
+        public ColumnLayout layout(int column) {
+          return ColumnLayout.numbers("key", DType.INT64);
         }
 
         @Override
-        public Object value(int column, ByteBuffer buffer, int start, int length) {
-          return buffer.getLong(start);
+        public Object value(int column, BlockColumn values, int row) {
+          return values.data().getLong(values.start(row));
+        }
+
+        @Override
+        public void locateList(int column, BlockColumn values, int row, Span span, View fill) {
+          throw new AssertionError();
         }
 
         @Override
@@ -66,43 +74,55 @@ final class FakeCluster implements AutoCloseable {
   /** One batch: its keys, without the filler's, and the state after it. */
   record Step(List<Long> keys, int rows, State state) {}
 
-  /** Rows arrive in the order that {@code fetchOrder} picks, into files of many small segments. */
+  /** Rows arrive in the order that {@code fetchOrder} picks, into files of a few rows each. */
   FakeCluster(List<List<Long>> partitions, int workers, LoadOptions options, Random fetchOrder)
+      throws IOException {
+    this(partitions, workers, options, fetchOrder, 2000);
+  }
+
+  FakeCluster(
+      List<List<Long>> partitions,
+      int workers,
+      LoadOptions options,
+      Random fetchOrder,
+      long blockBytes)
       throws IOException {
     folder = Files.createTempDirectory("spools");
     Exchange exchange = new Exchange(options.seed, workers);
-    List<List<byte[]>> sent =
-        IntStream.range(0, partitions.size())
-            .mapToObj(
-                i -> {
-                  Framer framer = framer(partitions.get(i), i, options);
-                  return Stream.generate(framer::next).takeWhile(Objects::nonNull).toList();
-                })
-            .toList();
+    BlockSchema schema = new BlockSchema(CODEC, options.marks(true));
+    List<Dealer.Dealt> sent = new ArrayList<>();
     long[] counts = new long[exchange.buckets()];
-    sent.forEach(rows -> rows.forEach(row -> counts[exchange.bucketOf(row)]++));
+    for (int i = 0; i < partitions.size(); i++) {
+      Dealer dealer =
+          new Dealer(
+              blocks(partitions.get(i), i, schema, options),
+              exchange,
+              new BlockBuilder(schema, null));
+      Stream.generate(dealer::next).takeWhile(Objects::nonNull).forEach(sent::add);
+      Arrays.setAll(counts, bucket -> counts[bucket] + dealer.counts()[bucket]);
+    }
     try {
       for (int rank = 0; rank < workers; rank++) {
         Spool spool =
-            new Spool(() -> folder.resolve(UUID.randomUUID().toString()), LAYOUT, options, 2000);
+            new Spool(() -> folder.resolve(UUID.randomUUID().toString()), schema, blockBytes);
         spools.add(spool);
         if (options.exchange) {
           Exchange.Stretch stretch = exchange.stretch(rank, counts);
-          List<byte[]> fetched =
-              sent.stream()
-                  .flatMap(List::stream)
-                  .filter(
-                      row ->
-                          exchange.bucketOf(row) >= stretch.firstBucket()
-                              && exchange.bucketOf(row) < stretch.endBucket())
-                  .collect(Collectors.toCollection(ArrayList::new));
-          Collections.shuffle(fetched, fetchOrder);
-          fetched.forEach(row -> spool.add(View.wrap(row)));
-          spool.seal(stretch);
+          Collections.shuffle(sent, fetchOrder);
+          sent.stream()
+              .filter(
+                  dealt ->
+                      dealt.bucket() >= stretch.firstBucket()
+                          && dealt.bucket() < stretch.endBucket())
+              .forEach(dealt -> spool.add(BlockBytes.decode(schema, dealt.bytes())));
+          options.sealExchanged(spool, stretch);
         } else {
-          IntStream.iterate(rank, i -> i < sent.size(), i -> i + workers)
-              .forEach(i -> sent.get(i).forEach(row -> spool.add(View.wrap(row))));
-          spool.seal();
+          for (int i = rank; i < partitions.size(); i += workers) {
+            Stream.generate(blocks(partitions.get(i), i, schema, options)::next)
+                .takeWhile(Objects::nonNull)
+                .forEach(spool::add);
+          }
+          options.sealInOrder(spool);
         }
       }
       List<String> summaries =
@@ -119,29 +139,26 @@ final class FakeCluster implements AutoCloseable {
     return (int) (key % 23);
   }
 
-  static Framer framer(List<Long> keys, int partition, LoadOptions options) {
+  /** Gives blocks of a few rows. A row's record is its key, and then its bytes. */
+  static Entry blocks(List<Long> keys, int partition, BlockSchema schema, LoadOptions options) {
     Iterator<Long> rows = keys.iterator();
-    return new Framer(
-        new RecordCursor() {
-          private long key;
-
-          @Override
-          public int advance() {
-            if (!rows.hasNext()) {
-              return -1;
-            }
-            key = rows.next();
-            return 8 + lengthOf(key);
+    RowReader reader =
+        (block, count, bytes, records) -> {
+          if (!rows.hasNext()) {
+            return false;
           }
-
-          @Override
-          public void copyTo(ByteBuffer target, int at) {
-            target.putLong(at, key).put(at + 8, new byte[lengthOf(key)]);
+          long key = rows.next();
+          byte[] cell = Cells.encode(View.allocate(DType.UINT8, lengthOf(key)));
+          block.column(0).addBits(key);
+          block.column(1).addBytes(cell, 0, cell.length);
+          block.added(1);
+          if (records != null) {
+            byte[] record = View.wrap(new byte[8 + lengthOf(key)]).putLong(key).array();
+            records.add(record, record.length);
           }
-        },
-        LAYOUT,
-        partition,
-        options.key);
+          return true;
+        };
+    return new Entry(reader, schema, options, partition, null).inBatches(7, 150);
   }
 
   static List<Step> drain(Feed feed) {

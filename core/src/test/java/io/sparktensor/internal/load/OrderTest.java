@@ -3,10 +3,16 @@ package io.sparktensor.internal.load;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.sparktensor.LoaderState;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Budget;
+import io.sparktensor.internal.dataset.Mix;
+import io.sparktensor.internal.dataset.Permutation;
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
-import io.sparktensor.internal.tensor.View;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -15,6 +21,7 @@ import java.io.ObjectOutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
@@ -45,17 +52,23 @@ class OrderTest {
   void theOrdersAndTheStateOfVersion1ArePinned() throws IOException {
     options.batchSize = 4;
     options.seed = 42;
-    List<String> lines = new ArrayList<>();
+    Iterator<String> golden =
+        Files.readAllLines(Path.of("src/test/resources/golden-orders.txt")).iterator();
+    List<Long> rows = LongStream.range(0, 60).boxed().toList();
     for (Shuffle shuffle : Shuffle.values()) {
       options.shuffle = shuffle;
       options.bufferBytes = 700;
-      List<Step> steps = firstWorker(LongStream.range(0, 60).boxed().toList(), 2);
-      lines.add(steps.stream().map(Step::keys).toList() + " " + steps.get(0).state());
+      String line = golden.next();
+      options.resume = null;
+      assertThat(line).startsWith(firstWorker(rows, 2).stream().map(Step::keys).toList() + " {");
+      options.resume =
+          State.parse(line.substring(line.indexOf('{')).replace("\"step\":1", "\"step\":0"));
+      List<Step> steps = firstWorker(rows, 2);
+      assertThat(steps.stream().map(Step::keys).toList() + " " + steps.get(0).state())
+          .isEqualTo(line);
       options.key = "key";
       options.budget = new Budget("x", 64, List.of(5));
     }
-    assertThat(lines)
-        .isEqualTo(Files.readAllLines(Path.of("src/test/resources/golden-orders.txt")));
   }
 
   @Test
@@ -67,15 +80,48 @@ class OrderTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 5, 255, 256, 257, 5000})
   void aPermutationHasEveryNumberOnce(int size) {
-    assertThat(LongStream.range(0, size).map(new Permutation(size, 3)).sorted().toArray())
-        .isEqualTo(LongStream.range(0, size).toArray());
+    assertThat(permuted(size, 3).sorted().toArray()).isEqualTo(LongStream.range(0, size).toArray());
+  }
+
+  private static LongStream permuted(int size, long seed) {
+    long[] numbers = LongStream.range(0, size).toArray();
+    new Permutation(size, seed).apply(numbers, size);
+    return Arrays.stream(numbers);
+  }
+
+  /** Past what is sorted on the heap, by hashes and by ids that are far from uniform. */
+  @Test
+  void aLargeSpoolIsSortedWhateverTheOrderOfArrival() throws IOException {
+    List<List<Long>> partitions =
+        IntStream.range(0, 3)
+            .mapToObj(i -> LongStream.range(i * 40_000L, (i + 1) * 40_000L).boxed().toList())
+            .toList();
+    options.batchSize = 120_000;
+    List<Object> keyed = new ArrayList<>();
+    for (int seed = 0; seed < 2; seed++) {
+      options.key = null;
+      try (FakeCluster cluster =
+          new FakeCluster(partitions, 2, options, new Random(seed), 1 << 20)) {
+        assertThat(cluster.epoch(0).get(0).get(0).keys()).hasSize(60_000).isSorted();
+      }
+      options.key = "key";
+      try (FakeCluster cluster =
+          new FakeCluster(partitions, 1, options, new Random(seed), 1 << 20)) {
+        List<Long> order = cluster.epoch(0).get(0).get(0).keys();
+        assertThat(order.stream().map(key -> Mix.of(0, Mix.EXCHANGE, 0, key)).toList())
+            .hasSize(120_000)
+            .isSorted();
+        keyed.add(order);
+      }
+    }
+    assertThat(keyed.get(0)).isEqualTo(keyed.get(1));
   }
 
   @Test
   void allOrdersOfASmallShardAreAboutEquallyLikely() {
     Map<List<Long>, Long> counts =
         IntStream.range(0, 24_000)
-            .mapToObj(seed -> LongStream.range(0, 4).map(new Permutation(4, seed)).boxed().toList())
+            .mapToObj(seed -> permuted(4, seed).boxed().toList())
             .collect(Collectors.groupingBy(order -> order, Collectors.counting()));
     assertThat(counts.values())
         .hasSize(24)
@@ -100,7 +146,7 @@ class OrderTest {
 
   @Test
   void aStateSurvivesStorageAndDamageIsNamed() throws Exception {
-    State state = firstWorker(keys, 1).get(0).state();
+    LoaderState state = Faces.state(firstWorker(keys, 1).get(0).state());
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
       out.writeObject(state);
@@ -108,13 +154,15 @@ class OrderTest {
     assertThat(new ObjectInputStream(new ByteArrayInputStream(bytes.toByteArray())).readObject())
         .isEqualTo(state);
     String text = state.toString();
-    assertThat(State.parse("\uFEFF " + text.replace(",\"", ",\r\n  \"") + "\r\n")).isEqualTo(state);
-    assertThatThrownBy(() -> State.parse(text.substring(0, 30))).hasMessageContaining("no JSON");
-    assertThatThrownBy(() -> State.parse(text + text)).hasMessageContaining("no JSON");
-    assertThatThrownBy(() -> State.parse("")).hasMessageContaining("lacks");
-    assertThatThrownBy(() -> State.parse(text.replace("\"step\":1", "\"step\":-1")))
+    assertThat(LoaderState.parse("\uFEFF " + text.replace(",\"", ",\r\n  \"") + "\r\n"))
+        .isEqualTo(state);
+    assertThatThrownBy(() -> LoaderState.parse(text.substring(0, 30)))
+        .hasMessageContaining("no JSON");
+    assertThatThrownBy(() -> LoaderState.parse(text + text)).hasMessageContaining("no JSON");
+    assertThatThrownBy(() -> LoaderState.parse("")).hasMessageContaining("lacks");
+    assertThatThrownBy(() -> LoaderState.parse(text.replace("\"step\":1", "\"step\":-1")))
         .hasMessageContaining("lacks");
-    assertThatThrownBy(() -> State.parse(text.replace("\"version\":1", "\"version\":2")))
+    assertThatThrownBy(() -> LoaderState.parse(text.replace("\"version\":2", "\"version\":3")))
         .hasMessageContaining("Upgrade");
   }
 
@@ -135,13 +183,10 @@ class OrderTest {
   @Test
   @EnabledOnOs(OS.LINUX)
   void aFullDiskIsAClearError(@TempDir Path folder) throws IOException {
-    Iterator<Path> files =
-        List.of(
-                Files.createSymbolicLink(folder.resolve("data"), Path.of("/dev/full")),
-                folder.resolve("index"))
-            .iterator();
-    try (Spool spool = new Spool(files::next, FakeCluster.LAYOUT, options)) {
-      spool.add(View.wrap(FakeCluster.framer(keys, 0, options).next()));
+    Path full = Files.createSymbolicLink(folder.resolve("data"), Path.of("/dev/full"));
+    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
+    try (Spool spool = new Spool(() -> full, schema)) {
+      spool.add(FakeCluster.blocks(keys, 0, schema, options).next());
       assertThatThrownBy(spool::seal)
           .hasMessageContainingAll(folder.toString(), "No space left", "spark.local.dir");
     }

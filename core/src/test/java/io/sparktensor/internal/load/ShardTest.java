@@ -4,12 +4,14 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.column.DirtyMemory;
-import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Budget;
+import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Evening;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
+import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -18,8 +20,10 @@ import java.util.List;
 import java.util.Random;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import java.util.zip.CRC32C;
 import net.jqwik.api.ForAll;
 import net.jqwik.api.Property;
+import org.junit.jupiter.api.Test;
 
 class ShardTest {
   /** A random job: skewed partitions, most of them empty, and random options. */
@@ -217,11 +221,42 @@ class ShardTest {
     assertThatThrownBy(() -> stream(List.of(), job.options)).hasMessageContaining("other data");
   }
 
-  private static List<Step> stream(List<Long> keys, LoadOptions options) {
-    try (Workspace workspace = new Workspace(DirtyMemory.host(1 << 24), 1, new DirtyMemory())) {
-      Pager pages = new Pager(FakeCluster.framer(keys, 0, options), workspace.pages(), 7);
-      return FakeCluster.drain(
-          Epoch.ofStream(1, options, pages, FakeCluster.LAYOUT, 0, true, new Meter(null)));
+  @Property(seed = "11", tries = 50)
+  void aStreamOfVersion1HasOneChecksumOverItsRecords(@ForAll long seed) {
+    Job job = new Job(seed);
+    job.options.shuffle = Shuffle.BUFFER;
+    State start = stream(job.keys, job.options).get(0).state();
+    job.options.resume = new State(1, 1, 0, "", start.options());
+    CRC32C checksum = new CRC32C();
+    int rows = 0;
+    for (Step step : stream(job.keys, job.options)) {
+      step.keys()
+          .forEach(
+              key ->
+                  checksum.update(
+                      View.wrap(new byte[8 + FakeCluster.lengthOf(key)]).putLong(0, key)));
+      rows += step.rows();
+      assertThat(step.state().data())
+          .isEqualTo("first %d rows, %x", rows, Mix.of(0, checksum.getValue()));
     }
+    assertThat(rows).isEqualTo(job.keys.size());
+  }
+
+  /** Over the slack, so that the rows that wait are moved to new blocks many times. */
+  @Test
+  void rowsKeepTheirValuesWhileTheyWaitInALargeBuffer() {
+    LoadOptions options = new LoadOptions();
+    options.shuffle = Shuffle.BUFFER;
+    options.bufferBytes = 2 << 20;
+    options.budget = new Budget("x", 64, List.of());
+    List<Long> keys = LongStream.range(0, 100_000).boxed().toList();
+    assertThat(keys(List.of(stream(keys, options))).stream().sorted().toList()).isEqualTo(keys);
+  }
+
+  private static List<Step> stream(List<Long> keys, LoadOptions options) {
+    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
+    return FakeCluster.drain(
+        Epoch.ofStream(
+            1, options, FakeCluster.blocks(keys, 0, schema, options), schema, 0, new Meter(null)));
   }
 }

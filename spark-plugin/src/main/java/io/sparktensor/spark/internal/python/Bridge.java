@@ -44,12 +44,12 @@ public final class Bridge {
    * @param spool whether to spool it even if one pass in its order would not need that
    */
   public String serve(Dataset<Row> frame, String options, boolean spool) throws IOException {
-    Load.Planned plan = PythonOptions.plan(BatchServer.MAIN, frame, options);
+    Load.Planned plan = PythonOptions.plan(ControlServer.MAIN, frame, options);
     Served data =
         spool || plan.load().options().needsSpool()
             ? Served.of(LocalLoads.driverSpool(plan))
             : Served.streaming(plan);
-    return new BatchServer(Map.of(BatchServer.MAIN, data), report -> {}, List::of).path();
+    return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 
   /** Is an Object, so that Py4J's look at this class needs no MLlib. */

@@ -24,13 +24,13 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Serves one Python process's data on a Unix socket, in a folder that only this user can enter.
- * Each connection carries one request.
+ * Answers one Python process's questions, and takes its reports, on a Unix socket, in a folder that
+ * only this user can enter. Each connection carries one request.
  */
-final class BatchServer implements AutoCloseable {
+final class ControlServer implements AutoCloseable {
   static final String MAIN = "main";
 
-  private static final Logger LOG = LoggerFactory.getLogger(BatchServer.class);
+  private static final Logger LOG = LoggerFactory.getLogger(ControlServer.class);
 
   /** A socket's path has room for about 100 bytes, and YARN's temporary folders take more. */
   private static final int LONGEST_PARENT = 55;
@@ -42,7 +42,7 @@ final class BatchServer implements AutoCloseable {
   private final ServerSocketChannel listener;
 
   /** Takes over the data. */
-  BatchServer(
+  ControlServer(
       Map<String, Served> data,
       Consumer<String> reporter,
       Function<String, List<String>> allGather) {
@@ -108,7 +108,7 @@ final class BatchServer implements AutoCloseable {
       case "stats" -> {
         return served.stats(request.path("counted"));
       }
-      case "epoch" -> served.send(request.path("epoch").intValue(), wire);
+      case "stream" -> served.stream(request.path("epoch").intValue(), wire);
       case "gather" -> {
         ObjectNode reply = JsonNodeFactory.instance.objectNode();
         allGather.apply(request.path("text").asText()).forEach(reply.putArray("texts")::add);

@@ -94,7 +94,7 @@ public final class PythonJob implements AutoCloseable {
         });
     List<String> paths = new ArrayList<>();
     for (Map<String, Served> data : ranks) {
-      BatchServer server = new BatchServer(data, this::deliver, List::of);
+      ControlServer server = new ControlServer(data, this::deliver, List::of);
       resources.add(server);
       paths.add(server.path());
     }
@@ -135,8 +135,8 @@ public final class PythonJob implements AutoCloseable {
       for (int input = 0; input < loads.size(); input++) {
         data.put(names.get(input), Served.of(spool.apply(input, loads.get(input))));
       }
-      BatchServer server =
-          new BatchServer(
+      ControlServer server =
+          new ControlServer(
               data,
               text -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, text)),
               allGather);

@@ -2,35 +2,24 @@ package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import io.sparktensor.Batch;
-import io.sparktensor.DType;
-import io.sparktensor.Padding;
-import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Budget;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.spark.internal.train.Load;
 import io.sparktensor.torch.internal.DeviceChoice;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
-import org.apache.arrow.vector.ipc.ArrowStreamWriter;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 
 /** Reads the loader options that {@code _options.py} has checked and written. */
 final class PythonOptions {
-  /** The column that seeds a Python transform. */
-  private static final String SEED = "__spark_tensor_seed";
 
   private PythonOptions() {}
 
@@ -79,58 +68,13 @@ final class PythonOptions {
                     budget.get(0).asText(),
                     budget.get(1).intValue(),
                     Arrays.stream(ints(budget.get(2))).boxed().toList()));
-    if (json.path("seeded").asBoolean()) {
-      options.transforms = List.of((row, random) -> Map.of(SEED, random.nextLong()));
-    }
+    // Python collates. These only have the columns checked, and hinted where they may be null.
     Map<String, ColumnRule> rules = new HashMap<>();
-    json.path("rules")
-        .fieldNames()
-        .forEachRemaining(column -> rules.put(column, rule(json.path("rules").get(column))));
-    boolean allArrow = json.path("all_arrow").asBoolean();
-    options.collation = new Collation(rules, batch -> split(batch, allArrow));
+    json.path("collated").forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT));
+    json.path("nullable")
+        .forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT.withFill(0)));
+    options.collation = new Collation(rules, null);
     return Load.plan(name, frame, options, DeviceChoice.AUTO, false);
-  }
-
-  /** Columns that are not collated here go to Python as one Arrow stream. */
-  private static Map<String, Object> split(Batch batch, boolean allArrow) throws IOException {
-    String[] others =
-        Faces.table(batch).columns().stream()
-            .filter(column -> allArrow || column.type().form() == ColumnType.Form.OTHER)
-            .map(column -> column.name())
-            .toArray(String[]::new);
-    if (others.length == 0) {
-      return Map.of("columns", batch);
-    }
-    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-    try (ArrowStreamWriter writer =
-        new ArrowStreamWriter(batch.select(others).toArrow(), null, bytes)) {
-      writer.writeBatch();
-    }
-    return Map.of("columns", batch.drop(others), "arrow", bytes.toByteArray());
-  }
-
-  private static ColumnRule rule(JsonNode json) {
-    JsonNode pad = json.path("padding");
-    Padding padding = null;
-    if (pad.isObject()) {
-      padding = Padding.with(number(pad.get("fill")));
-      padding = pad.hasNonNull("axes") ? padding.onAxes(ints(pad.get("axes"))) : padding;
-      padding = pad.get("left").asBoolean() ? padding.left() : padding;
-      padding =
-          pad.hasNonNull("length")
-              ? padding.toLength(pad.get("length").intValue())
-              : padding.toMultipleOf(pad.get("multiple_of").intValue());
-    }
-    return new ColumnRule(
-        Checks.choice("A form", json.get("form").asText(), ColumnRule.Form.class),
-        json.hasNonNull("dtype") ? DType.parse(json.get("dtype").asText()) : null,
-        json.hasNonNull("fill") ? number(json.get("fill")) : null,
-        padding);
-  }
-
-  /** JSON has no NaN or infinity, so floats come as text. */
-  private static Number number(JsonNode json) {
-    return json.isTextual() ? (Number) Double.valueOf(json.asText()) : json.numberValue();
   }
 
   private static int[] ints(JsonNode array) {

@@ -1,147 +1,101 @@
 package io.sparktensor.spark.internal.python;
 
+import static java.util.Objects.requireNonNull;
+
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
-import io.sparktensor.DType;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.load.Destination;
-import io.sparktensor.internal.load.Feed;
-import io.sparktensor.internal.load.HostBatch;
-import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.memory.HostMemory;
-import io.sparktensor.internal.memory.PageableMemory;
-import io.sparktensor.internal.memory.RetainedMemory;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.Shard;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.train.Load;
-import io.sparktensor.spark.internal.train.LocalLoads;
 import io.sparktensor.spark.internal.train.Spooled;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.time.Duration;
-import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
-import java.util.concurrent.CompletableFuture;
-import java.util.function.BiFunction;
 import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One load as Python reads it: a pass at a time, pushed into a socket as fast as Python empties it.
- */
+/** One load as Python sees it: a spool whose files it maps, or a stream. */
 final class Served implements AutoCloseable {
   private final Load load;
   private final Meter meter;
   private final @Nullable Spooled spooled;
-  private final BiFunction<Integer, Workspace, Feed> feed;
-  private final Host host;
-  private final RetainedMemory memory = new RetainedMemory(PageableMemory.INSTANCE);
-  private @Nullable Pass current;
+  private final @Nullable JavaRDD<RowReader> rows;
+  private @Nullable Streamed current;
   private boolean closed;
 
-  /** NumPy has every dtype. */
-  private record Anywhere(HostMemory staging) implements Destination {
-    @Override
-    public DType accept(String name, DType dtype) {
-      return dtype;
-    }
-  }
-
-  private record Pass(HostBatches batches, Wire wire, CompletableFuture<Boolean> ended) {}
-
   private Served(
-      Load load,
-      Meter meter,
-      @Nullable Spooled spooled,
-      BiFunction<Integer, Workspace, Feed> feed) {
+      Load load, Meter meter, @Nullable Spooled spooled, @Nullable JavaRDD<RowReader> rows) {
     this.load = load;
     this.meter = meter;
     this.spooled = spooled;
-    this.feed = feed;
-    this.host = load.hosts().current();
+    this.rows = rows;
   }
 
   static Served of(Spooled spooled) {
-    return new Served(
-        spooled.load(),
-        spooled.meter(),
-        spooled,
-        (epoch, workspace) -> spooled.shard().epoch(epoch, spooled.meter()));
+    return new Served(spooled.load(), spooled.meter(), spooled, null);
   }
 
   static Served streaming(Load.Planned plan) {
-    JavaRDD<RecordCursor> rows = plan.cursors();
-    Meter meter = plan.load().stats().newMeter();
-    return new Served(
-        plan.load(),
-        meter,
-        null,
-        (epoch, workspace) ->
-            LocalLoads.driverFeed(rows, plan.load(), epoch, workspace, meter, pages -> {}));
+    return new Served(plan.load(), plan.load().stats().newMeter(), null, plan.readers());
   }
 
   ObjectNode describe() {
     State resume = load.options().resume;
-    ObjectNode json = JsonNodeFactory.instance.objectNode();
-    return spooled == null
-        ? json.put("resumed_epoch", resume == null ? 0 : resume.epoch())
-        : json.put("resumed_epoch", spooled.shard().start().epoch())
-            .put("first_epoch", spooled.shard().firstEpoch())
-            .put("rows", spooled.shard().rows())
-            .put("steps", spooled.shard().steps())
-            .put("state", spooled.shard().start().toString());
+    ObjectNode json =
+        JsonNodeFactory.instance
+            .objectNode()
+            .put("resumed_epoch", resume == null ? 0 : resume.epoch());
+    ObjectNode hints = json.putObject("hints");
+    Schemas.columns(load.schema()).stream()
+        .filter(ColumnType::isTensor)
+        .forEach(column -> hints.put(column.name(), column.spec().signature()));
+    if (spooled == null) {
+      return json;
+    }
+    Shard shard = spooled.shard();
+    Path order = spooled.spool().orderFile();
+    ArrayNode files = json.putArray("blocks");
+    spooled.spool().blockFiles().forEach(file -> files.add(file.toAbsolutePath().toString()));
+    return json.put("order", order == null ? null : order.toAbsolutePath().toString())
+        .put("first_epoch", shard.firstEpoch())
+        .put("largest_row", spooled.spool().largestRow())
+        .put("rank", shard.rank())
+        .put("rows", shard.rows())
+        .put("batches", shard.ownBatches())
+        .put("steps", shard.steps())
+        .put("state", shard.start().toString());
   }
 
   /** Ends the pass before, and returns when this one has ended. */
-  void send(int epoch, Wire wire) throws IOException {
-    Pass pass = start(epoch, wire);
-    try (HostBatches batches = pass.batches()) {
-      wire.send(JsonNodeFactory.instance.objectNode().put("state", batches.start().toString()));
-      for (HostBatch next = batches.next(); next != null; next = batches.next()) {
-        try (HostBatch batch = next) {
-          wire.send(batch);
-        }
-      }
-    } finally {
-      pass.ended().complete(true);
-    }
+  void stream(int epoch, Wire wire) throws IOException {
+    start(epoch, wire).send();
   }
 
-  private synchronized Pass start(int epoch, Wire wire) {
+  private synchronized Streamed start(int epoch, Wire wire) {
     if (closed) {
       throw new CancellationException("The loader is closed.");
     }
     endPass();
-    HostBatches batches =
-        new HostBatches(
-            host,
-            load.options(),
-            Schemas.columns(load.schema()),
-            new Anywhere(memory),
-            meter,
-            workspace -> feed.apply(epoch, workspace));
-    current = new Pass(batches, wire, new CompletableFuture<>());
+    current = new Streamed(requireNonNull(rows), load, epoch, meter, wire);
     return current;
   }
 
-  /** Returns once the pass has cancelled its job and freed its threads and memory. */
   synchronized void endPass() {
-    Pass pass = current;
+    Streamed pass = current;
     current = null;
     if (pass != null) {
-      try {
-        Failures.closeAll(List.<AutoCloseable>of(pass.wire(), pass.batches()::stop));
-      } finally {
-        // This outlasts an interrupt, as it must: the pass reads the spool, which is unmapped next.
-        pass.ended().join();
-      }
+      pass.stop();
     }
   }
 
@@ -193,7 +147,7 @@ final class Served implements AutoCloseable {
       closed = true;
       load.stats().conclude(meter.snapshot());
       Failures.closeAll(
-          Stream.<AutoCloseable>of(this::endPass, spooled == null ? null : spooled.spool(), memory)
+          Stream.<AutoCloseable>of(this::endPass, spooled == null ? null : spooled.spool())
               .filter(Objects::nonNull)
               .toList());
     }

@@ -10,6 +10,8 @@ import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import org.apache.arrow.memory.BufferAllocator;
 import org.apache.arrow.vector.FieldVector;
@@ -39,8 +41,7 @@ public record SparkArrow(String timeZone) implements ValueCodec {
   public FieldVector toArrow(Column column, BufferAllocator allocator) {
     StructField field = JavaTypes.require(column);
     VectorSchemaRoot root =
-        VectorSchemaRoot.of(
-            arrowField(field.name(), field.dataType(), true).createVector(allocator));
+        VectorSchemaRoot.of(arrowField(field.name(), field.dataType()).createVector(allocator));
     try {
       ArrowWriter writer = ArrowWriter.create(root);
       UnaryOperator<@Nullable Object> toInternal = Values.toInternal(field.dataType());
@@ -65,41 +66,52 @@ public record SparkArrow(String timeZone) implements ValueCodec {
                 field -> {
                   TensorSpec spec = TensorFields.spec(field);
                   return spec == null
-                      ? arrowField(field.name(), field.dataType().asNullable(), true)
+                      ? arrowField(field.name(), field.dataType().asNullable())
                       : new CanonicalColumn(spec).field(field.name());
                 })
             .toList());
   }
 
+  private Field arrowField(String name, DataType type) {
+    return field(name, type, true, leaf -> false);
+  }
+
   /**
    * Spark's own method for this has other parameters in each release; that for plain types does
    * not.
+   *
+   * @param opaque tells the types with no parts that are kept as bytes, and marked so
    */
-  private Field arrowField(String name, DataType type, boolean nullable) {
+  public Field field(String name, DataType type, boolean nullable, Predicate<DataType> opaque) {
     if (type instanceof UserDefinedType<?> udt) {
-      return arrowField(name, udt.sqlType(), nullable);
+      return field(name, udt.sqlType(), nullable, opaque);
     }
     ArrowType arrow;
     List<Field> children = List.of();
     if (type instanceof ArrayType array) {
       arrow = ArrowType.List.INSTANCE;
-      children = List.of(arrowField("element", array.elementType(), array.containsNull()));
+      children = List.of(field("element", array.elementType(), array.containsNull(), opaque));
     } else if (type instanceof StructType struct) {
       arrow = ArrowType.Struct.INSTANCE;
       children =
           Arrays.stream(struct.fields())
-              .map(field -> arrowField(field.name(), field.dataType(), field.nullable()))
+              .map(field -> field(field.name(), field.dataType(), field.nullable(), opaque))
               .toList();
     } else if (type instanceof MapType map) {
       arrow = new ArrowType.Map(false);
       children =
           List.of(
-              arrowField(
+              field(
                   "entries",
                   new StructType()
                       .add("key", map.keyType(), false)
                       .add("value", map.valueType(), map.valueContainsNull()),
-                  false));
+                  false,
+                  opaque));
+    } else if (opaque.test(type)) {
+      Map<String, String> mark = Map.of("sparktensor.opaque", type.simpleString());
+      return new Field(
+          name, new FieldType(nullable, ArrowType.Binary.INSTANCE, null, mark), children);
     } else {
       arrow = ArrowUtils.toArrowType(type, timeZone, false);
     }

@@ -12,14 +12,15 @@ import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The pages that have reached the driver and are not yet read. It takes each page of each partition
- * once and in order, whatever Spark retries, and holds back its reply to a task while it is full.
+ * The blocks that have reached the driver and are not yet read. It takes each block of each
+ * partition once and in order, whatever Spark retries, and holds back its reply to a task while it
+ * is full.
  */
-final class PageInbox implements DriverChannel.Receiver {
+final class BlockInbox implements DriverChannel.Receiver {
   private static final long MAX_BYTES = 32L << 20;
 
   private final int partitions;
-  private final Deque<Received> pages = new ArrayDeque<>();
+  private final Deque<Received> blocks = new ArrayDeque<>();
   private final List<Consumer<Object>> waiting = new ArrayList<>();
   private final CRC32C checksum = new CRC32C();
   private long bytes;
@@ -28,17 +29,17 @@ final class PageInbox implements DriverChannel.Receiver {
   private long received;
   private @Nullable Throwable failure;
 
-  PageInbox(int partitions) {
+  BlockInbox(int partitions) {
     this.partitions = partitions;
   }
 
   @Override
   public synchronized void receive(Object[] message, Consumer<Object> reply) {
     long number = (Long) message[1];
-    byte[] page = (byte[]) message[3];
+    byte[] block = (byte[]) message[3];
     if (failure != null || (Integer) message[0] != partition) {
       reply.accept(false);
-    } else if (number < received && page.length > 0) {
+    } else if (number < received && block.length > 0) {
       reply.accept(true);
     } else if (number != received || (Long) message[2] != checksum.getValue()) {
       fail(
@@ -46,39 +47,39 @@ final class PageInbox implements DriverChannel.Receiver {
               "Partition %d had to be read again, and gave other rows or another order, so rows would be lost or repeated. Write the DataFrame out, or checkpoint it, and read that."
                   .formatted(partition)));
       reply.accept(false);
-    } else if (page.length == 0) {
+    } else if (block.length == 0) {
       partition++;
       received = 0;
       checksum.reset();
       reply.accept(true);
     } else {
-      pages.add(new Received(partition, page));
-      bytes += page.length;
+      blocks.add(new Received(partition, block));
+      bytes += block.length;
       received++;
-      checksum.update(page);
+      checksum.update(block);
       waiting.add(reply);
       releaseIfRoom();
     }
     notifyAll();
   }
 
-  /** Returns the next page, or null after the last. */
+  /** Returns the next block, or null after the last. */
   synchronized byte @Nullable [] take() throws InterruptedException {
-    while (pages.isEmpty() && partition < partitions) {
+    while (blocks.isEmpty() && partition < partitions) {
       if (failure != null) {
         throw Failures.rethrow(failure);
       }
       wait();
     }
-    Received page = pages.poll();
-    if (page == null) {
+    Received block = blocks.poll();
+    if (block == null) {
       return null;
     }
-    partitionTaken = page.partition;
-    bytes -= page.bytes.length;
+    partitionTaken = block.partition;
+    bytes -= block.bytes.length;
     releaseIfRoom();
     notifyAll();
-    return page.bytes;
+    return block.bytes;
   }
 
   synchronized double fractionTaken() {
@@ -89,7 +90,7 @@ final class PageInbox implements DriverChannel.Receiver {
   private record Received(int partition, byte[] bytes) {}
 
   /** Where the next task must start. */
-  record Position(int partition, long pages) {}
+  record Position(int partition, long blocks) {}
 
   /** Waits until there is room, and returns null if nothing is left to send. */
   synchronized @Nullable Position awaitRoom() throws InterruptedException {

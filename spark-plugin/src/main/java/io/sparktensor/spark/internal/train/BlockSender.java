@@ -1,80 +1,53 @@
 package io.sparktensor.spark.internal.train;
 
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.load.Framer;
-import io.sparktensor.internal.load.Page;
-import io.sparktensor.internal.load.Pager;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.DriverChannel;
-import io.sparktensor.spark.internal.session.Hosts;
-import io.sparktensor.spark.internal.source.scan.UnsafeLayout;
 import java.io.Serial;
 import java.io.Serializable;
+import java.util.Iterator;
 import java.util.zip.CRC32C;
-import org.apache.spark.sql.types.StructType;
-import org.jspecify.annotations.Nullable;
 import scala.runtime.AbstractFunction1;
 
 /**
- * The task that streams one partition to a {@link PageInbox}. Each message carries a checksum of
- * the pages before it, so that the driver can tell whether a second attempt is reading the same
+ * The task that streams one partition to a {@link BlockInbox}. Each message carries a checksum of
+ * the blocks before it, so that the driver can tell whether a second attempt is reading the same
  * rows.
  */
-final class PageSender extends AbstractFunction1<scala.collection.Iterator<RecordCursor>, Boolean>
+final class BlockSender extends AbstractFunction1<scala.collection.Iterator<RowReader>, Boolean>
     implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
-  /** Sent after the last page. */
+  /** Sent after the last block. */
   private static final byte[] END = {};
 
   private final String channel;
-  private final StructType schema;
-  private final Hosts hosts;
-  private final @Nullable String key;
+  private final Load load;
   private final int partition;
   private final long skip;
 
-  /** The first {@code skip} pages have arrived already, and are only read for their checksum. */
-  PageSender(
-      String channel,
-      StructType schema,
-      Hosts hosts,
-      @Nullable String key,
-      int partition,
-      long skip) {
-    this.key = key;
+  /** The first {@code skip} blocks have arrived already, and are only read for their checksum. */
+  BlockSender(String channel, Load load, int partition, long skip) {
     this.channel = channel;
-    this.schema = schema;
-    this.hosts = hosts;
+    this.load = load;
     this.partition = partition;
     this.skip = skip;
   }
 
   /** Returns false if the driver told it to stop. */
   @Override
-  public Boolean apply(scala.collection.Iterator<RecordCursor> only) {
+  public Boolean apply(scala.collection.Iterator<RowReader> only) {
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);
-    try (Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE)) {
-
-      Pager pager =
-          new Pager(
-              new Framer(only.next(), new UnsafeLayout(schema), partition, key),
-              workspace.pages(),
-              Integer.MAX_VALUE);
-      CRC32C checksum = new CRC32C();
-      for (long number = 0; ; number++) {
-        Page page = pager.next();
-        if (page == null) {
-          return driver.ask(partition, number, checksum.getValue(), END);
-        }
-        byte[] bytes = page.toBytes();
-        page.release();
-        if (number >= skip && !driver.ask(partition, number, checksum.getValue(), bytes)) {
-          return false;
-        }
-        checksum.update(bytes);
+    CRC32C checksum = new CRC32C();
+    long number = 0;
+    for (Iterator<byte[]> blocks = load.encoded(only.next(), partition);
+        blocks.hasNext();
+        number++) {
+      byte[] bytes = blocks.next();
+      if (number >= skip && !driver.ask(partition, number, checksum.getValue(), bytes)) {
+        return false;
       }
+      checksum.update(bytes);
     }
+    return driver.ask(partition, number, checksum.getValue(), END);
   }
 }

@@ -3,14 +3,15 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.Threads;
-import io.sparktensor.internal.load.Page;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.load.RecordLayout;
-import io.sparktensor.internal.load.Records;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.load.Epoch;
+import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
-import io.sparktensor.spark.internal.session.Hosts;
-import io.sparktensor.spark.internal.source.scan.UnsafeLayout;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -30,15 +31,14 @@ import org.apache.spark.SparkStageInfo;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.JavaSparkStatusTracker;
-import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 import scala.runtime.BoxedUnit;
 
 /**
  * Streams a DataFrame to the driver in partition order. {@code toLocalIterator} would hold a whole
- * partition; here one task at a time sends pages as the driver makes room for them.
+ * partition; here one task at a time sends blocks as the driver makes room for them.
  */
-public final class DriverPages implements Source<Records>, AutoCloseable {
+public final class DriverBlocks implements Source<Block>, AutoCloseable {
   private static final long POLL_MILLIS = 250;
 
   /** Spark's job statistics lag by up to a second, so one look proves nothing. */
@@ -47,35 +47,46 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   /**
    * The running jobs of all iterators, with the inbox that may be keeping each one's task waiting.
    */
-  private static final Map<Object, PageInbox> JOBS = new ConcurrentHashMap<>();
+  private static final Map<Object, BlockInbox> JOBS = new ConcurrentHashMap<>();
 
-  private final JavaRDD<RecordCursor> rows;
-  private final StructType schema;
-  private final Hosts hosts;
-  private final @Nullable String key;
-  private final RecordLayout layout;
-  private final PageInbox inbox;
+  private final JavaRDD<RowReader> rows;
+  private final Load load;
+  private final BlockSchema schema;
+  private final BlockInbox inbox;
   private final DriverChannel channel;
   private final CountDownLatch jobsEnded = new CountDownLatch(1);
 
-  public DriverPages(
-      JavaRDD<RecordCursor> rows, StructType schema, Hosts hosts, @Nullable String key) {
+  public DriverBlocks(JavaRDD<RowReader> rows, Load load) {
+    this(rows, load, load.blockSchema(true));
+  }
+
+  DriverBlocks(JavaRDD<RowReader> rows, Load load, BlockSchema schema) {
     this.rows = rows;
+    this.load = load;
     this.schema = schema;
-    this.hosts = hosts;
-    this.key = key;
-    this.layout = new UnsafeLayout(schema);
-    this.inbox = new PageInbox(rows.getNumPartitions());
+    this.inbox = new BlockInbox(rows.getNumPartitions());
     this.channel = new DriverChannel(rows.context(), inbox);
   }
 
   /** Starts on one of {@code threads}. Closing those cancels the running job. */
-  public void start(Threads threads) {
+  void start(Threads threads) {
     threads.start("jobs", this::runJobs);
   }
 
-  RecordLayout layout() {
-    return layout;
+  /** Starts one pass, which closes this. */
+  public Feed feed(int epoch, Threads threads, Meter meter) {
+    try {
+      Feed feed = Epoch.ofStream(epoch, load.options(), this, schema, 0, meter).closing(this);
+      start(threads);
+      return feed;
+    } catch (RuntimeException e) {
+      close();
+      throw e;
+    }
+  }
+
+  public BlockSchema schema() {
+    return schema;
   }
 
   /** Returns the share of the partitions that have been read to their end. */
@@ -84,15 +95,15 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
   }
 
   @Override
-  public @Nullable Records next() {
+  public @Nullable Block next() {
     try {
-      byte[] page = inbox.take();
-      if (page == null) {
-        // The last task's counts arrive with its end, after its last page.
+      byte[] block = inbox.take();
+      if (block == null) {
+        // The last task's counts arrive with its end, after its last block.
         jobsEnded.await();
         return null;
       }
-      return Page.of(layout, page);
+      return BlockBytes.decode(schema, block);
     } catch (InterruptedException e) {
       throw Failures.rethrow(e);
     }
@@ -106,7 +117,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
 
   private void runJobs() {
     try {
-      for (PageInbox.Position next = inbox.awaitRoom(); next != null; next = inbox.awaitRoom()) {
+      for (BlockInbox.Position next = inbox.awaitRoom(); next != null; next = inbox.awaitRoom()) {
         run(next);
       }
     } catch (Throwable failure) {
@@ -116,12 +127,12 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
     }
   }
 
-  private void run(PageInbox.Position from) throws InterruptedException, ExecutionException {
+  private void run(BlockInbox.Position from) throws InterruptedException, ExecutionException {
     SimpleFutureAction<BoxedUnit> job =
         rows.context()
             .submitJob(
                 rows.rdd(),
-                new PageSender(channel.name(), schema, hosts, key, from.partition(), from.pages()),
+                new BlockSender(channel.name(), load.forSending(), from.partition(), from.blocks()),
                 Scala.seq(List.<Object>of(from.partition())),
                 (index, finished) -> BoxedUnit.UNIT,
                 () -> BoxedUnit.UNIT);
@@ -163,7 +174,7 @@ public final class DriverPages implements Source<Records>, AutoCloseable {
     int[] others =
         Arrays.stream(status.getActiveJobIds())
             .filter(
-                id -> Optional.ofNullable(JOBS.get(id)).filter(PageInbox::isHoldingTask).isEmpty())
+                id -> Optional.ofNullable(JOBS.get(id)).filter(BlockInbox::isHoldingTask).isEmpty())
             .toArray();
     return others.length > 0
         && Arrays.stream(others)

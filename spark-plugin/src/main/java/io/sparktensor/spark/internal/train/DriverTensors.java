@@ -16,12 +16,11 @@ import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Threads;
 import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.session.Hosts;
-import io.sparktensor.spark.internal.source.scan.QueryRecords;
+import io.sparktensor.torch.internal.DeviceChoice;
 import java.util.Iterator;
 import java.util.List;
 import java.util.function.BiFunction;
@@ -61,13 +60,12 @@ public final class DriverTensors {
       Batcher.Overflow overflow,
       BiFunction<Batch, String, T> form) {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
-    Hosts hosts = Hosts.of(frame.sparkSession());
-    DriverPages pages =
-        new DriverPages(
-            QueryRecords.of(frame).cursors(() -> new Meter(null)), frame.schema(), hosts, null);
-    Threads threads = new Threads(hosts.current().name(), 1, UnaryOperator.identity());
-    pages.start(threads);
-    Batcher batcher = new Batcher(pages::next, batchSize, maxBytes, overflow);
+    Load.Planned plan = Load.plan("rows", frame, new LoadOptions(), DeviceChoice.AUTO, false);
+    DriverBlocks blocks = new DriverBlocks(plan.readers(), plan.load());
+    Threads threads =
+        new Threads(plan.load().hosts().current().name(), 1, UnaryOperator.identity());
+    blocks.start(threads);
+    Batcher batcher = new Batcher(blocks::next, batchSize, maxBytes, overflow);
     Source<T> batches =
         () -> {
           try (Selection rows = batcher.next()) {
@@ -79,7 +77,7 @@ public final class DriverTensors {
             return form.apply(Faces.batch(new Table(List.of(column), Scope.HEAP)), column.name());
           }
         };
-    return new SourceIterator<>(batches, () -> Failures.closeAll(List.of(threads, pages)));
+    return new SourceIterator<>(batches, () -> Failures.closeAll(List.of(threads, blocks)));
   }
 
   private record Rows(CloseableIterator<?> lists, Iterator<@Nullable Tensor> rows)

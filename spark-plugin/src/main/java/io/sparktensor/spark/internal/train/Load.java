@@ -1,21 +1,28 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.internal.column.Flattening;
 import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Spool;
+import io.sparktensor.internal.load.Collation;
+import io.sparktensor.internal.load.Entry;
 import io.sparktensor.internal.load.Feed;
-import io.sparktensor.internal.load.Framer;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
-import io.sparktensor.internal.load.RecordCursor;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.Shard;
-import io.sparktensor.internal.load.Spool;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.Hosts;
-import io.sparktensor.spark.internal.source.scan.QueryRecords;
-import io.sparktensor.spark.internal.source.scan.UnsafeLayout;
+import io.sparktensor.spark.internal.source.scan.QueryRows;
+import io.sparktensor.spark.internal.source.scan.SparkColumns;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
@@ -26,11 +33,14 @@ import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.IntFunction;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.util.TaskCompletionListener;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,9 +57,9 @@ public record Load(
     boolean showsProgress)
     implements Serializable {
   /** A load with the query that it reads, on the driver. */
-  public record Planned(SparkSession spark, QueryRecords query, Load load) {
-    public JavaRDD<RecordCursor> cursors() {
-      return query.cursors(load.stats()::newMeter);
+  public record Planned(SparkSession spark, QueryRows query, Load load) {
+    public JavaRDD<RowReader> readers() {
+      return query.readers(load.stats()::newMeter);
     }
   }
 
@@ -62,7 +72,7 @@ public record Load(
       boolean showsProgress) {
     Dataset<Row> hinted = LoaderChecks.prepare(frame, options);
     SparkSession spark = frame.sparkSession();
-    QueryRecords query = QueryRecords.of(hinted);
+    QueryRows query = QueryRows.of(hinted);
     return new Planned(
         spark,
         query,
@@ -75,8 +85,70 @@ public record Load(
             showsProgress));
   }
 
-  Framer framer(Iterator<RecordCursor> only, int partition) {
-    return new Framer(only.next(), new UnsafeLayout(schema), partition, options.key);
+  /**
+   * Returns a load that only reads blocks. On the driver, users' functions need not be
+   * serializable.
+   */
+  Load forSending() {
+    LoadOptions plain = options.clone();
+    plain.collation = Collation.DEFAULT;
+    plain.transforms = List.of();
+    return new Load(schema, plain, device, hosts, stats, false);
+  }
+
+  /** Each call gives another, whose blocks do not mix with this one's. */
+  BlockSchema blockSchema(boolean resumable) {
+    return new BlockSchema(new SparkColumns(schema, hosts.timeZone()), options.marks(resumable));
+  }
+
+  /** Returns native memory that lasts until the running task ends. */
+  BufferPool taskPool() {
+    Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE);
+    TaskContext.get()
+        .addTaskCompletionListener((TaskCompletionListener) ended -> workspace.close());
+    return workspace.pool();
+  }
+
+  /** Returns a partition's blocks for another JVM. */
+  Iterator<byte[]> encoded(RowReader rows, int partition) {
+    Entry blocks = new Entry(rows, blockSchema(true), options, partition, taskPool());
+    return Flattening.of(
+        () -> {
+          Block block = blocks.next();
+          if (block == null) {
+            return null;
+          }
+          byte[] bytes = BlockBytes.encode(block);
+          block.release();
+          return List.of(bytes);
+        });
+  }
+
+  /**
+   * Adds partitions to a spool; with one thread, in their order.
+   *
+   * @param open takes an index into {@code partitions}
+   */
+  void fill(Spool spool, List<Integer> partitions, int threads, IntFunction<RowReader> open) {
+    try (Workspace workspace = new Workspace(hosts.current(), threads, PageableMemory.INSTANCE)) {
+      workspace
+          .threads()
+          .parallel(
+              partitions.size(),
+              i -> {
+                Entry blocks =
+                    new Entry(
+                        open.apply(i),
+                        spool.schema(),
+                        options,
+                        partitions.get(i),
+                        workspace.pool());
+                for (Block block = blocks.next(); block != null; block = blocks.next()) {
+                  spool.add(block);
+                  block.release();
+                }
+              });
+    }
   }
 
   /** Starts torch. Ask before spooling, so that an absent GPU is refused at once. */
@@ -84,8 +156,8 @@ public record Load(
     return Placement.of(device, Tasks.assignedGpu());
   }
 
-  Spool newSpool() {
-    return new Spool(Cluster::newLocalFile, new UnsafeLayout(schema), options);
+  static Spool newSpool(BlockSchema blocks) {
+    return new Spool(Cluster::newLocalFile, blocks);
   }
 
   /** Starts a pass that reads its rows as they come. */
@@ -112,10 +184,10 @@ public record Load(
   Spooled spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
     Meter meter = stats.newMeter();
     long start = System.nanoTime();
-    Spool spool = newSpool();
+    Spool spool = newSpool(blockSchema(true));
     try {
       fill.accept(spool);
-      spool.report(meter, start);
+      meter.worked(Meter.Step.SPOOL, spool.addedRows(), spool.addedBytes(), start);
       return new Spooled(this, spool, new Shard(spool, options, rank, allGather), meter);
     } catch (RuntimeException | Error e) {
       spool.close();

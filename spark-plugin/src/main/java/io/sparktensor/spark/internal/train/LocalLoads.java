@@ -7,19 +7,15 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Threads;
-import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.Exchange;
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.load.Epoch;
-import io.sparktensor.internal.load.Exchange;
-import io.sparktensor.internal.load.Feed;
-import io.sparktensor.internal.load.Framer;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.load.Pager;
 import io.sparktensor.internal.load.ProgressBar;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.load.Records;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.Shard;
-import io.sparktensor.internal.load.Spool;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.Placement;
 import io.sparktensor.torch.internal.load.SpooledData;
@@ -27,7 +23,6 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
@@ -44,39 +39,21 @@ public final class LocalLoads {
     if (load.options().needsSpool()) {
       return driverData(plan).onlyEpoch(epoch, true);
     }
-    JavaRDD<RecordCursor> rows = plan.cursors();
-    AtomicReference<@Nullable DriverPages> started = new AtomicReference<>();
+    JavaRDD<RowReader> rows = plan.readers();
+    AtomicReference<@Nullable DriverBlocks> started = new AtomicReference<>();
     ProgressBar bar =
         load.showsProgress()
             ? new ProgressBar(
                 System.err, "epoch " + epoch, step -> requireNonNull(started.get()).fractionRead())
             : null;
     return load.stream(
-        (workspace, meter) -> driverFeed(rows, load, epoch, workspace, meter, started::set),
+        (workspace, meter) -> {
+          DriverBlocks blocks = new DriverBlocks(rows, load);
+          started.set(blocks);
+          return blocks.feed(epoch, workspace.threads(), meter);
+        },
         bar,
         true);
-  }
-
-  /** Starts streaming rows to the driver. */
-  public static Feed driverFeed(
-      JavaRDD<RecordCursor> rows,
-      Load load,
-      int epoch,
-      Workspace workspace,
-      Meter meter,
-      Consumer<DriverPages> started) {
-    DriverPages pages = new DriverPages(rows, load.schema(), load.hosts(), null);
-    started.accept(pages);
-    try {
-      Feed feed =
-          Epoch.ofStream(epoch, load.options(), pages, pages.layout(), 0, true, meter)
-              .closing(pages);
-      pages.start(workspace.threads());
-      return feed;
-    } catch (RuntimeException e) {
-      pages.close();
-      throw e;
-    }
   }
 
   public static SpooledData driverData(Load.Planned plan) {
@@ -87,7 +64,13 @@ public final class LocalLoads {
   /** Spools every row on the driver, in the order that a single worker would give them. */
   public static Spooled driverSpool(Load.Planned plan) {
     return plan.load()
-        .spool(spool -> spool.seal(Exchange.Stretch.all(fetch(plan, spool))), 0, List::of);
+        .spool(
+            spool -> {
+              fetch(plan, spool);
+              plan.load().options().sealExchanged(spool, null);
+            },
+            0,
+            List::of);
   }
 
   /** Spools on the driver the shards that so many workers on executors would have. */
@@ -95,15 +78,22 @@ public final class LocalLoads {
     Load load = plan.load();
     long start = System.nanoTime();
     List<Spool> spools = new ArrayList<>();
-    try (Spool all = load.newSpool()) {
+    try (Spool all = Load.newSpool(load.blockSchema(true))) {
       fetch(plan, all);
-      IntStream.range(0, workers).forEach(rank -> spools.add(load.newSpool()));
-      new Exchange(load.options().seed, workers).deal(all, spools);
+      all.seal();
+      IntStream.range(0, workers).forEach(rank -> spools.add(Load.newSpool(all.schema())));
+      List<Exchange.Stretch> stretches =
+          new Exchange(load.options().seed, workers).deal(all, spools);
+      IntStream.range(0, workers)
+          .forEach(rank -> load.options().sealExchanged(spools.get(rank), stretches.get(rank)));
       List<Spooled> shards = new ArrayList<>();
       for (Shard shard : Shard.together(spools, load.options())) {
         Spooled spooled =
             new Spooled(load, spools.get(shards.size()), shard, load.stats().newMeter());
-        spooled.spool().report(spooled.meter(), start);
+        spooled
+            .meter()
+            .worked(
+                Meter.Step.SPOOL, spooled.spool().addedRows(), spooled.spool().addedBytes(), start);
         shards.add(spooled);
       }
       return shards;
@@ -113,22 +103,17 @@ public final class LocalLoads {
     }
   }
 
-  /** Adds every row to a spool on the driver, and returns their number. */
-  private static long fetch(Load.Planned plan, Spool spool) {
+  /** Adds every row to a spool on the driver. */
+  private static void fetch(Load.Planned plan, Spool spool) {
     Load load = plan.load();
     LoaderChecks.checkSpoolAllowed(plan.spark());
-    long count = 0;
-    try (DriverPages pages =
-            new DriverPages(plan.cursors(), load.schema(), load.hosts(), load.options().key);
+    try (DriverBlocks blocks = new DriverBlocks(plan.readers(), load, spool.schema());
         Threads threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
-      pages.start(threads);
-      for (Records page = pages.next(); page != null; page = pages.next()) {
-        for (int row = 0; row < page.rows(); row++, count++) {
-          spool.add(page.framed(row));
-        }
+      blocks.start(threads);
+      for (Block block = blocks.next(); block != null; block = blocks.next()) {
+        spool.add(block);
       }
     }
-    return count;
   }
 
   public static <R> List<R> mapPartitions(
@@ -141,12 +126,12 @@ public final class LocalLoads {
     if (load.options().needsSpool()) {
       LoaderChecks.checkSpoolAllowed(plan.spark());
     }
-    return plan.cursors()
+    return plan.readers()
         .mapPartitionsWithIndex(
             (partition, rows) -> {
               // Closed here and not at the task's end: by then Spark has freed what the reader is
               // reading.
-              try (TorchBatches batches = open(load, load.framer(rows, partition), partition)) {
+              try (TorchBatches batches = open(load, rows.next(), partition)) {
                 R result = function.apply(batches);
                 load.stats().conclude(batches.stats());
                 return Collections.singleton(result).iterator();
@@ -156,14 +141,14 @@ public final class LocalLoads {
         .collect();
   }
 
-  private static TorchBatches open(Load load, Framer records, int partition) {
+  private static TorchBatches open(Load load, RowReader rows, int partition) {
     LoadOptions options = load.options();
     if (options.needsSpool()) {
       Placement placement = load.placement();
       return load.spool(
               spool -> {
-                spool.addAll(records);
-                spool.seal();
+                load.fill(spool, List.of(partition), 1, only -> rows);
+                options.sealInOrder(spool);
               },
               partition,
               List::of)
@@ -172,14 +157,7 @@ public final class LocalLoads {
     }
     return load.stream(
         (workspace, meter) ->
-            Epoch.ofStream(
-                0,
-                options,
-                new Pager(records, workspace.pages(), options.maxRows()),
-                records.layout(),
-                partition,
-                false,
-                meter),
+            Epoch.ofPartition(options, rows, load.blockSchema(false), partition, workspace, meter),
         null,
         false);
   }

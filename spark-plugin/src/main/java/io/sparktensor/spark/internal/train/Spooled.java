@@ -1,8 +1,8 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.Shard;
-import io.sparktensor.internal.load.Spool;
 import io.sparktensor.torch.internal.Placement;
 import io.sparktensor.torch.internal.load.SpooledData;
 

@@ -1,9 +1,6 @@
 package io.sparktensor.spark.internal.train;
 
-import io.sparktensor.internal.load.Exchange;
-import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.io.Serializable;
@@ -12,7 +9,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Function;
-import org.apache.spark.Partition;
+import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
 import org.jspecify.annotations.Nullable;
@@ -20,22 +17,29 @@ import scala.Function1;
 import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
 
-/** The rows of each load on their way to the workers. Closing it deletes the shuffles. */
+/**
+ * The rows of each load on their way to the workers. Closing it deletes what Spark keeps of them.
+ */
 public final class WorkerInputs implements AutoCloseable {
-  private final List<RDD<?>> shuffles = new ArrayList<>();
+  private final List<Route> routes = new ArrayList<>();
+  private final List<RDD<?>> inputs = new ArrayList<>();
   private final WorkerSlots slots;
   private final int workers;
   private final DriverChannel rendezvous;
 
   public WorkerInputs(List<Load.Planned> plans, int workers) {
-    List<RDD<?>> inputs = new ArrayList<>();
-    for (Load.Planned plan : plans) {
-      JavaRDD<RecordCursor> rows = plan.cursors();
-      LoadOptions options = plan.load().options();
-      if (options.exchange) {
-        shuffles.add(RowExchange.send(rows, plan.load(), new Exchange(options.seed, workers)));
+    try {
+      for (Load.Planned plan : plans) {
+        JavaRDD<RowReader> rows = plan.readers();
+        Route route = Route.of(plan, workers, rows.getNumPartitions());
+        RDD<?> sent = route.send(rows, plan.load(), workers);
+        routes.add(route);
+        inputs.add(sent);
+        route.prepare(sent);
       }
-      inputs.add(options.exchange ? shuffles.get(shuffles.size() - 1) : rows.rdd());
+    } catch (Exception e) {
+      deleteInputs();
+      throw e;
     }
     this.workers = workers;
     this.slots =
@@ -43,7 +47,7 @@ public final class WorkerInputs implements AutoCloseable {
             inputs,
             workers,
             (input, partition, rank) ->
-                plans.get(input).load().options().exchange || partition % workers == rank);
+                routes.get(input) != Route.OWN || partition % workers == rank);
     this.rendezvous =
         new DriverChannel(plans.get(0).spark().sparkContext(), new Rendezvous(workers));
   }
@@ -62,7 +66,7 @@ public final class WorkerInputs implements AutoCloseable {
   /** Returns an RDD with each worker's result, which is a barrier if there are several. */
   public JavaRDD<Object> map(Task task) {
     ClassTag<Object> any = ClassTag$.MODULE$.AnyRef();
-    Runner runner = new Runner(task, workers, rendezvous.name());
+    Runner runner = new Runner(task, routes, workers, rendezvous.name());
     return (workers == 1
             ? slots.mapPartitions(runner, false, any)
             : slots.barrier().mapPartitions(runner, false, any))
@@ -72,10 +76,14 @@ public final class WorkerInputs implements AutoCloseable {
   @Override
   public void close() {
     rendezvous.close();
-    shuffles.forEach(Cluster::deleteShuffle);
+    deleteInputs();
   }
 
-  private record Runner(Task task, int workers, String rendezvous)
+  private void deleteInputs() {
+    IntStream.range(0, inputs.size()).forEach(i -> routes.get(i).delete(inputs.get(i)));
+  }
+
+  private record Runner(Task task, List<Route> routes, int workers, String rendezvous)
       implements Function1<
               scala.collection.Iterator<WorkerSlots.Slot>, scala.collection.Iterator<Object>>,
           Serializable {
@@ -97,16 +105,7 @@ public final class WorkerInputs implements AutoCloseable {
     private Spooled spool(
         WorkerSlots.Slot slot, int input, Load load, Function<String, List<String>> allGather) {
       return load.spool(
-          spool -> {
-            if (load.options().exchange) {
-              RowExchange.receive(slot, input, new Exchange(load.options().seed, workers), spool);
-              return;
-            }
-            for (Partition partition : slot.partitions().get(input)) {
-              spool.addAll(load.framer(slot.read(input, partition), partition.index()));
-            }
-            spool.seal();
-          },
+          spool -> routes.get(input).receive(slot, input, load, workers, spool),
           slot.rank(),
           allGather);
     }

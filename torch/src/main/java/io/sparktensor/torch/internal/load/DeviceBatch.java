@@ -15,13 +15,13 @@ import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchPadded;
 import io.sparktensor.torch.TorchRagged;
 import io.sparktensor.torch.internal.DjlArrays;
-import io.sparktensor.torch.internal.Placement;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -29,7 +29,8 @@ import org.jspecify.annotations.Nullable;
 final class DeviceBatch implements TorchBatch {
   private final int rows;
   private final long bytes;
-  private final Placement placement;
+  private final BiFunction<NDManager, View, NDArray> upload;
+  private final boolean viewsHost;
   private final NDManager manager;
   private final HostBatch host;
   private final Consumer<DeviceBatch> onClose;
@@ -38,20 +39,24 @@ final class DeviceBatch implements TorchBatch {
   private final @Nullable Object result;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  /** Takes over {@code host}, and releases it at once if the device has its own copy. */
+  /**
+   * @param viewsHost whether the arrays go on reading {@code host}, which this then takes over
+   */
   DeviceBatch(
-      HostBatch host, Placement placement, NDManager parent, Consumer<DeviceBatch> onClose) {
+      HostBatch host,
+      BiFunction<NDManager, View, NDArray> upload,
+      boolean viewsHost,
+      NDManager parent,
+      Consumer<DeviceBatch> onClose) {
     this.rows = host.rows();
     this.bytes = host.bytes();
     this.host = host;
-    this.placement = placement;
+    this.upload = upload;
+    this.viewsHost = viewsHost;
     this.manager = parent.newSubManager();
     this.onClose = onClose;
     this.result = HostBatch.transform(host.result(), "", (name, leaf) -> move(leaf));
     host.masks().forEach((name, mask) -> masks.put(name, upload(mask)));
-    if (placement.copies()) {
-      host.close();
-    }
   }
 
   HostBatch host() {
@@ -133,7 +138,9 @@ final class DeviceBatch implements TorchBatch {
       // Also those that were attached elsewhere: their buffers are about to be reused.
       arrays.forEach(NDArray::close);
       manager.close();
-      host.close();
+      if (viewsHost) {
+        host.close();
+      }
       onClose.accept(this);
     }
   }
@@ -190,7 +197,7 @@ final class DeviceBatch implements TorchBatch {
   }
 
   private NDArray upload(View view) {
-    NDArray array = placement.upload(manager, view);
+    NDArray array = upload.apply(manager, view);
     arrays.add(array);
     return array;
   }

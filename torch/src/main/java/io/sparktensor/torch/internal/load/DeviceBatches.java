@@ -6,21 +6,25 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
+import io.sparktensor.internal.load.HostGroup;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.Placement;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.HashSet;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CancellationException;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** The last stage of a loader: moves staged batches to a device, and hands them to the user. */
@@ -89,9 +93,10 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
     private final HostBatches host;
     private final Placement placement;
     private final NDManager manager;
-    private final Source<DeviceBatch> batches;
+    private final Source<Moved> groups;
     private final Set<DeviceBatch> open = new HashSet<>();
     private final @Nullable ProgressBar bar;
+    private Moved group = new Moved(() -> null, null);
     private long openBytes;
     private long delivered;
     private boolean complete;
@@ -102,20 +107,58 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
       this.host = host;
       this.placement = placement;
       this.manager = placement.newManager();
-      Function<HostBatch, DeviceBatch> move =
-          batch -> new DeviceBatch(batch, placement, manager, this::closed);
-      this.batches = placement.copies() ? host.transferred(move) : () -> moveNow(host.next(), move);
+      this.groups = placement.copies() ? host.transferred(this::copied) : () -> viewed(host.next());
     }
 
-    private synchronized @Nullable DeviceBatch moveNow(
-        @Nullable HostBatch batch, Function<HostBatch, DeviceBatch> move) {
-      return batch == null || stopped ? null : move.apply(batch);
+    /** A group on the device, and what ended it early. */
+    private record Moved(Source<DeviceBatch> batches, @Nullable RuntimeException failure) {}
+
+    private Moved copied(HostGroup staged) {
+      Deque<DeviceBatch> batches = new ArrayDeque<>();
+      try (Scope scope = staged.scope();
+          GroupUpload upload = new GroupUpload(scope, placement, manager)) {
+        staged
+            .batches()
+            .forEach(
+                batch ->
+                    batches.add(new DeviceBatch(batch, upload::cut, false, manager, this::closed)));
+      }
+      return new Moved(batches::poll, staged.failure());
+    }
+
+    private @Nullable Moved viewed(@Nullable HostGroup staged) {
+      if (staged == null) {
+        return null;
+      }
+      Iterator<HostBatch> batches = staged.batches().iterator();
+      return new Moved(() -> batches.hasNext() ? view(batches.next()) : null, staged.failure());
+    }
+
+    private synchronized DeviceBatch view(HostBatch batch) {
+      refuseIfStopped();
+      return new DeviceBatch(batch, placement::upload, true, manager, this::closed);
+    }
+
+    private @Nullable DeviceBatch take() {
+      DeviceBatch batch = group.batches().next();
+      while (batch == null) {
+        if (group.failure() != null) {
+          throw group.failure();
+        }
+        Moved next = groups.next();
+        if (next == null) {
+          return null;
+        }
+        group = next;
+        batch = group.batches().next();
+      }
+      return batch;
     }
 
     @Override
     public @Nullable TorchBatch next() {
       long asked = System.nanoTime();
-      DeviceBatch batch = batches.next();
+      DeviceBatch batch = take();
       long now = System.nanoTime();
       host.meter().consumer(delivered == 0 ? 0 : asked - delivered, now - asked);
       delivered = now;

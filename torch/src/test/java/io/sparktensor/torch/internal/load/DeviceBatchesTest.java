@@ -111,7 +111,7 @@ class DeviceBatchesTest {
   }
 
   @Test
-  void transfersAheadOnItsOwnThreadFromAFewPinnedBuffers() throws InterruptedException {
+  void transfersAheadOnItsOwnThreadInGroupsFromPinnedBuffers() throws InterruptedException {
     try (TorchBatches batches = open(gpu, 100, 1 << 30)) {
       uploads.acquire(2);
       List<TorchBatch> all = new ArrayList<>();
@@ -122,7 +122,7 @@ class DeviceBatchesTest {
       }
     }
     assertThat(uploaders).containsExactly("spark-tensor-test-transfer");
-    assertThat(cuda.allocations.get()).isLessThanOrEqualTo(5);
+    assertThat(2 + uploads.availablePermits()).as("copies, each of a whole group").isLessThan(100);
   }
 
   @Test

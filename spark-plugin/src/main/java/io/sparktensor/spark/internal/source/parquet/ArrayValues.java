@@ -1,6 +1,9 @@
 package io.sparktensor.spark.internal.source.parquet;
 
+import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.BitSet;
 
@@ -8,7 +11,7 @@ import java.util.BitSet;
  * Lists of numbers in Spark's layout: the length, the null bits and the elements, in whole words.
  */
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
-final class ArrayValues extends ColumnValues {
+public final class ArrayValues extends ColumnValues {
   private final ListLeaf list;
   private final int width;
   private final BitSet nulls = new BitSet();
@@ -44,5 +47,29 @@ final class ArrayValues extends ColumnValues {
     if (!nulls.isEmpty()) {
       list.buffer.put(offset + Long.BYTES, nulls.toByteArray());
     }
+  }
+
+  @Override
+  protected void addValueTo(ColumnBuilder column) {
+    addList(bytes, offset, width, column);
+  }
+
+  /** Appends a list in that layout, whose null elements are zeros, to a block's column. */
+  public static void addList(byte[] bytes, int offset, int width, ColumnBuilder column) {
+    ByteBuffer list = View.wrap(bytes);
+    int count = (int) list.getLong(offset);
+    int words = (int) ((count + Long.SIZE - 1L) / Long.SIZE);
+    ColumnBuilder items = column.child(0);
+    items.addValues(
+        count,
+        (out, at, all) -> out.put(at, bytes, offset + (1 + words) * Long.BYTES, all * width));
+    for (int word = 0; word < words; word++) {
+      for (long bits = list.getLong(offset + (1 + word) * Long.BYTES);
+          bits != 0;
+          bits &= bits - 1) {
+        items.nullify(count - word * Long.SIZE - Long.numberOfTrailingZeros(bits));
+      }
+    }
+    column.endRow();
   }
 }

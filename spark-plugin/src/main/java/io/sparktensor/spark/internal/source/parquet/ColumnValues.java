@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.source.parquet;
 
 import io.sparktensor.DType;
+import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.internal.formats.ForeignTensor;
 import java.io.IOException;
 import java.util.Arrays;
@@ -24,6 +25,27 @@ public abstract class ColumnValues {
   public void skip(long rows) throws IOException {
     for (long row = 0; row < rows; row++) {
       next();
+    }
+  }
+
+  /** Appends the current value to a block's column. */
+  public final void addTo(ColumnBuilder column) {
+    if (isNull) {
+      column.addNull();
+    } else {
+      addValueTo(column);
+    }
+  }
+
+  protected void addValueTo(ColumnBuilder column) {
+    column.addBytes(bytes, offset, length);
+  }
+
+  /** Reads so many rows into a block's column. */
+  public void addNext(int rows, ColumnBuilder column) throws IOException {
+    for (int row = 0; row < rows; row++) {
+      next();
+      addTo(column);
     }
   }
 

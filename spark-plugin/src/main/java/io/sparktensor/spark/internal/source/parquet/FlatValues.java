@@ -1,6 +1,9 @@
 package io.sparktensor.spark.internal.source.parquet;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.DType;
+import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.internal.formats.Damage;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -62,6 +65,33 @@ final class FlatValues extends ColumnValues {
   @Override
   public void skip(long rows) throws IOException {
     super.skip(pages.skipPages(rows));
+  }
+
+  @Override
+  protected void addValueTo(ColumnBuilder column) {
+    if (numbers == null) {
+      super.addValueTo(column);
+    } else {
+      column.addBits(bits);
+    }
+  }
+
+  @Override
+  public void addNext(int rows, ColumnBuilder column) throws IOException {
+    int left = rows;
+    while (left > 0) {
+      Damage.check(pages.advance(), "a column has too few rows");
+      int run =
+          numbers == null ? 0 : pages.definitions.skipWhile(valueLevel, Math.min(left, pages.left));
+      if (run == 0) {
+        super.addNext(1, column);
+        left--;
+      } else {
+        column.addValues(run, requireNonNull(numbers)::decode);
+        pages.left -= run;
+        left -= run;
+      }
+    }
   }
 
   private void point(ByteBuffer page, int start, int size) {

@@ -98,7 +98,7 @@ final class NumberDecoder {
       outside |= indices[i] | (entries - 1 - indices[i]);
     }
     Damage.check(outside >= 0, "an index lies outside its dictionary");
-    if (width == 1) {
+    if (width == 1 && out.hasArray()) {
       byte[] from = dictionary.array();
       byte[] to = out.array();
       for (int i = 0; i < count; i++) {

@@ -13,6 +13,7 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.HadoopReadOptions;
 import org.apache.parquet.column.ColumnDescriptor;
+import org.apache.parquet.column.statistics.Statistics;
 import org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.parquet.hadoop.metadata.BlockMetaData;
 import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
@@ -98,6 +99,15 @@ public final class ParquetFile implements AutoCloseable {
 
   public long rows(int group) {
     return groups.get(group).getRowCount();
+  }
+
+  /** Returns those of a top-level column of single values, or null. */
+  public @Nullable Statistics<?> statistics(int group, String name) {
+    return groups.get(group).getColumns().stream()
+        .filter(chunk -> Arrays.equals(chunk.getPath().toArray(), new String[] {name}))
+        .findFirst()
+        .map(ColumnChunkMetaData::getStatistics)
+        .orElse(null);
   }
 
   public long bytesRead() {

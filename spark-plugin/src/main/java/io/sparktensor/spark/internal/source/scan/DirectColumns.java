@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.source.scan;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
+import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
@@ -57,8 +58,14 @@ final class DirectColumns {
     UnsafeRow row =
         UnsafeProjection.create(new DataType[] {type})
             .apply(new GenericInternalRow(new Object[] {value}));
+    ValueForm form = ValueForm.of(type);
     ColumnValues values =
         new ColumnValues() {
+          @Override
+          protected void addValueTo(ColumnBuilder column) {
+            form.write(row, 0, column);
+          }
+
           @Override
           public void next() {}
 

@@ -57,6 +57,16 @@ final class DirectFile {
     }
   }
 
+  /** Returns false if a row group's statistics show that no row passes the filter. */
+  boolean mayPass(DirectScan scan, int group) {
+    List<String> folders = List.of(scan.folders().fieldNames());
+    GroupFilter filter =
+        new GroupFilter(
+            name -> folders.contains(name) ? null : parquet.statistics(group, name),
+            parquet.rows(group));
+    return !scan.trustsStatistics() || scan.conditions().stream().allMatch(filter::mayPass);
+  }
+
   ColumnValues open(String name, int group) throws IOException {
     return Guard.column(name, () -> requireNonNull(columns.get(name)).open(group));
   }

@@ -2,19 +2,20 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.dataset.BlockBuilder;
 import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.load.RecordCursor;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.Guard;
 import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.InputMetrics;
@@ -23,14 +24,16 @@ import org.apache.spark.sql.catalyst.expressions.BasePredicate;
 import org.apache.spark.sql.catalyst.expressions.Predicate;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.util.TaskCompletionListener;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Copies rows from their Parquet pages into a loader's records. A filter's columns are read first,
- * and the pages of the others only where a row passes.
+ * Decodes Parquet pages into a block's columns. A filter's columns are read first, and the pages of
+ * the others only where a row passes.
  */
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
-final class DirectCursor implements RecordCursor {
+final class DirectReader implements RowReader {
   private final TaskContext task = TaskContext.get();
+  private final DirectScan scan;
   private final Deque<DirectFile> files;
   private final Meter meter;
 
@@ -41,16 +44,28 @@ final class DirectCursor implements RecordCursor {
   private final ColumnValues[] tested;
   private final ColumnValues[] output;
   private final int[] outputColumns;
+
+  // The output, as those columns that can be decoded many rows at a time, and the others.
+  private final int[] numbers;
+  private final int[] others;
+
   private final RecordWriter testWriter;
   private final RecordWriter outputWriter;
   private final BasePredicate[] conditions;
   private final UnsafeRow testRow;
-  private ByteBuffer testBytes = View.wrap(new byte[0]);
   private int group = -1;
   private long left;
+
+  /** The rows that have failed the filter since the last that passed. */
+  private long failed;
+
   private long rows;
 
-  DirectCursor(DirectScan scan, List<DirectFile> files, Meter meter) {
+  /** The index in {@link #names} of the column that is being read. */
+  private int reading;
+
+  DirectReader(DirectScan scan, List<DirectFile> files, Meter meter) {
+    this.scan = scan;
     this.files = new ArrayDeque<>(files);
     this.meter = meter;
     names =
@@ -63,6 +78,9 @@ final class DirectCursor implements RecordCursor {
     output = new ColumnValues[scan.output().size()];
     outputColumns =
         scan.output().stream().mapToInt(column -> names.indexOf(column.name())).toArray();
+    IntPredicate isNumber = i -> UnsafeRow.isFixedLength(scan.output().get(i).dataType());
+    numbers = IntStream.range(0, output.length).filter(isNumber).toArray();
+    others = IntStream.range(0, output.length).filter(isNumber.negate()).toArray();
     testWriter = new RecordWriter(scan.tested().stream().map(Attribute::dataType).toList());
     outputWriter = new RecordWriter(scan.output().stream().map(Attribute::dataType).toList());
     testRow = new UnsafeRow(tested.length);
@@ -75,53 +93,99 @@ final class DirectCursor implements RecordCursor {
   }
 
   @Override
-  public int advance() {
-    long passed = 0;
-    while (true) {
-      Tasks.checkRunning(task);
-      if (left == 0) {
-        passed = 0;
-        if (!nextGroup()) {
-          return -1;
-        }
-      }
-      left--;
-      read(0, tested.length, 0);
-      if (conditions.length == 0 || passes()) {
-        read(tested.length, columns.length, passed);
-        rows++;
-        return outputWriter.size(output);
-      }
-      passed++;
+  public boolean read(BlockBuilder block, int count, long bytes, @Nullable Records records) {
+    if (left == 0 && !nextGroup()) {
+      return false;
     }
+    Tasks.checkRunning(task);
+    int before = block.rows();
+    if (conditions.length == 0 && records == null && columns.length == output.length) {
+      readColumns(block, (int) Math.min(count, left), bytes);
+    } else {
+      readRows(block, count, bytes, records);
+    }
+    rows += block.rows() - before;
+    return true;
   }
 
-  @Override
-  public void copyTo(ByteBuffer target, int at) {
-    outputWriter.write(output, target, at);
-  }
-
-  private void read(int from, int to, long skip) {
-    int column = from;
+  /** The size of a row is known only once it is read, so all but numbers go a row at a time. */
+  private void readColumns(BlockBuilder block, int count, long bytes) {
+    int done = 0;
     try {
-      for (; column < to; column++) {
-        if (skip > 0) {
-          columns[column].skip(skip);
+      for (;
+          done < count
+              && (done == 0 || block.bytes() + (long) done * numbers.length * Long.BYTES < bytes);
+          done++) {
+        for (int i : others) {
+          reading = i;
+          output[i].next();
+          output[i].addTo(block.column(i));
         }
-        columns[column].next();
+        block.added(1);
+      }
+      for (int i : numbers) {
+        reading = i;
+        output[i].addNext(done, block.column(i));
       }
     } catch (IOException | RuntimeException e) {
-      throw Guard.inFile(
-          files.element().path,
-          e instanceof TensorException refusal ? Failures.inColumn(names.get(column), refusal) : e);
+      throw named(e);
     }
+    left -= done;
+  }
+
+  private void readRows(BlockBuilder block, int count, long bytes, @Nullable Records records) {
+    int done = 0;
+    while (left > 0 && done < count && (done == 0 || block.bytes() < bytes)) {
+      Tasks.checkRunning(task);
+      left--;
+      advance(0, tested.length, 0);
+      if (conditions.length > 0 && !passes()) {
+        failed++;
+        continue;
+      }
+      advance(tested.length, columns.length, failed);
+      failed = 0;
+      try {
+        for (int i = 0; i < output.length; i++) {
+          reading = outputColumns[i];
+          output[i].addTo(block.column(i));
+        }
+      } catch (TensorException e) {
+        throw named(e);
+      }
+      if (records != null) {
+        records.add(
+            records.needsBytes() ? outputWriter.write(output) : RecordWriter.NO_BYTES,
+            outputWriter.size(output));
+      }
+      block.added(1);
+      done++;
+    }
+  }
+
+  private void advance(int from, int to, long skip) {
+    try {
+      for (reading = from; reading < to; reading++) {
+        if (skip > 0) {
+          columns[reading].skip(skip);
+        }
+        columns[reading].next();
+      }
+    } catch (IOException | RuntimeException e) {
+      throw named(e);
+    }
+  }
+
+  private RuntimeException named(Exception failure) {
+    return Guard.inFile(
+        files.element().path,
+        failure instanceof TensorException refusal
+            ? Failures.inColumn(names.get(reading), refusal)
+            : failure);
   }
 
   private boolean passes() {
-    int size = testWriter.size(tested);
-    testBytes = testBytes.capacity() < size ? View.wrap(new byte[size]) : testBytes;
-    testWriter.write(tested, testBytes, 0);
-    testRow.pointTo(testBytes.array(), size);
+    testRow.pointTo(testWriter.write(tested), testWriter.size(tested));
     for (BasePredicate condition : conditions) {
       if (!condition.eval(testRow)) {
         return false;
@@ -131,20 +195,22 @@ final class DirectCursor implements RecordCursor {
   }
 
   private boolean nextGroup() {
-    while (!files.isEmpty() && ++group == files.element().parquet.groups()) {
-      endFile();
+    while (!files.isEmpty()) {
+      DirectFile file = files.element();
+      if (++group == file.parquet.groups()) {
+        endFile();
+      } else if (file.mayPass(scan, group)) {
+        left = file.parquet.rows(group);
+        failed = 0;
+        Arrays.setAll(columns, i -> Guard.file(file.path, () -> file.open(names.get(i), group)));
+        Arrays.setAll(tested, i -> columns[i]);
+        Arrays.setAll(output, i -> columns[outputColumns[i]]);
+        return true;
+      }
     }
-    DirectFile file = files.peek();
-    if (file == null) {
-      // The task holds this cursor until it ends, and may read hundreds of partitions first.
-      Stream.of(columns, tested, output).forEach(each -> Arrays.fill(each, null));
-      return false;
-    }
-    left = file.parquet.rows(group);
-    Arrays.setAll(columns, i -> Guard.file(file.path, () -> file.open(names.get(i), group)));
-    Arrays.setAll(tested, i -> columns[i]);
-    Arrays.setAll(output, i -> columns[outputColumns[i]]);
-    return true;
+    // The task holds this reader until it ends, and may read hundreds of partitions first.
+    Stream.of(columns, tested, output).forEach(each -> Arrays.fill(each, null));
+    return false;
   }
 
   private void endFile() {
@@ -156,8 +222,11 @@ final class DirectCursor implements RecordCursor {
           file.parquet.bytesRead(),
           System.nanoTime() - file.parquet.busyNanos());
       InputMetrics metrics = task.taskMetrics().inputMetrics();
-      metrics.incRecordsRead(rows);
-      metrics.incBytesRead(file.parquet.bytesRead());
+      // A lone worker reads on several threads.
+      synchronized (metrics) {
+        metrics.incRecordsRead(rows);
+        metrics.incBytesRead(file.parquet.bytesRead());
+      }
       rows = 0;
       group = -1;
       file.parquet.close();

@@ -55,7 +55,8 @@ record DirectScan(
     StructType folders,
     List<Attribute> output,
     List<Expression> conditions,
-    List<Attribute> tested)
+    List<Attribute> tested,
+    boolean trustsStatistics)
     implements Serializable {
   private static final String DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat";
 
@@ -128,7 +129,8 @@ record DirectScan(
         relation.partitionSchema(),
         output,
         conditions,
-        tested);
+        tested,
+        spark.sessionState().conf().parquetFilterPushDown());
   }
 
   /** Spark's rows keep room for such a value even if it is null. */

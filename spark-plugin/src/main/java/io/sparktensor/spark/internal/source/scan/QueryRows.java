@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.load.RecordCursor;
+import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.session.Settings;
 import java.io.IOException;
@@ -29,25 +29,25 @@ import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
 /**
- * A query's rows as a loader's records: by a direct scan if the plan allows, else from Spark's
+ * A query's rows for a loader's blocks: by a direct scan if the plan allows, else from Spark's
  * rows.
  */
 @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
-public final class QueryRecords {
-  private static final Logger LOG = LoggerFactory.getLogger(QueryRecords.class);
+public final class QueryRows {
+  private static final Logger LOG = LoggerFactory.getLogger(QueryRows.class);
 
   private final Dataset<Row> frame;
   private final @Nullable DirectScan scan;
   private final String route;
 
-  private QueryRecords(Dataset<Row> frame, @Nullable DirectScan scan, String route) {
+  private QueryRows(Dataset<Row> frame, @Nullable DirectScan scan, String route) {
     this.frame = frame;
     this.scan = scan;
     this.route = route;
   }
 
   /** Plans the query anew, so that a {@code cache()} since its last use counts. */
-  public static QueryRecords of(Dataset<Row> data) {
+  public static QueryRows of(Dataset<Row> data) {
     if (data.isStreaming()) {
       throw new TensorException(
           "A stream cannot be iterated over. Load each micro-batch inside foreachBatch.");
@@ -56,20 +56,26 @@ public final class QueryRecords {
     try {
       DirectScan.require(
           Settings.scansDirectly(frame.sparkSession()), Settings.DIRECT_SCAN + " is false");
-      return new QueryRecords(
+      return new QueryRows(
           frame,
           DirectScan.of(frame.sparkSession(), frame.queryExecution().sparkPlan()),
           "a direct scan");
     } catch (DirectScan.Unfit e) {
-      return new QueryRecords(frame, null, "Spark's rows, since " + e.getMessage());
+      return new QueryRows(frame, null, "Spark's rows, since " + e.getMessage());
     } catch (LinkageError e) {
-      return new QueryRecords(
-          frame, null, "Spark's rows, since this Spark has other internals: " + e);
+      return new QueryRows(frame, null, "Spark's rows, since this Spark has other internals: " + e);
     }
   }
 
   public StructType schema() {
     return frame.schema();
+  }
+
+  /**
+   * Returns whether reading the rows takes no more work than fetching them from elsewhere would.
+   */
+  public boolean isPlainScan() {
+    return scan != null && scan.conditions().isEmpty();
   }
 
   /** Says which way the rows come, and why. */
@@ -78,24 +84,23 @@ public final class QueryRecords {
   }
 
   /**
-   * Returns one cursor for each of the query's partitions. Either route gives the same bytes in the
+   * Returns one reader for each of the query's partitions. Either route gives the same rows in the
    * same order. With adaptive execution, this runs the stages before the last.
    *
    * @param meters makes what a task counts its direct scan on
    */
   @SuppressWarnings("unchecked")
-  public JavaRDD<RecordCursor> cursors(Meters meters) {
-    RDD<?> cursors = new Cursors(frame.queryExecution().toRdd(), schema(), scan, meters);
+  public JavaRDD<RowReader> readers(Meters meters) {
+    RDD<?> readers = new Readers(frame.queryExecution().toRdd(), schema(), scan, meters);
     // It gives the filter the session's settings, and never looks at the elements.
     RDD<?> configured =
-        new SQLExecutionRDD((RDD<InternalRow>) cursors, frame.sparkSession().sessionState().conf());
-    return JavaRDD.fromRDD(
-        (RDD<RecordCursor>) configured, ClassTag$.MODULE$.apply(RecordCursor.class));
+        new SQLExecutionRDD((RDD<InternalRow>) readers, frame.sparkSession().sessionState().conf());
+    return JavaRDD.fromRDD((RDD<RowReader>) configured, ClassTag$.MODULE$.apply(RowReader.class));
   }
 
   public interface Meters extends Supplier<Meter>, Serializable {}
 
-  private static final class Cursors extends RDD<RecordCursor> {
+  private static final class Readers extends RDD<RowReader> {
     @Serial private static final long serialVersionUID = 1;
 
     private final RDD<InternalRow> rows;
@@ -103,8 +108,8 @@ public final class QueryRecords {
     private final @Nullable DirectScan scan;
     private final Meters meters;
 
-    Cursors(RDD<InternalRow> rows, StructType schema, @Nullable DirectScan scan, Meters meters) {
-      super(rows, ClassTag$.MODULE$.apply(RecordCursor.class));
+    Readers(RDD<InternalRow> rows, StructType schema, @Nullable DirectScan scan, Meters meters) {
+      super(rows, ClassTag$.MODULE$.apply(RowReader.class));
       this.rows = rows;
       this.schema = schema;
       this.scan = scan;
@@ -117,20 +122,20 @@ public final class QueryRecords {
     }
 
     @Override
-    public scala.collection.Iterator<RecordCursor> compute(Partition partition, TaskContext task) {
-      RecordCursor direct =
+    public scala.collection.Iterator<RowReader> compute(Partition partition, TaskContext task) {
+      RowReader direct =
           scan != null && partition instanceof FilePartition files ? direct(scan, files) : null;
       return Scala.iterator(
           List.of(
                   direct != null
                       ? direct
-                      : new UnsafeCursor(
+                      : new SparkRows(
                           JavaConverters.asJavaIterator(rows.iterator(partition, task)), schema))
               .iterator());
     }
 
     /** Spark reads what does not fit, and has the words for a footer that nobody can read. */
-    private @Nullable RecordCursor direct(DirectScan query, FilePartition partition) {
+    private @Nullable RowReader direct(DirectScan query, FilePartition partition) {
       List<DirectFile> files = new ArrayList<>();
       for (PartitionedFile part : partition.files()) {
         try {
@@ -144,7 +149,7 @@ public final class QueryRecords {
           return null;
         }
       }
-      return new DirectCursor(query, files, meters.get());
+      return new DirectReader(query, files, meters.get());
     }
   }
 }

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -9,9 +10,13 @@ import org.apache.spark.sql.types.DataType;
 
 /**
  * Writes the current values of some columns as the very bytes of the {@code UnsafeRow} that Spark
- * would make.
+ * would make: for a filter to test, and for the orders and states that depend on those.
  */
+@SuppressWarnings("ByteBufferBackingArray") // Its buffer wraps a whole array.
 final class RecordWriter {
+  static final byte[] NO_BYTES = {};
+
+  private ByteBuffer record = View.wrap(NO_BYTES);
   private final boolean[] inline;
   private final int firstSlot;
 
@@ -34,31 +39,34 @@ final class RecordWriter {
     return (int) size;
   }
 
-  void write(ColumnValues[] columns, ByteBuffer target, int at) {
+  /** Returns an array that starts with the record, until the next call. */
+  byte[] write(ColumnValues[] columns) {
+    int size = size(columns);
+    record = record.capacity() < size ? View.wrap(new byte[size]) : record;
     for (int word = 0; word < firstSlot; word += Long.BYTES) {
-      target.putLong(at + word, 0);
+      record.putLong(word, 0);
     }
     int end = firstSlot + inline.length * Long.BYTES;
     for (int i = 0; i < inline.length; i++) {
       ColumnValues column = columns[i];
       long slot = 0;
       if (column.isNull) {
-        target.put(
-            at + i / Byte.SIZE, (byte) (target.get(at + i / Byte.SIZE) | 1 << (i % Byte.SIZE)));
+        record.put(i / Byte.SIZE, (byte) (record.get(i / Byte.SIZE) | 1 << (i % Byte.SIZE)));
       } else if (inline[i]) {
         slot = column.bits;
       } else {
         slot = (long) end << Integer.SIZE | column.length;
         int padded = words(column.length);
         if (padded > 0) {
-          target
-              .putLong(at + end + padded - Long.BYTES, 0)
-              .put(at + end, column.bytes, column.offset, column.length);
+          record
+              .putLong(end + padded - Long.BYTES, 0)
+              .put(end, column.bytes, column.offset, column.length);
         }
         end += padded;
       }
-      target.putLong(at + firstSlot + i * Long.BYTES, slot);
+      record.putLong(firstSlot + i * Long.BYTES, slot);
     }
+    return record.array();
   }
 
   private static int words(int bytes) {

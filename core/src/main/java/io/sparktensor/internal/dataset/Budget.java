@@ -1,4 +1,4 @@
-package io.sparktensor.internal.load;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import java.io.Serializable;
@@ -16,7 +16,7 @@ public record Budget(String column, int elements, List<Integer> bounds) implemen
   private static final int BUCKETS_PER_DOUBLING = 4;
 
   /** Returns the longest length in a row's bucket. */
-  int bucketOf(int length) {
+  public int bucketOf(int length) {
     if (length > elements) {
       throw new TensorException(
           "A row of column \"%s\" has %d elements, over the budget of %d for a batch. Raise the budget, or cut the row."
@@ -31,7 +31,7 @@ public record Budget(String column, int elements, List<Integer> bounds) implemen
     return (int) Math.min(elements, (Math.max(length, 1) + step - 1) / step * step);
   }
 
-  int rowsPerBatch(int bucket, int maxRows) {
+  public int rowsPerBatch(int bucket, int maxRows) {
     return Math.min(maxRows, elements / bucket);
   }
 

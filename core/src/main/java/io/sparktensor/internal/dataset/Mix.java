@@ -1,13 +1,13 @@
-package io.sparktensor.internal.load;
+package io.sparktensor.internal.dataset;
 
 /** The hash behind every seeded choice. Resume states depend on it, so it must never change. */
 public final class Mix {
-  private static final long GOLDEN_RATIO = 0x9E3779B97F4A7C15L;
+  static final long GOLDEN_RATIO = 0x9E3779B97F4A7C15L;
 
   // What a seed is used for, so that no two uses share their numbers.
-  static final long EXCHANGE = 1;
-  static final long SHUFFLE = 2;
-  static final long TRANSFORM = 3;
+  public static final long EXCHANGE = 1;
+  public static final long SHUFFLE = 2;
+  public static final long TRANSFORM = 3;
 
   private Mix() {}
 
@@ -16,12 +16,12 @@ public final class Mix {
     return scramble(scramble(seed + GOLDEN_RATIO) + value * GOLDEN_RATIO);
   }
 
-  static long of(long seed, long use, long epoch, long value) {
+  public static long of(long seed, long use, long epoch, long value) {
     return of(of(of(seed, use), epoch), value);
   }
 
   /** SplitMix64's finalizer, a bijection. */
-  static long scramble(long bits) {
+  public static long scramble(long bits) {
     bits = (bits ^ (bits >>> 30)) * 0xBF58476D1CE4E5B9L;
     bits = (bits ^ (bits >>> 27)) * 0x94D049BB133111EBL;
     return bits ^ (bits >>> 31);

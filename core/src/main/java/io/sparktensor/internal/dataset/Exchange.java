@@ -1,11 +1,9 @@
-package io.sparktensor.internal.load;
+package io.sparktensor.internal.dataset;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.ObjIntConsumer;
 import java.util.stream.IntStream;
 
 /**
@@ -29,19 +27,21 @@ public record Exchange(long seed, int workers) implements Serializable {
    *     endBucket}
    * @param skip how many of those, in hash order, come before its own {@code rows}
    */
-  public record Stretch(int firstBucket, int endBucket, long fetched, long skip, long rows) {
-    /** Returns the stretch of a worker that is alone. */
-    public static Stretch all(long rows) {
-      return new Stretch(0, 1, rows, 0, rows);
-    }
-  }
+  public record Stretch(int firstBucket, int endBucket, long fetched, long skip, long rows) {}
 
   public int buckets() {
     return workers == 1 ? 1 : workers * BUCKETS_PER_WORKER;
   }
 
-  public int bucketOf(byte[] framed) {
-    return bucketOf(Framer.id(View.wrap(framed), 0));
+  interface Visitor {
+    void visit(int row, int bucket);
+  }
+
+  void forEachBucket(Block block, Visitor visitor) {
+    ByteBuffer ids = block.marks(Mark.ID);
+    for (int row = 0; row < block.rows(); row++) {
+      visitor.visit(row, bucketOf(ids.getLong(row * Long.BYTES)));
+    }
   }
 
   private int bucketOf(long id) {
@@ -73,36 +73,24 @@ public record Exchange(long seed, int workers) implements Serializable {
     return new Stretch(first, end, fetched, from - before, rows);
   }
 
-  /**
-   * Carries the exchange out on one machine: fills and seals each worker's spool from an unsealed
-   * one.
-   */
-  public void deal(Spool all, List<Spool> shards) {
-    all.map();
+  /** Carries the exchange out on one machine: fills each worker's spool from a sealed one. */
+  public List<Stretch> deal(Spool all, List<Spool> shards) {
     long[] counts = new long[buckets()];
-    forEach(all, (page, row) -> counts[bucketOf(page.id(row))]++);
+    all.blocks().forEach(block -> forEachBucket(block, (row, bucket) -> counts[bucket]++));
     List<Stretch> stretches =
         IntStream.range(0, workers).mapToObj(rank -> stretch(rank, counts)).toList();
-    forEach(
-        all,
-        (page, row) -> {
-          int bucket = bucketOf(page.id(row));
-          for (int rank = 0; rank < workers; rank++) {
-            if (bucket >= stretches.get(rank).firstBucket()
-                && bucket < stretches.get(rank).endBucket()) {
-              shards.get(rank).add(page.framed(row));
+    for (Block block : all.blocks()) {
+      forEachBucket(
+          block,
+          (row, bucket) -> {
+            for (int rank = 0; rank < workers; rank++) {
+              if (bucket >= stretches.get(rank).firstBucket()
+                  && bucket < stretches.get(rank).endBucket()) {
+                shards.get(rank).add(block, row, row + 1);
+              }
             }
-          }
-        });
-    IntStream.range(0, workers).forEach(rank -> shards.get(rank).seal(stretches.get(rank)));
-  }
-
-  private static void forEach(Spool spool, ObjIntConsumer<Records> action) {
-    Source<Records> pages = spool.read(position -> position);
-    for (Records page = pages.next(); page != null; page = pages.next()) {
-      for (int row = 0; row < page.rows(); row++) {
-        action.accept(page, row);
-      }
+          });
     }
+    return stretches;
   }
 }

@@ -1,0 +1,84 @@
+package io.sparktensor.internal.dataset;
+
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.memory.BufferPool;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** Builds one block after another. Whoever fills the columns also counts the rows. */
+public final class BlockBuilder {
+  private final BlockSchema schema;
+  private final Room room;
+  private final ColumnBuilder[] columns;
+
+  /** With no pool, blocks are on the heap, and need no release. */
+  public BlockBuilder(BlockSchema schema, @Nullable BufferPool pool) {
+    this(schema, schema.layouts(), pool);
+  }
+
+  BlockBuilder(BlockSchema schema, List<ColumnLayout> layouts, @Nullable BufferPool pool) {
+    this.schema = schema;
+    this.room = new Room(pool);
+    this.columns =
+        layouts.stream()
+            .map(layout -> new ColumnBuilder(layout, room))
+            .toArray(ColumnBuilder[]::new);
+  }
+
+  public ColumnBuilder column(int index) {
+    return columns[index];
+  }
+
+  /** Tells that blocks are likely to end at so many rows, or else at so many bytes. */
+  public void expect(int rows, long bytes) {
+    room.expectedRows = rows;
+    room.expectedLimit = bytes;
+  }
+
+  public void added(int rows) {
+    room.rows += rows;
+  }
+
+  public int rows() {
+    return room.rows;
+  }
+
+  public long bytes() {
+    return room.used;
+  }
+
+  /** Copies neighbouring rows. */
+  public void add(Block block, int from, int to) {
+    for (int i = 0; i < columns.length; i++) {
+      columns[i].add(block.column(i), from, to);
+    }
+    added(to - from);
+  }
+
+  /** Copies rows, all of which are in blocks. */
+  public void add(Selection rows) {
+    int at = 0;
+    while (at < rows.size()) {
+      int run = rows.run(at, rows.size());
+      add((Block) rows.chunk(at), rows.row(at), rows.row(at) + run);
+      at += run;
+    }
+  }
+
+  boolean hasLayoutsOf(Block block) {
+    return IntStream.range(0, columns.length)
+        .allMatch(i -> columns[i].layout() == block.column(i).layout);
+  }
+
+  public Block finish() {
+    List<BufferPool.Buffer> held = new ArrayList<>();
+    BlockColumn[] done = new BlockColumn[columns.length];
+    Arrays.setAll(done, i -> columns[i].finish(held));
+    Block block = new Block(schema, room.rows, done, held);
+    room.rows = 0;
+    return block;
+  }
+}

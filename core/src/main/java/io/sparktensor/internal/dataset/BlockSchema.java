@@ -1,0 +1,50 @@
+package io.sparktensor.internal.dataset;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.column.ColumnType;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The columns that the blocks of one load have: the user's, and then the marks. */
+public final class BlockSchema {
+  private final RowCodec codec;
+  private final List<Mark> marks;
+  private final List<ColumnLayout> layouts = new ArrayList<>();
+
+  public BlockSchema(RowCodec codec, List<Mark> marks) {
+    this.codec = codec;
+    this.marks = marks;
+    for (ColumnType column : codec.columns()) {
+      layouts.add(
+          column.isTensor()
+              ? ColumnLayout.tensors(column.name(), column.isRagged())
+              : codec.layout(layouts.size()));
+    }
+    marks.forEach(mark -> layouts.add(ColumnLayout.numbers(mark.columnName(), DType.INT64)));
+  }
+
+  public RowCodec codec() {
+    return codec;
+  }
+
+  public List<ColumnType> columns() {
+    return codec.columns();
+  }
+
+  public List<Mark> marks() {
+    return marks;
+  }
+
+  public int indexOf(String column) {
+    return columns().stream().map(ColumnType::name).toList().indexOf(column);
+  }
+
+  int indexOf(Mark mark) {
+    return columns().size() + marks.indexOf(mark);
+  }
+
+  /** Returns those of a block with no rows. */
+  List<ColumnLayout> layouts() {
+    return layouts;
+  }
+}

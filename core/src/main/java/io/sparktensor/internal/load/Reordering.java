@@ -1,0 +1,116 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.Budget;
+import io.sparktensor.internal.dataset.Mark;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Batches rows that a shuffle buffer or a budget takes out of their order. A bucket's batch leaves
+ * when it is full, and the rest at the end. With no budget, there is one bucket.
+ */
+final class Reordering implements Source<Selection>, AutoCloseable {
+  private final Source<Selection> input;
+  private final Source<HeldRows.Row> rows;
+  private final LoadOptions options;
+  private final HeldRows held;
+  private final TreeMap<Integer, Bucket> buckets = new TreeMap<>();
+  private @Nullable Selection piece;
+  private int taken;
+  private long position;
+
+  private static final class Bucket {
+    final List<HeldRows.Row> rows = new ArrayList<>();
+    long bytes;
+  }
+
+  /** The input's rows must be in blocks that need no release. */
+  Reordering(Source<Selection> input, boolean onHeap, LoadOptions options, long seed) {
+    this.input = input;
+    this.options = options;
+    this.held = new HeldRows(options, onHeap);
+    this.rows =
+        options.shuffle == LoadOptions.Shuffle.BUFFER
+            ? new ShuffleBuffer(this::take, options.bufferBytes, seed)
+            : this::take;
+  }
+
+  private HeldRows.@Nullable Row take() {
+    if (piece == null || taken == piece.size()) {
+      piece = input.next();
+      taken = 0;
+    }
+    if (piece == null) {
+      return null;
+    }
+    HeldRows.Row row = new HeldRows.Row((Block) piece.chunk(taken), piece.row(taken));
+    taken++;
+    held.add(row);
+    return row;
+  }
+
+  @Override
+  public @Nullable Selection next() {
+    Budget budget = options.budget;
+    for (HeldRows.Row row = rows.next(); row != null; row = rows.next()) {
+      int longest = budget == null ? 0 : budget.bucketOf((int) row.mark(Mark.ELEMENTS));
+      int full = fullSize(longest);
+      Bucket bucket = buckets.computeIfAbsent(longest, unused -> new Bucket());
+      bucket.rows.add(row);
+      bucket.bytes += row.bytes();
+      if (bucket.bytes > options.maxBatchBytes) {
+        throw Batcher.tooLarge(full, bucket.rows.size(), options.maxBatchBytes);
+      }
+      if (budget == null) {
+        // The batch that is being filled is no part of the buffer.
+        held.remove(row);
+      }
+      if (bucket.rows.size() == full) {
+        buckets.remove(longest);
+        return leaving(bucket);
+      }
+    }
+    return buckets.isEmpty() ? null : leaving(buckets.pollFirstEntry().getValue());
+  }
+
+  /** Returns whether a batch of this one's has all the rows that its bucket takes. */
+  boolean isFull(Selection batch) {
+    Budget budget = options.budget;
+    return batch.size()
+        == fullSize(
+            budget == null
+                ? 0
+                : budget.bucketOf(
+                    (int) ((Block) batch.chunk(0)).mark(Mark.ELEMENTS, batch.row(0))));
+  }
+
+  private int fullSize(int longest) {
+    return options.budget == null
+        ? options.maxRows()
+        : options.budget.rowsPerBatch(longest, options.maxRows());
+  }
+
+  private Selection leaving(Bucket bucket) {
+    Selection batch = new Selection(options.budget == null ? position : 0, bucket.rows.size());
+    for (HeldRows.Row row : bucket.rows) {
+      batch.add(row.block, row.index, row.bytes());
+      if (options.budget != null) {
+        held.remove(row);
+      }
+    }
+    position += batch.size();
+    return batch;
+  }
+
+  @Override
+  public void close() {
+    held.close();
+    buckets.clear();
+  }
+}

@@ -1,0 +1,244 @@
+"""Copies chosen rows out of blocks, a column at a time. NumPy and Arrow do so without the GIL."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_tensor._dataset import _blocks
+from spark_tensor._dataset._blocks import Block, Stored
+from spark_tensor._tensor import _arrays, _lists, _ragged
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._ragged import Ragged
+
+# From this size of a row on, a call for each costs less than a second copy of all.
+_LARGE_ROW = 16 << 10
+# Rows from several blocks pass through a buffer of this size, which stays in the core's cache.
+_STEP_BYTES = 256 << 10
+
+
+def fresh(size: int) -> Array:
+    """Arrow's allocator keeps freed memory, and so spares the page faults of a new mapping."""
+    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
+
+
+class Blocks:
+    """Blocks end to end."""
+
+    def __init__(self, blocks: Sequence[Block], largest_row: float = math.inf) -> None:
+        self._blocks, self.largest_row = blocks, largest_row
+        self._starts = _ragged.offsets_of([block.rows for block in blocks])
+        self.row_bytes = sum(block.bytes for block in blocks) / max(1, int(self._starts[-1]))
+
+    def pick(self, rows: Array) -> "Picked":
+        least, most = np.searchsorted(self._starts, [rows.min(), rows.max()], "right") - 1
+        if least == most:
+            own = rows - self._starts[least] if least else rows
+            return Picked([_Piece(self._blocks[least], own, None)], None)
+        # Narrow numbers are sorted by counting.
+        index = np.zeros(len(rows), np.min_scalar_type(most))
+        if most - least < 16:
+            for start in self._starts[least + 1 : most + 1].tolist():
+                index += rows >= start
+        else:
+            index[:] = np.searchsorted(self._starts, rows, "right") - 1 - least
+        places = index.argsort(kind="stable")
+        ends = np.searchsorted(index.take(places), np.arange(most - least + 2)).tolist()
+        rows = rows.take(places)
+        pieces = [
+            _Piece(self._blocks[block], rows[start:end] - self._starts[block], places[start:end])
+            for block, start, end in zip(range(least, most + 1), ends, ends[1:], strict=False)
+            if start < end
+        ]
+        return Picked(pieces, places)
+
+
+class _Piece(NamedTuple):
+    """Some rows of one block, and their places in the result unless that is just these."""
+
+    block: Block
+    rows: Array
+    places: Array | None
+
+
+class Picked:
+    """Rows in some order, grouped by their blocks."""
+
+    def __init__(self, pieces: list[_Piece], places: Array | None) -> None:
+        self._pieces = pieces
+        self.rows = sum(len(piece.rows) for piece in pieces)
+        self._places = places
+        self._inverse: Array | None = None
+
+    def dense_bytes(self, name: str) -> int | None:
+        """Returns None unless the rows are numbers or tensors of one form, with no null."""
+        first, *others = self._stored(name)
+        if first.dense is None or any(
+            each.dense is None or (each.dtype, each.shape) != (first.dtype, first.shape)
+            for each in others
+        ):
+            return None
+        return self.rows * int(first.dense.shape[1])
+
+    def dense(self, name: str, out: Array | None = None) -> Array:
+        """Returns [rows, …], in the bytes `out` if they are given."""
+        stored = self._stored(name)
+        sources = [each.dense for each in stored if each.dense is not None]
+        width = sources[0].shape[1]
+        out = fresh(self.rows * width) if out is None else out
+        # Each row as one element, which NumPy copies with the least ado.
+        row = np.dtype(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}")
+        for piece, source in zip(self._pieces, sources, strict=True) if width else ():
+            _take(source.view(row)[:, 0], piece, out.view(row))
+        return out.view(np.dtype(stored[0].dtype)).reshape(self.rows, *(stored[0].shape or ()))
+
+    def plain(self, name: str) -> pa.Array:
+        """Returns a column that holds no tensors, in the type that Spark would give it."""
+        stored = self._stored(name)
+        array = self._in_order(self._taken([each.array for each in stored]))
+        return array if array.type == stored[0].type else array.cast(stored[0].type)
+
+    def tensors(self, name: str) -> Ragged | None:
+        """Returns None if every row is null, and shows no dtype."""
+        stored = self._stored(name)
+        general = [pa.types.is_struct(each.array.type) for each in stored]
+        if not any(general) and len({(each.dtype, each.shape) for each in stored}) == 1:
+            return self._alike(stored)
+        parts = self._taken([each.array for each in stored])
+        dtypes = {dtype for pair in zip(stored, parts, strict=True) for dtype in _dtypes(*pair)}
+        if len(dtypes) > 1:
+            raise TensorError(
+                f"It has rows of {' and '.join(sorted(map(str, dtypes)))}. "
+                "A column has one dtype: use tensor_cast."
+            )
+        dtype = next(iter(dtypes), stored[0].dtype)
+        if dtype is None:
+            return None
+        cells = [
+            part.field(0) if is_struct else _as_binary(part)
+            for part, is_struct in zip(parts, general, strict=True)
+        ]
+        shapes = [
+            _listed_shapes(part) if is_struct else _shapes(each, cell)
+            for each, part, cell, is_struct in zip(stored, parts, cells, general, strict=True)
+        ]
+        rank = max(each.shape[1] for each in shapes)
+        joined = np.concatenate(
+            [
+                np.pad(each, [(0, 0), (0, rank - each.shape[1])], constant_values=-1)
+                for each in shapes
+            ]
+        )
+        ordered = joined if self._places is None else joined[self._order()]
+        return _rows(self._in_order(cells), dtype, ordered)
+
+    def sizes(self, names: Sequence[str]) -> Array:
+        """Returns the memory that each row takes in its block."""
+        total = np.zeros(self.rows, np.int64)
+        for block, rows, places in self._pieces:
+            total[slice(None) if places is None else places] = sum(
+                _blocks.sizes(block.columns[name].array, rows, rows + 1) for name in names
+            )
+        return total
+
+    def _alike(self, stored: list[Stored]) -> Ragged | None:
+        first, arrays = stored[0], [each.array for each in stored]
+        if first.dtype is None:
+            return None
+        large = first.array.nbytes >= _LARGE_ROW * len(first.array)
+        if large and self._places is not None and pa.types.is_large_binary(first.array.type):
+            cells = self._row_by_row(arrays)
+        else:
+            cells = _as_binary(self._in_order(self._taken(arrays)))
+        return _rows(cells, first.dtype, _shapes(first, cells))
+
+    def _row_by_row(self, arrays: list[pa.Array]) -> pa.Array:
+        rows = [
+            array.slice(row, 1)
+            for array, piece in zip(arrays, self._pieces, strict=True)
+            for row in piece.rows.tolist()
+        ]
+        return pa.concat_arrays([rows[i] for i in self._order().tolist()])
+
+    def _stored(self, name: str) -> list[Stored]:
+        return [piece.block.columns[name] for piece in self._pieces]
+
+    def _taken(self, arrays: list[pa.Array]) -> list[pa.Array]:
+        return [
+            pc.take(array, piece.rows, boundscheck=False)
+            for array, piece in zip(arrays, self._pieces, strict=True)
+        ]
+
+    def _in_order(self, parts: list[pa.Array]) -> pa.Array:
+        if self._places is None:
+            return parts[0]
+        return pc.take(pa.concat_arrays(parts), self._order(), boundscheck=False)
+
+    def _order(self) -> Array:
+        """Returns where each row of the result is among the pieces' rows."""
+        if self._inverse is None:
+            self._inverse = np.empty(self.rows, np.int64)
+            self._inverse[self._places] = np.arange(self.rows)
+        return self._inverse
+
+
+def _take(source: Array, piece: _Piece, out: Array) -> None:
+    """With any other mode, NumPy would take into a buffer first."""
+    _, rows, places = piece
+    if places is None:
+        source.take(rows, out=out, mode="clip")
+    elif source.itemsize >= _LARGE_ROW:
+        for i, place in enumerate(places.tolist()):
+            source.take(rows[i : i + 1], out=out[place : place + 1], mode="clip")
+    else:
+        step = _STEP_BYTES // source.itemsize
+        for at in range(0, len(rows), step):
+            out[places[at : at + step]] = source.take(rows[at : at + step], mode="clip")
+
+
+def _as_binary(cells: pa.Array) -> pa.Array:
+    """A null row of a fixed column has bytes, and must not keep them."""
+    if pa.types.is_large_binary(cells.type):
+        return cells
+    return pc.take(cells.cast(pa.large_binary()), np.arange(len(cells)))
+
+
+def _dtypes(stored: Stored, part: pa.Array) -> list[_arrays.DType]:
+    if part.null_count == len(part):
+        return []
+    if stored.dtype is not None:
+        return [stored.dtype]
+    codes = part.field("dtype").drop_null().unique().to_pylist()
+    return [_arrays.dtype_of(_arrays.DTYPES[code]) for code in codes]
+
+
+def _shapes(stored: Stored, cells: pa.Array) -> Array:
+    """Returns the shapes of rows that vary in one axis at most."""
+    shape = stored.shape or ()
+    shapes = np.empty((len(cells), len(shape)), np.int64)
+    for axis, length in enumerate(shape):
+        if length < 0 and stored.dtype is not None:
+            others = -math.prod(shape) * stored.dtype.itemsize
+            shapes[:, axis] = np.diff(_blocks.offsets(cells)) // others
+        else:
+            shapes[:, axis] = length
+    if cells.null_count:
+        shapes[~_lists.valid(cells)] = -1
+    return shapes
+
+
+def _listed_shapes(part: pa.Array) -> Array:
+    lists = part.field("shape")
+    ranks = np.diff(_blocks.offsets(lists))
+    shapes = np.full((len(part), ranks.max(initial=0)), -1, np.int64)
+    shapes[np.arange(shapes.shape[1]) < ranks[:, None]] = lists.values.to_numpy()
+    return shapes
+
+
+def _rows(cells: pa.Array, dtype: _arrays.DType, shapes: Array) -> Ragged:
+    values = np.require(_blocks.data(cells), requirements="W").view(dtype)
+    return _ragged.trusted(values, _blocks.offsets(cells) // dtype.itemsize, shapes)

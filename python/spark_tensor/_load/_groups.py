@@ -1,0 +1,187 @@
+"""Collates the rows of several batches at once, and cuts the batches from the result."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from spark_tensor._dataset._gather import Picked
+from spark_tensor._load._feeds import Step
+from spark_tensor._load._options import Plan
+from spark_tensor._tensor import _collate, _lists, _ragged, _results
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._collate import Rule
+from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import Spec, parse
+
+# Gives a buffer of bytes for each size.
+Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
+
+
+class Each(list[Any]):
+    """A column that was collated batch by batch."""
+
+
+@dataclass
+class Group:
+    """`starts` has each batch's first row. A Ragged's offsets begin anew for each, at its `elements`."""
+
+    starts: list[int]
+    columns: dict[str, Any] = field(default_factory=dict)
+    elements: dict[str, list[int]] = field(default_factory=dict)
+    bytes: int = 0
+
+    def cut(
+        self, moved: dict[str, Any] | None = None, view: Callable[[Any], Any] = lambda part: part
+    ) -> Iterator[dict[str, Any]]:
+        """Gives the batches. `moved` are the columns on some device, and `view` sees each cut."""
+        columns = self.columns if moved is None else moved
+        for i, (start, end) in enumerate(itertools.pairwise(self.starts)):
+            batch = {}
+            for name, whole in columns.items():
+                if type(whole) is Each:
+                    batch[name] = view(whole[i])
+                elif type(whole) is Ragged:
+                    elements = self.elements[name]
+                    batch[name] = _ragged.trusted(
+                        view(whole.values[elements[i] : elements[i + 1]]),
+                        view(whole.offsets[start + i : end + i + 1]),
+                        view(whole.shapes[start:end]),
+                    )
+                else:
+                    batch[name] = view(whole[start:end])
+            yield batch
+
+
+class Collator:
+    """Holds each column to one dtype and, where it stacks, one shape. Several threads may call it."""
+
+    def __init__(self, plan: Plan, hints: Mapping[str, str]) -> None:
+        self._plan = plan
+        self._lock = threading.Lock()
+        self._rules = {each.name: plan.rule(each.name, each.is_numeric) for each in plan.fields}
+        self._checks = {
+            each.name: Check(
+                Spec(*parse(each.spec.kind, hints[each.name])),
+                "the column is declared",
+                f'Resize it, or mark the column with tensor_as_ragged("{each.name}").',
+            )
+            for each in plan.fields
+            if each.spec is not None
+        }
+        self._stacked = {
+            name: Check(
+                Spec("fixed"), "", f'Give the rows one length, or ask for ragged=["{name}"].'
+            )
+            for name in plan.names
+        }
+
+    def columns(self, picked: Picked, steps: list[Step]) -> dict[str, Column]:
+        """Returns the rows as they are, for a transform or a table."""
+        columns = {}
+        for each in self._plan.fields:
+            with in_column(each.name):
+                columns[each.name] = self._column(each, picked)
+        for name, real in self._real(steps).items():
+            columns[name] = Plain(_lists.flat(real))
+        return columns
+
+    def group(self, picked: Picked, steps: list[Step], stage: Allocator | None) -> Group:
+        """Columns that need no more than a copy are gathered straight into what `stage` gives."""
+        group = Group([0, *itertools.accumulate(len(step.rows) for step in steps)])
+        sizes = {
+            each.name: size
+            for each in self._plan.fields
+            if (each.spec is None or each.spec.kind == "fixed")
+            and self._rules[each.name] == Rule()
+            and (size := picked.dense_bytes(each.name)) is not None
+        }
+        staged = (
+            dict(zip(sizes, stage(list(sizes.values())), strict=True)) if stage and sizes else {}
+        )
+        for each in self._plan.fields:
+            with in_column(each.name):
+                if each.name in sizes:
+                    group.columns[each.name] = self._dense(each, picked, staged.get(each.name))
+                    group.bytes += sizes[each.name]
+                else:
+                    self._add(group, each, self._column(each, picked))
+        group.columns |= self._real(steps)
+        return group
+
+    def _real(self, steps: list[Step]) -> dict[str, Array]:
+        name = self._plan.options.get("fill_uneven")
+        if name is None:
+            return {}
+        return {name: np.concatenate([np.arange(len(step.rows)) < step.real for step in steps])}
+
+    def _dense(self, column: Field, picked: Picked, out: Array | None) -> Array:
+        values = picked.dense(column.name, out)
+        check = self._checks.get(column.name)
+        if check and (check.spec.dtype, check.spec.shape) != (values.dtype, values.shape[1:]):
+            self._checked(check, _ragged.of_stacked(values[:1]))
+        return values
+
+    def _column(self, column: Field, picked: Picked) -> Column:
+        if column.spec is None:
+            return Plain(picked.plain(column.name), column.is_vector)
+        if column.spec.kind == "fixed" and picked.dense_bytes(column.name) is not None:
+            return _results.stacked(self._dense(column, picked, None))
+        check, rows = self._checks[column.name], picked.tensors(column.name)
+        if rows is None or (not len(rows.values) and not _ragged.present(rows).any()):
+            dtype = check.spec.dtype or (None if rows is None else rows.dtype)
+            if dtype is None:
+                raise TensorError(
+                    "It has no hint and no row but nulls so far, so its dtype is unknown. "
+                    "Declare it with tensor_cast."
+                )
+            known = check.spec.shape
+            rank = len(known) if known is not None else rows.shapes.shape[1] if rows else 1
+            rows = _ragged.nulls(picked.rows, dtype, rank)
+        return self._checked(check, rows)
+
+    def _checked(self, check: Check, rows: Ragged) -> Tensors:
+        with self._lock:
+            return check(rows)
+
+    def _add(self, group: Group, declared: Field, column: Column) -> None:
+        name, rule = declared.name, self._rules[declared.name]
+        group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
+        if isinstance(column, Plain):
+            if not column.is_numeric:
+                group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
+                return
+            column = Tensors("fixed", column.rows(rule.fill, rule.dtype))
+        stacks = rule.form == "stacked" or (rule.form == "by_kind" and column.kind == "fixed")
+        if stacks and column.shape is None:
+            column = self._checked(self._stacked[name], column.rows)
+        # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+        uneven = column.rows.shapes.min(initial=0) < 0
+        if uneven or rule.fill is not None or rule.form in ("padded", "rows"):
+            group.columns[name] = Each(
+                _collate.collate(_part(column, start, end), rule, keep_nulls=False)
+                for start, end in itertools.pairwise(group.starts)
+            )
+            return
+        whole = group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
+        if isinstance(whole, Ragged):
+            starts = np.array(group.starts)
+            elements = whole.offsets[starts]
+            # Each border between two batches ends one and starts the next.
+            offsets = np.insert(whole.offsets, starts[1:-1], elements[1:-1])
+            offsets -= np.repeat(elements[:-1], np.diff(starts) + 1)
+            group.columns[name] = _ragged.trusted(whole.values, offsets, whole.shapes)
+            group.elements[name] = elements.tolist()
+
+
+def _part(column: Tensors, start: int, end: int) -> Column:
+    rows = column.rows[start:end]
+    rank = int((rows.shapes >= 0).any(0).sum())
+    if rank < rows.shapes.shape[1] and _ragged.present(rows).any():
+        rows = _ragged.trusted(rows.values, rows.offsets, rows.shapes[:, :rank])
+    return Tensors(column.kind, rows, column.shape)

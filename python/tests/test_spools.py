@@ -1,0 +1,177 @@
+"""Python's own reading of a spool's blocks."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import spark_tensor as st
+from conftest import ROOT
+from helpers import lists, refused
+from spark_tensor import transfer
+from spark_tensor._load import _feeds, _torch, _wire
+from test_transfer import LateCopies
+
+import torch
+
+
+@pytest.fixture
+def mapped(monkeypatch):
+    """Collects the schema and the rows of each file that a loader maps, as PyArrow alone reads it."""
+    seen = []
+
+    def block(source, opened=_feeds.Block):
+        reader = pa.ipc.open_file(source if isinstance(source, str) else pa.py_buffer(source))
+        (batch,) = reader.read_all().to_batches()
+        batch.validate(full=True)
+        seen.append((isinstance(source, str), batch.schema, len(batch)))
+        return opened(source)
+
+    monkeypatch.setattr(_feeds, "Block", block)
+    return seen
+
+
+def test_the_readme_s_example_runs_on_blocks_and_no_batch_crosses_a_socket(
+    spark, mapped, monkeypatch, capsys
+):
+    messages = []
+    monkeypatch.setattr(
+        _wire, "receive", lambda *a, own=_wire.receive: messages.append(own(*a)) or messages[-1]
+    )
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    exec(example, {})  # noqa: S102 - the manual's own code
+    assert capsys.readouterr().out.count("torch.Size([8, 4, 4])") == 2
+    ((is_file, schema, rows),) = mapped
+    assert (is_file, rows, schema.field("x").type) == (True, 16, pa.binary(64))
+    assert schema.field("x").metadata == {
+        b"sparktensor.dtype": b"float32",
+        b"sparktensor.shape": b"[4, 4]",
+    }
+    assert messages and not any(message.buffers for message in messages)
+
+
+def tensor(values, shape):
+    return f"tensor_as_ragged(tensor({values}, array({shape})))"
+
+
+@pytest.mark.parametrize(("rows", "width"), [(40_000, 1), (200, 4096)])
+def test_rows_are_gathered_from_blocks_of_different_layouts(spark, mapped, rows, width):
+    """Each quarter of the rows widens the column `turning`, and so starts another file."""
+    st.register(spark)
+    quarter = rows // 4
+    df = spark.range(0, rows, 1, 4).selectExpr(
+        "id",
+        f"tensor(array_repeat(id, {width}), array({width})) AS x",
+        f"tensor_as_ragged(tensor(array_repeat(id, {width} * int(id % 3 + 1)))) AS r",
+        f"""CASE id DIV {quarter} WHEN 0 THEN NULL WHEN 1 THEN {tensor("array(id, 1)", "1, 2")}
+            WHEN 2 THEN {tensor("array(id, 1)", "2, 1")} ELSE {tensor("array(id, 1)", "2")} END AS turning""",
+        "if(id % 5 = 0, NULL, array(string(id))) AS words",
+        "id % 2 = 0 AS even",
+    )
+    ids = []
+    for batch in st.iter_batches(df, shuffle_seed=1, batch_size=50, per_row=["turning"]):
+        own = batch["id"].tolist()
+        ids += own
+        assert (batch["x"] == batch["id"][:, None]).all() and batch["x"].shape == (50, width)
+        assert np.array_equal(batch["r"].shapes[:, 0], width * (batch["id"] % 3 + 1))
+        assert np.array_equal(batch["r"].values, np.repeat(own, batch["r"].shapes[:, 0]))
+        assert lists(batch["turning"]) == [
+            [None, [[i, 1]], [[i], [1]], [i, 1]][i // quarter] for i in own
+        ]
+        assert batch["words"].tolist() == [[str(i)] if i % 5 else None for i in own]
+        assert batch["even"].tolist() == [i % 2 == 0 for i in own]
+    assert sorted(ids) == list(range(rows)) != ids
+    assert len({str(schema.field("turning")) for _, schema, _ in mapped}) >= 3
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "id"}])
+def test_a_bad_row_is_refused_after_the_batches_before_it(spark, options):
+    st.register(spark)
+    df = spark.range(0, 64, 1, 1).selectExpr("id", "if(id = 41, NULL, id) AS n")
+    order = np.concatenate([b["id"] for b in st.iter_batches(df.select("id"), **options)]).tolist()
+    seen = []
+    with refused('"n"', "null"):
+        seen.extend(st.iter_batches(df, batch_size=2, **options))
+    assert len(seen) == order.index(41) // 2
+
+
+def test_what_disagrees_across_batches_is_refused(spark):
+    st.register(spark)
+    rows = spark.range(0, 4, 1, 1)
+    with refused('"a"', "int64[1]", "int64[2]", 'ragged=["a"]'):
+        list(
+            st.iter_batches(
+                rows.selectExpr("array_repeat(id, int(1 + id DIV 2)) AS a"), batch_size=2
+            )
+        )
+    mixed = f"if(id < 3, {tensor('array(id)', '1')}, {tensor('array(float(id))', '1')}) AS m"
+    with refused('"m"', "float32", "int64"):
+        list(st.iter_batches(rows.selectExpr(mixed), shuffle_seed=1))
+    with refused("4 rows", "limit of 20", "max_batch_bytes"):
+        list(
+            st.iter_batches(
+                rows.selectExpr("array(string(id))"), shuffle_seed=1, max_batch_bytes=20
+            )
+        )
+
+
+def test_a_transform_gets_bfloat16_and_vectors_stack(spark):
+    from pyspark.ml.linalg import Vectors
+
+    df = spark.createDataFrame([(Vectors.dense(1, 2),), (Vectors.sparse(2, [1], [5]),)], ["v"])
+    assert next(st.iter_batches(df))["v"].tolist() == [[1, 2], [0, 5]]
+    assert next(st.iter_batches(df, batch_size=1))["v"].tolist() == [[1, 2]]
+    halves = df.selectExpr("tensor(array(0.5F), array(1), 'bfloat16') AS value")
+    doubled = next(st.iter_batches(halves, transform=lambda x: x + x, threads=1))
+    assert (doubled.dtype.name, doubled.tolist()) == ("bfloat16", [[1], [1]])
+
+
+def test_a_saved_batch_holds_only_its_own_rows(spark):
+    *_, last = st.iter_torch_batches(st.range(spark, 64, (8,)), batch_size=2, shuffle_seed=1)
+    assert last.untyped_storage().nbytes() == last.nbytes
+
+
+def test_small_batches_go_to_a_gpu_in_groups_and_are_cut_there(spark, monkeypatch):
+    copies = []
+
+    class Counted(LateCopies):
+        def copy(self, tensors):
+            copies.append(len(tensors))
+            return super().copy(tensors)
+
+    monkeypatch.setattr(transfer, "_Cuda", Counted)
+    df = st.from_numpy(
+        spark,
+        {
+            "x": np.arange(2000).reshape(1000, 2),
+            "r": [np.arange(i % 4) + i for i in range(1000)],
+            "name": [str(i) for i in range(1000)],
+        },
+    )
+    options = {"batch_size": 4, "shuffle_seed": 1}
+    expected = list(st.iter_batches(df, **options))
+    monkeypatch.setattr(_torch, "resolve", lambda *_: torch.device("cuda", 0))
+    batches = list(st.iter_torch_batches(df, **options))
+    assert len(batches) == 250 and copies == [4] * 8
+    for batch, own in zip(batches, expected, strict=True):
+        assert (batch["x"].tolist(), batch["name"]) == (own["x"].tolist(), own["name"].tolist())
+        assert lists(batch["r"]) == lists(own["r"]) and batch["r"].offsets[0] == 0
+
+
+def test_the_gpu_benchmark_runs_against_a_stand_in(monkeypatch):
+    monkeypatch.setattr(transfer, "_Cuda", LateCopies)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import gpu_epoch
+
+    monkeypatch.setattr(gpu_epoch, "BLOCK_ROWS", 20)
+    assert re.search(r"ratio \d", gpu_epoch.race(50, 8, 1, lambda: None))
+
+
+def test_what_reads_and_collates_imports_with_no_pyspark():
+    code = "import sys; sys.modules['pyspark'] = None; import spark_tensor._load._worker"
+    assert (
+        subprocess.run([sys.executable, "-c", code], cwd=ROOT / "python", check=False).returncode
+        == 0
+    )

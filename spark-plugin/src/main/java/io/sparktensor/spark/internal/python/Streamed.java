@@ -1,0 +1,81 @@
+package io.sparktensor.spark.internal.python;
+
+import com.fasterxml.jackson.databind.node.ArrayNode;
+import com.fasterxml.jackson.databind.node.JsonNodeFactory;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.dataset.BlockWriter;
+import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.Groups;
+import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.spark.internal.train.DriverBlocks;
+import io.sparktensor.spark.internal.train.Load;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.UnaryOperator;
+import org.apache.spark.api.java.JavaRDD;
+
+/**
+ * One pass on the driver that has no spool. Its batches are chosen here, as for Java, and go to
+ * Python in blocks, by way of the socket: such a pass writes nothing to disk.
+ */
+final class Streamed {
+  private static final long BLOCK_BYTES = 2 << 20;
+
+  private final Wire wire;
+  private final Meter meter;
+  private final Threads threads;
+  private final DriverBlocks blocks;
+  private final Feed feed;
+  private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
+
+  Streamed(JavaRDD<RowReader> rows, Load load, int epoch, Meter meter, Wire wire) {
+    this.wire = wire;
+    this.meter = meter;
+    this.threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity());
+    this.blocks = new DriverBlocks(rows, load);
+    this.feed = blocks.feed(epoch, threads, meter);
+  }
+
+  /** Sends as fast as Python empties the socket, and returns when the pass has ended. */
+  void send() throws IOException {
+    try (feed;
+        threads) {
+      wire.send(JsonNodeFactory.instance.objectNode().put("state", feed.start().toString()));
+      BlockBuilder builder = new BlockBuilder(blocks.schema(), null);
+      Groups groups = new Groups(feed, BLOCK_BYTES, meter);
+      for (List<Feed.Batched> group = groups.next(); group != null; group = groups.next()) {
+        ObjectNode header = JsonNodeFactory.instance.objectNode();
+        ArrayNode batches = header.putArray("batches");
+        builder.expect(
+            group.stream().mapToInt(batch -> batch.rows().size()).sum(), Shapes.MAX_BYTES);
+        for (Feed.Batched batch : group) {
+          builder.add(batch.rows());
+          batches
+              .addArray()
+              .add(batch.rows().size())
+              .add(batch.rows().realRows())
+              .add(batch.state().step())
+              .add(batch.state().data());
+        }
+        wire.send(header, BlockWriter.toBytes(builder.finish()));
+      }
+    } finally {
+      ended.complete(true);
+    }
+  }
+
+  /** Returns once the pass has cancelled its job and freed its threads. */
+  void stop() {
+    try {
+      Failures.closeAll(List.<AutoCloseable>of(wire, threads, blocks));
+    } finally {
+      ended.join();
+    }
+  }
+}

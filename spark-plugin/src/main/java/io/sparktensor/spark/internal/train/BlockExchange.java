@@ -1,0 +1,87 @@
+package io.sparktensor.spark.internal.train;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.internal.column.Flattening;
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Dealer;
+import io.sparktensor.internal.dataset.Exchange;
+import io.sparktensor.internal.dataset.Spool;
+import io.sparktensor.internal.load.Entry;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.memory.BufferPool;
+import java.util.Arrays;
+import java.util.Iterator;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.spark.HashPartitioner;
+import org.apache.spark.Partition;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.rdd.RDD;
+import scala.Tuple2;
+import scala.reflect.ClassTag;
+import scala.reflect.ClassTag$;
+
+/**
+ * Carries an {@link Exchange} out as one Spark shuffle of blocks: a partition per bucket, and one
+ * for counts.
+ */
+final class BlockExchange {
+  private BlockExchange() {}
+
+  @SuppressWarnings("unchecked")
+  static RDD<?> send(JavaRDD<RowReader> rows, Load load, Exchange exchange) {
+    JavaRDD<Tuple2<Integer, byte[]>> keyed =
+        rows.mapPartitionsWithIndex(
+            (partition, only) -> keyed(only.next(), partition, load, exchange), false);
+    // With these exact tags Spark frames the arrays by Kryo, whatever serializer is configured.
+    ClassTag<Integer> ints = (ClassTag<Integer>) (ClassTag<?>) ClassTag$.MODULE$.Int();
+    return JavaPairRDD.fromRDD(keyed.rdd(), ints, ClassTag$.MODULE$.<byte[]>apply(byte[].class))
+        .partitionBy(new HashPartitioner(exchange.buckets() + 1))
+        .rdd();
+  }
+
+  private static Iterator<Tuple2<Integer, byte[]>> keyed(
+      RowReader rows, int partition, Load load, Exchange exchange) {
+    BlockSchema schema = load.blockSchema(true);
+    BufferPool pool = load.taskPool();
+    Dealer dealer =
+        new Dealer(
+            new Entry(rows, schema, load.options(), partition, pool),
+            exchange,
+            new BlockBuilder(schema, pool));
+    AtomicBoolean counted = new AtomicBoolean();
+    return Flattening.of(
+        () -> {
+          Dealer.Dealt dealt = dealer.next();
+          if (dealt != null) {
+            return List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
+          }
+          return counted.getAndSet(true)
+              ? null
+              : List.of(new Tuple2<>(exchange.buckets(), Tensor.of(dealer.counts()).toBytes()));
+        });
+  }
+
+  /** Fills a worker's spool, and returns which of its rows are this worker's. */
+  static Exchange.Stretch receive(
+      WorkerSlots.Slot slot, int input, Exchange exchange, Spool spool) {
+    List<Partition> buckets = slot.partitions().get(input);
+    long[] counts = new long[exchange.buckets()];
+    slot.<Tuple2<Integer, byte[]>>read(input, buckets.get(counts.length))
+        .forEachRemaining(
+            sent -> {
+              long[] more = Tensor.fromBytes(DType.INT64, sent._2()).toLongArray();
+              Arrays.setAll(counts, bucket -> counts[bucket] + more[bucket]);
+            });
+    Exchange.Stretch stretch = exchange.stretch(slot.rank(), counts);
+    for (Partition bucket : buckets.subList(stretch.firstBucket(), stretch.endBucket())) {
+      slot.<Tuple2<Integer, byte[]>>read(input, bucket)
+          .forEachRemaining(sent -> spool.add(BlockBytes.decode(spool.schema(), sent._2())));
+    }
+    return stretch;
+  }
+}
