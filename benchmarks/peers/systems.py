@@ -16,7 +16,7 @@ import psutil
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-_WARM_UP_SECONDS = 6
+_WARM_UP_SECONDS = 20
 
 # Ray probes cloud metadata addresses as it starts, so it gets a network of nothing but loopback.
 _NO_NETWORK = [

@@ -41,7 +41,8 @@ def bare(files: Path) -> pa.RecordBatch:
         )
         labels = np.concatenate([part.label for part in parts])
         batch = pa.record_batch([lists, labels], ["x", "label"])
-        with pa.ipc.new_file(str(path), batch.schema) as writer:
+        options = pa.ipc.IpcWriteOptions(allow_64bit=True)
+        with pa.ipc.new_file(str(path), batch.schema, options=options) as writer:
             writer.write_batch(batch)
     return pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
 

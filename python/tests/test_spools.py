@@ -11,6 +11,7 @@ import spark_tensor as st
 from conftest import ROOT
 from helpers import lists, refused
 from spark_tensor import transfer
+from spark_tensor._dataset import _gather
 from spark_tensor._load import _feeds, _torch, _wire
 from test_transfer import LateCopies
 
@@ -84,6 +85,20 @@ def test_rows_are_gathered_from_blocks_of_different_layouts(spark, mapped, rows,
         assert batch["even"].tolist() == [i % 2 == 0 for i in own]
     assert sorted(ids) == list(range(rows)) != ids
     assert len({str(schema.field("turning")) for _, schema, _ in mapped}) >= 3
+
+
+@pytest.mark.parametrize("width", [1, 3, 8, 24, 192, 4096])
+@pytest.mark.parametrize("gap", [0, 8, 64])
+def test_rows_are_taken_from_blocks_wherever_those_lie(width, gap):
+    random = np.random.default_rng(0)
+    memory = random.integers(0, 256, 3 * (10 * width + gap), np.uint8)
+    sources = [part[: 10 * width].reshape(10, width) for part in np.split(memory, 3)]
+    sources = [sources[1], sources[2], sources[0]]
+    rows = random.permutation(30)
+    places = [np.flatnonzero(rows // 10 == block) for block in range(3)]
+    out = np.zeros(30 * width, np.uint8)
+    _gather._take(sources, [_gather._Piece(None, rows[own] % 10, own) for own in places], out)
+    assert np.array_equal(out.reshape(30, width), np.concatenate(sources)[rows])
 
 
 @pytest.mark.parametrize("options", [{}, {"key": "id"}])
@@ -175,3 +190,29 @@ def test_what_reads_and_collates_imports_with_no_pyspark():
         subprocess.run([sys.executable, "-c", code], cwd=ROOT / "python", check=False).returncode
         == 0
     )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle_seed": 1}, {"shuffle_seed": 1, "shuffle_buffer_bytes": 8 << 20}]
+)
+def test_nulls_among_large_tensors_take_no_room(spark, mapped, tmp_path, options):
+    """At their column's width, these nulls would take 3 GB."""
+    st.register(spark)
+    image = "tensor(array_repeat(int(id), 150000), array(3, 50000))"
+    spark.range(0, 5100, 1, 2).selectExpr(
+        "id", f"if(id % 2550 = 2000 OR id >= 5060, {image}, NULL) AS x"
+    ).write.parquet(str(tmp_path / "rows"))
+    seen = {}
+    df = spark.read.parquet(str(tmp_path / "rows"))
+    for batch in st.iter_batches(df, batch_size=16, fill={"x": -1}, **options):
+        assert batch["x"].values.shape[1:] == (3, 50000)
+        seen.update(zip(batch["id"].tolist(), batch["x"].values[:, 2, -1].tolist(), strict=True))
+    assert seen == {i: i if i % 2550 == 2000 or i >= 5060 else -1 for i in range(5100)}
+    assert pa.large_binary() in {schema.field("x").type for _, schema, _ in mapped}
+
+
+def test_a_stream_of_large_batches_fits_a_small_heap(spark):
+    st.register(spark)
+    df = spark.range(0, 20_000, 1, 1).selectExpr("id", "tensor(array_repeat(float(id), 64)) AS x")
+    firsts = [batch["x"][:, 0] for batch in st.iter_batches(df, batch_size=4096)]
+    assert np.array_equal(np.concatenate(firsts), np.arange(20_000))

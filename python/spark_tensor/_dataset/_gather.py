@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import as_strided
 
 from spark_tensor._dataset import _blocks
 from spark_tensor._dataset._blocks import Block, Stored
@@ -17,8 +18,8 @@ from spark_tensor._tensor._ragged import Ragged
 
 # From this size of a row on, a call for each costs less than a second copy of all.
 _LARGE_ROW = 16 << 10
-# Rows from several blocks pass through a buffer of this size, which stays in the core's cache.
-_STEP_BYTES = 256 << 10
+# Rows are copied in parts of at least this size, or else twice.
+_LEAST_PART = 64
 
 
 def fresh(size: int) -> Array:
@@ -90,10 +91,8 @@ class Picked:
         sources = [each.dense for each in stored if each.dense is not None]
         width = sources[0].shape[1]
         out = fresh(self.rows * width) if out is None else out
-        # Each row as one element, which NumPy copies with the least ado.
-        row = np.dtype(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}")
-        for piece, source in zip(self._pieces, sources, strict=True) if width else ():
-            _take(source.view(row)[:, 0], piece, out.view(row))
+        if width:
+            _take(sources, self._pieces, out)
         return out.view(np.dtype(stored[0].dtype)).reshape(self.rows, *(stored[0].shape or ()))
 
     def plain(self, name: str) -> pa.Array:
@@ -186,18 +185,31 @@ class Picked:
         return self._inverse
 
 
-def _take(source: Array, piece: _Piece, out: Array) -> None:
-    """With any other mode, NumPy would take into a buffer first."""
-    _, rows, places = piece
-    if places is None:
-        source.take(rows, out=out, mode="clip")
-    elif source.itemsize >= _LARGE_ROW:
-        for i, place in enumerate(places.tolist()):
-            source.take(rows[i : i + 1], out=out[place : place + 1], mode="clip")
-    else:
-        step = _STEP_BYTES // source.itemsize
-        for at in range(0, len(rows), step):
-            out[places[at : at + step]] = source.take(rows[at : at + step], mode="clip")
+def _take(sources: list[Array], pieces: list[_Piece], out: Array) -> None:
+    """Copies rows of bytes. With any mode but "clip", NumPy would take into a buffer first.
+
+    One `take` cannot read from several arrays. So their memory is seen as one array, of the largest
+    parts that all rows are made of, and only the rows' own parts are read.
+    """
+    width = sources[0].shape[1]
+    if pieces[0].places is None:
+        sources[0].take(pieces[0].rows, 0, out.reshape(-1, width), "clip")
+        return
+    addresses = [source.ctypes.data for source in sources]
+    lowest, highest = min(addresses), max(addresses)
+    part = math.gcd(width, *(address - lowest for address in addresses))
+    if part < min(width, _LEAST_PART):
+        for source, piece in zip(sources, pieces, strict=True):
+            out.reshape(-1, width)[piece.places] = source.take(piece.rows, 0, mode="clip")
+        return
+    each = width // part
+    firsts = np.empty(len(out) // width, np.int64)
+    for address, piece in zip(addresses, pieces, strict=True):
+        firsts[piece.places] = piece.rows * each + (address - lowest) // part
+    parts = (highest + sources[addresses.index(highest)].nbytes - lowest) // part
+    memory = as_strided(sources[addresses.index(lowest)], (parts, part), (part, 1), writeable=False)
+    chosen = firsts if each == 1 else np.add.outer(firsts, np.arange(each)).ravel()
+    memory.take(chosen, 0, out.reshape(-1, part), "clip")
 
 
 def _as_binary(cells: pa.Array) -> pa.Array:

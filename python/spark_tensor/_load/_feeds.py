@@ -84,6 +84,7 @@ class SpoolFeed(Feed):
         self._buffer = plan.options.get("shuffle_buffer_bytes")
         shuffles = "shuffle_seed" in plan.options and self._buffer is None
         self._permutation = _order.Permutation(self._rows, self._seed) if shuffles else None
+        self._last_piece = (-1, np.empty(0, np.int64))
         resumed = json.loads(spool.facts["state"])
         self.start = resumed if epoch <= resumed["epoch"] else resumed | {"epoch": epoch, "step": 0}
         self.jobs = iter(()) if epoch < resumed["epoch"] else self._jobs()
@@ -94,11 +95,25 @@ class SpoolFeed(Feed):
         rows = positions if self._permutation is None else self._permutation(positions)
         return rows if self._spool.order is None else self._spool.order.take(rows, mode="clip")
 
+    def _find_near(self, positions: Array) -> Array:
+        """Few positions take as many calls of NumPy as many do, so it finds their neighbours too."""
+        start = int(positions.min()) // _PIECE * _PIECE
+        if positions.max() >= start + _PIECE:
+            return self._find(positions)
+        known, rows = self._last_piece
+        if known != start:
+            rows = self._piece(start)
+            self._last_piece = start, rows
+        return rows.take(positions - start)
+
+    def _piece(self, start: int) -> Array:
+        return self._find(np.arange(start, min(start + _PIECE, self._rows)))
+
     def _jobs(self) -> Iterator[Job]:
         plan, blocks = self._plan, self._spool.blocks
         if self._buffer is None and plan.budget is None:
             batches = _batching.in_ranges(self._rows, plan.batch_size, plan.drops_last)
-            job = functools.partial(Job, blocks, find=self._find)
+            job = functools.partial(Job, blocks, find=self._find_near)
         else:
             batches, job = self._reordered(), functools.partial(Job, blocks)
         most_rows = GROUP_BYTES / max(1, blocks.row_bytes)
@@ -128,10 +143,7 @@ class SpoolFeed(Feed):
 
     def _reordered(self) -> Iterator[Rows]:
         plan, budget = self._plan, self._plan.budget
-        pieces: Iterator[Array] = (
-            self._find(np.arange(at, min(at + _PIECE, self._rows)))
-            for at in range(0, self._rows, _PIECE)
-        )
+        pieces: Iterator[Array] = map(self._piece, range(0, self._rows, _PIECE))
         if self._buffer is not None:
             sized = ((rows, self._marks(_blocks.SIZE, rows)) for rows in pieces)
             pieces = _order.through_buffer(sized, self._buffer, self._seed)

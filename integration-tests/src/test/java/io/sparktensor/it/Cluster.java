@@ -16,7 +16,7 @@ import java.util.List;
 import java.util.Map;
 import org.assertj.core.api.Assertions;
 
-/** A standalone master and two workers on loopback, from the PySpark that bin/test has unpacked. */
+/** A standalone master and two workers on loopback, from a PySpark that bin/test --all unpacks. */
 final class Cluster implements AutoCloseable {
   static final Path ROOT = Path.of(System.getProperty("root"));
   private static final Path HOME =
@@ -32,7 +32,7 @@ final class Cluster implements AutoCloseable {
    * Each worker has two cores and two stand-in GPUs, which the second one's environment renumbers.
    */
   Cluster(Path folder) throws IOException {
-    assertThat(HOME).as("The Spark that bin/test installs").exists();
+    assertThat(HOME).as("The Spark that bin/test --all installs").exists();
     this.folder = folder;
     int port;
     try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {

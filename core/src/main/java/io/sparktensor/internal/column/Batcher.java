@@ -37,11 +37,21 @@ public final class Batcher implements Source<Selection> {
   @Override
   public @Nullable Selection next() {
     Selection batch = new Selection(position, batchSize);
+    boolean nearLimit = false;
     while (batch.size() < batchSize) {
       Chunk current = currentChunk();
       if (current == null) {
         break;
       }
+      int end = row + Math.min(current.rows() - row, batchSize - batch.size());
+      // Row by row only near the limit.
+      long all = nearLimit || end == row + 1 ? Long.MAX_VALUE : current.bytes(row, end);
+      if (all < maxBytes - batch.bytes()) {
+        batch.addAll(current, row, end, all);
+        row = end;
+        continue;
+      }
+      nearLimit |= end > row + 1;
       long bytes = current.bytes(row);
       if (batch.bytes() + bytes > maxBytes) {
         if (overflow == Overflow.REFUSE) {

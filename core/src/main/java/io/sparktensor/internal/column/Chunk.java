@@ -11,6 +11,15 @@ public interface Chunk {
   /** Returns about how much memory a row takes. */
   long bytes(int row);
 
+  /** Returns about how much memory some neighbouring rows take. */
+  default long bytes(int from, int to) {
+    long sum = 0;
+    for (int row = from; row < to; row++) {
+      sum += bytes(row);
+    }
+    return sum;
+  }
+
   /**
    * Points {@code span} at the numbers of one value, and returns false if it is null.
    *

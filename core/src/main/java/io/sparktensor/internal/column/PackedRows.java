@@ -1,31 +1,33 @@
 package io.sparktensor.internal.column;
 
-import static java.util.Objects.requireNonNull;
-
 import io.sparktensor.DType;
-import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
+import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
 /** One column of some rows, all of which are {@link Packed} alike. */
 final class PackedRows {
+  /** For a longer row, the cost of a call is lost in that of the copy. */
+  private static final int SHORT_ROW = 1024;
+
   private final Selection rows;
-  private final int column;
   private final Packed first;
 
-  // Where each row lies in its chunk, in bytes.
+  // Where each piece lies, in bytes. Fixed rows that are neighbours are one piece; else each is
+  // one.
+  private final ByteBuffer[] sources;
   private final int[] starts;
   private final int[] lengths;
 
   private int shortest;
   private int longest;
 
-  private PackedRows(Selection rows, int column, Packed first) {
+  private PackedRows(Selection rows, Packed first, int pieces) {
     this.rows = rows;
-    this.column = column;
     this.first = first;
-    this.starts = new int[rows.size()];
-    this.lengths = new int[rows.size()];
+    this.sources = new ByteBuffer[pieces];
+    this.starts = new int[pieces];
+    this.lengths = new int[pieces];
   }
 
   /** Returns null if the rows are not. */
@@ -34,14 +36,16 @@ final class PackedRows {
     if (first == null) {
       return null;
     }
-    PackedRows found = new PackedRows(rows, column, first);
-    for (int i = 0; i < rows.size(); i++) {
+    int each = first.offsets() == null && rows.isOneRun() ? rows.size() : 1;
+    PackedRows found = new PackedRows(rows, first, rows.size() / each);
+    for (int i = 0; i < found.starts.length; i++) {
       Packed packed = rows.chunk(i).packed(column);
       if (packed == null || packed.shape() != first.shape()) {
         return null;
       }
+      found.sources[i] = packed.data();
       found.starts[i] = packed.start(rows.row(i));
-      found.lengths[i] = packed.start(rows.row(i) + 1) - found.starts[i];
+      found.lengths[i] = packed.start(rows.row(i) + each) - found.starts[i];
     }
     for (int i = 1; first.offsets() != null && i < rows.size(); i++) {
       found.shortest = found.lengths[i] < found.lengths[found.shortest] ? i : found.shortest;
@@ -56,43 +60,53 @@ final class PackedRows {
   }
 
   RowShapes shapes() {
-    RowShapes shapes = new RowShapes(lengths.length);
-    int[] dims = first.shape().clone();
+    int[] sizes = new int[rows.size()];
     int shift = Integer.numberOfTrailingZeros(first.dtype().bytes());
-    for (int length : lengths) {
-      int size = length >>> shift;
-      shapes.add(dims, Shapes.complete(first.shape(), size, dims), size);
+    for (int i = 0; i < sizes.length; i++) {
+      sizes[i] = (first.offsets() == null ? first.width() : lengths[i]) >>> shift;
     }
-    return shapes;
+    return RowShapes.of(first.shape(), sizes);
   }
 
   /**
    * Returns the rows where they lie, or null unless that is one stretch that the scope can hold.
    */
   @Nullable View borrow(Scope scope, DType dtype, int[] shape) {
-    return first.pooled() == null
-            || dtype != first.dtype()
-            || rows.run(0, rows.size()) < rows.size()
+    return first.pooled() == null || dtype != first.dtype() || !rows.isOneRun()
         ? null
         : scope.borrow(first.pooled(), dtype, starts[0], shape);
   }
 
+  /** Returns whether these are short rows from many places, to be copied as they are. */
+  boolean areScattered(DType dtype) {
+    return dtype == first.dtype() && lengths[longest] <= SHORT_ROW && !rows.isOneRun();
+  }
+
+  /** Copies scattered rows, with none of the planning of a {@link Gather}. */
+  void copyTo(View target) {
+    ByteBuffer out = target.buffer();
+    int at = target.offset();
+    if (first.offsets() == null && first.width() == Long.BYTES) {
+      for (int i = 0; i < starts.length; i++) {
+        out.putLong(at + i * Long.BYTES, sources[i].getLong(starts[i]));
+      }
+      return;
+    }
+    for (int i = 0; i < starts.length; i++) {
+      out.put(at, sources[i], starts[i], lengths[i]);
+      at += lengths[i];
+    }
+  }
+
   Gather gather() {
-    Gather gather = new Gather(starts.length);
     int shift = Integer.numberOfTrailingZeros(first.dtype().bytes());
+    int each = rows.isOneRun() ? starts.length : 1;
+    Gather gather = new Gather(starts.length / each);
     long done = 0;
-    int at = 0;
-    while (at < starts.length) {
-      int last = at + rows.run(at, starts.length) - 1;
-      int count = (starts[last] + lengths[last] - starts[at]) >>> shift;
-      gather.add(
-          requireNonNull(rows.chunk(at).packed(column)).data(),
-          first.dtype(),
-          starts[at],
-          count,
-          done);
+    for (int i = 0; i < starts.length; i += each) {
+      int count = (starts[i + each - 1] + lengths[i + each - 1] - starts[i]) >>> shift;
+      gather.add(sources[i], first.dtype(), starts[i], count, done);
       done += count;
-      at = last + 1;
     }
     return gather;
   }

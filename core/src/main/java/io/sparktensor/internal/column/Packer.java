@@ -1,5 +1,7 @@
 package io.sparktensor.internal.column;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
@@ -74,7 +76,7 @@ public final class Packer {
     }
     PackedRows packed = packed(true);
     if (packed != null) {
-      return run(packed, Shapes.prepend(rows(), check.spec().shape().orElseThrow()));
+      return run(packed, Shapes.prepend(rows(), requireNonNull(check.shape())));
     }
     Gather gather = new Gather(rows());
     walk(
@@ -127,7 +129,13 @@ public final class Packer {
   }
 
   private View run(PackedRows packed, int[] shape) {
-    View borrowed = packed.borrow(scope, dtype(), shape);
+    DType dtype = dtype();
+    if (packed.areScattered(dtype)) {
+      View target = scope.allocate(dtype, shape);
+      packed.copyTo(target);
+      return target;
+    }
+    View borrowed = packed.borrow(scope, dtype, shape);
     return borrowed != null ? borrowed : run(packed.gather(), shape, null);
   }
 
@@ -222,7 +230,11 @@ public final class Packer {
   }
 
   private DType dtype() {
-    return conversion.apply(check.spec().dtype().orElseThrow(() -> unknown("dtype")));
+    DType own = check.dtype();
+    if (own == null) {
+      throw unknown("dtype");
+    }
+    return conversion.apply(own);
   }
 
   private View scalar(Number fill) {

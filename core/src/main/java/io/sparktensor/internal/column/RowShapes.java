@@ -5,7 +5,6 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serial;
 import java.io.Serializable;
-import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /** The shape of each row of a ragged column, and where its elements start. Rows are only added. */
@@ -25,6 +24,32 @@ public final class RowShapes implements Serializable {
     dimOffsets = new int[capacity + 1];
     nulls = new boolean[capacity];
     dims = new int[capacity];
+  }
+
+  /** Returns rows of these sizes, whose shapes are a pattern with one ANY at most. */
+  static RowShapes of(int[] pattern, int[] sizes) {
+    RowShapes shapes = new RowShapes(sizes.length);
+    int[] dims = pattern.clone();
+    if (pattern.length != 1) {
+      for (int size : sizes) {
+        shapes.add(dims, Shapes.complete(pattern, size, dims), size);
+      }
+      return shapes;
+    }
+    long end = 0;
+    for (int row = 0; row < sizes.length; row++) {
+      end += sizes[row];
+      shapes.offsets[row + 1] = (int) end;
+      shapes.dimOffsets[row + 1] = row + 1;
+    }
+    if (end > Shapes.MAX_BYTES) {
+      throw Shapes.tooLarge("A ragged batch of " + sizes.length + " rows");
+    }
+    shapes.dims = sizes;
+    shapes.rows = sizes.length;
+    shapes.minRank = 1;
+    shapes.maxRank = 1;
+    return shapes;
   }
 
   public void add(int[] rowDims, int rank, int size) {
@@ -88,22 +113,35 @@ public final class RowShapes implements Serializable {
 
   /** Returns the first {@code count} offsets as int64. */
   public View offsets(int count) {
-    View view = View.allocate(DType.INT64, count);
+    return offsets(count, Scope.HEAP);
+  }
+
+  public View offsets(int count, Scope scope) {
+    long[] wide = new long[count];
     for (int row = 0; row < count; row++) {
-      view.buffer().putLong(row * Long.BYTES, offsets[row]);
+      wide[row] = offsets[row];
     }
-    return view;
+    return filled(scope.allocate(DType.INT64, count), wide);
   }
 
   /** Returns int64[rows, rank], with -1 for each axis that a row lacks. */
   public View shapes(int rank) {
-    View view = View.allocate(DType.INT64, rows, rank);
-    ByteBuffer out = view.bytes();
+    return shapes(rank, Scope.HEAP);
+  }
+
+  public View shapes(int rank, Scope scope) {
+    View view = scope.allocate(DType.INT64, rows, rank);
+    long[] wide = new long[view.size()];
     for (int row = 0; row < rows; row++) {
       for (int axis = 0; axis < rank; axis++) {
-        out.putLong(axis < rank(row) ? dim(row, axis) : -1);
+        wide[row * rank + axis] = axis < rank(row) ? dim(row, axis) : -1;
       }
     }
+    return filled(view, wide);
+  }
+
+  private static View filled(View view, long[] values) {
+    view.bytes().asLongBuffer().put(values);
     return view;
   }
 }

@@ -15,6 +15,7 @@ public final class Selection implements AutoCloseable {
   private int size;
   private long bytes;
   private int fillers;
+  private int runs;
 
   /**
    * @param first the position of its first row in the stream, for messages
@@ -43,13 +44,33 @@ public final class Selection implements AutoCloseable {
     bytes += rowBytes;
   }
 
-  private void append(Chunk chunk, int row) {
-    if (size == rows.length) {
-      chunks = Arrays.copyOf(chunks, 2 * size);
-      rows = Arrays.copyOf(rows, 2 * size);
+  /** Is {@link #add} for neighbouring rows, at least one. */
+  void addAll(Chunk chunk, int from, int to, long allBytes) {
+    add(chunk, from, allBytes);
+    reserve(size + to - from - 1);
+    Arrays.fill(chunks, size, size + to - from - 1, chunk);
+    for (int row = from + 1; row < to; row++) {
+      rows[size++] = row;
     }
+  }
+
+  private void append(Chunk chunk, int row) {
+    reserve(size + 1);
+    runs += size > 0 && rows[size - 1] == row - 1 && chunks[size - 1] == chunk ? 0 : 1;
     chunks[size] = chunk;
     rows[size++] = row;
+  }
+
+  private void reserve(int count) {
+    if (count > rows.length) {
+      chunks = Arrays.copyOf(chunks, Math.max(count, 2 * size));
+      rows = Arrays.copyOf(rows, chunks.length);
+    }
+  }
+
+  /** Returns whether all rows are neighbours in one chunk. */
+  boolean isOneRun() {
+    return runs == 1;
   }
 
   public int size() {

@@ -50,6 +50,14 @@ public final class SpecCheck {
     return type;
   }
 
+  @Nullable DType dtype() {
+    return dtype.get();
+  }
+
+  int @Nullable [] shape() {
+    return shape.get();
+  }
+
   /** Returns the hint, completed by the rows seen so far. */
   public TensorSpec spec() {
     TensorSpec spec = type.spec();

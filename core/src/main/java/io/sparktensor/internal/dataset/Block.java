@@ -106,7 +106,8 @@ public final class Block implements Chunk {
         : IntStream.range(0, rows).mapToLong(this::bytes).max().orElse(0);
   }
 
-  private long bytes(int from, int to) {
+  @Override
+  public long bytes(int from, int to) {
     long bytes = fixedBytes * (to - from);
     for (BlockColumn column : varying) {
       bytes += column.bytes(from, to);

@@ -38,6 +38,7 @@ public final class BlockBuilder {
     room.expectedLimit = bytes;
   }
 
+  /** Several rows are counted before they are copied, since buffers grow by the size of a row. */
   public void added(int rows) {
     room.rows += rows;
   }
@@ -52,10 +53,10 @@ public final class BlockBuilder {
 
   /** Copies neighbouring rows. */
   public void add(Block block, int from, int to) {
+    added(to - from);
     for (int i = 0; i < columns.length; i++) {
       columns[i].add(block.column(i), from, to);
     }
-    added(to - from);
   }
 
   /** Copies rows, all of which are in blocks. */
@@ -78,6 +79,7 @@ public final class BlockBuilder {
     BlockColumn[] done = new BlockColumn[columns.length];
     Arrays.setAll(done, i -> columns[i].finish(held));
     Block block = new Block(schema, room.rows, done, held);
+    room.lastRows = room.rows;
     room.rows = 0;
     return block;
   }

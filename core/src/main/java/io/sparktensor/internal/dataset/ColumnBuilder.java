@@ -8,10 +8,14 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** Appends rows to one column of a block, or to a child of one. */
 public final class ColumnBuilder {
   private static final ByteBuffer ZEROS = ByteBuffer.allocate(4096);
+
+  /** A null takes a fixed row's width, so a column of wider tensors gets offsets for it. */
+  private static final int WIDEST_NULL = 256;
 
   private final Room room;
   private final Room.Bytes offsets;
@@ -21,10 +25,12 @@ public final class ColumnBuilder {
   private ColumnLayout layout;
   private List<ColumnBuilder> children;
   private ByteBuffer wrapped = BlockColumn.NONE;
+  private @Nullable CellRun run;
   private int rows;
 
   ColumnBuilder(ColumnLayout layout, Room room) {
     this.room = room;
+    this.run = CellRun.of(layout);
     this.offsets = room.new Bytes();
     this.data = room.new Bytes();
     this.layout = layout;
@@ -44,6 +50,9 @@ public final class ColumnBuilder {
   }
 
   public void addNull() {
+    if (layout.isTensor() && layout.width > WIDEST_NULL) {
+      widen(layout.withOffsets());
+    }
     nulls.set(rows);
     addEmpty();
   }
@@ -107,6 +116,31 @@ public final class ColumnBuilder {
     }
   }
 
+  /**
+   * Adds up to so many cells that follow a buffer's position, each after its length, and passes
+   * them. Returns how many: it stops at any that {@link #addBytes} would have to look into.
+   */
+  public int addCells(ByteBuffer cells, int most) {
+    CellRun alike = run;
+    int at = cells.position();
+    int count = 0;
+    for (; alike != null && count < most; count++) {
+      int bytes = alike.elementBytes(cells, at);
+      if (bytes < 0) {
+        break;
+      }
+      at += Integer.BYTES + alike.headerBytes();
+      data.put(cells, at, bytes);
+      at += bytes;
+      if (layout.kind == ColumnLayout.Kind.BYTES) {
+        addOffset(data.size);
+      }
+    }
+    rows += count;
+    cells.position(at);
+    return count;
+  }
+
   private void addTensor(Span row) {
     if (!layout.holds(row)) {
       widen(layout.widened(row));
@@ -133,6 +167,7 @@ public final class ColumnBuilder {
     List<BufferPool.Buffer> held = new ArrayList<>();
     BlockColumn before = finish(held);
     layout = wider;
+    run = CellRun.of(wider);
     children = childrenOf(wider, room);
     addEach(before, 0, before.rows, new Span());
     held.forEach(BufferPool.Buffer::release);

@@ -32,6 +32,9 @@ public final class ColumnLayout {
   private static final String DTYPE = "sparktensor.dtype";
   private static final String SHAPE = "sparktensor.shape";
 
+  /** Arrow's C++ counts a fixed value's bits in an int. */
+  private static final int WIDEST = Integer.MAX_VALUE / Byte.SIZE;
+
   enum Kind {
     /** Row i is at i times the width. */
     FIXED,
@@ -166,6 +169,13 @@ public final class ColumnLayout {
     return variant(dtype, wider);
   }
 
+  /** Returns a layout that holds these fixed rows, and in which a null takes no room. */
+  ColumnLayout withOffsets() {
+    int[] wider = requireNonNull(shape).clone();
+    wider[0] = TensorSpec.ANY;
+    return variant(dtype, wider);
+  }
+
   /** Returns the layout of the same column for other tensors. */
   ColumnLayout variant(@Nullable DType newDType, int @Nullable [] newShape) {
     return requireNonNull(family)
@@ -183,7 +193,8 @@ public final class ColumnLayout {
       metadata.put(SHAPE, Arrays.toString(newShape));
       long varying = Arrays.stream(newShape).filter(length -> length == TensorSpec.ANY).count();
       if (varying == 0) {
-        type = new ArrowType.FixedSizeBinary(Shapes.size(newDType, newShape) * newDType.bytes());
+        int bytes = Shapes.size(newDType, newShape) * newDType.bytes();
+        type = bytes > WIDEST ? type : new ArrowType.FixedSizeBinary(bytes);
       } else if (varying == 1 && Arrays.stream(newShape).noneMatch(length -> length == 0)) {
         type = ArrowType.LargeBinary.INSTANCE;
       }

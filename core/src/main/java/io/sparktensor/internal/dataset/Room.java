@@ -16,6 +16,7 @@ final class Room {
   private final @Nullable BufferPool pool;
   long used;
   int rows;
+  int lastRows;
   int expectedRows;
   long expectedLimit;
 
@@ -29,6 +30,7 @@ final class Room {
     ByteBuffer buffer = BlockColumn.NONE;
     int size;
     BufferPool.@Nullable Buffer pooled;
+    private int lastSize;
 
     /** Adds bytes of any contents, which may replace the buffer, and returns where they start. */
     int extend(long more) {
@@ -64,6 +66,7 @@ final class Room {
         held.add(pooled);
       }
       used -= size;
+      lastSize = size;
       buffer = BlockColumn.NONE;
       pooled = null;
       size = 0;
@@ -75,7 +78,10 @@ final class Room {
         throw Shapes.tooLarge("A column of " + needed + " bytes");
       }
       long wanted = Math.max(needed, Math.max(256, 2L * size));
-      if (wanted >= POOLED && expectedRows > rows) {
+      if (size == 0 && expectedRows > 0 && expectedRows == lastRows) {
+        // With an eighth to spare for rows that vary.
+        wanted = Math.max(needed, lastSize + lastSize / 8L);
+      } else if (wanted >= POOLED && expectedRows > rows) {
         // Straight to the likely size, so that a large block is not copied as it grows.
         double scale =
             Math.min((double) expectedRows / (rows + 1), (double) expectedLimit / (double) used);

@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Selection;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.nio.LongBuffer;
 import java.nio.channels.ClosedChannelException;
 import java.nio.channels.FileChannel;
@@ -45,6 +46,7 @@ public final class Spool implements AutoCloseable {
   private long bytes;
   private long rows;
   private long largestRow;
+  private long sum;
 
   /** It deletes its files when it is closed. */
   public Spool(Supplier<Path> newFile, BlockSchema schema) {
@@ -94,6 +96,11 @@ public final class Spool implements AutoCloseable {
       }
       writer.append(block, files.get(blocks.size()));
       bytes += block.bytes();
+      ByteBuffer ids = block.marks(Mark.ID);
+      ByteBuffer hashes = block.marks(Mark.HASH);
+      for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
+        sum += Mix.of(ids.getLong(at), hashes.getLong(at));
+      }
       largestRow = Math.max(largestRow, block.largestRow());
     } catch (IOException e) {
       throw failure(e);
@@ -159,6 +166,8 @@ public final class Spool implements AutoCloseable {
     if (key != null) {
       settleTies(order, key);
     }
+    forget(order, 0, first);
+    forget(order, first + kept, rows);
     if (byId && needsHashes) {
       for (long pair = first; pair < first + kept; pair++) {
         order.set(pair, mark(Mark.ID, order.row(pair)), order.row(pair));
@@ -167,6 +176,17 @@ public final class Spool implements AutoCloseable {
     }
     order.keep(first, kept);
     rows = kept;
+  }
+
+  private void forget(RowOrder sorted, long from, long to) {
+    for (long pair = from; pair < to; pair++) {
+      sum -= Mix.of(mark(Mark.ID, sorted.row(pair)), mark(Mark.HASH, sorted.row(pair)));
+    }
+  }
+
+  /** Returns a hash of the rows' ids and contents. The ids decide their order. */
+  public long fingerprint() {
+    return sum;
   }
 
   private boolean idsAscend() {

@@ -94,10 +94,11 @@ final class HeldRows implements AutoCloseable {
 
   /** The oldest blocks have the fewest rows left. */
   private void compact(BlockSchema schema) {
-    while (residentBytes > bytes + bytes / 3 + SLACK) {
+    int left = residents.size();
+    while (left > 0 && residentBytes > bytes + bytes / 3 + SLACK) {
       BlockBuilder joined = new BlockBuilder(schema, null);
       List<Row> moved = new ArrayList<>();
-      while (joined.bytes() < JOINED_BYTES && !residents.isEmpty()) {
+      for (; joined.bytes() < JOINED_BYTES && left > 0; left--) {
         Resident oldest = residents.removeFirst();
         residentBytes -= sizeOf(oldest.block());
         for (Row row : oldest.rows()) {
@@ -110,8 +111,12 @@ final class HeldRows implements AutoCloseable {
       // Through bytes, which leaves no room to spare in its buffers.
       Block block = BlockBytes.decode(schema, BlockBytes.encode(joined.finish()));
       for (int i = 0; i < moved.size(); i++) {
-        moved.get(i).block = block;
-        moved.get(i).index = i;
+        // In another layout, a row may take other room.
+        Row row = moved.get(i);
+        long before = cost(row);
+        row.block = block;
+        row.index = i;
+        change(cost(row) - before);
       }
       settle(block, moved);
     }

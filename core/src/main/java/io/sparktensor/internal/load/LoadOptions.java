@@ -84,9 +84,12 @@ public final class LoadOptions implements Serializable, Cloneable {
     return stateVersion() == 1;
   }
 
-  /** Returns what must be noted of each row. Only a load with a state needs its hash. */
+  /** Returns what must be noted of each row. A stream with no state needs the least. */
   public List<Mark> marks(boolean resumable) {
-    List<Mark> marks = new ArrayList<>(List.of(Mark.ID));
+    List<Mark> marks = new ArrayList<>();
+    if (resumable || needsSpool() || !transforms.isEmpty()) {
+      marks.add(Mark.ID);
+    }
     if (resumable || needsSpool()) {
       marks.add(Mark.HASH);
     }

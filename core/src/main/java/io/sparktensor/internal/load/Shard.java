@@ -38,7 +38,10 @@ public final class Shard {
    */
   record Summary(long rows, long batches, long fingerprint) {
     static Summary of(Spool spool, LoadOptions options) {
-      return new Summary(spool.rows(), countBatches(spool, options), fingerprintOf(spool));
+      return new Summary(
+          spool.rows(),
+          countBatches(spool, options),
+          options.resumesVersion1() ? version1Fingerprint(spool) : spool.fingerprint());
     }
 
     static Summary parse(String text) {
@@ -166,8 +169,7 @@ public final class Shard {
     }
   }
 
-  /** Returns a hash of the rows' ids and contents, in their order. */
-  private static long fingerprintOf(Spool spool) {
+  private static long version1Fingerprint(Spool spool) {
     long hash = spool.rows();
     for (long row = 0; row < spool.rows(); row++) {
       hash = Mix.of(hash + spool.markAt(Mark.ID, row), spool.markAt(Mark.HASH, row));

@@ -110,8 +110,8 @@ final class Stager {
     RowShapes shapes = rows.shapes();
     return new HostBatch.StagedRagged(
         view(name, rows.values()),
-        view(name, shapes.offsets(rows.rows() + 1)),
-        view(name, shapes.shapes(rows.rank())),
+        view(name, shapes.offsets(rows.rows() + 1, scope)),
+        view(name, shapes.shapes(rows.rank(), scope)),
         shapes,
         rows.rank());
   }

@@ -1,4 +1,4 @@
-/** The loader's stages, from records to batches in host memory. */
+/** The loader's stages, from blocks to batches in host memory. */
 @NullMarked
 package io.sparktensor.internal.load;
 

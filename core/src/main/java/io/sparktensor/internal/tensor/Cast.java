@@ -90,17 +90,10 @@ public final class Cast {
 
   /** Converts {@code count} elements between byte offsets of two buffers. */
   public void convert(DType from, ByteBuffer in, int inAt, ByteBuffer out, int outAt, int count) {
-    if (from != to) {
-      change(from, in, inAt, out, outAt, count);
-    } else if (count * to.bytes() == Long.BYTES && in.order() == out.order()) {
-      // A label. The call of a bulk copy would take longer.
-      out.putLong(outAt, in.getLong(inAt));
-    } else {
+    if (from == to) {
       out.put(outAt, in, inAt, count * to.bytes());
+      return;
     }
-  }
-
-  private void change(DType from, ByteBuffer in, int inAt, ByteBuffer out, int outAt, int count) {
     if (floats.length < Math.min(count, Lanes.BLOCK)) {
       int capacity = Math.min(Math.max(count, 2 * floats.length), Lanes.BLOCK);
       longs = new long[capacity];

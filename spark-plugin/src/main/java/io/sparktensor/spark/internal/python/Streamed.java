@@ -11,7 +11,6 @@ import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.Groups;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
-import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.train.DriverBlocks;
 import io.sparktensor.spark.internal.train.Load;
 import java.io.IOException;
@@ -53,7 +52,8 @@ final class Streamed {
         ObjectNode header = JsonNodeFactory.instance.objectNode();
         ArrayNode batches = header.putArray("batches");
         builder.expect(
-            group.stream().mapToInt(batch -> batch.rows().size()).sum(), Shapes.MAX_BYTES);
+            group.stream().mapToInt(batch -> batch.rows().size()).sum(),
+            group.stream().mapToLong(batch -> batch.rows().bytes()).sum());
         for (Feed.Batched batch : group) {
           builder.add(batch.rows());
           batches

@@ -41,6 +41,14 @@ public abstract class ColumnValues {
     column.addBytes(bytes, offset, length);
   }
 
+  /**
+   * Returns how many of the next rows lie in memory already, and so cannot be far too large; at
+   * least 1.
+   */
+  public int rowsAtHand() throws IOException {
+    return 1;
+  }
+
   /** Reads so many rows into a block's column. */
   public void addNext(int rows, ColumnBuilder column) throws IOException {
     for (int row = 0; row < rows; row++) {

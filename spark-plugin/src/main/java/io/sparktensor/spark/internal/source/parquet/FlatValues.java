@@ -1,7 +1,5 @@
 package io.sparktensor.spark.internal.source.parquet;
 
-import static java.util.Objects.requireNonNull;
-
 import io.sparktensor.DType;
 import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.internal.formats.Damage;
@@ -45,7 +43,13 @@ final class FlatValues extends ColumnValues {
     }
     if (numbers != null) {
       bits = numbers.next();
-    } else if (pages.indices != null) {
+    } else {
+      nextBytes();
+    }
+  }
+
+  private void nextBytes() throws IOException {
+    if (pages.indices != null) {
       entries = entries == null ? entries(pages.dictionary) : entries;
       int index = pages.indices.next();
       Damage.check(index >= 0 && index < entries.length, "an index lies outside its dictionary");
@@ -53,7 +57,7 @@ final class FlatValues extends ColumnValues {
           pages.dictionary,
           entries[index] + Integer.BYTES,
           pages.dictionary.getInt(entries[index]));
-    } else if (pages.encoding == Encoding.PLAIN) {
+    } else if (isPlain()) {
       int size = Pages.takeInt(pages.values);
       point(pages.values, Pages.pass(pages.values, size), size);
     } else {
@@ -81,17 +85,41 @@ final class FlatValues extends ColumnValues {
     int left = rows;
     while (left > 0) {
       Damage.check(pages.advance(), "a column has too few rows");
-      int run =
-          numbers == null ? 0 : pages.definitions.skipWhile(valueLevel, Math.min(left, pages.left));
+      int run = pages.definitions.skipWhile(valueLevel, Math.min(left, pages.left));
       if (run == 0) {
         super.addNext(1, column);
         left--;
+        continue;
+      }
+      if (numbers != null) {
+        column.addValues(run, numbers::decode);
       } else {
-        column.addValues(run, requireNonNull(numbers)::decode);
-        pages.left -= run;
-        left -= run;
+        addBytes(run, column);
+      }
+      pages.left -= run;
+      left -= run;
+    }
+  }
+
+  private void addBytes(int count, ColumnBuilder column) throws IOException {
+    int left = count;
+    while (left > 0) {
+      left -= isPlain() ? column.addCells(pages.values, left) : 0;
+      if (left > 0) {
+        nextBytes();
+        super.addValueTo(column);
+        left--;
       }
     }
+  }
+
+  @Override
+  public int rowsAtHand() throws IOException {
+    return pages.advance() && isPlain() ? pages.left : 1;
+  }
+
+  private boolean isPlain() {
+    return pages.encoding == Encoding.PLAIN;
   }
 
   private void point(ByteBuffer page, int start, int size) {

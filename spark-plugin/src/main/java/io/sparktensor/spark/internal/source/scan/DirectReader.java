@@ -108,20 +108,30 @@ final class DirectReader implements RowReader {
     return true;
   }
 
-  /** The size of a row is known only once it is read, so all but numbers go a row at a time. */
+  /**
+   * The size of a row is known only once it is read, so all but numbers go a page at a time at
+   * most.
+   */
   private void readColumns(BlockBuilder block, int count, long bytes) {
+    long numberBytes = (long) numbers.length * Long.BYTES;
     int done = 0;
     try {
-      for (;
-          done < count
-              && (done == 0 || block.bytes() + (long) done * numbers.length * Long.BYTES < bytes);
-          done++) {
+      while (done < count && (done == 0 || block.bytes() + done * numberBytes < bytes)) {
+        int step =
+            (int)
+                Math.min(
+                    count - done,
+                    Math.max(1, (bytes - block.bytes()) / Math.max(1, numberBytes) - done));
         for (int i : others) {
           reading = i;
-          output[i].next();
-          output[i].addTo(block.column(i));
+          step = Math.min(step, output[i].rowsAtHand());
         }
-        block.added(1);
+        block.added(step);
+        for (int i : others) {
+          reading = i;
+          output[i].addNext(step, block.column(i));
+        }
+        done += step;
       }
       for (int i : numbers) {
         reading = i;
