@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from contest import BATCH, Rows, Run
 
-WORKLOAD, _, _ = contest.arguments()
+WORKLOAD = contest.arguments()[0]
 
 
 def load_file(check: bool, path: Path) -> tuple[int, int]:
