@@ -147,7 +147,9 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
         checks, peaks = {}, {}
         for entry in entries:
             link_copies(folder, entry.copies)
-            checks[entry], peaks[entry] = system(entry.system).warm_up(entry.command)
+            checks[entry], peaks[entry] = system(entry.system).warm_up(
+                entry.command, options.warm_up
+            )
         targets = [each for each in targets if each.ours in checks and each.peer in checks]
         for target in targets:
             times = target.ours.copies // target.peer.copies
@@ -184,6 +186,7 @@ def main() -> None:
     parser.add_argument(
         "--passes", type=int, default=3, help="timed passes, after a checked one and a warm-up"
     )
+    parser.add_argument("--warm-up", type=float, default=20, help="its seconds, for each job")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
     parser.add_argument("--data", type=Path, help="a folder that keeps the data for the next run")
     options = parser.parse_args()

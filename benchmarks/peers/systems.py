@@ -16,7 +16,6 @@ import psutil
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-_WARM_UP_SECONDS = 20
 
 # Ray probes cloud metadata addresses as it starts, so it gets a network of nothing but loopback.
 _NO_NETWORK = [
@@ -97,13 +96,13 @@ class System(contextlib.AbstractContextManager["System"]):
                 return Result(*json.loads(line.removeprefix("RESULT ")))
         sys.exit(f"{self._name} failed on {job}:\n{self._log.read_text()[-6000:]}")
 
-    def warm_up(self, job: str) -> tuple[Result, int]:
+    def warm_up(self, job: str, seconds: float) -> tuple[Result, int]:
         """Returns a checked pass, and the peak of its processes' anonymous and shared memory."""
         peak = 0
         results: list[Result] = []
-        end = time.monotonic() + _WARM_UP_SECONDS
+        end = time.monotonic() + seconds
         with ThreadPoolExecutor(1) as thread:
-            while time.monotonic() < end:
+            while not results or time.monotonic() < end:
                 running = thread.submit(self.run, job, not results)
                 while not wait([running], 0.1).done:
                     peak = max(peak, self._memory())

@@ -24,10 +24,10 @@ def mapped(monkeypatch):
     seen = []
 
     def block(source, opened=_feeds.Block):
-        reader = pa.ipc.open_file(source if isinstance(source, str) else pa.py_buffer(source))
+        reader = pa.ipc.open_file(source)
         (batch,) = reader.read_all().to_batches()
         batch.validate(full=True)
-        seen.append((isinstance(source, str), batch.schema, len(batch)))
+        seen.append((isinstance(source, pa.MemoryMappedFile), batch.schema, len(batch)))
         return opened(source)
 
     monkeypatch.setattr(_feeds, "Block", block)
@@ -87,7 +87,7 @@ def test_rows_are_gathered_from_blocks_of_different_layouts(spark, mapped, rows,
     assert len({str(schema.field("turning")) for _, schema, _ in mapped}) >= 3
 
 
-@pytest.mark.parametrize("width", [1, 3, 8, 24, 192, 4096])
+@pytest.mark.parametrize("width", [1, 3, 8, 24, 192, 4096, 16384])
 @pytest.mark.parametrize("gap", [0, 8, 64])
 def test_rows_are_taken_from_blocks_wherever_those_lie(width, gap):
     random = np.random.default_rng(0)

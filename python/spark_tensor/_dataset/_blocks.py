@@ -40,9 +40,8 @@ class Stored:
 
 class Block:
     def __init__(self, source: Any) -> None:
-        """Takes a path, which it maps, or the bytes of a file. It copies nothing."""
-        file = pa.memory_map(source) if isinstance(source, str) else pa.py_buffer(source)
-        batch = pa.ipc.open_file(file).get_batch(0)
+        """Takes a mapped file, or the bytes of one. It copies nothing."""
+        batch = pa.ipc.open_file(source).get_batch(0)
         self.rows: int = batch.num_rows
         self.bytes: int = batch.get_total_buffer_size()
         self.columns: dict[str, Stored] = {}

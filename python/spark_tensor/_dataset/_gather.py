@@ -186,30 +186,41 @@ class Picked:
 
 
 def _take(sources: list[Array], pieces: list[_Piece], out: Array) -> None:
-    """Copies rows of bytes. With any mode but "clip", NumPy would take into a buffer first.
+    """Copies rows of bytes. With any mode but "clip", NumPy would take into a buffer first."""
+    rows = out.reshape(-1, sources[0].shape[1])
+    if pieces[0].places is None:
+        sources[0].take(pieces[0].rows, 0, rows, "clip")
+    elif rows.shape[1] >= _LARGE_ROW:
+        for source, (_, own, places) in zip(sources, pieces, strict=True):
+            for i, place in enumerate(np.asarray(places).tolist()):
+                source.take(own[i : i + 1], 0, rows[place : place + 1], "clip")
+    elif not _take_at_once(sources, pieces, rows):
+        for source, piece in zip(sources, pieces, strict=True):
+            rows[piece.places] = source.take(piece.rows, 0, mode="clip")
+
+
+def _take_at_once(sources: list[Array], pieces: list[_Piece], out: Array) -> bool:
+    """Returns False, and copies nothing, where two copies would be faster.
 
     One `take` cannot read from several arrays. So their memory is seen as one array, of the largest
     parts that all rows are made of, and only the rows' own parts are read.
     """
-    width = sources[0].shape[1]
-    if pieces[0].places is None:
-        sources[0].take(pieces[0].rows, 0, out.reshape(-1, width), "clip")
-        return
+    width = out.shape[1]
     addresses = [source.ctypes.data for source in sources]
     lowest, highest = min(addresses), max(addresses)
     part = math.gcd(width, *(address - lowest for address in addresses))
-    if part < min(width, _LEAST_PART):
-        for source, piece in zip(sources, pieces, strict=True):
-            out.reshape(-1, width)[piece.places] = source.take(piece.rows, 0, mode="clip")
-        return
+    # NumPy would copy a result that lies between the sources, for fear of an overlap.
+    if part < min(width, _LEAST_PART) or lowest < out.ctypes.data < highest:
+        return False
     each = width // part
-    firsts = np.empty(len(out) // width, np.int64)
+    firsts = np.empty(len(out), np.int64)
     for address, piece in zip(addresses, pieces, strict=True):
         firsts[piece.places] = piece.rows * each + (address - lowest) // part
     parts = (highest + sources[addresses.index(highest)].nbytes - lowest) // part
     memory = as_strided(sources[addresses.index(lowest)], (parts, part), (part, 1), writeable=False)
     chosen = firsts if each == 1 else np.add.outer(firsts, np.arange(each)).ravel()
     memory.take(chosen, 0, out.reshape(-1, part), "clip")
+    return True
 
 
 def _as_binary(cells: pa.Array) -> pa.Array:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from spark_tensor._dataset import _batching, _blocks, _order
 from spark_tensor._dataset._batching import Rows
@@ -67,7 +68,9 @@ class Spool:
 
     def __init__(self, facts: dict[str, Any]) -> None:
         self.facts = facts
-        self.blocks = Blocks([Block(path) for path in facts["blocks"]], facts["largest_row"])
+        # All are mapped first, so that they are neighbours in memory, which a gather is faster for.
+        files = [pa.memory_map(path) for path in facts["blocks"]]
+        self.blocks = Blocks([Block(file) for file in files], facts["largest_row"])
         self.order: Array | None = None
         """The row for each position of the canonical order, unless those are equal."""
         if facts["order"] and facts["rows"]:
@@ -178,7 +181,7 @@ class StreamFeed(Feed):
             for rows, *rest in message.header["batches"]:
                 steps.append(Step(range(start, start + rows), *rest))
                 start += rows
-            yield Job(Blocks([Block(message.buffers[0])]), steps)
+            yield Job(Blocks([Block(pa.py_buffer(message.buffers[0]))]), steps)
 
     def interrupt(self) -> None:
         with contextlib.suppress(OSError):

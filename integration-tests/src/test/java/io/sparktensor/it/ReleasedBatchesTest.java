@@ -73,6 +73,7 @@ class ReleasedBatchesTest extends SparkSuite {
             "id",
             "make_interval(1, int(id), 0, 3, 4, 5, 6.5) AS lapse",
             "make_ym_interval(int(id)) AS months",
+            "tensor(array_repeat(id, 0), array(0, 3)) AS empty",
             "array(map(id, array(named_struct('d', float(id / 3))))) AS deep",
             spark().version().startsWith("3")
                 ? "'no variants' AS any"

@@ -32,7 +32,7 @@ public final class ColumnLayout {
   private static final String DTYPE = "sparktensor.dtype";
   private static final String SHAPE = "sparktensor.shape";
 
-  /** Arrow's C++ counts a fixed value's bits in an int. */
+  /** Arrow's C++ counts a fixed value's bits in an int. Arrow 12 also refuses a width of 0. */
   private static final int WIDEST = Integer.MAX_VALUE / Byte.SIZE;
 
   enum Kind {
@@ -122,7 +122,7 @@ public final class ColumnLayout {
   /** Returns the layout of a tensor column that has had nothing but nulls. */
   public static ColumnLayout tensors(String name, boolean ragged) {
     return new ColumnLayout(
-        Field.nullable(name, new ArrowType.FixedSizeBinary(0)),
+        Field.nullable(name, ArrowType.Null.INSTANCE),
         List.of(),
         null,
         null,
@@ -194,7 +194,7 @@ public final class ColumnLayout {
       long varying = Arrays.stream(newShape).filter(length -> length == TensorSpec.ANY).count();
       if (varying == 0) {
         int bytes = Shapes.size(newDType, newShape) * newDType.bytes();
-        type = bytes > WIDEST ? type : new ArrowType.FixedSizeBinary(bytes);
+        type = bytes == 0 || bytes > WIDEST ? type : new ArrowType.FixedSizeBinary(bytes);
       } else if (varying == 1 && Arrays.stream(newShape).noneMatch(length -> length == 0)) {
         type = ArrowType.LargeBinary.INSTANCE;
       }

@@ -16,6 +16,7 @@ import java.util.function.UnaryOperator;
 import org.apache.arrow.memory.BufferAllocator;
 import org.apache.arrow.vector.FieldVector;
 import org.apache.arrow.vector.VectorSchemaRoot;
+import org.apache.arrow.vector.types.IntervalUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.arrow.vector.types.pojo.FieldType;
@@ -112,6 +113,9 @@ public record SparkArrow(String timeZone) implements ValueCodec {
       Map<String, String> mark = Map.of("sparktensor.opaque", type.simpleString());
       return new Field(
           name, new FieldType(nullable, ArrowType.Binary.INSTANCE, null, mark), children);
+    } else if (type.equals(DataTypes.CalendarIntervalType)) {
+      // As Spark 4 has it. Spark 3.5 has no Arrow type for it.
+      arrow = new ArrowType.Interval(IntervalUnit.MONTH_DAY_NANO);
     } else {
       arrow = ArrowUtils.toArrowType(type, timeZone, false);
     }
