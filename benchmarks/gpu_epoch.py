@@ -20,9 +20,12 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 from spark_tensor import transfer
+from spark_tensor._dataset._blocks import Block
+from spark_tensor._dataset._gather import Blocks
 from spark_tensor._load._feeds import Spool, SpoolFeed
 from spark_tensor._load._options import Plan
-from spark_tensor._load._pipeline import Counts, Pass
+from spark_tensor._load._pipeline import Pass
+from spark_tensor._load._stats import Counts
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._spec import Spec
 
@@ -47,15 +50,14 @@ def write(folder: Path, rows: int, batch_size: int) -> Spool:
         with pa.ipc.new_file(paths[-1], schema) as writer:
             writer.write_batch(pa.record_batch([x, labels], schema))
     steps = -(-rows // batch_size)
-    state = json.dumps({"epoch": 0, "step": 0, "data": ""})
-    facts = {"rows": rows, "batches": steps, "steps": steps, "state": state, "rank": 0}
-    return Spool(facts | {"blocks": paths, "order": None, "largest_row": ROW_BYTES + 8})
+    files = [pa.memory_map(path) for path in paths]
+    return Spool(Blocks.of([Block(file) for file in files]), None, rows, steps, steps, 0)
 
 
 def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]]:
     fields = [Field("x", Spec("fixed")), Field("label", None, holds_numbers=True)]
     plan = Plan.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
-    feed = SpoolFeed(spool, plan, number, lambda dropped: None)
+    feed = SpoolFeed(spool, plan, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None)
     running = Pass(feed, number, plan, {"x": ""}, torch.device("cuda", 0), None, Counts())
     try:
         while (batch := running.next()[1]) is not None:
@@ -78,7 +80,7 @@ def race(rows: int, batch_size: int, passes: int, synchronize: Callable[[], None
             raise SystemExit("An epoch lost or repeated rows.")
 
         def plain(_: int) -> int:
-            return sum(cuda.copy([pinned])[0][0].nbytes for _ in range(spool.facts["steps"]))
+            return sum(cuda.copy([pinned])[0][0].nbytes for _ in range(spool.steps))
 
         def ours(number: int) -> int:
             return sum(batch["x"].nbytes for batch in epoch(spool, batch_size, number))

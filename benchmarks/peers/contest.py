@@ -69,6 +69,11 @@ def from_cells(workload: str, batch: Any) -> Rows:
     return Rows(data.view(dtype)[is_value], label, words - np.arange(len(words)))
 
 
+def from_ours(batch: dict[str, Any]) -> Rows:
+    x, label = batch["x"], batch["label"]
+    return Rows(x.values, label, x.offsets) if hasattr(x, "offsets") else Rows(x, label)
+
+
 def to_torch(rows: Rows) -> Rows:
     import torch
 

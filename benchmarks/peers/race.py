@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import streams
 from systems import System
 
 
@@ -27,11 +28,28 @@ class Entry(NamedTuple):
 
 
 class Target(NamedTuple):
-    """Our job, against a peer's. The speeds' ratio should be at least `least`."""
+    """Our job, against a peer's or the fastest of some. The speeds' ratio should be at least `least`."""
 
     ours: Entry
-    peer: Entry
+    peer: Entry | tuple[Entry, ...]
     least: float
+
+    @property
+    def peers(self) -> tuple[Entry, ...]:
+        return (self.peer,) if isinstance(self.peer, Entry) else self.peer
+
+
+def _streamers(job: str, label: str) -> tuple[Entry, ...]:
+    names = {
+        "mosaic": "Mosaic Streaming",
+        "litdata": "LitData",
+        "datasets": "Hugging Face Datasets",
+    }
+    return tuple(
+        Entry(system, f"{job}{number}", f"{label}: {name}, {how}")
+        for system, name in names.items()
+        for number, how in enumerate(["no workers", "a worker for each core"])
+    )
 
 
 RAY_LOAD = Entry("ray", "load", "load: Ray Data")
@@ -40,6 +58,10 @@ LOAD = Entry("java", "load", "load: Java")
 TENFOLD = Entry("java", "load", "load: Java, 10 times the rows", 10)
 PLAIN = Entry("pyarrow", "gather", "later epoch: the plain gather", 4)
 RAY_SHUFFLE = Entry("ray", "shuffled", "first shuffled epoch: Ray Data", 4)
+
+COPY = Entry("pyarrow", "copy", "spool: copying the files", 4)
+WARM = _streamers("warm", "warm epoch")
+FROM_S3 = Entry("reader", "s3", "from S3: snapshot")
 
 TABLE_RACES = {
     "later": [
@@ -57,6 +79,26 @@ TABLE_RACES = {
     "shuffled": [
         Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), RAY_SHUFFLE, 8),
         Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), RAY_SHUFFLE, 8),
+    ],
+    "floor": [
+        Target(Entry("pyspark", "load", "load: Python workers", 4), COPY, 0),
+        Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), COPY, 0),
+        Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), COPY, 0),
+    ],
+    "write": [
+        Target(
+            Entry("pyspark", "snapshot", "write: snapshot"),
+            Entry("pyspark", "mds", "write: dataframe_to_mds"),
+            5,
+        )
+    ],
+    "warm": [
+        Target(Entry("reader", "warm", "warm epoch: snapshot"), WARM, 15),
+        Target(Entry("reader", "opened", "warm epoch: snapshot, opened anew"), WARM, 0),
+    ],
+    "s3": [
+        Target(FROM_S3, _streamers("s3", "from S3"), 2),
+        Target(FROM_S3, Entry("reader", "download", "from S3: a download"), 0.8),
     ],
     "load": [
         Target(LOAD, RAY_LOAD, 10),
@@ -97,6 +139,8 @@ def _prediction(least: float) -> list[Target]:
 
 RACES: dict[str, dict[str, list[Target]]] = {
     **dict.fromkeys(["images", "cifar", "tokens", "embeddings", "bags"], TABLE_RACES),
+    "images": TABLE_RACES
+    | {"warm": [TABLE_RACES["warm"][0]._replace(least=5), TABLE_RACES["warm"][1]]},
     "jpeg": {
         "jpeg": [
             Target(
@@ -112,6 +156,8 @@ RACES: dict[str, dict[str, list[Target]]] = {
 
 # Each system's files are made from those of the one before.
 WRITERS = {"mlp": ["pyspark"], "resnet": ["pyspark"], "jpeg": ["ray"]}
+# PySpark's job that writes what a system reads, and a file that it writes last.
+PREPARED = {"reader": ("snapshot", "snapshot/snapshot.json"), "mosaic": ("mds", "mds/index.json")}
 
 
 def link_copies(folder: Path, copies: int) -> None:
@@ -125,7 +171,7 @@ def link_copies(folder: Path, copies: int) -> None:
 
 def race(workload: str, targets: list[Target], options: argparse.Namespace) -> Iterator[str]:
     entries = list(
-        dict.fromkeys(entry for target in targets for entry in (target.peer, target.ours))
+        dict.fromkeys(entry for target in targets for entry in (*target.peers, target.ours))
     )
     entries = [entry for entry in entries if entry.system in options.systems]
     folder = options.data / f"{workload}-{options.scale:g}"
@@ -144,19 +190,22 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
                 with System(writer, workload, folder, options.scale) as own:
                     own.run("write 1")
             (folder / "complete").touch()
+        for reader, (job, made) in PREPARED.items():
+            if any(entry.system == reader for entry in entries) and not (folder / made).exists():
+                with System("pyspark", workload, folder, options.scale) as own:
+                    own.run(f"{job} 1", check=True)
+        if any(entry.job.startswith("s3") for entry in entries):
+            stack.enter_context(streams.server())
         checks, peaks = {}, {}
         for entry in entries:
             link_copies(folder, entry.copies)
             checks[entry], peaks[entry] = system(entry.system).warm_up(
                 entry.command, options.warm_up
             )
-        targets = [each for each in targets if each.ours in checks and each.peer in checks]
-        for target in targets:
-            times = target.ours.copies // target.peer.copies
-            if not checks[target.ours].matches(checks[target.peer], times):
-                sys.exit(
-                    f"{workload}: {target} delivered {checks[target.ours]} and {checks[target.peer]}."
-                )
+        targets = [each for each in targets if each.ours in checks and checks.keys() & each.peers]
+        for ours, peer in ((t.ours, peer) for t in targets for peer in checks.keys() & t.peers):
+            if not checks[ours].matches(checks[peer], ours.copies // peer.copies):
+                sys.exit(f"{workload}: {ours} delivered {checks[ours]}, and {peer} {checks[peer]}.")
         speeds: dict[Entry, list[float]] = {entry: [] for entry in entries}
         for _ in range(options.passes):
             for entry in entries:
@@ -167,10 +216,11 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
     medians = {entry: statistics.median(each) for entry, each in speeds.items()}
     for entry, each in speeds.items():
         ratios = [
-            f"{medians[entry] / medians[target.peer]:.2f} x {target.peer.label.split(': ')[1]}"
+            f"{medians[entry] / medians[best]:.2f} x {best.label.split(': ')[1]}"
             + (f" (target {target.least:.3g})" if target.least else "")
             for target in targets
             if target.ours == entry
+            for best in [max(medians.keys() & target.peers, key=lambda peer: medians[peer])]
         ]
         yield (
             f"| {workload} | {entry.label} | {medians[entry]:,.1f} | {min(each):,.1f} to {max(each):,.1f} "

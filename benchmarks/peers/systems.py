@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 
 class System(contextlib.AbstractContextManager["System"]):
-    NAMES = ("java", "pyspark", "ray", "pyarrow")
+    NAMES = ("java", "pyspark", "ray", "pyarrow", "reader", "mosaic", "litdata", "datasets")
 
     def __init__(self, name: str, workload: str, folder: Path, scale: float) -> None:
         self._name = name

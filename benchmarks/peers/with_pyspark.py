@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,20 +12,14 @@ import contest
 import prediction
 import pyarrow as pa
 import spark_tensor as st
-from contest import BATCH, CORES, Rows, Run
+from contest import BATCH, CORES, Run
+from contest import from_ours as rows
 from pyspark.sql import DataFrame, SparkSession
 
 WORKLOAD, FOLDER, SCALE = contest.arguments()
 FILES = str(FOLDER / "ours")
-
-
-def rows(batch: dict[str, Any]) -> Rows:
-    x = batch["x"]
-    return (
-        Rows(x.values, batch["label"], x.offsets)
-        if isinstance(x, st.Ragged)
-        else Rows(x, batch["label"])
-    )
+# What was read back from Mosaic's shards, which takes too long to do for every pass.
+_MDS: list[tuple[int, int]] = []
 
 
 def drain(table: DataFrame, check: bool) -> tuple[int, int]:
@@ -91,6 +86,42 @@ def map_(spark: SparkSession, run: Run) -> tuple[int, int]:
     return size.value, 0
 
 
+def snapshot(spark: SparkSession, run: Run) -> tuple[int, int, float]:
+    shutil.rmtree(FOLDER / "snapshot", ignore_errors=True)
+    start = time.perf_counter()
+    data = st.snapshot(spark.read.parquet(FILES), FOLDER / "snapshot")
+    seconds = time.perf_counter() - start
+    return *contest.tally(map(rows, data.loader()), run.check), seconds
+
+
+def mds(spark: SparkSession, run: Run) -> tuple[int, int, float]:
+    """From the same files, with each cell's header cut off."""
+    import streams
+    from streaming import LocalDataset
+    from streaming.base.converters import dataframe_to_mds
+
+    shutil.rmtree(FOLDER / "mds", ignore_errors=True)
+    own = spark.newSession()
+    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
+    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "4m")
+    header = 4 + 4 * len(contest.CELLS[WORKLOAD][1])
+    start = time.perf_counter()
+    table = own.read.schema("x binary, label long").parquet(FILES)
+    columns = {"x": "bytes", "label": "int64"}
+    dataframe_to_mds(
+        table.selectExpr(f"substring(x, {header + 1}) AS x", "label"),
+        mds_kwargs={"out": str(FOLDER / "mds"), "columns": columns},
+    )
+    seconds = time.perf_counter() - start
+    if run.check:
+        samples = LocalDataset(str(FOLDER / "mds"))
+        batches = (
+            streams.collate(samples[at : at + BATCH]) for at in range(0, len(samples), BATCH)
+        )
+        _MDS.append(contest.tally(batches, True))
+    return *_MDS[-1], seconds
+
+
 if __name__ == "__main__":
     jars = (Path(__file__).parents[1] / "target/spark-4/classpath").read_text().split(":")
     builder = (
@@ -104,6 +135,7 @@ if __name__ == "__main__":
     st.register(session)
     if WORKLOAD in contest.CELLS:
         jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
+        jobs |= {"snapshot": snapshot, "mds": mds}
         contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
     else:
         model = prediction.Model(session, WORKLOAD, FOLDER, SCALE)

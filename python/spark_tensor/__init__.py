@@ -1,6 +1,6 @@
 """Tensors as PySpark columns: NumPy in, torch out.
 
-Names load on first use, so that `spark_tensor.transfer` imports on a host with no PySpark.
+Names load on first use, so that `open` and its loaders work on a host with no PySpark.
 """
 
 import importlib
@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from spark_tensor import types as types
     from spark_tensor._load._data import Batches as Batches
     from spark_tensor._load._data import Data as Data
-    from spark_tensor._load._data import Stats as Stats
+    from spark_tensor._load._opened import Dataset as Dataset
+    from spark_tensor._load._opened import open as open
     from spark_tensor._load._options import Options as Options
+    from spark_tensor._load._stats import Stats as Stats
     from spark_tensor._load._worker import Report as Report
     from spark_tensor._load._worker import Worker as Worker
     from spark_tensor._models import predict as predict
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from spark_tensor._spark._frames import from_plain as from_plain
     from spark_tensor._spark._frames import range as range
     from spark_tensor._spark._frames import to_numpy as to_numpy
-    from spark_tensor._spark._frames import to_plain as to_plain
-    from spark_tensor._spark._frames import writer as writer
     from spark_tensor._spark._loaders import iter_batches as iter_batches
     from spark_tensor._spark._loaders import iter_torch_batches as iter_torch_batches
     from spark_tensor._spark._loaders import spool as spool
@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     from spark_tensor._spark._session import jar_path as jar_path
     from spark_tensor._spark._session import register as register
     from spark_tensor._spark._show import show as show
+    from spark_tensor._spark._snapshots import snapshot as snapshot
+    from spark_tensor._spark._tables import to_plain as to_plain
+    from spark_tensor._spark._tables import writer as writer
     from spark_tensor._spark._workers import run_workers as run_workers
     from spark_tensor._tensor._errors import TensorError as TensorError
     from spark_tensor._tensor._padding import Masked as Masked
@@ -47,10 +50,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 _MODULES = {
-    "_load._data": "Batches Data Stats",
+    "_load._data": "Batches Data",
+    "_load._opened": "Dataset open",
+    "_load._stats": "Stats",
+    "_spark._snapshots": "snapshot",
     "_spark._devices": "task_device",
     "_tensor._errors": "TensorError",
-    "_spark._frames": "describe from_numpy from_plain range to_numpy to_plain writer",
+    "_spark._frames": "describe from_numpy from_plain range to_numpy",
+    "_spark._tables": "to_plain writer",
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
     "_models": "predict save_model",

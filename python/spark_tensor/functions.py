@@ -266,6 +266,13 @@ def tensor_to_cell(t: Operand) -> Column:
     return call("tensor_to_cell", operand(t))
 
 
+def tensor_to_plain(t: Operand, signature: str | None = None) -> Column:
+    """Gives the plain form for shared tables: nested arrays if fixed, and data with a shape if
+    ragged. The signature stands in for a lost hint.
+    """
+    return call("tensor_to_plain", operand(t), signature)
+
+
 def tensor_to_vector(t: Operand) -> Column:
     """Gives a flat, dense MLlib vector. An integer that float64 would round is an error."""
     return call("tensor_to_vector", operand(t))

@@ -6,12 +6,9 @@ import numpy as np
 from pyspark.sql.types import BinaryType, DataType, StructField, UserDefinedType
 
 from spark_tensor._tensor import _arrays, _cells
-from spark_tensor._tensor._spec import Kind, Spec, parse
+from spark_tensor._tensor._spec import HINT, Kind, Spec, parse
 
 __all__ = ["RaggedTensorUDT", "TensorSpec", "TensorUDT"]
-
-
-_HINT = "spark.tensor.hint"
 
 
 class _CellUDT(UserDefinedType):
@@ -58,9 +55,9 @@ class TensorSpec(Spec):
         if not isinstance(field.dataType, _CellUDT):
             return None
         kind: Kind = "fixed" if isinstance(field.dataType, TensorUDT) else "ragged"
-        return TensorSpec(*parse(kind, (field.metadata or {}).get(_HINT, "")))
+        return TensorSpec(*parse(kind, (field.metadata or {}).get(HINT, "")))
 
     def field(self, name: str) -> StructField:
         """Returns a nullable field with this hint, for a schema."""
         udt = TensorUDT() if self.kind == "fixed" else RaggedTensorUDT()
-        return StructField(name, udt, True, {_HINT: _arrays.signature(self.dtype, self.shape)})
+        return StructField(name, udt, True, {HINT: _arrays.signature(self.dtype, self.shape)})

@@ -63,6 +63,10 @@ st.register(spark)
 """
     mismatch = """
 table.write.format("tensor").save("out")
+table.repartition(2).write.format("tensor").option("format", "snapshot").save("snapshot")
+back = spark.read.format("tensor").load("snapshot")
+assert (back.count(), len(st.open("snapshot"))) == (2, 2)
+assert "Scan snapshot" in back._jdf.queryExecution().executedPlan().toString()
 st.__version__ = "9.9"
 refusal(st.range, spark.newSession(), 1)
 """
@@ -99,7 +103,7 @@ def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path):
     ]
 
 
-def test_spark_connect_has_types_functions_files_and_map_batches(tmp_path):
+def test_spark_connect_has_types_functions_files_map_batches_and_the_driver_s_loaders(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = (
@@ -116,16 +120,25 @@ spark = st.configure(SparkSession.builder.remote("sc://127.0.0.1:{port}")).getOr
 table.write.format("tensor").save("out.npy")
 files = spark.read.format("tensor").load("out.npy")
 print(st.to_numpy(files).sum(), type(files.first().value).__name__, files.toPandas().value[0].shape)
-refusal(st.iter_batches, table)
+refusal(st.run_workers, table, print)
 """
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     with subprocess.Popen(server, cwd=tmp_path, env=environment) as process:
         try:
             lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
+            job = (ROOT / "python/tests/connect_job.py").read_text()
+            outputs = [
+                run(
+                    tmp_path,
+                    f"import sys; sys.argv[1:] = {remote!r}, '{tmp_path}/{len(remote)}'\n{job}",
+                )
+                for remote in (f"sc://127.0.0.1:{port}", "")
+            ]
         finally:
             process.terminate()
     assert lines[:2] == [READ, "6.0 ndarray (2,)"]
-    assert "iter_batches" in lines[2] and "Spark Connect" in lines[2]
+    assert "run_workers" in lines[2] and "Spark Connect" in lines[2]
+    assert outputs[0].splitlines() == outputs[1].splitlines() and outputs[0].count("\nTrue") == 7
 
 
 def test_the_readme_example_runs_from_a_wheel_built_from_a_git_url(tmp_path):
@@ -159,5 +172,5 @@ def test_the_readme_example_runs_from_a_wheel_built_from_a_git_url(tmp_path):
         "spark-tensor_2.12",
         "spark-tensor_2.13",
     ]
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    assert run(tmp_path, example, path=site).count("torch.Size([8, 4, 4])") == 2
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert run(tmp_path, "".join(examples), path=site).count("torch.Size([8, 4, 4])") == 4

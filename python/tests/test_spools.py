@@ -12,7 +12,8 @@ from conftest import ROOT
 from helpers import lists, refused
 from spark_tensor import transfer
 from spark_tensor._dataset import _gather
-from spark_tensor._load import _feeds, _torch, _wire
+from spark_tensor._ipc import _wire
+from spark_tensor._load import _served, _torch
 from test_transfer import LateCopies
 
 import torch
@@ -23,27 +24,27 @@ def mapped(monkeypatch):
     """Collects the schema and the rows of each file that a loader maps, as PyArrow alone reads it."""
     seen = []
 
-    def block(source, opened=_feeds.Block):
+    def block(source, opened=_served.Block):
         reader = pa.ipc.open_file(source)
         (batch,) = reader.read_all().to_batches()
         batch.validate(full=True)
         seen.append((isinstance(source, pa.MemoryMappedFile), batch.schema, len(batch)))
         return opened(source)
 
-    monkeypatch.setattr(_feeds, "Block", block)
+    monkeypatch.setattr(_served, "Block", block)
     return seen
 
 
 def test_the_readme_s_example_runs_on_blocks_and_no_batch_crosses_a_socket(
-    spark, mapped, monkeypatch, capsys
+    spark, mapped, monkeypatch, capsys, tmp_path
 ):
     messages = []
     monkeypatch.setattr(
         _wire, "receive", lambda *a, own=_wire.receive: messages.append(own(*a)) or messages[-1]
     )
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    exec(example, {})  # noqa: S102 - the manual's own code
-    assert capsys.readouterr().out.count("torch.Size([8, 4, 4])") == 2
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec("".join(examples).replace('"train"', f'"{tmp_path}"'), {})  # noqa: S102 - the manual's own code
+    assert capsys.readouterr().out.count("torch.Size([8, 4, 4])") == 4
     ((is_file, schema, rows),) = mapped
     assert (is_file, rows, schema.field("x").type) == (True, 16, pa.binary(64))
     assert schema.field("x").metadata == {

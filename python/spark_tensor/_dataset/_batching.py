@@ -67,7 +67,7 @@ def evened(
         count, rows, steps = count - 1, rows - len(batch), steps - 1
         missing = steps - count
         if evening == "fill":
-            yield _filled(batch, size), len(batch)
+            yield filled(batch, size), len(batch)
         elif missing <= 0:
             yield batch, len(batch)
         else:
@@ -78,10 +78,10 @@ def evened(
                 part = batch[piece * len(batch) // pieces : (piece + 1) * len(batch) // pieces]
                 yield part, len(part)
     for _ in range(steps):
-        yield _filled(batch, size), 0
+        yield filled(batch, size), 0
 
 
-def _filled(batch: Rows, size: int | None) -> Rows:
+def filled(batch: Rows, size: int | None) -> Rows:
     return batch if size is None or size == len(batch) else np.resize(joined([batch]), size)
 
 

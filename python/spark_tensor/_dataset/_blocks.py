@@ -1,18 +1,26 @@
 """Blocks: Arrow IPC files of one record batch, in which tensors have no headers."""
 
+import functools
 import json
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _arrays, _lists
+from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import Kind
 
 # What the JVM has noted of each row, in columns after the user's.
 ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
 _DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
+# Arrow counts a fixed value's bits in an int.
+_WIDEST = (2**31 - 1) // 8
+_LARGE = {kind.id for kind in (pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))}
 
 
 class Stored:
@@ -39,20 +47,74 @@ class Stored:
 
 
 class Block:
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, names: list[str] | None = None, first: int = 0) -> None:
         """Takes a mapped file, or the bytes of one. It copies nothing."""
         batch = pa.ipc.open_file(source).get_batch(0)
         self.rows: int = batch.num_rows
         self.bytes: int = batch.get_total_buffer_size()
+        self.first = first
+        """The number of its first row in opened data, which has no column of ids."""
         self.columns: dict[str, Stored] = {}
         for field, array in zip(batch.schema, batch.columns, strict=True):
-            with in_column(field.name):
-                self.columns[field.name] = Stored(field, array)
+            if names is None or field.name in names:
+                with in_column(field.name):
+                    self.columns[field.name] = Stored(field, array)
+
+    @functools.cached_property
+    def largest_row(self) -> int:
+        """Returns at least the bytes of its largest row."""
+        dense = [each.dense.shape[1] for each in self.columns.values() if each.dense is not None]
+        varying = [each.array for each in self.columns.values() if each.dense is None]
+        rows = np.arange(self.rows if varying else 0)
+        return int(sum(dense) + sum(np.max(sizes(each, rows, rows + 1)) for each in varying))
+
+
+def to_bytes(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> pa.Buffer:
+    """Makes a block file of what `of_tensors` and `of_plain` give."""
+    schema = pa.schema(
+        [pa.field(name, array.type, metadata=notes) for name, (array, notes) in columns.items()]
+    )
+    batch = pa.RecordBatch.from_arrays([array for array, _ in columns.values()], schema=schema)
+
+    def write(sink: pa.NativeFile) -> Any:
+        with pa.ipc.new_file(sink, schema) as writer:
+            writer.write_batch(batch)
+        return sink
+
+    file = pa.allocate_buffer(write(pa.MockOutputStream()).size())
+    write(pa.FixedSizeBufferWriter(file))
+    return file
+
+
+def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
+    return (array.cast(pa.uint8()), {_DTYPE: "bool"}) if array.type == pa.bool_() else (array, {})
+
+
+def of_tensors(kind: Kind, rows: Ragged) -> tuple[pa.Array, dict[bytes, str]]:
+    """Lays rows out in the narrowest form that holds them."""
+    real, notes = _ragged.present(rows), {_DTYPE: _arrays.name_of(rows.dtype)}
+    shapes, values = rows.shapes[real], pa.py_buffer(_arrays.raw(rows.values))
+    validity = None if real.all() else pa.py_buffer(np.packbits(real, bitorder="little"))
+    ends = pa.py_buffer(rows.offsets * rows.dtype.itemsize)
+    cells = pa.Array.from_buffers(pa.large_binary(), len(rows), [validity, ends, values])
+    if len(shapes) and shapes.min(initial=0) >= 0:
+        shape = np.where((shapes == shapes[0]).all(0), shapes[0], -1).tolist()
+        if shape and -1 not in shape and (kind == "ragged" or validity is not None):
+            shape[0] = -1
+        width = math.prod(shape) * rows.dtype.itemsize
+        if shape.count(-1) == 1 and width:
+            return cells, notes | {_SHAPE: json.dumps(shape)}
+        if -1 not in shape and validity is None and 0 < width <= _WIDEST:
+            fixed = pa.Array.from_buffers(pa.binary(width), len(rows), [None, values])
+            return fixed, notes | {_SHAPE: json.dumps(shape)}
+    ranks = _ragged.offsets_of((rows.shapes >= 0).sum(1)).astype(np.int32)
+    axes = pa.ListArray.from_arrays(ranks, rows.shapes[rows.shapes >= 0].astype(np.int32))
+    return pa.StructArray.from_arrays([cells, axes], ["data", "shape"], mask=pa.array(~real)), notes
 
 
 def offsets(array: pa.Array) -> Array:
     """Returns where each row of bytes or each list starts, and where the last ends."""
-    width = np.int64 if pa.types.is_large_binary(array.type) else np.int32
+    width = np.int64 if array.type.id in _LARGE else np.int32
     return _buffer(array, 1, width, len(array) + 1)
 
 
@@ -69,6 +131,8 @@ def sizes(array: pa.Array, starts: Array, ends: Array) -> Any:
         return 0
     if _is_fixed(array.type):
         return (ends - starts) * (array.type.bit_width // 8)
+    if pa.types.is_fixed_size_list(array.type):
+        return sizes(array.values, starts * array.type.list_size, ends * array.type.list_size)
     bounds = offsets(array)
     first, last = bounds[starts].astype(np.int64), bounds[ends].astype(np.int64)
     inside = sizes(array.values, first, last) if array.type.num_fields else last - first

@@ -1,7 +1,7 @@
 """Copies chosen rows out of blocks, a column at a time. NumPy and Arrow do so without the GIL."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,35 +27,55 @@ def fresh(size: int) -> Array:
     return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 
 
-class Blocks:
-    """Blocks end to end."""
+class Blocks(NamedTuple):
+    """Blocks end to end. `load` gives those in some slots, and may have to wait for them."""
 
-    def __init__(self, blocks: Sequence[Block], largest_row: float = math.inf) -> None:
-        self._blocks, self.largest_row = blocks, largest_row
-        self._starts = _ragged.offsets_of([block.rows for block in blocks])
-        self.row_bytes = sum(block.bytes for block in blocks) / max(1, int(self._starts[-1]))
+    starts: Array
+    load: Callable[[list[int]], Sequence[Block]]
+    row_bytes: float
+    largest_row: int | None = None
+
+    @staticmethod
+    def of(blocks: Sequence[Block], largest_row: int | None = None) -> "Blocks":
+        starts = _ragged.offsets_of([block.rows for block in blocks])
+        row_bytes = sum(block.bytes for block in blocks) / max(1, int(starts[-1]))
+        return Blocks(starts, lambda slots: [blocks[i] for i in slots], row_bytes, largest_row)
 
     def pick(self, rows: Array) -> "Picked":
-        least, most = np.searchsorted(self._starts, [rows.min(), rows.max()], "right") - 1
+        least, most = (np.searchsorted(self.starts, [rows.min(), rows.max()], "right") - 1).tolist()
         if least == most:
-            own = rows - self._starts[least] if least else rows
-            return Picked([_Piece(self._blocks[least], own, None)], None)
-        # Narrow numbers are sorted by counting.
-        index = np.zeros(len(rows), np.min_scalar_type(most))
-        if most - least < 16:
-            for start in self._starts[least + 1 : most + 1].tolist():
-                index += rows >= start
-        else:
-            index[:] = np.searchsorted(self._starts, rows, "right") - 1 - least
+            own = rows - self.starts[least] if least else rows
+            return Picked([_Piece(self.load([least])[0], own, None)], None)
+        starts = self.starts[least : most + 2]
+        index = _index(starts, rows)
         places = index.argsort(kind="stable")
-        ends = np.searchsorted(index.take(places), np.arange(most - least + 2)).tolist()
-        rows = rows.take(places)
+        index = index.take(places)
+        ends = [0, *(np.flatnonzero(index[1:] != index[:-1]) + 1).tolist(), len(rows)]
+        rows = rows.take(places) - starts.take(index)
+        blocks = self.load([least + slot for slot in index.take(ends[:-1]).tolist()])
         pieces = [
-            _Piece(self._blocks[block], rows[start:end] - self._starts[block], places[start:end])
-            for block, start, end in zip(range(least, most + 1), ends, ends[1:], strict=False)
-            if start < end
+            _Piece(block, rows[start:end], places[start:end])
+            for block, start, end in zip(blocks, ends, ends[1:], strict=False)
         ]
         return Picked(pieces, places)
+
+
+def _index(starts: Array, rows: Array) -> Array:
+    """Returns each row's block as a narrow number, since those are sorted by counting."""
+    narrow = np.min_scalar_type(len(starts))
+    if len(starts) <= 16:
+        index = np.zeros(len(rows), narrow)
+        for start in starts[1:-1].tolist():
+            index += rows >= start
+        return index
+    # A binary search for each row would mispredict its branches. So a table has the first block of
+    # each short stretch of rows, and only the rows beyond that block's end are searched for.
+    shift = (int(starts[-1] - starts[0]) // max(1, len(rows) // 8)).bit_length()
+    firsts = np.searchsorted(starts, np.arange(starts[0], starts[-1], 1 << shift), "right") - 1
+    found = firsts.take((rows - starts[0]) >> shift)
+    beyond = np.flatnonzero(rows >= starts[1:].take(found))
+    found[beyond] = np.searchsorted(starts, rows.take(beyond), "right") - 1
+    return np.asarray(found.astype(narrow))
 
 
 class _Piece(NamedTuple):
@@ -134,6 +154,17 @@ class Picked:
         )
         ordered = joined if self._places is None else joined[self._order()]
         return _rows(self._in_order(cells), dtype, ordered)
+
+    def ids(self) -> Array:
+        """Returns what tells each row from the others, for its transform's seed."""
+        if _blocks.ID in self._pieces[0].block.columns:
+            return self.dense(_blocks.ID)
+        ids = np.concatenate([piece.rows + piece.block.first for piece in self._pieces])
+        return ids if self._places is None else ids[self._order()]
+
+    def largest_row(self) -> int:
+        """Returns at least the bytes of the largest."""
+        return max(piece.block.largest_row for piece in self._pieces)
 
     def sizes(self, names: Sequence[str]) -> Array:
         """Returns the memory that each row takes in its block."""

@@ -1,14 +1,15 @@
 """The seeded orders of rows. They are the JVM's, and stored states replay them, so none may change."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from spark_tensor._tensor._arrays import Array
 
 # What a seed is used for, so that no two uses share their numbers.
-SHUFFLE, TRANSFORM = 2, 3
+EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW = 1, 2, 3, 4, 5
+PIECE = 1 << 15
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 6
 _MIN_HALF_BITS = 4
@@ -28,6 +29,18 @@ def mix(seed: int, *values: int | Array) -> Array:
 def row_seeds(seed: int, epoch: int, ids: Array) -> Array:
     """Returns the first number that Java's first transform would draw for each row."""
     return _scramble(mix(seed, 0, TRANSFORM, epoch, ids) + _GOLDEN_RATIO)
+
+
+def key_ids(data: Array, offsets: Array) -> Array:
+    """Hashes keys that are bytes, as the JVM's Entry does."""
+    lengths = np.diff(offsets)
+    ids = lengths.astype(np.uint64)
+    rows = np.arange(len(ids))
+    for at in range(lengths.max(initial=0)):
+        rows = rows[lengths[rows] > at]
+        byte = data[offsets[rows] + at].view(np.int8).astype(np.int64)
+        ids[rows] = _scramble(ids[rows] + _unsigned(byte)) + np.uint64(1)
+    return ids.view(np.int64)
 
 
 def _unsigned(value: int | Array) -> Array:
@@ -74,6 +87,24 @@ class Permutation:
         left <<= self._bits
         left |= right
         return left
+
+
+class Nearby:
+    """Few positions take as many calls of NumPy as many do, so it finds their neighbours too."""
+
+    def __init__(self, find: Callable[[Array], Array], size: int) -> None:
+        self._find, self._size = find, size
+        self._last = (-1, np.empty(0, np.int64))
+
+    def __call__(self, positions: Array) -> Array:
+        start = int(positions.min()) // PIECE * PIECE
+        if 8 * len(positions) >= PIECE or positions.max() >= start + PIECE:
+            return self._find(positions)
+        known, rows = self._last
+        if known != start:
+            rows = self._find(np.arange(start, min(start + PIECE, self._size)))
+            self._last = start, rows
+        return rows.take(positions - start)
 
 
 def through_buffer(

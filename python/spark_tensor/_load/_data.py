@@ -1,17 +1,18 @@
-"""What a loader hands to its user: data with epochs, an epoch's batches, and statistics."""
+"""What a loader hands to its user: data with epochs, and an epoch's batches."""
 
 import contextlib
 import functools
-import json
 import time
+import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
-from spark_tensor._load import _options, _wire
-from spark_tensor._load._feeds import Feed, Spool, SpoolFeed, Step, StreamFeed
-from spark_tensor._load._pipeline import Counts, Pass
+from spark_tensor._load import _options, _states, _stats
+from spark_tensor._load._feeds import Origin, Step
+from spark_tensor._load._pipeline import Pass
+from spark_tensor._load._states import State
+from spark_tensor._load._stats import Counts, Stats
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor._errors import TensorError
 
@@ -19,44 +20,20 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Stage(NamedTuple):
-    """One stage's work, and how long whatever comes after it waited for it, in seconds."""
-
-    rows: int
-    bytes: int
-    busy: float
-    waited: float
-
-
-@dataclass(frozen=True)
-class Stats:
-    """Where a loader's time went. `waited` and `consuming` are the consumer's, in seconds."""
-
-    stages: dict[str, Stage]
-    waited: float
-    consuming: float
-    dropped_rows: int
-    route: str
-    verdict: str
-    text: str = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.text
-
-
 class Progress:
     """How far the consumer of a pass has come, and where its time went. It holds no rows."""
 
-    def __init__(self, start: dict[str, Any]) -> None:
+    def __init__(self, start: State) -> None:
         self._start = start
         self.step: Step | None = None
         self.waited = self.busy = 0
         self._reported = (0, 0)
 
-    def state(self) -> str:
-        step = self.step
-        fields = self._start | ({} if step is None else {"step": step.number, "data": step.data})
-        return json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    def state(self) -> State:
+        start, step = self._start, self.step
+        if step is None:
+            return start
+        return _states.at(start, start["epoch"], step.number, step.consumed) | {"data": step.data}
 
     def report(self, counts: Counts) -> None:
         (waited, busy), self._reported = self._reported, (self.waited, self.busy)
@@ -65,49 +42,35 @@ class Progress:
 
 
 class Source:
-    """One load in the JVM, with what Python keeps between its passes. It refers to no user-held object."""
+    """One load, with what is kept between its passes. It refers to no user-held object."""
 
     def __init__(
-        self, server: _wire.Server, plan: _options.Plan, device: Any, *, on_driver: bool
+        self, origin: Origin, plan: _options.Plan, device: Any, *, shows_progress: bool
     ) -> None:
-        self.plan, self.device, self.on_driver = plan, device, on_driver
+        self.origin, self.plan, self.device = origin, plan, device
+        self.shows_progress = shows_progress
         self.counts = Counts()
-        self.facts = server.ask("describe")
         self.progress: Progress | None = None
         """That of the latest pass."""
         self.current: Pass | None = None
-        self._server = server
         self._transformers: Transformers | None = None
         self._final: Stats | None = None
-        self._spool: Spool | None = None
 
-    def start(self, epoch: int) -> tuple[Pass, Progress]:
+    def start(self, epoch: int, resumed: State) -> tuple[Pass, Progress]:
         if self._final is not None:
             raise TensorError(
-                "This data is closed, and its spool deleted. Use it inside its worker function or its with block."
+                "This data is closed, and any spool deleted. Use it inside its worker function or its with block."
             )
         self.end(self.current)
         if self.plan.transform is not None and self._transformers is None:
             self._transformers = Transformers(self.plan)
         epoch = _options.at_least("The epoch", epoch, 0)
-        feed: Feed
-        if "blocks" in self.facts:
-            self._spool = self._spool or Spool(self.facts)
-            dropped = functools.partial(self.counts.add, "dropped rows")
-            feed = SpoolFeed(self._spool, self.plan, epoch, dropped)
-        else:
-            feed = StreamFeed(self._server, epoch)
+        feed = self.origin.feed(epoch, resumed, functools.partial(self.counts.add, "dropped rows"))
         if self.progress is not None:
             self.progress.report(self.counts)
         self.progress = Progress(feed.start)
         self.current = Pass(
-            feed,
-            epoch,
-            self.plan,
-            self.facts["hints"],
-            self.device,
-            self._transformers,
-            self.counts,
+            feed, epoch, self.plan, self.origin.hints, self.device, self._transformers, self.counts
         )
         return self.current, self.progress
 
@@ -115,30 +78,26 @@ class Source:
         if ending is not None and ending is self.current:
             self.current = None
             ending.close()
-            if self._spool is None:
-                with contextlib.suppress(OSError):  # The JVM has ended, and the pass with it.
-                    self._server.ask("end")
+            self.origin.end_pass()
 
     def stats(self) -> Stats:
         if self._final is not None:
             return self._final
         if self.progress is not None:
             self.progress.report(self.counts)
-        fields = self._server.ask("stats", counted=self.counts.take())
-        fields["stages"] = {name: Stage(**each) for name, each in fields["stages"].items()}
-        return Stats(**fields)
+        counts = self.origin.total(self.counts.take())
+        return _stats.summary(counts, self.origin.route, self.origin.slow_reads)
 
     def close(self) -> None:
         self.end(self.current)
-        self._spool = None
         if self._transformers is not None:
             self._transformers.close()
             self._transformers = None
-        with contextlib.suppress(OSError):
-            if self._final is None:
+        if self._final is None:
+            with contextlib.suppress(OSError):  # The JVM has ended.
                 self._final = self.stats()
-                if self.on_driver:
-                    self._server.ask("close")
+            with contextlib.suppress(OSError):
+                self.origin.close()
 
 
 class _Closing:
@@ -157,15 +116,24 @@ class _Closing:
 class Batches(_Closing, Iterator[Any]):
     """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
 
-    def __init__(self, source: Source, epoch: int, owner: "Data | None") -> None:
+    def __init__(self, source: Source, epoch: int, resumed: State, owner: "Data | None") -> None:
         """With no `owner`, this is the source's only epoch, and closes it."""
         self._source, self._owner = source, owner
-        self._pass, self._progress = source.start(epoch)
+        self._pass, self._progress = source.start(epoch, resumed)
         self._bar = _bar(source, epoch)
         self._delivered = 0
         self._failure: BaseException | None = None
         self._ended = False
         self._finish = weakref.finalize(self, _finish, source, self._pass, self._bar, owner is None)
+
+    def __iter__(self) -> "Self":
+        if self._ended and self._progress.step is not None:
+            warnings.warn(
+                "This epoch is used up, so a second loop over it gives nothing. Start another; or "
+                "loop over st.spool(df) or data.loader(), of which each pass is the next epoch.",
+                stacklevel=2,
+            )
+        return self
 
     def __next__(self) -> Any:
         if self._failure is not None:
@@ -198,38 +166,87 @@ class Batches(_Closing, Iterator[Any]):
 
     def state(self) -> str:
         """Returns one line of JSON that counts the batches handed out so far. Give it to `resume`."""
-        return self._progress.state()
+        return _states.text(self._progress.state())
 
     def stats(self) -> Stats:
         return self._source.stats()
 
 
 class Data(_Closing):
-    """Rows that were read once into a spool on local disk, and give any number of epochs."""
+    """A loader: a spool on local disk, or a share of opened data. Each pass is the next epoch."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self._origin = source, source.origin
         self._finish = weakref.finalize(self, source.close)
-        self.rows: int = source.facts["rows"]
-        self.steps: int = source.facts["steps"]
-        """The batches in each whole epoch, which is the same on every worker."""
-        self.first_epoch: int = source.facts["first_epoch"]
-        """0 or, when resuming, the first epoch that has batches left."""
+        self._loaded: State | None = None
+        """What stands in for the state that the options gave."""
+        self._next: int | None = None
+        self._is_moved = True
+        """Whether `_next` and `_loaded` are newer than the latest pass."""
+        self.rows: int = source.origin.rows
+        """Those of this spool, or of all the opened data."""
         self.device: Any = source.device
         """The torch.device that the batches are on, and that the model belongs on."""
 
+    @property
+    def steps(self) -> int:
+        """The batches in each whole epoch, which is the same on every worker."""
+        return self._origin.steps() or 0
+
+    @property
+    def first_epoch(self) -> int:
+        """0 or, when resuming, the first epoch that has batches left."""
+        resumed = self._resumed()
+        return int(resumed["epoch"] + self._origin.has_ended(resumed))
+
     def epoch(self, epoch: int) -> Batches:
         """Starts an epoch, and closes the one before. The same number always gives the same batches."""
-        return Batches(self._source, epoch, self)
+        batches = Batches(self._source, epoch, self._resumed(), self)
+        self._next, self._is_moved = epoch + 1, False
+        return batches
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
+        self._next, self._is_moved = _options.at_least("The epoch", epoch, 0), True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the state after the last batch that was handed out. Any worker's serves all."""
+        source = self._source
+        if source.progress is None or (self._is_moved and source.current is None):
+            return _states.parse(_states.before(self._resumed(), self._next or 0))
+        return _states.parse(source.progress.state())
+
+    def load_state_dict(self, state: Mapping[str, Any] | str) -> None:
+        """Has the next pass go on after the batches that a state has counted."""
+        parsed = _states.parse(state)
+        self._origin.check(parsed)
+        self._source.end(self._source.current)
+        self._loaded, self._next, self._is_moved = parsed, None, True
 
     def state(self) -> str:
-        """Returns the state after the last batch that was handed out."""
-        progress = self._source.progress
-        return str(self._source.facts["state"]) if progress is None else progress.state()
+        """Is `state_dict` as one line of JSON."""
+        return _states.text(self.state_dict())
 
     def stats(self) -> Stats:
-        """Returns the statistics of the spooling and of all epochs so far."""
+        """Returns the statistics of any spooling, and of all epochs so far."""
         return self._source.stats()
+
+    def __iter__(self) -> Iterator[Any]:
+        """A pass counts from its first `next`, since trainers make iterators that they never use."""
+        epoch, resumed = self.first_epoch if self._next is None else self._next, self._resumed()
+        with self.epoch(epoch) as batches:
+            if epoch >= resumed["epoch"]:
+                self._loaded = _states.at(resumed, 0)
+            yield from batches
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _resumed(self) -> State:
+        return self._loaded or self._origin.initial()
 
 
 def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None:
@@ -243,7 +260,7 @@ def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None
 def _bar(source: Source, epoch: int) -> Any:
     """By default, a driver's pass gets one after two seconds, in a terminal or a notebook."""
     asked = source.plan.options.get("progress")
-    if asked is False or (asked is None and not source.on_driver):
+    if asked is False or (asked is None and not source.shows_progress):
         return None
     try:
         from tqdm.auto import tqdm
@@ -252,4 +269,4 @@ def _bar(source: Source, epoch: int) -> Any:
             raise
         return None
     quiet: dict[str, Any] = {} if asked else {"delay": 2, "disable": None, "leave": False}
-    return tqdm(desc=f"epoch {epoch}", total=source.facts.get("steps"), unit="batch", **quiet)
+    return tqdm(desc=f"epoch {epoch}", total=source.origin.steps(), unit="batch", **quiet)

@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     key: str | None
     resume: str | None
     exchange: bool
+    lanes: int | None
+    window_bytes: int | None
     drop_uneven: bool
     fill_uneven: str | None
     device: Any
@@ -54,6 +56,8 @@ _LOWEST = {
     "max_batch_bytes": 1,
     "shuffle_buffer_bytes": 1,
     "threads": 1,
+    "lanes": 1,
+    "window_bytes": 1,
     "prefetch_batches": 0,
 }
 _LOWEST |= {"seed": -(2**63), "shuffle_seed": -(2**63)}
@@ -62,6 +66,13 @@ _OTHERS_NAMES = {
     "shuffle": "shuffle_seed",
     "local_shuffle_seed": "shuffle_seed",
     "local_shuffle_buffer_size": "shuffle_buffer_bytes",
+}
+# What opened data does not take, and why.
+_NEEDS_SPOOL = {
+    "element_budget": "its steps are counted in rows. Use batch_size, with pad or ragged",
+    "shuffle_buffer_bytes": "it shuffles windows of blocks. Use shuffle_seed and window_bytes",
+    "key": "its order depends on its blocks alone. Remove it",
+    "exchange": "each worker reads its own blocks. Remove it",
 }
 _AS_GIVEN = ("key", "resume", "exchange", "fill_uneven")
 
@@ -122,7 +133,7 @@ class Plan:
     use_torch: bool
 
     @staticmethod
-    def of(fields: list[Field], given: Options, use_torch: bool) -> "Plan":
+    def of(fields: list[Field], given: Options, use_torch: bool, opened: bool = False) -> "Plan":
         options: Any = {name: value for name, value in given.items() if value is not None}
         for name, value in options.items():
             if name not in Options.__annotations__:
@@ -130,6 +141,8 @@ class Plan:
                 raise TypeError(
                     f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
                 )
+            if opened and name in _NEEDS_SPOOL:
+                raise TensorError(f"Opened data takes no {name}: {_NEEDS_SPOOL[name]}.")
             if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
                 raise TensorError(f"{name} is {value!r}. Give text, or None.")
             options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
@@ -141,6 +154,14 @@ class Plan:
             <= options.keys(),
             "Give drop_uneven or fill_uneven, not both.": options.get("drop_uneven")
             and "fill_uneven" in options,
+            "drop_last drops the rows that fill_uneven would fill up. Choose one of them.": plan.drops_last
+            and "fill_uneven" in options,
+            f'There is a column "{options.get("fill_uneven")}" already. Give fill_uneven a new name for its mask.': options.get(
+                "fill_uneven"
+            )
+            in plan.names,
+            "lanes and window_bytes are for opened data, and this is a DataFrame. Remove them.": not opened
+            and {"lanes", "window_bytes"} & options.keys(),
             "device and pin_memory are for torch batches. Remove them.": not use_torch
             and {"device", "pin_memory"} & options.keys(),
             f"A {plan.batch_format} batch has no torch form. Give a collate_fn that makes one.": as_table
@@ -159,6 +180,11 @@ class Plan:
     @property
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
+
+    @property
+    def hints(self) -> dict[str, str]:
+        specs = {field.name: field.spec for field in self.fields if field.spec}
+        return {name: _arrays.signature(spec.dtype, spec.shape) for name, spec in specs.items()}
 
     @property
     def batch_format(self) -> _formats.BatchFormat:

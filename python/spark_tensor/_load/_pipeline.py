@@ -1,53 +1,27 @@
 """One pass: a thread chooses the rows, and several gather, transform, collate and transfer them."""
 
 import contextlib
-import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._dataset import _blocks, _order
+from spark_tensor._dataset import _order
 from spark_tensor._dataset._gather import Picked
 from spark_tensor._load._assemble import assemble
-from spark_tensor._load._feeds import Feed, Job, SpoolFeed, Step
+from spark_tensor._load._feeds import Feed, Job, Step
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._options import Plan
+from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._errors import TensorError
 
 # Beyond two, threads gather only as many batches at once as fit this.
 _GATHERING_BYTES = 256 << 20
-
-
-class Counts:
-    """What Python has counted since it last told the JVM, by the names of the JVM's Meter."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._lock = threading.RLock()
-
-    def add(self, name: str, amount: int) -> None:
-        with self._lock:
-            self._counts[name] += amount
-
-    def worked(self, stage: str, rows: int, size: int, since: int) -> int:
-        """Counts work that ends now, and returns the time."""
-        now = time.perf_counter_ns()
-        with self._lock:
-            self._counts[f"{stage} rows"] += rows
-            self._counts[f"{stage} bytes"] += size
-            self._counts[f"{stage} busy (ns)"] += now - since
-        return now
-
-    def take(self) -> Counter[str]:
-        with self._lock:
-            counts, self._counts = self._counts, Counter()
-        return counts
 
 
 class _Done(NamedTuple):
@@ -69,7 +43,7 @@ class Pass:
         counts: Counts,
     ) -> None:
         self._feed: Feed | None = feed
-        self._spooled = isinstance(feed, SpoolFeed)
+        self._is_checked = feed.is_checked
         self._epoch, self._plan, self._transformers, self._counts = (
             epoch,
             plan,
@@ -166,7 +140,7 @@ class Pass:
         since = time.perf_counter_ns()
         picked = job.pick()
         size = int(picked.rows * job.blocks.row_bytes)
-        if self._spooled:  # The JVM does these for a stream.
+        if not self._is_checked:
             self._refuse_large_batches(job, picked)
             since = self._counts.worked("read", picked.rows, size, since)
         batches: Callable[[], Iterator[Any]]
@@ -191,7 +165,7 @@ class Pass:
 
     def _batch(self, picked: Picked, steps: list[Step], size: int, since: int) -> Any:
         if self._transformers is not None:
-            seeds = _order.row_seeds(self._plan.seed, self._epoch, picked.dense(_blocks.ID))
+            seeds = _order.row_seeds(self._plan.seed, self._epoch, picked.ids())
             columns = self._collator.columns(picked, steps)
             batch = self._transformers.assemble(columns, seeds, self._forms)
             since = self._counts.worked("transform", picked.rows, size, since)
@@ -211,7 +185,7 @@ class Pass:
     def _refuse_large_batches(self, job: Job, picked: Picked) -> None:
         limit = self._plan.options.get("max_batch_bytes", 1 << 30)
         counts = [len(step.rows) for step in job.steps]
-        if max(counts) * job.blocks.largest_row <= limit:
+        if max(counts) * (job.blocks.largest_row or picked.largest_row()) <= limit:
             return
         sizes = np.add.reduceat(picked.sizes(self._plan.names), np.cumsum([0, *counts[:-1]]))
         if sizes.max() > limit:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._options import Plan
-from spark_tensor._load._process import Child
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column

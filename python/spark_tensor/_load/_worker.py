@@ -8,10 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from spark_tensor._load import _wire
+from spark_tensor._ipc import _wire
+from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._data import Data, Source
+from spark_tensor._load._feeds import Origin
+from spark_tensor._load._opened import Dataset, store_of
 from spark_tensor._load._options import Plan
-from spark_tensor._load._pickling import Failure, dumps
+from spark_tensor._load._seats import Seat
+from spark_tensor._load._served import Served
+from spark_tensor._load._share import Share
 from spark_tensor._tensor._errors import TensorError
 
 MAIN = "main"
@@ -37,6 +42,7 @@ class Place:
     gpu: int | None
     attempt: int
     master: tuple[str, int] | None
+    seat: Seat
 
     def tell_driver(self, message: Report | Failure) -> None:
         _wire.Server(self.socket).ask("report", report=base64.b64encode(dumps(message)).decode())
@@ -59,19 +65,32 @@ class Worker(Data):
             )
         return self._others[name]
 
+    def loader(self, name: str | None = None) -> Data:
+        """Returns the loader of its main data, or of any that was given in `data`."""
+        return self if name in (None, MAIN) else self.data(str(name))
+
     def report(self, values: Mapping[str, Any]) -> None:
         """Sends values to the driver's `on_report`, and returns once that has seen them."""
         self._place.tell_driver(Report(self.rank, self._place.attempt, dict(values)))
 
 
-def run(fn: Callable[[Worker], Any], plans: Mapping[str, Plan], place: Place) -> Any:
+def run(
+    fn: Callable[[Worker], Any],
+    plans: Mapping[str, Plan],
+    opened: Mapping[str, Dataset],
+    place: Place,
+) -> Any:
     with contextlib.ExitStack() as stack:
         stack.enter_context(_distributed(place))
         try:
             sources = {}
             for name, plan in plans.items():
-                server = _wire.Server(place.socket, name)
-                sources[name] = Source(server, plan, _device(plan, place), on_driver=False)
+                origin: Origin = (
+                    Share(store_of(opened[name]), plan, lambda: place.seat)
+                    if name in opened
+                    else Served(_wire.Server(place.socket, name), plan, owned=False)
+                )
+                sources[name] = Source(origin, plan, _device(plan, place), shows_progress=False)
                 stack.callback(sources[name].close)
             return fn(Worker(place, sources))
         except BaseException as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
@@ -172,24 +172,6 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
                 spec.kind, found[0]["dtype"], lengths if len(found) == 1 else None
             )
     return specs
-
-
-def writer(df: DataFrame) -> DataFrameWriter:
-    """Returns `df.write` with the Parquet options that load fastest.
-
-    It runs the query for its first rows, to see whether their tensors are worth compressing.
-    """
-    with refusals():
-        options = _session.bridge(df.sparkSession, "writer").writeOptions(df._jdf)
-    return df.write.options(**dict(options))
-
-
-def to_plain(df: DataFrame) -> DataFrame:
-    """Turns every tensor column into plain arrays, for a table that others read without the jar."""
-    with refusals():
-        return DataFrame(
-            _session.bridge(df.sparkSession, "to_plain").toPlain(df._jdf), df.sparkSession
-        )
 
 
 def from_plain(df: DataFrame, specs: Mapping[str, TensorSpec] | None = None) -> DataFrame:

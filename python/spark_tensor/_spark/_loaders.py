@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
-from spark_tensor._load import _wire
+from spark_tensor._ipc import _wire
 from spark_tensor._load._data import Batches, Data, Source
+from spark_tensor._load._feeds import Origin
 from spark_tensor._load._options import Options, Plan
-from spark_tensor._spark import _reader, _session
+from spark_tensor._load._served import Served
+from spark_tensor._spark import _connect, _reader, _session
 from spark_tensor._tensor._errors import refusals
 
 if TYPE_CHECKING:
@@ -37,21 +39,27 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
 
 
 def _open(df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool) -> Source:
-    bridge = _session.bridge(df.sparkSession, call)
+    _session.require(df.sparkSession)
     plan = Plan.of(_reader.fields(df.schema), options, use_torch)
     device = None
     if use_torch:
         from spark_tensor._load._torch import resolve
 
         device = resolve(plan.options.get("device", "auto"), None)
+    origin: Origin
     with refusals():
-        path = bridge.serve(df._jdf, plan.for_jvm(), spooled)
-    return Source(_wire.Server(path), plan, device, on_driver=True)
+        if _session.is_connect(df.sparkSession):
+            origin = _connect.origin(df, plan, spooled)
+        else:
+            path = _session.bridge(df.sparkSession, call).serve(df._jdf, plan.for_jvm(), spooled)
+            origin = Served(_wire.Server(path), plan, owned=True)
+    return Source(origin, plan, device, shows_progress=True)
 
 
 def _once(source: Source, epoch: int | None) -> Batches:
     try:
-        return Batches(source, source.facts["resumed_epoch"] if epoch is None else epoch, None)
+        resumed = source.origin.initial()
+        return Batches(source, resumed["epoch"] if epoch is None else epoch, resumed, None)
     except BaseException:
         source.close()
         raise

@@ -85,7 +85,7 @@ def _artifact(engine: str) -> str:
 
 def _register_with(spark: SparkSession, engines: list[str]) -> None:
     register(spark)
-    for engine in [] if _is_connect(spark) else engines:
+    for engine in [] if is_connect(spark) else engines:
         if _driver_loader(spark).getResource(f"ai/djl/{_ENGINES[engine][1]}.class") is None:
             raise TensorError(
                 f'The JVM is running already, and lacks the engine "{engine}". Restart Python, or '
@@ -106,7 +106,7 @@ def _register_on_creation(builder: Any, engines: list[str]) -> None:
 
 def register(spark: SparkSession) -> None:
     """Readies a running session, as in a notebook. It adds the jar if the session has none."""
-    if not _is_connect(spark):
+    if not is_connect(spark):
         if _load_bridge(spark) is None:
             _ADDED.add(jar_path())
             jvm: Any = spark._jvm
@@ -119,7 +119,7 @@ def require(spark: SparkSession) -> None:
     """Refuses a session that lacks the jar, or has another version of it."""
     if spark in _CHECKED:
         return
-    bridge = None if _is_connect(spark) else _load_bridge(spark)
+    bridge = None if is_connect(spark) else _load_bridge(spark)
     if bridge is not None:
         bridge.register(spark._jsparkSession)
         for jar in _ADDED:
@@ -128,7 +128,7 @@ def require(spark: SparkSession) -> None:
     try:
         version = (
             None
-            if bridge is None and not _is_connect(spark)
+            if bridge is None and not is_connect(spark)
             else spark.sql("SELECT tensor_version()").collect()[0][0]
         )
     except AnalysisException:
@@ -136,7 +136,7 @@ def require(spark: SparkSession) -> None:
     if version is None:
         remedy = (
             "Start the Connect server with --jars and the file that spark_tensor.jar_path() names."
-            if _is_connect(spark)
+            if is_connect(spark)
             else "Build the session with spark_tensor.configure(builder), or call spark_tensor.register(spark)."
         )
         raise TensorError(
@@ -160,10 +160,10 @@ def require(spark: SparkSession) -> None:
 
 def bridge(spark: SparkSession, call: str) -> Any:
     """Returns the JVM's half of this package."""
-    if _is_connect(spark):
+    if is_connect(spark):
         raise TensorError(
             f"{call} works inside the driver's JVM, which Spark Connect does not reach. Run it in "
-            "a classic session; types, functions, files and map_batches work here."
+            "a classic session; snapshots, the driver's loaders, files and map_batches work here."
         )
     require(spark)
     return _load_bridge(spark)
@@ -192,5 +192,5 @@ def _driver_loader(spark: SparkSession) -> Any:
     return added.getParent() if added.equals(loader) else loader
 
 
-def _is_connect(spark: SparkSession) -> bool:
+def is_connect(spark: SparkSession) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")

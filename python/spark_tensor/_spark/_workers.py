@@ -12,12 +12,14 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyspark
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
-from spark_tensor._load import _options, _wire, _worker
+from spark_tensor._ipc import _wire
+from spark_tensor._ipc._pickling import Failure
+from spark_tensor._ipc._process import Child
+from spark_tensor._load import _opened, _options, _seats, _worker
+from spark_tensor._load._opened import Dataset
 from spark_tensor._load._options import Options, Plan
-from spark_tensor._load._pickling import Failure
-from spark_tensor._load._process import Child
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
 from spark_tensor._spark import _devices, _reader, _session
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -33,11 +35,11 @@ _INHERITED = ("batch_size", "device", "pin_memory", "prefetch_batches", "threads
 
 
 def run_workers(
-    df: DataFrame,
+    df: DataFrame | Dataset,
     fn: Callable[[Worker], Result],
     *,
     num_workers: int | None = None,
-    data: Mapping[str, DataFrame | tuple[DataFrame, Options]] | None = None,
+    data: Mapping[str, DataFrame | Dataset | tuple[DataFrame | Dataset, Options]] | None = None,
     on_report: Callable[[Report], object] | None = None,
     local_mode: bool = False,
     use_torch: bool = True,
@@ -48,22 +50,34 @@ def run_workers(
     The query runs once, and every worker takes the same number of steps in each `worker.epoch(n)`.
     The environment is torchrun's, so `fn` can call `torch.distributed.init_process_group`.
 
-    `data` adds DataFrames, such as a validation set, each alone or with its own options. With
+    With opened data in place of a DataFrame, no query runs, and the workers start at once.
+
+    `data` adds more of either, such as a validation set, each alone or with its own options. With
     `local_mode`, the workers are processes on this machine, by default one for each GPU.
     """
-    bridge = _session.bridge(df.sparkSession, "run_workers")
+    spark = SparkSession.getActiveSession() if isinstance(df, Dataset) else df.sparkSession
+    spark = spark or SparkSession._instantiatedSession
+    if spark is None:
+        raise TensorError(
+            "run_workers needs a SparkSession. Start one, or run data.loader() under torchrun."
+        )
+    bridge = _session.bridge(spark, "run_workers")
     if MAIN in (data or {}):
         raise TensorError(
             f'The name "{MAIN}" is taken by the first DataFrame. Give the data another.'
         )
     shared: Any = {name: options.get(name) for name in _INHERITED}
-    loads: dict[str, tuple[DataFrame, Options]] = {MAIN: (df, options)}
+    loads: dict[str, tuple[DataFrame | Dataset, Options]] = {MAIN: (df, options)}
     for name, load in (data or {}).items():
         loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
     plans = {
-        name: Plan.of(_reader.fields(frame.schema), own, use_torch)
-        for name, (frame, own) in loads.items()
+        name: _opened.plan_for(rows, own, use_torch)
+        if isinstance(rows, Dataset)
+        else Plan.of(_reader.fields(rows.schema), own, use_torch)
+        for name, (rows, own) in loads.items()
     }
+    opened = {name: rows for name, (rows, _) in loads.items() if isinstance(rows, Dataset)}
+    frames = {name: rows for name, (rows, _) in loads.items() if not isinstance(rows, Dataset)}
     if local_mode and not all(plan.options.get("exchange", True) for plan in plans.values()):
         raise TensorError(
             "In local mode, rows are always dealt out on this machine. Remove exchange."
@@ -76,17 +90,17 @@ def run_workers(
         raise TensorError(
             f"{count} workers need a GPU each, and this machine has {gpus}. Use fewer, or the device cpu."
         )
-    job = bridge.job(df.sparkSession._jsparkSession, count)
+    job = bridge.job(spark._jsparkSession, count)
     with _listening(job, on_report), refusals():
         if not local_mode:
-            job.checkCluster()
-        for name, (frame, _) in loads.items():
+            job.checkCluster(bool(frames))
+        for name, frame in frames.items():
             job.add(name, frame._jdf, plans[name].for_jvm())
-        work = functools.partial(_worker.run, fn, plans)
+        work = functools.partial(_worker.run, fn, plans, opened)
         if local_mode:
             return _run_here(work, list(job.onDriver()), gpus > 0, use_torch)
         sockets: pyspark.RDD[str] = pyspark.RDD(
-            job.onExecutors(), df.sparkSession.sparkContext, pyspark.serializers.UTF8Deserializer()
+            job.onExecutors(), spark.sparkContext, pyspark.serializers.UTF8Deserializer()
         )
         task = functools.partial(_run_task, work, count, use_torch)
         return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
@@ -153,9 +167,8 @@ def _run_task(
             master = tuple(json.loads(server.ask("gather", text=json.dumps(master))["texts"][0]))
         local_rank, local_count = hosts[:rank].count(hosts[rank]), hosts.count(hosts[rank])
         gpu = _devices.task_gpu()
-        result = work(
-            Place(path, rank, count, local_rank, local_count, gpu, task.attemptNumber(), master)
-        )
+        attempt, seat = task.attemptNumber(), _seats.among(hosts, rank)
+        result = work(Place(path, rank, count, local_rank, local_count, gpu, attempt, master, seat))
         if count > 1 and use_torch:
             server.ask("gather", text="")  # The others may still need rank 0's store.
     yield result
@@ -173,7 +186,8 @@ def _run_here(
             # As torchrun has it, so that the ranks do not each take every core.
             child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
             stack.callback(child.close)
-            place = Place(path, rank, count, rank, count, rank if on_gpus else None, 0, master)
+            gpu, seat = rank if on_gpus else None, _seats.Seat(rank, count, 1)
+            place = Place(path, rank, count, rank, count, gpu, 0, master, seat)
             children.append(child)
             futures.append(threads.submit(child.call, place))
         for future in as_completed(futures):

@@ -10,7 +10,7 @@ from spark_tensor._tensor import _arrays, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Kind
+from spark_tensor._tensor._spec import Kind, Spec
 
 _NAME = b"ARROW:extension:name"
 _METADATA = b"ARROW:extension:metadata"
@@ -132,7 +132,7 @@ def to_canonical(
     )
     if kind == "fixed" and dense is not None:
         storage = _fixed_lists(item, elements, int(np.prod(dense.shape[1:])), len(rows), nulls)
-        extension, metadata = _FIXED, json.dumps({"shape": dense.shape[1:]})
+        known_as, metadata = _FIXED, json.dumps({"shape": dense.shape[1:]})
         if not wrapped:
             array = pa.ExtensionArray.from_storage(
                 pa.fixed_shape_tensor(item.type, dense.shape[1:]), storage
@@ -143,30 +143,43 @@ def to_canonical(
         data = pa.ListArray.from_arrays(rows.offsets.astype(np.int32), elements, pa.list_(item))
         if (axes[_ragged.present(rows)] < 0).any():
             ends = _ragged.offsets_of((axes >= 0).sum(1)).astype(np.int32)
-            extension, shapes = _MIXED_RANKS, pa.ListArray.from_arrays(ends, axes[axes >= 0])
+            known_as, shapes = _MIXED_RANKS, pa.ListArray.from_arrays(ends, axes[axes >= 0])
         else:
             lengths = pa.array(np.maximum(axes, 0).reshape(-1))
             shapes = _fixed_lists(
                 pa.field("item", pa.int32()), lengths, axes.shape[1], len(rows), None
             )
-            extension = _VARIABLE
+            known_as = _VARIABLE
         storage, metadata = (
             pa.StructArray.from_arrays([data, shapes], ["data", "shape"], mask=nulls),
             "{}",
         )
-    return pa.field(name, storage.type, metadata={_NAME: extension, _METADATA: metadata}), storage
+    return pa.field(name, storage.type, metadata={_NAME: known_as, _METADATA: metadata}), storage
+
+
+def canonical_spec(field: pa.Field) -> Spec | None:
+    """Returns None for a column that is no tensor."""
+    found = from_canonical(field, pa.nulls(0, field.type))
+    if found is None:
+        return None
+    name, metadata = extension(field)
+    options = json.loads(metadata or "{}")
+    shape = options.get("shape") if name == _FIXED else [None] * found[1].shapes.shape[1]
+    if name == _FIXED and options.get("permutation"):
+        shape = [shape[axis] for axis in options["permutation"]]
+    return Spec(found[0], found[1].dtype, shape if name == _FIXED or shape else None)
 
 
 def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | None:
     """Returns None for a column that is no tensor."""
-    extension, metadata = _extension(field)
-    if extension not in (_FIXED, _VARIABLE, _MIXED_RANKS):
+    name, metadata = extension(field)
+    if name not in (_FIXED, _VARIABLE, _MIXED_RANKS):
         return None
     options = json.loads(metadata or "{}")
     storage = array.storage if isinstance(array, pa.ExtensionArray) else array
     real = valid(storage)
     kept = storage if real.all() else storage.filter(real)
-    if extension == _FIXED:
+    if name == _FIXED:
         data, lengths = kept, np.array([options["shape"]], np.int64)
     else:
         data, axes = kept.field("data"), kept.field("shape")
@@ -176,7 +189,7 @@ def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | No
         lengths[np.arange(rank) < ranks[:, None]] = numbers(axes.flatten())
     elements = data.flatten()
     values = numbers(elements.storage if isinstance(elements, pa.ExtensionArray) else elements)
-    wrapped = _WRAPPED.get(_extension(data.type.value_field)[0])
+    wrapped = _WRAPPED.get(extension(data.type.value_field)[0])
     if wrapped is not None:
         values = values != 0 if wrapped == "bool" else values.view(_arrays.dtype_of(wrapped))
     shapes, sizes = (
@@ -189,14 +202,16 @@ def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | No
     if order and order != sorted(order):
         turned = (None if row is None else row.transpose(order) for row in rows)
         rows = Ragged.from_rows(turned, values.dtype)
-    return "fixed" if extension == _FIXED else "ragged", rows
+    return "fixed" if name == _FIXED else "ragged", rows
 
 
-def _extension(field: pa.Field) -> tuple[str, bytes]:
+def extension(field: pa.Field) -> tuple[str, bytes]:
     """PyArrow turns the types that it knows into classes, and leaves the others as metadata."""
     kind = field.type
     if isinstance(kind, pa.FixedShapeTensorType):
         return _FIXED, json.dumps({"shape": kind.shape, "permutation": kind.permutation}).encode()
+    if isinstance(kind, pa.ExtensionType):
+        return kind.extension_name, kind.__arrow_ext_serialize__()
     if isinstance(kind, pa.BaseExtensionType):
         # It shows no parameters of the variable-shape type but in its text.
         _, found, rest = str(kind).partition("permutation=")

@@ -9,6 +9,8 @@ from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError
 
 Kind: TypeAlias = Literal["fixed", "ragged"]
+# The keys in a Spark column's metadata, for tensors and for their plain form.
+HINT, PLAIN = "spark.tensor.hint", "spark.tensor.plain"
 _SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
 
 

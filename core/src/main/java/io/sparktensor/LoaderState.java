@@ -20,6 +20,7 @@ public final class LoaderState implements Serializable {
   private final int version;
   private final int epoch;
   private final long step;
+  private final long rows;
   private final String data;
   private final Map<String, String> options;
 
@@ -27,6 +28,7 @@ public final class LoaderState implements Serializable {
     this.version = state.version();
     this.epoch = state.epoch();
     this.step = state.step();
+    this.rows = state.rows();
     this.data = state.data();
     this.options = state.options();
   }
@@ -62,6 +64,6 @@ public final class LoaderState implements Serializable {
   }
 
   private State state() {
-    return new State(Math.max(version, 1), epoch, step, data, options);
+    return new State(Math.max(version, 1), epoch, step, rows, data, options);
   }
 }

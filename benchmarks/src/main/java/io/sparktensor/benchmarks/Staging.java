@@ -207,7 +207,7 @@ public final class Staging {
 
     @Override
     public State start() {
-      return new State(State.VERSION, 0, 0, "", new TreeMap<>());
+      return new State(State.VERSION, 0, 0, 0, "", new TreeMap<>());
     }
 
     @Override

@@ -32,7 +32,8 @@ public final class Examples {
   public static void main(String[] args) throws IOException, InterruptedException {
     Example example = args.length == 1 ? ALL.get(args[0]) : null;
     if (example == null) {
-      System.err.println("Usage: bin/example NAME, where NAME is one of " + ALL.keySet());
+      System.err.println(
+          "Usage: bin/example NAME, where NAME is snapshot or one of " + ALL.keySet());
       System.exit(List.of(args).equals(List.of("--help")) ? 0 : 2);
       return;
     }

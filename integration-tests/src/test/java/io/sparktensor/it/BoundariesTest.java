@@ -122,6 +122,7 @@ class BoundariesTest {
         "formats",
         "image",
         "dataset",
+        "snapshot",
         "face",
         "prep",
         "load");

@@ -25,6 +25,7 @@ class ManualTest extends SparkSuite {
       import io.sparktensor.*;
       import io.sparktensor.spark.*;
       import io.sparktensor.torch.*;
+      import io.sparktensor.torch.snapshot.*;
       import java.util.*;
       import org.apache.spark.sql.*;
       abstract class Snippet {

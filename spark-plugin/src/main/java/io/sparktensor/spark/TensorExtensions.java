@@ -1,5 +1,6 @@
 package io.sparktensor.spark;
 
+import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
 import io.sparktensor.spark.internal.sql.functions.Registration;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
@@ -24,6 +25,11 @@ public final class TensorExtensions implements SparkSessionExtensionsProvider {
       Registration.inject(extensions);
     } catch (LinkageError e) {
       LOG.warn("This Spark lacks classes that spark-tensor needs for its SQL functions.", e);
+    }
+    try {
+      SnapshotRule.inject(extensions);
+    } catch (LinkageError e) {
+      LOG.warn("This Spark lacks classes that format(\"tensor\") needs for snapshots.", e);
     }
     return BoxedUnit.UNIT;
   }

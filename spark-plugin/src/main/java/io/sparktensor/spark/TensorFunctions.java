@@ -40,6 +40,10 @@ public final class TensorFunctions {
     return call("tensor_to_array", t);
   }
 
+  public static Column toPlain(Column t) {
+    return call("tensor_to_plain", t);
+  }
+
   public static Column cast(Column t, DType dtype) {
     return call("tensor_cast", t, dtype);
   }

@@ -19,6 +19,7 @@ import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
+import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
 import io.sparktensor.spark.internal.sql.convert.Conversions;
 import io.sparktensor.spark.internal.sql.convert.PlainForm;
 import io.sparktensor.spark.internal.sql.functions.Registration;
@@ -38,6 +39,7 @@ import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.LoggerFactory;
 
 /**
  * Makes, converts, maps and reads DataFrames with tensor columns.
@@ -61,6 +63,12 @@ public final class Tensors {
     TensorFields.register();
     Telemetry.optOut();
     Registration.register(spark);
+    try {
+      SnapshotRule.register(spark);
+    } catch (LinkageError e) {
+      LoggerFactory.getLogger(Tensors.class)
+          .warn("This Spark lacks classes that format(\"tensor\") needs for snapshots.", e);
+    }
   }
 
   /** Returns a pure dataset whose row i is an int64 tensor of {@code shape}, filled with i. */

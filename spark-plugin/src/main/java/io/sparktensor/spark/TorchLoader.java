@@ -1,5 +1,7 @@
 package io.sparktensor.spark;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.LoaderState;
@@ -8,6 +10,7 @@ import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Ragged;
 import io.sparktensor.RowTransform;
+import io.sparktensor.Snapshot;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorChunks;
 import io.sparktensor.TensorException;
@@ -15,29 +18,34 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.Seat;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.train.JobStats;
 import io.sparktensor.spark.internal.train.Load;
 import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.train.OpenedLoad;
 import io.sparktensor.spark.internal.train.WorkerJob;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.DjlTypes;
 import io.sparktensor.torch.internal.Telemetry;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
-import java.util.stream.Stream;
 import org.apache.spark.api.java.function.VoidFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -55,7 +63,12 @@ public final class TorchLoader {
   /** The name of a worker's main data. */
   private static final String MAIN = "main";
 
-  private final Dataset<Row> frame;
+  private final SparkSession spark;
+
+  /** Null if the rows are a snapshot's. */
+  private final @Nullable Dataset<Row> frame;
+
+  private final @Nullable Snapshot snapshot;
 
   // Set only on a fresh copy, in with().
   private LoadOptions options = new LoadOptions();
@@ -67,13 +80,25 @@ public final class TorchLoader {
 
   private volatile @Nullable JobStats lastRun;
 
-  private TorchLoader(Dataset<Row> frame) {
+  private TorchLoader(
+      SparkSession spark, @Nullable Dataset<Row> frame, @Nullable Snapshot snapshot) {
+    this.spark = spark;
     this.frame = frame;
+    this.snapshot = snapshot;
   }
 
   public static TorchLoader of(Dataset<?> data) {
     Telemetry.optOut();
-    return new TorchLoader(data.toDF());
+    return new TorchLoader(data.sparkSession(), data.toDF(), null);
+  }
+
+  /**
+   * Loads a snapshot, which every executor must reach. Workers then start at once, with the order
+   * and the states of {@link io.sparktensor.torch.snapshot.SnapshotLoader}.
+   */
+  public static TorchLoader of(SparkSession spark, Snapshot snapshot) {
+    Telemetry.optOut();
+    return new TorchLoader(spark, null, snapshot);
   }
 
   /** Sets the rows in a batch; 256 by default. With an element budget, it is an upper limit. */
@@ -145,10 +170,7 @@ public final class TorchLoader {
 
   /** Adds a transform, which runs on every row in every epoch, in parallel, before collation. */
   public TorchLoader transform(RowTransform transform) {
-    return with(
-        next ->
-            next.options.transforms =
-                Stream.concat(options.transforms.stream(), Stream.of(transform)).toList());
+    return with(next -> next.options.addTransform(transform));
   }
 
   /**
@@ -175,6 +197,16 @@ public final class TorchLoader {
               next.options.shuffle = LoadOptions.Shuffle.BUFFER;
               next.options.bufferBytes = Checks.atLeast("The shuffle buffer's size", bytes, 1);
             });
+  }
+
+  /** For a snapshot, sets the bytes of blocks that are shuffled together; 1 GiB by default. */
+  public TorchLoader windowBytes(long bytes) {
+    return with(next -> next.options.windowBytes = Checks.atLeast("windowBytes", bytes, 1));
+  }
+
+  /** For a snapshot, sets the parts of an epoch; by default, one for each of the first machines. */
+  public TorchLoader lanes(int count) {
+    return with(next -> next.options.lanes = Checks.atLeast("lanes", count, 1));
   }
 
   /** Seeds the exchange and the transforms of a loader that does not shuffle; 0 by default. */
@@ -232,7 +264,7 @@ public final class TorchLoader {
 
   /** Evens out the workers' steps by dropping batches, where the default makes a few smaller. */
   public TorchLoader dropUneven() {
-    return evening(LoadOptions.Evening.DROP, null);
+    return with(next -> next.options.even(LoadOptions.Evening.DROP, null));
   }
 
   /**
@@ -240,7 +272,7 @@ public final class TorchLoader {
    * that is true for the real ones.
    */
   public TorchLoader fillUneven(String realColumn) {
-    return evening(LoadOptions.Evening.FILL, realColumn);
+    return with(next -> next.options.even(LoadOptions.Evening.FILL, realColumn));
   }
 
   /** Gives the workers more data, such as a validation set, with its own options. */
@@ -273,14 +305,20 @@ public final class TorchLoader {
    * key, rows come in the DataFrame's order.
    */
   public TorchBatches epoch(int epoch) {
-    return LocalLoads.driverEpoch(alone(progress), epoch);
+    requireAlone();
+    return snapshot == null
+        ? LocalLoads.driverEpoch(plan(MAIN, device, progress), epoch)
+        : opened(MAIN, device).open(Seat.ALONE, progress).onlyEpoch(epoch, true);
   }
 
   /**
    * Runs the query once, and spools it on the driver for any number of epochs. Close the result.
    */
   public TorchData open() {
-    return LocalLoads.driverData(alone(progress));
+    requireAlone();
+    return snapshot == null
+        ? LocalLoads.driverData(plan(MAIN, device, progress))
+        : opened(MAIN, device).open(Seat.ALONE, progress);
   }
 
   /**
@@ -288,7 +326,8 @@ public final class TorchLoader {
    * partition order. The batches end with the function.
    */
   public <R> List<R> mapPartitions(TensorFunction<TorchBatches, R> function) {
-    return LocalLoads.mapPartitions(alone(false), function);
+    requireAlone();
+    return LocalLoads.mapPartitions(plan(MAIN, device, false), function);
   }
 
   /** Is {@link #mapPartitions} with no result. */
@@ -302,17 +341,25 @@ public final class TorchLoader {
    * epoch.
    */
   public <R> List<R> mapWorkers(TensorFunction<TorchWorker, R> function) {
-    WorkerJob.check(frame.sparkSession(), workers);
-    Map<String, Load.Planned> plans = new LinkedHashMap<>();
-    plans.put(MAIN, plan(MAIN, device, false));
-    otherData.forEach(
-        (name, data) ->
-            plans.put(
-                name,
-                data.plan(
-                    name, data.device.equals(DeviceChoice.AUTO) ? device : data.device, false)));
+    Map<String, TorchLoader> all = new LinkedHashMap<>(Map.of(MAIN, this));
+    all.putAll(otherData);
+    WorkerJob.check(spark, workers, all.values().stream().anyMatch(data -> data.frame != null));
+    List<Load.Planned> plans = new ArrayList<>();
+    Map<String, OpenedLoad> opened = new HashMap<>();
+    all.forEach(
+        (name, data) -> {
+          DeviceChoice own = data.device.equals(DeviceChoice.AUTO) ? device : data.device;
+          if (data.snapshot == null) {
+            plans.add(data.plan(name, own, false));
+          } else {
+            opened.put(name, data.opened(name, own));
+          }
+        });
     return WorkerJob.run(
+        spark,
+        List.copyOf(all.keySet()),
         plans,
+        opened,
         workers,
         (rank, attempt, values) -> listener.accept(new WorkerReport(rank, attempt, values)),
         worker -> function.apply(new TaskWorker(worker)));
@@ -340,26 +387,27 @@ public final class TorchLoader {
     };
   }
 
-  private Load.Planned alone(boolean showsProgress) {
+  private void requireAlone() {
     if (workers > 1 || !otherData.isEmpty()) {
       throw new TensorException(
           "This loader has workers or other data, which this call would ignore. Use mapWorkers or foreachWorker.");
     }
-    return plan(MAIN, device, showsProgress);
+  }
+
+  private OpenedLoad opened(String name, DeviceChoice onDevice) {
+    OpenedLoad load =
+        OpenedLoad.plan(spark, name, Faces.opened(requireNonNull(snapshot)), options, onDevice);
+    lastRun = load.stats();
+    return load;
   }
 
   private Load.Planned plan(String name, DeviceChoice onDevice, boolean showsProgress) {
+    if (frame == null) {
+      throw new TensorException("A snapshot has no partitions. Use mapWorkers or foreachWorker.");
+    }
     Load.Planned plan = Load.plan(name, frame, options, onDevice, showsProgress);
     lastRun = plan.load().stats();
     return plan;
-  }
-
-  private TorchLoader evening(LoadOptions.Evening evening, @Nullable String realColumn) {
-    return with(
-        next -> {
-          next.options.evening = evening;
-          next.options.realColumn = realColumn;
-        });
   }
 
   private TorchLoader rule(String column, UnaryOperator<ColumnRule> change) {
@@ -367,7 +415,7 @@ public final class TorchLoader {
   }
 
   private TorchLoader with(Consumer<TorchLoader> change) {
-    TorchLoader next = new TorchLoader(frame);
+    TorchLoader next = new TorchLoader(spark, frame, snapshot);
     next.options = options.clone();
     next.device = device;
     next.progress = progress;

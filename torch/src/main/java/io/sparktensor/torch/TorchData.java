@@ -6,7 +6,7 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import java.util.List;
 
-/** Rows that were read once into a spool on local disk, and give any number of epochs. */
+/** Rows that give any number of epochs: a spool on local disk, or a share of a snapshot. */
 public interface TorchData extends AutoCloseable {
   /**
    * Starts an epoch, and closes the one before. The same number always gives the same batches. When
@@ -20,7 +20,7 @@ public interface TorchData extends AutoCloseable {
   /** Returns the batches in each whole epoch, which is the same on every worker. */
   long steps();
 
-  /** Returns the rows in this spool. */
+  /** Returns the rows in this spool, or in the whole snapshot. */
   long rows();
 
   /** Returns the device that the batches are on, and that the model belongs on. */

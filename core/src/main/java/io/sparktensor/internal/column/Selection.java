@@ -10,6 +10,7 @@ import java.util.function.IntUnaryOperator;
 public final class Selection implements AutoCloseable {
   private final long first;
   private final List<Chunk> held = new ArrayList<>();
+  private final List<Runnable> atClose = new ArrayList<>(0);
   private Chunk[] chunks;
   private int[] rows;
   private int size;
@@ -146,8 +147,15 @@ public final class Selection implements AutoCloseable {
     return some;
   }
 
+  /** Is for chunks that are held as a whole, and not one by one. */
+  public void onClose(Runnable release) {
+    atClose.add(release);
+  }
+
   @Override
   public void close() {
+    atClose.forEach(Runnable::run);
+    atClose.clear();
     held.forEach(Chunk::release);
     held.clear();
   }

@@ -21,11 +21,22 @@ public final class Block implements Chunk {
   private final List<BufferPool.Buffer> pooled;
   private final BlockColumn[] varying;
   private final long fixedBytes;
+  private final long firstId;
 
   /**
    * @param pooled the buffers that the block holds until its last release
    */
   Block(BlockSchema schema, int rows, BlockColumn[] columns, List<BufferPool.Buffer> pooled) {
+    this(schema, rows, columns, pooled, 0);
+  }
+
+  Block(
+      BlockSchema schema,
+      int rows,
+      BlockColumn[] columns,
+      List<BufferPool.Buffer> pooled,
+      long firstId) {
+    this.firstId = firstId;
     this.schema = schema;
     this.rows = rows;
     this.columns = columns;
@@ -47,7 +58,7 @@ public final class Block implements Chunk {
     return schema;
   }
 
-  BlockColumn column(int index) {
+  public BlockColumn column(int index) {
     return columns[index];
   }
 
@@ -64,6 +75,11 @@ public final class Block implements Chunk {
 
   public long mark(Mark mark, int row) {
     return marks(mark).getLong(row * Long.BYTES);
+  }
+
+  /** Returns a row's {@link Mark#ID} or, in a snapshot, its number. */
+  public long id(int row) {
+    return schema.marks().contains(Mark.ID) ? mark(Mark.ID, row) : firstId + row;
   }
 
   /** Returns a mark's int64 for each row. */

@@ -23,6 +23,17 @@ public final class BlockSchema {
     marks.forEach(mark -> layouts.add(ColumnLayout.numbers(mark.columnName(), DType.INT64)));
   }
 
+  private BlockSchema(BlockSchema marked) {
+    this.codec = marked.codec;
+    this.marks = List.of();
+    layouts.addAll(marked.layouts.subList(0, codec.columns().size()));
+  }
+
+  /** Returns a schema for blocks that can be built from this one's. */
+  public BlockSchema withoutMarks() {
+    return new BlockSchema(this);
+  }
+
   public RowCodec codec() {
     return codec;
   }

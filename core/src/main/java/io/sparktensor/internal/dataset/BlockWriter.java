@@ -3,6 +3,7 @@ package io.sparktensor.internal.dataset;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
+import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -10,6 +11,8 @@ import java.util.Arrays;
 import java.util.BitSet;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.ipc.message.ArrowBuffer;
 import org.apache.arrow.vector.ipc.message.ArrowFieldNode;
@@ -25,6 +28,11 @@ import org.apache.arrow.vector.types.pojo.Schema;
  */
 public final class BlockWriter {
   private static final int ALIGNMENT = 64;
+
+  /** Large data starts on a page, so that rows lie alike in all blocks, for Python's gather. */
+  private static final int PAGE = 4096;
+
+  private static final int WRITE_STEP = 256 << 10;
 
   // The regions of each node.
   private static final int VALIDITY = 0;
@@ -87,6 +95,7 @@ public final class BlockWriter {
     long at = aligned(bodyStart);
     for (int i = 0; i < nodes.size(); i++) {
       for (int region = 0; region < REGIONS; region++) {
+        at = region == DATA && sizes.get(i)[DATA] >= 16 * PAGE ? (at + PAGE - 1) & -PAGE : at;
         nodes.get(i).starts[region] = at;
         at = aligned(at + (long) Math.ceil((double) sizes.get(i)[region] * scale) + spare);
       }
@@ -109,6 +118,33 @@ public final class BlockWriter {
     writer.append(block, target);
     writer.finish(target);
     return file;
+  }
+
+  /** Writes a block as a whole file, from its start to its end, and returns the size. */
+  public static long writeTo(Block block, OutputStream out) throws IOException {
+    BlockWriter writer = new BlockWriter(block, 0);
+    TreeMap<Long, ByteBuffer> parts = new TreeMap<>();
+    Target target =
+        (bytes, at) -> {
+          if (bytes.hasRemaining()) {
+            parts.put(at, bytes);
+          }
+        };
+    writer.append(block, target);
+    writer.finish(target);
+    byte[] step = new byte[WRITE_STEP];
+    long size = 0;
+    for (Map.Entry<Long, ByteBuffer> part : parts.entrySet()) {
+      ByteBuffer bytes = part.getValue();
+      out.write(new byte[(int) (part.getKey() - size)]);
+      size = part.getKey() + bytes.remaining();
+      while (bytes.hasRemaining()) {
+        int count = Math.min(step.length, bytes.remaining());
+        bytes.get(step, 0, count);
+        out.write(step, 0, count);
+      }
+    }
+    return size;
   }
 
   boolean hasRoomFor(Block block) {

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.regex.Pattern;
 import org.apache.arrow.vector.TypeLayout;
 import org.apache.arrow.vector.types.IntervalUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
@@ -29,8 +30,12 @@ import org.jspecify.annotations.Nullable;
  * mended by a transform. The layouts of one column are interned, and compared by identity.
  */
 public final class ColumnLayout {
+  /** Marks bytes that are the engine's own form of a value, and names its type. */
+  public static final String OPAQUE = "sparktensor.opaque";
+
   private static final String DTYPE = "sparktensor.dtype";
   private static final String SHAPE = "sparktensor.shape";
+  private static final Pattern LENGTH = Pattern.compile("-?\\d+");
 
   /** Arrow's C++ counts a fixed value's bits in an int. Arrow 12 also refuses a width of 0. */
   private static final int WIDEST = Integer.MAX_VALUE / Byte.SIZE;
@@ -95,7 +100,8 @@ public final class ColumnLayout {
    * viewed.
    */
   public static ColumnLayout of(Field field) {
-    DType dtype = ArrowTypes.dtype(field);
+    DType dtype = field.getType() instanceof ArrowType.Int ? dtypeIn(field) : null;
+    dtype = dtype == null ? ArrowTypes.dtype(field) : dtype;
     Field stored =
         dtype == DType.BOOL
             ? new Field(
@@ -127,6 +133,24 @@ public final class ColumnLayout {
         null,
         null,
         new Family(ragged, new ConcurrentHashMap<>()));
+  }
+
+  /** Returns the layout that a block file has for this column. */
+  ColumnLayout stored(Field inFile) {
+    if (!isTensor() || inFile.getType() instanceof ArrowType.Null) {
+      return this;
+    }
+    String axes = inFile.getMetadata().get(SHAPE);
+    return variant(
+        dtypeIn(inFile),
+        axes == null
+            ? null
+            : LENGTH.matcher(axes).results().mapToInt(n -> Integer.parseInt(n.group())).toArray());
+  }
+
+  private static @Nullable DType dtypeIn(Field field) {
+    String name = field.getMetadata().get(DTYPE);
+    return name == null ? null : DType.parse(name);
   }
 
   boolean isTensor() {

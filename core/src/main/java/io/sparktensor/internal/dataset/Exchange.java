@@ -16,7 +16,7 @@ import java.util.stream.IntStream;
  * buckets cover its stretch; one on a border is fetched by both neighbours, and each keeps its own
  * part.
  */
-public record Exchange(long seed, int workers) implements Serializable {
+public record Exchange(long seed, int workers, int buckets) implements Serializable {
   /** A worker fetches about one bucket that it does not keep. */
   private static final int BUCKETS_PER_WORKER = 16;
 
@@ -29,8 +29,8 @@ public record Exchange(long seed, int workers) implements Serializable {
    */
   public record Stretch(int firstBucket, int endBucket, long fetched, long skip, long rows) {}
 
-  public int buckets() {
-    return workers == 1 ? 1 : workers * BUCKETS_PER_WORKER;
+  public Exchange(long seed, int workers) {
+    this(seed, workers, workers == 1 ? 1 : workers * BUCKETS_PER_WORKER);
   }
 
   interface Visitor {

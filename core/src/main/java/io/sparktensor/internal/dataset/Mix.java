@@ -8,6 +8,8 @@ public final class Mix {
   public static final long EXCHANGE = 1;
   public static final long SHUFFLE = 2;
   public static final long TRANSFORM = 3;
+  public static final long BLOCKS = 4;
+  public static final long WINDOW = 5;
 
   private Mix() {}
 

@@ -225,13 +225,7 @@ public final class Spool implements AutoCloseable {
   }
 
   private int blockOf(long row) {
-    // With no branch to mispredict, since the rows come at random.
-    int block = 0;
-    for (int left = starts.length - 1; left > 1; left -= left >>> 1) {
-      int middle = block + (left >>> 1);
-      block += (left >>> 1) & (int) ((starts[middle] - 1 - row) >> (Long.SIZE - 1));
-    }
-    return block;
+    return Ranges.floor(starts, starts.length - 1, row);
   }
 
   private long mark(Mark mark, long row) {

@@ -16,15 +16,20 @@ import java.util.TreeMap;
  * How far a loader's consumer has come: the inside of a {@code LoaderState}. Its JSON is a stored
  * format.
  *
+ * @param rows for opened data, how many of the epoch's rows all workers have consumed
  * @param data a fingerprint of the rows
  * @param options those that decide which rows are in which batch
  */
-public record State(int version, int epoch, long step, String data, Map<String, String> options)
+public record State(
+    int version, int epoch, long step, long rows, String data, Map<String, String> options)
     implements Serializable {
   /**
    * The versions differ in {@code data}: 1 has checksums of Spark's rows, and 2 {@link RowHashes}.
    */
   public static final int VERSION = 2;
+
+  /** That of opened data, which resumes by {@code rows}. */
+  public static final int OPENED = 3;
 
   public static State parse(String text) {
     JsonNode json;
@@ -39,14 +44,17 @@ public record State(int version, int epoch, long step, String data, Map<String, 
           e);
     }
     JsonNode version = json.path("version");
-    if (version.isInt() && version.intValue() > VERSION) {
+    if (version.isInt() && version.intValue() > OPENED) {
       throw new TensorException(
           "This loader state has version %s, and this release reads up to %d. Upgrade spark-tensor."
-              .formatted(version, VERSION));
+              .formatted(version, OPENED));
     }
     JsonNode epoch = json.path("epoch");
     JsonNode step = json.path("step");
+    JsonNode rows = json.path("rows");
     if (!version.isInt()
+        || (version.intValue() == OPENED && !(rows.isInt() || rows.isLong()))
+        || rows.longValue() < 0
         || version.intValue() < 1
         || !epoch.isInt()
         || epoch.intValue() < 0
@@ -55,7 +63,7 @@ public record State(int version, int epoch, long step, String data, Map<String, 
         || !json.path("data").isTextual()
         || !json.path("options").isObject()) {
       throw new TensorException(
-          "This loader state lacks a valid version, epoch, step, data or options. Give the text of LoaderState.toString(), unchanged.");
+          "This loader state lacks a valid version, epoch, step, rows, data or options. Give the text of LoaderState.toString(), unchanged.");
     }
     Map<String, String> options = new TreeMap<>();
     json.path("options")
@@ -65,6 +73,7 @@ public record State(int version, int epoch, long step, String data, Map<String, 
         version.intValue(),
         epoch.intValue(),
         step.longValue(),
+        rows.longValue(),
         json.path("data").asText(),
         options);
   }
@@ -77,8 +86,11 @@ public record State(int version, int epoch, long step, String data, Map<String, 
             .objectNode()
             .put("version", version)
             .put("epoch", epoch)
-            .put("step", step)
-            .put("data", data);
+            .put("step", step);
+    if (version == OPENED) {
+      json.put("rows", rows);
+    }
+    json.put("data", data);
     options.forEach(json.putObject("options")::put);
     return json.toString();
   }

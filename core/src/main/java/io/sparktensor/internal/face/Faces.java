@@ -3,12 +3,14 @@ package io.sparktensor.internal.face;
 import io.sparktensor.Batch;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Ragged;
+import io.sparktensor.Snapshot;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.Hidden;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.snapshot.Opened;
 import io.sparktensor.internal.tensor.View;
 import java.lang.invoke.MethodHandle;
 import java.util.List;
@@ -26,7 +28,13 @@ public final class Faces {
   private static final MethodHandle TABLE = Hidden.field(Batch.class, "table", Table.class);
   private static final MethodHandle CHUNK = Hidden.field(Ragged.class, "chunk", RaggedChunk.class);
 
+  private static final MethodHandle OPENED = Hidden.field(Snapshot.class, "opened", Opened.class);
+
   private Faces() {}
+
+  public static Opened opened(Snapshot snapshot) {
+    return Hidden.call(() -> (Opened) OPENED.invokeExact(snapshot));
+  }
 
   public static Tensor tensor(View view) {
     return Hidden.call(() -> (Tensor) NEW_TENSOR.invokeExact(view));

@@ -153,6 +153,12 @@ public final class Epoch implements Feed {
 
   static void checkOptions(State state, Map<String, String> signature) {
     Map<String, String> saved = state.options();
+    boolean opened = signature.containsKey(Share.LANES);
+    if (opened != (state.version() == State.OPENED)) {
+      throw new TensorException(
+          "Cannot resume from this state: it was made on %s. Load the data as it was then, or start without it."
+              .formatted(opened ? "a DataFrame" : "opened data, and this is a DataFrame"));
+    }
     List<String> differences =
         signature.keySet().stream()
             .filter(name -> !Objects.equals(saved.get(name), signature.get(name)))
@@ -198,7 +204,7 @@ public final class Epoch implements Feed {
   }
 
   private State state(long steps) {
-    return new State(options.stateVersion(), epoch, steps, fingerprint.value(), signature);
+    return new State(options.stateVersion(), epoch, steps, 0, fingerprint.value(), signature);
   }
 
   private @Nullable Selection take() {

@@ -1,6 +1,8 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.RowTransform;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.Exchange;
@@ -14,6 +16,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** A loader's options, as they travel to executors. Whoever changes one works on a copy. */
@@ -53,6 +56,10 @@ public final class LoadOptions implements Serializable, Cloneable {
   public boolean exchange = true;
   public @Nullable State resume;
 
+  // For opened data. Each is null for that of the resumed state, or else the default.
+  public @Nullable Integer lanes;
+  public @Nullable Long windowBytes;
+
   public Collation collation = Collation.DEFAULT;
   public List<RowTransform> transforms = List.of();
   public int prefetch = 2;
@@ -63,6 +70,31 @@ public final class LoadOptions implements Serializable, Cloneable {
   /** Returns the most rows in a batch. A budget sets no limit of its own. */
   public int maxRows() {
     return batchSize != null ? batchSize : budget == null ? DEFAULT_BATCH_SIZE : Integer.MAX_VALUE;
+  }
+
+  /** Refuses options that do not fit the columns, or each other. */
+  public void check(List<ColumnType> columns) {
+    if (transforms.isEmpty()) {
+      collation.check(columns);
+    }
+    if (columns.stream().anyMatch(column -> column.name().equals(realColumn))) {
+      throw new TensorException(
+          "There is a column \"%s\" already. Give fillUneven a new name for its mask."
+              .formatted(realColumn));
+    }
+    if (dropLast && evening == Evening.FILL) {
+      throw new TensorException(
+          "dropLast drops the rows that fillUneven would fill up. Choose one of them.");
+    }
+  }
+
+  public void even(Evening how, @Nullable String mask) {
+    evening = how;
+    realColumn = mask;
+  }
+
+  public void addTransform(RowTransform transform) {
+    transforms = Stream.concat(transforms.stream(), Stream.of(transform)).toList();
   }
 
   /** Returns whether the order cannot be known before every row has been seen. */

@@ -112,6 +112,10 @@ public final class Meter {
     return Duration.ofNanos(counts.get(slot));
   }
 
+  public long get(int slot) {
+    return counts.get(slot);
+  }
+
   public void add(int slot, long amount) {
     counts.addAndGet(slot, amount);
     if (parent != null) {

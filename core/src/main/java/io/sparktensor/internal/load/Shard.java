@@ -1,5 +1,6 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
@@ -19,7 +20,7 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** A sealed spool and what its worker has agreed with the others: the source of its epochs. */
-public final class Shard {
+public final class Shard implements Epochs {
   /** The rows that are looked up at once. */
   private static final int PIECE = 1024;
 
@@ -76,9 +77,19 @@ public final class Shard {
         all.stream().mapToLong(Summary::rows).sum() + " rows, " + Long.toHexString(hash);
     this.signature = options.signature(all.size(), "spool");
     if (options.resume != null) {
-      Epoch.checkOptions(options.resume, signature);
-      Epoch.checkData(options.resume, fingerprint, options.resume.step() <= steps);
+      check(options.resume);
     }
+  }
+
+  /** Refuses a state that these rows and options cannot go on from. */
+  public void check(State state) {
+    Epoch.checkOptions(state, signature);
+    if (state.version() != options.stateVersion()) {
+      throw new TensorException(
+          "This state has version %d, and this spool was made for version %d. Give the state as the option resume, which comes before the spool."
+              .formatted(state.version(), options.stateVersion()));
+    }
+    Epoch.checkData(state, fingerprint, state.step() <= steps);
   }
 
   /** Returns the shards of workers that are all in this JVM. */
@@ -89,31 +100,35 @@ public final class Shard {
         .toList();
   }
 
-  /** Returns 0 or, when resuming, the first epoch that has batches left. */
+  @Override
   public int firstEpoch() {
     State start = start();
     return start.step() > 0 && start.step() == steps ? start.epoch() + 1 : start.epoch();
   }
 
+  @Override
   public long rows() {
     return own.rows();
   }
 
+  @Override
   public long steps() {
     return steps;
   }
 
+  @Override
   public List<ColumnType> columns() {
     return spool.schema().columns();
   }
 
-  /** Returns the state before any batch is taken. */
+  @Override
   public State start() {
     return options.resume == null
-        ? new State(options.stateVersion(), 0, 0, fingerprint, signature)
+        ? new State(options.stateVersion(), 0, 0, 0, fingerprint, signature)
         : options.resume;
   }
 
+  @Override
   public Feed epoch(int epoch, Meter meter) {
     long seed = Mix.of(options.seed, Mix.SHUFFLE, epoch, rank);
     return new Epoch(epoch, options, signature, () -> fingerprint)

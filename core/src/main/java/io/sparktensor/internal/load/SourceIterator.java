@@ -7,6 +7,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Source;
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
+import java.util.Iterator;
 import java.util.NoSuchElementException;
 import org.jspecify.annotations.Nullable;
 
@@ -18,6 +19,7 @@ public class SourceIterator<T> implements CloseableIterator<T> {
   private final Cleaner.Cleanable stop;
   private volatile boolean ended;
   private volatile boolean closed;
+  private boolean handedOut;
   private @Nullable T next;
   private @Nullable RuntimeException failure;
 
@@ -25,6 +27,17 @@ public class SourceIterator<T> implements CloseableIterator<T> {
   public SourceIterator(Source<T> source, Runnable stop) {
     this.source = source;
     this.stop = CLEANER.register(this, stop);
+  }
+
+  @Override
+  public final Iterator<T> iterator() {
+    if (ended && handedOut) {
+      System.getLogger(SourceIterator.class.getName())
+          .log(
+              System.Logger.Level.WARNING,
+              "This single pass is used up, so a second loop over it gives nothing. Start another, as with epoch(n).");
+    }
+    return this;
   }
 
   @Override
@@ -59,6 +72,7 @@ public class SourceIterator<T> implements CloseableIterator<T> {
     }
     T item = requireNonNull(next);
     next = null;
+    handedOut = true;
     handingOut(item);
     return item;
   }

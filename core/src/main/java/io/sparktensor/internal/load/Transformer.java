@@ -17,7 +17,6 @@ import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.Mark;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
@@ -53,7 +52,7 @@ final class Transformer {
     scope.parallel(
         outputs.length,
         row -> {
-          long id = ((Block) rows.chunk(row)).mark(Mark.ID, rows.row(row));
+          long id = ((Block) rows.chunk(row)).id(rows.row(row));
           try {
             outputs[row] =
                 checked(

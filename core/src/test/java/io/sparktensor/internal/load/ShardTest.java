@@ -226,7 +226,7 @@ class ShardTest {
     Job job = new Job(seed);
     job.options.shuffle = Shuffle.BUFFER;
     State start = stream(job.keys, job.options).get(0).state();
-    job.options.resume = new State(1, 1, 0, "", start.options());
+    job.options.resume = new State(1, 1, 0, 0, "", start.options());
     CRC32C checksum = new CRC32C();
     int rows = 0;
     for (Step step : stream(job.keys, job.options)) {

@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.LoaderState;
+import io.sparktensor.Snapshot;
+import io.sparktensor.spark.Snapshots;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.TorchLoader;
 import io.sparktensor.spark.TorchWorker;
@@ -19,6 +21,7 @@ import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.api.java.function.FilterFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SaveMode;
 
 /** An executor's JVM ends at once, halfway through a task. */
 final class Deaths {
@@ -69,6 +72,20 @@ final class Deaths {
   static void inWrite(Job job) {
     String marker = job.folder + "/write";
     assertSurvives(job, deadly(job, marker), "tensor", marker, "tensor_sum(x) = id + 1");
+  }
+
+  /** With a shuffle, the dead executor also takes the output of finished tasks with it. */
+  static void inSnapshot(Job job) {
+    String path = job.folder + "/snapshot";
+    Snapshots.write(deadly(job, path + "-1"), path, SaveMode.ErrorIfExists);
+    Job.assertWhole(job.spark.read().format("tensor").load(path), "tensor_sum(x) = id + 1");
+    Snapshot shuffled = Snapshots.write(deadly(job, path + "-2"), path, SaveMode.Overwrite, 1);
+    assertThat(List.of(new File(path + "-1"), new File(path + "-2"))).allMatch(File::exists);
+    Job.assertWhole(job.spark.read().format("tensor").load(path), "tensor_sum(x) = id + 1");
+    assertThat(
+            TorchLoader.of(job.spark, shuffled).batchSize(250).workers(4).mapWorkers(Deaths::ids))
+        .allMatch(batches -> batches.size() == 2)
+        .doesNotHaveDuplicates();
   }
 
   static void inPrediction(Job job) throws IOException {

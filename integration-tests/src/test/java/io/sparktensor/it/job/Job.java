@@ -43,6 +43,7 @@ public final class Job {
     all.put("200 epochs stay flat", Resources::soak);
     all.put("an executor dies in a batch UDF", Deaths::inBatchUdf);
     all.put("an executor dies in a write", Deaths::inWrite);
+    all.put("an executor dies in a snapshot", Deaths::inSnapshot);
     all.put("an executor dies in a prediction", Deaths::inPrediction);
     all.put("a worker dies and training resumes", Deaths::inTraining);
     return all;

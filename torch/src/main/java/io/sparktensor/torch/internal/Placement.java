@@ -43,6 +43,14 @@ public class Placement implements Destination {
     return of(choice.resolve(assigned, System.getenv("CUDA_VISIBLE_DEVICES")));
   }
 
+  /** Is for a process that a launcher such as torchrun has started. Null is no rank. */
+  public static Placement ofLocalRank(DeviceChoice choice, @Nullable String localRank) {
+    int gpus = torch().getGpuCount();
+    // A launcher that shows each rank only its own GPU leaves it as number 0.
+    return of(
+        choice.resolve(localRank == null || gpus == 0 ? null : gpus == 1 ? "0" : localRank, null));
+  }
+
   static Placement of(OptionalInt gpu) {
     Engine torch = torch();
     if (gpu.isEmpty()) {

@@ -1,14 +1,11 @@
 package io.sparktensor.udt.internal;
 
-import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.udt.RaggedTensorUDT;
 import io.sparktensor.udt.TensorUDT;
-import java.util.Arrays;
 import java.util.function.UnaryOperator;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.MetadataBuilder;
@@ -19,8 +16,6 @@ import org.jspecify.annotations.Nullable;
 public final class TensorFields {
   /** The key in a column's metadata, whose value is a signature such as {@code uint8[?,?,3]}. */
   private static final String HINT = "spark.tensor.hint";
-
-  private static final Pattern SIGNATURE = Pattern.compile("(\\?|\\w+)\\[(\\.\\.\\.|[?\\d,]*)]");
 
   private TensorFields() {}
 
@@ -64,26 +59,7 @@ public final class TensorFields {
     TensorKind kind = kind(field.dataType());
     return kind == null
         ? null
-        : parse(kind, field.metadata().contains(HINT) ? field.metadata().getString(HINT) : "");
-  }
-
-  /** Returns as much of a signature as can be true of a kind. */
-  public static TensorSpec parse(TensorKind kind, String signature) {
-    TensorSpec spec = TensorSpec.of(kind);
-    Matcher hint = SIGNATURE.matcher(signature);
-    if (!hint.matches()) {
-      return spec;
-    }
-    spec = hint.group(1).equals("?") ? spec : spec.withDType(DType.parse(hint.group(1)));
-    String dims = hint.group(2);
-    // A plain Spark cast turns a ragged column into a fixed one, and may keep its hint.
-    if (dims.equals("...") || (kind == TensorKind.FIXED && dims.contains("?"))) {
-      return spec;
-    }
-    return spec.withShape(
-        Arrays.stream(dims.split(",", -1))
-            .filter(dim -> !dim.isEmpty())
-            .mapToInt(dim -> dim.equals("?") ? TensorSpec.ANY : Integer.parseInt(dim))
-            .toArray());
+        : Signatures.parse(
+            kind, field.metadata().contains(HINT) ? field.metadata().getString(HINT) : "");
   }
 }

@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.dataset.State;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -20,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -100,21 +102,22 @@ final class ControlServer implements AutoCloseable {
   }
 
   private ObjectNode answer(JsonNode request, Wire wire) throws IOException {
-    Served served = requireNonNull(data.get(request.path("data").asText(MAIN)));
+    Supplier<Served> served = () -> requireNonNull(data.get(request.path("data").asText(MAIN)));
     switch (request.path("do").asText()) {
       case "describe" -> {
-        return served.describe();
+        return served.get().describe();
       }
       case "stats" -> {
-        return served.stats(request.path("counted"));
+        return served.get().stats(request.path("counted"));
       }
-      case "stream" -> served.stream(request.path("epoch").intValue(), wire);
+      case "check" -> served.get().check(State.parse(request.path("state").asText()));
+      case "stream" -> served.get().stream(request.path("epoch").intValue(), wire);
       case "gather" -> {
         ObjectNode reply = JsonNodeFactory.instance.objectNode();
         allGather.apply(request.path("text").asText()).forEach(reply.putArray("texts")::add);
         return reply;
       }
-      case "end" -> served.endPass();
+      case "end" -> served.get().endPass();
       case "report" -> reporter.accept(request.path("report").asText());
       case "close" -> close();
       default -> throw new IllegalArgumentException(request.toString());

@@ -53,8 +53,8 @@ public final class PythonJob implements AutoCloseable {
   }
 
   /** Refuses a cluster that cannot run the workers. Call it first, for {@link #onExecutors}. */
-  public void checkCluster() {
-    WorkerJob.check(spark, workers);
+  public void checkCluster(boolean spools) {
+    WorkerJob.check(spark, workers, spools);
   }
 
   public void add(String name, Dataset<Row> frame, String options) throws IOException {
@@ -65,7 +65,8 @@ public final class PythonJob implements AutoCloseable {
    * Returns an RDD whose tasks each give the path of a socket that is served until the task ends.
    */
   public JavaRDD<Object> onExecutors() {
-    WorkerInputs inputs = new WorkerInputs(List.copyOf(plans.values()), workers);
+    WorkerInputs inputs =
+        new WorkerInputs(spark.sparkContext(), List.copyOf(plans.values()), workers);
     resources.add(inputs);
     WorkerInbox inbox =
         new WorkerInbox(

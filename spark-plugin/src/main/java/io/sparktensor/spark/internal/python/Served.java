@@ -18,9 +18,10 @@ import io.sparktensor.spark.internal.train.Load;
 import io.sparktensor.spark.internal.train.Spooled;
 import java.io.IOException;
 import java.nio.file.Path;
-import java.time.Duration;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
 import org.jspecify.annotations.Nullable;
@@ -77,6 +78,10 @@ final class Served implements AutoCloseable {
         .put("state", shard.start().toString());
   }
 
+  void check(State state) {
+    requireNonNull(spooled).shard().check(state);
+  }
+
   /** Ends the pass before, and returns when this one has ended. */
   void stream(int epoch, Wire wire) throws IOException {
     start(epoch, wire).send();
@@ -105,40 +110,17 @@ final class Served implements AutoCloseable {
         .fieldNames()
         .forEachRemaining(
             name -> meter.add(Meter.names().indexOf(name), counted.get(name).longValue()));
-    LoaderStats own = meter.snapshot();
+    ObjectNode json = JsonNodeFactory.instance.objectNode().put("route", meter.snapshot().route());
+    ObjectNode counts = json.putObject("counts");
+    List<String> names = Meter.names();
+    IntStream.range(0, names.size()).forEach(slot -> counts.put(names.get(slot), meter.get(slot)));
     // The scan runs in Spark's tasks, which count for the whole job.
-    Stream<LoaderStats.Stage> scan =
-        load.stats().total().stages().stream().filter(stage -> stage.name().equals("scan"));
-    LoaderStats stats =
-        new LoaderStats(
-            Stream.concat(scan, own.stages().stream()).toList(),
-            own.waited(),
-            own.consuming(),
-            own.droppedRows(),
-            own.route());
-    ObjectNode json =
-        JsonNodeFactory.instance
-            .objectNode()
-            .put("waited", seconds(stats.waited()))
-            .put("consuming", seconds(stats.consuming()))
-            .put("dropped_rows", stats.droppedRows())
-            .put("route", stats.route())
-            .put("verdict", stats.verdict())
-            .put("text", stats.toString());
-    ObjectNode stages = json.putObject("stages");
-    for (LoaderStats.Stage stage : stats.stages()) {
-      stages
-          .putObject(stage.name())
-          .put("rows", stage.rows())
-          .put("bytes", stage.bytes())
-          .put("busy", seconds(stage.busy()))
-          .put("waited", seconds(stage.waited()));
-    }
+    LoaderStats.Stage scan = load.stats().total().stage("scan");
+    counts
+        .put("scan rows", scan.rows())
+        .put("scan bytes", scan.bytes())
+        .put("scan busy (ns)", scan.busy().toNanos());
     return json;
-  }
-
-  private static double seconds(Duration time) {
-    return time.toNanos() / 1e9;
   }
 
   @Override

@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ValueCodec;
+import io.sparktensor.internal.dataset.ColumnLayout;
 import io.sparktensor.internal.formats.CanonicalColumn;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.udt.internal.TensorFields;
@@ -110,7 +111,7 @@ public record SparkArrow(String timeZone) implements ValueCodec {
                   false,
                   opaque));
     } else if (opaque.test(type)) {
-      Map<String, String> mark = Map.of("sparktensor.opaque", type.simpleString());
+      Map<String, String> mark = Map.of(ColumnLayout.OPAQUE, type.simpleString());
       return new Field(
           name, new FieldType(nullable, ArrowType.Binary.INSTANCE, null, mark), children);
     } else if (type.equals(DataTypes.CalendarIntervalType)) {

@@ -23,8 +23,13 @@ public final class Settings {
     }
   }
 
-  public static boolean allowsPlainSpool(SparkSession spark) {
-    return Boolean.parseBoolean(spark.conf().get("spark.tensor.allowUnencryptedSpool", "false"));
+  /** Spark encrypts its own local files if it is told to, and a mapped spool cannot be. */
+  public static void checkSpoolAllowed(SparkSession spark) {
+    if (spark.sparkContext().getConf().getBoolean("spark.io.encryption.enabled", false)
+        && !Boolean.parseBoolean(spark.conf().get("spark.tensor.allowUnencryptedSpool", "false"))) {
+      throw new TensorException(
+          "spark.io.encryption.enabled is on, but the loader's spool is not encrypted. If the local disks are, set spark.tensor.allowUnencryptedSpool to true.");
+    }
   }
 
   public static boolean scansDirectly(SparkSession spark) {

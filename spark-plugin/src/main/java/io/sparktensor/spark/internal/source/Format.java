@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.source;
 
+import io.sparktensor.internal.snapshot.Manifest;
 import java.util.Arrays;
 import java.util.Locale;
 import java.util.Optional;
@@ -10,12 +11,18 @@ enum Format {
   NPZ("npz"),
   SAFETENSORS("safetensors"),
   ARROW("arrow|arrows|feather|ipc"),
-  PARQUET("parquet|parq|pq");
+  PARQUET("parquet|parq|pq"),
+  /** Spark lists its manifest alone, since the name of the blocks' folder hides them. */
+  SNAPSHOT("(?!)");
 
   private final String extensions;
 
   Format(String extensions) {
     this.extensions = extensions;
+  }
+
+  static Optional<Format> ofFile(String name) {
+    return name.equals(Manifest.FILE) ? Optional.of(SNAPSHOT) : byExtension(name);
   }
 
   static Optional<Format> byExtension(String path) {

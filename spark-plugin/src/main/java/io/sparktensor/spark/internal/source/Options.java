@@ -25,7 +25,7 @@ public final class Options implements Serializable {
 
   Format formatOf(String file) {
     return Optional.ofNullable(named)
-        .or(() -> Format.byExtension(file))
+        .or(() -> Format.ofFile(file))
         .orElseThrow(
             () ->
                 new TensorException(
@@ -37,6 +37,21 @@ public final class Options implements Serializable {
     return named == null
         ? Format.byExtension(file).equals(Optional.of(Format.PARQUET))
         : named == Format.PARQUET;
+  }
+
+  public boolean namesSnapshot() {
+    return named == Format.SNAPSHOT;
+  }
+
+  /** Returns null if the option is not given. */
+  public @Nullable Long number(String name) {
+    String text = values.get(name);
+    try {
+      return text == null ? null : Long.valueOf(text.strip());
+    } catch (NumberFormatException e) {
+      throw new TensorException(
+          "The option %s is \"%s\". Give a whole number.".formatted(name, text), e);
+    }
   }
 
   Format formatToWrite() {
@@ -63,7 +78,7 @@ public final class Options implements Serializable {
     return Boolean.parseBoolean(text);
   }
 
-  String get(String name, String otherwise) {
+  public String get(String name, String otherwise) {
     return Objects.requireNonNullElse(values.get(name), otherwise);
   }
 }

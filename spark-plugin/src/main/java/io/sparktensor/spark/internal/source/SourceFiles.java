@@ -16,6 +16,7 @@ import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
+import java.util.EnumSet;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -40,12 +41,15 @@ public final class SourceFiles {
       throws IOException {
     Format format = options.formatOf(path.getName());
     boolean whole = options.flag("wholeFile", "false");
-    if (whole && (format == Format.PARQUET || format == Format.ARROW)) {
+    if (whole && EnumSet.of(Format.PARQUET, Format.ARROW, Format.SNAPSHOT).contains(format)) {
       throw new TensorException(
           "The option wholeFile is for npy, npz and safetensors, and this has rows. Remove the option.");
     }
     if (format == Format.PARQUET) {
       return new ParquetSource(ParquetFile.open(path, conf, split), plainParquet);
+    }
+    if (format == Format.SNAPSHOT) {
+      return new SnapshotSource(path, conf);
     }
     HadoopBytes bytes = new HadoopBytes(path, conf);
     try {

@@ -23,6 +23,10 @@ final class WriteRules {
   private WriteRules() {}
 
   static void checkSchema(Format format, StructType schema, Options options) {
+    if (format == Format.SNAPSHOT) {
+      throw new TensorException(
+          "This session cannot write a snapshot through the data source, and no stream can. Call Tensors.register first, or use Snapshots.write; for a stream, inside foreachBatch.");
+    }
     if (format == Format.NPZ) {
       throw new TensorException(
           "npz is only read. Write several columns as safetensors, or one as npy.");

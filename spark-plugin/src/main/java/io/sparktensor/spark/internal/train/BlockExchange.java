@@ -12,18 +12,15 @@ import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.load.Entry;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.spark.internal.compat.Cluster;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
-import org.apache.spark.HashPartitioner;
 import org.apache.spark.Partition;
-import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
 import scala.Tuple2;
-import scala.reflect.ClassTag;
-import scala.reflect.ClassTag$;
 
 /**
  * Carries an {@link Exchange} out as one Spark shuffle of blocks: a partition per bucket, and one
@@ -32,22 +29,17 @@ import scala.reflect.ClassTag$;
 final class BlockExchange {
   private BlockExchange() {}
 
-  @SuppressWarnings("unchecked")
   static RDD<?> send(JavaRDD<RowReader> rows, Load load, Exchange exchange) {
     JavaRDD<Tuple2<Integer, byte[]>> keyed =
         rows.mapPartitionsWithIndex(
             (partition, only) -> keyed(only.next(), partition, load, exchange), false);
-    // With these exact tags Spark frames the arrays by Kryo, whatever serializer is configured.
-    ClassTag<Integer> ints = (ClassTag<Integer>) (ClassTag<?>) ClassTag$.MODULE$.Int();
-    return JavaPairRDD.fromRDD(keyed.rdd(), ints, ClassTag$.MODULE$.<byte[]>apply(byte[].class))
-        .partitionBy(new HashPartitioner(exchange.buckets() + 1))
-        .rdd();
+    return Cluster.shuffle(keyed, exchange.buckets() + 1).rdd();
   }
 
   private static Iterator<Tuple2<Integer, byte[]>> keyed(
       RowReader rows, int partition, Load load, Exchange exchange) {
     BlockSchema schema = load.blockSchema(true);
-    BufferPool pool = load.taskPool();
+    BufferPool pool = load.hosts().taskPool();
     Dealer dealer =
         new Dealer(
             new Entry(rows, schema, load.options(), partition, pool),

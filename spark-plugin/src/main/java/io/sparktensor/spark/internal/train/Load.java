@@ -15,14 +15,13 @@ import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.Shard;
-import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.source.scan.QueryRows;
-import io.sparktensor.spark.internal.source.scan.SparkColumns;
+import io.sparktensor.spark.internal.source.values.SparkColumns;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
@@ -34,13 +33,11 @@ import java.util.function.BiFunction;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.IntFunction;
-import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.StructType;
-import org.apache.spark.util.TaskCompletionListener;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -101,17 +98,9 @@ public record Load(
     return new BlockSchema(new SparkColumns(schema, hosts.timeZone()), options.marks(resumable));
   }
 
-  /** Returns native memory that lasts until the running task ends. */
-  BufferPool taskPool() {
-    Workspace workspace = new Workspace(hosts.current(), 1, PageableMemory.INSTANCE);
-    TaskContext.get()
-        .addTaskCompletionListener((TaskCompletionListener) ended -> workspace.close());
-    return workspace.pool();
-  }
-
   /** Returns a partition's blocks for another JVM. */
   Iterator<byte[]> encoded(RowReader rows, int partition) {
-    Entry blocks = new Entry(rows, blockSchema(true), options, partition, taskPool());
+    Entry blocks = new Entry(rows, blockSchema(true), options, partition, hosts.taskPool());
     return Flattening.of(
         () -> {
           Block block = blocks.next();

@@ -8,16 +8,13 @@ import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.session.Settings;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.SparkContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
@@ -44,8 +41,10 @@ public final class LoaderChecks {
   static Dataset<Row> prepare(Dataset<Row> frame, LoadOptions options) {
     StructType schema = frame.schema();
     List<ColumnType> columns = Schemas.columns(schema);
-    if (options.transforms.isEmpty()) {
-      options.collation.check(columns);
+    options.check(columns);
+    if (options.lanes != null || options.windowBytes != null) {
+      throw new TensorException(
+          "lanes and windowBytes are for a snapshot, and this is a DataFrame. Remove them.");
     }
     if (options.key != null && !KEY_TYPES.contains(Schemas.field(schema, options.key).dataType())) {
       throw new TensorException(
@@ -59,15 +58,6 @@ public final class LoaderChecks {
       throw new TensorException(
           "Column \"%s\" has no elements to count. Give the budget a column of tensors or arrays."
               .formatted(options.budget.column()));
-    }
-    if (Arrays.asList(schema.fieldNames()).contains(options.realColumn)) {
-      throw new TensorException(
-          "There is a column \"%s\" already. Give fillUneven a new name for its mask."
-              .formatted(options.realColumn));
-    }
-    if (options.dropLast && options.evening == LoadOptions.Evening.FILL) {
-      throw new TensorException(
-          "dropLast drops the rows that fillUneven would fill up. Choose one of them.");
     }
     Dataset<Row> hinted = frame;
     for (ColumnType column : columns) {
@@ -95,15 +85,6 @@ public final class LoaderChecks {
         frame,
         column.name(),
         dtypeIsEnough ? spec.dtype().map(column.spec()::withDType).orElse(column.spec()) : spec);
-  }
-
-  /** Spark encrypts its own local files if it is told to, and a mapped spool cannot be. */
-  static void checkSpoolAllowed(SparkSession spark) {
-    if (spark.sparkContext().getConf().getBoolean("spark.io.encryption.enabled", false)
-        && !Settings.allowsPlainSpool(spark)) {
-      throw new TensorException(
-          "spark.io.encryption.enabled is on, but the loader's spool is not encrypted. If the local disks are, set spark.tensor.allowUnencryptedSpool to true.");
-    }
   }
 
   /** Spark itself would wait ten minutes for slots before it gave up. */

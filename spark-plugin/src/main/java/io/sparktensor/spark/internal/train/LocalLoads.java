@@ -16,9 +16,10 @@ import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.Shard;
+import io.sparktensor.spark.internal.session.Settings;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.Placement;
-import io.sparktensor.torch.internal.load.SpooledData;
+import io.sparktensor.torch.internal.load.DeviceData;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -56,7 +57,7 @@ public final class LocalLoads {
         true);
   }
 
-  public static SpooledData driverData(Load.Planned plan) {
+  public static DeviceData driverData(Load.Planned plan) {
     Placement placement = plan.load().placement();
     return driverSpool(plan).on(placement);
   }
@@ -106,7 +107,7 @@ public final class LocalLoads {
   /** Adds every row to a spool on the driver. */
   private static void fetch(Load.Planned plan, Spool spool) {
     Load load = plan.load();
-    LoaderChecks.checkSpoolAllowed(plan.spark());
+    Settings.checkSpoolAllowed(plan.spark());
     try (DriverBlocks blocks = new DriverBlocks(plan.readers(), load, spool.schema());
         Threads threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity())) {
       blocks.start(threads);
@@ -124,7 +125,7 @@ public final class LocalLoads {
           "One state cannot resume many partitions. Use mapWorkers, or iterate on the driver.");
     }
     if (load.options().needsSpool()) {
-      LoaderChecks.checkSpoolAllowed(plan.spark());
+      Settings.checkSpoolAllowed(plan.spark());
     }
     return plan.readers()
         .mapPartitionsWithIndex(

@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Function;
 import java.util.stream.IntStream;
+import org.apache.spark.SparkContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
 import org.jspecify.annotations.Nullable;
@@ -27,7 +28,7 @@ public final class WorkerInputs implements AutoCloseable {
   private final int workers;
   private final DriverChannel rendezvous;
 
-  public WorkerInputs(List<Load.Planned> plans, int workers) {
+  public WorkerInputs(SparkContext spark, List<Load.Planned> plans, int workers) {
     try {
       for (Load.Planned plan : plans) {
         JavaRDD<RowReader> rows = plan.readers();
@@ -44,12 +45,12 @@ public final class WorkerInputs implements AutoCloseable {
     this.workers = workers;
     this.slots =
         new WorkerSlots(
+            spark,
             inputs,
             workers,
             (input, partition, rank) ->
                 routes.get(input) != Route.OWN || partition % workers == rank);
-    this.rendezvous =
-        new DriverChannel(plans.get(0).spark().sparkContext(), new Rendezvous(workers));
+    this.rendezvous = new DriverChannel(spark, new Rendezvous(workers));
   }
 
   /**

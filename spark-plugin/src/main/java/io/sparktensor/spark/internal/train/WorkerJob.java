@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorFunction;
+import io.sparktensor.spark.internal.session.Settings;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.api.java.JavaRDD;
@@ -13,28 +14,30 @@ public final class WorkerJob {
   private WorkerJob() {}
 
   /** Refuses a cluster that cannot run the workers, before any query has run. */
-  public static void check(SparkSession spark, int workers) {
-    LoaderChecks.checkSpoolAllowed(spark);
+  public static void check(SparkSession spark, int workers, boolean spools) {
+    if (spools) {
+      Settings.checkSpoolAllowed(spark);
+    }
     if (workers > 1) {
       LoaderChecks.checkBarrier(spark.sparkContext(), workers);
     }
   }
 
-  /** Returns the function's results by rank. The first plan is the main data. */
+  /** Returns the function's results by rank. The first name is the main data's. */
   @SuppressWarnings("unchecked")
   public static <R> List<R> run(
-      Map<String, Load.Planned> plans,
+      SparkSession spark,
+      List<String> names,
+      List<Load.Planned> plans,
+      Map<String, OpenedLoad> opened,
       int workers,
       WorkerInbox.Listener listener,
       TensorFunction<Worker, R> function) {
-    List<Load> loads = plans.values().stream().map(Load.Planned::load).toList();
-    try (WorkerInputs inputs = new WorkerInputs(List.copyOf(plans.values()), workers);
-        WorkerInbox inbox =
-            new WorkerInbox(plans.values().iterator().next().spark().sparkContext(), listener)) {
+    List<Load> loads = plans.stream().map(Load.Planned::load).toList();
+    try (WorkerInputs inputs = new WorkerInputs(spark.sparkContext(), plans, workers);
+        WorkerInbox inbox = new WorkerInbox(spark.sparkContext(), listener)) {
       JavaRDD<Object> results =
-          inputs.map(
-              new WorkerTask(
-                  List.copyOf(plans.keySet()), loads, workers, inbox.channel(), function));
+          inputs.map(new WorkerTask(names, loads, opened, workers, inbox.channel(), function));
       try {
         return (List<R>) results.collect();
       } catch (Exception e) {

@@ -14,6 +14,7 @@ import java.util.stream.IntStream;
 import org.apache.spark.Dependency;
 import org.apache.spark.NarrowDependency;
 import org.apache.spark.Partition;
+import org.apache.spark.SparkContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.rdd.RDD;
 import scala.collection.JavaConverters;
@@ -47,11 +48,8 @@ final class WorkerSlots extends RDD<WorkerSlots.Slot> {
 
   private record Assignment(int index, List<List<Partition>> partitions) implements Partition {}
 
-  WorkerSlots(List<RDD<?>> inputs, int workers, Assigner assigner) {
-    super(
-        inputs.get(0).context(),
-        Scala.seq(shufflesBehind(inputs)),
-        ClassTag$.MODULE$.apply(Slot.class));
+  WorkerSlots(SparkContext spark, List<RDD<?>> inputs, int workers, Assigner assigner) {
+    super(spark, Scala.seq(shufflesBehind(inputs)), ClassTag$.MODULE$.apply(Slot.class));
     this.inputs = inputs;
     this.assignments =
         IntStream.range(0, workers)

@@ -2,8 +2,11 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.load.Seat;
+import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.Placement;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,11 +18,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * What each worker's task does: spools every load, runs the user's function, and cleans up.
  *
+ * @param names those of all its data. The ones that are not {@code opened} are the loads'
  * @param inbox the channel of the driver's {@link WorkerInbox}
  */
 record WorkerTask(
     List<String> names,
     List<Load> loads,
+    Map<String, OpenedLoad> opened,
     int workers,
     String inbox,
     TensorFunction<Worker, ?> function)
@@ -32,14 +37,23 @@ record WorkerTask(
     TaskContext task = TaskContext.get();
     Map<String, TorchData> data = new LinkedHashMap<>();
     try (Worker worker = new Worker(rank, workers, task.attemptNumber(), data, inbox)) {
-      for (int input = 0; input < loads.size(); input++) {
-        Placement placement = loads.get(input).placement();
-        data.put(names.get(input), spool.apply(input, loads.get(input)).on(placement));
+      Seat seat = opened.isEmpty() ? Seat.ALONE : Seat.among(allGather.apply(Cluster.host()), rank);
+      Map<String, JobStats> stats = new HashMap<>();
+      int input = 0;
+      for (String name : names) {
+        OpenedLoad snapshot = opened.get(name);
+        if (snapshot == null) {
+          Load load = loads.get(input);
+          Placement placement = load.placement();
+          data.put(name, spool.apply(input++, load).on(placement));
+          stats.put(name, load.stats());
+        } else {
+          data.put(name, snapshot.open(seat, false));
+          stats.put(name, snapshot.stats());
+        }
       }
       Object result = function.apply(worker);
-      for (int input = 0; input < loads.size(); input++) {
-        loads.get(input).stats().conclude(worker.data(names.get(input)).stats());
-      }
+      stats.forEach((name, job) -> job.conclude(worker.data(name).stats()));
       return result;
     } catch (Exception e) {
       if (workers > 1 && !task.isInterrupted()) {

@@ -97,7 +97,7 @@ class DeviceBatchesTest {
 
           @Override
           public State start() {
-            return new State(State.VERSION, 0, 0, "", new TreeMap<>());
+            return new State(State.VERSION, 0, 0, 0, "", new TreeMap<>());
           }
         };
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));

@@ -7,6 +7,7 @@ import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
+import io.sparktensor.spark.internal.source.values.ValueForm;
 import io.sparktensor.udt.internal.TensorFields;
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;

@@ -5,6 +5,7 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.dataset.BlockBuilder;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.spark.internal.source.values.ValueForm;
 import java.util.Arrays;
 import java.util.Iterator;
 import org.apache.spark.TaskContext;

@@ -16,6 +16,7 @@ import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Inspection;
@@ -78,6 +79,16 @@ public final class PlainForm {
     return frame.select(columns.toArray(Column[]::new));
   }
 
+  /** Returns what {@link #toPlain} applies to one column. */
+  public static Kernel unpack(String column, TensorSpec spec) {
+    if (spec.dtype().isEmpty() || (spec.kind() == TensorKind.FIXED && spec.shape().isEmpty())) {
+      throw new TensorException(
+          "The result's type depends on the dtype and, if fixed, the shape, and this tensor is %s. Give them, as in 'uint8[8,8]'."
+              .formatted(spec));
+    }
+    return new Unpack(column, spec);
+  }
+
   /** Returns the specs that {@link #toPlain} recorded. */
   public static Map<String, TensorSpec> recorded(StructType schema) {
     Map<String, TensorSpec> specs = new LinkedHashMap<>();
@@ -86,7 +97,7 @@ public final class PlainForm {
         String[] words = field.metadata().getString(KEY).split(" ", 2);
         specs.put(
             field.name(),
-            TensorFields.parse(
+            Signatures.parse(
                 Checks.choice(KEY, words[0], TensorKind.class), words[words.length - 1]));
       }
     }

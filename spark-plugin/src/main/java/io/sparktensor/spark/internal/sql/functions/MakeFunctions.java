@@ -7,7 +7,9 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.convert.PlainForm;
 import io.sparktensor.spark.internal.sql.convert.ToArray;
 import io.sparktensor.spark.internal.sql.convert.ToTensor;
 import io.sparktensor.spark.internal.sql.convert.ToVector;
@@ -37,6 +39,18 @@ final class MakeFunctions {
             call ->
                 Argument.call(
                     new ToArray(call.tensor(0).toString(), call.knownDType(0), ToArray.FLAT),
+                    List.of(call.tensor(0)))),
+        new Definition(
+            "tensor_to_plain(t[, signature])",
+            "Gives the plain form for shared tables: nested arrays if fixed, and data with a shape if ragged. The signature stands in for a lost hint.",
+            "tensor_to_plain(tensor(array(1, 2), array(2, 1)), 'int32[2,1]') => [[1], [2]]",
+            call ->
+                Argument.call(
+                    PlainForm.unpack(
+                        call.tensor(0).toString(),
+                        call.size() > 1
+                            ? Signatures.parse(call.spec(0).kind(), call.text(1))
+                            : call.spec(0)),
                     List.of(call.tensor(0)))),
         new Definition(
             "tensor_cast(t, dtype)",

@@ -1,6 +1,8 @@
 """Functions and failures on their way to another process."""
 
+import importlib.util
 import pickle
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +12,10 @@ from spark_tensor._tensor._errors import RemoteError
 
 
 def dumps(value: Any, out_of_band: Callable[[pickle.PickleBuffer], object] | None = None) -> bytes:
-    """Pickles functions by value."""
-    from pyspark import cloudpickle
-
-    pickled: bytes = cloudpickle.dumps(value, 5, out_of_band)
+    """Pickles functions by value. PySpark's pickler is the one that its users register with."""
+    alone = "pyspark" not in sys.modules and importlib.util.find_spec("cloudpickle")
+    pickler = importlib.import_module("cloudpickle" if alone else "pyspark.cloudpickle")
+    pickled: bytes = pickler.dumps(value, 5, out_of_band)
     return pickled
 
 

@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.source.scan;
+package io.sparktensor.spark.internal.source.values;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
@@ -40,7 +40,7 @@ import org.apache.spark.unsafe.types.UTF8String;
 import org.jspecify.annotations.Nullable;
 
 /** How the values of one type go from an unsafe row into a block's column, and come back. */
-record ValueForm(Writer writer, Reader reader) {
+public record ValueForm(Writer writer, Reader reader) {
   private static final int WIDE = 16;
   private static final long NANOS_PER_MICRO = 1000;
 
@@ -52,7 +52,7 @@ record ValueForm(Writer writer, Reader reader) {
     Object read(BlockColumn from, int row);
   }
 
-  void write(SpecializedGetters from, int index, ColumnBuilder to) {
+  public void write(SpecializedGetters from, int index, ColumnBuilder to) {
     if (from.isNullAt(index)) {
       to.addNull();
     } else {
@@ -61,11 +61,11 @@ record ValueForm(Writer writer, Reader reader) {
   }
 
   /** Returns Catalyst's form of a value, which shares nothing with the block. */
-  @Nullable Object read(BlockColumn from, int row) {
+  public @Nullable Object read(BlockColumn from, int row) {
     return from.isNull(row) ? null : reader.read(from, row);
   }
 
-  static ValueForm of(DataType type) {
+  public static ValueForm of(DataType type) {
     if (type instanceof UserDefinedType<?> udt) {
       return of(udt.sqlType());
     }

@@ -1,12 +1,14 @@
-package io.sparktensor.spark.internal.source.scan;
+package io.sparktensor.spark.internal.source.values;
 
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.BlockColumn;
 import io.sparktensor.internal.dataset.ColumnLayout;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.RowCodec;
+import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Values;
@@ -66,6 +68,14 @@ public final class SparkColumns implements RowCodec {
   @Override
   public @Nullable Object value(int column, BlockColumn values, int row) {
     return toExternal.get(column).apply(forms.get(column).read(values, row));
+  }
+
+  /** Returns Catalyst's form of a value, which shares nothing with the block. */
+  public @Nullable Object internal(Block block, int column, int row) {
+    if (!columns.get(column).isTensor()) {
+      return forms.get(column).read(block.column(column), row);
+    }
+    return block.value(column, row) instanceof View tensor ? Cells.encode(tensor) : null;
   }
 
   @Override

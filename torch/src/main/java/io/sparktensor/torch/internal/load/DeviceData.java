@@ -7,13 +7,12 @@ import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.load.Epochs;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
-import io.sparktensor.internal.load.Shard;
 import io.sparktensor.internal.memory.RetainedMemory;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
@@ -23,10 +22,10 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The epochs of one shard, on one device. */
-public final class SpooledData implements TorchData {
-  private final Shard shard;
-  private final Spool spool;
+/** One worker's epochs, on one device. */
+public final class DeviceData implements TorchData {
+  private final Epochs shard;
+  private final AutoCloseable spool;
   private final LoadOptions options;
   private final Host host;
   private final RetainedMemory staging;
@@ -36,10 +35,10 @@ public final class SpooledData implements TorchData {
   private @Nullable TorchBatches current;
   private boolean closed;
 
-  /** Takes over the spool. */
-  public SpooledData(
-      Shard shard,
-      Spool spool,
+  /** Takes over the spool, if the rows are in one. */
+  public DeviceData(
+      Epochs shard,
+      AutoCloseable spool,
       LoadOptions options,
       Host host,
       Placement placement,
@@ -59,7 +58,7 @@ public final class SpooledData implements TorchData {
   public synchronized TorchBatches epoch(int epoch) {
     if (closed) {
       throw new TensorException(
-          "This data is closed, and its spool deleted. Use it inside its worker function or its try block.");
+          "This data is closed, and any spool deleted. Use it inside its worker function or its try block.");
     }
     if (current != null) {
       current.close();

@@ -15,12 +15,12 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from spark_tensor._load import _wire
-from spark_tensor._load._pickling import Failure, dumps
+from spark_tensor._ipc import _wire
+from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._tensor._errors import RemoteError
 
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from spark_tensor._load._process import serve; serve()"
+    "import sys; sys.path[:] = sys.argv[3:]; from spark_tensor._ipc._process import serve; serve()"
 )
 
 

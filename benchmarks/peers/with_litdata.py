@@ -1,0 +1,59 @@
+"""LitData, on chunks of its own."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import contest
+import numpy as np
+import streams
+from contest import BATCH, CORES, Run
+from litdata import StreamingDataLoader, StreamingDataset
+from litdata.streaming import Cache
+
+
+def write(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    chunks, number = Cache(str(folder), chunk_bytes="64MB"), 0
+    for x, labels, ends in (batch for file in streams.files() for batch in streams.source(file)):
+        for row, label in zip(x if ends is None else np.split(x, ends[1:-1]), labels, strict=True):
+            chunks[number] = {"x": row.tobytes(), "label": int(label)}
+            number += 1
+    chunks.done()
+    chunks.merge()
+
+
+def chunks() -> Path:
+    return streams.written("litdata", write)
+
+
+def loader(workers: int, address: str, cache: str | None = None) -> Any:
+    rows = StreamingDataset(address, cache_dir=cache, shuffle=True, drop_last=False)
+    return StreamingDataLoader(
+        rows, batch_size=BATCH, num_workers=workers, collate_fn=streams.collate
+    )
+
+
+@functools.cache
+def kept(workers: int) -> Any:
+    return loader(workers, str(chunks()))
+
+
+def warm(workers: int, run: Run) -> tuple[int, int]:
+    return contest.tally(kept(workers), run.check)
+
+
+def first(workers: int, address: str, cache: str, run: Run) -> tuple[int, int]:
+    return contest.tally(loader(workers, address, cache), run.check)
+
+
+if __name__ == "__main__":
+    contest.serve(
+        {
+            **{f"warm{min(n, 1)}": functools.partial(warm, n) for n in (0, CORES)},
+            **{
+                f"s3{min(n, 1)}": streams.cold(chunks, functools.partial(first, n))
+                for n in (0, CORES)
+            },
+        }
+    )

@@ -1,0 +1,63 @@
+"""Our loader of snapshots, with no Spark, and a plain download of the same files."""
+
+import functools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import contest
+import spark_tensor as st
+import streams
+from contest import BATCH, Run
+
+SNAPSHOT = contest.arguments()[1] / "snapshot"
+# An epoch of ours is too short to time alone.
+_SECONDS = 2
+
+
+def epoch(loader: st.Data, run: Run) -> tuple[int, int]:
+    return contest.tally(map(contest.from_ours, loader), run.check)
+
+
+@functools.cache
+def kept() -> st.Data:
+    return st.open(SNAPSHOT).loader(batch_size=BATCH, shuffle_seed=1)
+
+
+def warm(run: Run) -> tuple[int, int, float]:
+    start, epochs = time.perf_counter(), []
+    while not epochs or time.perf_counter() < start + _SECONDS:
+        epochs.append(epoch(kept(), run))
+    return *epochs[0], (time.perf_counter() - start) / len(epochs)
+
+
+def first(address: str | Path, cache: str | None, run: Run) -> tuple[int, int]:
+    with st.open(address, cache_dir=cache).loader(batch_size=BATCH, shuffle_seed=1) as loader:
+        return epoch(loader, run)
+
+
+@functools.cache
+def delivered() -> tuple[int, int]:
+    return first(SNAPSHOT, None, Run(1, True))
+
+
+def download(address: str, cache: str, run: Run) -> tuple[int, int]:
+    store = streams.store(SNAPSHOT.name)
+
+    def fetch(name: str) -> None:
+        Path(cache, Path(name).name).write_bytes(store.get(name).bytes())
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(fetch, [each["path"] for each in store.list().collect()]))
+    return delivered()
+
+
+if __name__ == "__main__":
+    contest.serve(
+        {
+            "warm": warm,
+            "opened": functools.partial(first, SNAPSHOT, None),
+            "s3": streams.cold(lambda: SNAPSHOT, first),
+            "download": streams.cold(lambda: SNAPSHOT, download),
+        }
+    )

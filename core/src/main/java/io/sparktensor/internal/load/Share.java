@@ -1,0 +1,182 @@
+package io.sparktensor.internal.load;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.snapshot.EpochOrder;
+import io.sparktensor.internal.snapshot.Opened;
+import io.sparktensor.internal.snapshot.Schedule;
+import io.sparktensor.internal.snapshot.Windows;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
+
+/** One worker's share of opened data. It asks the other workers nothing. */
+public final class Share implements Epochs {
+  public static final String ROUTE = "a snapshot";
+  static final String LANES = "lanes";
+  private static final String WINDOW = "window";
+  private static final long SHUFFLE_WINDOW = 1L << 30;
+  private static final long READ_AHEAD = 256L << 20;
+
+  private final Opened data;
+  private final LoadOptions options;
+  private final Seat seat;
+  private final EpochOrder.Settings order;
+  private final Map<String, String> signature = new TreeMap<>();
+  private final State start;
+
+  /** Refuses a state that does not fit. */
+  public Share(Opened data, LoadOptions options, Seat seat) {
+    this.data = data;
+    this.options = options;
+    this.seat = seat;
+    check(data, options);
+    boolean shuffled = options.shuffle == LoadOptions.Shuffle.FULL;
+    order =
+        new EpochOrder.Settings(
+            shuffled,
+            options.seed,
+            (int) setting(options.lanes, LANES, seat.machines()),
+            setting(options.windowBytes, WINDOW, shuffled ? SHUFFLE_WINDOW : READ_AHEAD));
+    signature.put(LANES, Integer.toString(order.lanes()));
+    signature.put("seed", Long.toString(options.seed));
+    signature.put(WINDOW, shuffled ? Long.toString(order.windowBytes()) : "none");
+    start = options.resume == null ? state(0, 0, 0) : options.resume;
+    Epoch.checkOptions(start, signature);
+    if (!start.data().equals(data.identity()) || start.rows() > data.rows()) {
+      throw new TensorException(
+          "Cannot resume from this state: it was made on other data (%s), and %s is %s. Open that data, or start without it."
+              .formatted(start.data(), data, data.identity()));
+    }
+    // A machine whose ranks end inside a lane shares that with the next.
+    int lanes = order.lanes() / seat.machines() + (order.lanes() % seat.machines() == 0 ? 0 : 2);
+    data.requireRoom(order.windowBytes(), Math.min(lanes, order.lanes()));
+    schedule(0);
+  }
+
+  public static void check(Opened data, LoadOptions options) {
+    options.check(data.columns());
+    if (options.reorders() || options.key != null || !options.exchange) {
+      throw new TensorException(
+          "elementBudget, shuffleBuffer, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
+    }
+  }
+
+  private long setting(@Nullable Number given, String name, long otherwise) {
+    String saved = options.resume == null ? "" : options.resume.options().getOrDefault(name, "");
+    return given != null
+        ? given.longValue()
+        : saved.matches("[1-9]\\d{0,17}") ? Long.parseLong(saved) : otherwise;
+  }
+
+  private State state(int epoch, long step, long rows) {
+    return new State(State.OPENED, epoch, step, rows, data.identity(), signature);
+  }
+
+  private Schedule schedule(long consumed) {
+    Schedule.Ending ending =
+        switch (options.evening) {
+          case SHRINK -> Schedule.Ending.SHRINK;
+          case DROP -> Schedule.Ending.DROP_UNEVEN;
+          case FILL -> Schedule.Ending.FILL;
+        };
+    return new Schedule(
+        data.rows(),
+        consumed,
+        order.lanes(),
+        seat.workers(),
+        options.maxRows(),
+        options.dropLast ? Schedule.Ending.DROP_SHORT : ending);
+  }
+
+  @Override
+  public Feed epoch(int epoch, Meter meter) {
+    return new Pass(Checks.atLeast("The epoch", epoch, 0), meter);
+  }
+
+  @Override
+  public State start() {
+    return start;
+  }
+
+  @Override
+  public int firstEpoch() {
+    boolean over = start.rows() > 0 && schedule(start.rows()).count() == 0;
+    return start.epoch() + (over ? 1 : 0);
+  }
+
+  /** Returns those of all workers. */
+  @Override
+  public long rows() {
+    return data.rows();
+  }
+
+  @Override
+  public long steps() {
+    return schedule(0).count();
+  }
+
+  @Override
+  public List<ColumnType> columns() {
+    return data.columns();
+  }
+
+  private final class Pass implements Feed {
+    private final State before;
+    private final Schedule steps;
+    private final Windows windows;
+    private final Meter meter;
+    private long step;
+
+    Pass(int epoch, Meter meter) {
+      this.before = epoch <= start.epoch() ? start : state(epoch, 0, 0);
+      this.steps = schedule(epoch < start.epoch() ? data.rows() : before.rows());
+      this.windows = new Windows(data, new EpochOrder(data.blocks(), order, epoch));
+      this.meter = meter;
+    }
+
+    @Override
+    public State start() {
+      return before;
+    }
+
+    @Override
+    public @Nullable Batched next() {
+      if (step == steps.count()) {
+        long left = data.rows() - steps.before(step++);
+        meter.dropped(left / seat.workers() + (seat.rank() < left % seat.workers() ? 1 : 0));
+      }
+      if (step > steps.count()) {
+        return null;
+      }
+      List<Schedule.Run> own = steps.runs(step, seat.rank());
+      List<Runnable> releases = new ArrayList<>();
+      Selection rows = new Selection(steps.before(step), options.maxRows());
+      // A rank that is left with no row takes its filler from the first.
+      for (Schedule.Run run : own.isEmpty() ? steps.runs(step, 0) : own) {
+        windows.select(run, steps.isFull(step), rows, releases::add);
+      }
+      if (rows.bytes() > options.maxBatchBytes) {
+        throw Batcher.tooLarge(options.maxRows(), rows.size(), options.maxBatchBytes);
+      }
+      if (options.evening == LoadOptions.Evening.FILL && !steps.isFull(step)) {
+        rows = rows.filled(own.isEmpty() ? 0 : rows.size(), options.maxRows());
+      }
+      releases.forEach(rows::onClose);
+      step++;
+      long consumed = step == steps.count() ? data.rows() : steps.before(step);
+      return new Batched(rows, state(before.epoch(), before.step() + step, consumed));
+    }
+
+    @Override
+    public void close() {
+      windows.close();
+    }
+  }
+}

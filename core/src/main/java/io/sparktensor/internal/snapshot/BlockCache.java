@@ -1,0 +1,213 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.TensorException;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.io.Serializable;
+import java.nio.ByteBuffer;
+import java.nio.channels.Channels;
+import java.nio.channels.FileChannel;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.StandardOpenOption;
+import java.nio.file.attribute.BasicFileAttributeView;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.nio.file.attribute.FileTime;
+import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CancellationException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Local copies of blocks, in a folder that all JVMs of a machine share. They agree by file locks
+ * and renames alone, so a JVM that is killed leaves nothing that the next one cannot clear.
+ *
+ * @param parent null for a private folder among the temporary files
+ * @param limit 0 for half of the disk's free space
+ */
+public record BlockCache(@Nullable String parent, long limit) implements Serializable {
+  static final BlockCache DEFAULT = new BlockCache(null, 0);
+  private static final String DONE = ".block";
+  private static final String PARTIAL = ".part";
+  private static final long POLL_MILLIS = 20;
+
+  /** A lock is the whole process's, and ends when it closes any channel to the file. */
+  private static final Set<Path> WRITING = new HashSet<>();
+
+  interface Contents {
+    void writeTo(OutputStream out) throws IOException;
+  }
+
+  private record Entry(Path path, long size, FileTime used) {}
+
+  private Path folder() throws IOException {
+    Path folder =
+        parent == null
+            ? Path.of(
+                System.getProperty("java.io.tmpdir"),
+                "spark-tensor-java-" + System.getProperty("user.name"))
+            : Path.of(parent, "spark-tensor-java");
+    return Files.createDirectories(
+            folder,
+            PosixFilePermissions.asFileAttribute(
+                PosixFilePermissions.fromString(parent == null ? "rwx------" : "rwxrwxrwx")))
+        .toRealPath();
+  }
+
+  private long limitIn(Path folder, List<Entry> entries) throws IOException {
+    return limit > 0
+        ? limit
+        : (Files.getFileStore(folder).getUsableSpace()
+                + entries.stream().mapToLong(Entry::size).sum())
+            / 2;
+  }
+
+  void require(long bytes) {
+    try {
+      Path folder = folder();
+      long most = limitIn(folder, limit > 0 ? List.of() : entries(folder));
+      if (most < bytes) {
+        throw new TensorException(
+            "The cache in %s may hold %d bytes, and this machine's windows need %d. Give withCache that much, or lower windowBytes."
+                .formatted(folder, most, bytes));
+      }
+    } catch (IOException e) {
+      throw new TensorException("Cannot use the cache: " + e + ". Give withCache a folder.", e);
+    }
+  }
+
+  /** Returns the copy, which one thread of one process writes while the others wait. */
+  Path get(String key, long size, Contents contents) throws IOException {
+    Path folder = folder();
+    Path done = folder.resolve(key + DONE);
+    Path partial = folder.resolve(key + PARTIAL);
+    while (true) {
+      FileChannel claimed;
+      synchronized (WRITING) {
+        try (FileChannel all = lockable(folder.resolve("lock"))) {
+          all.lock();
+          if (Files.exists(done)) {
+            Files.getFileAttributeView(done, BasicFileAttributeView.class)
+                .setTimes(null, FileTime.from(Instant.now()), null);
+            return done;
+          }
+          claimed =
+              !isBeingWritten(partial) && makeRoom(folder, size) ? claim(partial, size) : null;
+        }
+      }
+      if (claimed != null) {
+        write(claimed, contents, partial, done);
+        return done;
+      }
+      pause(POLL_MILLIS);
+    }
+  }
+
+  private static void write(FileChannel claimed, Contents contents, Path partial, Path done)
+      throws IOException {
+    boolean whole = false;
+    try {
+      contents.writeTo(Channels.newOutputStream(claimed));
+      claimed.truncate(claimed.position());
+      whole = true;
+    } finally {
+      synchronized (WRITING) {
+        try (claimed;
+            FileChannel all = lockable(done.resolveSibling("lock"))) {
+          WRITING.remove(partial);
+          // After an interrupt this throws, and leaves a file that nobody is writing.
+          all.lock();
+          if (whole) {
+            Files.move(partial, done, StandardCopyOption.ATOMIC_MOVE);
+          } else {
+            Files.deleteIfExists(partial);
+          }
+        }
+      }
+    }
+  }
+
+  /** The file has its full size from the start, so that others count it. */
+  private static FileChannel claim(Path partial, long size) throws IOException {
+    FileChannel channel = lockable(partial);
+    try {
+      channel.lock();
+      channel.write(ByteBuffer.allocate(1), size - 1);
+    } catch (IOException e) {
+      channel.close();
+      throw e;
+    }
+    WRITING.add(partial);
+    return channel;
+  }
+
+  /** Deletes the file if its writer has died. */
+  private static boolean isBeingWritten(Path partial) throws IOException {
+    if (WRITING.contains(partial)) {
+      return true;
+    }
+    try (FileChannel channel = lockable(partial)) {
+      if (channel.tryLock() == null) {
+        return true;
+      }
+      Files.delete(partial);
+      return false;
+    }
+  }
+
+  /** Evicts what was used longest ago. Returns false if others' fetches must end first. */
+  private boolean makeRoom(Path folder, long size) throws IOException {
+    List<Entry> entries = entries(folder);
+    long most = limitIn(folder, entries);
+    if (size > most) {
+      require(size);
+    }
+    long excess = entries.stream().mapToLong(Entry::size).sum() + size - most;
+    for (Entry entry : entries) {
+      if (entry.path().toString().endsWith(PARTIAL)) {
+        excess -= isBeingWritten(entry.path()) ? 0 : entry.size();
+      } else if (excess > 0) {
+        Files.deleteIfExists(entry.path());
+        excess -= entry.size();
+      }
+    }
+    return excess <= 0;
+  }
+
+  private static List<Entry> entries(Path folder) throws IOException {
+    List<Entry> entries = new ArrayList<>();
+    try (DirectoryStream<Path> files = Files.newDirectoryStream(folder, "*.{block,part}")) {
+      for (Path file : files) {
+        try {
+          BasicFileAttributes seen = Files.readAttributes(file, BasicFileAttributes.class);
+          entries.add(new Entry(file, seen.size(), seen.lastAccessTime()));
+        } catch (NoSuchFileException gone) {
+          // A reader found it damaged, and deleted it.
+        }
+      }
+    }
+    entries.sort(Comparator.comparing(Entry::used));
+    return entries;
+  }
+
+  private static FileChannel lockable(Path file) throws IOException {
+    return FileChannel.open(file, StandardOpenOption.CREATE, StandardOpenOption.WRITE);
+  }
+
+  static void pause(long millis) {
+    try {
+      Thread.sleep(millis);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancellationException("The loader is closed.");
+    }
+  }
+}

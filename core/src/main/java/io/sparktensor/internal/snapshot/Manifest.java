@@ -1,0 +1,207 @@
+package io.sparktensor.internal.snapshot;
+
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ArrayNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.tensor.Signatures;
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.ByteBuffer;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
+import java.util.ArrayList;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Locale;
+import java.util.regex.Pattern;
+import java.util.zip.CRC32;
+
+/**
+ * What a snapshot holds: a stored format, which docs/snapshots.md states.
+ *
+ * @param sparkSchema the DataFrame's schema, as Spark's JSON
+ */
+public record Manifest(List<Described> columns, String sparkSchema, List<Listed> blocks) {
+  public static final String FILE = "snapshot.json";
+  private static final int VERSION = 1;
+  private static final Pattern SAFE_NAME = Pattern.compile("(\\w[\\w.-]*/)*\\w[\\w.-]*");
+
+  /**
+   * @param kind fixed, ragged, number, list, vector or other
+   * @param signature as in {@link TensorSpec#signature}
+   */
+  public record Described(String name, String kind, String signature) implements Serializable {
+    public static Described of(ColumnType column, boolean vector) {
+      String form = vector ? "vector" : column.form().name().toLowerCase(Locale.ROOT);
+      return new Described(
+          column.name(),
+          column.isTensor() ? column.spec().kind().toString() : form,
+          column.spec().signature());
+    }
+
+    public ColumnType type() {
+      ColumnType.Form form =
+          switch (kind) {
+            case "fixed", "ragged" -> ColumnType.Form.TENSOR;
+            case "number" -> ColumnType.Form.NUMBER;
+            case "list", "vector" -> ColumnType.Form.LIST;
+            default -> ColumnType.Form.OTHER;
+          };
+      TensorKind stacking = kind.equals("ragged") ? TensorKind.RAGGED : TensorKind.FIXED;
+      return new ColumnType(name, form, Signatures.parse(stacking, signature), null);
+    }
+
+    /** A part of nothing but nulls knows no more than the hint that all parts have. */
+    private Described joined(Described other) {
+      boolean knows = isSettled();
+      if (knows && other.isSettled() && !equals(other)) {
+        throw new TensorException(
+            "Column \"%s\" has rows of %s and of %s. Give it one dtype with tensor_cast; if shapes differ, mark it with tensor_as_ragged."
+                .formatted(name, signature, other.signature));
+      }
+      return knows ? this : other;
+    }
+
+    private boolean isSettled() {
+      TensorSpec spec = type().spec();
+      return spec.dtype().isPresent() && (spec.shape().isPresent() || !kind.equals("fixed"));
+    }
+  }
+
+  /** One block. Its file is named from the snapshot's folder. */
+  @DefaultSerializer(JavaSerializer.class)
+  public record Listed(String file, int rows, int bytes, long crc32) implements Serializable {
+    /** Refuses a file's contents, unless they are this block. */
+    public void check(String snapshot, ByteBuffer contents) {
+      CRC32 checksum = new CRC32();
+      checksum.update(contents.duplicate());
+      check(snapshot, contents.remaining(), checksum.getValue());
+    }
+
+    void check(String snapshot, long size, long checksum) {
+      if (size != bytes) {
+        throw refusal(snapshot, "has %d bytes, and was written with %d".formatted(size, bytes));
+      }
+      if (checksum != crc32) {
+        throw refusal(snapshot, "has changed since it was written: its checksum differs");
+      }
+    }
+
+    public TensorException missing(String snapshot) {
+      return refusal(snapshot, "is missing");
+    }
+
+    private TensorException refusal(String snapshot, String problem) {
+      return new TensorException(
+          "The block %s of %s %s. If the snapshot was overwritten, open it anew; else copy or write it again."
+              .formatted(file, snapshot, problem));
+    }
+  }
+
+  public static Manifest parse(String snapshot, byte[] text) {
+    JsonNode json;
+    try {
+      json = new ObjectMapper().readTree(text);
+    } catch (IOException e) {
+      throw damaged(snapshot, "it is no JSON, or is cut off");
+    }
+    int version = json.path("version").intValue();
+    if (version > VERSION) {
+      throw new TensorException(
+          "The snapshot %s has version %d, and this release reads up to %d. Upgrade spark-tensor."
+              .formatted(snapshot, version, VERSION));
+    }
+    if (version < 1 || json.path("columns").isEmpty() || !json.path("blocks").isArray()) {
+      throw damaged(snapshot, "it lacks its version, columns or blocks");
+    }
+    List<Described> columns = new ArrayList<>();
+    for (JsonNode column : json.path("columns")) {
+      columns.add(
+          new Described(
+              column.path("name").asText(),
+              column.path("kind").asText(),
+              column.path("signature").asText()));
+    }
+    List<Listed> blocks = new ArrayList<>();
+    for (JsonNode entry : json.path("blocks")) {
+      Listed block =
+          new Listed(
+              entry.path("file").asText(),
+              entry.path("rows").intValue(),
+              entry.path("bytes").intValue(),
+              entry.path("crc32").longValue());
+      if (block.rows() < 1 || block.bytes() < 1 || !SAFE_NAME.matcher(block.file()).matches()) {
+        throw damaged(snapshot, "block " + blocks.size() + " lacks a valid file, rows or bytes");
+      }
+      blocks.add(block);
+    }
+    return new Manifest(columns, json.path("spark_schema").toString(), blocks);
+  }
+
+  private static TensorException damaged(String snapshot, String problem) {
+    return new TensorException(
+        "%s in %s is damaged: %s. Copy or write the snapshot again."
+            .formatted(FILE, snapshot, problem));
+  }
+
+  public byte[] toBytes() throws IOException {
+    ObjectMapper mapper = new ObjectMapper();
+    ObjectNode json = mapper.createObjectNode().put("version", VERSION);
+    ArrayNode described = json.putArray("columns");
+    for (Described column : columns) {
+      described
+          .addObject()
+          .put("name", column.name())
+          .put("kind", column.kind())
+          .put("signature", column.signature());
+    }
+    json.set("spark_schema", mapper.readTree(sparkSchema));
+    ArrayNode listed = json.putArray("blocks");
+    for (Listed block : blocks) {
+      listed
+          .addObject()
+          .put("file", block.file())
+          .put("rows", block.rows())
+          .put("bytes", block.bytes())
+          .put("crc32", block.crc32());
+    }
+    return mapper.writeValueAsBytes(json);
+  }
+
+  /** Returns these blocks and then those of other parts, which have the same columns. */
+  public Manifest followedBy(List<Manifest> parts) {
+    List<Described> joined = new ArrayList<>(columns);
+    List<Listed> all = new ArrayList<>(blocks);
+    for (Manifest part : parts) {
+      for (int i = 0; i < joined.size(); i++) {
+        joined.set(i, joined.get(i).joined(part.columns.get(i)));
+      }
+      all.addAll(part.blocks);
+    }
+    return new Manifest(joined, sparkSchema, all);
+  }
+
+  public long rows() {
+    return blocks.stream().mapToLong(Listed::rows).sum();
+  }
+
+  public long bytes() {
+    return blocks.stream().mapToLong(Listed::bytes).sum();
+  }
+
+  /** Returns the identity of a snapshot, from the bytes of its manifest. */
+  public static String identity(byte[] text) {
+    try {
+      return HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(text), 0, 16);
+    } catch (NoSuchAlgorithmException e) {
+      throw new AssertionError(e);
+    }
+  }
+}

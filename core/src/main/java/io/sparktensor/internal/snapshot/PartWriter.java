@@ -1,0 +1,61 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockWriter;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.zip.CRC32;
+import java.util.zip.CheckedOutputStream;
+
+/** Writes one task's rows as blocks of a snapshot, and holds each tensor column to one form. */
+public final class PartWriter {
+  /** A request's cost is small beside this, and a window of 1 GiB mixes 32 blocks. */
+  public static final long BLOCK_BYTES = 32 << 20;
+
+  private final Manifest empty;
+  private final List<SpecCheck> checks;
+  private final String prefix;
+  private final Creator creator;
+  private final List<Manifest.Listed> written = new ArrayList<>();
+
+  public interface Creator {
+    OutputStream create(String file) throws IOException;
+  }
+
+  /**
+   * @param prefix starts the name of each file, and of no other task's
+   */
+  public PartWriter(Manifest empty, String prefix, Creator creator) {
+    this.empty = empty;
+    this.checks = empty.columns().stream().map(each -> new SpecCheck(each.type())).toList();
+    this.prefix = prefix;
+    this.creator = creator;
+  }
+
+  public void write(Block block) throws IOException {
+    Column.over(checks, Selection.of(block), Scope.HEAP).forEach(Column::checked);
+    String file = String.format(Locale.ROOT, "%s-%05d.arrow", prefix, written.size());
+    CRC32 checksum = new CRC32();
+    try (OutputStream out = new CheckedOutputStream(creator.create(file), checksum)) {
+      int bytes = Math.toIntExact(BlockWriter.writeTo(block, out));
+      written.add(new Manifest.Listed(file, block.rows(), bytes, checksum.getValue()));
+    }
+  }
+
+  /** Returns what it has written, with the hints completed by the rows. */
+  public Manifest part() {
+    List<Manifest.Described> columns = new ArrayList<>();
+    for (Manifest.Described column : empty.columns()) {
+      String signature = checks.get(columns.size()).spec().signature();
+      columns.add(new Manifest.Described(column.name(), column.kind(), signature));
+    }
+    return new Manifest(columns, empty.sparkSchema(), written);
+  }
+}

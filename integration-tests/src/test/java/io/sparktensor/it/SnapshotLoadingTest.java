@@ -1,0 +1,222 @@
+package io.sparktensor.it;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.sparktensor.LoaderState;
+import io.sparktensor.Snapshot;
+import io.sparktensor.spark.Snapshots;
+import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.TorchData;
+import io.sparktensor.torch.snapshot.SnapshotLoader;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.nio.file.FileSystems;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.apache.spark.SparkConf;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SaveMode;
+import org.junit.jupiter.api.Test;
+
+/** Java's loaders of snapshots, and Python on the Delta tables that only Java's tests can write. */
+class SnapshotLoadingTest extends SparkSuite {
+  private static final Path IDS = GoldenSnapshotTest.GOLDEN.resolve("1/ids");
+  private static final List<Long> ALL = LongStream.range(0, 101).boxed().toList();
+
+  @Override
+  public SparkConf conf() {
+    return SharedTablesTest.withDelta(super.conf());
+  }
+
+  private static SnapshotLoader shuffled(Snapshot data) {
+    return SnapshotLoader.of(data).shuffle(5).windowBytes(1200);
+  }
+
+  private static List<List<Long>> ids(TorchBatches batches) {
+    List<List<Long>> steps = new ArrayList<>();
+    batches.forEach(
+        batch -> steps.add(Arrays.stream(batch.get("id").toLongArray()).boxed().toList()));
+    return steps;
+  }
+
+  /** Returns each step's rows, of all workers together and sorted. */
+  private static List<List<Long>> steps(SnapshotLoader loader, int workers, int batchSize) {
+    List<List<List<Long>>> ranks = new ArrayList<>();
+    for (int rank = 0; rank < workers; rank++) {
+      try (TorchData data = loader.rank(rank, workers, workers).batchSize(batchSize).open()) {
+        ranks.add(ids(data.epoch(data.firstEpoch())));
+      }
+    }
+    assertThat(ranks)
+        .allMatch(own -> own.size() == ranks.get(0).size() && !own.contains(List.of()));
+    return IntStream.range(0, ranks.get(0).size())
+        .mapToObj(step -> ranks.stream().flatMap(own -> own.get(step).stream()).sorted().toList())
+        .toList();
+  }
+
+  private static List<Long> flat(List<List<Long>> steps) {
+    return steps.stream().flatMap(List::stream).sorted().toList();
+  }
+
+  @Test
+  void fourWorkersStopAndAnyNumberGoesOn() {
+    SnapshotLoader loader = shuffled(Snapshot.open(IDS));
+    List<List<Long>> whole = steps(loader, 4, 3);
+    assertThat(flat(whole)).isEqualTo(ALL);
+    LoaderState state;
+    try (TorchData data = loader.rank(2, 4, 4).batchSize(3).open()) {
+      TorchBatches batches = data.epoch(0);
+      IntStream.range(0, 3).forEach(step -> batches.next().close());
+      state = LoaderState.parse(data.state().toString());
+    }
+    List<List<Long>> left = whole.subList(3, whole.size());
+    assertThat(steps(loader.resume(state), 3, 4)).isEqualTo(left);
+    assertThat(steps(loader.resume(state), 1, 12)).isEqualTo(left);
+    // 65 rows are left, so its last step takes rows from the one before.
+    assertThat(flat(steps(loader.resume(state), 8, 2))).isEqualTo(flat(left));
+    assertRefused(() -> loader.shuffle(6).resume(state).open(), "seed was 5 and is now 6");
+    assertRefused(
+        () -> shuffled(Snapshot.open(IDS.resolveSibling("types"))).resume(state).open(),
+        "other data");
+    assertRefused(() -> TorchLoader.of(spark().range(3)).resume(state).open(), "opened data");
+    assertRefused(() -> steps(loader, 2, 1), "2 workers", "fillUneven");
+    assertThat(flat(steps(loader.dropUneven(), 2, 1))).hasSize(100);
+    assertThat(flat(steps(loader.fillUneven("real"), 2, 1))).hasSize(102).containsAll(ALL);
+  }
+
+  @Test
+  void workersTakeASnapshotBesideADataFrame() {
+    Snapshot data = Snapshots.open(spark(), IDS.toUri().toString());
+    List<List<List<Long>>> ranks =
+        TorchLoader.of(spark(), data)
+            .shuffle(5)
+            .batchSize(6)
+            .transform((row, random) -> Map.of("twice", 2 * row.value("id", Long.class)))
+            .withData("more", TorchLoader.of(spark().range(4)))
+            .workers(2)
+            .mapWorkers(
+                worker -> {
+                  assertThat(ids(worker.data("more").epoch(0)).get(0)).hasSize(2);
+                  return ids(worker.epoch(1));
+                });
+    try (TorchData second = SnapshotLoader.of(data).shuffle(5).batchSize(6).rank(1, 2, 1).open()) {
+      assertThat(ranks.get(1)).isEqualTo(ids(second.epoch(1)));
+    }
+    assertRefused(() -> TorchLoader.of(spark(), data).key("id").open(), "key", "DataFrame");
+  }
+
+  @Test
+  void anotherFileSystemGoesThroughTheCacheAndCutRequestsAreRepeated() throws IOException {
+    AtomicInteger requests = new AtomicInteger();
+    String folder = IDS.toString();
+    Snapshot data =
+        Snapshot.open(
+            "the store",
+            file -> {
+              byte[] whole = Files.readAllBytes(Path.of(folder, file));
+              return switch (file.endsWith(".arrow") ? requests.incrementAndGet() : 0) {
+                case 2 -> throw new IOException("refused");
+                case 4 -> new ByteArrayInputStream(whole, 0, 100);
+                default -> new ByteArrayInputStream(whole);
+              };
+            });
+    assertRefused(() -> shuffled(data.withCache(scratch, 1000)).open(), "1000 bytes", "withCache");
+    List<List<Long>> local = steps(shuffled(Snapshot.open(IDS)), 1, 10);
+    assertThat(steps(shuffled(data.withCache(scratch, 4000)), 1, 10)).isEqualTo(local);
+    assertThat(org.apache.commons.io.FileUtils.sizeOfDirectory(scratch.toFile()))
+        .isBetween(1L, 4000L);
+    Snapshot roomy = data.withCache(scratch, 1 << 20);
+    steps(shuffled(roomy), 1, 10);
+    requests.set(100);
+    assertThat(steps(shuffled(roomy), 1, 10)).isEqualTo(local);
+    assertThat(requests).hasValue(100);
+
+    try (java.nio.file.FileSystem zip =
+        FileSystems.newFileSystem(scratch.resolve("a.zip"), Map.of("create", "true"))) {
+      copy(zip.getPath("/ids"));
+      Snapshot zipped = Snapshot.open(zip.getPath("/ids")).withCache(scratch.resolve("z"), 1 << 20);
+      assertThat(zipped.get(100, 0).tensor("id")).isEqualTo(longs(100, 0));
+    }
+  }
+
+  /** Returns the copy's first block. */
+  private static Path copy(Path target) throws IOException {
+    try (Stream<Path> walk = Files.walk(IDS)) {
+      List<Path> files = walk.sorted().toList();
+      for (Path file : files) {
+        Files.copy(file, target.resolve(IDS.relativize(file).toString()));
+      }
+      return target.resolve(IDS.relativize(files.get(3)).toString());
+    }
+  }
+
+  @Test
+  void aDamagedBlockIsNamed() throws IOException {
+    Path block = copy(scratch.resolve("ids"));
+    SnapshotLoader loader = shuffled(Snapshot.open(scratch.resolve("ids")));
+    Dataset<Row> frame = spark().read().format("tensor").load(scratch.resolve("ids").toString());
+    assertThat(flat(steps(loader, 1, 50))).isEqualTo(ALL);
+    String name = block.getFileName().toString();
+    byte[] bytes = Files.readAllBytes(block);
+    bytes[bytes.length / 2] ^= 1;
+    Files.write(block, bytes);
+    assertRefused(() -> steps(loader, 1, 50), name, "checksum");
+    assertRefused(frame::collect, name, "checksum");
+    Files.write(block, new byte[10]);
+    assertRefused(() -> steps(loader, 1, 50), name, "10 bytes");
+    Files.delete(block);
+    assertRefused(() -> steps(loader, 1, 50), name, "missing");
+    Files.writeString(scratch.resolve("ids/snapshot.json"), "{\"version\": 2}");
+    assertRefused(() -> Snapshot.open(scratch.resolve("ids")), "version 2", "Upgrade");
+  }
+
+  @Test
+  void pythonOpensDeltaTablesInPlace() throws Exception {
+    Dataset<Row> rows =
+        spark()
+            .range(0, 6, 1, 1)
+            .selectExpr(
+                "id",
+                "tensor(array(id, 1), array(2), 'uint8') AS x",
+                "IF(id % 3 = 2, NULL, 'a b/' || id % 3) AS part");
+    String plain = scratch.resolve("plain").toString();
+    rows.write()
+        .format("delta")
+        .partitionBy("part")
+        .option("delta.checkpointInterval", 2)
+        .save(plain);
+    spark().sql("DELETE FROM delta.`%s` WHERE id = 1".formatted(plain));
+    for (int id = 6; id < 8; id++) {
+      rows.where("id = 0")
+          .selectExpr(id + "L AS id", "x", "part", "0.5D AS late")
+          .write()
+          .format("delta")
+          .option("mergeSchema", true)
+          .mode(SaveMode.Append)
+          .save(plain);
+    }
+    String mapped = scratch.resolve("mapped").toString();
+    rows.write()
+        .format("delta")
+        .partitionBy("part")
+        .option("delta.columnMapping.mode", "name")
+        .option("delta.checkpointPolicy", "v2")
+        .option("delta.checkpointInterval", 1)
+        .save(mapped);
+    spark().sql("ALTER TABLE delta.`%s` RENAME COLUMN x TO y".formatted(mapped));
+    String vectors = scratch.resolve("vectors").toString();
+    rows.write().format("delta").option("delta.enableDeletionVectors", true).save(vectors);
+    spark().sql("DELETE FROM delta.`%s` WHERE id = 1".formatted(vectors));
+    assertThat(Python.run("delta_tables.py", scratch)).contains("All tables opened.");
+  }
+}

@@ -1,0 +1,188 @@
+package io.sparktensor.it;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.sparktensor.Snapshot;
+import io.sparktensor.spark.Snapshots;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.Stream;
+import org.apache.spark.SparkConf;
+import org.apache.spark.api.java.function.FilterFunction;
+import org.apache.spark.sql.DataFrameWriter;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SaveMode;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+
+/** Snapshots, as Spark writes them and reads them back. */
+@Tag("line")
+class SnapshotWritingTest extends SparkSuite {
+  private static final AtomicBoolean FIRST_ATTEMPT = new AtomicBoolean();
+
+  @Override
+  public SparkConf conf() {
+    return super.conf()
+        .setMaster("local[4,2]")
+        .set("spark.sql.warehouse.dir", "target/warehouse-" + UUID.randomUUID());
+  }
+
+  private String path() {
+    return scratch.resolve("a snapshot").toString();
+  }
+
+  private Dataset<Row> numbers(long from, long to) {
+    return spark().range(from, to, 1, 3).selectExpr("id", "tensor(array(id, 1), array(2)) AS x");
+  }
+
+  private Dataset<Row> read() {
+    return spark().read().format("tensor").load(path());
+  }
+
+  private static DataFrameWriter<Row> writer(Dataset<Row> data) {
+    return data.write().format("tensor").option("format", "snapshot");
+  }
+
+  private static List<Long> ids(Dataset<Row> data) {
+    return data.select("id").as(Encoders.LONG()).collectAsList();
+  }
+
+  private long blockFiles() throws IOException {
+    try (Stream<Path> files = Files.walk(Path.of(path()))) {
+      return files.filter(file -> file.toString().endsWith(".arrow")).count();
+    }
+  }
+
+  @Test
+  void sparkReadsEveryColumnBackInItsOrderAndInParallel() {
+    Dataset<Row> rows = GoldenSnapshotTest.everyType(spark());
+    writer(rows).option("blockBytes", 1).save(path());
+    assertThat(read().schema()).isEqualTo(rows.schema().asNullable());
+    assertThat(read().collectAsList()).isEqualTo(rows.collectAsList());
+    assertThat(read().rdd().getNumPartitions()).isEqualTo(4);
+    assertThat(read().select("word", "id").where("id > 1").collectAsList())
+        .isEqualTo(rows.select("word", "id").where("id > 1").collectAsList());
+    assertThat(read().as("a").join(read().as("b"), "id").count()).isEqualTo(4);
+    // Two folders are read by Spark's file source.
+    Snapshots.write(rows, path() + "2", SaveMode.ErrorIfExists, 7);
+    assertThat(spark().read().format("tensor").load(path(), path() + "2").collectAsList())
+        .hasSize(8)
+        .containsAll(rows.collectAsList());
+  }
+
+  @Test
+  void sqlWritesAndReads() {
+    numbers(0, 5).createOrReplaceTempView("numbers");
+    spark()
+        .sql(
+            "INSERT OVERWRITE DIRECTORY '%s' USING tensor OPTIONS (format 'snapshot') SELECT * FROM numbers"
+                .formatted(scratch.resolve("sql")));
+    assertThat(ids(spark().sql("SELECT * FROM tensor.`%s`".formatted(scratch.resolve("sql")))))
+        .containsExactly(0L, 1L, 2L, 3L, 4L);
+    spark()
+        .sql(
+            "CREATE TABLE kept USING tensor OPTIONS (format 'snapshot') LOCATION '%s' AS SELECT * FROM numbers"
+                .formatted(scratch.resolve("table")));
+    assertThat(spark().table("kept").count()).isEqualTo(5);
+    spark().sql("INSERT INTO kept SELECT id + 5, x FROM numbers");
+    assertThat(ids(spark().table("kept"))).isEqualTo(ids(numbers(0, 10)));
+    assertThat(Snapshot.open(scratch.resolve("table")).rows()).isEqualTo(10);
+    spark().sql("DROP TABLE kept");
+  }
+
+  @Test
+  void eachModeDoesWhatItSays() throws IOException {
+    Snapshot first = Snapshots.write(numbers(0, 6), path(), SaveMode.ErrorIfExists);
+    assertRefused(() -> writer(numbers(0, 1)).save(path()), "already", "overwrite");
+    writer(numbers(0, 1)).mode("ignore").save(path());
+    writer(numbers(6, 9).select("x", "id")).mode("append").save(path());
+    assertThat(ids(read())).isEqualTo(ids(numbers(0, 9)));
+    assertThat(first.get(5).tensor("x")).isEqualTo(longs(5, 1).reshape(1, 2));
+    assertRefused(
+        () -> writer(numbers(0, 1).drop("x")).mode("append").save(path()), "append", "x:");
+    assertRefused(
+        () ->
+            writer(numbers(0, 1).selectExpr("id", "tensor(array(id)) AS x"))
+                .mode("append")
+                .save(path()),
+        "\"x\"",
+        "int64[1]",
+        "int64[2]");
+    // From itself, which Spark's own overwrite would have deleted first.
+    Dataset<Row> before = read();
+    writer(before.where("id < 2")).mode("overwrite").save(path());
+    assertThat(ids(read())).containsExactly(0L, 1L);
+    assertThat(blockFiles()).isEqualTo(1);
+    assertRefused(() -> first.get(5), "_blocks/", "is missing", "overwritten");
+    assertRefused(before::collect, "_blocks/", "is missing");
+  }
+
+  @Test
+  void aFailedJobLeavesWhatWasThereAndARetriedTaskCountsOnce() throws IOException {
+    Dataset<Row> failing = numbers(0, 90).where("assert_true(id != 80) IS NULL");
+    assertThatThrownBy(() -> writer(failing).option("blockBytes", 100).save(path()));
+    assertRefused(() -> Snapshots.open(spark(), path()), "no snapshot.json");
+    FIRST_ATTEMPT.set(true);
+    Dataset<Row> flaky =
+        numbers(0, 90)
+            .filter(
+                (FilterFunction<Row>)
+                    row -> {
+                      if (row.getLong(0) == 80 && FIRST_ATTEMPT.getAndSet(false)) {
+                        throw new IllegalStateException("once");
+                      }
+                      return true;
+                    });
+    eventually(() -> jsc().statusTracker().getActiveJobIds().length == 0);
+    writer(flaky).option("blockBytes", 240).save(path());
+    assertThat(FIRST_ATTEMPT).isFalse();
+    assertThat(blockFiles()).isEqualTo(9);
+    assertThatThrownBy(() -> writer(failing).mode("overwrite").save(path()));
+    assertThat(ids(read())).isEqualTo(ids(numbers(0, 90)));
+  }
+
+  @Test
+  void aSeedShufflesAllRowsTheSameWayEachTime() {
+    List<List<Long>> orders = new ArrayList<>();
+    for (int seed : new int[] {1, 1, 2}) {
+      writer(numbers(0, 3000)).mode("overwrite").option("shuffleSeed", seed).save(path());
+      orders.add(ids(read().where("tensor_sum(x) = id + 1")));
+    }
+    assertThat(orders.get(0)).isEqualTo(orders.get(1)).isNotEqualTo(orders.get(2));
+    assertThat(orders.get(0).stream().sorted().toList()).isEqualTo(ids(numbers(0, 3000)));
+    assertThat(orders.get(0).stream().limit(100).map(id -> id / 500).distinct()).hasSize(6);
+  }
+
+  @Test
+  void whatMakesNoSnapshotIsRefused() throws IOException {
+    Snapshots.write(numbers(0, 0), path(), SaveMode.Overwrite);
+    assertThat(read().count()).isZero();
+    assertThat(hinted(read(), "x")).isEqualTo("fixed int64[2]");
+    for (int partitions : new int[] {1, 2}) {
+      Dataset<Row> mixed =
+          spark()
+              .range(0, 2, 1, partitions)
+              .selectExpr("tensor_as_fixed(tensor_as_ragged(sequence(0, id))) AS x");
+      assertRefused(
+          () -> Snapshots.write(mixed, path(), SaveMode.Overwrite),
+          "\"x\"",
+          "int64[1]",
+          "int64[2]");
+    }
+    assertRefused(
+        () -> writer(numbers(0, 1)).partitionBy("id").save(path() + "2"), "no partitions");
+    Files.writeString(scratch.resolve("notes.txt"), "mine");
+    assertRefused(
+        () -> Snapshots.write(numbers(0, 1), scratch.toString(), SaveMode.Overwrite),
+        "is no snapshot");
+    assertThat(scratch.resolve("notes.txt")).exists();
+  }
+}

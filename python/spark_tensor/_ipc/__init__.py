@@ -1,0 +1,1 @@
+"""Messages, functions and failures on their way to another process."""

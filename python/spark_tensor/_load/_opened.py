@@ -1,0 +1,195 @@
+"""Snapshots and tables, opened with no Spark."""
+
+import functools
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from spark_tensor._load import _options, _seats
+from spark_tensor._load._assemble import assemble
+from spark_tensor._load._data import Data, Source
+from spark_tensor._load._groups import Collator
+from spark_tensor._load._options import Options, Plan
+from spark_tensor._load._share import Share
+from spark_tensor._sources import _find
+from spark_tensor._sources._store import Store
+from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._tensor._columns import VALUE, Column
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._spec import Spec
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_COLLATION = {"dtypes", "fill", "ragged", "pad", "per_row", "stack", "batch_format"}
+
+
+class Address(NamedTuple):
+    """What another process needs to open the same data."""
+
+    path: str
+    columns: list[str] | None = None
+    version: int | None = None
+    storage_options: Mapping[str, Any] | None = None
+    cache_dir: str | None = None
+    cache_bytes: int | None = None
+    identity: str | None = None
+
+
+class Dataset:
+    """Opened data. It is a sequence of its rows, and so a map-style dataset for torch.
+
+    `data[i]` is a dict of NumPy values, or the array of a pure tensor dataset. A list, an array or a
+    slice of numbers gives a batch.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+
+    @functools.cached_property
+    def _store(self) -> Store:
+        path, columns, version, options, cache_dir, cache_bytes, identity = self._address
+        catalog = _find.catalog_at(path, options, columns, version)
+        if identity not in (None, catalog.identity):
+            raise TensorError(f"{path} has been rewritten since it was opened. Open it anew.")
+        self._address = self._address._replace(version=catalog.version, identity=catalog.identity)
+        return Store(catalog, cache_dir, cache_bytes)
+
+    @property
+    def columns(self) -> list[str]:
+        return [field.name for field in self._store.catalog.fields]
+
+    @property
+    def specs(self) -> dict[str, Spec]:
+        """The kind, dtype and shape of each tensor column, as far as those are recorded."""
+        return {field.name: field.spec for field in self._store.catalog.fields if field.spec}
+
+    def loader(
+        self,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        use_torch: bool = True,
+        **options: "Unpack[Options]",
+    ) -> Data:
+        """Returns this rank's batches. Each pass over the result is the next epoch.
+
+        The rank, the number of workers and the GPU are by default those of torch.distributed, or of
+        torchrun's environment.
+        """
+        plan, device = plan_for(self, options, use_torch), None
+        if use_torch:
+            from spark_tensor._load._torch import resolve
+
+            device = resolve(plan.options.get("device", "auto"), _seats.gpu())
+        origin = Share(self._store, plan, functools.partial(_seats.find, rank, world_size))
+        return Data(Source(origin, plan, device, shows_progress=False))
+
+    def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
+        """Is `data[rows]`, with a loader's options for the forms and dtypes of columns."""
+        if options.keys() - _COLLATION:
+            raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
+        plan = plan_for(self, options, use_torch=False)
+        batch = assemble(plan, self._gather(self._numbers(rows)), None)
+        return batch[VALUE] if self._is_bare and plan.batch_format == "default" else batch
+
+    def __len__(self) -> int:
+        return self._store.rows
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice | str) or np.ndim(index):
+            return self.take(index)
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, rows: Sequence[int]) -> list[Any]:
+        """Gives torch's DataLoader the rows of a batch, from one gather."""
+        columns = self._gather(self._numbers(rows))
+        cells = {name: _formats.cells(column) for name, column in columns.items()}
+        if self._is_bare:
+            return cells[VALUE]
+        return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        len(self)  # Settles the identity and the version.
+        return Dataset, (self._address,)
+
+    def __repr__(self) -> str:
+        if "_store" not in vars(self):
+            return f"Dataset({self._address.path})"
+        columns = ", ".join(f"{n}: {self.specs[n]}" if n in self.specs else n for n in self.columns)
+        return f"Dataset({self._address.path}, {len(self):,} rows of {columns})"
+
+    @property
+    def _is_bare(self) -> bool:
+        return _columns.is_pure(self._store.catalog.fields)
+
+    @functools.cached_property
+    def _collator(self) -> Collator:
+        plan = plan_for(self, {}, use_torch=False)
+        return Collator(plan, plan.hints)
+
+    def _numbers(self, rows: Any) -> _arrays.Array:
+        count = len(self)
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(count))
+        numbers = _arrays.as_numpy(rows)
+        if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise TypeError(
+                "Opened data is indexed by the number of a row, or by a list or slice of those. "
+                "To choose columns, give st.open columns=."
+            )
+        outside = numbers[(numbers < -count) | (numbers >= count)]
+        if len(outside):
+            raise IndexError(f"There is no row {operator.index(outside[0])} among {count}.")
+        return numbers.astype(np.int64) % max(1, count)
+
+    def _gather(self, numbers: _arrays.Array) -> dict[str, Column]:
+        if len(numbers):
+            return self._collator.columns(self._store.in_order().pick(numbers), [])
+        # The first row shows the forms.
+        first = self._gather(self._numbers([0]))
+        return {name: _columns.part(column, 0, 0) for name, column in first.items()}
+
+
+def plan_for(data: Dataset, options: Options, use_torch: bool) -> Plan:
+    return Plan.of(store_of(data).catalog.fields, options, use_torch, opened=True)
+
+
+def store_of(data: Dataset) -> Store:
+    return data._store
+
+
+def absolute(path: "str | os.PathLike[str]") -> str:
+    text = os.fspath(path)
+    return text if ":/" in text else os.path.abspath(os.path.expanduser(text))
+
+
+def open(
+    path: "str | os.PathLike[str]",
+    *,
+    columns: Sequence[str] | None = None,
+    version: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    cache_dir: "str | os.PathLike[str] | None" = None,
+    cache_bytes: int | None = None,
+) -> Dataset:
+    """Opens a snapshot, Parquet files, a Delta table or a saved Hugging Face dataset, in place.
+
+    The path is local, or in S3, GCS or Azure, for which `storage_options` go to obstore. Blocks that
+    are remote or must be decoded go through a cache that all processes of the machine share.
+    """
+    data = Dataset(
+        Address(
+            absolute(path),
+            None if columns is None else _options.names(columns),
+            None if version is None else _options.at_least("version", version, 0),
+            storage_options,
+            None if cache_dir is None else absolute(cache_dir),
+            None if cache_bytes is None else _options.at_least("cache_bytes", cache_bytes, 1),
+        )
+    )
+    len(data)
+    return data

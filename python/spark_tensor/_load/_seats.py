@@ -1,0 +1,66 @@
+"""Who a worker is, among all that read the same opened data."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from spark_tensor._load._options import at_least
+from spark_tensor._tensor._errors import TensorError
+
+
+class Seat(NamedTuple):
+    """The ranks of one machine are neighbours."""
+
+    rank: int
+    workers: int
+    machines: int
+
+
+def among(hosts: Sequence[str], index: int) -> Seat:
+    """Seats a worker among all, which are given by their hosts in any order."""
+    machines = list(dict.fromkeys(hosts))
+    order = sorted(range(len(hosts)), key=lambda each: machines.index(hosts[each]))
+    return Seat(order.index(index), len(hosts), len(machines))
+
+
+def find(rank: int | None, world_size: int | None) -> Seat:
+    """What is not given is torch.distributed's, or else in torchrun's variables."""
+    group = _group()
+    launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
+    workers = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
+    if rank is None and workers == launched:
+        rank = _variable("RANK") if group is None else group.get_rank()
+    rank = 0 if rank is None and workers == 1 else rank
+    if rank is None or at_least("rank", rank, 0) >= workers:
+        raise TensorError(
+            f"The rank is {rank}, of {workers} workers. Give rank and world_size, counting ranks from 0."
+        )
+    local = _variable("LOCAL_WORLD_SIZE")
+    machines = (launched or workers) // local if local else _variable("SLURM_STEP_NUM_NODES")
+    return Seat(int(rank), workers, min(workers, machines or 1))
+
+
+def gpu() -> int | None:
+    """Returns the GPU of a rank that a launcher has started."""
+    cuda = sys.modules["torch"].cuda
+    local, group = _variable("LOCAL_RANK"), _group()
+    if not cuda.is_available():
+        return None
+    if local is not None:
+        # A launcher that shows each rank only its own GPU leaves it as number 0.
+        return local if cuda.device_count() > 1 else 0
+    return cuda.current_device() if group is not None and "nccl" in group.get_backend() else None
+
+
+def _group() -> Any:
+    group = sys.modules.get("torch.distributed")
+    return group if group is not None and group.is_available() and group.is_initialized() else None
+
+
+def _variable(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not text.removeprefix("-").isdecimal():
+        raise TensorError(f'The variable {name} is "{text}". Set it to a whole number.')
+    # Some launchers set -1 for no rank.
+    return int(text) if text and int(text) >= 0 else None

@@ -1,0 +1,75 @@
+"""Resume states, as dicts of what the JVM's State writes."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from spark_tensor._tensor._errors import TensorError
+
+State: TypeAlias = dict[str, Any]
+# That of opened data, which resumes by its count of rows.
+OPENED = 3
+
+
+def parse(given: str | bytes | Mapping[str, Any]) -> State:
+    try:
+        state = dict(given if isinstance(given, Mapping) else json.loads(given.strip()))
+        version = state["version"]
+        numbers = [version - 1, state["epoch"], state["step"]]
+        numbers += [state["rows"]] if version == OPENED else []
+        state["options"] = {name: str(value) for name, value in state["options"].items()}
+        valid = isinstance(state["data"], str) and all(type(n) is int and n >= 0 for n in numbers)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        version, valid = 0, False
+    if version > OPENED:
+        raise TensorError(
+            f"This loader state has version {version}, and this release reads up to {OPENED}. "
+            "Upgrade spark-tensor."
+        )
+    if not valid:
+        raise TensorError(
+            "This loader state is cut off, or lacks a valid version, epoch, step, rows, data or "
+            "options. Give what state_dict() or state() gave, unchanged."
+        )
+    return state
+
+
+def text(state: State) -> str:
+    return json.dumps(state, ensure_ascii=False, separators=(",", ":"))
+
+
+def at(state: State, epoch: int, step: int = 0, rows: int = 0) -> State:
+    return state | {"epoch": epoch, "step": step} | ({"rows": rows} if "rows" in state else {})
+
+
+def before(resumed: State, epoch: int) -> State:
+    """Returns the state of a consumer that has taken no batch of a pass."""
+    return resumed if epoch <= resumed["epoch"] else at(resumed, epoch)
+
+
+def check_options(state: State, own: State) -> None:
+    if (state["version"] == OPENED) != (own["version"] == OPENED):
+        made_on = (
+            "a DataFrame" if own["version"] == OPENED else "opened data, and this is a DataFrame"
+        )
+        raise TensorError(
+            f"Cannot resume from this state: it was made on {made_on}. Load the data as it was "
+            "then, or start without it."
+        )
+    differences = [
+        f"{name} was {state['options'].get(name)} and is now {value}"
+        for name, value in own["options"].items()
+        if state["options"].get(name) != value
+    ]
+    if differences:
+        raise TensorError(
+            f"Cannot resume from this state: {'; '.join(differences)}. Use the options and the call "
+            "that made it, or start without it."
+        )
+
+
+def other_data(state: State, fingerprint: str) -> TensorError:
+    return TensorError(
+        f"Cannot resume from this state: it was made on other data ({state['data']}), and this is "
+        f"{fingerprint}. Load the same rows in the same order, or start without it."
+    )

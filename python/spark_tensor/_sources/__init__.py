@@ -1,0 +1,1 @@
+"""Opens snapshots and tables where they lie, and fetches their blocks. It needs no PySpark."""

@@ -1,0 +1,60 @@
+"""What is known of opened data before any block is read."""
+
+import hashlib
+from pathlib import Path
+
+import pyarrow as pa
+
+from spark_tensor._sources._folders import Folder
+from spark_tensor._tensor import _columns
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._columns import Field
+from spark_tensor._tensor._errors import TensorError
+
+
+class Catalog:
+    """The arrays have an entry for each block. No block is empty."""
+
+    kind: str
+    folder: Folder
+    identity: str
+    fields: list[Field]
+    rows: Array
+    sizes: Array
+    """What each block counts for in a window, whichever columns are read."""
+    footprints: Array
+    """About what each takes in the cache."""
+    version: int | None = None
+    in_place = False
+    """Whether the blocks are files of this machine, which need no cache."""
+
+    def name(self, index: int) -> str:
+        raise NotImplementedError
+
+    def key(self, index: int) -> str:
+        """Returns text that differs whenever what `fetch` gives does."""
+        raise NotImplementedError
+
+    def fetch(self, index: int) -> tuple[pa.Buffer, int]:
+        """Returns a block file that has been checked, and its CRC-32."""
+        raise NotImplementedError
+
+    def path(self, index: int) -> Path:
+        """Is for blocks in place, as `check` is."""
+        raise NotImplementedError
+
+    def check(self, index: int, contents: pa.Buffer) -> None:
+        raise NotImplementedError
+
+
+def digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:32]
+
+
+def chosen(names: list[str], columns: list[str] | None) -> list[str]:
+    """Returns the names of the columns to read."""
+    wanted = names if columns is None else columns
+    _columns.check_names(wanted, names)
+    if not wanted or len(set(wanted)) < len(wanted) or any(names.count(n) > 1 for n in wanted):
+        raise TensorError(f"Cannot read the columns {wanted}. Name some of {names}, each once.")
+    return wanted

@@ -1,0 +1,218 @@
+"""Parquet files, of which each row group is a block."""
+
+import datetime
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spark_tensor._sources import _catalog, _convert
+from spark_tensor._sources._cache import crc32
+from spark_tensor._sources._convert import Reader
+from spark_tensor._sources._folders import File, Folder
+from spark_tensor._tensor._errors import TensorError
+
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
+_FOOTER_THREADS = 32
+
+
+class Part(NamedTuple):
+    """A file, and its values of the partition columns."""
+
+    file: File
+    footer: pq.FileMetaData
+    values: Mapping[str, pa.Scalar]
+
+
+def footers(folder: Folder, files: Sequence[File]) -> list[pq.FileMetaData]:
+    def read(file: File) -> pq.FileMetaData:
+        with folder.naming(file.name), folder.open(file) as source:
+            return pq.read_metadata(source)
+
+    with ThreadPoolExecutor(_FOOTER_THREADS, "spark-tensor-open") as pool:
+        return list(pool.map(read, files))
+
+
+class RowGroups(_catalog.Catalog):
+    def __init__(
+        self, folder: Folder, parts: list[Part], readers: list[Reader], stored: Mapping[str, str]
+    ) -> None:
+        """`stored` has each column's name in the files. A file that lacks one has nulls in it."""
+        self.folder, self._readers, self._stored = folder, readers, stored
+        self.fields = [each.field for each in readers]
+        self._groups: list[tuple[Part, int]] = []
+        counts = []
+        for part in parts:
+            leaves = self._leaves(part)
+            for number in range(part.footer.num_row_groups):
+                group = part.footer.row_group(number)
+                if group.num_rows:
+                    self._groups.append((part, number))
+                    counts.append((group.num_rows, *self._sizes(group, leaves)))
+        self.rows, self.sizes, self.footprints = np.array(counts, np.int64).reshape(-1, 3).T
+
+    def _leaves(self, part: Part) -> list[tuple[Reader | None, int]]:
+        """Returns each leaf's reader, if it is read, and the bytes of its values, if those are fixed."""
+        by_name = {self._stored[each.field.name]: each for each in self._readers}
+        leaves = []
+        for leaf in map(part.footer.schema.column, range(part.footer.num_columns)):
+            narrow = re.match(r"U?INT_(\d+)", leaf.converted_type)
+            width = int(narrow[1]) // 8 if narrow else _WIDTHS.get(leaf.physical_type, leaf.length)
+            own = by_name.get(leaf.path) or by_name.get(leaf.path.partition(".")[0])
+            leaves.append((own, max(0, width)))
+        return leaves
+
+    def _sizes(self, group: Any, leaves: list[tuple[Reader | None, int]]) -> tuple[int, int]:
+        """Estimates the bytes of all columns, and of those that are read, once they are decoded."""
+        whole, read = 1, 1024 + (512 + 8 * group.num_rows) * len(self._readers)
+        for i, (own, width) in enumerate(leaves):
+            chunk = group.column(i)
+            size = chunk.num_values * width or chunk.total_uncompressed_size
+            whole += size
+            spec = None if own is None or width else own.field.spec
+            if spec and spec.kind == "fixed" and spec.dtype and spec.shape is not None:
+                size = group.num_rows * int(np.prod(np.array(spec.shape))) * spec.dtype.itemsize
+            read += 0 if own is None else size
+        return whole, read
+
+    def name(self, index: int) -> str:
+        part, number = self._groups[index]
+        return f"Row group {number} of {part.file.name}"
+
+    def key(self, index: int) -> str:
+        part, number = self._groups[index]
+        columns = [(each.field, self._stored[each.field.name], each.type) for each in self._readers]
+        return f"{self.folder.where} {part.file} {number} {columns} {part.values}"
+
+    def fetch(self, index: int) -> tuple[pa.Buffer, int]:
+        part, number = self._groups[index]
+        names = [self._stored[each.field.name] for each in self._readers]
+        with self.folder.open(part.file) as source:
+            table = pq.ParquetFile(
+                source,
+                metadata=part.footer,
+                pre_buffer=self.folder.local("") is None,
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+            ).read_row_group(number, [n for n in names if n not in part.values], use_threads=False)
+        rows, fields, arrays = int(self.rows[index]), [], []
+        for own, name in zip(self._readers, names, strict=True):
+            if name in table.column_names:
+                fields.append(table.field(name))
+                arrays.append(table[name])
+            else:
+                arrays.append(pa.repeat(part.values.get(name, pa.scalar(None, own.type)), rows))
+                fields.append(pa.field(name, arrays[-1].type))
+        block = _convert.to_block(self._readers, pa.table(arrays, schema=pa.schema(fields)))
+        return block, crc32(block)
+
+
+def of_files(folder: Folder, files: list[File], columns: list[str] | None) -> RowGroups:
+    """The first file gives the schema, and folders such as day=1 give more columns."""
+    partitions = _partitions(folder, files)
+    parts = [
+        Part(file, footer, {name: values[i] for name, values in partitions.items()})
+        for i, (file, footer) in enumerate(zip(files, footers(folder, files), strict=True))
+    ]
+    own = [
+        name for name in parts[0].footer.schema.to_arrow_schema().names if name not in partitions
+    ]
+    names = _catalog.chosen([*own, *partitions], columns)
+    readers: list[Reader] = []
+    for part in parts:
+        with folder.naming(part.file.name):
+            found = _readers(part, names)
+            readers = readers or found
+            _require_same(found, readers, files[0].name)
+            readers = list(map(_without_conflict, readers, found))
+    catalog = RowGroups(folder, parts, readers, dict(zip(names, names, strict=True)))
+    listing = [(p.file.name, p.file.size, _checksum(p.footer)) for p in parts]
+    catalog.kind, catalog.identity = "Parquet files", _catalog.digest(json.dumps(listing).encode())
+    return catalog
+
+
+def _checksum(footer: pq.FileMetaData) -> int:
+    """Tells a file from another of the same name and size, by what any release reads alike."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    sizes = [
+        (group.num_rows, *(group.column(i).total_compressed_size for i in range(group.num_columns)))
+        for group in groups
+    ]
+    return crc32(json.dumps(sizes).encode())
+
+
+def _readers(part: Part, names: list[str]) -> list[Reader]:
+    schema = pq.ParquetFile(
+        pa.py_buffer(b""), metadata=part.footer, coerce_int96_timestamp_unit="us"
+    ).schema_arrow
+    written = json.loads((part.footer.metadata or {}).get(_SPARK_SCHEMA, "{}"))
+    in_spark = {each["name"]: each for each in written.get("fields", ())}
+    readers = []
+    for name in names:
+        if name in part.values:
+            readers.append(_convert.reader(pa.field(name, part.values[name].type)))
+        elif name in schema.names:
+            readers.append(_convert.reader(schema.field(name), in_spark.get(name)))
+        else:
+            raise TensorError(f'It has no column "{name}". Leave that out of columns.')
+    return readers
+
+
+def _require_same(found: list[Reader], first: list[Reader], first_name: str) -> None:
+    for own, other in zip(found, first, strict=True):
+        mine, theirs = own.field.spec, other.field.spec
+        if own.type != other.type or (mine and mine.kind) != (theirs and theirs.kind):
+            raise TensorError(
+                f'Column "{own.field.name}" is {mine or own.type} here, and {theirs or other.type} '
+                f"in {first_name}. Write the files with one schema, or leave it out of columns."
+            )
+
+
+def _without_conflict(known: Reader, found: Reader) -> Reader:
+    """Files of cells may have different hints. Their rows are checked against each other anyway."""
+    spec, other = known.field.spec, found.field.spec
+    if spec is None or other is None or spec == other or known.type != pa.large_binary():
+        return known
+    dtype = spec.dtype if other.dtype is not None and spec.dtype == other.dtype else None
+    return _convert.of_cells(known.field.name, type(spec)(spec.kind, dtype))
+
+
+def _partitions(folder: Folder, files: list[File]) -> dict[str, pa.Array]:
+    rows = []
+    for file in files:
+        pairs = [each.partition("=") for each in file.name.split("/")[:-1]]
+        rows.append({unquote(name): unquote(value) for name, _, value in pairs})
+        if not all(equals for _, equals, _ in pairs) or list(rows[-1]) != list(rows[0]):
+            raise TensorError(
+                f"{folder.where} has files such as {file.name}, in folders that are no partitions "
+                "of one table. Open one of those folders."
+            )
+    return {
+        name: _inferred([None if row[name] == _NULL_PARTITION else row[name] for row in rows])
+        for name in rows[0]
+    }
+
+
+def _inferred(texts: list[str | None]) -> pa.Array:
+    """Takes the first type that holds all values, as Spark does."""
+    attempts: list[tuple[str, Callable[[str], Any], pa.DataType]] = [
+        (r"[-+]?\d+", int, pa.int32()),
+        (r"[-+]?\d+", int, pa.int64()),
+        (r"[-+]?\d{1,15}|[-+]?\d*\.\d+(E-?\d+)?", float, pa.float64()),
+        (r"\d{4}-\d\d-\d\d", datetime.date.fromisoformat, pa.date32()),
+    ]
+    for pattern, convert, kind in attempts:
+        if all(text is None or re.fullmatch(pattern, text) for text in texts):
+            try:
+                return pa.array([None if text is None else convert(text) for text in texts], kind)
+            except (ValueError, OverflowError):
+                continue
+    return pa.array(texts, pa.string())

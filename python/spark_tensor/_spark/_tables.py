@@ -1,0 +1,78 @@
+"""Readies DataFrames for tables. Under Spark Connect, it does in SQL what the JVM otherwise does."""
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, DataFrameWriter
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StructField
+
+from spark_tensor._spark import _session
+from spark_tensor._spark._calls import call
+from spark_tensor._spark._frames import describe, reference
+from spark_tensor._tensor._arrays import signature
+from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._spec import HINT, PLAIN
+from spark_tensor.types import TensorSpec
+
+# Those of the JVM's WriteOptions, which has the reasons.
+_OPTIONS = {
+    "parquet.block.size": str(32 << 20),
+    "parquet.page.size": str(256 << 10),
+    "parquet.page.size.row.check.min": "1",
+    "parquet.statistics.truncate.length": "64",
+}
+_SAMPLE_ROWS, _SAMPLE_BYTES, _WORTHWHILE_RATIO = 32, 1 << 15, 3
+
+
+def writer(df: DataFrame) -> DataFrameWriter:
+    """Returns `df.write` with the Parquet options that load fastest.
+
+    It runs the query for its first rows, to see whether their tensors are worth compressing.
+    """
+    _session.require(df.sparkSession)
+    with refusals():
+        if _session.is_connect(df.sparkSession):
+            return df.write.options(**_write_options(df))
+        options = _session.bridge(df.sparkSession, "writer").writeOptions(df._jdf)
+    return df.write.options(**dict(options))
+
+
+def _write_options(df: DataFrame) -> dict[str, str]:
+    tensors = [field.name for field in df.schema if TensorSpec.of(field)]
+    settings = ("parquet.enable.dictionary", "parquet.column.statistics.enabled")
+    options = _OPTIONS | {f"{each}#{name}": "false" for each in settings for name in tensors}
+    if tensors:
+        starts = [sql.unwrap_udt(reference(name)).substr(1, _SAMPLE_BYTES) for name in tensors]
+        rows = df.select(*starts).take(_SAMPLE_ROWS)
+        sample = b"".join(cell for row in rows for cell in row if cell is not None)
+        pays = _WORTHWHILE_RATIO * len(pa.compress(sample, "snappy")) <= len(sample)
+        options["compression"] = "snappy" if pays or not sample else "none"
+    return options
+
+
+def to_plain(df: DataFrame) -> DataFrame:
+    """Turns every tensor column into plain arrays, for a table that others read without the jar."""
+    spark = df.sparkSession
+    _session.require(spark)
+    with refusals():
+        if _session.is_connect(spark):
+            return df.select(*(_plain(df, field) for field in df.schema))
+        return DataFrame(_session.bridge(spark, "to_plain").toPlain(df._jdf), spark)
+
+
+def _plain(df: DataFrame, field: StructField) -> Column:
+    column, hint = sql.col(reference(field.name)), TensorSpec.of(field)
+    if hint is None:
+        if "io.sparktensor.udt." in field.dataType.json():
+            raise TensorError(
+                f'Column "{field.name}" has tensors inside it, and only whole columns are converted. '
+                "Select or explode them, or wrap them in tensor_to_array."
+            )
+        return column
+    spec = hint
+    if hint.dtype is None or (hint.kind == "fixed" and hint.shape is None):
+        first = describe(df.select(column).where(column.isNotNull()).limit(1))[field.name]
+        # A ragged row has its shape with it, so only a declared one is recorded.
+        spec = first if hint.kind == "fixed" else TensorSpec("ragged", first.dtype, hint.shape)
+    notes = {key: value for key, value in field.metadata.items() if key != HINT}
+    plain = call("tensor_to_plain", column, signature(spec.dtype, spec.shape))
+    return plain.alias(field.name, metadata=notes | {PLAIN: repr(spec)})

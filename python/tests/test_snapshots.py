@@ -1,0 +1,82 @@
+"""Snapshots that Spark writes, and loaders on its workers."""
+
+import numpy as np
+import pytest
+import spark_tensor as st
+from conftest import ROOT
+from helpers import DTYPES, column, draw, refused, same
+from snapshots import flat, ids, ranks
+
+
+def numbers(spark, rows):
+    return spark.range(0, rows, 1, 3).selectExpr(
+        "id", "tensor(array_repeat(id % 256, 64), array(64), 'uint8') AS x"
+    )
+
+
+def test_every_dtype_comes_back_in_python_and_in_spark(spark, tmp_path):
+    columns = {dtype: draw(dtype, 9, 2, 3) for dtype in DTYPES}
+    columns["ragged"] = [None if i == 4 else draw("int16", i % 3, i % 2, 2) for i in range(9)]
+    columns["wide"] = [None if i == 4 else draw("float32", 99) + i for i in range(9)]
+    df = st.from_numpy(spark, {"id": np.arange(9), **columns})
+    data = st.snapshot(df, tmp_path, shuffle_seed=1, block_bytes=900)
+    rows, back = (
+        sorted(data, key=lambda row: row["id"]),
+        spark.read.format("tensor").load(str(tmp_path)),
+    )
+    assert back.schema == df.schema and len(list(tmp_path.glob("_blocks/*/*"))) > 3
+    for name, values in columns.items():
+        assert same([row[name] for row in rows], list(values))
+    assert same(column(back, "ragged"), columns["ragged"])
+    assert repr(data.specs["wide"]) == "fixed float32[99]"
+    with refused("already"):
+        st.snapshot(df, tmp_path)
+    with refused("mode"):
+        st.snapshot(df, tmp_path, mode="replace")
+    assert st.snapshot(st.range(spark, 3, (2,)), tmp_path, mode="overwrite")[2].tolist() == [2, 2]
+    with refused("missing", "open it anew"):
+        data[0]
+    assert list(st.snapshot(df.limit(0), tmp_path, mode="overwrite").loader(shuffle_seed=1)) == []
+
+
+@pytest.mark.parametrize("local_mode", [False, True])
+def test_workers_take_opened_data(spark, tmp_path, local_mode):
+    data = st.snapshot(numbers(spark, 101), tmp_path, block_bytes=999)
+    options = {"batch_size": 8, "shuffle_seed": 2}
+
+    def work(worker):
+        loaders = [worker.loader(), worker.loader("valid")]
+        return [[batch["id"].tolist() for batch in each] for each in loaders], len(loaders[0])
+
+    more = {"valid": data if local_mode else numbers(spark, 4)}
+    results = st.run_workers(
+        data, work, num_workers=2, data=more, local_mode=local_mode, use_torch=False, **options
+    )
+    assert [batches[0] for batches, _ in results] == ranks(data, 2, **options)
+    assert len(flat(flat(batches[1]) for batches, _ in results)) == (101 if local_mode else 4)
+    assert [steps for _, steps in results] == [7, 7]
+
+
+def test_a_spool_is_a_loader_too(spark):
+    df, options = numbers(spark, 50), {"batch_size": 8, "shuffle_seed": 2, "use_torch": False}
+    with st.spool(df, **options) as loader:
+        epochs = [ids(loader.epoch(n)) for n in range(3)]
+        loader.set_epoch(0)
+        assert [ids(loader), ids(loader)] == epochs[:2] and len(loader) == 7
+        batches = iter(loader)
+        next(batches)
+        state = loader.state_dict()
+    with st.spool(df, **options) as loader:
+        loader.load_state_dict(state)
+        assert loader.state_dict() == state and ids(loader) == epochs[2][1:]
+    with st.spool(df.limit(9), **options) as loader, refused("other data"):
+        loader.load_state_dict(state)
+    with refused("window_bytes", "opened data"):
+        st.spool(df, window_bytes=5)
+
+
+def test_the_manual_s_example_runs(spark, tmp_path):
+    code = (ROOT / "docs/snapshots.md").read_text().split("```python\n")[1].split("```")[0]
+    names = {"st": st, "df": numbers(spark, 300)}
+    exec(code.replace("s3://bucket", str(tmp_path)).replace("/nvme", str(tmp_path)), names)  # noqa: S102
+    assert (names["state"]["epoch"], names["state"]["rows"]) == (2, 300)

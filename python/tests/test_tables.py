@@ -1,0 +1,169 @@
+"""Parquet folders, Delta tables and Hugging Face's folders, opened in place."""
+
+import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import spark_tensor as st
+from conftest import ROOT
+from helpers import DTYPES, draw, lists, refused, same
+from snapshots import flat, ids, steps
+
+STORED = ROOT / "integration-tests/src/test/stored/0.1.0"
+
+
+@pytest.fixture
+def opened(tmp_path):
+    return lambda path, **options: st.open(path, cache_dir=tmp_path / ".cache", **options)
+
+
+def put(path, table, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, **options)
+
+
+@pytest.mark.parametrize("name", ["parquet", "delta", "plain"])
+def test_the_first_release_s_tables_open(opened, name):
+    data = opened(STORED / name)
+    assert lists(row["r"] for row in data) == [[1, 2], None, [], [[2**53 + 1]]]
+    assert [row["word"] for row in data] == ["b", "é", None, "b"]
+    (batch,) = opened(STORED / name, columns=DTYPES).loader(use_torch=False)
+    for dtype in DTYPES:
+        assert batch[dtype].dtype.name == dtype
+        assert batch[dtype].astype(int).tolist() == [[0, 1], [1, 0], [1, 1], [0, 0]]
+
+
+def test_arrays_and_arrow_s_tensors_open(opened, tmp_path):
+    x, bags = draw("uint8", 6, 2, 3), [[1], [], [2, 3], [4], None, [5]]
+    turned = pa.fixed_shape_tensor(pa.uint8(), [2, 3], permutation=[1, 0])
+    fixed = pa.FixedShapeTensorArray.from_numpy_ndarray(x)
+    columns = {
+        "x": fixed,
+        "turned": pa.ExtensionArray.from_storage(turned, fixed.storage),
+        "list": pa.array(x.reshape(6, 6).tolist(), pa.list_(pa.float32(), 6)),
+        "bag": pa.array(bags, pa.large_list(pa.int16())),
+        "word": pa.array(list("abcabc")).dictionary_encode(),
+        "flag": [True, False] * 3,
+        "ray": fixed.storage.cast(pa.list_(pa.uint8())),
+    }
+    schema = pa.table(columns).schema
+    ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": "[2, 3]"}
+    schema = schema.set(6, schema.field("ray").with_metadata(ray))
+    put(tmp_path / "t/a.parquet", pa.table(columns, schema), row_group_size=4)
+    for path in (tmp_path / "t", tmp_path / "t/a.parquet"):
+        data, rows = opened(path), [5, 0, 2]
+        batch = data.take(rows, ragged=["bag"])
+        assert same(
+            [batch["x"], batch["turned"], batch["ray"]], [x[rows], x[rows].swapaxes(1, 2), x[rows]]
+        )
+        assert same(batch["list"], x[rows].reshape(3, 6).astype(np.float32))
+        assert lists(batch["bag"]) == [[5], [1], [2, 3]] and batch["bag"].dtype == np.int16
+        assert lists([batch["word"], batch["flag"]]) == [list("cac"), [False, True, True]]
+    assert repr(data.specs["turned"]) == "fixed uint8[3,2]"
+    (batch,) = data.loader(shuffle_seed=1, pad={"bag": -1})
+    assert batch["bag"].values.shape == (6, 2)
+
+
+def test_what_spark_writes_opens_with_its_partitions(spark, opened, tmp_path):
+    df = spark.range(0, 60, 1, 2).selectExpr(
+        "id",
+        "tensor(array_repeat(id, 64), array(64), 'uint8') AS x",
+        "tensor_as_ragged(sequence(0, id % 3)) AS bag",
+        "TIMESTAMP '1500-01-01 00:00:00Z' + make_interval(500) AS time",
+        "id % 2 AS n",
+        "IF(id < 30, 'a=b c', NULL) AS `odd name`",
+        "DATE '2024-01-31' AS day",
+    )
+    st.writer(df).partitionBy("n", "odd name", "day").parquet(str(tmp_path / "cells"))
+    data = opened(tmp_path / "cells")
+    assert flat(steps(data, 3, batch_size=7, shuffle_seed=1)) == list(range(60))
+    (row,) = (row for row in data if row["id"] == 5)
+    assert (row["n"], row["n"].dtype, row["odd name"]) == (1, np.int32, "a=b c")
+    assert (row["day"], row["bag"].tolist()) == (datetime.date(2024, 1, 31), [0, 1, 2])
+    assert row["time"] == datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)
+    assert {row["odd name"] for row in opened(tmp_path / "cells", columns="odd name")} == {
+        "a=b c",
+        None,
+    }
+    df.select("id", "x", "bag").write.format("tensor").save(str(tmp_path / "canonical"))
+    data = opened(tmp_path / "canonical")
+    assert flat(ids(data.loader())) == list(range(60)) and data[5]["bag"].tolist() == [0, 1, 2]
+    assert repr(data.specs) == "{'x': fixed uint8[64], 'bag': ragged int64[?]}"
+
+
+def test_a_folder_that_is_not_one_table_is_refused(opened, tmp_path):
+    for files, words in [
+        (
+            {"a.parquet": {"x": [1]}, "b.parquet": {"x": [1.5]}},
+            ["b.parquet", '"x"', "double", "int64"],
+        ),
+        ({"a.parquet": {"x": [1]}, "b.parquet": {"y": [1]}}, ["b.parquet", 'no column "x"']),
+        ({"test/a.parquet": {"x": [1]}, "train/a.parquet": {"x": [1]}}, ["no partitions"]),
+        ({"data/a.parquet": {"x": [1]}, "metadata/v1.metadata.json": {"x": [1]}}, ["Iceberg"]),
+        ({"a.csv": {"x": [1]}}, ["a.csv"]),
+        ({}, ["missing or empty"]),
+    ]:
+        folder = tmp_path / words[-1].replace('"', "")
+        for name, table in files.items():
+            put(folder / name, table)
+        with refused(*words):
+            opened(folder)
+    put(tmp_path / "t/a.parquet", {"x": [1]})
+    put(tmp_path / "t/_temporary/0/a.parquet", {"x": [1]})
+    assert len(opened(tmp_path / "t")) == 1
+    for options, words in [({"version": 1}, "no Delta"), ({"columns": ["y"]}, 'no column "y"')]:
+        with refused(words):
+            opened(tmp_path / "t", **options)
+
+
+def test_a_changed_file_is_an_error_and_a_new_listing_is_other_data(opened, tmp_path):
+    file = tmp_path / "t/a.parquet"
+    put(
+        file,
+        {"id": range(1000)},
+        write_page_checksum=True,
+        compression="none",
+        use_dictionary=False,
+    )
+    data = opened(file.parent)
+    state = data.loader().state_dict()
+    contents = bytearray(file.read_bytes())
+    contents[4000] ^= 1
+    file.write_bytes(contents)
+    with refused("Row group 0 of a.parquet", "changed"):
+        data[0]
+    with refused("Row group 0 of a.parquet", "checksum"):
+        opened(file.parent)[0]
+    put(file, {"id": range(5, 1005)})
+    assert opened(file.parent)[0]["id"] == 5
+    with refused("other data"):
+        opened(file.parent).loader().load_state_dict(state)
+
+
+def test_a_saved_hugging_face_dataset_opens(opened, tmp_path):
+    import datasets
+
+    x = draw("uint8", 2500, 2, 3)
+    features = {
+        "id": datasets.Value("int64"),
+        "image": datasets.Array2D((2, 3), "uint8"),
+        "tokens": datasets.List(datasets.Value("int32")),
+        "label": datasets.ClassLabel(names=["a", "b"]),
+    }
+    columns = {"id": range(2500), "image": x, "tokens": [[i] * (i % 3) for i in range(2500)]}
+    saved = datasets.Dataset.from_dict(
+        columns | {"label": ["b"] * 2500}, datasets.Features(features)
+    )
+    datasets.DatasetDict(train=saved).save_to_disk(tmp_path / "all", num_shards={"train": 2})
+    with refused("splits", "train"):
+        opened(tmp_path / "all")
+    data = opened(tmp_path / "all/train")
+    assert same(data.take(slice(None), ragged="tokens")["image"], x)
+    assert (data[2498]["tokens"].tolist(), data[0]["label"]) == ([2498] * 2, 1)
+    assert flat(steps(data, 2, shuffle_seed=1, ragged="tokens")) == list(range(2500))
+    shard = next((tmp_path / "all/train").glob("*.arrow"))
+    shard.write_bytes(shard.read_bytes()[:-99])
+    with refused(shard.name, "cut off"):
+        opened(tmp_path / "all/train")

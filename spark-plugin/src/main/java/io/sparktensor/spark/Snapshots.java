@@ -1,0 +1,44 @@
+package io.sparktensor.spark;
+
+import io.sparktensor.Snapshot;
+import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.source.snapshot.HadoopReader;
+import io.sparktensor.spark.internal.source.snapshot.SnapshotJob;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.SaveMode;
+import org.apache.spark.sql.SparkSession;
+import org.jspecify.annotations.Nullable;
+
+/** Writes DataFrames as snapshots, which train with no Spark, and opens them through Hadoop. */
+public final class Snapshots {
+  static {
+    RightJar.require();
+  }
+
+  private Snapshots() {}
+
+  /** Writes the rows in their order, in one job. The snapshot appears whole or not at all. */
+  public static Snapshot write(Dataset<?> data, String path, SaveMode mode) {
+    return written(data, path, mode, null);
+  }
+
+  /**
+   * Shuffles all rows first, which data that is sorted by anything needs for its batches to mix.
+   */
+  public static Snapshot write(Dataset<?> data, String path, SaveMode mode, long shuffleSeed) {
+    return written(data, path, mode, shuffleSeed);
+  }
+
+  /** Opens a snapshot on any file system that the session has. */
+  public static Snapshot open(SparkSession spark, String path) {
+    return HadoopReader.open(path, spark.sessionState().newHadoopConf());
+  }
+
+  private static Snapshot written(
+      Dataset<?> data, String path, SaveMode mode, @Nullable Long shuffleSeed) {
+    SparkSession spark = data.sparkSession();
+    SnapshotJob.run(
+        data.toDF(), path, spark.sessionState().newHadoopConf(), mode, shuffleSeed, null);
+    return open(spark, path);
+  }
+}

@@ -1,0 +1,128 @@
+package io.sparktensor.spark.internal.source.snapshot;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.source.Guard;
+import io.sparktensor.spark.internal.source.Options;
+import io.sparktensor.spark.internal.source.SnapshotRows;
+import io.sparktensor.spark.internal.source.TensorFileFormat;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.Stream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.Path;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.NamedExpression;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.catalyst.plans.logical.Project;
+import org.apache.spark.sql.catalyst.rules.Rule;
+import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
+import org.apache.spark.sql.execution.datasources.InsertIntoHadoopFsRelationCommand;
+import org.apache.spark.sql.execution.datasources.LogicalRelation;
+import org.apache.spark.sql.execution.datasources.SaveIntoDataSourceCommand;
+import org.apache.spark.sql.execution.datasources.WriteFiles;
+import scala.Tuple2;
+
+/**
+ * Takes snapshots out of the hands of Spark's file source. That would empty the folder before it
+ * writes, has no step in which to write a manifest, and lists no blocks to read.
+ */
+public final class SnapshotRule extends Rule<LogicalPlan> {
+  /** In the analyzer, a plan that is analyzed has been through this rule. */
+  private final boolean skipsAnalyzed;
+
+  private SnapshotRule(boolean skipsAnalyzed) {
+    this.skipsAnalyzed = skipsAnalyzed;
+  }
+
+  public static void inject(SparkSessionExtensions extensions) {
+    SnapshotRule rule = new SnapshotRule(true);
+    extensions.injectPostHocResolutionRule(spark -> rule);
+  }
+
+  /** A running session takes no more rules for its analyzer, but does for its optimizer. */
+  public static void register(SparkSession spark) {
+    List<Rule<LogicalPlan>> rules =
+        new ArrayList<>(Scala.list(spark.experimental().extraOptimizations()));
+    if (Stream.concat(
+            rules.stream(),
+            Scala.list(spark.sessionState().analyzer().postHocResolutionRules()).stream())
+        .noneMatch(SnapshotRule.class::isInstance)) {
+      rules.add(new SnapshotRule(false));
+      spark.experimental().extraOptimizations_$eq(Scala.seq(rules));
+    }
+  }
+
+  @Override
+  public LogicalPlan apply(LogicalPlan plan) {
+    if (!plan.resolved() || (skipsAnalyzed && plan.analyzed())) {
+      return plan;
+    }
+    LogicalPlan node = plan.mapChildren(this::apply);
+    if (node instanceof InsertIntoHadoopFsRelationCommand write
+        && write.fileFormat() instanceof TensorFileFormat
+        && new Options(write.options()).namesSnapshot()) {
+      return written(write);
+    }
+    if (node instanceof LogicalRelation read
+        && !read.isStreaming()
+        && read.relation() instanceof HadoopFsRelation files
+        && files.fileFormat() instanceof TensorFileFormat
+        && files.location().rootPaths().size() == 1
+        && files.partitionSchema().isEmpty()) {
+      return scanned(read, files);
+    }
+    return node;
+  }
+
+  private static LogicalPlan written(InsertIntoHadoopFsRelationCommand write) {
+    if (write.partitionColumns().nonEmpty() || write.bucketSpec().isDefined()) {
+      throw new TensorException(
+          "A snapshot has no partitions or buckets. Leave them out, or write one for each value.");
+    }
+    LogicalPlan query = write.query() instanceof WriteFiles files ? files.child() : write.query();
+    List<NamedExpression> columns = new ArrayList<>();
+    for (String name : Scala.list(write.outputColumnNames())) {
+      Attribute column = query.output().apply(columns.size());
+      columns.add(column.withName(name));
+    }
+    return new SaveIntoDataSourceCommand(
+        new Project(Scala.seq(columns), query),
+        new SnapshotProvider(),
+        write.options().$plus(new Tuple2<>("path", write.outputPath().toString())),
+        write.mode());
+  }
+
+  private static LogicalPlan scanned(LogicalRelation read, HadoopFsRelation files) {
+    // A table's listing may be from before its first write.
+    if (!new Options(files.options()).namesSnapshot()) {
+      String[] listed = files.inputFiles();
+      if (listed.length != 1 || !listed[0].endsWith("/" + Manifest.FILE)) {
+        return read;
+      }
+    }
+    Path folder = files.location().rootPaths().head();
+    SparkSession spark = files.sparkSession();
+    Configuration conf = spark.sessionState().newHadoopConfWithOptions(files.options());
+    byte[] text;
+    try {
+      text = SnapshotRows.manifestIn(folder, conf);
+    } catch (IOException e) {
+      throw Guard.inFile(folder, e);
+    }
+    SnapshotRelation relation =
+        text == null ? null : SnapshotRelation.of(spark, folder, conf, text, read.schema());
+    if (relation == null) {
+      return read;
+    }
+    // Its constructor differs between Spark's releases.
+    Object[] arguments = new Object[read.productArity()];
+    Arrays.setAll(arguments, i -> i == 0 ? relation : read.productElement(i));
+    return read.makeCopy(arguments);
+  }
+}

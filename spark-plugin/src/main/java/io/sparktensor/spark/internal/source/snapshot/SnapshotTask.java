@@ -1,0 +1,160 @@
+package io.sparktensor.spark.internal.source.snapshot;
+
+import io.sparktensor.internal.column.Flattening;
+import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.dataset.BlockBytes;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Dealer;
+import io.sparktensor.internal.dataset.Exchange;
+import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.dataset.Spool;
+import io.sparktensor.internal.load.Entry;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.internal.snapshot.PartWriter;
+import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.source.values.SparkColumns;
+import java.io.IOException;
+import java.io.Serializable;
+import java.net.URI;
+import java.util.Arrays;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Locale;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.broadcast.Broadcast;
+import org.apache.spark.sql.types.StructType;
+import org.apache.spark.util.SerializableConfiguration;
+import org.jspecify.annotations.Nullable;
+import scala.Tuple2;
+
+/**
+ * The executors' part of writing a snapshot. Each task returns the manifest of its own blocks.
+ *
+ * @param folder where this write's blocks go, from the root
+ */
+record SnapshotTask(
+    List<Manifest.Described> columns,
+    StructType schema,
+    Hosts hosts,
+    Broadcast<SerializableConfiguration> conf,
+    URI root,
+    String folder,
+    long blockBytes)
+    implements Serializable {
+  /** It bounds the offsets of a block whose rows take no bytes. */
+  private static final int MOST_ROWS = 1 << 22;
+
+  private static final int PIECE = 1024;
+
+  List<byte[]> inOrder(JavaRDD<RowReader> rows) {
+    return rows.map(reader -> write(reader, blockSchema(List.of()))).collect();
+  }
+
+  /** Orders all rows by a seeded hash of their positions, in as many partitions as they had. */
+  List<byte[]> shuffled(JavaRDD<RowReader> rows, long seed) {
+    int count = Math.max(1, rows.getNumPartitions());
+    Exchange exchange = new Exchange(seed, count, count);
+    JavaPairRDD<Integer, byte[]> dealt =
+        Cluster.shuffle(
+            Cluster.orderSensitive(rows)
+                .mapPartitionsWithIndex(
+                    (partition, only) -> deal(only.next(), partition, exchange), false),
+            count);
+    try {
+      return dealt.mapPartitions(blocks -> List.of(sort(blocks, exchange)).iterator()).collect();
+    } finally {
+      Cluster.deleteShuffle(dealt.rdd());
+    }
+  }
+
+  private BlockSchema blockSchema(List<Mark> marks) {
+    return new BlockSchema(new SparkColumns(schema, hosts.timeZone()), marks);
+  }
+
+  private BlockSchema marked() {
+    return blockSchema(new LoadOptions().marks(true));
+  }
+
+  private Iterator<Tuple2<Integer, byte[]>> deal(RowReader rows, int partition, Exchange exchange) {
+    BlockSchema marked = marked();
+    BufferPool pool = hosts.taskPool();
+    Dealer dealer =
+        new Dealer(
+            new Entry(rows, marked, new LoadOptions(), partition, pool),
+            exchange,
+            new BlockBuilder(marked, pool));
+    return Flattening.of(
+        () -> {
+          Dealer.Dealt dealt = dealer.next();
+          return dealt == null ? null : List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
+        });
+  }
+
+  private byte[] sort(Iterator<Tuple2<Integer, byte[]>> blocks, Exchange exchange)
+      throws IOException {
+    try (Spool spool = new Spool(Cluster::newLocalFile, marked())) {
+      blocks.forEachRemaining(sent -> spool.add(BlockBytes.decode(spool.schema(), sent._2())));
+      spool.seal(exchange, null, null, false);
+      return write(new Sorted(spool), spool.schema().withoutMarks());
+    }
+  }
+
+  private byte[] write(RowReader rows, BlockSchema blocks) throws IOException {
+    TaskContext task = TaskContext.get();
+    FileSystem system = SnapshotFolder.systemOf(new Path(root), conf.value().value());
+    PartWriter writer =
+        new PartWriter(
+            new Manifest(columns, "{}", List.of()),
+            String.format(
+                Locale.ROOT, "%s/%05d-%d", folder, task.partitionId(), task.taskAttemptId()),
+            file -> system.create(new Path(new Path(root), file), false));
+    BlockBuilder builder = new BlockBuilder(blocks, hosts.taskPool());
+    builder.expect(MOST_ROWS, blockBytes);
+    for (boolean more = true; more; ) {
+      Tasks.checkAlive(task);
+      more = rows.read(builder, Math.min(PIECE, MOST_ROWS - builder.rows()), blockBytes, null);
+      boolean full = builder.bytes() >= blockBytes || builder.rows() == MOST_ROWS;
+      if (builder.rows() > 0 && (full || !more)) {
+        builder.expect(builder.rows(), blockBytes);
+        Block block = builder.finish();
+        writer.write(block);
+        block.release();
+      }
+    }
+    return writer.part().toBytes();
+  }
+
+  /** A spool's rows, in its canonical order. */
+  private static final class Sorted implements RowReader {
+    private final Spool spool;
+    private final long[] positions = new long[PIECE];
+    private long next;
+
+    Sorted(Spool spool) {
+      this.spool = spool;
+    }
+
+    @Override
+    public boolean read(BlockBuilder block, int rows, long bytes, @Nullable Records records) {
+      int count = (int) Math.min(Math.min(rows, PIECE), spool.rows() - next);
+      Arrays.setAll(positions, i -> next + i);
+      Selection chosen = new Selection(0, count);
+      spool.select(positions, count, chosen);
+      for (int i = 0; i < count && block.bytes() < bytes; i++, next++) {
+        block.add((Block) chosen.chunk(i), chosen.row(i), chosen.row(i) + 1);
+      }
+      return next < spool.rows();
+    }
+  }
+}
