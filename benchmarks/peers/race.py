@@ -49,6 +49,8 @@ def _streamers(job: str, label: str) -> tuple[Entry, ...]:
         Entry(system, f"{job}{number}", f"{label}: {name}, {how}")
         for system, name in names.items()
         for number, how in enumerate(["no workers", "a worker for each core"])
+        # Mosaic 0.13 then hangs, or misses a sample in its shard.
+        if (system, job, number) != ("mosaic", "s3", 1)
     )
 
 

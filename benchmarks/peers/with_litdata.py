@@ -9,7 +9,10 @@ import numpy as np
 import streams
 from contest import BATCH, CORES, Run
 from litdata import StreamingDataLoader, StreamingDataset
-from litdata.streaming import Cache
+from litdata.streaming import Cache, downloader
+
+# It has no setting for a server without TLS.
+downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
 
 
 def write(folder: Path) -> None:

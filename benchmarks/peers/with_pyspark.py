@@ -110,7 +110,7 @@ def mds(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     columns = {"x": "bytes", "label": "int64"}
     dataframe_to_mds(
         table.selectExpr(f"substring(x, {header + 1}) AS x", "label"),
-        mds_kwargs={"out": str(FOLDER / "mds"), "columns": columns},
+        mds_kwargs={"out": str(FOLDER / "mds"), "columns": columns, "compression": None},
     )
     seconds = time.perf_counter() - start
     if run.check:

@@ -121,6 +121,7 @@ def test_each_pass_is_the_next_epoch_and_a_state_says_which(data):
     loader.load_state_dict(ended)
     assert ids(loader) == second
     loader.load_state_dict(ended | {"epoch": 1, "step": 4, "rows": 400})
+    next(iter(loader))
     passes = []
     for epoch in (0, 1, 1):
         loader.set_epoch(epoch)
@@ -151,6 +152,8 @@ def test_a_state_that_does_not_fit_is_refused(data):
     ]:
         with refused(words):
             data.loader(**SHUFFLED).load_state_dict(wrong)
+    with refused("3 workers", "2 rows", "fill_uneven"):
+        data.loader(rank=0, world_size=3, **SHUFFLED).load_state_dict(state | {"rows": 999})
     with refused("no key"):
         data.loader(key="id")
 
@@ -163,6 +166,12 @@ def test_a_window_is_shuffled_whole_and_torchrun_s_variables_seat_a_rank(data, m
     for name, value in {"RANK": "3", "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "2"}.items():
         monkeypatch.setenv(name, value)
     assert ids(loader) == expected and loader.state_dict()["options"]["lanes"] == "2"
+    # On a machine of 3 beside one of 1, each would count other machines.
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
+    with refused("3 of 4 workers", "lanes"):
+        ids(loader)
+    monkeypatch.setenv("GROUP_WORLD_SIZE", "2")
+    assert ids(data.loader(**SHUFFLED)) == expected
     with refused("rank is 4"):
         data.loader(rank=4)
 

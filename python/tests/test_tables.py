@@ -1,6 +1,7 @@
 """Parquet folders, Delta tables and Hugging Face's folders, opened in place."""
 
 import datetime
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +103,7 @@ def test_a_folder_that_is_not_one_table_is_refused(opened, tmp_path):
         ({"a.parquet": {"x": [1]}, "b.parquet": {"y": [1]}}, ["b.parquet", 'no column "x"']),
         ({"test/a.parquet": {"x": [1]}, "train/a.parquet": {"x": [1]}}, ["no partitions"]),
         ({"data/a.parquet": {"x": [1]}, "metadata/v1.metadata.json": {"x": [1]}}, ["Iceberg"]),
-        ({"a.csv": {"x": [1]}}, ["a.csv"]),
+        ({"_hidden.parquet": {"x": [1]}}, ["only files such as _hidden.parquet"]),
         ({}, ["missing or empty"]),
     ]:
         folder = tmp_path / words[-1].replace('"', "")
@@ -118,6 +119,47 @@ def test_a_folder_that_is_not_one_table_is_refused(opened, tmp_path):
             opened(tmp_path / "t", **options)
 
 
+def test_files_of_several_writers_are_one_table(opened, tmp_path):
+    for name, words in {
+        "0.parquet": pa.array([], pa.int8()),
+        "1.parquet": pa.array([None]),
+        "2.parquet.gzip": pa.array(["a"]),
+        "3_from_trino": pa.array(["b"], pa.large_string()),
+    }.items():
+        put(tmp_path / "t/zip=01" / name, {"word": words, "zip": pa.repeat("01", len(words))})
+    (tmp_path / "t/README").write_text("About")
+    assert list(opened(tmp_path / "t")) == [{"word": w, "zip": "01"} for w in (None, "a", "b")]
+    assert len(opened(tmp_path / "t/zip=01/2.parquet.gzip")) == 1
+
+
+def test_files_that_a_log_may_have_removed_are_never_read(opened, tmp_path):
+    for name, marker, text, part in [
+        ("delta", "_delta_log/0.json", "", "/day=1"),
+        ("replaced", "day=1/_committed_2", '{"added": [], "removed": ["a-tid-1-.parquet"]}', ""),
+        ("failed", "day=1/_started_1", "", ""),
+    ]:
+        put(tmp_path / name / "day=1/a-tid-1-.parquet", {"x": [1]})
+        (tmp_path / name / marker).parent.mkdir(exist_ok=True)
+        (tmp_path / name / marker).write_text(text)
+        with refused("part of the table" if part else "a-tid-1-.parquet", "snapshot"):
+            opened(f"{tmp_path}/{name}{part}")
+
+
+def test_a_delta_column_is_found_in_any_case(opened, tmp_path):
+    table = shutil.copytree(STORED / "delta", tmp_path / "t")
+    log = table / "_delta_log/00000000000000000000.json"
+    log.write_text(log.read_text().replace("word", "Word"))
+    assert opened(table)[0]["Word"] == "b"
+
+
+@pytest.mark.filterwarnings("ignore:The cache")
+def test_blocks_that_outgrow_their_estimate_are_not_kept(opened, tmp_path):
+    put(tmp_path / "t/a.parquet", {"text": ["x" * 2000] * 10_000}, row_group_size=1000)
+    data, before = opened(tmp_path / "t", cache_bytes=5 << 20), pa.total_allocated_bytes()
+    assert [len(data[row]["text"]) for row in range(0, 10_000, 1000)] == [2000] * 10
+    assert pa.total_allocated_bytes() - before < 1 << 20
+
+
 def test_a_changed_file_is_an_error_and_a_new_listing_is_other_data(opened, tmp_path):
     file = tmp_path / "t/a.parquet"
     put(
@@ -128,7 +170,6 @@ def test_a_changed_file_is_an_error_and_a_new_listing_is_other_data(opened, tmp_
         use_dictionary=False,
     )
     data = opened(file.parent)
-    state = data.loader().state_dict()
     contents = bytearray(file.read_bytes())
     contents[4000] ^= 1
     file.write_bytes(contents)
@@ -136,8 +177,11 @@ def test_a_changed_file_is_an_error_and_a_new_listing_is_other_data(opened, tmp_
         data[0]
     with refused("Row group 0 of a.parquet", "checksum"):
         opened(file.parent)[0]
-    put(file, {"id": range(5, 1005)})
-    assert opened(file.parent)[0]["id"] == 5
+    plain = {"compression": "none", "use_dictionary": False}
+    put(file, {"id": range(1000)}, **plain)
+    state = opened(file.parent).loader().state_dict()
+    put(file, {"id": range(1000)[::-1]}, **plain)
+    assert opened(file.parent)[0]["id"] == 999
     with refused("other data"):
         opened(file.parent).loader().load_state_dict(state)
 

@@ -235,9 +235,10 @@ class Data(_Closing):
         """A pass counts from its first `next`, since trainers make iterators that they never use."""
         epoch, resumed = self.first_epoch if self._next is None else self._next, self._resumed()
         with self.epoch(epoch) as batches:
-            if epoch >= resumed["epoch"]:
-                self._loaded = _states.at(resumed, 0)
             yield from batches
+        # Only now, since a look at one batch must not cost the position.
+        if epoch >= resumed["epoch"]:
+            self._loaded = _states.at(resumed, 0)
 
     def __len__(self) -> int:
         return self.steps

@@ -85,7 +85,8 @@ class Dataset:
             from spark_tensor._load._torch import resolve
 
             device = resolve(plan.options.get("device", "auto"), _seats.gpu())
-        origin = Share(self._store, plan, functools.partial(_seats.find, rank, world_size))
+        seat = functools.partial(_seats.find, rank, world_size, plan.options.get("lanes"))
+        origin = Share(self._store, plan, seat)
         return Data(Source(origin, plan, device, shows_progress=False))
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:

@@ -24,7 +24,7 @@ def among(hosts: Sequence[str], index: int) -> Seat:
     return Seat(order.index(index), len(hosts), len(machines))
 
 
-def find(rank: int | None, world_size: int | None) -> Seat:
+def find(rank: int | None, world_size: int | None, lanes: int | None) -> Seat:
     """What is not given is torch.distributed's, or else in torchrun's variables."""
     group = _group()
     launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
@@ -36,9 +36,21 @@ def find(rank: int | None, world_size: int | None) -> Seat:
         raise TensorError(
             f"The rank is {rank}, of {workers} workers. Give rank and world_size, counting ranks from 0."
         )
-    local = _variable("LOCAL_WORLD_SIZE")
-    machines = (launched or workers) // local if local else _variable("SLURM_STEP_NUM_NODES")
-    return Seat(int(rank), workers, min(workers, machines or 1))
+    return Seat(int(rank), workers, min(workers, _machines(launched or workers, lanes)))
+
+
+def _machines(workers: int, lanes: int | None) -> int:
+    """They decide the order, so every rank must come to the same number."""
+    for name in ("GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_STEP_NUM_NODES"):
+        if count := _variable(name):
+            return count
+    local = _variable("LOCAL_WORLD_SIZE") or workers
+    if workers % local and lanes is None:
+        raise TensorError(
+            f"This machine has {local} of {workers} workers, so the machines differ, and their "
+            "number is unknown. Give it to every rank as lanes."
+        )
+    return max(1, workers // local)
 
 
 def gpu() -> int | None:

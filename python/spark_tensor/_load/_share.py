@@ -52,7 +52,8 @@ class Share(Origin):
         # A machine whose ranks end inside a lane shares that with the next.
         lanes, rest = divmod(settings.lanes, self._seat().machines)
         self._store.require_room(settings.window_bytes, min(lanes + 2 * (rest > 0), settings.lanes))
-        self._schedule(settings, 0)
+        for consumed in (0, state["rows"]):
+            self._schedule(settings, consumed)
 
     def has_ended(self, state: State) -> bool:
         return bool(

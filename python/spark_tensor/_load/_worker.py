@@ -120,6 +120,7 @@ def _distributed(place: Place) -> Iterator[None]:
         # Scripts take this for their GPU.
         "LOCAL_RANK": place.local_rank if place.gpu is None else place.gpu,
         "LOCAL_WORLD_SIZE": place.local_count,
+        "GROUP_WORLD_SIZE": place.seat.machines,
     }
     if place.master is not None:
         settings |= dict(zip(("MASTER_ADDR", "MASTER_PORT"), place.master, strict=True))

@@ -40,6 +40,7 @@ class Cache:
         """By default it is a private folder among the temporary files, and half of their disk."""
         name = f"spark-tensor-{os.getuid()}" if parent is None else "spark-tensor"
         self._folder = Path(parent or tempfile.gettempdir(), name)
+        self.has_overflowed = False
         self._verified: dict[str, tuple[int, int]] = {}
         with self._failures():
             self._folder.mkdir(0o700 if parent is None else 0o777, parents=True, exist_ok=True)
@@ -161,6 +162,7 @@ class Cache:
         return sorted(entries, key=lambda each: (each[1].suffix != ".part", each[0].st_atime_ns))
 
     def _in_memory(self, contents: pa.Buffer) -> pa.Buffer:
+        self.has_overflowed = True
         warnings.warn(
             f"The cache in {self._folder} is full of blocks that are being read, so others stay in "
             "memory. Raise cache_bytes.",

@@ -22,6 +22,7 @@ _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 _FOOTER_THREADS = 32
+_SAMPLE_BYTES = 16 << 10
 
 
 class Part(NamedTuple):
@@ -94,7 +95,13 @@ class RowGroups(_catalog.Catalog):
 
     def fetch(self, index: int) -> tuple[pa.Buffer, int]:
         part, number = self._groups[index]
-        names = [self._stored[each.field.name] for each in self._readers]
+        # Delta's names match a file's in any case.
+        held = part.footer.schema.to_arrow_schema().names
+        spelt = {name.lower(): name for name in held} | {
+            name: name for name in (*held, *part.values)
+        }
+        wanted = [self._stored[each.field.name] for each in self._readers]
+        names = [spelt.get(name) or spelt.get(name.lower(), name) for name in wanted]
         with self.folder.open(part.file) as source:
             table = pq.ParquetFile(
                 source,
@@ -117,13 +124,15 @@ class RowGroups(_catalog.Catalog):
 
 def of_files(folder: Folder, files: list[File], columns: list[str] | None) -> RowGroups:
     """The first file gives the schema, and folders such as day=1 give more columns."""
-    partitions = _partitions(folder, files)
+    found_footers = footers(folder, files)
+    # Writers give a file with no rows any schema.
+    used = [i for i, footer in enumerate(found_footers) if footer.num_rows] or [0]
+    own = found_footers[used[0]].schema.to_arrow_schema().names
+    # A column that the files hold too has its true type there.
+    partitions = {n: values for n, values in _partitions(folder, files).items() if n not in own}
     parts = [
-        Part(file, footer, {name: values[i] for name, values in partitions.items()})
-        for i, (file, footer) in enumerate(zip(files, footers(folder, files), strict=True))
-    ]
-    own = [
-        name for name in parts[0].footer.schema.to_arrow_schema().names if name not in partitions
+        Part(files[i], found_footers[i], {name: values[i] for name, values in partitions.items()})
+        for i in used
     ]
     names = _catalog.chosen([*own, *partitions], columns)
     readers: list[Reader] = []
@@ -131,22 +140,22 @@ def of_files(folder: Folder, files: list[File], columns: list[str] | None) -> Ro
         with folder.naming(part.file.name):
             found = _readers(part, names)
             readers = readers or found
-            _require_same(found, readers, files[0].name)
+            _require_same(found, readers, parts[0].file.name)
             readers = list(map(_without_conflict, readers, found))
     catalog = RowGroups(folder, parts, readers, dict(zip(names, names, strict=True)))
-    listing = [(p.file.name, p.file.size, _checksum(p.footer)) for p in parts]
+    with ThreadPoolExecutor(_FOOTER_THREADS, "spark-tensor-open") as pool:
+        listing = list(pool.map(lambda part: _marks(folder, part), parts))
     catalog.kind, catalog.identity = "Parquet files", _catalog.digest(json.dumps(listing).encode())
     return catalog
 
 
-def _checksum(footer: pq.FileMetaData) -> int:
-    """Tells a file from another of the same name and size, by what any release reads alike."""
-    groups = map(footer.row_group, range(footer.num_row_groups))
-    sizes = [
-        (group.num_rows, *(group.column(i).total_compressed_size for i in range(group.num_columns)))
-        for group in groups
-    ]
-    return crc32(json.dumps(sizes).encode())
+def _marks(folder: Folder, part: Part) -> tuple[str, int, int]:
+    """Tells a file from others, and not from its copies: by its footer, and its first and last values."""
+    name, size, _ = part.file
+    with folder.naming(name), folder.open(part.file) as source:
+        head = source.read_buffer(_SAMPLE_BYTES)
+        start = source.seek(max(0, size - part.footer.serialized_size - _SAMPLE_BYTES))
+        return name, size, crc32(source.read_buffer(size - start), crc32(head))
 
 
 def _readers(part: Part, names: list[str]) -> list[Reader]:
@@ -169,7 +178,9 @@ def _readers(part: Part, names: list[str]) -> list[Reader]:
 def _require_same(found: list[Reader], first: list[Reader], first_name: str) -> None:
     for own, other in zip(found, first, strict=True):
         mine, theirs = own.field.spec, other.field.spec
-        if own.type != other.type or (mine and mine.kind) != (theirs and theirs.kind):
+        # The width of offsets is the writer's habit, and a column of nothing but nulls has no type.
+        kinds = {str(each.type).replace("large_", "") for each in (own, other)} - {"null"}
+        if len(kinds) > 1 or (mine and mine.kind) != (theirs and theirs.kind):
             raise TensorError(
                 f'Column "{own.field.name}" is {mine or own.type} here, and {theirs or other.type} '
                 f"in {first_name}. Write the files with one schema, or leave it out of columns."
@@ -178,6 +189,8 @@ def _require_same(found: list[Reader], first: list[Reader], first_name: str) -> 
 
 def _without_conflict(known: Reader, found: Reader) -> Reader:
     """Files of cells may have different hints. Their rows are checked against each other anyway."""
+    if pa.types.is_null(known.type):
+        return found
     spec, other = known.field.spec, found.field.spec
     if spec is None or other is None or spec == other or known.type != pa.large_binary():
         return known

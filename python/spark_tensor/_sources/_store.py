@@ -36,6 +36,7 @@ class Store:
         largest = int(catalog.footprints.max(initial=1))
         self.fetchers = min(16, max(2, _FETCHING_BYTES // largest))
         self._most_kept = min(_KEPT_BLOCKS, _KEPT_BYTES // largest)
+        self._is_underestimated = False
         self._verified: dict[int, Any] = {}
         self._kept: OrderedDict[int, Block] = OrderedDict()
         self.lock = threading.Lock()
@@ -72,14 +73,24 @@ class Store:
         catalog = self.catalog
         with catalog.folder.naming(catalog.name(index)):
             block = self._in_place(index) if catalog.in_place else self._cached(index, urgent)
-        # A kept block cannot be evicted, so it is kept only if none has to be.
-        if block is not None and (catalog.in_place or self._bytes < self._cache.limit):
+        if not catalog.in_place and block is not None and block.bytes > catalog.footprints[index]:
+            self._is_underestimated = True
+        if not self._may_keep():
+            self.let_go()
+        elif block is not None:
             with self.lock:
                 self._kept[index] = block
                 self._kept.move_to_end(index)
                 if len(self._kept) > self._most_kept:
                     self._kept.popitem(last=False)
         return block
+
+    def _may_keep(self) -> bool:
+        """A kept block cannot be evicted, so blocks are kept only if none has to be."""
+        if self.catalog.in_place:
+            return True
+        unsure = self._is_underestimated or self._cache.has_overflowed
+        return self._bytes < self._cache.limit and not unsure
 
     def _in_place(self, index: int) -> Block:
         path = self.catalog.path(index)

@@ -150,6 +150,17 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  void anAppendAfterAWriteThatDiedInItsCommitLosesNothing() throws IOException {
+    writer(numbers(0, 3)).save(path());
+    Path manifest = Path.of(path(), "snapshot.json");
+    Path staged = Path.of(path(), "_blocks").toFile().listFiles()[0].toPath().resolve("snapshot.json");
+    Files.move(manifest, staged);
+    assertRefused(() -> writer(numbers(3, 4)).mode("append").save(path()), "Move", "snapshot.json");
+    Files.move(staged, manifest);
+    assertThat(ids(read())).containsExactly(0L, 1L, 2L);
+  }
+
+  @Test
   void aSeedShufflesAllRowsTheSameWayEachTime() {
     List<List<Long>> orders = new ArrayList<>();
     for (int seed : new int[] {1, 1, 2}) {

@@ -25,8 +25,10 @@ public record Seat(int rank, int workers, int machines) implements Serializable 
   public static Seat of(Map<String, String> environment) {
     int workers = number(environment, "WORLD_SIZE", 1);
     int local = Math.max(1, number(environment, "LOCAL_WORLD_SIZE", workers));
+    // The machines decide the order, so every rank must come to the same number.
+    int machines = number(environment, "GROUP_WORLD_SIZE", workers % local == 0 ? workers / local : -1);
     return new Seat(
-        number(environment, "RANK", workers == 1 ? 0 : -1), workers, Math.max(1, workers / local));
+        number(environment, "RANK", workers == 1 ? 0 : -1), workers, Math.max(1, machines));
   }
 
   /** Seats a worker among all, which are given by their hosts in any order. */

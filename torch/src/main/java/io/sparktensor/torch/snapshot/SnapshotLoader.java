@@ -79,7 +79,7 @@ public final class SnapshotLoader {
 
   /**
    * Says which worker this is. By default, torchrun's variables RANK, WORLD_SIZE and
-   * LOCAL_WORLD_SIZE do; without them, it is alone.
+   * GROUP_WORLD_SIZE do; without them, it is alone.
    *
    * @param machines how many the workers are spread over, with neighbouring ranks on each
    */

@@ -85,6 +85,17 @@ final class SnapshotFolder {
         .findFirst();
   }
 
+  /** Returns the manifest of a write that died after it had deleted the one before. */
+  Optional<Path> stranded() throws IOException {
+    for (FileStatus write : earlier) {
+      Path staged = new Path(write.getPath(), Manifest.FILE);
+      if (before == null && system.exists(staged)) {
+        return Optional.of(staged);
+      }
+    }
+    return Optional.empty();
+  }
+
   /** Makes the snapshot this one, and then deletes the blocks that it does not list. */
   void commit(Manifest manifest) throws IOException {
     Set<String> files =

@@ -69,6 +69,12 @@ public final class SnapshotJob {
   }
 
   private static boolean mayWrite(SnapshotFolder folder, SaveMode mode) throws IOException {
+    Optional<Path> stranded = mode == SaveMode.Overwrite ? Optional.empty() : folder.stranded();
+    if (stranded.isPresent()) {
+      throw new TensorException(
+          "An earlier write ended just before its last step. Move %s into %s, which completes it, or use the mode overwrite."
+              .formatted(stranded.get(), folder.root()));
+    }
     Optional<String> stranger = folder.hasSnapshot() ? Optional.empty() : folder.stranger();
     if (mode == SaveMode.Ignore) {
       return !folder.hasSnapshot() && stranger.isEmpty();
