@@ -153,7 +153,8 @@ class SnapshotWritingTest extends SparkSuite {
   void anAppendAfterAWriteThatDiedInItsCommitLosesNothing() throws IOException {
     writer(numbers(0, 3)).save(path());
     Path manifest = Path.of(path(), "snapshot.json");
-    Path staged = Path.of(path(), "_blocks").toFile().listFiles()[0].toPath().resolve("snapshot.json");
+    Path staged =
+        Path.of(path(), "_blocks").toFile().listFiles()[0].toPath().resolve("snapshot.json");
     Files.move(manifest, staged);
     assertRefused(() -> writer(numbers(3, 4)).mode("append").save(path()), "Move", "snapshot.json");
     Files.move(staged, manifest);

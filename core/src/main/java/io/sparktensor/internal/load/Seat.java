@@ -26,7 +26,8 @@ public record Seat(int rank, int workers, int machines) implements Serializable 
     int workers = number(environment, "WORLD_SIZE", 1);
     int local = Math.max(1, number(environment, "LOCAL_WORLD_SIZE", workers));
     // The machines decide the order, so every rank must come to the same number.
-    int machines = number(environment, "GROUP_WORLD_SIZE", workers % local == 0 ? workers / local : -1);
+    int machines =
+        number(environment, "GROUP_WORLD_SIZE", workers % local == 0 ? workers / local : -1);
     return new Seat(
         number(environment, "RANK", workers == 1 ? 0 : -1), workers, Math.max(1, machines));
   }
