@@ -25,7 +25,8 @@ def kept() -> st.Data:
 
 
 def warm(run: Run) -> tuple[int, int, float]:
-    start, epochs = time.perf_counter(), []
+    start = time.perf_counter()
+    epochs: list[tuple[int, int]] = []
     while not epochs or time.perf_counter() < start + _SECONDS:
         epochs.append(epoch(kept(), run))
     return *epochs[0], (time.perf_counter() - start) / len(epochs)
