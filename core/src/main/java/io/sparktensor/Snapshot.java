@@ -28,6 +28,8 @@ public final class Snapshot {
   @FunctionalInterface
   public interface Reader extends Serializable {
     /**
+     * Returns the file's contents.
+     *
      * @throws java.io.FileNotFoundException if it is missing. Any other failure is tried again
      */
     InputStream open(String file) throws IOException;

@@ -34,6 +34,8 @@ public record Manifest(List<Described> columns, String sparkSchema, List<Listed>
   private static final Pattern SAFE_NAME = Pattern.compile("(\\w[\\w.-]*/)*\\w[\\w.-]*");
 
   /**
+   * One column.
+   *
    * @param kind fixed, ragged, number, list, vector or other
    * @param signature as in {@link TensorSpec#signature}
    */
