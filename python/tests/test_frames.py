@@ -103,7 +103,7 @@ def test_every_sql_function_has_a_python_twin(spark):
     df = spark.sql("SELECT tensor_as_ragged(array(array(1))) AS t, X'00' AS b")
     samples = {"shape": [1], "axes": [0], "widths": [1, 1], "dtype": np.int8, "slices": ":"}
     samples |= dict.fromkeys(["t", "left", "right", "image", "values", "tensors"], "t")
-    samples |= dict.fromkeys(["file", "cell", "bytes"], "b")
+    samples |= dict.fromkeys(["file", "cell", "bytes"], "b") | {"signature": "int32[?,1]"}
     samples |= {"mode": "gray", "format": "jpeg", "method": "nearest", "upright": False}
     for name in names:
         parameters = inspect.signature(getattr(tf, name)).parameters.values()
