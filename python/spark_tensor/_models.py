@@ -15,6 +15,7 @@ from spark_tensor._load import _options
 from spark_tensor._spark import _frames, _session
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._numbers import at_least
 from spark_tensor._tensor._ragged import Ragged
 
 if TYPE_CHECKING:
@@ -174,7 +175,7 @@ def predict(
     models = _session.bridge(df.sparkSession, "predict").models()
     rows = df if preprocessor is None else preprocessor.transform(df)
     named = [None if each is None else _options.names(each) for each in (features, keep)]
-    size = _options.at_least("batch_size", batch_size, 1)
+    size = at_least("batch_size", batch_size, 1)
     with refusals():
         scored = models.predict(rows._jdf, os.fspath(path), *named, size, str(device), as_arrays)
     return DataFrame(scored, df.sparkSession)

@@ -41,14 +41,15 @@ class _Cuda:
         """Starts the copies, and returns an event that follows them."""
         if any(each.is_cuda for each in tensors):  # A collate function is still making them.
             self._stream.wait_stream(torch.cuda.default_stream(self._device))
-        with torch.cuda.stream(self._stream):
+        # Without the device, leaving the stream would go back to one on the thread's own GPU.
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             copies = [each.to(self._device, non_blocking=True) for each in tensors]
             return copies, self._stream.record_event()
 
     def hand_over(self, tensors: Sequence[torch.Tensor], event: Any) -> None:
         consumer = torch.cuda.current_stream(self._device)
         consumer.wait_event(event)
-        for tensor in tensors:
+        for tensor in itertools.chain.from_iterable(map(_dense_parts, tensors)):
             # Or torch would give its memory to a later copy while the consumer's kernels read it.
             tensor.record_stream(consumer)
 
@@ -110,7 +111,10 @@ class Transfer:
             spare, parts = self._carve([sources[i].nbytes for i in loose])
             used.append(spare)
             for i, part in zip(loose, parts, strict=True):
-                sources[i] = part.view(sources[i].dtype).view(sources[i].shape).copy_(sources[i])
+                # In the strides that `to` would keep, such as those of channels_last.
+                like = torch.empty_like(sources[i], device="meta")
+                staged = part.view(like.dtype).as_strided(like.shape, like.stride())
+                sources[i] = staged.copy_(sources[i])
         copies, event = self._cuda.copy(sources)
         for each in used:
             each.last_copy = event
@@ -135,12 +139,31 @@ class Transfer:
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
+    """Any other is left to its own `to`, which keeps its class and layout."""
     return (
-        tensor.is_cpu
+        type(tensor) is torch.Tensor
+        and tensor.is_cpu
+        and not (tensor.is_nested or tensor.is_quantized)
         and tensor.layout == torch.strided
         and tensor.numel() > 0
         and not tensor.requires_grad
     )
+
+
+def _dense_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """Returns the tensors that own its memory."""
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    if hasattr(tensor, "__tensor_flatten__"):  # A wrapper, such as a jagged nested tensor.
+        inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+        return [
+            part for each in inner if each.device == tensor.device for part in _dense_parts(each)
+        ]
+    return [tensor.values() if tensor.is_nested else tensor]
 
 
 def _measure(size: int = 256 * 3 * 224 * 224 * 4, batches: int = 50, passes: int = 5) -> None:

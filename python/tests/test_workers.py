@@ -1,5 +1,7 @@
 import atexit
 import os
+import signal
+import threading
 import time
 
 import numpy as np
@@ -122,3 +124,44 @@ def test_a_local_worker_that_succeeds_ends_normally(spark, tmp_path):
 
     st.run_workers(st.range(spark, 1), work, local_mode=True, use_torch=False)
     assert (tmp_path / "ended").exists()
+
+
+@pytest.mark.parametrize("local_mode", [False, True])
+def test_a_large_report_arrives_and_one_that_the_heap_cannot_carry_is_refused(spark, local_mode):
+    def work(worker):
+        worker.report({"weights": np.arange(5_000_000)})
+        with pytest.raises(st.TensorError, match="A report .* spark.executor.memory"):
+            worker.report({"weights": bytes(300_000_000)})
+        return {name: os.environ.get(name) for name in ("GROUP_RANK", "TORCHELASTIC_RUN_ID")}
+
+    reports = []
+    options = {"on_report": reports.append, "use_torch": False, "local_mode": local_mode}
+    (environment,) = st.run_workers(spark.range(1), work, **options)
+    assert np.array_equal(reports[0].values["weights"], np.arange(5_000_000))
+    assert environment["GROUP_RANK"] == "0" and environment["TORCHELASTIC_RUN_ID"]
+
+
+def test_a_worker_that_is_killed_is_named(spark):
+    def work(worker):
+        if worker.rank == 1:
+            os.kill(os.getpid(), 9)
+        time.sleep(60)
+
+    with pytest.raises(Exception, match="Worker 1's Python process was killed"):
+        st.run_workers(spark.range(2), work, num_workers=2, use_torch=False)
+
+
+def test_an_interrupt_cancels_the_job(spark):
+    def work(worker):
+        worker.report({})
+        time.sleep(600)
+
+    # As in a notebook, where PySpark's own handler is not the one.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    main = threading.get_ident()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            stop = lambda report: signal.pthread_kill(main, signal.SIGINT)
+            st.run_workers(spark.range(1), work, use_torch=False, on_report=stop)
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -39,7 +39,7 @@ def _read(connection: socket.socket, size: int) -> Array:
         count = connection.recv_into(rest, 0, socket.MSG_WAITALL)
         if count == 0:
             raise ConnectionError(
-                "The other side has closed its socket, as when its task or session ends."
+                "The other side has closed its socket, as when its task or session ends. If neither has, its log says why."
             )
         rest = rest[count:]
     return buffer
@@ -51,17 +51,17 @@ class Server(NamedTuple):
     path: str
     data: str = "main"
 
-    def request(self, do: str, **fields: Any) -> socket.socket:
+    def request(self, do: str, *buffers: bytes, **fields: Any) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.settimeout(None)
             connection.connect(self.path)
-            send(connection, {"do": do, "data": self.data, **fields})
+            send(connection, {"do": do, "data": self.data, **fields}, buffers)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def ask(self, do: str, **fields: Any) -> dict[str, Any]:
-        with self.request(do, **fields) as connection:
+    def ask(self, do: str, *buffers: bytes, **fields: Any) -> dict[str, Any]:
+        with self.request(do, *buffers, **fields) as connection:
             return receive(connection).header

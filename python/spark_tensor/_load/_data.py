@@ -15,6 +15,7 @@ from spark_tensor._load._states import State
 from spark_tensor._load._stats import Counts, Stats
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -64,7 +65,7 @@ class Source:
         self.end(self.current)
         if self.plan.transform is not None and self._transformers is None:
             self._transformers = Transformers(self.plan)
-        epoch = _options.at_least("The epoch", epoch, 0)
+        epoch = at_least("The epoch", epoch, 0)
         feed = self.origin.feed(epoch, resumed, functools.partial(self.counts.add, "dropped rows"))
         if self.progress is not None:
             self.progress.report(self.counts)
@@ -207,7 +208,7 @@ class Data(_Closing):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
-        self._next, self._is_moved = _options.at_least("The epoch", epoch, 0), True
+        self._next, self._is_moved = at_least("The epoch", epoch, 0), True
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the state after the last batch that was handed out. Any worker's serves all."""

@@ -153,10 +153,16 @@ class Collator:
         name, rule = declared.name, self._rules[declared.name]
         group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
         if isinstance(column, Plain):
+            if not column.is_numeric and rule.fill is not None:
+                group.columns[name] = Each(
+                    _collate.collate(Plain(column.array[start:end]), rule, keep_nulls=False)
+                    for start, end in itertools.pairwise(group.starts)
+                )
+                return
             if not column.is_numeric:
                 group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
                 return
-            column = Tensors("fixed", column.rows(rule.fill, rule.dtype))
+            column = _collate.as_tensors(column, rule)
         stacks = rule.form == "stacked" or (rule.form == "by_kind" and column.kind == "fixed")
         if stacks and column.shape is None:
             column = self._checked(self._stacked[name], column.rows)

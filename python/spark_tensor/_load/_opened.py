@@ -19,6 +19,7 @@ from spark_tensor._sources._store import Store
 from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
 from spark_tensor._tensor._spec import Spec
 
 if TYPE_CHECKING:
@@ -91,6 +92,7 @@ class Dataset:
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
         """Is `data[rows]`, with a loader's options for the forms and dtypes of columns."""
+        _options.check_known(options)
         if options.keys() - _COLLATION:
             raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
         plan = plan_for(self, options, use_torch=False)
@@ -186,10 +188,10 @@ def open(
         Address(
             absolute(path),
             None if columns is None else _options.names(columns),
-            None if version is None else _options.at_least("version", version, 0),
+            None if version is None else at_least("version", version, 0),
             storage_options,
             None if cache_dir is None else absolute(cache_dir),
-            None if cache_bytes is None else _options.at_least("cache_bytes", cache_bytes, 1),
+            None if cache_bytes is None else at_least("cache_bytes", cache_bytes, 1),
         )
     )
     len(data)

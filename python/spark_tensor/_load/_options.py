@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import functools
 import json
-import operator
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ from spark_tensor._dataset._batching import Budget, Evening
 from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._collate import Rule
 from spark_tensor._tensor._columns import Field
-from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._errors import TensorError, UnknownOption
+from spark_tensor._tensor._numbers import at_least, flag
 from spark_tensor._tensor._padding import Padding
 
 
@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     drop_last: bool
     max_batch_bytes: int
     dtypes: Any
-    fill: Mapping[str, float]
+    fill: Mapping[str, Any]
     ragged: Collection[str]
     pad: Mapping[str, float | Padding]
     per_row: Collection[str]
@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     batch_format: _formats.BatchFormat
     shuffle_seed: int | None
     shuffle_buffer_bytes: int | None
+    shuffle_partitions: bool
     seed: int
     key: str | None
     resume: str | None
@@ -71,28 +72,33 @@ _OTHERS_NAMES = {
 _NEEDS_SPOOL = {
     "element_budget": "its steps are counted in rows. Use batch_size, with pad or ragged",
     "shuffle_buffer_bytes": "it shuffles windows of blocks. Use shuffle_seed and window_bytes",
+    "shuffle_partitions": "it shuffles its blocks. Use shuffle_seed",
     "key": "its order depends on its blocks alone. Remove it",
     "exchange": "each worker reads its own blocks. Remove it",
 }
-_AS_GIVEN = ("key", "resume", "exchange", "fill_uneven")
+_AS_GIVEN = ("key", "resume", "exchange", "fill_uneven", "shuffle_partitions")
+_FLAGS = ("drop_last", "drop_uneven", "exchange", "pin_memory", "progress", "shuffle_partitions")
 
 
-def at_least(name: str, value: Any, lowest: int) -> int:
-    highest = 2**63 - 1 if name.endswith(("bytes", "seed", "rows")) else 2**31 - 1
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not lowest <= value <= highest:
-        raise TensorError(f"{name} is {value!r}. Give a whole number from {lowest} to {highest}.")
-    return operator.index(value)
+def check_known(given: Mapping[str, Any]) -> None:
+    for name in given.keys() - Options.__annotations__.keys():
+        close = difflib.get_close_matches(name, Options.__annotations__, 1, 0)
+        raise UnknownOption(
+            f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
+        )
 
 
 def names(given: Collection[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def rules(options: Options) -> dict[str, Rule]:
+def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, Rule]:
+    """The names of `columns` may be given in any case."""
     found: dict[str, Rule] = {}
 
     def change(name: str, **changes: Any) -> None:
-        rule = found.get(name, Rule())
+        name = _columns.spelled(name, columns)
+        rule = found.get(name, Rule(column=name))
         if "form" in changes and rule.form != "by_kind":
             raise TensorError(
                 f'Column "{name}" is in two of ragged, pad, per_row and stack. Choose one.'
@@ -133,20 +139,35 @@ class Plan:
     use_torch: bool
 
     @staticmethod
-    def of(fields: list[Field], given: Options, use_torch: bool, opened: bool = False) -> "Plan":
+    def of(
+        fields: list[Field],
+        given: Options,
+        use_torch: bool,
+        opened: bool = False,
+        exact: bool = False,
+    ) -> "Plan":
+        """Unless `exact`, columns may be named in any case."""
+        check_known(given)
         options: Any = {name: value for name, value in given.items() if value is not None}
         for name, value in options.items():
-            if name not in Options.__annotations__:
-                close = difflib.get_close_matches(name, Options.__annotations__, 1, 0)
-                raise TypeError(
-                    f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
-                )
             if opened and name in _NEEDS_SPOOL:
                 raise TensorError(f"Opened data takes no {name}: {_NEEDS_SPOOL[name]}.")
             if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
                 raise TensorError(f"{name} is {value!r}. Give text, or None.")
             options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
-        plan = Plan(fields, options, rules(options), use_torch)
+            if name in _FLAGS:
+                options[name] = flag(name, value)
+        columns = [] if exact else [field.name for field in fields]
+        if "key" in options:
+            options["key"] = _columns.spelled(options["key"], columns)
+        if "element_budget" in options:
+            budget = options["element_budget"]
+            if not isinstance(budget, tuple | list) or len(budget) not in (2, 3):
+                raise TensorError(f"element_budget is {budget!r}. Give (column, elements).")
+            options["element_budget"] = (_columns.spelled(budget[0], columns), *budget[1:])
+        # Beside a transform, a rule may be for a column that it adds.
+        ruled = rules(options, [] if "transform" in options else columns)
+        plan = Plan(fields, options, ruled, use_torch)
         _formats.check_format(plan.batch_format)
         as_table = plan.batch_format in ("pyarrow", "pandas")
         conflicts = {
@@ -241,7 +262,7 @@ class Plan:
             or name == self.options.get("fill_uneven")
         ):
             return rule
-        return dataclasses.replace(rule, dtype=_arrays.dtype_of(dtype).name)
+        return dataclasses.replace(rule, dtype=_arrays.dtype_of(dtype).name, column=name)
 
     def for_jvm(self) -> str:
         options: Any = self.options
@@ -249,6 +270,7 @@ class Plan:
         ruled = {
             field.name: self.rule(field.name, field.is_numeric)
             for field in (() if self.keeps_columns else self.fields)
+            if field.is_numeric or self.rule(field.name, False).fill is None
         }
         written |= {
             "drop_last": self.drops_last,

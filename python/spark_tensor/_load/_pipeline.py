@@ -68,8 +68,9 @@ class Pass:
         if self._singly:
             self._jobs = (single for job in feed.jobs for single in job.singly())
             threads = plan.threads
-        self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate")
-        self._reader = ThreadPoolExecutor(1, "spark-tensor-read")
+        enter = None if self._delivery is None else self._delivery.enter_thread
+        self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
+        self._reader = ThreadPoolExecutor(1, "spark-tensor-read", enter)
         self._done: deque[_Done | TensorError] = deque()
         self._batches: Iterator[tuple[Step, Any]] = iter(())
         depth = plan.options.get("prefetch_batches", 2) + threads - 1

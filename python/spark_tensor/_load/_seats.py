@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from spark_tensor._load._options import at_least
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
 
 
 class Seat(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spark_tensor._load import _seats
 from spark_tensor._load._groups import Allocator, Group
 from spark_tensor._tensor import _ragged
 from spark_tensor._tensor._arrays import DTYPES, NATIVE
@@ -74,6 +75,14 @@ class Delivery:
         if self._pins and not torch.cuda.is_available():
             warnings.warn("pin_memory does nothing here, since torch sees no GPU.", stacklevel=2)
             self._pins = False
+        self._gpu = device.index if device.type == "cuda" else None
+        if self._gpu is None and (self._pins or (collated and torch.cuda.is_initialized())):  # type: ignore[no-untyped-call]
+            self._gpu = torch.cuda.current_device() or _seats.gpu() or 0
+
+    def enter_thread(self) -> None:
+        """A new thread is on GPU 0, where even pinning memory would open a context."""
+        if self._gpu is not None:
+            torch.cuda.set_device(self._gpu)
 
     def allocator(self) -> Allocator | None:
         """Returns page-locked memory for what this thread sends next, if that goes to a GPU."""

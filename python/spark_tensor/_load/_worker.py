@@ -1,6 +1,5 @@
 """One of the processes that train together."""
 
-import base64
 import contextlib
 import os
 import sys
@@ -39,13 +38,14 @@ class Place:
     count: int
     local_rank: int
     local_count: int
+    machine: int
     gpu: int | None
     attempt: int
     master: tuple[str, int] | None
     seat: Seat
 
     def tell_driver(self, message: Report | Failure) -> None:
-        _wire.Server(self.socket).ask("report", report=base64.b64encode(dumps(message)).decode())
+        _wire.Server(self.socket).ask("report", dumps(message))
 
 
 class Worker(Data):
@@ -78,10 +78,11 @@ def run(
     fn: Callable[[Worker], Any],
     plans: Mapping[str, Plan],
     opened: Mapping[str, Dataset],
+    run_id: str,
     place: Place,
 ) -> Any:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_distributed(place))
+        stack.enter_context(_distributed(place, run_id))
         try:
             sources = {}
             for name, plan in plans.items():
@@ -112,7 +113,7 @@ def _device(plan: Plan, place: Place) -> Any:
 
 
 @contextlib.contextmanager
-def _distributed(place: Place) -> Iterator[None]:
+def _distributed(place: Place, run_id: str) -> Iterator[None]:
     """Sets what torchrun would, and leaves a reused Python worker as it was."""
     settings: dict[str, object] = {
         "RANK": place.rank,
@@ -120,7 +121,10 @@ def _distributed(place: Place) -> Iterator[None]:
         # Scripts take this for their GPU.
         "LOCAL_RANK": place.local_rank if place.gpu is None else place.gpu,
         "LOCAL_WORLD_SIZE": place.local_count,
+        "GROUP_RANK": place.machine,
         "GROUP_WORLD_SIZE": place.seat.machines,
+        # By this, a trainer knows that the processes have been launched.
+        "TORCHELASTIC_RUN_ID": run_id,
     }
     if place.master is not None:
         settings |= dict(zip(("MASTER_ADDR", "MASTER_PORT"), place.master, strict=True))

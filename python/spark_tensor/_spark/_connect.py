@@ -37,6 +37,8 @@ def origin(df: DataFrame, plan: Plan, spooled: bool) -> Origin:
             "A stream cannot be iterated over. Load each micro-batch in foreachBatch."
         )
     spools = spooled or _REORDERING & plan.options.keys()
+    if plan.options.get("shuffle_partitions") and not {"key", "shuffle_seed"} & plan.options.keys():
+        raise TensorError("Spark Connect sends the partitions in their order. Use shuffle_seed.")
     return _Spooled(df, plan) if spools else _Streamed(df, plan)
 
 

@@ -18,6 +18,7 @@ from spark_tensor._tensor import _collate, _columns, _ragged, _results
 from spark_tensor._tensor._arrays import signature
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column, refusals
+from spark_tensor._tensor._numbers import at_least
 from spark_tensor.types import TensorSpec
 
 _CHUNK_BYTES = 16 << 20
@@ -50,6 +51,7 @@ def from_numpy(
     if not columns:
         raise TensorError("There are no columns. Give at least one.")
     rows = _results.same_length(columns)
+    _check_cells(spark, columns)
     size = sum(
         (c.rows.values if isinstance(c, Tensors) else c.array).nbytes for c in columns.values()
     )
@@ -62,6 +64,18 @@ def from_numpy(
     # Spark 3.5 takes no Arrow table.
     source = table if hasattr(DataFrame, "toArrow") else table.to_pylist()
     return writer.wrap(spark.createDataFrame(source, writer.stored))
+
+
+def _check_cells(spark: SparkSession, columns: Mapping[str, Column]) -> None:
+    sizes = {
+        name: int(np.diff(column.rows.offsets).max(initial=0)) * column.rows.dtype.itemsize
+        for name, column in columns.items()
+        if isinstance(column, Tensors)
+    }
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if largest is not None and sizes[largest] > _CHUNK_BYTES and not _session.is_connect(spark):
+        with in_column(largest), refusals():
+            _session.bridge(spark, "from_numpy").checkCell(sizes[largest])
 
 
 def _column(value: Any, ragged: bool) -> Column:
@@ -83,14 +97,15 @@ def range(
     """Returns a pure tensor dataset whose row i is an int64 array of `shape`, filled with i."""
     _session.require(spark)
     spec = TensorSpec("fixed", "int64", shape)
-    ids = spark.range(0, _options.at_least("rows", rows, 0), 1, num_partitions)
+    ids = spark.range(0, at_least("rows", rows, 0), 1, num_partitions)
+    shape = [n or 0 for n in spec.shape or ()]
     filled = call("tensor", sql.array_repeat("id", math.prod(shape)), shape)
     with refusals():
         return ids.select(filled.alias(VALUE, metadata=spec.field(VALUE).metadata))
 
 
 def to_numpy(
-    df: DataFrame, *, fill: Mapping[str, float] | None = None, ragged: Collection[str] = ()
+    df: DataFrame, *, fill: Mapping[str, Any] | None = None, ragged: Collection[str] = ()
 ) -> Any:
     """Collects a dict of columns, or the bare column of a pure tensor dataset.
 
@@ -98,12 +113,16 @@ def to_numpy(
     error; with a `fill`, that column comes as Masked. `ragged` names array columns that vary.
     """
     _session.require(df.sparkSession)
-    rules = _options.rules({"fill": fill or {}, "ragged": ragged})
+    rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
     _columns.check_names(list(rules), df.columns)
-    cells: Any = _writer.with_cells(df)
-    with refusals():
-        if hasattr(DataFrame, "toArrow"):
+    with refusals(), _session.cancellable(df.sparkSession):
+        cells: Any = _session.verified(_writer.with_cells(df))
+        if hasattr(cells.__class__, "toArrow"):
             table = cells.toArrow()
+        elif _session.is_connect(df.sparkSession):
+            table, _ = cells.sparkSession.client.to_table(
+                cells._plan.to_proto(cells.sparkSession.client)
+            )
         else:
             from pyspark.sql.pandas.types import to_arrow_schema
 
@@ -143,9 +162,10 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
         for name in specs
     ]
     shape = call("tensor", sql.col("shape"))
-    with refusals():
+    with refusals(), _session.cancellable(df.sparkSession):
         groups = (
-            df.select(sql.inline(sql.array(*seen)))
+            _session.verified(df)
+            .select(sql.inline(sql.array(*seen)))
             .where("dtype IS NOT NULL")
             .groupBy("name", "dtype", sql.size("shape"))
             .agg(

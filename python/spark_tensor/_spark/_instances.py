@@ -4,11 +4,12 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from spark_tensor._spark import _devices
 from spark_tensor._tensor._errors import TensorError
 
 # A notebook makes a new model each time that its cell runs, so the old ones must go.
 _MOST = 2
-_BUILT: dict[str, Any] = {}
+_BUILT: dict[tuple[str, ...], Any] = {}
 
 
 class Function:
@@ -28,10 +29,12 @@ class Function:
     def get(self) -> Any:
         if not isinstance(self._fn, type):
             return self._fn
-        instance = _BUILT.pop(self._id, None)
+        # The next task of this worker may have another GPU.
+        key = (self._id, *_devices.addresses())
+        instance = _BUILT.pop(key, None)
         if instance is None:
             while len(_BUILT) >= _MOST:
                 getattr(_BUILT.pop(next(iter(_BUILT))), "close", lambda: None)()
             instance = self._fn(*self._args, **self._kwargs)
-        _BUILT[self._id] = instance
+        _BUILT[key] = instance
         return instance

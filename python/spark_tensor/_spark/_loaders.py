@@ -40,14 +40,15 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
 
 def _open(df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool) -> Source:
     _session.require(df.sparkSession)
-    plan = Plan.of(_reader.fields(df.schema), options, use_torch)
+    exact = _session.is_case_sensitive(df.sparkSession)
+    plan = Plan.of(_reader.fields(df.schema), options, use_torch, exact=exact)
     device = None
     if use_torch:
         from spark_tensor._load._torch import resolve
 
         device = resolve(plan.options.get("device", "auto"), None)
     origin: Origin
-    with refusals():
+    with refusals(), _session.cancellable(df.sparkSession):
         if _session.is_connect(df.sparkSession):
             origin = _connect.origin(df, plan, spooled)
         else:

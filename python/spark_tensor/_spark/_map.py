@@ -14,6 +14,7 @@ from spark_tensor._spark._instances import Function
 from spark_tensor._tensor import _columns, _formats, _lists, _results
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column, refusals
+from spark_tensor._tensor._numbers import at_least
 from spark_tensor.types import TensorSpec
 
 Schema: TypeAlias = StructType | str | TensorSpec | Mapping[str, TensorSpec | DataType | str]
@@ -33,7 +34,7 @@ def map_batches(
     schema: Schema | None = None,
     passthrough: Collection[str] = (),
     as_arrays: Collection[str] = (),
-    fill: Mapping[str, float] | None = None,
+    fill: Mapping[str, Any] | None = None,
     ragged: Collection[str] = (),
     max_batch_bytes: int = _BATCH_BYTES,
     fn_constructor_args: Sequence[Any] = (),
@@ -49,8 +50,9 @@ def map_batches(
     A column with a `fill` comes as Masked, and `ragged` names array columns that vary in length.
     """
     _formats.check_format(batch_format)
-    kept = _options.names(passthrough)
-    rules = _options.rules({"fill": fill or {}, "ragged": ragged})
+    loose = _session.loose_names(df)
+    kept = [_columns.spelled(name, loose) for name in _options.names(passthrough)]
+    rules = _options.rules({"fill": fill or {}, "ragged": ragged}, loose)
     _columns.check_names([*kept, *rules], df.columns)
     if rules and batch_format in ("pyarrow", "pandas"):
         raise TensorError(
@@ -59,10 +61,10 @@ def map_batches(
     seen = StructType([field for field in df.schema if field.name not in kept])
     bare = batch_format == "default" and _reader.is_pure(seen)
     step = _steps.BatchStep(
-        Function(fn, fn_constructor_args, fn_constructor_kwargs), batch_format, bare, rules
+        Function(fn, fn_constructor_args, fn_constructor_kwargs), batch_format, bare, rules, kept
     )
-    size = _options.at_least("batch_size", batch_size, 1)
-    limit = _options.at_least("max_batch_bytes", max_batch_bytes, 1)
+    size = at_least("batch_size", batch_size, 1)
+    limit = at_least("max_batch_bytes", max_batch_bytes, 1)
     return _apply(
         df, _Mapping(df.schema, step, size, limit, kept, _options.names(as_arrays)), schema
     )
@@ -90,9 +92,7 @@ def _apply(df: DataFrame, mapping: "_Mapping", schema: Schema | None) -> DataFra
         result = _declared(df, schema)
     else:
         with refusals():
-            found = (
-                [] if df.isStreaming else cells.mapInArrow(mapping.sample, "schema binary").take(1)
-            )
+            found = [] if df.isStreaming else _sampled(cells, mapping)
         if not found:
             cause = (
                 "is a stream" if df.isStreaming else "is empty, or the first results show no type"
@@ -103,10 +103,8 @@ def _apply(df: DataFrame, mapping: "_Mapping", schema: Schema | None) -> DataFra
         result = pickle.loads(found[0][0])
     kept = [df.schema[name] for name in mapping.kept if name not in result.names]
     result = StructType([*kept, *result])
-    if (
-        len({name.lower() for name in result.names}) < len(result)
-        and df.sparkSession.conf.get("spark.sql.caseSensitive") != "true"
-    ):
+    names = {name.lower() for name in result.names}
+    if len(names) < len(result) and not _session.is_case_sensitive(df.sparkSession):
         raise TensorError(
             f"The result has the columns {result.names}, and Spark cannot tell names apart by case. Rename one."
         )
@@ -116,6 +114,13 @@ def _apply(df: DataFrame, mapping: "_Mapping", schema: Schema | None) -> DataFra
     return writer.wrap(
         cells.mapInArrow(lambda batches: mapping.run(batches, writer), writer.stored)
     )
+
+
+def _sampled(cells: DataFrame, mapping: "_Mapping") -> list[Any]:
+    """An empty result decides only if no partition shows another."""
+    samples = cells.mapInArrow(mapping.sample, "schema binary, sure boolean")
+    first = samples.take(1)
+    return first if not first or first[0]["sure"] else samples.where("sure").take(1) or first
 
 
 def _declared(df: DataFrame, schema: Schema) -> StructType:
@@ -133,6 +138,17 @@ def _declared(df: DataFrame, schema: Schema) -> StructType:
                 StructField(name, parse(f"c {kind}")[0].dataType if isinstance(kind, str) else kind)
             )
     return StructType(fields)
+
+
+def _is_whole(fields: Mapping[str, StructField | None]) -> bool:
+    return bool(fields) and None not in fields.values()
+
+
+def _is_default(column: Column) -> bool:
+    """Tells what NumPy, torch and pandas make of an empty list, whatever would have been in it."""
+    if isinstance(column, Tensors):
+        return column.kind == "ragged" and column.rows.dtype.kind == "f"
+    return bool(pa.types.is_floating(column.array.type) or pa.types.is_null(column.array.type))
 
 
 class _Mapping:
@@ -167,18 +183,31 @@ class _Mapping:
     def sample(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
         known: dict[str, StructField | None] = {}
-        every = self._results(batches, min(self._rows, _SAMPLE_ROWS), {})
-        results = (pair for pair in every if _columns.NULL_ROWS not in pair[1])
-        for _, (given, result) in zip(range(_SAMPLE_BATCHES), results, strict=False):
+        guessed: dict[str, StructField | None] = {}
+        looks = _SAMPLE_BATCHES
+        for given, result in self._results(batches, min(self._rows, _SAMPLE_ROWS), {}):
+            if _columns.NULL_ROWS in result:
+                continue
             _columns.check_names(self._as_arrays if result else [], list(result))
+            doubted = not _results.same_length(result) and any(
+                _is_default(each) for each in result.values()
+            )
+            fields = guessed if doubted else known
             for name, column in result.items():
                 if name not in self.kept:
                     with in_column(name):
-                        known[name] = known.get(name) or self._field(name, column, given.get(name))
-            fields = [field for field in known.values() if field is not None]
-            if fields and len(fields) == len(known):
-                yield pa.record_batch([pa.array([pickle.dumps(StructType(fields))])], ["schema"])
+                        fields[name] = fields.get(name) or self._field(
+                            name, column, given.get(name)
+                        )
+            looks -= not doubted
+            if _is_whole(known) or not looks:
                 break
+        for fields in filter(_is_whole, (known, guessed)):
+            schema = pickle.dumps(StructType([field for field in fields.values() if field]))
+            yield pa.record_batch(
+                [pa.array([schema]), pa.array([fields is known])], ["schema", "sure"]
+            )
+            break
         # Spark replaces a worker that leaves input unread, and a model is lost with it.
         next(batches, None)
 

@@ -1,16 +1,18 @@
 """Gets the jar into a SparkSession, and checks that it is the right one."""
 
+import contextlib
 import os
 import re
 import sys
+import uuid
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyspark
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 import spark_tensor
 from spark_tensor._tensor._errors import TensorError
@@ -190,6 +192,41 @@ def _driver_loader(spark: SparkSession) -> Any:
     loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
     added = spark._jsparkSession.sharedState().jarClassLoader()
     return added.getParent() if added.equals(loader) else loader
+
+
+def is_case_sensitive(spark: SparkSession) -> bool:
+    return str(spark.conf.get("spark.sql.caseSensitive")).lower() == "true"
+
+
+def loose_names(df: DataFrame) -> list[str]:
+    """Returns the columns that an option may name in any case, as a query may."""
+    return [] if is_case_sensitive(df.sparkSession) else df.columns
+
+
+def verified(df: DataFrame) -> DataFrame:
+    """Has the checksums of Parquet pages compared, in a job that starts now."""
+    spark = df.sparkSession
+    if is_connect(spark):
+        return df
+    return DataFrame(bridge(spark, "verified").verified(df._jdf), spark)
+
+
+@contextlib.contextmanager
+def cancellable(spark: SparkSession) -> Iterator[None]:
+    """Cancels the jobs of a call that is interrupted, as by a notebook's stop button."""
+    if is_connect(spark):
+        yield
+        return
+    context, tag = spark.sparkContext, f"spark-tensor-{uuid.uuid4()}"
+    context.addJobTag(tag)
+    try:
+        yield
+    except KeyboardInterrupt:
+        context.cancelJobsWithTag(tag)
+        raise
+    finally:
+        with contextlib.suppress(Exception):  # The JVM has ended.
+            context.removeJobTag(tag)
 
 
 def is_connect(spark: SparkSession) -> bool:

@@ -6,10 +6,11 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_tensor._load import _opened, _options
+from spark_tensor._load import _opened
 from spark_tensor._load._opened import Address, Dataset
 from spark_tensor._spark import _session
 from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._numbers import at_least
 
 _PROVIDER = "io.sparktensor.spark.internal.source.snapshot.SnapshotProvider"
 _MODES = ("error", "errorifexists", "overwrite", "append", "ignore")
@@ -36,11 +37,11 @@ def snapshot(
         raise TensorError("A stream makes no snapshot. Append each micro-batch in foreachBatch.")
     writer = df.write.format(_PROVIDER).mode(mode)
     if shuffle_seed is not None:
-        writer.option("shuffleSeed", _options.at_least("shuffle_seed", shuffle_seed, -(2**63)))
+        writer.option("shuffleSeed", at_least("shuffle_seed", shuffle_seed, -(2**63)))
     if block_bytes is not None:
-        writer.option("blockBytes", _options.at_least("block_bytes", block_bytes, 1))
+        writer.option("blockBytes", at_least("block_bytes", block_bytes, 1))
     where = os.path.expanduser(path)
-    with refusals():
+    with refusals(), _session.cancellable(df.sparkSession):
         writer.save(where)
     data = Dataset(Address(_opened.absolute(where), storage_options=storage_options))
     # Any other is opened at its first use, since only Spark may be able to reach it.

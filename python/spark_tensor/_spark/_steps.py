@@ -52,6 +52,8 @@ class BatchStep:
     batch_format: _formats.BatchFormat
     bare: bool
     rules: Mapping[str, Rule]
+    kept: list[str]
+    """The columns that go around the function."""
     # The shape that each filled column's rows last had.
     _shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
@@ -84,7 +86,18 @@ class BatchStep:
         else:
             handed = {name: self._numpy(name, column) for name, column in given.items()}
             batch = handed[VALUE] if self.bare else dict(handed)
-        returned = self.function.get()(batch)
+        try:
+            returned = self.function.get()(batch)
+        except (KeyError, AttributeError, IndexError) as failure:
+            # A bare array has no names, and its error quotes none.
+            by_name = self.bare and "only integers" in str(failure)
+            for name in self.kept:
+                if by_name or f"'{name}'" in str(failure) or f'"{name}"' in str(failure):
+                    raise TensorError(
+                        f"The function failed with {failure!r}. It does not get {self.kept}, which are "
+                        "in passthrough. To read one, take it out of that, and return it."
+                    ) from failure
+            raise
         if returned is None:
             raise TensorError(
                 "The function returned None. Return a batch; an empty dict drops the rows."

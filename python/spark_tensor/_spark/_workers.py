@@ -1,11 +1,10 @@
-"""Runs workers, on executors or on this machine, and hears their reports."""
+"""Runs workers, on executors or on this machine."""
 
-import base64
 import functools
 import json
 import pickle
 import socket
-import threading
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -15,14 +14,15 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_tensor._ipc import _wire
-from spark_tensor._ipc._pickling import Failure
+from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
-from spark_tensor._load import _opened, _options, _seats, _worker
+from spark_tensor._load import _opened, _seats, _worker
 from spark_tensor._load._opened import Dataset
 from spark_tensor._load._options import Options, Plan
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
-from spark_tensor._spark import _devices, _reader, _session
+from spark_tensor._spark import _devices, _reader, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._numbers import at_least
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,7 +73,9 @@ def run_workers(
     plans = {
         name: _opened.plan_for(rows, own, use_torch)
         if isinstance(rows, Dataset)
-        else Plan.of(_reader.fields(rows.schema), own, use_torch)
+        else Plan.of(
+            _reader.fields(rows.schema), own, use_torch, exact=_session.is_case_sensitive(spark)
+        )
         for name, (rows, own) in loads.items()
     }
     opened = {name: rows for name, (rows, _) in loads.items() if isinstance(rows, Dataset)}
@@ -83,26 +85,26 @@ def run_workers(
             "In local mode, rows are always dealt out on this machine. Remove exchange."
         )
     gpus = _local_gpus(plans[MAIN]) if local_mode else 0
-    count = (
-        max(gpus, 1) if num_workers is None else _options.at_least("num_workers", num_workers, 1)
-    )
+    count = max(gpus, 1) if num_workers is None else at_least("num_workers", num_workers, 1)
     if 0 < gpus < count:
         raise TensorError(
             f"{count} workers need a GPU each, and this machine has {gpus}. Use fewer, or the device cpu."
         )
     job = bridge.job(spark._jsparkSession, count)
-    with _listening(job, on_report), refusals():
+    with _reports.listening(job, on_report), refusals(), _session.cancellable(spark):
         if not local_mode:
             job.checkCluster(bool(frames))
         for name, frame in frames.items():
             job.add(name, frame._jdf, plans[name].for_jvm())
-        work = functools.partial(_worker.run, fn, plans, opened)
+        work = functools.partial(_worker.run, fn, plans, opened, uuid.uuid4().hex)
         if local_mode:
             return _run_here(work, list(job.onDriver()), gpus > 0, use_torch)
         sockets: pyspark.RDD[str] = pyspark.RDD(
             job.onExecutors(), spark.sparkContext, pyspark.serializers.UTF8Deserializer()
         )
-        task = functools.partial(_run_task, work, count, use_torch)
+        devices = {str(plan.options.get("device", "auto")) for plan in plans.values()}
+        # As bytes, since a module that it imports may start CUDA before the GPUs are numbered.
+        task = functools.partial(_run_task, dumps(work), count, use_torch, devices)
         return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
 
 
@@ -114,43 +116,13 @@ def _local_gpus(plan: Plan) -> int:
     return _torch.gpu_count()
 
 
-@contextmanager
-def _listening(job: Any, on_report: Callable[[Report], object] | None) -> Iterator[None]:
-    """Closes the job. If that fails, it raises the first cause, and not what followed from it."""
-    causes: list[Exception] = []
-
-    def listen() -> None:
-        succeeded = True
-        while text := (report := job.nextReport()).text():
-            try:
-                message = pickle.loads(base64.b64decode(text))
-                if isinstance(message, Failure):
-                    causes.append(message.exception())
-                elif on_report is not None and succeeded:
-                    on_report(message)
-            except Exception as error:
-                causes.insert(0, error)
-                succeeded = False
-            report.acknowledge(succeeded)
-
-    thread = threading.Thread(target=listen, name="spark-tensor-reports", daemon=True)
-    thread.start()
-    failure = None
-    try:
-        yield
-    except Exception as error:
-        failure = error
-    finally:
-        job.close()
-        thread.join()
-    if failure is not None:
-        raise causes[0] if causes else failure
-
-
 def _run_task(
-    work: Callable[[Place], Any], count: int, use_torch: bool, sockets: Iterator[str]
+    work: bytes, count: int, use_torch: bool, devices: set[str], sockets: Iterator[str]
 ) -> Iterator[Any]:
-    (path,) = sockets
+    path = next(sockets)
+    if not _devices.addresses():
+        # Spark replaces a worker that leaves input unread, as one that may have started CUDA must be.
+        next(sockets, None)
     server = _wire.Server(path)
     task: Any = pyspark.BarrierTaskContext.get() if count > 1 else pyspark.TaskContext.get()
     rank = task.partitionId()
@@ -163,12 +135,29 @@ def _run_task(
         master = None
         if use_torch and rank == 0:
             master = stack.enter_context(_store(hosts[0] if len(set(hosts)) > 1 else _LOOPBACK))
-        if use_torch and count > 1:
-            master = tuple(json.loads(server.ask("gather", text=json.dumps(master))["texts"][0]))
-        local_rank, local_count = hosts[:rank].count(hosts[rank]), hosts.count(hosts[rank])
-        gpu = _devices.task_gpu()
-        attempt, seat = task.attemptNumber(), _seats.among(hosts, rank)
-        result = work(Place(path, rank, count, local_rank, local_count, gpu, attempt, master, seat))
+        said = [json.dumps([master, _devices.holding()])]
+        if count > 1:
+            said = server.ask("gather", text=said[0])["texts"]
+        masters, holdings = zip(*map(json.loads, said), strict=True)
+        master = tuple(masters[0]) if use_torch else None
+        here = [_devices.Holding(*holdings[i]) for i in range(count) if hosts[i] == hosts[rank]]
+        local_rank = hosts[:rank].count(hosts[rank])
+        # A device that is named by its number keeps it.
+        if not any(":" in device for device in devices):
+            stack.enter_context(_devices.numbered_by_rank(here, local_rank))
+        place = Place(
+            socket=path,
+            rank=rank,
+            count=count,
+            local_rank=local_rank,
+            local_count=len(here),
+            machine=list(dict.fromkeys(hosts)).index(hosts[rank]),
+            gpu=_devices.task_gpu(required=use_torch and bool(devices & {"auto", "cuda"})),
+            attempt=task.attemptNumber(),
+            master=master,
+            seat=_seats.among(hosts, rank),
+        )
+        result = pickle.loads(work)(place)
         if count > 1 and use_torch:
             server.ask("gather", text="")  # The others may still need rank 0's store.
     yield result
@@ -187,7 +176,7 @@ def _run_here(
             child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
             stack.callback(child.close)
             gpu, seat = rank if on_gpus else None, _seats.Seat(rank, count, 1)
-            place = Place(path, rank, count, rank, count, gpu, 0, master, seat)
+            place = Place(path, rank, count, rank, count, 0, gpu, 0, master, seat)
             children.append(child)
             futures.append(threads.submit(child.call, place))
         for future in as_completed(futures):

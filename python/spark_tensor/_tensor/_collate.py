@@ -1,9 +1,11 @@
 """Gives one column of a batch the form that was asked for."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._arrays import Array
@@ -20,8 +22,9 @@ class Rule:
 
     form: Literal["by_kind", "stacked", "ragged", "padded", "rows"] = "by_kind"
     dtype: str | None = None
-    fill: float | None = None
+    fill: Any = None
     padding: Padding | None = None
+    column: str = field(default="", compare=False)
 
 
 def collate(
@@ -33,6 +36,8 @@ def collate(
     """
     if isinstance(column, Plain):
         if not column.is_numeric:
+            if rule.fill is not None and rule == Rule(fill=rule.fill):
+                return _filled(column.array, rule.fill)
             if rule != Rule():
                 raise TensorError(
                     f"It holds {column.array.type}, and no numbers, so it only passes through. Cast it; "
@@ -41,7 +46,7 @@ def collate(
             return objects(column.array.to_pylist())
         if rule == Rule() and _lists.is_number(column.array.type) and not column.array.null_count:
             return _lists.numbers(column.array)
-        column = Tensors("fixed", column.rows(rule.fill, rule.dtype))
+        column = as_tensors(column, rule)
     rows = converted(column.rows, rule)
     if rule.padding is not None and column.shape and not _ragged.present(rows).any():
         # Nulls show no lengths, so one row of the column's shape stands in.
@@ -71,10 +76,51 @@ def collate(
     return values if rule.fill is None else Masked(values, real)
 
 
+def as_tensors(column: Plain, rule: Rule) -> Tensors:
+    if isinstance(rule.fill, str | bytes):
+        raise TensorError(f"It holds numbers, and its fill is {rule.fill!r}. Give a number.")
+    rows = column.rows(rule.fill, rule.dtype)
+    if (
+        rule.fill is not None
+        and not column.is_vector
+        and rows.dtype != _lists.dtype(column.array.type)
+    ):
+        converted(column.rows(0), rule)  # It has been converted already, and may need the warning.
+    return Tensors("fixed", rows)
+
+
 def converted(rows: Ragged, rule: Rule) -> Ragged:
     if rule.dtype is None:
         return rows
-    return rows.with_values(_arrays.cast(rows.values, _arrays.dtype_of(rule.dtype)))
+    values = _arrays.cast(rows.values, _arrays.dtype_of(rule.dtype))
+    if _changes_whole_numbers(rows.values, values):
+        warnings.warn(
+            f'Column "{rule.column}" has whole numbers that {rule.dtype} cannot hold, so they change. '
+            "If they are ids, give dtypes as a dict that leaves it out.",
+            stacklevel=1,
+        )
+    return rows.with_values(values)
+
+
+def _changes_whole_numbers(before: Array, after: Array) -> bool:
+    if before.dtype.kind not in "iu" or after.dtype.kind in "iub" or not before.size:
+        return False
+    exact = 1 << {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}[after.dtype.name]
+    if -exact <= int(before.min()) and int(before.max()) <= exact:
+        return False
+    with np.errstate(all="ignore"):
+        return bool((after.astype(np.float64).astype(before.dtype) != before).any())
+
+
+def _filled(array: pa.Array, fill: Any) -> Masked:
+    try:
+        fill = pa.scalar(fill, array.type).as_py()
+    except (pa.ArrowException, TypeError) as failure:
+        raise TensorError(
+            f"It holds {array.type}, and its fill is {fill!r}. Give one of that type."
+        ) from failure
+    values = objects([fill if value is None else value for value in array.to_pylist()])
+    return Masked(values, array.is_valid().to_numpy(zero_copy_only=False))
 
 
 def stack(column: Tensors, fill: float) -> Array:

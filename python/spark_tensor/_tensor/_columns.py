@@ -89,6 +89,14 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column
 
 
+def spelled(name: str, names: Sequence[str]) -> str:
+    """Returns a name as the one column that has it in any case spells it; or else as it is."""
+    if name in names or not isinstance(name, str):
+        return name
+    alike = [each for each in names if each.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
+
+
 def check_names(wanted: Sequence[str], names: Sequence[str]) -> None:
     for name in wanted:
         if name not in names:

@@ -4,46 +4,77 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LONGEST = 1200
+
 
 class TensorError(ValueError):
     """A refusal by spark-tensor. The message gives the problem, the values and the remedy."""
 
     __module__ = "spark_tensor"
 
+    def __str__(self) -> str:
+        """One that quotes a long input loses its middle."""
+        text, half = ValueError.__str__(self), _LONGEST // 2
+        return text if len(text) <= _LONGEST else f"{text[: half - 3]} … {text[-half:]}"
+
+
+class UnknownOption(TensorError, TypeError):
+    """As Python's own error for an unknown keyword is a TypeError."""
+
 
 class RemoteError(Exception):
     """Holds the traceback of a failure in another process."""
 
 
-_REFUSAL = re.compile(r"(?:io\.sparktensor\.TensorException|spark_tensor\.TensorError): ([^\n]*)")
+_REFUSAL = re.compile(
+    r"(?:io\.sparktensor\.TensorException|spark_tensor\.(?:TensorError|_tensor\._errors\.Unknown\w+)): "
+    r"(?=([^\n]*))"
+)
+# What the JVM has only carried across a thread starts with its own class.
+_CARRIED = re.compile(r"(\w+\.)+[\w$]*(Exception|Error)\b")
 
 # The remedies of the Java API, as Python spells them.
 _SPELLINGS = {
     r'Tensors\.asRagged\(df, (".*?")\)': r"tensor_as_ragged(\1)",
+    r"Tensors\.asRagged": "tensor_as_ragged",
     r"Tensors\.asFixed": "tensor_as_fixed",
+    r"( or )Tensors\.cast": "",
     r"Tensors\.cast": "tensor_cast",
-    r"Tensors\.toTensor\(df, column, spec\)": "tensor(column, shape, dtype)",
+    r"Tensors\.toTensor(\(df, column, spec\))?": "tensor(column, shape, dtype)",
+    r"Tensors\.register": "spark_tensor.register",
+    r"Snapshots\.write": "spark_tensor.snapshot",
     r'(?<!\w)ragged\((".*?")\)': r"ragged=[\1]",
-    r"dropUneven\(\)": "drop_uneven",
+    r', and then mask\(".*?"\) tells which rows are real': "",
+    r' Read it with values\(".*?", type\)\.': " Cast it to a number.",
+    r"LoaderState\.toString\(\)": "state()",
+    r"shuffle\(seed\)": "shuffle_seed",
+    r"shufflePartitions\(\)": "shuffle_partitions",
+    r"dropUneven(\(\))?": "drop_uneven",
     r"fillUneven(\(column\))?": "fill_uneven",
     r"\bdropLast\b": "drop_last",
     r"\bbatchSize\b": "batch_size",
     r"\bmaxBatchBytes\b": "max_batch_bytes",
     r"\belementBudget\b": "element_budget",
+    r"\bwindowBytes\b": "window_bytes",
     r"\bfromPlain\b": "from_plain",
     r"\btoPlain\b": "to_plain",
+    r"; without Spark, -Xmx": "",
 }
 
 
 def refusal_in(trace: str) -> TensorError | None:
-    """Finds our own message in the stack trace of a failed job."""
-    found = _REFUSAL.search(trace)
-    if found is None:
+    """Finds our own message in the stack trace of a failed job. Any other failure keeps that trace."""
+    found = _REFUSAL.findall(trace)
+    if not found:
         return None
-    message = found[1]
+    own = next((message for message in found if not _CARRIED.match(message)), None)
+    if own is None:
+        failure = TensorError(found[0])
+        failure.__cause__ = RemoteError(trace)
+        return failure
     for java, python in _SPELLINGS.items():
-        message = re.sub(java, python, message)
-    return TensorError(message)
+        own = re.sub(java, python, own)
+    return TensorError(own)
 
 
 @contextmanager
@@ -57,7 +88,7 @@ def refusals() -> Iterator[None]:
         refusal = refusal_in(str(failure))
         if refusal is None:
             raise
-        raise refusal from failure
+        raise refusal from refusal.__cause__
 
 
 @contextmanager

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from spark_tensor._tensor import _numbers
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_ANY = -(2**31)
 
 
 class Masked(NamedTuple):
@@ -61,6 +64,22 @@ class Padding:
     multiple_of: int = 1
 
     def __post_init__(self) -> None:
+        checked: dict[str, Any] = {
+            "left": _numbers.flag("Padding's left", self.left),
+            "multiple_of": _numbers.length("Padding's multiple_of", self.multiple_of, _ANY),
+        }
+        if self.length is not None:
+            checked["length"] = _numbers.length("Padding's length", self.length, _ANY)
+        if self.axes is not None:
+            if np.ndim(self.axes) != 1:
+                raise TensorError(f"Padding's axes are {self.axes!r}. Give a list of them.")
+            checked["axes"] = tuple(_numbers.length("A padded axis", n, _ANY) for n in self.axes)
+        if np.ndim(self.fill) or isinstance(self.fill, str | bytes | None):
+            raise TensorError(f"Padding's fill is {self.fill!r}. Give a number.")
+        if isinstance(self.fill, np.generic):
+            checked["fill"] = self.fill.item()
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
         wrong_axes = self.axes is not None and min(self.axes, default=-1) < 0
         wrong_length = self.length is not None and (self.length < 0 or self.multiple_of != 1)
         if wrong_axes or wrong_length or self.multiple_of < 1:

@@ -144,6 +144,16 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.shapes)
 
+    def __bool__(self) -> bool:
+        """As a sequence, it is true if it has rows. A comparison has a truth for each element."""
+        if str(self.dtype).removeprefix("torch.") != "bool":
+            return len(self) > 0
+        if len(self.values) != 1:
+            raise TensorError(
+                "The truth of a Ragged of bools is ambiguous. Use .values.all(), .values.any() or len()."
+            )
+        return bool(self.values[0])
+
     def __iter__(self) -> Iterator[Any]:
         offsets = self.offsets.tolist()
         for start, end, axes in zip(offsets, offsets[1:], self.shapes.tolist(), strict=False):

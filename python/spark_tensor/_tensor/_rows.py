@@ -1,5 +1,6 @@
 """Turns the rows that a user's function has returned into columns."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Kind
+
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 def transposed(rows: list[Any], bare: bool) -> dict[str, list[Any]]:
@@ -92,10 +95,16 @@ def kept_arrays(rows: Ragged, source: Plain) -> Plain | None:
 
 
 def snapshot(row: Any) -> Any:
-    """Copies a returned row, since the function may reuse its dict or its arrays for the next."""
+    """Copies a returned row to any depth, since the function may change it for the next."""
+    if type(row) in _IMMUTABLE:
+        return row
     if isinstance(row, Mapping):
-        return {
-            name: snapshot(value) if _arrays.is_array(value) else value
-            for name, value in row.items()
-        }
-    return _arrays.as_numpy(row).copy() if _arrays.is_array(row) else row
+        return {name: snapshot(value) for name, value in row.items()}
+    if _arrays.is_array(row):
+        array = _arrays.as_numpy(row)
+        return copy.deepcopy(array) if array.dtype == object else array.copy()
+    if type(row) is list and _IMMUTABLE.issuperset(map(type, row)):
+        return row.copy()
+    if type(row) in (list, tuple):
+        return type(row)(map(snapshot, row))
+    return row if isinstance(row, np.generic) else copy.deepcopy(row)

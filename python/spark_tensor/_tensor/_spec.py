@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from spark_tensor._tensor import _arrays
+from spark_tensor._tensor import _arrays, _numbers
 from spark_tensor._tensor._errors import TensorError
 
 Kind: TypeAlias = Literal["fixed", "ragged"]
@@ -31,7 +31,13 @@ class Spec:
                 f"A {kind} column cannot have the shape {shape}. The kind is fixed or ragged, and "
                 "only a ragged one has None for a length."
             )
-        axes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
+        axes = (
+            None
+            if shape is None
+            else tuple(
+                None if n is None else _numbers.length("A length of a shape", n) for n in shape
+            )
+        )
         object.__setattr__(self, "kind", kind)
         object.__setattr__(self, "dtype", None if dtype is None else _arrays.dtype_of(dtype))
         object.__setattr__(self, "shape", axes)

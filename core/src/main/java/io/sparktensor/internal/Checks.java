@@ -11,6 +11,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Refuses bad arguments when they are given, not when a job first uses them. */
 public final class Checks {
+  private static final int QUOTED = 100;
+
   private Checks() {}
 
   public static int atLeast(String what, int value, int lowest) {
@@ -35,6 +37,21 @@ public final class Checks {
         "%s is \"%s\". Use one of %s."
             .formatted(
                 what, name, Arrays.toString(type.getEnumConstants()).toLowerCase(Locale.ROOT)));
+  }
+
+  /** Returns a name as the one column that has it in any case spells it; or else as it is. */
+  public static String spelled(String name, Collection<String> columns) {
+    if (columns.contains(name)) {
+      return name;
+    }
+    List<String> alike = columns.stream().filter(name::equalsIgnoreCase).toList();
+    return alike.size() == 1 ? alike.get(0) : name;
+  }
+
+  /** Returns as much of a user's text as a message should quote. */
+  public static String quoted(Object value) {
+    String text = value.toString();
+    return text.length() <= QUOTED ? text : text.substring(0, QUOTED) + "…";
   }
 
   public static TensorException noColumn(Object name, Collection<?> columns) {

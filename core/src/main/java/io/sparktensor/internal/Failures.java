@@ -2,6 +2,7 @@ package io.sparktensor.internal;
 
 import io.sparktensor.TensorException;
 import java.util.concurrent.ExecutionException;
+import java.util.stream.Collectors;
 
 /** Carries failures across threads and across interfaces that allow no checked exception. */
 public final class Failures {
@@ -20,7 +21,28 @@ public final class Failures {
     }
     return failure instanceof RuntimeException unchecked
         ? unchecked
-        : new TensorException(failure.toString(), failure);
+        : new TensorException(summary(failure), failure);
+  }
+
+  /** Spark's messages hold whole stack traces, and often not the cause that they started from. */
+  public static String summary(Throwable failure) {
+    for (Throwable each = failure; each != null; each = each.getCause()) {
+      if (each instanceof TensorException) {
+        return String.valueOf(each.getMessage());
+      }
+    }
+    String own = withoutTrace(failure);
+    String root = withoutTrace(rootOf(failure));
+    return own.contains(root) ? own : own + " Its cause is " + root;
+  }
+
+  /** The frames of a trace are indented, in Java and in Python. */
+  private static String withoutTrace(Throwable failure) {
+    return failure
+        .toString()
+        .lines()
+        .filter(line -> !line.isEmpty() && !Character.isWhitespace(line.charAt(0)))
+        .collect(Collectors.joining(" "));
   }
 
   public static Throwable rootOf(Throwable failure) {

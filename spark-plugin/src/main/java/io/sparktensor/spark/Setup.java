@@ -2,6 +2,7 @@ package io.sparktensor.spark;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.SharedValues;
 import java.io.Serial;
 import java.io.Serializable;
@@ -43,8 +44,9 @@ public final class Setup<T> implements Serializable {
   }
 
   /**
-   * Makes one value in each executor that asks, and shares it between tasks, so it must be safe for
-   * several threads. It is closed when no task has used it for ten minutes, or the executor stops.
+   * Makes one value in each executor that asks, and there one for each GPU that Spark gives its
+   * tasks. It is shared between tasks, so it must be safe for several threads. It is closed when no
+   * task has used it for ten minutes, or the executor stops.
    */
   public static <T> Setup<T> perExecutor(Factory<T> factory) {
     return perExecutor(factory, DEFAULT_IDLE);
@@ -59,6 +61,6 @@ public final class Setup<T> implements Serializable {
   public T get() {
     return keepIdle == null
         ? SharedValues.perTask(id, factory::create)
-        : SharedValues.perExecutor(id, keepIdle, factory::create);
+        : SharedValues.perExecutor(id + "/" + Tasks.assignedGpu(), keepIdle, factory::create);
   }
 }

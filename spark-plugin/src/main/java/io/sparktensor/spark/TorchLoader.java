@@ -148,6 +148,11 @@ public final class TorchLoader {
     return rule(column, rule -> rule.withFill(value));
   }
 
+  /** Is {@link #fill(String, Number)} for a column of strings. */
+  public TorchLoader fill(String column, String text) {
+    return rule(column, rule -> rule.withText(text));
+  }
+
   /** Collates a column as values and offsets, as a ragged tensor column is by default. */
   public TorchLoader ragged(String column) {
     return rule(column, rule -> rule.withForm(ColumnRule.Form.RAGGED, null));
@@ -197,6 +202,14 @@ public final class TorchLoader {
               next.options.shuffle = LoadOptions.Shuffle.BUFFER;
               next.options.bufferBytes = Checks.atLeast("The shuffle buffer's size", bytes, 1);
             });
+  }
+
+  /**
+   * Has a pass on the driver take the partitions in an order from the seed and the epoch. Sorted
+   * rows need that beside a shuffle buffer, which mixes only neighbours.
+   */
+  public TorchLoader shufflePartitions() {
+    return with(next -> next.options.shufflesPartitions = true);
   }
 
   /** For a snapshot, sets the bytes of blocks that are shuffled together; 1 GiB by default. */

@@ -3,6 +3,7 @@ package io.sparktensor.udt;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Heap;
 import java.io.Serial;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
@@ -30,7 +31,7 @@ abstract class CellUDT extends UserDefinedType<Tensor> {
 
   @Override
   public Object serialize(Tensor tensor) {
-    return Cells.encode(Faces.view(tensor));
+    return Heap.carried(Cells.encode(Faces.view(tensor)));
   }
 
   @Override

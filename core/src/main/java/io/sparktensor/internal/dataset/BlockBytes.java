@@ -1,5 +1,6 @@
 package io.sparktensor.internal.dataset;
 
+import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -56,12 +57,22 @@ public final class BlockBytes {
 
   /** Returns a view of the array. */
   public static Block decode(BlockSchema schema, byte[] bytes) {
-    ByteBuffer header = View.wrap(bytes);
-    ByteBuffer body = View.wrap(bytes).position(header.getInt());
+    return decode(schema, View.wrap(bytes), List.of());
+  }
+
+  /** Returns a copy in native memory. */
+  public static Block decode(BlockSchema schema, byte[] bytes, BufferPool pool) {
+    BufferPool.Buffer copy = pool.acquire(bytes.length);
+    return decode(schema, copy.bytes().put(0, bytes), List.of(copy));
+  }
+
+  private static Block decode(BlockSchema schema, ByteBuffer bytes, List<BufferPool.Buffer> held) {
+    ByteBuffer header = bytes.duplicate().order(ByteOrder.LITTLE_ENDIAN);
+    ByteBuffer body = bytes.duplicate().position(header.getInt());
     int rows = header.getInt();
     BlockColumn[] columns = new BlockColumn[schema.layouts().size()];
     Arrays.setAll(columns, i -> column(schema.layouts().get(i), header, body));
-    return new Block(schema, rows, columns, List.of());
+    return new Block(schema, rows, columns, held);
   }
 
   private static BlockColumn column(ColumnLayout declared, ByteBuffer header, ByteBuffer body) {

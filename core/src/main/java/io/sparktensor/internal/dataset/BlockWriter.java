@@ -107,17 +107,10 @@ public final class BlockWriter {
     }
   }
 
-  /** Returns a block as a whole file. */
-  public static byte[] toBytes(Block block) throws IOException {
+  /** Returns the bytes that {@link #writeTo} writes. */
+  public static long sizeOf(Block block) throws IOException {
     BlockWriter writer = new BlockWriter(block, 0);
-    byte[] file =
-        new byte
-            [(int) writer.bodyEnd
-                + writer.framing(writer.bodyEnd - writer.bodyStart).tail().remaining()];
-    Target target = (bytes, at) -> bytes.get(file, (int) at, bytes.remaining());
-    writer.append(block, target);
-    writer.finish(target);
-    return file;
+    return writer.bodyEnd + writer.framing(writer.bodyEnd - writer.bodyStart).tail().remaining();
   }
 
   /** Writes a block as a whole file, from its start to its end, and returns the size. */

@@ -31,7 +31,13 @@ public record Collation(Map<String, ColumnRule> rules, @Nullable TensorFunction<
     return new Collation(changed, function);
   }
 
-  /** Refuses a rule for a column that is not there, or that holds no numbers. */
+  Collation spelled(UnaryOperator<String> spelling) {
+    Map<String, ColumnRule> renamed = new HashMap<>();
+    rules.forEach((name, rule) -> renamed.merge(spelling.apply(name), rule, ColumnRule::and));
+    return new Collation(renamed, function);
+  }
+
+  /** Refuses a rule for a column that is not there, or that it does not suit. */
   public void check(List<ColumnType> columns) {
     for (String name : rules.keySet()) {
       ColumnType column =
@@ -40,7 +46,14 @@ public record Collation(Map<String, ColumnRule> rules, @Nullable TensorFunction<
               .findFirst()
               .orElseThrow(
                   () -> Checks.noColumn(name, columns.stream().map(ColumnType::name).toList()));
-      if (column.form() == ColumnType.Form.OTHER) {
+      String text = rule(name).text();
+      if (text != null && column.form() != ColumnType.Form.OTHER) {
+        throw new TensorException(
+            "Column \"%s\" holds numbers, and its fill is \"%s\". Give a number."
+                .formatted(name, text));
+      }
+      if (column.form() == ColumnType.Form.OTHER
+          && (text == null || !rule(name).equals(ColumnRule.DEFAULT.withText(text)))) {
         throw new TensorException(
             "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."
                 .formatted(name));

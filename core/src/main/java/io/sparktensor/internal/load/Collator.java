@@ -18,10 +18,17 @@ import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.UnaryOperator;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Turns selected rows into staged batches. Several threads may call it at once. */
 final class Collator {
+  private static final Logger LOG = LoggerFactory.getLogger(Collator.class);
+
+  private final Set<String> rounded = ConcurrentHashMap.newKeySet();
   private final List<SpecCheck> checks;
   private final List<Transformer> transformers = new ArrayList<>();
   private final LoadOptions options;
@@ -78,6 +85,7 @@ final class Collator {
   private HostBatch collate(List<Column> columns, Feed.Batched batched, Scope scope)
       throws Exception {
     Selection rows = batched.rows();
+    columns.forEach(this::warnIfRounded);
     columns.replaceAll(column -> column.converting(conversion(column.name())));
     if (options.realColumn != null) {
       boolean[] real = new boolean[rows.size()];
@@ -88,6 +96,19 @@ final class Collator {
     TensorFunction<Batch, ?> function = options.collation.function();
     return new Stager(options.collation, destination, scope)
         .stage(rows.size(), function == null ? batch : function.apply(batch), batched.state());
+  }
+
+  private void warnIfRounded(Column column) {
+    DType wanted = options.collation.rule(column.name()).dtype();
+    if (wanted != null
+        && !rounded.contains(column.name())
+        && column.roundsIn(wanted)
+        && rounded.add(column.name())) {
+      LOG.warn(
+          "Column \"{}\" has whole numbers that {} cannot hold, so they change. If they are ids, load them as they are.",
+          column.name(),
+          wanted);
+    }
   }
 
   private List<Column> transformed(Selection rows, int epoch, Scope scope) {

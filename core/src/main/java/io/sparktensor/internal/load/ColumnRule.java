@@ -5,11 +5,19 @@ import io.sparktensor.Padding;
 import java.io.Serializable;
 import org.jspecify.annotations.Nullable;
 
-/** What a loader was asked to do with one column. */
+/**
+ * What a loader was asked to do with one column.
+ *
+ * @param text the fill of a column of strings
+ */
 public record ColumnRule(
-    Form form, @Nullable DType dtype, @Nullable Number fill, @Nullable Padding padding)
+    Form form,
+    @Nullable DType dtype,
+    @Nullable Number fill,
+    @Nullable String text,
+    @Nullable Padding padding)
     implements Serializable {
-  public static final ColumnRule DEFAULT = new ColumnRule(Form.BY_KIND, null, null, null);
+  public static final ColumnRule DEFAULT = new ColumnRule(Form.BY_KIND, null, null, null, null);
 
   public enum Form {
     /** Ragged columns as values and offsets, all others stacked. */
@@ -22,14 +30,26 @@ public record ColumnRule(
   }
 
   public ColumnRule withForm(Form form, @Nullable Padding padding) {
-    return new ColumnRule(form, dtype, fill, padding);
+    return new ColumnRule(form, dtype, fill, text, padding);
   }
 
   public ColumnRule withDType(DType dtype) {
-    return new ColumnRule(form, dtype, fill, padding);
+    return new ColumnRule(form, dtype, fill, text, padding);
   }
 
   public ColumnRule withFill(Number fill) {
-    return new ColumnRule(form, dtype, fill, padding);
+    return new ColumnRule(form, dtype, fill, null, padding);
+  }
+
+  public ColumnRule withText(String text) {
+    return new ColumnRule(form, dtype, null, text, padding);
+  }
+
+  /** Adds what another rule asks for. */
+  ColumnRule and(ColumnRule other) {
+    ColumnRule both = other.form == Form.BY_KIND ? this : withForm(other.form, other.padding);
+    both = other.dtype == null ? both : both.withDType(other.dtype);
+    both = other.fill == null ? both : both.withFill(other.fill);
+    return other.text == null ? both : both.withText(other.text);
   }
 }

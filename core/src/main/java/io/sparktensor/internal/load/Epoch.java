@@ -1,5 +1,7 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.memory.BufferPool;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
@@ -67,6 +69,7 @@ public final class Epoch implements Feed {
       Source<Block> blocks,
       BlockSchema schema,
       int stream,
+      BufferPool pool,
       Meter meter) {
     Map<String, String> signature = options.signature(1, "stream");
     if (options.resume != null) {
@@ -85,7 +88,7 @@ public final class Epoch implements Feed {
     return new Epoch(epoch, options, signature, consumed)
         .over(
             rows,
-            true,
+            pool,
             Mix.of(options.seed, Mix.SHUFFLE, epoch, stream),
             meter::dropped,
             batches -> fills ? filled(batches, options.maxRows()) : batches);
@@ -108,7 +111,7 @@ public final class Epoch implements Feed {
             ? new Entry(reader, schema, options, partition, null)
             : new Entry(reader, schema, options, partition, workspace.pool())
                 .inBatches(options.maxRows(), limit);
-    return ofStream(0, options, blocks, schema, partition, meter);
+    return ofStream(0, options, blocks, schema, partition, workspace.pool(), meter);
   }
 
   private static Source<Selection> filled(Source<Selection> batches, int size) {
@@ -120,16 +123,19 @@ public final class Epoch implements Feed {
   }
 
   /**
+   * Gives the pass its rows.
+   *
    * @param rows the batches, unless the options reorder rows
+   * @param pool null if they are in a spool
    */
   Epoch over(
       Source<Selection> rows,
-      boolean onHeap,
+      @Nullable BufferPool pool,
       long seed,
       LongConsumer dropped,
       UnaryOperator<Source<Selection>> evening) {
     if (options.reorders()) {
-      Reordering reordered = new Reordering(rows, onHeap, options, seed);
+      Reordering reordered = new Reordering(rows, pool, options, seed);
       resources.add(reordered);
       batches = evening.apply(kept(reordered, reordered::isFull, dropped));
     } else {

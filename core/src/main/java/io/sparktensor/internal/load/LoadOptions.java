@@ -16,6 +16,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -52,6 +53,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   public long seed;
   public Shuffle shuffle = Shuffle.NONE;
   public long bufferBytes;
+  public boolean shufflesPartitions;
   public @Nullable String key;
   public boolean exchange = true;
   public @Nullable State resume;
@@ -70,6 +72,25 @@ public final class LoadOptions implements Serializable, Cloneable {
   /** Returns the most rows in a batch. A budget sets no limit of its own. */
   public int maxRows() {
     return batchSize != null ? batchSize : budget == null ? DEFAULT_BATCH_SIZE : Integer.MAX_VALUE;
+  }
+
+  /**
+   * Returns a copy with other names. Beside a transform, a rule may be for a column that it adds.
+   */
+  public LoadOptions spelled(UnaryOperator<String> spelling) {
+    LoadOptions copy = clone();
+    copy.key = key == null ? null : spelling.apply(key);
+    copy.budget =
+        budget == null
+            ? null
+            : new Budget(spelling.apply(budget.column()), budget.elements(), budget.bounds());
+    copy.collation = transforms.isEmpty() ? collation.spelled(spelling) : collation;
+    return copy;
+  }
+
+  /** Returns whether a spool holds its rows in a random order. */
+  public boolean mixesSpool() {
+    return key != null || shuffle == Shuffle.FULL || (shuffle == Shuffle.BUFFER && exchange);
   }
 
   /** Refuses options that do not fit the columns, or each other. */
@@ -103,7 +124,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   /** Returns whether rows wait in a shuffle buffer or in length buckets. */
-  boolean reorders() {
+  public boolean reorders() {
     return shuffle == Shuffle.BUFFER || budget != null;
   }
 
@@ -186,7 +207,7 @@ public final class LoadOptions implements Serializable, Cloneable {
             : shuffle.name().toLowerCase(Locale.ROOT));
     signature.put("key", key == null ? "none" : "column " + key);
     signature.put("workers", Integer.toString(workers));
-    signature.put("source", source);
+    signature.put("source", shufflesPartitions ? source + " of shuffled partitions" : source);
     return signature;
   }
 

@@ -1,11 +1,15 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.memory.BufferPool;
+
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.tensor.Heap;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.TreeMap;
@@ -16,9 +20,12 @@ import org.jspecify.annotations.Nullable;
  * when it is full, and the rest at the end. With no budget, there is one bucket.
  */
 final class Reordering implements Source<Selection>, AutoCloseable {
+  private static final long HEAP_BYTES = 32 << 20;
+
   private final Source<Selection> input;
   private final Source<HeldRows.Row> rows;
   private final LoadOptions options;
+  private final @Nullable BufferPool pool;
   private final HeldRows held;
   private final TreeMap<Integer, Bucket> buckets = new TreeMap<>();
   private @Nullable Selection piece;
@@ -27,14 +34,22 @@ final class Reordering implements Source<Selection>, AutoCloseable {
 
   private static final class Bucket {
     final List<HeldRows.Row> rows = new ArrayList<>();
+    final List<Block> moved = new ArrayList<>();
     long bytes;
+    long movedBytes;
+    int movedRows;
   }
 
-  /** The input's rows must be in blocks that need no release. */
-  Reordering(Source<Selection> input, boolean onHeap, LoadOptions options, long seed) {
+  /**
+   * The input's rows must be in blocks that need no release.
+   *
+   * @param pool takes a large batch while it is filled; null if the rows are not on the heap
+   */
+  Reordering(Source<Selection> input, @Nullable BufferPool pool, LoadOptions options, long seed) {
     this.input = input;
     this.options = options;
-    this.held = new HeldRows(options, onHeap);
+    this.pool = pool;
+    this.held = new HeldRows(options, pool != null);
     this.rows =
         options.shuffle == LoadOptions.Shuffle.BUFFER
             ? new ShuffleBuffer(this::take, options.bufferBytes, seed)
@@ -70,6 +85,9 @@ final class Reordering implements Source<Selection>, AutoCloseable {
       if (budget == null) {
         // The batch that is being filled is no part of the buffer.
         held.remove(row);
+        if (pool != null && bucket.bytes - bucket.movedBytes > HEAP_BYTES) {
+          moveOffHeap(bucket, pool);
+        }
       }
       if (bucket.rows.size() == full) {
         buckets.remove(longest);
@@ -77,6 +95,20 @@ final class Reordering implements Source<Selection>, AutoCloseable {
       }
     }
     return buckets.isEmpty() ? null : leaving(buckets.pollFirstEntry().getValue());
+  }
+
+  private static void moveOffHeap(Bucket bucket, BufferPool pool) {
+    List<HeldRows.Row> rows = bucket.rows.subList(bucket.movedRows, bucket.rows.size());
+    BlockBuilder builder = new BlockBuilder(rows.get(0).block.schema(), pool);
+    builder.expect(rows.size(), bucket.bytes - bucket.movedBytes);
+    rows.forEach(row -> builder.add(row.block, row.index, row.index + 1));
+    Block block = builder.finish();
+    for (int i = 0; i < rows.size(); i++) {
+      rows.set(i, new HeldRows.Row(block, i));
+    }
+    bucket.moved.add(block);
+    bucket.movedRows = bucket.rows.size();
+    bucket.movedBytes = bucket.bytes;
   }
 
   /** Returns whether a batch of this one's has all the rows that its bucket takes. */
@@ -104,6 +136,7 @@ final class Reordering implements Source<Selection>, AutoCloseable {
         held.remove(row);
       }
     }
+    bucket.moved.forEach(Block::release);
     position += batch.size();
     return batch;
   }

@@ -137,7 +137,7 @@ public final class Shard implements Epochs {
                 options.shuffle == LoadOptions.Shuffle.FULL
                     ? new Permutation(spool.rows(), seed)
                     : null),
-            false,
+            null,
             seed,
             dropped -> {},
             batches -> new EvenSteps(batches, own, steps, options, meter::dropped));

@@ -62,10 +62,19 @@ public final class Share implements Epochs {
 
   public static void check(Opened data, LoadOptions options) {
     options.check(data.columns());
-    if (options.reorders() || options.key != null || !options.exchange) {
+    if (options.reorders()
+        || options.key != null
+        || !options.exchange
+        || options.shufflesPartitions) {
       throw new TensorException(
-          "elementBudget, shuffleBuffer, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
+          "elementBudget, shuffleBuffer, shufflePartitions, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
     }
+  }
+
+  /** Returns the options with each column's name in the case that the data has it in. */
+  public static LoadOptions spelled(Opened data, LoadOptions options) {
+    List<String> names = data.columns().stream().map(ColumnType::name).toList();
+    return options.spelled(name -> Checks.spelled(name, names));
   }
 
   private long setting(@Nullable Number given, String name, long otherwise) {

@@ -7,6 +7,7 @@ import io.sparktensor.Padded;
 import io.sparktensor.Ragged;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorChunks;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Gather;
@@ -25,6 +26,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Brings every tensor of one batch's result into its staging memory, if it is not there yet. */
@@ -80,7 +82,14 @@ final class Stager {
     String name = column.name();
     ColumnRule rule = collation.rule(name);
     if (column.type().form() == ColumnType.Form.OTHER) {
-      return column.values();
+      String text = rule.text();
+      if (text == null) {
+        return column.values();
+      }
+      masks.put(name, view(name, JavaArrays.of(column.present())));
+      return Checks.allOf(name, column.values(), String.class).stream()
+          .map(value -> Objects.requireNonNullElse(value, text))
+          .toList();
     }
     if (rule.padding() != null) {
       return padded(name, column.pad(rule.padding(), rule.fill()));

@@ -65,7 +65,8 @@ public final class Cells {
 
   /** Returns zeros behind a header, for the caller to fill. */
   public static View allocate(DType dtype, int[] shape) {
-    byte[] cell = new byte[headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes()];
+    byte[] cell =
+        Heap.allocate(headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes());
     View view = behindHeader(dtype, shape, cell);
     writeHeader(dtype, shape, view.buffer());
     return view;

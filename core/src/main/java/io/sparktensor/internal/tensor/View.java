@@ -48,7 +48,11 @@ public final class View {
   /** Returns zeros on the heap, for the caller to fill before it shares them. */
   public static View allocate(DType dtype, int... shape) {
     return new View(
-        dtype, shape, wrap(new byte[Shapes.size(dtype, shape) * dtype.bytes()]), 0, Lease.FOREVER);
+        dtype,
+        shape,
+        wrap(Heap.allocate(Shapes.size(dtype, shape) * dtype.bytes())),
+        0,
+        Lease.FOREVER);
   }
 
   public static ByteBuffer wrap(byte[] bytes) {

@@ -1,5 +1,10 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.column.Host;
+import io.sparktensor.internal.memory.PageableMemory;
+import java.util.function.UnaryOperator;
+import io.sparktensor.internal.column.Workspace;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -255,8 +260,11 @@ class ShardTest {
 
   private static List<Step> stream(List<Long> keys, LoadOptions options) {
     BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
+    Host host = new Host("test", 1 << 30, UnaryOperator.identity(), () -> {}, null);
+    try (Workspace workspace = new Workspace(host, 1, PageableMemory.INSTANCE)) {
     return FakeCluster.drain(
         Epoch.ofStream(
-            1, options, FakeCluster.blocks(keys, 0, schema, options), schema, 0, new Meter(null)));
+            1, options, FakeCluster.blocks(keys, 0, schema, options), schema, 0, workspace.pool(), new Meter(null)));
+    }
   }
 }

@@ -3,10 +3,12 @@ package io.sparktensor.torch.internal;
 import io.sparktensor.TensorException;
 import java.io.Serializable;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.OptionalInt;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -54,15 +56,35 @@ public record DeviceChoice(Kind kind, @Nullable Integer ordinal) implements Seri
     if (kind == Kind.CPU || assigned == null) {
       return kind == Kind.GPU ? OptionalInt.of(0) : OptionalInt.empty();
     }
-    int found =
-        visible != null
-            ? Arrays.stream(visible.split(",", -1)).map(String::strip).toList().indexOf(assigned)
-            : assigned.matches("\\d{1,4}") ? Integer.parseInt(assigned) : -1;
+    int found = find(assigned, visible);
     if (found < 0) {
       throw new TensorException(
           "Spark gave this task the GPU \"%s\", but CUDA_VISIBLE_DEVICES is %s. List the discovery script's addresses there, or name a device such as cuda:0."
               .formatted(assigned, visible == null ? "not set" : "\"" + visible + "\""));
     }
     return OptionalInt.of(found);
+  }
+
+  /**
+   * An address is an entry of the list, where a UUID may be cut short; or else an index into it.
+   */
+  private static int find(String address, @Nullable String visible) {
+    int index = address.matches("\\d{1,4}") ? Integer.parseInt(address) : -1;
+    if (visible == null) {
+      return index;
+    }
+    List<String> listed =
+        Arrays.stream(visible.split(",", -1))
+            .map(String::strip)
+            .takeWhile(each -> !each.isEmpty() && !each.startsWith("-"))
+            .toList();
+    return IntStream.range(0, listed.size())
+        .filter(
+            i ->
+                listed.get(i).startsWith("GPU-")
+                    ? address.startsWith(listed.get(i))
+                    : address.equals(listed.get(i)))
+        .findFirst()
+        .orElse(index < listed.size() ? index : -1);
   }
 }

@@ -126,6 +126,10 @@ public final class SnapshotLoader {
     return rule(column, rule -> rule.withFill(value));
   }
 
+  public SnapshotLoader fill(String column, String text) {
+    return rule(column, rule -> rule.withText(text));
+  }
+
   public SnapshotLoader ragged(String column) {
     return rule(column, rule -> rule.withForm(ColumnRule.Form.RAGGED, null));
   }
@@ -170,10 +174,11 @@ public final class SnapshotLoader {
 
   /** Returns this worker's epochs. It reads no block yet. Close the result. */
   public TorchData open() {
+    LoadOptions spelled = Share.spelled(Faces.opened(snapshot), options);
     return new DeviceData(
-        new Share(Faces.opened(snapshot), options, seat == null ? Seat.of(System.getenv()) : seat),
+        new Share(Faces.opened(snapshot), spelled, seat == null ? Seat.of(System.getenv()) : seat),
         () -> {},
-        options,
+        spelled,
         new Host("snapshot", maxMemory, UnaryOperator.identity(), () -> {}, null),
         Placement.ofLocalRank(device, System.getenv("LOCAL_RANK")),
         new Meter(null, Share.ROUTE),

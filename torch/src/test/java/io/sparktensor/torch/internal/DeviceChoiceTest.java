@@ -16,7 +16,10 @@ class DeviceChoiceTest {
     "auto,2,,2",
     "auto,5,'3, 5',1",
     "auto,GPU-ab,GPU-ab,0",
-    "cpu,2,,-1",
+    "auto,1,'GPU-ab,GPU-cd',1",
+    "auto,GPU-cdef,'GPU-ab,GPU-cd',1",
+    "auto,0,'6,7',0",
+    "cpu,2,'',-1",
     "cuda,,,0",
     "GPU,3,,3",
     "cuda:1,3,,1"

@@ -1,6 +1,8 @@
 package io.sparktensor.spark.internal.python;
 
+import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
 import io.sparktensor.spark.internal.train.Load;
 import io.sparktensor.spark.internal.train.LocalLoads;
@@ -55,6 +57,15 @@ public final class Bridge {
   /** Is an Object, so that Py4J's look at this class needs no MLlib. */
   public Object models() {
     return new ModelBridge();
+  }
+
+  /** Returns a query whose Parquet pages are checked, for a job that starts now. */
+  public Dataset<Row> verified(Dataset<Row> frame) {
+    return PageChecks.verified(frame);
+  }
+
+  public void checkCell(long bytes) {
+    Heap.checkCarries("A cell", bytes);
   }
 
   public PythonJob job(SparkSession spark, int workers) {

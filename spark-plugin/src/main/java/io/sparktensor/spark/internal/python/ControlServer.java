@@ -13,12 +13,14 @@ import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.net.StandardProtocolFamily;
 import java.net.UnixDomainSocketAddress;
+import java.nio.channels.ClosedChannelException;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -38,7 +40,7 @@ final class ControlServer implements AutoCloseable {
   private static final int LONGEST_PARENT = 55;
 
   private final Map<String, Served> data;
-  private final Consumer<String> reporter;
+  private final Consumer<byte[]> reporter;
   private final Function<String, List<String>> allGather;
   private final Path socket;
   private final ServerSocketChannel listener;
@@ -46,8 +48,17 @@ final class ControlServer implements AutoCloseable {
   /** Takes over the data. */
   ControlServer(
       Map<String, Served> data,
-      Consumer<String> reporter,
+      Consumer<byte[]> reporter,
       Function<String, List<String>> allGather) {
+    this(data, reporter, allGather, ControlServer::start);
+  }
+
+  /** Serves each connection on {@code threads}. */
+  ControlServer(
+      Map<String, Served> data,
+      Consumer<byte[]> reporter,
+      Function<String, List<String>> allGather,
+      Executor threads) {
     this.allGather = allGather;
     this.data = data;
     this.reporter = reporter;
@@ -67,21 +78,28 @@ final class ControlServer implements AutoCloseable {
               + ". Point java.io.tmpdir at a local folder.",
           e);
     }
-    start(this::accept);
+    start(() -> accept(threads));
   }
 
   String path() {
     return socket.toString();
   }
 
-  private void accept() {
-    try {
+  /** Whatever ends this closes the socket, or Python would wait in its backlog for ever. */
+  private void accept(Executor threads) {
+    Wire unserved = null;
+    try (listener) {
       while (true) {
         Wire wire = new Wire(listener.accept());
-        start(() -> serve(wire));
+        unserved = wire;
+        threads.execute(() -> serve(wire));
+        unserved = null;
       }
-    } catch (IOException e) {
+    } catch (ClosedChannelException e) {
       LOG.debug("The socket {} is closed.", socket, e);
+    } catch (IOException | RuntimeException | Error e) {
+      LOG.error("Cannot take a connection from Python on {}.", socket, e);
+      Failures.closeAll(unserved == null ? List.of() : List.of(unserved));
     }
   }
 
@@ -90,7 +108,7 @@ final class ControlServer implements AutoCloseable {
       ObjectNode reply;
       try {
         reply = answer(wire.receive(), wire);
-      } catch (RuntimeException | Error e) {
+      } catch (Throwable e) { // Spark throws checked exceptions that it has not declared.
         StringWriter trace = new StringWriter();
         e.printStackTrace(new PrintWriter(trace));
         reply = JsonNodeFactory.instance.objectNode().put("error", trace.toString());
@@ -118,7 +136,7 @@ final class ControlServer implements AutoCloseable {
         return reply;
       }
       case "end" -> served.get().endPass();
-      case "report" -> reporter.accept(request.path("report").asText());
+      case "report" -> reporter.accept(wire.buffer(request, "A report"));
       case "close" -> close();
       default -> throw new IllegalArgumentException(request.toString());
     }

@@ -11,6 +11,8 @@ import io.sparktensor.spark.internal.train.WorkerInbox;
 import io.sparktensor.spark.internal.train.WorkerInputs;
 import io.sparktensor.spark.internal.train.WorkerJob;
 import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -28,6 +30,7 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.util.TaskCompletionListener;
+import org.apache.spark.util.TaskFailureListener;
 
 /** One call of {@code run_workers}. Python runs the workers, and takes their reports from here. */
 public final class PythonJob implements AutoCloseable {
@@ -40,8 +43,15 @@ public final class PythonJob implements AutoCloseable {
   private final BlockingQueue<Report> reports = new LinkedBlockingQueue<>();
   private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
 
-  /** A pickled report, whose worker waits for {@link #acknowledge}. The last has no text. */
-  public record Report(String text, CompletableFuture<Boolean> seen) {
+  /** A pickled report, whose worker waits for {@link #acknowledge}; or with no bytes, its death. */
+  @SuppressWarnings("ArrayRecordComponent") // Never compared.
+  public record Report(int rank, byte[] pickled, CompletableFuture<Boolean> seen) {
+    /** Returns the size. Py4J would copy the bytes many times. */
+    public int saveTo(String path) throws IOException {
+      Files.write(Path.of(path), pickled);
+      return pickled.length;
+    }
+
     public void acknowledge(boolean listenerSucceeded) {
       seen.complete(listenerSucceeded);
     }
@@ -71,7 +81,7 @@ public final class PythonJob implements AutoCloseable {
     WorkerInbox inbox =
         new WorkerInbox(
             spark.sparkContext(),
-            (rank, attempt, values) -> deliver((String) requireNonNull(values.get(REPORT))));
+            (rank, attempt, values) -> deliver(rank, (byte[]) requireNonNull(values.get(REPORT))));
     resources.add(inbox);
     return inputs.map(
         new Serve(
@@ -95,19 +105,21 @@ public final class PythonJob implements AutoCloseable {
         });
     List<String> paths = new ArrayList<>();
     for (Map<String, Served> data : ranks) {
-      ControlServer server = new ControlServer(data, this::deliver, List::of);
+      int rank = paths.size();
+      ControlServer server = new ControlServer(data, pickled -> deliver(rank, pickled), List::of);
       resources.add(server);
       paths.add(server.path());
     }
     return paths;
   }
 
+  /** The last has the rank -1. */
   public Report nextReport() throws InterruptedException {
     return reports.take();
   }
 
-  private void deliver(String text) {
-    Report report = new Report(text, new CompletableFuture<>());
+  private void deliver(int rank, byte[] pickled) {
+    Report report = new Report(rank, pickled, new CompletableFuture<>());
     reports.add(report);
     if (!report.seen().applyToEither(closed, succeeded -> succeeded).join()) {
       throw new TensorException(
@@ -118,7 +130,7 @@ public final class PythonJob implements AutoCloseable {
   @Override
   public void close() {
     closed.complete(false);
-    reports.add(new Report("", closed));
+    reports.add(new Report(-1, new byte[0], closed));
     Failures.closeAll(resources);
   }
 
@@ -139,8 +151,15 @@ public final class PythonJob implements AutoCloseable {
       ControlServer server =
           new ControlServer(
               data,
-              text -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, text)),
+              pickled -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, pickled)),
               allGather);
+      task.addTaskFailureListener(
+          (TaskFailureListener)
+              (failed, failure) -> {
+                if (!failed.isInterrupted() && failure.toString().contains("exited unexpectedly")) {
+                  WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, new byte[0]));
+                }
+              });
       task.addTaskCompletionListener((TaskCompletionListener) ended -> server.close());
       return server.path();
     }

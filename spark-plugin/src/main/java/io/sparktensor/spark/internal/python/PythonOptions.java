@@ -55,6 +55,7 @@ final class PythonOptions {
           options.bufferBytes = bytes.longValue();
           options.shuffle = LoadOptions.Shuffle.BUFFER;
         });
+    given(json, "shuffle_partitions", on -> options.shufflesPartitions = on.asBoolean());
     given(json, "key", column -> options.key = column.asText());
     given(json, "exchange", exchange -> options.exchange = exchange.asBoolean());
     given(json, "resume", state -> options.resume = State.parse(state.asText()));

@@ -4,19 +4,19 @@ import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.column.Workspace;
+import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.dataset.BlockWriter;
 import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.Groups;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.train.DriverBlocks;
 import io.sparktensor.spark.internal.train.Load;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.UnaryOperator;
 import org.apache.spark.api.java.JavaRDD;
 
 /**
@@ -28,7 +28,7 @@ final class Streamed {
 
   private final Wire wire;
   private final Meter meter;
-  private final Threads threads;
+  private final Workspace workspace;
   private final DriverBlocks blocks;
   private final Feed feed;
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
@@ -36,17 +36,22 @@ final class Streamed {
   Streamed(JavaRDD<RowReader> rows, Load load, int epoch, Meter meter, Wire wire) {
     this.wire = wire;
     this.meter = meter;
-    this.threads = new Threads(load.hosts().current().name(), 1, UnaryOperator.identity());
+    this.workspace = new Workspace(load.hosts().current(), 1, PageableMemory.INSTANCE);
     this.blocks = new DriverBlocks(rows, load);
-    this.feed = blocks.feed(epoch, threads, meter);
+    try {
+      this.feed = blocks.feed(epoch, workspace, meter);
+    } catch (RuntimeException e) {
+      workspace.close();
+      throw e;
+    }
   }
 
   /** Sends as fast as Python empties the socket, and returns when the pass has ended. */
   void send() throws IOException {
     try (feed;
-        threads) {
+        workspace) {
       wire.send(JsonNodeFactory.instance.objectNode().put("state", feed.start().toString()));
-      BlockBuilder builder = new BlockBuilder(blocks.schema(), null);
+      BlockBuilder builder = new BlockBuilder(blocks.schema(), workspace.pool());
       Groups groups = new Groups(feed, BLOCK_BYTES, meter);
       for (List<Feed.Batched> group = groups.next(); group != null; group = groups.next()) {
         ObjectNode header = JsonNodeFactory.instance.objectNode();
@@ -62,8 +67,11 @@ final class Streamed {
               .add(batch.rows().realRows())
               .add(batch.state().step())
               .add(batch.state().data());
+          batch.rows().close();
         }
-        wire.send(header, BlockWriter.toBytes(builder.finish()));
+        Block block = builder.finish();
+        wire.send(header, block);
+        block.release();
       }
     } finally {
       ended.complete(true);
@@ -73,7 +81,7 @@ final class Streamed {
   /** Returns once the pass has cancelled its job and freed its threads. */
   void stop() {
     try {
-      Failures.closeAll(List.<AutoCloseable>of(wire, threads, blocks));
+      Failures.closeAll(List.<AutoCloseable>of(wire, workspace.threads(), blocks));
     } finally {
       ended.join();
     }

@@ -3,10 +3,16 @@ package io.sparktensor.spark.internal.python;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockWriter;
+import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.channels.Channels;
 import java.nio.channels.SocketChannel;
 
 /**
@@ -29,32 +35,45 @@ final class Wire implements AutoCloseable {
     return JSON.readTree(read(View.wrap(read(Integer.BYTES)).getInt()));
   }
 
+  /** Reads the one buffer of a message. One that is refused is skipped, since Python is sending. */
+  byte[] buffer(JsonNode header, String what) throws IOException {
+    long size = header.path("sizes").path(0).longValue();
+    try {
+      Heap.checkCarries(what, size);
+      if (size > Shapes.MAX_BYTES) {
+        throw Shapes.tooLarge(what + " of " + size + " bytes");
+      }
+    } catch (TensorException refusal) {
+      Channels.newInputStream(socket).skipNBytes(size);
+      throw refusal;
+    }
+    return read((int) size);
+  }
+
   void send(ObjectNode header) throws IOException {
     byte[] json = JSON.writeValueAsBytes(header);
-    write(View.wrap(new byte[Integer.BYTES + json.length]).putInt(json.length).put(json).flip());
+    Channels.newOutputStream(socket)
+        .write(
+            View.wrap(new byte[Integer.BYTES + json.length]).putInt(json.length).put(json).array());
   }
 
-  void send(ObjectNode header, byte[] block) throws IOException {
-    header.putArray("sizes").add(block.length);
+  void send(ObjectNode header, Block block) throws IOException {
+    header.putArray("sizes").add(BlockWriter.sizeOf(block));
     send(header);
-    write(ByteBuffer.wrap(block));
-  }
-
-  private void write(ByteBuffer bytes) throws IOException {
-    int end = bytes.limit();
-    while (bytes.position() < end) {
-      socket.write(bytes.limit(bytes.position() + Math.min(HEAP_STEP, end - bytes.position())));
-    }
+    BlockWriter.writeTo(block, Channels.newOutputStream(socket));
   }
 
   private byte[] read(int length) throws IOException {
-    ByteBuffer bytes = ByteBuffer.allocate(length);
-    while (bytes.hasRemaining()) {
-      if (socket.read(bytes) < 0) {
+    byte[] bytes = new byte[length];
+    int done = 0;
+    while (done < length) {
+      int count = socket.read(ByteBuffer.wrap(bytes, done, Math.min(HEAP_STEP, length - done)));
+      if (count < 0) {
         throw new EOFException();
       }
+      done += count;
     }
-    return bytes.array();
+    return bytes;
   }
 
   @Override

@@ -9,6 +9,8 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Jobs;
+import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.Serial;
 import java.io.Serializable;
@@ -19,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.stream.IntStream;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -38,7 +41,7 @@ public final class Inspection {
     }
     List<String> names = List.copyOf(specs.keySet());
     List<TensorKind> kinds = specs.values().stream().map(TensorSpec::kind).toList();
-    List<Common[]> partitions =
+    JavaRDD<Common[]> seen =
         cells(frame, names)
             .javaRDD()
             .mapPartitions(
@@ -54,8 +57,8 @@ public final class Inspection {
                         }
                       });
                   return Collections.singleton(commons).iterator();
-                })
-            .collect();
+                });
+    List<Common[]> partitions = Jobs.cancellable(seen.context(), seen::collect);
     for (int i = 0; i < names.size(); i++) {
       Common total = new Common(names.get(i), kinds.get(i));
       for (Common[] partition : partitions) {
@@ -116,8 +119,9 @@ public final class Inspection {
   }
 
   private static Dataset<Row> cells(Dataset<Row> frame, List<String> columns) {
-    return Schemas.withRawCells(
-        frame.select(columns.stream().map(Schemas::ref).toArray(Column[]::new)));
+    return PageChecks.verified(
+        Schemas.withRawCells(
+            frame.select(columns.stream().map(Schemas::ref).toArray(Column[]::new))));
   }
 
   public static View decode(String column, byte[] cell) {

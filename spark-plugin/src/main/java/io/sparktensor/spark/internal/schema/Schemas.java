@@ -18,6 +18,7 @@ import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.functions;
+import org.apache.spark.sql.internal.SQLConf;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
@@ -147,10 +148,18 @@ public final class Schemas {
 
   public static StructField field(StructType schema, String name) {
     List<String> names = List.of(schema.fieldNames());
-    if (!names.contains(name)) {
+    int index = names.indexOf(spelled(name, names));
+    if (index < 0) {
       throw Checks.noColumn(name, names);
     }
-    return schema.fields()[names.indexOf(name)];
+    return schema.fields()[index];
+  }
+
+  /** Returns a name as its column spells it, if the session's queries would find that column. */
+  public static String spelled(String name, List<String> columns) {
+    return columns.contains(name) || SQLConf.get().caseSensitiveAnalysis()
+        ? name
+        : Checks.spelled(name, columns);
   }
 
   /** Returns the kind and hint of a column that must hold tensors. */

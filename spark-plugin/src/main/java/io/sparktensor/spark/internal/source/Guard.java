@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.tensor.Heap;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -37,7 +38,7 @@ public final class Guard {
     }
     return new TensorException(
         "File %s: It cannot be read: %s. If it is damaged, copy or write it again."
-            .formatted(path, e),
+            .formatted(path, Failures.summary(e)),
         e);
   }
 
@@ -56,9 +57,11 @@ public final class Guard {
   /** Is {@link #column} for one value, which may be null. */
   static @Nullable Object value(String column, Value value) throws IOException {
     try {
-      return value.read();
+      return Heap.carried(value.read());
     } catch (TensorException e) {
       throw Failures.inColumn(column, e);
+    } catch (OutOfMemoryError e) {
+      throw Failures.inColumn(column, Heap.refusal("A cell, or the page around it, finds no room"));
     }
   }
 

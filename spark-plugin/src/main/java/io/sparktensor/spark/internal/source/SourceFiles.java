@@ -16,6 +16,7 @@ import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.HashSet;
 import java.util.List;
@@ -77,7 +78,12 @@ public final class SourceFiles {
                   options,
                   new Split(0, 0),
                   path -> Scala.seq(List.<InternalRow>of()).iterator())) {
-            List<String> names = options.columns().isEmpty() ? file.names() : options.columns();
+            List<String> names =
+                options.columns().isEmpty()
+                    ? file.names()
+                    : options.columns().stream()
+                        .map(name -> Schemas.spelled(name, file.names()))
+                        .toList();
             requireColumns(file, names);
             StructType schema = new StructType();
             for (String name : names) {
@@ -104,6 +110,21 @@ public final class SourceFiles {
         requireFit(Guard.column(column.name(), () -> file.field(column.name())), column);
       }
     }
+  }
+
+  /** Returns a schema with its names in the case that a file has them in. */
+  static StructType spelled(StructType schema, SourceFile file) {
+    List<String> names = file.names();
+    return new StructType(
+        Arrays.stream(schema.fields())
+            .map(
+                field ->
+                    new StructField(
+                        Schemas.spelled(field.name(), names),
+                        field.dataType(),
+                        field.nullable(),
+                        field.metadata()))
+            .toArray(StructField[]::new));
   }
 
   private static void requireColumns(SourceFile file, List<String> names) {

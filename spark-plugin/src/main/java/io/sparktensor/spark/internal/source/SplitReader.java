@@ -85,8 +85,10 @@ record SplitReader(
       this.file = file;
     }
 
-    void start(StructType table, StructType wanted, Split split) throws IOException {
+    void start(StructType given, StructType selected, Split split) throws IOException {
       SourceFile source = requireNonNull(file);
+      StructType table = SourceFiles.spelled(given, source);
+      StructType wanted = SourceFiles.spelled(selected, source);
       if (source.size() != listedSize) {
         throw new TensorException(
             "It has %d bytes, and had %d when it was listed. Read it anew, or run REFRESH TABLE."

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.source.parquet.OlderParquetView;
@@ -112,6 +113,8 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
             Arrays.stream(wanted.fields())
                 .filter(field -> TensorFields.kind(field.dataType()) == null)
                 .toArray(StructField[]::new));
+    Configuration checking = new Configuration(conf);
+    checking.setBoolean(PageChecks.SETTING, true);
     // With no filters, so that it gives every row, as the readers of the tensors beside it do.
     Function1<PartitionedFile, Iterator<InternalRow>> plainParquet =
         plain.isEmpty()
@@ -124,7 +127,7 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
                     plain,
                     Scala.seq(List.of()),
                     given.$plus(new Tuple2<>(FileFormat.OPTION_RETURNING_BATCH(), "false")),
-                    new Configuration(conf));
+                    checking);
     return new SplitReader(
         JavaSparkContext.fromSparkContext(spark.sparkContext())
             .broadcast(new SerializableConfiguration(conf)),

@@ -6,6 +6,7 @@ import java.io.Serial;
 import java.io.Serializable;
 import java.util.Iterator;
 import java.util.zip.CRC32C;
+import org.apache.spark.TaskContext;
 import scala.runtime.AbstractFunction1;
 
 /**
@@ -25,7 +26,11 @@ final class BlockSender extends AbstractFunction1<scala.collection.Iterator<RowR
   private final int partition;
   private final long skip;
 
-  /** The first {@code skip} blocks have arrived already, and are only read for their checksum. */
+  /**
+   * The first {@code skip} blocks have arrived already, and are only read for their checksum.
+   *
+   * @param partition its place in the order of the pass
+   */
   BlockSender(String channel, Load load, int partition, long skip) {
     this.channel = channel;
     this.load = load;
@@ -39,7 +44,7 @@ final class BlockSender extends AbstractFunction1<scala.collection.Iterator<RowR
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);
     CRC32C checksum = new CRC32C();
     long number = 0;
-    for (Iterator<byte[]> blocks = load.encoded(only.next(), partition);
+    for (Iterator<byte[]> blocks = load.encoded(only.next(), TaskContext.getPartitionId());
         blocks.hasNext();
         number++) {
       byte[] bytes = blocks.next();

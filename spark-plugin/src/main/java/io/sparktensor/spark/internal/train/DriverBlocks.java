@@ -3,13 +3,18 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.BlockBytes;
 import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.dataset.Mix;
+import io.sparktensor.internal.dataset.Permutation;
 import io.sparktensor.internal.load.Epoch;
 import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.util.Arrays;
@@ -24,6 +29,8 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.IntUnaryOperator;
+import java.util.stream.LongStream;
 import org.apache.spark.JavaFutureActionWrapper;
 import org.apache.spark.SimpleFutureAction;
 import org.apache.spark.SparkJobInfo;
@@ -41,6 +48,9 @@ import scala.runtime.BoxedUnit;
 public final class DriverBlocks implements Source<Block>, AutoCloseable {
   private static final long POLL_MILLIS = 250;
 
+  /** The rows of a larger batch wait in native memory. */
+  private static final long HEAP_BATCH_BYTES = 32 << 20;
+
   /** Spark's job statistics lag by up to a second, so one look proves nothing. */
   private static final int STARVED_POLLS = 8;
 
@@ -55,6 +65,10 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
   private final BlockInbox inbox;
   private final DriverChannel channel;
   private final CountDownLatch jobsEnded = new CountDownLatch(1);
+
+  private IntUnaryOperator order = IntUnaryOperator.identity();
+  private @Nullable BufferPool pool;
+  private int batchRows;
 
   public DriverBlocks(JavaRDD<RowReader> rows, Load load) {
     this(rows, load, load.blockSchema(true));
@@ -73,11 +87,25 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
     threads.start("jobs", this::runJobs);
   }
 
+  /** Is {@link #start(Threads)} for a reader that holds so many rows at once, and releases them. */
+  void start(Workspace workspace, int heldRows) {
+    pool = workspace.pool();
+    batchRows = heldRows;
+    start(workspace.threads());
+  }
+
   /** Starts one pass, which closes this. */
-  public Feed feed(int epoch, Threads threads, Meter meter) {
+  public Feed feed(int epoch, Workspace workspace, Meter meter) {
+    LoadOptions options = load.options();
     try {
-      Feed feed = Epoch.ofStream(epoch, load.options(), this, schema, 0, meter).closing(this);
-      start(threads);
+      if (options.shufflesPartitions) {
+        long[] shuffled = LongStream.range(0, rows.getNumPartitions()).toArray();
+        new Permutation(shuffled.length, Mix.of(options.seed, Mix.BLOCKS, epoch, 0))
+            .apply(shuffled, shuffled.length);
+        order = position -> (int) shuffled[position];
+      }
+      Feed feed = Epoch.ofStream(epoch, load.options(), this, schema, 0, workspace.pool(), meter).closing(this);
+      start(workspace, options.reorders() ? 0 : options.maxRows());
       return feed;
     } catch (RuntimeException e) {
       close();
@@ -103,7 +131,10 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
         jobsEnded.await();
         return null;
       }
-      return BlockBytes.decode(schema, block);
+      Block decoded = BlockBytes.decode(schema, block);
+      return pool != null && (long) block.length * batchRows / decoded.rows() > HEAP_BATCH_BYTES
+          ? BlockBytes.decode(schema, block, pool)
+          : decoded;
     } catch (InterruptedException e) {
       throw Failures.rethrow(e);
     }
@@ -128,12 +159,13 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
   }
 
   private void run(BlockInbox.Position from) throws InterruptedException, ExecutionException {
+    int partition = order.applyAsInt(from.partition());
     SimpleFutureAction<BoxedUnit> job =
         rows.context()
             .submitJob(
                 rows.rdd(),
                 new BlockSender(channel.name(), load.forSending(), from.partition(), from.blocks()),
-                Scala.seq(List.<Object>of(from.partition())),
+                Scala.seq(List.<Object>of(partition)),
                 (index, finished) -> BoxedUnit.UNIT,
                 () -> BoxedUnit.UNIT);
     Future<BoxedUnit> done = new JavaFutureActionWrapper<BoxedUnit, BoxedUnit>(job, unit -> unit);

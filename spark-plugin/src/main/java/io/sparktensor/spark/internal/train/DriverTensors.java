@@ -14,10 +14,11 @@ import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.SourceIterator;
+import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.torch.internal.DeviceChoice;
@@ -62,9 +63,8 @@ public final class DriverTensors {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
     Load.Planned plan = Load.plan("rows", frame, new LoadOptions(), DeviceChoice.AUTO, false);
     DriverBlocks blocks = new DriverBlocks(plan.readers(), plan.load());
-    Threads threads =
-        new Threads(plan.load().hosts().current().name(), 1, UnaryOperator.identity());
-    blocks.start(threads);
+    Workspace workspace = new Workspace(plan.load().hosts().current(), 1, PageableMemory.INSTANCE);
+    blocks.start(workspace, overflow == Batcher.Overflow.REFUSE ? batchSize : 0);
     Batcher batcher = new Batcher(blocks::next, batchSize, maxBytes, overflow);
     Source<T> batches =
         () -> {
@@ -77,7 +77,8 @@ public final class DriverTensors {
             return form.apply(Faces.batch(new Table(List.of(column), Scope.HEAP)), column.name());
           }
         };
-    return new SourceIterator<>(batches, () -> Failures.closeAll(List.of(threads, blocks)));
+    return new SourceIterator<>(
+        batches, () -> Failures.closeAll(List.of(workspace.threads(), blocks, workspace)));
   }
 
   private record Rows(CloseableIterator<?> lists, Iterator<@Nullable Tensor> rows)

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Flattening;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Block;
@@ -64,9 +65,11 @@ public record Load(
   public static Planned plan(
       String name,
       Dataset<Row> frame,
-      LoadOptions options,
+      LoadOptions given,
       DeviceChoice device,
       boolean showsProgress) {
+    List<String> names = List.of(frame.columns());
+    LoadOptions options = given.spelled(column -> Schemas.spelled(column, names));
     Dataset<Row> hinted = LoaderChecks.prepare(frame, options);
     SparkSession spark = frame.sparkSession();
     QueryRows query = QueryRows.of(hinted);
@@ -171,6 +174,10 @@ public record Load(
    * @param fill adds every row, and seals the spool
    */
   Spooled spool(Consumer<Spool> fill, int rank, Function<String, List<String>> allGather) {
+    if (options.shufflesPartitions && !options.mixesSpool()) {
+      throw new TensorException(
+          "shufflePartitions() is for one pass on the driver, and these rows are spooled in their order. Use shuffle(seed).");
+    }
     Meter meter = stats.newMeter();
     long start = System.nanoTime();
     Spool spool = newSpool(blockSchema(true));

@@ -16,6 +16,7 @@ import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.Shard;
+import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.session.Settings;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.Placement;
@@ -51,7 +52,7 @@ public final class LocalLoads {
         (workspace, meter) -> {
           DriverBlocks blocks = new DriverBlocks(rows, load);
           started.set(blocks);
-          return blocks.feed(epoch, workspace.threads(), meter);
+          return blocks.feed(epoch, workspace, meter);
         },
         bar,
         true);
@@ -127,19 +128,25 @@ public final class LocalLoads {
     if (load.options().needsSpool()) {
       Settings.checkSpoolAllowed(plan.spark());
     }
-    return plan.readers()
-        .mapPartitionsWithIndex(
-            (partition, rows) -> {
-              // Closed here and not at the task's end: by then Spark has freed what the reader is
-              // reading.
-              try (TorchBatches batches = open(load, rows.next(), partition)) {
-                R result = function.apply(batches);
-                load.stats().conclude(batches.stats());
-                return Collections.singleton(result).iterator();
-              }
-            },
-            false)
-        .collect();
+    if (load.options().shufflesPartitions) {
+      throw new TensorException(
+          "shufflePartitions() is for one pass on the driver, and here each task reads one partition. Remove it.");
+    }
+    JavaRDD<R> results =
+        plan.readers()
+            .mapPartitionsWithIndex(
+                (partition, rows) -> {
+                  // Closed here and not at the task's end: by then Spark has freed what the reader
+                  // is
+                  // reading.
+                  try (TorchBatches batches = open(load, rows.next(), partition)) {
+                    R result = function.apply(batches);
+                    load.stats().conclude(batches.stats());
+                    return Collections.singleton(result).iterator();
+                  }
+                },
+                false);
+    return Jobs.cancellable(results.context(), results::collect);
   }
 
   private static TorchBatches open(Load load, RowReader rows, int partition) {

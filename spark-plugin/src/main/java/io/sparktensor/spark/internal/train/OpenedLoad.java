@@ -18,7 +18,8 @@ public record OpenedLoad(
     implements Serializable {
   /** Refuses on the driver what every worker would. */
   public static OpenedLoad plan(
-      SparkSession spark, String name, Opened data, LoadOptions options, DeviceChoice device) {
+      SparkSession spark, String name, Opened data, LoadOptions given, DeviceChoice device) {
+    LoadOptions options = Share.spelled(data, given);
     Share.check(data, options);
     JobStats stats = new JobStats(spark.sparkContext(), name, Share.ROUTE);
     return new OpenedLoad(data.reference(), options, device, Hosts.of(spark), stats);

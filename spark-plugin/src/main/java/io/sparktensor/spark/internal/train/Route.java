@@ -6,6 +6,8 @@ import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.spark.internal.compat.Jobs;
+import java.util.Collections;
 import java.util.List;
 import org.apache.spark.Partition;
 import org.apache.spark.api.java.JavaRDD;
@@ -53,7 +55,9 @@ enum Route {
   /** Runs what must be done before the workers start. Spark itself sees to a shuffle. */
   void prepare(RDD<?> sent) {
     if (this == STORED) {
-      sent.toJavaRDD().foreachPartition(blocks -> {});
+      Jobs.cancellable(
+          sent.context(),
+          sent.toJavaRDD().mapPartitions(blocks -> Collections.emptyIterator())::count);
     }
   }
 

@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.torch.TorchData;
 import java.util.Map;
 import java.util.Set;
@@ -43,6 +44,9 @@ public record Worker(int rank, int count, int attempt, Map<String, TorchData> al
                 "Cannot report \"%s\", which is %s. Send a boxed primitive, a String or a byte[]."
                     .formatted(
                         name, value == null ? "null" : "a " + value.getClass().getTypeName()));
+          }
+          if (value instanceof byte[] bytes) {
+            Heap.checkCarries("A report", bytes.length);
           }
         });
     WorkerInbox.sendReport(inbox, rank, attempt, values);

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorFunction;
+import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.session.Settings;
 import java.util.List;
 import java.util.Map;
@@ -39,7 +40,7 @@ public final class WorkerJob {
       JavaRDD<Object> results =
           inputs.map(new WorkerTask(names, loads, opened, workers, inbox.channel(), function));
       try {
-        return (List<R>) results.collect();
+        return (List<R>) Jobs.cancellable(spark.sparkContext(), results::collect);
       } catch (Exception e) {
         throw inbox.explain(e);
       }

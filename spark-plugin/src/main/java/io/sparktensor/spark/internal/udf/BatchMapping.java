@@ -18,6 +18,8 @@ import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.prep.Tally;
 import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Jobs;
+import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.Hosts;
@@ -135,7 +137,7 @@ public final class BatchMapping {
     List<T> start = new ArrayList<>(empty);
     // Each task has its own copy of what it was sent.
     JavaRDD<List<T>> partitions =
-        Schemas.withRawCells(frame)
+        PageChecks.verified(Schemas.withRawCells(frame))
             .javaRDD()
             .mapPartitions(
                 rows -> {
@@ -151,18 +153,22 @@ public final class BatchMapping {
                 });
     return partitions.getNumPartitions() == 0
         ? empty
-        : partitions.treeReduce(
-            (left, right) -> {
-              IntStream.range(0, left.size()).forEach(i -> left.get(i).merge(right.get(i)));
-              return left;
-            });
+        : Jobs.cancellable(
+            partitions.context(),
+            () ->
+                partitions.treeReduce(
+                    (left, right) -> {
+                      IntStream.range(0, left.size()).forEach(i -> left.get(i).merge(right.get(i)));
+                      return left;
+                    }));
   }
 
   /** Returns the first rows on the driver. */
   public static Batch head(Dataset<Row> frame, int rows) {
     List<RowChunk.Reader> readers =
         Arrays.stream(frame.schema().fields()).map(RowChunk.Reader::of).toList();
-    Iterator<Row> taken = Schemas.withRawCells(frame).takeAsList(rows).iterator();
+    Iterator<Row> taken =
+        PageChecks.verified(Schemas.withRawCells(frame)).takeAsList(rows).iterator();
     Selection selection =
         new Batcher(
                 () -> taken.hasNext() ? new RowChunk(taken.next(), readers) : null,

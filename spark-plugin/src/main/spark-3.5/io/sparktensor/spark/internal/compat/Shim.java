@@ -2,7 +2,11 @@ package io.sparktensor.spark.internal.compat;
 
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.spark.sql.Column;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 3.5's. */
@@ -18,6 +22,10 @@ public final class Shim {
 
   public static Column column(Expression expression) {
     return new Column(expression);
+  }
+
+  public static Dataset<Row> frame(SparkSession spark, LogicalPlan plan) {
+    return Dataset.ofRows(spark, plan);
   }
 
   /** Returns null if the Parquet library has no float16. */

@@ -2,7 +2,11 @@ package io.sparktensor.spark.internal.compat;
 
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.spark.sql.Column;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.classic.ExpressionUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -19,6 +23,11 @@ public final class Shim {
 
   public static Column column(Expression expression) {
     return ExpressionUtils.column(expression);
+  }
+
+  public static Dataset<Row> frame(SparkSession spark, LogicalPlan plan) {
+    return org.apache.spark.sql.classic.Dataset.ofRows(
+        (org.apache.spark.sql.classic.SparkSession) spark, plan);
   }
 
   /** Returns null if the Parquet library has no float16. */

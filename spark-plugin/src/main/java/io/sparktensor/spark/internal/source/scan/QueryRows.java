@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.source.scan;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.session.Settings;
 import java.io.IOException;
@@ -52,7 +53,7 @@ public final class QueryRows {
       throw new TensorException(
           "A stream cannot be iterated over. Load each micro-batch inside foreachBatch.");
     }
-    Dataset<Row> frame = data.select("*");
+    Dataset<Row> frame = PageChecks.verified(data.select("*"));
     try {
       DirectScan.require(
           Settings.scansDirectly(frame.sparkSession()), Settings.DIRECT_SCAN + " is false");

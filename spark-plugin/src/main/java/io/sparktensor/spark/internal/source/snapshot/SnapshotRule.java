@@ -1,5 +1,7 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
+import io.sparktensor.spark.internal.compat.Plans;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.compat.Scala;
@@ -117,12 +119,6 @@ public final class SnapshotRule extends Rule<LogicalPlan> {
     }
     SnapshotRelation relation =
         text == null ? null : SnapshotRelation.of(spark, folder, conf, text, read.schema());
-    if (relation == null) {
-      return read;
-    }
-    // Its constructor differs between Spark's releases.
-    Object[] arguments = new Object[read.productArity()];
-    Arrays.setAll(arguments, i -> i == 0 ? relation : read.productElement(i));
-    return read.makeCopy(arguments);
+    return relation == null ? read : Plans.withFirstArgument(read, relation);
   }
 }

@@ -9,6 +9,7 @@ import io.sparktensor.internal.dataset.ColumnLayout;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.RowCodec;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Values;
@@ -75,7 +76,9 @@ public final class SparkColumns implements RowCodec {
     if (!columns.get(column).isTensor()) {
       return forms.get(column).read(block.column(column), row);
     }
-    return block.value(column, row) instanceof View tensor ? Cells.encode(tensor) : null;
+    return block.value(column, row) instanceof View tensor
+        ? Heap.carried(Cells.encode(tensor))
+        : null;
   }
 
   @Override

@@ -241,7 +241,7 @@ final class Call {
   @Override
   public String toString() {
     return arguments.stream()
-        .map(Argument::toString)
+        .map(Checks::quoted)
         .collect(Collectors.joining(", ", definition.name() + "(", ")"));
   }
 }

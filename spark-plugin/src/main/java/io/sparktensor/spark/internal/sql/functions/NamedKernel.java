@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.sql.functions;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import java.io.Serializable;
 import java.util.List;
@@ -23,7 +24,7 @@ record NamedKernel(String name, List<String> options, String call, DataType resu
   @Override
   public @Nullable Object apply(Object[] arguments) {
     try {
-      return body.apply(arguments);
+      return Heap.carried(body.apply(arguments));
     } catch (TensorException e) {
       throw new TensorException(call + ": " + e.getMessage(), e);
     }
