@@ -15,7 +15,9 @@ def test_a_large_batch_on_the_driver_arrives_or_is_refused(spark):
         list(st.iter_batches(df, batch_size=1200))
     with st.iter_batches(df, batch_size=700) as batches:
         assert next(batches)[:, -1, -1].tolist() == list(range(700))
-    with st.iter_batches(df, batch_size=700, shuffle_seed=1, shuffle_buffer_bytes=1 << 22) as batches:
+    with st.iter_batches(
+        df, batch_size=700, shuffle_seed=1, shuffle_buffer_bytes=1 << 22
+    ) as batches:
         assert len(set(next(batches)[:, -1, -1].tolist())) == 700
 
 

@@ -69,21 +69,28 @@ class Block:
         return int(sum(dense) + sum(np.max(sizes(each, rows, rows + 1)) for each in varying))
 
 
-def to_bytes(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> pa.Buffer:
-    """Makes a block file of what `of_tensors` and `of_plain` give."""
-    schema = pa.schema(
-        [pa.field(name, array.type, metadata=notes) for name, (array, notes) in columns.items()]
-    )
-    batch = pa.RecordBatch.from_arrays([array for array, _ in columns.values()], schema=schema)
+class File:
+    """A block of what `of_tensors` and `of_plain` give, ready to be written."""
 
-    def write(sink: pa.NativeFile) -> Any:
-        with pa.ipc.new_file(sink, schema) as writer:
-            writer.write_batch(batch)
+    def __init__(self, columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> None:
+        fields = [
+            pa.field(name, array.type, metadata=notes) for name, (array, notes) in columns.items()
+        ]
+        arrays = [array for array, _ in columns.values()]
+        self._batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+        self.size: int = self.write(pa.MockOutputStream()).size()
+
+    def write(self, sink: Any) -> Any:
+        with pa.ipc.new_file(sink, self._batch.schema) as writer:
+            writer.write_batch(self._batch)
         return sink
 
-    file = pa.allocate_buffer(write(pa.MockOutputStream()).size())
-    write(pa.FixedSizeBufferWriter(file))
-    return file
+
+def to_bytes(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> pa.Buffer:
+    file = File(columns)
+    buffer = pa.allocate_buffer(file.size)
+    file.write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
 
 
 def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
@@ -93,8 +100,9 @@ def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
 def of_tensors(kind: Kind, rows: Ragged) -> tuple[pa.Array, dict[bytes, str]]:
     """Lays rows out in the narrowest form that holds them."""
     real, notes = _ragged.present(rows), {_DTYPE: _arrays.name_of(rows.dtype)}
-    shapes, values = rows.shapes[real], pa.py_buffer(_arrays.raw(rows.values))
     validity = None if real.all() else pa.py_buffer(np.packbits(real, bitorder="little"))
+    shapes = rows.shapes if validity is None else rows.shapes[real]
+    values = pa.py_buffer(_arrays.raw(rows.values))
     ends = pa.py_buffer(rows.offsets * rows.dtype.itemsize)
     cells = pa.Array.from_buffers(pa.large_binary(), len(rows), [validity, ends, values])
     if len(shapes) and shapes.min(initial=0) >= 0:

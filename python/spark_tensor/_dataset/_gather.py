@@ -142,7 +142,7 @@ class Picked:
             for part, is_struct in zip(parts, general, strict=True)
         ]
         shapes = [
-            _listed_shapes(part) if is_struct else _shapes(each, cell)
+            _listed_shapes(part) if is_struct else shapes_of(each, cell)
             for each, part, cell, is_struct in zip(stored, parts, cells, general, strict=True)
         ]
         rank = max(each.shape[1] for each in shapes)
@@ -184,7 +184,7 @@ class Picked:
             cells = self._row_by_row(arrays)
         else:
             cells = _as_binary(self._in_order(self._taken(arrays)))
-        return _rows(cells, first.dtype, _shapes(first, cells))
+        return _rows(cells, first.dtype, shapes_of(first, cells))
 
     def _row_by_row(self, arrays: list[pa.Array]) -> pa.Array:
         rows = [
@@ -270,7 +270,7 @@ def _dtypes(stored: Stored, part: pa.Array) -> list[_arrays.DType]:
     return [_arrays.dtype_of(_arrays.DTYPES[code]) for code in codes]
 
 
-def _shapes(stored: Stored, cells: pa.Array) -> Array:
+def shapes_of(stored: Stored, cells: pa.Array) -> Array:
     """Returns the shapes of rows that vary in one axis at most."""
     shape = stored.shape or ()
     shapes = np.empty((len(cells), len(shape)), np.int64)

@@ -43,9 +43,9 @@ class Child:
     def call(self, *arguments: Any) -> Any:
         """Serves one thread at a time."""
         try:
-            _send(self._socket, (self._unsent, arguments))
+            send(self._socket, (self._unsent, arguments))
             self._unsent = None
-            result = _receive(self._socket)
+            result = receive(self._socket)
         except OSError as failure:
             raise RemoteError(
                 f"{self._name} ended with the exit code {self._process.wait()}. "
@@ -78,16 +78,16 @@ def serve() -> None:
     function: Any = None
     while True:
         try:
-            pickled, arguments = _receive(connection)
+            pickled, arguments = receive(connection)
         except ConnectionError:
             return
         try:
             function = function if pickled is None else pickle.loads(pickled)
             result = function(*arguments)
             sys.stdout.flush()
-            _send(connection, result)
+            send(connection, result)
         except BaseException as error:
-            _send(connection, Failure.of(error, name))
+            send(connection, Failure.of(error, name))
 
 
 def _end_with_parent() -> None:
@@ -95,12 +95,12 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _send(connection: socket.socket, value: Any) -> None:
+def send(connection: socket.socket, value: Any) -> None:
     buffers: list[pickle.PickleBuffer] = []
     pickled = dumps(value, buffers.append)
     _wire.send(connection, {}, [pickled, *(buffer.raw() for buffer in buffers)])
 
 
-def _receive(connection: socket.socket) -> Any:
+def receive(connection: socket.socket) -> Any:
     pickled, *buffers = _wire.receive(connection).buffers
     return pickle.loads(pickled.data, buffers=buffers)

@@ -3,7 +3,7 @@
 import json
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,22 +18,26 @@ class Message(NamedTuple):
 
 
 def send(connection: socket.socket, header: dict[str, Any], buffers: Sequence[Any] = ()) -> None:
-    text = json.dumps(header | {"sizes": [len(each) for each in buffers]}).encode()
+    sizes = {"sizes": [len(each) for each in buffers]} if buffers else {}
+    text = json.dumps(header | sizes).encode()
     connection.sendall(struct.pack("<i", len(text)) + text)
     for buffer in buffers:
         connection.sendall(buffer)
 
 
-def receive(connection: socket.socket) -> Message:
-    (length,) = struct.unpack("<i", _read(connection, 4).data)
-    header = json.loads(_read(connection, length).tobytes())
+def _bytes(size: int) -> Array:
+    return np.empty(size, np.uint8)
+
+
+def receive(connection: socket.socket, allocate: Callable[[int], Array] = _bytes) -> Message:
+    (length,) = struct.unpack("<i", _read(connection, _bytes(4)).data)
+    header = json.loads(_read(connection, _bytes(length)).tobytes())
     if "error" in header:
         raise refusal_in(header["error"]) or RemoteError(header["error"])
-    return Message(header, [_read(connection, size) for size in header.pop("sizes", ())])
+    return Message(header, [_read(connection, allocate(size)) for size in header.pop("sizes", ())])
 
 
-def _read(connection: socket.socket, size: int) -> Array:
-    buffer = np.empty(size, np.uint8)
+def _read(connection: socket.socket, buffer: Array) -> Array:
     rest = buffer.data
     while len(rest):
         count = connection.recv_into(rest, 0, socket.MSG_WAITALL)

@@ -7,7 +7,6 @@ decoded and encoded a block at a time.
 import time
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 import pyarrow as pa
 
 from spark_tensor._spark._reader import CellReader
@@ -38,7 +37,8 @@ def read(
         yield from (decode(table.slice(at, rows)) for at in starts)
 
 
-def write(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterator[pa.RecordBatch]:
+def grouped(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterator[list[Checked]]:
+    """Gives the results that travel together. Each must be sent before the next is asked for."""
     held: list[Checked] = []
     size, since = 0, time.monotonic()
     for result in results:
@@ -50,10 +50,10 @@ def write(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterat
             continue
         # A large result goes alone, since joining would copy it.
         blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
-        yield from (writer.encode(block) for block in blocks if block)
+        yield from filter(None, blocks)
         held, size, since = [], 0, time.monotonic()
     if held:
-        yield writer.encode(held)
+        yield held
 
 
 def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
@@ -98,4 +98,4 @@ def _size(part: Ragged | pa.Array) -> int:
 def _copy(part: Ragged | pa.Array) -> Ragged | pa.Array:
     if isinstance(part, Ragged):
         return _ragged.trusted(part.values.copy(), part.offsets.copy(), part.shapes.copy())
-    return part.take(np.arange(len(part)))
+    return pa.concat_arrays([part])

@@ -14,7 +14,7 @@ from spark_tensor._tensor._errors import TensorError
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _NOT_INITIALIZED = 3
-# This worker's GPU, while the variable lists those of its job.
+# This process's GPU, where its task's address does not tell that.
 _RENUMBERED: list[int] = []
 
 
@@ -22,6 +22,11 @@ def task_device() -> str:
     """Returns the GPU that Spark gave the running task, such as "cuda:0", or else "cpu"."""
     gpu = task_gpu()
     return "cpu" if gpu is None else f"cuda:{gpu}"
+
+
+def adopt(gpu: int | None) -> None:
+    """Gives a process that works for tasks the GPU of the one that started it."""
+    _RENUMBERED[:] = [] if gpu is None else [gpu]
 
 
 def addresses() -> list[str]:

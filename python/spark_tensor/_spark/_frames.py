@@ -1,6 +1,7 @@
 """Makes, describes and collects DataFrames with tensor columns."""
 
 import builtins
+import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -63,7 +64,12 @@ def from_numpy(
     )
     # Spark 3.5 takes no Arrow table.
     source = table if hasattr(DataFrame, "toArrow") else table.to_pylist()
-    return writer.wrap(spark.createDataFrame(source, writer.stored))
+    cells = spark.createDataFrame(source, writer.stored)
+    if not _session.is_connect(spark):
+        found = _session.bridge(spark, "from_numpy").retyped(cells._jdf, schema.json())
+        if found is not None:
+            return DataFrame(found, spark)
+    return writer.wrap(cells)
 
 
 def _check_cells(spark: SparkSession, columns: Mapping[str, Column]) -> None:
@@ -153,6 +159,12 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
     specs = {field.name: spec for field in df.schema if (spec := TensorSpec.of(field))}
     if not specs or df.isStreaming:
         return specs
+    if not _session.is_connect(df.sparkSession):
+        with refusals(), _session.cancellable(df.sparkSession):
+            hinted = json.loads(_session.bridge(df.sparkSession, "describe").describe(df._jdf))
+        return {
+            each.name: spec for each in StructType.fromJson(hinted) if (spec := TensorSpec.of(each))
+        }
     seen = [
         sql.struct(
             sql.lit(name).alias("name"),
@@ -162,11 +174,11 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
         for name in specs
     ]
     shape = call("tensor", sql.col("shape"))
-    with refusals(), _session.cancellable(df.sparkSession):
+    with refusals():
         groups = (
-            _session.verified(df)
-            .select(sql.inline(sql.array(*seen)))
+            df.select(sql.inline(sql.array(*seen)))
             .where("dtype IS NOT NULL")
+            .distinct()
             .groupBy("name", "dtype", sql.size("shape"))
             .agg(
                 call("tensor_agg_min", shape),

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
+from spark_tensor._spark import _session
 from spark_tensor._spark._calls import call
 from spark_tensor._tensor import _cells, _columns, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
@@ -42,10 +43,17 @@ def field_of(name: str, column: Column) -> StructField | None:
     return None if "void" in kind.simpleString().replace("void:", "") else StructField(name, kind)
 
 
-def with_cells(df: DataFrame) -> DataFrame:
-    """Returns tensors as binary, and under names that PySpark cannot mistake for paths."""
+def check_names(df: DataFrame) -> None:
     if len(set(df.columns)) < len(df.columns):
         raise TensorError(f"Two of the columns {df.columns} have one name. Rename or drop one.")
+
+
+def with_cells(df: DataFrame) -> DataFrame:
+    """Returns tensors as binary, and under names that PySpark cannot mistake for paths."""
+    check_names(df)
+    spark = df.sparkSession
+    if not _session.is_connect(spark):
+        return DataFrame(_session.bridge(spark, "cells").cells(df._jdf), spark)
     renamed = df.toDF(*(f"c{i}" for i in range(len(df.columns))))
     return renamed.select(
         *(

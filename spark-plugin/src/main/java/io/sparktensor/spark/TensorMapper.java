@@ -17,6 +17,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
+import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
@@ -41,9 +42,15 @@ public final class TensorMapper {
   private final int batchSize;
   private final long maxBatchBytes;
   private final @Nullable StructType schema;
+  private final @Nullable ResourceProfile resources;
 
   private TensorMapper(
-      Dataset<Row> frame, int batchSize, long maxBatchBytes, @Nullable StructType schema) {
+      Dataset<Row> frame,
+      int batchSize,
+      long maxBatchBytes,
+      @Nullable StructType schema,
+      @Nullable ResourceProfile resources) {
+    this.resources = resources;
     this.frame = frame;
     this.batchSize = batchSize;
     this.maxBatchBytes = maxBatchBytes;
@@ -51,22 +58,29 @@ public final class TensorMapper {
   }
 
   public static TensorMapper of(Dataset<?> data) {
-    return new TensorMapper(data.toDF(), DEFAULT_BATCH_SIZE, DEFAULT_MAX_BATCH_BYTES, null);
+    return new TensorMapper(data.toDF(), DEFAULT_BATCH_SIZE, DEFAULT_MAX_BATCH_BYTES, null, null);
   }
 
   /** Sets the most rows in a batch; 1,024 by default. A batch never spans partitions. */
   public TensorMapper batchSize(int rows) {
-    return new TensorMapper(frame, Checks.atLeast("batchSize", rows, 1), maxBatchBytes, schema);
+    return new TensorMapper(
+        frame, Checks.atLeast("batchSize", rows, 1), maxBatchBytes, schema, resources);
   }
 
   /** Ends a batch before it passes this size; 64 MiB by default. A larger row travels alone. */
   public TensorMapper maxBatchBytes(long bytes) {
-    return new TensorMapper(frame, batchSize, Checks.atLeast("maxBatchBytes", bytes, 1), schema);
+    return new TensorMapper(
+        frame, batchSize, Checks.atLeast("maxBatchBytes", bytes, 1), schema, resources);
   }
 
   /** Declares the result, as empty and streaming input need. See {@link Tensors#field}. */
   public TensorMapper schema(StructType schema) {
-    return new TensorMapper(frame, batchSize, maxBatchBytes, schema);
+    return new TensorMapper(frame, batchSize, maxBatchBytes, schema, resources);
+  }
+
+  /** Sets what the tasks of the function's stage need, such as a GPU that no other stage takes. */
+  public TensorMapper resources(ResourceProfile profile) {
+    return new TensorMapper(frame, batchSize, maxBatchBytes, schema, profile);
   }
 
   /** Declares the result of a function over a pure tensor dataset. */
@@ -128,12 +142,12 @@ public final class TensorMapper {
   }
 
   private Dataset<Row> run(Step step, Dataset<Row> sampleFrom, @Nullable TensorKind rowKind) {
-    BatchMapping mapping = new BatchMapping(frame, batchSize, maxBatchBytes);
+    BatchMapping mapping = new BatchMapping(frame, batchSize, maxBatchBytes, resources);
     if (schema != null) {
       return mapping.apply(step, schema, false);
     }
     Optional<StructType> sampled =
-        new BatchMapping(sampleFrom, batchSize, maxBatchBytes).sample(step, rowKind);
+        new BatchMapping(sampleFrom, batchSize, maxBatchBytes, resources).sample(step, rowKind);
     if (sampled.isEmpty() && rowKind != null) {
       return output(TensorSpec.of(rowKind)).run(step, sampleFrom, rowKind);
     }

@@ -30,6 +30,9 @@ public final class Column {
   private volatile @Nullable View stacked;
   private volatile @Nullable RaggedChunk concatenated;
 
+  /** The rows of a column, and its index in their chunks. */
+  public record Origin(Selection rows, int index) {}
+
   public Column(Packer packer) {
     this.packer = packer;
   }
@@ -104,6 +107,11 @@ public final class Column {
     return type().name();
   }
 
+  /** Returns null if its rows are converted on their way. */
+  public @Nullable Origin origin() {
+    return read(packer::origin);
+  }
+
   /** Returns the hint, completed by the rows checked so far. */
   public TensorSpec spec() {
     return packer.check().spec();
@@ -115,7 +123,7 @@ public final class Column {
 
   /** Checks the header of every tensor now, rather than when the column is gathered. */
   public Column checked() {
-    if (type().isTensor()) {
+    if (type().isTensor() && read(() -> packer.packed(false)) == null) {
       read(
           () -> {
             packer.walk(null, false, (row, count, span) -> {});
@@ -265,7 +273,7 @@ public final class Column {
   }
 
   /** The chunks are released when the scope's lease ends, so every read of them holds it. */
-  private <T> T read(Supplier<T> reader) {
+  private <T extends @Nullable Object> T read(Supplier<T> reader) {
     return packer.scope().lease().during(reader);
   }
 }

@@ -72,9 +72,15 @@ final class PackedRows {
    * Returns the rows where they lie, or null unless that is one stretch that the scope can hold.
    */
   @Nullable View borrow(Scope scope, DType dtype, int[] shape) {
-    return first.pooled() == null || dtype != first.dtype() || !rows.isOneRun()
-        ? null
-        : scope.borrow(first.pooled(), dtype, starts[0], shape);
+    if (dtype != first.dtype() || !rows.isOneRun()) {
+      return null;
+    }
+    if (first.pooled() != null) {
+      return scope.borrow(first.pooled(), dtype, starts[0], shape);
+    }
+    return scope.viewsRows()
+        ? new View(dtype, shape, first.data(), starts[0], scope.lease())
+        : null;
   }
 
   /** Returns whether these are short rows from many places, to be copied as they are. */

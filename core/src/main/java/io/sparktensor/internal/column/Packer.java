@@ -50,6 +50,11 @@ public final class Packer {
     return new Packer(other, conversion, rows, index, scope);
   }
 
+  Column.@Nullable Origin origin() {
+    DType own = check.dtype();
+    return own == null || conversion.apply(own) == own ? new Column.Origin(rows, index) : null;
+  }
+
   SpecCheck check() {
     return check;
   }
@@ -110,7 +115,7 @@ public final class Packer {
   /**
    * Returns null if the rows must be walked one by one, which also finds the first that is wrong.
    */
-  private @Nullable PackedRows packed(boolean stacking) {
+  @Nullable PackedRows packed(boolean stacking) {
     PackedRows packed =
         check.type().form() == ColumnType.Form.OTHER ? null : PackedRows.of(rows, index);
     if (packed == null) {

@@ -1,11 +1,13 @@
 package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
 /** The shape of each row of a ragged column, and where its elements start. Rows are only added. */
 public final class RowShapes implements Serializable {
@@ -97,6 +99,26 @@ public final class RowShapes implements Serializable {
 
   public int[] shape(int row) {
     return Arrays.copyOfRange(dims, dimOffsets[row], dimOffsets[row + 1]);
+  }
+
+  /**
+   * Returns the rows' shape with ANY for the first axis; null if they differ in another, or one is
+   * null.
+   */
+  public int @Nullable [] pattern() {
+    if (minRank != maxRank || maxRank == 0 || dimOffsets[rows] != rows * maxRank) {
+      return null;
+    }
+    int[] pattern = shape(0);
+    for (int axis = 1; axis < maxRank; axis++) {
+      for (int row = 1; row < rows; row++) {
+        if (dims[row * maxRank + axis] != pattern[axis]) {
+          return null;
+        }
+      }
+    }
+    pattern[0] = TensorSpec.ANY;
+    return pattern;
   }
 
   public boolean isAllNull() {

@@ -40,6 +40,7 @@ public final class Scope implements AutoCloseable {
   private int batchesLeft = 1;
   private long groupBytes;
   private boolean borrows;
+  private boolean viewsRows;
   private final List<AutoCloseable> vectors = new ArrayList<>();
 
   Scope(@Nullable Workspace workspace) {
@@ -81,6 +82,23 @@ public final class Scope implements AutoCloseable {
   /** Lets a column be a view of its block. No row of that may be gathered twice. */
   public void allowBorrowing() {
     borrows = true;
+  }
+
+  /** Is {@link #allowBorrowing} for any memory. The rows must be held until the scope is sealed. */
+  public void allowViews() {
+    borrows = true;
+    viewsRows = true;
+  }
+
+  boolean viewsRows() {
+    return viewsRows;
+  }
+
+  /** Returns the buffers that its tensors lie in, for whoever reads them after it has closed. */
+  public List<BufferPool.Buffer> buffers() {
+    synchronized (slabs) {
+      return slabs.values().stream().map(slab -> slab.buffer).toList();
+    }
   }
 
   /** Returns a view of a pool's buffer, which the scope then holds too; or null if it may not. */

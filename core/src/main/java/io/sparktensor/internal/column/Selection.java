@@ -30,9 +30,11 @@ public final class Selection implements AutoCloseable {
   /** Returns every row of a chunk that needs no release. */
   public static Selection of(Chunk chunk) {
     Selection all = new Selection(0, chunk.rows());
-    for (int row = 0; row < chunk.rows(); row++) {
-      all.append(chunk, row);
-    }
+    all.reserve(chunk.rows());
+    all.size = chunk.rows();
+    all.runs = Math.min(1, all.size);
+    Arrays.fill(all.chunks, chunk);
+    Arrays.setAll(all.rows, row -> row);
     return all;
   }
 
@@ -55,6 +57,18 @@ public final class Selection implements AutoCloseable {
     }
   }
 
+  /** Adds some rows of another selection, and holds their chunks itself. */
+  public void addAll(Selection other, int from, int to) {
+    int at = from;
+    while (at < to) {
+      int run = other.run(at, to - at);
+      Chunk chunk = other.chunks[at];
+      int row = other.rows[at];
+      addAll(chunk, row, row + run, chunk.bytes(row, row + run));
+      at += run;
+    }
+  }
+
   private void append(Chunk chunk, int row) {
     reserve(size + 1);
     runs += size > 0 && rows[size - 1] == row - 1 && chunks[size - 1] == chunk ? 0 : 1;
@@ -70,7 +84,7 @@ public final class Selection implements AutoCloseable {
   }
 
   /** Returns whether all rows are neighbours in one chunk. */
-  boolean isOneRun() {
+  public boolean isOneRun() {
     return runs == 1;
   }
 
@@ -124,7 +138,7 @@ public final class Selection implements AutoCloseable {
 
   /** Returns how many rows from {@code index}, up to a limit, are neighbours in their chunk. */
   public int run(int index, int limit) {
-    int end = index + 1;
+    int end = runs == 1 ? (int) Math.min(size, (long) index + limit) : index + 1;
     while (end < size
         && end - index < limit
         && chunks[end] == chunks[index]

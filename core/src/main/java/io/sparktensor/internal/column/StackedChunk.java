@@ -27,6 +27,10 @@ public final class StackedChunk implements Chunk {
     this.plain = plain;
   }
 
+  public boolean hasNulls() {
+    return present != null;
+  }
+
   @Override
   public int rows() {
     return values.shape()[0];

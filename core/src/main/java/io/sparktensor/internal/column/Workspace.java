@@ -62,6 +62,12 @@ public final class Workspace implements AutoCloseable {
     pool.trim();
   }
 
+  /** Ends the work. What others still hold of its memory stays valid until {@link #close}. */
+  public void finish() {
+    threads.close();
+    checkNoLeak(pool.drain());
+  }
+
   BufferAllocator allocator() {
     return allocator;
   }
@@ -78,12 +84,16 @@ public final class Workspace implements AutoCloseable {
     }
   }
 
-  private void closeAllocator() {
-    if (allocator.getAllocatedMemory() != 0) {
+  private void checkNoLeak(long lent) {
+    if (allocator.getAllocatedMemory() > lent) {
       throw new TensorException(
           "A function left %d bytes of Arrow memory open. Close the vectors that you make with batch.allocator() or transfer from batch.toArrow()."
-              .formatted(allocator.getAllocatedMemory()));
+              .formatted(allocator.getAllocatedMemory() - lent));
     }
+  }
+
+  private void closeAllocator() {
+    checkNoLeak(0);
     allocator.close();
     allocator.getRoot().close();
   }

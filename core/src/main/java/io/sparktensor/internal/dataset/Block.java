@@ -62,6 +62,17 @@ public final class Block implements Chunk {
     return columns[index];
   }
 
+  List<BufferPool.Buffer> buffers() {
+    return pooled;
+  }
+
+  /** Returns some of the columns under another schema. It takes over this block's memory. */
+  public Block select(BlockSchema other, int[] indices) {
+    BlockColumn[] chosen = new BlockColumn[indices.length];
+    Arrays.setAll(chosen, i -> columns[indices[i]].view(other.layouts().get(i), 0, rows));
+    return new Block(other, rows, chosen, pooled);
+  }
+
   List<BlockColumn> columns() {
     return Arrays.asList(columns);
   }

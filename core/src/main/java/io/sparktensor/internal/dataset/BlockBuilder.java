@@ -59,6 +59,14 @@ public final class BlockBuilder {
     }
   }
 
+  /** Is {@link #add(Block, int, int)} for a block of another schema with the same types. */
+  public void addForeign(Block block, int from, int to) {
+    added(to - from);
+    for (int i = 0; i < block.schema().columns().size(); i++) {
+      columns[i].add(block.column(i).view(schema.layouts().get(i), from, to), 0, to - from);
+    }
+  }
+
   /** Copies rows, all of which are in blocks. */
   public void add(Selection rows) {
     int at = 0;

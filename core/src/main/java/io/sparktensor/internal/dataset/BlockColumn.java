@@ -11,9 +11,12 @@ import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.List;
+import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -84,7 +87,56 @@ public final class BlockColumn {
             items.pooled());
   }
 
-  boolean hasNulls() {
+  /** Returns some neighbouring rows in the same memory, as a column of another schema has them. */
+  BlockColumn view(ColumnLayout declared, int from, int to) {
+    ColumnLayout own =
+        !declared.isTensor() || layout.isUnsettled()
+            ? declared
+            : declared.variant(layout.dtype, layout.shape);
+    boolean whole = from == 0 && to == rows;
+    int first = start(from);
+    int end = start(to);
+    List<BlockColumn> parts = new ArrayList<>(children.size());
+    for (BlockColumn child : children) {
+      ColumnLayout inner = own.children.get(parts.size());
+      parts.add(own.hasOffsets() ? child.view(inner, first, end) : child.view(inner, from, to));
+    }
+    if (whole && first == 0) {
+      return new BlockColumn(own, rows, validity, offsets, data, parts, pooled);
+    }
+    BitSet nulls = new BitSet();
+    for (int row = from; hasNulls() && row < to; row++) {
+      nulls.set(row - from, isNull(row));
+    }
+    return new BlockColumn(
+        own,
+        to - from,
+        validity(nulls, to - from),
+        own.hasOffsets() ? offsets(own, to - from, row -> start(from + row) - first) : NONE,
+        own.hasData() ? data.slice(first, end - first).order(ByteOrder.LITTLE_ENDIAN) : NONE,
+        parts,
+        first == 0 ? pooled : null);
+  }
+
+  static ByteBuffer offsets(ColumnLayout layout, int rows, IntUnaryOperator start) {
+    ByteBuffer offsets = View.wrap(new byte[(rows + 1) * layout.width]);
+    for (int row = 0; row <= rows; row++) {
+      offsets.putInt(row * layout.width, start.applyAsInt(row));
+    }
+    return offsets;
+  }
+
+  /** Returns the dtype of numbers, or of tensors that all have one. */
+  public @Nullable DType dtype() {
+    return layout.dtype;
+  }
+
+  /** Returns what all tensors' shapes have in common, with ANY where they differ. */
+  public int @Nullable [] shape() {
+    return layout.shape;
+  }
+
+  public boolean hasNulls() {
     return validity.capacity() > 0;
   }
 
@@ -133,7 +185,7 @@ public final class BlockColumn {
   }
 
   /** Points {@code span} at a tensor or a number, which must not be null. */
-  void locate(int row, Span span) {
+  public void locate(int row, Span span) {
     BlockColumn elements = this;
     DType dtype = layout.dtype;
     if (layout.kind == ColumnLayout.Kind.STRUCT) {

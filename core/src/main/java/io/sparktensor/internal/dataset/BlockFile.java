@@ -1,5 +1,6 @@
 package io.sparktensor.internal.dataset;
 
+import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -49,6 +50,17 @@ public final class BlockFile {
 
   /** Returns the schema's columns, which it finds by name. */
   public Block view(BlockSchema schema, long firstId) {
+    return view(schema, firstId, List.of());
+  }
+
+  /**
+   * Is {@link #view(BlockSchema, long)} for bytes in a pool's buffer, which the block takes over.
+   */
+  public Block view(BlockSchema schema, BufferPool.Buffer memory) {
+    return view(schema, 0, List.of(memory));
+  }
+
+  private Block view(BlockSchema schema, long firstId, List<BufferPool.Buffer> held) {
     nodes = 0;
     buffers = 0;
     BlockColumn[] columns = new BlockColumn[schema.columns().size()];
@@ -60,7 +72,7 @@ public final class BlockFile {
         columns[index] = next(schema.layouts().get(index).stored(field));
       }
     }
-    return new Block(schema, (int) batch.length(), columns, List.of(), firstId);
+    return new Block(schema, (int) batch.length(), columns, held, firstId);
   }
 
   private BlockColumn next(ColumnLayout layout) {

@@ -3,18 +3,22 @@ package io.sparktensor.internal.dataset;
 import io.sparktensor.DType;
 import io.sparktensor.internal.column.ColumnType;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /** The columns that the blocks of one load have: the user's, and then the marks. */
 public final class BlockSchema {
   private final RowCodec codec;
   private final List<Mark> marks;
   private final List<ColumnLayout> layouts = new ArrayList<>();
+  private final Map<String, Integer> indices = new HashMap<>();
 
   public BlockSchema(RowCodec codec, List<Mark> marks) {
     this.codec = codec;
     this.marks = marks;
     for (ColumnType column : codec.columns()) {
+      indices.put(column.name(), layouts.size());
       layouts.add(
           column.isTensor()
               ? ColumnLayout.tensors(column.name(), column.isRagged())
@@ -26,6 +30,7 @@ public final class BlockSchema {
   private BlockSchema(BlockSchema marked) {
     this.codec = marked.codec;
     this.marks = List.of();
+    indices.putAll(marked.indices);
     layouts.addAll(marked.layouts.subList(0, codec.columns().size()));
   }
 
@@ -47,7 +52,7 @@ public final class BlockSchema {
   }
 
   public int indexOf(String column) {
-    return columns().stream().map(ColumnType::name).toList().indexOf(column);
+    return indices.getOrDefault(column, -1);
   }
 
   int indexOf(Mark mark) {

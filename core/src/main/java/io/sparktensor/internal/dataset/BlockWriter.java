@@ -107,14 +107,8 @@ public final class BlockWriter {
     }
   }
 
-  /** Returns the bytes that {@link #writeTo} writes. */
-  public static long sizeOf(Block block) throws IOException {
-    BlockWriter writer = new BlockWriter(block, 0);
-    return writer.bodyEnd + writer.framing(writer.bodyEnd - writer.bodyStart).tail().remaining();
-  }
-
-  /** Writes a block as a whole file, from its start to its end, and returns the size. */
-  public static long writeTo(Block block, OutputStream out) throws IOException {
+  /** Returns a whole file in pieces, of which the large ones are the block's own memory. */
+  public static List<ByteBuffer> pieces(Block block) throws IOException {
     BlockWriter writer = new BlockWriter(block, 0);
     TreeMap<Long, ByteBuffer> parts = new TreeMap<>();
     Target target =
@@ -125,12 +119,22 @@ public final class BlockWriter {
         };
     writer.append(block, target);
     writer.finish(target);
-    byte[] step = new byte[WRITE_STEP];
+    List<ByteBuffer> pieces = new ArrayList<>();
     long size = 0;
     for (Map.Entry<Long, ByteBuffer> part : parts.entrySet()) {
-      ByteBuffer bytes = part.getValue();
-      out.write(new byte[(int) (part.getKey() - size)]);
-      size = part.getKey() + bytes.remaining();
+      pieces.add(ByteBuffer.allocate((int) (part.getKey() - size)));
+      pieces.add(part.getValue());
+      size = part.getKey() + part.getValue().remaining();
+    }
+    return pieces;
+  }
+
+  /** Writes a block as a whole file, from its start to its end, and returns the size. */
+  public static long writeTo(Block block, OutputStream out) throws IOException {
+    byte[] step = new byte[WRITE_STEP];
+    long size = 0;
+    for (ByteBuffer bytes : pieces(block)) {
+      size += bytes.remaining();
       while (bytes.hasRemaining()) {
         int count = Math.min(step.length, bytes.remaining());
         bytes.get(step, 0, count);

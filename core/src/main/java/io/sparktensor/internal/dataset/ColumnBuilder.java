@@ -141,7 +141,7 @@ public final class ColumnBuilder {
     return count;
   }
 
-  private void addTensor(Span row) {
+  void addTensor(Span row) {
     if (!layout.holds(row)) {
       widen(layout.widened(row));
     }
@@ -175,6 +175,9 @@ public final class ColumnBuilder {
 
   /** Adds neighbouring rows of the same column of another block. */
   void add(BlockColumn source, int from, int to) {
+    if (rows == 0 && layout.isUnsettled() && !source.layout.isUnsettled()) {
+      widen(source.layout);
+    }
     if (source.layout != layout) {
       addEach(source, from, to, span);
       return;

@@ -1,7 +1,5 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.memory.BufferPool;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
@@ -14,6 +12,7 @@ import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.dataset.Mark;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.memory.BufferPool;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;

@@ -1,15 +1,13 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.memory.BufferPool;
-
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockBuilder;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.Mark;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.memory.BufferPool;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.TreeMap;

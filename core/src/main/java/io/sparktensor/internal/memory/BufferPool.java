@@ -27,6 +27,7 @@ public final class BufferPool implements AutoCloseable {
   private long idleBytes;
   private long lentBytes;
   private long peakBytes;
+  private boolean draining;
   private boolean closed;
 
   /** One buffer, as Arrow sees it and as little-endian bytes. Its contents start out arbitrary. */
@@ -102,13 +103,20 @@ public final class BufferPool implements AutoCloseable {
       return;
     }
     lentBytes -= buffer.bytes.capacity();
-    if (buffer.arrow.refCnt() > 1) {
-      // A user's Arrow vector still shares it, so it must keep its contents.
+    if (draining || buffer.arrow.refCnt() > 1) {
+      // If a user's Arrow vector still shares it, it must keep its contents.
       buffer.arrow.close();
     } else {
       idle.addFirst(buffer);
       idleBytes += buffer.bytes.capacity();
     }
+  }
+
+  /** Frees each buffer as soon as it is not lent, and returns the bytes of those that are. */
+  public synchronized long drain() {
+    draining = true;
+    trim();
+    return lentBytes;
   }
 
   /** Frees the buffers that are not lent. */

@@ -1,13 +1,10 @@
 package io.sparktensor.internal.tensor;
 
-import static java.util.Objects.requireNonNull;
-
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.nio.ByteBuffer;
-import java.util.EnumMap;
+import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
 
 /** The stored form of one tensor, as docs/types.md specifies it. */
 public final class Cells {
@@ -32,16 +29,14 @@ public final class Cells {
           DType.FLOAT32,
           DType.FLOAT64);
 
-  private static final Map<DType, Integer> CODE_OF = new EnumMap<>(DType.class);
-
-  static {
-    CODES.forEach(dtype -> CODE_OF.put(dtype, CODES.indexOf(dtype)));
-  }
+  private static final int[] CODE_OF =
+      Arrays.stream(DType.values()).mapToInt(CODES::indexOf).toArray();
 
   private Cells() {}
 
+  @SuppressWarnings("EnumOrdinal") // It is asked for every cell.
   public static int codeOf(DType dtype) {
-    return requireNonNull(CODE_OF.get(dtype));
+    return CODE_OF[dtype.ordinal()];
   }
 
   public static DType dtypeOf(int code) {
@@ -76,6 +71,13 @@ public final class Cells {
     cell.putInt(0, prefix(dtype, shape.length));
     for (int axis = 0; axis < shape.length; axis++) {
       cell.putInt(headerSize(axis), shape[axis]);
+    }
+  }
+
+  public static void writeHeader(Span row, ByteBuffer target, int at) {
+    target.putInt(at, prefix(row.dtype, row.rank));
+    for (int axis = 0; axis < row.rank; axis++) {
+      target.putInt(at + headerSize(axis), row.dims[axis]);
     }
   }
 
@@ -130,6 +132,7 @@ public final class Cells {
     int header = headerSize(shape.length);
     if (!view.isPacked()
         || !buffer.hasArray()
+        || buffer.array().length != buffer.capacity()
         || view.offset() != header
         || buffer.capacity() != header + view.byteSize()
         || buffer.getInt(0) != prefix(view.dtype(), shape.length)) {

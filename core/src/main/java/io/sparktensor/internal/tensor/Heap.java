@@ -8,11 +8,13 @@ public final class Heap {
   /** Beside a value, Spark holds a row buffer of twice its size, and a copy from that. */
   private static final int COPIES = 5;
 
+  private static final long LARGEST = Runtime.getRuntime().maxMemory() / COPIES;
+
   private Heap() {}
 
   /** Refuses a value that Spark could not pass on. {@code what} starts a sentence. */
   public static void checkCarries(String what, long bytes) {
-    if (bytes > Runtime.getRuntime().maxMemory() / COPIES) {
+    if (bytes > LARGEST) {
       throw refusal(
           "%s of %d bytes is copied on its way, and needs a heap of %d MiB"
               .formatted(what, bytes, (bytes * COPIES >> 20) + 1));

@@ -1,14 +1,11 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.memory.PageableMemory;
-import java.util.function.UnaryOperator;
-import io.sparktensor.internal.column.Workspace;
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.Host;
+import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.Mix;
@@ -16,6 +13,7 @@ import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Evening;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
+import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -23,6 +21,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
+import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.zip.CRC32C;
@@ -262,9 +261,15 @@ class ShardTest {
     BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
     Host host = new Host("test", 1 << 30, UnaryOperator.identity(), () -> {}, null);
     try (Workspace workspace = new Workspace(host, 1, PageableMemory.INSTANCE)) {
-    return FakeCluster.drain(
-        Epoch.ofStream(
-            1, options, FakeCluster.blocks(keys, 0, schema, options), schema, 0, workspace.pool(), new Meter(null)));
+      return FakeCluster.drain(
+          Epoch.ofStream(
+              1,
+              options,
+              FakeCluster.blocks(keys, 0, schema, options),
+              schema,
+              0,
+              workspace.pool(),
+              new Meter(null)));
     }
   }
 }

@@ -71,7 +71,8 @@ final class Stages {
                 .map(Schemas::ref)
                 .toArray(org.apache.spark.sql.Column[]::new));
     List<T> tallies =
-        new BatchMapping(read, BATCH_ROWS, BATCH_BYTES).tally(inputs.stream().map(empty).toList());
+        new BatchMapping(read, BATCH_ROWS, BATCH_BYTES, null)
+            .tally(inputs.stream().map(empty).toList());
     return IntStream.range(0, inputs.size())
         .mapToObj(i -> result.apply(tallies.get(i), outputs.get(i)))
         .toList();

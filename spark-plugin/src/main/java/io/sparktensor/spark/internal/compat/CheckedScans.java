@@ -1,13 +1,13 @@
 package io.sparktensor.spark.internal.compat;
 
-import scala.runtime.AbstractPartialFunction;
 import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
+import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
 import org.apache.spark.sql.execution.datasources.LogicalRelation;
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat;
-import org.apache.spark.sql.Row;
 import scala.Tuple2;
+import scala.runtime.AbstractPartialFunction;
 
 /** Gives the option of {@link PageChecks} to each Parquet table in a plan. */
 public final class CheckedScans extends AbstractPartialFunction<LogicalPlan, LogicalPlan> {

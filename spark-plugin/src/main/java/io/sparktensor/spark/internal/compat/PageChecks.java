@@ -1,8 +1,8 @@
 package io.sparktensor.spark.internal.compat;
 
 import org.apache.spark.sql.Dataset;
-import org.slf4j.LoggerFactory;
 import org.apache.spark.sql.Row;
+import org.slf4j.LoggerFactory;
 
 /** Spark's Parquet reader ignores the checksums of pages unless it is told not to. */
 public final class PageChecks {

@@ -1,13 +1,14 @@
 package io.sparktensor.spark.internal.compat;
 
 import java.util.Arrays;
-import org.apache.spark.sql.catalyst.expressions.Attribute;
 import java.util.List;
-import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
-import org.apache.spark.sql.types.StructType;
-
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.plans.logical.LocalRelation;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.execution.LogicalRDD;
+import org.apache.spark.sql.types.StructType;
 
 /** Changes to Catalyst's nodes, whose constructors differ between Spark's releases. */
 public final class Plans {
@@ -19,7 +20,17 @@ public final class Plans {
     return node.makeCopy(arguments);
   }
 
+  /** Returns rows that were handed to Spark under other names, and types that are stored alike. */
+  public static Dataset<Row> retyped(Dataset<Row> given, StructType schema) {
+    LogicalPlan rows = given.queryExecution().analyzed();
+    if (!(rows instanceof LocalRelation || rows instanceof LogicalRDD)) {
+      throw new IncompatibleClassChangeError("Given rows are a " + rows.nodeName());
+    }
+    return Shim.frame(given.sparkSession(), withFirstArgument(rows, Scala.seq(attributes(schema))));
+  }
+
   public static List<Attribute> attributes(StructType schema) {
-    return List.copyOf(Scala.list(org.apache.spark.sql.catalyst.types.DataTypeUtils.toAttributes(schema)));
+    return List.copyOf(
+        Scala.list(org.apache.spark.sql.catalyst.types.DataTypeUtils.toAttributes(schema)));
   }
 }

@@ -97,7 +97,7 @@ public record Prediction(
             sources,
             kept,
             device);
-    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES).apply(step, schema, false);
+    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, null).apply(step, schema, false);
   }
 
   /**

@@ -3,19 +3,31 @@ package io.sparktensor.spark.internal.python;
 import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.compat.PageChecks;
+import io.sparktensor.spark.internal.compat.Plans;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
 import io.sparktensor.spark.internal.train.Load;
 import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.udf.BatchesPlan;
+import io.sparktensor.spark.internal.udf.Batching;
+import io.sparktensor.spark.internal.udf.Columnar;
+import io.sparktensor.spark.internal.udf.Operator;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.IntStream;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
 
 /** What the Python driver calls through Py4J. Loading it needs no DJL. */
 public final class Bridge {
@@ -37,7 +49,7 @@ public final class Bridge {
   public Dataset<Row> fromPlain(Dataset<Row> frame, String specs) {
     return specs.isEmpty()
         ? Tensors.fromPlain(frame)
-        : Tensors.fromPlain(frame, Tensors.describe((StructType) DataType.fromJson(specs)));
+        : Tensors.fromPlain(frame, Tensors.describe(schema(specs)));
   }
 
   /**
@@ -62,6 +74,66 @@ public final class Bridge {
   /** Returns a query whose Parquet pages are checked, for a job that starts now. */
   public Dataset<Row> verified(Dataset<Row> frame) {
     return PageChecks.verified(frame);
+  }
+
+  /** Returns what Python maps a function over, to have it run by {@link #mapped}. */
+  public JavaRDD<Object> sockets(SparkSession spark) {
+    return new PythonWorker.Sockets(spark.sparkContext()).toJavaRDD();
+  }
+
+  /** Returns null if the route on columns is not open. */
+  public @Nullable Dataset<Row> mapped(
+      Dataset<Row> frame,
+      JavaRDD<?> function,
+      String result,
+      String kept,
+      int batchSize,
+      long maxBytes) {
+    Schemas.columns(frame.schema());
+    // An RDD takes its parents to executors only once it has been asked for them.
+    function.rdd().dependencies();
+    Batching batching =
+        new Batching(
+            frame.schema(),
+            batchSize,
+            maxBytes,
+            Hosts.of(frame.sparkSession()),
+            function.getResourceProfile());
+    Operator operator =
+        new PythonOperator(
+            function.rdd(), batching, schema(result), Set.of(schema(kept).fieldNames()));
+    return Columnar.attempt(frame, () -> BatchesPlan.of(frame, operator));
+  }
+
+  /** Gives rows that Python has just handed over their names and tensor types; or returns null. */
+  public @Nullable Dataset<Row> retyped(Dataset<Row> cells, String schema) {
+    return Columnar.attempt(cells, () -> Plans.retyped(cells, schema(schema)));
+  }
+
+  /**
+   * Returns tensors as binary, and all columns under their numbers. Py4J would take a call for
+   * each.
+   */
+  public Dataset<Row> cells(Dataset<Row> frame) {
+    Dataset<Row> numbered =
+        frame.toDF(
+            IntStream.range(0, frame.columns().length)
+                .mapToObj(i -> "c" + i)
+                .toArray(String[]::new));
+    return Schemas.withRawCells(numbered);
+  }
+
+  /** Returns a schema with a field for each tensor column, whose hint is from all its cells. */
+  public String describe(Dataset<Row> frame) {
+    return new StructType(
+            Tensors.describe(frame).entrySet().stream()
+                .map(column -> Tensors.field(column.getKey(), column.getValue()))
+                .toArray(StructField[]::new))
+        .json();
+  }
+
+  private static StructType schema(String json) {
+    return (StructType) DataType.fromJson(json);
   }
 
   public void checkCell(long bytes) {

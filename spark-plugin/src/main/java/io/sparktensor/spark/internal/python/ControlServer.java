@@ -11,12 +11,7 @@ import io.sparktensor.internal.dataset.State;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
-import java.net.StandardProtocolFamily;
-import java.net.UnixDomainSocketAddress;
 import java.nio.channels.ClosedChannelException;
-import java.nio.channels.ServerSocketChannel;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -28,22 +23,18 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Answers one Python process's questions, and takes its reports, on a Unix socket, in a folder that
- * only this user can enter. Each connection carries one request.
+ * Answers one Python process's questions, and takes its reports. Each connection carries one
+ * request.
  */
 final class ControlServer implements AutoCloseable {
   static final String MAIN = "main";
 
   private static final Logger LOG = LoggerFactory.getLogger(ControlServer.class);
 
-  /** A socket's path has room for about 100 bytes, and YARN's temporary folders take more. */
-  private static final int LONGEST_PARENT = 55;
-
   private final Map<String, Served> data;
   private final Consumer<byte[]> reporter;
   private final Function<String, List<String>> allGather;
-  private final Path socket;
-  private final ServerSocketChannel listener;
+  private final LocalSocket socket;
 
   /** Takes over the data. */
   ControlServer(
@@ -63,42 +54,32 @@ final class ControlServer implements AutoCloseable {
     this.data = data;
     this.reporter = reporter;
     try {
-      String temporary = System.getProperty("java.io.tmpdir");
-      Path parent =
-          Path.of(temporary.length() > LONGEST_PARENT ? "/tmp" : temporary).toAbsolutePath();
-      socket = Files.createTempDirectory(parent, "spark-tensor").resolve("s");
-      listener =
-          ServerSocketChannel.open(StandardProtocolFamily.UNIX)
-              .bind(UnixDomainSocketAddress.of(socket));
-    } catch (IOException e) {
+      socket = new LocalSocket();
+    } catch (TensorException e) {
       Failures.closeAll(data.values());
-      throw new TensorException(
-          "Cannot open a Unix socket for Python: "
-              + e
-              + ". Point java.io.tmpdir at a local folder.",
-          e);
+      throw e;
     }
     start(() -> accept(threads));
   }
 
   String path() {
-    return socket.toString();
+    return socket.path();
   }
 
   /** Whatever ends this closes the socket, or Python would wait in its backlog for ever. */
   private void accept(Executor threads) {
     Wire unserved = null;
-    try (listener) {
+    try (socket) {
       while (true) {
-        Wire wire = new Wire(listener.accept());
+        Wire wire = socket.accept();
         unserved = wire;
         threads.execute(() -> serve(wire));
         unserved = null;
       }
     } catch (ClosedChannelException e) {
-      LOG.debug("The socket {} is closed.", socket, e);
+      LOG.debug("The socket {} is closed.", path(), e);
     } catch (IOException | RuntimeException | Error e) {
-      LOG.error("Cannot take a connection from Python on {}.", socket, e);
+      LOG.error("Cannot take a connection from Python on {}.", path(), e);
       Failures.closeAll(unserved == null ? List.of() : List.of(unserved));
     }
   }
@@ -152,11 +133,7 @@ final class ControlServer implements AutoCloseable {
   @Override
   public void close() {
     List<AutoCloseable> all = new ArrayList<>(data.values());
-    all.addAll(
-        List.<AutoCloseable>of(
-            listener,
-            () -> Files.deleteIfExists(socket),
-            () -> Files.deleteIfExists(socket.getParent())));
+    all.add(socket);
     Failures.closeAll(all);
   }
 }

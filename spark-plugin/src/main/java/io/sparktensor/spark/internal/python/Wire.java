@@ -5,7 +5,10 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockFile;
+import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.dataset.BlockWriter;
+import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -14,6 +17,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.Channels;
 import java.nio.channels.SocketChannel;
+import java.util.List;
 
 /**
  * One connection to Python, as {@code _wire.py} reads it. A message is the length of a JSON header,
@@ -25,6 +29,7 @@ final class Wire implements AutoCloseable {
   /** A channel copies a heap buffer into a direct one of its full size. */
   private static final int HEAP_STEP = 1 << 20;
 
+  private final ByteBuffer pending = ByteBuffer.allocate(64 << 10);
   private final SocketChannel socket;
 
   Wire(SocketChannel socket) {
@@ -50,17 +55,67 @@ final class Wire implements AutoCloseable {
     return read((int) size);
   }
 
+  /** Reads the one buffer of a message as a block. */
+  Block block(JsonNode header, BlockSchema schema, BufferPool pool) throws IOException {
+    long size = header.path("sizes").path(0).longValue();
+    if (size > Shapes.MAX_BYTES) {
+      throw Shapes.tooLarge("A result of " + size + " bytes");
+    }
+    BufferPool.Buffer memory = pool.acquire((int) size);
+    ByteBuffer bytes = memory.bytes().slice(0, (int) size);
+    while (bytes.hasRemaining()) {
+      if (socket.read(bytes) < 0) {
+        throw new EOFException();
+      }
+    }
+    return new BlockFile(bytes.flip()).view(schema, memory);
+  }
+
   void send(ObjectNode header) throws IOException {
-    byte[] json = JSON.writeValueAsBytes(header);
-    Channels.newOutputStream(socket)
-        .write(
-            View.wrap(new byte[Integer.BYTES + json.length]).putInt(json.length).put(json).array());
+    send(header, List.of());
   }
 
   void send(ObjectNode header, Block block) throws IOException {
-    header.putArray("sizes").add(BlockWriter.sizeOf(block));
-    send(header);
-    BlockWriter.writeTo(block, Channels.newOutputStream(socket));
+    List<ByteBuffer> pieces = BlockWriter.pieces(block);
+    header.putArray("sizes").add(pieces.stream().mapToLong(ByteBuffer::remaining).sum());
+    send(header, pieces);
+  }
+
+  private void send(ObjectNode header, List<ByteBuffer> pieces) throws IOException {
+    byte[] json = JSON.writeValueAsBytes(header);
+    write(View.wrap(new byte[Integer.BYTES]).putInt(0, json.length));
+    write(ByteBuffer.wrap(json));
+    for (ByteBuffer piece : pieces) {
+      write(piece);
+    }
+    flush();
+  }
+
+  /** Small pieces go together, and large ones from where they lie, unless that is the heap. */
+  private void write(ByteBuffer bytes) throws IOException {
+    if (bytes.isDirect() && bytes.remaining() > pending.remaining()) {
+      flush();
+      drain(bytes);
+    }
+    while (bytes.hasRemaining()) {
+      int count = Math.min(bytes.remaining(), pending.remaining());
+      pending.put(bytes.slice(bytes.position(), count));
+      bytes.position(bytes.position() + count);
+      if (!pending.hasRemaining()) {
+        flush();
+      }
+    }
+  }
+
+  private void flush() throws IOException {
+    drain(pending.flip());
+    pending.clear();
+  }
+
+  private void drain(ByteBuffer bytes) throws IOException {
+    while (bytes.hasRemaining()) {
+      socket.write(bytes);
+    }
   }
 
   private byte[] read(int length) throws IOException {

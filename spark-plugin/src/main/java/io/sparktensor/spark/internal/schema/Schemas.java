@@ -189,6 +189,14 @@ public final class Schemas {
     return functions.col("`" + name.replace("`", "``") + "`");
   }
 
+  /** Returns the fields' columns with their metadata, each as a new column. */
+  public static Dataset<Row> aliased(Dataset<Row> frame, StructType fields) {
+    return frame.select(
+        Arrays.stream(fields.fields())
+            .map(field -> ref(field.name()).as(field.name(), field.metadata()))
+            .toArray(Column[]::new));
+  }
+
   /** Returns the same columns with tensors as their cells, so that we decode them, not Spark. */
   public static Dataset<Row> withRawCells(Dataset<Row> frame) {
     return frame.select(

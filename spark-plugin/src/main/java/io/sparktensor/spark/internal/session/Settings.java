@@ -11,6 +11,8 @@ public final class Settings {
 
   public static final String DIRECT_SCAN = "spark.tensor.directScan";
 
+  public static final String COLUMNAR_UDFS = "spark.tensor.columnarUdfs";
+
   private Settings() {}
 
   public static long maxTaskMemory(SparkSession spark) {
@@ -30,6 +32,10 @@ public final class Settings {
       throw new TensorException(
           "spark.io.encryption.enabled is on, but the loader's spool is not encrypted. If the local disks are, set spark.tensor.allowUnencryptedSpool to true.");
     }
+  }
+
+  public static boolean mapsColumns(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get(COLUMNAR_UDFS, "true"));
   }
 
   public static boolean scansDirectly(SparkSession spark) {

@@ -67,7 +67,7 @@ public final class Guard {
 
   /** Throws a checked exception through Spark's Scala interfaces, which declare none. */
   @SuppressWarnings({"unchecked", "TypeParameterUnusedInFormals"})
-  static <E extends Exception> E unchecked(Exception failure) throws E {
+  public static <E extends Exception> E unchecked(Exception failure) throws E {
     throw (E) failure;
   }
 }

@@ -104,7 +104,9 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
             .apply(shuffled, shuffled.length);
         order = position -> (int) shuffled[position];
       }
-      Feed feed = Epoch.ofStream(epoch, load.options(), this, schema, 0, workspace.pool(), meter).closing(this);
+      Feed feed =
+          Epoch.ofStream(epoch, load.options(), this, schema, 0, workspace.pool(), meter)
+              .closing(this);
       start(workspace, options.reorders() ? 0 : options.maxRows());
       return feed;
     } catch (RuntimeException e) {

@@ -2,20 +2,21 @@ package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
-import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Flattening;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.prep.Tally;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Jobs;
@@ -23,6 +24,8 @@ import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.session.Settings;
+import io.sparktensor.spark.internal.source.scan.QueryRows;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -34,15 +37,17 @@ import java.util.Optional;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
+import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
-/** Plans a batch UDF as {@code mapPartitions}. */
+/** Plans a step over batches: on columns where that is possible, and else on {@code Row}s. */
 public final class BatchMapping {
   /** The sample is one batch of at most this many rows, and more only while a type is unknown. */
   private static final int SAMPLE_ROWS = 256;
@@ -50,13 +55,15 @@ public final class BatchMapping {
   private static final int SAMPLE_BATCHES = 16;
 
   private final Dataset<Row> frame;
-  private final BatchReader.Plan plan;
+  private final Batching batching;
 
-  public BatchMapping(Dataset<Row> frame, int batchSize, long maxBytes) {
+  public BatchMapping(
+      Dataset<Row> frame, int batchSize, long maxBytes, @Nullable ResourceProfile resources) {
     Schemas.columns(frame.schema());
     this.frame = frame;
-    this.plan =
-        new BatchReader.Plan(frame.schema(), batchSize, maxBytes, Hosts.of(frame.sparkSession()));
+    this.batching =
+        new Batching(
+            frame.schema(), batchSize, maxBytes, Hosts.of(frame.sparkSession()), resources);
   }
 
   public Dataset<Row> apply(Step step, StructType schema, boolean sampled) {
@@ -73,28 +80,34 @@ public final class BatchMapping {
           "The result has the columns %s, and Spark cannot tell names apart by case. To replace a column, spell its name as the input does."
               .formatted(Arrays.toString(schema.fieldNames())));
     }
-    BatchReader.Plan input = plan;
+    Dataset<Row> columnar =
+        Columnar.attempt(
+            frame, () -> BatchesPlan.of(frame, new StepOperator(step, batching, schema, sampled)));
+    return columnar != null ? columnar : onRows(step, schema, sampled);
+  }
+
+  private Dataset<Row> onRows(Step step, StructType schema, boolean sampled) {
+    if (batching.resources() != null) {
+      throw new TensorException(
+          "Only a step on columns takes resources, and %s is false or this Spark has other internals. Leave them out."
+              .formatted(Settings.COLUMNAR_UDFS));
+    }
+    Batching input = batching;
     MapPartitionsFunction<Row, Row> function =
         rows -> {
-          BatchReader reader = new BatchReader(input, rows, step.staging());
+          BatchReader reader = new BatchReader(input, RowChunk.of(rows, input.schema()), step);
           RowWriter writer = new RowWriter(schema, sampled);
           return Flattening.of(
               () ->
                   reader.next(
-                      batch -> {
-                        List<Row> written = new ArrayList<>();
-                        step.apply(batch)
-                            .forEach(output -> written.addAll(writer.write(Faces.table(output))));
-                        return written;
-                      }));
+                      (given, outputs) ->
+                          outputs.stream()
+                              .flatMap(output -> writer.write(Faces.table(output)).stream())
+                              .toList()));
         };
     // An encoder drops the columns' metadata.
-    return Schemas.withRawCells(frame)
-        .mapPartitions(function, Encoders.row(schema))
-        .select(
-            Arrays.stream(schema.fields())
-                .map(field -> Schemas.ref(field.name()).as(field.name(), field.metadata()))
-                .toArray(org.apache.spark.sql.Column[]::new));
+    return Schemas.aliased(
+        Schemas.withRawCells(frame).mapPartitions(function, Encoders.row(schema)), schema);
   }
 
   /**
@@ -107,49 +120,44 @@ public final class BatchMapping {
     if (frame.isStreaming()) {
       return Optional.empty();
     }
-    BatchReader.Plan small =
-        new BatchReader.Plan(
-            plan.schema(), Math.min(plan.batchSize(), SAMPLE_ROWS), plan.maxBytes(), plan.hosts());
-    MapPartitionsFunction<Row, String> function =
-        rows -> {
-          try (BatchReader reader = new BatchReader(small, rows, step.staging())) {
-            for (int i = 0; i < SAMPLE_BATCHES; i++) {
-              List<String> found =
-                  reader.next(batch -> schemaOf(step.apply(batch).get(0), rowKind));
-              if (found == null || !found.isEmpty()) {
-                return found == null ? Collections.emptyIterator() : found.iterator();
-              }
-            }
-            return Collections.emptyIterator();
-          }
-        };
-    return Schemas.withRawCells(frame)
-        .mapPartitions(function, Encoders.STRING())
-        .takeAsList(1)
-        .stream()
+    Batching small = batching.limitedTo(SAMPLE_ROWS);
+    JavaRDD<String> schemas =
+        partitions(small)
+            .flatMap(
+                chunks -> {
+                  try (BatchReader reader = new BatchReader(small, chunks, step)) {
+                    List<String> found = List.of();
+                    for (int i = 0; i < SAMPLE_BATCHES && found != null && found.isEmpty(); i++) {
+                      found = reader.next((given, outputs) -> schemaOf(outputs.get(0), rowKind));
+                    }
+                    return found == null ? Collections.emptyIterator() : found.iterator();
+                  }
+                });
+    if (small.resources() != null) {
+      schemas.withResources(small.resources());
+    }
+    return Jobs.cancellable(schemas.context(), () -> schemas.take(1)).stream()
         .findFirst()
         .map(json -> (StructType) DataType.fromJson(json));
   }
 
   /** Returns the tallies of all rows, from one pass. Those that are given must be empty. */
   public <T extends Tally<T>> List<T> tally(List<T> empty) {
-    BatchReader.Plan input = plan;
+    Batching input = batching;
     List<T> start = new ArrayList<>(empty);
     // Each task has its own copy of what it was sent.
     JavaRDD<List<T>> partitions =
-        PageChecks.verified(Schemas.withRawCells(frame))
-            .javaRDD()
-            .mapPartitions(
-                rows -> {
-                  try (BatchReader reader = new BatchReader(input, rows, PageableMemory.INSTANCE)) {
-                    TensorFunction<Batch, Boolean> add =
-                        batch -> {
-                          start.forEach(tally -> tally.add(Faces.table(batch)));
-                          return true;
-                        };
-                    while (reader.next(add) != null) {}
-                  }
-                  return List.of(start).iterator();
+        partitions(input)
+            .map(
+                chunks -> {
+                  Step add =
+                      batch -> {
+                        start.forEach(tally -> tally.add(Faces.table(batch)));
+                        return List.of();
+                      };
+                  BatchReader reader = new BatchReader(input, chunks, add);
+                  while (reader.next((given, none) -> none) != null) {}
+                  return start;
                 });
     return partitions.getNumPartitions() == 0
         ? empty
@@ -163,18 +171,30 @@ public final class BatchMapping {
                     }));
   }
 
+  /** Returns the rows of each partition, for a job that starts now. */
+  private JavaRDD<Source<? extends Chunk>> partitions(Batching input) {
+    JavaRDD<Source<? extends Chunk>> blocks =
+        Columnar.attempt(
+            frame,
+            () ->
+                BatchesExec.blocks(QueryRows.of(frame), input, 0, () -> new Meter(null))
+                    .map(each -> each));
+    return blocks != null
+        ? blocks
+        : PageChecks.verified(Schemas.withRawCells(frame))
+            .javaRDD()
+            .mapPartitions(
+                rows ->
+                    List.<Source<? extends Chunk>>of(RowChunk.of(rows, input.schema())).iterator());
+  }
+
   /** Returns the first rows on the driver. */
   public static Batch head(Dataset<Row> frame, int rows) {
-    List<RowChunk.Reader> readers =
-        Arrays.stream(frame.schema().fields()).map(RowChunk.Reader::of).toList();
     Iterator<Row> taken =
         PageChecks.verified(Schemas.withRawCells(frame)).takeAsList(rows).iterator();
     Selection selection =
         new Batcher(
-                () -> taken.hasNext() ? new RowChunk(taken.next(), readers) : null,
-                rows,
-                Long.MAX_VALUE,
-                Batcher.Overflow.SPLIT)
+                RowChunk.of(taken, frame.schema()), rows, Long.MAX_VALUE, Batcher.Overflow.SPLIT)
             .next();
     List<ColumnType> types = Schemas.columns(frame.schema());
     return Faces.batch(
@@ -186,16 +206,16 @@ public final class BatchMapping {
   }
 
   private static List<String> schemaOf(Batch output, @Nullable TensorKind rowKind) {
-    StructType schema = new StructType();
+    List<StructField> fields = new ArrayList<>();
     for (Column column : Faces.table(output).columns()) {
       StructField field = rowKind == null ? JavaTypes.field(column) : rowField(column, rowKind);
       if (field == null) {
         return List.of();
       }
       // Later batches may replace a column that this one passed through, and put nulls in it.
-      schema = schema.add(field.name(), field.dataType(), true, field.metadata());
+      fields.add(new StructField(field.name(), field.dataType(), true, field.metadata()));
     }
-    return schema.isEmpty() ? List.of() : List.of(schema.json());
+    return fields.isEmpty() ? List.of() : List.of(DataTypes.createStructType(fields).json());
   }
 
   private static @Nullable StructField rowField(Column column, TensorKind kind) {

@@ -1,75 +1,120 @@
 package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
-import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.memory.HostMemory;
+import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.torch.internal.Telemetry;
-import java.io.Serializable;
-import java.util.Arrays;
-import java.util.Iterator;
 import java.util.List;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.function.BiFunction;
 import org.apache.spark.TaskContext;
-import org.apache.spark.sql.Row;
-import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.TaskCompletionListener;
 import org.jspecify.annotations.Nullable;
 
-/** Runs a function on each batch of one partition, in memory that the next batch reuses. */
+/** Runs a step on each batch of one partition, in memory that later batches reuse. */
 final class BatchReader implements AutoCloseable {
   private final Workspace workspace;
   private final List<SpecCheck> checks;
   private final Batcher batcher;
+  private final Step step;
+  private @Nullable Started ahead;
 
-  /** What a task needs to read its partition. */
-  record Plan(StructType schema, int batchSize, long maxBytes, Hosts hosts)
-      implements Serializable {}
+  /** A batch that a step was given. */
+  record Given(Selection rows, Scope scope) implements AutoCloseable {
+    @Override
+    public void close() {
+      scope.close();
+      rows.close();
+    }
+  }
 
-  BatchReader(Plan plan, Iterator<Row> rows, HostMemory staging) {
+  private record Started(Given given, Future<List<Batch>> outputs) {}
+
+  BatchReader(Batching batching, Source<? extends Chunk> input, Step step) {
     Telemetry.optOut();
-    List<RowChunk.Reader> readers =
-        Arrays.stream(plan.schema().fields()).map(RowChunk.Reader::of).toList();
-    this.checks = Schemas.columns(plan.schema()).stream().map(SpecCheck::new).toList();
-    this.batcher =
-        new Batcher(
-            () -> rows.hasNext() ? new RowChunk(rows.next(), readers) : null,
-            plan.batchSize(),
-            plan.maxBytes(),
-            Batcher.Overflow.SPLIT);
-    this.workspace = new Workspace(plan.hosts().current(), Workspace.defaultThreads(), staging);
+    this.step = step;
+    this.checks = Schemas.columns(batching.schema()).stream().map(SpecCheck::new).toList();
+    this.batcher = batching.batcher(input);
+    this.workspace =
+        new Workspace(batching.hosts().current(), Workspace.defaultThreads(), step.staging());
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }
 
-  /**
-   * Returns null after the last batch. {@code function} must return nothing that views the batch.
-   */
-  <T> @Nullable T next(TensorFunction<Batch, T> function) {
+  BufferPool pool() {
+    return workspace.pool();
+  }
+
+  /** Returns null after the last batch. The outputs are valid while {@code finish} runs. */
+  <T> @Nullable T next(BiFunction<Given, List<Batch>, T> finish) {
     Tasks.checkAlive(TaskContext.get());
-    Selection rows = batcher.next();
-    if (rows == null) {
-      close();
-      return null;
-    }
-    try (rows;
-        Scope scope = workspace.openScope()) {
-      List<Column> columns =
-          Column.over(checks, rows, scope).stream().map(Column::checked).toList();
-      return function.apply(Faces.batch(new Table(columns, scope)));
+    try {
+      if (step instanceof Step.Overlapping overlapping) {
+        return nextOverlapped(overlapping, finish);
+      }
+      try (Given given = take()) {
+        if (given == null) {
+          workspace.finish();
+          return null;
+        }
+        given.scope().allowViews();
+        return finish.apply(given, step.apply(batchOf(given)));
+      }
     } catch (Exception e) {
       throw Failures.rethrow(e);
     }
+  }
+
+  /** While one batch runs, this thread reads and readies the next. One runs at a time. */
+  private <T> @Nullable T nextOverlapped(
+      Step.Overlapping overlapping, BiFunction<Given, List<Batch>, T> finish) throws Exception {
+    Started current = ahead == null ? start(overlapping, null) : ahead;
+    if (current == null) {
+      workspace.finish();
+      return null;
+    }
+    ahead = start(overlapping, current);
+    try (Given given = current.given()) {
+      return finish.apply(given, current.outputs().get());
+    }
+  }
+
+  private @Nullable Started start(Step.Overlapping overlapping, @Nullable Started before)
+      throws Exception {
+    Given given = take();
+    if (given == null) {
+      return null;
+    }
+    FutureTask<List<Batch>> run = new FutureTask<>(overlapping.ready(batchOf(given)));
+    if (before != null) {
+      before.outputs().get();
+    }
+    workspace.threads().pool().execute(run);
+    return new Started(given, run);
+  }
+
+  private @Nullable Given take() {
+    Selection rows = batcher.next();
+    return rows == null ? null : new Given(rows, workspace.openScope());
+  }
+
+  private Batch batchOf(Given given) {
+    List<Column> columns = Column.over(checks, given.rows(), given.scope());
+    columns.forEach(Column::checked);
+    return Faces.batch(new Table(columns, given.scope()));
   }
 
   @Override

@@ -6,17 +6,21 @@ import io.sparktensor.Tensor;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
+import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
+import java.util.Arrays;
+import java.util.Iterator;
 import java.util.List;
 import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.SizeEstimator;
 import org.jspecify.annotations.Nullable;
 
@@ -28,6 +32,11 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
       return new Reader(
           Schemas.column(field).form(), field.dataType(), Values.toInternal(field.dataType()));
     }
+  }
+
+  static Source<Chunk> of(Iterator<Row> rows, StructType schema) {
+    List<Reader> readers = Arrays.stream(schema.fields()).map(Reader::of).toList();
+    return () -> rows.hasNext() ? new RowChunk(rows.next(), readers) : null;
   }
 
   @Override

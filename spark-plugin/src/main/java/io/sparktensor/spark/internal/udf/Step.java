@@ -16,11 +16,30 @@ import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 
 /** A user's function of any form, as one from a batch to the batches that it gives, in order. */
 public interface Step extends Serializable {
   List<Batch> apply(Batch input) throws Exception;
+
+  /**
+   * A step in two halves, of which the second runs on another thread, beside the next batch's
+   * first.
+   */
+  interface Overlapping extends Step {
+    Callable<List<Batch>> ready(Batch input) throws Exception;
+
+    @Override
+    default List<Batch> apply(Batch input) throws Exception {
+      return ready(input).call();
+    }
+  }
+
+  /** Returns what {@code explain()} shows. */
+  default String name() {
+    return "a Java function";
+  }
 
   /** Returns the memory that its batches are gathered into. It is asked in the task. */
   default HostMemory staging() {

@@ -5,8 +5,10 @@ import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.execution.SparkPlan;
 import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 3.5's. */
@@ -26,6 +28,14 @@ public final class Shim {
 
   public static Dataset<Row> frame(SparkSession spark, LogicalPlan plan) {
     return Dataset.ofRows(spark, plan);
+  }
+
+  public static SparkSessionExtensions extensions(SparkSession spark) {
+    return spark.extensions();
+  }
+
+  public static SparkSession session(SparkPlan plan) {
+    return plan.session();
   }
 
   /** Returns null if the Parquet library has no float16. */

@@ -5,9 +5,11 @@ import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.classic.ExpressionUtils;
+import org.apache.spark.sql.execution.SparkPlan;
 import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 4's. */
@@ -28,6 +30,14 @@ public final class Shim {
   public static Dataset<Row> frame(SparkSession spark, LogicalPlan plan) {
     return org.apache.spark.sql.classic.Dataset.ofRows(
         (org.apache.spark.sql.classic.SparkSession) spark, plan);
+  }
+
+  public static SparkSessionExtensions extensions(SparkSession spark) {
+    return ((org.apache.spark.sql.classic.SparkSession) spark).extensions();
+  }
+
+  public static SparkSession session(SparkPlan plan) {
+    return plan.session();
   }
 
   /** Returns null if the Parquet library has no float16. */

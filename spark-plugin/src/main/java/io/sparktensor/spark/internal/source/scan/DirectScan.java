@@ -1,5 +1,7 @@
 package io.sparktensor.spark.internal.source.scan;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.source.Options;
 import io.sparktensor.spark.internal.source.TensorFileFormat;
@@ -11,6 +13,8 @@ import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
@@ -26,10 +30,13 @@ import org.apache.spark.sql.catalyst.expressions.IsNotNull;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.expressions.PlanExpression;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.execution.ColumnarToRowExec;
 import org.apache.spark.sql.execution.FileSourceScanExec;
 import org.apache.spark.sql.execution.FilterExec;
+import org.apache.spark.sql.execution.InputAdapter;
 import org.apache.spark.sql.execution.ProjectExec;
 import org.apache.spark.sql.execution.SparkPlan;
+import org.apache.spark.sql.execution.WholeStageCodegenExec;
 import org.apache.spark.sql.execution.datasources.FileFormat;
 import org.apache.spark.sql.execution.datasources.HadoopFsRelation;
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat;
@@ -69,8 +76,9 @@ record DirectScan(
     }
   }
 
-  static DirectScan of(SparkSession spark, SparkPlan plan) throws Unfit {
-    SparkPlan rest = plan;
+  /** Checks a plan, and leaves what is costly for when it runs. */
+  static Supplier<DirectScan> of(SparkSession spark, SparkPlan plan) throws Unfit {
+    SparkPlan rest = bare(plan);
     List<Attribute> output = new ArrayList<>(Scala.list(plan.output()));
     if (rest instanceof ProjectExec project) {
       output.clear();
@@ -81,7 +89,7 @@ record DirectScan(
         }
         output.add(source);
       }
-      rest = project.child();
+      rest = bare(project.child());
     }
     Expression condition = null;
     if (rest instanceof FilterExec filter) {
@@ -89,7 +97,7 @@ record DirectScan(
       require(
           condition.deterministic() && !condition.exists(part -> part instanceof PlanExpression),
           "the filter is random, or has a subquery");
-      rest = filter.child();
+      rest = bare(filter.child());
     }
     if (!(rest instanceof FileSourceScanExec scan)) {
       throw new Unfit("the plan has a " + rest.nodeName().strip());
@@ -119,18 +127,34 @@ record DirectScan(
           isFolder ? !isWide(column.dataType()) : DirectColumns.reads(column.dataType()),
           "column \"" + column.name() + "\" is " + column.dataType().simpleString());
     }
-    Configuration conf = spark.sessionState().newHadoopConfWithOptions(relation.options());
-    OlderParquetView.install(conf);
-    return new DirectScan(
-        JavaSparkContext.fromSparkContext(spark.sparkContext())
-            .broadcast(new SerializableConfiguration(conf)),
-        options,
-        relation.fileFormat() instanceof TensorFileFormat ? relation.dataSchema() : null,
-        relation.partitionSchema(),
-        output,
-        conditions,
-        tested,
-        spark.sessionState().conf().parquetFilterPushDown());
+    AtomicReference<@Nullable DirectScan> made = new AtomicReference<>();
+    return () -> {
+      if (made.get() == null) {
+        Configuration conf = spark.sessionState().newHadoopConfWithOptions(relation.options());
+        OlderParquetView.install(conf);
+        made.set(
+            new DirectScan(
+                JavaSparkContext.fromSparkContext(spark.sparkContext())
+                    .broadcast(new SerializableConfiguration(conf)),
+                options,
+                relation.fileFormat() instanceof TensorFileFormat ? relation.dataSchema() : null,
+                relation.partitionSchema(),
+                output,
+                conditions,
+                tested,
+                spark.sessionState().conf().parquetFilterPushDown()));
+      }
+      return requireNonNull(made.get());
+    };
+  }
+
+  /** Returns a node without those that Spark puts around it to run it. */
+  private static SparkPlan bare(SparkPlan node) {
+    return node instanceof WholeStageCodegenExec
+            || node instanceof InputAdapter
+            || node instanceof ColumnarToRowExec
+        ? bare(node.children().head())
+        : node;
   }
 
   /** Spark's rows keep room for such a value even if it is null. */

@@ -1,11 +1,14 @@
 package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.session.Settings;
+import io.sparktensor.spark.internal.source.values.BlockRows;
+import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.IOException;
 import java.io.Serial;
 import java.io.Serializable;
@@ -18,8 +21,11 @@ import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.execution.QueryExecution;
 import org.apache.spark.sql.execution.SQLExecutionRDD;
+import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.datasources.FilePartition;
 import org.apache.spark.sql.execution.datasources.PartitionedFile;
 import org.apache.spark.sql.types.StructType;
@@ -30,21 +36,53 @@ import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
 /**
- * A query's rows for a loader's blocks: by a direct scan if the plan allows, else from Spark's
- * rows.
+ * A query's rows for blocks: as the columns that a step of ours has made, by a direct scan if the
+ * plan allows, and else from Spark's rows.
  */
 @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
 public final class QueryRows {
   private static final Logger LOG = LoggerFactory.getLogger(QueryRows.class);
 
-  private final Dataset<Row> frame;
-  private final @Nullable DirectScan scan;
+  private final SparkSession spark;
+  private final StructType schema;
+  private final Supplier<RDD<InternalRow>> rows;
+  private final @Nullable Supplier<DirectScan> scan;
   private final String route;
 
-  private QueryRows(Dataset<Row> frame, @Nullable DirectScan scan, String route) {
-    this.frame = frame;
-    this.scan = scan;
-    this.route = route;
+  /** A plan whose partitions are {@link BlockRows}. */
+  public interface InColumns {}
+
+  private QueryRows(
+      SparkSession spark,
+      StructType schema,
+      SparkPlan plan,
+      boolean direct,
+      Supplier<RDD<InternalRow>> rows) {
+    this.spark = spark;
+    this.schema = schema;
+    this.rows = rows;
+    Supplier<DirectScan> fitting = null;
+    String way = "the columns of the step before";
+    if (!(plan instanceof InColumns)) {
+      try {
+        DirectScan.require(direct, "it is a stream");
+        DirectScan.require(Settings.scansDirectly(spark), Settings.DIRECT_SCAN + " is false");
+        fitting = DirectScan.of(spark, plan);
+        way = "a direct scan";
+      } catch (DirectScan.Unfit e) {
+        way = "Spark's rows, since " + e.getMessage();
+      } catch (LinkageError e) {
+        way = "Spark's rows, since this Spark has other internals: " + e;
+      }
+    }
+    this.scan = fitting;
+    this.route = way;
+  }
+
+  /** Is for the input of a step in a plan. Spark counts a stream's rows in its own scan. */
+  public static QueryRows of(
+      SparkSession spark, SparkPlan input, StructType schema, boolean streaming) {
+    return new QueryRows(spark, schema, input, !streaming, input::execute);
   }
 
   /** Plans the query anew, so that a {@code cache()} since its last use counts. */
@@ -54,29 +92,20 @@ public final class QueryRows {
           "A stream cannot be iterated over. Load each micro-batch inside foreachBatch.");
     }
     Dataset<Row> frame = PageChecks.verified(data.select("*"));
-    try {
-      DirectScan.require(
-          Settings.scansDirectly(frame.sparkSession()), Settings.DIRECT_SCAN + " is false");
-      return new QueryRows(
-          frame,
-          DirectScan.of(frame.sparkSession(), frame.queryExecution().sparkPlan()),
-          "a direct scan");
-    } catch (DirectScan.Unfit e) {
-      return new QueryRows(frame, null, "Spark's rows, since " + e.getMessage());
-    } catch (LinkageError e) {
-      return new QueryRows(frame, null, "Spark's rows, since this Spark has other internals: " + e);
-    }
+    QueryExecution query = frame.queryExecution();
+    return new QueryRows(
+        frame.sparkSession(), frame.schema(), query.sparkPlan(), true, query::toRdd);
   }
 
   public StructType schema() {
-    return frame.schema();
+    return schema;
   }
 
   /**
    * Returns whether reading the rows takes no more work than fetching them from elsewhere would.
    */
   public boolean isPlainScan() {
-    return scan != null && scan.conditions().isEmpty();
+    return scan != null && scan.get().conditions().isEmpty();
   }
 
   /** Says which way the rows come, and why. */
@@ -92,10 +121,10 @@ public final class QueryRows {
    */
   @SuppressWarnings("unchecked")
   public JavaRDD<RowReader> readers(Meters meters) {
-    RDD<?> readers = new Readers(frame.queryExecution().toRdd(), schema(), scan, meters);
+    RDD<?> readers = new Readers(rows.get(), schema, scan == null ? null : scan.get(), meters);
     // It gives the filter the session's settings, and never looks at the elements.
     RDD<?> configured =
-        new SQLExecutionRDD((RDD<InternalRow>) readers, frame.sparkSession().sessionState().conf());
+        new SQLExecutionRDD((RDD<InternalRow>) readers, spark.sessionState().conf());
     return JavaRDD.fromRDD((RDD<RowReader>) configured, ClassTag$.MODULE$.apply(RowReader.class));
   }
 
@@ -127,12 +156,15 @@ public final class QueryRows {
       RowReader direct =
           scan != null && partition instanceof FilePartition files ? direct(scan, files) : null;
       return Scala.iterator(
-          List.of(
-                  direct != null
-                      ? direct
-                      : new SparkRows(
-                          JavaConverters.asJavaIterator(rows.iterator(partition, task)), schema))
-              .iterator());
+          List.of(direct != null ? direct : computed(rows.iterator(partition, task))).iterator());
+    }
+
+    private RowReader computed(scala.collection.Iterator<InternalRow> partition) {
+      SparkRows plain = new SparkRows(JavaConverters.asJavaIterator(partition), schema);
+      // The zone is only a timestamp's label.
+      return partition instanceof BlockRows fused
+          ? new FusedRows(fused, plain, new BlockSchema(new SparkColumns(schema, "UTC"), List.of()))
+          : plain;
     }
 
     /** Spark reads what does not fit, and has the words for a footer that nobody can read. */

@@ -1,9 +1,8 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
-import io.sparktensor.spark.internal.compat.Plans;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.source.Guard;
 import io.sparktensor.spark.internal.source.Options;
@@ -11,7 +10,6 @@ import io.sparktensor.spark.internal.source.SnapshotRows;
 import io.sparktensor.spark.internal.source.TensorFileFormat;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;

@@ -1,0 +1,144 @@
+"""Runs a function on blocks that the JVM sends over a socket. PythonBlocks is the other side."""
+
+import contextlib
+import functools
+import itertools
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyspark
+from pyspark.sql import DataFrame, types
+from pyspark.sql.types import DataType, StructType
+
+from spark_tensor._dataset import _blocks, _gather, _views
+from spark_tensor._ipc import _wire
+from spark_tensor._load._groups import Collator
+from spark_tensor._load._options import Plan
+from spark_tensor._spark import _reader, _session
+from spark_tensor._spark._writer import Checked
+from spark_tensor._tensor import _columns, _ragged
+from spark_tensor._tensor._columns import Column
+from spark_tensor._tensor._errors import in_column, refusals
+from spark_tensor.types import TensorSpec
+
+# Takes batches, and gives some results at a time.
+Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[Sequence[Checked]]]
+
+_NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType)
+_OTHERS = (
+    *(types.BooleanType, types.DecimalType, types.StringType, types.BinaryType),
+    *(types.DateType, types.TimestampType, types.TimestampNTZType),
+)
+
+
+class _Abandoned(BaseException):
+    """The task needs no more rows. A function's own errors are never this."""
+
+
+def mapped(
+    df: DataFrame,
+    work: Work,
+    result: StructType,
+    kept: list[str],
+    limits: tuple[int, int],
+    resources: Any,
+) -> DataFrame | None:
+    """Returns None where the rows must go by way of mapInArrow."""
+    spark = df.sparkSession
+    seen, returned = (
+        StructType([f for f in each if f.name not in kept]) for each in (df.schema, result)
+    )
+    if (
+        _session.is_connect(spark)
+        or not (seen and returned)
+        or not all(TensorSpec.of(each) or _travels(each.dataType) for each in (*seen, *returned))
+        or not all(_holds(result[name], df.schema[name]) for name in kept)
+    ):
+        return None
+    bridge = _session.bridge(spark, "map_batches")
+    sockets: pyspark.RDD[str] = pyspark.RDD(
+        bridge.sockets(spark._jsparkSession),
+        spark.sparkContext,
+        pyspark.serializers.UTF8Deserializer(),
+    )
+    function = sockets.mapPartitions(functools.partial(_serve, work, seen, returned))
+    if resources is not None:
+        function = function.withResources(resources)
+    around = StructType([df.schema[name] for name in kept]).json()
+    with refusals():
+        found = bridge.mapped(df._jdf, function._jrdd, result.json(), around, *limits)
+    return None if found is None else DataFrame(found, spark)
+
+
+def _travels(kind: DataType) -> bool:
+    """Tells the types that lie in a block just as in Spark's Arrow batches."""
+    if isinstance(kind, types.ArrayType):
+        element = kind.elementType
+        return not isinstance(element, types.BooleanType) and _travels(element)
+    return isinstance(kind, _NUMBERS + _OTHERS)
+
+
+def _holds(declared: types.StructField, given: types.StructField) -> bool:
+    return (
+        declared.dataType == given.dataType
+        and TensorSpec.of(declared) == TensorSpec.of(given)
+        and declared.nullable >= given.nullable
+    )
+
+
+def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[str]) -> list[Any]:
+    (path,) = paths
+    kinds = {each.name: TensorSpec.of(each) for each in returned}
+    with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(_Abandoned):
+        connection.settimeout(None)
+        connection.connect(path)
+        for results in work(_batches(connection, seen)):
+            columns = {}
+            for (name, spec), parts in zip(kinds.items(), zip(*results, strict=True), strict=True):
+                with in_column(name):
+                    columns[name] = (
+                        _blocks.of_plain(_columns.one_array(pa.chunked_array(parts)))
+                        if spec is None
+                        else _blocks.of_tensors(spec.kind, _ragged.joined(parts))
+                    )
+            file = _blocks.File(columns)
+            with _talking(), connection.makefile("wb", 1 << 16) as sink:
+                _wire.send(connection, {"sizes": [file.size]})
+                file.write(sink)
+        with _talking():
+            _wire.send(connection, {"end": True})
+    return []
+
+
+def _batches(connection: socket.socket, schema: StructType) -> Iterator[dict[str, Column]]:
+    plan = Plan.of(_reader.fields(schema), {}, use_torch=False)
+    collator, tensors = Collator(plan, plan.hints), list(plan.hints)
+    while True:
+        with _talking():
+            _wire.send(connection, {})
+            header, buffers = _wire.receive(connection, _gather.fresh)
+        if not buffers:
+            return
+        block = _blocks.Block(pa.py_buffer(buffers[0]))
+        bounds = itertools.pairwise([0, *itertools.accumulate(header["batches"])])
+        if _views.are_simple(block, tensors):
+            whole = collator.columns(_views.InPlace(block, buffers[0]), [])
+            for start, end in bounds:
+                yield {
+                    name: _columns.part(each, start, end - start) for name, each in whole.items()
+                }
+        else:
+            # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+            for start, end in bounds:
+                yield collator.columns(_gather.Blocks.of([block]).pick(np.arange(start, end)), [])
+
+
+@contextlib.contextmanager
+def _talking() -> Iterator[None]:
+    try:
+        yield
+    except ConnectionError:
+        raise _Abandoned from None

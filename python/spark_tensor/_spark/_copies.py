@@ -1,0 +1,129 @@
+"""Lets the tasks of a machine share a few copies of a function, each in a process of its own.
+
+A copy has a lock file and a socket. A task holds the lock for one batch, and starts the process if
+nothing listens. So a death, of a task or of a copy, leaves nothing that keeps the others waiting.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import random
+import socket
+import stat
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from spark_tensor._ipc import _process
+from spark_tensor._ipc._pickling import Failure
+from spark_tensor._spark import _devices
+from spark_tensor._spark._steps import Columns, Expected, Step
+from spark_tensor._tensor._errors import RemoteError, TensorError
+
+_IDLE_SECONDS = 30
+_START = (
+    "import sys; sys.path[:] = sys.argv[3:]; from spark_tensor._spark._copies import serve; serve()"
+)
+
+
+class Shared:
+    def __init__(self, step: Step, copies: int) -> None:
+        self._step, self._copies, self._id = step, copies, uuid.uuid4().hex
+
+    def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
+        with self._turn() as path, socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(None)
+            try:
+                if connection.connect_ex(path):
+                    _start(path)
+                    connection.connect(path)
+                if _process.receive(connection):  # It is new.
+                    _process.send(connection, (self._step, _devices.task_gpu(required=False)))
+                _process.send(connection, (given, expected))
+                results = _process.receive(connection)
+            except ConnectionError as failure:
+                raise RemoteError(
+                    "A process that holds a copy of the function has ended. That is often a lack of "
+                    "memory: lower max_copies. Its executor's log has its standard error."
+                ) from failure
+        if isinstance(results, Failure):
+            raise results.exception()
+        yield from results
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[str]:
+        """Gives the socket of a copy that no other task is using."""
+        name = hashlib.sha256(repr([self._id, _devices.addresses()]).encode()).hexdigest()[:24]
+        paths = [f"{_folder()}/{name}-{copy}" for copy in range(self._copies)]
+        tries = [(path, fcntl.LOCK_NB) for path in paths]
+        while True:
+            for path, patience in [*tries, (random.SystemRandom().choice(paths), 0)]:
+                with open(f"{path}.lock", "a") as lock:
+                    if _took(lock.fileno(), patience):
+                        yield path
+                        return
+
+
+def _took(lock: int, patience: int) -> bool:
+    """A copy that ends deletes its lock file, which then locks nothing."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | patience)
+    except BlockingIOError:
+        return False
+    return os.fstat(lock).st_nlink > 0
+
+
+def _folder() -> str:
+    """Each executor may have a TMPDIR of its own, and too long a one for a socket."""
+    folder = f"/tmp/spark-tensor-copies-{os.getuid()}"
+    os.makedirs(folder, 0o700, exist_ok=True)
+    found = os.lstat(folder)
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
+        raise TensorError(f"{folder} is not this user's alone. Delete it, or leave max_copies out.")
+    return folder
+
+
+def _start(path: str) -> None:
+    Path(path).unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        listener.listen()
+        # In a session of its own, since Spark may kill the worker that happens to start it.
+        subprocess.Popen(
+            [sys.executable, "-c", _START, str(listener.fileno()), path, *sys.path],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+
+
+def serve() -> None:
+    descriptor, path = sys.argv[1:3]
+    del sys.argv[1:]
+    listener = socket.socket(fileno=int(descriptor))
+    listener.set_inheritable(False)
+    listener.settimeout(_IDLE_SECONDS)
+    step: Step | None = None
+    while True:
+        try:
+            connection, _ = listener.accept()
+        except TimeoutError:
+            with open(f"{path}.lock", "a") as lock:
+                if _took(lock.fileno(), fcntl.LOCK_NB):
+                    os.unlink(path)
+                    os.unlink(lock.name)
+                    return
+            continue
+        with connection, contextlib.suppress(ConnectionError):  # Its task was killed.
+            connection.settimeout(None)
+            _process.send(connection, step is None)
+            try:
+                if step is None:
+                    step, gpu = _process.receive(connection)
+                    _devices.adopt(gpu)
+                _process.send(connection, list(step(*_process.receive(connection))))
+            except Exception as error:
+                _process.send(connection, Failure.of(error, "A copy of the function"))

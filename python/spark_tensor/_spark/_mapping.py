@@ -1,0 +1,106 @@
+"""What runs in the Python worker of a batch UDF, whichever way its rows come."""
+
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql.types import BinaryType, BooleanType, StructField, StructType
+
+from spark_tensor._spark import _blocks, _steps, _writer
+from spark_tensor._spark._steps import Columns
+from spark_tensor._spark._writer import CellWriter, Checked
+from spark_tensor._tensor import _columns, _lists, _results
+from spark_tensor._tensor._columns import Column, Plain, Tensors
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor.types import TensorSpec
+
+SAMPLE = StructType([StructField("schema", BinaryType()), StructField("sure", BooleanType())])
+_SAMPLE_BATCHES = 16
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """The `kept` columns go around the function: here if they come, and else in the JVM."""
+
+    schema: StructType
+    step: _steps.Step
+    kept: list[str]
+    as_arrays: list[str]
+
+    def run(self, writer: CellWriter, batches: Iterator[Columns]) -> Iterator[Sequence[Checked]]:
+        return _blocks.grouped(self._whole(batches, writer), writer)
+
+    def _whole(self, batches: Iterator[Columns], writer: CellWriter) -> Iterator[Columns]:
+        plain = {f.name: writer.arrow_types[f.name] for f in writer.schema if not TensorSpec.of(f)}
+        for _, result in self._results(batches, plain):
+            if _columns.NULL_ROWS in result:
+                result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
+            yield result
+
+    def sample(self, batches: Iterator[Columns]) -> Iterator[Sequence[Checked]]:
+        """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
+        known: dict[str, StructField | None] = {}
+        guessed: dict[str, StructField | None] = {}
+        looks = _SAMPLE_BATCHES
+        for given, result in self._results(batches, {}):
+            if _columns.NULL_ROWS in result:
+                continue
+            _columns.check_names(self.as_arrays if result else [], list(result))
+            doubted = not _results.same_length(result) and any(map(_is_default, result.values()))
+            fields = guessed if doubted else known
+            for name, column in result.items():
+                if name not in self.kept:
+                    with in_column(name):
+                        fields[name] = fields.get(name) or self._field(
+                            name, column, given.get(name)
+                        )
+            looks -= not doubted
+            if _is_whole(known) or not looks:
+                break
+        for fields in filter(_is_whole, (known, guessed)):
+            schema = pickle.dumps(StructType([field for field in fields.values() if field]))
+            yield [[pa.array([schema]), pa.array([fields is known])]]
+            break
+
+    def _field(self, name: str, column: Column, given: Column | None) -> StructField | None:
+        if isinstance(column, Tensors) and name in self.as_arrays:
+            column = Plain(_lists.to_lists(column.rows))
+        elif (
+            isinstance(column, Plain)
+            and isinstance(given, Plain)
+            and column.array.type == given.array.type
+        ):
+            return StructField(name, self.schema[name].dataType, True, self.schema[name].metadata)
+        return _writer.field_of(name, column)
+
+    def _results(
+        self, batches: Iterator[Columns], expected: Mapping[str, pa.DataType]
+    ) -> Iterator[tuple[Columns, Columns]]:
+        for given in batches:
+            start, around = 0, [name for name in self.kept if name in given]
+            seen = {name: column for name, column in given.items() if name not in around}
+            for count, result in self.step(seen, expected):
+                if self.kept and (
+                    _results.same_length(result) != count or set(self.kept) & set(result)
+                ):
+                    raise TensorError(
+                        f"The function returned {_results.same_length(result)} rows of {list(result)} for "
+                        f"{count}. With passthrough, return a row for each, and no column of {self.kept}."
+                    )
+                yield (
+                    given,
+                    result | {name: _columns.part(given[name], start, count) for name in around},
+                )
+                start += count
+
+
+def _is_whole(fields: Mapping[str, StructField | None]) -> bool:
+    return bool(fields) and None not in fields.values()
+
+
+def _is_default(column: Column) -> bool:
+    """Tells what NumPy, torch and pandas make of an empty list, whatever would have been in it."""
+    if isinstance(column, Tensors):
+        return column.kind == "ragged" and column.rows.dtype.kind == "f"
+    return bool(pa.types.is_floating(column.array.type) or pa.types.is_null(column.array.type))

@@ -1,0 +1,46 @@
+package io.sparktensor.spark.internal.python;
+
+import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.spark.internal.udf.Batching;
+import io.sparktensor.spark.internal.udf.Operator;
+import java.util.Arrays;
+import java.util.Set;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.StructType;
+
+/**
+ * Runs a Python function.
+ *
+ * @param function an RDD over {@link PythonWorker.Sockets}
+ * @param kept the input's columns that go around the function, and so never leave the JVM
+ */
+record PythonOperator(RDD<?> function, Batching batching, StructType result, Set<String> kept)
+    implements Operator {
+  @Override
+  public String name() {
+    return "a Python function";
+  }
+
+  /** A turn of the socket, and a call of NumPy, cost more than a small batch's bytes do. */
+  @Override
+  public long blockBytes() {
+    return 1 << 20;
+  }
+
+  @Override
+  public Source<Block> open(Source<Block> input) {
+    return new PythonBlocks(this, input);
+  }
+
+  /** Returns the blocks of the columns that travel. */
+  BlockSchema withoutKept(StructType schema) {
+    return batching.blocksOf(
+        new StructType(
+            Arrays.stream(schema.fields())
+                .filter(field -> !kept.contains(field.name()))
+                .toArray(StructField[]::new)));
+  }
+}

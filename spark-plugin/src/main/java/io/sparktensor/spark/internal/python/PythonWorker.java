@@ -1,0 +1,133 @@
+package io.sparktensor.spark.internal.python;
+
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.spark.internal.source.Guard;
+import java.io.IOException;
+import java.io.Serial;
+import java.nio.channels.ClosedChannelException;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import org.apache.spark.Dependency;
+import org.apache.spark.Partition;
+import org.apache.spark.SparkContext;
+import org.apache.spark.TaskContext;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.util.TaskCompletionListener;
+import org.jspecify.annotations.Nullable;
+import scala.reflect.ClassTag$;
+
+/**
+ * One run of a Python function on one of Spark's own workers, with its broadcasts, accumulators and
+ * reuse. Spark hands it only the path of a socket, on which the rows then travel.
+ */
+final class PythonWorker {
+  private static final long PATIENCE_MILLIS = 1000;
+
+  private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
+  private final Wire wire;
+
+  /** What Python maps its function over. The one element of a partition is its socket's path. */
+  static final class Sockets extends RDD<Object> {
+    @Serial private static final long serialVersionUID = 1;
+
+    Sockets(SparkContext spark) {
+      super(spark, Scala.seq(List.<Dependency<?>>of()), ClassTag$.MODULE$.AnyRef());
+    }
+
+    @Override
+    public Partition[] getPartitions() {
+      return new Partition[0];
+    }
+
+    @Override
+    public scala.collection.Iterator<Object> compute(Partition partition, TaskContext task) {
+      return Scala.iterator(List.<Object>of(((Served) partition).path()).iterator());
+    }
+  }
+
+  private record Served(int index, String path) implements Partition {}
+
+  /** {@code function} is an RDD over {@link Sockets}. */
+  PythonWorker(RDD<?> function) {
+    TaskContext task = TaskContext.get();
+    LocalSocket socket = new LocalSocket();
+    try (socket) {
+      scala.collection.Iterator<?> nothing =
+          function.compute(new Served(task.partitionId(), socket.path()), task);
+      Thread thread =
+          new Thread(
+              Tasks.within(task, () -> await(nothing, socket)), "spark-tensor-python-worker");
+      thread.setDaemon(true);
+      thread.start();
+      wire = socket.accept();
+    } catch (IOException e) {
+      throw e instanceof ClosedChannelException ? explain(e) : Failures.rethrow(e);
+    }
+    // This comes before Spark's own listener, which would kill a worker that has not ended.
+    task.addTaskCompletionListener((TaskCompletionListener) done -> abandon());
+  }
+
+  private void await(scala.collection.Iterator<?> nothing, LocalSocket socket) {
+    try (socket) {
+      ended.complete(nothing.hasNext());
+    } catch (Throwable failure) {
+      ended.completeExceptionally(failure);
+    }
+  }
+
+  Wire wire() {
+    return wire;
+  }
+
+  <T> T talk(Guard.Work<T> onWire) {
+    try {
+      return onWire.run();
+    } catch (IOException e) {
+      throw explain(e);
+    }
+  }
+
+  void tell(ObjectNode header, @Nullable Block block) {
+    try {
+      if (block == null) {
+        wire.send(header);
+      } else {
+        wire.send(header, block);
+      }
+    } catch (IOException e) {
+      throw explain(e);
+    }
+  }
+
+  /** Waits for the function to return, and throws what Spark makes of its failure. */
+  void finish() {
+    try {
+      ended.get();
+    } catch (ExecutionException e) {
+      throw Guard.<RuntimeException>unchecked(e.getCause() instanceof Exception cause ? cause : e);
+    } catch (InterruptedException e) {
+      throw Failures.rethrow(e);
+    }
+  }
+
+  /** A socket breaks because Python has failed, or the task was killed, which says more. */
+  private RuntimeException explain(IOException broken) {
+    Tasks.checkAlive(TaskContext.get());
+    finish();
+    return Failures.rethrow(broken);
+  }
+
+  void abandon() {
+    Failures.closeAll(List.of(wire));
+    ended
+        .exceptionally(failure -> false)
+        .completeOnTimeout(false, PATIENCE_MILLIS, TimeUnit.MILLISECONDS)
+        .join();
+  }
+}

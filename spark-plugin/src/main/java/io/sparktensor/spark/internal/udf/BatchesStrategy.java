@@ -1,0 +1,89 @@
+package io.sparktensor.spark.internal.udf;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.spark.internal.compat.CheckedScans;
+import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.compat.Shim;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.WeakHashMap;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.SparkSessionExtensions;
+import org.apache.spark.sql.catalyst.expressions.Alias;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
+import org.apache.spark.sql.catalyst.expressions.NamedExpression;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.catalyst.plans.logical.Project;
+import org.apache.spark.sql.catalyst.rules.Rule;
+import org.apache.spark.sql.execution.ProjectExec;
+import org.apache.spark.sql.execution.SparkPlan;
+import org.apache.spark.sql.execution.SparkStrategy;
+
+/**
+ * Plans a {@link BatchesPlan}, with any projection above it that only picks and renames columns.
+ */
+final class BatchesStrategy extends SparkStrategy {
+  private static final Set<SparkSessionExtensions> KNOWING =
+      Collections.newSetFromMap(new WeakHashMap<>());
+
+  /**
+   * A session asks its extensions anew for each query, and shares them with those that are made
+   * from it, as for a stream. {@code step} is planned on trial, so that other internals show now.
+   */
+  static synchronized void register(SparkSession spark, BatchesPlan step) {
+    SparkSessionExtensions extensions = Shim.extensions(spark);
+    if (!KNOWING.contains(extensions)) {
+      BatchesStrategy strategy = new BatchesStrategy();
+      CheckPages rule = new CheckPages();
+      strategy.apply(step);
+      extensions.injectPlannerStrategy(session -> strategy);
+      extensions.injectPreCBORule(session -> rule);
+      KNOWING.add(extensions);
+    }
+  }
+
+  @Override
+  public scala.collection.immutable.List<SparkPlan> apply(LogicalPlan plan) {
+    List<Attribute> picked = Scala.list(plan.output());
+    LogicalPlan node = plan;
+    if (plan instanceof Project project) {
+      node = project.child();
+      picked =
+          Scala.list(project.projectList()).stream()
+              .map(column -> column instanceof Alias alias ? alias.child() : column)
+              .filter(Attribute.class::isInstance)
+              .map(Attribute.class::cast)
+              .toList();
+    }
+    if (!(node instanceof BatchesPlan step) || picked.size() != plan.output().size()) {
+      return Scala.seq(List.of());
+    }
+    Map<ExprId, Integer> made = new HashMap<>();
+    Scala.list(step.output()).forEach(column -> made.put(column.exprId(), made.size()));
+    SparkPlan input = planLater(step.child);
+    if (!ids(step.inputs).equals(ids(step.child.output()))) {
+      input =
+          new ProjectExec(Scala.seq(List.<NamedExpression>copyOf(Scala.list(step.inputs))), input);
+    }
+    List<Integer> indices =
+        picked.stream().map(column -> requireNonNull(made.get(column.exprId()))).toList();
+    return Scala.seq(List.of(new BatchesExec(step.call, indices, plan.output(), input)));
+  }
+
+  private static List<ExprId> ids(scala.collection.Seq<Attribute> columns) {
+    return Scala.list(columns).stream().map(Attribute::exprId).toList();
+  }
+
+  /** Has Spark's reader check the pages that it reads for a step, as the direct scan does. */
+  private static final class CheckPages extends Rule<LogicalPlan> {
+    @Override
+    public LogicalPlan apply(LogicalPlan plan) {
+      return plan instanceof BatchesPlan ? CheckedScans.in(plan) : plan.mapChildren(this::apply);
+    }
+  }
+}
