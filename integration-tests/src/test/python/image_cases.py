@@ -1,11 +1,12 @@
 """Writes images into a folder, and prints a call, a tolerance and Pillow's result for each case."""
 
 import sys
+import textwrap
 import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 FOLDER = Path(sys.argv[1])
 MODES = {"gray": "L", "gray_alpha": "LA", "rgb": "RGB", "rgba": "RGBA"}
@@ -74,6 +75,38 @@ for orientation in range(1, 9):
         stored = save(name, RGB, exif=exif)
         case(name, "tensor_decode_image(content)", 1, ImageOps.exif_transpose(stored))
         case(name, "tensor_decode_image(content, 'rgb', false)", 1, stored)
+
+
+def profile_text(orientation, prefix=b"Exif\0\0"):
+    """Returns EXIF as ImageMagick writes it into a PNG."""
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    data = prefix + exif.tobytes()[6:]
+    return f"\nexif\n{len(data):8}\n" + "\n".join(textwrap.wrap(data.hex(), 24)) + "\n"
+
+
+def texts(add, *arguments, **options):
+    info = PngImagePlugin.PngInfo()
+    add(info, *arguments, **options)
+    return {"pnginfo": info}
+
+
+RAW, TEXT = "Raw profile type exif", PngImagePlugin.PngInfo.add_text
+WIDE = PngImagePlugin.PngInfo.add_itxt
+profiles = {
+    "text": texts(TEXT, RAW, profile_text(6)),
+    "bare": texts(TEXT, RAW, profile_text(8, b"")),
+    "zipped": texts(TEXT, RAW, profile_text(5), zip=True),
+    "wide": texts(WIDE, RAW, profile_text(7), "en", "EXIF"),
+    "wide_zipped": texts(WIDE, RAW, profile_text(3), zip=True),
+    "other": texts(TEXT, "Raw profile type iptc", profile_text(6)),
+    "both": texts(TEXT, RAW, profile_text(6)) | {"exif": exif},
+}
+for name, options in profiles.items():
+    upright = ImageOps.exif_transpose(save(f"profile_{name}.png", RGB, **options))
+    case(f"profile_{name}.png", "tensor_decode_image(content)", 0, upright)
+save("profile_damaged.png", RGB, **texts(TEXT, RAW, "\nexif\n3\nxyz"))
+case("profile_damaged.png", "tensor_decode_image(content)", 0, RGB)
 
 decoded = "tensor_decode_image(content)"
 floats = RGB.convert("L").convert("F")

@@ -13,6 +13,7 @@ import java.util.zip.CRC32;
 final class ImageFile {
   private static final byte[] JPEG = HexFormat.of().parseHex("ffd8ff");
   private static final byte[] PNG = HexFormat.of().parseHex("89504e470d0a1a0a");
+  private static final byte[] EXIF = ascii("Exif\0\0");
   private static final int APP0 = 0xE0;
   private static final int APP1 = 0xE1;
   private static final int APP2 = 0xE2;
@@ -67,8 +68,8 @@ final class ImageFile {
       jfif |= marker == APP0 && has(at + 4, ascii("JFIF\0"));
       threeChannels |= START_OF_FRAME.contains(marker) && has(at + 9, new byte[] {3});
       adobe = marker == APP14 && has(at + 4, ascii("Adobe")) ? at : adobe;
-      if (marker == APP1 && has(at + 4, ascii("Exif\0\0"))) {
-        readExif(at + 10);
+      if (marker == APP1 && has(at + 4, EXIF)) {
+        readExif(bytes, at + 10);
       } else if (marker == APP2 && has(at + 4, ascii("ICC_PROFILE"))) {
         hide(original, at + 1, UNKNOWN_SEGMENT);
       }
@@ -85,6 +86,8 @@ final class ImageFile {
   private void readChunks(byte[] original) throws IOException {
     ByteBuffer in = ByteBuffer.wrap(bytes);
     int at = PNG.length;
+    int exif = -1;
+    int profile = -1;
     while (at < bytes.length && !has(at + 4, ascii("IEND"))) {
       int length = at + 12 <= bytes.length ? in.getInt(at) : -1;
       if (length < 0 || length > bytes.length - at - 12) {
@@ -97,7 +100,9 @@ final class ImageFile {
         throw new IOException("a checksum is wrong");
       }
       if (has(at + 4, ascii("eXIf"))) {
-        readExif(at + 8);
+        exif = at;
+      } else if (RawProfile.isIn(typeOf(at), bytes, at + 8, length)) {
+        profile = at;
       } else if (has(at + 4, ascii("tRNS"))
           && at > PNG_COLOUR_TYPE
           && (bytes[PNG_COLOUR_TYPE] & PNG_ALPHA) != 0) {
@@ -105,14 +110,25 @@ final class ImageFile {
       }
       at += 12 + length;
     }
+    if (exif >= 0) {
+      readExif(bytes, exif + 8);
+    } else if (profile >= 0) {
+      readExif(RawProfile.read(typeOf(profile), bytes, profile + 8, in.getInt(profile)), 0);
+    }
+  }
+
+  private String typeOf(int chunk) {
+    return new String(bytes, chunk + 4, 4, StandardCharsets.US_ASCII);
   }
 
   /** Looks through the first TIFF directory. A damaged one gives no orientation, as in viewers. */
-  private void readExif(int start) {
-    if (bytes.length - start < 8) {
+  private void readExif(byte[] source, int from) {
+    // Some writers put JPEG's marker before it in a PNG too.
+    int start = has(source, from, EXIF) ? from + EXIF.length : from;
+    if (source.length - start < 8) {
       return;
     }
-    ByteBuffer tiff = ByteBuffer.wrap(bytes).slice(start, bytes.length - start);
+    ByteBuffer tiff = ByteBuffer.wrap(source).slice(start, source.length - start);
     tiff.order(tiff.get(0) == 'I' ? ByteOrder.LITTLE_ENDIAN : ByteOrder.BIG_ENDIAN);
     int directory = tiff.getInt(4);
     if (directory < 0 || directory > tiff.limit() - 2) {
@@ -129,8 +145,12 @@ final class ImageFile {
   }
 
   private boolean has(int at, byte[] expected) {
-    return at + expected.length <= bytes.length
-        && Arrays.equals(bytes, at, at + expected.length, expected, 0, expected.length);
+    return has(bytes, at, expected);
+  }
+
+  private static boolean has(byte[] source, int at, byte[] expected) {
+    return at + expected.length <= source.length
+        && Arrays.equals(source, at, at + expected.length, expected, 0, expected.length);
   }
 
   private static byte[] ascii(String text) {
