@@ -98,6 +98,39 @@ class PreprocessorsTest extends SparkSuite {
   }
 
   @Test
+  void roundingNoiseIsScaledAsAConstantAndSmallDifferencesAreNot() {
+    Dataset<Row> rows =
+        spark()
+            .sql(
+                """
+                SELECT id, if(id = 1, 0.1D + 0.2D, 0.3D) AS near, near * 1e30 AS large,
+                  float(if(id = 1, 0.70000005, 0.7)) AS single, tensor(array(near, 5D)) AS t,
+                  id % 2 * 1e-30 AS tiny, 1 + id % 2 * 1e-12 AS close, 4000000000000000 + id % 2 AS whole
+                FROM range(4)
+                """);
+    String[] names = {"near", "large", "single", "t", "tiny", "close", "whole"};
+    for (PreprocessorModel fitted :
+        List.of(
+            new TensorStandardScaler().setInputCols(names).fit(rows),
+            new TensorMinMaxScaler().setInputCols(names).fit(rows))) {
+      List<Row> scaled =
+          PreprocessorModel.of(Preprocessor.parse(fitted.preprocessor().toJson()))
+              .transform(rows)
+              .drop("id")
+              .collectAsList();
+      for (Row row : scaled) {
+        assertThat(List.of(row.get(0), row.get(1), row.get(2), row.get(3)))
+            .containsExactly(0f, 0f, 0f, floats(0, 0));
+      }
+      for (int i = 4; i < names.length; i++) {
+        assertThat(scaled.get(1).getFloat(i) - scaled.get(0).getFloat(i)).isGreaterThan(0.9f);
+      }
+      assertThat(column(fitted.transform(rows.withColumn("near", lit(2.3))), "near"))
+          .containsOnly(2f);
+    }
+  }
+
+  @Test
   void channelsAreScaledAcrossRaggedRows() {
     Dataset<Row> images =
         table(

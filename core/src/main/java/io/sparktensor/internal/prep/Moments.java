@@ -17,6 +17,7 @@ public final class Moments implements Tally<Moments> {
   private final String column;
   private final @Nullable Integer axis;
   private @Nullable Layout layout;
+  private DType source = DType.FLOAT64;
   private long[] counts = {};
   private double[] means = {};
 
@@ -37,6 +38,7 @@ public final class Moments implements Tally<Moments> {
     for (int row = 0; layout == null && row < batch.rows(); row++) {
       if (!numbers.shapes.isNull(row)) {
         start(Layout.of(axis, numbers.shapes.shape(row), column));
+        source = numbers.dtype;
       }
     }
     if (layout != null) {
@@ -58,6 +60,7 @@ public final class Moments implements Tally<Moments> {
     }
     if (layout == null) {
       start(other.layout);
+      source = other.source;
     } else if (!layout.equals(other.layout)) {
       throw new TensorException(
           "Column \"%s\" has rows of both %s and %s. Give them one shape, or use an axis of channels that they share."
@@ -79,7 +82,7 @@ public final class Moments implements Tally<Moments> {
         dtype,
         complete(),
         each(i -> means[i]),
-        each(i -> least[i] == most[i] ? 1 : Math.sqrt(spreads[i] / (double) counts[i])));
+        each(i -> divisor(i, Math.sqrt(spreads[i] / (double) counts[i]))));
   }
 
   public Scale toUnitRange(String output, DType dtype) {
@@ -89,7 +92,7 @@ public final class Moments implements Tally<Moments> {
         dtype,
         complete(),
         each(i -> least[i]),
-        each(i -> least[i] == most[i] ? 1 : most[i] - least[i]));
+        each(i -> divisor(i, most[i] - least[i])));
   }
 
   public Impute imputing(String output) {
@@ -99,6 +102,13 @@ public final class Moments implements Tally<Moments> {
         complete(),
         each(i -> means[i]).stream().map(String::valueOf).toList(),
         true);
+  }
+
+  private double divisor(int i, double spread) {
+    if (least[i] == most[i]) {
+      return 1;
+    }
+    return most[i] - least[i] <= Numbers.noise(source, means[i]) ? Scale.NOISY_CONSTANT : spread;
   }
 
   private void start(Layout first) {

@@ -18,14 +18,30 @@ public final class Numbers {
   final RowShapes shapes;
   final double[] values;
 
+  /** That of the values before they became doubles. */
+  final DType dtype;
+
   /** With {@code nullsAsNaN}, a null inside an array is no error. */
   Numbers(Table batch, String name, boolean nullsAsNaN) {
     Column column = batch.column(name);
     this.type = require(column.type());
     RaggedChunk rows =
         column.converting(own -> DType.FLOAT64).concatenate(nullsAsNaN ? Double.NaN : null);
+    this.dtype = column.spec().dtype().orElse(DType.FLOAT64);
     this.shapes = rows.shapes();
     this.values = JavaArrays.toFlat(Cast.of(rows.values(), DType.FLOAT64), double[].class);
+  }
+
+  /**
+   * Returns how far apart rounding alone can put values near this one. Integers are exact, and in
+   * half precision, neighbours differ by enough to mean something.
+   */
+  static double noise(DType dtype, double value) {
+    return switch (dtype) {
+      case FLOAT64 -> 16 * Math.ulp(value);
+      case FLOAT32 -> 4 * Math.ulp((float) value);
+      default -> 0;
+    };
   }
 
   public static ColumnType require(ColumnType type) {

@@ -13,6 +13,12 @@ import java.util.stream.Stream;
 public record Scale(
     String input, String output, DType dtype, Layout layout, List<Double> shift, List<Double> scale)
     implements Operation.Declared {
+  /**
+   * The scale of an element that varied only by rounding. It is shifted like a constant, and what
+   * is within that noise becomes exactly 0. To a reader that knows no better, it is as good as 1.
+   */
+  static final double NOISY_CONSTANT = Math.nextUp(1.0);
+
   public Scale {
     if (!dtype.isFloating()
         || shift.size() != layout.size()
@@ -48,12 +54,22 @@ public record Scale(
     double[] shifts = shift.stream().mapToDouble(Double::doubleValue).toArray();
     double[] scales = scale.stream().mapToDouble(Double::doubleValue).toArray();
     if (layout.axis() == null && layout.shape().isEmpty()) {
-      Arrays.setAll(values, at -> (values[at] - shifts[0]) / scales[0]);
+      Arrays.setAll(values, at -> scaled(values[at], shifts[0], scales[0], column.dtype));
     } else {
       layout.forEach(
           column,
-          (at, statistic) -> values[at] = (values[at] - shifts[statistic]) / scales[statistic]);
+          (at, statistic) ->
+              values[at] = scaled(values[at], shifts[statistic], scales[statistic], column.dtype));
     }
     return column.addTo(batch, result(column.type));
+  }
+
+  private static double scaled(double value, double shift, double scale, DType source) {
+    double shifted = value - shift;
+    if (scale != NOISY_CONSTANT) {
+      return shifted / scale;
+    }
+    // Twice, as the shift may lie below a power of two that the mean was above.
+    return Math.abs(shifted) <= 2 * Numbers.noise(source, shift) ? 0 : shifted;
   }
 }
