@@ -59,6 +59,9 @@ def save_model(
     with refusals():
         draft = models.draft(steps, rows._jdf, names)
         prepared = DataFrame(models.prepared(draft, rows._jdf), example.sparkSession)
+    # A null row says nothing of the network's arguments.
+    for name in names:
+        prepared = prepared.where(sql.col(_frames.reference(name)).isNotNull())
     arguments: list[torch.Tensor] = []
     for name in names:
         column = _feature(prepared, name)
@@ -97,6 +100,12 @@ def save_model(
                 external_data=False,
                 verbose=False,
             )
+            # Past that size, torch puts the weights in a second file, whatever it was told.
+            if len(os.listdir(scratch)) > 1:
+                raise TensorError(
+                    "The weights are over the 1.5 GiB that torch exports in one ONNX file. "
+                    "Save the module in half precision, or call it in map_batches."
+                )
         else:
             trace(flat, tuple(arguments)).save(file)
         models.save(draft, rows._jdf, json.dumps(ports), format, file, os.fspath(path))

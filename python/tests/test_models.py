@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import re
 import runpy
+import shutil
 import signal
 import subprocess
 import time
@@ -163,6 +165,13 @@ def test_a_model_that_would_not_load_is_not_saved(spark, tmp_path):
     assert not (tmp_path / "m").exists()
 
 
+def test_an_export_that_torch_splits_in_two_is_not_saved(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 0)
+    df = st.from_numpy(spark, {"x": np.ones((4, 64), "f4")})
+    with refused("1.5 GiB"):
+        st.save_model(tmp_path / "m", torch.nn.Linear(64, 64), df, features=["x"])
+
+
 def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
     df = spark.createDataFrame([([0, 1],), ([1, 2, 3],), ([1],)], "ids array<long>").coalesce(1)
     bag = torch.nn.EmbeddingBag(4, 2, include_last_offset=True)
@@ -172,6 +181,45 @@ def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
     st.save_model(tmp_path / "m", bag, ragged, features=["ids"])
     expected = bag(torch.tensor([0, 1, 1, 2, 3, 1]), torch.tensor([0, 2, 5, 6])).detach()
     assert np.allclose(column(st.predict(df, tmp_path / "m"), "output"), expected)
+
+
+@pytest.mark.parametrize("imputed", [False, True])
+def test_predict_s_remedies_name_no_option_of_a_loader(spark, tmp_path, imputed):
+    def rows(*values):
+        return spark.createDataFrame([(each,) for each in values], "x array<float>").coalesce(1)
+
+    example = rows([1.0, 2.0], [3.0, 4.0], *([] if imputed else [None]))
+    steps = ml.TensorImputer("x").fit(example) if imputed else None
+    st.save_model(tmp_path / "m", torch.nn.ReLU(), example, features=["x"], preprocessor=steps)
+    uneven = rows([1.0, 2.0], [3.0])
+    marked = uneven.select(st.functions.tensor_as_ragged(st.functions.tensor("x")).alias("x"))
+    cases = [(uneven, "every row the shape"), (marked, "shape" if imputed else "tensor_as_fixed")]
+    for df, cause in cases + ([] if imputed else [(rows([1.0, None]), "TensorImputer")]):
+        with pytest.raises(st.TensorError, match=cause) as raised:
+            st.to_numpy(st.predict(df, tmp_path / "m"))
+        assert not re.search("ragged=|as_ragged|fill|mask", str(raised.value))
+
+
+@pytest.mark.deployed
+def test_weights_of_268_mb_pass_through_the_default_heap(spark, tmp_path):
+    assert spark._jvm.java.lang.Runtime.getRuntime().maxMemory() <= 1 << 30
+    x = np.random.default_rng(0).normal(size=(3, 8192)).astype("f4")
+    df, net = st.from_numpy(spark, {"id": np.arange(3), "x": x}), torch.nn.Linear(8192, 8192)
+    st.save_model(tmp_path / "m", net, df, features=["x"])
+    frames = [st.predict(df, tmp_path / "m") for _ in range(4)]
+    shutil.rmtree(tmp_path / "m")
+    spark._jvm.System.gc()
+    assert np.allclose(column(frames[0], "output"), net(torch.as_tensor(x)).detach(), atol=1e-4)
+
+
+@pytest.mark.deployed
+def test_a_pipeline_of_a_million_categories_is_saved_and_loaded(spark, tmp_path):
+    df = spark.range(1_000_000).selectExpr("id", "printf('a rather long name %07d', id) AS word")
+    Pipeline(stages=[ml.TensorOrdinalEncoder("word")]).fit(df).save(str(tmp_path / "p"))
+    few = df.where("id % 400000 = 0")
+    assert column(PipelineModel.load(str(tmp_path / "p")).transform(few), "word") == column(
+        few, "id"
+    )
 
 
 def test_a_python_function_works_for_prediction_and_is_refused_for_serving(
@@ -271,7 +319,7 @@ def test_bad_requests_are_answered_with_their_cause(trained):
         (request([1], x={"data": [1]}), 400, "needs 2"),
         (request([1, 2], x={"data": [[1], [2, 3, 4]]}), 400, "nested data"),
         (request([1], x={"shape": [2, 2], "data": [1] * 4}), 400, "2 rows"),
-        (request([1], x={"shape": [2**30, 2]}), 400, "shape"),
+        (request([1], x={"shape": [2**30, 2]}), 413, "limit of 100000"),
         (request([1], x={"data": [1e300, 0]}), 400, "outside its range"),
         (request([1.5]), 400, "int64 cannot hold 1.5"),
         (request([None]), 400, "null"),
@@ -312,6 +360,7 @@ def test_a_full_server_says_429_and_drains_on_sigterm(trained):
                 lambda: "under_way 1.0" in post(address, None, path="/metrics", method="GET")[1]
             )
             assert post(address, request([2]))[0] == 429
+            assert post(address, b" " * (30 << 20))[0] == 429
             process.send_signal(signal.SIGTERM)
             wait_for(lambda: not is_ready())
             assert waiting.result()[0] == 200

@@ -3,11 +3,13 @@ package io.sparktensor.ml;
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.prep.Json;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Remedies;
 import io.sparktensor.internal.prep.UserFunction;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -51,7 +53,11 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
   public Batch apply(Batch batch) {
     Table result = Faces.table(batch);
     for (Operation step : steps) {
-      result = step.apply(result);
+      try {
+        result = step.apply(result);
+      } catch (TensorException e) {
+        throw step instanceof UserFunction ? e : Remedies.forModel(e);
+      }
     }
     return Faces.batch(result);
   }
@@ -59,7 +65,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
   /**
    * Returns its stored form.
    *
-   * @throws io.sparktensor.TensorException if it has a function that was not given as a class
+   * @throws TensorException if it has a function that was not given as a class
    */
   public String toJson() {
     for (Operation step : steps) {

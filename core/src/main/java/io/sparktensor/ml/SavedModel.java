@@ -17,8 +17,6 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.util.HashSet;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -54,6 +52,11 @@ public final class SavedModel implements Serializable {
   /** Reads one of a model's files by its name, from any store. */
   public interface Reader {
     byte[] read(String name) throws IOException;
+
+    /** Is called for the weights. Override it to keep them off the heap. */
+    default InputStream open(String name) throws IOException {
+      return new ByteArrayInputStream(read(name));
+    }
   }
 
   private SavedModel(Manifest manifest, Weights weights) {
@@ -100,7 +103,7 @@ public final class SavedModel implements Serializable {
             List.copyOf(outputs),
             weights.kind(),
             weights.blockClass(),
-            sha256(weights.bytes())),
+            weights.sha256),
         weights);
   }
 
@@ -109,7 +112,19 @@ public final class SavedModel implements Serializable {
       throw new TensorException(
           folder + " is a file, and a saved model is a folder. Give the folder that save made.");
     }
-    return load(folder.toString(), name -> Files.readAllBytes(folder.resolve(name)));
+    return load(
+        folder.toString(),
+        new Reader() {
+          @Override
+          public byte[] read(String name) throws IOException {
+            return Files.readAllBytes(folder.resolve(name));
+          }
+
+          @Override
+          public InputStream open(String name) throws IOException {
+            return Files.newInputStream(folder.resolve(name));
+          }
+        });
   }
 
   /** {@code where} names the folder in errors. */
@@ -119,14 +134,17 @@ public final class SavedModel implements Serializable {
       String text = new String(files.read(MANIFEST), StandardCharsets.UTF_8);
       checkVersion(what, text, VERSION);
       Manifest manifest = Json.read(what, text, Manifest.class);
-      byte[] bytes = files.read(fileOf(manifest.weights()));
-      if (!sha256(bytes).equals(manifest.sha256())) {
+      Weights weights;
+      try (InputStream in = files.open(fileOf(manifest.weights()))) {
+        weights = Weights.read(manifest.weights(), in, manifest.blockClass());
+      }
+      if (!weights.sha256.equals(manifest.sha256())) {
         throw new TensorException(
             "The weights in "
                 + where
                 + " are not those that its manifest was saved with. Copy or save the model again.");
       }
-      return new SavedModel(manifest, Weights.of(manifest.weights(), bytes, manifest.blockClass()));
+      return new SavedModel(manifest, weights);
     } catch (NoSuchFileException | FileNotFoundException e) {
       throw new TensorException(
           "%s is no saved model: a file is missing, %s. Give the folder that save made."
@@ -143,13 +161,14 @@ public final class SavedModel implements Serializable {
           folder + " exists. Save each version of a model to a folder of its own.");
     }
     Path draft = Files.createDirectories(target.resolveSibling("." + UUID.randomUUID()));
+    Map<String, InputStream> files = files();
     try {
-      for (Map.Entry<String, InputStream> file : files().entrySet()) {
+      for (Map.Entry<String, InputStream> file : files.entrySet()) {
         Files.copy(file.getValue(), draft.resolve(file.getKey()));
       }
       Files.move(draft, target, StandardCopyOption.ATOMIC_MOVE);
     } finally {
-      for (String name : files().keySet()) {
+      for (String name : files.keySet()) {
         Files.deleteIfExists(draft.resolve(name));
       }
       Files.deleteIfExists(draft);
@@ -190,7 +209,9 @@ public final class SavedModel implements Serializable {
 
   /** Returns a digest of all that it holds, which is the same for equal models. */
   public String digest() {
-    return sha256(Json.write(manifest).getBytes(StandardCharsets.UTF_8));
+    return HexFormat.of()
+        .formatHex(
+            Weights.newDigest().digest(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
   }
 
   static void checkVersion(String what, String json, int known) {
@@ -208,13 +229,5 @@ public final class SavedModel implements Serializable {
       case TORCHSCRIPT -> "model.pt";
       case DJL -> "model.params";
     };
-  }
-
-  private static String sha256(byte[] bytes) {
-    try {
-      return HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(bytes));
-    } catch (NoSuchAlgorithmException e) {
-      throw new AssertionError(e);
-    }
   }
 }

@@ -1,13 +1,27 @@
 package io.sparktensor.ml;
 
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.memory.DiskBytes;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.ObjectInputStream;
+import java.io.ObjectOutputStream;
 import java.io.Serializable;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.security.DigestInputStream;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
+import java.util.HexFormat;
 
-/** A network in one of the forms that a saved model holds, of at most 2 GiB. */
+/**
+ * A network in one of the forms that a saved model holds. It keeps its own copy, in a temporary
+ * file and not on the heap, so the file that it came from may change or go.
+ */
+@DefaultSerializer(JavaSerializer.class)
 public final class Weights implements Serializable {
   public enum Kind {
     ONNX,
@@ -17,27 +31,45 @@ public final class Weights implements Serializable {
   }
 
   private final Kind kind;
-  private final byte[] bytes;
   private final String blockClass;
+  private transient DiskBytes bytes;
+  final String sha256;
 
-  private Weights(Kind kind, byte[] bytes, String blockClass) {
+  private Weights(Kind kind, InputStream in, String blockClass) throws IOException {
+    MessageDigest digest = newDigest();
     this.kind = kind;
-    this.bytes = bytes;
     this.blockClass = blockClass;
+    this.bytes = DiskBytes.copyOf(new DigestInputStream(in, digest));
+    this.sha256 = HexFormat.of().formatHex(digest.digest());
   }
 
   /** Reads an ONNX file that has its data inside it. */
   public static Weights onnx(Path file) throws IOException {
-    return of(Kind.ONNX, Files.readAllBytes(file), "");
+    return read(Kind.ONNX, file);
   }
 
   public static Weights torchScript(Path file) throws IOException {
-    return of(Kind.TORCHSCRIPT, Files.readAllBytes(file), "");
+    return read(Kind.TORCHSCRIPT, file);
   }
 
-  /** Takes the bytes over. {@code blockClass} is empty for any kind but DJL. */
+  /** {@code blockClass} is empty for any kind but DJL. */
   public static Weights of(Kind kind, byte[] bytes, String blockClass) {
-    return new Weights(kind, bytes, blockClass);
+    try {
+      return read(kind, new ByteArrayInputStream(bytes), blockClass);
+    } catch (IOException e) {
+      throw Failures.rethrow(e);
+    }
+  }
+
+  /** Is {@link #of} for a stream, which it reads to its end and leaves open. */
+  public static Weights read(Kind kind, InputStream in, String blockClass) throws IOException {
+    return new Weights(kind, in, blockClass);
+  }
+
+  private static Weights read(Kind kind, Path file) throws IOException {
+    try (InputStream in = Files.newInputStream(file)) {
+      return read(kind, in, "");
+    }
   }
 
   public Kind kind() {
@@ -45,14 +77,28 @@ public final class Weights implements Serializable {
   }
 
   public InputStream open() {
-    return new ByteArrayInputStream(bytes);
+    return bytes.open();
   }
 
   public String blockClass() {
     return blockClass;
   }
 
-  byte[] bytes() {
-    return bytes;
+  static MessageDigest newDigest() {
+    try {
+      return MessageDigest.getInstance("SHA-256");
+    } catch (NoSuchAlgorithmException e) {
+      throw new AssertionError(e);
+    }
+  }
+
+  private void writeObject(ObjectOutputStream out) throws IOException {
+    out.defaultWriteObject();
+    open().transferTo(out);
+  }
+
+  private void readObject(ObjectInputStream in) throws IOException, ClassNotFoundException {
+    in.defaultReadObject();
+    bytes = DiskBytes.copyOf(in);
   }
 }

@@ -131,32 +131,13 @@ class TrainToServeTest extends SparkSuite {
 
   @Test
   void aTorchScriptFileWithSeveralOutputsScoresRaggedRows() throws IOException {
-    // The archive that torch.jit.save writes for a module with no parameters.
-    Map<String, String> entries =
-        Map.of(
-            "version",
-            "3\n",
-            "constants.pkl",
-            "\200\2).",
-            "data.pkl",
-            "\200\2c__torch__\nBags\n)\201}(X\10\0\0\0training\211ub.",
-            "code/__torch__.py",
+    Path file =
+        torchScript(
             """
-   class Bags(Module):
-     __parameters__ = []
-     __buffers__ = []
-     training : bool
-     def forward(self: __torch__.Bags, values: Tensor, offsets: Tensor) -> Tuple[Tensor, Tensor]:
-       bounds = torch.unfold(offsets, 0, 2, 1)
-       return (bounds, torch.index_select(values, 0, torch.select(bounds, 1, 0)))
-   """);
-    Path file = scratch.resolve("bags.pt");
-    try (ZipOutputStream zip = new ZipOutputStream(Files.newOutputStream(file))) {
-      for (Map.Entry<String, String> entry : entries.entrySet()) {
-        zip.putNextEntry(new ZipEntry("bags/" + entry.getKey()));
-        zip.write(entry.getValue().getBytes(StandardCharsets.ISO_8859_1));
-      }
-    }
+            def forward(self: __torch__.Net, values: Tensor, offsets: Tensor) -> Tuple[Tensor, Tensor]:
+              bounds = torch.unfold(offsets, 0, 2, 1)
+              return (bounds, torch.index_select(values, 0, torch.select(bounds, 1, 0)))
+            """);
     Dataset<Row> bags = table("x", TensorKind.RAGGED, longs(7, 1), longs(8, 2, 3), longs(9));
     SavedModel model =
         Models.create(
@@ -168,5 +149,46 @@ class TrainToServeTest extends SparkSuite {
     Dataset<Row> scored = Predictor.of(model).predict(bags);
     assertThat(column(scored, "bounds")).containsExactly(longs(0, 2), longs(2, 5), longs(5, 6));
     assertThat(column(scored, "first")).containsExactly(7L, 8L, 9L);
+  }
+
+  @Test
+  void aTraceRunsOnAnotherDeviceThanItWasMadeOn() throws IOException {
+    Path file =
+        torchScript(
+            """
+            def forward(self: __torch__.Net, id: Tensor) -> Tensor:
+              ones = torch.ones([1], dtype=4, layout=None, device=torch.device("cuda:0"), pin_memory=False)
+              return torch.add(id, ones)
+            """);
+    Weights weights = Weights.torchScript(file);
+    Files.write(file, new byte[0]);
+    Dataset<Row> ids = spark().range(2).toDF();
+    SavedModel model =
+        Models.create(
+            weights, Preprocessor.none(), Tensors.head(ids, 2), List.of("id"), List.of("next"));
+    assertThat(column(Predictor.of(model).predict(ids), "next")).containsExactly(1L, 2L);
+  }
+
+  /** Writes the archive that torch.jit.save writes for a module with no parameters. */
+  private Path torchScript(String forward) throws IOException {
+    Map<String, String> entries =
+        Map.of(
+            "version",
+            "3\n",
+            "constants.pkl",
+            "\200\2).",
+            "data.pkl",
+            "\200\2c__torch__\nNet\n)\201}(X\10\0\0\0training\211ub.",
+            "code/__torch__.py",
+            "class Net(Module):\n  __parameters__ = []\n  __buffers__ = []\n  training : bool\n"
+                + forward.indent(2));
+    Path file = scratch.resolve("net.pt");
+    try (ZipOutputStream zip = new ZipOutputStream(Files.newOutputStream(file))) {
+      for (Map.Entry<String, String> entry : entries.entrySet()) {
+        zip.putNextEntry(new ZipEntry("net/" + entry.getKey()));
+        zip.write(entry.getValue().getBytes(StandardCharsets.ISO_8859_1));
+      }
+    }
+    return file;
   }
 }

@@ -3,7 +3,10 @@ package io.sparktensor.torch;
 import io.sparktensor.Batch;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.Merge;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.UserFunction;
 import io.sparktensor.internal.tensor.Shapes;
@@ -12,17 +15,29 @@ import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Network;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
 /** A saved model on a device. Several threads may predict at once. */
 public final class LoadedModel implements AutoCloseable {
+  /** The most that one run's one-hot rows take: with a million categories, each is 4 MB. */
+  private static final int ONE_HOT_BYTES = 32 << 20;
+
   private final SavedModel saved;
   private final Network network;
+  private final int maxRows;
 
   private LoadedModel(SavedModel saved, Network network) {
     this.saved = saved;
     this.network = network;
+    long rowBytes = 1;
+    for (Operation step : Steps.of(saved.preprocessor())) {
+      if (step instanceof Encode encoder && encoder.oneHot()) {
+        rowBytes += (long) Float.BYTES * encoder.categories().size();
+      }
+    }
+    this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
   }
 
   /** The device is {@code cpu}, {@code cuda} or one such as {@code cuda:1}. */
@@ -46,6 +61,17 @@ public final class LoadedModel implements AutoCloseable {
    * Preprocesses raw rows, and returns the outputs alone. An output with no axis is a plain column.
    */
   public Batch predict(Batch rows) {
+    if (rows.rows() <= maxRows) {
+      return run(rows);
+    }
+    List<Table> parts = new ArrayList<>();
+    for (int from = 0; from < rows.rows(); from += maxRows) {
+      parts.add(Faces.table(run(rows.slice(from, Math.min(rows.rows(), from + maxRows)))));
+    }
+    return Faces.batch(Merge.of(parts));
+  }
+
+  private Batch run(Batch rows) {
     Batch prepared =
         saved
             .preprocessor()

@@ -11,9 +11,12 @@ import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
 import io.sparktensor.torch.internal.Network;
-import java.io.ByteArrayOutputStream;
+import java.io.BufferedOutputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
+import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -36,11 +39,18 @@ public final class Models {
       throw new TensorException(
           "This model's block has not been initialized, so it has no weights. Train it first.");
     }
-    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-    try (DataOutputStream out = new DataOutputStream(bytes)) {
-      trained.getBlock().saveParameters(out);
+    Path file = Files.createTempFile("spark-tensor-", ".params");
+    try {
+      try (DataOutputStream out =
+          new DataOutputStream(new BufferedOutputStream(Files.newOutputStream(file)))) {
+        trained.getBlock().saveParameters(out);
+      }
+      try (InputStream in = Files.newInputStream(file)) {
+        return Weights.read(Weights.Kind.DJL, in, architecture.getName());
+      }
+    } finally {
+      Files.deleteIfExists(file);
     }
-    return Weights.of(Weights.Kind.DJL, bytes.toByteArray(), architecture.getName());
   }
 
   /** Is {@link SavedModel#of}, with the outputs' dtypes and shapes from a trial run on the CPU. */

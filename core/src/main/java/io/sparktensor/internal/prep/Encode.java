@@ -8,14 +8,9 @@ import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.View;
-import java.io.Serializable;
 import java.math.BigDecimal;
-import java.util.AbstractList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
-import java.util.Map;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -54,33 +49,7 @@ public record Encode(
   }
 
   public Encode {
-    categories = new Categories(categories);
-  }
-
-  /** A list that finds an element at once. */
-  private static final class Categories extends AbstractList<String> implements Serializable {
-    private final List<String> names;
-    private final Map<Object, Integer> positions = new HashMap<>();
-
-    Categories(List<String> names) {
-      this.names = List.copyOf(names);
-      IntStream.range(0, names.size()).forEach(i -> positions.put(names.get(i), i));
-    }
-
-    @Override
-    public String get(int index) {
-      return names.get(index);
-    }
-
-    @Override
-    public int size() {
-      return names.size();
-    }
-
-    @Override
-    public int indexOf(@Nullable Object name) {
-      return positions.getOrDefault(name, -1);
-    }
+    categories = categories instanceof Categories ? categories : new Categories(categories);
   }
 
   /** Returns a value as the text by which it is compared. */

@@ -2,13 +2,13 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.spark.internal.ml.StepFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import org.apache.spark.ml.Model;
 import org.apache.spark.ml.PipelineModel;
 import org.apache.spark.ml.Transformer;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.ParamMap;
-import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.DefaultParamsWritable;
 import org.apache.spark.ml.util.DefaultParamsWriter;
 import org.apache.spark.ml.util.MLReader;
@@ -64,7 +64,7 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
   }
 
   public static MLReader<PreprocessorModel> read() {
-    return new DefaultParamsReader<>();
+    return new StepFiles.Reader<>();
   }
 
   /** Returns its form with no Spark in it. */
@@ -101,7 +101,11 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
 
   @Override
   public MLWriter write() {
-    set(steps, preprocessor().toJson());
+    String json = preprocessor().toJson();
+    if (json.length() > StepFiles.MAX_PARAM_LENGTH) {
+      return new StepFiles.Writer(new PreprocessorModel(uid), json);
+    }
+    set(steps, json);
     return new DefaultParamsWriter(this);
   }
 }

@@ -22,18 +22,22 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.Remedies;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Weights;
+import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
-import java.io.InputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 
 /** Weights in their DJL engine. */
 public final class Network implements AutoCloseable {
@@ -50,21 +54,18 @@ public final class Network implements AutoCloseable {
     model =
         Model.newInstance(
             "model", onnx ? device : Placement.of(gpu).device(), onnx ? "OnnxRuntime" : "PyTorch");
-    try (InputStream in = weights.open()) {
+    try {
       if (weights.kind() == Weights.Kind.DJL) {
         if (!(UserClasses.create(weights.blockClass(), Supplier.class).get()
             instanceof Block block)) {
           throw new TensorException(
               weights.blockClass() + " gives no DJL block. Make it a Supplier<Block>.");
         }
-        block.loadParameters(model.getNDManager(), new DataInputStream(in));
+        block.loadParameters(
+            model.getNDManager(), new DataInputStream(new BufferedInputStream(weights.open())));
         model.setBlock(block);
       } else {
-        model.load(
-            in,
-            onnx
-                ? Map.of("intraOpNumThreads", Integer.toString(threads))
-                : Map.of("mapLocation", "true"));
+        loadFile(weights, gpu, threads);
       }
     } catch (IOException | MalformedModelException | RuntimeException e) {
       model.close();
@@ -74,6 +75,26 @@ public final class Network implements AutoCloseable {
               "The %s weights do not load on %s: %s. Check the device, and export them again."
                   .formatted(weights.kind(), device, Failures.rootOf(e)),
               e);
+    }
+  }
+
+  /** By a path, since DJL reads a stream into memory whole before the runtime sees it. */
+  private void loadFile(Weights weights, OptionalInt gpu, int threads)
+      throws IOException, MalformedModelException {
+    // Alone in its folder, because ONNX may name files beside it.
+    Path folder = Files.createTempDirectory("spark-tensor-");
+    Path file = folder.resolve("weights");
+    try {
+      Files.copy(weights.open(), file);
+      if (weights.kind() == Weights.Kind.ONNX) {
+        model.load(file, null, Map.of("intraOpNumThreads", Integer.toString(threads)));
+      } else {
+        TracedDevices.retarget(file, gpu);
+        model.load(file, null, Map.of("mapLocation", "true"));
+      }
+    } finally {
+      Files.deleteIfExists(file);
+      Files.deleteIfExists(folder);
     }
   }
 
@@ -104,15 +125,20 @@ public final class Network implements AutoCloseable {
     try {
       return gather(column, feature, spec);
     } catch (TensorException e) {
-      // The loader's remedy, a fill, is no option of a prediction.
-      for (boolean present : column.present()) {
-        if (!present) {
-          throw new TensorException(
+      throw hasNullRow(column)
+          ? new TensorException(
               "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
-                  .formatted(feature));
-        }
-      }
-      throw e;
+                  .formatted(feature))
+          : Remedies.forModel(e);
+    }
+  }
+
+  private static boolean hasNullRow(Column column) {
+    try {
+      boolean[] present = column.present();
+      return IntStream.range(0, present.length).anyMatch(row -> !present[row]);
+    } catch (TensorException e) {
+      throw Remedies.forModel(e);
     }
   }
 

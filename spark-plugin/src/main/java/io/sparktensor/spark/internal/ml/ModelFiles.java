@@ -14,17 +14,28 @@ import org.apache.spark.sql.SparkSession;
 
 /** Saved models on any Hadoop file system. */
 public final class ModelFiles {
+  /** A reader that keeps the weights off the heap. */
+  interface Streams extends SavedModel.Reader {
+    @Override
+    InputStream open(String name) throws IOException;
+
+    @Override
+    default byte[] read(String name) throws IOException {
+      try (InputStream in = open(name)) {
+        return in.readAllBytes();
+      }
+    }
+  }
+
   private ModelFiles() {}
 
   public static SavedModel load(SparkSession spark, String folder) throws IOException {
     FileSystem files = fileSystem(spark, folder);
-    return SavedModel.load(
-        folder,
-        name -> {
-          try (InputStream in = files.open(new Path(folder, name))) {
-            return in.readAllBytes();
-          }
-        });
+    return load(folder, name -> files.open(new Path(folder, name)));
+  }
+
+  static SavedModel load(String where, Streams files) throws IOException {
+    return SavedModel.load(where, files);
   }
 
   /**
@@ -54,7 +65,7 @@ public final class ModelFiles {
     }
   }
 
-  private static FileSystem fileSystem(SparkSession spark, String folder) throws IOException {
-    return new Path(folder).getFileSystem(spark.sparkContext().hadoopConfiguration());
+  static FileSystem fileSystem(SparkSession spark, String folder) throws IOException {
+    return new Path(folder).getFileSystem(spark.sessionState().newHadoopConf());
   }
 }

@@ -32,8 +32,6 @@ import java.util.Map;
 import java.util.OptionalInt;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
-import org.apache.spark.api.java.JavaSparkContext;
-import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
@@ -42,17 +40,12 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /**
- * Scores batches. The model travels as a broadcast, and is loaded once for each executor and
- * device.
+ * Scores batches. The model is fetched and loaded once for each executor and device.
  *
  * @param sources the column of each of the model's inputs
  */
 public record Prediction(
-    Broadcast<SavedModel> model,
-    String digest,
-    Map<String, String> sources,
-    List<String> kept,
-    DeviceChoice device)
+    ShippedModel model, Map<String, String> sources, List<String> kept, DeviceChoice device)
     implements Step {
   private static final long MAX_BATCH_BYTES = 256 << 20;
   private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
@@ -92,11 +85,7 @@ public record Prediction(
                 .toArray(org.apache.spark.sql.Column[]::new));
     Prediction step =
         new Prediction(
-            JavaSparkContext.fromSparkContext(frame.sparkSession().sparkContext()).broadcast(model),
-            model.digest(),
-            sources,
-            kept,
-            device);
+            new ShippedModel(frame.sparkSession().sparkContext(), model), sources, kept, device);
     return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES).apply(step, schema, false);
   }
 
@@ -159,10 +148,12 @@ public record Prediction(
     try {
       loaded =
           SharedValues.perExecutor(
-              digest + "/" + name, KEEP_IDLE, () -> LoadedModel.open(model.value(), name, cores));
+              model.digest() + "/" + name,
+              KEEP_IDLE,
+              () -> LoadedModel.open(model.fetch(), name, cores));
     } catch (NoClassDefFoundError e) {
       throw new TensorException(
-          "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages.",
+          "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages; in Python, give st.configure the engines.",
           e);
     }
     List<Column> inputs = new ArrayList<>();

@@ -18,7 +18,6 @@ import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
 import io.sparktensor.torch.LoadedModel;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import org.apache.spark.ml.param.Param;
@@ -87,10 +86,9 @@ public final class ModelBridge {
       throws IOException {
     SavedModel model =
         SavedModel.of(
-            Weights.of(
-                Checks.choice("The format", kind, Weights.Kind.class),
-                Files.readAllBytes(Path.of(file)),
-                ""),
+            Checks.choice("The format", kind, Weights.Kind.class) == Weights.Kind.ONNX
+                ? Weights.onnx(Path.of(file))
+                : Weights.torchScript(Path.of(file)),
             draft.preprocessor(),
             Tensors.head(example, Integer.MAX_VALUE),
             draft.features().stream().map(Port::name).toList(),
