@@ -4,7 +4,9 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.serving.internal.JsonErrors;
 import io.sparktensor.serving.internal.Metrics;
+import io.sparktensor.serving.internal.RequestBody;
 import io.sparktensor.serving.internal.Routes;
 import io.sparktensor.torch.LoadedModel;
 import java.io.IOException;
@@ -51,6 +53,7 @@ public final class ModelServer implements AutoCloseable {
       Server server = new Server(new QueuedThreadPool(options.maxRequests() + SPARE_THREADS));
       HttpConfiguration http = new HttpConfiguration();
       http.setSendServerVersion(false);
+      http.setIdleTimeout(RequestBody.PATIENCE.toMillis());
       ServerConnector connector =
           new ServerConnector(server, 1, 1, new HttpConnectionFactory(http));
       connector.setHost(options.host());
@@ -60,6 +63,7 @@ public final class ModelServer implements AutoCloseable {
       Routes.Options routes =
           new Routes.Options(options.name(), options.maxRequests(), options.maxBodyBytes());
       server.setHandler(new GracefulHandler(new Routes(model, routes, batcher, metrics)));
+      server.setErrorHandler(new JsonErrors());
       server.setStopTimeout(DRAIN.toMillis());
       parts.add(0, server::stop);
       server.start();

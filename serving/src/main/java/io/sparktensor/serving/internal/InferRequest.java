@@ -2,12 +2,12 @@ package io.sparktensor.serving.internal;
 
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
-import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.node.ObjectNode;
+import com.fasterxml.jackson.databind.node.MissingNode;
 import io.sparktensor.Batch;
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -24,126 +24,103 @@ import java.util.Map;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The body of an inference request, checked against a model's signature. */
-final class InferRequest {
-  private final SavedModel model;
-  private final byte[] body;
-  private final ObjectNode header = Reply.MAPPER.createObjectNode();
-  private final List<Input> inputs = new ArrayList<>();
-  private final ByteBuffer binary;
-  private final Batch rows;
-  private final Map<Port, Boolean> outputs = new LinkedHashMap<>();
-
-  /** An input without its data, which is left in the body until its type is known. */
-  private record Input(ObjectNode fields, int dataStart, int dataEnd) {}
-
-  InferRequest(SavedModel model, byte[] body, @Nullable String headerLength) throws IOException {
-    this.model = model;
-    this.body = body;
-    if (headerLength != null
-        && (!headerLength.matches("\\d{1,10}") || Long.parseLong(headerLength) > body.length)) {
-      throw new TensorException(
-          "Inference-Header-Content-Length is \"%s\", and the body has %d bytes. Give the length of its JSON."
-              .formatted(headerLength, body.length));
+/**
+ * The body of an inference request, checked against a model's signature.
+ *
+ * @param outputs those that are wanted, each with whether as binary
+ */
+record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
+  static InferRequest parse(SavedModel model, byte[] body, @Nullable String headerLength)
+      throws IOException {
+    if (headerLength == null) {
+      return withJson(model, body, body.length);
     }
-    int length = headerLength == null ? body.length : Integer.parseInt(headerLength);
-    this.binary = View.wrap(body).position(length);
-    try (JsonParser json = Reply.MAPPER.createParser(body, 0, length)) {
-      readHeader(json);
-      this.rows = readInputs();
-    } catch (JsonProcessingException e) {
-      throw new TensorException(
-          "The body is no valid request: " + e.getOriginalMessage() + ". Send the protocol's JSON.",
-          e);
+    Refusal.unless(
+        headerLength.matches("\\d{1,10}") && Long.parseLong(headerLength) <= body.length,
+        "Inference-Header-Content-Length is \"%s\", and the body has %s bytes. Give the length of its JSON.",
+        headerLength,
+        body.length);
+    int length = Integer.parseInt(headerLength);
+    return length == 0 ? raw(model, body) : withJson(model, body, length);
+  }
+
+  private static InferRequest raw(SavedModel model, byte[] body) {
+    Refusal.unless(
+        model.inputs().size() == 1,
+        "A body with no JSON is one input, and the model takes %s. Describe them in JSON.",
+        model.inputs());
+    Column only = InputData.fromRaw(model.inputs().get(0), body);
+    return new InferRequest(batch(List.of(only)), MissingNode.getInstance(), all(model, true));
+  }
+
+  private static InferRequest withJson(SavedModel model, byte[] body, int length)
+      throws IOException {
+    RequestJson json = new RequestJson(model, body, length);
+    List<String> names = json.inputs.stream().map(RequestJson.Entry::name).toList();
+    if (!model.inputs().stream().allMatch(port -> names.contains(port.name()))) {
+      throw json.wrongInputs();
     }
-    readOutputs();
-  }
-
-  Batch rows() {
-    return rows;
-  }
-
-  JsonNode id() {
-    return header.path("id");
-  }
-
-  /** Returns the outputs that are wanted, each with whether as binary. */
-  Map<Port, Boolean> outputs() {
-    return outputs;
-  }
-
-  private void readHeader(JsonParser json) throws IOException {
-    expect(
-        json.nextToken() == JsonToken.START_OBJECT,
-        "The body must be a JSON object with \"inputs\".");
-    for (String name = json.nextFieldName(); name != null; name = json.nextFieldName()) {
-      json.nextToken();
-      if (!name.equals("inputs")) {
-        header.set(name, json.readValueAsTree());
-        continue;
-      }
-      expect(json.isExpectedStartArrayToken(), "\"inputs\" must be a list of objects.");
-      while (json.nextToken() == JsonToken.START_OBJECT) {
-        inputs.add(readInput(json));
-      }
-      expect(json.currentToken() == JsonToken.END_ARRAY, "\"inputs\" must be a list of objects.");
-    }
-    expect(
-        json.nextToken() == null,
-        "The body goes on after its JSON. With binary tensors, set Inference-Header-Content-Length.");
-  }
-
-  @SuppressWarnings("deprecation") // Spark 3.5's Jackson is on the class path of some tests.
-  private static Input readInput(JsonParser json) throws IOException {
-    ObjectNode fields = Reply.MAPPER.createObjectNode();
-    int start = -1;
-    int end = -1;
-    for (String name = json.nextFieldName(); name != null; name = json.nextFieldName()) {
-      if (json.nextToken() == JsonToken.START_ARRAY && name.equals("data")) {
-        start = (int) json.getTokenLocation().getByteOffset();
-        end = (int) json.skipChildren().getTokenLocation().getByteOffset() + 1;
-      } else {
-        fields.set(name, json.readValueAsTree());
-      }
-    }
-    return new Input(fields, start, end);
-  }
-
-  private Batch readInputs() throws IOException {
-    List<String> names =
-        inputs.stream().map(input -> input.fields().path("name").asText()).toList();
-    if (names.size() != model.inputs().size()
-        || !model.inputs().stream().allMatch(port -> names.contains(port.name()))) {
-      throw new TensorException(
-          "The request has the inputs %s, and the model takes %s. Send each once, and no other."
-              .formatted(names, model.inputs().stream().map(Port::name).toList()));
-    }
-    Batch batch = Batch.empty();
-    for (Input input : inputs) {
-      Port port = find(model.inputs(), input.fields().path("name").asText());
+    ByteBuffer binary = View.wrap(body).position(length);
+    List<Column> columns = new ArrayList<>();
+    for (RequestJson.Entry input : json.inputs) {
+      Port port = RequestJson.find(model.inputs(), input.name());
       try {
-        Column column = read(port, input);
-        expect(
-            batch.columnNames().isEmpty() || column.rows() == batch.rows(),
-            "It has %d rows, and the inputs before it %d. Give each as many."
-                .formatted(column.rows(), batch.rows()));
-        batch = Faces.batch(Faces.table(batch).with(column));
-      } catch (TensorException e) {
-        throw new TensorException("Input \"" + port.name() + "\": " + e.getMessage(), e);
+        Column column = read(port, input, body, binary);
+        columns.add(column);
+        Refusal.unless(
+            column.rows() == columns.get(0).rows(),
+            "It has %s rows, and the inputs before it %s. Give each as many.",
+            column.rows(),
+            columns.get(0).rows());
+      } catch (Refusal e) {
+        throw new Refusal(e.status, "Input \"" + port.name() + "\": " + e.getMessage());
       }
     }
-    expect(
+    Refusal.unless(
         !binary.hasRemaining(),
-        binary.remaining() + " bytes follow the last input. Correct its binary_data_size.");
-    return batch;
+        "%s bytes follow the last input. Correct its binary_data_size.",
+        binary.remaining());
+    boolean asBinary = json.fields.path("binary_data_output").asBoolean();
+    Map<Port, Boolean> outputs = new LinkedHashMap<>();
+    json.outputs.forEach(
+        (port, fields) -> outputs.put(port, fields.path("binary_data").asBoolean(asBinary)));
+    return new InferRequest(
+        batch(columns), json.fields.path("id"), outputs.isEmpty() ? all(model, asBinary) : outputs);
   }
 
-  private Column read(Port port, Input input) throws IOException {
+  private static Column read(Port port, RequestJson.Entry input, byte[] body, ByteBuffer binary)
+      throws IOException {
     String datatype = input.fields().path("datatype").asText();
-    expect(
+    Refusal.unless(
         datatype.equals(Datatypes.of(port)),
-        "Its datatype is \"%s\". Send %s.".formatted(datatype, Datatypes.of(port)));
-    JsonNode given = input.fields().path("shape");
+        "Its datatype is \"%s\". Send %s.",
+        datatype,
+        Datatypes.of(port));
+    int[] shape = shape(port, input.fields().path("shape"));
+    JsonNode size = input.fields().path("binary_data_size");
+    Refusal.unless(
+        size.isMissingNode() == (input.dataStart() >= 0),
+        "Give it either a list in \"data\", or a binary_data_size.");
+    if (size.isMissingNode()) {
+      int length = input.dataEnd() - input.dataStart();
+      try (JsonParser data = Reply.MAPPER.createParser(body, input.dataStart(), length)) {
+        return JsonData.read(port, shape, data, length);
+      } catch (JsonProcessingException e) {
+        throw Refusal.bad("A value in its data is broken or oversized. Send it as binary.");
+      }
+    }
+    Refusal.unless(
+        size.isInt() && size.intValue() >= 0 && size.intValue() <= binary.remaining(),
+        "Its binary_data_size is %s, and %s bytes are left. Correct it.",
+        size,
+        binary.remaining());
+    ByteBuffer bytes =
+        binary.slice(binary.position(), size.intValue()).order(ByteOrder.LITTLE_ENDIAN);
+    binary.position(binary.position() + size.intValue());
+    return InputData.fromBinary(port, shape, bytes);
+  }
+
+  private static int[] shape(Port port, JsonNode given) {
     int[] lengths =
         IntStream.range(0, given.size())
             .map(i -> given.path(i).isInt() ? given.path(i).intValue() : -1)
@@ -154,60 +131,22 @@ final class InferRequest {
             ? new int[] {lengths[0]}
             : lengths;
     int[] wanted = Datatypes.shape(port, -1).stream().mapToInt(Integer::intValue).toArray();
-    expect(
+    Refusal.unless(
         Shapes.matches(wanted, shape, shape.length)
-            && Arrays.stream(shape).allMatch(length -> length >= 0)
-            && shape[0] <= body.length,
-        "Its shape is %s. Send %s, where -1 is any length and the first axis is the rows."
-            .formatted(given, Arrays.toString(wanted)));
-    JsonNode size = input.fields().path("parameters").path("binary_data_size");
-    expect(
-        size.isMissingNode() == (input.dataStart() >= 0),
-        "Give it either a list in \"data\", or a binary_data_size.");
-    if (size.isMissingNode()) {
-      try (JsonParser data =
-          Reply.MAPPER.createParser(body, input.dataStart(), input.dataEnd() - input.dataStart())) {
-        return InputData.fromJson(port, shape, data, input.dataEnd() - input.dataStart());
-      }
-    }
-    expect(
-        size.isInt() && size.intValue() >= 0 && size.intValue() <= binary.remaining(),
-        "Its binary_data_size is %s, and %d bytes are left. Correct it."
-            .formatted(size, binary.remaining()));
-    ByteBuffer bytes =
-        binary.slice(binary.position(), size.intValue()).order(ByteOrder.LITTLE_ENDIAN);
-    binary.position(binary.position() + size.intValue());
-    return InputData.fromBinary(port, shape, bytes);
+            && Arrays.stream(shape).allMatch(length -> length >= 0),
+        "Its shape is %s. Send %s, where -1 is any length and the first axis is the rows.",
+        given,
+        Arrays.toString(wanted));
+    return shape;
   }
 
-  private void readOutputs() {
-    boolean asBinary = header.path("parameters").path("binary_data_output").asBoolean();
-    for (JsonNode output : header.path("outputs")) {
-      expect(
-          !output.path("parameters").has("classification"),
-          "The classification extension is not served. Ask for the scores.");
-      outputs.put(
-          find(model.outputs(), output.path("name").asText()),
-          output.path("parameters").path("binary_data").asBoolean(asBinary));
-    }
-    if (outputs.isEmpty()) {
-      model.outputs().forEach(port -> outputs.put(port, asBinary));
-    }
+  private static Batch batch(List<Column> columns) {
+    return Faces.batch(new Table(columns, Scope.HEAP));
   }
 
-  private static Port find(List<Port> ports, String name) {
-    return ports.stream()
-        .filter(port -> port.name().equals(name))
-        .findFirst()
-        .orElseThrow(
-            () ->
-                new TensorException(
-                    "The model has no \"%s\". Use one of %s.".formatted(name, ports)));
-  }
-
-  static void expect(boolean holds, String otherwise) {
-    if (!holds) {
-      throw new TensorException(otherwise);
-    }
+  private static Map<Port, Boolean> all(SavedModel model, boolean asBinary) {
+    Map<Port, Boolean> outputs = new LinkedHashMap<>();
+    model.outputs().forEach(port -> outputs.put(port, asBinary));
+    return outputs;
   }
 }

@@ -1,7 +1,10 @@
 package io.sparktensor.serving.internal;
 
 import io.sparktensor.Batch;
+import io.sparktensor.DType;
 import io.sparktensor.Tensor;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.SavedModel;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -11,7 +14,22 @@ import java.util.Map;
 
 /** Writes the answer to an inference request. */
 final class InferResponse {
+  /** About what a float takes as text. */
+  private static final int JSON_VALUE_BYTES = 12;
+
   private InferResponse() {}
+
+  /** Estimates the answer's size. An output that is not wanted is computed all the same. */
+  static long bytesPerRow(SavedModel model, InferRequest request) {
+    long bytes = 0;
+    for (Port port : model.outputs()) {
+      boolean asText = !request.outputs().getOrDefault(port, true);
+      bytes +=
+          port.shape().stream().mapToLong(Integer::longValue).reduce(1, Math::multiplyExact)
+              * (asText ? JSON_VALUE_BYTES : DType.parse(port.dtype()).bytes());
+    }
+    return bytes;
+  }
 
   static Reply write(String modelName, InferRequest request, Batch results) throws IOException {
     List<Map<String, Object>> outputs = new ArrayList<>();

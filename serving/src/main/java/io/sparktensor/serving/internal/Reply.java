@@ -2,7 +2,12 @@ package io.sparktensor.serving.internal;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.Map;
+import org.eclipse.jetty.http.HttpHeader;
+import org.eclipse.jetty.http.HttpStatus;
+import org.eclipse.jetty.server.Response;
+import org.eclipse.jetty.util.Callback;
 
 /**
  * An HTTP answer.
@@ -14,6 +19,9 @@ record Reply(int status, String contentType, byte[] body, int jsonBytes) {
   static final ObjectMapper MAPPER = new ObjectMapper();
   static final String JSON = "application/json";
   static final String BINARY = "application/octet-stream";
+  static final String HEADER_LENGTH = "Inference-Header-Content-Length";
+
+  private static final int MAX_ERROR_LENGTH = 2000;
 
   static Reply of(String contentType, byte[] body) {
     return new Reply(200, contentType, body, body.length);
@@ -24,7 +32,20 @@ record Reply(int status, String contentType, byte[] body, int jsonBytes) {
   }
 
   static Reply error(int status, String message) throws IOException {
-    byte[] body = MAPPER.writeValueAsBytes(Map.of("error", message));
+    byte[] body =
+        MAPPER.writeValueAsBytes(Map.of("error", Refusal.shorten(message, MAX_ERROR_LENGTH)));
     return new Reply(status, JSON, body, body.length);
+  }
+
+  void send(Response response, Callback done) {
+    response.setStatus(status);
+    response.getHeaders().put(HttpHeader.CONTENT_TYPE, contentType);
+    if (contentType.equals(BINARY)) {
+      response.getHeaders().put(HEADER_LENGTH, jsonBytes);
+    }
+    if (status == HttpStatus.TOO_MANY_REQUESTS_429) {
+      response.getHeaders().put(HttpHeader.RETRY_AFTER, 1);
+    }
+    response.write(true, ByteBuffer.wrap(body), done);
   }
 }

@@ -1,0 +1,122 @@
+package io.sparktensor.serving.internal;
+
+import io.sparktensor.Batch;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.prep.Remedies;
+import io.sparktensor.ml.RequestBatcher;
+import io.sparktensor.ml.SavedModel;
+import java.io.IOException;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.Semaphore;
+import org.eclipse.jetty.http.HttpStatus;
+import org.eclipse.jetty.server.Request;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Takes an inference request through the server's limits and the model. */
+final class Inference {
+  private static final Logger LOG = LoggerFactory.getLogger(Inference.class);
+
+  /** A JSON body of small integers is several times its size as tensors, and is copied once. */
+  private static final int HEAP_SHARE = 16;
+
+  private final SavedModel model;
+  private final Routes.Options options;
+  private final RequestBatcher batcher;
+  private final Metrics metrics;
+  private final Semaphore requests;
+  private final Budget budget;
+
+  Inference(SavedModel model, Routes.Options options, RequestBatcher batcher, Metrics metrics) {
+    this.model = model;
+    this.options = options;
+    this.batcher = batcher;
+    this.metrics = metrics;
+    this.requests = new Semaphore(options.maxRequests());
+    this.budget =
+        new Budget(Math.max(options.maxBodyBytes(), Runtime.getRuntime().maxMemory() / HEAP_SHARE));
+  }
+
+  Reply answer(Request request) throws IOException {
+    Budget.Claim claim = budget.new Claim();
+    Request.addCompletionListener(request, failure -> claim.shrinkTo(0));
+    Reply reply;
+    try {
+      reply = admit(request, claim);
+    } catch (Refusal refusal) {
+      reply = Reply.error(refusal.status, String.valueOf(refusal.getMessage()));
+    } catch (TensorException refusal) {
+      reply = Reply.error(HttpStatus.BAD_REQUEST_400, forClient(refusal));
+    }
+    claim.shrinkTo(reply.body().length);
+    metrics.requests.labelValues(Integer.toString(reply.status())).inc();
+    return reply;
+  }
+
+  private Reply admit(Request request, Budget.Claim claim) throws IOException {
+    RequestBody.check(request, options.maxBodyBytes());
+    if (!requests.tryAcquire()) {
+      throw new Refusal(
+          HttpStatus.TOO_MANY_REQUESTS_429,
+          options.maxRequests() + " requests are under way. Try again later.");
+    }
+    long start = System.nanoTime();
+    metrics.underWay.inc();
+    try {
+      // Jetty asks only while nothing is being read or written: the client is waiting for us.
+      request.addIdleTimeoutListener(timeout -> false);
+      byte[] body = RequestBody.read(request, options.maxBodyBytes(), claim);
+      InferRequest parsed =
+          InferRequest.parse(model, body, request.getHeaders().get(Reply.HEADER_LENGTH));
+      if (!claim.growTo(body.length + answerBytes(parsed))) {
+        throw Budget.exhausted();
+      }
+      return InferResponse.write(options.name(), parsed, predict(parsed.rows()));
+    } finally {
+      metrics.underWay.dec();
+      metrics.latency.observe((System.nanoTime() - start) / 1e9);
+      requests.release();
+    }
+  }
+
+  /** A small request can ask for a huge answer. */
+  private long answerBytes(InferRequest request) {
+    long row = Math.max(1, InferResponse.bytesPerRow(model, request));
+    long most = Math.max(1, Math.min(budget.capacity, 1 << 30) / row);
+    if (request.rows().rows() > most) {
+      throw new Refusal(
+          HttpStatus.PAYLOAD_TOO_LARGE_413,
+          "The answer for %d rows is more than this server can hold. Send at most %d; binary outputs allow more than JSON."
+              .formatted(request.rows().rows(), most));
+    }
+    return row * request.rows().rows();
+  }
+
+  private Batch predict(Batch rows) {
+    try {
+      return batcher.submit(rows).get();
+    } catch (ExecutionException e) {
+      if (e.getCause() instanceof TensorException refusal) {
+        throw refusal;
+      }
+      LOG.warn("The model failed on a request.", e.getCause());
+      Throwable root = Failures.rootOf(e);
+      throw new Refusal(
+          HttpStatus.INTERNAL_SERVER_ERROR_500,
+          "The model failed on this request: "
+              + (root.getMessage() == null ? root : root.getMessage()));
+    } catch (RejectedExecutionException | InterruptedException e) {
+      throw new Refusal(HttpStatus.SERVICE_UNAVAILABLE_503, JsonErrors.STOPPING);
+    }
+  }
+
+  /** The library's remedies are for a DataFrame's owner. Those of a user's own mapper are kept. */
+  private static String forClient(TensorException refusal) {
+    StackTraceElement[] trace = refusal.getStackTrace();
+    return trace.length > 0 && !trace[0].getClassName().startsWith("io.sparktensor.")
+        ? String.valueOf(refusal.getMessage())
+        : Remedies.problem(refusal) + " Send values like those that the model was made for.";
+  }
+}
