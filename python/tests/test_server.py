@@ -111,7 +111,7 @@ def test_only_bytes_that_have_arrived_count(server):
     padded = request() + b" " * (40 << 20)
     with upload(server, 64 << 20, b"{"):
         assert [post(server, padded)[0] for _ in range(2)] == [200, 200]
-        with upload(server, 64 << 20, b" " * (63 << 20)):
+        with upload(server, 64 << 20, padded):
             assert post(server, padded)[0] == 429
             assert post(server, request())[0] == 200
 
