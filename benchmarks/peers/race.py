@@ -56,6 +56,8 @@ def _streamers(job: str, label: str) -> tuple[Entry, ...]:
 
 RAY_LOAD = Entry("ray", "load", "load: Ray Data")
 RAY_MAP = Entry("ray", "map", "map: Ray Data")
+JAVA_MAP = Entry("java", "map", "map: Java", 4)
+PYTHON_MAP = Entry("pyspark", "map", "map: Python", 4)
 LOAD = Entry("java", "load", "load: Java")
 TENFOLD = Entry("java", "load", "load: Java, 10 times the rows", 10)
 PLAIN = Entry("pyarrow", "gather", "later epoch: the plain gather", 4)
@@ -115,8 +117,11 @@ TABLE_RACES = {
         ),
     ],
     "map": [
-        Target(Entry("java", "map", "map: Java"), RAY_MAP, 8),
-        Target(Entry("pyspark", "map", "map: Python"), RAY_MAP, 3),
+        Target(JAVA_MAP, RAY_MAP, 10),
+        Target(Entry("java", "maps", "map: Java, three in a row", 4), JAVA_MAP, 1 / 1.5),
+        Target(PYTHON_MAP, RAY_MAP, 4),
+        Target(PYTHON_MAP, Entry("pyspark", "untouched", "map: mapInArrow, untouched"), 1.5),
+        Target(PYTHON_MAP, Entry("daft", "map", "map: Daft"), 1),
     ],
     "cells": [
         Target(
@@ -139,6 +144,14 @@ def _prediction(least: float) -> list[Target]:
     ]
 
 
+def _pipeline(least: float) -> list[Target]:
+    peers = (
+        Entry("ray", "pipeline", "pipeline: Ray Data"),
+        Entry("daft", "pipeline", "pipeline: Daft"),
+    )
+    return [Target(Entry("pyspark", "pipeline", "pipeline: spark-tensor"), peers, least)]
+
+
 RACES: dict[str, dict[str, list[Target]]] = {
     **dict.fromkeys(["images", "cifar", "tokens", "embeddings", "bags"], TABLE_RACES),
     "images": TABLE_RACES
@@ -154,12 +167,20 @@ RACES: dict[str, dict[str, list[Target]]] = {
     },
     "mlp": {"predict": _prediction(3)},
     "resnet": {"predict": _prediction(1)},
+    "table": {"pipeline": _pipeline(3)},
+    "photos": {"pipeline": _pipeline(1.2)},
 }
 
 # Each system's files are made from those of the one before.
-WRITERS = {"mlp": ["pyspark"], "resnet": ["pyspark"], "jpeg": ["ray"]}
-# PySpark's job that writes what a system reads, and a file that it writes last.
-PREPARED = {"reader": ("snapshot", "snapshot/snapshot.json"), "mosaic": ("mds", "mds/index.json")}
+WRITERS = {"jpeg": ["ray"]} | {name: ["pyspark"] for name in ("mlp", "resnet", "table", "photos")}
+# The system and the job that write what a system reads, and a file that they write last.
+PREPARED = {
+    "reader": ("pyspark", "snapshot", "snapshot/snapshot.json"),
+    "mosaic": ("pyspark", "mds", "mds/index.json"),
+    "daft": ("daft", "write", "daft.complete"),
+}
+# Each system resizes a photo with a filter of its own.
+TOLERANCES = {"photos": 0.02}
 
 
 def link_copies(folder: Path, copies: int) -> None:
@@ -192,9 +213,10 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
                 with System(writer, workload, folder, options.scale) as own:
                     own.run("write 1")
             (folder / "complete").touch()
-        for reader, (job, made) in PREPARED.items():
-            if any(entry.system == reader for entry in entries) and not (folder / made).exists():
-                with System("pyspark", workload, folder, options.scale) as own:
+        readers = {entry.system for entry in entries if entry.job != "pipeline"}
+        for reader, (writer, job, made) in PREPARED.items():
+            if reader in readers and not (folder / made).exists():
+                with System(writer, workload, folder, options.scale) as own:
                     own.run(f"{job} 1", check=True)
         if any(entry.job.startswith("s3") for entry in entries):
             stack.enter_context(streams.server())
@@ -206,7 +228,9 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
             )
         targets = [each for each in targets if each.ours in checks and checks.keys() & each.peers]
         for ours, peer in ((t.ours, peer) for t in targets for peer in checks.keys() & t.peers):
-            if not checks[ours].matches(checks[peer], ours.copies // peer.copies):
+            if not checks[ours].matches(
+                checks[peer], ours.copies // peer.copies, TOLERANCES.get(workload, 1e-4)
+            ):
                 sys.exit(f"{workload}: {ours} delivered {checks[ours]}, and {peer} {checks[peer]}.")
         speeds: dict[Entry, list[float]] = {entry: [] for entry in entries}
         for _ in range(options.passes):

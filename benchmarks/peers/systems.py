@@ -36,16 +36,16 @@ class Result(NamedTuple):
     size: int
     checksum: int | float
 
-    def matches(self, other: "Result", times: int) -> bool:
+    def matches(self, other: "Result", times: int, tolerance: float) -> bool:
         if isinstance(self.checksum, float):
-            same = math.isclose(self.checksum, other.checksum, rel_tol=1e-4)
+            same = math.isclose(self.checksum, other.checksum, rel_tol=tolerance)
         else:
             same = (self.checksum - other.checksum * times) % 2**64 == 0
         return same and self.checksum != 0 and self.size == other.size * times
 
 
 class System(contextlib.AbstractContextManager["System"]):
-    NAMES = ("java", "pyspark", "ray", "pyarrow", "reader", "mosaic", "litdata", "datasets")
+    NAMES = ("java", "pyspark", "ray", "pyarrow", "reader", "mosaic", "litdata", "datasets", "daft")
 
     def __init__(self, name: str, workload: str, folder: Path, scale: float) -> None:
         self._name = name
@@ -53,6 +53,8 @@ class System(contextlib.AbstractContextManager["System"]):
         self._log = folder / f"{name}.log"
         environment = os.environ | {
             "SPARK_LOCAL_IP": "127.0.0.1",
+            "DO_NOT_TRACK": "1",
+            "DAFT_PROGRESS_BAR": "0",
             "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}",
         }
         command = [sys.executable, str(_HERE / f"with_{name}.py")]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import contest
+import pipelines
 import prediction
 import pyarrow as pa
 import spark_tensor as st
@@ -75,15 +76,71 @@ def map_(spark: SparkSession, run: Run) -> tuple[int, int]:
         size.add(x.nbytes)
         return batch | {"x": batch["x"].with_values(x + x) if WORKLOAD == "bags" else x + x}
 
-    own = spark.newSession()
-    st.register(own)
-    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
-    table = own.read.format("tensor").load(FILES)
+    table = spark.read.parquet(str(run.path("ours")))
     doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
     if run.check:
         return drain(doubled, True)
     doubled.write.format("noop").mode("overwrite").save()
     return size.value, 0
+
+
+def untouched(spark: SparkSession, run: Run) -> tuple[int, int]:
+    """Returns the cells as they came. Only the checked pass doubles them, to compare with the others."""
+    size, header = spark.sparkContext.accumulator(0), 4 + 4 * len(contest.CELLS[WORKLOAD][1])
+
+    def same(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            size.add(batch["x"].total_values_length - header * len(batch))
+            yield batch
+
+    own = spark.newSession()
+    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
+    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
+    table = own.read.schema("x binary, label long").parquet(str(run.path("ours")))
+    returned = table.mapInArrow(same, table.schema)
+    if not run.check:
+        returned.write.format("noop").mode("overwrite").save()
+        return size.value, 0
+
+    def check(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        parts = (contest.from_cells(WORKLOAD, each) for each in batches)
+        total, checksum = contest.tally((each._replace(x=each.x + each.x) for each in parts), True)
+        yield pa.record_batch([[total], [str(checksum)]], ["size", "checksum"])
+
+    parts = returned.mapInArrow(check, "size long, checksum string").collect()
+    return contest.total((total, int(checksum)) for total, checksum in parts)
+
+
+def pipeline_rows(spark: SparkSession) -> DataFrame:
+    if WORKLOAD == "table":
+        return spark.read.parquet(FILES)
+    files = spark.read.format("binaryFile").load(str(FOLDER / "files"))
+    return files.selectExpr(
+        "content AS x", r"bigint(regexp_extract(path, '(\\d+)\\.jpg')) AS label"
+    )
+
+
+def write_pipeline(spark: SparkSession, _: Run) -> tuple[int, int]:
+    pipelines.write(WORKLOAD, FOLDER, SCALE)
+    step: Any = st.ml.ImagePreparer("x", resize=(224, 224), mean=pipelines.MEAN, std=pipelines.STD)
+    if WORKLOAD == "table":
+        arrays = spark.read.format("tensor").load(str(FOLDER / "arrays"))
+        st.writer(arrays.select(st.functions.tensor("x", [128]).alias("x"), "label")).parquet(FILES)
+        step = st.ml.TensorStandardScaler(["x"]).fit(pipeline_rows(spark))
+    network, rows = pipelines.network(WORKLOAD), pipeline_rows(spark)
+    st.save_model(
+        FOLDER / "model", network, rows, features=["x"], outputs=["scores"], preprocessor=step
+    )
+    return 0, 0
+
+
+def pipeline(spark: SparkSession, _: Run) -> tuple[int, float, float]:
+    def work(out: str) -> None:
+        size = pipelines.JOBS[WORKLOAD].batch
+        scored = st.predict(pipeline_rows(spark), FOLDER / "model", keep=["label"], batch_size=size)
+        scored.write.option("parquet.enable.dictionary", "false").parquet(out)
+
+    return pipelines.timed(WORKLOAD, FOLDER, work)
 
 
 def snapshot(spark: SparkSession, run: Run) -> tuple[int, int, float]:
@@ -135,8 +192,11 @@ if __name__ == "__main__":
     st.register(session)
     if WORKLOAD in contest.CELLS:
         jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
-        jobs |= {"snapshot": snapshot, "mds": mds}
+        jobs |= {"snapshot": snapshot, "mds": mds, "untouched": untouched}
         contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
+    elif WORKLOAD in pipelines.JOBS:
+        write, whole = (functools.partial(job, session) for job in (write_pipeline, pipeline))
+        contest.serve({"write": write, "pipeline": whole})
     else:
         model = prediction.Model(session, WORKLOAD, FOLDER, SCALE)
         contest.serve(

@@ -1,10 +1,12 @@
 """Ray Data, on its own tensor type."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import contest
 import numpy as np
+import pipelines
 import pyarrow as pa
 import pyarrow.parquet as pq
 import ray
@@ -115,6 +117,34 @@ def map_(run: Run) -> tuple[int, int]:
     return sum(row["size"] for row in sizes.take_all()), 0
 
 
+def pipeline(_: Run) -> tuple[int, float, float]:
+    """As tasks, which Ray fuses with the read and the write. Actors would start anew for each job."""
+    job = pipelines.JOBS[WORKLOAD]
+
+    def score(batch: Any) -> dict[str, Any]:
+        scorer = vars(pipelines).get("kept") or pipelines.Scorer(WORKLOAD, FOLDER, 1)
+        vars(pipelines)["kept"] = scorer
+        if WORKLOAD == "photos":
+            labels = np.array([int(Path(path).stem) for path in batch["path"]])
+            return {"label": labels, "scores": scorer(batch["image"])}
+        x = batch["x"].combine_chunks().flatten().to_numpy().reshape(len(batch), -1)
+        return {"label": batch["label"].to_numpy(), "scores": scorer(x)}
+
+    def work(out: str) -> None:
+        if WORKLOAD == "table":
+            rows, form = ray.data.read_parquet(str(FOLDER / "arrays")), "pyarrow"
+        else:
+            rows = ray.data.read_images(
+                str(FOLDER / "files"), size=job.shape[:2], mode="RGB", include_paths=True
+            )
+            form = "numpy"
+        rows.map_batches(
+            score, batch_size=job.batch, batch_format=form, zero_copy_batch=True
+        ).write_parquet(out)
+
+    return pipelines.timed(WORKLOAD, FOLDER, work)
+
+
 def jpeg(run: Run) -> tuple[int, int]:
     def decode(batch: dict[str, Any]) -> dict[str, Any]:
         corners = np.random.default_rng().integers(0, 256 - CROP + 1, (len(batch["x"]), 2))
@@ -143,5 +173,6 @@ if __name__ == "__main__":
             "shuffled": lambda run: deliver(read(run).random_shuffle(seed=1), run.check),
             "map": map_,
             "jpeg": jpeg,
+            "pipeline": pipeline,
         }
     )

@@ -60,6 +60,9 @@ def save_model(
     with refusals():
         draft = models.draft(steps, rows._jdf, names)
         prepared = DataFrame(models.prepared(draft, rows._jdf), example.sparkSession)
+    # A null row says nothing of the network's arguments.
+    for name in names:
+        prepared = prepared.where(sql.col(_frames.reference(name)).isNotNull())
     arguments: list[torch.Tensor] = []
     for name in names:
         column = _feature(prepared, name)
@@ -98,6 +101,12 @@ def save_model(
                 external_data=False,
                 verbose=False,
             )
+            # Past that size, torch puts the weights in a second file, whatever it was told.
+            if len(os.listdir(scratch)) > 1:
+                raise TensorError(
+                    "The weights are over the 1.5 GiB that torch exports in one ONNX file. "
+                    "Save the module in half precision, or call it in map_batches."
+                )
         else:
             trace(flat, tuple(arguments)).save(file)
         models.save(draft, rows._jdf, json.dumps(ports), format, file, os.fspath(path))
@@ -165,17 +174,28 @@ def predict(
     batch_size: int = 256,
     device: str = "auto",
     as_arrays: bool = False,
+    resources: Any = None,
     preprocessor: "Transformer | None" = None,
 ) -> DataFrame:
     """Returns the `keep` columns, by default all, and a saved model's outputs. It runs in the JVM.
 
     `features` are the columns for the model's inputs, if their names differ. A `preprocessor` that
     could not be saved with the model, such as one with a Python function, is applied first.
+    `resources` is a ResourceProfile for the prediction's stage.
     """
     models = _session.bridge(df.sparkSession, "predict").models()
     rows = df if preprocessor is None else preprocessor.transform(df)
     named = [None if each is None else _options.names(each) for each in (features, keep)]
     size = at_least("batch_size", batch_size, 1)
+    if resources is not None:
+        # The JVM's profile, which a builder may not have made yet.
+        resources = (
+            df.sparkSession.sparkContext.emptyRDD()
+            .withResources(resources)
+            ._jrdd.getResourceProfile()
+        )
     with refusals():
-        scored = models.predict(rows._jdf, os.fspath(path), *named, size, str(device), as_arrays)
+        scored = models.predict(
+            rows._jdf, os.fspath(path), *named, size, str(device), bool(as_arrays), resources
+        )
     return DataFrame(scored, df.sparkSession)

@@ -69,7 +69,8 @@ public final class Contestant {
       case "filter" ->
           direct(
               TorchLoader.of(spark.read().parquet(path("ours")).where("label % 10 != 0")), check);
-      case "map" -> map(check);
+      case "map" -> map(ours, 1, check);
+      case "maps" -> map(ours, 3, check);
       case "shuffled" -> shuffled(ours, 0, check);
       case "later" -> shuffled(ours, 1, check);
       case "jpeg" ->
@@ -110,10 +111,16 @@ public final class Contestant {
     return Delivered.sum(loader.mapPartitions(batches -> Delivered.by(batches, ragged, check)));
   }
 
-  private Delivered map(boolean check) {
+  /** To compare with the others, the checked pass doubles once, and its other maps change nothing. */
+  private Delivered map(String files, int times, boolean check) {
     LongAccumulator bytes = spark.sparkContext().longAccumulator();
-    Dataset<Row> doubled =
-        TableJobs.doubled(spark.read().format("tensor").load(path("ours")), isRagged(), bytes);
+    Dataset<Row> doubled = TableJobs.doubled(spark.read().parquet(files), isRagged(), bytes);
+    for (int i = 1; i < times; i++) {
+      doubled =
+          check
+              ? Tensors.mapBatches(doubled, Workload.BATCH_SIZE, batch -> batch)
+              : TableJobs.doubled(doubled, isRagged(), spark.sparkContext().longAccumulator());
+    }
     if (check) {
       return load(TorchLoader.of(doubled), true);
     }

@@ -1,5 +1,7 @@
 package io.sparktensor.spark;
 
+import org.apache.spark.resource.ResourceProfile;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.ml.Port;
@@ -38,6 +40,7 @@ public final class Predictor {
   private int batchSize = 256;
   private DeviceChoice device = DeviceChoice.AUTO;
   private boolean arrays;
+  private @Nullable ResourceProfile resources;
 
   private Predictor(SavedModel model) {
     this.model = model;
@@ -88,6 +91,11 @@ public final class Predictor {
     return with(next -> next.device = DeviceChoice.parse(name));
   }
 
+  /** Is {@link TensorMapper#resources}. */
+  public Predictor resources(ResourceProfile profile) {
+    return with(next -> next.resources = profile);
+  }
+
   /** Gives outputs as nested plain arrays, and not as tensors. */
   public Predictor asArrays(boolean plain) {
     return with(next -> next.arrays = plain);
@@ -105,7 +113,8 @@ public final class Predictor {
         Objects.requireNonNullElse(kept, List.of(data.columns())),
         batchSize,
         device,
-        arrays);
+        arrays,
+        resources);
   }
 
   private Predictor with(Consumer<Predictor> change) {
@@ -115,6 +124,7 @@ public final class Predictor {
     next.batchSize = batchSize;
     next.device = device;
     next.arrays = arrays;
+    next.resources = resources;
     change.accept(next);
     return next;
   }

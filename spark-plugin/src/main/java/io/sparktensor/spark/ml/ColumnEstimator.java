@@ -1,5 +1,7 @@
 package io.sparktensor.spark.ml;
 
+import java.util.function.UnaryOperator;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Operation;
@@ -50,7 +52,9 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
 
   @Override
   List<Operation> learn(Dataset<Row> data) {
-    return learn(data, inputs(), outputs());
+    List<String> columns = List.of(data.columns());
+    UnaryOperator<List<String>> spelled = names -> names.stream().map(name -> Schemas.spelled(name, columns)).toList();
+    return learn(data, spelled.apply(inputs()), spelled.apply(outputs()));
   }
 
   @Override

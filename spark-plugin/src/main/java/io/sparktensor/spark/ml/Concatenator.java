@@ -1,5 +1,7 @@
 package io.sparktensor.spark.ml;
 
+import java.util.function.UnaryOperator;
+
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
@@ -89,10 +91,11 @@ public final class Concatenator extends TensorEstimator {
 
   @Override
   List<Operation> learn(Dataset<Row> data) {
-    List<String> excluded = List.of(Stages.value(this, exclude, new String[0]));
-    excluded.forEach(name -> Schemas.field(data.schema(), name));
+    UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();
+    List<String> excluded = Arrays.stream(Stages.value(this, exclude, new String[0])).map(spelled).toList();
     List<String> inputs =
         Arrays.stream(Stages.value(this, include, data.columns()))
+            .map(spelled)
             .filter(name -> !excluded.contains(name))
             .toList();
     if (inputs.isEmpty()) {

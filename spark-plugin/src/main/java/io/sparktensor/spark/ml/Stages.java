@@ -1,5 +1,8 @@
 package io.sparktensor.spark.ml;
 
+import java.util.HashMap;
+import java.util.Map;
+
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
@@ -101,7 +104,8 @@ final class Stages {
   /**
    * Steps run together, in one pass. A function's columns are unknown, so it needs a sample run.
    */
-  static Dataset<Row> transform(Dataset<Row> data, Preprocessor preprocessor) {
+  static Dataset<Row> transform(Dataset<Row> given, Preprocessor preprocessor) {
+    Dataset<Row> data = asRead(given, preprocessor);
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
@@ -112,6 +116,19 @@ final class Stages {
       schema = StepSchemas.after(schema, declared);
     }
     return mapper.schema(schema).mapBatches(preprocessor);
+  }
+
+  /** Renames the columns that a step names in another case, as {@code withColumn} would. */
+  private static Dataset<Row> asRead(Dataset<Row> data, Preprocessor preprocessor) {
+    List<String> columns = List.of(data.columns());
+    Map<String, String> renamed = new HashMap<>();
+    for (Operation step : Steps.of(preprocessor)) {
+      if (step instanceof Operation.Declared declared) {
+        declared.reads().forEach(name -> renamed.putIfAbsent(Schemas.spelled(name, columns), name));
+      }
+    }
+    List<String> names = columns.stream().map(name -> renamed.getOrDefault(name, name)).toList();
+    return names.equals(columns) ? data : data.toDF(names.toArray(String[]::new));
   }
 
   private static Dataset<Row> marked(Dataset<Row> result, Preprocessor preprocessor) {

@@ -1,5 +1,11 @@
 package io.sparktensor.spark.internal.ml;
 
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import org.apache.spark.resource.ResourceProfile;
+import io.sparktensor.torch.internal.Scorer;
+import java.util.function.Supplier;
+
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
@@ -32,8 +38,6 @@ import java.util.Map;
 import java.util.OptionalInt;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
-import org.apache.spark.api.java.JavaSparkContext;
-import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
@@ -42,18 +46,13 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /**
- * Scores batches. The model travels as a broadcast, and is loaded once for each executor and
- * device.
+ * Scores batches. The model is fetched and loaded once for each executor and device.
  *
  * @param sources the column of each of the model's inputs
  */
 public record Prediction(
-    Broadcast<SavedModel> model,
-    String digest,
-    Map<String, String> sources,
-    List<String> kept,
-    DeviceChoice device)
-    implements Step {
+    ShippedModel model, Map<String, String> sources, List<String> kept, DeviceChoice device)
+    implements Step.Overlapping {
   private static final long MAX_BATCH_BYTES = 256 << 20;
   private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
 
@@ -61,15 +60,18 @@ public record Prediction(
       Dataset<Row> frame,
       SavedModel model,
       Map<String, String> renamed,
-      List<String> kept,
+      List<String> keep,
       int batchSize,
       DeviceChoice device,
-      boolean arrays) {
+      boolean arrays,
+      @Nullable ResourceProfile resources) {
+    List<String> columns = List.of(frame.columns());
+    List<String> kept = keep.stream().map(name -> Schemas.spelled(name, columns)).toList();
     Map<String, String> sources = new LinkedHashMap<>();
     model
         .inputs()
         .forEach(
-            input -> sources.put(input.name(), renamed.getOrDefault(input.name(), input.name())));
+            input -> sources.put(input.name(), Schemas.spelled(renamed.getOrDefault(input.name(), input.name()), columns)));
     check(frame.schema(), sources, model);
     StructType schema =
         new StructType(
@@ -91,13 +93,8 @@ public record Prediction(
                 .map(Schemas::ref)
                 .toArray(org.apache.spark.sql.Column[]::new));
     Prediction step =
-        new Prediction(
-            JavaSparkContext.fromSparkContext(frame.sparkSession().sparkContext()).broadcast(model),
-            model.digest(),
-            sources,
-            kept,
-            device);
-    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, null).apply(step, schema, false);
+        new Prediction(new ShippedModel(frame.sparkSession().sparkContext(), model), sources, kept, device);
+    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, resources).apply(step, schema, false);
   }
 
   /**
@@ -152,29 +149,40 @@ public record Prediction(
   }
 
   @Override
-  public List<Batch> apply(Batch batch) {
+  public String name() {
+    return "a prediction";
+  }
+
+  @Override
+  public Callable<List<Batch>> ready(Batch batch) {
     String name = gpu().isEmpty() ? "cpu" : "cuda:" + gpu().getAsInt();
     int cores = TaskContext.get().cpus();
-    LoadedModel loaded;
+    Scorer loaded;
     try {
       loaded =
           SharedValues.perExecutor(
-              digest + "/" + name, KEEP_IDLE, () -> LoadedModel.open(model.value(), name, cores));
+              model.digest() + "/" + name,
+              KEEP_IDLE,
+              () -> new Scorer(model.fetch(), name, cores));
     } catch (NoClassDefFoundError e) {
       throw new TensorException(
-          "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages.",
+          "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages; in Python, give st.configure the engines.",
           e);
     }
     List<Column> inputs = new ArrayList<>();
     sources.forEach(
         (input, column) -> inputs.add(Faces.table(batch).column(column).renamed(input)));
-    Batch outputs = loaded.predict(Faces.batch(new Table(inputs, Faces.table(batch).scope())));
+    Supplier<Batch> run = loaded.ready(Faces.batch(new Table(inputs, Faces.table(batch).scope())));
+    return () -> List.of(withKept(batch, run.get()));
+  }
+
+  private Batch withKept(Batch batch, Batch outputs) {
     Batch result = batch.select(kept.toArray(String[]::new));
     for (String output : outputs.columnNames()) {
       Tensor values = outputs.tensor(output);
       result = result.with(output, values.size() == batch.rows() ? values.reshape(-1) : values);
     }
-    return List.of(result);
+    return result;
   }
 
   private OptionalInt gpu() {

@@ -1,5 +1,7 @@
 package io.sparktensor.spark.internal.python;
 
+import org.apache.spark.resource.ResourceProfile;
+
 import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
@@ -18,7 +20,6 @@ import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
 import io.sparktensor.torch.LoadedModel;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import org.apache.spark.ml.param.Param;
@@ -87,10 +88,9 @@ public final class ModelBridge {
       throws IOException {
     SavedModel model =
         SavedModel.of(
-            Weights.of(
-                Checks.choice("The format", kind, Weights.Kind.class),
-                Files.readAllBytes(Path.of(file)),
-                ""),
+            Checks.choice("The format", kind, Weights.Kind.class) == Weights.Kind.ONNX
+                ? Weights.onnx(Path.of(file))
+                : Weights.torchScript(Path.of(file)),
             draft.preprocessor(),
             Tensors.head(example, Integer.MAX_VALUE),
             draft.features().stream().map(Port::name).toList(),
@@ -113,13 +113,15 @@ public final class ModelBridge {
       @Nullable List<String> keep,
       int batchSize,
       String device,
-      boolean arrays)
+      boolean arrays,
+      @Nullable ResourceProfile resources)
       throws IOException {
     Predictor predictor =
         Predictor.load(frame.sparkSession(), folder)
             .batchSize(batchSize)
             .device(device)
             .asArrays(arrays);
+    predictor = resources == null ? predictor : predictor.resources(resources);
     predictor = features == null ? predictor : predictor.features(features.toArray(String[]::new));
     return (keep == null ? predictor : predictor.keep(keep.toArray(String[]::new))).predict(frame);
   }

@@ -99,10 +99,14 @@ final class BatchReader implements AutoCloseable {
       return null;
     }
     FutureTask<List<Batch>> run = new FutureTask<>(overlapping.ready(batchOf(given)));
-    if (before != null) {
-      before.outputs().get();
+    try {
+      if (before != null) {
+        before.outputs().get();
+      }
+    } finally {
+      // It frees what was readied.
+      workspace.threads().pool().execute(run);
     }
-    workspace.threads().pool().execute(run);
     return new Started(given, run);
   }
 
