@@ -1,6 +1,7 @@
 """Makes, describes and collects DataFrames with tensor columns."""
 
 import builtins
+import inspect
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -39,7 +40,7 @@ def from_numpy(
     given = {VALUE: data} if given is None else given
     named = [] if isinstance(ragged, bool) else _options.names(ragged)
     _columns.check_names(named, list(given))
-    columns, schema = {}, StructType()
+    columns, fields = {}, []
     for name, value in given.items():
         with in_column(name):
             columns[name] = _column(value, ragged is True or name in named)
@@ -48,7 +49,8 @@ def from_numpy(
                 raise TensorError(
                     "It has no value that shows a type. Give an array, even an empty one."
                 )
-            schema.add(field)
+            fields.append(field)
+    schema = StructType(fields)
     if not columns:
         raise TensorError("There are no columns. Give at least one.")
     rows = _results.same_length(columns)
@@ -122,20 +124,7 @@ def to_numpy(
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
     _columns.check_names(list(rules), df.columns)
     with refusals(), _session.cancellable(df.sparkSession):
-        cells: Any = _session.verified(_writer.with_cells(df))
-        if hasattr(cells.__class__, "toArrow"):
-            table = cells.toArrow()
-        elif _session.is_connect(df.sparkSession):
-            table, _ = cells.sparkSession.client.to_table(
-                cells._plan.to_proto(cells.sparkSession.client)
-            )
-        else:
-            from pyspark.sql.pandas.types import to_arrow_schema
-
-            batches = cells._collect_as_arrow()
-            table = pa.Table.from_batches(
-                batches, None if batches else to_arrow_schema(cells.schema)
-            )
+        table = _collected(df)
     # One binary array holds 2 GiB, and the whole table may be more.
     arrays = [
         array.cast(pa.large_binary()) if array.type == pa.binary() else array
@@ -148,6 +137,23 @@ def to_numpy(
                 column, rules.get(name, _collate.Rule()), keep_nulls=True
             )
     return result[VALUE] if _reader.is_pure(df.schema) else result
+
+
+def _collected(df: DataFrame) -> pa.Table:
+    """Returns tensors as their cells."""
+    if _session.is_connect(df.sparkSession):
+        cells: Any = _writer.with_cells(df)
+        client = cells.sparkSession.client
+        # Spark 3.5 has no toArrow, which is this.
+        query = cells._plan.to_proto(client)
+        observes = "observations" in inspect.signature(client.to_table).parameters
+        return client.to_table(query, *[{}] * observes)[0]
+    _writer.check_names(df)
+    checked: Any = _session.verified(df)
+    if batches := checked._collect_as_arrow():
+        return pa.Table.from_batches(batches)
+    kinds = _writer.CellWriter(df.schema, "").arrow_types
+    return pa.schema(list(kinds.items())).empty_table()
 
 
 def describe(df: DataFrame) -> dict[str, TensorSpec]:

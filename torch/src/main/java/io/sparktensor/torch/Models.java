@@ -63,7 +63,7 @@ public final class Models {
     SavedModel draft = SavedModel.of(weights, preprocessor, example, features, List.of());
     List<Tensor> results;
     try (Network network = new Network(weights, OptionalInt.empty(), 0)) {
-      results = network.run(draft.preprocessor().apply(example), draft.features());
+      results = network.ready(draft.preprocessor().apply(example), draft.features()).get();
     }
     if (results.size() != outputs.size()
         || results.stream()

@@ -99,10 +99,10 @@ public final class Network implements AutoCloseable {
   }
 
   /**
-   * Gathers the arguments onto the device, and returns the run, which frees them. A ragged feature is
-   * two arguments, its values and its offsets.
+   * Gathers the arguments onto the device, and returns the run, which frees them. A ragged feature
+   * is two arguments, its values and its offsets.
    */
-  Supplier<List<Tensor>> ready(Batch batch, List<Port> features) {
+  public Supplier<List<Tensor>> ready(Batch batch, List<Port> features) {
     NDManager manager = model.getNDManager().newSubManager();
     NDList arguments = new NDList();
     try {
@@ -117,7 +117,8 @@ public final class Network implements AutoCloseable {
     }
     return () -> {
       try (manager;
-          NDList results = model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
+          NDList results =
+              model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
         return results.stream().map(DjlArrays::toTensor).toList();
       }
     };

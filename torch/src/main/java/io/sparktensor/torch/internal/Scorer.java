@@ -1,24 +1,26 @@
 package io.sparktensor.torch.internal;
 
-import java.util.ArrayList;
-import java.util.Arrays;
 import io.sparktensor.Batch;
-import io.sparktensor.internal.prep.Encode;
-import io.sparktensor.internal.face.Faces;
-import java.util.List;
-import io.sparktensor.internal.column.Merge;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.ml.Port;
-import io.sparktensor.ml.SavedModel;
-import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.ml.internal.Steps;
-import java.util.function.Supplier;
-import io.sparktensor.internal.column.Table;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.Merge;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.UserFunction;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Supplier;
 
-/** A saved model on a device: its preprocessing and its network. Several threads may use it at once. */
+/**
+ * A saved model on a device: its preprocessing and its network. Several threads may use it at once.
+ */
 public final class Scorer implements AutoCloseable {
   /** The most that one run's one-hot rows take: with a million categories, each is 4 MB. */
   private static final int ONE_HOT_BYTES = 32 << 20;
@@ -38,7 +40,8 @@ public final class Scorer implements AutoCloseable {
     }
     this.saved = saved;
     this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
-    this.network = new Network(saved.weights(), DeviceChoice.parse(device).resolve(null, null), threads);
+    this.network =
+        new Network(saved.weights(), DeviceChoice.parse(device).resolve(null, null), threads);
   }
 
   /** Preprocesses raw rows and copies them to the device. The result runs the network, once. */
@@ -47,13 +50,16 @@ public final class Scorer implements AutoCloseable {
       return () -> inParts(rows);
     }
     Batch prepared =
-        saved.preprocessor().apply(rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new)));
+        saved
+            .preprocessor()
+            .apply(rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new)));
     if (prepared.rows() != rows.rows()) {
       throw new IllegalStateException(
           "The preprocessor gave %d rows for %d. A model's mapper must give one for each."
               .formatted(prepared.rows(), rows.rows()));
     }
-    Supplier<List<Tensor>> run = rows.rows() == 0 ? List::of : network.ready(prepared, saved.features());
+    Supplier<List<Tensor>> run =
+        rows.rows() == 0 ? List::of : network.ready(prepared, saved.features());
     return () -> outputs(rows.rows(), run.get());
   }
 
@@ -71,7 +77,9 @@ public final class Scorer implements AutoCloseable {
       TensorSpec spec = port.spec().orElseThrow();
       int[] shape = Shapes.prepend(rows, spec.shape().orElseThrow());
       Tensor result =
-          rows == 0 ? Tensor.zeros(spec.dtype().orElseThrow(), shape) : results.get(outputs.columnNames().size());
+          rows == 0
+              ? Tensor.zeros(spec.dtype().orElseThrow(), shape)
+              : results.get(outputs.columnNames().size());
       if (result.dtype() != spec.dtype().orElseThrow() || !Arrays.equals(result.shape(), shape)) {
         throw new IllegalStateException(
             "For %d rows, the network gave %s, and its signature has %s for each. Export it with a first axis that varies, and no other."

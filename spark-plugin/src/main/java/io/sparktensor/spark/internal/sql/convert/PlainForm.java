@@ -110,10 +110,11 @@ public final class PlainForm {
   }
 
   public static Dataset<Row> fromPlain(Dataset<Row> frame, Map<String, TensorSpec> specs) {
-    specs.keySet().forEach(name -> Schemas.field(frame.schema(), name));
+    Map<String, TensorSpec> spelled = new HashMap<>();
+    specs.forEach((name, spec) -> spelled.put(Schemas.field(frame.schema(), name).name(), spec));
     return frame.select(
         Arrays.stream(frame.schema().fields())
-            .map(field -> restore(field, specs.get(field.name())))
+            .map(field -> restore(field, spelled.get(field.name())))
             .toArray(Column[]::new));
   }
 
