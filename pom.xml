@@ -38,6 +38,7 @@
     <scala.binary.version>2.13</scala.binary.version>
     <scala.version>2.13.16</scala.version>
     <arrow.version>18.1.0</arrow.version>
+    <parquet.version>1.15.2</parquet.version>
     <delta.artifact>delta-spark_${scala.binary.version}</delta.artifact>
     <delta.version>4.0.1</delta.version>
     <spark-testing-base.version>3.3.1_1.4.0</spark-testing-base.version>
@@ -309,6 +310,7 @@
         <scala.binary.version>2.12</scala.binary.version>
         <scala.version>2.12.18</scala.version>
         <arrow.version>12.0.1</arrow.version>
+        <parquet.version>1.13.1</parquet.version>
         <delta.version>3.3.2</delta.version>
         <spark-testing-base.version>3.5.0_1.5.2</spark-testing-base.version>
       </properties>

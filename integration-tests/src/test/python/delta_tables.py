@@ -1,4 +1,4 @@
-"""Opens the Delta tables that SnapshotLoadingTest has written."""
+"""Opens the Delta tables that SparkTablesTest has written."""
 
 import sys
 from pathlib import Path

@@ -3,8 +3,9 @@ package io.sparktensor;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.snapshot.BlockCache;
-import io.sparktensor.internal.snapshot.Folder;
 import io.sparktensor.internal.snapshot.Opened;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.NioTree;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
@@ -14,8 +15,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A snapshot, opened with no Spark: its manifest is read, and its blocks as they are needed. It
- * holds nothing that must be closed. {@code SnapshotLoader} makes torch batches of it.
+ * A snapshot or a table, opened with no Spark. Its blocks are read as they are needed. It holds
+ * nothing that must be closed. {@code SnapshotLoader} makes torch batches of it.
  */
 public final class Snapshot {
   private final Opened opened;
@@ -35,9 +36,17 @@ public final class Snapshot {
     InputStream open(String file) throws IOException;
   }
 
-  /** Local blocks are mapped where they lie. Those of any other file system go through a cache. */
+  /**
+   * Opens a snapshot, a Parquet file or folder, a Delta table or a split from Hugging Face's {@code
+   * save_to_disk}. A local snapshot is mapped where it lies, and all else goes through a cache.
+   */
   public static Snapshot open(Path folder) {
-    return new Snapshot(Opened.of(Folder.of(folder)));
+    return new Snapshot(Opened.of(new NioTree(folder), null));
+  }
+
+  /** Opens a Delta table as it was at a version. */
+  public static Snapshot open(Path table, long version) {
+    return new Snapshot(Opened.of(new NioTree(table), version));
   }
 
   /**
@@ -46,7 +55,7 @@ public final class Snapshot {
    * @param name what messages call it
    */
   public static Snapshot open(String name, Reader reader) {
-    return new Snapshot(Opened.of(new Streamed(name, reader)));
+    return new Snapshot(Opened.of(new Streamed(name, reader), null));
   }
 
   private record Streamed(String name, Reader reader) implements Folder, Serializable {
@@ -61,12 +70,17 @@ public final class Snapshot {
     }
   }
 
-  /** Returns the same rows with only these columns. */
+  /**
+   * Returns the same rows with only these columns. A table decodes no others, so it does not refuse
+   * them either.
+   */
   public Snapshot select(String... columns) {
     return new Snapshot(opened.select(List.of(columns)));
   }
 
-  /** Keeps fetched blocks in a folder that the JVMs of a machine share, up to a size. */
+  /**
+   * Keeps fetched and decoded blocks in a folder that the JVMs of a machine share, up to a size.
+   */
   public Snapshot withCache(Path folder, long bytes) {
     return new Snapshot(
         opened.through(
@@ -78,7 +92,7 @@ public final class Snapshot {
   }
 
   public List<String> columns() {
-    return opened.columns().stream().map(ColumnType::name).toList();
+    return opened.names();
   }
 
   /** Returns the kind, dtype and shape of each tensor column. */

@@ -38,7 +38,8 @@ class BoundariesTest {
         .resideInAnyPackage(CORE)
         .should()
         .dependOnClassesThat()
-        .resideInAnyPackage(TORCH, UDT, PLUGIN, "org.apache.spark..", "scala..", "ai.djl..")
+        .resideInAnyPackage(
+            TORCH, UDT, PLUGIN, "org.apache.spark..", "org.apache.hadoop..", "scala..", "ai.djl..")
         .check(ALL);
   }
 
@@ -122,6 +123,8 @@ class BoundariesTest {
         "formats",
         "image",
         "dataset",
+        "parquet",
+        "table",
         "snapshot",
         "face",
         "prep",

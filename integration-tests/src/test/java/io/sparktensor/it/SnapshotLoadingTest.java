@@ -22,27 +22,20 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
-import org.apache.spark.SparkConf;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.SaveMode;
 import org.junit.jupiter.api.Test;
 
-/** Java's loaders of snapshots, and Python on the Delta tables that only Java's tests can write. */
+/** Java's loaders of snapshots. */
 class SnapshotLoadingTest extends SparkSuite {
   private static final Path IDS = GoldenSnapshotTest.GOLDEN.resolve("1/ids");
   private static final List<Long> ALL = LongStream.range(0, 101).boxed().toList();
-
-  @Override
-  public SparkConf conf() {
-    return SharedTablesTest.withDelta(super.conf());
-  }
 
   private static SnapshotLoader shuffled(Snapshot data) {
     return SnapshotLoader.of(data).shuffle(5).windowBytes(1200);
   }
 
-  private static List<List<Long>> ids(TorchBatches batches) {
+  static List<List<Long>> ids(TorchBatches batches) {
     List<List<Long>> steps = new ArrayList<>();
     batches.forEach(
         batch -> steps.add(Arrays.stream(batch.get("id").toLongArray()).boxed().toList()));
@@ -50,7 +43,7 @@ class SnapshotLoadingTest extends SparkSuite {
   }
 
   /** Returns each step's rows, of all workers together and sorted. */
-  private static List<List<Long>> steps(SnapshotLoader loader, int workers, int batchSize) {
+  static List<List<Long>> steps(SnapshotLoader loader, int workers, int batchSize) {
     List<List<List<Long>>> ranks = new ArrayList<>();
     for (int rank = 0; rank < workers; rank++) {
       try (TorchData data = loader.rank(rank, workers, workers).batchSize(batchSize).open()) {
@@ -64,7 +57,7 @@ class SnapshotLoadingTest extends SparkSuite {
         .toList();
   }
 
-  private static List<Long> flat(List<List<Long>> steps) {
+  static List<Long> flat(List<List<Long>> steps) {
     return steps.stream().flatMap(List::stream).sorted().toList();
   }
 
@@ -178,45 +171,5 @@ class SnapshotLoadingTest extends SparkSuite {
     assertRefused(() -> steps(loader, 1, 50), name, "missing");
     Files.writeString(scratch.resolve("ids/snapshot.json"), "{\"version\": 2}");
     assertRefused(() -> Snapshot.open(scratch.resolve("ids")), "version 2", "Upgrade");
-  }
-
-  @Test
-  void pythonOpensDeltaTablesInPlace() throws Exception {
-    Dataset<Row> rows =
-        spark()
-            .range(0, 6, 1, 1)
-            .selectExpr(
-                "id",
-                "tensor(array(id, 1), array(2), 'uint8') AS x",
-                "IF(id % 3 = 2, NULL, 'a b/' || id % 3) AS part");
-    String plain = scratch.resolve("plain").toString();
-    rows.write()
-        .format("delta")
-        .partitionBy("part")
-        .option("delta.checkpointInterval", 2)
-        .save(plain);
-    spark().sql("DELETE FROM delta.`%s` WHERE id = 1".formatted(plain));
-    for (int id = 6; id < 8; id++) {
-      rows.where("id = 0")
-          .selectExpr(id + "L AS id", "x", "part", "0.5D AS late")
-          .write()
-          .format("delta")
-          .option("mergeSchema", true)
-          .mode(SaveMode.Append)
-          .save(plain);
-    }
-    String mapped = scratch.resolve("mapped").toString();
-    rows.write()
-        .format("delta")
-        .partitionBy("part")
-        .option("delta.columnMapping.mode", "name")
-        .option("delta.checkpointPolicy", "v2")
-        .option("delta.checkpointInterval", 1)
-        .save(mapped);
-    spark().sql("ALTER TABLE delta.`%s` RENAME COLUMN x TO y".formatted(mapped));
-    String vectors = scratch.resolve("vectors").toString();
-    rows.write().format("delta").option("delta.enableDeletionVectors", true).save(vectors);
-    spark().sql("DELETE FROM delta.`%s` WHERE id = 1".formatted(vectors));
-    assertThat(Python.run("delta_tables.py", scratch)).contains("All tables opened.");
   }
 }

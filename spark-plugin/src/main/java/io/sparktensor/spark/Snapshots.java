@@ -2,7 +2,7 @@ package io.sparktensor.spark;
 
 import io.sparktensor.Snapshot;
 import io.sparktensor.spark.internal.compat.RightJar;
-import io.sparktensor.spark.internal.source.snapshot.HadoopReader;
+import io.sparktensor.spark.internal.source.snapshot.HadoopTree;
 import io.sparktensor.spark.internal.source.snapshot.SnapshotJob;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.SaveMode;
@@ -29,9 +29,14 @@ public final class Snapshots {
     return written(data, path, mode, shuffleSeed);
   }
 
-  /** Opens a snapshot on any file system that the session has. */
+  /** Opens a snapshot, or a table in place, on any file system that the session has. */
   public static Snapshot open(SparkSession spark, String path) {
-    return HadoopReader.open(path, spark.sessionState().newHadoopConf());
+    return HadoopTree.open(path, spark.sessionState().newHadoopConf(), null);
+  }
+
+  /** Opens a Delta table as it was at a version. */
+  public static Snapshot open(SparkSession spark, String path, long version) {
+    return HadoopTree.open(path, spark.sessionState().newHadoopConf(), version);
   }
 
   private static Snapshot written(

@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 public final class ArrowTypes {
   public static final String FIXED = "arrow.fixed_shape_tensor";
   public static final String VARIABLE = "arrow.variable_shape_tensor";
-  static final String MIXED_RANKS = "sparktensor.mixed_rank_tensor";
+  public static final String MIXED_RANKS = "sparktensor.mixed_rank_tensor";
 
   public static final String NAME_KEY = "ARROW:extension:name";
   public static final String METADATA_KEY = "ARROW:extension:metadata";
@@ -37,7 +37,7 @@ public final class ArrowTypes {
   private ArrowTypes() {}
 
   /** Returns a field whose vector has the same bytes as a tensor of {@code dtype}. */
-  static Field element(String name, DType dtype) {
+  public static Field element(String name, DType dtype) {
     ArrowType storage = storage(dtype);
     Map<String, String> metadata = Map.of();
     for (Map.Entry<String, DType> wrapped : WRAPPED.entrySet()) {
@@ -103,6 +103,18 @@ public final class ArrowTypes {
   public static Field parent(
       String name, ArrowType type, Map<String, String> metadata, Field... children) {
     return new Field(name, new FieldType(true, type, null, metadata), List.of(children));
+  }
+
+  public static Field list(String name, Field element) {
+    return parent(name, ArrowType.List.INSTANCE, Map.of(), element);
+  }
+
+  public static Field struct(String name, List<Field> children) {
+    return new Field(name, FieldType.nullable(ArrowType.Struct.INSTANCE), children);
+  }
+
+  public static Field map(String name, Field key, Field value) {
+    return parent(name, new ArrowType.Map(false), Map.of(), struct("entries", List.of(key, value)));
   }
 
   /** Returns Arrow's own type for a dtype, in which booleans are bits. It has none for bfloat16. */

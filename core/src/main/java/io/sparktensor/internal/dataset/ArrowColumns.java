@@ -12,26 +12,12 @@ import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
 import java.math.BigDecimal;
-import java.math.BigInteger;
-import java.nio.ByteBuffer;
 import java.nio.DoubleBuffer;
-import java.nio.charset.StandardCharsets;
-import java.sql.Date;
-import java.sql.Timestamp;
-import java.time.Duration;
-import java.time.Instant;
-import java.time.LocalDate;
-import java.time.LocalDateTime;
-import java.time.LocalTime;
-import java.time.Period;
-import java.time.ZoneOffset;
-import java.time.temporal.ChronoUnit;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
-import org.apache.arrow.vector.PeriodDuration;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.jspecify.annotations.Nullable;
@@ -105,39 +91,13 @@ public final class ArrowColumns implements RowCodec {
   }
 
   private static Object leaf(Field field, byte[] bytes) {
-    ByteBuffer in = View.wrap(bytes);
     String opaque = field.getMetadata().get(ColumnLayout.OPAQUE);
     if (opaque != null) {
       throw new TensorException(
           "It holds %s, which only Spark reads. Leave it out, or write it as a string."
               .formatted(opaque));
     }
-    return switch (field.getType().getTypeID()) {
-      case Utf8 -> new String(bytes, StandardCharsets.UTF_8);
-      case Decimal ->
-          new BigDecimal(
-              new BigInteger(
-                  ByteBuffer.allocate(bytes.length)
-                      .putLong(in.getLong(Long.BYTES))
-                      .putLong(in.getLong(0))
-                      .array()),
-              ((ArrowType.Decimal) field.getType()).getScale());
-      case Date -> LocalDate.ofEpochDay(in.getInt());
-      case Time -> LocalTime.ofNanoOfDay(in.getLong());
-      case Timestamp -> {
-        Instant time = Instant.EPOCH.plus(in.getLong(), ChronoUnit.MICROS);
-        yield ((ArrowType.Timestamp) field.getType()).getTimezone() == null
-            ? LocalDateTime.ofInstant(time, ZoneOffset.UTC)
-            : time;
-      }
-      case Duration -> Duration.of(in.getLong(), ChronoUnit.MICROS);
-      case Interval ->
-          bytes.length == Integer.BYTES
-              ? Period.ofMonths(in.getInt()).normalized()
-              : new PeriodDuration(
-                  Period.of(0, in.getInt(), in.getInt()), Duration.ofNanos(in.getLong()));
-      default -> bytes;
-    };
+    return Scalars.decode(field, bytes);
   }
 
   @Override

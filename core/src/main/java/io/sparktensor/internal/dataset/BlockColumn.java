@@ -84,7 +84,7 @@ public final class BlockColumn {
             items.pooled());
   }
 
-  boolean hasNulls() {
+  public boolean hasNulls() {
     return validity.capacity() > 0;
   }
 

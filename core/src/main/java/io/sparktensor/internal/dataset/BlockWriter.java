@@ -110,14 +110,20 @@ public final class BlockWriter {
   /** Returns a block as a whole file. */
   public static byte[] toBytes(Block block) throws IOException {
     BlockWriter writer = new BlockWriter(block, 0);
-    byte[] file =
-        new byte
-            [(int) writer.bodyEnd
-                + writer.framing(writer.bodyEnd - writer.bodyStart).tail().remaining()];
+    byte[] file = new byte[(int) writer.fileSize()];
     Target target = (bytes, at) -> bytes.get(file, (int) at, bytes.remaining());
     writer.append(block, target);
     writer.finish(target);
     return file;
+  }
+
+  /** Returns the size that a block has as a whole file. */
+  public static long sizeOf(Block block) throws IOException {
+    return new BlockWriter(block, 0).fileSize();
+  }
+
+  private long fileSize() throws IOException {
+    return bodyEnd + framing(bodyEnd - bodyStart).tail().remaining();
   }
 
   /** Writes a block as a whole file, from its start to its end, and returns the size. */

@@ -141,7 +141,7 @@ public final class ColumnBuilder {
     return count;
   }
 
-  private void addTensor(Span row) {
+  public void addTensor(Span row) {
     if (!layout.holds(row)) {
       widen(layout.widened(row));
     }

@@ -27,13 +27,17 @@ public final class Faces {
   private static final MethodHandle VIEW = Hidden.field(Tensor.class, "view", View.class);
   private static final MethodHandle TABLE = Hidden.field(Batch.class, "table", Table.class);
   private static final MethodHandle CHUNK = Hidden.field(Ragged.class, "chunk", RaggedChunk.class);
-
+  private static final MethodHandle NEW_SNAPSHOT = Hidden.constructor(Snapshot.class, Opened.class);
   private static final MethodHandle OPENED = Hidden.field(Snapshot.class, "opened", Opened.class);
 
   private Faces() {}
 
   public static Opened opened(Snapshot snapshot) {
     return Hidden.call(() -> (Opened) OPENED.invokeExact(snapshot));
+  }
+
+  public static Snapshot snapshot(Opened opened) {
+    return Hidden.call(() -> (Snapshot) NEW_SNAPSHOT.invokeExact(opened));
   }
 
   public static Tensor tensor(View view) {

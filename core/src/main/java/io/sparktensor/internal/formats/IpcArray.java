@@ -83,6 +83,10 @@ public final class IpcArray {
     return children;
   }
 
+  public boolean hasNulls() {
+    return hasNulls;
+  }
+
   public boolean isNull(long index) throws IOException {
     Damage.check(index >= 0 && index < length, "an index lies outside its array");
     return buffers.isEmpty() || (hasNulls && !buffers.get(0).bit(index));

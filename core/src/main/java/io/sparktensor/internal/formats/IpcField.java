@@ -130,7 +130,7 @@ public final class IpcField {
     return type.buffers + (type == IpcType.UNION ? parameter(0, 2, 0) & 1 : 0);
   }
 
-  boolean isDictionary() {
+  public boolean isDictionary() {
     return field.optionalTable(4) != null;
   }
 
@@ -143,11 +143,11 @@ public final class IpcField {
     return index == null ? DType.INT32 : integer(index);
   }
 
-  String extensionName() {
+  public String extensionName() {
     return StandardCharsets.UTF_8.decode(metadata(ArrowTypes.NAME_KEY)).toString();
   }
 
-  ByteBuffer metadata(String key) {
+  public ByteBuffer metadata(String key) {
     return field.tables(6).stream()
         .filter(entry -> entry.text(0).equals(key))
         .map(entry -> entry.vector(1, 1))

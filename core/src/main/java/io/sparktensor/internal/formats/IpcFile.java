@@ -64,6 +64,20 @@ public final class IpcFile {
     return fields;
   }
 
+  /** Where one message of a stream lies. */
+  public record Extent(long start, long end, long rows) {}
+
+  /** Lists a stream's schema and then its batches, without their bodies. It must have its end. */
+  public List<Extent> extents() throws IOException {
+    Damage.check(footer == null, "it is an Arrow file, where a stream is expected");
+    List<Extent> extents = new ArrayList<>();
+    for (Message next = message(0); next != null; next = message(next.end())) {
+      long rows = next.kind() == RECORDS ? next.header().number(0, 8, 0) : 0;
+      extents.add(new Extent(next.start(), next.end(), rows));
+    }
+    return extents;
+  }
+
   public Batches batches(Split split, List<IpcField> wanted) throws IOException {
     return new Batches(split, wanted);
   }

@@ -3,11 +3,11 @@ package io.sparktensor.internal.formats;
 import io.sparktensor.TensorException;
 
 /** What a file may claim, as docs/files.md lists it. */
-final class Limits {
+public final class Limits {
   /** That of safetensors. */
   private static final int HEADER_BYTES = 100_000_000;
 
-  static final int NESTING = 64;
+  public static final int NESTING = 64;
 
   private Limits() {}
 

@@ -18,7 +18,6 @@ import org.jspecify.annotations.Nullable;
 
 /** One worker's share of opened data. It asks the other workers nothing. */
 public final class Share implements Epochs {
-  public static final String ROUTE = "a snapshot";
   static final String LANES = "lanes";
   private static final String WINDOW = "window";
   private static final long SHUFFLE_WINDOW = 1L << 30;

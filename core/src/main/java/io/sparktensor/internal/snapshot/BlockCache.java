@@ -1,6 +1,9 @@
 package io.sparktensor.internal.snapshot;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.table.Requests;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.io.Serializable;
@@ -23,7 +26,6 @@ import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.CancellationException;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -42,8 +44,17 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   /** A lock is the whole process's, and ends when it closes any channel to the file. */
   private static final Set<Path> WRITING = new HashSet<>();
 
+  /** An eviction frees this part of the limit too, so that the next blocks need no listing. */
+  private static final int SPARE = 16;
+
   interface Contents {
-    void writeTo(OutputStream out) throws IOException;
+    void writeTo(Space space) throws IOException;
+  }
+
+  /** A decoded block's size is known only once its writer has been chosen. */
+  interface Space {
+    /** Waits for room, and returns where to write at most so many bytes. */
+    OutputStream reserve(long bytes) throws IOException;
   }
 
   private record Entry(Path path, long size, FileTime used) {}
@@ -62,18 +73,14 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
         .toRealPath();
   }
 
-  private long limitIn(Path folder, List<Entry> entries) throws IOException {
-    return limit > 0
-        ? limit
-        : (Files.getFileStore(folder).getUsableSpace()
-                + entries.stream().mapToLong(Entry::size).sum())
-            / 2;
+  private long limitIn(Path folder, long used) throws IOException {
+    return limit > 0 ? limit : (Files.getFileStore(folder).getUsableSpace() + used) / 2;
   }
 
   void require(long bytes) {
     try {
       Path folder = folder();
-      long most = limitIn(folder, limit > 0 ? List.of() : entries(folder));
+      long most = limitIn(folder, limit > 0 ? 0 : total(entries(folder)));
       if (most < bytes) {
         throw new TensorException(
             "The cache in %s may hold %d bytes, and this machine's windows need %d. Give withCache that much, or lower windowBytes."
@@ -85,7 +92,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   }
 
   /** Returns the copy, which one thread of one process writes while the others wait. */
-  Path get(String key, long size, Contents contents) throws IOException {
+  Path get(String key, Contents contents) throws IOException {
     Path folder = folder();
     Path done = folder.resolve(key + DONE);
     Path partial = folder.resolve(key + PARTIAL);
@@ -99,23 +106,22 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
                 .setTimes(null, FileTime.from(Instant.now()), null);
             return done;
           }
-          claimed =
-              !isBeingWritten(partial) && makeRoom(folder, size) ? claim(partial, size) : null;
+          claimed = isBeingWritten(partial) ? null : claim(partial);
         }
       }
       if (claimed != null) {
         write(claimed, contents, partial, done);
         return done;
       }
-      pause(POLL_MILLIS);
+      Requests.pause(POLL_MILLIS);
     }
   }
 
-  private static void write(FileChannel claimed, Contents contents, Path partial, Path done)
+  private void write(FileChannel claimed, Contents contents, Path partial, Path done)
       throws IOException {
     boolean whole = false;
     try {
-      contents.writeTo(Channels.newOutputStream(claimed));
+      contents.writeTo(bytes -> reserve(claimed, done.resolveSibling("lock"), bytes));
       claimed.truncate(claimed.position());
       whole = true;
     } finally {
@@ -135,12 +141,26 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     }
   }
 
-  /** The file has its full size from the start, so that others count it. */
-  private static FileChannel claim(Path partial, long size) throws IOException {
+  /** The file has its full size before it is written, so that others count it. */
+  private OutputStream reserve(FileChannel claimed, Path lock, long size) throws IOException {
+    while (true) {
+      synchronized (WRITING) {
+        try (FileChannel all = lockable(lock)) {
+          all.lock();
+          if (makeRoom(requireNonNull(lock.getParent()), all, size)) {
+            claimed.write(ByteBuffer.allocate(1), size - 1);
+            return Channels.newOutputStream(claimed);
+          }
+        }
+      }
+      Requests.pause(POLL_MILLIS);
+    }
+  }
+
+  private static FileChannel claim(Path partial) throws IOException {
     FileChannel channel = lockable(partial);
     try {
       channel.lock();
-      channel.write(ByteBuffer.allocate(1), size - 1);
     } catch (IOException e) {
       channel.close();
       throw e;
@@ -163,23 +183,44 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     }
   }
 
-  /** Evicts what was used longest ago. Returns false if others' fetches must end first. */
-  private boolean makeRoom(Path folder, long size) throws IOException {
-    List<Entry> entries = entries(folder);
-    long most = limitIn(folder, entries);
-    if (size > most) {
-      require(size);
+  /**
+   * Returns false if others' fetches must end first. The lock file has a count that is never below
+   * what the folder holds, so the folder is listed only when that count passes the limit.
+   */
+  private boolean makeRoom(Path folder, FileChannel lock, long size) throws IOException {
+    ByteBuffer count = ByteBuffer.allocate(Long.BYTES);
+    long used = lock.read(count, 0) == Long.BYTES ? count.getLong(0) : -1;
+    boolean fits = used >= 0 && used + size <= limitIn(folder, used);
+    if (!fits) {
+      List<Entry> entries = entries(folder);
+      long most = limitIn(folder, total(entries));
+      if (size > most) {
+        require(size);
+      }
+      boolean full = total(entries) + size > most;
+      used = evict(entries, most - size - (full ? most / SPARE : 0));
+      fits = used + size <= most;
     }
-    long excess = entries.stream().mapToLong(Entry::size).sum() + size - most;
+    lock.write(count.clear().putLong(0, fits ? used + size : used), 0);
+    return fits;
+  }
+
+  /** Deletes what was used longest ago, down to a size if it can, and returns what is left. */
+  private static long evict(List<Entry> entries, long target) throws IOException {
+    long used = total(entries);
     for (Entry entry : entries) {
       if (entry.path().toString().endsWith(PARTIAL)) {
-        excess -= isBeingWritten(entry.path()) ? 0 : entry.size();
-      } else if (excess > 0) {
+        used -= isBeingWritten(entry.path()) ? 0 : entry.size();
+      } else if (used > target) {
         Files.deleteIfExists(entry.path());
-        excess -= entry.size();
+        used -= entry.size();
       }
     }
-    return excess <= 0;
+    return used;
+  }
+
+  private static long total(List<Entry> entries) {
+    return entries.stream().mapToLong(Entry::size).sum();
   }
 
   private static List<Entry> entries(Path folder) throws IOException {
@@ -199,15 +240,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   }
 
   private static FileChannel lockable(Path file) throws IOException {
-    return FileChannel.open(file, StandardOpenOption.CREATE, StandardOpenOption.WRITE);
-  }
-
-  static void pause(long millis) {
-    try {
-      Thread.sleep(millis);
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-      throw new CancellationException("The loader is closed.");
-    }
+    return FileChannel.open(
+        file, StandardOpenOption.CREATE, StandardOpenOption.READ, StandardOpenOption.WRITE);
   }
 }

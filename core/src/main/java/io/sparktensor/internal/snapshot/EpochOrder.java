@@ -3,6 +3,7 @@ package io.sparktensor.internal.snapshot;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.Permutation;
 import io.sparktensor.internal.dataset.Ranges;
+import io.sparktensor.internal.table.StoredTable;
 import java.util.List;
 import java.util.stream.LongStream;
 
@@ -30,7 +31,7 @@ public final class EpochOrder {
   /** What a state keeps of the order. With no shuffle, windows are only what is fetched ahead. */
   public record Settings(boolean shuffled, long seed, int lanes, long windowBytes) {}
 
-  public EpochOrder(List<Manifest.Listed> listed, Settings settings, int epoch) {
+  public EpochOrder(List<StoredTable.Extent> listed, Settings settings, int epoch) {
     this.settings = settings;
     this.epoch = epoch;
     blocks = LongStream.range(0, listed.size()).toArray();
@@ -41,7 +42,7 @@ public final class EpochOrder {
     starts = new long[blocks.length + 1];
     long[] weights = new long[blocks.length + 1];
     for (int i = 0; i < blocks.length; i++) {
-      Manifest.Listed block = listed.get(block(i));
+      StoredTable.Extent block = listed.get(block(i));
       starts[i + 1] = starts[i] + block.rows();
       weights[i + 1] = weights[i] + Math.max(block.bytes(), settings.windowBytes() / MOST_BLOCKS);
     }

@@ -14,10 +14,7 @@ import io.sparktensor.internal.tensor.Signatures;
 import java.io.IOException;
 import java.io.Serializable;
 import java.nio.ByteBuffer;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.util.ArrayList;
-import java.util.HexFormat;
 import java.util.List;
 import java.util.Locale;
 import java.util.regex.Pattern;
@@ -196,14 +193,5 @@ public record Manifest(List<Described> columns, String sparkSchema, List<Listed>
 
   public long bytes() {
     return blocks.stream().mapToLong(Listed::bytes).sum();
-  }
-
-  /** Returns the identity of a snapshot, from the bytes of its manifest. */
-  public static String identity(byte[] text) {
-    try {
-      return HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(text), 0, 16);
-    } catch (NoSuchAlgorithmException e) {
-      throw new AssertionError(e);
-    }
   }
 }

@@ -15,9 +15,13 @@ import io.sparktensor.internal.dataset.BlockFile;
 import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.dataset.Ranges;
 import io.sparktensor.internal.memory.Mappings;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.Requests;
+import io.sparktensor.internal.table.StoredTable;
+import io.sparktensor.internal.table.Tables;
+import io.sparktensor.internal.table.Tree;
 import java.io.FileNotFoundException;
 import java.io.IOException;
-import java.io.InputStream;
 import java.io.Serializable;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
@@ -27,21 +31,19 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.LongSummaryStatistics;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** A snapshot's manifest, and its blocks as they are asked for: the inside of a Snapshot. */
+/** A snapshot or a table, and its blocks as they are asked for: the inside of a Snapshot. */
 public final class Opened {
-  private static final int ATTEMPTS = 5;
-  private static final long FIRST_PAUSE_MILLIS = 100;
-
   private final Folder folder;
-  private final Manifest manifest;
-  private final String identity;
-  private final List<ColumnType> columns;
+  private final Catalog catalog;
+  private final List<StoredTable.Extent> blocks;
   private final BlockCache cache;
   private final long[] starts;
 
@@ -58,94 +60,98 @@ public final class Opened {
     }
   }
 
-  private Opened(
-      Folder folder,
-      Manifest manifest,
-      String identity,
-      List<ColumnType> columns,
-      BlockCache cache) {
+  private Opened(Folder folder, Catalog catalog, BlockCache cache) {
     this.folder = folder;
-    this.manifest = manifest;
-    this.identity = identity;
-    this.columns = columns;
+    this.catalog = catalog;
+    this.blocks = catalog.blocks();
     this.cache = cache;
-    this.starts = new long[manifest.blocks().size() + 1];
+    this.starts = new long[blocks.size() + 1];
     for (int i = 1; i < starts.length; i++) {
-      starts[i] = starts[i - 1] + manifest.blocks().get(i - 1).rows();
+      starts[i] = starts[i - 1] + blocks.get(i - 1).rows();
     }
   }
 
-  public static Opened of(Folder folder) {
-    byte[] text;
-    try {
-      text =
-          retried(
-              () -> {
-                try (InputStream in = folder.open(Manifest.FILE)) {
-                  return in.readAllBytes();
-                }
-              });
-    } catch (FileNotFoundException | NoSuchFileException e) {
-      throw new TensorException(
-          "%s has no %s, so it is no snapshot, or one whose job has not ended. Load Parquet and Delta as a DataFrame, or make a snapshot of them."
-              .formatted(folder, Manifest.FILE),
-          e);
-    } catch (IOException e) {
-      throw unreadable(folder, Manifest.FILE, e);
+  /**
+   * @param version that of a Delta table, or null for the newest and for any other data
+   */
+  public static Opened of(Folder folder, @Nullable Long version) {
+    if (version != null) {
+      Checks.atLeast("The version", version.longValue(), 0);
     }
-    Manifest manifest = Manifest.parse(folder.toString(), text);
-    List<ColumnType> columns = manifest.columns().stream().map(Manifest.Described::type).toList();
-    return new Opened(folder, manifest, Manifest.identity(text), columns, BlockCache.DEFAULT);
+    Catalog catalog = SnapshotBlocks.of(folder);
+    if (catalog == null && folder instanceof Tree tree) {
+      StoredTable table = Tables.open(tree, version);
+      catalog = new TableBlocks(folder, table, table.names());
+    } else if (catalog == null) {
+      throw new TensorException(
+          "%s has no %s, so it is no snapshot, or one whose job has not ended. Open a table by its java.nio or Hadoop path, which can be listed."
+              .formatted(folder, Manifest.FILE));
+    } else if (version != null) {
+      throw Tables.noVersions(folder);
+    }
+    return new Opened(folder, catalog, BlockCache.DEFAULT);
   }
 
   public Opened select(List<String> names) {
-    List<String> all = columns.stream().map(ColumnType::name).toList();
+    List<String> all = names();
     if (names.isEmpty() || Set.copyOf(names).size() < names.size()) {
       throw new TensorException(
           "Cannot select %s. Name some of %s, each once.".formatted(names, all));
     }
-    List<ColumnType> chosen = new ArrayList<>();
     for (String name : names) {
       if (!all.contains(name)) {
         throw Checks.noColumn(name, all);
       }
-      chosen.add(columns.get(all.indexOf(name)));
     }
-    return new Opened(folder, manifest, identity, chosen, cache);
+    return new Opened(folder, catalog.select(names), cache);
   }
 
   public Opened through(BlockCache other) {
-    return new Opened(folder, manifest, identity, columns, other);
+    return new Opened(folder, catalog, other);
   }
 
-  /** What another JVM needs to open the same data, without the manifest. */
-  public record Reference(Folder folder, String identity, List<String> columns, BlockCache cache)
+  /** What another JVM needs to open the same data, without the list of its blocks. */
+  public record Reference(
+      Folder folder,
+      @Nullable Long version,
+      String identity,
+      List<String> columns,
+      BlockCache cache)
       implements Serializable {
     public Opened open() {
-      Opened now = Opened.of(folder);
-      if (!now.identity.equals(identity)) {
+      Opened now = Opened.of(folder, version);
+      if (!now.identity().equals(identity)) {
         throw new TensorException(
-            "The snapshot %s has been overwritten since it was opened. Open it anew."
-                .formatted(folder));
+            "%s has been overwritten since it was opened. Open it anew.".formatted(folder));
       }
       return now.select(columns).through(cache);
     }
   }
 
   public Reference reference() {
-    return new Reference(folder, identity, columns.stream().map(ColumnType::name).toList(), cache);
+    return new Reference(folder, catalog.version(), identity(), names(), cache);
   }
 
-  public List<Manifest.Listed> blocks() {
-    return manifest.blocks();
+  public List<StoredTable.Extent> blocks() {
+    return blocks;
+  }
+
+  /** Returns what it is, such as "a snapshot". */
+  public String kind() {
+    return catalog.kind();
   }
 
   public String identity() {
-    return identity;
+    return catalog.identity();
   }
 
+  public List<String> names() {
+    return catalog.names();
+  }
+
+  /** Refuses a table's column that cannot be read. */
   public List<ColumnType> columns() {
-    return columns;
+    return catalog.columns();
   }
 
   public long rows() {
@@ -154,10 +160,13 @@ public final class Opened {
 
   /** Refuses a cache that cannot hold the present and the next window of so many lanes. */
   public void requireRoom(long windowBytes, int lanes) {
-    if (folder.local(Manifest.FILE) == null) {
-      long largest = blocks().stream().mapToLong(Manifest.Listed::bytes).max().orElse(0);
-      long window = Math.min(windowBytes, manifest.bytes()) + largest;
-      cache.require(Math.min(manifest.bytes(), 2 * window * lanes));
+    if (!blocks.isEmpty() && catalog.local(0) == null) {
+      LongSummaryStatistics cached =
+          IntStream.range(0, blocks.size()).mapToLong(catalog::footprint).summaryStatistics();
+      long all = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum();
+      double share = (double) Math.min(windowBytes, all) / (double) all;
+      long window = Math.round(share * (double) cached.getSum()) + cached.getMax();
+      cache.require(Math.min(cached.getSum(), 2 * window * lanes));
     }
   }
 
@@ -191,42 +200,26 @@ public final class Opened {
     for (int i = 0; i < numbers.length; i++) {
       selection.add(copies[i], rows[i], copies[i].bytes(rows[i]));
     }
-    List<SpecCheck> checks = columns.stream().map(SpecCheck::new).toList();
+    List<SpecCheck> checks = columns().stream().map(SpecCheck::new).toList();
     return new Table(Column.over(checks, selection, Scope.HEAP), Scope.HEAP);
   }
 
   /** Fetches a block if it must, and checks it. Several threads may. */
   Mapped map(int index) {
-    Manifest.Listed listed = blocks().get(index);
-    Path local = folder.local(listed.file());
+    Path local = catalog.local(index);
     try {
-      return local != null ? map(index, local) : retried(() -> fetch(index));
+      return local != null ? map(index, local) : Requests.retried(() -> fetch(index));
     } catch (FileNotFoundException | NoSuchFileException e) {
-      throw listed.missing(folder.toString());
+      throw catalog.missing(index);
     } catch (IOException e) {
       throw e.getCause() instanceof TensorException damage
           ? damage
-          : unreadable(folder, listed.file(), e);
+          : Requests.unreadable(folder, catalog.name(index), e);
     }
   }
 
   private Mapped fetch(int index) throws IOException {
-    Manifest.Listed listed = blocks().get(index);
-    Path cached =
-        cache.get(
-            identity + "-" + index,
-            listed.bytes(),
-            out -> {
-              try (InputStream in = folder.open(listed.file())) {
-                byte[] step = new byte[256 << 10];
-                // No more than was reserved, whatever the file has become.
-                for (int left = listed.bytes(), count;
-                    left > 0 && (count = in.read(step, 0, Math.min(left, step.length))) >= 0;
-                    left -= count) {
-                  out.write(step, 0, count);
-                }
-              }
-            });
+    Path cached = cache.get(catalog.key(index), space -> catalog.fetch(index, space));
     try {
       return map(index, cached);
     } catch (TensorException | NoSuchFileException e) {
@@ -237,20 +230,18 @@ public final class Opened {
   }
 
   private Mapped map(int index, Path path) throws IOException {
-    Manifest.Listed listed = blocks().get(index);
     BasicFileAttributes seen = Files.readAttributes(path, BasicFileAttributes.class);
-    List<Object> version = List.of(String.valueOf(seen.fileKey()), seen.lastModifiedTime());
+    List<Object> version =
+        List.of(String.valueOf(seen.fileKey()), seen.lastModifiedTime(), seen.size());
     ByteBuffer file;
     try (FileChannel channel = FileChannel.open(path)) {
-      listed.check(folder.toString(), channel.size(), listed.crc32());
-      file = channel.map(FileChannel.MapMode.READ_ONLY, 0, listed.bytes());
+      long size = Math.min(channel.size(), Integer.MAX_VALUE);
+      file = channel.map(FileChannel.MapMode.READ_ONLY, 0, size);
     }
     try {
-      if (!version.equals(verified.get(index))) {
-        listed.check(folder.toString(), file);
-        verified.put(index, version);
-      }
-      BlockFile parsed = new BlockFile(file);
+      ByteBuffer checked = catalog.check(index, file, !version.equals(verified.get(index)));
+      verified.put(index, version);
+      BlockFile parsed = new BlockFile(checked);
       return new Mapped(parsed.view(schema(parsed), starts[index]), file);
     } catch (RuntimeException e) {
       Mappings.unmap(file);
@@ -260,35 +251,9 @@ public final class Opened {
 
   private synchronized BlockSchema schema(BlockFile any) {
     if (schema == null) {
-      schema = new BlockSchema(new ArrowColumns(columns, any.fields()), List.of());
+      schema = new BlockSchema(new ArrowColumns(columns(), any.fields()), List.of());
     }
     return schema;
-  }
-
-  private interface Request<T> {
-    T run() throws IOException;
-  }
-
-  private static <T> T retried(Request<T> request) throws IOException {
-    for (int attempt = 1; ; attempt++) {
-      try {
-        return request.run();
-      } catch (FileNotFoundException | NoSuchFileException e) {
-        throw e;
-      } catch (IOException e) {
-        if (attempt == ATTEMPTS) {
-          throw e;
-        }
-        BlockCache.pause(FIRST_PAUSE_MILLIS << (attempt - 1));
-      }
-    }
-  }
-
-  private static TensorException unreadable(Folder folder, String file, IOException cause) {
-    return new TensorException(
-        "Cannot read %s of %s: %s. Check the connection, the permissions and the cache's disk."
-            .formatted(file, folder, cause),
-        cause);
   }
 
   @Override

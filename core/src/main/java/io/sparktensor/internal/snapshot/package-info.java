@@ -1,4 +1,4 @@
-/** Snapshots: their manifest, the order of their epochs, and how their blocks are fetched. */
+/** Opened data: a snapshot's manifest, the order of epochs, and how blocks are fetched. */
 @NullMarked
 package io.sparktensor.internal.snapshot;
 

@@ -176,7 +176,7 @@ public final class SnapshotLoader {
         options,
         new Host("snapshot", maxMemory, UnaryOperator.identity(), () -> {}, null),
         Placement.ofLocalRank(device, System.getenv("LOCAL_RANK")),
-        new Meter(null, Share.ROUTE),
+        new Meter(null, Faces.opened(snapshot).kind()),
         progress);
   }
 

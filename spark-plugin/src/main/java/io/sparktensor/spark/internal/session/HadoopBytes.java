@@ -1,7 +1,6 @@
 package io.sparktensor.spark.internal.session;
 
-import io.sparktensor.internal.formats.FileBytes;
-import java.io.Closeable;
+import io.sparktensor.internal.formats.OpenFile;
 import java.io.IOException;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -9,7 +8,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 
 /** A file on any Hadoop file system. */
-public final class HadoopBytes implements FileBytes, Closeable {
+public final class HadoopBytes implements OpenFile {
   private final long size;
   private final FSDataInputStream in;
 

@@ -8,7 +8,8 @@ import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.Split;
-import io.sparktensor.spark.internal.source.parquet.ColumnValues;
+import io.sparktensor.internal.parquet.ColumnValues;
+import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -30,8 +31,8 @@ import org.jspecify.annotations.Nullable;
 
 /** A Parquet file. Its tensors are decoded here, and Spark's own reader gives the other columns. */
 public final class ParquetSource implements SourceFile {
-  static final String ARROW_SCHEMA = "ARROW:schema";
-  static final String SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata";
+  static final String ARROW_SCHEMA = FileSchema.ARROW;
+  static final String SPARK_SCHEMA = FileSchema.SPARK;
 
   private final ParquetFile file;
   private final MessageType schema;

@@ -20,7 +20,7 @@ public record OpenedLoad(
   public static OpenedLoad plan(
       SparkSession spark, String name, Opened data, LoadOptions options, DeviceChoice device) {
     Share.check(data, options);
-    JobStats stats = new JobStats(spark.sparkContext(), name, Share.ROUTE);
+    JobStats stats = new JobStats(spark.sparkContext(), name, data.kind());
     return new OpenedLoad(data.reference(), options, device, Hosts.of(spark), stats);
   }
 

@@ -1,9 +1,10 @@
 package io.sparktensor.spark.internal.source.parquet;
 
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.parquet.ColumnChunk;
+import io.sparktensor.internal.parquet.PageInput;
+import io.sparktensor.internal.parquet.RowGroups;
 import io.sparktensor.spark.internal.compat.Shim;
 import java.io.IOException;
 import java.util.Arrays;
@@ -12,7 +13,6 @@ import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.HadoopReadOptions;
-import org.apache.parquet.column.ColumnDescriptor;
 import org.apache.parquet.column.statistics.Statistics;
 import org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.parquet.hadoop.metadata.BlockMetaData;
@@ -21,8 +21,8 @@ import org.apache.parquet.hadoop.util.HadoopInputFile;
 import org.apache.parquet.schema.MessageType;
 import org.jspecify.annotations.Nullable;
 
-/** The row groups of one split. Parquet's library reads the footer, and the pages are read here. */
-public final class ParquetFile implements AutoCloseable {
+/** The row groups of one split. Parquet's library reads the footer, and core the pages. */
+public final class ParquetFile extends RowGroups implements AutoCloseable {
   private final Path path;
   private final Path readable;
   private final Configuration conf;
@@ -30,7 +30,8 @@ public final class ParquetFile implements AutoCloseable {
   private final MessageType schema;
   private final Map<String, String> metadata;
   private final List<BlockMetaData> groups;
-  private @Nullable PageInput input;
+  private final List<List<ColumnChunk>> chunks;
+  private @Nullable HadoopPages input;
 
   /** Reads the footer, and holds nothing open until a page is asked for. */
   public static ParquetFile open(Path path, Configuration conf, Split split) throws IOException {
@@ -62,18 +63,26 @@ public final class ParquetFile implements AutoCloseable {
       metadata = reader.getFileMetaData().getKeyValueMetaData();
       groups = reader.getRowGroups().stream().filter(group -> group.getRowCount() > 0).toList();
     }
-    for (BlockMetaData group : groups) {
-      for (ColumnChunkMetaData chunk : group.getColumns()) {
-        if (chunk.isEncrypted()) {
-          throw new TensorException("It is encrypted. Read it with Spark's own parquet format.");
-        }
-        Damage.check(
-            chunk.getStartingPos() >= 0
-                && chunk.getTotalSize() >= 0
-                && chunk.getTotalSize() <= size - chunk.getStartingPos(),
-            "its footer promises more bytes than it holds");
-      }
+    chunks =
+        groups.stream()
+            .map(group -> group.getColumns().stream().map(this::checked).toList())
+            .toList();
+  }
+
+  private ColumnChunk checked(ColumnChunkMetaData stored) {
+    if (stored.isEncrypted()) {
+      throw ColumnChunk.encrypted();
     }
+    ColumnChunk chunk =
+        new ColumnChunk(
+            Arrays.asList(stored.getPath().toArray()),
+            stored.getStartingPos(),
+            stored.getTotalSize(),
+            stored.getTotalUncompressedSize(),
+            stored.getValueCount(),
+            stored.getCodec());
+    chunk.requireInside(size);
+    return chunk;
   }
 
   /** Returns a path at which Spark's own reader can open it. */
@@ -85,6 +94,7 @@ public final class ParquetFile implements AutoCloseable {
     return size;
   }
 
+  @Override
   public MessageType schema() {
     return schema;
   }
@@ -110,27 +120,15 @@ public final class ParquetFile implements AutoCloseable {
         .orElse(null);
   }
 
-  public long bytesRead() {
-    return input == null ? 0 : input.bytes;
+  @Override
+  protected List<ColumnChunk> chunks(int group) {
+    return chunks.get(group);
   }
 
-  /** Returns the time that reading and expanding pages has taken. */
-  public long busyNanos() {
-    return input == null ? 0 : input.nanos;
-  }
-
-  /** Opens the one leaf column whose path starts so. */
-  Pages pages(int group, String... prefix) throws IOException {
-    List<ColumnChunkMetaData> chunks =
-        groups.get(group).getColumns().stream()
-            .filter(
-                chunk ->
-                    Arrays.equals(Arrays.copyOf(chunk.getPath().toArray(), prefix.length), prefix))
-            .toList();
-    Damage.check(chunks.size() == 1, "its schema does not match its columns");
-    ColumnDescriptor column = schema.getColumnDescription(chunks.get(0).getPath().toArray());
-    input = input == null ? new PageInput(path, conf) : input;
-    return new Pages(column, new ChunkBytes(input, chunks.get(0)));
+  @Override
+  protected PageInput open() throws IOException {
+    input = HadoopPages.open(path, conf);
+    return input;
   }
 
   @Override

@@ -1,4 +1,4 @@
-/** Decodes tensors from Parquet pages, run by run and not element by element. */
+/** Parquet files on Hadoop's file systems, and the options for writing them. */
 @NullMarked
 package io.sparktensor.spark.internal.source.parquet;
 

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.spark.internal.source.values.ValueForm;
 import io.sparktensor.udt.internal.TensorFields;

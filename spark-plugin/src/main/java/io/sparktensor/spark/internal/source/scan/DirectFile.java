@@ -3,10 +3,10 @@ package io.sparktensor.spark.internal.source.scan;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.spark.internal.source.Guard;
 import io.sparktensor.spark.internal.source.ParquetSource;
 import io.sparktensor.spark.internal.source.SourceFiles;
-import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;

@@ -1,8 +1,8 @@
 package io.sparktensor.spark.internal.source.scan;
 
+import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
-import io.sparktensor.spark.internal.source.parquet.ColumnValues;
 import java.nio.ByteBuffer;
 import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;

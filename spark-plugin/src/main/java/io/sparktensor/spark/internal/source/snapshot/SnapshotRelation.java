@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import java.net.URI;
@@ -47,7 +48,7 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
     this.folder = folder;
     this.conf = conf;
     this.manifest = Manifest.parse(folder.toString(), text);
-    this.identity = Manifest.identity(text);
+    this.identity = StoredTable.digest(text);
     this.stored = SnapshotRows.schemaOf(manifest);
     this.schema = schema;
   }

@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.source.parquet;
+package io.sparktensor.internal.parquet;
 
 import io.sparktensor.TensorKind;
 import io.sparktensor.internal.formats.Damage;
@@ -18,7 +18,7 @@ final class ForeignValues extends ColumnValues {
   private final @Nullable ListLeaf shapes;
   private final int[] shape;
 
-  ForeignValues(ParquetFile file, int group, String name, ForeignTensor type) throws IOException {
+  ForeignValues(RowGroups file, int group, String name, ForeignTensor type) throws IOException {
     this.type = type;
     this.shape = type.storedShape().clone();
     boolean fixed = type.spec().kind() == TensorKind.FIXED;

@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.source.parquet;
+package io.sparktensor.internal.parquet;
 
 import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.tensor.Shapes;
@@ -10,7 +10,6 @@ import java.nio.ByteOrder;
 import java.util.zip.CRC32;
 import org.apache.parquet.format.PageHeader;
 import org.apache.parquet.format.Util;
-import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
 /** The stored pages of one column in one row group. It holds one at a time, in reused arrays. */
@@ -24,7 +23,7 @@ final class ChunkBytes {
   private static final String CUT_SHORT = "a column ends before its pages do";
 
   private final PageInput input;
-  private final ColumnChunkMetaData chunk;
+  private final ColumnChunk chunk;
   private final long end;
   private byte[] window = {};
   private byte[] expanded = {};
@@ -48,16 +47,16 @@ final class ChunkBytes {
         }
       };
 
-  ChunkBytes(PageInput input, ColumnChunkMetaData chunk) {
+  ChunkBytes(PageInput input, ColumnChunk chunk) {
     this.input = input;
     this.chunk = chunk;
-    this.position = chunk.getStartingPos();
-    this.end = position + chunk.getTotalSize();
+    this.position = chunk.start();
+    this.end = position + chunk.storedBytes();
   }
 
   /** Returns the number of values and nulls in all its pages. */
   long entries() {
-    return chunk.getValueCount();
+    return chunk.entries();
   }
 
   /** Reads the next header. Its page must then be read or skipped. */
@@ -91,14 +90,14 @@ final class ChunkBytes {
 
   /** Returns what the rest of {@code stored} stands for, which lasts until the next header. */
   ByteBuffer expand(ByteBuffer stored, int size) throws IOException {
-    CompressionCodecName codec = chunk.getCodec();
+    CompressionCodecName codec = chunk.codec();
     if (codec == CompressionCodecName.UNCOMPRESSED || size == 0) {
       return Pages.take(stored, size);
     }
     boolean bounded = codec == CompressionCodecName.SNAPPY || codec == CompressionCodecName.LZ4_RAW;
     Damage.check(
         size > 0
-            && size <= chunk.getTotalUncompressedSize()
+            && size <= chunk.expandedBytes()
             && (!bounded || size / MOST_EXPANSION <= stored.remaining()),
         PageInput.WRONG_LENGTH);
     expanded = expanded.length < size ? new byte[roomFor(size)] : expanded;

@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.source.parquet;
+package io.sparktensor.internal.parquet;
 
 import io.sparktensor.internal.formats.Damage;
 import java.nio.ByteBuffer;

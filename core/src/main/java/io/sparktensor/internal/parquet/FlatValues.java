@@ -1,4 +1,4 @@
-package io.sparktensor.spark.internal.source.parquet;
+package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.dataset.ColumnBuilder;
@@ -7,16 +7,22 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
 import org.apache.parquet.column.Encoding;
-import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
+import org.apache.parquet.schema.PrimitiveType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A column with one value for each row. Strings, bytes and cells stay where they lie in their page.
+ * The entries of a leaf column, without their repetition. Strings, bytes and cells stay where they
+ * lie in their page.
  */
 final class FlatValues extends ColumnValues {
+  private static final String OUTSIDE = "an index lies outside its dictionary";
+
   private final Pages pages;
   private final int valueLevel;
   private final @Nullable NumberDecoder numbers;
+
+  /** That of bytes which are stored without a length, and else 0. */
+  private final int width;
 
   /** Where the length of each of the dictionary's strings lies. */
   private int @Nullable [] entries;
@@ -25,12 +31,13 @@ final class FlatValues extends ColumnValues {
     this.pages = pages;
     this.valueLevel = pages.column.getMaxDefinitionLevel();
     this.numbers = dtype == null ? null : new NumberDecoder(pages, dtype);
-    Damage.check(
-        pages.column.getMaxRepetitionLevel() == 0
-            && (dtype != null
-                || pages.column.getPrimitiveType().getPrimitiveTypeName()
-                    == PrimitiveTypeName.BINARY),
-        "its schema does not match its columns");
+    PrimitiveType stored = pages.column.getPrimitiveType();
+    this.width =
+        switch (stored.getPrimitiveTypeName()) {
+          case INT96 -> 12;
+          case FIXED_LEN_BYTE_ARRAY -> stored.getTypeLength();
+          default -> 0;
+        };
   }
 
   @Override
@@ -49,16 +56,20 @@ final class FlatValues extends ColumnValues {
   }
 
   private void nextBytes() throws IOException {
-    if (pages.indices != null) {
+    if (pages.indices != null && width > 0) {
+      int index = pages.indices.next();
+      Damage.check(index >= 0 && index < pages.dictionary.limit() / width, OUTSIDE);
+      point(pages.dictionary, index * width, width);
+    } else if (pages.indices != null) {
       entries = entries == null ? entries(pages.dictionary) : entries;
       int index = pages.indices.next();
-      Damage.check(index >= 0 && index < entries.length, "an index lies outside its dictionary");
+      Damage.check(index >= 0 && index < entries.length, OUTSIDE);
       point(
           pages.dictionary,
           entries[index] + Integer.BYTES,
           pages.dictionary.getInt(entries[index]));
     } else if (isPlain()) {
-      int size = Pages.takeInt(pages.values);
+      int size = width > 0 ? width : Pages.takeInt(pages.values);
       point(pages.values, Pages.pass(pages.values, size), size);
     } else {
       byte[] value = pages.reader().readBytes().getBytesUnsafe();

@@ -1,10 +1,12 @@
-package io.sparktensor.spark.internal.source.parquet;
+package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.formats.ForeignTensor;
 import java.io.IOException;
 import java.util.Arrays;
+import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
 import org.jspecify.annotations.Nullable;
 
 /** One column of one row group, a row at a time. Each value lasts until the next is read. */
@@ -68,18 +70,27 @@ public abstract class ColumnValues {
   }
 
   /** Reads numbers, or with no dtype, strings, bytes or cells. */
-  public static Opener flat(ParquetFile file, String name, @Nullable DType dtype) {
-    return group -> new FlatValues(file.pages(group, name), dtype);
+  public static Opener flat(RowGroups file, String name, @Nullable DType dtype) {
+    return group -> {
+      Pages pages = file.pages(group, name);
+      Damage.check(
+          pages.column.getMaxRepetitionLevel() == 0
+              && (dtype != null
+                  || pages.column.getPrimitiveType().getPrimitiveTypeName()
+                      == PrimitiveTypeName.BINARY),
+          RowGroups.MISMATCH);
+      return new FlatValues(pages, dtype);
+    };
   }
 
   /** Reads lists of numbers as the bytes of Spark's {@code UnsafeArrayData}. */
-  public static Opener arrays(ParquetFile file, String name, DType dtype) {
+  public static Opener arrays(RowGroups file, String name, DType dtype) {
     return group ->
         new ArrayValues(new ListLeaf(file.schema(), file.pages(group, name), dtype), dtype.bytes());
   }
 
   /** Reads Arrow's or Ray's tensors as cells. */
-  public static Opener foreign(ParquetFile file, String name, ForeignTensor type) {
+  public static Opener foreign(RowGroups file, String name, ForeignTensor type) {
     return group -> new ForeignValues(file, group, name, type);
   }
 }

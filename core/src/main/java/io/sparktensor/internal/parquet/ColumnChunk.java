@@ -1,0 +1,29 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.formats.Damage;
+import java.util.List;
+import org.apache.parquet.hadoop.metadata.CompressionCodecName;
+
+/**
+ * Where one leaf column of one row group lies in its file.
+ *
+ * @param entries the number of values and nulls in all its pages
+ */
+public record ColumnChunk(
+    List<String> path,
+    long start,
+    long storedBytes,
+    long expandedBytes,
+    long entries,
+    CompressionCodecName codec) {
+  public static TensorException encrypted() {
+    return new TensorException("It is encrypted. Read it with Spark's own parquet format.");
+  }
+
+  public void requireInside(long fileSize) {
+    Damage.check(
+        start >= 0 && storedBytes >= 0 && storedBytes <= fileSize - start,
+        "its footer promises more bytes than it holds");
+  }
+}

@@ -1,0 +1,111 @@
+package io.sparktensor.internal.parquet;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.dataset.Scalars;
+import io.sparktensor.internal.tensor.View;
+import java.io.IOException;
+import java.math.BigDecimal;
+import java.math.BigInteger;
+import java.nio.ByteBuffer;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
+
+/** A leaf whose values a block holds in another form, or in a wider type than the file's. */
+final class ConvertedValues extends ColumnValues {
+  private static final long JULIAN_DAY_OF_EPOCH = 2_440_588;
+
+  private final FlatValues values;
+  private final PrimitiveTypeName physical;
+  private final Field stored;
+  private final Field wanted;
+
+  private ConvertedValues(FlatValues values, Node leaf, Field stored, Field wanted) {
+    this.values = values;
+    this.physical = leaf.physical();
+    this.stored = stored;
+    this.wanted = wanted;
+  }
+
+  /** Converts only where it must, and refuses a type that does not hold the file's. */
+  static ColumnValues of(Pages pages, Node leaf, Field wanted) {
+    Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
+    ArrowType type = stored.getType();
+    DType own = ArrowTypes.dtype(stored);
+    DType asked = ArrowTypes.dtype(wanted);
+    if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(own), wanted)) {
+      return new FlatValues(pages, asked == null ? own : asked);
+    }
+    boolean same = type.equals(wanted.getType());
+    if (!same && !(type instanceof ArrowType.Null) && !Scalars.widens(stored, wanted)) {
+      throw NestedValues.unlike(type, wanted);
+    }
+    FlatValues values =
+        new FlatValues(
+            pages,
+            own != null
+                ? own
+                : switch (leaf.physical()) {
+                  case INT32 -> DType.INT32;
+                  case INT64 -> DType.INT64;
+                  default -> null;
+                });
+    boolean asItIs =
+        wanted.getType() instanceof ArrowType.Binary
+            || wanted.getType() instanceof ArrowType.Utf8
+            || (same
+                && !(type instanceof ArrowType.Decimal)
+                && leaf.physical() != PrimitiveTypeName.INT96);
+    return asItIs ? values : new ConvertedValues(values, leaf, stored, wanted);
+  }
+
+  /** Returns whether Arrow's writers store a type as the bits of such integers. */
+  private static boolean isHeldAs(DType integer, Field wanted) {
+    DType dtype = ArrowTypes.dtype(wanted);
+    return switch (integer) {
+      case INT8 -> dtype == DType.BOOL;
+      case UINT16 -> dtype == DType.BFLOAT16 || dtype == DType.FLOAT16;
+      case INT64 -> wanted.getType() instanceof ArrowType.Duration;
+      default -> false;
+    };
+  }
+
+  @Override
+  public void next() throws IOException {
+    values.next();
+    isNull = values.isNull;
+  }
+
+  @Override
+  protected void addValueTo(ColumnBuilder column) {
+    byte[] converted = Scalars.encode(wanted, value());
+    column.addBytes(converted, 0, converted.length);
+  }
+
+  private Object value() {
+    if (stored.getType() instanceof ArrowType.Decimal decimal) {
+      return new BigDecimal(
+          switch (physical) {
+            case INT32 -> BigInteger.valueOf((int) values.bits);
+            case INT64 -> BigInteger.valueOf(values.bits);
+            default -> new BigInteger(values.bytes, values.offset, values.length);
+          },
+          decimal.getScale());
+    }
+    if (physical == PrimitiveTypeName.INT96) {
+      ByteBuffer in = View.wrap(values.bytes);
+      return Instant.EPOCH
+          .plus(in.getInt(values.offset + Long.BYTES) - JULIAN_DAY_OF_EPOCH, ChronoUnit.DAYS)
+          .plusNanos(in.getLong(values.offset))
+          .truncatedTo(ChronoUnit.MICROS);
+    }
+    int width = physical == PrimitiveTypeName.INT32 ? Integer.BYTES : Long.BYTES;
+    return Scalars.decode(stored, Scalars.littleEndian(values.bits, width));
+  }
+}

@@ -1,0 +1,94 @@
+package io.sparktensor.internal.parquet;
+
+import static java.util.Objects.requireNonNull;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.MissingNode;
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.ForeignJson;
+import io.sparktensor.internal.formats.IpcField;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.parquet.format.FileMetaData;
+import org.apache.parquet.format.KeyValue;
+import org.apache.parquet.format.SchemaElement;
+import org.apache.parquet.schema.MessageType;
+import org.jspecify.annotations.Nullable;
+
+/** The columns of a Parquet file, and what Spark or Arrow has noted of them. */
+public final class FileSchema {
+  public static final String ARROW = "ARROW:schema";
+  public static final String SPARK = "org.apache.spark.sql.parquet.row.metadata";
+
+  final List<Node> columns;
+  final List<Node> leaves;
+  final int[] widths;
+  final MessageType message;
+  private final Map<String, IpcField> inArrow = new HashMap<>();
+  private final Map<String, JsonNode> inSpark = new HashMap<>();
+
+  /** Lets the files of a table share one schema. Several threads may use it. */
+  public static final class Shared {
+    private final Map<List<String>, FileSchema> known = new ConcurrentHashMap<>();
+
+    FileSchema of(FileMetaData footer) {
+      String arrow = note(footer, ARROW);
+      String spark = note(footer, SPARK);
+      // As text, since equals fails on a logical type that the library does not know.
+      return known.computeIfAbsent(
+          List.of(footer.getSchema().toString(), arrow, spark),
+          unused -> new FileSchema(footer.getSchema(), arrow, spark));
+    }
+
+    private static String note(FileMetaData footer, String key) {
+      return Objects.requireNonNullElse(footer.getKey_value_metadata(), List.<KeyValue>of())
+          .stream()
+          .filter(entry -> entry.getKey().equals(key) && entry.isSetValue())
+          .map(KeyValue::getValue)
+          .findFirst()
+          .orElse("");
+    }
+  }
+
+  private FileSchema(List<SchemaElement> elements, String arrow, String spark) {
+    Damage.check(!elements.isEmpty(), "it has no schema");
+    columns =
+        Node.fields(elements.get(0).getNum_children(), elements.listIterator(1), List.of(), 0, 0);
+    leaves = columns.stream().flatMap(Node::leaves).toList();
+    widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
+    message = new MessageType("schema", Node.types(columns));
+    if (!arrow.isEmpty()) {
+      IpcField.ofFooter(arrow).forEach(field -> inArrow.put(field.name(), field));
+    }
+    ForeignJson.parse(spark)
+        .path("fields")
+        .forEach(field -> inSpark.put(field.path("name").asText(), field));
+  }
+
+  public List<String> names() {
+    return columns.stream().map(Node::name).toList();
+  }
+
+  /** Returns the type of one of its columns in a block, unless that holds tensors. */
+  public Field field(String name) {
+    // Spark's files do not say that their INT96 times are UTC.
+    return ParquetTypes.field(
+        name,
+        requireNonNull(Node.find(columns, name)),
+        inArrow(name),
+        inSpark.isEmpty() ? null : "UTC");
+  }
+
+  public @Nullable IpcField inArrow(String name) {
+    return inArrow.get(name);
+  }
+
+  /** Returns its entry in Spark's JSON schema, or a missing node. */
+  public JsonNode inSpark(String name) {
+    return inSpark.getOrDefault(name, MissingNode.getInstance());
+  }
+}

@@ -1,0 +1,130 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.FileBytes;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Predicate;
+import java.util.zip.CRC32;
+import org.apache.parquet.format.ColumnMetaData;
+import org.apache.parquet.format.FileMetaData;
+import org.apache.parquet.format.RowGroup;
+import org.apache.parquet.format.Util;
+import org.apache.parquet.hadoop.metadata.CompressionCodecName;
+
+/**
+ * What is kept of a Parquet file's footer.
+ *
+ * @param groups all of them, with any that have no rows
+ * @param checksum tells a file from others, and not from its copies
+ */
+public record Footer(FileSchema schema, List<Group> groups, long checksum) {
+  private static final int SAMPLE_BYTES = 16 << 10;
+
+  /** The footer's length, and the magic. */
+  private static final int TRAILER = 8;
+
+  /** One request usually brings the footer and the sample before it. */
+  private static final int FIRST_READ = 64 << 10;
+
+  /** Its chunks are in the order of the schema's leaves. */
+  public record Group(int rows, List<ColumnChunk> chunks) {}
+
+  /**
+   * The checksum covers the footer and the last values, as Python's does.
+   *
+   * @param withHead whether it starts with the first values, which cost another request
+   */
+  public static Footer read(FileBytes file, FileSchema.Shared schemas, boolean withHead)
+      throws IOException {
+    ByteBuffer tail = last(file, FIRST_READ);
+    int end = tail.limit() - TRAILER;
+    String magic =
+        end < 0 ? "" : StandardCharsets.US_ASCII.decode(tail.slice(end + 4, 4)).toString();
+    if (magic.equals("PARE")) {
+      throw ColumnChunk.encrypted();
+    }
+    Damage.check(magic.equals("PAR1"), "it does not end as a Parquet file does");
+    int length = tail.getInt(end);
+    file.require(file.size() - TRAILER - length, length);
+    int sampled = (int) Math.min(file.size(), (long) length + SAMPLE_BYTES);
+    tail = sampled > tail.limit() ? last(file, sampled) : tail;
+    CRC32 checksum = new CRC32();
+    if (withHead) {
+      checksum.update(file.header(0, Math.min(file.size(), SAMPLE_BYTES)));
+    }
+    checksum.update(tail.slice(tail.limit() - sampled, sampled));
+    FileMetaData footer = parse(tail, length);
+    FileSchema schema = schemas.of(footer);
+    return new Footer(
+        schema,
+        footer.getRow_groups().stream().map(each -> group(each, schema, file.size())).toList(),
+        checksum.getValue());
+  }
+
+  private static ByteBuffer last(FileBytes file, int bytes) throws IOException {
+    return file.header(Math.max(0, file.size() - bytes), Math.min(file.size(), bytes));
+  }
+
+  @SuppressWarnings("ByteBufferBackingArray") // It wraps a whole array.
+  private static FileMetaData parse(ByteBuffer tail, int length) {
+    FileMetaData footer;
+    try {
+      footer =
+          Util.readFileMetaData(
+              new ByteArrayInputStream(tail.array(), tail.limit() - TRAILER - length, length));
+    } catch (IOException e) {
+      throw Damage.of("its footer cannot be parsed");
+    }
+    if (footer.isSetEncryption_algorithm()) {
+      throw ColumnChunk.encrypted();
+    }
+    return footer;
+  }
+
+  private static Group group(RowGroup group, FileSchema schema, long fileSize) {
+    Damage.check(group.getColumnsSize() == schema.leaves.size(), RowGroups.MISMATCH);
+    Damage.check(
+        group.getNum_rows() >= 0 && group.getNum_rows() <= Integer.MAX_VALUE,
+        "a row group claims " + group.getNum_rows() + " rows");
+    List<ColumnChunk> chunks = new ArrayList<>();
+    for (Node leaf : schema.leaves) {
+      ColumnMetaData stored = group.getColumns().get(chunks.size()).getMeta_data();
+      Damage.check(stored != null, "a column has no metadata");
+      long dictionary = stored.getDictionary_page_offset();
+      long data = stored.getData_page_offset();
+      ColumnChunk chunk =
+          new ColumnChunk(
+              leaf.path(),
+              dictionary > 0 && dictionary < data ? dictionary : data,
+              stored.getTotal_compressed_size(),
+              stored.getTotal_uncompressed_size(),
+              stored.getNum_values(),
+              CompressionCodecName.fromParquet(stored.getCodec()));
+      chunk.requireInside(fileSize);
+      chunks.add(chunk);
+    }
+    return new Group((int) group.getNum_rows(), chunks);
+  }
+
+  public boolean isEmpty() {
+    return groups.stream().allMatch(group -> group.rows() == 0);
+  }
+
+  /** Estimates the decoded bytes of some columns in a row group. Orders depend on it. */
+  public long bytes(int group, Predicate<String> columns) {
+    long bytes = 0;
+    for (int i = 0; i < schema.leaves.size(); i++) {
+      ColumnChunk chunk = groups.get(group).chunks().get(i);
+      if (columns.test(chunk.path().get(0))) {
+        long fixed = chunk.entries() * schema.widths[i];
+        bytes += fixed > 0 ? fixed : chunk.expandedBytes();
+      }
+    }
+    return bytes;
+  }
+}

@@ -1,0 +1,195 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.formats.Damage;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.jspecify.annotations.Nullable;
+
+/** Puts a column of any type together from the levels of its leaves, into a block's column. */
+abstract class NestedValues {
+  /** All leaves that are read. Each has an entry for a null or an empty list above it. */
+  final List<Pages> leaves;
+
+  private NestedValues(List<Pages> leaves) {
+    this.leaves = leaves;
+  }
+
+  /** Adds the value at which the leaves stand. */
+  abstract void add(ColumnBuilder to) throws IOException;
+
+  /** Adds so many rows of a column that is inside no other. */
+  void addRows(int rows, ColumnBuilder to) throws IOException {
+    for (int row = 0; row < rows; row++) {
+      add(to);
+    }
+  }
+
+  /** Adds the items of a list, which has at least one. */
+  void addItems(int repeats, ColumnBuilder to) throws IOException {
+    Pages first = leaves.get(0);
+    do {
+      add(to);
+    } while (first.advance() && first.repetitions.peek() == repeats);
+  }
+
+  /** Reads only the fields of a struct that are wanted. Those that the file lacks are null. */
+  static NestedValues of(RowGroups file, int group, Node node, Field wanted) throws IOException {
+    Node.Kind kind =
+        switch (wanted.getType().getTypeID()) {
+          case List -> Node.Kind.LIST;
+          case Map -> Node.Kind.MAP;
+          case Struct -> Node.Kind.STRUCT;
+          default -> Node.Kind.LEAF;
+        };
+    if (kind != node.kind()) {
+      throw unlike(ParquetTypes.field("", node, null, null).getType(), wanted);
+    }
+    if (kind == Node.Kind.LEAF) {
+      Pages pages = file.pages(group, node.path().toArray(String[]::new));
+      return new Leaf(pages, ConvertedValues.of(pages, node, wanted));
+    }
+    if (kind == Node.Kind.STRUCT) {
+      return struct(file, group, node, wanted, false);
+    }
+    Node item = node.children().get(0);
+    Field wantedItem = wanted.getChildren().get(0);
+    return new Items(
+        node,
+        kind == Node.Kind.MAP
+            ? struct(file, group, item, wantedItem, true)
+            : of(file, group, item, wantedItem));
+  }
+
+  private static NestedValues struct(
+      RowGroups file, int group, Node node, Field wanted, boolean byPosition) throws IOException {
+    List<@Nullable NestedValues> fields = new ArrayList<>();
+    List<Pages> leaves = new ArrayList<>();
+    for (Field field : wanted.getChildren()) {
+      Node stored =
+          byPosition
+              ? node.children().get(fields.size())
+              : Node.find(node.children(), field.getName());
+      NestedValues values = stored == null ? null : of(file, group, stored, field);
+      fields.add(values);
+      leaves.addAll(values == null ? List.of() : values.leaves);
+    }
+    if (leaves.isEmpty()) {
+      throw unlike("a struct with none of its fields", wanted);
+    }
+    return new Struct(node, fields, leaves);
+  }
+
+  static TensorException unlike(Object stored, Field wanted) {
+    return new TensorException(
+        "This file holds %s, where the table has %s. Write it again, or leave the column out with select."
+            .formatted(stored, wanted.getType()));
+  }
+
+  /** Passes the value, and returns its level, if that is below {@code needed}. */
+  final int passIfBelow(int needed) throws IOException {
+    int level = ready(leaves.get(0)).definitions.peek();
+    if (level < needed) {
+      for (Pages leaf : leaves) {
+        ready(leaf).repetitions.next();
+        leaf.definitions.next();
+        leaf.left--;
+      }
+    }
+    return level;
+  }
+
+  private static Pages ready(Pages leaf) throws IOException {
+    Damage.check(leaf.advance(), "a column has too few rows");
+    return leaf;
+  }
+
+  private static final class Leaf extends NestedValues {
+    private final Pages pages;
+    private final ColumnValues values;
+
+    Leaf(Pages pages, ColumnValues values) {
+      super(List.of(pages));
+      this.pages = pages;
+      this.values = values;
+    }
+
+    @Override
+    void add(ColumnBuilder to) throws IOException {
+      ready(pages).repetitions.next();
+      values.addNext(1, to);
+    }
+
+    @Override
+    void addRows(int rows, ColumnBuilder to) throws IOException {
+      values.addNext(rows, to);
+    }
+
+    /** A run at a time. In version 1, a list may go on in the next page. */
+    @Override
+    void addItems(int repeats, ColumnBuilder to) throws IOException {
+      ready(pages).repetitions.next();
+      int run = 1 + pages.repetitions.skipWhile(repeats, pages.left - 1);
+      while (run > 0) {
+        values.addNext(run, to);
+        run = pages.advance() ? pages.repetitions.skipWhile(repeats, pages.left) : 0;
+      }
+    }
+  }
+
+  private static final class Items extends NestedValues {
+    private final Node node;
+    private final NestedValues item;
+
+    Items(Node node, NestedValues item) {
+      super(item.leaves);
+      this.node = node;
+      this.item = item;
+    }
+
+    @Override
+    void add(ColumnBuilder to) throws IOException {
+      int level = passIfBelow(node.defined() + 1);
+      if (level < node.defined()) {
+        to.addNull();
+        return;
+      }
+      if (level > node.defined()) {
+        item.addItems(node.repeats(), to.child(0));
+      }
+      to.endRow();
+    }
+  }
+
+  private static final class Struct extends NestedValues {
+    private final Node node;
+    private final List<@Nullable NestedValues> fields;
+
+    Struct(Node node, List<@Nullable NestedValues> fields, List<Pages> leaves) {
+      super(leaves);
+      this.node = node;
+      this.fields = fields;
+    }
+
+    @Override
+    void add(ColumnBuilder to) throws IOException {
+      if (passIfBelow(node.defined()) < node.defined()) {
+        to.addNull();
+        return;
+      }
+      for (int i = 0; i < fields.size(); i++) {
+        NestedValues field = fields.get(i);
+        if (field == null) {
+          to.child(i).addNull();
+        } else {
+          field.add(to.child(i));
+        }
+      }
+      to.endRow();
+    }
+  }
+}

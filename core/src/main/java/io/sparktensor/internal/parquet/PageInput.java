@@ -1,0 +1,93 @@
+package io.sparktensor.internal.parquet;
+
+import com.github.luben.zstd.Zstd;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.FileBytes;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.util.zip.GZIPInputStream;
+import net.jpountz.lz4.LZ4Factory;
+import org.apache.parquet.hadoop.metadata.CompressionCodecName;
+import org.xerial.snappy.Snappy;
+
+/** Reads and expands the bytes of one file into the caller's arrays, which it can so reuse. */
+public class PageInput {
+  /** Turning to another column can cost a request to an object store. */
+  private static final int REMOTE_READ = 8 << 20;
+
+  static final String WRONG_LENGTH = "a page is not as long as its header says";
+
+  long bytes;
+  long nanos;
+
+  private final FileBytes file;
+  private final boolean local;
+
+  public PageInput(FileBytes file, boolean local) {
+    this.file = file;
+    this.local = local;
+  }
+
+  /** Returns the least that is worth a read. */
+  final int leastRead() {
+    return local ? 16 << 10 : REMOTE_READ;
+  }
+
+  final void read(long position, byte[] into, int at, int length) throws IOException {
+    long start = System.nanoTime();
+    file.readFully(position, into, at, length);
+    bytes += length;
+    nanos += System.nanoTime() - start;
+  }
+
+  /** Checks a page that has no checksum of its own, if its file system has one. */
+  protected void verify(long position, byte[] page, int at, int length) throws IOException {}
+
+  /** Expands a page of a codec that needs Hadoop. */
+  protected void expandRare(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
+      throws IOException {
+    throw new TensorException(
+        "It is compressed with %s. Write it with Snappy, Zstandard, gzip or LZ4_RAW, or make a snapshot of it."
+            .formatted(codec));
+  }
+
+  /**
+   * Spark 3.5's streams for Snappy and LZ4 spin for ever on a short page, so those are not used.
+   */
+  final void expand(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
+      throws IOException {
+    long start = System.nanoTime();
+    byte[] in = stored.array();
+    int at = stored.arrayOffset() + stored.position();
+    int length = stored.remaining();
+    long made =
+        switch (codec) {
+          // Snappy's native code trusts the room that it is given.
+          case SNAPPY ->
+              Snappy.uncompressedLength(in, at, length) == size
+                  ? Snappy.uncompress(in, at, length, into, 0)
+                  : -1;
+          case LZ4_RAW ->
+              LZ4Factory.fastestInstance()
+                  .safeDecompressor()
+                  .decompress(in, at, length, into, 0, size);
+          case ZSTD -> Zstd.decompressByteArray(into, 0, size, in, at, length);
+          case GZIP -> {
+            try (InputStream zipped =
+                new GZIPInputStream(new ByteArrayInputStream(in, at, length), 64 << 10)) {
+              // Reading past the end compares the checksum.
+              yield zipped.readNBytes(into, 0, size) == size && zipped.read() < 0 ? size : -1;
+            }
+          }
+          default -> {
+            expandRare(codec, stored, into, size);
+            yield size;
+          }
+        };
+    Damage.check(made == size, WRONG_LENGTH);
+    nanos += System.nanoTime() - start;
+  }
+}

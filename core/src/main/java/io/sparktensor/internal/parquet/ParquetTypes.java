@@ -1,0 +1,166 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.formats.IpcField;
+import io.sparktensor.internal.formats.IpcType;
+import io.sparktensor.internal.formats.IpcTypes;
+import java.util.List;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import org.apache.arrow.vector.types.DateUnit;
+import org.apache.arrow.vector.types.TimeUnit;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.parquet.format.IntType;
+import org.apache.parquet.format.LogicalType;
+import org.jspecify.annotations.Nullable;
+
+/** The types that the fields of a Parquet file have in a block. */
+final class ParquetTypes {
+  private static final Pattern INTEGER = Pattern.compile("(U?)INT_(\\d+)");
+  private static final int MOST_DIGITS = 38;
+
+  private ParquetTypes() {}
+
+  /**
+   * @param arrow what an Arrow writer has noted of it, which knows types that Parquet lacks
+   * @param int96Zone that of INT96 times, which do not tell
+   */
+  static Field field(String name, Node node, @Nullable IpcField arrow, @Nullable String int96Zone) {
+    List<Node> parts = node.children();
+    return switch (node.kind()) {
+      case LEAF -> leaf(name, node, arrow, int96Zone);
+      case LIST -> ArrowTypes.list(name, field("item", parts.get(0), child(arrow, 0), int96Zone));
+      case MAP -> {
+        List<Node> entry = parts.get(0).children();
+        yield ArrowTypes.map(
+            name,
+            field("key", entry.get(0), child(child(arrow, 0), 0), int96Zone),
+            field("value", entry.get(1), child(child(arrow, 0), 1), int96Zone));
+      }
+      case STRUCT -> {
+        if (node.annotation().equals("VARIANT")) {
+          throw IpcTypes.unsupported("variant");
+        }
+        yield ArrowTypes.struct(
+            name,
+            IntStream.range(0, parts.size())
+                .mapToObj(i -> field(parts.get(i).name(), parts.get(i), child(arrow, i), int96Zone))
+                .toList());
+      }
+    };
+  }
+
+  private static @Nullable IpcField child(@Nullable IpcField parent, int index) {
+    return parent == null || index >= parent.children().size()
+        ? null
+        : parent.children().get(index);
+  }
+
+  private static Field leaf(
+      String name, Node node, @Nullable IpcField arrow, @Nullable String int96Zone) {
+    Field own = Field.nullable(name, type(node, int96Zone));
+    if (arrow != null
+        && own.getType() instanceof ArrowType.Int
+        && (arrow.type() == IpcType.DURATION || arrow.type() == IpcType.INT)) {
+      Field noted = IpcTypes.field(arrow);
+      // Durations, and the booleans and 16-bit floats that travel as integers.
+      if (bytes(noted) == bytes(own)) {
+        return new Field(name, noted.getFieldType(), List.of());
+      }
+    }
+    return own;
+  }
+
+  private static int bytes(Field number) {
+    DType dtype = ArrowTypes.dtype(number);
+    return dtype == null ? Long.BYTES : dtype.bytes();
+  }
+
+  static ArrowType type(Node leaf, @Nullable String int96Zone) {
+    DType integer = integer(leaf);
+    if (integer != null) {
+      return ArrowTypes.plain(integer);
+    }
+    LogicalType logical = leaf.element().getLogicalType();
+    return switch (leaf.annotation()) {
+      case "STRING", "UTF8", "ENUM", "JSON" -> ArrowType.Utf8.INSTANCE;
+      case "UNKNOWN" -> ArrowType.Null.INSTANCE;
+      case "DATE" -> new ArrowType.Date(DateUnit.DAY);
+      case "DECIMAL" ->
+          logical == null
+              ? decimal(leaf.element().getPrecision(), leaf.element().getScale())
+              : decimal(logical.getDECIMAL().getPrecision(), logical.getDECIMAL().getScale());
+      case "TIME" -> time(unit(logical.getTIME().getUnit()));
+      case "TIME_MILLIS" -> time(TimeUnit.MILLISECOND);
+      case "TIME_MICROS" -> time(TimeUnit.MICROSECOND);
+      case "TIMESTAMP" ->
+          new ArrowType.Timestamp(
+              unit(logical.getTIMESTAMP().getUnit()),
+              logical.getTIMESTAMP().isIsAdjustedToUTC() ? "UTC" : null);
+      case "TIMESTAMP_MILLIS" -> new ArrowType.Timestamp(TimeUnit.MILLISECOND, "UTC");
+      case "TIMESTAMP_MICROS" -> new ArrowType.Timestamp(TimeUnit.MICROSECOND, "UTC");
+      case "FLOAT16", "?" ->
+          leaf.element().getType_length() == DType.FLOAT16.bytes()
+              ? ArrowTypes.plain(DType.FLOAT16)
+              : physical(leaf, int96Zone);
+      default -> physical(leaf, int96Zone);
+    };
+  }
+
+  /** Returns null unless it is annotated as an integer. */
+  private static @Nullable DType integer(Node leaf) {
+    if (leaf.annotation().equals("INTEGER")) {
+      IntType type = leaf.element().getLogicalType().getINTEGER();
+      return DType.parse((type.isIsSigned() ? "int" : "uint") + type.getBitWidth());
+    }
+    Matcher older = INTEGER.matcher(leaf.annotation());
+    return older.matches()
+        ? DType.parse((older.group(1).isEmpty() ? "int" : "uint") + older.group(2))
+        : null;
+  }
+
+  /** Returns the bytes of a decoded value, or 0 if they vary. Orders depend on it, as in Python. */
+  static int width(Node leaf) {
+    DType integer = integer(leaf);
+    return integer != null
+        ? integer.bytes()
+        : switch (leaf.physical()) {
+          case BOOLEAN -> 1;
+          case INT32, FLOAT -> 4;
+          case INT64, DOUBLE, INT96 -> 8;
+          default -> Math.max(0, leaf.element().getType_length());
+        };
+  }
+
+  private static ArrowType physical(Node leaf, @Nullable String int96Zone) {
+    return switch (leaf.physical()) {
+      case BOOLEAN -> ArrowTypes.plain(DType.BOOL);
+      case INT32 -> ArrowTypes.plain(DType.INT32);
+      case INT64 -> ArrowTypes.plain(DType.INT64);
+      case FLOAT -> ArrowTypes.plain(DType.FLOAT32);
+      case DOUBLE -> ArrowTypes.plain(DType.FLOAT64);
+      case INT96 -> new ArrowType.Timestamp(TimeUnit.MICROSECOND, int96Zone);
+      case BINARY, FIXED_LEN_BYTE_ARRAY -> ArrowType.Binary.INSTANCE;
+    };
+  }
+
+  private static ArrowType decimal(int precision, int scale) {
+    if (precision > MOST_DIGITS) {
+      throw IpcTypes.unsupported("decimals of " + precision + " digits");
+    }
+    return new ArrowType.Decimal(precision, scale, 128);
+  }
+
+  private static ArrowType time(TimeUnit unit) {
+    return new ArrowType.Time(unit, unit == TimeUnit.MILLISECOND ? Integer.SIZE : Long.SIZE);
+  }
+
+  private static TimeUnit unit(org.apache.parquet.format.TimeUnit unit) {
+    return unit.isSetMILLIS()
+        ? TimeUnit.MILLISECOND
+        : unit.isSetMICROS() ? TimeUnit.MICROSECOND : TimeUnit.NANOSECOND;
+  }
+}

@@ -1,0 +1,123 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.Requests;
+import io.sparktensor.internal.table.StoredTable;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** The blocks that a manifest lists, which are fetched whole and as they are. */
+record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<ColumnType> columns)
+    implements Catalog {
+  /** Returns null if the folder has no manifest. */
+  static @Nullable SnapshotBlocks of(Folder folder) {
+    byte[] text;
+    try {
+      text =
+          Requests.retried(
+              () -> {
+                try (InputStream in = folder.open(Manifest.FILE)) {
+                  return in.readAllBytes();
+                }
+              });
+    } catch (FileNotFoundException | NoSuchFileException e) {
+      return null;
+    } catch (IOException e) {
+      throw Requests.unreadable(folder, Manifest.FILE, e);
+    }
+    Manifest manifest = Manifest.parse(folder.toString(), text);
+    List<ColumnType> columns = manifest.columns().stream().map(Manifest.Described::type).toList();
+    return new SnapshotBlocks(folder, manifest, StoredTable.digest(text), columns);
+  }
+
+  @Override
+  public String kind() {
+    return "a snapshot";
+  }
+
+  @Override
+  public @Nullable Long version() {
+    return null;
+  }
+
+  @Override
+  public List<String> names() {
+    return columns.stream().map(ColumnType::name).toList();
+  }
+
+  @Override
+  public Catalog select(List<String> names) {
+    List<String> all = names();
+    return new SnapshotBlocks(
+        folder,
+        manifest,
+        identity,
+        names.stream().map(name -> columns.get(all.indexOf(name))).toList());
+  }
+
+  @Override
+  public List<StoredTable.Extent> blocks() {
+    return manifest.blocks().stream()
+        .map(listed -> new StoredTable.Extent(listed.rows(), listed.bytes()))
+        .toList();
+  }
+
+  @Override
+  public long footprint(int block) {
+    return manifest.blocks().get(block).bytes();
+  }
+
+  @Override
+  public String name(int block) {
+    return manifest.blocks().get(block).file();
+  }
+
+  @Override
+  public @Nullable Path local(int block) {
+    return folder.local(name(block));
+  }
+
+  @Override
+  public String key(int block) {
+    return identity + "-" + block;
+  }
+
+  @Override
+  public void fetch(int block, BlockCache.Space space) throws IOException {
+    int bytes = manifest.blocks().get(block).bytes();
+    OutputStream out = space.reserve(bytes);
+    try (InputStream in = folder.open(name(block))) {
+      byte[] step = new byte[256 << 10];
+      // No more than was reserved, whatever the file has become.
+      for (int left = bytes, count;
+          left > 0 && (count = in.read(step, 0, Math.min(left, step.length))) >= 0;
+          left -= count) {
+        out.write(step, 0, count);
+      }
+    }
+  }
+
+  @Override
+  public ByteBuffer check(int block, ByteBuffer file, boolean whole) {
+    Manifest.Listed listed = manifest.blocks().get(block);
+    listed.check(folder.toString(), file.remaining(), listed.crc32());
+    if (whole) {
+      listed.check(folder.toString(), file);
+    }
+    return file;
+  }
+
+  @Override
+  public TensorException missing(int block) {
+    return manifest.blocks().get(block).missing(folder.toString());
+  }
+}

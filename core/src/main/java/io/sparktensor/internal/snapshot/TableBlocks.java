@@ -1,0 +1,160 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.BlockWriter;
+import io.sparktensor.internal.dataset.Scalars;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.Libraries;
+import io.sparktensor.internal.table.StoredTable;
+import io.sparktensor.internal.table.TableColumn;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.Semaphore;
+import java.util.zip.CRC32;
+import java.util.zip.CheckedOutputStream;
+import org.jspecify.annotations.Nullable;
+
+/** A table's blocks, each decoded into a block file that is followed by its CRC-32. */
+final class TableBlocks implements Catalog {
+  /** Half of the heap, in KiB. Blocks are decoded there, as many at once as fit. */
+  private static final int HEAP =
+      (int) Math.min(Runtime.getRuntime().maxMemory() >> 11, Integer.MAX_VALUE);
+
+  private static final Semaphore FREE_HEAP = new Semaphore(HEAP, true);
+
+  /** A buffer that doubles takes up to three times its contents while it is copied. */
+  private static final int GROWTH = 3;
+
+  private final Folder folder;
+  private final StoredTable table;
+  private final List<String> names;
+  private @Nullable List<TableColumn> chosen;
+
+  TableBlocks(Folder folder, StoredTable table, List<String> names) {
+    this.folder = folder;
+    this.table = table;
+    this.names = names;
+  }
+
+  /** Only when they are needed, so that {@link #select} can leave out those that are refused. */
+  private synchronized List<TableColumn> chosen() {
+    if (chosen == null) {
+      List<String> all = table.names();
+      for (String name : names) {
+        if (all.indexOf(name) != all.lastIndexOf(name)) {
+          throw new TensorException(
+              "%s has two columns named \"%s\". Leave them out with select."
+                  .formatted(folder, name));
+        }
+      }
+      chosen = names.stream().map(table::column).toList();
+    }
+    return chosen;
+  }
+
+  @Override
+  public String kind() {
+    return table.kind();
+  }
+
+  @Override
+  public String identity() {
+    return table.identity();
+  }
+
+  @Override
+  public @Nullable Long version() {
+    return table.version();
+  }
+
+  @Override
+  public List<String> names() {
+    return names;
+  }
+
+  @Override
+  public List<ColumnType> columns() {
+    return chosen().stream().map(TableColumn::type).toList();
+  }
+
+  @Override
+  public Catalog select(List<String> some) {
+    return new TableBlocks(folder, table, some);
+  }
+
+  @Override
+  public List<StoredTable.Extent> blocks() {
+    return table.blocks();
+  }
+
+  @Override
+  public long footprint(int block) {
+    long framing = 1024 + (512 + (long) Long.BYTES * blocks().get(block).rows()) * names.size();
+    return framing + table.bytes(block, chosen());
+  }
+
+  @Override
+  public String name(int block) {
+    return table.name(block);
+  }
+
+  @Override
+  public @Nullable Path local(int block) {
+    return null;
+  }
+
+  @Override
+  public String key(int block) {
+    return StoredTable.digest(folder + " " + table.key(block, chosen()) + " " + chosen());
+  }
+
+  @Override
+  public void fetch(int block, BlockCache.Space space) throws IOException {
+    int heap = (int) Math.min(HEAP, (GROWTH * footprint(block)) >> 10);
+    try {
+      FREE_HEAP.acquire(heap);
+    } catch (InterruptedException e) {
+      throw Failures.rethrow(e);
+    }
+    try {
+      Block decoded = Libraries.needed(folder, () -> table.decode(block, chosen()));
+      CRC32 checksum = new CRC32();
+      OutputStream out = space.reserve(BlockWriter.sizeOf(decoded) + Integer.BYTES);
+      BlockWriter.writeTo(decoded, new CheckedOutputStream(out, checksum));
+      out.write(Scalars.littleEndian(checksum.getValue(), Integer.BYTES));
+    } catch (OutOfMemoryError e) {
+      throw new TensorException(
+          "%s in %s, of about %d bytes, does not fit the heap. Raise -Xmx, select fewer columns, or make a snapshot."
+              .formatted(name(block), folder, footprint(block)),
+          e);
+    } finally {
+      FREE_HEAP.release(heap);
+    }
+  }
+
+  @Override
+  public ByteBuffer check(int block, ByteBuffer file, boolean whole) {
+    int end = Math.max(0, file.limit() - Integer.BYTES);
+    if (whole) {
+      CRC32 checksum = new CRC32();
+      checksum.update(file.slice(0, end));
+      if (end == 0 || Integer.reverseBytes(file.getInt(end)) != (int) checksum.getValue()) {
+        throw missing(block);
+      }
+    }
+    return file.slice(0, end);
+  }
+
+  @Override
+  public TensorException missing(int block) {
+    return new TensorException(
+        "%s in %s does not stay as it was written to the cache. Check the cache's disk."
+            .formatted(name(block), folder));
+  }
+}

@@ -1,0 +1,116 @@
+package io.sparktensor.internal.table;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.sparktensor.DType;
+import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.formats.FileBytes;
+import io.sparktensor.internal.formats.ForeignJson;
+import io.sparktensor.internal.formats.OpenFile;
+import io.sparktensor.internal.parquet.FileSchema;
+import io.sparktensor.internal.parquet.Footer;
+import io.sparktensor.internal.parquet.GroupReader;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+
+/** Reads the actions in one file of a Delta log, each as its line of JSON would have it. */
+final class DeltaActions {
+  /** The parts of a checkpoint that are read. Its removals are for VACUUM alone. */
+  private static final List<TableColumn> CHECKPOINT =
+      Stream.of(
+              struct(
+                  "add",
+                  text("path"),
+                  number("size"),
+                  texts("partitionValues"),
+                  struct("deletionVector", text("storageType"))),
+              struct(
+                  "metaData",
+                  text("id"),
+                  text("schemaString"),
+                  ArrowTypes.list("partitionColumns", text("item")),
+                  texts("configuration")),
+              struct(
+                  "protocol",
+                  number("minReaderVersion"),
+                  ArrowTypes.list("readerFeatures", text("item"))),
+              struct("sidecar", text("path")))
+          .map(TableColumn::of)
+          .toList();
+
+  private DeltaActions() {}
+
+  /** A checkpoint's include those of its sidecars. */
+  static List<JsonNode> of(Tree tree, String name) {
+    List<JsonNode> actions = new ArrayList<>();
+    for (JsonNode action : own(tree, name)) {
+      if (action.hasNonNull("sidecar")) {
+        String path = Partitions.unquoted(action.path("sidecar").path("path").asText());
+        String file = path.substring(path.lastIndexOf('/') + 1);
+        actions.addAll(own(tree, DeltaLog.FOLDER + "/_sidecars/" + file));
+      } else if (!action.hasNonNull("remove") || !name.contains(".checkpoint.")) {
+        actions.add(action);
+      }
+    }
+    return actions;
+  }
+
+  private static List<JsonNode> own(Tree tree, String name) {
+    if (!name.endsWith(".parquet")) {
+      String text = Requests.text(tree, name);
+      return Requests.naming(tree, name, () -> text.lines().map(ForeignJson::parse).toList());
+    }
+    return Requests.naming(
+        tree,
+        name,
+        () -> {
+          try (OpenFile file = tree.read(name)) {
+            return rows(file, tree.local(name) != null);
+          }
+        });
+  }
+
+  private static List<JsonNode> rows(FileBytes file, boolean local) throws IOException {
+    Footer footer = Footer.read(file, new FileSchema.Shared(), false);
+    GroupReader reader = new GroupReader(footer, file, local);
+    List<JsonNode> actions = new ArrayList<>();
+    for (int i = 0; i < footer.groups().size(); i++) {
+      int group = i;
+      Block block =
+          Decoding.block(
+              CHECKPOINT,
+              footer.groups().get(group).rows(),
+              (column, to) -> reader.add(group, column.name(), column.field(), to));
+      for (int column = 0; column < CHECKPOINT.size(); column++) {
+        for (int row = 0; row < block.rows(); row++) {
+          Object action = block.value(column, row);
+          if (action != null) {
+            actions.add(ForeignJson.of(Map.of(CHECKPOINT.get(column).name(), action)));
+          }
+        }
+      }
+    }
+    return actions;
+  }
+
+  private static Field struct(String name, Field... fields) {
+    return ArrowTypes.struct(name, List.of(fields));
+  }
+
+  private static Field text(String name) {
+    return Field.nullable(name, ArrowType.Utf8.INSTANCE);
+  }
+
+  private static Field texts(String name) {
+    return ArrowTypes.map(name, text("key"), text("value"));
+  }
+
+  private static Field number(String name) {
+    return Field.nullable(name, ArrowTypes.plain(DType.INT64));
+  }
+}

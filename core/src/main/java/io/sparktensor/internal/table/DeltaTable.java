@@ -1,0 +1,178 @@
+package io.sparktensor.internal.table;
+
+import static java.util.Objects.requireNonNull;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.ForeignJson;
+import io.sparktensor.internal.parquet.Footer;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** A Delta table's files at one version. Its log gives the columns, which a file may lack. */
+final class DeltaTable extends ParquetTable {
+  private static final int READER_VERSION = 3;
+  private static final Set<String> FEATURES =
+      Set.of(
+          "columnMapping",
+          "deletionVectors",
+          "timestampNtz",
+          "v2Checkpoint",
+          "vacuumProtocolCheck",
+          "typeWidening",
+          "variantType",
+          "variantShredding");
+  private static final Pattern OUTSIDE = Pattern.compile("/|\\w+:/|(.*/)?\\.\\./");
+  private static final String THROUGH_SPARK = "Read it with Spark, and make a snapshot of that.";
+  private static final String LEAVE_OUT = "Leave it out with select. Or: " + THROUGH_SPARK;
+
+  private final long version;
+  private final String id;
+  private final Schema schema;
+
+  /** The table's fields, in Spark's JSON. */
+  private record Schema(Map<String, JsonNode> fields, boolean mapped) {
+    String stored(String name) {
+      JsonNode notes = requireNonNull(fields.get(name)).path("metadata");
+      return mapped ? notes.path("delta.columnMapping.physicalName").asText(name) : name;
+    }
+  }
+
+  private DeltaTable(Tree tree, List<Part> parts, DeltaLog log, Schema schema) {
+    super(tree, parts);
+    this.version = log.version();
+    this.id = log.metadata().path("id").asText();
+    this.schema = schema;
+  }
+
+  static StoredTable of(Tree tree, List<Tree.File> logFiles, @Nullable Long version) {
+    DeltaLog log = DeltaLog.replay(tree, logFiles, version);
+    JsonNode table = log.metadata();
+    String mapping = table.path("configuration").path("delta.columnMapping.mode").asText("none");
+    check(tree, log, mapping);
+    Schema schema = new Schema(new LinkedHashMap<>(), mapping.equals("name"));
+    Requests.naming(
+            tree, "The schema", () -> ForeignJson.parse(table.path("schemaString").asText()))
+        .path("fields")
+        .forEach(field -> schema.fields().put(field.path("name").asText(), field));
+    List<Tree.File> files =
+        Requests.each(
+            List.copyOf(log.adds().entrySet()), add -> file(tree, add.getKey(), add.getValue()));
+    List<Footer> footers = footers(tree, files, false);
+    List<Part> parts = new ArrayList<>();
+    for (JsonNode add : log.adds().values()) {
+      Map<String, @Nullable String> values = new TreeMap<>();
+      for (JsonNode column : table.path("partitionColumns")) {
+        String name = schema.stored(column.asText());
+        String text = add.path("partitionValues").path(name).asText("");
+        values.put(name, text.isEmpty() ? null : text);
+      }
+      parts.add(new Part(files.get(parts.size()), footers.get(parts.size()), values));
+    }
+    return new DeltaTable(tree, parts, log, schema);
+  }
+
+  private static void check(Tree tree, DeltaLog log, String mapping) {
+    Set<String> unknown = new TreeSet<>();
+    log.protocol()
+        .path("readerFeatures")
+        .forEach(feature -> unknown.add(feature.asText().replaceFirst("-preview$", "")));
+    unknown.removeAll(FEATURES);
+    long reader = log.protocol().path("minReaderVersion").asLong();
+    if (reader > READER_VERSION || !unknown.isEmpty()) {
+      Object needs = unknown.isEmpty() ? "reader version " + reader : unknown;
+      throw DeltaLog.refusal(tree, "needs " + needs, THROUGH_SPARK);
+    }
+    if (!mapping.equals("none") && !mapping.equals("name")) {
+      throw DeltaLog.refusal(tree, "has column mapping by " + mapping, THROUGH_SPARK);
+    }
+    log.adds()
+        .forEach(
+            (path, add) -> {
+              if (add.hasNonNull("deletionVector")) {
+                throw DeltaLog.refusal(
+                    tree,
+                    "has deletion vectors, as for " + path,
+                    "Run REORG TABLE ... APPLY (PURGE). Or: " + THROUGH_SPARK);
+              }
+              if (OUTSIDE.matcher(path).lookingAt()) {
+                throw DeltaLog.refusal(
+                    tree, "has a file outside it, " + path + ", as a clone does", THROUGH_SPARK);
+              }
+            });
+  }
+
+  private static Tree.File file(Tree tree, String name, JsonNode add) {
+    long size = add.path("size").asLong();
+    return Requests.naming(
+        tree,
+        name,
+        () -> {
+          Tree.File file = tree.file(name);
+          if (file == null) {
+            throw new TensorException("It is missing, as after a VACUUM. Open a later version.");
+          }
+          if (file.size() != size) {
+            throw Damage.of("it has %d bytes, and %d in the log".formatted(file.size(), size));
+          }
+          return file;
+        });
+  }
+
+  @Override
+  public String kind() {
+    return "a Delta table at version " + version;
+  }
+
+  @Override
+  public String identity() {
+    return StoredTable.digest(id + " " + version);
+  }
+
+  @Override
+  public Long version() {
+    return version;
+  }
+
+  @Override
+  public List<String> names() {
+    return List.copyOf(schema.fields().keySet());
+  }
+
+  @Override
+  String stored(String name) {
+    return schema.stored(name);
+  }
+
+  @Override
+  public TableColumn column(String name) {
+    JsonNode field = requireNonNull(schema.fields().get(name));
+    JsonNode type = field.path("type");
+    if (schema.mapped() && type.toString().contains("physicalName")) {
+      throw DeltaLog.refusal(
+          tree, "has column mapping inside the struct of column \"" + name + "\"", LEAVE_OUT);
+    }
+    if (type.asText().equals("timestamp")
+        && parts.stream()
+            .map(part -> Objects.requireNonNullElse(part.partition().get(stored(name)), "Z"))
+            .anyMatch(text -> !text.endsWith("Z"))) {
+      throw DeltaLog.refusal(
+          tree, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
+    }
+    try {
+      return TableColumn.of(SparkTypes.field(name, type), null, field);
+    } catch (TensorException e) {
+      throw Failures.inColumn(name, e);
+    }
+  }
+}

@@ -1,0 +1,114 @@
+package io.sparktensor.internal.table;
+
+import io.sparktensor.internal.formats.ChannelBytes;
+import io.sparktensor.internal.formats.OpenFile;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.Serial;
+import java.io.Serializable;
+import java.net.URI;
+import java.nio.file.FileSystems;
+import java.nio.file.FileSystemException;
+import java.nio.file.FileVisitOption;
+import java.nio.file.FileVisitResult;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** A folder on any {@code java.nio} file system. It travels as its URI. */
+public record NioTree(Path path) implements Tree, Serializable {
+  public NioTree {
+    path = path.toAbsolutePath();
+  }
+
+  @Override
+  public InputStream open(String file) throws IOException {
+    try {
+      return Files.newInputStream(path.resolve(file));
+    } catch (FileSystemException e) {
+      // There is no exception of its own for a path that goes through a file.
+      throw Files.isRegularFile(path) ? new NoSuchFileException(e.getFile()) : e;
+    }
+  }
+
+  @Override
+  public @Nullable Path local(String file) {
+    return path.getFileSystem().equals(FileSystems.getDefault()) ? path.resolve(file) : null;
+  }
+
+  @Override
+  public List<Tree.File> files(String under) throws IOException {
+    List<Tree.File> found = new ArrayList<>();
+    Path top = under.isEmpty() ? path : path.resolve(under);
+    if (Files.isDirectory(top)) {
+      Files.walkFileTree(
+          top,
+          Set.of(FileVisitOption.FOLLOW_LINKS),
+          Integer.MAX_VALUE,
+          new SimpleFileVisitor<>() {
+            @Override
+            public FileVisitResult visitFile(Path file, BasicFileAttributes seen) {
+              String name = path.relativize(file).toString();
+              found.add(described(name.replace(path.getFileSystem().getSeparator(), "/"), seen));
+              return FileVisitResult.CONTINUE;
+            }
+          });
+    }
+    return found;
+  }
+
+  @Override
+  public Tree.@Nullable File file(String name) throws IOException {
+    try {
+      BasicFileAttributes seen =
+          Files.readAttributes(path.resolve(name), BasicFileAttributes.class);
+      return seen.isDirectory() ? null : described(name, seen);
+    } catch (NoSuchFileException e) {
+      return null;
+    }
+  }
+
+  private static Tree.File described(String name, BasicFileAttributes seen) {
+    return new Tree.File(name, seen.size(), seen.lastModifiedTime().toString());
+  }
+
+  @Override
+  public OpenFile read(String file) throws IOException {
+    return new ChannelBytes(path.resolve(file));
+  }
+
+  @Override
+  public String name() {
+    return Objects.toString(path.normalize().getFileName(), "");
+  }
+
+  @Override
+  public @Nullable Tree parent() {
+    Path parent = path.normalize().getParent();
+    return parent == null ? null : new NioTree(parent);
+  }
+
+  @Override
+  public String toString() {
+    return path.toString();
+  }
+
+  @Serial
+  private Object writeReplace() {
+    return new Sent(path.toUri());
+  }
+
+  private record Sent(URI uri) implements Serializable {
+    @Serial
+    private Object readResolve() {
+      return new NioTree(Path.of(uri));
+    }
+  }
+}

@@ -1,0 +1,169 @@
+package io.sparktensor.internal.table;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.sparktensor.DType;
+import io.sparktensor.TensorKind;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.formats.ForeignJson;
+import io.sparktensor.internal.formats.ForeignTensor;
+import io.sparktensor.internal.formats.IpcField;
+import io.sparktensor.internal.formats.IpcTypes;
+import io.sparktensor.internal.tensor.Signatures;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Collectors;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One column of a table.
+ *
+ * @param field the type of the values in the files, as a block would hold them
+ */
+public record TableColumn(ColumnType type, Field field, Storage storage) {
+  private static final String HINT = "spark.tensor.hint";
+  private static final String PLAIN = "spark.tensor.plain";
+  private static final Map<String, TensorKind> CELL_TYPES =
+      Map.of(
+          "io.sparktensor.udt.TensorUDT", TensorKind.FIXED,
+          "io.sparktensor.udt.RaggedTensorUDT", TensorKind.RAGGED);
+
+  enum Storage {
+    /** It holds no tensors. */
+    VALUES,
+    CELLS,
+    /** Nested lists, or structs of data and a shape. */
+    LISTS,
+    /** One of Arrow's or Ray's types. */
+    FOREIGN
+  }
+
+  /** Finds out whether a column holds tensors, from what Arrow's or Spark's schema says of it. */
+  static TableColumn of(Field field, @Nullable IpcField inArrow, JsonNode inSpark) {
+    String udt = inSpark.path("type").path("class").asText();
+    JsonNode notes = inSpark.path("metadata");
+    TensorKind cells = CELL_TYPES.get(udt);
+    if (cells != null) {
+      return tensors(field, Signatures.parse(cells, notes.path(HINT).asText()), Storage.CELLS);
+    }
+    if (inSpark.path("type").asText().equals("variant")) {
+      throw IpcTypes.unsupported("variant");
+    }
+    if (notes.has(PLAIN)) {
+      String[] words = notes.path(PLAIN).asText().split(" ", 2);
+      TensorKind kind = Checks.choice(PLAIN, words[0], TensorKind.class);
+      return tensors(field, Signatures.parse(kind, words[words.length - 1]), Storage.LISTS);
+    }
+    ForeignTensor foreign = inArrow == null ? null : ForeignTensor.of(inArrow);
+    if (foreign != null) {
+      return tensors(field, foreign.spec(), Storage.FOREIGN);
+    }
+    TensorSpec lists = inArrow == null ? null : listsSpec(field, inArrow);
+    if (lists != null) {
+      return tensors(field, lists, Storage.LISTS);
+    }
+    return values(field, udt.endsWith(".VectorUDT") ? DType.FLOAT64 : dtypeIn(field));
+  }
+
+  static TableColumn of(Field field) {
+    return values(field, dtypeIn(field));
+  }
+
+  private static TableColumn values(Field field, @Nullable DType dtype) {
+    ColumnType.Form form =
+        dtype == null
+            ? ColumnType.Form.OTHER
+            : field.getChildren().isEmpty() ? ColumnType.Form.NUMBER : ColumnType.Form.LIST;
+    TensorSpec spec = TensorSpec.of(TensorKind.FIXED);
+    spec = dtype == null ? spec : spec.withDType(dtype);
+    spec = form == ColumnType.Form.NUMBER ? spec.withShape() : spec;
+    return new TableColumn(
+        new ColumnType(field.getName(), form, spec, null), field, Storage.VALUES);
+  }
+
+  private static TableColumn tensors(Field field, TensorSpec spec, Storage storage) {
+    return new TableColumn(ColumnType.tensor(field.getName(), spec), field, storage);
+  }
+
+  /** Reads Hugging Face's {@code Array2D} to {@code Array5D}, and our type for mixed ranks. */
+  private static @Nullable TensorSpec listsSpec(Field field, IpcField inArrow) {
+    if (inArrow.extensionName().equals(ArrowTypes.MIXED_RANKS)) {
+      return TensorSpec.ragged(ListTensors.dtype(field));
+    }
+    if (!inArrow.extensionName().startsWith("datasets.features.features.Array")) {
+      return null;
+    }
+    JsonNode notes =
+        ForeignJson.parse(
+            StandardCharsets.UTF_8.decode(inArrow.metadata(ArrowTypes.METADATA_KEY)).toString());
+    int[] shape = new int[notes.path(0).size()];
+    Arrays.setAll(shape, axis -> notes.path(0).path(axis).asInt(TensorSpec.ANY));
+    DType dtype = DType.parse(notes.path(1).asText());
+    return Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)
+        ? TensorSpec.ragged(dtype, shape)
+        : TensorSpec.fixed(dtype, shape);
+  }
+
+  /** Returns the dtype of a number, or of those inside lists, and null for any other type. */
+  static @Nullable DType dtypeIn(Field field) {
+    if (!(field.getType() instanceof ArrowType.List)) {
+      return ArrowTypes.dtype(field);
+    }
+    Field item = field.getChildren().get(0);
+    return item.getType().equals(ListTensors.SPARKS_UINT64) ? DType.UINT64 : dtypeIn(item);
+  }
+
+  String name() {
+    return type.name();
+  }
+
+  /** Returns the column that holds this one's rows and another file's, or null if none does. */
+  @Nullable TableColumn joined(TableColumn other) {
+    ArrowType own = field.getType();
+    ArrowType theirs = other.field.getType();
+    // A column of nothing but nulls has no type.
+    if (equals(other) || theirs instanceof ArrowType.Null) {
+      return this;
+    }
+    if (own instanceof ArrowType.Null) {
+      return other;
+    }
+    if (own instanceof ArrowType.Timestamp left
+        && theirs instanceof ArrowType.Timestamp right
+        && Objects.equals(left.getTimezone(), right.getTimezone())) {
+      return left.getUnit().compareTo(right.getUnit()) > 0 ? this : other;
+    }
+    TensorSpec spec = type.spec();
+    TensorSpec theirSpec = other.type.spec();
+    if (storage != Storage.CELLS || other.storage != storage || spec.kind() != theirSpec.kind()) {
+      return null;
+    }
+    // Hints may differ. The rows are checked against each other anyway.
+    TensorSpec open = TensorSpec.of(spec.kind());
+    boolean agree = spec.dtype().equals(theirSpec.dtype());
+    return tensors(
+        field, spec.dtype().filter(unused -> agree).map(open::withDType).orElse(open), storage);
+  }
+
+  /** Returns its type as messages give it. */
+  String described() {
+    return type.isTensor() ? type.spec().toString() : described(field);
+  }
+
+  private static String described(Field field) {
+    DType dtype = ArrowTypes.dtype(field);
+    return dtype != null
+        ? dtype.toString()
+        : field.getChildren().isEmpty()
+            ? field.getType().toString()
+            : field.getChildren().stream()
+                .map(child -> child.getName() + ": " + described(child))
+                .collect(Collectors.joining(", ", field.getType().getTypeID() + "<", ">"));
+  }
+}

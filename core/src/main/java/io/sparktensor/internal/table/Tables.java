@@ -1,0 +1,109 @@
+package io.sparktensor.internal.table;
+
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** Tells what a folder holds that is no snapshot. */
+public final class Tables {
+  private static final Set<String> PARQUET = Set.of(".parquet", ".parq", ".pq");
+
+  /** Spark skips these names, but for a partition column that starts with an underscore. */
+  private static final Pattern HIDDEN = Pattern.compile("(^|/)(\\.|_[^/=]*(/|$))");
+
+  private static final Pattern EXTENSION = Pattern.compile("\\.[^./]+$");
+
+  private Tables() {}
+
+  /** With no version, a Delta table's is the newest. */
+  public static StoredTable open(Tree tree, @Nullable Long version) {
+    return Libraries.needed(tree, () -> find(tree, version));
+  }
+
+  public static TensorException noVersions(Folder folder) {
+    return new TensorException(
+        folder + " is no Delta table, so it has no versions. Open it without one.");
+  }
+
+  private static StoredTable find(Tree tree, @Nullable Long version) {
+    List<Tree.File> log = Requests.listing(tree, DeltaLog.FOLDER);
+    if (!log.isEmpty()) {
+      return DeltaTable.of(tree, log, version);
+    }
+    if (version != null) {
+      throw noVersions(tree);
+    }
+    List<Tree.File> files = Requests.listing(tree, "");
+    Set<String> names = files.stream().map(Tree.File::name).collect(Collectors.toSet());
+    if (names.contains(SavedDataset.STATE) && names.contains("dataset_info.json")) {
+      return new SavedDataset(tree);
+    }
+    Tree parent = tree.parent();
+    if (files.isEmpty() && parent != null) {
+      Optional<Tree.File> single =
+          Requests.naming(parent, tree.name(), () -> Optional.ofNullable(parent.file(tree.name())));
+      if (single.isPresent()) {
+        return ParquetFolder.of(parent, List.of(single.get()));
+      }
+    }
+    Lookalikes.refuse(tree, names);
+    List<Tree.File> found = parquetFiles(tree, files);
+    if (found.isEmpty()) {
+      throw nothingIn(tree, files);
+    }
+    return ParquetFolder.of(tree, found);
+  }
+
+  /** Some writers use other extensions, or none. One file answers for all of an extension. */
+  private static List<Tree.File> parquetFiles(Tree tree, List<Tree.File> files) {
+    List<Tree.File> visible =
+        files.stream().filter(file -> !HIDDEN.matcher(file.name()).find()).toList();
+    Map<String, Tree.File> samples = new HashMap<>();
+    visible.stream()
+        .filter(file -> file.size() > 0 && !PARQUET.contains(kind(file)))
+        .forEach(file -> samples.put(kind(file), file));
+    Set<String> kinds = new HashSet<>(PARQUET);
+    kinds.addAll(
+        Requests.each(
+            List.copyOf(samples.values()), file -> startsAsParquet(tree, file) ? kind(file) : ""));
+    return visible.stream().filter(file -> kinds.contains(kind(file))).toList();
+  }
+
+  private static String kind(Tree.File file) {
+    Matcher extension = EXTENSION.matcher(file.name());
+    return extension.find() ? extension.group().toLowerCase(Locale.ROOT) : file.name();
+  }
+
+  private static boolean startsAsParquet(Tree tree, Tree.File file) {
+    ByteBuffer magic = StandardCharsets.US_ASCII.encode("PAR1");
+    return file.size() >= magic.remaining()
+        && Requests.read(tree, file, file.name(), bytes -> bytes.header(0, magic.remaining()))
+            .equals(magic);
+  }
+
+  private static TensorException nothingIn(Tree tree, List<Tree.File> files) {
+    if (files.stream().anyMatch(file -> file.name().startsWith("_blocks/"))) {
+      return new TensorException(
+          tree
+              + " has blocks and no snapshot.json: its job is still running, or has failed. Wait for it, or write the snapshot again.");
+    }
+    return new TensorException(
+        "%s %s. Give a snapshot, Parquet files, a Delta table, or a folder from save_to_disk."
+            .formatted(
+                tree,
+                files.isEmpty()
+                    ? "is missing or empty"
+                    : "holds only files such as " + files.get(0).name()));
+  }
+}
