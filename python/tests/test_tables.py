@@ -1,6 +1,7 @@
 """Parquet folders, Delta tables and Hugging Face's folders, opened in place."""
 
 import datetime
+import io
 import shutil
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import spark_tensor as st
 from conftest import ROOT
 from helpers import DTYPES, draw, lists, refused, same
-from snapshots import flat, ids, steps
+from snapshots import WIDTH, flat, ids, steps, write
 
 STORED = ROOT / "integration-tests/src/test/stored/0.1.0"
 
@@ -152,11 +153,54 @@ def test_a_delta_column_is_found_in_any_case(opened, tmp_path):
     assert opened(table)[0]["Word"] == "b"
 
 
+def test_times_of_several_units_take_the_finest(opened, tmp_path):
+    times = [datetime.datetime(2024, 1, 1, microsecond=n) for n in (1000, 1)]
+    for time, unit in zip(times, ["ms", "us"], strict=True):
+        put(tmp_path / f"t/{unit}.parquet", {"t": pa.array([time], pa.timestamp(unit))})
+    assert [row["t"] for row in opened(tmp_path / "t")] == times
+    put(tmp_path / "t/z.parquet", {"t": pa.array(times, pa.timestamp("us", "UTC"))})
+    with refused("z.parquet", "UTC"):
+        opened(tmp_path / "t")
+
+
+def test_data_with_no_rows_gives_an_empty_batch(opened, tmp_path):
+    x = pa.FixedShapeTensorArray.from_numpy_ndarray(draw("uint8", 1, 2, 3))
+    put(tmp_path / "t/a.parquet", pa.table({"id": [1], "x": x, "word": ["a"]}).slice(0, 0))
+    for path, shape in [(tmp_path / "t", (0, 2, 3)), (write(tmp_path / "s", []), (0, WIDTH))]:
+        batch = opened(path)[:]
+        assert same([batch["id"], batch["x"]], [np.zeros(0, np.int64), np.zeros(shape, np.uint8)])
+
+
+def test_a_file_s_tail_is_read_once(opened, tmp_path, monkeypatch):
+    sizes = []
+
+    class Counted(io.FileIO):
+        def read(self, size=-1):
+            sizes.append(size)
+            return super().read(size)
+
+    monkeypatch.setattr(pa, "OSFile", lambda path: pa.PythonFile(Counted(path), "r"))
+    # The second has a footer that is longer than the first request.
+    for name, group in [("short", None), ("long", 20)]:
+        put(tmp_path / name / "a.parquet", {"id": range(30_000)}, row_group_size=group)
+        sizes.clear()
+        assert len(opened(tmp_path / name)) == 30_000
+        footer = pq.read_metadata(tmp_path / name / "a.parquet").serialized_size
+        assert sum(sizes) == (16 << 10) + max(64 << 10, footer + (16 << 10))
+
+
+def test_the_cache_is_sized_for_what_a_dictionary_of_text_expands_to(opened, tmp_path):
+    put(tmp_path / "t/a.parquet", {"text": ["x" * 2000] * 10_000}, row_group_size=1000)
+    with refused("cache_bytes"):
+        list(opened(tmp_path / "t", cache_bytes=5 << 20).loader(use_torch=False))
+
+
 @pytest.mark.filterwarnings("ignore:The cache")
 def test_blocks_that_outgrow_their_estimate_are_not_kept(opened, tmp_path):
-    put(tmp_path / "t/a.parquet", {"text": ["x" * 2000] * 10_000}, row_group_size=1000)
+    # A footer has no statistics of values this long.
+    put(tmp_path / "t/a.parquet", {"text": ["x" * 5000] * 4000}, row_group_size=400)
     data, before = opened(tmp_path / "t", cache_bytes=5 << 20), pa.total_allocated_bytes()
-    assert [len(data[row]["text"]) for row in range(0, 10_000, 1000)] == [2000] * 10
+    assert [len(data[row]["text"]) for row in range(0, 4000, 400)] == [5000] * 10
     assert pa.total_allocated_bytes() - before < 1 << 20
 
 

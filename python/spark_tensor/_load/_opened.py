@@ -150,6 +150,8 @@ class Dataset:
     def _gather(self, numbers: _arrays.Array) -> dict[str, Column]:
         if len(numbers):
             return self._collator.columns(self._store.in_order().pick(numbers), [])
+        if not len(self):
+            return self._store.catalog.no_rows()
         # The first row shows the forms.
         first = self._gather(self._numbers([0]))
         return {name: _columns.part(column, 0, 0) for name, column in first.items()}

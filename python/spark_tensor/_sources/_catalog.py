@@ -3,12 +3,13 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from spark_tensor._sources._folders import Folder
-from spark_tensor._tensor import _columns
+from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._arrays import Array
-from spark_tensor._tensor._columns import Field
+from spark_tensor._tensor._columns import Check, Column, Field, Plain
 from spark_tensor._tensor._errors import TensorError
 
 
@@ -19,6 +20,8 @@ class Catalog:
     folder: Folder
     identity: str
     fields: list[Field]
+    types: list[pa.DataType]
+    """Those of the fields that hold no tensors, as far as they are known without a block."""
     rows: Array
     sizes: Array
     """What each block counts for in a window, whichever columns are read."""
@@ -27,6 +30,18 @@ class Catalog:
     version: int | None = None
     in_place = False
     """Whether the blocks are files of this machine, which need no cache."""
+
+    def no_rows(self) -> dict[str, Column]:
+        """Is for data that has no block to show the forms of its columns."""
+        columns: dict[str, Column] = {}
+        for (name, spec, is_vector, _), kind in zip(self.fields, self.types, strict=True):
+            if spec is None:
+                columns[name] = Plain(pa.nulls(0, pa.list_(pa.float64()) if is_vector else kind))
+            else:
+                columns[name] = Check(spec, "", "")(
+                    _ragged.nulls(0, np.dtype(np.float32) if spec.dtype is None else spec.dtype)
+                )
+        return columns
 
     def name(self, index: int) -> str:
         raise NotImplementedError

@@ -50,6 +50,7 @@ class Saved(_catalog.Catalog):
             self._names = _catalog.chosen(schema.names, columns)
             self._readers = [_convert.reader(schema.field(name)) for name in self._names]
         self.fields = [each.field for each in self._readers]
+        self.types = [each.type for each in self._readers]
         self.rows = np.array([span.rows for span in self._spans], np.int64)
         self.sizes = np.array([span.end - span.start for span in self._spans], np.int64)
         self.footprints = self.sizes + 1024 + (512 + 8 * self.rows) * len(self._names)

@@ -23,6 +23,8 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 _FOOTER_THREADS = 32
 _SAMPLE_BYTES = 16 << 10
+_FIRST_READ = 64 << 10
+_UNITS = ["s", "ms", "us", "ns"]
 
 
 class Part(NamedTuple):
@@ -34,12 +36,36 @@ class Part(NamedTuple):
 
 
 def footers(folder: Folder, files: Sequence[File]) -> list[pq.FileMetaData]:
-    def read(file: File) -> pq.FileMetaData:
+    return [footer for footer, _ in _marked_footers(folder, files, with_heads=False)]
+
+
+def _marked_footers(
+    folder: Folder, files: Sequence[File], with_heads: bool
+) -> list[tuple[pq.FileMetaData, int]]:
+    """A mark tells a file from others, and not from its copies: by its footer, first and last values."""
+
+    def read(file: File) -> tuple[pq.FileMetaData, int]:
         with folder.naming(file.name), folder.open(file) as source:
-            return pq.read_metadata(source)
+            head = source.read_buffer(_SAMPLE_BYTES) if with_heads else pa.py_buffer(b"")
+            tail = _tail(source, file.size)
+            footer = pq.read_metadata(pa.BufferReader(tail))
+            sample = tail[max(0, len(tail) - footer.serialized_size - _SAMPLE_BYTES) :]
+            return footer, crc32(sample, crc32(head))
 
     with ThreadPoolExecutor(_FOOTER_THREADS, "spark-tensor-open") as pool:
         return list(pool.map(read, files))
+
+
+def _tail(source: Any, size: int) -> pa.Buffer:
+    """Returns the footer and the values before it, which one request usually brings."""
+    start = source.seek(max(0, size - _FIRST_READ))
+    tail = bytes(source.read_buffer(size - start))
+    length = int.from_bytes(tail[-8:-4], "little") if tail.endswith(b"PAR1") else 0
+    needed = max(0, size - length - _SAMPLE_BYTES)
+    if needed < start:
+        source.seek(needed)
+        tail = bytes(source.read_buffer(start - needed)) + tail
+    return pa.py_buffer(tail)
 
 
 class RowGroups(_catalog.Catalog):
@@ -49,6 +75,7 @@ class RowGroups(_catalog.Catalog):
         """`stored` has each column's name in the files. A file that lacks one has nulls in it."""
         self.folder, self._readers, self._stored = folder, readers, stored
         self.fields = [each.field for each in readers]
+        self.types = [each.type for each in readers]
         self._groups: list[tuple[Part, int]] = []
         counts = []
         for part in parts:
@@ -72,7 +99,7 @@ class RowGroups(_catalog.Catalog):
         return leaves
 
     def _sizes(self, group: Any, leaves: list[tuple[Reader | None, int]]) -> tuple[int, int]:
-        """Estimates the bytes of all columns, and of those that are read, once they are decoded."""
+        """Estimates the decoded bytes of all columns, as Java does, and of those that are read."""
         whole, read = 1, 1024 + (512 + 8 * group.num_rows) * len(self._readers)
         for i, (own, width) in enumerate(leaves):
             chunk = group.column(i)
@@ -81,6 +108,8 @@ class RowGroups(_catalog.Catalog):
             spec = None if own is None or width else own.field.spec
             if spec and spec.kind == "fixed" and spec.dtype and spec.shape is not None:
                 size = group.num_rows * int(np.prod(np.array(spec.shape))) * spec.dtype.itemsize
+            elif own is not None and not width and chunk.has_dictionary_page:
+                size = max(size, _expanded(chunk.statistics))
             read += 0 if own is None else size
         return whole, read
 
@@ -122,9 +151,16 @@ class RowGroups(_catalog.Catalog):
         return block, crc32(block)
 
 
+def _expanded(statistics: Any) -> int:
+    """Guesses what a dictionary of text expands to, from the only values that a footer has."""
+    if statistics is None or not statistics.has_min_max:
+        return 0
+    return int(statistics.num_values) * (len(statistics.min_raw) + len(statistics.max_raw)) // 2
+
+
 def of_files(folder: Folder, files: list[File], columns: list[str] | None) -> RowGroups:
     """The first file gives the schema, and folders such as day=1 give more columns."""
-    found_footers = footers(folder, files)
+    found_footers, marks = zip(*_marked_footers(folder, files, with_heads=True), strict=True)
     # Writers give a file with no rows any schema.
     used = [i for i, footer in enumerate(found_footers) if footer.num_rows] or [0]
     own = found_footers[used[0]].schema.to_arrow_schema().names
@@ -143,19 +179,9 @@ def of_files(folder: Folder, files: list[File], columns: list[str] | None) -> Ro
             _require_same(found, readers, parts[0].file.name)
             readers = list(map(_without_conflict, readers, found))
     catalog = RowGroups(folder, parts, readers, dict(zip(names, names, strict=True)))
-    with ThreadPoolExecutor(_FOOTER_THREADS, "spark-tensor-open") as pool:
-        listing = list(pool.map(lambda part: _marks(folder, part), parts))
+    listing = [(files[i].name, files[i].size, marks[i]) for i in used]
     catalog.kind, catalog.identity = "Parquet files", _catalog.digest(json.dumps(listing).encode())
     return catalog
-
-
-def _marks(folder: Folder, part: Part) -> tuple[str, int, int]:
-    """Tells a file from others, and not from its copies: by its footer, and its first and last values."""
-    name, size, _ = part.file
-    with folder.naming(name), folder.open(part.file) as source:
-        head = source.read_buffer(_SAMPLE_BYTES)
-        start = source.seek(max(0, size - part.footer.serialized_size - _SAMPLE_BYTES))
-        return name, size, crc32(source.read_buffer(size - start), crc32(head))
 
 
 def _readers(part: Part, names: list[str]) -> list[Reader]:
@@ -178,8 +204,9 @@ def _readers(part: Part, names: list[str]) -> list[Reader]:
 def _require_same(found: list[Reader], first: list[Reader], first_name: str) -> None:
     for own, other in zip(found, first, strict=True):
         mine, theirs = own.field.spec, other.field.spec
-        # The width of offsets is the writer's habit, and a column of nothing but nulls has no type.
+        # The width of offsets and the unit of times are the writer's habit. Nulls have no type.
         kinds = {str(each.type).replace("large_", "") for each in (own, other)} - {"null"}
+        kinds = {re.sub(r"^timestamp\[\w+", "timestamp[", kind) for kind in kinds}
         if len(kinds) > 1 or (mine and mine.kind) != (theirs and theirs.kind):
             raise TensorError(
                 f'Column "{own.field.name}" is {mine or own.type} here, and {theirs or other.type} '
@@ -191,6 +218,8 @@ def _without_conflict(known: Reader, found: Reader) -> Reader:
     """Files of cells may have different hints. Their rows are checked against each other anyway."""
     if pa.types.is_null(known.type):
         return found
+    if pa.types.is_timestamp(known.type) and pa.types.is_timestamp(found.type):
+        return max(known, found, key=lambda each: _UNITS.index(each.type.unit))
     spec, other = known.field.spec, found.field.spec
     if spec is None or other is None or spec == other or known.type != pa.large_binary():
         return known

@@ -33,6 +33,7 @@ class Snapshot(_catalog.Catalog):
                     f"release reads up to {_VERSION}. Upgrade spark-tensor."
                 )
             fields = {each["name"]: _field(each) for each in manifest["columns"]}
+            types = {each["name"]: _type(each) for each in manifest["columns"]}
             self._files: list[str] = [each["file"] for each in manifest["blocks"]]
             self.rows, self.sizes, self._checksums = (
                 np.array([each[name] for each in manifest["blocks"]], np.int64)
@@ -48,6 +49,7 @@ class Snapshot(_catalog.Catalog):
                 f"{MANIFEST} in {folder.where} is damaged: {failure!r}. Copy or write the snapshot again."
             ) from failure
         self.fields = [fields[name] for name in _catalog.chosen(list(fields), columns)]
+        self.types = [types[field.name] for field in self.fields]
         self.footprints = self.sizes
 
     def name(self, index: int) -> str:
@@ -76,6 +78,13 @@ class Snapshot(_catalog.Catalog):
             raise Changed(f"has {len(contents)} bytes, and was written with {self.sizes[index]}")
         if crc32(contents) != self._checksums[index]:
             raise Changed("has changed since it was written: its checksum differs")
+
+
+def _type(column: dict[str, str]) -> pa.DataType:
+    if column["kind"] not in ("number", "list"):
+        return pa.null()
+    numbers = pa.from_numpy_dtype(Spec(*parse("fixed", column["signature"])).dtype)
+    return numbers if column["kind"] == "number" else pa.list_(numbers)
 
 
 def _field(column: dict[str, str]) -> Field:
