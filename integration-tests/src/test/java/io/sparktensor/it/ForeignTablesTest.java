@@ -13,6 +13,7 @@ import io.sparktensor.it.job.WithoutSpark;
 import io.sparktensor.torch.snapshot.SnapshotLoader;
 import java.io.File;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.nio.file.FileSystems;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -158,6 +159,10 @@ class ForeignTablesTest {
     Snapshot anew = Snapshot.open(file).withCache(scratch, 1 << 20);
     assertRefused(() -> all(anew), "Row group 0 of a.parquet", "\"id\"", "checksum");
     assertThat(all(anew.select("other")).tensor("other")).isEqualTo(ids);
+
+    // The first page's header, which has no checksum.
+    Files.write(file, ByteBuffer.wrap(Files.readAllBytes(file)).put(4, (byte) 0).array());
+    assertRefused(() -> all(Snapshot.open(file).withCache(scratch, 1 << 20)), "It is damaged");
   }
 
   private static void flip(Path file) throws IOException {

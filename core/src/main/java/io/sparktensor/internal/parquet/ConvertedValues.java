@@ -92,7 +92,7 @@ final class ConvertedValues extends ColumnValues {
     if (stored.getType() instanceof ArrowType.Decimal decimal) {
       return new BigDecimal(
           switch (physical) {
-            case INT32 -> BigInteger.valueOf((int) values.bits);
+            case INT32 -> BigInteger.valueOf(values.bits << Integer.SIZE >> Integer.SIZE);
             case INT64 -> BigInteger.valueOf(values.bits);
             default -> new BigInteger(values.bytes, values.offset, values.length);
           },

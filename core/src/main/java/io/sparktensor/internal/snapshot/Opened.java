@@ -71,9 +71,7 @@ public final class Opened {
     }
   }
 
-  /**
-   * @param version that of a Delta table, or null for the newest and for any other data
-   */
+  /** The version is a Delta table's, or null for the newest and for any other data. */
   public static Opened of(Folder folder, @Nullable Long version) {
     if (version != null) {
       Checks.atLeast("The version", version.longValue(), 0);

@@ -6,7 +6,6 @@ import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.formats.ForeignJson;
-import io.sparktensor.internal.formats.OpenFile;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.parquet.Footer;
 import io.sparktensor.internal.parquet.GroupReader;
@@ -65,14 +64,8 @@ final class DeltaActions {
       String text = Requests.text(tree, name);
       return Requests.naming(tree, name, () -> text.lines().map(ForeignJson::parse).toList());
     }
-    return Requests.naming(
-        tree,
-        name,
-        () -> {
-          try (OpenFile file = tree.read(name)) {
-            return rows(file, tree.local(name) != null);
-          }
-        });
+    return Requests.read(
+        tree, Requests.file(tree, name), name, file -> rows(file, tree.local(name) != null));
   }
 
   private static List<JsonNode> rows(FileBytes file, boolean local) throws IOException {

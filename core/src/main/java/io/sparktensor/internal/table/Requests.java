@@ -96,17 +96,45 @@ public final class Requests {
         part,
         () -> {
           try (OpenFile bytes = tree.read(file.name())) {
+            Watched watched = new Watched(bytes);
             T result;
             try {
-              result = reading.read(bytes);
+              result = reading.read(watched);
             } catch (IOException | RuntimeException e) {
               requireUnchanged(tree, file);
+              // Thrift and the codecs report damage as a failed read, which no retry would mend.
+              if (e instanceof IOException && !watched.reading) {
+                throw Damage.of(e.toString());
+              }
               throw e;
             }
             requireUnchanged(tree, file);
             return result;
           }
         });
+  }
+
+  private static final class Watched implements FileBytes {
+    private final FileBytes file;
+
+    /** It stays set if a read has failed. */
+    private boolean reading;
+
+    Watched(FileBytes file) {
+      this.file = file;
+    }
+
+    @Override
+    public long size() {
+      return file.size();
+    }
+
+    @Override
+    public void readFully(long position, byte[] into, int offset, int length) throws IOException {
+      reading = true;
+      file.readFully(position, into, offset, length);
+      reading = false;
+    }
   }
 
   private static void requireUnchanged(Tree tree, Tree.File file) throws IOException {

@@ -99,7 +99,7 @@ public final class Tables {
               + " has blocks and no snapshot.json: its job is still running, or has failed. Wait for it, or write the snapshot again.");
     }
     return new TensorException(
-        "%s %s. Give a snapshot, Parquet files, a Delta table, or a folder from save_to_disk."
+        "%s has no snapshot.json and no table: it %s. Give a snapshot, Parquet files, a Delta table, or a folder from save_to_disk."
             .formatted(
                 tree,
                 files.isEmpty()
