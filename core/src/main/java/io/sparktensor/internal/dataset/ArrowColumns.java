@@ -6,13 +6,10 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.tensor.Cast;
-import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.NestedList;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
-import java.math.BigDecimal;
-import java.nio.DoubleBuffer;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -110,12 +107,8 @@ public final class ArrowColumns implements RowCodec {
     for (BlockColumn level = values; isList(level); level = level.child(0)) {
       rank++;
     }
-    int[] shape = new int[rank];
-    measure(values, row, shape, 0);
     DType own = columns.get(column).spec().dtype().orElseThrow();
-    View result = Cells.allocate(fill == null ? own : fill.dtype(), shape);
-    copy(values, row, result, fill, span);
-    span.point(result);
+    span.point(new Items(values, row, span).toTensor(rank, own, fill));
   }
 
   private static boolean isList(BlockColumn values) {
@@ -125,58 +118,38 @@ public final class ArrowColumns implements RowCodec {
   private static void locateVector(BlockColumn vectors, int row, Span span) {
     vectors.child(VALUES).locateList(row, span);
     if (read(vectors.child(INDICES), row) instanceof List<?> indices) {
-      int[] shape = {(Integer) requireNonNull(read(vectors.child(SIZE), row))};
-      View dense = Cells.allocate(DType.FLOAT64, shape);
-      DoubleBuffer out = dense.bytes().asDoubleBuffer();
-      for (int i = 0; i < indices.size(); i++) {
-        out.put((Integer) indices.get(i), span.buffer.getDouble(span.offset + i * Double.BYTES));
-      }
-      span.point(dense);
+      span.point(
+          NestedList.dense(
+              (Integer) requireNonNull(read(vectors.child(SIZE), row)),
+              indices.stream().mapToInt(index -> (Integer) index).toArray(),
+              i -> span.buffer.getDouble(span.offset + i * Double.BYTES)));
     }
   }
 
-  /** Takes each axis's length from the first list on it; {@link #copy} checks the others. */
-  private static void measure(BlockColumn lists, int row, int[] shape, int axis) {
-    shape[axis] = lists.start(row + 1) - lists.start(row);
-    if (axis + 1 < shape.length) {
-      IntStream.range(lists.start(row), lists.start(row + 1))
-          .filter(at -> !lists.child(0).isNull(at))
-          .findFirst()
-          .ifPresent(at -> measure(lists.child(0), at, shape, axis + 1));
+  private record Items(BlockColumn lists, int row, Span scratch) implements NestedList {
+    @Override
+    public int length() {
+      return lists.start(row + 1) - lists.start(row);
     }
-  }
 
-  private static void copy(
-      BlockColumn values, int row, View target, @Nullable View fill, Span scratch) {
-    if (values.isNull(row)) {
-      if (fill == null) {
-        throw new TensorException(
-            "An array has a null inside it, which a tensor cannot hold. Give a fill, or remove it.");
-      }
-      fill.repeatInto(target.buffer(), target.offset(), target.size());
-      return;
+    @Override
+    public boolean isNull(int index) {
+      return lists.child(0).isNull(lists.start(row) + index);
     }
-    if (!isList(values)) {
-      Object number = requireNonNull(read(values, row));
-      View scalar =
-          number instanceof BigDecimal wide
-              ? Cast.scalar(wide, DType.UINT64)
-              : requireNonNull(Elements.unbox(number));
-      Cast.of(scalar, target.dtype()).copyTo(target.buffer(), target.offset());
-      return;
+
+    @Override
+    public NestedList list(int index) {
+      return new Items(lists.child(0), lists.start(row) + index, scratch);
     }
-    int length = values.start(row + 1) - values.start(row);
-    if (length != target.shape()[0]) {
-      throw new TensorException(
-          "The arrays are not rectangular: one axis has the lengths %d and %d in one row. Pad them, or flatten them."
-              .formatted(target.shape()[0], length));
+
+    @Override
+    public Object number(int index) {
+      return requireNonNull(read(lists.child(0), lists.start(row) + index));
     }
-    if (values.locateList(row, scratch)) {
-      Cast.of(scratch.view(), target.dtype()).copyTo(target.buffer(), target.offset());
-      return;
-    }
-    for (int i = 0; i < length; i++) {
-      copy(values.child(0), values.start(row) + i, target.at(i), fill, scratch);
+
+    @Override
+    public @Nullable View numbers() {
+      return lists.locateList(row, scratch) ? scratch.view() : null;
     }
   }
 }

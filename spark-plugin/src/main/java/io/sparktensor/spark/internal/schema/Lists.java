@@ -4,15 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.Cast;
-import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.NestedList;
 import io.sparktensor.internal.tensor.View;
 import java.math.BigDecimal;
-import java.nio.DoubleBuffer;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.apache.spark.sql.catalyst.InternalRow;
@@ -45,12 +42,8 @@ public final class Lists {
     if (Schemas.isVector(type)) {
       return readVector((InternalRow) value);
     }
-    int[] shape = new int[depth(type)];
-    measure((ArrayData) value, shape, 0);
     DType own = requireNonNull(Schemas.elementDType(type));
-    View result = Cells.allocate(fill == null ? own : fill.dtype(), shape);
-    copy((ArrayData) value, own, result, 0, fill);
-    return result;
+    return new Items((ArrayData) value, own).toTensor(depth(type), own, fill);
   }
 
   /** Returns the number of nested arrays in a type; a vector counts as one. */
@@ -97,58 +90,37 @@ public final class Lists {
     if (vector.getByte(KIND) == DENSE) {
       return JavaArrays.fromFlat(values, new int[0]);
     }
-    View dense = Cells.allocate(DType.FLOAT64, new int[] {vector.getInt(SIZE)});
-    DoubleBuffer out = dense.bytes().asDoubleBuffer();
-    int[] indices = vector.getArray(INDICES).toIntArray();
-    for (int i = 0; i < indices.length; i++) {
-      out.put(indices[i], values[i]);
-    }
-    return dense;
+    return NestedList.dense(
+        vector.getInt(SIZE), vector.getArray(INDICES).toIntArray(), i -> values[i]);
   }
 
-  /** Takes each axis's length from the first array on it; {@link #copy} checks the others. */
-  private static void measure(ArrayData array, int[] shape, int axis) {
-    shape[axis] = array.numElements();
-    for (int i = 0; axis + 1 < shape.length && i < shape[axis]; i++) {
-      if (!array.isNullAt(i)) {
-        measure(array.getArray(i), shape, axis + 1);
-        return;
-      }
+  private record Items(ArrayData array, DType dtype) implements NestedList {
+    @Override
+    public int length() {
+      return array.numElements();
     }
-  }
 
-  private static void copy(ArrayData array, DType own, View target, int axis, @Nullable View fill) {
-    int length = target.shape()[0];
-    if (array.numElements() != length) {
-      throw new TensorException(
-          "The arrays are not rectangular: axis %d has the lengths %d and %d in one row. Pad them, or flatten them."
-              .formatted(axis, length, array.numElements()));
+    @Override
+    public boolean isNull(int index) {
+      return array.isNullAt(index);
     }
-    boolean leaf = target.shape().length == 1;
-    if (leaf && own != DType.UINT64 && IntStream.range(0, length).noneMatch(array::isNullAt)) {
-      Cast.of(JavaArrays.fromFlat(primitives(array, own), new int[0]), target.dtype())
-          .copyTo(target.buffer(), target.offset());
-      return;
+
+    @Override
+    public NestedList list(int index) {
+      return new Items(array.getArray(index), dtype);
     }
-    for (int i = 0; i < length; i++) {
-      View part = target.at(i);
-      if (array.isNullAt(i)) {
-        if (fill == null) {
-          throw new TensorException(
-              "Element %d on axis %d is null, which a tensor cannot hold. Give a fill, or remove it."
-                  .formatted(i, axis));
-        }
-        fill.repeatInto(part.buffer(), part.offset(), part.size());
-      } else if (leaf) {
-        Object element = array.get(i, Schemas.sparkType(own));
-        View scalar =
-            element instanceof Decimal wide
-                ? Cast.scalar(wide.toJavaBigDecimal(), own)
-                : requireNonNull(Elements.unbox(element));
-        Cast.of(scalar, target.dtype()).copyTo(part.buffer(), part.offset());
-      } else {
-        copy(array.getArray(i), own, part, axis + 1, fill);
-      }
+
+    @Override
+    public Object number(int index) {
+      Object element = array.get(index, Schemas.sparkType(dtype));
+      return element instanceof Decimal wide ? wide.toJavaBigDecimal() : element;
+    }
+
+    @Override
+    public @Nullable View numbers() {
+      return dtype == DType.UINT64 || IntStream.range(0, length()).anyMatch(array::isNullAt)
+          ? null
+          : JavaArrays.fromFlat(primitives(array, dtype), new int[0]);
     }
   }
 

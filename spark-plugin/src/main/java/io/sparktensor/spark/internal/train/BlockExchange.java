@@ -2,21 +2,15 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.column.Flattening;
-import io.sparktensor.internal.dataset.BlockBuilder;
 import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Dealer;
 import io.sparktensor.internal.dataset.Exchange;
 import io.sparktensor.internal.dataset.Spool;
-import io.sparktensor.internal.load.Entry;
 import io.sparktensor.internal.load.RowReader;
-import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.spark.internal.source.values.DealtBlocks;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.spark.Partition;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
@@ -38,24 +32,14 @@ final class BlockExchange {
 
   private static Iterator<Tuple2<Integer, byte[]>> keyed(
       RowReader rows, int partition, Load load, Exchange exchange) {
-    BlockSchema schema = load.blockSchema(true);
-    BufferPool pool = load.hosts().taskPool();
-    Dealer dealer =
-        new Dealer(
-            new Entry(rows, schema, load.options(), partition, pool),
-            exchange,
-            new BlockBuilder(schema, pool));
-    AtomicBoolean counted = new AtomicBoolean();
-    return Flattening.of(
-        () -> {
-          Dealer.Dealt dealt = dealer.next();
-          if (dealt != null) {
-            return List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
-          }
-          return counted.getAndSet(true)
-              ? null
-              : List.of(new Tuple2<>(exchange.buckets(), Tensor.of(dealer.counts()).toBytes()));
-        });
+    return DealtBlocks.of(
+        rows,
+        partition,
+        load.blockSchema(true),
+        load.options(),
+        load.hosts().taskPool(),
+        exchange,
+        true);
   }
 
   /** Fills a worker's spool, and returns which of its rows are this worker's. */

@@ -1,24 +1,21 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
-import io.sparktensor.internal.column.Flattening;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.BlockBuilder;
 import io.sparktensor.internal.dataset.BlockBytes;
 import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Dealer;
 import io.sparktensor.internal.dataset.Exchange;
 import io.sparktensor.internal.dataset.Mark;
 import io.sparktensor.internal.dataset.Spool;
-import io.sparktensor.internal.load.Entry;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.RowReader;
-import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.snapshot.PartWriter;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.source.values.DealtBlocks;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.IOException;
 import java.io.Serializable;
@@ -87,18 +84,8 @@ record SnapshotTask(
   }
 
   private Iterator<Tuple2<Integer, byte[]>> deal(RowReader rows, int partition, Exchange exchange) {
-    BlockSchema marked = marked();
-    BufferPool pool = hosts.taskPool();
-    Dealer dealer =
-        new Dealer(
-            new Entry(rows, marked, new LoadOptions(), partition, pool),
-            exchange,
-            new BlockBuilder(marked, pool));
-    return Flattening.of(
-        () -> {
-          Dealer.Dealt dealt = dealer.next();
-          return dealt == null ? null : List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
-        });
+    return DealtBlocks.of(
+        rows, partition, marked(), new LoadOptions(), hosts.taskPool(), exchange, false);
   }
 
   private byte[] sort(Iterator<Tuple2<Integer, byte[]>> blocks, Exchange exchange)
