@@ -6,11 +6,14 @@ import io.sparktensor.DType;
 import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.internal.dataset.Scalars;
+import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
+import java.sql.Date;
+import java.sql.Timestamp;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
@@ -37,6 +40,7 @@ final class ConvertedValues extends ColumnValues {
   static ColumnValues of(Pages pages, Node leaf, Field wanted) {
     Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
     ArrowType type = stored.getType();
+    Damage.check(isStorable(type, leaf.physical()), RowGroups.MISMATCH);
     DType own = ArrowTypes.dtype(stored);
     DType asked = ArrowTypes.dtype(wanted);
     if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(own), wanted)) {
@@ -63,6 +67,22 @@ final class ConvertedValues extends ColumnValues {
                 && !(type instanceof ArrowType.Decimal)
                 && leaf.physical() != PrimitiveTypeName.INT96);
     return asItIs ? values : new ConvertedValues(values, leaf, stored, wanted);
+  }
+
+  /** Numbers are checked by their decoder. */
+  private static boolean isStorable(ArrowType type, PrimitiveTypeName physical) {
+    boolean bytes =
+        physical == PrimitiveTypeName.BINARY || physical == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY;
+    boolean narrow = physical == PrimitiveTypeName.INT32;
+    boolean wide = physical == PrimitiveTypeName.INT64;
+    return switch (type.getTypeID()) {
+      case Utf8 -> bytes;
+      case Decimal -> bytes || narrow || wide;
+      case Date -> narrow;
+      case Time -> ((ArrowType.Time) type).getBitWidth() == Integer.SIZE ? narrow : wide;
+      case Timestamp -> wide || physical == PrimitiveTypeName.INT96;
+      default -> true;
+    };
   }
 
   /** Returns whether Arrow's writers store a type as the bits of such integers. */
