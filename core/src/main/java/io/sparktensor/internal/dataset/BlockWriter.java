@@ -107,6 +107,25 @@ public final class BlockWriter {
     }
   }
 
+  /** Returns a block as a whole file. */
+  public static byte[] toBytes(Block block) throws IOException {
+    BlockWriter writer = new BlockWriter(block, 0);
+    byte[] file = new byte[(int) writer.fileSize()];
+    Target target = (bytes, at) -> bytes.get(file, (int) at, bytes.remaining());
+    writer.append(block, target);
+    writer.finish(target);
+    return file;
+  }
+
+  /** Returns the size that a block has as a whole file. */
+  public static long sizeOf(Block block) throws IOException {
+    return new BlockWriter(block, 0).fileSize();
+  }
+
+  private long fileSize() throws IOException {
+    return bodyEnd + framing(bodyEnd - bodyStart).tail().remaining();
+  }
+
   /** Returns a whole file in pieces, of which the large ones are the block's own memory. */
   public static List<ByteBuffer> pieces(Block block) throws IOException {
     BlockWriter writer = new BlockWriter(block, 0);

@@ -21,7 +21,7 @@ public record OpenedLoad(
       SparkSession spark, String name, Opened data, LoadOptions given, DeviceChoice device) {
     LoadOptions options = Share.spelled(data, given);
     Share.check(data, options);
-    JobStats stats = new JobStats(spark.sparkContext(), name, Share.ROUTE);
+    JobStats stats = new JobStats(spark.sparkContext(), name, data.kind());
     return new OpenedLoad(data.reference(), options, device, Hosts.of(spark), stats);
   }
 
