@@ -60,6 +60,8 @@ def _tail(source: Any, size: int) -> pa.Buffer:
     """Returns the footer and the values before it, which one request usually brings."""
     start = source.seek(max(0, size - _FIRST_READ))
     tail = bytes(source.read_buffer(size - start))
+    if tail.endswith(b"PARE"):
+        raise TensorError("It is encrypted. Read it with Spark, and write a snapshot.")
     length = int.from_bytes(tail[-8:-4], "little") if tail.endswith(b"PAR1") else 0
     needed = max(0, size - length - _SAMPLE_BYTES)
     if needed < start:

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pyspark
 import spark_tensor as st
+from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 from pyspark.sql import SparkSession
 
 
@@ -33,3 +34,16 @@ print("gpus:", sorted(gpus))
 # A lone worker has any of the GPUs, and must find it as number 0.
 lone = {st.run_workers(rows, numbered, use_torch=False)[0] for _ in range(3)}
 assert lone == {("0", "cuda:0", True)}, lone
+
+
+def held(batch):
+    return {
+        "gpus": np.full(
+            len(batch["x"]), len(pyspark.TaskContext.get().resources()["gpu"].addresses)
+        )
+    }
+
+
+both = ResourceProfileBuilder().require(TaskResourceRequests().cpus(2).resource("gpu", 2)).build
+assert set(st.to_numpy(st.map_batches(rows, held, resources=both))["gpus"]) == {2}
+print("resources: given")

@@ -111,7 +111,9 @@ public final class Contestant {
     return Delivered.sum(loader.mapPartitions(batches -> Delivered.by(batches, ragged, check)));
   }
 
-  /** To compare with the others, the checked pass doubles once, and its other maps change nothing. */
+  /**
+   * To compare with the others, the checked pass doubles once, and its other maps change nothing.
+   */
   private Delivered map(String files, int times, boolean check) {
     LongAccumulator bytes = spark.sparkContext().longAccumulator();
     Dataset<Row> doubled = TableJobs.doubled(spark.read().parquet(files), isRagged(), bytes);

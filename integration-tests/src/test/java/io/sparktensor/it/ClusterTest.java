@@ -163,7 +163,8 @@ class ClusterTest {
                 Path.of("src/test/python/cluster_job.py").toAbsolutePath().toString()));
     assertThat(output).contains("sum: 19800");
     assertThat(output)
-        .contains("gpus: [('0', 'cuda:0'), ('1', 'cuda:1'), ('4', 'cuda:1'), ('7', 'cuda:0')]");
+        .contains("gpus: [('0', 'cuda:0'), ('1', 'cuda:1'), ('4', 'cuda:1'), ('7', 'cuda:0')]")
+        .contains("resources: given");
   }
 
   @Test

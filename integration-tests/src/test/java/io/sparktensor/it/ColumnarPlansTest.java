@@ -1,5 +1,8 @@
 package io.sparktensor.it;
 
+import java.net.URL;
+import java.net.URLClassLoader;
+
 import static org.apache.spark.sql.functions.col;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -178,6 +181,31 @@ class ColumnarPlansTest extends SparkSuite {
     TorchLoader loader = TorchLoader.of(twice).batchSize(60);
     assertThat(tensors(loader, "y").get(0).getDouble(59, 0, 0)).isEqualTo(90);
     assertThat(loader.stats().route()).isEqualTo("the columns of the step before");
+  }
+
+  /** As on a managed runtime whose Catalyst differs. */
+  @Test
+  void whereOurNodesDoNotLoadAStepIsPlannedOnRows() throws Exception {
+    URL jar = TensorMapper.class.getProtectionDomain().getCodeSource().getLocation();
+    try (URLClassLoader loader =
+        new URLClassLoader(new URL[] {jar}, getClass().getClassLoader()) {
+          @Override
+          protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+            if (name.endsWith(".BatchesExec") || name.endsWith(".BatchesPlan")) {
+              throw new NoClassDefFoundError(name);
+            }
+            Class<?> known = findLoadedClass(name);
+            return known != null ? known : name.startsWith("io.sparktensor.spark.") ? findClass(name) : super.loadClass(name, resolve);
+          }
+        }) {
+      Class<?> mappers = loader.loadClass(TensorMapper.class.getName());
+      Dataset<Row> ids = spark().range(3).toDF();
+      Object mapper = mappers.getMethod("of", Dataset.class).invoke(null, ids);
+      mapper = mappers.getMethod("schema", StructType.class).invoke(mapper, ids.schema());
+      TensorFunction<Batch, Batch> same = batch -> batch;
+      Dataset<?> mapped = (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
+      assertThat(mapped.queryExecution().analyzed().toString()).contains("MapPartitions");
+    }
   }
 
   @Test

@@ -1,7 +1,5 @@
 package io.sparktensor.spark;
 
-import org.apache.spark.resource.ResourceProfile;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.ml.Port;
@@ -18,6 +16,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
+import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;

@@ -107,16 +107,6 @@ public final class BlockWriter {
     }
   }
 
-  /** Returns a block as a whole file. */
-  public static byte[] toBytes(Block block) throws IOException {
-    BlockWriter writer = new BlockWriter(block, 0);
-    byte[] file = new byte[(int) writer.fileSize()];
-    Target target = (bytes, at) -> bytes.get(file, (int) at, bytes.remaining());
-    writer.append(block, target);
-    writer.finish(target);
-    return file;
-  }
-
   /** Returns the size that a block has as a whole file. */
   public static long sizeOf(Block block) throws IOException {
     return new BlockWriter(block, 0).fileSize();

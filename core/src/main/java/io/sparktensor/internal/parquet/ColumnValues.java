@@ -4,6 +4,7 @@ import io.sparktensor.DType;
 import io.sparktensor.internal.dataset.ColumnBuilder;
 import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.formats.ForeignTensor;
+import io.sparktensor.internal.formats.ListedTensor;
 import java.io.IOException;
 import java.util.Arrays;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
@@ -87,6 +88,10 @@ public abstract class ColumnValues {
   public static Opener arrays(RowGroups file, String name, DType dtype) {
     return group ->
         new ArrayValues(new ListLeaf(file.schema(), file.pages(group, name), dtype), dtype.bytes());
+  }
+
+  public static Opener listed(RowGroups file, String name, ListedTensor type) {
+    return group -> new ListedValues(file, group, name, type);
   }
 
   /** Reads Arrow's or Ray's tensors as cells. */

@@ -7,13 +7,11 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.IpcTypes;
+import io.sparktensor.internal.formats.ListedTensor;
 import io.sparktensor.internal.tensor.Signatures;
-import java.nio.charset.StandardCharsets;
-import java.util.Arrays;
 import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Collectors;
@@ -96,18 +94,8 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
     if (inArrow.extensionName().equals(ArrowTypes.MIXED_RANKS)) {
       return TensorSpec.ragged(ListTensors.dtype(field));
     }
-    if (!inArrow.extensionName().startsWith("datasets.features.features.Array")) {
-      return null;
-    }
-    JsonNode notes =
-        ForeignJson.parse(
-            StandardCharsets.UTF_8.decode(inArrow.metadata(ArrowTypes.METADATA_KEY)).toString());
-    int[] shape = new int[notes.path(0).size()];
-    Arrays.setAll(shape, axis -> notes.path(0).path(axis).asInt(TensorSpec.ANY));
-    DType dtype = DType.parse(notes.path(1).asText());
-    return Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)
-        ? TensorSpec.ragged(dtype, shape)
-        : TensorSpec.fixed(dtype, shape);
+    ListedTensor listed = ListedTensor.of(inArrow);
+    return listed == null ? null : listed.spec();
   }
 
   /** Returns the dtype of a number, or of those inside lists, and null for any other type. */

@@ -1,7 +1,5 @@
 package io.sparktensor.serving.internal;
 
-import org.apache.spark.sql.execution.columnar.BINARY;
-
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import java.nio.ByteBuffer;

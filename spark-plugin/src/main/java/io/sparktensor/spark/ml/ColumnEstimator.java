@@ -1,7 +1,5 @@
 package io.sparktensor.spark.ml;
 
-import java.util.function.UnaryOperator;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Operation;
@@ -9,6 +7,7 @@ import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.List;
 import java.util.Set;
+import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.apache.spark.ml.param.StringArrayParam;
 import org.apache.spark.sql.Dataset;
@@ -53,7 +52,8 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
   @Override
   List<Operation> learn(Dataset<Row> data) {
     List<String> columns = List.of(data.columns());
-    UnaryOperator<List<String>> spelled = names -> names.stream().map(name -> Schemas.spelled(name, columns)).toList();
+    UnaryOperator<List<String>> spelled =
+        names -> names.stream().map(name -> Schemas.spelled(name, columns)).toList();
     return learn(data, spelled.apply(inputs()), spelled.apply(outputs()));
   }
 

@@ -1,7 +1,5 @@
 package io.sparktensor.spark.ml;
 
-import java.util.function.UnaryOperator;
-
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
@@ -13,6 +11,7 @@ import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.UnaryOperator;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.StringArrayParam;
 import org.apache.spark.ml.util.DefaultParamsReader;
@@ -92,7 +91,8 @@ public final class Concatenator extends TensorEstimator {
   @Override
   List<Operation> learn(Dataset<Row> data) {
     UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();
-    List<String> excluded = Arrays.stream(Stages.value(this, exclude, new String[0])).map(spelled).toList();
+    List<String> excluded =
+        Arrays.stream(Stages.value(this, exclude, new String[0])).map(spelled).toList();
     List<String> inputs =
         Arrays.stream(Stages.value(this, include, data.columns()))
             .map(spelled)

@@ -1,8 +1,5 @@
 package io.sparktensor.spark.ml;
 
-import java.util.HashMap;
-import java.util.Map;
-
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
@@ -26,7 +23,9 @@ import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.UUID;
 import java.util.function.BiFunction;
 import java.util.function.Function;

@@ -1,11 +1,5 @@
 package io.sparktensor.spark.internal.ml;
 
-import java.util.concurrent.Callable;
-import org.jspecify.annotations.Nullable;
-import org.apache.spark.resource.ResourceProfile;
-import io.sparktensor.torch.internal.Scorer;
-import java.util.function.Supplier;
-
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
@@ -26,9 +20,9 @@ import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.SharedValues;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import io.sparktensor.spark.internal.udf.Step;
-import io.sparktensor.torch.LoadedModel;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
+import io.sparktensor.torch.internal.Scorer;
 import io.sparktensor.udt.internal.TensorFields;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -36,14 +30,18 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
+import java.util.concurrent.Callable;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
+import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Scores batches. The model is fetched and loaded once for each executor and device.
@@ -71,7 +69,10 @@ public record Prediction(
     model
         .inputs()
         .forEach(
-            input -> sources.put(input.name(), Schemas.spelled(renamed.getOrDefault(input.name(), input.name()), columns)));
+            input ->
+                sources.put(
+                    input.name(),
+                    Schemas.spelled(renamed.getOrDefault(input.name(), input.name()), columns)));
     check(frame.schema(), sources, model);
     StructType schema =
         new StructType(
@@ -93,8 +94,10 @@ public record Prediction(
                 .map(Schemas::ref)
                 .toArray(org.apache.spark.sql.Column[]::new));
     Prediction step =
-        new Prediction(new ShippedModel(frame.sparkSession().sparkContext(), model), sources, kept, device);
-    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, resources).apply(step, schema, false);
+        new Prediction(
+            new ShippedModel(frame.sparkSession().sparkContext(), model), sources, kept, device);
+    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, resources)
+        .apply(step, schema, false);
   }
 
   /**
@@ -161,9 +164,7 @@ public record Prediction(
     try {
       loaded =
           SharedValues.perExecutor(
-              model.digest() + "/" + name,
-              KEEP_IDLE,
-              () -> new Scorer(model.fetch(), name, cores));
+              model.digest() + "/" + name, KEEP_IDLE, () -> new Scorer(model.fetch(), name, cores));
     } catch (NoClassDefFoundError e) {
       throw new TensorException(
           "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages; in Python, give st.configure the engines.",

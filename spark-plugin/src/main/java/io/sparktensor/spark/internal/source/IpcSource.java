@@ -8,6 +8,7 @@ import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcBatch;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.IpcFile;
+import io.sparktensor.internal.formats.ListedTensor;
 import io.sparktensor.internal.formats.Split;
 import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.udt.internal.TensorFields;
@@ -16,6 +17,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.jspecify.annotations.Nullable;
@@ -47,6 +49,10 @@ final class IpcSource implements SourceFile {
   public StructField field(String name) {
     IpcField field = requireNonNull(fields.get(name));
     ForeignTensor tensor = ForeignTensor.of(field);
+    ListedTensor listed = ListedTensor.of(field);
+    if (listed != null) {
+      return TensorFields.field(name, listed.spec());
+    }
     return tensor == null
         ? DataTypes.createStructField(name, IpcValues.of(field).type(), true)
         : TensorFields.field(name, tensor.spec());
@@ -56,7 +62,10 @@ final class IpcSource implements SourceFile {
   public Cursor read(List<String> table, List<StructField> wanted, Split split) throws IOException {
     List<IpcField> columns =
         wanted.stream().map(field -> requireNonNull(fields.get(field.name()))).toList();
-    List<IpcValues.Reader> readers = columns.stream().map(IpcSource::reader).toList();
+    List<IpcValues.Reader> readers =
+        IntStream.range(0, columns.size())
+            .mapToObj(i -> reader(columns.get(i), wanted.get(i)))
+            .toList();
     IpcFile.Batches batches = file.batches(split, columns);
     return new Cursor() {
       private final List<IpcArray> arrays = new ArrayList<>();
@@ -89,7 +98,18 @@ final class IpcSource implements SourceFile {
     };
   }
 
-  private static IpcValues.Reader reader(IpcField field) {
+  /** Returns whether a column's tensors are nested lists, and a schema asks for them as those. */
+  boolean givesAsLists(StructField wanted) {
+    IpcField field = requireNonNull(fields.get(wanted.name()));
+    return ListedTensor.of(field) != null
+        && IpcValues.of(field).type().asNullable().equals(wanted.dataType().asNullable());
+  }
+
+  private static IpcValues.Reader reader(IpcField field, StructField wanted) {
+    ListedTensor listed = ListedTensor.of(field);
+    if (listed != null && TensorFields.kind(wanted.dataType()) != null) {
+      return listed::read;
+    }
     ForeignTensor tensor = ForeignTensor.of(field);
     return tensor == null ? IpcValues.of(field).reader() : tensor::read;
   }

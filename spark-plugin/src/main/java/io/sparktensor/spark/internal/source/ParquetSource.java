@@ -4,12 +4,15 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.formats.Damage;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
+import io.sparktensor.internal.formats.ListedTensor;
 import io.sparktensor.internal.formats.Split;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.parquet.FileSchema;
+import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -18,7 +21,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
+import java.util.stream.IntStream;
 import org.apache.hadoop.fs.Path;
+import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.parquet.schema.MessageType;
 import org.apache.parquet.schema.Type;
 import org.apache.spark.sql.catalyst.InternalRow;
@@ -73,6 +78,10 @@ public final class ParquetSource implements SourceFile {
     ForeignTensor tensor = foreign(name);
     if (tensor != null) {
       return TensorFields.field(name, tensor.spec());
+    }
+    ListedTensor listed = listed(name);
+    if (listed != null) {
+      return TensorFields.field(name, listed.spec());
     }
     StructField field = sparkFields.get(name);
     if (field != null) {
@@ -152,12 +161,20 @@ public final class ParquetSource implements SourceFile {
   }
 
   public ColumnValues.Opener cells(String name) {
+    ListedTensor listed = listed(name);
     ForeignTensor foreign = foreign(name);
+    if (foreign == null && listed != null) {
+      return ColumnValues.listed(file, name, listed);
+    }
     return foreign == null
         ? ColumnValues.flat(file, name, null)
         : ColumnValues.foreign(file, name, foreign);
   }
 
+  /**
+   * Returns whether it can be read only as tensors. Nested lists are left to a schema that asks for
+   * them.
+   */
   boolean holdsTensors(String name) {
     StructField field = sparkFields.get(name);
     return foreign(name) != null || (field != null && TensorFields.kind(field.dataType()) != null);
@@ -166,6 +183,29 @@ public final class ParquetSource implements SourceFile {
   private @Nullable ForeignTensor foreign(String name) {
     IpcField field = arrowFields.get(name);
     return field == null ? null : ForeignTensor.of(field);
+  }
+
+  private @Nullable ListedTensor listed(String name) {
+    IpcField field = arrowFields.get(name);
+    if (field != null) {
+      ListedTensor declared = ListedTensor.of(field);
+      return declared == null ? ListedTensor.ofHalves(field) : declared;
+    }
+    // Other writers leave no Arrow schema.
+    Type level = schema.getType(name);
+    int rank = 0;
+    while (!level.isPrimitive()
+        && level.asGroupType().getFieldCount() == 1
+        && (level.isRepetition(Type.Repetition.REPEATED)
+            || LogicalTypeAnnotation.listType().equals(level.getLogicalTypeAnnotation()))) {
+      level = level.asGroupType().getType(0);
+      rank += level.isRepetition(Type.Repetition.REPEATED) ? 1 : 0;
+    }
+    LogicalTypeAnnotation half = Shim.parquetFloat16();
+    return rank > 0 && half != null && half.equals(level.getLogicalTypeAnnotation())
+        ? ListedTensor.of(
+            DType.FLOAT16, IntStream.range(0, rank).map(axis -> TensorSpec.ANY).toArray())
+        : null;
   }
 
   private static boolean holdsFloat16(IpcField field) {

@@ -106,7 +106,7 @@ public final class SourceFiles {
           file instanceof ParquetSource parquet
               && !parquet.holdsTensors(column.name())
               && TensorFields.kind(column.dataType()) == null;
-      if (!leftToSpark) {
+      if (!leftToSpark && !(file instanceof IpcSource arrow && arrow.givesAsLists(column))) {
         requireFit(Guard.column(column.name(), () -> file.field(column.name())), column);
       }
     }

@@ -14,6 +14,7 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.HadoopReadOptions;
 import org.apache.parquet.column.statistics.Statistics;
+import org.apache.parquet.crypto.ParquetCryptoRuntimeException;
 import org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.parquet.hadoop.metadata.BlockMetaData;
 import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
@@ -37,6 +38,8 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
   public static ParquetFile open(Path path, Configuration conf, Split split) throws IOException {
     try {
       return new ParquetFile(path, path, conf, split);
+    } catch (ParquetCryptoRuntimeException e) {
+      throw ColumnChunk.encrypted();
     } catch (NullPointerException e) {
       // That is how a library with no float16 fails on it.
       if (Shim.parquetFloat16() != null) {

@@ -13,6 +13,7 @@ import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.snapshot.PartWriter;
 import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.source.values.DealtBlocks;
@@ -55,7 +56,8 @@ record SnapshotTask(
   private static final int PIECE = 1024;
 
   List<byte[]> inOrder(JavaRDD<RowReader> rows) {
-    return rows.map(reader -> write(reader, blockSchema(List.of()))).collect();
+    return Jobs.cancellable(
+        rows.context(), rows.map(reader -> write(reader, blockSchema(List.of())))::collect);
   }
 
   /** Orders all rows by a seeded hash of their positions, in as many partitions as they had. */
@@ -69,7 +71,9 @@ record SnapshotTask(
                     (partition, only) -> deal(only.next(), partition, exchange), false),
             count);
     try {
-      return dealt.mapPartitions(blocks -> List.of(sort(blocks, exchange)).iterator()).collect();
+      return Jobs.cancellable(
+          rows.context(),
+          dealt.mapPartitions(blocks -> List.of(sort(blocks, exchange)).iterator())::collect);
     } finally {
       Cluster.deleteShuffle(dealt.rdd());
     }

@@ -27,6 +27,7 @@ import io.sparktensor.spark.internal.sql.expressions.KernelExpression;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;

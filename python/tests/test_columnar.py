@@ -1,0 +1,114 @@
+"""Python functions on blocks from the JVM: what fuses, and that mapInArrow gives the same rows."""
+
+import os
+import random
+import signal
+
+import numpy as np
+import pytest
+import spark_tensor as st
+
+COLUMNS = (
+    "id",
+    "tensor(array(id, -id, 7, 1), array(2, 2), 'bfloat16') AS x",
+    "if(id % 11 = 0, null, tensor_as_ragged(sequence(0, id % 4))) AS bag",
+    "tensor_as_ragged(tensor(array_repeat(id, 2 * int(id % 3)), array(-1, 2))) AS pairs",
+    "if(id % 5 = 0, null, 'é' || id) AS word",
+    "if(id % 7 = 0, null, array(array(float(id)), null)) AS floats",
+    "if(id % 13 = 0, null, id % 2 = 0) AS even",
+    "cast(id / 7 AS decimal(30, 9)) AS wide",
+    "timestamp_micros(id) AS time",
+    "date_add(date'2020-01-01', int(id)) AS day",
+    "map(id, named_struct('a', 1)) AS nested",
+)
+
+
+@pytest.fixture(scope="module")
+def table(session, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("columnar") / "table")
+    session.range(0, 90, 1, 2).selectExpr(*COLUMNS).write.parquet(path)
+    return session.read.parquet(path)
+
+
+def plan_of(df):
+    return df._jdf.queryExecution().executedPlan().toString()
+
+
+def random_plan(table, seed):
+    def in_place(batch):
+        batch["x"] *= 2
+        batch["pairs"].values[:] += 1
+        return batch
+
+    def without(batch):
+        return {name: column for name, column in batch.items() if name != "wide"}
+
+    choose, df = random.Random(seed), table
+    for _ in range(2):
+        kept = ["nested", *choose.sample(["word", "floats", "bag", "id"], choose.randrange(3))]
+        options = {
+            "batch_size": choose.randrange(1, 40),
+            "max_batch_bytes": choose.choice([900, 1 << 20]),
+        }
+        function = choose.choice([in_place, without])
+        df = st.map_batches(df, function, passthrough=kept, **options)
+        df = choose.choice([df, df.where("id % 4 != 1"), df.repartition(2)])
+    return df
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_plans_give_the_same_rows_either_way(spark, table, seed):
+    results = []
+    for columnar in (True, False):
+        spark.conf.set("spark.tensor.columnarUdfs", columnar)
+        try:
+            df = random_plan(table, seed)
+            assert ("TensorBatches" in plan_of(df), "MapInArrow" in plan_of(df)) == (
+                columnar,
+                not columnar,
+            )
+            results.append((df.schema.json(), sorted(map(repr, df.collect()))))
+        finally:
+            spark.conf.unset("spark.tensor.columnarUdfs")
+    assert results[0] == results[1] and len(results[0][1]) > 60
+
+
+def test_python_and_java_steps_fuse_and_a_batch_that_is_kept_stays(spark, table):
+    kept = []
+
+    def keep(batch):
+        kept.append((batch["id"], batch["id"].copy()))
+        assert all(np.array_equal(*pair) for pair in kept)
+        return {"id": batch["id"], "half": batch["id"] / 2}
+
+    halves = st.map_batches(table.select("id"), keep, batch_size=7)
+    scaled = st.ml.TensorNormalizer("half", mean=1, std=0.5).transform(halves)
+    steps = [line.strip(" +-") for line in plan_of(scaled).splitlines()[:2]]
+    assert steps[0].startswith("TensorBatches a Java function on the columns of the step before")
+    assert steps[1].startswith("TensorBatches a Python function on a direct scan")
+    assert st.to_numpy(scaled)["half"].tolist() == list(range(-2, 88))
+    assert scaled.limit(3).count() == 3
+
+
+def test_tasks_share_a_few_copies_of_a_class_and_outlive_one_that_dies(spark, tmp_path):
+    class Model:
+        def __init__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+        def __call__(self, batch):
+            if 999 in batch["id"]:
+                raise ArithmeticError("the function's own")
+            return {"id": batch["id"], "copy": np.full(len(batch["id"]), os.getpid())}
+
+    def scored(rows):
+        options = {"max_copies": 1, "batch_size": 5, "schema": "id long, copy long"}
+        return st.map_batches(spark.range(0, rows, 1, 4), Model, **options)
+
+    df = scored(100)
+    for built in (1, 2):
+        found = st.to_numpy(df)
+        (copy,) = set(found["copy"].tolist())
+        assert (found["id"].tolist(), len(list(tmp_path.iterdir()))) == (list(range(100)), built)
+        os.kill(copy, signal.SIGKILL)
+    with pytest.raises(Exception, match="the function's own"):
+        scored(1000).collect()
