@@ -1,6 +1,7 @@
 """Whole jobs of batch prediction, from files to Parquet: their data, networks and checks."""
 
 import shutil
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ JOBS = {
     "photos": Job(400, (224, 224, 3), "uint8", 16),
 }
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+# The seed is the process's, and Daft makes networks on several threads.
+_SEEDING = threading.Lock()
 
 
 def network(name: str) -> Any:
@@ -48,7 +51,8 @@ class Scorer:
         import torch
 
         torch.set_num_threads(threads)
-        self._name, self._network = name, network(name)
+        with _SEEDING:
+            self._name, self._network = name, network(name)
         if name == "table":
             self._mean, self._std = np.load(folder / "moments.npy")
         else:

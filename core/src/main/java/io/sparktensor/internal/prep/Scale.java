@@ -3,11 +3,16 @@ package io.sparktensor.internal.prep;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.tensor.View;
+import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /** Computes {@code (x - shift) / scale} in float64, and rounds once. */
 public record Scale(
@@ -49,10 +54,14 @@ public record Scale(
 
   @Override
   public Table apply(Table batch) {
-    Numbers column = new Numbers(batch, input, false);
-    double[] values = column.values;
     double[] shifts = shift.stream().mapToDouble(Double::doubleValue).toArray();
     double[] scales = scale.stream().mapToDouble(Double::doubleValue).toArray();
+    View floats = floats(batch.column(input), shifts, scales);
+    if (floats != null) {
+      return batch.with(Column.ofStacked(output, floats, null, false));
+    }
+    Numbers column = new Numbers(batch, input, false);
+    double[] values = column.values;
     if (layout.axis() == null && layout.shape().isEmpty()) {
       Arrays.setAll(values, at -> scaled(values[at], shifts[0], scales[0], column.dtype));
     } else {
@@ -62,6 +71,52 @@ public record Scale(
               values[at] = scaled(values[at], shifts[statistic], scales[statistic], column.dtype));
     }
     return column.addTo(batch, result(column.type));
+  }
+
+  /**
+   * Scales float32 tensors a row at a time, in the processor's cache. Returns null for what needs a
+   * closer look: another dtype or shape, a null, a noisy constant or an infinity.
+   */
+  private @Nullable View floats(Column column, double[] shifts, double[] scales) {
+    if (dtype != DType.FLOAT32
+        || layout.axis() != null
+        || !column.type().isTensor()
+        || !column.spec().equals(TensorSpec.fixed(dtype, layout.lengths()))
+        || Arrays.stream(scales).anyMatch(each -> each == NOISY_CONSTANT)
+        || hasNull(column.present())) {
+      return null;
+    }
+    View rows = column.stack(null);
+    View result = View.allocate(dtype, rows.shape());
+    FloatBuffer out = result.bytes().asFloatBuffer();
+    float[] row = new float[shifts.length];
+    double[] wide = new double[row.length];
+    return rows.<@Nullable View>read(
+        bytes -> {
+          FloatBuffer in = bytes.asFloatBuffer();
+          while (out.hasRemaining()) {
+            in.get(row);
+            // Apart, so that the JIT divides several at once.
+            for (int i = 0; i < row.length; i++) {
+              wide[i] = row[i];
+            }
+            for (int i = 0; i < row.length; i++) {
+              wide[i] = (wide[i] - shifts[i]) / scales[i];
+            }
+            for (int i = 0; i < row.length; i++) {
+              row[i] = (float) wide[i];
+              if (Float.isInfinite(row[i])) {
+                return null;
+              }
+            }
+            out.put(row);
+          }
+          return result;
+        });
+  }
+
+  private static boolean hasNull(boolean[] present) {
+    return IntStream.range(0, present.length).anyMatch(row -> !present[row]);
   }
 
   private static double scaled(double value, double shift, double scale, DType source) {

@@ -104,7 +104,7 @@ public final class View {
   }
 
   /** Gives {@code reader} exactly the elements, row-major, in a buffer that it must not keep. */
-  public <T> T read(Function<ByteBuffer, T> reader) {
+  public <T extends @Nullable Object> T read(Function<ByteBuffer, T> reader) {
     View packed = packed();
     return lease.during(() -> reader.apply(packed.bytes()));
   }
