@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from spark_tensor._tensor._padding import Padded as Padded
     from spark_tensor._tensor._padding import Padding as Padding
     from spark_tensor._tensor._ragged import Ragged as Ragged
+    from spark_tensor._trainers._hugging_face import for_trainer as for_trainer
+    from spark_tensor._trainers._torchrec import keyed_jagged as keyed_jagged
     from spark_tensor.types import TensorSpec as TensorSpec
 
 __version__ = "0.1.0.dev0"
@@ -68,6 +70,8 @@ _MODULES = {
     "_spark._show": "show",
     "_load._worker": "Report Worker",
     "_spark._workers": "run_workers",
+    "_trainers._hugging_face": "for_trainer",
+    "_trainers._torchrec": "keyed_jagged",
     "types": "TensorSpec",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -6,7 +6,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from spark_tensor._load import _options, _states, _stats
 from spark_tensor._load._feeds import Origin, Step
@@ -208,7 +208,17 @@ class Data(_Closing):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
+        progress = self._source.progress
+        # A trainer counts its steps, and so never runs a pass into its end.
+        if not self._is_moved and progress and progress.step:
+            if self._origin.has_ended(progress.state()):
+                self._loaded = _states.at(self._resumed(), 0)
         self._next, self._is_moved = at_least("The epoch", epoch, 0), True
+
+    @property
+    def sampler(self) -> "Self":
+        """Is itself, since this is where Lightning looks for `set_epoch`."""
+        return self
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the state after the last batch that was handed out. Any worker's serves all."""
@@ -243,6 +253,12 @@ class Data(_Closing):
 
     def __len__(self) -> int:
         return self.steps
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "A loader has batches, and no rows by number. Loop over it, with no DataLoader around it. "
+            "For Hugging Face's Trainer, call st.for_trainer(trainer) first."
+        )
 
     def __bool__(self) -> bool:
         return True

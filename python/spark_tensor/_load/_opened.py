@@ -16,7 +16,7 @@ from spark_tensor._load._options import Options, Plan
 from spark_tensor._load._share import Share
 from spark_tensor._sources import _find
 from spark_tensor._sources._store import Store
-from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
@@ -97,7 +97,9 @@ class Dataset:
             raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
         plan = plan_for(self, options, use_torch=False)
         batch = assemble(plan, self._gather(self._numbers(rows)), None)
-        return batch[VALUE] if self._is_bare and plan.batch_format == "default" else batch
+        batch = _padding.keyed(batch, plan.masks)
+        bare = self._is_bare and plan.batch_format == "default" and len(batch) == 1
+        return batch[VALUE] if bare else batch
 
     def __len__(self) -> int:
         return self._store.rows

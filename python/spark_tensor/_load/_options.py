@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     key: str | None
     resume: str | None
     exchange: bool
+    tensor_parallel: int | None
     lanes: int | None
     window_bytes: int | None
     drop_uneven: bool
@@ -57,6 +58,7 @@ _LOWEST = {
     "max_batch_bytes": 1,
     "shuffle_buffer_bytes": 1,
     "threads": 1,
+    "tensor_parallel": 1,
     "lanes": 1,
     "window_bytes": 1,
     "prefetch_batches": 0,
@@ -183,6 +185,8 @@ class Plan:
             in plan.names,
             "lanes and window_bytes are for opened data, and this is a DataFrame. Remove them.": not opened
             and {"lanes", "window_bytes"} & options.keys(),
+            "tensor_parallel is for opened data, and this is a DataFrame. Load st.snapshot(df, path).": not opened
+            and "tensor_parallel" in options,
             "device and pin_memory are for torch batches. Remove them.": not use_torch
             and {"device", "pin_memory"} & options.keys(),
             f"A {plan.batch_format} batch has no torch form. Give a collate_fn that makes one.": as_table
@@ -214,6 +218,12 @@ class Plan:
     @property
     def transform(self) -> Callable[[Any], Any] | None:
         return self.options.get("transform")
+
+    @property
+    def masks(self) -> dict[str, str | bool]:
+        """Returns the padded columns that come as plain keys, each with its mask's name."""
+        paddings = {name: rule.padding for name, rule in self.rules.items() if rule.padding}
+        return {name: each.mask for name, each in paddings.items() if each.mask is not True}
 
     @property
     def seed(self) -> int:

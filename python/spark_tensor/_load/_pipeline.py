@@ -17,7 +17,7 @@ from spark_tensor._load._groups import Collator
 from spark_tensor._load._options import Plan
 from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
-from spark_tensor._tensor import _columns
+from spark_tensor._tensor import _columns, _padding
 from spark_tensor._tensor._errors import TensorError
 
 # Beyond two, threads gather only as many batches at once as fit this.
@@ -53,6 +53,7 @@ class Pass:
         self._collator = Collator(plan, hints)
         self._collate_fn = plan.options.get("collate_fn")
         self._bare = plan.batch_format == "default" and _columns.is_pure(plan.fields)
+        self._masks = plan.masks
         self._forms: dict[str, str] = {}
         self._delivery = None
         if plan.use_torch:
@@ -160,7 +161,7 @@ class Pass:
             cut: Callable[[], Iterator[Any]] = (
                 group.cut if self._delivery is None else self._delivery.send_group(group)
             )
-            batches = (lambda: map(self._unwrapped, cut())) if self._bare else cut
+            batches = (lambda: map(self._shaped, cut())) if self._bare or self._masks else cut
         self._counts.worked("transfer", picked.rows, size, since)
         return _Done(job.steps, batches)
 
@@ -174,14 +175,14 @@ class Pass:
             batch = assemble(self._plan, self._collator.columns(picked, steps), None)
         else:
             (batch,) = self._collator.group(picked, steps, None).cut()
-        batch = self._unwrapped(batch) if self._bare else batch
+        batch = self._shaped(batch)
         batch = batch if self._collate_fn is None else self._collate_fn(batch)
         self._counts.worked("collate", picked.rows, size, since)
         return batch
 
-    @staticmethod
-    def _unwrapped(batch: dict[str, Any]) -> Any:
-        return batch[_columns.VALUE] if list(batch) == [_columns.VALUE] else batch
+    def _shaped(self, batch: Any) -> Any:
+        batch = _padding.keyed(batch, self._masks)
+        return batch[_columns.VALUE] if self._bare and len(batch) == 1 and _columns.VALUE in batch else batch
 
     def _refuse_large_batches(self, job: Job, picked: Picked) -> None:
         limit = self._plan.options.get("max_batch_bytes", 1 << 30)

@@ -16,6 +16,15 @@ class Seat(NamedTuple):
     workers: int
     machines: int
 
+    def grouped(self, size: int) -> "Seat":
+        """Returns the one seat of each so many neighbouring ranks."""
+        if self.workers % size:
+            raise TensorError(
+                f"{self.workers} workers make no groups of {size}. Give a tensor_parallel that divides them."
+            )
+        groups = self.workers // size
+        return Seat(self.rank // size, groups, min(self.machines, groups))
+
 
 def among(hosts: Sequence[str], index: int) -> Seat:
     """Seats a worker among all, which are given by their hosts in any order."""

@@ -31,7 +31,8 @@ class Share(Origin):
     def __init__(self, store: Store, plan: Plan, seat: Callable[[], Seat]) -> None:
         """It asks for its seat at each use, since a process group may start after it."""
         super().__init__()
-        self._store, self._plan, self._seat = store, plan, seat
+        self._store, self._plan = store, plan
+        self._seat = lambda: seat().grouped(plan.options.get("tensor_parallel", 1))
         self.hints, self.route, self.rows = plan.hints, store.catalog.kind, store.rows
         self._shuffled = "shuffle_seed" in plan.options
         self.check(self.initial())

@@ -11,7 +11,7 @@ import numpy as np
 
 from spark_tensor._load import _seats
 from spark_tensor._load._groups import Allocator, Group
-from spark_tensor._tensor import _ragged
+from spark_tensor._tensor import _nodes, _ragged
 from spark_tensor._tensor._arrays import DTYPES, NATIVE
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padded
@@ -27,6 +27,8 @@ except ImportError as missing:
     ) from missing
 
 from spark_tensor.transfer import Transfer
+
+_nodes.announce()
 
 
 def resolve(given: Any, assigned: int | None) -> torch.device:
@@ -133,10 +135,7 @@ class Delivery:
             return torch.from_numpy(leaf)
         if leaf.dtype.name not in DTYPES:
             return leaf if self._collated else leaf.tolist()
-        array = np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"])
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
+        return _nodes.tensor(np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"]))
 
     def _place(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):

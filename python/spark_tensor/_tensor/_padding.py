@@ -1,12 +1,12 @@
 """Dense forms of rows that differ in shape, or are missing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._tensor import _numbers
+from spark_tensor._tensor import _arrays, _nodes, _numbers
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
@@ -16,11 +16,32 @@ if TYPE_CHECKING:
 _ANY = -(2**31)
 
 
-class Masked(NamedTuple):
-    """A column whose null rows were filled. The mask is true for the others."""
-
+class _Pair(NamedTuple):
     values: Any
     mask: Any
+
+
+class Masked(_Pair):
+    """A column whose null rows were filled. The mask is true for the others."""
+
+    __slots__ = ()
+
+    def __new__(cls, values: Any, mask: Any = _ANY) -> "Self":
+        """Trainers rebuild a tuple from one iterable of its parts."""
+        return super().__new__(cls, *(values if mask is _ANY else (values, mask)))
+
+    def to(self, *args: Any, **kwargs: Any) -> "Masked":
+        """Is torch's `Tensor.to`. The mask follows to the device, and stays bool."""
+        if not self._holds_numbers():
+            return self
+        return Masked(*_nodes.moved(self.values, (self.mask,), *args, **kwargs))
+
+    def pin_memory(self) -> "Masked":
+        return Masked(*_nodes.pinned(*self)) if self._holds_numbers() else self
+
+    def _holds_numbers(self) -> bool:
+        dtype = getattr(self.values, "dtype", None)
+        return dtype is not None and getattr(dtype, "kind", None) != "O"
 
 
 class Padded(tuple[Any, Any]):
@@ -31,14 +52,38 @@ class Padded(tuple[Any, Any]):
     """
 
     lengths: Any
+    # By these, DDP and trainers take it for a named tuple, and so keep its type.
+    _fields = ("values", "mask")
 
-    def __new__(cls, values: Any, mask: Any, lengths: Any) -> "Self":
+    def __new__(cls, values: Any, mask: Any = None, lengths: Any = None) -> "Self":
+        """Trainers rebuild a tuple from its two parts, or one iterable of them."""
+        values, mask = values if mask is None else (values, mask)
         padded = super().__new__(cls, (values, mask))
-        padded.lengths = lengths
+        if lengths is not None:
+            padded.lengths = lengths
+        _nodes.announce()
         return padded
 
+    def __getattr__(self, name: str) -> Any:
+        if name != "lengths":
+            raise AttributeError(f"'Padded' object has no attribute {name!r}")
+        real = self.mask[:, None] if self.mask.ndim == 1 else self.mask
+        while real.ndim > 2:
+            real = real.any(-1)
+        return real.sum(1)
+
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return (*self, self.lengths)
+        return tuple(self)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def to(self, *args: Any, **kwargs: Any) -> "Padded":
+        """Is torch's `Tensor.to`. The mask and the lengths follow to the device, in their dtypes."""
+        return Padded(*_nodes.moved(self.values, (self.mask, self.lengths), *args, **kwargs))
+
+    def pin_memory(self) -> "Padded":
+        return Padded(*_nodes.pinned(*self, self.lengths))
 
     @property
     def values(self) -> Any:
@@ -49,12 +94,25 @@ class Padded(tuple[Any, Any]):
         return self[1]
 
 
+def _padded(values: Any, mask: Any, lengths: Any) -> Padded:
+    """A function that is mapped over a pytree may give None for any part."""
+    padded = tuple.__new__(Padded, (values, mask))
+    padded.lengths = lengths
+    return padded
+
+
+_nodes.declare(Padded, ("values", "mask", "lengths"), _padded)
+
+
 @dataclass(frozen=True)
 class Padding:
     """How to pad. By default, every axis is padded at its end to the longest row.
 
     `axes` are those of a row that may vary. `length` is a fixed length for them, and
     `multiple_of` rounds the longest up. `left` puts the fill before the values.
+
+    In a loader, a name as `mask` makes the column its bare values, and adds the mask as int64 under
+    that name. False gives the values alone.
     """
 
     fill: float = 0
@@ -62,12 +120,15 @@ class Padding:
     left: bool = False
     length: int | None = None
     multiple_of: int = 1
+    mask: str | bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         checked: dict[str, Any] = {
             "left": _numbers.flag("Padding's left", self.left),
             "multiple_of": _numbers.length("Padding's multiple_of", self.multiple_of, _ANY),
         }
+        if not isinstance(self.mask, str):
+            checked["mask"] = _numbers.flag("Padding's mask", self.mask)
         if self.length is not None:
             checked["length"] = _numbers.length("Padding's length", self.length, _ANY)
         if self.axes is not None:
@@ -87,6 +148,19 @@ class Padding:
                 f"{self} is impossible. Count axes from 0, and give either a length of 0 or more "
                 "or a multiple of 1 or more."
             )
+
+
+def keyed(batch: dict[str, Any], masks: dict[str, str | bool]) -> dict[str, Any]:
+    """Splits the columns whose `Padding` has a name for the mask, or wants none."""
+    for name, key in masks.items():
+        batch[name], mask = batch[name]
+        if key in batch:
+            raise TensorError(
+                f'There is a column "{key}" already. Drop it, or give the mask of "{name}" another name.'
+            )
+        if isinstance(key, str):
+            batch[key] = mask.long() if _arrays.is_torch(mask) else mask.astype(np.int64)
+    return batch
 
 
 def masks(shapes: Array, present: Array, padding: Padding) -> tuple[Array, Array, Array]:

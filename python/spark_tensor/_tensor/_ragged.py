@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from spark_tensor._tensor import _arrays
+from spark_tensor._tensor import _arrays, _nodes
 from spark_tensor._tensor._arrays import Array, as_numpy, is_torch
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padded, Padding, masks
@@ -139,7 +139,27 @@ class Ragged:
 
     def to(self, *args: Any, **kwargs: Any) -> "Ragged":
         """Is torch's `Tensor.to`. The offsets and shapes follow to the device, and stay int64."""
-        return self.with_values(self.values.to(*args, **kwargs))
+        return trusted(*_nodes.moved(self.values, (self.offsets, self.shapes), *args, **kwargs))
+
+    def pin_memory(self) -> "Ragged":
+        return trusted(*_nodes.pinned(self.values, self.offsets, self.shapes))
+
+    def to_nested(self) -> Any:
+        """Returns torch's jagged tensor over the same values. Only a row's first axis may vary."""
+        shapes = as_numpy(self.shapes)
+        tail = shapes[0, 1:].tolist() if len(shapes) else [1] * (shapes.shape[1] - 1)
+        if not shapes.shape[1] or (shapes < 0).any() or (shapes[:, 1:] != tail).any():
+            raise TensorError(
+                f"A nested tensor has no nulls, and varies in its rows' first axis alone: this is {self}. "
+                "Use padded()."
+            )
+        lengths, values = shapes[:, 0], _nodes.tensor(self.values)
+        return sys.modules["torch"].nested.nested_tensor_from_jagged(
+            values.reshape(int(lengths.sum()), *tail),
+            _beside(values, offsets_of(lengths)),
+            min_seqlen=int(lengths.min()) if len(lengths) else 0,
+            max_seqlen=int(lengths.max(initial=0)),
+        )
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -232,6 +252,9 @@ def trusted(values: Any, offsets: Any, shapes: Any) -> Ragged:
     return ragged
 
 
+_nodes.declare(Ragged, ("values", "offsets", "shapes"), trusted)
+
+
 def of_stacked(array: Array, mask: Array | None = None) -> Ragged:
     """Returns the rows of an array, with nulls where the mask is false."""
     real = np.ones(len(array), bool) if mask is None else mask
@@ -281,5 +304,6 @@ def present(ragged: Ragged) -> Array:
 def _beside(values: Any, array: Any) -> Any:
     """Returns an array in the library, and on the device, of the values."""
     if is_torch(values):
+        _nodes.announce()
         return sys.modules["torch"].as_tensor(array, device=values.device)
     return as_numpy(array)

@@ -1,0 +1,1 @@
+"""Fits loaders and batches to other libraries, which only these modules import."""

@@ -1,0 +1,172 @@
+"""Has Hugging Face's Trainer take loaders as they are: batched, shuffled and sharded."""
+
+import importlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from spark_tensor._load import _states
+from spark_tensor._load._data import Data
+from spark_tensor._tensor._errors import TensorError
+
+Trainer = TypeVar("Trainer")
+_STORED = "SparkTensorLoader"
+
+
+def for_trainer(trainer: Trainer) -> Trainer:
+    """Lets a `transformers.Trainer` have loaders as its datasets, and returns it.
+
+    Its checkpoints then hold the loader's state. Datasets of other kinds work as before.
+    """
+    _Adapter(trainer)
+    return trainer
+
+
+class _Adapter:
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._scored: _Batches | None = None
+        self._loss_is_next = False
+        for name in ("train", "eval", "test", "resumed"):
+            self._wrap(f"get_{name}_dataloader", getattr(self, f"_{name}"))
+        self._wrap("prediction_step", self._predict)
+        callback = type(
+            _STORED,
+            (importlib.import_module("transformers").TrainerCallback,),
+            {"on_train_begin": self._begin, "on_step_end": self._store},
+        )
+        trainer.add_callback(callback)
+
+    def _wrap(self, name: str, ours: Callable[..., Any]) -> None:
+        theirs = getattr(self._trainer, name, None)
+        if theirs is not None:
+            setattr(self._trainer, name, lambda *args, **kwargs: ours(theirs, *args, **kwargs))
+
+    def _train(self, theirs: Callable[..., Any]) -> Any:
+        data = self._trainer.train_dataset
+        return _Batches(data, self._trainer) if isinstance(data, Data) else theirs()
+
+    def _resumed(self, theirs: Callable[..., Any], dataloader: Any, num_batches: int) -> Any:
+        return dataloader if isinstance(dataloader, _Batches) else theirs(dataloader, num_batches)
+
+    def _eval(self, theirs: Callable[..., Any], eval_dataset: Any = None) -> Any:
+        own = self._trainer.eval_dataset
+        data = own[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        return self._to_score(own if data is None else data) or theirs(eval_dataset)
+
+    def _test(self, theirs: Callable[..., Any], test_dataset: Any) -> Any:
+        return self._to_score(test_dataset) or theirs(test_dataset)
+
+    def _to_score(self, data: Any) -> "_Batches | None":
+        self._scored = _Batches(data, self._trainer) if isinstance(data, Data) else None
+        if self._scored is not None:
+            if self._trainer.args.batch_eval_metrics:
+                raise TensorError("batch_eval_metrics needs Accelerate's loader. Turn it off.")
+            data.set_epoch(0)
+            self._trainer.gather_function = self._gather  # It puts its own back at the end.
+        return self._scored
+
+    def _predict(self, theirs: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = theirs(*args, **kwargs)
+        self._loss_is_next = result[0] is not None
+        return result
+
+    def _gather(self, tensors: Any) -> Any:
+        """The ranks' batches may differ in rows, where Accelerate's would repeat some."""
+        assert self._scored is not None
+        if self._loss_is_next:  # It comes repeated by the Trainer's own batch size.
+            tensors, self._loss_is_next = tensors[:1].repeat(self._scored.rows), False
+        accelerator = self._trainer.accelerator
+        torch = importlib.import_module("torch")
+
+        def gather(own: Any) -> Any:
+            if not isinstance(own, torch.Tensor) or own.ndim == 0:
+                return accelerator.gather(own)
+            counts = accelerator.gather(torch.tensor([len(own)], device=own.device)).tolist()
+            every = accelerator.gather(accelerator.pad_across_processes(own.contiguous()))
+            parts = zip(every.split(max(counts)), counts, strict=True)
+            return torch.cat([part[:count] for part, count in parts])
+
+        return importlib.import_module("accelerate.utils").recursively_apply(gather, tensors)
+
+    def _updates(self, args: Any) -> int:
+        return int(math.ceil(len(self._trainer.train_dataset) / args.gradient_accumulation_steps))
+
+    def _store(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """It takes all batches of an update at once, and so has used all that were handed out."""
+        data = self._trainer.train_dataset
+        if isinstance(data, Data):
+            own = {"state": data.state_dict(), "updates": self._updates(args)}
+            state.stateful_callbacks[_STORED + "State"] = own
+
+    def _begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        data = self._trainer.train_dataset
+        if not isinstance(data, Data):
+            return
+        if not state.global_step or args.ignore_data_skip:
+            data.load_state_dict(_states.at(data.state_dict(), 0))
+            return
+        saved = state.stateful_callbacks.get(_STORED + "State")
+        anew = "or set ignore_data_skip=True to start the epoch anew."
+        if saved is None:
+            raise TensorError(f"This checkpoint was made with no loader. Use its dataset, {anew}")
+        if not hasattr(self._trainer, "get_resumed_dataloader"):
+            raise TensorError(f"This transformers cannot resume a loader. Upgrade it, {anew}")
+        if saved["updates"] != self._updates(args):
+            raise TensorError(
+                f"An epoch had {saved['updates']} updates, and now has {self._updates(args)}, and the "
+                f"Trainer counts those. Keep the rows of an update as they were, {anew}"
+            )
+        data.load_state_dict(saved["state"])
+
+
+class _Batches:
+    """What the Trainer asks of a DataLoader."""
+
+    def __init__(self, data: Data, trainer: Any) -> None:
+        transformers = importlib.import_module("transformers")
+        collator = trainer.data_collator
+        if collator is not transformers.default_data_collator and (
+            type(collator) is not transformers.DataCollatorWithPadding
+        ):
+            raise TensorError(
+                f"A loader's batches are collated already, so {collator!r} would not run. "
+                "Remove data_collator, and give the loader pad or a collate_fn."
+            )
+        self._data, self._trainer = data, trainer
+        self.dataset, self.set_epoch = range(data.rows), data.set_epoch
+        self.rows = 0
+        """Those of the latest batch."""
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        trainer = self._trainer
+        trainer._set_signature_columns_if_needed()
+        for batch in self._data:
+            if not isinstance(batch, Mapping):
+                raise TensorError(
+                    "The Trainer needs a dict of the model's arguments. Name the column after one."
+                )
+            # As its own collators do.
+            named = {
+                "labels" if name in ("label", "label_ids") and "labels" not in batch else name: part
+                for name, part in batch.items()
+            }
+            used = {
+                name: part.to(trainer.args.device) if hasattr(part, "to") else part
+                for name, part in named.items()
+                if name in trainer._signature_columns or not trainer.args.remove_unused_columns
+            }
+            if not used:
+                raise TensorError(
+                    f"The model takes none of {list(batch)}. Name the columns after its arguments, "
+                    "or set remove_unused_columns=False."
+                )
+            first = next(iter(used.values()))
+            self.rows = len(first[0] if isinstance(first, tuple) else first)
+            yield used

@@ -1,0 +1,151 @@
+"""Loaders and batches in other libraries' hands."""
+
+import copy
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import snapshots
+import spark_tensor as st
+from conftest import ROOT
+from helpers import refused
+from snapshots import flat, ranks
+from torch.utils import _pytree as pytree
+
+import torch
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return st.open(snapshots.write(tmp_path_factory.mktemp("trainers") / "data", [40, 61]))
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Gives each rank's batches of ids, by trainer and by the batches before the checkpoint."""
+    out = tmp_path_factory.mktemp("runs")
+    launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
+    job = [
+        Path(__file__).with_name("trainers_job.py"),
+        snapshots.write(out / "data", [40, 61]),
+        out,
+    ]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    settings = {"PYTHONPATH": str(ROOT / "python"), "GLOO_SOCKET_IFNAME": loopback}
+    subprocess.run([sys.executable, *launch.split(), *job], env=os.environ | settings, check=True)
+    return [json.loads((out / f"{rank}.json").read_text()) for rank in range(2)]
+
+
+@pytest.mark.parametrize("trainer", ["lightning", "accelerate", "transformers"])
+def test_a_trainer_sees_each_epoch_once_and_resumes_on_the_next_batch(runs, data, trainer):
+    for rank, run in enumerate(runs):
+        loader = data.loader(rank=rank, world_size=2, batch_size=8, shuffle_seed=1)
+        expected = [batch["id"].tolist() for _ in range(3) for batch in loader]
+        for before, seen in run[trainer].items():
+            assert seen == expected[int(before) :], before
+    for epoch in range(3):
+        batches = [each for run in runs for each in run[trainer]["0"][7 * epoch : 7 * epoch + 7]]
+        assert flat(batches) == list(range(101))
+
+
+def test_a_tensor_parallel_group_shares_its_batches(runs, data):
+    assert runs[0]["shared"] == runs[1]["shared"] and flat(runs[0]["shared"]) == list(range(101))
+    first, second = ranks(data, 2, batch_size=8)
+    assert ranks(data, 4, batch_size=8, tensor_parallel=2) == [first, first, second, second]
+    with refused("3 workers", "groups of 2"):
+        ranks(data, 3, tensor_parallel=2)
+
+
+def test_a_loader_that_is_taken_for_a_dataset_names_the_remedy(data):
+    with pytest.raises(TypeError, match="for_trainer"):
+        next(iter(torch.utils.data.DataLoader(data.loader())))
+
+
+def forms():
+    rows = st.Ragged(torch.arange(5.0), [0, 2, 2, 5])
+    return [rows, rows.padded(), st.Masked(rows, torch.tensor([True, False, True]))]
+
+
+@pytest.mark.parametrize("form", forms())
+def test_a_form_moves_whole_and_is_a_pytree_node(form, monkeypatch):
+    leaves, tree = pytree.tree_flatten(form)
+    assert len(leaves) >= 3 and all(isinstance(leaf, torch.Tensor) for leaf in leaves)
+    moved = form.to("meta", torch.float16, non_blocking=True)
+    assert type(moved) is type(form) and pytree.tree_structure(moved) == tree
+    assert [(leaf.device.type, leaf.dtype) for leaf in pytree.tree_leaves(moved)] == [
+        ("meta", torch.float16),
+        *(("meta", leaf.dtype) for leaf in leaves[1:]),
+    ]
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor.to("meta"))
+    assert all(leaf.is_meta for leaf in pytree.tree_leaves(form.pin_memory()))
+    for again in (pickle.loads(pickle.dumps(form)), copy.deepcopy(form)):
+        assert type(again) is type(form)
+        assert all(map(torch.equal, pytree.tree_leaves(again), leaves))
+
+
+def test_forms_are_pytree_nodes_when_torch_comes_later():
+    code = (
+        "import numpy as np, spark_tensor as st; rows = st.Ragged(np.arange(3), [0, 1, 3]).to('cpu')\n"
+        "from torch.utils._pytree import tree_leaves; assert len(tree_leaves(rows)) == 3"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "python", check=True)
+
+
+def test_trainers_rebuild_a_padded_from_its_two_parts():
+    padded = st.Ragged.from_rows([np.ones((2, 1)), None, np.ones((3, 4))]).padded()
+    for again in (st.Padded(*padded), st.Padded(part for part in padded)):
+        assert again.lengths.tolist() == padded.lengths.tolist() == [2, 0, 3]
+
+
+def test_padding_gives_plain_keys(tmp_path):
+    rows = [[5, 6, 7], [8]]
+    pq.write_table(pa.table({"input_ids": rows, "labels": rows}), tmp_path / "a.parquet")
+    pad = {
+        "input_ids": st.Padding(0, mask="attention_mask"),
+        "labels": st.Padding(-100, mask=False),
+    }
+    data = st.open(tmp_path)
+    for batch in [
+        *data.loader(pad=pad),
+        *data.loader(pad=pad, collate_fn=dict),
+        data.take([0, 1], pad=pad),
+    ]:
+        assert {name: part.tolist() for name, part in batch.items()} == {
+            "input_ids": [[5, 6, 7], [8, 0, 0]],
+            "labels": [[5, 6, 7], [8, -100, -100]],
+            "attention_mask": [[1, 1, 1], [1, 0, 0]],
+        }
+        assert str(batch["attention_mask"].dtype).endswith("int64")
+    with refused('"labels" already'):
+        data.take([0], pad=pad | {"input_ids": st.Padding(mask="labels")})
+
+
+def test_a_ragged_becomes_a_nested_tensor_over_the_same_values():
+    rows = [np.arange(6.0).reshape(3, 2), np.zeros((0, 2)), np.ones((1, 2))]
+    ragged = st.Ragged.from_rows(rows).to("cpu")
+    nested = ragged.to_nested()
+    assert [row.tolist() for row in nested.unbind()] == [row.tolist() for row in rows]
+    assert nested.values().data_ptr() == ragged.values.data_ptr()
+    for wrong in ([np.ones((1, 2)), np.ones((1, 3))], [np.ones(2), None]):
+        with refused("first axis", "padded()"):
+            st.Ragged.from_rows(wrong).to_nested()
+
+
+def test_ids_become_a_keyed_jagged_tensor():
+    tags = st.Ragged(torch.tensor([4, 5, 6]), [0, 2, 2, 3])
+    batch = {"tags": tags, "user": torch.tensor([7, 8, 9]), "w": tags * 0.5, "v": torch.ones(3)}
+    both = st.keyed_jagged(batch, ["tags", "user"], weights=["w", "v"])
+    assert [row.tolist() for row in both["tags"].to_dense()] == [[4, 5], [], [6]]
+    assert [row.tolist() for row in both["user"].to_dense()] == [[7], [8], [9]]
+    assert both["tags"].weights().tolist() == [2, 2.5, 3]
+    with refused('"w"', "integers"):
+        st.keyed_jagged(batch, ["w"])
+    with refused('"v" and "tags"'):
+        st.keyed_jagged(batch, ["tags"], weights=["v"])
