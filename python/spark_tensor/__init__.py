@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from spark_tensor._spark._map import flat_map as flat_map
     from spark_tensor._spark._map import map as map
     from spark_tensor._spark._map import map_batches as map_batches
+    from spark_tensor._spark._packing import pack as pack
     from spark_tensor._spark._session import configure as configure
     from spark_tensor._spark._session import jar_path as jar_path
     from spark_tensor._spark._session import register as register
@@ -62,6 +63,7 @@ _MODULES = {
     "_spark._tables": "to_plain writer",
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
+    "_spark._packing": "pack",
     "_models": "predict save_model",
     "_load._options": "Options",
     "_tensor._padding": "Masked Padded Padding",

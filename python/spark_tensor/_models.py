@@ -55,8 +55,12 @@ def save_model(
     if format == "torchscript" and trace is None:
         raise TensorError(f"torch {torch.__version__} no longer writes TorchScript. Use onnx.")
     steps = [] if preprocessor is None else ml.chain(preprocessor)._chain()
-    models = _session.bridge(example.sparkSession, "save_model").models()
-    rows, names = _first_rows(example), _options.names(features)
+    instead = "A local one will do, with a few rows from st.from_numpy as the example"
+    models = _session.bridge(example.sparkSession, "save_model", instead).models()
+    names = _options.names(features)
+    rows = _first_rows(
+        DataFrame(models.withFields(steps, example._jdf, names), example.sparkSession)
+    )
     with refusals():
         draft = models.draft(steps, rows._jdf, names)
         prepared = DataFrame(models.prepared(draft, rows._jdf), example.sparkSession)
@@ -183,7 +187,8 @@ def predict(
     could not be saved with the model, such as one with a Python function, is applied first.
     `resources` is a ResourceProfile for the prediction's stage.
     """
-    models = _session.bridge(df.sparkSession, "predict").models()
+    instead = "To predict here, give st.map_batches a class that loads the network"
+    models = _session.bridge(df.sparkSession, "predict", instead).models()
     rows = df if preprocessor is None else preprocessor.transform(df)
     named = [None if each is None else _options.names(each) for each in (features, keep)]
     size = at_least("batch_size", batch_size, 1)

@@ -3,6 +3,7 @@
 A column's result replaces it, unless an output is named. Arguments are the Java stages' params.
 """
 
+import decimal
 import importlib
 import json
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ __all__ = [
     "Concatenator",
     "ImagePreparer",
     "PreprocessorModel",
+    "TensorHashingEncoder",
     "TensorImputer",
     "TensorMinMaxScaler",
     "TensorNormalizer",
@@ -47,9 +49,16 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["mean", "std"], _list_of(float)),
     **dict.fromkeys(["resize", "crop"], _list_of(int)),
     "axis": int,
+    "buckets": int,
     "dtype": _dtype,
     "keepUnknown": bool,
 }
+_CATEGORY: dict[str, Callable[[str], Any]] = {
+    "STRINGS": str,
+    "BOOLEANS": json.loads,
+    "NUMBERS": lambda text: json.loads(text, parse_float=decimal.Decimal),
+}
+_INSTEAD = "Here, use Spark's own stages or st.map_batches"
 
 
 class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
@@ -65,7 +74,7 @@ class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
     def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
         params = {param.name: value for param, value in self.extractParamMap().items()}
         with refusals():
-            models = _session.bridge(spark, "A preprocessor").models()
+            models = _session.bridge(spark, "A preprocessor", _INSTEAD).models()
             return str(
                 models.steps(
                     type(self).__name__, json.dumps(params), None if df is None else df._jdf
@@ -82,11 +91,35 @@ class PreprocessorModel(_Stage, Model):
         super().__init__()
         self._given(steps=json.dumps(list(steps)))
 
+    def categories(self, output: str) -> list[Any]:
+        """Returns what the numbers in an encoder's output stand for."""
+        step = self._encoder(output)
+        if step["step"] == "hash":
+            raise TensorError(
+                f'Column "{output}" is hashed, so its categories are unknown. Ask for its cardinality.'
+            )
+        return list(map(_CATEGORY[step["kind"].upper()], step["categories"]))
+
+    def cardinality(self, output: str) -> int:
+        """Returns the rows that an embedding needs for an encoder's output; one-hot, its length."""
+        step = self._encoder(output)
+        known: int = step.get("buckets") or len(step["categories"])
+        return known + bool(step["keepUnknown"] and not step.get("oneHot"))
+
+    def _encoder(self, output: str) -> dict[str, Any]:
+        steps = (s.get("coding", s) for each in self._chain() for s in json.loads(each)["steps"])
+        found: dict[str, dict[str, Any]] = {
+            step["output"]: step for step in steps if step["step"] in ("encode", "hash")
+        }
+        if output not in found:
+            raise TensorError(f'No encoder writes "{output}". Use one of {list(found)}.')
+        return found[output]
+
     def _chain(self) -> list[str]:
         return list(json.loads(self.getOrDefault("steps")))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        models = _session.bridge(dataset.sparkSession, "A preprocessor").models()
+        models = _session.bridge(dataset.sparkSession, "A preprocessor", _INSTEAD).models()
         with refusals():
             return DataFrame(models.transform(self._chain(), dataset._jdf), dataset.sparkSession)
 
@@ -179,6 +212,23 @@ class TensorOneHotEncoder(_Encoder):
 
 class TensorOrdinalEncoder(_Encoder):
     """Turns categories into their numbers. With `keepUnknown`, a new one gives their count."""
+
+
+class TensorHashingEncoder(_Encoder):
+    """Turns any categories into ids below `buckets`. With `keepUnknown`, a null gives that number."""
+
+    _names = ("buckets",)  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        inputCols: Names = None,
+        *,
+        buckets: int | None = None,
+        outputCols: Names = None,
+        keepUnknown: bool | None = None,
+    ) -> None:
+        super().__init__(inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
+        self._given(buckets=buckets)
 
 
 class TensorNormalizer(_Given):

@@ -1,4 +1,5 @@
 import re
+import subprocess
 from contextlib import contextmanager
 
 import numpy as np
@@ -44,6 +45,16 @@ def refused(*words):
     found = re.search(r"Tensor(Error|Exception): (.*)", f"{raised.typename}: {raised.value}")
     assert found, raised.value
     assert [word for word in words if word not in found[2]] == [], found[2]
+
+
+@contextmanager
+def serving(folder, *options):
+    java, *rest = serve_command(folder, "--name", "m", "--port", "0", *options)
+    with subprocess.Popen([java, "-Xmx1g", *rest], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().split("/")[2], process
+        finally:
+            process.kill()
 
 
 def serve_command(*arguments):

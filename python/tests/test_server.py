@@ -7,14 +7,13 @@ import json
 import re
 import select
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 import onnx
 import pytest
-from helpers import serve_command
+from helpers import serving
 from PIL import Image
 
 INFER = "/v2/models/m/infer"
@@ -40,16 +39,6 @@ def echo(folder):
     x = [port("x", "float32", 2)]
     graph = "(float[n,2] x) => (float[n,2] y) { y = Identity(x) }"
     return save(folder, graph, x, x, port("y", "float32", 2))
-
-
-@contextmanager
-def serving(folder, *options):
-    java, *rest = serve_command(folder, "--name", "m", "--port", "0", *options)
-    with subprocess.Popen([java, "-Xmx1g", *rest], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().split("/")[2], process
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")

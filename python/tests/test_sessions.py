@@ -121,6 +121,9 @@ table.write.format("tensor").save("out.npy")
 files = spark.read.format("tensor").load("out.npy")
 print(st.to_numpy(files).sum(), type(files.first().value).__name__, files.toPandas().value[0].shape)
 refusal(st.run_workers, table, print)
+refusal(st.ml.TensorStandardScaler("value").fit, table)
+refusal(st.predict, table, "model")
+refusal(lambda: st.save_model("model", None, table, features=["value"]))
 """
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     with subprocess.Popen(server, cwd=tmp_path, env=environment) as process:
@@ -138,6 +141,10 @@ refusal(st.run_workers, table, print)
             process.terminate()
     assert lines[:2] == [READ, "6.0 ndarray (2,)"]
     assert "run_workers" in lines[2] and "Spark Connect" in lines[2]
+    for line, remedy in zip(
+        lines[3:], ["own stages", "loads the network", "local one"], strict=True
+    ):
+        assert "Spark Connect" in line and remedy in line
     assert outputs[0].splitlines() == outputs[1].splitlines() and outputs[0].count("\nTrue") == 7
 
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -138,13 +139,20 @@ def test_a_ragged_becomes_a_nested_tensor_over_the_same_values():
             st.Ragged.from_rows(wrong).to_nested()
 
 
-def test_ids_become_a_keyed_jagged_tensor():
+def test_ids_become_a_keyed_jagged_tensor(monkeypatch):
+    """TorchRec's native library has no build for this torch."""
+    monkeypatch.setitem(sys.modules, "torchrec", types.SimpleNamespace(KeyedJaggedTensor=dict))
     tags = st.Ragged(torch.tensor([4, 5, 6]), [0, 2, 2, 3])
     batch = {"tags": tags, "user": torch.tensor([7, 8, 9]), "w": tags * 0.5, "v": torch.ones(3)}
     both = st.keyed_jagged(batch, ["tags", "user"], weights=["w", "v"])
-    assert [row.tolist() for row in both["tags"].to_dense()] == [[4, 5], [], [6]]
-    assert [row.tolist() for row in both["user"].to_dense()] == [[7], [8], [9]]
-    assert both["tags"].weights().tolist() == [2, 2.5, 3]
+    assert {name: np.asarray(part).tolist() for name, part in both.items()} == {
+        "keys": ["tags", "user"],
+        "values": [4, 5, 6, 7, 8, 9],
+        "weights": [2, 2.5, 3, 1, 1, 1],
+        "lengths": [2, 0, 1, 1, 1, 1],
+        "stride": 3,
+        "length_per_key": [3, 3],
+    }
     with refused('"w"', "integers"):
         st.keyed_jagged(batch, ["w"])
     with refused('"v" and "tags"'):

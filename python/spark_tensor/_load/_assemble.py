@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spark_tensor._load._options import Plan
-from spark_tensor._tensor import _collate, _columns, _formats, _lists, _rows
+from spark_tensor._tensor import _collate, _columns, _formats, _lists, _measures, _rows
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -36,6 +36,7 @@ def _rule(plan: Plan, name: str, column: Column) -> _collate.Rule:
 def _converted(plan: Plan, name: str, column: Column) -> Column:
     rule = _rule(plan, name, column)
     with in_column(name):
+        column = _measures.measured(column, rule.dtype)
         if isinstance(column, Tensors):
             return Tensors(column.kind, _collate.converted(column.rows, rule), column.shape)
         if rule.dtype is not None and not column.is_numeric:

@@ -208,11 +208,10 @@ class Data(_Closing):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
-        progress = self._source.progress
+        progress = None if self._is_moved else self._source.progress
         # A trainer counts its steps, and so never runs a pass into its end.
-        if not self._is_moved and progress and progress.step:
-            if self._origin.has_ended(progress.state()):
-                self._loaded = _states.at(self._resumed(), 0)
+        if progress and progress.step and self._origin.has_ended(progress.state()):
+            self._loaded = _states.at(self._resumed(), 0)
         self._next, self._is_moved = at_least("The epoch", epoch, 0), True
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 from spark_tensor._dataset._gather import Picked
 from spark_tensor._load._feeds import Step
 from spark_tensor._load._options import Plan
-from spark_tensor._tensor import _collate, _lists, _ragged, _results
+from spark_tensor._tensor import _collate, _lists, _measures, _ragged, _results
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._collate import Rule
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
@@ -152,6 +152,7 @@ class Collator:
     def _add(self, group: Group, declared: Field, column: Column) -> None:
         name, rule = declared.name, self._rules[declared.name]
         group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
+        column = _measures.measured(column, rule.dtype)
         if isinstance(column, Plain):
             if not column.is_numeric and rule.fill is not None:
                 group.columns[name] = Each(

@@ -280,17 +280,18 @@ class Plan:
         ruled = {
             field.name: self.rule(field.name, field.is_numeric)
             for field in (() if self.keeps_columns else self.fields)
-            if field.is_numeric or self.rule(field.name, False).fill is None
+            if field.is_numeric
+            or ((rule := self.rule(field.name, False)).fill is None and rule.dtype is None)
         }
         written |= {
             "drop_last": self.drops_last,
             "drop_uneven": self.evening == "drop",
             "element_budget": self.budget,
-            "collated": [name for name, rule in ruled.items() if rule != Rule()],
+            "collated": [name for name, each in ruled.items() if each != Rule()],
             "nullable": [
                 name
-                for name, rule in ruled.items()
-                if rule.fill is not None or rule.form in ("padded", "rows")
+                for name, each in ruled.items()
+                if each.fill is not None or each.form in ("padded", "rows")
             ],
         }
         return json.dumps(written)

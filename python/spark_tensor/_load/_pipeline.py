@@ -182,7 +182,11 @@ class Pass:
 
     def _shaped(self, batch: Any) -> Any:
         batch = _padding.keyed(batch, self._masks)
-        return batch[_columns.VALUE] if self._bare and len(batch) == 1 and _columns.VALUE in batch else batch
+        return (
+            batch[_columns.VALUE]
+            if self._bare and len(batch) == 1 and _columns.VALUE in batch
+            else batch
+        )
 
     def _refuse_large_batches(self, job: Job, picked: Picked) -> None:
         limit = self._plan.options.get("max_batch_bytes", 1 << 30)

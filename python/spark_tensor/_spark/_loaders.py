@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from pyspark.sql import DataFrame
 
 from spark_tensor._ipc import _wire
+from spark_tensor._load import _options
 from spark_tensor._load._data import Batches, Data, Source
 from spark_tensor._load._feeds import Origin
 from spark_tensor._load._options import Options, Plan
 from spark_tensor._load._served import Served
-from spark_tensor._spark import _connect, _reader, _session
+from spark_tensor._spark import _connect, _fields, _reader, _session
 from spark_tensor._tensor._errors import refusals
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
 
 def _open(df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool) -> Source:
     _session.require(df.sparkSession)
+    df = _fields.added(df, _options.rules(options))
     exact = _session.is_case_sensitive(df.sparkSession)
     plan = Plan.of(_reader.fields(df.schema), options, use_torch, exact=exact)
     device = None

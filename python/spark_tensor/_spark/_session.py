@@ -160,12 +160,13 @@ def require(spark: SparkSession) -> None:
     _CHECKED.add(spark)
 
 
-def bridge(spark: SparkSession, call: str) -> Any:
-    """Returns the JVM's half of this package."""
+def bridge(spark: SparkSession, call: str, instead: str = "") -> Any:
+    """Returns the JVM's half of this package. `instead` is what to do under Spark Connect."""
     if is_connect(spark):
         raise TensorError(
             f"{call} works inside the driver's JVM, which Spark Connect does not reach. Run it in "
             "a classic session; snapshots, the driver's loaders, files and map_batches work here."
+            + (instead and f" {instead}.")
         )
     require(spark)
     return _load_bridge(spark)

@@ -16,11 +16,11 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_tensor._ipc import _wire
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
-from spark_tensor._load import _opened, _seats, _worker
+from spark_tensor._load import _opened, _options, _seats, _worker
 from spark_tensor._load._opened import Dataset
 from spark_tensor._load._options import Options, Plan
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
-from spark_tensor._spark import _devices, _reader, _reports, _session
+from spark_tensor._spark import _devices, _fields, _reader, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 
@@ -70,6 +70,9 @@ def run_workers(
     loads: dict[str, tuple[DataFrame | Dataset, Options]] = {MAIN: (df, options)}
     for name, load in (data or {}).items():
         loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
+    for name, (rows, own) in loads.items():
+        if not isinstance(rows, Dataset):
+            loads[name] = _fields.added(rows, _options.rules(own)), own
     plans = {
         name: _opened.plan_for(rows, own, use_torch)
         if isinstance(rows, Dataset)

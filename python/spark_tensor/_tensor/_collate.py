@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _arrays, _lists, _ragged
+from spark_tensor._tensor import _arrays, _lists, _measures, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
@@ -34,6 +34,7 @@ def collate(
 
     Rows that are all null, and have no shape of their own, are filled in the `earlier` rows' shape.
     """
+    column = _measures.measured(column, rule.dtype)
     if isinstance(column, Plain):
         if not column.is_numeric:
             if rule.fill is not None and rule == Rule(fill=rule.fill):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from spark_tensor._tensor import _arrays
+import numpy as np
 
 _WAITING: list[tuple[type, tuple[str, ...], Callable[..., Any]]] = []
 
@@ -36,8 +36,8 @@ def _register(kind: type, parts: tuple[str, ...], build: Callable[..., Any]) -> 
 
 
 def tensor(part: Any) -> Any:
-    """Returns a torch tensor over a NumPy array's memory, and a torch tensor as it is."""
-    if _arrays.is_torch(part):
+    """Returns a torch tensor over a NumPy array's memory, and a tensor or Ragged as it is."""
+    if not isinstance(part, np.ndarray):
         return part
     torch = importlib.import_module("torch")
     announce()
@@ -50,8 +50,9 @@ def tensor(part: Any) -> Any:
 def moved(values: Any, others: tuple[Any, ...], *args: Any, **kwargs: Any) -> list[Any]:
     """Calls `to` on the values, and has the others follow to their device in their own dtypes."""
     values = tensor(values).to(*args, **kwargs)
+    device = (values if hasattr(values, "device") else values.values).device
     eager = kwargs.get("non_blocking", False)
-    return [values, *(tensor(each).to(values.device, non_blocking=eager) for each in others)]
+    return [values, *(tensor(each).to(device, non_blocking=eager) for each in others)]
 
 
 def pinned(*parts: Any) -> list[Any]:

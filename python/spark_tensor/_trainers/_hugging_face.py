@@ -1,7 +1,7 @@
 """Has Hugging Face's Trainer take loaders as they are: batched, shuffled and sharded."""
 
 import importlib
-import math
+
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -90,7 +90,7 @@ class _Adapter:
         return importlib.import_module("accelerate.utils").recursively_apply(gather, tensors)
 
     def _updates(self, args: Any) -> int:
-        return int(math.ceil(len(self._trainer.train_dataset) / args.gradient_accumulation_steps))
+        return len(range(0, len(self._trainer.train_dataset), args.gradient_accumulation_steps))
 
     def _store(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """It takes all batches of an update at once, and so has used all that were handed out."""

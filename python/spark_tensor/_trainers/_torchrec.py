@@ -50,4 +50,6 @@ def _flat(column: Any) -> tuple[Any, Any]:
         raise TensorError(f"A {type(column).__name__} holds no ids. Load it with no pad or fill.")
     ids = _nodes.tensor(column)
     width = ids.shape[1:].numel()
-    return ids.reshape(-1), ids.new_full([len(ids)], width, dtype=importlib.import_module("torch").int64)
+    return ids.reshape(-1), ids.new_full(
+        [len(ids)], width, dtype=importlib.import_module("torch").int64
+    )

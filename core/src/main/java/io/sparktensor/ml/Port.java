@@ -12,6 +12,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
+import java.math.BigDecimal;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -37,6 +38,22 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
         TensorSpec.of(shape.contains(TensorSpec.ANY) ? TensorKind.RAGGED : TensorKind.FIXED)
             .withDType(DType.parse(dtype))
             .withShape(shape.stream().mapToInt(Integer::intValue).toArray()));
+  }
+
+  /** A request has a decimal as a number, and an encoder's arrays in any length. */
+  static Port ofInput(Batch example, String name, boolean encodedEach) {
+    Column column = Faces.table(example).column(name);
+    if (column.type().form() != ColumnType.Form.OTHER) {
+      Port port = of(example, name);
+      return encodedEach ? new Port(name, port.dtype, List.of(TensorSpec.ANY)) : port;
+    }
+    if (encodedEach) {
+      return new Port(name, STRING, List.of(TensorSpec.ANY));
+    }
+    Object first = column.values().stream().filter(Objects::nonNull).findFirst().orElse(null);
+    return first instanceof BigDecimal decimal
+        ? new Port(name, (decimal.scale() > 0 ? DType.FLOAT64 : DType.INT64).toString(), List.of())
+        : of(example, name);
   }
 
   /** Takes what a column's hint lacks from its first value. */

@@ -5,6 +5,7 @@ import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.prep.EncodeEach;
 import io.sparktensor.internal.prep.Json;
 import io.sparktensor.internal.prep.Operation;
 import java.io.ByteArrayInputStream;
@@ -85,6 +86,12 @@ public final class SavedModel implements Serializable {
     Batch raw =
         example.select(
             example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
+    Set<String> encodedEach = new HashSet<>();
+    for (Operation step : steps.steps) {
+      if (step instanceof EncodeEach each) {
+        encodedEach.addAll(each.reads());
+      }
+    }
     Batch prepared = steps.apply(raw);
     List<Port> taken = features.stream().map(name -> Port.of(prepared, name)).toList();
     if (taken.isEmpty()
@@ -97,7 +104,9 @@ public final class SavedModel implements Serializable {
     return new SavedModel(
         new Manifest(
             VERSION,
-            raw.columnNames().stream().map(name -> Port.of(raw, name)).toList(),
+            raw.columnNames().stream()
+                .map(name -> Port.ofInput(raw, name, encodedEach.contains(name)))
+                .toList(),
             steps.steps,
             taken,
             List.copyOf(outputs),

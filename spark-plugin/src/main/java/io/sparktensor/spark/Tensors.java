@@ -25,6 +25,7 @@ import io.sparktensor.spark.internal.sql.convert.PlainForm;
 import io.sparktensor.spark.internal.sql.functions.Registration;
 import io.sparktensor.spark.internal.train.DriverTensors;
 import io.sparktensor.spark.internal.udf.BatchMapping;
+import io.sparktensor.spark.internal.udf.Packing;
 import io.sparktensor.spark.internal.udf.RowWriter;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
@@ -193,6 +194,19 @@ public final class Tensors {
   /** Is {@link #fromPlain(Dataset)} for a store that drops column metadata. */
   public static Dataset<Row> fromPlain(Dataset<?> data, Map<String, TensorSpec> specs) {
     return PlainForm.fromPlain(data.toDF(), specs);
+  }
+
+  /**
+   * Packs rows of token ids, each whole, into rows of one length that end in zeros. The result has
+   * that column, {@code position_ids} and {@code segment_lengths}.
+   */
+  public static Dataset<Row> pack(Dataset<?> data, String column, int length) {
+    return Packing.plan(data.toDF(), column, length, null);
+  }
+
+  /** Is {@link #pack(Dataset, String, int)} with the rows end to end, and a token after each. */
+  public static Dataset<Row> pack(Dataset<?> data, String column, int length, long separator) {
+    return Packing.plan(data.toDF(), column, length, separator);
   }
 
   /** Is {@link TensorMapper#mapBatches} with no other option. */

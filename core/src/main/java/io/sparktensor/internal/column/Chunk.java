@@ -30,6 +30,11 @@ public interface Chunk {
   /** Returns one value as a Java object. */
   @Nullable Object value(int column, int row);
 
+  /** Returns one of its values as a {@code List} if that is an engine's own kind of list. */
+  default Object listed(Object value) {
+    return value;
+  }
+
   /** Returns a column whole, if it is that simple. */
   default @Nullable Packed packed(int column) {
     return null;

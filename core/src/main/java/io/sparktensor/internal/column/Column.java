@@ -246,6 +246,11 @@ public final class Column {
         });
   }
 
+  /** Returns a row as its Java value, in which an array is a {@code List} and a tensor a view. */
+  public @Nullable Object listed(int row) {
+    return this.<@Nullable Object>read(() -> packer.listed(row));
+  }
+
   public boolean isPresent(int row) {
     return take(new int[] {row}).present()[0];
   }

@@ -67,6 +67,11 @@ public final class Packer {
     return scope;
   }
 
+  @Nullable Object listed(int row) {
+    Object value = value(row);
+    return value == null ? null : rows.chunk(row).listed(value);
+  }
+
   @Nullable Object value(int row) {
     return rows.chunk(row).value(index, rows.row(row));
   }

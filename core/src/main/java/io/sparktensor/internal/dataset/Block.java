@@ -176,6 +176,11 @@ public final class Block implements Chunk {
   }
 
   @Override
+  public Object listed(Object value) {
+    return schema.codec().listed(value);
+  }
+
+  @Override
   public boolean retain() {
     if (pooled.isEmpty()) {
       return false;

@@ -16,6 +16,11 @@ public interface RowCodec {
   /** Returns a value that is no tensor and not null, and that shares nothing with the block. */
   @Nullable Object value(int column, BlockColumn values, int row);
 
+  /** Does {@link Chunk#listed}. */
+  default Object listed(Object value) {
+    return value;
+  }
+
   /** Does {@link Chunk#locate} for a list that is not flat, or has a null inside. */
   void locateList(int column, BlockColumn values, int row, Span span, @Nullable View fill);
 

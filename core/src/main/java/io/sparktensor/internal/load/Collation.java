@@ -52,7 +52,9 @@ public record Collation(Map<String, ColumnRule> rules, @Nullable TensorFunction<
             "Column \"%s\" holds numbers, and its fill is \"%s\". Give a number."
                 .formatted(name, text));
       }
+      // With a dtype, its values will tell whether they are decimals, dates or times.
       if (column.form() == ColumnType.Form.OTHER
+          && (rule(name).dtype() == null || text != null)
           && (text == null || !rule(name).equals(ColumnRule.DEFAULT.withText(text)))) {
         throw new TensorException(
             "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."

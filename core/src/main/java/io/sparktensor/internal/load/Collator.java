@@ -7,6 +7,7 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Measures;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
@@ -85,6 +86,11 @@ final class Collator {
   private HostBatch collate(List<Column> columns, Feed.Batched batched, Scope scope)
       throws Exception {
     Selection rows = batched.rows();
+    columns.replaceAll(
+        column -> {
+          DType wanted = options.collation.rule(column.name()).dtype();
+          return wanted == null ? column : Measures.of(column, wanted.isFloating());
+        });
     columns.forEach(this::warnIfRounded);
     columns.replaceAll(column -> column.converting(conversion(column.name())));
     if (options.realColumn != null) {

@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Measures;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.tensor.Cast;
@@ -31,7 +32,7 @@ public record Concatenate(List<String> inputs, List<Integer> widths, String outp
     View result = View.allocate(dtype, batch.rows(), width());
     int start = 0;
     for (int i = 0; i < inputs.size(); i++) {
-      Column column = batch.column(inputs.get(i));
+      Column column = Measures.ofDecimals(batch.column(inputs.get(i)), dtype.isFloating());
       Numbers.require(column.type());
       RaggedChunk rows = column.converting(own -> dtype).concatenate(null);
       ByteBuffer values = Cast.of(rows.values(), dtype).copy().buffer();

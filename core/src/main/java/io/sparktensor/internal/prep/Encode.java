@@ -25,7 +25,7 @@ public record Encode(
     List<String> categories,
     boolean oneHot,
     boolean keepUnknown)
-    implements Operation.Declared {
+    implements Coding {
   /** Values of another kind would match no category, and so are refused. */
   public enum Kind {
     STRINGS,
@@ -73,8 +73,8 @@ public record Encode(
   }
 
   @Override
-  public List<String> reads() {
-    return List.of(input);
+  public int cardinality() {
+    return categories.size() + (keepUnknown && !oneHot ? 1 : 0);
   }
 
   @Override
@@ -99,7 +99,8 @@ public record Encode(
     return batch.with(output, hot, null);
   }
 
-  private long code(@Nullable Object value) {
+  @Override
+  public long code(@Nullable Object value) {
     if (value != null) {
       require(value);
     }

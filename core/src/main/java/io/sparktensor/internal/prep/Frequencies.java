@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import java.math.BigDecimal;
@@ -21,11 +22,18 @@ public final class Frequencies implements Tally<Frequencies> {
   private static final int MOST = 1_000_000;
 
   private final String column;
+  private final boolean inArrays;
   private final Map<String, Long> counts = new HashMap<>();
   private Encode.@Nullable Kind kind;
 
   public Frequencies(String column) {
+    this(column, false);
+  }
+
+  /** With {@code inArrays}, it counts the elements of the rows. */
+  public Frequencies(String column, boolean inArrays) {
     this.column = column;
+    this.inArrays = inArrays;
   }
 
   public String column() {
@@ -34,7 +42,18 @@ public final class Frequencies implements Tally<Frequencies> {
 
   @Override
   public void add(Table batch) {
-    for (Object value : Faces.values(batch.column(column))) {
+    Column rows = batch.column(column);
+    if (!inArrays) {
+      add(Faces.values(rows));
+    }
+    for (int row = 0; inArrays && row < rows.rows(); row++) {
+      List<?> items = EncodeEach.items(rows, row);
+      add(items == null ? List.of() : items);
+    }
+  }
+
+  private void add(List<?> values) {
+    for (Object value : values) {
       if (value != null) {
         kind = Encode.Kind.of(column, value);
         count(Encode.key(value), 1);
@@ -48,9 +67,11 @@ public final class Frequencies implements Tally<Frequencies> {
     other.counts.forEach(this::count);
   }
 
-  public Encode encoding(String output, boolean oneHot, boolean keepUnknown) {
+  public Operation encoding(String output, boolean oneHot, boolean keepUnknown) {
     List<String> categories = categories();
-    return new Encode(column, output, requireNonNull(kind), categories, oneHot, keepUnknown);
+    Encode encoder =
+        new Encode(column, output, requireNonNull(kind), categories, oneHot, keepUnknown);
+    return inArrays ? new EncodeEach(encoder) : encoder;
   }
 
   /** Returns them in ascending order. */
@@ -78,7 +99,7 @@ public final class Frequencies implements Tally<Frequencies> {
     counts.merge(key, times, Long::sum);
     if (counts.size() > MOST) {
       throw new TensorException(
-          "Column \"%s\" has over %d different values. Hash or group them first."
+          "Column \"%s\" has over %d different values. Use TensorHashingEncoder, or group them first."
               .formatted(column, MOST));
     }
   }

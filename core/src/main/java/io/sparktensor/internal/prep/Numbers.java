@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Measures;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.column.Table;
@@ -23,7 +24,7 @@ public final class Numbers {
 
   /** With {@code nullsAsNaN}, a null inside an array is no error. */
   Numbers(Table batch, String name, boolean nullsAsNaN) {
-    Column column = batch.column(name);
+    Column column = Measures.ofDecimals(batch.column(name), true);
     this.type = require(column.type());
     RaggedChunk rows =
         column.converting(own -> DType.FLOAT64).concatenate(nullsAsNaN ? Double.NaN : null);
@@ -47,7 +48,7 @@ public final class Numbers {
   public static ColumnType require(ColumnType type) {
     if (type.form() == ColumnType.Form.OTHER) {
       throw new TensorException(
-          "Column \"%s\" holds no numbers of a tensor's dtypes. Encode strings, cast decimals and untyped nulls to double, or leave it out."
+          "Column \"%s\" holds no numbers of a tensor's dtypes. Encode strings, cast other types to double, or leave it out."
               .formatted(type.name()));
     }
     return type;

@@ -14,6 +14,8 @@ import java.util.List;
   @JsonSubTypes.Type(value = Scale.class, name = "scale"),
   @JsonSubTypes.Type(value = Impute.class, name = "impute"),
   @JsonSubTypes.Type(value = Encode.class, name = "encode"),
+  @JsonSubTypes.Type(value = Hash.class, name = "hash"),
+  @JsonSubTypes.Type(value = EncodeEach.class, name = "each"),
   @JsonSubTypes.Type(value = PrepareImage.class, name = "image"),
   @JsonSubTypes.Type(value = UserFunction.class, name = "function")
 })

@@ -51,7 +51,20 @@ final class InputData {
       }
     }
     checkCount(shape, found);
-    return Column.ofValues(port.name(), values, null);
+    return values(port, shape[0], values);
+  }
+
+  /** Returns strings or files as so many rows: of one each, or of lists if the port has an axis. */
+  static Column values(Port port, int rows, List<? extends @Nullable Object> flat) {
+    int width = flat.size() / Math.max(1, rows);
+    return Column.ofValues(
+        port.name(),
+        port.shape().isEmpty()
+            ? flat
+            : IntStream.range(0, rows)
+                .mapToObj(row -> flat.subList(row * width, (row + 1) * width))
+                .toList(),
+        null);
   }
 
   /**
@@ -60,7 +73,7 @@ final class InputData {
    */
   static Column fromRaw(Port port, byte[] body) {
     if (port.spec().isEmpty()) {
-      return Column.ofValues(port.name(), List.of(element(port, body)), null);
+      return values(port, 1, List.of(element(port, body)));
     }
     List<Integer> pattern = Datatypes.shape(port, port.shape().contains(-1) ? 1 : -1);
     long unit =

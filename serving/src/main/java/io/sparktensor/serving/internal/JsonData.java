@@ -44,7 +44,7 @@ final class JsonData {
   }
 
   private Column strings() throws IOException {
-    @Nullable String[] strings = new String[shape[0]];
+    @Nullable String[] strings = new String[(int) InputData.count(shape)];
     walk(
         index -> {
           Refusal.unless(
@@ -52,7 +52,7 @@ final class JsonData {
               "Its data holds something that is no string. Send strings.");
           strings[index] = json.getText();
         });
-    return Column.ofValues(port.name(), Arrays.<@Nullable String>asList(strings), null);
+    return InputData.values(port, shape[0], Arrays.<@Nullable String>asList(strings));
   }
 
   private Column numbers(DType dtype) throws IOException {

@@ -5,6 +5,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import java.util.List;
 import java.util.Set;
 import java.util.function.UnaryOperator;
@@ -12,6 +13,7 @@ import java.util.stream.IntStream;
 import org.apache.spark.ml.param.StringArrayParam;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /** A preprocessor that fits each of some columns by itself, all in one pass. */
@@ -47,10 +49,11 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
   abstract List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs);
 
   /** Returns what is known of a result before fitting. */
-  abstract ColumnType draft(ColumnType input, String output);
+  abstract ColumnType draft(StructField input, String output);
 
   @Override
-  List<Operation> learn(Dataset<Row> data) {
+  List<Operation> learn(Dataset<Row> table) {
+    Dataset<Row> data = StructFields.added(table, inputs());
     List<String> columns = List.of(data.columns());
     UnaryOperator<List<String>> spelled =
         names -> names.stream().map(name -> Schemas.spelled(name, columns)).toList();
@@ -63,9 +66,7 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     for (int i = 0; i < inputs().size(); i++) {
       // One that is not there may come from a function earlier in the pipeline.
       if (List.of(input.fieldNames()).contains(inputs().get(i))) {
-        schema =
-            StepSchemas.with(
-                schema, draft(Schemas.column(input.apply(inputs().get(i))), outputs().get(i)));
+        schema = StepSchemas.with(schema, draft(input.apply(inputs().get(i)), outputs().get(i)));
       }
     }
     return schema;

@@ -9,6 +9,7 @@ import io.sparktensor.internal.prep.Concatenate;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
@@ -89,7 +90,9 @@ public final class Concatenator extends TensorEstimator {
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data) {
+  List<Operation> learn(Dataset<Row> table) {
+    Dataset<Row> data =
+        StructFields.added(table, List.of(Stages.value(this, include, new String[0])));
     UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();
     List<String> excluded =
         Arrays.stream(Stages.value(this, exclude, new String[0])).map(spelled).toList();

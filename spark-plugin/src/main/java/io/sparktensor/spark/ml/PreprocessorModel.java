@@ -1,9 +1,16 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.prep.Coding;
+import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.ml.StepFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
 import org.apache.spark.ml.Model;
 import org.apache.spark.ml.PipelineModel;
 import org.apache.spark.ml.Transformer;
@@ -73,6 +80,37 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
       preprocessor = Preprocessor.parse(Stages.required(this, steps));
     }
     return preprocessor;
+  }
+
+  /** Returns the categories that an encoder's output stands for, as text, by their numbers. */
+  public List<String> categories(String output) {
+    if (!(coding(output) instanceof Encode encoder)) {
+      throw new TensorException(
+          "Column \"%s\" is hashed, so its categories are unknown. Ask for its cardinality."
+              .formatted(output));
+    }
+    return encoder.categories();
+  }
+
+  /** Returns the rows that an embedding needs for an encoder's output; one-hot, its length. */
+  public int cardinality(String output) {
+    return coding(output).cardinality();
+  }
+
+  private Coding coding(String output) {
+    Map<String, Coding> codings = new LinkedHashMap<>();
+    for (Operation step : Steps.of(preprocessor())) {
+      Coding coding = Coding.in(step);
+      if (coding != null) {
+        codings.put(coding.output(), coding);
+      }
+    }
+    Coding found = codings.get(output);
+    if (found == null) {
+      throw new TensorException(
+          "No encoder writes \"%s\". Use one of %s.".formatted(output, codings.keySet()));
+    }
+    return found;
   }
 
   public Param<String> steps() {

@@ -8,7 +8,9 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.prep.Coding;
 import io.sparktensor.internal.prep.Encode;
+import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.PrepareImage;
@@ -21,11 +23,14 @@ import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.ml.Applied;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.UUID;
 import java.util.function.BiFunction;
 import java.util.function.Function;
@@ -34,6 +39,7 @@ import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.Params;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /** What the stages share: reading params, fitting in one pass, and running steps on a DataFrame. */
@@ -83,7 +89,7 @@ final class Stages {
   /** Returns the shape of a numeric column's rows: its hint, or that of its first row. */
   static List<Integer> rowShape(Dataset<Row> data, String name) {
     int[] shape =
-        Numbers.require(Schemas.column(Schemas.field(data.schema(), name)))
+        Numbers.require(StepSchemas.asNumbers(Schemas.field(data.schema(), name)))
             .spec()
             .shape()
             .orElse(null);
@@ -104,7 +110,31 @@ final class Stages {
    * Steps run together, in one pass. A function's columns are unknown, so it needs a sample run.
    */
   static Dataset<Row> transform(Dataset<Row> given, Preprocessor preprocessor) {
-    Dataset<Row> data = asRead(given, preprocessor);
+    Dataset<Row> wider = StructFields.added(given, StepSchemas.reads(preprocessor));
+    Set<String> onlyRead = new HashSet<>(List.of(wider.columns()));
+    List.of(given.columns()).forEach(onlyRead::remove);
+    for (Operation step : Steps.of(preprocessor)) {
+      if (step instanceof Operation.Declared declared) {
+        onlyRead.remove(declared.output());
+      }
+    }
+    Dataset<Row> result = applied(asRead(wider, preprocessor), preprocessor);
+    return onlyRead.isEmpty() ? result : result.drop(onlyRead.toArray(String[]::new));
+  }
+
+  /** Returns the count of a column's categories, or of those in its arrays. */
+  static Frequencies frequencies(Dataset<Row> data, String name) {
+    return new Frequencies(name, StepSchemas.holdsArrays(Schemas.field(data.schema(), name)));
+  }
+
+  /** Returns the ids that an encoder makes of a column. */
+  static ColumnType ids(StructField input, String output) {
+    return StepSchemas.holdsArrays(input)
+        ? ColumnType.tensor(output, TensorSpec.ragged(DType.INT64, TensorSpec.ANY))
+        : new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  }
+
+  private static Dataset<Row> applied(Dataset<Row> data, Preprocessor preprocessor) {
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
@@ -151,7 +181,8 @@ final class Stages {
   private static int rowsPerBatch(Preprocessor preprocessor) {
     long bytes = 1;
     for (Operation step : Steps.of(preprocessor)) {
-      if (step instanceof PrepareImage || step instanceof Encode) {
+      if (step instanceof PrepareImage
+          || (Coding.in(step) instanceof Encode encoder && encoder.oneHot())) {
         ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
         bytes +=
             (long) Float.BYTES

@@ -25,6 +25,7 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructField;
 
 /** Replaces nulls and NaNs in numbers, strings, vectors and fixed tensors. */
 public final class TensorImputer extends ColumnEstimator<TensorImputer> {
@@ -96,7 +97,8 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   @Override
-  ColumnType draft(ColumnType input, String output) {
+  ColumnType draft(StructField field, String output) {
+    ColumnType input = Schemas.column(field);
     ColumnType result =
         new Impute(
                 input.name(),

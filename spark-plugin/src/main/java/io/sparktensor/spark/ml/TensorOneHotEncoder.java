@@ -4,7 +4,6 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Operation;
 import java.util.List;
 import org.apache.spark.ml.param.BooleanParam;
@@ -12,6 +11,7 @@ import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
 
 /**
  * Turns strings, integers or booleans into float32 tensors with a 1 for their category, in
@@ -54,13 +54,13 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
         data,
         inputs,
         outputs,
-        Frequencies::new,
+        name -> Stages.frequencies(data, name),
         (counts, output) ->
             counts.encoding(output, true, (Boolean) Stages.value(this, keepUnknown, false)));
   }
 
   @Override
-  ColumnType draft(ColumnType input, String output) {
+  ColumnType draft(StructField input, String output) {
     return ColumnType.tensor(output, TensorSpec.of(TensorKind.FIXED).withDType(DType.FLOAT32));
   }
 }

@@ -1,9 +1,6 @@
 package io.sparktensor.spark.ml;
 
-import io.sparktensor.DType;
-import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Operation;
 import java.util.List;
 import org.apache.spark.ml.param.BooleanParam;
@@ -11,6 +8,7 @@ import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
 
 /** Turns strings, integers or booleans into the number of their category, in ascending order. */
 public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEncoder> {
@@ -51,13 +49,13 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
         data,
         inputs,
         outputs,
-        Frequencies::new,
+        name -> Stages.frequencies(data, name),
         (counts, output) ->
             counts.encoding(output, false, (Boolean) Stages.value(this, keepUnknown, false)));
   }
 
   @Override
-  ColumnType draft(ColumnType input, String output) {
-    return new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  ColumnType draft(StructField input, String output) {
+    return Stages.ids(input, output);
   }
 }

@@ -5,11 +5,13 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.prep.Moments;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.List;
 import org.apache.spark.ml.param.IntParam;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
 
 /** Shifts and scales each element or channel by its statistics, which it fits in one pass. */
 public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEstimator<S> {
@@ -61,7 +63,8 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   }
 
   @Override
-  ColumnType draft(ColumnType input, String output) {
+  ColumnType draft(StructField field, String output) {
+    ColumnType input = StepSchemas.asNumbers(field);
     return Numbers.like(input, output, input.spec().withDType(result()));
   }
 

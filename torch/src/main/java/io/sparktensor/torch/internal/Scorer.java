@@ -6,6 +6,7 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Merge;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.Coding;
 import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.UserFunction;
@@ -34,7 +35,7 @@ public final class Scorer implements AutoCloseable {
     for (Operation step : Steps.of(saved.preprocessor())) {
       if (step instanceof UserFunction user) {
         user.function();
-      } else if (step instanceof Encode encoder && encoder.oneHot()) {
+      } else if (Coding.in(step) instanceof Encode encoder && encoder.oneHot()) {
         rowBytes += (long) Float.BYTES * encoder.categories().size();
       }
     }

@@ -17,6 +17,7 @@ import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.internal.session.SharedValues;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import io.sparktensor.spark.internal.udf.Step;
@@ -55,7 +56,7 @@ public record Prediction(
   private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
 
   public static Dataset<Row> plan(
-      Dataset<Row> frame,
+      Dataset<Row> table,
       SavedModel model,
       Map<String, String> renamed,
       List<String> keep,
@@ -63,6 +64,12 @@ public record Prediction(
       DeviceChoice device,
       boolean arrays,
       @Nullable ResourceProfile resources) {
+    Dataset<Row> frame =
+        StructFields.added(
+            table,
+            model.inputs().stream()
+                .map(input -> renamed.getOrDefault(input.name(), input.name()))
+                .toList());
     List<String> columns = List.of(frame.columns());
     List<String> kept = keep.stream().map(name -> Schemas.spelled(name, columns)).toList();
     Map<String, String> sources = new LinkedHashMap<>();

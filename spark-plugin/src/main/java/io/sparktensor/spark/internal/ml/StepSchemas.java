@@ -5,6 +5,7 @@ import io.sparktensor.internal.prep.Concatenate;
 import io.sparktensor.internal.prep.Encode;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Scale;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -15,6 +16,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.stream.Stream;
+import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.DecimalType;
@@ -64,10 +67,31 @@ public final class StepSchemas {
     if (step instanceof Encode encoder) {
       sample(read.get(0).dataType()).ifPresent(encoder::require);
     } else if (step instanceof Concatenate) {
-      read.forEach(field -> Numbers.require(Schemas.column(field)));
+      read.forEach(field -> Numbers.require(asNumbers(field)));
     }
-    return with(
-        schema, Applied.mark(field(step.result(Schemas.column(read.get(0)))), step, schema));
+    ColumnType first = step instanceof Scale ? asNumbers(read.get(0)) : Schemas.column(read.get(0));
+    return with(schema, Applied.mark(field(step.result(first)), step, schema));
+  }
+
+  /** Returns a column as the scalers and the concatenator see it, with a decimal as a double. */
+  public static ColumnType asNumbers(StructField field) {
+    return Schemas.column(
+        field.dataType() instanceof DecimalType
+            ? DataTypes.createStructField(field.name(), DataTypes.DoubleType, true)
+            : field);
+  }
+
+  /** Returns whether an encoder takes a column element by element. */
+  public static boolean holdsArrays(StructField field) {
+    return field.dataType() instanceof ArrayType || TensorFields.kind(field.dataType()) != null;
+  }
+
+  /** Returns the columns that the declared steps read. */
+  public static List<String> reads(Preprocessor preprocessor) {
+    return Steps.of(preprocessor).stream()
+        .flatMap(
+            step -> step instanceof Operation.Declared own ? own.reads().stream() : Stream.empty())
+        .toList();
   }
 
   private static Optional<Object> sample(DataType type) {

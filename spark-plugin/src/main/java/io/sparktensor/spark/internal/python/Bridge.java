@@ -13,6 +13,7 @@ import io.sparktensor.spark.internal.udf.BatchesPlan;
 import io.sparktensor.spark.internal.udf.Batching;
 import io.sparktensor.spark.internal.udf.Columnar;
 import io.sparktensor.spark.internal.udf.Operator;
+import io.sparktensor.spark.internal.udf.Packing;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;
@@ -39,6 +40,11 @@ public final class Bridge {
   public String location() throws URISyntaxException {
     return Path.of(Bridge.class.getProtectionDomain().getCodeSource().getLocation().toURI())
         .toString();
+  }
+
+  public Dataset<Row> pack(Dataset<Row> frame, String column, int length, String separator) {
+    return Packing.plan(
+        frame, column, length, separator.isEmpty() ? null : Long.valueOf(separator));
   }
 
   public Dataset<Row> toPlain(Dataset<Row> frame) {

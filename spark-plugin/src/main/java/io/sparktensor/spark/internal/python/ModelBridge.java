@@ -13,6 +13,8 @@ import io.sparktensor.ml.Weights;
 import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.ml.Applied;
+import io.sparktensor.spark.internal.ml.StepSchemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
@@ -56,6 +58,12 @@ public final class ModelBridge {
 
   public Dataset<Row> transform(List<String> chain, Dataset<Row> frame) {
     return PreprocessorModel.of(parse(chain)).transform(frame);
+  }
+
+  /** Adds the fields of structs that a model reads, as columns. */
+  public Dataset<Row> withFields(List<String> chain, Dataset<Row> example, List<String> features) {
+    return StructFields.added(
+        StructFields.added(example, features), StepSchemas.reads(parse(chain)));
   }
 
   /** Returns a model with no weights and no outputs yet, for its features. */

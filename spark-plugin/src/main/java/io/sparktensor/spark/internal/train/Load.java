@@ -20,6 +20,7 @@ import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.source.scan.QueryRows;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
@@ -64,10 +65,11 @@ public record Load(
   /** Checks the options against the columns. */
   public static Planned plan(
       String name,
-      Dataset<Row> frame,
+      Dataset<Row> table,
       LoadOptions given,
       DeviceChoice device,
       boolean showsProgress) {
+    Dataset<Row> frame = StructFields.added(table, given.collation.rules().keySet());
     List<String> names = List.of(frame.columns());
     LoadOptions options = given.spelled(column -> Schemas.spelled(column, names));
     Dataset<Row> hinted = LoaderChecks.prepare(frame, options);

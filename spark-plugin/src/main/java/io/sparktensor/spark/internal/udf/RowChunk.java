@@ -10,6 +10,7 @@ import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -69,6 +70,11 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
   @Override
   public @Nullable Object value(int column, int unused) {
     return row.get(column);
+  }
+
+  @Override
+  public Object listed(Object value) {
+    return value instanceof scala.collection.Seq<?> items ? Scala.list(items) : value;
   }
 
   /** Counts the payload, and eight bytes for any value that has no length. */

@@ -12,6 +12,7 @@ import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Heap;
 import io.sparktensor.internal.tensor.Span;
 import io.sparktensor.internal.tensor.View;
+import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -69,6 +70,11 @@ public final class SparkColumns implements RowCodec {
   @Override
   public @Nullable Object value(int column, BlockColumn values, int row) {
     return toExternal.get(column).apply(forms.get(column).read(values, row));
+  }
+
+  @Override
+  public Object listed(Object value) {
+    return value instanceof scala.collection.Seq<?> items ? Scala.list(items) : value;
   }
 
   /** Returns Catalyst's form of a value, which shares nothing with the block. */

@@ -1,0 +1,59 @@
+package io.sparktensor.internal.prep;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.JavaArrays;
+import java.nio.charset.StandardCharsets;
+import java.util.zip.CRC32;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Replaces a category by the CRC-32 of its text, modulo the buckets.
+ *
+ * @param keepUnknown whether a null gives the number of buckets
+ */
+public record Hash(String input, String output, int buckets, boolean keepUnknown)
+    implements Coding {
+  public Hash {
+    if (buckets < 1 || buckets == Integer.MAX_VALUE) {
+      throw new TensorException(
+          "Cannot hash column \"%s\" into %d buckets. Give from 1 to %d."
+              .formatted(input, buckets, Integer.MAX_VALUE - 1));
+    }
+  }
+
+  @Override
+  public int cardinality() {
+    return buckets + (keepUnknown ? 1 : 0);
+  }
+
+  @Override
+  public ColumnType result(ColumnType column) {
+    return new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  }
+
+  @Override
+  public Table apply(Table batch) {
+    long[] codes = Faces.values(batch.column(input)).stream().mapToLong(this::code).toArray();
+    return batch.with(output, JavaArrays.of(codes), null);
+  }
+
+  @Override
+  public long code(@Nullable Object value) {
+    if (value == null) {
+      if (!keepUnknown) {
+        throw new TensorException(
+            "Column \"%s\" has a null. Impute it, or fit with keepUnknown.".formatted(input));
+      }
+      return buckets;
+    }
+    Encode.Kind.of(input, value);
+    CRC32 crc = new CRC32();
+    crc.update(Encode.key(value).getBytes(StandardCharsets.UTF_8));
+    return crc.getValue() % buckets;
+  }
+}

@@ -1,0 +1,20 @@
+"""Packs documents into rows of one length. The JVM does the work."""
+
+from pyspark.sql import DataFrame
+
+from spark_tensor._spark import _session
+from spark_tensor._tensor import _numbers
+from spark_tensor._tensor._errors import refusals
+
+
+def pack(df: DataFrame, column: str, length: int, *, separator: int | None = None) -> DataFrame:
+    """Returns the token ids of `column` in rows of `length`, with position_ids and segment_lengths.
+
+    By default, each document stays whole, and a row ends in zeros. With a `separator`, the documents
+    lie end to end, with that token after each.
+    """
+    bridge = _session.bridge(df.sparkSession, "pack")
+    token = "" if separator is None else str(_numbers.at_least("separator", separator, -(2**63)))
+    with refusals():
+        packed = bridge.pack(df._jdf, column, _numbers.length("length", length, 1), token)
+    return DataFrame(packed, df.sparkSession)

@@ -1,0 +1,76 @@
+package io.sparktensor.spark.ml;
+
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.prep.EncodeEach;
+import io.sparktensor.internal.prep.Hash;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.spark.internal.ml.StepSchemas;
+import io.sparktensor.spark.internal.schema.Schemas;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.spark.ml.param.BooleanParam;
+import org.apache.spark.ml.param.IntParam;
+import org.apache.spark.ml.util.DefaultParamsReader;
+import org.apache.spark.ml.util.MLReader;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.StructField;
+
+/** Turns any number of categories into ids below a bound. Fitting reads only the schema. */
+public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEncoder> {
+  private final IntParam buckets = new IntParam(this, "buckets", "how many ids there are");
+  private final BooleanParam keepUnknown =
+      new BooleanParam(
+          this,
+          "keepUnknown",
+          "whether a null gives the number of buckets; by default it is an error");
+
+  public TensorHashingEncoder() {
+    this(Stages.uid(TensorHashingEncoder.class));
+  }
+
+  public TensorHashingEncoder(String uid) {
+    super(uid);
+  }
+
+  public static MLReader<TensorHashingEncoder> read() {
+    return new DefaultParamsReader<>();
+  }
+
+  public IntParam buckets() {
+    return buckets;
+  }
+
+  public TensorHashingEncoder setBuckets(int value) {
+    set(buckets, value);
+    return this;
+  }
+
+  public BooleanParam keepUnknown() {
+    return keepUnknown;
+  }
+
+  /** Sets whether a null gives the number of buckets; by default it is an error. */
+  public TensorHashingEncoder setKeepUnknown(boolean value) {
+    set(keepUnknown, value);
+    return this;
+  }
+
+  @Override
+  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+    int count = (Integer) Stages.required(this, buckets);
+    boolean keeps = (Boolean) Stages.value(this, keepUnknown, false);
+    List<Operation> steps = new ArrayList<>();
+    for (String input : inputs) {
+      Hash hash = new Hash(input, outputs.get(steps.size()), count, keeps);
+      boolean each = StepSchemas.holdsArrays(Schemas.field(data.schema(), input));
+      steps.add(each ? new EncodeEach(hash) : hash);
+    }
+    return steps;
+  }
+
+  @Override
+  ColumnType draft(StructField input, String output) {
+    return Stages.ids(input, output);
+  }
+}
