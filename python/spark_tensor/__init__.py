@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from spark_tensor._load._data import Batches as Batches
     from spark_tensor._load._data import Data as Data
     from spark_tensor._load._opened import Dataset as Dataset
+    from spark_tensor._load._opened import Recipe as Recipe
     from spark_tensor._load._opened import open as open
     from spark_tensor._load._options import Options as Options
+    from spark_tensor._load._recipes import mix as mix
     from spark_tensor._load._stats import Stats as Stats
     from spark_tensor._load._worker import Report as Report
     from spark_tensor._load._worker import Worker as Worker
@@ -54,7 +56,8 @@ __version__ = "0.1.0.dev0"
 
 _MODULES = {
     "_load._data": "Batches Data",
-    "_load._opened": "Dataset open",
+    "_load._opened": "Dataset Recipe open",
+    "_load._recipes": "mix",
     "_load._stats": "Stats",
     "_spark._snapshots": "snapshot",
     "_spark._devices": "task_device",

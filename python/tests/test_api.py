@@ -47,7 +47,7 @@ def listing(name, value):
         for owner in filter(is_ours, reversed(value.__mro__)):
             members |= dict.fromkeys(getattr(owner, "__annotations__", ())) | dict(vars(owner))
         yield name
-        is_made_by_users = value not in (st.Batches, st.Data, st.Dataset, st.Worker)
+        is_made_by_users = value not in (st.Batches, st.Data, st.Dataset, st.Recipe, st.Worker)
         for member in sorted(members):
             if not member.startswith("_") or (member == "__init__" and is_made_by_users):
                 yield from listing(f"{name}.{member}", getattr(value, member, None))

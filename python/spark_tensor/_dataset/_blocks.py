@@ -54,6 +54,8 @@ class Block:
         self.bytes: int = batch.get_total_buffer_size()
         self.first = first
         """The number of its first row in opened data, which has no column of ids."""
+        self.drawn: Array | None = None
+        """In a pass by weight, the row that each of its positions stands for."""
         self.columns: dict[str, Stored] = {}
         for field, array in zip(batch.schema, batch.columns, strict=True):
             if names is None or field.name in names:

@@ -45,7 +45,7 @@ class Blocks(NamedTuple):
         least, most = (np.searchsorted(self.starts, [rows.min(), rows.max()], "right") - 1).tolist()
         if least == most:
             own = rows - self.starts[least] if least else rows
-            return Picked([_Piece(self.load([least])[0], own, None)], None)
+            return Picked([_piece(self.load([least])[0], own, None)], None)
         starts = self.starts[least : most + 2]
         index = _index(starts, rows)
         places = index.argsort(kind="stable")
@@ -54,7 +54,7 @@ class Blocks(NamedTuple):
         rows = rows.take(places) - starts.take(index)
         blocks = self.load([least + slot for slot in index.take(ends[:-1]).tolist()])
         pieces = [
-            _Piece(block, rows[start:end], places[start:end])
+            _piece(block, rows[start:end], places[start:end])
             for block, start, end in zip(blocks, ends, ends[1:], strict=False)
         ]
         return Picked(pieces, places)
@@ -86,8 +86,17 @@ class _Piece(NamedTuple):
     places: Array | None
 
 
+def _piece(block: Block, rows: Array, places: Array | None) -> _Piece:
+    return _Piece(block, rows if block.drawn is None else block.drawn.take(rows), places)
+
+
 class Picked:
     """Rows in some order, grouped by their blocks."""
+
+    numbers: Array | None = None
+    """In a recipe, where a row may come twice, what stands in for the ids."""
+    labels: tuple[str, Array] | None = None
+    """A column to add, with each row's source."""
 
     def __init__(self, pieces: list[_Piece], places: Array | None) -> None:
         self._pieces = pieces
@@ -118,7 +127,10 @@ class Picked:
     def plain(self, name: str) -> pa.Array:
         """Returns a column that holds no tensors, in the type that Spark would give it."""
         stored = self._stored(name)
-        array = self._in_order(self._taken([each.array for each in stored]))
+        parts = self._taken([each.array for each in stored])
+        if any(part.type != parts[0].type for part in parts):  # As from a table and a snapshot.
+            parts = [part.cast(stored[0].type) for part in parts]
+        array = self._in_order(parts)
         return array if array.type == stored[0].type else array.cast(stored[0].type)
 
     def tensors(self, name: str) -> Ragged | None:
@@ -157,6 +169,8 @@ class Picked:
 
     def ids(self) -> Array:
         """Returns what tells each row from the others, for its transform's seed."""
+        if self.numbers is not None:
+            return self.numbers
         if _blocks.ID in self._pieces[0].block.columns:
             return self.dense(_blocks.ID)
         ids = np.concatenate([piece.rows + piece.block.first for piece in self._pieces])

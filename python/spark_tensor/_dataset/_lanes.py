@@ -34,11 +34,15 @@ def cut(total: int, parts: int, part: int) -> int:
     return total // parts * part + min(part, total % parts)
 
 
+def lane_of(rows: int, lanes: int, lane: int) -> range:
+    return range(cut(rows, lanes, lane), cut(rows, lanes, lane + 1))
+
+
 class EpochOrder:
     """`blocks` has the block in each slot, and `starts` and `edges` divide the positions."""
 
     def __init__(self, rows: Array, sizes: Array, settings: Settings, epoch: int) -> None:
-        self._settings, self._epoch = settings, epoch
+        self._settings, self._epoch, self.is_shuffled = settings, epoch, settings.shuffled
         self.blocks = np.arange(len(rows))
         if settings.shuffled:
             seed = int(_order.mix(settings.seed, _order.BLOCKS, epoch, 0)[0])
@@ -61,6 +65,9 @@ class EpochOrder:
     def slots(self, start: int, end: int) -> range:
         first, last = np.searchsorted(self.starts, [start, end - 1], "right").tolist()
         return range(first - 1, last)
+
+    def lane(self, lane: int) -> range:
+        return lane_of(self.edges[-1], self._settings.lanes, lane)
 
     def window_at(self, position: int) -> int:
         return bisect.bisect_right(self.edges, position) - 1
@@ -110,11 +117,8 @@ class Schedule:
         runs = {}
         while skip < stop:
             lane = bisect.bisect_right(range(lanes), skip, key=below) - 1
-            first = self.lane(lane).start - (lane - start) // lanes + skip - below(lane)
+            first = cut(self._rows, lanes, lane) - (lane - start) // lanes + skip - below(lane)
             taken = min(stop, below(lane + 1)) - skip
             runs[lane] = range(first, first + taken)
             skip += taken
         return runs
-
-    def lane(self, lane: int) -> range:
-        return range(cut(self._rows, self._lanes, lane), cut(self._rows, self._lanes, lane + 1))

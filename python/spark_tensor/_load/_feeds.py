@@ -37,9 +37,15 @@ class Job(NamedTuple):
     blocks: Blocks
     steps: list[Step]
     find: Callable[[Array], Array] = np.asarray
+    mark: Callable[[Picked, Array], None] | None = None
+    """Tells the rows what their blocks do not know of them."""
 
     def pick(self) -> Picked:
-        return self.blocks.pick(self.find(_batching.joined([step.rows for step in self.steps])))
+        positions = _batching.joined([step.rows for step in self.steps])
+        picked = self.blocks.pick(self.find(positions))
+        if self.mark is not None:
+            self.mark(picked, positions)
+        return picked
 
     def singly(self) -> Iterator["Job"]:
         return (self._replace(steps=[step]) for step in self.steps)

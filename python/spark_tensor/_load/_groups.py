@@ -87,8 +87,8 @@ class Collator:
         for each in self._plan.fields:
             with in_column(each.name):
                 columns[each.name] = self._column(each, picked)
-        for name, real in self._real(steps).items():
-            columns[name] = Plain(_lists.flat(real))
+        for name, added in self._added(picked, steps).items():
+            columns[name] = Plain(_lists.flat(added))
         return columns
 
     def group(self, picked: Picked, steps: list[Step], stage: Allocator | None) -> Group:
@@ -111,14 +111,14 @@ class Collator:
                     group.bytes += sizes[each.name]
                 else:
                     self._add(group, each, self._column(each, picked))
-        group.columns |= self._real(steps)
+        group.columns |= self._added(picked, steps)
         return group
 
-    def _real(self, steps: list[Step]) -> dict[str, Array]:
-        name = self._plan.options.get("fill_uneven")
-        if name is None:
-            return {}
-        return {name: np.concatenate([np.arange(len(step.rows)) < step.real for step in steps])}
+    def _added(self, picked: Picked, steps: list[Step]) -> dict[str, Array]:
+        added = dict([picked.labels] if picked.labels else [])
+        if (name := self._plan.options.get("fill_uneven")) is not None:
+            added[name] = np.concatenate([np.arange(len(step.rows)) < step.real for step in steps])
+        return added
 
     def _dense(self, column: Field, picked: Picked, out: Array | None) -> Array:
         values = picked.dense(column.name, out)

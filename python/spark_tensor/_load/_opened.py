@@ -3,17 +3,21 @@
 import functools
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from spark_tensor._dataset._blend import Blend
 from spark_tensor._load import _options, _seats
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._data import Data, Source
 from spark_tensor._load._groups import Collator
+from spark_tensor._load._mixture import Mixture, Part
 from spark_tensor._load._options import Options, Plan
+from spark_tensor._load._readable import Readable, Whole
 from spark_tensor._load._share import Share
+from spark_tensor._load._weights import Weights
 from spark_tensor._sources import _find
 from spark_tensor._sources._store import Store
 from spark_tensor._tensor import _arrays, _columns, _formats, _padding
@@ -40,7 +44,62 @@ class Address(NamedTuple):
     identity: str | None = None
 
 
-class Dataset:
+class Loadable:
+    """What workers load with no Spark."""
+
+    def _readable(self) -> Readable:
+        raise NotImplementedError
+
+    def loader(
+        self,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        use_torch: bool = True,
+        **options: "Unpack[Options]",
+    ) -> Data:
+        """Returns this rank's batches. Each pass over the result is the next epoch.
+
+        The rank, the number of workers and the GPU are by default those of torch.distributed, or of
+        torchrun's environment.
+        """
+        plan, device = plan_for(self, options, use_torch), None
+        if use_torch:
+            from spark_tensor._load._torch import resolve
+
+            device = resolve(plan.options.get("device", "auto"), _seats.gpu())
+        seat = functools.partial(_seats.find, rank, world_size, plan.options.get("lanes"))
+        return Data(Source(share_of(self, plan, seat), plan, device, shows_progress=False))
+
+
+class Recipe(Loadable):
+    """A mix of opened data, or a sample of it. Its length is the rows of an epoch."""
+
+    def __init__(
+        self,
+        parts: "list[tuple[Dataset, Weights | None]]",
+        shares: Sequence[float] = (1,),
+        until: int | str = "first",
+        label: str | None = None,
+    ) -> None:
+        self._parts, self._label = parts, label
+        self._blend = Blend(shares, [len(data) for data, _ in parts])
+        self._is_one_pass = len(parts) == 1 and isinstance(until, str) and label is None
+        ending = any if until == "first" else all
+        self._rows = until if isinstance(until, int) else self._blend.turns_until(ending)
+
+    def _readable(self) -> Readable:
+        parts = [Part(store_of(data), weights) for data, weights in self._parts]
+        return Mixture(parts, self._blend, self._rows, self._label)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __repr__(self) -> str:
+        return f"Recipe({self._rows:,} rows from {[data for data, _ in self._parts]})"
+
+
+class Dataset(Loadable):
     """Opened data. It is a sequence of its rows, and so a map-style dataset for torch.
 
     `data[i]` is a dict of NumPy values, or the array of a pure tensor dataset. A list, an array or a
@@ -68,27 +127,22 @@ class Dataset:
         """The kind, dtype and shape of each tensor column, as far as those are recorded."""
         return {field.name: field.spec for field in self._store.catalog.fields if field.spec}
 
-    def loader(
-        self,
-        *,
-        rank: int | None = None,
-        world_size: int | None = None,
-        use_torch: bool = True,
-        **options: "Unpack[Options]",
-    ) -> Data:
-        """Returns this rank's batches. Each pass over the result is the next epoch.
+    def weighted(self, column: str) -> Recipe:
+        """Draws as many rows for each epoch, each as likely as its number in a column."""
+        return self._sampled(column, balanced=False)
 
-        The rank, the number of workers and the GPU are by default those of torch.distributed, or of
-        torchrun's environment.
-        """
-        plan, device = plan_for(self, options, use_torch), None
-        if use_torch:
-            from spark_tensor._load._torch import resolve
+    def balanced(self, column: str) -> Recipe:
+        """Draws as many rows for each epoch, with each class in a column equally likely."""
+        return self._sampled(column, balanced=True)
 
-            device = resolve(plan.options.get("device", "auto"), _seats.gpu())
-        seat = functools.partial(_seats.find, rank, world_size, plan.options.get("lanes"))
-        origin = Share(self._store, plan, seat)
-        return Data(Source(origin, plan, device, shows_progress=False))
+    def _sampled(self, column: str, balanced: bool) -> Recipe:
+        name = _columns.spelled(column, self.columns)
+        _columns.check_names([name], self.columns)
+        alone = Dataset(self._address._replace(columns=[name]))
+        return Recipe([(self, Weights(alone._store, name, balanced))])
+
+    def _readable(self) -> Readable:
+        return Whole(self._store)
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
         """Is `data[rows]`, with a loader's options for the forms and dtypes of columns."""
@@ -161,8 +215,14 @@ class Dataset:
         return {name: _columns.part(column, 0, 0) for name, column in first.items()}
 
 
-def plan_for(data: Dataset, options: Options, use_torch: bool) -> Plan:
-    return Plan.of(store_of(data).catalog.fields, options, use_torch, opened=True)
+def plan_for(data: Loadable, options: Options, use_torch: bool) -> Plan:
+    if isinstance(data, Recipe) and data._label and options.get("fill_uneven") == data._label:
+        raise TensorError(f'"{data._label}" names the source. Give fill_uneven another name.')
+    return Plan.of(data._readable().fields, options, use_torch, opened=True)
+
+
+def share_of(data: Loadable, plan: Plan, seat: Callable[[], _seats.Seat]) -> Share:
+    return Share(data._readable(), plan, seat)
 
 
 def store_of(data: Dataset) -> Store:

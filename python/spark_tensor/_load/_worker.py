@@ -11,11 +11,10 @@ from spark_tensor._ipc import _wire
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._data import Data, Source
 from spark_tensor._load._feeds import Origin
-from spark_tensor._load._opened import Dataset, store_of
+from spark_tensor._load._opened import Loadable, share_of
 from spark_tensor._load._options import Plan
 from spark_tensor._load._seats import Seat
 from spark_tensor._load._served import Served
-from spark_tensor._load._share import Share
 from spark_tensor._tensor._errors import TensorError
 
 MAIN = "main"
@@ -77,7 +76,7 @@ class Worker(Data):
 def run(
     fn: Callable[[Worker], Any],
     plans: Mapping[str, Plan],
-    opened: Mapping[str, Dataset],
+    opened: Mapping[str, Loadable],
     run_id: str,
     place: Place,
 ) -> Any:
@@ -87,7 +86,7 @@ def run(
             sources = {}
             for name, plan in plans.items():
                 origin: Origin = (
-                    Share(store_of(opened[name]), plan, lambda: place.seat)
+                    share_of(opened[name], plan, lambda: place.seat)
                     if name in opened
                     else Served(_wire.Server(place.socket, name), plan, owned=False)
                 )

@@ -17,7 +17,7 @@ from spark_tensor._ipc import _wire
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load import _opened, _options, _seats, _worker
-from spark_tensor._load._opened import Dataset
+from spark_tensor._load._opened import Loadable
 from spark_tensor._load._options import Options, Plan
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
 from spark_tensor._spark import _devices, _fields, _reader, _reports, _session
@@ -35,11 +35,11 @@ _INHERITED = ("batch_size", "device", "pin_memory", "prefetch_batches", "threads
 
 
 def run_workers(
-    df: DataFrame | Dataset,
+    df: DataFrame | Loadable,
     fn: Callable[[Worker], Result],
     *,
     num_workers: int | None = None,
-    data: Mapping[str, DataFrame | Dataset | tuple[DataFrame | Dataset, Options]] | None = None,
+    data: Mapping[str, DataFrame | Loadable | tuple[DataFrame | Loadable, Options]] | None = None,
     on_report: Callable[[Report], object] | None = None,
     local_mode: bool = False,
     use_torch: bool = True,
@@ -55,7 +55,7 @@ def run_workers(
     `data` adds more of either, such as a validation set, each alone or with its own options. With
     `local_mode`, the workers are processes on this machine, by default one for each GPU.
     """
-    spark = SparkSession.getActiveSession() if isinstance(df, Dataset) else df.sparkSession
+    spark = SparkSession.getActiveSession() if isinstance(df, Loadable) else df.sparkSession
     spark = spark or SparkSession._instantiatedSession
     if spark is None:
         raise TensorError(
@@ -67,22 +67,22 @@ def run_workers(
             f'The name "{MAIN}" is taken by the first DataFrame. Give the data another.'
         )
     shared: Any = {name: options.get(name) for name in _INHERITED}
-    loads: dict[str, tuple[DataFrame | Dataset, Options]] = {MAIN: (df, options)}
+    loads: dict[str, tuple[DataFrame | Loadable, Options]] = {MAIN: (df, options)}
     for name, load in (data or {}).items():
         loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
     for name, (rows, own) in loads.items():
-        if not isinstance(rows, Dataset):
+        if not isinstance(rows, Loadable):
             loads[name] = _fields.added(rows, _options.rules(own)), own
     plans = {
         name: _opened.plan_for(rows, own, use_torch)
-        if isinstance(rows, Dataset)
+        if isinstance(rows, Loadable)
         else Plan.of(
             _reader.fields(rows.schema), own, use_torch, exact=_session.is_case_sensitive(spark)
         )
         for name, (rows, own) in loads.items()
     }
-    opened = {name: rows for name, (rows, _) in loads.items() if isinstance(rows, Dataset)}
-    frames = {name: rows for name, (rows, _) in loads.items() if not isinstance(rows, Dataset)}
+    opened = {name: rows for name, (rows, _) in loads.items() if isinstance(rows, Loadable)}
+    frames = {name: rows for name, (rows, _) in loads.items() if not isinstance(rows, Loadable)}
     if local_mode and not all(plan.options.get("exchange", True) for plan in plans.values()):
         raise TensorError(
             "In local mode, rows are always dealt out on this machine. Remove exchange."

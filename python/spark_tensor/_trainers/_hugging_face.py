@@ -1,7 +1,6 @@
 """Has Hugging Face's Trainer take loaders as they are: batched, shuffled and sharded."""
 
 import importlib
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 

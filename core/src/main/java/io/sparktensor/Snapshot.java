@@ -19,7 +19,7 @@ import java.util.Map;
  * nothing that must be closed. {@code SnapshotLoader} makes torch batches of it.
  */
 public final class Snapshot {
-  private final Opened opened;
+  final Opened opened;
 
   private Snapshot(Opened opened) {
     this.opened = opened;

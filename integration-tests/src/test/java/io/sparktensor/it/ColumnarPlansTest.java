@@ -1,8 +1,5 @@
 package io.sparktensor.it;
 
-import java.net.URL;
-import java.net.URLClassLoader;
-
 import static org.apache.spark.sql.functions.col;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -11,6 +8,8 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -195,7 +194,11 @@ class ColumnarPlansTest extends SparkSuite {
               throw new NoClassDefFoundError(name);
             }
             Class<?> known = findLoadedClass(name);
-            return known != null ? known : name.startsWith("io.sparktensor.spark.") ? findClass(name) : super.loadClass(name, resolve);
+            return known != null
+                ? known
+                : name.startsWith("io.sparktensor.spark.")
+                    ? findClass(name)
+                    : super.loadClass(name, resolve);
           }
         }) {
       Class<?> mappers = loader.loadClass(TensorMapper.class.getName());
@@ -203,7 +206,8 @@ class ColumnarPlansTest extends SparkSuite {
       Object mapper = mappers.getMethod("of", Dataset.class).invoke(null, ids);
       mapper = mappers.getMethod("schema", StructType.class).invoke(mapper, ids.schema());
       TensorFunction<Batch, Batch> same = batch -> batch;
-      Dataset<?> mapped = (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
+      Dataset<?> mapped =
+          (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
       assertThat(mapped.queryExecution().analyzed().toString()).contains("MapPartitions");
     }
   }

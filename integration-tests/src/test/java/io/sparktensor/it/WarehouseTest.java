@@ -1,14 +1,15 @@
 package io.sparktensor.it;
 
-import io.sparktensor.DType;
-import org.apache.spark.sql.Dataset;
-import io.sparktensor.spark.ml.PreprocessorModel;
-import org.apache.spark.sql.Row;
-import io.sparktensor.Tensor;
-import io.sparktensor.spark.ml.TensorOrdinalEncoder;
-import org.junit.jupiter.api.Test;
-import io.sparktensor.spark.TorchLoader;
 import static org.assertj.core.api.Assertions.assertThat;
+
+import io.sparktensor.DType;
+import io.sparktensor.Tensor;
+import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.spark.ml.PreprocessorModel;
+import io.sparktensor.spark.ml.TensorOrdinalEncoder;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.junit.jupiter.api.Test;
 
 /** Decimals, dates, timestamps, structs and arrays of strings. Python's tests go on to serving. */
 class WarehouseTest extends SparkSuite {

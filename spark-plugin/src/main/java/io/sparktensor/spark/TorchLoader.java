@@ -9,6 +9,7 @@ import io.sparktensor.LoaderStats;
 import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Ragged;
+import io.sparktensor.Recipe;
 import io.sparktensor.RowTransform;
 import io.sparktensor.Snapshot;
 import io.sparktensor.Tensor;
@@ -23,6 +24,7 @@ import io.sparktensor.internal.load.Collation;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Seat;
+import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.train.JobStats;
 import io.sparktensor.spark.internal.train.Load;
@@ -68,7 +70,7 @@ public final class TorchLoader {
   /** Null if the rows are a snapshot's. */
   private final @Nullable Dataset<Row> frame;
 
-  private final @Nullable Snapshot snapshot;
+  private final @Nullable Shareable snapshot;
 
   // Set only on a fresh copy, in with().
   private LoadOptions options = new LoadOptions();
@@ -81,7 +83,7 @@ public final class TorchLoader {
   private volatile @Nullable JobStats lastRun;
 
   private TorchLoader(
-      SparkSession spark, @Nullable Dataset<Row> frame, @Nullable Snapshot snapshot) {
+      SparkSession spark, @Nullable Dataset<Row> frame, @Nullable Shareable snapshot) {
     this.spark = spark;
     this.frame = frame;
     this.snapshot = snapshot;
@@ -98,7 +100,13 @@ public final class TorchLoader {
    */
   public static TorchLoader of(SparkSession spark, Snapshot snapshot) {
     Telemetry.optOut();
-    return new TorchLoader(spark, null, snapshot);
+    return new TorchLoader(spark, null, Faces.opened(snapshot));
+  }
+
+  /** Loads a recipe, as {@link #of(SparkSession, Snapshot)} does a snapshot. */
+  public static TorchLoader of(SparkSession spark, Recipe recipe) {
+    Telemetry.optOut();
+    return new TorchLoader(spark, null, Faces.mixture(recipe));
   }
 
   /** Sets the rows in a batch; 256 by default. With an element budget, it is an upper limit. */
@@ -408,8 +416,7 @@ public final class TorchLoader {
   }
 
   private OpenedLoad opened(String name, DeviceChoice onDevice) {
-    OpenedLoad load =
-        OpenedLoad.plan(spark, name, Faces.opened(requireNonNull(snapshot)), options, onDevice);
+    OpenedLoad load = OpenedLoad.plan(spark, name, requireNonNull(snapshot), options, onDevice);
     lastRun = load.stats();
     return load;
   }

@@ -10,6 +10,7 @@ public final class Mix {
   public static final long TRANSFORM = 3;
   public static final long BLOCKS = 4;
   public static final long WINDOW = 5;
+  public static final long DRAW = 6;
 
   private Mix() {}
 

@@ -3,6 +3,7 @@ package io.sparktensor.internal.face;
 import io.sparktensor.Batch;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Ragged;
+import io.sparktensor.Recipe;
 import io.sparktensor.Snapshot;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.Hidden;
@@ -10,6 +11,7 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.snapshot.Mixture;
 import io.sparktensor.internal.snapshot.Opened;
 import io.sparktensor.internal.tensor.View;
 import java.lang.invoke.MethodHandle;
@@ -30,7 +32,13 @@ public final class Faces {
   private static final MethodHandle NEW_SNAPSHOT = Hidden.constructor(Snapshot.class, Opened.class);
   private static final MethodHandle OPENED = Hidden.field(Snapshot.class, "opened", Opened.class);
 
+  private static final MethodHandle MIXTURE = Hidden.field(Recipe.class, "mixture", Mixture.class);
+
   private Faces() {}
+
+  public static Mixture mixture(Recipe recipe) {
+    return Hidden.call(() -> (Mixture) MIXTURE.invokeExact(recipe));
+  }
 
   public static Opened opened(Snapshot snapshot) {
     return Hidden.call(() -> (Opened) OPENED.invokeExact(snapshot));

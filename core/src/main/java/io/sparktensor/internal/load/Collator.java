@@ -15,6 +15,7 @@ import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -22,6 +23,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.UnaryOperator;
+import java.util.stream.IntStream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -66,7 +68,7 @@ final class Collator {
     try {
       for (Feed.Batched batched : group) {
         scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : Groups.BYTES);
-        List<Column> columns = transformed(batched.rows(), batched.state().epoch(), scope);
+        List<Column> columns = transformed(batched, scope);
         // A transform counts for itself, and its groups are of one batch.
         start = transformers.isEmpty() ? start : System.nanoTime();
         staged.add(collate(columns, batched, scope));
@@ -93,6 +95,12 @@ final class Collator {
         });
     columns.forEach(this::warnIfRounded);
     columns.replaceAll(column -> column.converting(conversion(column.name())));
+    Shareable.Drawn drawn = batched.drawn();
+    String label = drawn == null ? null : drawn.label();
+    if (drawn != null && label != null) {
+      long[] sources = IntStream.range(0, rows.size()).mapToLong(drawn::source).toArray();
+      columns.add(Column.ofStacked(label, JavaArrays.of(sources), null, true));
+    }
     if (options.realColumn != null) {
       boolean[] real = new boolean[rows.size()];
       Arrays.fill(real, 0, rows.realRows(), true);
@@ -117,12 +125,13 @@ final class Collator {
     }
   }
 
-  private List<Column> transformed(Selection rows, int epoch, Scope scope) {
+  private List<Column> transformed(Feed.Batched batched, Scope scope) {
+    Selection rows = batched.rows();
     List<Column> columns = Column.over(checks, rows, scope);
     if (!transformers.isEmpty()) {
       long start = System.nanoTime();
       for (Transformer transformer : transformers) {
-        columns = transformer.apply(columns, rows, epoch, scope);
+        columns = transformer.apply(columns, batched, scope);
       }
       options.collation.check(columns.stream().map(Column::type).toList());
       meter.worked(Meter.Step.TRANSFORM, rows.size(), rows.bytes(), start);

@@ -3,14 +3,25 @@ package io.sparktensor.internal.load;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.snapshot.Shareable;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** The rows of one pass over the data, batch by batch. */
 public interface Feed extends Source<Feed.Batched>, AutoCloseable {
   /** One batch's rows, and the state of a consumer that has taken it. */
-  record Batched(Selection rows, State state) {}
+  record Batched(Selection rows, State state, Shareable.@Nullable Drawn drawn) {
+    public Batched(Selection rows, State state) {
+      this(rows, state, null);
+    }
+
+    /** Returns what tells a row from the others, for its transform's seed. */
+    long id(int row) {
+      return drawn == null ? ((Block) rows.chunk(row)).id(rows.row(row)) : drawn.number(row);
+    }
+  }
 
   /** Returns the state of a consumer that has taken no batch of this pass. */
   State start();

@@ -7,9 +7,9 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.snapshot.EpochOrder;
-import io.sparktensor.internal.snapshot.Opened;
+import io.sparktensor.internal.snapshot.Mixture;
 import io.sparktensor.internal.snapshot.Schedule;
-import io.sparktensor.internal.snapshot.Windows;
+import io.sparktensor.internal.snapshot.Shareable;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -23,7 +23,7 @@ public final class Share implements Epochs {
   private static final long SHUFFLE_WINDOW = 1L << 30;
   private static final long READ_AHEAD = 256L << 20;
 
-  private final Opened data;
+  private final Shareable data;
   private final LoadOptions options;
   private final Seat seat;
   private final EpochOrder.Settings order;
@@ -31,7 +31,7 @@ public final class Share implements Epochs {
   private final State start;
 
   /** Refuses a state that does not fit. */
-  public Share(Opened data, LoadOptions options, Seat seat) {
+  public Share(Shareable data, LoadOptions options, Seat seat) {
     this.data = data;
     this.options = options;
     this.seat = seat;
@@ -59,8 +59,14 @@ public final class Share implements Epochs {
     schedule(0);
   }
 
-  public static void check(Opened data, LoadOptions options) {
+  public static void check(Shareable data, LoadOptions options) {
     options.check(data.columns());
+    if (data instanceof Mixture mix
+        && mix.label() != null
+        && mix.label().equals(options.realColumn)) {
+      throw new TensorException(
+          "\"%s\" names the source. Give fillUneven another name.".formatted(mix.label()));
+    }
     if (options.reorders()
         || options.key != null
         || !options.exchange
@@ -71,7 +77,7 @@ public final class Share implements Epochs {
   }
 
   /** Returns the options with each column's name in the case that the data has it in. */
-  public static LoadOptions spelled(Opened data, LoadOptions options) {
+  public static LoadOptions spelled(Shareable data, LoadOptions options) {
     List<String> names = data.columns().stream().map(ColumnType::name).toList();
     return options.spelled(name -> Checks.spelled(name, names));
   }
@@ -138,14 +144,14 @@ public final class Share implements Epochs {
   private final class Pass implements Feed {
     private final State before;
     private final Schedule steps;
-    private final Windows windows;
+    private final Shareable.Reader windows;
     private final Meter meter;
     private long step;
 
     Pass(int epoch, Meter meter) {
       this.before = epoch <= start.epoch() ? start : state(epoch, 0, 0);
       this.steps = schedule(epoch < start.epoch() ? data.rows() : before.rows());
-      this.windows = new Windows(data, new EpochOrder(data.blocks(), order, epoch));
+      this.windows = data.reader(order, epoch);
       this.meter = meter;
     }
 
@@ -179,7 +185,8 @@ public final class Share implements Epochs {
       releases.forEach(rows::onClose);
       step++;
       long consumed = step == steps.count() ? data.rows() : steps.before(step);
-      return new Batched(rows, state(before.epoch(), before.step() + step, consumed));
+      return new Batched(
+          rows, state(before.epoch(), before.step() + step, consumed), windows.drawn());
     }
 
     @Override

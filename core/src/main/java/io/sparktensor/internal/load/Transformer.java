@@ -16,7 +16,6 @@ import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
@@ -46,13 +45,14 @@ final class Transformer {
     this.collation = collation;
   }
 
-  List<Column> apply(List<Column> input, Selection rows, int epoch, Scope scope) {
+  List<Column> apply(List<Column> input, Feed.Batched batched, Scope scope) {
+    int epoch = batched.state().epoch();
     Batch batch = Faces.batch(new Table(input, scope));
-    Map<?, ?>[] outputs = new Map<?, ?>[rows.size()];
+    Map<?, ?>[] outputs = new Map<?, ?>[batched.rows().size()];
     scope.parallel(
         outputs.length,
         row -> {
-          long id = ((Block) rows.chunk(row)).id(rows.row(row));
+          long id = batched.id(row);
           try {
             outputs[row] =
                 checked(

@@ -22,7 +22,7 @@ import io.sparktensor.internal.table.Tables;
 import io.sparktensor.internal.table.Tree;
 import java.io.FileNotFoundException;
 import java.io.IOException;
-import java.io.Serializable;
+import java.io.Reader;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
@@ -40,7 +40,7 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** A snapshot or a table, and its blocks as they are asked for: the inside of a Snapshot. */
-public final class Opened {
+public final class Opened implements Shareable {
   private final Folder folder;
   private final Catalog catalog;
   private final List<StoredTable.Extent> blocks;
@@ -115,7 +115,8 @@ public final class Opened {
       String identity,
       List<String> columns,
       BlockCache cache)
-      implements Serializable {
+      implements Opener {
+    @Override
     public Opened open() {
       Opened now = Opened.of(folder, version);
       if (!now.identity().equals(identity)) {
@@ -126,6 +127,12 @@ public final class Opened {
     }
   }
 
+  @Override
+  public Reader reader(EpochOrder.Settings settings, int epoch) {
+    return new Windows(this, new EpochOrder(blocks, settings, epoch), null, new Fetcher());
+  }
+
+  @Override
   public Reference reference() {
     return new Reference(folder, catalog.version(), identity(), names(), cache);
   }
@@ -134,11 +141,12 @@ public final class Opened {
     return blocks;
   }
 
-  /** Returns what it is, such as "a snapshot". */
+  @Override
   public String kind() {
     return catalog.kind();
   }
 
+  @Override
   public String identity() {
     return catalog.identity();
   }
@@ -148,15 +156,17 @@ public final class Opened {
   }
 
   /** Refuses a table's column that cannot be read. */
+  @Override
   public List<ColumnType> columns() {
     return catalog.columns();
   }
 
+  @Override
   public long rows() {
     return starts[starts.length - 1];
   }
 
-  /** Refuses a cache that cannot hold the present and the next window of so many lanes. */
+  @Override
   public void requireRoom(long windowBytes, int lanes) {
     if (!blocks.isEmpty() && catalog.local(0) == null) {
       LongSummaryStatistics cached =

@@ -29,7 +29,7 @@ public final class Schedule {
   }
 
   /** Neighbouring positions, and the bounds of their lane. */
-  public record Run(long from, long to, long laneStart, long laneEnd) {}
+  public record Run(long from, long to, long laneStart, long laneEnd, int lane) {}
 
   public Schedule(long rows, long consumed, int lanes, int workers, int batchSize, Ending ending) {
     this.rows = rows;
@@ -81,7 +81,7 @@ public final class Schedule {
       if (taken > 0) {
         long laneStart = cut(rows, lanes, lane);
         long from = laneStart + first + skip;
-        runs.add(new Run(from, from + taken, laneStart, cut(rows, lanes, lane + 1)));
+        runs.add(new Run(from, from + taken, laneStart, cut(rows, lanes, lane + 1), lane));
         wanted -= taken;
       }
       skip = Math.max(0, skip - has);

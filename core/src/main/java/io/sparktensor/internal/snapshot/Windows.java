@@ -4,48 +4,38 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Threads;
 import io.sparktensor.internal.dataset.Block;
 import io.sparktensor.internal.dataset.Permutation;
 import io.sparktensor.internal.dataset.Ranges;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
-import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** The windows that one pass is reading, and those that it fetches ahead. One thread uses it. */
-public final class Windows implements AutoCloseable {
-  private static final int FETCHERS = 8;
-
+final class Windows implements Shareable.Reader {
   private final Opened data;
   private final EpochOrder order;
-  private final Threads fetchers;
+  private final @Nullable Draws draws;
+  private final Fetcher fetcher;
 
   /** By number. The pass holds each of these once, and so does every batch that has its rows. */
   private final Map<Integer, Window> current = new HashMap<>();
 
-  private final Set<Opened.Mapped> mapped = ConcurrentHashMap.newKeySet();
-
-  public Windows(Opened data, EpochOrder order) {
+  /** With {@code draws}, the order is of their blocks and points. */
+  Windows(Opened data, EpochOrder order, @Nullable Draws draws, Fetcher fetcher) {
     this.data = data;
     this.order = order;
-    this.fetchers = new Threads("fetch", FETCHERS, UnaryOperator.identity());
+    this.draws = draws;
+    this.fetcher = fetcher;
   }
 
-  /**
-   * Adds the rows of a run. They last until what it gives to {@code releases} has been run.
-   *
-   * @param ahead whether more of the lane will be read
-   */
+  @Override
   public void select(Schedule.Run run, boolean ahead, Selection into, Consumer<Runnable> releases) {
     for (long from = run.from(); from < run.to(); ) {
       int number = order.windowAt(from);
@@ -68,17 +58,15 @@ public final class Windows implements AutoCloseable {
     }
   }
 
-  /** Nothing may be reading its rows. */
-  @Override
-  public void close() {
-    fetchers.close();
-    List.copyOf(mapped).forEach(this::unmap);
+  /** Lets each window go with the last batch that has its rows. */
+  void leave() {
+    current.values().forEach(Window::release);
+    current.clear();
   }
 
-  private void unmap(Opened.Mapped block) {
-    if (mapped.remove(block)) {
-      block.close();
-    }
+  @Override
+  public void close() {
+    fetcher.close();
   }
 
   private final class Window {
@@ -92,6 +80,7 @@ public final class Windows implements AutoCloseable {
 
     private final Map<Integer, CompletableFuture<Opened.Mapped>> fetches = new HashMap<>();
     private final @Nullable Block[] blocks;
+    private final Map<Integer, int[]> drawn = new HashMap<>();
     private boolean fetching;
 
     Window(int number) {
@@ -112,16 +101,9 @@ public final class Windows implements AutoCloseable {
     }
 
     private void request(int index) {
+      int block = order.block(firstSlot + index);
       fetches.computeIfAbsent(
-          index,
-          unused ->
-              CompletableFuture.supplyAsync(
-                  () -> {
-                    Opened.Mapped block = data.map(order.block(firstSlot + index));
-                    mapped.add(block);
-                    return block;
-                  },
-                  fetchers.pool()));
+          index, unused -> fetcher.map(data, draws == null ? block : draws.block(block)));
     }
 
     void select(long from, int count, Selection into) {
@@ -140,8 +122,13 @@ public final class Windows implements AutoCloseable {
       for (int i = 0; i < count; i++) {
         Block block = block(indices[i]);
         int row = (int) (rows[i] - starts[indices[i]]);
+        row = draws == null ? row : drawn(draws, indices[i])[row];
         into.add(block, row, block.bytes(row));
       }
+    }
+
+    private int[] drawn(Draws by, int index) {
+      return drawn.computeIfAbsent(index, i -> by.rows(order.block(firstSlot + i), block(i)));
     }
 
     private Block block(int index) {
@@ -163,7 +150,7 @@ public final class Windows implements AutoCloseable {
             .values()
             .forEach(
                 fetch -> {
-                  var unused = fetch.thenAccept(Windows.this::unmap);
+                  var unused = fetch.thenAccept(fetcher::unmap);
                 });
       }
     }

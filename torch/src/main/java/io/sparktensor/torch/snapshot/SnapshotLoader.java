@@ -4,6 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Padding;
+import io.sparktensor.Recipe;
 import io.sparktensor.RowTransform;
 import io.sparktensor.Snapshot;
 import io.sparktensor.TensorFunction;
@@ -17,6 +18,7 @@ import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.Seat;
 import io.sparktensor.internal.load.Share;
+import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.DjlTypes;
@@ -34,7 +36,7 @@ import org.jspecify.annotations.Nullable;
  * <p>Every worker opens the same snapshot with the same options, and none talks to another.
  */
 public final class SnapshotLoader {
-  private final Snapshot snapshot;
+  private final Shareable data;
 
   // Set only on a fresh copy, in with().
   private LoadOptions options = new LoadOptions();
@@ -43,13 +45,18 @@ public final class SnapshotLoader {
   private long maxMemory = 8L << 30;
   private boolean progress;
 
-  private SnapshotLoader(Snapshot snapshot) {
-    this.snapshot = snapshot;
+  private SnapshotLoader(Shareable data) {
+    this.data = data;
   }
 
   public static SnapshotLoader of(Snapshot snapshot) {
     Telemetry.optOut();
-    return new SnapshotLoader(snapshot);
+    return new SnapshotLoader(Faces.opened(snapshot));
+  }
+
+  public static SnapshotLoader of(Recipe recipe) {
+    Telemetry.optOut();
+    return new SnapshotLoader(Faces.mixture(recipe));
   }
 
   /** Sets the rows in each worker's batch; 256 by default. */
@@ -174,14 +181,14 @@ public final class SnapshotLoader {
 
   /** Returns this worker's epochs. It reads no block yet. Close the result. */
   public TorchData open() {
-    LoadOptions spelled = Share.spelled(Faces.opened(snapshot), options);
+    LoadOptions spelled = Share.spelled(data, options);
     return new DeviceData(
-        new Share(Faces.opened(snapshot), spelled, seat == null ? Seat.of(System.getenv()) : seat),
+        new Share(data, spelled, seat == null ? Seat.of(System.getenv()) : seat),
         () -> {},
         spelled,
         new Host("snapshot", maxMemory, UnaryOperator.identity(), () -> {}, null),
         Placement.ofLocalRank(device, System.getenv("LOCAL_RANK")),
-        new Meter(null, Faces.opened(snapshot).kind()),
+        new Meter(null, data.kind()),
         progress);
   }
 
@@ -190,7 +197,7 @@ public final class SnapshotLoader {
   }
 
   private SnapshotLoader with(Consumer<SnapshotLoader> change) {
-    SnapshotLoader next = new SnapshotLoader(snapshot);
+    SnapshotLoader next = new SnapshotLoader(data);
     next.options = options.clone();
     next.device = device;
     next.seat = seat;

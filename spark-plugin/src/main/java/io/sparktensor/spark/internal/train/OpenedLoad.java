@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Seat;
 import io.sparktensor.internal.load.Share;
-import io.sparktensor.internal.snapshot.Opened;
+import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.torch.internal.DeviceChoice;
@@ -14,11 +14,11 @@ import org.apache.spark.sql.SparkSession;
 
 /** One loader of a snapshot in one job, as it travels to executors. */
 public record OpenedLoad(
-    Opened.Reference data, LoadOptions options, DeviceChoice device, Hosts hosts, JobStats stats)
+    Shareable.Opener data, LoadOptions options, DeviceChoice device, Hosts hosts, JobStats stats)
     implements Serializable {
   /** Refuses on the driver what every worker would. */
   public static OpenedLoad plan(
-      SparkSession spark, String name, Opened data, LoadOptions given, DeviceChoice device) {
+      SparkSession spark, String name, Shareable data, LoadOptions given, DeviceChoice device) {
     LoadOptions options = Share.spelled(data, given);
     Share.check(data, options);
     JobStats stats = new JobStats(spark.sparkContext(), name, data.kind());

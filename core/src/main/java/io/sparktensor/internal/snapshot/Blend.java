@@ -1,0 +1,106 @@
+package io.sparktensor.internal.snapshot;
+
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * Deals an endless sequence of turns out to sources, as evenly as their weights allow. Stored
+ * states replay it, and Python's {@code _blend.py} is the same, so it must never change.
+ */
+public final class Blend implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+
+  /** What the largest weight becomes. Each number up to 16 divides it. */
+  private static final int WHOLE = 720720;
+
+  private final long[] sums;
+  private final long[] rows;
+
+  /**
+   * Neighbouring positions in one lane of one pass over a source.
+   *
+   * @param first the count of the source's rows, over all passes, before the first of these. Each
+   *     next one is as many further as there are lanes
+   */
+  record Stretch(int source, int lap, Schedule.Run run, long first) {}
+
+  public Blend(double[] weights, long[] rows) {
+    double most = Arrays.stream(weights).max().orElseThrow();
+    this.rows = rows;
+    this.sums = new long[weights.length + 1];
+    for (int i = 0; i < weights.length; i++) {
+      sums[i + 1] = sums[i] + Math.max(1, (long) (weights[i] / most * WHOLE + 0.5));
+    }
+  }
+
+  long weight(int source) {
+    return sums[source + 1] - sums[source];
+  }
+
+  /** Returns how many of the first turns each source has. */
+  private long[] counts(long turns) {
+    long[] counts = new long[rows.length];
+    deal(turns, 0, rows.length, counts);
+    return counts;
+  }
+
+  private void deal(long turns, int low, int high, long[] counts) {
+    if (high - low == 1) {
+      counts[low] = turns;
+      return;
+    }
+    int middle = (low + high) / 2;
+    long part = sums[middle] - sums[low];
+    long whole = sums[high] - sums[low];
+    long left = turns / whole * part + (2 * (turns % whole) * part + whole) / (2 * whole);
+    deal(left, low, middle, counts);
+    deal(turns - left, middle, high, counts);
+  }
+
+  /** Returns after how many turns a source has had one for each of its rows, or all have. */
+  public long turnsUntil(boolean all) {
+    long low = 0;
+    long high = 1L << 62;
+    while (low < high) {
+      long middle = (low + high) >>> 1;
+      long[] counts = counts(middle);
+      long over = IntStream.range(0, rows.length).filter(i -> counts[i] >= rows[i]).count();
+      if (over >= (all ? rows.length : 1)) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    return low;
+  }
+
+  /**
+   * Is for the rows {@code first}, {@code first + lanes} and so on. A turn is a row in each lane.
+   */
+  List<Stretch> stretches(long first, long count, int lanes) {
+    long[] starts = counts(first / lanes);
+    long[] ends = counts(first / lanes + count);
+    List<Stretch> stretches = new ArrayList<>();
+    for (int source = 0; source < rows.length; source++) {
+      for (long turn = starts[source]; turn < ends[source]; ) {
+        long counted = turn * lanes + first % lanes;
+        long dealt = counted % rows[source];
+        int lane = (int) (dealt % lanes);
+        long laneStart = Schedule.cut(rows[source], lanes, lane);
+        long laneEnd = Schedule.cut(rows[source], lanes, lane + 1);
+        long from = laneStart + dealt / lanes;
+        long to = Math.min(laneEnd, from + ends[source] - turn);
+        int lap = Math.toIntExact(counted / rows[source]);
+        stretches.add(
+            new Stretch(
+                source, lap, new Schedule.Run(from, to, laneStart, laneEnd, lane), counted));
+        turn += to - from;
+      }
+    }
+    return stretches;
+  }
+}

@@ -1,0 +1,117 @@
+package io.sparktensor.internal.snapshot;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.dataset.Block;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How likely each row of opened data is to be drawn. It holds one number for each block, and for
+ * each class. Blocks give the rest as they are read.
+ */
+public final class RowWeights implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+  private static final int MOST_CLASSES = 1_000_000;
+
+  private final ColumnType column;
+  private final @Nullable HashMap<Object, Long> classes;
+  private final double[] sums;
+
+  public RowWeights(Opened data, String name, boolean balanced) {
+    Opened alone = data.select(List.of(Checks.spelled(name, data.names())));
+    column = alone.columns().get(0);
+    classes = balanced ? new HashMap<>() : null;
+    sums = new double[alone.blocks().size()];
+    for (int i = 0; classes != null && i < sums.length; i++) {
+      try (Opened.Mapped mapped = alone.map(i)) {
+        count(values(mapped.block()), classes);
+      }
+    }
+    for (int i = 0; i < sums.length; i++) {
+      try (Opened.Mapped mapped = alone.map(i)) {
+        sums[i] = ends(mapped.block())[mapped.block().rows() - 1];
+      }
+    }
+    double total = Arrays.stream(sums).sum();
+    if (!(total > 0 && Double.isFinite(total))) {
+      throw refusal("has weights that add up to " + total + ". Give a sum above 0.");
+    }
+  }
+
+  private void count(List<Object> values, Map<Object, Long> counts) {
+    for (Object value : values) {
+      boolean whole =
+          value instanceof Number && column.spec().dtype().filter(d -> !d.isFloating()).isPresent();
+      if (!(whole || value instanceof String || value instanceof Boolean)) {
+        throw refusal("has " + value + ". Give classes as integers, strings or booleans.");
+      }
+      counts.merge(value, 1L, Long::sum);
+      if (counts.size() > MOST_CLASSES) {
+        throw refusal("has over " + MOST_CLASSES + " classes. Group them first.");
+      }
+    }
+  }
+
+  /** Returns what a state's identity has of it. */
+  String name() {
+    return (classes == null ? "weighted " : "balanced ") + column.name();
+  }
+
+  int blocks() {
+    return sums.length;
+  }
+
+  double sum(int block) {
+    return sums[block];
+  }
+
+  /** Returns the weight up to the end of each row. */
+  double[] ends(Block block) {
+    double[] ends = values(block).stream().mapToDouble(this::weight).toArray();
+    for (int row = 1; row < ends.length; row++) {
+      ends[row] += ends[row - 1];
+    }
+    return ends;
+  }
+
+  private double weight(Object value) {
+    if (classes != null) {
+      return 1.0 / (double) requireNonNull(classes.get(value));
+    }
+    double weight =
+        value instanceof Number number
+            ? number.doubleValue()
+            : value instanceof Boolean flag ? (flag ? 1 : 0) : Double.NaN;
+    if (!(weight >= 0 && Double.isFinite(weight))) {
+      throw refusal("has the weight " + value + ". Give finite numbers from 0.");
+    }
+    return weight;
+  }
+
+  private List<Object> values(Block block) {
+    int index = block.schema().indexOf(column.name());
+    List<Object> values = new ArrayList<>();
+    for (int row = 0; row < block.rows(); row++) {
+      Object value = block.value(index, row);
+      if (value == null) {
+        throw refusal("has a null, which has no weight. Fill it, or filter the row out.");
+      }
+      values.add(value);
+    }
+    return values;
+  }
+
+  private TensorException refusal(String problem) {
+    return new TensorException("Column \"" + column.name() + "\" " + problem);
+  }
+}

@@ -1,0 +1,82 @@
+package io.sparktensor.it;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import io.sparktensor.LoaderState;
+import io.sparktensor.Recipe;
+import io.sparktensor.Snapshot;
+import io.sparktensor.spark.Snapshots;
+import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.torch.TorchBatch;
+import io.sparktensor.torch.TorchData;
+import io.sparktensor.torch.snapshot.SnapshotLoader;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.LongStream;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SaveMode;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Mixes and samples. Python's tests hold the golden order to its rules. */
+class RecipesTest extends SparkSuite {
+  private static final Path GOLDEN = GoldenSnapshotTest.GOLDEN.resolve("1");
+
+  @TempDir Path folder;
+
+  @Test
+  void aStoredStateResumesInTheStoredOrder() throws IOException {
+    JsonNode stored = new ObjectMapper().readTree(GOLDEN.resolve("recipe.json").toFile());
+    Snapshot data = Snapshot.open(GOLDEN.resolve("ids"));
+    List<Recipe> sources =
+        List.of(Recipe.of(data), Recipe.weighted(data, "id"), Recipe.balanced(data, "id"));
+    SnapshotLoader loader =
+        SnapshotLoader.of(Recipe.mix(sources, 1, 5, 0.7).until(149))
+            .batchSize(7)
+            .shuffle(5)
+            .resume(LoaderState.parse(stored.get("state").toString()));
+    for (int rank = 0; rank < 3; rank++) {
+      try (TorchData epochs = loader.rank(rank, 3, 1).open()) {
+        List<long[]> left = new ArrayList<>();
+        epochs.epoch(epochs.firstEpoch()).forEach(batch -> left.add(batch.get("id").toLongArray()));
+        assertThat(new ObjectMapper().writeValueAsString(left))
+            .isEqualTo(stored.get("left").get(rank).toString());
+      }
+    }
+  }
+
+  @Test
+  void workersGetBalancedClassesTheirSourcesAndFreshTransforms() throws IOException {
+    Dataset<Row> rows = spark().range(0, 100, 1, 2).selectExpr("if(id < 90, 0, 1) AS label");
+    Snapshots.write(rows, folder + "/s", SaveMode.ErrorIfExists);
+    Snapshot data = Snapshots.open(spark(), folder + "/s");
+    Recipe mixed =
+        Recipe.mix(List.of(Recipe.balanced(data, "label"), Recipe.of(data)))
+            .untilAll()
+            .sourceColumn("from");
+    List<long[]> sums =
+        TorchLoader.of(spark(), mixed)
+            .shuffle(1)
+            .transform((row, random) -> Map.of("drawn", random.nextLong()))
+            .workers(1)
+            .mapWorkers(
+                worker -> {
+                  try (TorchBatch batch = worker.epoch(0).next()) {
+                    return new long[] {
+                      LongStream.of(batch.get("label").toLongArray()).sum(),
+                      LongStream.of(batch.get("from").toLongArray()).sum(),
+                      LongStream.of(batch.get("drawn").toLongArray()).distinct().count()
+                    };
+                  }
+                });
+    assertThat(sums.get(0)).containsExactly(50 + 10, 100, 200);
+    assertRefused(() -> Recipe.mix(List.of(mixed)), "is a mix");
+    assertRefused(() -> Recipe.mix(List.of(Recipe.of(data)), -1), "above 0");
+  }
+}

@@ -1,0 +1,95 @@
+"""Which rows a recipe takes. These are the JVM's Blend and Draws, and stored states replay them."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_tensor._dataset import _lanes, _order
+from spark_tensor._tensor._arrays import Array
+
+# What the largest weight becomes. Each number up to 16 divides it.
+_WHOLE = 720720
+
+
+class Stretch(NamedTuple):
+    """Neighbouring positions in one lane of one pass over a source.
+
+    A source's rows are counted over all its passes. `first` is that count for the first of these,
+    and each next one is `lanes` further.
+    """
+
+    source: int
+    lap: int
+    lane: int
+    positions: range
+    first: int
+
+
+class Blend:
+    """Deals an endless sequence of turns out to sources, as evenly as their weights allow."""
+
+    def __init__(self, weights: Sequence[float], rows: Sequence[int]) -> None:
+        self.weights = [max(1, math.floor(each / max(weights) * _WHOLE + 0.5)) for each in weights]
+        self._sums, self._rows = [0, *itertools.accumulate(self.weights)], rows
+
+    def counts(self, turns: int) -> list[int]:
+        """Returns how many of the first turns each source has."""
+        return self._dealt(turns, 0, len(self.weights))
+
+    def _dealt(self, turns: int, low: int, high: int) -> list[int]:
+        if high - low == 1:
+            return [turns]
+        middle, sums = (low + high) // 2, self._sums
+        part, whole = sums[middle] - sums[low], sums[high] - sums[low]
+        left = (2 * turns * part + whole) // (2 * whole)
+        return self._dealt(left, low, middle) + self._dealt(turns - left, middle, high)
+
+    def turns_until(self, quantifier: Callable[[Iterable[bool]], bool]) -> int:
+        """Returns after how many turns `any` source has had one for each of its rows, or `all` have."""
+
+        def is_over(turns: int) -> bool:
+            return quantifier(a >= b for a, b in zip(self.counts(turns), self._rows, strict=True))
+
+        return bisect.bisect_left(range(1 << 62), True, key=is_over)
+
+    def stretches(self, first: int, count: int, lanes: int) -> Iterator[Stretch]:
+        """Is for the rows `first`, `first + lanes` and so on. A turn is one row in each lane."""
+        turn, rest = divmod(first, lanes)
+        bounds = zip(self.counts(turn), self.counts(turn + count), self._rows, strict=True)
+        for source, (start, end, rows) in enumerate(bounds):
+            while start < end:
+                lap, dealt = divmod(start * lanes + rest, rows)
+                offset, lane = divmod(dealt, lanes)
+                positions = _lanes.lane_of(rows, lanes, lane)[offset : offset + end - start]
+                yield Stretch(source, lap, lane, positions, start * lanes + rest)
+                start += len(positions)
+
+
+class Draws:
+    """One pass by weight. The weights lie end to end, and one point is drawn in each equal part."""
+
+    def __init__(self, sums: Array, count: int, seed: int, lap: int) -> None:
+        """`sums` has the weight of each block."""
+        self._seed, self._lap = seed, lap
+        ends = np.concatenate([[0], sums.cumsum()])
+        self._edges = ends / ends[-1] * count
+        parts = self._edges.astype(np.int64)
+        self._firsts = parts + (self._inside(parts) < self._edges - parts)
+        self.counts = np.diff(self._firsts)
+        """The points in each block."""
+
+    def rows(self, block: int, weights: Array) -> Array:
+        """Returns the row that each of a block's points falls on."""
+        parts, ends = np.arange(*self._firsts[block : block + 2]), weights.cumsum()
+        low, high = self._edges[block : block + 2]
+        points = (parts + self._inside(parts) - low) / (high - low) * ends[-1]
+        rows: Array = np.minimum(ends.searchsorted(points, "right"), ends.searchsorted(ends[-1]))
+        return rows
+
+    def _inside(self, parts: Array) -> Array:
+        bits = _order.mix(self._seed, _order.DRAW, self._lap, parts)
+        return (bits >> np.uint64(11)).astype(np.float64) * 2.0**-53

@@ -1,0 +1,82 @@
+"""Mixes of opened data."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from spark_tensor._load._opened import Dataset, Recipe, store_of
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
+
+_MOST_SOURCES = 1024
+
+
+def mix(
+    sources: Sequence[Dataset | Recipe] | Mapping[str, Dataset | Recipe],
+    weights: Sequence[float] | Mapping[str, float] | None = None,
+    *,
+    until: int | Literal["first", "all"] = "first",
+    source_column: str | None = None,
+) -> Recipe:
+    """Takes rows from opened data, or samples of it, in the proportions of `weights` or of their rows.
+
+    An epoch lasts `until` the first source has given all its rows, or all have, or for so many rows.
+    Each source goes on in the next where it was. `source_column` adds each row's place in `sources`.
+    """
+    given: Any = sources if isinstance(sources, Mapping | Sequence) else [None]
+    named = dict(given) if isinstance(given, Mapping) else dict(enumerate(given))
+    if not 0 < len(named) <= _MOST_SOURCES:
+        raise TensorError(f"There are {len(named)} sources. Give from 1 to {_MOST_SOURCES}.")
+    parts = [_part(name, source) for name, source in named.items()]
+    forms = [_forms(data) for data, _ in parts]
+    for name, form in zip(named, forms, strict=True):
+        if form != forms[0]:
+            raise TensorError(
+                f"Source {name!r} has the columns {form}, and the first has {forms[0]}. "
+                "Open the same ones, with columns=, in the same types."
+            )
+    if source_column in forms[0]:
+        raise TensorError(f'There is a column "{source_column}" already. Name the source anew.')
+    shares = [len(data) for data, _ in parts] if weights is None else _shares(weights, list(named))
+    if isinstance(until, str) and until not in ("first", "all"):
+        raise TensorError(f'until is "{until}". Give first, all, or a number of rows.')
+    ending = until if isinstance(until, str) else at_least("until", until, 1)
+    return Recipe(parts, shares, ending, source_column)
+
+
+def _part(name: object, source: object) -> Any:
+    if isinstance(source, Recipe) and source._is_one_pass:
+        return source._parts[0]
+    if not isinstance(source, Dataset) or not len(source):
+        raise TensorError(
+            f"Source {name!r} is empty, or no opened data. Give a list or dict of what st.open, "
+            "st.snapshot, weighted or balanced returns."
+        )
+    return source, None
+
+
+def _forms(data: Dataset) -> dict[str, str]:
+    catalog = store_of(data).catalog
+    return {
+        field.name: str(field.spec or _form(kind, field.is_numeric))
+        for field, kind in zip(catalog.fields, catalog.types, strict=True)
+    }
+
+
+def _form(kind: pa.DataType, is_numeric: bool) -> str:
+    if is_numeric and hasattr(kind, "value_type"):
+        return f"array of {_form(kind.value_type, True)}"
+    return str(kind) if is_numeric else "other"
+
+
+def _shares(weights: Sequence[float] | Mapping[str, float], names: list[Any]) -> list[float]:
+    by_name = dict(weights) if isinstance(weights, Mapping) else dict(enumerate(weights))
+    keys = names if isinstance(weights, Mapping) else list(range(len(names)))
+    if set(by_name) != set(keys) or not all(
+        isinstance(each, numbers.Real) and 0 < float(each) < math.inf for each in by_name.values()
+    ):
+        raise TensorError(f"The weights are {weights}. Give a number above 0 for each of {names}.")
+    return [float(by_name[key]) for key in keys]

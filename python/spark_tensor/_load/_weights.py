@@ -1,0 +1,82 @@
+"""How likely each row of opened data is to be drawn."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._dataset._blocks import Block
+from spark_tensor._dataset._gather import Blocks
+from spark_tensor._sources._store import Store
+from spark_tensor._tensor import _lists, _measures
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._columns import Plain
+from spark_tensor._tensor._errors import TensorError, in_column
+
+_MOST_CLASSES = 1_000_000
+
+
+class Weights:
+    """It holds one number for each block, and for each class. Blocks give the rest as they are read."""
+
+    def __init__(self, store: Store, column: str, balanced: bool) -> None:
+        self._column = column
+        self.name = f"{'balanced' if balanced else 'weighted'} {column}"
+        self._classes: Counter[object] | None = None
+        with in_column(column):
+            if store.catalog.fields[0].spec is not None:
+                raise TensorError(
+                    "It holds tensors. Sample by a column with one value in each row."
+                )
+            if balanced:
+                self._classes = self._counted(store)
+            self.sums = np.array([self.of(block).cumsum()[-1] for block in _blocks(store)])
+            if not 0 < self.sums.sum() < np.inf:
+                raise TensorError(f"Its weights add up to {self.sums.sum()}. Give a sum above 0.")
+
+    def _counted(self, store: Store) -> Counter[object]:
+        classes: Counter[object] = Counter()
+        for values in map(self._values, _blocks(store)):
+            kind = values.type
+            if not (
+                pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.bool_())
+            ):
+                raise TensorError(
+                    f"It holds {kind}. Give classes as integers, strings or booleans."
+                )
+            names, counts = values.value_counts().flatten()
+            classes.update(dict(zip(names.to_pylist(), counts.to_pylist(), strict=True)))
+            if len(classes) > _MOST_CLASSES:
+                raise TensorError(f"It has over {_MOST_CLASSES} classes. Group them first.")
+        return classes
+
+    def of(self, block: Block) -> Array:
+        values = self._values(block)
+        if self._classes is not None:
+            coded = values.dictionary_encode()
+            sizes = np.array([self._classes[name] for name in coded.dictionary.to_pylist()])
+            return np.asarray(1 / sizes[coded.indices.to_numpy()])
+        if pa.types.is_decimal(values.type):
+            values = _measures.measured(Plain(values), "float64").array  # type: ignore[union-attr]
+        if not _lists.is_number(values.type):
+            raise TensorError(f"It holds {values.type}. Give weights as numbers.")
+        weights = _lists.numbers(values).astype(np.float64)
+        wrong = weights[~(np.isfinite(weights) & (weights >= 0))]
+        if len(wrong):
+            raise TensorError(f"It has the weight {wrong[0]}. Give finite numbers from 0.")
+        return weights
+
+    def _values(self, block: Block) -> pa.Array:
+        values = Blocks.of([block]).pick(np.arange(block.rows)).plain(self._column)
+        if values.null_count:
+            raise TensorError("It has a null, which has no weight. Fill it, or filter the row out.")
+        return values
+
+
+def _blocks(store: Store) -> Iterator[Block]:
+    count = len(store.catalog.rows)
+    with ThreadPoolExecutor(store.fetchers, "spark-tensor-fetch") as pool:
+        for first in range(0, count, store.fetchers):
+            yield from pool.map(store.block, range(first, min(count, first + store.fetchers)))

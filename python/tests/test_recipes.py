@@ -1,0 +1,119 @@
+"""Mixes and samples of opened data."""
+
+import json
+import pickle
+import random
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import spark_tensor as st
+from helpers import refused
+from snapshots import GOLDEN, flat, ranks, steps
+
+SHUFFLED = {"shuffle_seed": 3, "window_bytes": 3000, "lanes": 2}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(first, rows, **columns):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.parquet"
+        pq.write_table(pa.table({"id": np.arange(first, first + rows), **columns}), path, 37)
+        return st.open(path, cache_dir=tmp_path / "cache")
+
+    return write
+
+
+def test_proportions_hold_in_each_batch_and_a_source_repeats_only_when_it_is_used_up(table):
+    sources = {"big": table(0, 500), "small": table(1000, 41), "third": table(2000, 90)}
+    mixed = st.mix(sources, {"small": 3, "big": 4, "third": 1}, until=333, source_column="from")
+    loaders = [mixed.loader(rank=r, world_size=2, batch_size=16, **SHUFFLED) for r in range(2)]
+    seen = [np.zeros(len(each), int) for each in sources.values()]
+    for _ in range(5):
+        for step in zip(*loaders, strict=True):
+            for batch in step:
+                source, row = np.divmod(batch["id"].numpy(), 1000)
+                assert source.tolist() == batch["from"].tolist()
+                assert len(row) < 16 or np.bincount(source).tolist() == [8, 6, 2]
+                for which, number in zip(source, row, strict=True):
+                    seen[which][number] += 1
+            assert all(np.ptp(counts) <= 1 for counts in seen)
+    assert sum(map(np.sum, seen)) == 5 * 333 and seen[0].min() == 1
+
+
+def test_an_epoch_ends_where_the_user_says(table):
+    sources = [table(0, 100), table(1000, 10)]
+    assert flat(*ranks(st.mix(sources, until="all"), 1)) == [*range(100), *range(1000, 1010)]
+    assert [len(st.mix(sources, [1, 1], until=until)) for until in ("first", "all")] == [20, 199]
+
+
+def test_a_recipe_resumes_under_other_workers(table):
+    weighted = table(0, 300, w=np.arange(300.0)).weighted("w")
+    mixed = st.mix([weighted, table(1000, 23, w=np.ones(23))], [2, 1], until=250)
+    with mixed.loader(rank=0, world_size=2, batch_size=12, **SHUFFLED) as loader:
+        batches = loader.epoch(3)
+        state = loader.state_dict()
+        whole = steps(mixed, 2, state, batch_size=12, shuffle_seed=3)
+        for _ in range(4):
+            next(batches)
+        state = loader.state_dict()
+    again = pickle.loads(pickle.dumps(mixed))
+    assert steps(again, 3, state, batch_size=8, shuffle_seed=3) == whole[4:]
+    with refused("other data"):
+        ranks(st.mix([weighted], until=250), 1, state, shuffle_seed=3)
+
+
+def test_rows_are_drawn_by_their_weights_and_classes_are_balanced(table):
+    weights = np.tile([0, 1, 3, 0.5], 100)
+    weights[37:111] = 0
+    loader = table(0, 400, w=weights).weighted("W").loader(use_torch=False, **SHUFFLED)
+    epochs = [np.concatenate([batch["id"] for batch in loader]) for _ in range(40)]
+    counts = np.bincount(np.concatenate(epochs), minlength=400) / 40
+    assert np.abs(counts - weights / weights.mean()).max() < 0.35 and not counts[weights == 0].any()
+    assert sorted(epochs[0]) != sorted(epochs[1]) and len(epochs[0]) == 400
+    data = table(0, 900, kind=["common"] * 800 + ["rare"] * 90 + ["rarest"] * 10)
+    (batch,) = data.balanced("kind").loader(batch_size=900, shuffle_seed=1)
+    assert all(abs(count - 300) <= 1 for count in Counter(batch["kind"]).values())
+
+
+def test_a_row_that_comes_twice_is_transformed_anew(table):
+    recipe = table(0, 4, w=[0, 0, 1, 0]).weighted("w")
+    (batch,) = recipe.loader(transform=lambda _: {"r": random.random()}, threads=1)
+    assert batch["id"].tolist() == [2] * 4 and len(set(batch["r"].tolist())) == 4
+
+
+def test_workers_load_a_mix_of_a_snapshot_and_a_table(spark, table, tmp_path):
+    rows = spark.range(1000, 1020).selectExpr("id", "'s' AS word")
+    mixed = st.mix([st.snapshot(rows, tmp_path / "s"), table(0, 20, word=["t"] * 20)], until="all")
+
+    def words(worker):
+        return [word for batch in worker.epoch(0) for word in batch["word"]]
+
+    found = st.run_workers(mixed, words, num_workers=2, use_torch=False)
+    assert [Counter(each) for each in found] == [{"s": 10, "t": 10}] * 2
+
+
+def test_what_makes_no_recipe_is_refused(table):
+    data = table(0, 2, minus=[1, -1], gap=[1, None], none=[0, 0], real=[0.5, 1])
+    for call, words in [
+        (lambda: data.weighted("minus"), '"minus": It has the weight -1'),
+        (lambda: data.weighted("gap"), "null"),
+        (lambda: data.weighted("none"), "add up to 0"),
+        (lambda: data.balanced("real"), "integers, strings"),
+        (lambda: st.mix([data, table(0, 2)]), "Source 1 has the columns"),
+        (lambda: st.mix({"a": data}, {"b": 1}), "['a']"),
+        (lambda: st.mix([data, data], [1, 0]), "above 0"),
+        (lambda: st.mix([st.mix([data, data])]), "no opened data"),
+        (lambda: st.mix([data], source_column="id"), '"id" already'),
+    ]:
+        with refused(words):
+            call()
+
+
+def test_java_s_recipe_is_python_s():
+    state, left = json.loads((GOLDEN / "recipe.json").read_text()).values()
+    data = st.open(GOLDEN / "ids")
+    mixed = st.mix([data, data.weighted("id"), data.balanced("id")], [1, 5, 0.7], until=149)
+    assert ranks(mixed, 3, state, batch_size=7, shuffle_seed=5) == left
