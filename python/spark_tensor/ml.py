@@ -64,7 +64,7 @@ class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
 
     def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
         params = {param.name: value for param, value in self.extractParamMap().items()}
-        with refusals():
+        with refusals(), _session.cancellable(spark):
             models = _session.bridge(spark, "A preprocessor").models()
             return str(
                 models.steps(

@@ -1,5 +1,7 @@
 """Python functions on blocks from the JVM: what fuses, and that mapInArrow gives the same rows."""
 
+import concurrent.futures
+import contextlib
 import os
 import random
 import signal
@@ -7,6 +9,8 @@ import signal
 import numpy as np
 import pytest
 import spark_tensor as st
+from helpers import column, lists, refused
+from pyspark.sql import types
 
 COLUMNS = (
     "id",
@@ -88,6 +92,61 @@ def test_python_and_java_steps_fuse_and_a_batch_that_is_kept_stays(spark, table)
     assert steps[1].startswith("TensorBatches a Python function on a direct scan")
     assert st.to_numpy(scaled)["half"].tolist() == list(range(-2, 88))
     assert scaled.limit(3).count() == 3
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ([[1, None]], types.ArrayType(types.ArrayType(types.LongType(), False))),
+        ({"k": None}, types.MapType(types.StringType(), types.LongType(), False)),
+    ],
+)
+def test_a_null_that_the_type_rules_out_is_refused(spark, value, kind):
+    def returning(*rows):
+        return st.map_batches(spark.range(1), lambda _: {"a": list(rows)}, schema={"a": kind})
+
+    assert column(returning(None, type(value)()), "a") == [None, type(value)()]
+    with refused('"a"', "null inside"):
+        returning(None, value).collect()
+
+
+def test_a_function_that_has_forked_fails_its_task(spark, tmp_path):
+    class Pooled:
+        def __call__(self, batch):
+            self.pool = concurrent.futures.ProcessPoolExecutor(1)
+            (tmp_path / str(self.pool.submit(os.getpid).result())).touch()
+            raise ArithmeticError("the function's own")
+
+    with pytest.raises(Exception, match="the function's own"):
+        st.map_batches(spark.range(0, 1, 1, 1), Pooled, schema="id long").collect()
+    for child in tmp_path.iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(child.name), signal.SIGKILL)
+
+
+def test_a_batch_of_nulls_passes_between_steps_and_the_file_is_known(spark, table):
+    schema = {"x": st.TensorSpec("ragged", "int64")}
+    nulls = st.map_batches(spark.range(0, 2, 1, 1), lambda _: {"x": [None, None]}, schema=schema)
+    assert column(st.map_batches(nulls, lambda batch: batch, schema=schema), "x") == [None, None]
+    mapped = st.map_batches(table.select("id"), lambda batch: batch, schema="id long not null")
+    assert mapped.schema["id"].nullable
+    assert set(column(mapped.selectExpr("input_file_name() AS f"), "f")) == set(table.inputFiles())
+
+
+def test_a_shared_copy_has_broadcasts_and_accumulators_and_may_reuse_its_array(spark):
+    step, rows = spark.sparkContext.broadcast(10), spark.sparkContext.accumulator(0)
+
+    class Reusing:
+        out = np.zeros((4, 1), np.int64)
+
+        def __call__(self, batch):
+            rows.add(len(batch))
+            return np.add(batch, step.value, out=self.out[: len(batch)])
+
+    df = spark.range(0, 5, 1, 1).selectExpr("if(id = 2, null, tensor(array(id))) AS value")
+    schema = st.TensorSpec("fixed", "int64", (1,))
+    found = column(st.map_batches(df, Reusing, max_copies=1, schema=schema), "value")
+    assert (lists(found), rows.value) == ([[10], [11], None, [13], [14]], 4)
 
 
 def test_tasks_share_a_few_copies_of_a_class_and_outlive_one_that_dies(spark, tmp_path):

@@ -141,7 +141,7 @@ class Collator:
                     "Declare it with tensor_cast."
                 )
             known = check.spec.shape
-            rank = len(known) if known is not None else rows.shapes.shape[1] if rows else 1
+            rank = len(known) if known is not None else 1 if rows is None else rows.shapes.shape[1]
             rows = _ragged.nulls(picked.rows, dtype, rank)
         return self._checked(check, rows)
 

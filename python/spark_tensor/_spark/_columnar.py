@@ -68,8 +68,10 @@ def mapped(
     if resources is not None:
         function = function.withResources(resources)
     around = StructType([df.schema[name] for name in kept]).json()
+    # As by mapInArrow.
+    nullable = StructType([types.StructField(f.name, f.dataType, True, f.metadata) for f in result])
     with refusals():
-        found = bridge.mapped(df._jdf, function._jrdd, result.json(), around, *limits)
+        found = bridge.mapped(df._jdf, function._jrdd, nullable.json(), around, *limits)
     return None if found is None else DataFrame(found, spark)
 
 

@@ -7,15 +7,22 @@ nothing listens. So a death, of a task or of a copy, leaves nothing that keeps t
 import contextlib
 import fcntl
 import hashlib
+import io
 import os
+import pickle
 import random
 import socket
 import stat
 import subprocess
 import sys
+import types
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from pyspark import Broadcast, cloudpickle
+from pyspark.accumulators import _accumulatorRegistry
 
 from spark_tensor._ipc import _process
 from spark_tensor._ipc._pickling import Failure
@@ -41,16 +48,21 @@ class Shared:
                     _start(path)
                     connection.connect(path)
                 if _process.receive(connection):  # It is new.
-                    _process.send(connection, (self._step, _devices.task_gpu(required=False)))
+                    gpu = _devices.task_gpu(required=False)
+                    _process.send(connection, (_pickled(self._step), gpu))
                 _process.send(connection, (given, expected))
-                results = _process.receive(connection)
+                results = []
+                while isinstance(last := _process.receive(connection), tuple):
+                    results.append(last)
             except ConnectionError as failure:
                 raise RemoteError(
                     "A process that holds a copy of the function has ended. That is often a lack of "
                     "memory: lower max_copies. Its executor's log has its standard error."
                 ) from failure
-        if isinstance(results, Failure):
-            raise results.exception()
+        if isinstance(last, Failure):
+            raise last.exception()
+        for number, amount in last.items():
+            _accumulatorRegistry[number].add(amount)
         yield from results
 
     @contextlib.contextmanager
@@ -65,6 +77,27 @@ class Shared:
                     if _took(lock.fileno(), patience):
                         yield path
                         return
+
+
+class _Pickler(cloudpickle.CloudPickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Broadcast):  # Only Spark's own workers can fetch one.
+            return types.SimpleNamespace, (), {"value": value.value}
+        return super().reducer_override(value)
+
+
+def _pickled(step: Step) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(step)
+    return file.getvalue()
+
+
+def _accumulated() -> dict[int, Any]:
+    """Takes what the function has added to accumulators."""
+    amounts = {number: each._value for number, each in _accumulatorRegistry.items()}
+    for each in _accumulatorRegistry.values():
+        each._value = each.accum_param.zero(each._value)
+    return amounts
 
 
 def _took(lock: int, patience: int) -> bool:
@@ -122,8 +155,14 @@ def serve() -> None:
             _process.send(connection, step is None)
             try:
                 if step is None:
-                    step, gpu = _process.receive(connection)
+                    pickled, gpu = _process.receive(connection)
                     _devices.adopt(gpu)
-                _process.send(connection, list(step(*_process.receive(connection))))
+                arguments = _process.receive(connection)
+                step = step or pickle.loads(pickled)
+                # One at a time, since the function may reuse its arrays.
+                for result in step(*arguments):
+                    _process.send(connection, result)
+                _process.send(connection, _accumulated())
             except Exception as error:
+                _accumulated()
                 _process.send(connection, Failure.of(error, "A copy of the function"))

@@ -152,8 +152,9 @@ def _sampled(df: DataFrame, mapper: Mapper, limits: tuple[int, int], resources: 
         seen = df.select(*(reference(name) for name in df.columns if name not in mapper.kept))
         samples = _columnar.mapped(seen, mapper.sample, SAMPLE, [], small, resources)
         if samples is None:
-            samples = _in_arrow(df, mapper.sample, _writer.CellWriter(SAMPLE, ""), small, resources)
-        with refusals():
+            writer = _writer.CellWriter(SAMPLE, "")
+            samples = _in_arrow(_session.verified(df), mapper.sample, writer, small, resources)
+        with refusals(), _session.cancellable(df.sparkSession):
             found = samples.take(1)
             if found and not found[0]["sure"]:
                 found = samples.where("sure").take(1) or found

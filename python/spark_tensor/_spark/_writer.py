@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
@@ -99,6 +99,13 @@ class CellWriter:
                 parts.append(self._part(field, columns[field.name]))
                 if not field.nullable and _has_null(parts[-1]):
                     raise TensorError("It has a null. Declare a schema in which it is nullable.")
+                if field.name not in self._checks and _holds_a_barred_null(
+                    parts[-1], field.dataType
+                ):
+                    raise TensorError(
+                        "It has a null inside a value, which its type rules out. "
+                        "Declare a type in which that may be null."
+                    )
         return parts
 
     def encode(self, batches: Sequence[Checked]) -> pa.RecordBatch:
@@ -148,6 +155,23 @@ class CellWriter:
 
 def _has_null(part: Ragged | pa.Array) -> bool:
     return not _ragged.present(part).all() if isinstance(part, Ragged) else part.null_count > 0
+
+
+def _holds_a_barred_null(array: pa.Array, kind: DataType) -> bool:
+    if isinstance(kind, types.ArrayType):
+        inner = [(array.flatten(), kind.elementType, kind.containsNull)]
+    elif isinstance(kind, types.MapType):
+        entries = pa.ListArray.from_arrays(array.offsets, array.items).filter(array.is_valid())
+        inner = [(entries.flatten(), kind.valueType, kind.valueContainsNull)]
+    elif isinstance(kind, StructType):
+        parts = array.drop_null().flatten()
+        inner = [(part, f.dataType, f.nullable) for part, f in zip(parts, kind, strict=True)]
+    else:
+        return False
+    return any(
+        (part.null_count and not nullable) or _holds_a_barred_null(part, each)
+        for part, each, nullable in inner
+    )
 
 
 def arrow_type(kind: DataType) -> pa.DataType:

@@ -1,5 +1,7 @@
 package io.sparktensor.it;
 
+import java.util.stream.LongStream;
+
 import java.net.URL;
 import java.net.URLClassLoader;
 
@@ -181,6 +183,13 @@ class ColumnarPlansTest extends SparkSuite {
     TorchLoader loader = TorchLoader.of(twice).batchSize(60);
     assertThat(tensors(loader, "y").get(0).getDouble(59, 0, 0)).isEqualTo(90);
     assertThat(loader.stats().route()).isEqualTo("the columns of the step before");
+  }
+
+  @Test
+  void aLoaderAfterAnOffsetGetsTheRestOfABlock() {
+    Dataset<Row> mapped = Tensors.mapBatches(spark().range(0, 20, 1, 1), 8, batch -> batch);
+    assertThat(tensors(TorchLoader.of(mapped.offset(5)), "id").get(0).toLongArray())
+        .containsExactly(LongStream.range(5, 20).toArray());
   }
 
   /** As on a managed runtime whose Catalyst differs. */

@@ -69,6 +69,14 @@ final class PythonWorker {
     } catch (IOException e) {
       throw e instanceof ClosedChannelException ? explain(e) : Failures.rethrow(e);
     }
+    // A process that the function has forked would keep the socket open.
+    CompletableFuture<Boolean> unused =
+        ended.whenComplete(
+            (more, failure) -> {
+              if (failure != null) {
+                Failures.closeAll(List.of(wire));
+              }
+            });
     // This comes before Spark's own listener, which would kill a worker that has not ended.
     task.addTaskCompletionListener((TaskCompletionListener) done -> abandon());
   }

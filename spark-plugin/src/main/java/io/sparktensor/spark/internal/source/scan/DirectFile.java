@@ -21,11 +21,13 @@ import org.apache.spark.sql.types.DataType;
 
 /** One split of a direct scan, whose footer has been checked against the query. */
 final class DirectFile {
+  final PartitionedFile part;
   final Object path;
   final ParquetFile parquet;
   private final Map<String, ColumnValues.Opener> columns = new HashMap<>();
 
   DirectFile(DirectScan scan, PartitionedFile part) throws IOException, DirectScan.Unfit {
+    this.part = part;
     path = part.toPath();
     parquet =
         ParquetFile.open(

@@ -19,6 +19,7 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.executor.InputMetrics;
+import org.apache.spark.rdd.InputFileBlockHolder;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.BasePredicate;
 import org.apache.spark.sql.catalyst.expressions.Predicate;
@@ -210,6 +211,7 @@ final class DirectReader implements RowReader {
       if (++group == file.parquet.groups()) {
         endFile();
       } else if (file.mayPass(scan, group)) {
+        InputFileBlockHolder.set(file.part.urlEncodedPath(), file.part.start(), file.part.length());
         left = file.parquet.rows(group);
         failed = 0;
         Arrays.setAll(columns, i -> Guard.file(file.path, () -> file.open(names.get(i), group)));

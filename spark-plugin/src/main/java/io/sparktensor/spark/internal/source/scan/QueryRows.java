@@ -162,7 +162,7 @@ public final class QueryRows {
     private RowReader computed(scala.collection.Iterator<InternalRow> partition) {
       SparkRows plain = new SparkRows(JavaConverters.asJavaIterator(partition), schema);
       // The zone is only a timestamp's label.
-      return partition instanceof BlockRows fused
+      return partition instanceof BlockRows fused && fused.isUnread()
           ? new FusedRows(fused, plain, new BlockSchema(new SparkColumns(schema, "UTC"), List.of()))
           : plain;
     }

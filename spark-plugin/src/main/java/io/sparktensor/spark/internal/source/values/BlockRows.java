@@ -48,6 +48,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   private ByteBuffer buffer = View.wrap(new byte[0]);
   private @Nullable Block block;
   private int row;
+  private boolean unread = true;
   private boolean ended;
 
   private interface Field {
@@ -66,6 +67,11 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
             .toArray(Field[]::new);
   }
 
+  /** Scala 2.12's {@code drop} reads some rows, and then returns this same iterator. */
+  public boolean isUnread() {
+    return unread;
+  }
+
   /** Returns the blocks themselves, in place of any row. */
   public Source<Block> blocks(BlockSchema schema) {
     return () -> {
@@ -81,6 +87,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
 
   private @Nullable Block take() {
     Block next = ended ? null : lease.<@Nullable Block>during(input::next);
+    unread = false;
     ended = next == null;
     counter.accept(next == null ? 0 : next.rows());
     return next;
