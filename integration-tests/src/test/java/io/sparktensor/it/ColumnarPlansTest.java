@@ -1,5 +1,10 @@
 package io.sparktensor.it;
 
+import java.util.stream.LongStream;
+
+import java.net.URL;
+import java.net.URLClassLoader;
+
 import static org.apache.spark.sql.functions.col;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -8,8 +13,6 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
-import java.net.URL;
-import java.net.URLClassLoader;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -182,6 +185,13 @@ class ColumnarPlansTest extends SparkSuite {
     assertThat(loader.stats().route()).isEqualTo("the columns of the step before");
   }
 
+  @Test
+  void aLoaderAfterAnOffsetGetsTheRestOfABlock() {
+    Dataset<Row> mapped = Tensors.mapBatches(spark().range(0, 20, 1, 1), 8, batch -> batch);
+    assertThat(tensors(TorchLoader.of(mapped.offset(5)), "id").get(0).toLongArray())
+        .containsExactly(LongStream.range(5, 20).toArray());
+  }
+
   /** As on a managed runtime whose Catalyst differs. */
   @Test
   void whereOurNodesDoNotLoadAStepIsPlannedOnRows() throws Exception {
@@ -194,11 +204,7 @@ class ColumnarPlansTest extends SparkSuite {
               throw new NoClassDefFoundError(name);
             }
             Class<?> known = findLoadedClass(name);
-            return known != null
-                ? known
-                : name.startsWith("io.sparktensor.spark.")
-                    ? findClass(name)
-                    : super.loadClass(name, resolve);
+            return known != null ? known : name.startsWith("io.sparktensor.spark.") ? findClass(name) : super.loadClass(name, resolve);
           }
         }) {
       Class<?> mappers = loader.loadClass(TensorMapper.class.getName());
@@ -206,8 +212,7 @@ class ColumnarPlansTest extends SparkSuite {
       Object mapper = mappers.getMethod("of", Dataset.class).invoke(null, ids);
       mapper = mappers.getMethod("schema", StructType.class).invoke(mapper, ids.schema());
       TensorFunction<Batch, Batch> same = batch -> batch;
-      Dataset<?> mapped =
-          (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
+      Dataset<?> mapped = (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
       assertThat(mapped.queryExecution().analyzed().toString()).contains("MapPartitions");
     }
   }
