@@ -1,10 +1,5 @@
 package io.sparktensor.it;
 
-import java.util.stream.LongStream;
-
-import java.net.URL;
-import java.net.URLClassLoader;
-
 import static org.apache.spark.sql.functions.col;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -13,11 +8,14 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
@@ -204,7 +202,11 @@ class ColumnarPlansTest extends SparkSuite {
               throw new NoClassDefFoundError(name);
             }
             Class<?> known = findLoadedClass(name);
-            return known != null ? known : name.startsWith("io.sparktensor.spark.") ? findClass(name) : super.loadClass(name, resolve);
+            return known != null
+                ? known
+                : name.startsWith("io.sparktensor.spark.")
+                    ? findClass(name)
+                    : super.loadClass(name, resolve);
           }
         }) {
       Class<?> mappers = loader.loadClass(TensorMapper.class.getName());
@@ -212,7 +214,8 @@ class ColumnarPlansTest extends SparkSuite {
       Object mapper = mappers.getMethod("of", Dataset.class).invoke(null, ids);
       mapper = mappers.getMethod("schema", StructType.class).invoke(mapper, ids.schema());
       TensorFunction<Batch, Batch> same = batch -> batch;
-      Dataset<?> mapped = (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
+      Dataset<?> mapped =
+          (Dataset<?>) mappers.getMethod("mapBatches", TensorFunction.class).invoke(mapper, same);
       assertThat(mapped.queryExecution().analyzed().toString()).contains("MapPartitions");
     }
   }

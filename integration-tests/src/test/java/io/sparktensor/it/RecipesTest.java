@@ -53,7 +53,7 @@ class RecipesTest extends SparkSuite {
 
   @Test
   void workersGetBalancedClassesTheirSourcesAndFreshTransforms() throws IOException {
-    Dataset<Row> rows = spark().range(0, 100, 1, 2).selectExpr("if(id < 90, 0, 1) AS label");
+    Dataset<Row> rows = spark().range(0, 100, 1, 2).selectExpr("if(id < 90, 0L, 1L) AS label");
     Snapshots.write(rows, folder + "/s", SaveMode.ErrorIfExists);
     Snapshot data = Snapshots.open(spark(), folder + "/s");
     Recipe mixed =

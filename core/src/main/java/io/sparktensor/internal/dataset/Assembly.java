@@ -17,7 +17,6 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
@@ -69,7 +68,7 @@ public final class Assembly {
     if (!IntStream.range(0, rows).allMatch(row -> source.chunk(row) instanceof Block)) {
       return false;
     }
-    Map<Chunk, BlockColumn> views = new IdentityHashMap<>();
+    IdentityHashMap<Chunk, BlockColumn> views = new IdentityHashMap<>();
     build(
         index,
         builder -> {

@@ -126,6 +126,7 @@ public final class Cells {
     }
   }
 
+  @SuppressWarnings("ByteBufferBackingArray") // A cell wraps a whole array.
   private static boolean isWholeCell(View view) {
     int[] shape = view.shape();
     ByteBuffer buffer = view.buffer();

@@ -17,7 +17,7 @@ public final class Heap {
     if (bytes > LARGEST) {
       throw refusal(
           "%s of %d bytes is copied on its way, and needs a heap of %d MiB"
-              .formatted(what, bytes, (bytes * COPIES >> 20) + 1));
+              .formatted(what, bytes, ((bytes * COPIES) >> 20) + 1));
     }
   }
 

@@ -57,7 +57,8 @@ public final class Guard {
   /** Is {@link #column} for one value, which may be null. */
   static @Nullable Object value(String column, Value value) throws IOException {
     try {
-      return Heap.carried(value.read());
+      Object read = value.read();
+      return read == null ? null : Heap.carried(read);
     } catch (TensorException e) {
       throw Failures.inColumn(column, e);
     } catch (OutOfMemoryError e) {

@@ -24,7 +24,8 @@ record NamedKernel(String name, List<String> options, String call, DataType resu
   @Override
   public @Nullable Object apply(Object[] arguments) {
     try {
-      return Heap.carried(body.apply(arguments));
+      Object result = body.apply(arguments);
+      return result == null ? null : Heap.carried(result);
     } catch (TensorException e) {
       throw new TensorException(call + ": " + e.getMessage(), e);
     }
