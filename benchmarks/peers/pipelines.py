@@ -56,7 +56,7 @@ class Scorer:
         if name == "table":
             self._mean, self._std = np.load(folder / "moments.npy")
         else:
-            self._mean, self._std = np.float32([MEAN, STD]) * 255
+            self._mean, self._std = np.array([MEAN, STD], np.float32) * 255
             self._network.to(memory_format=torch.channels_last)
 
     def __call__(self, rows: Any) -> Any:
@@ -94,7 +94,7 @@ def write(name: str, folder: Path, scale: float) -> None:
             use_dictionary=False,
         )
     mean, squares = sums / len(labels)
-    np.save(folder / "moments.npy", np.float32([mean, np.sqrt(squares - mean**2)]))
+    np.save(folder / "moments.npy", np.array([mean, np.sqrt(squares - mean**2)], np.float32))
 
 
 def photo(random: np.random.Generator) -> bytes:

@@ -56,7 +56,7 @@ def write(_: Run) -> tuple[int, int]:
 
 
 def map_(run: Run) -> tuple[int, int]:
-    @daft.func.batch(return_dtype=tensor_type(), batch_size=BATCH)
+    @daft.func.batch(return_dtype=tensor_type(), batch_size=BATCH)  # type: ignore[untyped-decorator]
     def double(x: Series) -> Series:
         values, offsets = flat(x.to_arrow())
         return tensors(values + values, offsets, len(x))
@@ -80,7 +80,7 @@ def pipeline(run: Run) -> tuple[int, float, float]:
             # One instance serves all threads, and torch lets go of the GIL.
             self._scorer = pipelines.Scorer(WORKLOAD, FOLDER, contest.CORES)
 
-        @daft.method.batch(return_dtype=DataType.list(DataType.float32()), batch_size=job.batch)
+        @daft.method.batch(return_dtype=DataType.list(DataType.float32()), batch_size=job.batch)  # type: ignore[untyped-decorator]
         def score(self, x: Series) -> Any:
             values = x.to_arrow()
             values = getattr(values, "storage", values).flatten().to_numpy()

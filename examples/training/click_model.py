@@ -30,7 +30,7 @@ events = spark.createDataFrame(ratings).selectExpr(
 )
 train, test = events.where("NOT held_out"), events.where("held_out")
 
-stages = [
+stages: list[Any] = [
     ml.TensorOrdinalEncoder(["user", "genres"], keepUnknown=True),
     ml.TensorHashingEncoder("film.id", buckets=20_000),
     ml.TensorStandardScaler("film.year"),

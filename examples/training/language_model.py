@@ -24,7 +24,7 @@ folder = tempfile.TemporaryDirectory()
 
 
 def tokenize(batch: dict[str, Any]) -> dict[str, Any]:
-    return {"input_ids": [np.array(tokenizer.encode(text).ids) for text in batch["text"]]}
+    return {"input_ids": [np.array(tokenizer.encode(text).ids, np.int64) for text in batch["text"]]}
 
 
 def packed(name: str, files: list[str]) -> st.Dataset:

@@ -93,7 +93,8 @@ class _MixtureReader:
                     counted = each.first + np.arange(len(each.positions)) * lanes
                     numbers.append(counted * len(data.parts) + each.source)
                     sources.append(np.full(len(counted), each.source))
-        found = _Found(entered, *map(np.concatenate, (places, numbers, sources)), data.label)
+        place, number, source = map(np.concatenate, (places, numbers, sources))
+        found = _Found(entered, place, number, source, data.label)
         return Job(Blocks(found.starts, found.load, data.row_bytes), steps, found.find, found.mark)
 
     def _lap(self, source: int, lap: int) -> Windows:

@@ -73,7 +73,7 @@ def _form(kind: pa.DataType, is_numeric: bool) -> str:
 
 
 def _shares(weights: Sequence[float] | Mapping[str, float], names: list[Any]) -> list[float]:
-    by_name = dict(weights) if isinstance(weights, Mapping) else dict(enumerate(weights))
+    by_name: Any = dict(weights) if isinstance(weights, Mapping) else dict(enumerate(weights))
     keys = names if isinstance(weights, Mapping) else list(range(len(names)))
     if set(by_name) != set(keys) or not all(
         isinstance(each, numbers.Real) and 0 < float(each) < math.inf for each in by_name.values()

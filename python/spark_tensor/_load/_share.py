@@ -22,7 +22,8 @@ class Share(Origin):
         """It asks for its seat at each use, since a process group may start after it."""
         super().__init__()
         self._data, self._plan = data, plan
-        self._seat = lambda: seat().grouped(plan.options.get("tensor_parallel", 1))
+        group = plan.options.get("tensor_parallel") or 1
+        self._seat: Callable[[], Seat] = lambda: seat().grouped(group)
         self.hints, self.route, self.rows = plan.hints, data.kind, data.rows
         self._shuffled = "shuffle_seed" in plan.options
         self.check(self.initial())

@@ -83,12 +83,12 @@ class _Pickler(cloudpickle.CloudPickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Broadcast):  # Only Spark's own workers can fetch one.
             return types.SimpleNamespace, (), {"value": value.value}
-        return super().reducer_override(value)
+        return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
 def _pickled(step: Step) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(step)
+    _Pickler(file).dump(step)  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 
