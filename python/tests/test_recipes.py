@@ -103,6 +103,7 @@ def test_what_makes_no_recipe_is_refused(table):
         (lambda: data.weighted("none"), "add up to 0"),
         (lambda: data.balanced("real"), "integers, strings"),
         (lambda: st.mix([data, table(0, 2)]), "Source 1 has the columns"),
+        (lambda: st.mix([table(0, 1, d=["x"]), table(0, 1, d=[b"x"])]), "binary"),
         (lambda: st.mix({"a": data}, {"b": 1}), "['a']"),
         (lambda: st.mix([data, data], [1, 0]), "above 0"),
         (lambda: st.mix([st.mix([data, data])]), "no opened data"),

@@ -48,6 +48,9 @@ class Lit(lightning.LightningModule):
     def training_step(self, batch):
         return self.model(batch["x"], batch["id"])["loss"]
 
+    def validation_step(self, batch):
+        self.model(batch["x"], batch["id"])
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -67,7 +70,7 @@ def with_lightning():
             enable_model_summary=False,
             enable_checkpointing=step is None,
             callbacks=[saves] * (step is None),
-        ).fit(Lit(), data, ckpt_path=step and OUT / f"lightning/step={step}.ckpt")
+        ).fit(Lit(), data, loader(), ckpt_path=step and OUT / f"lightning/step={step}.ckpt")
         return taken()
 
     data = loader()
@@ -86,7 +89,10 @@ def with_accelerate():
         accelerator.register_for_checkpointing(data)
         if step:
             accelerator.load_state(OUT / f"accelerate/{step}")
-        for _ in range(data.first_epoch, EPOCHS):
+        epochs = range(data.first_epoch, EPOCHS)
+        next(iter(data))
+        for epoch in epochs:
+            data.set_epoch(epoch)
             for batch in data:
                 batch = accelerate.utils.send_to_device(batch, accelerator.device)
                 accelerator.backward(model(batch["x"], batch["id"])["loss"])
@@ -132,10 +138,12 @@ def with_transformers():
             assert words in str(refusal), refusal
         else:
             raise AssertionError(options)
-    scored = trainer().predict(loader(collate_fn=labelled, shuffle_seed=None))
-    assert scored.label_ids.tolist() == list(range(101))
-    assert scored.predictions[:, 0].tolist() == list(range(0, 202, 2))
-    assert abs(scored.metrics["test_loss"] - 50) < 1e-4, scored.metrics
+    for group in (1, 2):
+        rows = loader(collate_fn=labelled, shuffle_seed=None, tensor_parallel=group)
+        scored = trainer().predict(rows)
+        assert scored.label_ids.tolist() == list(range(101))
+        assert scored.predictions[:, 0].tolist() == list(range(0, 202, 2))
+        assert abs(scored.metrics["test_loss"] - 50) < 1e-4, scored.metrics
     return found
 
 

@@ -32,8 +32,11 @@ class Stretch(NamedTuple):
 class Blend:
     """Deals an endless sequence of turns out to sources, as evenly as their weights allow."""
 
-    def __init__(self, weights: Sequence[float], rows: Sequence[int]) -> None:
-        self.weights = [max(1, math.floor(each / max(weights) * _WHOLE + 0.5)) for each in weights]
+    def __init__(self, weights: Sequence[float] | None, rows: Sequence[int]) -> None:
+        """With no weights, the sources count by their rows, exactly."""
+        self.weights = list(rows)
+        if weights is not None:
+            self.weights = [max(1, math.floor(w / max(weights) * _WHOLE + 0.5)) for w in weights]
         self._sums, self._rows = [0, *itertools.accumulate(self.weights)], rows
 
     def counts(self, turns: int) -> list[int]:

@@ -176,6 +176,9 @@ class Batches(_Closing, Iterator[Any]):
 class Data(_Closing):
     """A loader: a spool on local disk, or a share of opened data. Each pass is the next epoch."""
 
+    batch_sampler = None
+    """Lightning reads it wherever it finds a `sampler`."""
+
     def __init__(self, source: Source) -> None:
         self._source, self._origin = source, source.origin
         self._finish = weakref.finalize(self, source.close)
@@ -264,6 +267,10 @@ class Data(_Closing):
 
     def _resumed(self) -> State:
         return self._loaded or self._origin.initial()
+
+
+def options_of(data: Data) -> _options.Options:
+    return data._source.plan.options
 
 
 def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None:

@@ -78,7 +78,7 @@ class Recipe(Loadable):
     def __init__(
         self,
         parts: "list[tuple[Dataset, Weights | None]]",
-        shares: Sequence[float] = (1,),
+        shares: Sequence[float] | None = None,
         until: int | str = "first",
         label: str | None = None,
     ) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from spark_tensor._load._opened import Dataset, Recipe, store_of
+from spark_tensor._tensor import _lists
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 
@@ -40,7 +41,7 @@ def mix(
             )
     if source_column in forms[0]:
         raise TensorError(f'There is a column "{source_column}" already. Name the source anew.')
-    shares = [len(data) for data, _ in parts] if weights is None else _shares(weights, list(named))
+    shares = None if weights is None else _shares(weights, list(named))
     if isinstance(until, str) and until not in ("first", "all"):
         raise TensorError(f'until is "{until}". Give first, all, or a number of rows.')
     ending = until if isinstance(until, str) else at_least("until", until, 1)
@@ -59,17 +60,20 @@ def _part(name: object, source: object) -> Any:
 
 
 def _forms(data: Dataset) -> dict[str, str]:
-    catalog = store_of(data).catalog
-    return {
-        field.name: str(field.spec or _form(kind, field.is_numeric))
-        for field, kind in zip(catalog.fields, catalog.types, strict=True)
-    }
+    """A snapshot's manifest does not know the types that hold no numbers, so it asks a block."""
+    store = store_of(data)
+    stored = store.block(0).columns
+    return {f.name: str(f.spec or _form(stored[f.name].type)) for f in store.catalog.fields}
 
 
-def _form(kind: pa.DataType, is_numeric: bool) -> str:
-    if is_numeric and hasattr(kind, "value_type"):
-        return f"array of {_form(kind.value_type, True)}"
-    return str(kind) if is_numeric else "other"
+def _form(kind: pa.DataType) -> str:
+    if pa.types.is_struct(kind):
+        return str({field.name: _form(field.type) for field in kind})
+    if _lists.is_list(kind) and not pa.types.is_map(kind):
+        return f"array of {_form(kind.value_type)}"
+    if pa.types.is_timestamp(kind):  # A zone is only a label.
+        return f"timestamp[{kind.unit}]" + " with a zone" * bool(kind.tz)
+    return str(kind).removeprefix("large_")
 
 
 def _shares(weights: Sequence[float] | Mapping[str, float], names: list[Any]) -> list[float]:

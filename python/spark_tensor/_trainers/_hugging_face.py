@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from spark_tensor._load import _states
-from spark_tensor._load._data import Data
+from spark_tensor._load._data import Data, options_of
 from spark_tensor._tensor._errors import TensorError
 
 Trainer = TypeVar("Trainer")
@@ -61,6 +61,8 @@ class _Adapter:
         if self._scored is not None:
             if self._trainer.args.batch_eval_metrics:
                 raise TensorError("batch_eval_metrics needs Accelerate's loader. Turn it off.")
+            if "fill_uneven" in options_of(data):
+                raise TensorError("The Trainer would score the filler too. Remove fill_uneven.")
             data.set_epoch(0)
             self._trainer.gather_function = self._gather  # It puts its own back at the end.
         return self._scored
@@ -75,7 +77,7 @@ class _Adapter:
         assert self._scored is not None
         if self._loss_is_next:  # It comes repeated by the Trainer's own batch size.
             tensors, self._loss_is_next = tensors[:1].repeat(self._scored.rows), False
-        accelerator = self._trainer.accelerator
+        accelerator, group = self._trainer.accelerator, self._scored.group
         torch = importlib.import_module("torch")
 
         def gather(own: Any) -> Any:
@@ -83,7 +85,7 @@ class _Adapter:
                 return accelerator.gather(own)
             counts = accelerator.gather(torch.tensor([len(own)], device=own.device)).tolist()
             every = accelerator.gather(accelerator.pad_across_processes(own.contiguous()))
-            parts = zip(every.split(max(counts)), counts, strict=True)
+            parts = list(zip(every.split(max(counts)), counts, strict=True))[::group]
             return torch.cat([part[:count] for part, count in parts])
 
         return importlib.import_module("accelerate.utils").recursively_apply(gather, tensors)
@@ -134,6 +136,7 @@ class _Batches:
             )
         self._data, self._trainer = data, trainer
         self.dataset, self.set_epoch = range(data.rows), data.set_epoch
+        self.group = options_of(data).get("tensor_parallel") or 1
         self.rows = 0
         """Those of the latest batch."""
 

@@ -76,6 +76,12 @@ class RecipesTest extends SparkSuite {
                   }
                 });
     assertThat(sums.get(0)).containsExactly(50 + 10, 100, 200);
+    List<Recipe> unlike = new ArrayList<>();
+    for (String time : List.of("current_date", "current_timestamp")) {
+      Snapshots.write(rows.selectExpr(time + " AS t"), folder + "/" + time, SaveMode.ErrorIfExists);
+      unlike.add(Recipe.of(Snapshot.open(folder.resolve(time))));
+    }
+    assertRefused(() -> Recipe.mix(unlike), "Timestamp", "Date");
     assertRefused(() -> Recipe.mix(List.of(mixed)), "is a mix");
     assertRefused(() -> Recipe.mix(List.of(Recipe.of(data)), -1), "above 0");
   }

@@ -36,6 +36,9 @@ class WarehouseTest extends SparkSuite {
     assertThat(loaded("time", DType.FLOAT64)).containsExactly(-0.5, 1704067201.25);
     assertThat(loaded("time", DType.INT64)).containsExactly(-1, 1704067201);
     assertThat(loaded("user.age", DType.FLOAT32)).containsExactly(20, 40);
+    Dataset<Row> old = spark().sql("SELECT timestamp'0001-01-02 00:00:00Z' AS time");
+    assertThat(tensors(TorchLoader.of(old).dtype("time", DType.INT64), "time"))
+        .containsExactly(longs(-62135510400L));
     assertRefused(() -> loaded("price", DType.INT64), "\"price\" has 0.1");
     assertRefused(() -> loaded("tags", DType.INT64), "\"tags\" holds no");
   }

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.column;
 
+import java.time.ZoneId;
+
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.View;
@@ -62,7 +64,11 @@ public final class Measures {
       return exact(column, date.toLocalDate());
     }
     if (value instanceof java.sql.Timestamp time) {
-      return exact(column, time.toInstant());
+      // Spark keeps the wall time of these, which the old calendar and zones count differently.
+      LocalDateTime wall = time.toLocalDateTime();
+      return exact(
+          column,
+          wall.getYear() < 1900 ? wall.atZone(ZoneId.systemDefault()).toInstant() : time.toInstant());
     }
     if (value instanceof LocalDateTime time) {
       return exact(column, time.toInstant(ZoneOffset.UTC));

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.dataset;
 
+import org.apache.parquet.io.api.Binary;
+
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
@@ -93,6 +95,20 @@ public final class ColumnLayout {
           default -> Kind.FIXED;
         };
     this.width = widthOf(type);
+  }
+
+  /** Returns text that tells its values from those of other types, however they are stored. */
+  public String type() {
+    if (field.getType() instanceof ArrowType.Timestamp time) {
+      return "Timestamp in " + time.getUnit() + (time.getTimezone() == null ? "" : " with a zone");
+    }
+    List<String> inside =
+        children.stream()
+            .map(child -> (kind == Kind.STRUCT ? child.field.getName() + ": " : "") + child.type())
+            .toList();
+    return dtype != null
+        ? dtype.toString()
+        : field.getType().toString().replace("Large", "") + (inside.isEmpty() ? "" : inside);
   }
 
   /**

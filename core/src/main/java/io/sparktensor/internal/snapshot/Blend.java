@@ -1,5 +1,8 @@
 package io.sparktensor.internal.snapshot;
 
+import java.math.BigDecimal;
+import java.math.RoundingMode;
+
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -28,12 +31,14 @@ public final class Blend implements Serializable {
    */
   record Stretch(int source, int lap, Schedule.Run run, long first) {}
 
-  public Blend(double[] weights, long[] rows) {
-    double most = Arrays.stream(weights).max().orElseThrow();
+  /** With no weights, the sources count by their rows, exactly. */
+  Blend(double[] weights, long[] rows) {
+    double most = Arrays.stream(weights).max().orElse(0);
     this.rows = rows;
-    this.sums = new long[weights.length + 1];
-    for (int i = 0; i < weights.length; i++) {
-      sums[i + 1] = sums[i] + Math.max(1, (long) (weights[i] / most * WHOLE + 0.5));
+    this.sums = new long[rows.length + 1];
+    for (int i = 0; i < rows.length; i++) {
+      sums[i + 1] =
+          sums[i] + (most == 0 ? rows[i] : Math.max(1, (long) (weights[i] / most * WHOLE + 0.5)));
     }
   }
 
@@ -56,7 +61,11 @@ public final class Blend implements Serializable {
     int middle = (low + high) / 2;
     long part = sums[middle] - sums[low];
     long whole = sums[high] - sums[low];
-    long left = turns / whole * part + (2 * (turns % whole) * part + whole) / (2 * whole);
+    long left =
+        BigDecimal.valueOf(turns)
+            .multiply(BigDecimal.valueOf(part))
+            .divide(BigDecimal.valueOf(whole), RoundingMode.HALF_UP)
+            .longValueExact();
     deal(left, low, middle, counts);
     deal(turns - left, middle, high, counts);
   }

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.snapshot;
 
+import io.sparktensor.internal.dataset.RowCodec;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
@@ -36,30 +38,39 @@ public record Mixture(List<Part> parts, Blend blend, long rows, @Nullable String
     }
     Opened first = given.get(0).data();
     List<Part> parts = new ArrayList<>();
+    Map<String, String> wanted = forms(first);
     for (Part part : given) {
-      if (part.data().rows() == 0 || !forms(part.data()).equals(forms(first))) {
+      if (part.data().rows() == 0 || !forms(part.data()).equals(wanted)) {
         throw new TensorException(
             "%s has %d rows of %s, and the first source has %s. Give some rows, and select the same columns in the same types."
-                .formatted(part.data(), part.data().rows(), forms(part.data()), forms(first)));
+                .formatted(part.data(), part.data().rows(), forms(part.data()), wanted));
       }
       parts.add(new Part(part.data().select(first.names()), part.weights()));
     }
     long[] rows = parts.stream().mapToLong(part -> part.data().rows()).toArray();
-    double[] shares =
-        weights.length == 0 ? Arrays.stream(rows).asDoubleStream().toArray() : weights;
-    if (shares.length != rows.length
-        || !Arrays.stream(shares).allMatch(each -> each > 0 && Double.isFinite(each))) {
+    if ((weights.length > 0 && weights.length != rows.length)
+        || !Arrays.stream(weights).allMatch(each -> each > 0 && Double.isFinite(each))) {
       throw new TensorException(
           "The weights are %s. Give a number above 0 for each of the %d sources."
               .formatted(Arrays.toString(weights), rows.length));
     }
-    Blend blend = new Blend(shares, rows);
+    Blend blend = new Blend(weights, rows);
     return new Mixture(parts, blend, blend.turnsUntil(false), null);
   }
 
+  /** A snapshot's manifest does not know the types that hold no numbers, so it asks a block. */
   private static Map<String, String> forms(Opened data) {
     Map<String, String> forms = new TreeMap<>();
-    data.columns().forEach(column -> forms.put(column.name(), column.form() + " " + column.spec()));
+    if (data.rows() > 0) {
+      try (Opened.Mapped first = data.map(0)) {
+        RowCodec codec = first.block().schema().codec();
+        for (ColumnType column : codec.columns()) {
+          forms.put(
+              column.name(),
+              column.isTensor() ? column.spec().toString() : codec.layout(forms.size()).type());
+        }
+      }
+    }
     return forms;
   }
 
