@@ -24,7 +24,8 @@ def clock(monkeypatch):
 
 def written(results):
     batches = ({name: _results.column_of(v) for name, v in each.items()} for each in results)
-    return _blocks.write(batches, _writer.CellWriter(SCHEMA, "the schema declares"))
+    writer = _writer.CellWriter(SCHEMA, "the schema declares")
+    return map(writer.encode, _blocks.grouped(batches, writer))
 
 
 def rows_of(batches):

@@ -125,7 +125,7 @@ class TorchLoaderTest extends SparkSuite {
       assertRefused(() -> batch.get("nome"), "\"nome\"", "name");
     }
     assertRefused(
-        () -> TorchLoader.of(frame).dtype("price", DType.FLOAT32).iterator(), "\"price\"", "cast");
+        () -> TorchLoader.of(frame).dtype("name", DType.FLOAT32).iterator(), "\"name\"", "cast");
   }
 
   @ParameterizedTest

@@ -73,7 +73,12 @@ public final class Measures {
     if (value instanceof LocalDateTime time) {
       return exact(column, time.toInstant(ZoneOffset.UTC));
     }
-    throw new TensorException(
+    throw refusal(column);
+  }
+
+  /** Is for a column of any other type. */
+  public static TensorException refusal(String column) {
+    return new TensorException(
         "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."
             .formatted(column));
   }

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.internal.column.Measures;
+
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
@@ -56,9 +58,7 @@ public record Collation(Map<String, ColumnRule> rules, @Nullable TensorFunction<
       if (column.form() == ColumnType.Form.OTHER
           && (rule(name).dtype() == null || text != null)
           && (text == null || !rule(name).equals(ColumnRule.DEFAULT.withText(text)))) {
-        throw new TensorException(
-            "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."
-                .formatted(name));
+        throw Measures.refusal(name);
       }
     }
   }

@@ -1,5 +1,8 @@
 package io.sparktensor.spark.internal.train;
 
+import org.apache.spark.sql.types.DecimalType;
+import io.sparktensor.internal.column.Measures;
+
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
@@ -37,11 +40,24 @@ public final class LoaderChecks {
 
   private LoaderChecks() {}
 
+  private static boolean isMeasure(DataType type) {
+    return type instanceof DecimalType
+        || List.of(DataTypes.DateType, DataTypes.TimestampType, DataTypes.TimestampNTZType)
+            .contains(type);
+  }
+
   /** Returns the frame with the hints that the options need. */
   static Dataset<Row> prepare(Dataset<Row> frame, LoadOptions options) {
     StructType schema = frame.schema();
     List<ColumnType> columns = Schemas.columns(schema);
     options.check(columns);
+    for (ColumnType column : options.transforms.isEmpty() ? columns : List.<ColumnType>of()) {
+      if (column.form() == ColumnType.Form.OTHER
+          && options.collation.rule(column.name()).dtype() != null
+          && !isMeasure(schema.apply(column.name()).dataType())) {
+        throw Measures.refusal(column.name());
+      }
+    }
     if (options.lanes != null || options.windowBytes != null) {
       throw new TensorException(
           "lanes and windowBytes are for a snapshot, and this is a DataFrame. Remove them.");

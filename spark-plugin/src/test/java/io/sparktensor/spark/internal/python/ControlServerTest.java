@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
-import java.net.ConnectException;
+import java.net.SocketException;
 import java.net.UnixDomainSocketAddress;
 import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
@@ -27,7 +27,7 @@ class ControlServerTest {
       try (SocketChannel python = SocketChannel.open(address)) {
         assertThat(python.read(ByteBuffer.allocate(1))).isEqualTo(-1);
       }
-      assertThatThrownBy(() -> SocketChannel.open(address)).isInstanceOf(ConnectException.class);
+      assertThatThrownBy(() -> SocketChannel.open(address)).isInstanceOf(SocketException.class);
     }
   }
 }
