@@ -27,6 +27,7 @@ class ManualTest extends SparkSuite {
       import io.sparktensor.torch.*;
       import io.sparktensor.torch.snapshot.*;
       import java.util.*;
+      import org.apache.spark.resource.*;
       import org.apache.spark.sql.*;
       abstract class Snippet {
         SparkSession spark; Dataset<Row> data, df; String path; TorchLoader loader;
