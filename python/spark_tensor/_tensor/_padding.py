@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _ANY = -(2**31)
+# Not None, which a function that is mapped over the parts may give.
+_ABSENT = object()
 
 
 class _Pair(NamedTuple):
@@ -26,9 +28,9 @@ class Masked(_Pair):
 
     __slots__ = ()
 
-    def __new__(cls, values: Any, mask: Any = _ANY) -> "Self":
+    def __new__(cls, values: Any, mask: Any = _ABSENT) -> "Self":
         """Trainers rebuild a tuple from one iterable of its parts."""
-        return super().__new__(cls, *(values if mask is _ANY else (values, mask)))
+        return super().__new__(cls, *(values if mask is _ABSENT else (values, mask)))
 
     def to(self, *args: Any, **kwargs: Any) -> "Masked":
         """Is torch's `Tensor.to`. The mask follows to the device, and stays bool."""
@@ -55,11 +57,11 @@ class Padded(tuple[Any, Any]):
     # By these, DDP and trainers take it for a named tuple, and so keep its type.
     _fields = ("values", "mask")
 
-    def __new__(cls, values: Any, mask: Any = None, lengths: Any = None) -> "Self":
+    def __new__(cls, values: Any, mask: Any = _ABSENT, lengths: Any = _ABSENT) -> "Self":
         """Trainers rebuild a tuple from its two parts, or one iterable of them."""
-        values, mask = values if mask is None else (values, mask)
+        values, mask = values if mask is _ABSENT else (values, mask)
         padded = super().__new__(cls, (values, mask))
-        if lengths is not None:
+        if lengths is not _ABSENT:
             padded.lengths = lengths
         _nodes.announce()
         return padded
@@ -94,14 +96,7 @@ class Padded(tuple[Any, Any]):
         return self[1]
 
 
-def _padded(values: Any, mask: Any, lengths: Any) -> Padded:
-    """A function that is mapped over a pytree may give None for any part."""
-    padded = tuple.__new__(Padded, (values, mask))
-    padded.lengths = lengths
-    return padded
-
-
-_nodes.declare(Padded, ("values", "mask", "lengths"), _padded)
+_nodes.declare(Padded, ("values", "mask", "lengths"), Padded)
 
 
 @dataclass(frozen=True)

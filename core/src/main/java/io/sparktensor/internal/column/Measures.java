@@ -1,7 +1,5 @@
 package io.sparktensor.internal.column;
 
-import java.time.ZoneId;
-
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.View;
@@ -10,6 +8,7 @@ import java.math.RoundingMode;
 import java.time.Instant;
 import java.time.LocalDate;
 import java.time.LocalDateTime;
+import java.time.ZoneId;
 import java.time.ZoneOffset;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -68,7 +67,9 @@ public final class Measures {
       LocalDateTime wall = time.toLocalDateTime();
       return exact(
           column,
-          wall.getYear() < 1900 ? wall.atZone(ZoneId.systemDefault()).toInstant() : time.toInstant());
+          wall.getYear() < 1900
+              ? wall.atZone(ZoneId.systemDefault()).toInstant()
+              : time.toInstant());
     }
     if (value instanceof LocalDateTime time) {
       return exact(column, time.toInstant(ZoneOffset.UTC));

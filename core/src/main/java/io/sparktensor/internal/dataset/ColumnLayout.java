@@ -1,7 +1,5 @@
 package io.sparktensor.internal.dataset;
 
-import org.apache.parquet.io.api.Binary;
-
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
@@ -21,6 +19,7 @@ import org.apache.arrow.vector.types.IntervalUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.arrow.vector.types.pojo.FieldType;
+import org.apache.parquet.io.api.Binary;
 import org.jspecify.annotations.Nullable;
 
 /**

@@ -1,12 +1,11 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.column.Measures;
-
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Measures;
 import java.io.Serializable;
 import java.util.HashMap;
 import java.util.List;

@@ -1,10 +1,9 @@
 package io.sparktensor.internal.snapshot;
 
-import java.math.BigDecimal;
-import java.math.RoundingMode;
-
 import java.io.Serial;
 import java.io.Serializable;
+import java.math.BigDecimal;
+import java.math.RoundingMode;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;

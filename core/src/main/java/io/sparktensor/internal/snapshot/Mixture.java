@@ -1,10 +1,9 @@
 package io.sparktensor.internal.snapshot;
 
-import io.sparktensor.internal.dataset.RowCodec;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.dataset.RowCodec;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.Reader;
 import java.io.Serializable;
