@@ -12,6 +12,8 @@ from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).parents[2]
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+# Short tests spend more on the optimizing compiler than it saves.
+os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
 @pytest.fixture(scope="session")
@@ -20,11 +22,6 @@ def session(tmp_path_factory):
         SparkSession.builder.master("local[4]")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
-        # Short tests spend more on the optimizing compiler than it saves.
-        .config(
-            "spark.driver.extraJavaOptions",
-            "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
-        )
         .config("spark.log.level", "FATAL")
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))

@@ -13,10 +13,7 @@ pytestmark = pytest.mark.deployed
 
 
 def run(name, *arguments, status=0):
-    settings = {
-        "PYTHONPATH": str(ROOT / "python"),
-        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
-    }
+    settings = {"PYTHONPATH": str(ROOT / "python")}
     command = [sys.executable, ROOT / f"examples/training/{name}.py", *arguments]
     done = subprocess.run(
         command, env=os.environ | settings, stdout=subprocess.PIPE, text=True, check=False

@@ -8,7 +8,7 @@ import re
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import onnx
@@ -177,23 +177,30 @@ def test_every_error_is_json(server):
 
 
 def test_a_server_that_is_stopping_says_so_in_json(tmp_path):
-    ready = b"GET /v2/health/ready HTTP/1.1\r\nHost: a\r\n\r\n"
+    """Jetty then closes whatever has been idle for a second, so the late request keeps coming."""
     with (
         serving(echo(tmp_path), "--max-wait-ms", "20000") as (address, process),
         upload(address, len(request()), request()),
-        connect(address, ready[:1]) as late,
+        closing(http.client.HTTPConnection(address)) as probe,
     ):
-        with closing(http.client.HTTPConnection(address)) as probe:
-            while True:
-                probe.request("GET", "/metrics")
-                if b"under_way 1.0" in probe.getresponse().read():
-                    break
+
+        def metrics():
+            probe.request("GET", "/metrics")
+            return probe.getresponse().read()
+
+        while b"under_way 1.0" not in metrics():
+            pass
+        with connect(address, b"GET /v2/health/ready HTTP/1.1\r\nHost: a\r\nPad: ") as late:
+            # Connections are accepted in their order, so this shows that the late one has been.
+            probe.close()
+            metrics()
             process.terminate()
-            while probe.sock:
-                probe.request("GET", "/metrics")
-                probe.getresponse().read()
-        late.sendall(ready[1:])
-        assert reply(late) == (503, "The server is stopping. Try another.")
+            with suppress(ConnectionError):
+                while probe.sock:
+                    late.sendall(b"a")
+                    metrics()
+            late.sendall(b"\r\n\r\n")
+            assert reply(late) == (503, "The server is stopping. Try another.")
 
 
 def test_a_raw_body_is_the_only_input(server):

@@ -1,11 +1,9 @@
 package io.sparktensor.spark.internal.train;
 
-import org.apache.spark.sql.types.DecimalType;
-import io.sparktensor.internal.column.Measures;
-
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Measures;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.spark.internal.compat.Cluster;
@@ -20,6 +18,7 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.sql.types.StructType;
 
 /** Refuses, on the driver, what a loader could only fail on later. */
