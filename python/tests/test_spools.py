@@ -158,6 +158,7 @@ def test_small_batches_go_to_a_gpu_in_groups_and_are_cut_there(spark, monkeypatc
             return super().copy(tensors)
 
     monkeypatch.setattr(transfer, "_Cuda", Counted)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
     df = st.from_numpy(
         spark,
         {
@@ -178,6 +179,7 @@ def test_small_batches_go_to_a_gpu_in_groups_and_are_cut_there(spark, monkeypatc
 
 def test_the_gpu_benchmark_runs_against_a_stand_in(monkeypatch):
     monkeypatch.setattr(transfer, "_Cuda", LateCopies)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import gpu_epoch
 
