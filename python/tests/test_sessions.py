@@ -34,6 +34,15 @@ print("read:", st.describe(table), table.select(st.functions.tensor_sum("value")
 LOAD = """
 print("loaded:", st.run_workers(table, lambda w: sum(b.sum().item() for b in w.epoch(0)), use_torch=False))
 """
+OLDER_CLIENT = """
+import pyspark, spark_tensor as st
+
+def collect(port):
+    spark = pyspark.sql.SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+    rows = st.to_numpy(spark.sql("SELECT tensor(array(1, 2)) AS value"))
+    print(pyspark.__version__, rows.dtype, rows.sum())
+
+"""
 READ = "read: {'value': fixed float64[2]} 3.0"
 
 
@@ -129,6 +138,8 @@ refusal(lambda: st.save_model("model", None, table, features=["value"]))
     with subprocess.Popen(server, cwd=tmp_path, env=environment) as process:
         try:
             lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
+            older = os.pathsep.join(map(str, [ROOT / "python", ROOT / ".venv/spark/3.5.10"]))
+            collected = run(tmp_path, f"{OLDER_CLIENT}collect({port})", path=older)
             job = (ROOT / "python/tests/connect_job.py").read_text()
             outputs = [
                 run(
@@ -139,6 +150,7 @@ refusal(lambda: st.save_model("model", None, table, features=["value"]))
             ]
         finally:
             process.terminate()
+    assert collected.split() == ["3.5.10", "int32", "3"]
     assert lines[:2] == [READ, "6.0 ndarray (2,)"]
     assert "run_workers" in lines[2] and "Spark Connect" in lines[2]
     for line, remedy in zip(
