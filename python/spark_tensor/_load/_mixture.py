@@ -80,7 +80,7 @@ class _MixtureReader:
 
     def job(self, steps: list[Step], read: Mapping[int, range], ahead: Collection[int]) -> Job:
         data, lanes = self._data, self._settings.lanes
-        entered, places, numbers, sources = [], [], [], []
+        entered, places, numbers = [], [], []
         for lane, span in read.items():
             # In a batch, each lane's rows are in the order of their sources.
             for start, end in sorted(filter(None, (_edges(step, span) for step in steps))):
@@ -92,9 +92,7 @@ class _MixtureReader:
                     entered.append(_Entered(own, windows, each.positions))
                     counted = each.first + np.arange(len(each.positions)) * lanes
                     numbers.append(counted * len(data.parts) + each.source)
-                    sources.append(np.full(len(counted), each.source))
-        place, number, source = map(np.concatenate, (places, numbers, sources))
-        found = _Found(entered, place, number, source, data.label)
+        found = _Found(data, entered, np.concatenate(places), np.concatenate(numbers))
         return Job(Blocks(found.starts, found.load, data.row_bytes), steps, found.find, found.mark)
 
     def _lap(self, source: int, lap: int) -> Windows:
@@ -142,15 +140,9 @@ class _Found:
     """The rows of one job. It lays the blocks of their windows end to end."""
 
     def __init__(
-        self,
-        entered: Sequence[_Entered],
-        places: Array,
-        numbers: Array,
-        sources: Array,
-        label: str | None,
+        self, data: Mixture, entered: Sequence[_Entered], places: Array, numbers: Array
     ) -> None:
-        self._entered, self._places = entered, places
-        self._numbers, self._sources, self._label = numbers, sources, label
+        self._data, self._entered, self._places, self._numbers = data, entered, places, numbers
         distinct = {(each.own, each.slots): each for each in entered}
         self._spans = list(distinct.values())
         self._first_slots = offsets_of([len(each.slots) for each in self._spans])
@@ -171,9 +163,9 @@ class _Found:
         return self._rows[self._places.searchsorted(positions)]
 
     def mark(self, picked: Picked, positions: Array) -> None:
-        at = self._places.searchsorted(positions)
-        picked.numbers = self._numbers[at]
-        picked.labels = None if self._label is None else (self._label, self._sources[at])
+        numbers = picked.numbers = self._numbers[self._places.searchsorted(positions)]
+        if self._data.label is not None:
+            picked.labels = self._data.label, numbers % len(self._data.parts)
 
     def load(self, slots: list[int]) -> list[Block]:
         blocks = []

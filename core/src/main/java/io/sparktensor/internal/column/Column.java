@@ -251,6 +251,11 @@ public final class Column {
     return this.<@Nullable Object>read(() -> packer.listed(row));
   }
 
+  public boolean hasNullRow() {
+    boolean[] present = present();
+    return IntStream.range(0, present.length).anyMatch(row -> !present[row]);
+  }
+
   public boolean isPresent(int row) {
     return take(new int[] {row}).present()[0];
   }

@@ -1,5 +1,11 @@
 package io.sparktensor.internal.prep;
 
+import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -15,6 +21,20 @@ public interface Coding extends Operation.Declared {
   @Override
   default List<String> reads() {
     return List.of(input());
+  }
+
+  @Override
+  default ColumnType result(ColumnType column) {
+    return new ColumnType(output(), ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+  }
+
+  @Override
+  default Table apply(Table batch) {
+    return batch.with(output(), JavaArrays.of(codes(batch)), null);
+  }
+
+  default long[] codes(Table batch) {
+    return Faces.values(batch.column(input())).stream().mapToLong(this::code).toArray();
   }
 
   /** Returns a step that is one, or the one inside it. */

@@ -5,8 +5,6 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.View;
 import java.math.BigDecimal;
 import java.util.List;
@@ -81,15 +79,15 @@ public record Encode(
   public ColumnType result(ColumnType column) {
     return oneHot
         ? ColumnType.tensor(output, TensorSpec.fixed(DType.FLOAT32, categories.size()))
-        : new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
+        : Coding.super.result(column);
   }
 
   @Override
   public Table apply(Table batch) {
-    long[] codes = Faces.values(batch.column(input)).stream().mapToLong(this::code).toArray();
     if (!oneHot) {
-      return batch.with(output, JavaArrays.of(codes), null);
+      return Coding.super.apply(batch);
     }
+    long[] codes = codes(batch);
     View hot = View.allocate(DType.FLOAT32, codes.length, categories.size());
     for (int row = 0; row < codes.length; row++) {
       if (codes[row] < categories.size()) {

@@ -1,12 +1,6 @@
 package io.sparktensor.internal.prep;
 
-import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.JavaArrays;
 import java.nio.charset.StandardCharsets;
 import java.util.zip.CRC32;
 import org.jspecify.annotations.Nullable;
@@ -29,17 +23,6 @@ public record Hash(String input, String output, int buckets, boolean keepUnknown
   @Override
   public int cardinality() {
     return buckets + (keepUnknown ? 1 : 0);
-  }
-
-  @Override
-  public ColumnType result(ColumnType column) {
-    return new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
-  }
-
-  @Override
-  public Table apply(Table batch) {
-    long[] codes = Faces.values(batch.column(input)).stream().mapToLong(this::code).toArray();
-    return batch.with(output, JavaArrays.of(codes), null);
   }
 
   @Override

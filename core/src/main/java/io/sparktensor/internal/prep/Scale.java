@@ -10,7 +10,6 @@ import io.sparktensor.internal.tensor.View;
 import java.nio.FloatBuffer;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -83,7 +82,7 @@ public record Scale(
         || !column.type().isTensor()
         || !column.spec().equals(TensorSpec.fixed(dtype, layout.lengths()))
         || Arrays.stream(scales).anyMatch(each -> each == NOISY_CONSTANT)
-        || hasNull(column.present())) {
+        || column.hasNullRow()) {
       return null;
     }
     View rows = column.stack(null);
@@ -113,10 +112,6 @@ public record Scale(
           }
           return result;
         });
-  }
-
-  private static boolean hasNull(boolean[] present) {
-    return IntStream.range(0, present.length).anyMatch(row -> !present[row]);
   }
 
   private static double scaled(double value, double shift, double scale, DType source) {

@@ -37,7 +37,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
 import java.util.function.Supplier;
-import java.util.stream.IntStream;
 
 /** Weights in their DJL engine. */
 public final class Network implements AutoCloseable {
@@ -145,8 +144,7 @@ public final class Network implements AutoCloseable {
 
   private static boolean hasNullRow(Column column) {
     try {
-      boolean[] present = column.present();
-      return IntStream.range(0, present.length).anyMatch(row -> !present[row]);
+      return column.hasNullRow();
     } catch (TensorException e) {
       throw Remedies.forModel(e);
     }
