@@ -152,10 +152,22 @@ def _pipeline(least: float) -> list[Target]:
     return [Target(Entry("pyspark", "pipeline", "pipeline: spark-tensor"), peers, least)]
 
 
+AUGMENTERS = tuple(
+    Entry(system, f"augment{n}", f"augment: {name}, {n} workers for each core")
+    for system, name in {"torch": "DataLoader", "litdata": "LitData"}.items()
+    for n in (1, 2)
+)
+
 RACES: dict[str, dict[str, list[Target]]] = {
     **dict.fromkeys(["images", "cifar", "tokens", "embeddings", "bags"], TABLE_RACES),
     "images": TABLE_RACES
     | {"warm": [TABLE_RACES["warm"][0]._replace(least=5), TABLE_RACES["warm"][1]]},
+    "crops": {
+        "augment": [
+            Target(Entry("reader", "augment", "augment: Python"), AUGMENTERS, 2),
+            Target(Entry("java", "augment", "augment: Java"), AUGMENTERS, 2),
+        ]
+    },
     "jpeg": {
         "jpeg": [
             Target(
@@ -172,7 +184,9 @@ RACES: dict[str, dict[str, list[Target]]] = {
 }
 
 # Each system's files are made from those of the one before.
-WRITERS = {"jpeg": ["ray"]} | {name: ["pyspark"] for name in ("mlp", "resnet", "table", "photos")}
+WRITERS = {"jpeg": ["ray"], "crops": ["torch"]} | {
+    name: ["pyspark"] for name in ("mlp", "resnet", "table", "photos")
+}
 # The system and the job that write what a system reads, and a file that they write last.
 PREPARED = {
     "reader": ("pyspark", "snapshot", "snapshot/snapshot.json"),
@@ -180,7 +194,7 @@ PREPARED = {
     "daft": ("daft", "write", "daft.complete"),
 }
 # Each system resizes a photo with a filter of its own.
-TOLERANCES = {"photos": 0.02}
+TOLERANCES = {"photos": 0.02, "crops": 0.001}
 
 
 def link_copies(folder: Path, copies: int) -> None:
@@ -213,7 +227,7 @@ def race(workload: str, targets: list[Target], options: argparse.Namespace) -> I
                 with System(writer, workload, folder, options.scale) as own:
                     own.run("write 1")
             (folder / "complete").touch()
-        readers = {entry.system for entry in entries if entry.job != "pipeline"}
+        readers = {entry.system for entry in entries if entry.job not in ("pipeline", "augment")}
         for reader, (writer, job, made) in PREPARED.items():
             if reader in readers and not (folder / made).exists():
                 with System(writer, workload, folder, options.scale) as own:

@@ -37,7 +37,7 @@ class Result(NamedTuple):
     checksum: int | float
 
     def matches(self, other: "Result", times: int, tolerance: float) -> bool:
-        if isinstance(self.checksum, float):
+        if isinstance(other.checksum, float):
             same = math.isclose(self.checksum, other.checksum, rel_tol=tolerance)
         else:
             same = (self.checksum - other.checksum * times) % 2**64 == 0
@@ -45,7 +45,18 @@ class Result(NamedTuple):
 
 
 class System(contextlib.AbstractContextManager["System"]):
-    NAMES = ("java", "pyspark", "ray", "pyarrow", "reader", "mosaic", "litdata", "datasets", "daft")
+    NAMES = (
+        "java",
+        "pyspark",
+        "ray",
+        "pyarrow",
+        "reader",
+        "mosaic",
+        "litdata",
+        "datasets",
+        "daft",
+        "torch",
+    )
 
     def __init__(self, name: str, workload: str, folder: Path, scale: float) -> None:
         self._name = name

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import contest
+import crops
 import numpy as np
 import streams
 from contest import BATCH, CORES, Run
@@ -50,9 +51,30 @@ def first(workers: int, address: str, cache: str, run: Run) -> tuple[int, int]:
     return contest.tally(loader(workers, address, cache), run.check)
 
 
+def write_photos(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    chunks = Cache(str(folder), chunk_bytes="32MB")
+    for label in range(len(list(folder.parent.glob("files/*")))):
+        chunks[label] = {"x": (folder.parent / f"files/{label}.jpg").read_bytes(), "label": label}
+    chunks.done()
+    chunks.merge()
+
+
+@functools.cache
+def photos(workers: int, check: bool) -> Any:
+    folder, steps = str(streams.written("litdata", write_photos)), crops.Augment(check)
+    rows = StreamingDataset(folder, shuffle=True, drop_last=False, transform=steps)
+    return StreamingDataLoader(rows, batch_size=crops.BATCH, num_workers=workers)
+
+
+def augment(workers: int, run: Run) -> tuple[int, float]:
+    return crops.tally(photos(workers, run.check), run.check)
+
+
 if __name__ == "__main__":
     contest.serve(
         {
+            **{f"augment{n}": functools.partial(augment, n * CORES) for n in (1, 2)},
             **{f"warm{min(n, 1)}": functools.partial(warm, n) for n in (0, CORES)},
             **{
                 f"s3{min(n, 1)}": streams.cold(chunks, functools.partial(first, n))

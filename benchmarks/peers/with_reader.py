@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import contest
+import crops
 import spark_tensor as st
 import streams
 from contest import BATCH, Run
+from spark_tensor import images
 
 SNAPSHOT = contest.arguments()[1] / "snapshot"
 # An epoch of ours is too short to time alone.
@@ -53,9 +55,18 @@ def download(address: str, cache: str, run: Run) -> tuple[int, int]:
     return delivered()
 
 
+@functools.cache
+def photos(check: bool) -> st.Data:
+    steps = [images.RandomResizedCrop(224), images.RandomFlip()]
+    chosen = {"x": images.without_random(steps) if check else steps}
+    table = st.open(SNAPSHOT.with_name("table"))
+    return table.loader(batch_size=crops.BATCH, shuffle_seed=1, images=chosen)
+
+
 if __name__ == "__main__":
     contest.serve(
         {
+            "augment": lambda run: crops.tally(photos(run.check), run.check),
             "warm": warm,
             "opened": functools.partial(first, SNAPSHOT, None),
             "s3": streams.cold(lambda: SNAPSHOT, first),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spark_tensor import functions as functions
+    from spark_tensor import images as images
     from spark_tensor import ml as ml
     from spark_tensor import types as types
     from spark_tensor._load._data import Batches as Batches
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from spark_tensor._spark._frames import from_plain as from_plain
     from spark_tensor._spark._frames import range as range
     from spark_tensor._spark._frames import to_numpy as to_numpy
+    from spark_tensor._spark._image_folders import read_images as read_images
     from spark_tensor._spark._loaders import iter_batches as iter_batches
     from spark_tensor._spark._loaders import iter_torch_batches as iter_torch_batches
     from spark_tensor._spark._loaders import spool as spool
@@ -63,6 +65,7 @@ _MODULES = {
     "_spark._devices": "task_device",
     "_tensor._errors": "TensorError",
     "_spark._frames": "describe from_numpy from_plain range to_numpy",
+    "_spark._image_folders": "read_images",
     "_spark._tables": "to_plain writer",
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
@@ -80,7 +83,7 @@ _MODULES = {
     "types": "TensorSpec",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-_SUBMODULES = ("functions", "ml", "transfer", "types")
+_SUBMODULES = ("functions", "images", "ml", "transfer", "types")
 
 if not TYPE_CHECKING:
 

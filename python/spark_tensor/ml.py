@@ -14,6 +14,8 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_tensor import images
+from spark_tensor._images._program import Program
 from spark_tensor._spark import _map, _session
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -52,6 +54,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "buckets": int,
     "dtype": _dtype,
     "keepUnknown": bool,
+    "upright": bool,
 }
 _CATEGORY: dict[str, Callable[[str], Any]] = {
     "STRINGS": str,
@@ -253,9 +256,23 @@ class TensorNormalizer(_Given):
 
 
 class ImagePreparer(_Given):
-    """Turns image files or uint8 tensors into normalized float32 of [channels, height, width]."""
+    """Turns image files or uint8 tensors into tensors, by a loader's `steps` without the random ones.
 
-    _names = ("inputCol", "outputCol", "resize", "method", "crop", "mean", "std")
+    Or by its other arguments it resizes, crops the centre, divides by 255 and normalizes, to float32
+    of [channels, height, width]. With `upright` false, the EXIF orientation is not applied.
+    """
+
+    _names = (
+        "inputCol",
+        "outputCol",
+        "resize",
+        "method",
+        "crop",
+        "mean",
+        "std",
+        "upright",
+        "steps",
+    )
 
     def __init__(
         self,
@@ -267,6 +284,8 @@ class ImagePreparer(_Given):
         crop: int | Sequence[int] | None = None,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
+        upright: bool | None = None,
+        steps: Sequence[images.Step] | None = None,
     ) -> None:
         super().__init__()
         size = (crop, crop) if isinstance(crop, int) else crop
@@ -278,6 +297,8 @@ class ImagePreparer(_Given):
             crop=size,
             mean=mean,
             std=std,
+            upright=upright,
+            steps=None if steps is None else json.dumps(Program.of(steps).stored()),
         )
 
 

@@ -54,6 +54,8 @@ class Block:
         self.bytes: int = batch.get_total_buffer_size()
         self.first = first
         """The number of its first row in opened data, which has no column of ids."""
+        self.source = ""
+        """In opened data, its file or its part of one, for messages."""
         self.drawn: Array | None = None
         """In a pass by weight, the row that each of its positions stands for."""
         self.columns: dict[str, Stored] = {}

@@ -167,6 +167,32 @@ class Picked:
         ordered = joined if self._places is None else joined[self._order()]
         return _rows(self._in_order(cells), dtype, ordered)
 
+    def files(self, name: str) -> list[memoryview | None]:
+        """Returns views of a binary column's rows, or of the `bytes` in Hugging Face's structs."""
+        found: list[memoryview | None] = []
+        for piece, stored in zip(self._pieces, self._stored(name), strict=True):
+            array = stored.array
+            if pa.types.is_struct(array.type) and "bytes" in array.type.names:
+                array = array.flatten()[array.type.get_field_index("bytes")]
+            if array.type not in (pa.binary(), pa.large_binary()):
+                raise TensorError(
+                    f"It holds {stored.type}. Image steps take files as binary, or uint8 tensors."
+                )
+            data, offsets = _blocks.data(array).data, _blocks.offsets(array)
+            real = _lists.valid(array).take(piece.rows).tolist()
+            starts, ends = offsets.take(piece.rows).tolist(), offsets.take(piece.rows + 1).tolist()
+            found += (data[a:b] if r else None for a, b, r in zip(starts, ends, real, strict=True))
+        return found if self._places is None else [found[i] for i in self._order().tolist()]
+
+    def place(self, row: int) -> tuple[Block, int]:
+        """Returns a row's block, and its position in that."""
+        at = row if self._places is None else int(self._order()[row])
+        for piece in self._pieces:
+            if at < len(piece.rows):
+                break
+            at -= len(piece.rows)
+        return piece.block, int(piece.rows[at])
+
     def ids(self) -> Array:
         """Returns what tells each row from the others, for its transform's seed."""
         if self.numbers is not None:

@@ -31,6 +31,12 @@ def row_seeds(seed: int, epoch: int, ids: Array) -> Array:
     return _scramble(mix(seed, 0, TRANSFORM, epoch, ids) + _GOLDEN_RATIO)
 
 
+def uniforms(seeds: Array, count: int) -> Array:
+    """Returns so many numbers below 1 for each seed: those of Java's SplittableRandom."""
+    bits = _scramble(seeds[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN_RATIO)
+    return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
+
+
 def key_ids(data: Array, offsets: Array) -> Array:
     """Hashes keys that are bytes, as the JVM's Entry does."""
     lengths = np.diff(offsets)

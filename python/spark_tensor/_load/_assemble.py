@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from spark_tensor._ipc._pickling import Failure
 from spark_tensor._load._options import Plan
 from spark_tensor._tensor import _collate, _columns, _formats, _lists, _measures, _rows
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
-from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._errors import BadRows, TensorError, in_column
 
 
 def assemble(plan: Plan, columns: dict[str, Column], seeds: Array | None) -> Any:
@@ -55,19 +56,25 @@ def _transformed(plan: Plan, columns: dict[str, Column], seeds: Array) -> dict[s
     rows: list[Any] = []
     inputs = list(zip(seeds.tolist(), *handed.values(), strict=True))
     had_torch = "torch" in sys.modules
+    failures: dict[int, Failure] = {}
     while len(rows) < len(inputs):
         seed, *values = inputs[len(rows)]
         _seed(seed)
         row = values[0] if bare else dict(zip(handed, values, strict=True))
         # Until torch is there, the function gets a copy: if it imports torch, that was not seeded.
-        rows.append(
-            None
-            if row is None
-            else _rows.snapshot(transform(row if had_torch else _rows.snapshot(row)))
-        )
+        try:
+            returned = None if row is None else transform(row if had_torch else _rows.snapshot(row))
+        except Exception as error:  # noqa: BLE001 - the parent raises it, with the row's name
+            failures[len(rows)], returned = Failure.of(error, "The transform"), None
+            if not plan.skips:
+                break
+        rows.append(_rows.snapshot(returned))
         if not had_torch and "torch" in sys.modules:
             had_torch = True
             rows.pop()
+            failures.pop(len(rows), None)
+    if failures:
+        raise BadRows(failures)
     changed: Mapping[str, Any] = _rows.transposed(rows, bare)
     result = dict(columns)
     for name, cells in changed.items():

@@ -4,10 +4,11 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from spark_tensor._dataset import _order
 from spark_tensor._dataset._gather import Picked
 from spark_tensor._load._feeds import Step
 from spark_tensor._load._options import Plan
@@ -18,6 +19,9 @@ from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Spec, parse
+
+if TYPE_CHECKING:
+    from spark_tensor._images._batches import Images
 
 # Gives a buffer of bytes for each size.
 Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
@@ -35,12 +39,14 @@ class Group:
     columns: dict[str, Any] = field(default_factory=dict)
     elements: dict[str, list[int]] = field(default_factory=dict)
     bytes: int = 0
+    finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Does what is left to do once the columns are on a GPU."""
 
     def cut(
         self, moved: dict[str, Any] | None = None, view: Callable[[Any], Any] = lambda part: part
     ) -> Iterator[dict[str, Any]]:
         """Gives the batches. `moved` are the columns on some device, and `view` sees each cut."""
-        columns = self.columns if moved is None else moved
+        columns = self.columns if moved is None else self.finish(moved)
         for i, (start, end) in enumerate(itertools.pairwise(self.starts)):
             batch = {}
             for name, whole in columns.items():
@@ -61,10 +67,15 @@ class Group:
 class Collator:
     """Holds each column to one dtype and, where it stacks, one shape. Several threads may call it."""
 
-    def __init__(self, plan: Plan, hints: Mapping[str, str]) -> None:
-        self._plan = plan
+    def __init__(
+        self, plan: Plan, hints: Mapping[str, str], epoch: int = 0, images: "Images | None" = None
+    ) -> None:
+        self._plan, self._epoch, self._images = plan, epoch, images
         self._lock = threading.Lock()
-        self._rules = {each.name: plan.rule(each.name, each.is_numeric) for each in plan.fields}
+        self._rules = {
+            each.name: plan.rule(each.name, each.is_numeric or each.name in plan.images)
+            for each in plan.fields
+        }
         self._checks = {
             each.name: Check(
                 Spec(*parse(each.spec.kind, hints[each.name])),
@@ -99,20 +110,39 @@ class Collator:
             for each in self._plan.fields
             if (each.spec is None or each.spec.kind == "fixed")
             and self._rules[each.name] == Rule()
+            and each.name not in self._plan.images
             and (size := picked.dense_bytes(each.name)) is not None
         }
+        # These travel as uint8.
+        raw = [name for name in self._plan.images if stage and self._rules[name] == Rule()]
+        if raw and (images := self._images):
+            sizes |= {name: n * picked.rows for name in raw if (n := images.pixel_bytes(name))}
+            group.finish = lambda columns: images.finish(columns, raw)
         staged = (
             dict(zip(sizes, stage(list(sizes.values())), strict=True)) if stage and sizes else {}
         )
         for each in self._plan.fields:
             with in_column(each.name):
-                if each.name in sizes:
+                if each.name in self._plan.images and self._rules[each.name] == Rule():
+                    pictures = self._pictures(each, picked, bool(raw), staged.get(each.name))
+                    group.columns[each.name] = pictures
+                    group.bytes += pictures.nbytes
+                elif each.name in sizes:
                     group.columns[each.name] = self._dense(each, picked, staged.get(each.name))
                     group.bytes += sizes[each.name]
                 else:
                     self._add(group, each, self._column(each, picked))
         group.columns |= self._added(picked, steps)
         return group
+
+    def seeds(self, picked: Picked) -> Array:
+        return _order.row_seeds(self._plan.seed, self._epoch, picked.ids())
+
+    def _pictures(self, column: Field, picked: Picked, raw: bool, out: Array | None) -> Any:
+        assert self._images is not None
+        rows: Any = picked.tensors(column.name) if column.spec else picked.files(column.name)
+        rows = [None] * picked.rows if rows is None else list(rows)
+        return self._images.batch(column.name, rows, self.seeds(picked), raw, out)
 
     def _added(self, picked: Picked, steps: list[Step]) -> dict[str, Array]:
         added = dict([picked.labels] if picked.labels else [])
@@ -128,6 +158,8 @@ class Collator:
         return values
 
     def _column(self, column: Field, picked: Picked) -> Column:
+        if column.name in self._plan.images:
+            return _results.stacked(self._pictures(column, picked, False, None))
         if column.spec is None:
             return Plain(picked.plain(column.name), column.is_vector)
         if column.spec.kind == "fixed" and picked.dense_bytes(column.name) is not None:

@@ -4,18 +4,20 @@ import dataclasses
 import difflib
 import functools
 import json
-import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from spark_tensor._dataset._batching import Budget, Evening
+from spark_tensor._images._program import Program
+from spark_tensor._load import _cores
 from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._collate import Rule
 from spark_tensor._tensor._columns import Field
-from spark_tensor._tensor._errors import TensorError, UnknownOption
+from spark_tensor._tensor._errors import TensorError, UnknownOption, in_column
 from spark_tensor._tensor._numbers import at_least, flag
 from spark_tensor._tensor._padding import Padding
+from spark_tensor.images import Step
 
 
 class Options(TypedDict, total=False):
@@ -31,6 +33,10 @@ class Options(TypedDict, total=False):
     pad: Mapping[str, float | Padding]
     per_row: Collection[str]
     stack: Collection[str]
+    images: Mapping[str, Sequence[Step]]
+    decode: Literal["cpu", "gpu"]
+    on_error: Literal["raise", "skip"]
+    max_errors: int
     transform: Callable[[Any], Any] | None
     collate_fn: Callable[[Any], Any] | None
     batch_format: _formats.BatchFormat
@@ -62,7 +68,11 @@ _LOWEST = {
     "lanes": 1,
     "window_bytes": 1,
     "prefetch_batches": 0,
+    "max_errors": 0,
 }
+_CHOICES = {"decode": ("cpu", "gpu"), "on_error": ("raise", "skip")}
+# A process may hold torch, at some 300 MB.
+_MOST_PROCESSES, _MOST_IMAGE_THREADS = 16, 64
 _LOWEST |= {"seed": -(2**63), "shuffle_seed": -(2**63)}
 _OTHERS_NAMES = {
     "num_workers": "threads",
@@ -131,6 +141,18 @@ def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, Rule]:
     return found
 
 
+def _programs(given: Any, columns: Sequence[str]) -> dict[str, Program]:
+    if not isinstance(given, Mapping):
+        raise TensorError(
+            f"images is {given!r}. Give a dict, with a list of steps for each column."
+        )
+    programs = {}
+    for name, steps in given.items():
+        with in_column(name):
+            programs[_columns.spelled(name, columns)] = Program.of(steps)
+    return programs
+
+
 @dataclass(frozen=True)
 class Plan:
     """One loader's options and columns, as they travel to the process that takes its batches."""
@@ -139,6 +161,9 @@ class Plan:
     options: Options
     rules: dict[str, Rule]
     use_torch: bool
+    images: dict[str, Program]
+    most_cores: int | None = None
+    """Those of a worker's executor, if Spark has set them."""
 
     @staticmethod
     def of(
@@ -157,6 +182,8 @@ class Plan:
             if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
                 raise TensorError(f"{name} is {value!r}. Give text, or None.")
             options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
+            if name in _CHOICES and value not in _CHOICES[name]:
+                raise TensorError(f"{name} is {value!r}. Use one of {list(_CHOICES[name])}.")
             if name in _FLAGS:
                 options[name] = flag(name, value)
         columns = [] if exact else [field.name for field in fields]
@@ -169,10 +196,22 @@ class Plan:
             options["element_budget"] = (_columns.spelled(budget[0], columns), *budget[1:])
         # Beside a transform, a rule may be for a column that it adds.
         ruled = rules(options, [] if "transform" in options else columns)
-        plan = Plan(fields, options, ruled, use_torch)
+        plan = Plan(
+            fields, options, ruled, use_torch, _programs(options.get("images", {}), columns)
+        )
         _formats.check_format(plan.batch_format)
         as_table = plan.batch_format in ("pyarrow", "pandas")
         conflicts = {
+            'max_errors limits the rows that are skipped. Give on_error="skip" too.': "max_errors"
+            in options
+            and not plan.skips,
+            'With decode="gpu", images never reach the host. Give images and torch batches, with no transform, collate_fn or rule for them.': plan.decodes_on_gpu
+            and (
+                not (plan.images and use_torch)
+                or plan.keeps_columns
+                or "collate_fn" in options
+                or any(plan.rule(name, True) != Rule() for name in plan.images)
+            ),
             "There is one seed. Give seed or shuffle_seed.": {"seed", "shuffle_seed"}
             <= options.keys(),
             "Give drop_uneven or fill_uneven, not both.": options.get("drop_uneven")
@@ -198,6 +237,7 @@ class Plan:
         for message, holds in conflicts.items():
             if holds:
                 raise TensorError(message)
+        _columns.check_names(list(plan.images), plan.names)
         if plan.transform is None:
             _columns.check_names(list(plan.rules), plan.names)
         return plan
@@ -230,8 +270,29 @@ class Plan:
         return self.options.get("shuffle_seed") or self.options.get("seed", 0)
 
     @property
+    def skips(self) -> bool:
+        return self.options.get("on_error") == "skip"
+
+    @property
+    def decodes_on_gpu(self) -> bool:
+        return self.options.get("decode") == "gpu"
+
+    @property
     def threads(self) -> int:
-        return self.options.get("threads", min(8, max(2, os.cpu_count() or 1)))
+        """Returns those that gather, which also wait for disks and devices."""
+        return self._count(2, 8)
+
+    @property
+    def processes(self) -> int:
+        return self._count(1, _MOST_PROCESSES)
+
+    @property
+    def image_threads(self) -> int:
+        return self._count(1, _MOST_IMAGE_THREADS)
+
+    def _count(self, least: int, most: int) -> int:
+        cores = min(_cores.available(), self.most_cores or most, most)
+        return self.options.get("threads", max(least, cores))
 
     @property
     def batch_size(self) -> int:
@@ -280,8 +341,11 @@ class Plan:
         ruled = {
             field.name: self.rule(field.name, field.is_numeric)
             for field in (() if self.keeps_columns else self.fields)
-            if field.is_numeric
-            or ((rule := self.rule(field.name, False)).fill is None and rule.dtype is None)
+            if field.name not in self.images
+            and (
+                field.is_numeric
+                or ((rule := self.rule(field.name, False)).fill is None and rule.dtype is None)
+            )
         }
         written |= {
             "drop_last": self.drops_last,

@@ -3,14 +3,14 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._dataset import _order
 from spark_tensor._dataset._gather import Picked
+from spark_tensor._load import _bad_rows
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._feeds import Feed, Job, Step
 from spark_tensor._load._groups import Collator
@@ -18,7 +18,10 @@ from spark_tensor._load._options import Plan
 from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor import _columns, _padding
-from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._errors import BadRows, TensorError
+
+if TYPE_CHECKING:
+    from spark_tensor._images._batches import Images
 
 # Beyond two, threads gather only as many batches at once as fit this.
 _GATHERING_BYTES = 256 << 20
@@ -28,7 +31,11 @@ class _Done(NamedTuple):
     """The consumer's thread calls `batches`."""
 
     steps: list[Step]
-    batches: Callable[[], Iterator[Any]]
+    batches: Callable[[], Iterator[Any]] | None
+    """None for a step whose rows have all been skipped."""
+    skipped: Sequence[Exception] = ()
+    blank: Any = None
+    """Where rows may be skipped, a batch with none, as a collate function would get it."""
 
 
 class Pass:
@@ -44,13 +51,11 @@ class Pass:
     ) -> None:
         self._feed: Feed | None = feed
         self._is_checked = feed.is_checked
-        self._epoch, self._plan, self._transformers, self._counts = (
-            epoch,
-            plan,
-            transformers,
-            counts,
-        )
-        self._collator = Collator(plan, hints)
+        self._plan, self._transformers, self._counts = plan, transformers, counts
+        self._images = _images(plan, device)
+        self._collator = Collator(plan, hints, epoch, self._images)
+        self._skipped = _bad_rows.Skipped(plan, counts)
+        self._blank: Any = None
         self._collate_fn = plan.options.get("collate_fn")
         self._bare = plan.batch_format == "default" and _columns.is_pure(plan.fields)
         self._masks = plan.masks
@@ -66,9 +71,11 @@ class Pass:
         self._singly = plan.keeps_columns or self._collate_fn is not None
         self._jobs = feed.jobs
         threads = min(plan.threads, max(2, int(_GATHERING_BYTES // feed.job_bytes)))
-        if self._singly:
+        if self._singly or plan.images:
             self._jobs = (single for job in feed.jobs for single in job.singly())
-            threads = plan.threads
+            # The threads of the images share each batch, and two keep them busy.
+            threads = plan.threads if self._singly else min(2, plan.threads)
+            threads = max(threads, 0 if transformers is None else plan.processes)
         enter = None if self._delivery is None else self._delivery.enter_thread
         self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
         self._reader = ThreadPoolExecutor(1, "spark-tensor-read", enter)
@@ -85,8 +92,27 @@ class Pass:
             done = self._done.popleft()
             if isinstance(done, TensorError):
                 raise done
-            self._batches = zip(done.steps, done.batches(), strict=True)
+            self._skipped.add(done.skipped)
+            self._blank = self._blank if done.blank is None else done.blank
+            self._batches = zip(done.steps, (done.batches or self._empty())(), strict=True)
         return item
+
+    def _empty(self) -> Callable[[], Iterator[Any]]:
+        """Gives a batch with no rows, so that the steps stay equal. Another batch shows its form."""
+        waiting = 0
+        while self._blank is None:
+            if waiting == len(self._done) and not self._wait():
+                raise TensorError(
+                    "Every row that is left of this epoch has failed; see the warnings."
+                )
+            later = self._done[waiting]
+            if isinstance(later, TensorError):
+                raise later
+            self._skipped.add(later.skipped)
+            self._done[waiting], self._blank = later._replace(skipped=()), later.blank
+            waiting += 1
+        blank = _bad_rows.emptied(self._blank)
+        return self._sent(blank if self._collate_fn is None else self._collate_fn(blank))
 
     def _wait(self) -> bool:
         self._ahead.append(self._reader.submit(self._read))
@@ -116,6 +142,8 @@ class Pass:
     def _release(self, feed: Feed) -> None:
         feed.close()
         self._jobs = iter(())
+        if self._images is not None:
+            self._images.close()
         self._workers.shutdown()
         if self._delivery is not None:
             self._delivery.close()
@@ -139,46 +167,68 @@ class Pass:
         return results
 
     def _run(self, job: Job) -> _Done:
-        since = time.perf_counter_ns()
-        picked = job.pick()
+        """A batch with rows that fail is made again without them."""
+        steps = job.steps
+        skipped: list[Exception] = []
+        while len(job.steps[0].rows):
+            since = time.perf_counter_ns()
+            picked = job.pick()
+            try:
+                return self._made(job, picked, since)._replace(steps=steps, skipped=skipped)
+            except BadRows as bad:
+                failures = _bad_rows.named(bad, picked, self._plan)
+            if not self._plan.skips:
+                raise failures[min(failures)]
+            skipped += [each for row, each in failures.items() if row < job.steps[0].real]
+            job = _bad_rows.without(job, failures)
+        return _Done(steps, None, skipped)
+
+    def _made(self, job: Job, picked: Picked, since: int) -> _Done:
         size = int(picked.rows * job.blocks.row_bytes)
         if not self._is_checked:
             self._refuse_large_batches(job, picked)
             since = self._counts.worked("read", picked.rows, size, since)
-        batches: Callable[[], Iterator[Any]]
+        blank = None
         if self._singly:
-            batch = self._batch(picked, job.steps, size, since)
-            since = time.perf_counter_ns()
-            get: Callable[[], Any] = (
-                (lambda: batch) if self._delivery is None else self._delivery.send(batch)
-            )
-            batches = lambda: iter([get()])
+            batch, since = self._batch(picked, job.steps, size, since)
+            blank = _bad_rows.emptied(batch) if self._plan.skips else None
+            batch = batch if self._collate_fn is None else self._collate_fn(batch)
+            since = self._counts.worked("collate", picked.rows, size, since)
+            batches = self._sent(batch)
         else:
             stage = None if self._delivery is None else self._delivery.allocator()
             group = self._collator.group(picked, job.steps, stage)
             size = group.bytes
+            if self._images is not None:
+                since = self._counts.worked("transform", picked.rows, size, since)
             since = self._counts.worked("collate", picked.rows, size, since)
+            if self._plan.skips and self._images is not None:
+                blank = self._images.blank(_bad_rows.emptied(next(group.cut())))
+                blank = self._shaped(blank)
             cut: Callable[[], Iterator[Any]] = (
                 group.cut if self._delivery is None else self._delivery.send_group(group)
             )
             batches = (lambda: map(self._shaped, cut())) if self._bare or self._masks else cut
         self._counts.worked("transfer", picked.rows, size, since)
-        return _Done(job.steps, batches)
+        return _Done(job.steps, batches, blank=blank)
 
-    def _batch(self, picked: Picked, steps: list[Step], size: int, since: int) -> Any:
+    def _sent(self, batch: Any) -> Callable[[], Iterator[Any]]:
+        get: Callable[[], Any] = (
+            (lambda: batch) if self._delivery is None else self._delivery.send(batch)
+        )
+        return lambda: iter([get()])
+
+    def _batch(self, picked: Picked, steps: list[Step], size: int, since: int) -> tuple[Any, int]:
+        """Returns the batch that a collate function gets, and since when it is being collated."""
         if self._transformers is not None:
-            seeds = _order.row_seeds(self._plan.seed, self._epoch, picked.ids())
             columns = self._collator.columns(picked, steps)
-            batch = self._transformers.assemble(columns, seeds, self._forms)
+            batch = self._transformers.assemble(columns, self._collator.seeds(picked), self._forms)
             since = self._counts.worked("transform", picked.rows, size, since)
         elif self._plan.keeps_columns:
             batch = assemble(self._plan, self._collator.columns(picked, steps), None)
         else:
             (batch,) = self._collator.group(picked, steps, None).cut()
-        batch = self._shaped(batch)
-        batch = batch if self._collate_fn is None else self._collate_fn(batch)
-        self._counts.worked("collate", picked.rows, size, since)
-        return batch
+        return self._shaped(batch), since
 
     def _shaped(self, batch: Any) -> Any:
         batch = _padding.keyed(batch, self._masks)
@@ -199,3 +249,14 @@ class Pass:
                 f"A batch of {counts[sizes.argmax()]} rows takes {sizes.max()} bytes, over the limit "
                 f"of {limit}. Lower batch_size, or raise max_batch_bytes."
             )
+
+
+def _images(plan: Plan, device: Any) -> "Images | None":
+    if not plan.images:
+        return None
+    if plan.decodes_on_gpu and device.type != "cuda":
+        raise TensorError(f'decode is "gpu", and the device is {device}. Give device="cuda".')
+    # Its libraries are needed by nothing else.
+    from spark_tensor._images._batches import Images
+
+    return Images(plan.images, plan.image_threads, device if plan.decodes_on_gpu else None)

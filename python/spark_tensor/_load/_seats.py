@@ -74,6 +74,12 @@ def gpu() -> int | None:
     return cuda.current_device() if group is not None and "nccl" in group.get_backend() else None
 
 
+def on_this_machine() -> int | None:
+    """Returns how many ranks a launcher has started here."""
+    names = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_SIZE")
+    return next(filter(None, map(_variable, names)), None)
+
+
 def _group() -> Any:
     group = sys.modules.get("torch.distributed")
     return group if group is not None and group.is_available() and group.is_initialized() else None

@@ -57,6 +57,7 @@ class Stats:
     route: str
     verdict: str
     text: str = field(repr=False)
+    skipped_rows: int = 0
 
     def __str__(self) -> str:
         return self.text
@@ -76,6 +77,7 @@ def summary(counts: Counter[str], route: str, slow_reads: str) -> Stats:
     stages = {name: stage for name, stage in every.items() if stage.busy}
     waited, consuming = counts["consumer waited (ns)"] / 1e9, counts["consumer busy (ns)"] / 1e9
     verdict, dropped = _verdict(every, waited, consuming, slow_reads), counts["dropped rows"]
+    skipped = counts["skipped rows"]
     lines = [
         f"route: {route};",
         *(
@@ -84,9 +86,10 @@ def summary(counts: Counter[str], route: str, slow_reads: str) -> Stats:
             for name, each in stages.items()
         ),
         *([f"dropped: {dropped:,} rows;"] if dropped else []),
+        *([f"skipped: {skipped:,} rows;"] if skipped else []),
         verdict,
     ]
-    return Stats(stages, waited, consuming, dropped, route, verdict, "\n".join(lines))
+    return Stats(stages, waited, consuming, dropped, route, verdict, "\n".join(lines), skipped)
 
 
 def _verdict(stages: dict[str, Stage], waited: float, consuming: float, slow_reads: str) -> str:

@@ -12,7 +12,7 @@ from spark_tensor._load._options import Plan
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column
-from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._padding import Padded
 
 
@@ -20,10 +20,10 @@ class Transformers:
     """They last from epoch to epoch."""
 
     def __init__(self, plan: Plan) -> None:
-        alone = Plan(plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False)
+        alone = Plan(plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False, {})
         work = functools.partial(assemble, alone)
         self._all = [
-            Child("The transform", work, {"OMP_NUM_THREADS": "1"}) for _ in range(plan.threads)
+            Child("The transform", work, {"OMP_NUM_THREADS": "1"}) for _ in range(plan.processes)
         ]
         self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
         for child in self._all:
@@ -34,6 +34,8 @@ class Transformers:
         child = self._idle.get()
         try:
             batch = child.call(columns, seeds)
+        except BadRows as bad:
+            raise BadRows({row: each.exception() for row, each in bad.failures.items()}) from None
         finally:
             self._idle.put(child)
         for name, value in batch.items() if isinstance(batch, dict) else ():

@@ -1,6 +1,7 @@
 """One of the processes that train together."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -42,6 +43,7 @@ class Place:
     attempt: int
     master: tuple[str, int] | None
     seat: Seat
+    executor_cores: int | None = None
 
     def tell_driver(self, message: Report | Failure) -> None:
         _wire.Server(self.socket).ask("report", dumps(message))
@@ -84,7 +86,8 @@ def run(
         stack.enter_context(_distributed(place, run_id))
         try:
             sources = {}
-            for name, plan in plans.items():
+            for name, given in plans.items():
+                plan = dataclasses.replace(given, most_cores=place.executor_cores)
                 origin: Origin = (
                     share_of(opened[name], plan, lambda: place.seat)
                     if name in opened

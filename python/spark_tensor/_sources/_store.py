@@ -73,6 +73,8 @@ class Store:
         catalog = self.catalog
         with catalog.folder.naming(catalog.name(index)):
             block = self._in_place(index) if catalog.in_place else self._cached(index, urgent)
+        if block is not None:
+            block.source = catalog.name(index)
         if not catalog.in_place and block is not None and block.bytes > catalog.footprints[index]:
             self._is_underestimated = True
         if not self._may_keep():

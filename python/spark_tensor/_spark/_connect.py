@@ -1,5 +1,6 @@
 """Loaders under Spark Connect, where rows come as Arrow batches and become blocks here."""
 
+import dataclasses
 import inspect
 import tempfile
 from collections.abc import Callable, Iterator
@@ -194,7 +195,9 @@ class _Spooled(_Fetched):
             marks[_blocks.SIZE] = picked.sizes(plan.names)
         if plan.budget is not None:
             name, most, _ = plan.budget
-            column = Collator(plan, self.hints).columns(picked, [])[name]
+            column = Collator(dataclasses.replace(plan, images={}), self.hints).columns(picked, [])[
+                name
+            ]
             if not isinstance(column, Tensors) and not column.is_numeric:
                 raise TensorError(
                     f'Column "{name}" has no elements to count. Give the budget a column of tensors or arrays.'

@@ -107,7 +107,8 @@ def run_workers(
         )
         devices = {str(plan.options.get("device", "auto")) for plan in plans.values()}
         # As bytes, since a module that it imports may start CUDA before the GPUs are numbered.
-        task = functools.partial(_run_task, dumps(work), count, use_torch, devices)
+        cores = int(spark.sparkContext.getConf().get("spark.executor.cores") or 0) or None
+        task = functools.partial(_run_task, dumps(work), count, use_torch, devices, cores)
         return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
 
 
@@ -120,7 +121,12 @@ def _local_gpus(plan: Plan) -> int:
 
 
 def _run_task(
-    work: bytes, count: int, use_torch: bool, devices: set[str], sockets: Iterator[str]
+    work: bytes,
+    count: int,
+    use_torch: bool,
+    devices: set[str],
+    cores: int | None,
+    sockets: Iterator[str],
 ) -> Iterator[Any]:
     path = next(sockets)
     if not _devices.addresses():
@@ -159,6 +165,7 @@ def _run_task(
             attempt=task.attemptNumber(),
             master=master,
             seat=_seats.among(hosts, rank),
+            executor_cores=cores,
         )
         result = pickle.loads(work)(place)
         if count > 1 and use_torch:

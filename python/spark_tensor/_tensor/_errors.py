@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _LONGEST = 1200
 
@@ -20,6 +21,14 @@ class TensorError(ValueError):
 
 class UnknownOption(TensorError, TypeError):
     """As Python's own error for an unknown keyword is a TypeError."""
+
+
+class BadRows(Exception):
+    """Has the failure of each of some rows of a batch. It never reaches a user."""
+
+    def __init__(self, failures: dict[int, Any]) -> None:
+        super().__init__(failures)
+        self.failures = failures
 
 
 class RemoteError(Exception):
@@ -56,6 +65,8 @@ _SPELLINGS = {
     r"\bmaxBatchBytes\b": "max_batch_bytes",
     r"\belementBudget\b": "element_budget",
     r"\bwindowBytes\b": "window_bytes",
+    r"\bnullOnError\(true\)": 'on_error="null"',
+    r"\btrustCode\(true\)": "trust_code=True",
     r"\bfromPlain\b": "from_plain",
     r"\btoPlain\b": "to_plain",
     r"; without Spark, -Xmx": "",

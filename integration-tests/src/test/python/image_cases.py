@@ -27,6 +27,7 @@ def save(name, image, **options):
 
 
 profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
+srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 inks = Image.merge("CMYK", RGBA.split())
 files = {
     "rgb.png": (RGB, {}),
@@ -43,12 +44,40 @@ files = {
     "untransformed.jpg": (RGB, {"keep_rgb": True}),
     "gray.jpg": (RGB.convert("L"), {}),
     "cmyk.jpg": (inks, {}),
+    "rgb.webp": (RGB, {"lossless": True}),
+    "rgba.webp": (RGBA, {"lossless": True, "exact": True}),
+    "lossy.webp": (RGB, {}),
+    "lossy_alpha.webp": (RGBA, {}),
+    "frames.webp": (RGB, {"lossless": True, "save_all": True, "append_images": [RGB.rotate(9)]}),
+    "rgb.tif": (RGB, {"compression": "tiff_lzw", "icc_profile": srgb}),
+    "rgba.tif": (RGBA, {"compression": "tiff_adobe_deflate"}),
+    "gray.tif": (RGB.convert("L"), {}),
+    "bits.tif": (RGB.convert("1"), {"compression": "group4"}),
+    "palette.tif": (RGB.quantize(100), {}),
+    "cmyk.tif": (inks, {}),
+    "lossy.tif": (RGB, {"compression": "jpeg"}),
+    "palette.gif": (RGB.quantize(100), {"transparency": 2}),
+    "frames.gif": (RGB, {"save_all": True, "append_images": [RGB.rotate(9)]}),
+    "rgb.bmp": (RGB, {}),
+    "palette.bmp": (RGB.quantize(100), {}),
+    "bits.bmp": (RGB.convert("1"), {}),
 }
 for name, (image, options) in files.items():
     stored = save(name, image, **options).convert("RGBA")
     for mode, code in MODES.items():
         call = f"tensor_decode_image(content, '{mode}')"
-        case(name, call, 0 if name.endswith("png") else 1, stored.convert(code))
+        tolerance = int(name.endswith("jpg") or "lossy" in name)
+        if tolerance and name.endswith("webp"):  # The JVM's reader does not interpolate colours.
+            tolerance = 3 if "gray" in mode else 33
+        case(name, call, tolerance, stored.convert(code))
+whole = (FOLDER / "palette.gif").read_bytes()
+(FOLDER / "part.gif").write_bytes(whole[:6] + bytes([50, 0, 33, 0]) + whole[10:])
+case(
+    "part.gif",
+    "tensor_decode_image(content, 'rgba')",
+    0,
+    Image.open(FOLDER / "part.gif").convert("RGBA"),
+)
 
 unchanged = "tensor_decode_image(content, 'unchanged')"
 for name in ("rgba.png", "gray.png", "gray_alpha.png", "gray.jpg"):
@@ -75,6 +104,11 @@ for orientation in range(1, 9):
         stored = save(name, RGB, exif=exif)
         case(name, "tensor_decode_image(content)", 1, ImageOps.exif_transpose(stored))
         case(name, "tensor_decode_image(content, 'rgb', false)", 1, stored)
+    if orientation in (3, 6):
+        stored = save(name := f"turned{orientation}.webp", RGB, exif=exif, lossless=True)
+        case(name, "tensor_decode_image(content)", 0, ImageOps.exif_transpose(stored))
+        stored = save(name := f"turned{orientation}.tif", RGB, exif=exif)
+        case(name, "tensor_decode_image(content, 'rgb', false)", 0, stored)
 
 
 def profile_text(orientation, prefix=b"Exif\0\0"):

@@ -17,10 +17,16 @@ import java.util.StringJoiner;
  * @param droppedRows the rows left out by {@code dropLast} or to even out steps, in finished epochs
  * @param route whether the query was planned as a direct scan, or why not. The loader's totals
  *     count the rows that came so in the stage scan
+ * @param skippedRows the rows that failed, and were left out by {@code skipErrors}
  */
 @DefaultSerializer(JavaSerializer.class)
 public record LoaderStats(
-    List<Stage> stages, Duration waited, Duration consuming, long droppedRows, String route)
+    List<Stage> stages,
+    Duration waited,
+    Duration consuming,
+    long droppedRows,
+    String route,
+    long skippedRows)
     implements Serializable {
   /** A consumer that waits for less than this share of its time is not held up by the loader. */
   private static final double NEGLIGIBLE = 0.1;
@@ -37,6 +43,12 @@ public record LoaderStats(
   @DefaultSerializer(JavaSerializer.class)
   public record Stage(String name, long rows, long bytes, Duration busy, Duration waited)
       implements Serializable {}
+
+  /** Has no skipped rows. */
+  public LoaderStats(
+      List<Stage> stages, Duration waited, Duration consuming, long droppedRows, String route) {
+    this(stages, waited, consuming, droppedRows, route, 0);
+  }
 
   /** Returns one stage; all zeros if it did no work. */
   public Stage stage(String name) {
@@ -88,6 +100,9 @@ public record LoaderStats(
     }
     if (droppedRows > 0) {
       lines.add(String.format(Locale.ROOT, "dropped: %,d rows;", droppedRows));
+    }
+    if (skippedRows > 0) {
+      lines.add(String.format(Locale.ROOT, "skipped: %,d rows;", skippedRows));
     }
     return lines.add(verdict()).toString();
   }

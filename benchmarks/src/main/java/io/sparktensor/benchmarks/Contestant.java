@@ -1,9 +1,6 @@
 package io.sparktensor.benchmarks;
 
-import static java.util.Objects.requireNonNull;
-
-import io.sparktensor.Images;
-import io.sparktensor.Tensor;
+import io.sparktensor.ImageSteps;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
 import java.io.BufferedReader;
@@ -12,7 +9,6 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.Locale;
-import java.util.Map;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -73,19 +69,12 @@ public final class Contestant {
       case "maps" -> map(ours, 3, check);
       case "shuffled" -> shuffled(ours, 0, check);
       case "later" -> shuffled(ours, 1, check);
-      case "jpeg" ->
-          direct(
-              TorchLoader.of(spark.read().parquet(path("ray")))
-                  .transform(
-                      (row, random) -> {
-                        Tensor image = Images.decode(requireNonNull(row.value("x", byte[].class)));
-                        return Map.of(
-                            "x",
-                            check
-                                ? Images.crop(image, CROP, CROP)
-                                : Images.randomCrop(image, CROP, CROP, random));
-                      }),
-              check);
+      case "augment" -> Crops.epoch(folder.resolve("table"), check);
+      case "jpeg" -> {
+        ImageSteps steps = ImageSteps.decode().randomCrop(CROP, CROP).channelsLast();
+        TorchLoader loader = TorchLoader.of(spark.read().parquet(path("ray")));
+        yield direct(loader.images("x", check ? steps.withoutRandom() : steps), check);
+      }
       default -> throw new IllegalArgumentException(job);
     };
   }

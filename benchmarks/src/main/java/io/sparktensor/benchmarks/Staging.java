@@ -38,7 +38,6 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
 import java.util.concurrent.Semaphore;
-import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
@@ -166,7 +165,7 @@ public final class Staging {
           List.of(ColumnType.tensor("x", TensorSpec.fixed(DType.FLOAT32, ROW)));
       LoadOptions options = new LoadOptions();
       options.threads = threads;
-      Host host = new Host("staging", Long.MAX_VALUE, UnaryOperator.identity(), () -> {}, null);
+      Host host = Host.alone("staging", Long.MAX_VALUE);
       this.batches =
           new HostBatches(host, options, types, this, new Meter(null), workspace -> this);
       this.transferred =

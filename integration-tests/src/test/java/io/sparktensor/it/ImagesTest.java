@@ -125,7 +125,7 @@ class ImagesTest extends SparkSuite {
     assertThat(column(files.selectExpr("id", "try_tensor_decode_image(content) AS x"), "x"))
         .containsExactly(NOISE, null, null, null, null, null, null);
     List<String> causes =
-        List.of("Truncated", "cut short", "checksum", "over the limit", "neither a JPEG nor a PNG");
+        List.of("Truncated", "cut short", "checksum", "over the limit", "no JPEG, PNG");
     for (int i = 0; i < causes.size(); i++) {
       Dataset<Row> one = files.where("id = " + (i + 1)).selectExpr("tensor_decode_image(content)");
       assertRefused(one::collect, "content", causes.get(i), "try_tensor_decode_image");

@@ -18,6 +18,7 @@ import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.source.ImageFolder;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
 import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
 import io.sparktensor.spark.internal.sql.convert.Conversions;
@@ -70,6 +71,15 @@ public final class Tensors {
       LoggerFactory.getLogger(Tensors.class)
           .warn("This Spark lacks classes that format(\"tensor\") needs for snapshots.", e);
     }
+  }
+
+  /**
+   * Returns the {@code path}, {@code class}, {@code label} and undecoded {@code image} of each
+   * image file below a folder. The class is the name of the file's folder, and the label its number
+   * among the sorted classes.
+   */
+  public static Dataset<Row> readImages(SparkSession spark, String folder) {
+    return spark.read().format(ImageFolder.class.getName()).load(folder);
   }
 
   /** Returns a pure dataset whose row i is an int64 tensor of {@code shape}, filled with i. */

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.ImageSteps;
 import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.Padded;
@@ -181,6 +182,24 @@ public final class TorchLoader {
     return rule(column, rule -> rule.withForm(ColumnRule.Form.STACKED, null));
   }
 
+  /** Decodes and augments a column of images on the loader's threads, before any transform. */
+  public TorchLoader images(String column, ImageSteps steps) {
+    return with(next -> next.options.addImages(column, Faces.program(steps)));
+  }
+
+  /** Is {@link #skipErrors(int)} for 100 rows. */
+  public TorchLoader skipErrors() {
+    return skipErrors(LoadOptions.DEFAULT_MAX_ERRORS);
+  }
+
+  /**
+   * Leaves out a row whose image steps or transform fail, up to so many for a worker and an epoch.
+   * Its batch is smaller, so the steps stay equal.
+   */
+  public TorchLoader skipErrors(int most) {
+    return with(next -> next.options.maxErrors = Checks.atLeast("The limit", most, 0));
+  }
+
   /** Adds a transform, which runs on every row in every epoch, in parallel, before collation. */
   public TorchLoader transform(RowTransform transform) {
     return with(next -> next.options.addTransform(transform));
@@ -261,7 +280,7 @@ public final class TorchLoader {
     return with(next -> next.options.prefetch = Checks.atLeast("prefetch", batches, 1));
   }
 
-  /** Sets the threads that transform and collate; by default the machine's cores, from 2 to 8. */
+  /** Sets the threads that transform and collate; by default, by the task's cores. */
   public TorchLoader threads(int count) {
     return with(next -> next.options.threads = Checks.atLeast("threads", count, 1));
   }

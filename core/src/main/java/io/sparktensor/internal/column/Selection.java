@@ -149,7 +149,7 @@ public final class Selection implements AutoCloseable {
   }
 
   /** Returns some of the rows, valid as long as this selection is. */
-  Selection take(int[] indices) {
+  public Selection take(int[] indices) {
     Selection some = new Selection(0, indices.length);
     for (int index : indices) {
       if (index < 0 || index >= size) {
@@ -157,6 +157,7 @@ public final class Selection implements AutoCloseable {
             "There is no row %d among %d. Count rows from 0.".formatted(index, size));
       }
       some.append(chunks[index], rows[index]);
+      some.fillers += index < realRows() ? 0 : 1;
     }
     return some;
   }

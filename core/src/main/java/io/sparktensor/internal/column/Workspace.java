@@ -31,9 +31,9 @@ public final class Workspace implements AutoCloseable {
     this.pool = new BufferPool(allocator, staging);
   }
 
-  /** Gathering is bound by memory bandwidth, which eight threads use up. */
-  public static int defaultThreads() {
-    return Math.min(8, Math.max(2, Runtime.getRuntime().availableProcessors()));
+  /** Gathering is bound by memory bandwidth, which eight threads use up. It waits for disks too. */
+  public static int defaultThreads(Host host) {
+    return Math.min(8, Math.max(2, host.cores().getAsInt()));
   }
 
   public Host host() {

@@ -22,6 +22,7 @@ public final class Block implements Chunk {
   private final BlockColumn[] varying;
   private final long fixedBytes;
   private final long firstId;
+  private @Nullable String source;
 
   /**
    * @param pooled the buffers that the block holds until its last release
@@ -52,6 +53,16 @@ public final class Block implements Chunk {
     }
     this.varying = others.toArray(BlockColumn[]::new);
     this.fixedBytes = fixed;
+  }
+
+  /** Notes its file, or its part of one, for messages. Only opened data has that. */
+  public Block from(String file) {
+    source = file;
+    return this;
+  }
+
+  public @Nullable String source() {
+    return source;
   }
 
   public BlockSchema schema() {

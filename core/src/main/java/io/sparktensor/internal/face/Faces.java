@@ -1,6 +1,7 @@
 package io.sparktensor.internal.face;
 
 import io.sparktensor.Batch;
+import io.sparktensor.ImageSteps;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Ragged;
 import io.sparktensor.Recipe;
@@ -11,6 +12,7 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.snapshot.Mixture;
 import io.sparktensor.internal.snapshot.Opened;
 import io.sparktensor.internal.tensor.View;
@@ -34,7 +36,14 @@ public final class Faces {
 
   private static final MethodHandle MIXTURE = Hidden.field(Recipe.class, "mixture", Mixture.class);
 
+  private static final MethodHandle PROGRAM =
+      Hidden.field(ImageSteps.class, "program", ImageProgram.class);
+
   private Faces() {}
+
+  public static ImageProgram program(ImageSteps steps) {
+    return Hidden.call(() -> (ImageProgram) PROGRAM.invokeExact(steps));
+  }
 
   public static Mixture mixture(Recipe recipe) {
     return Hidden.call(() -> (Mixture) MIXTURE.invokeExact(recipe));

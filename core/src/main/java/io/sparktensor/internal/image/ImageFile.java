@@ -1,5 +1,6 @@
 package io.sparktensor.internal.image;
 
+import io.sparktensor.internal.tensor.View;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -9,8 +10,11 @@ import java.util.HexFormat;
 import java.util.Set;
 import java.util.zip.CRC32;
 
-/** A JPEG or PNG, with what lies around its pixels read. ImageIO ignores EXIF and checksums. */
+/** An image file, with what lies around its pixels read. ImageIO ignores EXIF and checksums. */
 final class ImageFile {
+  /** Where Pillow too refuses a file: a few bytes can claim any size. */
+  private static final long MAX_PIXELS = 180_000_000;
+
   private static final byte[] JPEG = HexFormat.of().parseHex("ffd8ff");
   private static final byte[] PNG = HexFormat.of().parseHex("89504e470d0a1a0a");
   private static final byte[] EXIF = ascii("Exif\0\0");
@@ -25,7 +29,22 @@ final class ImageFile {
   private static final int PNG_ALPHA = 4;
   private static final int ORIENTATION_TAG = 0x112;
 
-  final boolean isJpeg;
+  /** It is told by the first bytes, since names often lie. */
+  enum Format {
+    JPEG,
+    PNG,
+    WEBP,
+    TIFF,
+    GIF,
+    BMP
+  }
+
+  final Format format;
+
+  // As a JPEG's or a GIF's header has them, and else 0. Only a JPEG has channels.
+  int height;
+  int width;
+  int channels;
 
   /**
    * The file, with its colour profile hidden, and the parts that libjpeg or libpng would ignore.
@@ -36,13 +55,50 @@ final class ImageFile {
 
   ImageFile(byte[] file) throws IOException {
     bytes = file;
-    isJpeg = has(0, JPEG);
-    if (isJpeg) {
+    if (has(0, JPEG)) {
+      format = Format.JPEG;
       readSegments(file);
     } else if (has(0, PNG)) {
+      format = Format.PNG;
       readChunks(file);
+    } else if (has(0, ascii("RIFF")) && has(8, ascii("WEBP"))) {
+      format = Format.WEBP;
+      readRiff();
+    } else if (has(0, ascii("II*\0")) || has(0, ascii("MM\0*"))) {
+      format = Format.TIFF;
+      readExif(file, 0);
+    } else if (has(0, ascii("GIF8")) && file.length > 10) {
+      format = Format.GIF;
+      width = Short.toUnsignedInt(View.wrap(file).getShort(6));
+      height = Short.toUnsignedInt(View.wrap(file).getShort(8));
+    } else if (has(0, ascii("BM"))) {
+      format = Format.BMP;
     } else {
-      throw new IOException("it is neither a JPEG nor a PNG");
+      throw new IOException("it is no JPEG, PNG, WebP, TIFF, GIF or BMP");
+    }
+    checkPixels(height, width);
+  }
+
+  static void checkPixels(int height, int width) throws IOException {
+    if ((long) height * width > MAX_PIXELS) {
+      throw new IOException(
+          "%d by %d is over the limit of %d pixels".formatted(height, width, MAX_PIXELS));
+    }
+  }
+
+  private void readRiff() throws IOException {
+    ByteBuffer in = View.wrap(bytes);
+    long end = 8 + Integer.toUnsignedLong(in.getInt(4));
+    if (end > bytes.length) {
+      throw new IOException("it is cut short");
+    }
+    long at = 12;
+    while (at + 8 <= end) {
+      if (has((int) at, ascii("EXIF"))) {
+        readExif(bytes, (int) at + 8);
+      }
+      long length = Integer.toUnsignedLong(in.getInt((int) at + 4));
+      at += 8 + length + length % 2;
     }
   }
 
@@ -51,7 +107,7 @@ final class ImageFile {
     int at = 2;
     int adobe = -1;
     boolean jfif = false;
-    boolean threeChannels = false;
+
     while (at + 4 <= bytes.length) {
       int marker = Short.toUnsignedInt(in.getShort(at)) - 0xFF00;
       if (marker <= 0 || marker == 0xFF) {
@@ -60,13 +116,17 @@ final class ImageFile {
       }
       if (marker == START_OF_SCAN) {
         // To libjpeg, JFIF means YCbCr whatever Adobe's segment says.
-        if (jfif && threeChannels && adobe >= 0) {
+        if (jfif && channels == 3 && adobe >= 0) {
           hide(original, adobe + 1, UNKNOWN_SEGMENT);
         }
         return;
       }
       jfif |= marker == APP0 && has(at + 4, ascii("JFIF\0"));
-      threeChannels |= START_OF_FRAME.contains(marker) && has(at + 9, new byte[] {3});
+      if (START_OF_FRAME.contains(marker) && at + 10 <= bytes.length) {
+        height = Short.toUnsignedInt(in.getShort(at + 5));
+        width = Short.toUnsignedInt(in.getShort(at + 7));
+        channels = height == 0 || width == 0 ? 0 : bytes[at + 9];
+      }
       adobe = marker == APP14 && has(at + 4, ascii("Adobe")) ? at : adobe;
       if (marker == APP1 && has(at + 4, EXIF)) {
         readExif(bytes, at + 10);

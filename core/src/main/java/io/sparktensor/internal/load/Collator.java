@@ -3,7 +3,9 @@ package io.sparktensor.internal.load;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.RowTransform;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -15,13 +17,18 @@ import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.image.ImageColumn;
+import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.IntToLongFunction;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.slf4j.Logger;
@@ -34,6 +41,12 @@ final class Collator {
   private final Set<String> rounded = ConcurrentHashMap.newKeySet();
   private final List<SpecCheck> checks;
   private final List<Transformer> transformers = new ArrayList<>();
+  private final Map<String, ImageColumn> images = new HashMap<>();
+
+  /** The images that travel as uint8, and are normalized on their device. */
+  private final Map<String, ImageProgram> raw = new HashMap<>();
+
+  private final RowFailures failures;
   private final LoadOptions options;
   private final Destination destination;
   private final Workspace workspace;
@@ -50,6 +63,18 @@ final class Collator {
     this.destination = destination;
     this.workspace = workspace;
     this.meter = meter;
+    this.failures = new RowFailures(columns, options, meter);
+    options.images.forEach(
+        (name, program) -> {
+          if (destination.copies()
+              && program.dtype().isFloating()
+              && options.transforms.isEmpty()
+              && options.collation.function() == null
+              && options.collation.rule(name).equals(ColumnRule.DEFAULT)) {
+            raw.put(name, program);
+          }
+          images.put(name, new ImageColumn(program, raw.containsKey(name)));
+        });
     for (RowTransform transform : options.transforms) {
       transformers.add(
           new Transformer(transform, Mix.of(options.seed, transformers.size()), options.collation));
@@ -68,10 +93,10 @@ final class Collator {
     try {
       for (Feed.Batched batched : group) {
         scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : Groups.BYTES);
-        List<Column> columns = transformed(batched, scope);
+        Transformed rows = transformed(batched, scope);
         // A transform counts for itself, and its groups are of one batch.
-        start = transformers.isEmpty() ? start : System.nanoTime();
-        staged.add(collate(columns, batched, scope));
+        start = options.changesRows() ? System.nanoTime() : start;
+        staged.add(collate(rows.columns(), rows.kept(), scope));
       }
     } catch (Exception e) {
       failure = Failures.rethrow(e);
@@ -108,7 +133,7 @@ final class Collator {
     }
     Batch batch = Faces.batch(new Table(columns, scope));
     TensorFunction<Batch, ?> function = options.collation.function();
-    return new Stager(options.collation, destination, scope)
+    return new Stager(options.collation, destination, scope, raw)
         .stage(rows.size(), function == null ? batch : function.apply(batch), batched.state());
   }
 
@@ -125,16 +150,42 @@ final class Collator {
     }
   }
 
-  private List<Column> transformed(Feed.Batched batched, Scope scope) {
-    Selection rows = batched.rows();
-    List<Column> columns = Column.over(checks, rows, scope);
-    if (!transformers.isEmpty()) {
-      long start = System.nanoTime();
-      for (Transformer transformer : transformers) {
-        columns = transformer.apply(columns, batched, scope);
+  private record Transformed(Feed.Batched kept, List<Column> columns) {}
+
+  /** A batch with rows that fail is made again without them. */
+  private Transformed transformed(Feed.Batched batched, Scope scope) {
+    if (!options.changesRows()) {
+      return new Transformed(batched, Column.over(checks, batched.rows(), scope));
+    }
+    long start = System.nanoTime();
+    Feed.Batched kept = batched;
+    while (true) {
+      try {
+        List<Column> columns = changed(kept, scope);
+        meter.worked(Meter.Step.TRANSFORM, kept.rows().size(), batched.rows().bytes(), start);
+        return new Transformed(kept, columns);
+      } catch (TensorException e) {
+        if (!(e.getCause() instanceof BadRows bad)) {
+          throw e;
+        }
+        kept = failures.without(bad, kept);
       }
+    }
+  }
+
+  private List<Column> changed(Feed.Batched batched, Scope scope) {
+    List<Column> columns = Column.over(checks, batched.rows(), scope);
+    IntToLongFunction seeds = row -> batched.random(Mix.of(options.seed, 0), row).nextLong();
+    columns.replaceAll(
+        column -> {
+          ImageColumn steps = images.get(column.name());
+          return steps == null ? column : steps.apply(column, column.name(), seeds, false, scope);
+        });
+    for (Transformer transformer : transformers) {
+      columns = transformer.apply(columns, batched, scope);
+    }
+    if (batched.rows().size() > 0) {
       options.collation.check(columns.stream().map(Column::type).toList());
-      meter.worked(Meter.Step.TRANSFORM, rows.size(), rows.bytes(), start);
     }
     return columns;
   }

@@ -8,6 +8,11 @@ public interface Destination {
   /** Returns the memory to gather batches into. */
   HostMemory staging();
 
+  /** Returns whether batches are copied to another device. If not, they go on being read here. */
+  default boolean copies() {
+    return false;
+  }
+
   /** Returns the dtype in which it takes a tensor, or refuses it by name. */
   DType accept(String name, DType dtype);
 }

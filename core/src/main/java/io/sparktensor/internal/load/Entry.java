@@ -28,7 +28,7 @@ public final class Entry implements Source<Block> {
   private static final long BLOCK_BYTES = 1 << 20;
   private static final int BLOCK_ROWS = 8192;
   private static final long PATIENCE_NANOS = 1_000_000;
-  private static final int POSITION_BITS = 40;
+  static final int POSITION_BITS = 40;
 
   private final RowReader reader;
   private final BlockSchema schema;

@@ -4,9 +4,12 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
 import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.snapshot.Shareable;
+import java.util.Arrays;
 import java.util.List;
+import java.util.SplittableRandom;
 import org.jspecify.annotations.Nullable;
 
 /** The rows of one pass over the data, batch by batch. */
@@ -17,8 +20,27 @@ public interface Feed extends Source<Feed.Batched>, AutoCloseable {
       this(rows, state, null);
     }
 
+    /** Returns some of the rows, in their order, valid as long as these are. */
+    Batched take(int[] kept) {
+      Shareable.Drawn all = drawn;
+      return new Batched(
+          rows.take(kept),
+          state,
+          all == null
+              ? null
+              : new Shareable.Drawn(
+                  Arrays.stream(kept).mapToLong(all::number).toArray(),
+                  all.sources(),
+                  all.label()));
+    }
+
+    /** Returns a row's random numbers, for the transform with this seed. */
+    SplittableRandom random(long seed, int row) {
+      return new SplittableRandom(Mix.of(seed, Mix.TRANSFORM, state.epoch(), id(row)));
+    }
+
     /** Returns what tells a row from the others, for its transform's seed. */
-    long id(int row) {
+    private long id(int row) {
       return drawn == null ? ((Block) rows.chunk(row)).id(rows.row(row)) : drawn.number(row);
     }
   }

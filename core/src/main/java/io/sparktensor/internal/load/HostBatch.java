@@ -1,8 +1,10 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.DType;
 import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -27,6 +29,9 @@ public record HostBatch(
     State state,
     Scope scope)
     implements AutoCloseable {
+  /** Images as uint8, which become floats of {@code dtype} on their device. */
+  public record RawImages(View pixels, ImageProgram steps, DType dtype) {}
+
   public record StagedRagged(
       View values, View offsets, View shapes, RowShapes rowShapes, int rank) {}
 

@@ -36,7 +36,7 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
       Destination destination,
       Meter meter,
       Function<Workspace, Feed> feed) {
-    this.workspace = new Workspace(host, options.threadCount(), destination.staging());
+    this.workspace = new Workspace(host, options.threadCount(host), destination.staging());
     this.options = options;
     this.meter = meter;
     try {
@@ -49,7 +49,7 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
               new Groups(this::read, groupBytes, meter),
               collator::collate,
               Groups::bytes,
-              options.depth(),
+              options.depth(workspace.threads().count()),
               maxQueuedBytes());
       stage.onWait(
           nanos -> meter.waitedFor(Meter.Step.READ, nanos),

@@ -2,16 +2,20 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.Workspace;
 import io.sparktensor.internal.dataset.Budget;
 import io.sparktensor.internal.dataset.Exchange;
 import io.sparktensor.internal.dataset.Mark;
 import io.sparktensor.internal.dataset.Spool;
 import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.image.ImageProgram;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -24,7 +28,9 @@ import org.jspecify.annotations.Nullable;
 public final class LoadOptions implements Serializable, Cloneable {
   @Serial private static final long serialVersionUID = 1;
 
+  public static final int DEFAULT_MAX_ERRORS = 100;
   private static final int DEFAULT_BATCH_SIZE = 256;
+  private static final int MOST_THREADS = 64;
 
   public enum Shuffle {
     NONE,
@@ -64,6 +70,11 @@ public final class LoadOptions implements Serializable, Cloneable {
 
   public Collation collation = Collation.DEFAULT;
   public List<RowTransform> transforms = List.of();
+  public Map<String, ImageProgram> images = Map.of();
+
+  /** How many rows a pass may skip. Null for none, with the first one's own failure. */
+  public @Nullable Integer maxErrors;
+
   public int prefetch = 2;
 
   /** Null for as many as suit the machine that runs the loader. */
@@ -85,6 +96,8 @@ public final class LoadOptions implements Serializable, Cloneable {
             ? null
             : new Budget(spelling.apply(budget.column()), budget.elements(), budget.bounds());
     copy.collation = transforms.isEmpty() ? collation.spelled(spelling) : collation;
+    copy.images = new HashMap<>();
+    images.forEach((name, steps) -> copy.images.put(spelling.apply(name), steps));
     return copy;
   }
 
@@ -95,8 +108,14 @@ public final class LoadOptions implements Serializable, Cloneable {
 
   /** Refuses options that do not fit the columns, or each other. */
   public void check(List<ColumnType> columns) {
-    if (transforms.isEmpty()) {
+    if (!changesRows()) {
       collation.check(columns);
+    }
+    List<String> names = columns.stream().map(ColumnType::name).toList();
+    for (String name : images.keySet()) {
+      if (!names.contains(name)) {
+        throw Checks.noColumn(name, names);
+      }
     }
     if (columns.stream().anyMatch(column -> column.name().equals(realColumn))) {
       throw new TensorException(
@@ -112,6 +131,11 @@ public final class LoadOptions implements Serializable, Cloneable {
   public void even(Evening how, @Nullable String mask) {
     evening = how;
     realColumn = mask;
+  }
+
+  public void addImages(String column, ImageProgram steps) {
+    images = new HashMap<>(images);
+    images.put(column, steps);
   }
 
   public void addTransform(RowTransform transform) {
@@ -140,7 +164,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   /** Returns what must be noted of each row. A stream with no state needs the least. */
   public List<Mark> marks(boolean resumable) {
     List<Mark> marks = new ArrayList<>();
-    if (resumable || needsSpool() || !transforms.isEmpty()) {
+    if (resumable || needsSpool() || changesRows()) {
       marks.add(Mark.ID);
     }
     if (resumable || needsSpool()) {
@@ -172,21 +196,30 @@ public final class LoadOptions implements Serializable, Cloneable {
     spool.seal(new Exchange(seed, 1), stretch, key, key == null && shuffle == Shuffle.NONE);
   }
 
-  boolean callsFunctions() {
-    return collation.function() != null || !transforms.isEmpty();
+  boolean changesRows() {
+    return !transforms.isEmpty() || !images.isEmpty();
   }
 
-  public int threadCount() {
-    return threads == null ? Workspace.defaultThreads() : threads;
+  boolean callsFunctions() {
+    return collation.function() != null || changesRows();
+  }
+
+  public int threadCount(Host host) {
+    if (threads != null) {
+      return threads;
+    }
+    return callsFunctions()
+        ? Math.min(MOST_THREADS, host.cores().getAsInt())
+        : Workspace.defaultThreads(host);
   }
 
   /**
    * Returns how many groups are ready or under way. Threads share the gather of one batch, so two
    * keep them busy; a function works on a batch alone, so then each thread needs its own.
    */
-  int depth() {
+  int depth(int threadCount) {
     return prefetch
-        + Math.min(threadCount(), collation.function() == null ? 2 : Integer.MAX_VALUE)
+        + Math.min(threadCount, collation.function() == null ? 2 : Integer.MAX_VALUE)
         - 1;
   }
 

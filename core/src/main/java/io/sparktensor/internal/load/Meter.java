@@ -36,8 +36,9 @@ public final class Meter {
   private static final int CONSUMER_WAITED = Step.values().length * PER_STEP;
   private static final int CONSUMING = CONSUMER_WAITED + 1;
   private static final int DROPPED = CONSUMER_WAITED + 2;
+  private static final int SKIPPED = CONSUMER_WAITED + 3;
 
-  private final AtomicLongArray counts = new AtomicLongArray(DROPPED + 1);
+  private final AtomicLongArray counts = new AtomicLongArray(SKIPPED + 1);
   private final @Nullable Sink parent;
 
   private final String route;
@@ -76,13 +77,18 @@ public final class Meter {
     add(DROPPED, rows);
   }
 
+  void skipped(long rows) {
+    add(SKIPPED, rows);
+  }
+
   public static List<String> names() {
     List<String> names = new ArrayList<>();
     for (Step step : Step.values()) {
       Stream.of("rows", "bytes", "busy (ns)", "waited for (ns)")
           .forEach(count -> names.add(step.name().toLowerCase(Locale.ROOT) + " " + count));
     }
-    Collections.addAll(names, "consumer waited (ns)", "consumer busy (ns)", "dropped rows");
+    Collections.addAll(
+        names, "consumer waited (ns)", "consumer busy (ns)", "dropped rows", "skipped rows");
     return names;
   }
 
@@ -100,7 +106,12 @@ public final class Meter {
                         time(slot(step, WAITED))))
             .toList();
     return new LoaderStats(
-        stages, time(CONSUMER_WAITED), time(CONSUMING), counts.get(DROPPED), route);
+        stages,
+        time(CONSUMER_WAITED),
+        time(CONSUMING),
+        counts.get(DROPPED),
+        route,
+        counts.get(SKIPPED));
   }
 
   @SuppressWarnings("EnumOrdinal") // The slots never leave one release.

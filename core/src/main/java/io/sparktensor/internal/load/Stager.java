@@ -17,6 +17,7 @@ import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
@@ -35,9 +36,12 @@ final class Stager {
   private final Destination destination;
   private final Scope scope;
   private final Map<String, View> masks = new HashMap<>();
+  private final Map<String, ImageProgram> raw;
   private long bytes;
 
-  Stager(Collation collation, Destination destination, Scope scope) {
+  /** {@code raw} are the columns of images that their device is to normalize. */
+  Stager(Collation collation, Destination destination, Scope scope, Map<String, ImageProgram> raw) {
+    this.raw = raw;
     this.collation = collation;
     this.destination = destination;
     this.scope = scope;
@@ -112,7 +116,11 @@ final class Stager {
           name,
           rule.fill() == null ? column.concatenateWithoutNulls() : column.concatenate(rule.fill()));
     }
-    return view(name, column.stack(rule.fill()));
+    View stacked = view(name, column.stack(rule.fill()));
+    ImageProgram steps = raw.get(name);
+    return steps == null
+        ? stacked
+        : new HostBatch.RawImages(stacked, steps, destination.accept(name, steps.dtype()));
   }
 
   private HostBatch.StagedRagged ragged(String name, RaggedChunk rows) {

@@ -7,6 +7,7 @@ import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -16,7 +17,6 @@ import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.dataset.Mix;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
 import java.util.ArrayList;
@@ -25,7 +25,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.SplittableRandom;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.UnaryOperator;
@@ -46,30 +45,36 @@ final class Transformer {
   }
 
   List<Column> apply(List<Column> input, Feed.Batched batched, Scope scope) {
-    int epoch = batched.state().epoch();
+
     Batch batch = Faces.batch(new Table(input, scope));
     Map<?, ?>[] outputs = new Map<?, ?>[batched.rows().size()];
+    BadRows.Found failures = new BadRows.Found();
     scope.parallel(
         outputs.length,
         row -> {
-          long id = batched.id(row);
+          Map<String, ?> output;
           try {
-            outputs[row] =
-                checked(
-                    transform.apply(
-                        batch.row(row),
-                        new SplittableRandom(Mix.of(seed, Mix.TRANSFORM, epoch, id))));
-          } catch (Exception e) {
+            output = transform.apply(batch.row(row), batched.random(seed, row));
+          } catch (InterruptedException e) {
             throw Failures.rethrow(e);
+          } catch (Exception e) {
+            failures.add(row, Failures.rethrow(e));
+            return;
           }
+          outputs[row] = checked(output);
         });
+    failures.throwIfAny();
     Map<String, Column> columns = new LinkedHashMap<>();
     input.forEach(column -> columns.put(column.name(), column));
-    for (String name : requireNonNull(names.get())) {
+    // Nothing is known yet if every row so far was skipped.
+    for (String name : Objects.requireNonNullElse(names.get(), List.<String>of())) {
       List<@Nullable Object> values =
           Arrays.stream(outputs)
               .<@Nullable Object>map(output -> Faces.inside(output.get(name)))
               .toList();
+      if (values.isEmpty() && !checks.containsKey(name)) {
+        continue;
+      }
       Selection selection = Selection.of(new ObjectChunk(values));
       columns.put(
           name,

@@ -17,6 +17,7 @@ import java.util.List;
   @JsonSubTypes.Type(value = Hash.class, name = "hash"),
   @JsonSubTypes.Type(value = EncodeEach.class, name = "each"),
   @JsonSubTypes.Type(value = PrepareImage.class, name = "image"),
+  @JsonSubTypes.Type(value = RunImageSteps.class, name = "imageSteps"),
   @JsonSubTypes.Type(value = UserFunction.class, name = "function")
 })
 public interface Operation extends Serializable {

@@ -4,17 +4,11 @@ import io.sparktensor.DType;
 import io.sparktensor.ImageMode;
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
-import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.image.Geometry;
-import io.sparktensor.internal.image.ImageDecoder;
-import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
-import java.nio.FloatBuffer;
+import io.sparktensor.internal.image.ImageProgram;
+import io.sparktensor.internal.image.Move;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -60,80 +54,26 @@ public record PrepareImage(
 
   @Override
   public ColumnType result(ColumnType column) {
-    List<Integer> size = crop.isEmpty() ? resize : crop;
-    return ColumnType.tensor(
-        output, TensorSpec.fixed(DType.FLOAT32, mean.size(), size.get(0), size.get(1)));
+    return asSteps(true).result(column);
   }
 
   @Override
   public Table apply(Table batch) {
-    Column column = batch.column(input);
-    int[] shape = Shapes.prepend(batch.rows(), result(column.type()).spec().shape().orElseThrow());
-    List<?> rows = column.values();
-    // Straight into the batch's own memory, which for a GPU is page-locked.
-    Scope scope = batch.scope();
-    View result = scope.allocate(DType.FLOAT32, shape);
-    try {
-      scope.parallel(
-          rows.size(),
-          row -> {
-            FloatBuffer out = result.at(row).bytes().asFloatBuffer();
-            Object image = rows.get(row);
-            if (image == null) {
-              out.put(new float[out.remaining()]);
-            } else {
-              write(sized(pixels(image)), out);
-            }
-          });
-    } catch (TensorException e) {
-      throw Failures.inColumn(input, e);
-    }
-    return batch.with(output, result, column.present());
+    return asSteps(true).apply(batch);
   }
 
-  private View pixels(Object image) {
-    if (image instanceof byte[] file) {
-      return ImageDecoder.decode(
-          file,
-          List.of(ImageMode.GRAY, ImageMode.GRAY_ALPHA, ImageMode.RGB, ImageMode.RGBA)
-              .get(mean.size() - 1),
-          true);
+  public RunImageSteps asSteps(boolean upright) {
+    List<Move> moves = new ArrayList<>();
+    if (!resize.isEmpty()) {
+      moves.add(new Move.Resize(resize, method));
     }
-    View view = image instanceof View tensor ? Geometry.image(tensor) : null;
-    if (view == null
-        || view.dtype() != DType.UINT8
-        || view.size() != view.shape()[0] * view.shape()[1] * mean.size()) {
-      throw new TensorException(
-          "A row is %s. Give image files as binary, or uint8[height,width,%d]; the mean tells the channels."
-              .formatted(
-                  view == null ? "a " + image.getClass().getSimpleName() : view, mean.size()));
+    if (!crop.isEmpty()) {
+      moves.add(new Move.CenterCrop(crop));
     }
-    return view;
-  }
-
-  private View sized(View image) {
-    View resized =
-        resize.isEmpty()
-            ? image
-            : resize.size() == 1
-                ? Geometry.resize(image, resize.get(0), method)
-                : Geometry.resize(image, resize.get(0), resize.get(1), method);
-    return crop.isEmpty() ? resized : Geometry.crop(resized, crop.get(0), crop.get(1));
-  }
-
-  private void write(View image, FloatBuffer out) {
-    byte[] pixels = image.copy().buffer().array();
-    int channels = mean.size();
-    float[] plane = new float[pixels.length / channels];
-    float[] levels = new float[256];
-    for (int channel = 0; channel < channels; channel++) {
-      for (int level = 0; level < levels.length; level++) {
-        levels[level] = (float) ((level / 255.0 - mean.get(channel)) / std.get(channel));
-      }
-      for (int i = 0; i < plane.length; i++) {
-        plane[i] = levels[Byte.toUnsignedInt(pixels[i * channels + channel])];
-      }
-      out.put(plane);
-    }
+    ImageMode mode =
+        List.of(ImageMode.GRAY, ImageMode.GRAY_ALPHA, ImageMode.RGB, ImageMode.RGBA)
+            .get(mean.size() - 1);
+    return new RunImageSteps(
+        input, output, new ImageProgram(mode, upright, 0, moves, mean, std, DType.FLOAT32, false));
   }
 }

@@ -250,7 +250,7 @@ public final class Opened implements Shareable {
       ByteBuffer checked = catalog.check(index, file, !version.equals(verified.get(index)));
       verified.put(index, version);
       BlockFile parsed = new BlockFile(checked);
-      return new Mapped(parsed.view(schema(parsed), starts[index]), file);
+      return new Mapped(parsed.view(schema(parsed), starts[index]).from(catalog.name(index)), file);
     } catch (RuntimeException e) {
       Mappings.unmap(file);
       throw e;

@@ -22,6 +22,13 @@ public final class Resample {
           image + " has no values between its two. Resize it by nearest, or cast it first.");
     }
     View result = Cells.allocate(image.dtype(), shape);
+    if (image.dtype() == DType.UINT8
+        && result.size() / height / width <= ByteResample.MOST_CHANNELS) {
+      Box whole = Box.whole(image.shape()[0], image.shape()[1]);
+      ByteResample.Rows rows = ByteResample.into(result, false);
+      ByteResample.of(image, whole, height, width, Box.whole(height, width), method, rows);
+      return result;
+    }
     return image.read(
         in -> {
           if (method == Interpolation.NEAREST) {
@@ -54,8 +61,8 @@ public final class Resample {
   private static void filter(ByteBuffer in, int[] from, View result, Interpolation method) {
     DType dtype = result.dtype();
     int channels = from.length == 3 ? from[2] : 1;
-    Taps down = new Taps(from[0], result.shape()[0], method);
-    Taps across = new Taps(from[1], result.shape()[1], method);
+    Taps down = new Taps(from[0], result.shape()[0], 0, result.shape()[0], method);
+    Taps across = new Taps(from[1], result.shape()[1], 0, result.shape()[1], method);
     double[] source = new double[from[1] * channels];
     double[] sum = new double[result.shape()[1] * channels];
     double[][] recent = new double[down.most][sum.length];
@@ -105,60 +112,6 @@ public final class Resample {
     double lowest = dtype.isSignedInteger() ? -count / 2 : 0;
     for (int i = 0; i < values.length; i++) {
       values[i] = Math.max(lowest, Math.min(lowest + count - 1, Math.floor(values[i] + 0.5)));
-    }
-  }
-
-  /** For each output position on one axis, the input positions that it averages. */
-  private static final class Taps {
-    final int[] first;
-    final double[][] weights;
-    final int most;
-
-    Taps(int from, int to, Interpolation method) {
-      double step = (double) from / to;
-      double widening = Math.max(1, step);
-      double reach = widening * (method == Interpolation.BICUBIC ? 2 : 1);
-      first = new int[to];
-      weights = new double[to][];
-      for (int at = 0; at < to; at++) {
-        double centre = (at + 0.5) * step;
-        // An axis that keeps its length is copied: a weight of 0 would spread a NaN.
-        first[at] = from == to ? at : Math.max(0, (int) (centre - reach + 0.5));
-        int end = from == to ? at + 1 : Math.min(from, (int) (centre + reach + 0.5));
-        double[] row = new double[end - first[at]];
-        double total = 0;
-        for (int tap = 0; tap < row.length; tap++) {
-          row[tap] = weight(method, Math.abs(first[at] + tap + 0.5 - centre) / widening);
-          total += row[tap];
-        }
-        for (int tap = 0; tap < row.length; tap++) {
-          row[tap] /= total;
-        }
-        weights[at] = row;
-      }
-      most = Arrays.stream(weights).mapToInt(row -> row.length).max().orElseThrow();
-    }
-
-    /** A triangle, or the Catmull-Rom spline. */
-    private static double weight(Interpolation method, double x) {
-      if (method == Interpolation.BILINEAR) {
-        return Math.max(0, 1 - x);
-      }
-      return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
-    }
-
-    void apply(double[] in, double[] out, int channels) {
-      for (int at = 0; at < first.length; at++) {
-        double[] row = weights[at];
-        for (int channel = 0; channel < channels; channel++) {
-          int start = first[at] * channels + channel;
-          double sum = 0;
-          for (int tap = 0; tap < row.length; tap++) {
-            sum += row[tap] * in[start + tap * channels];
-          }
-          out[at * channels + channel] = sum;
-        }
-      }
     }
   }
 }

@@ -10,7 +10,6 @@ import io.sparktensor.internal.tensor.Cast;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.function.UnaryOperator;
 import org.apache.arrow.memory.util.MemoryUtil;
 
 /** Native memory that starts out as garbage, and knows what has not been freed. */
@@ -19,7 +18,7 @@ public final class DirtyMemory implements HostMemory {
   private final AtomicInteger allocations = new AtomicInteger();
 
   public static Host host(long maxBytes) {
-    return new Host("test", maxBytes, UnaryOperator.identity(), () -> {}, null);
+    return Host.alone("test", maxBytes);
   }
 
   @Override

@@ -21,7 +21,6 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
-import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import java.util.zip.CRC32C;
@@ -259,7 +258,7 @@ class ShardTest {
 
   private static List<Step> stream(List<Long> keys, LoadOptions options) {
     BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
-    Host host = new Host("test", 1 << 30, UnaryOperator.identity(), () -> {}, null);
+    Host host = Host.alone("test", 1 << 30);
     try (Workspace workspace = new Workspace(host, 1, PageableMemory.INSTANCE)) {
       return FakeCluster.drain(
           Epoch.ofStream(

@@ -1,12 +1,20 @@
 package io.sparktensor.spark.ml;
 
+import io.sparktensor.ImageSteps;
 import io.sparktensor.Interpolation;
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.image.ImageProgram;
+import io.sparktensor.internal.prep.Json;
+import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.PrepareImage;
+import io.sparktensor.internal.prep.RunImageSteps;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.internal.Steps;
 import java.util.Arrays;
 import java.util.List;
+import org.apache.spark.ml.param.BooleanParam;
 import org.apache.spark.ml.param.DoubleArrayParam;
 import org.apache.spark.ml.param.IntArrayParam;
 import org.apache.spark.ml.param.Param;
@@ -14,8 +22,9 @@ import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 
 /**
- * Turns JPEG or PNG files, or uint8 tensors of {@code [height, width, channels]}, into float32 of
- * {@code [channels, height, width]}: resizes, crops the centre, divides by 255 and normalizes.
+ * Turns image files, or uint8 tensors of {@code [height, width, channels]}, into tensors. It runs a
+ * loader's {@link ImageSteps}, without the random ones. Or by its other params it resizes, crops
+ * the centre, divides by 255 and normalizes, to float32 of {@code [channels, height, width]}.
  */
 public final class ImagePreparer extends TensorTransformer {
   private final Param<String> inputCol = new Param<>(this, "inputCol", "the column to read");
@@ -34,6 +43,11 @@ public final class ImagePreparer extends TensorTransformer {
           "what is subtracted from each channel, and so their number; three zeros by default");
   private final DoubleArrayParam std =
       new DoubleArrayParam(this, "std", "what divides each channel; ones by default");
+
+  private final BooleanParam upright =
+      new BooleanParam(this, "upright", "whether the EXIF orientation is applied; true by default");
+  private final Param<String> steps =
+      new Param<>(this, "steps", "image steps as they are stored, in place of the other params");
 
   public ImagePreparer() {
     this(Stages.uid(ImagePreparer.class));
@@ -117,21 +131,61 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  public BooleanParam upright() {
+    return upright;
+  }
+
+  /** With false, the EXIF orientation is not applied, as a model trained with Pillow expects. */
+  public ImagePreparer setUpright(boolean value) {
+    set(upright, value);
+    return this;
+  }
+
+  public Param<String> steps() {
+    return steps;
+  }
+
+  /**
+   * Sets a loader's steps, in place of the other params. It runs {@link ImageSteps#withoutRandom}.
+   */
+  public ImagePreparer setSteps(ImageSteps value) {
+    set(steps, Json.write(Faces.program(value)));
+    return this;
+  }
+
   @Override
   public Preprocessor preprocessor() {
     String input = Stages.required(this, inputCol);
+    String output = Stages.value(this, outputCol, input);
+    return Steps.preprocessor(
+        List.of(isDefined(steps) ? bySteps(input, output) : byParams(input, output)));
+  }
+
+  private Operation bySteps(String input, String output) {
+    for (Param<?> other : List.of(resize, method, crop, mean, std, upright)) {
+      if (isDefined(other)) {
+        throw new TensorException(
+            "This ImagePreparer has both steps and %s. Put that into the steps."
+                .formatted(other.name()));
+      }
+    }
+    return new RunImageSteps(
+        input, output, Json.read("The steps", getOrDefault(steps), ImageProgram.class));
+  }
+
+  private Operation byParams(String input, String output) {
     double[] shift = Stages.value(this, mean, new double[3]);
     double[] ones = Arrays.stream(shift).map(each -> 1).toArray();
-    return Steps.preprocessor(
-        List.of(
-            new PrepareImage(
-                input,
-                Stages.value(this, outputCol, input),
-                Arrays.stream(Stages.value(this, resize, new int[0])).boxed().toList(),
-                Checks.choice(
-                    "The method", Stages.value(this, method, "bilinear"), Interpolation.class),
-                Arrays.stream(Stages.value(this, crop, new int[0])).boxed().toList(),
-                Arrays.stream(shift).boxed().toList(),
-                Arrays.stream(Stages.value(this, std, ones)).boxed().toList())));
+    PrepareImage step =
+        new PrepareImage(
+            input,
+            output,
+            Arrays.stream(Stages.value(this, resize, new int[0])).boxed().toList(),
+            Checks.choice(
+                "The method", Stages.value(this, method, "bilinear"), Interpolation.class),
+            Arrays.stream(Stages.value(this, crop, new int[0])).boxed().toList(),
+            Arrays.stream(shift).boxed().toList(),
+            Arrays.stream(Stages.value(this, std, ones)).boxed().toList());
+    return Stages.value(this, upright, true).equals(true) ? step : step.asSteps(false);
   }
 }

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
@@ -14,6 +15,7 @@ import io.sparktensor.internal.prep.Frequencies;
 import io.sparktensor.internal.prep.Numbers;
 import io.sparktensor.internal.prep.Operation;
 import io.sparktensor.internal.prep.PrepareImage;
+import io.sparktensor.internal.prep.RunImageSteps;
 import io.sparktensor.internal.prep.Tally;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.ml.Preprocessor;
@@ -21,6 +23,7 @@ import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.ml.Applied;
+import io.sparktensor.spark.internal.ml.RowNames;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
@@ -138,13 +141,21 @@ final class Stages {
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
+    TensorFunction<Batch, Batch> naming =
+        batch -> {
+          try {
+            return preprocessor.apply(batch);
+          } catch (TensorException e) {
+            throw RowNames.named(e, batch, null);
+          }
+        };
     for (Operation step : Steps.of(preprocessor)) {
       if (!(step instanceof Operation.Declared declared)) {
-        return marked(mapper.mapBatches(preprocessor), preprocessor);
+        return marked(mapper.mapBatches(naming), preprocessor);
       }
       schema = StepSchemas.after(schema, declared);
     }
-    return mapper.schema(schema).mapBatches(preprocessor);
+    return mapper.schema(schema).mapBatches(naming);
   }
 
   /** Renames the columns that a step names in another case, as {@code withColumn} would. */
@@ -182,6 +193,7 @@ final class Stages {
     long bytes = 1;
     for (Operation step : Steps.of(preprocessor)) {
       if (step instanceof PrepareImage
+          || step instanceof RunImageSteps
           || (Coding.in(step) instanceof Encode encoder && encoder.oneHot())) {
         ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
         bytes +=

@@ -109,7 +109,7 @@ public class Placement implements Destination {
     return torch().newBaseManager(device);
   }
 
-  /** Returns whether {@link #upload} copies. If not, its array goes on reading the buffer. */
+  @Override
   public boolean copies() {
     return device.isGpu();
   }

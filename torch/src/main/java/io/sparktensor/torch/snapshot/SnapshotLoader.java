@@ -2,6 +2,7 @@ package io.sparktensor.torch.snapshot;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.ImageSteps;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Padding;
 import io.sparktensor.Recipe;
@@ -153,6 +154,18 @@ public final class SnapshotLoader {
     return rule(column, rule -> rule.withForm(ColumnRule.Form.STACKED, null));
   }
 
+  public SnapshotLoader images(String column, ImageSteps steps) {
+    return with(next -> next.options.addImages(column, Faces.program(steps)));
+  }
+
+  public SnapshotLoader skipErrors() {
+    return skipErrors(LoadOptions.DEFAULT_MAX_ERRORS);
+  }
+
+  public SnapshotLoader skipErrors(int most) {
+    return with(next -> next.options.maxErrors = Checks.atLeast("The limit", most, 0));
+  }
+
   public SnapshotLoader transform(RowTransform transform) {
     return with(next -> next.options.addTransform(transform));
   }
@@ -186,7 +199,7 @@ public final class SnapshotLoader {
         new Share(data, spelled, seat == null ? Seat.of(System.getenv()) : seat),
         () -> {},
         spelled,
-        new Host("snapshot", maxMemory, UnaryOperator.identity(), () -> {}, null),
+        Host.alone("snapshot", maxMemory),
         Placement.ofLocalRank(device, System.getenv("LOCAL_RANK")),
         new Meter(null, data.kind()),
         progress);

@@ -71,7 +71,7 @@ enum Route {
           load.fill(
               spool,
               partitions.stream().map(Partition::index).toList(),
-              this == OWN ? 1 : options.threadCount(),
+              this == OWN ? 1 : options.threadCount(load.hosts().current()),
               i -> slot.<RowReader>read(input, partitions.get(i)).next());
       case STORED ->
           partitions.forEach(

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
+import io.sparktensor.spark.internal.session.Hosts;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -91,6 +92,7 @@ public final class WorkerInputs implements AutoCloseable {
     @Override
     public scala.collection.Iterator<Object> apply(
         scala.collection.Iterator<WorkerSlots.Slot> slots) {
+      Hosts.becomeWorker();
       WorkerSlots.Slot slot = slots.next();
       Function<String, List<String>> allGather =
           workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.rank());

@@ -5,6 +5,7 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.column.Selection;
 import io.sparktensor.internal.column.Source;
@@ -48,8 +49,8 @@ final class BatchReader implements AutoCloseable {
     this.step = step;
     this.checks = Schemas.columns(batching.schema()).stream().map(SpecCheck::new).toList();
     this.batcher = batching.batcher(input);
-    this.workspace =
-        new Workspace(batching.hosts().current(), Workspace.defaultThreads(), step.staging());
+    Host host = batching.hosts().current();
+    this.workspace = new Workspace(host, Workspace.defaultThreads(host), step.staging());
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }

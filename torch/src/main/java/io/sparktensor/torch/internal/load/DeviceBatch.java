@@ -2,6 +2,8 @@ package io.sparktensor.torch.internal.load;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import ai.djl.ndarray.types.DataType;
+import ai.djl.ndarray.types.Shape;
 import io.sparktensor.Padding;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
@@ -9,12 +11,14 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchPadded;
 import io.sparktensor.torch.TorchRagged;
 import io.sparktensor.torch.internal.DjlArrays;
+import io.sparktensor.torch.internal.DjlTypes;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -180,6 +184,9 @@ final class DeviceBatch implements TorchBatch {
     if (leaf instanceof View view) {
       return upload(view);
     }
+    if (leaf instanceof HostBatch.RawImages images) {
+      return normalized(images);
+    }
     if (leaf instanceof PaddedRows padded) {
       return new TorchPadded(
           upload(padded.values()), upload(padded.mask()), upload(padded.lengths()));
@@ -194,6 +201,25 @@ final class DeviceBatch implements TorchBatch {
           ragged);
     }
     return leaf;
+  }
+
+  private NDArray normalized(HostBatch.RawImages images) {
+    ImageProgram steps = images.steps();
+    float[] scale = new float[steps.channels()];
+    float[] shift = new float[steps.channels()];
+    for (int channel = 0; channel < scale.length; channel++) {
+      shift[channel] = (float) steps.normalized(channel, 0);
+      scale[channel] = (float) (steps.normalized(channel, 1) - steps.normalized(channel, 0));
+    }
+    Shape shape = steps.channelsLast() ? new Shape(scale.length) : new Shape(scale.length, 1, 1);
+    try (NDManager scratch = manager.newSubManager()) {
+      NDArray floats = upload.apply(scratch, images.pixels()).toType(DataType.FLOAT32, false);
+      floats.muli(scratch.create(scale, shape)).addi(scratch.create(shift, shape));
+      NDArray result = floats.toType(DjlTypes.toDjl(images.dtype()), false);
+      result.attach(manager);
+      arrays.add(result);
+      return result;
+    }
   }
 
   private NDArray upload(View view) {

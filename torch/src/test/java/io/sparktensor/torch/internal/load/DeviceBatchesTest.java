@@ -35,7 +35,6 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
-import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.apache.arrow.memory.util.MemoryUtil;
 import org.junit.jupiter.api.AfterEach;
@@ -101,7 +100,7 @@ class DeviceBatchesTest {
           }
         };
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));
-    Host host = new Host("test", maxBytes, UnaryOperator.identity(), () -> {}, null);
+    Host host = Host.alone("test", maxBytes);
     return DeviceBatches.open(
         new HostBatches(
             host, new LoadOptions(), columns, placement, new Meter(null), workspace -> feed),

@@ -1,0 +1,179 @@
+package io.sparktensor;
+
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.image.ImageProgram;
+import io.sparktensor.internal.image.Move;
+import java.io.Serial;
+import java.io.Serializable;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How a column of image files, or of uint8 {@code [height, width, channels]}, becomes a tensor: for
+ * a loader's {@code images}, and for an {@code ImagePreparer}. Each method returns a changed copy.
+ *
+ * <p>Resizes and crops run in the order given. The result is uint8 of {@code [channels, height,
+ * width]}, unless it is normalized or told otherwise.
+ */
+@DefaultSerializer(JavaSerializer.class)
+public final class ImageSteps implements Serializable {
+  @Serial private static final long serialVersionUID = 1;
+
+  // Set only on a fresh copy, in with().
+  private ImageMode mode = ImageMode.RGB;
+  private boolean upright = true;
+  private double reducingGap;
+  private List<Move> moves = List.of();
+  private List<Double> mean = List.of();
+  private List<Double> std = List.of();
+  private @Nullable DType dtype;
+  private boolean channelsLast;
+  private ImageProgram program = program();
+
+  private ImageSteps() {}
+
+  /** Starts with decoding to RGB, turned upright. */
+  public static ImageSteps decode() {
+    return new ImageSteps();
+  }
+
+  public static ImageSteps decode(ImageMode mode) {
+    return decode().with(next -> next.mode = mode);
+  }
+
+  /** With false, the EXIF orientation is not applied, as in Pillow's {@code open}. */
+  public ImageSteps upright(boolean turn) {
+    return with(next -> next.upright = turn);
+  }
+
+  /**
+   * Lets libjpeg-turbo decode a JPEG at 1/2, 1/4 or 1/8 of its size, as long as that leaves so many
+   * times the lengths that it is then resized to.
+   */
+  public ImageSteps reducingGap(double gap) {
+    if (!(gap >= 1)) {
+      throw new TensorException("A gap of " + gap + " would lose detail. Give 1 or more.");
+    }
+    return with(next -> next.reducingGap = gap);
+  }
+
+  /** Resizes bilinearly, with antialiasing, and keeps the proportions. */
+  public ImageSteps resize(int shorterSide) {
+    return resize(shorterSide, Interpolation.BILINEAR);
+  }
+
+  public ImageSteps resize(int shorterSide, Interpolation method) {
+    return then(new Move.Resize(List.of(shorterSide), method));
+  }
+
+  public ImageSteps resize(int height, int width) {
+    return resize(height, width, Interpolation.BILINEAR);
+  }
+
+  public ImageSteps resize(int height, int width, Interpolation method) {
+    return then(new Move.Resize(List.of(height, width), method));
+  }
+
+  public ImageSteps centerCrop(int height, int width) {
+    return then(new Move.CenterCrop(List.of(height, width)));
+  }
+
+  public ImageSteps randomCrop(int height, int width) {
+    return then(new Move.RandomCrop(List.of(height, width)));
+  }
+
+  /**
+   * Crops 8% to all of the area, at a width over height from 3/4 to 4/3, and resizes bilinearly.
+   */
+  public ImageSteps randomResizedCrop(int height, int width) {
+    return randomResizedCrop(height, width, 0.08, 1, 3.0 / 4, 4.0 / 3, Interpolation.BILINEAR);
+  }
+
+  public ImageSteps randomResizedCrop(
+      int height,
+      int width,
+      double leastScale,
+      double mostScale,
+      double leastRatio,
+      double mostRatio,
+      Interpolation method) {
+    return then(
+        new Move.RandomResizedCrop(
+            List.of(height, width),
+            List.of(leastScale, mostScale),
+            List.of(leastRatio, mostRatio),
+            method));
+  }
+
+  /** Swaps left and right, half of the time. */
+  public ImageSteps randomFlip() {
+    return randomFlip(0.5);
+  }
+
+  public ImageSteps randomFlip(double probability) {
+    return then(new Move.RandomFlip(probability));
+  }
+
+  /** Computes {@code (x / 255 - mean) / std} for each channel, by default as float32. */
+  public ImageSteps normalize(double[] mean, double[] std) {
+    Checks.atLeast("The number of means", mean.length, 1);
+    return with(
+        next -> {
+          next.mean = Arrays.stream(mean).boxed().toList();
+          next.std = Arrays.stream(std).boxed().toList();
+        });
+  }
+
+  /** Sets uint8, float32, float16 or bfloat16. A float is divided by 255. */
+  public ImageSteps dtype(DType result) {
+    return with(next -> next.dtype = result);
+  }
+
+  /** Gives {@code [height, width, channels]}. */
+  public ImageSteps channelsLast() {
+    return with(next -> next.channelsLast = true);
+  }
+
+  /**
+   * Returns the steps for validation and serving. A flip goes, and a random crop becomes the
+   * centre. A random resized crop to 224 becomes a resize to 256 and the centre: that is 8/7 of the
+   * crop's longer side.
+   */
+  public ImageSteps withoutRandom() {
+    return with(next -> next.moves = program.withoutRandom().moves());
+  }
+
+  @Override
+  public String toString() {
+    return program.toString();
+  }
+
+  private ImageProgram program() {
+    DType result = dtype != null ? dtype : mean.isEmpty() ? DType.UINT8 : DType.FLOAT32;
+    return new ImageProgram(mode, upright, reducingGap, moves, mean, std, result, channelsLast);
+  }
+
+  private ImageSteps then(Move move) {
+    return with(next -> next.moves = Stream.concat(moves.stream(), Stream.of(move)).toList());
+  }
+
+  private ImageSteps with(Consumer<ImageSteps> change) {
+    ImageSteps next = new ImageSteps();
+    next.mode = mode;
+    next.upright = upright;
+    next.reducingGap = reducingGap;
+    next.moves = moves;
+    next.mean = mean;
+    next.std = std;
+    next.dtype = dtype;
+    next.channelsLast = channelsLast;
+    change.accept(next);
+    next.program = next.program().checked();
+    return next;
+  }
+}

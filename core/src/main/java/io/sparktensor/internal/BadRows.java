@@ -1,0 +1,89 @@
+package io.sparktensor.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import java.io.Serial;
+import java.util.Map;
+import java.util.NavigableSet;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The failures of some rows of a batch. It is the cause of a refusal, by which a loader or a
+ * prediction can tell which rows those are, and leave them out.
+ */
+public final class BadRows extends RuntimeException {
+  @Serial private static final long serialVersionUID = 1;
+
+  private final TreeMap<Integer, RuntimeException> failures;
+
+  /** Collects failures from any thread. */
+  public static final class Found {
+    private final Map<Integer, RuntimeException> failures = new ConcurrentHashMap<>();
+
+    public void add(int row, RuntimeException failure) {
+      failures.put(row, failure);
+    }
+
+    public boolean isEmpty() {
+      return failures.isEmpty();
+    }
+
+    public void throwIfAny() {
+      if (!failures.isEmpty()) {
+        throw new BadRows(new TreeMap<>(failures)).refusal();
+      }
+    }
+  }
+
+  private BadRows(TreeMap<Integer, RuntimeException> failures) {
+    super("The rows " + Checks.quoted(failures.keySet()), failures.firstEntry().getValue());
+    this.failures = failures;
+  }
+
+  /** Returns null if the failure is not that of some rows. */
+  public static @Nullable BadRows in(@Nullable Throwable failure) {
+    return failure == null || failure instanceof BadRows
+        ? (BadRows) failure
+        : in(failure.getCause());
+  }
+
+  public NavigableSet<Integer> rows() {
+    return failures.navigableKeySet();
+  }
+
+  /** Returns the numbers of the others among so many rows. */
+  public int[] others(int count) {
+    return IntStream.range(0, count).filter(row -> !failures.containsKey(row)).toArray();
+  }
+
+  public RuntimeException failure(int row) {
+    return requireNonNull(failures.get(row));
+  }
+
+  /** Returns a row's failure, in its own class, with what users know the row by. */
+  public RuntimeException named(int row, String name) {
+    RuntimeException failure = failure(row);
+    String note = "The row is " + name + ".";
+    if (failure instanceof TensorException) {
+      return new TensorException(failure.getMessage() + " " + note, failure);
+    }
+    failure.addSuppressed(new TensorException(note));
+    return failure;
+  }
+
+  /** Returns the refusal of a batch in which these rows come so much later. */
+  public TensorException shifted(int offset) {
+    TreeMap<Integer, RuntimeException> later = new TreeMap<>();
+    failures.forEach((row, failure) -> later.put(row + offset, failure));
+    return new BadRows(later).refusal();
+  }
+
+  private TensorException refusal() {
+    int row = failures.firstKey();
+    return new TensorException("Row %d: %s".formatted(row, Failures.summary(failure(row))), this);
+  }
+}

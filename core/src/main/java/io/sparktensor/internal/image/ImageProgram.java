@@ -1,0 +1,110 @@
+package io.sparktensor.internal.image;
+
+import io.sparktensor.DType;
+import io.sparktensor.ImageMode;
+import io.sparktensor.Interpolation;
+import io.sparktensor.TensorException;
+import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+
+/**
+ * The inside of an {@code ImageSteps}, and its stored form.
+ *
+ * @param reducingGap 0 to decode every JPEG in full
+ * @param mean one for each channel, or none
+ */
+public record ImageProgram(
+    ImageMode mode,
+    boolean upright,
+    double reducingGap,
+    List<Move> moves,
+    List<Double> mean,
+    List<Double> std,
+    DType dtype,
+    boolean channelsLast)
+    implements Serializable {
+  /** Refuses parts that do not fit each other. */
+  public ImageProgram checked() {
+    if (mode == ImageMode.UNCHANGED) {
+      throw new TensorException(
+          "With the mode unchanged, images would differ in their channels. Name a mode.");
+    }
+    if (!mean.isEmpty()
+        && (mean.size() != channels()
+            || std.size() != channels()
+            || !mean.stream().allMatch(Double::isFinite)
+            || !std.stream().allMatch(each -> each > 0))) {
+      throw new TensorException(
+          "The mean is %s and the std %s. Give one of each for the %d channels of the mode %s, with a std above 0."
+              .formatted(mean, std, channels(), mode));
+    }
+    if (dtype == DType.UINT8 ? !mean.isEmpty() : !dtype.isFloating() || dtype == DType.FLOAT64) {
+      throw new TensorException(
+          "These images cannot be %s. Use float32, float16 or bfloat16, or uint8 with no normalizing."
+              .formatted(dtype));
+    }
+    if (mode == ImageMode.INDEX && moves.stream().anyMatch(ImageProgram::blends)) {
+      throw new TensorException("Indices have no values between them. Resize by nearest.");
+    }
+    return this;
+  }
+
+  public int channels() {
+    return Pixels.channels(mode).orElseThrow();
+  }
+
+  /** Returns the height and width of every result; nothing if those depend on the image. */
+  public List<Integer> size() {
+    List<Integer> known = List.of();
+    for (Move move : moves) {
+      if (move instanceof Move.Resize resize) {
+        boolean unknown = known.isEmpty() && resize.size().size() == 1;
+        known =
+            known.isEmpty()
+                ? (unknown ? known : resize.size())
+                : resize.of(known.get(0), known.get(1));
+      } else if (move instanceof Move.CenterCrop crop) {
+        known = crop.size();
+      } else if (move instanceof Move.RandomCrop crop) {
+        known = crop.size();
+      } else if (move instanceof Move.RandomResizedCrop crop) {
+        known = crop.size();
+      }
+    }
+    return known;
+  }
+
+  public int[] shape(List<Integer> size) {
+    return channelsLast
+        ? new int[] {size.get(0), size.get(1), channels()}
+        : new int[] {channels(), size.get(0), size.get(1)};
+  }
+
+  /** Returns the float that a level from 0 to 255 becomes. */
+  public double normalized(int channel, int level) {
+    return mean.isEmpty() ? level / 255.0 : (level / 255.0 - mean.get(channel)) / std.get(channel);
+  }
+
+  public ImageProgram withoutRandom() {
+    List<Move> fixed = new ArrayList<>();
+    for (Move move : moves) {
+      if (move instanceof Move.RandomResizedCrop crop) {
+        fixed.add(new Move.Resize(List.of(Collections.max(crop.size()) * 8 / 7), crop.method()));
+        fixed.add(new Move.CenterCrop(crop.size()));
+      } else if (move instanceof Move.RandomCrop crop) {
+        fixed.add(new Move.CenterCrop(crop.size()));
+      } else if (!(move instanceof Move.RandomFlip)) {
+        fixed.add(move);
+      }
+    }
+    return new ImageProgram(
+        mode, upright, reducingGap, List.copyOf(fixed), mean, std, dtype, channelsLast);
+  }
+
+  private static boolean blends(Move move) {
+    return (move instanceof Move.Resize resize && resize.method() != Interpolation.NEAREST)
+        || (move instanceof Move.RandomResizedCrop crop && crop.method() != Interpolation.NEAREST);
+  }
+}

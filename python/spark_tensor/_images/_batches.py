@@ -1,0 +1,116 @@
+"""Turns the image columns of a pass into batches, on threads that share each batch's rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from spark_tensor._dataset import _order
+from spark_tensor._dataset._gather import fresh
+from spark_tensor._images import _cpu, _geometry
+from spark_tensor._images._program import Program
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import BadRows, TensorError
+
+# The rows that a thread takes at once.
+_SHARE = 8
+
+
+class Images:
+    def __init__(self, programs: Mapping[str, Program], threads: int, gpu: Any) -> None:
+        """JPEGs are decoded on `gpu`, unless that is None."""
+        self.programs, self._gpu = programs, gpu
+        self._pool = ThreadPoolExecutor(threads, "spark-tensor-images")
+        self._sizes = {name: _geometry.size(each.moves) for name, each in programs.items()}
+        self._finishers: dict[str, Callable[[Any], Any]] = {}
+
+    def pixel_bytes(self, name: str) -> int | None:
+        """Returns those of a row as uint8, if they are known and are made on the host."""
+        size = self._sizes[name]
+        return math.prod(self.programs[name].shape(*size)) if size and self._gpu is None else None
+
+    def batch(
+        self, name: str, rows: Sequence[Any], seeds: Array, raw: bool, out: Array | None = None
+    ) -> Any:
+        """Returns the rows' images, in the bytes `out` if given. `raw` ones are uint8, for `finish`."""
+        program = self.programs[name]
+        uniforms = _order.uniforms(seeds, _geometry.draws(program.moves)).tolist()
+        if self._gpu is None:
+            return self._on_threads(name, dict(enumerate(rows)), uniforms, raw, out)
+        import torch
+        from spark_tensor._images import _gpu
+
+        done = _gpu.decoded(program, rows, uniforms, self._gpu)
+        for i, image in done.items():
+            self._hold_to_size(name, image.shape[:2])
+            done[i] = image if program.channels_last else image.permute(2, 0, 1)
+        if left := {i: row for i, row in enumerate(rows) if i not in done}:
+            rest = self._on_threads(name, left, uniforms, True, None)
+            done |= zip(left, torch.from_numpy(rest).to(self._gpu), strict=True)
+        return torch.stack([done[i] for i in range(len(rows))]).contiguous()
+
+    def finish(self, columns: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+        """Casts and normalizes raw images on the device that they have reached."""
+        from spark_tensor._images import _gpu
+
+        for name in names:
+            if self.programs[name].dtype != np.uint8:
+                if name not in self._finishers:
+                    self._finishers[name] = _gpu.finisher(self.programs[name], columns[name].device)
+                columns[name] = self._finishers[name](columns[name])
+        return columns
+
+    def blank(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Gives the raw images of a batch with no rows the dtype that `finish` would."""
+        for name, program in self.programs.items():
+            if getattr(batch[name], "ndim", 0) == 4 and str(batch[name].dtype).endswith("uint8"):
+                batch[name] = np.empty(batch[name].shape, program.dtype)
+        return batch
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _on_threads(
+        self, name: str, rows: dict[int, Any], uniforms: list[Any], raw: bool, out: Array | None
+    ) -> Array:
+        program, numbers = self.programs[name], list(rows)
+        failures: dict[int, Exception] = {}
+
+        def pixels(i: int) -> Array | None:
+            try:
+                return _cpu.pixels(program, rows[i], uniforms[i])
+            except TensorError as refusal:
+                failures[i] = TensorError(f'Column "{name}": {refusal}')
+                failures[i].__cause__ = refusal.__cause__
+                return None
+
+        size = self._sizes[name] or next(
+            (image.shape[:2] for image in map(pixels, numbers) if image is not None), None
+        )
+        if size is None:
+            raise BadRows(failures)
+        dtype, shape = np.dtype(np.uint8) if raw else program.dtype, program.shape(*size)
+        out = fresh(len(rows) * math.prod(shape) * dtype.itemsize) if out is None else out
+        result, affine = out.view(dtype).reshape(len(rows), *shape), program.affine()
+        self._hold_to_size(name, size)
+
+        def work(start: int) -> None:
+            for place, i in enumerate(numbers[start : start + _SHARE], start):
+                if (image := pixels(i)) is not None:
+                    self._hold_to_size(name, image.shape[:2])
+                    _cpu.write(program, image, result[place], affine)
+
+        list(self._pool.map(work, range(0, len(rows), _SHARE)))
+        if failures:
+            raise BadRows(failures)
+        return result
+
+    def _hold_to_size(self, name: str, size: Any) -> None:
+        known = self._sizes[name] = self._sizes[name] or tuple(size)
+        if known != size:
+            raise TensorError(
+                f"It has images of {known[0]} by {known[1]} and of {size[0]} by {size[1]}. "
+                "End its steps with a crop, or a Resize to a height and a width."
+            )

@@ -1,0 +1,127 @@
+"""Takes one row through its steps, with libraries that release the GIL."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import cykooz_resizer as resizer
+import numpy as np
+
+from spark_tensor._images import _geometry
+from spark_tensor._images._files import MAX_PIXELS, File
+from spark_tensor._images._geometry import Stage
+from spark_tensor._images._program import Program
+from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+
+_PIXELS = [resizer.PixelType[name] for name in ("U8", "U8x2", "U8x3", "U8x4")]
+_FILTERS = {"bilinear": resizer.FilterType.bilinear, "bicubic": resizer.FilterType.catmull_rom}
+_THREAD = threading.local()
+
+
+def pixels(program: Program, row: Any, uniforms: Sequence[float]) -> Array:
+    """Returns uint8 of [height, width, channels], in any strides."""
+    if isinstance(row, memoryview):
+        file = File(row, program.decode)
+        (first, *rest), flips = _geometry.plan(program.moves, *file.size, uniforms)
+        image = file.pixels(first.reduction(program.decode.reducing_gap))
+        if image.shape[:2] != file.size:
+            first = first.reduced(file.size, image.shape[:2])
+    else:
+        image = _image(row, program.channels)
+        (first, *rest), flips = _geometry.plan(
+            program.moves, image.shape[0], image.shape[1], uniforms
+        )
+    image = functools.reduce(_staged, (first, *rest), image)
+    return image[:, ::-1] if flips else image
+
+
+def write(program: Program, image: Array, out: Array, affine: tuple[Array, Array]) -> None:
+    """Lays pixels out in `out`, and normalizes them unless that is uint8."""
+    laid = out if out.dtype == np.uint8 else np.empty(out.shape, np.uint8)
+    if not program.channels_last:
+        np.copyto(laid, image.transpose(2, 0, 1))
+    elif image.strides[1] == image.shape[2]:
+        np.copyto(laid, image)
+    else:  # NumPy would make a call for each pixel.
+        for channel in range(image.shape[2]):
+            laid[..., channel] = image[..., channel]
+    if laid is not out:
+        # Spread over a row, for the same reason.
+        spread = laid.shape[1:] if program.channels_last else affine[0].shape
+        scale, shift = (
+            np.broadcast_to(each.reshape(affine[0].shape[-len(spread) :]), spread).copy()
+            for each in affine
+        )
+        wide = np.multiply(laid, scale, out if out.dtype == np.float32 else None)
+        np.add(wide, shift, wide)
+        if wide is not out:
+            out[...] = wide
+
+
+def _image(row: Array | None, channels: int) -> Array:
+    if row is None:
+        raise TensorError("It is null. Filter such rows out.")
+    image = row[..., None] if row.ndim == 2 else row
+    if image.dtype != np.uint8 or image.shape[2:] != (channels,) or not image.size:
+        raise TensorError(
+            f"A row is {_arrays.signature(row.dtype, row.shape)}. Give image files as binary, or "
+            f"uint8[height,width,{channels}]; the mode of Decode tells the channels."
+        )
+    return image
+
+
+def _staged(image: Array, stage: Stage) -> Array:
+    cut: Array = stage.cut.of(image)
+    if not stage.resizes:
+        return np.asarray(stage.window.of(cut))
+    top, left, height, width = stage.window
+    if height * width > MAX_PIXELS:
+        raise TensorError(
+            f"It would be resized to {height} by {width}, which is too large. Crop it first."
+        )
+    if stage.method == "nearest":
+        rows, columns = nearest(stage)
+        return cut.take(rows, 0).take(columns, 1)
+    if not hasattr(_THREAD, "resizer"):
+        _THREAD.resizer = resizer.Resizer()
+    options = _options(stage.method)
+    if (height, width) != stage.size:
+        down, across = cut.shape[0] / stage.size[0], cut.shape[1] / stage.size[1]
+        x, y = left * across, top * down
+        # Rounding must not take the box past the edge.
+        wide, high = (
+            min(width * across, cut.shape[1] - x - 1e-9),
+            min(height * down, cut.shape[0] - y - 1e-9),
+        )
+        options = options.copy()
+        options.crop_box = resizer.CropBox(x, y, wide, high)
+    kind = _PIXELS[cut.shape[2] - 1]
+    source = resizer.ImageData(cut.shape[1], cut.shape[0], kind, _packed(cut).tobytes())
+    result = resizer.ImageData(width, height, kind)
+    _THREAD.resizer.resize(source, result, options)
+    return np.frombuffer(result.get_buffer(), np.uint8).reshape(height, width, -1)
+
+
+def nearest(stage: Stage) -> list[Array]:
+    """Returns the rows and the columns of the cut that the window has."""
+    return [
+        ((np.arange(start, start + length) + 0.5) * own / size).astype(np.int64)
+        for start, length, own, size in zip(
+            stage.window[:2], stage.window[2:], stage.cut[2:], stage.size, strict=True
+        )
+    ]
+
+
+def _packed(image: Array) -> Array:
+    """`tobytes` holds the GIL, and is slow on an image that has been turned."""
+    if image.strides[1] == image.shape[2]:
+        return image
+    return np.stack([image[..., channel] for channel in range(image.shape[2])], -1)
+
+
+@functools.cache
+def _options(method: str) -> Any:
+    return resizer.ResizeOptions(resizer.ResizeAlg.convolution(_FILTERS[method]), use_alpha=False)

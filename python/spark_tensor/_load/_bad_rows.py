@@ -1,0 +1,84 @@
+"""Names the rows that fail, and leaves them out if that was asked for."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._dataset._gather import Picked
+from spark_tensor._load._feeds import Job
+from spark_tensor._load._options import Plan
+from spark_tensor._load._stats import Counts
+from spark_tensor._tensor._errors import BadRows, TensorError
+from spark_tensor._tensor._padding import Masked, Padded
+
+# As in the JVM's Entry.
+_POSITION_BITS = 40
+
+
+def named(bad: BadRows, picked: Picked, plan: Plan) -> dict[int, Exception]:
+    """Returns the failures in order. Each keeps its class, and says which row it is of."""
+    failures = dict(sorted(bad.failures.items()))
+    for row, failure in failures.items():
+        note = f"The row is {_name(picked, row, plan)}."
+        if failure.args == (str(failure),) or isinstance(failure, TensorError):
+            failure.args = (f"{str(failure).rstrip('.')}. {note}",)
+        else:
+            vars(failure).setdefault("__notes__", []).append(note)
+    return failures
+
+
+def _name(picked: Picked, row: int, plan: Plan) -> str:
+    block, position = picked.place(row)
+    plain = [field.name for field in plan.fields if field.spec is None]
+    key = plan.options.get("key", "path")
+    value = f"{key} {picked.plain(key)[row].as_py()!r}" if key in plain else None
+    if block.source:
+        where = f"number {position} in {block.source[0].lower()}{block.source[1:]}"
+    elif "key" in plan.options:
+        return f"that with {value}"
+    else:
+        partition, number = divmod(int(picked.ids()[row]), 1 << _POSITION_BITS)
+        where = f"number {number} of partition {partition}"
+    return f"{where}, with {value}" if value else where
+
+
+def without(job: Job, failures: Mapping[int, Exception]) -> Job:
+    """Takes rows out of a job of one step."""
+    (step,) = job.steps
+    real = step.real - sum(row < step.real for row in failures)
+    rows = np.delete(np.asarray(step.rows), list(failures))
+    return job._replace(steps=[step._replace(rows=rows, real=real)])
+
+
+def emptied(batch: Any) -> Any:
+    """Returns a batch with the same columns and no rows."""
+    if isinstance(batch, dict):
+        return {name: emptied(column) for name, column in batch.items()}
+    if isinstance(batch, Masked | Padded):
+        return type(batch)(batch.values[:0], batch.mask[:0])
+    return batch.slice(0, 0) if isinstance(batch, pa.Table) else batch[:0]
+
+
+class Skipped:
+    """Counts in the order of the batches, so that the limit is always met at the same one."""
+
+    def __init__(self, plan: Plan, counts: Counts) -> None:
+        self._limit, self._counts = plan.options.get("max_errors", 100), counts
+        self._rows = 0
+
+    def add(self, failures: Sequence[Exception]) -> None:
+        for failure in failures:
+            text = " ".join(
+                [f"{type(failure).__name__}: {failure}", *getattr(failure, "__notes__", ())]
+            )
+            if self._rows == self._limit:
+                raise TensorError(
+                    f"More than {self._limit} rows have failed in this epoch. Repair them, or raise "
+                    f"max_errors. The last: {text}"
+                ) from failure
+            self._rows += 1
+            self._counts.add("skipped rows", 1)
+            warnings.warn(f"A row is skipped. {text}", stacklevel=2)

@@ -1,0 +1,316 @@
+"""Image steps, held to torchvision and Pillow; and the rows that fail."""
+
+import io
+import os
+import runpy
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import spark_tensor as st
+from conftest import ROOT
+from helpers import refused
+from PIL import Image, ImageOps
+from spark_tensor import images, ml
+from spark_tensor._images import _batches, _files, _geometry, _gpu
+from spark_tensor._images._program import Program
+from spark_tensor._load import _cores
+from test_devices import TwoGpus
+from torchvision import transforms
+
+import torch
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SMALL = {"x": [images.Resize((4, 6))]}
+
+
+def photo(seed, size=(100, 75), kind="JPEG", orientation=None):
+    random = np.random.default_rng(seed)
+    smooth = Image.fromarray(random.integers(0, 256, (5, 7, 3), np.uint8)).resize(size)
+    grainy = np.clip(smooth + random.normal(0, 10, (*size[::-1], 1)), 0, 255).astype(np.uint8)
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x112] = orientation or 1
+    Image.fromarray(grainy).save(file, kind, exif=exif, quality=92)
+    return file.getvalue()
+
+
+def cut(file):
+    return file[: len(file) * 3 // 4]
+
+
+def opened(folder, files, **more):
+    path = folder / f"{len(list(folder.iterdir()))}.parquet"
+    pq.write_table(pa.table({"id": range(len(files)), "x": files, **more}), path)
+    return st.open(path)
+
+
+def run(folder, files, steps, **options):
+    with opened(folder, files).loader(images={"x": steps}, **options) as loader:
+        return torch.cat([batch["x"] for batch in loader])
+
+
+def pillow(file):
+    return Image.open(io.BytesIO(file)).convert("RGB")
+
+
+def distance(left, right):
+    left, right = (torch.as_tensor(np.asarray(each).astype(float)) for each in (left, right))
+    assert left.shape == right.shape
+    return (left - right).abs().max().item()
+
+
+FILES = [photo(n, size) for n, size in enumerate([(100, 75), (75, 100), (41, 43), (300, 50)])]
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "nearest"])
+def test_resizing_and_cropping_agree_with_torchvision_and_the_preparer(spark, tmp_path, method):
+    steps = [images.Resize(48, method), images.CenterCrop((40, 45)), images.Normalize(MEAN, STD)]
+    theirs = transforms.Compose(
+        [
+            transforms.Resize(48, transforms.InterpolationMode(method)),
+            transforms.CenterCrop((40, 45)),
+            transforms.ToTensor(),
+            transforms.Normalize(MEAN, STD),
+        ]
+    )
+    expected = torch.stack([theirs(pillow(file)) for file in FILES])
+    level = 1 / 255 / min(STD) + 1e-6
+    assert distance(run(tmp_path, FILES, steps), expected) <= level * (1 + (method == "bicubic"))
+    df = spark.createDataFrame([(file,) for file in FILES], "x binary")
+    prepared = ml.ImagePreparer("x", steps=[images.RandomFlip(), *steps]).transform(df)
+    assert distance(st.to_numpy(prepared)["x"], expected) < 1e-6
+
+
+def test_random_steps_are_torchvision_s_for_the_box_that_they_draw(tmp_path, monkeypatch):
+    plans, plan = [], _geometry.plan
+    monkeypatch.setattr(_geometry, "plan", lambda *given: plans.append(plan(*given)) or plans[-1])
+    steps, files = [images.RandomResizedCrop(32), images.RandomFlip()], FILES * 10
+    ours = run(tmp_path, files, steps, threads=1)
+    for image, file, ((stage,), flips) in zip(ours, files, plans, strict=True):
+        theirs = transforms.functional.resized_crop(pillow(file), *stage.cut, [32, 32])
+        theirs = transforms.functional.pil_to_tensor(ImageOps.mirror(theirs) if flips else theirs)
+        assert distance(image, theirs) <= 1
+    assert 10 < sum(flips for _, flips in plans) < 30
+
+
+@pytest.mark.parametrize("size", [(375, 500), (20, 900)])
+def test_crops_have_torchvision_s_distribution(size):
+    torch.manual_seed(0)
+    image, draw = torch.empty(1, *size), transforms.RandomResizedCrop.get_params
+    theirs = np.array([draw(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(2000)])
+    uniforms = np.random.default_rng(0).random((2000, 22))
+    moves = [images.RandomResizedCrop(8)]
+    ours = np.array([_geometry.plan(moves, *size, each).stages[0].cut for each in uniforms])
+    assert distance(*(np.percentile(each, [10, 50, 90], 0) for each in (ours, theirs))) < 12
+
+
+def test_draws_depend_on_the_seed_the_epoch_and_the_row_alone(tmp_path):
+    data = opened(tmp_path, FILES * 5, mask=FILES * 5)
+    steps = [images.RandomResizedCrop(8), images.RandomFlip()]
+
+    def epoch(number, **options):
+        with data.loader(images={"x": steps, "mask": steps}, use_torch=False, **options) as loader:
+            batches = list(loader.epoch(number))
+        x, mask, ids = (np.concatenate([b[n] for b in batches]) for n in ("x", "mask", "id"))
+        assert (x.dtype, x.shape) == (np.uint8, (20, 3, 8, 8)) and (x == mask).all()
+        return x[ids.argsort()].tobytes()
+
+    first = epoch(0, seed=1)
+    assert first == epoch(0, shuffle_seed=1, batch_size=3, threads=3)
+    assert len({first, epoch(1, seed=1), epoch(0, seed=2)}) == 3
+
+
+def test_every_layout_and_dtype_has_the_same_pixels(spark, tmp_path):
+    steps = [images.Resize((9, 7)), images.RandomFlip(1)]
+    plain = run(tmp_path, FILES, steps)
+    last = run(tmp_path, FILES, [*steps, images.Output(layout="hwc")])
+    assert last.is_contiguous() and torch.equal(last, plain.permute(0, 2, 3, 1))
+    normalized = (last / 255 - torch.tensor(MEAN)) / torch.tensor(STD)
+    output = images.Output(torch.bfloat16, "hwc")
+    halves = run(tmp_path, FILES, [*steps, images.Normalize(MEAN, STD), output])
+    assert halves.dtype == torch.bfloat16 and distance(halves.float(), normalized) < 0.01
+    # Tensors too, in the size that they have.
+    df = st.from_numpy(spark, {"x": last.numpy()})
+    (batch,) = st.iter_torch_batches(df, images={"x": [images.Output("float32")]})
+    assert distance(batch["x"], plain / 255) < 1e-6
+    seen = run(tmp_path, FILES, steps, transform=lambda row: {"x": row["x"][:1]})
+    assert torch.equal(seen, plain[:, :1])
+    with refused('"x"', "75 by 100", "100 by 75", "crop"):
+        run(tmp_path, FILES[:2], [])
+
+
+def test_files_are_decoded_as_the_jvm_s_tests_expect(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
+    runpy.run_path(ROOT / "integration-tests/src/test/python/image_cases.py")
+    checked = 0
+    for line in capsys.readouterr().out.splitlines():
+        name, call, _, _, shape, pixels = line.split("\t")
+        mode = call.split("'")[1] if "'" in call else "rgb"
+        if call.startswith("tensor_decode_image") and mode != "unchanged":
+            how = images.Decode(mode, upright="false" not in call)
+            ours = _files.File(memoryview((tmp_path / name).read_bytes()), how).pixels()
+            assert (",".join(map(str, ours.shape)), ours.tobytes().hex()) == (shape, pixels), name
+            checked += 1
+    assert checked > 150
+
+
+def test_the_orientation_can_be_left_as_pillow_leaves_it(spark, tmp_path):
+    file = photo(0, orientation=6)
+    df = spark.createDataFrame([(file,)], "x binary")
+    for upright, image in [(False, pillow(file)), (True, ImageOps.exif_transpose(pillow(file)))]:
+        expected = np.asarray(image.resize((8, 9), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
+        steps = [images.Decode(upright=upright), images.Resize((9, 8))]
+        assert distance(run(tmp_path, [file], steps)[0], expected) <= 1
+        preparer = ml.ImagePreparer("x", resize=(9, 8), upright=upright)
+        assert distance(st.to_numpy(preparer.transform(df))["x"][0] * 255, expected) < 1e-3
+
+
+@pytest.mark.parametrize(("gap", "mean", "most"), [(1, 2.5, 16), (2, 1, 8)])
+def test_a_reduced_decoding_stays_near_pillow(spark, tmp_path, gap, mean, most):
+    files = [photo(0, (1003, 751)), photo(1, (500, 375), orientation=6)]
+    steps = [images.Resize(72), images.CenterCrop(64)]
+    reduced = [images.Decode(reducing_gap=gap), *steps]
+    full = run(tmp_path, files, steps).int()
+    differences = (run(tmp_path, files, reduced) - full).abs()
+    assert 0 < differences.float().mean() < mean and differences.max() <= most
+    df = spark.createDataFrame([(file,) for file in files], "x binary")
+    assert (
+        distance(st.to_numpy(ml.ImagePreparer("x", steps=reduced).transform(df))["x"], full) <= most
+    )
+
+
+def test_steps_that_cannot_be_meant_are_refused(tmp_path):
+    data = opened(tmp_path, FILES)
+    for steps, word in [
+        ([transforms.Resize(3)], "transform"),
+        ([images.Normalize(0, 1), images.Resize(3)], "out of place"),
+        ([images.Normalize((0, 0), 1)], "3 channels"),
+        ([images.Normalize(0, 1), images.Output("uint8")], "float"),
+        ([images.Decode("index"), images.Resize(3)], "nearest"),
+    ]:
+        with refused('"x"', word):
+            data.loader(images={"x": steps})
+    for make in (lambda: images.Resize(0), lambda: images.CenterCrop((1, 2, 3))):
+        with refused("size"):
+            make()
+    with refused('"y"'):
+        data.loader(images={"y": []})
+    with refused('"id"', "int64", "binary"):
+        next(iter(data.loader(images={"id": []})))
+    with refused("gpu", "cpu"):
+        next(iter(data.loader(images=SMALL, decode="gpu", device="cpu")))
+    assert images.without_random([images.RandomResizedCrop(224), images.RandomFlip()]) == [
+        images.Resize(256),
+        images.CenterCrop(224),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP"])
+def test_a_file_that_is_cut_short_is_named_by_its_place(spark, tmp_path, kind):
+    files = [photo(0, kind=kind), cut(photo(1, kind=kind))]
+    with refused('"x"', "Cannot decode", "number 1 in row group 0 of 0.parquet"):
+        run(tmp_path, files, SMALL["x"])
+    df = spark.createDataFrame([(file,) for file in files], "x binary")
+    assert [r[0] for r in df.selectExpr("try_tensor_decode_image(x) IS NULL").collect()] == [0, 1]
+
+
+def refuse_five(row):
+    return {"more": np.ones(2) * {n: n for n in range(99) if n != 5}[row["id"]]}
+
+
+def test_a_dataframe_s_row_is_named_by_its_key_or_its_position(spark):
+    files = [*FILES, None, FILES[0]]
+    df = spark.createDataFrame(list(enumerate(files)), "id long, x binary").coalesce(1)
+    with refused("null", "number 4 of partition 0"):
+        list(st.iter_batches(df, images=SMALL))
+    with pytest.raises(KeyError, match="that with id 5"):
+        list(st.iter_batches(df, key="id", transform=refuse_five, threads=1))
+
+
+@pytest.mark.parametrize("more", [{}, {"transform": refuse_five}, {"collate_fn": dict}])
+def test_skipped_rows_are_counted_and_the_steps_stay(tmp_path, more):
+    files = [cut(FILES[0]) if n in (0, 1, 4, 8) else FILES[0] for n in range(9)]
+    options = {"images": SMALL, "batch_size": 2, "on_error": "skip", "threads": 1, **more}
+    data = opened(tmp_path, files, path=[f"{n}.jpg" for n in range(9)])
+    with data.loader(**options) as loader:
+        with pytest.warns(match="skipped") as warned:
+            batches = list(loader)
+        third = [] if "transform" in more else [5]
+        assert [batch["id"].tolist() for batch in batches] == [[], [2, 3], third, [6, 7], []]
+        assert len(loader) == 5 and loader.stats().skipped_rows == 5 - len(third)
+        assert batches[0].keys() == batches[1].keys() and batches[0]["x"].shape == (0, 3, 4, 6)
+        assert "with path '0.jpg'" in str(warned[0].message)
+    with refused("More than 3 rows", "max_errors"), pytest.warns(match="skipped"):
+        list(data.loader(max_errors=3, **options))
+
+
+def test_a_gpu_gets_uint8_and_normalizes_it(tmp_path, monkeypatch):
+    TwoGpus().install(monkeypatch)
+    steps = [images.Resize((9, 7)), images.Normalize(MEAN, STD), images.Output("float16")]
+    expected, sent, copy = run(tmp_path, FILES, steps, device="cpu"), [], st.transfer._Cuda.copy
+    monkeypatch.setattr(st.transfer._Cuda, "copy", lambda *a: sent.extend(a[1]) or copy(*a))
+    ours = run(tmp_path, FILES, steps, device="cuda:1")
+    assert [each.dtype for each in sent] == [torch.int64, torch.uint8]
+    assert ours.dtype == torch.float16 and distance(ours, expected) < 2e-3
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def test_torchvision_decodes_what_it_takes_and_the_cpu_the_rest(device, monkeypatch):
+    refused_file, decode = photo(9, (64, 64)), _gpu._decode
+    files = [*FILES, photo(5, orientation=6), photo(6, kind="PNG"), refused_file]
+    steps = [images.RandomResizedCrop(24), images.RandomFlip()]
+
+    def without_one(some, where):
+        spoilt = [each[:40] if len(each) == len(refused_file) else each for each in some]
+        return decode(spoilt, where)
+
+    def batch(where, rows):
+        stage = _batches.Images({"x": Program.of(steps)}, 1, where)
+        try:
+            return stage.batch(
+                "x", list(map(memoryview, rows)), np.arange(7, dtype=np.uint64), True
+            )
+        finally:
+            stage.close()
+
+    monkeypatch.setattr(_gpu, "_decode", without_one)
+    ours, expected = batch(torch.device(device), files).cpu(), batch(None, files)
+    # nvJPEG upsamples the colours in a way of its own.
+    assert distance(ours, expected) <= (2 if device == "cpu" else 48)
+    assert (ours - torch.from_numpy(expected).float()).abs().mean() < 3
+    assert distance(ours[5:], expected[5:]) == 0 < distance(ours[:5], expected[:5])
+    with pytest.raises(Exception, match="Cannot decode"):
+        batch(torch.device(device), [*files[:6], cut(FILES[0])])
+
+
+def test_a_rank_counts_on_its_share_of_the_cores(monkeypatch, tmp_path):
+    allowed = {0: set(range(32)), os.getppid(): set(range(32))}
+    monkeypatch.setattr(_cores, "_allowed", allowed.get)
+    monkeypatch.setattr(_cores, "_CGROUP", tmp_path)
+    assert _cores.available() == 32
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert _cores.available() == 8
+    allowed[0] = set(range(8))
+    assert _cores.available() == 8
+    (tmp_path / "cpu.max").write_text("1200000 100000\n")
+    assert _cores.available() == 3
+
+
+def test_a_spark_task_counts_on_its_own_cores(spark):
+    assert spark.sparkContext.parallelize([0], 1).map(lambda _: _cores.available()).collect() == [1]
+
+
+def test_a_folder_of_classes_is_read_in_one_call(spark, tmp_path):
+    names = ["dog/b.JPG", "dog/a: 100%.png", "cat/_DSC1.jpeg", "more/émeu/c.webp"]
+    for name in [*names, "cat/._DSC1.jpeg", "cat/Thumbs.db", ".cache/x.jpg"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(name.encode())
+    rows = st.read_images(spark, tmp_path).collect()
+    assert [(row.path, row.image.decode()) for row in rows] == [
+        (f"file:{tmp_path}/{name}", name) for name in sorted(names)
+    ]
+    assert [row[1:3] for row in rows] == [("cat", 0), ("dog", 1), ("dog", 1), ("émeu", 2)]
+    with refused("cat/Thumbs.db", "No file", "db=1"):
+        st.read_images(spark, tmp_path / "cat/Thumbs.db")
