@@ -47,6 +47,8 @@
     <libtorch.version>2.7.1</libtorch.version>
     <libtorch.platform>linux-x86_64</libtorch.platform>
     <withSources>false</withSources>
+    <!-- The server's archive has no Spark in it, so one line builds it. -->
+    <server.skip>false</server.skip>
     <!-- With false, one build lists every warning. -->
     <lint.strict>true</lint.strict>
     <errorprone>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone>
@@ -305,6 +307,7 @@
       <id>spark-3.5</id>
       <properties>
         <spark.line>3.5</spark.line>
+        <server.skip>true</server.skip>
         <spark.shim>3.5</spark.shim>
         <spark.version>3.5.10</spark.version>
         <scala.binary.version>2.12</scala.binary.version>
@@ -321,6 +324,7 @@
       <id>spark-4.3</id>
       <properties>
         <spark.line>4.3</spark.line>
+        <server.skip>true</server.skip>
       </properties>
     </profile>
     <!-- Adds the jars of sources and of Javadoc. -->

@@ -1,4 +1,4 @@
-"""Builds the jar for each Spark line, and puts both into the wheel."""
+"""Builds the jar for each Spark line and the server's archive, and puts them into the wheel."""
 
 import shutil
 import subprocess
@@ -7,7 +7,16 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-LINES = {"4": ("2.13", []), "3.5": ("2.12", ["-Pspark-3.5"])}
+# Maven's arguments, and the jars that they give.
+BUILDS = {
+    "-pl spark-plugin,serving": [
+        "spark-plugin/target/spark-4/spark-tensor_2.13-{release}.jar",
+        "serving/target/spark-4/spark-tensor-server.jar",
+    ],
+    "-pl spark-plugin -Pspark-3.5": [
+        "spark-plugin/target/spark-3.5/spark-tensor_2.12-{release}.jar"
+    ],
+}
 
 
 class JarHook(BuildHookInterface):
@@ -20,9 +29,10 @@ class JarHook(BuildHookInterface):
             )
         release = self.metadata.version.replace(".dev0", "-SNAPSHOT")
         build_data["force_include"][str(checkout / "LICENSE")] = "spark_tensor/LICENSE"
-        for line, (scala, profile) in LINES.items():
-            command = [maven, "-B", "-q", *profile, "-pl", "spark-plugin", "-am"]
-            subprocess.run([*command, "-Dmaven.test.skip", "package"], cwd=checkout, check=True)
-            jar = checkout / f"spark-plugin/target/spark-{line}/spark-tensor_{scala}-{release}.jar"
-            if version != "editable":  # An editable install finds the jars where they were built.
+        for arguments, names in BUILDS.items():
+            command = [maven, "-B", "-q", *arguments.split(), "-am", "-Dmaven.test.skip", "package"]
+            subprocess.run(command, cwd=checkout, check=True)
+            # An editable install finds the jars where they were built.
+            for name in names if version != "editable" else ():
+                jar = checkout / name.format(release=release)
                 build_data["force_include"][str(jar)] = f"spark_tensor/jars/{jar.name}"

@@ -74,7 +74,64 @@
   </properties>
 
   <build>
+    <resources>
+      <!-- The workers that run a model's Python functions import these. -->
+      <resource>
+        <directory>${root}/python</directory>
+        <includes>
+          <include>spark_tensor/**/*.py</include>
+        </includes>
+      </resource>
+    </resources>
     <plugins>
+      <plugin>
+        <!-- The runnable archive, beside the library's jar. It has ONNX Runtime for Linux and
+             Apple silicon; libtorch, which is three times its size, is left out. -->
+        <artifactId>maven-shade-plugin</artifactId>
+        <version>3.6.1</version>
+        <executions>
+          <execution>
+            <goals>
+              <goal>shade</goal>
+            </goals>
+            <configuration>
+              <skip>${server.skip}</skip>
+              <outputFile>${project.build.directory}/spark-tensor-server.jar</outputFile>
+              <createDependencyReducedPom>false</createDependencyReducedPom>
+              <artifactSet>
+                <excludes>
+                  <exclude>ai.djl.pytorch:pytorch-native-cpu</exclude>
+                  <exclude>ai.djl.pytorch:pytorch-jni</exclude>
+                </excludes>
+              </artifactSet>
+              <filters>
+                <filter>
+                  <artifact>*:*</artifact>
+                  <excludes>
+                    <exclude>ai/onnxruntime/native/win-*/**</exclude>
+                    <exclude>ai/onnxruntime/native/osx-x64/**</exclude>
+                    <exclude>**/*.dSYM/**</exclude>
+                    <exclude>**/module-info.class</exclude>
+                    <exclude>META-INF/MANIFEST.MF</exclude>
+                    <exclude>META-INF/services/javax.imageio.*</exclude>
+                  </excludes>
+                </filter>
+              </filters>
+              <transformers>
+                <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
+                <transformer implementation="org.apache.maven.plugins.shade.resource.ApacheNoticeResourceTransformer"/>
+                <transformer implementation="org.apache.maven.plugins.shade.resource.ManifestResourceTransformer">
+                  <mainClass>io.sparktensor.serving.internal.cli.Serve</mainClass>
+                  <manifestEntries>
+                    <Add-Opens>java.base/java.nio</Add-Opens>
+                    <Multi-Release>true</Multi-Release>
+                  </manifestEntries>
+                </transformer>
+              </transformers>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
       </plugin>

@@ -18,7 +18,7 @@ _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
 
 # Ray probes cloud metadata addresses as it starts, so it gets a network of nothing but loopback.
-_NO_NETWORK = [
+NO_NETWORK = [
     "unshare",
     "--net",
     "--map-root-user",
@@ -27,6 +27,17 @@ _NO_NETWORK = [
     'ip link set lo up && exec "$@"',
     "sh",
 ]
+SETTINGS = {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "DO_NOT_TRACK": "1",
+    "DAFT_PROGRESS_BAR": "0",
+    "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}",
+}
+
+
+def ray_settings(home: str) -> dict[str, str]:
+    Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+    return {"HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
 
 
 class Result(NamedTuple):
@@ -62,12 +73,7 @@ class System(contextlib.AbstractContextManager["System"]):
         self._name = name
         self._home = tempfile.TemporaryDirectory()
         self._log = folder / f"{name}.log"
-        environment = os.environ | {
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "DO_NOT_TRACK": "1",
-            "DAFT_PROGRESS_BAR": "0",
-            "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}",
-        }
+        environment = os.environ | SETTINGS
         command = [sys.executable, str(_HERE / f"with_{name}.py")]
         if name == "java":
             built = _ROOT / "benchmarks/target/spark-4"
@@ -82,15 +88,8 @@ class System(contextlib.AbstractContextManager["System"]):
                 "io.sparktensor.benchmarks.Contestant",
             ]
         elif name == "ray":
-            command = _NO_NETWORK + command
-            Path(self._home.name, "ray_bootstrap_config.yaml").write_text(
-                "provider:\n  type: local\n"
-            )
-            environment |= {
-                "HOME": self._home.name,
-                "RAY_TMPDIR": self._home.name,
-                "RAY_USAGE_STATS_ENABLED": "0",
-            }
+            command = NO_NETWORK + command
+            environment |= ray_settings(self._home.name)
         with self._log.open("w") as log:
             self._process = Popen(
                 [*command, workload, str(folder), str(scale)],

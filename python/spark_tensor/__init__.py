@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from spark_tensor._load._stats import Stats as Stats
     from spark_tensor._load._worker import Report as Report
     from spark_tensor._load._worker import Worker as Worker
-    from spark_tensor._models import predict as predict
-    from spark_tensor._models import save_model as save_model
+    from spark_tensor._models._predict import predict as predict
+    from spark_tensor._models._save import save_model as save_model
+    from spark_tensor._serving._loaded import Model as Model
+    from spark_tensor._serving._loaded import load_model as load_model
     from spark_tensor._spark._devices import task_device as task_device
     from spark_tensor._spark._frames import describe as describe
     from spark_tensor._spark._frames import from_numpy as from_numpy
@@ -70,7 +72,9 @@ _MODULES = {
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
     "_spark._packing": "pack",
-    "_models": "predict save_model",
+    "_models._predict": "predict",
+    "_models._save": "save_model",
+    "_serving._loaded": "Model load_model",
     "_load._options": "Options",
     "_tensor._padding": "Masked Padded Padding",
     "_tensor._ragged": "Ragged",

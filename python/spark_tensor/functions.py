@@ -192,6 +192,13 @@ def tensor_pad(t: Operand, widths: Sequence[int], fill: float | None = None) -> 
     return call("tensor_pad", operand(t), widths, fill)
 
 
+def tensor_pad_to(t: Operand, length: int, fill: float = 0, side: str = "right") -> Column:
+    """Pads or cuts the first axis to a length, at its right end or its left. The result is fixed,
+    unless another axis varies.
+    """
+    return call("tensor_pad_to", operand(t), length, fill, side)
+
+
 def tensor_rank(t: Operand) -> Column:
     """Gives the number of axes."""
     return call("tensor_rank", operand(t))

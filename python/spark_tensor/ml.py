@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_tensor import images
 from spark_tensor._images._program import Program
 from spark_tensor._spark import _map, _session
-from spark_tensor._tensor import _arrays
+from spark_tensor._tensor import _arrays, _formats
 from spark_tensor._tensor._errors import TensorError, refusals
 
 __all__ = [
@@ -303,15 +303,24 @@ class ImagePreparer(_Given):
 
 
 class BatchMapper(_Stage, Transformer):
-    """Applies a Python function as `map_batches` does. It works on DataFrames, and is never served.
+    """Applies a Python function, or an instance of a class, as `map_batches` does.
 
-    To be saved in a Pipeline, the function must be one that a module defines at its top level.
+    It gets a dict of NumPy arrays, or the `batch_format`, and returns all columns that go on.
+    `save_model` stores any function. A Pipeline's `save` stores only the name of one that a module
+    defines at its top level.
     """
 
-    _names = ("function",)
+    _names = ("function", "batchFormat")
 
-    def __init__(self, fn: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any] | None = None,
+        *,
+        batch_format: _formats.BatchFormat | None = None,
+    ) -> None:
         super().__init__()
+        _formats.check_format(batch_format or "numpy")
+        self._given(batchFormat=batch_format)
         self._fn = fn
 
     def write(self) -> MLWriter:
@@ -325,14 +334,20 @@ class BatchMapper(_Stage, Transformer):
         return super().write()
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        return _map.map_batches(dataset, self._function(), batch_format=self._format())
+
+    def _format(self) -> Any:
+        return self.getOrDefault("batchFormat") if self.isDefined("batchFormat") else "numpy"
+
+    def _function(self) -> Any:
         if self._fn is None:
             module, _, name = self.getOrDefault("function").partition(":")
             self._fn = getattr(importlib.import_module(module), name)
-        return _map.map_batches(dataset, self._fn, batch_format="numpy")
+        return self._fn
 
 
 def chain(*stages: Transformer) -> PreprocessorModel:
-    """Joins fitted stages and PipelineModels, and refuses one that a server could not run."""
+    """Joins fitted stages and PipelineModels, and refuses one that the JVM does not run."""
     steps: list[str] = []
     for stage in stages:
         if isinstance(stage, PipelineModel):
@@ -341,12 +356,16 @@ def chain(*stages: Transformer) -> PreprocessorModel:
             steps += stage._chain()
         elif isinstance(stage, _Given):
             steps.append(stage._steps(SparkSession.active()))
+        elif isinstance(stage, BatchMapper):
+            raise TensorError(
+                "A chain runs in the JVM alone. Keep a BatchMapper in its PipelineModel."
+            )
         else:
             remedy = (
                 "Fit it first."
                 if isinstance(stage, _Fitted)
                 else (
-                    "Use the stages that the JVM runs; or save the model without it, and give it to predict as the preprocessor."
+                    "Use those of spark_tensor.ml; or save the model without it, and give it to predict as the preprocessor."
                 )
             )
             raise TensorError(f"A server could not run this {type(stage).__name__}. {remedy}")

@@ -13,7 +13,8 @@ from pyspark.sql import SparkSession
 ROOT = Path(__file__).parents[2]
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 # Short tests spend more on the optimizing compiler than it saves.
-os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
+    os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
 @pytest.fixture(scope="session")

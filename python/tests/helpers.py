@@ -1,11 +1,13 @@
+import json
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import numpy as np
 import pytest
-from conftest import ROOT
 from spark_tensor import Ragged
+from spark_tensor._serving import _java
 
 DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES += ["bool", "float16", "bfloat16", "float32", "float64"]
@@ -49,8 +51,8 @@ def refused(*words):
 
 @contextmanager
 def serving(folder, *options):
-    java, *rest = serve_command(folder, "--name", "m", "--port", "0", *options)
-    with subprocess.Popen([java, "-Xmx1g", *rest], stdout=subprocess.PIPE, text=True) as process:
+    command = serve_command(folder, "--name", "m", "--port", "0", *options)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().split("/")[2], process
         finally:
@@ -58,8 +60,31 @@ def serving(folder, *options):
 
 
 def serve_command(*arguments):
-    """Returns what bin/serve runs, from the build that the tests have made."""
-    built = ROOT / "serving/target/spark-4"
-    classes = f"{built / 'classes'}:{(built / 'classpath').read_text()}"
-    java = ["java", f"@{ROOT / 'bin/jvm.options'}", "-cp", classes]
-    return [*java, "io.sparktensor.serving.internal.cli.Serve", *arguments]
+    """Returns what `spark-tensor serve` runs."""
+    java, *rest = _java.command("Serve")
+    return [java, "-Xmx1g", *rest, *arguments]
+
+
+def infer(address, columns):
+    """Asks with the real Triton client, and returns every output."""
+    from tritonclient import http, utils
+
+    inputs = [
+        http.InferInput(
+            name, list(data.shape), utils.np_to_triton_dtype(data.dtype)
+        ).set_data_from_numpy(data)
+        for name, data in columns.items()
+    ]
+    with http.InferenceServerClient(address) as client:
+        result = client.infer("m", inputs)
+    return {
+        each["name"]: result.as_numpy(each["name"]) for each in result.get_response()["outputs"]
+    }
+
+
+def post(address, body, headers=None, path="/v2/models/m/infer", method="POST"):
+    with closing(HTTPConnection(address)) as connection:
+        text = json.dumps(body) if isinstance(body, dict) else body
+        connection.request(method, path, text, headers or {})
+        response = connection.getresponse()
+        return response.status, response.read().decode()

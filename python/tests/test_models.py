@@ -3,21 +3,20 @@
 import http.client
 import json
 import re
-import runpy
 import shutil
 import signal
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
+import onnx
+import pandas as pd
 import pytest
 import spark_tensor as st
 import tritonclient.http as triton
-from conftest import ROOT
-from helpers import column, refused, serve_command
+from helpers import column, post, refused, serving
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.feature import SQLTransformer
 from spark_tensor import ml
 
 import torch
@@ -65,30 +64,6 @@ def trained(session, tmp_path_factory):
     with torch.no_grad():
         scores = Net().eval()(torch.as_tensor(expected).float(), 0)["scores"].numpy()
     return df, x, scores, folder
-
-
-@contextmanager
-def serving(folder, *options):
-
-    with subprocess.Popen(
-        serve_command(folder, "--port", "0", *options), stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield process.stdout.readline().split("/")[2], process
-        finally:
-            process.kill()
-
-
-def post(address, body, headers=None, path="/v2/models/onnx/infer", method="POST"):
-    connection = http.client.HTTPConnection(address)
-    try:
-        connection.request(
-            method, path, json.dumps(body) if isinstance(body, dict) else body, headers or {}
-        )
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
 
 
 def request(ids, **changes):
@@ -222,18 +197,15 @@ def test_a_pipeline_of_a_million_categories_is_saved_and_loaded(spark, tmp_path)
     )
 
 
-def test_a_python_function_works_for_prediction_and_is_refused_for_serving(
-    spark, trained, tmp_path
-):
+def test_a_stage_that_is_not_saved_can_be_given_to_predict(spark, trained, tmp_path):
     df, _, scores, folder = trained
     mapper = ml.BatchMapper(lambda batch: batch | {"x": batch["x"] * 1})
     assert np.allclose(
         column(st.predict(df, folder / "onnx", preprocessor=mapper), "scores"), scores, atol=1e-5
     )
-    with refused("could not run this BatchMapper", "give it to predict"):
-        st.save_model(
-            tmp_path / "m", Net(), df, features=["x", "id"], preprocessor=PipelineModel([mapper])
-        )
+    theirs = PipelineModel([SQLTransformer(statement="SELECT * FROM __THIS__")])
+    with refused("could not run this SQLTransformer", "give it to predict"):
+        st.save_model(tmp_path / "m", Net(), df, features=["x", "id"], preprocessor=theirs)
     with refused("top level of a module"):
         mapper.save(str(tmp_path / "mapper"))
     assert list(tmp_path.iterdir()) == []
@@ -249,13 +221,11 @@ def test_tritonclient_gets_torch_s_answers(trained, kind):
     }
     with serving(folder / kind) as (address, _), triton.InferenceServerClient(address) as client:
         assert (
-            client.is_server_live()
-            and client.is_server_ready()
-            and client.is_model_ready(kind, "1")
+            client.is_server_live() and client.is_server_ready() and client.is_model_ready("m", "1")
         )
         assert not client.is_model_ready("other")
         assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
-        metadata = client.get_model_metadata(kind)
+        metadata = client.get_model_metadata("m")
         assert [(each["name"], each["shape"]) for each in metadata["inputs"]] == [
             ("id", [-1]),
             ("x", [-1, 2]),
@@ -276,7 +246,7 @@ def test_tritonclient_gets_torch_s_answers(trained, kind):
                     triton.InferRequestedOutput("echo"),
                 ]
             )
-            result = client.infer(kind, inputs, outputs=outputs, request_id="<7>")
+            result = client.infer("m", inputs, outputs=outputs, request_id="<7>")
             assert np.allclose(result.as_numpy("scores"), scores, atol=1e-5)
             assert result.as_numpy("echo")[1] == 2**53 + 1 and result.get_response()["id"] == "<7>"
 
@@ -288,7 +258,7 @@ def test_10000_requests_from_32_clients_each_get_their_own_answer(trained):
             ids = [10 * number + i for i in range(1 + number % 3)]
             bad = number % 100 == 0
             body = request(ids, word={"data": ["new"] * len(ids)}) if bad else request(ids)
-            connection.request("POST", "/v2/models/onnx/infer", json.dumps(body).encode())
+            connection.request("POST", "/v2/models/m/infer", json.dumps(body).encode())
             response = connection.getresponse()
             answer = json.load(response)
             assert response.status == (400 if bad else 200)
@@ -367,8 +337,51 @@ def test_a_full_server_says_429_and_drains_on_sigterm(trained):
         assert process.wait(60) == 128 + signal.SIGTERM
 
 
-def test_the_manual_s_example_runs(spark, tmp_path, capsys):
-    code = (ROOT / "docs/models.md").read_text().split("```python\n")[1].split("```")[0]
-    (tmp_path / "example.py").write_text(code.replace('"fares"', repr(str(tmp_path / "fares"))))
-    runpy.run_path(tmp_path / "example.py", {"spark": spark})
-    assert "estimate" in capsys.readouterr().out
+def test_a_plain_process_gets_the_same_answers_from_any_form_of_batch(trained):
+    _, x, scores, folder = trained
+    columns = {"id": np.arange(50), "x": x, "word": ["a", "é"] * 25}
+    frame = pd.DataFrame(columns | {"x": list(x), "other": 1})
+    with st.load_model(folder / "onnx") as model:
+        assert model.inputs == {"id": "int64", "x": "float32[2]", "word": "string"}
+        for batch in (columns, frame, columns | {"x": x.astype(float).tolist()}):
+            assert np.allclose(model.predict(batch)["scores"], scores, atol=1e-5)
+        assert model.predict(frame[:0])["scores"].shape == (0, 2, 3)
+        assert (
+            model.predict(pd.concat([frame] * 6))["echo"].tolist()
+            == [2**53 + n for n in range(50)] * 6
+        )
+        for wrong, *words in [
+            (x, "dict"),
+            ({"x": x}, "['id', 'word']"),
+            (columns | {"x": x / np.float64(3)}, '"x"', "float64[2]", "astype"),
+            (columns | {"x": x[:, :1]}, '"x"', "float32[1]"),
+            (columns | {"id": [0.5] * 50}, '"id"', "int64"),
+            (columns | {"word": ["new"] * 50}, '"word"', "categories"),
+        ]:
+            with refused(*words):
+                model.predict(wrong)
+    with refused("closed"):
+        model.predict(columns)
+    with refused("no saved model"):
+        st.load_model(folder / "absent")
+
+
+def test_an_export_has_the_features_names_and_is_saved_again_as_a_file(spark, trained, tmp_path):
+    file = trained[-1] / "onnx/model.onnx"
+    graph = onnx.load(file).graph
+    assert [each.name for each in (*graph.input, *graph.output)] == [
+        "features",
+        "id",
+        "scores",
+        "echo",
+    ]
+    features = np.arange(12, dtype="f4").reshape(3, 4)
+    df = st.from_numpy(spark, {"id": np.arange(3), "features": features})
+    st.save_model(tmp_path / "m", file, df, features=["id", "features"])
+    expected = Net().eval()(torch.as_tensor(features), 0)["scores"].detach()
+    assert np.allclose(column(st.predict(df, tmp_path / "m"), "scores"), expected, atol=1e-5)
+    assert json.loads((tmp_path / "m/manifest.json").read_text())["version"] == 1
+    with refused("fails on", "int64[3]"):
+        st.save_model(tmp_path / "n", file, df, features=["id"])
+    with refused("no ONNX file"):
+        st.save_model(tmp_path / "n", file.with_name("manifest.json"), df, features=["id"])

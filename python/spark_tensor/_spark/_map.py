@@ -11,11 +11,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _blocks, _columnar, _copies, _reader, _session, _steps, _writer
+from spark_tensor._spark import _blocks, _columnar, _copies, _reader, _session, _writer
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._instances import Function
 from spark_tensor._spark._mapping import SAMPLE, Mapper
-from spark_tensor._tensor import _columns, _formats
+from spark_tensor._tensor import _columns, _formats, _steps
 from spark_tensor._tensor._columns import VALUE
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least

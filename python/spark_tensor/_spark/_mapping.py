@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyspark.sql.types import BinaryType, BooleanType, StructField, StructType
 
-from spark_tensor._spark import _blocks, _steps, _writer
-from spark_tensor._spark._steps import Columns
+from spark_tensor._spark import _blocks, _writer
 from spark_tensor._spark._writer import CellWriter, Checked
-from spark_tensor._tensor import _columns, _lists, _results
+from spark_tensor._tensor import _columns, _lists, _results, _steps
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._steps import Columns
 from spark_tensor.types import TensorSpec
 
 SAMPLE = StructType([StructField("schema", BinaryType()), StructField("sure", BooleanType())])

@@ -107,6 +107,16 @@ def cast(array: Array, dtype: DType) -> Array:
     return result
 
 
+def holds(dtype: DType, array: Array) -> bool:
+    """Tells whether a conversion would change no value."""
+    if array.dtype == dtype:
+        return True
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+        same = (converted.astype(array.dtype) == array) & ((converted < 0) == (array < 0))
+        return bool((same | (np.isnan(array) & np.isnan(converted))).all())
+
+
 def scalar(value: float, dtype: DType) -> Array:
     """Returns a fill in a dtype. An integer dtype must hold it exactly."""
     result = cast(as_tensor(value), dtype)

@@ -65,8 +65,6 @@ _SPELLINGS = {
     r"\bmaxBatchBytes\b": "max_batch_bytes",
     r"\belementBudget\b": "element_budget",
     r"\bwindowBytes\b": "window_bytes",
-    r"\bnullOnError\(true\)": 'on_error="null"',
-    r"\btrustCode\(true\)": "trust_code=True",
     r"\bfromPlain\b": "from_plain",
     r"\btoPlain\b": "to_plain",
     r"; without Spark, -Xmx": "",

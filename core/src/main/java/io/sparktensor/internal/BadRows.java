@@ -28,10 +28,6 @@ public final class BadRows extends RuntimeException {
       failures.put(row, failure);
     }
 
-    public boolean isEmpty() {
-      return failures.isEmpty();
-    }
-
     public void throwIfAny() {
       if (!failures.isEmpty()) {
         throw new BadRows(new TreeMap<>(failures)).refusal();
@@ -75,15 +71,19 @@ public final class BadRows extends RuntimeException {
     return failure;
   }
 
-  /** Returns the refusal of a batch in which these rows come so much later. */
-  public TensorException shifted(int offset) {
+  /** Returns the refusal of some rows for a batch in which they come so much later. */
+  public static TensorException shifted(TensorException refusal, int offset) {
+    BadRows bad = in(refusal);
+    if (bad == null) {
+      return refusal;
+    }
     TreeMap<Integer, RuntimeException> later = new TreeMap<>();
-    failures.forEach((row, failure) -> later.put(row + offset, failure));
+    bad.failures.forEach((row, failure) -> later.put(row + offset, failure));
     return new BadRows(later).refusal();
   }
 
   private TensorException refusal() {
     int row = failures.firstKey();
-    return new TensorException("Row %d: %s".formatted(row, Failures.summary(failure(row))), this);
+    return new TensorException("Row %d: %s".formatted(row, failure(row).getMessage()), this);
   }
 }

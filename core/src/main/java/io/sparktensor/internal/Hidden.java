@@ -16,6 +16,11 @@ public final class Hidden {
     return call(() -> in(face).findConstructor(face, MethodType.methodType(void.class, inside)));
   }
 
+  /** Is for a method that returns its own class. */
+  public static MethodHandle method(Class<?> face, String name, Class<?> argument) {
+    return call(() -> in(face).findVirtual(face, name, MethodType.methodType(face, argument)));
+  }
+
   public static MethodHandle field(Class<?> face, String name, Class<?> inside) {
     return call(() -> in(face).findGetter(face, name, inside));
   }

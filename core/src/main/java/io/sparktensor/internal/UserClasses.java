@@ -18,7 +18,7 @@ public final class UserClasses {
       throw new TensorException(
           "The class "
               + name
-              + " is not on the class path. Give its jar to spark-submit, or to bin/serve, with --jars.",
+              + " is not on the class path. Give its jar to spark-submit, or to the server, with --jars.",
           e);
     } catch (ReflectiveOperationException | ClassCastException e) {
       throw new TensorException(

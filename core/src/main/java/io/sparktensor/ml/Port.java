@@ -13,10 +13,13 @@ import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.View;
 import java.io.Serializable;
 import java.math.BigDecimal;
+import java.time.temporal.Temporal;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
 
 /**
  * A column in a model's signature.
@@ -38,6 +41,37 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
         TensorSpec.of(shape.contains(TensorSpec.ANY) ? TensorKind.RAGGED : TensorKind.FIXED)
             .withDType(DType.parse(dtype))
             .withShape(shape.stream().mapToInt(Integer::intValue).toArray()));
+  }
+
+  /** Returns the same with other lengths on some axes. */
+  Port with(IntPredicate axes, int length) {
+    return new Port(
+        name,
+        dtype,
+        IntStream.range(0, shape.size())
+            .mapToObj(i -> axes.test(i) ? length : shape.get(i))
+            .toList());
+  }
+
+  /** Python also takes dates and times, as text, and arrays whose lengths differ. */
+  static Port forPython(Batch example, String name, boolean encodedEach) {
+    Column column = Faces.table(example).column(name);
+    if (column.type().form() == ColumnType.Form.LIST) {
+      IntStream lengths =
+          column.tensors(0).stream().filter(Objects::nonNull).mapToInt(row -> row.shape()[0]);
+      boolean uneven = lengths.distinct().count() > 1;
+      return ofInput(example, name, encodedEach).with(axis -> uneven && axis == 0, TensorSpec.ANY);
+    }
+    for (int row = 0; row < column.rows() && column.type().form() == ColumnType.Form.OTHER; row++) {
+      Object value = column.listed(row);
+      if (value instanceof Temporal || value instanceof java.util.Date) {
+        return new Port(name, STRING, List.of());
+      }
+      if (value instanceof List<?> items && items.stream().anyMatch(String.class::isInstance)) {
+        return new Port(name, STRING, List.of(TensorSpec.ANY));
+      }
+    }
+    return ofInput(example, name, encodedEach);
   }
 
   /** A request has a decimal as a number, and an encoder's arrays in any length. */

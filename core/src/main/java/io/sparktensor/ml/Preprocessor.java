@@ -1,10 +1,13 @@
 package io.sparktensor.ml;
 
+import static java.util.Objects.requireNonNull;
+
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.prep.Json;
@@ -13,8 +16,9 @@ import io.sparktensor.internal.prep.Remedies;
 import io.sparktensor.internal.prep.UserFunction;
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.HashSet;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 
@@ -56,7 +60,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
       try {
         result = step.apply(result);
       } catch (TensorException e) {
-        throw step instanceof UserFunction ? e : Remedies.forModel(e);
+        throw step instanceof UserFunction || BadRows.in(e) != null ? e : Remedies.forModel(e);
       }
     }
     return Faces.batch(result);
@@ -80,19 +84,30 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    * Returns the steps that some columns depend on, and replaces {@code needed} with the columns
    * that those read. A step for the label alone is left out, so that the label is not missed.
    */
-  Preprocessor toward(Set<String> needed, List<String> available) {
+  Preprocessor toward(Set<String> needed, Batch example) {
+    int last = steps.size() - 1;
+    while (last >= 0 && steps.get(last) instanceof Operation.Declared) {
+      last--;
+    }
+    // A function may read anything that is there before it, which only a run can tell.
+    Map<Integer, List<String>> before = new HashMap<>();
+    Batch rows = example;
+    for (int i = 0; i <= last; i++) {
+      Operation step = steps.get(i);
+      if (!(step instanceof Operation.Declared known)
+          || rows.columnNames().containsAll(known.reads())) {
+        before.put(i, rows.columnNames());
+        rows = i == last ? rows : new Preprocessor(List.of(step)).apply(rows);
+      }
+    }
     Deque<Operation> kept = new ArrayDeque<>();
     for (int i = steps.size() - 1; i >= 0; i--) {
+      if (i < last && !before.containsKey(i)) {
+        continue;
+      }
       if (!(steps.get(i) instanceof Operation.Declared step)) {
-        // A function may read anything that is there before it.
-        Set<String> before = new HashSet<>(available);
-        for (Operation earlier : steps.subList(0, i)) {
-          if (earlier instanceof Operation.Declared known && before.containsAll(known.reads())) {
-            before.add(known.output());
-          }
-        }
         needed.clear();
-        needed.addAll(before);
+        needed.addAll(requireNonNull(before.get(i)));
         kept.addFirst(steps.get(i));
       } else if (needed.remove(step.output())) {
         needed.addAll(step.reads());

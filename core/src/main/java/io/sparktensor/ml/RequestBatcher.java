@@ -1,7 +1,9 @@
 package io.sparktensor.ml;
 
 import io.sparktensor.Batch;
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Merge;
 import io.sparktensor.internal.face.Faces;
@@ -24,7 +26,7 @@ public final class RequestBatcher implements AutoCloseable {
   private final long maxWaitNanos;
   private final int maxQueued;
   private final Deque<Request> queue = new ArrayDeque<>();
-  private final CompletableFuture<Boolean> drained = new CompletableFuture<>();
+  private final List<CompletableFuture<Boolean>> drained = new ArrayList<>();
   private long queuedRows;
   private boolean closed;
 
@@ -40,13 +42,27 @@ public final class RequestBatcher implements AutoCloseable {
    */
   public RequestBatcher(
       TensorFunction<Batch, Batch> function, int maxRows, Duration maxWait, int maxQueued) {
+    this(function, maxRows, maxWait, maxQueued, 1);
+  }
+
+  /** Has so many batches under way at once, so that one that is slow holds no others up. */
+  public RequestBatcher(
+      TensorFunction<Batch, Batch> function,
+      int maxRows,
+      Duration maxWait,
+      int maxQueued,
+      int threads) {
     this.function = function;
     this.maxRows = Checks.atLeast("The batch size", maxRows, 1);
     this.maxWaitNanos = Checks.atLeast("The wait", maxWait.toNanos(), 0);
     this.maxQueued = Checks.atLeast("The queue's length", maxQueued, 1);
-    Thread thread = new Thread(this::serve, "spark-tensor-requests");
-    thread.setDaemon(true);
-    thread.start();
+    for (int i = 0; i < Checks.atLeast("The number of threads", threads, 1); i++) {
+      CompletableFuture<Boolean> ended = new CompletableFuture<>();
+      drained.add(ended);
+      Thread thread = new Thread(() -> serve(ended), "spark-tensor-requests");
+      thread.setDaemon(true);
+      thread.start();
+    }
   }
 
   /**
@@ -64,7 +80,10 @@ public final class RequestBatcher implements AutoCloseable {
     Request request = new Request(rows, System.nanoTime(), new CompletableFuture<>());
     queue.add(request);
     queuedRows += rows.rows();
-    notifyAll();
+    // Only these two change how long a thread waits.
+    if (queue.size() == 1 || queuedRows >= maxRows) {
+      notifyAll();
+    }
     return request.answer();
   }
 
@@ -75,16 +94,16 @@ public final class RequestBatcher implements AutoCloseable {
       closed = true;
       notifyAll();
     }
-    drained.join();
+    drained.forEach(CompletableFuture::join);
   }
 
-  private void serve() {
+  private void serve(CompletableFuture<Boolean> ended) {
     try {
       for (List<Request> next = take(); !next.isEmpty(); next = take()) {
         answer(next);
       }
     } finally {
-      drained.complete(true);
+      ended.complete(true);
     }
   }
 
@@ -118,11 +137,15 @@ public final class RequestBatcher implements AutoCloseable {
       Batch all = merge(requests.stream().map(Request::rows).toList());
       List<Batch> parts = new ArrayList<>();
       for (int from = 0; from == 0 || from < all.rows(); from += maxRows) {
-        parts.add(
-            run(
-                all.rows() <= maxRows
-                    ? all
-                    : all.slice(from, from + Math.min(maxRows, all.rows() - from))));
+        Batch part =
+            all.rows() <= maxRows
+                ? all
+                : all.slice(from, from + Math.min(maxRows, all.rows() - from));
+        try {
+          parts.add(run(part));
+        } catch (TensorException e) {
+          throw BadRows.shifted(e, from);
+        }
       }
       Batch result = merge(parts);
       int from = 0;

@@ -5,9 +5,11 @@ import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.prep.EncodeEach;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.prep.Json;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.python.PythonSettings;
 import java.io.ByteArrayInputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -18,14 +20,14 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
-import java.util.HashSet;
+import java.time.Duration;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.UUID;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A network with its preprocessing and its signature. On disk, it is a folder: see docs/models.md.
@@ -33,11 +35,18 @@ import java.util.stream.Stream;
 @DefaultSerializer(JavaSerializer.class)
 public final class SavedModel implements Serializable {
   private static final int VERSION = 1;
+
+  /** A model with code has this, so that no release opens it that would not ask for trust. */
+  private static final int WITH_CODE = 2;
+
   private static final String MANIFEST = "manifest.json";
 
   private final Manifest manifest;
   private final Preprocessor preprocessor;
   private final Weights weights;
+
+  /** Null unless its code is trusted. */
+  private final @Nullable PythonSettings python;
 
   private record Manifest(
       int version,
@@ -60,7 +69,8 @@ public final class SavedModel implements Serializable {
     }
   }
 
-  private SavedModel(Manifest manifest, Weights weights) {
+  private SavedModel(Manifest manifest, Weights weights, @Nullable PythonSettings python) {
+    this.python = python;
     this.manifest = manifest;
     this.preprocessor = new Preprocessor(manifest.steps());
     this.weights = weights;
@@ -80,20 +90,8 @@ public final class SavedModel implements Serializable {
       Batch example,
       List<String> features,
       List<Port> outputs) {
-    Set<String> needed = new HashSet<>(features);
-    Preprocessor steps =
-        Preprocessor.parse(preprocessor.toward(needed, example.columnNames()).toJson());
-    Batch raw =
-        example.select(
-            example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
-    Set<String> encodedEach = new HashSet<>();
-    for (Operation step : steps.steps) {
-      if (step instanceof EncodeEach each) {
-        encodedEach.addAll(each.reads());
-      }
-    }
-    Batch prepared = steps.apply(raw);
-    List<Port> taken = features.stream().map(name -> Port.of(prepared, name)).toList();
+    Signature signature = Signature.of(preprocessor, example, features);
+    List<Port> taken = signature.features();
     if (taken.isEmpty()
         || Stream.concat(taken.stream(), outputs.stream()).anyMatch(port -> port.spec().isEmpty())
         || outputs.stream().map(Port::name).distinct().count() < outputs.size()) {
@@ -103,17 +101,16 @@ public final class SavedModel implements Serializable {
     }
     return new SavedModel(
         new Manifest(
-            VERSION,
-            raw.columnNames().stream()
-                .map(name -> Port.ofInput(raw, name, encodedEach.contains(name)))
-                .toList(),
-            steps.steps,
+            PythonFunction.in(signature.steps()).isEmpty() ? VERSION : WITH_CODE,
+            signature.inputs(),
+            signature.steps(),
             taken,
             List.copyOf(outputs),
             weights.kind(),
             weights.blockClass(),
             weights.sha256),
-        weights);
+        weights,
+        null);
   }
 
   public static SavedModel load(Path folder) throws IOException {
@@ -141,7 +138,7 @@ public final class SavedModel implements Serializable {
     try {
       String what = "The manifest of " + where;
       String text = new String(files.read(MANIFEST), StandardCharsets.UTF_8);
-      checkVersion(what, text, VERSION);
+      checkVersion(what, text, WITH_CODE);
       Manifest manifest = Json.read(what, text, Manifest.class);
       Weights weights;
       try (InputStream in = files.open(fileOf(manifest.weights()))) {
@@ -153,7 +150,7 @@ public final class SavedModel implements Serializable {
                 + where
                 + " are not those that its manifest was saved with. Copy or save the model again.");
       }
-      return new SavedModel(manifest, weights);
+      return new SavedModel(manifest, weights, null);
     } catch (NoSuchFileException | FileNotFoundException e) {
       throw new TensorException(
           "%s is no saved model: a file is missing, %s. Give the folder that save made."
@@ -195,6 +192,29 @@ public final class SavedModel implements Serializable {
     return files;
   }
 
+  /** Returns whether it has Python functions. Loading it has run none of them. */
+  public boolean hasCode() {
+    return !PythonFunction.in(manifest.steps()).isEmpty();
+  }
+
+  /**
+   * Returns the same model, with leave to run its Python functions, which can do anything that you
+   * can. Without that, whatever would run them refuses.
+   *
+   * @param executable a Python that has the model's packages, wherever the model runs
+   * @param workers how many processes run the functions; 0 for one for each caller at once
+   * @param timeout how long a function may take over one batch, before its process is replaced
+   */
+  public SavedModel trustCode(String executable, int workers, Duration timeout) {
+    Checks.atLeast("The number of Python workers", workers, 0);
+    Checks.atLeast("The timeout in milliseconds", timeout.toMillis(), 1);
+    return trusting(new PythonSettings(executable, List.of(), Map.of(), workers, timeout));
+  }
+
+  private SavedModel trusting(PythonSettings settings) {
+    return new SavedModel(manifest, weights, hasCode() ? settings : null);
+  }
+
   /** Returns the raw columns that a request or a DataFrame must have. */
   public List<Port> inputs() {
     return List.copyOf(manifest.inputs());
@@ -225,9 +245,9 @@ public final class SavedModel implements Serializable {
 
   static void checkVersion(String what, String json, int known) {
     JsonNode version = Json.read(what, json, JsonNode.class).path("version");
-    if (version.asInt() != known) {
+    if (version.asInt() < 1 || version.asInt() > known) {
       throw new TensorException(
-          "%s has the version \"%s\", and this release reads %d. Upgrade spark-tensor."
+          "%s has the version \"%s\", and this release reads up to %d. Upgrade spark-tensor."
               .formatted(what, version, known));
     }
   }

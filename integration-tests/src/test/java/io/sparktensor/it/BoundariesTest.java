@@ -128,6 +128,7 @@ class BoundariesTest {
         "snapshot",
         "face",
         "prep",
+        "python",
         "load");
     assertLayered(
         "io.sparktensor.spark.internal.",

@@ -2,8 +2,10 @@ package io.sparktensor.serving;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.serving.internal.JsonErrors;
 import io.sparktensor.serving.internal.Metrics;
 import io.sparktensor.serving.internal.RequestBody;
@@ -36,19 +38,24 @@ public final class ModelServer implements AutoCloseable {
     this.port = port;
   }
 
-  /** Returns once the model is loaded and the port is open. */
+  /**
+   * Returns once the model is loaded and the port is open. One with Python functions must come from
+   * {@link SavedModel#trustCode}, and has a batch under way for each of its workers.
+   */
   public static ModelServer start(SavedModel model, ServerOptions options) {
     List<AutoCloseable> parts = new ArrayList<>();
     try {
       LoadedModel loaded = LoadedModel.open(model, options.device());
       parts.add(0, loaded);
       Metrics metrics = new Metrics();
+      PythonSettings python = Steps.python(model);
       RequestBatcher batcher =
           new RequestBatcher(
               metrics.counting(loaded::predict),
               options.maxBatchRows(),
               options.maxWait(),
-              options.maxRequests());
+              options.maxRequests(),
+              python == null ? 1 : python.workers() == 0 ? 2 : python.workers());
       parts.add(0, batcher);
       Server server = new Server(new QueuedThreadPool(options.maxRequests() + SPARE_THREADS));
       HttpConfiguration http = new HttpConfiguration();

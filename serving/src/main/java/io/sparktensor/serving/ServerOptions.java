@@ -5,7 +5,7 @@ import io.sparktensor.internal.Checks;
 import java.time.Duration;
 
 /**
- * How a {@link ModelServer} runs. {@code bin/serve --help} describes each.
+ * How a {@link ModelServer} runs. {@code spark-tensor serve --help} describes each.
  *
  * @param port 0 for any that is free
  */

@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.Prediction;
@@ -39,6 +40,8 @@ public final class Predictor {
   private int batchSize = 256;
   private DeviceChoice device = DeviceChoice.AUTO;
   private boolean arrays;
+  private boolean nullOnError;
+  private @Nullable String key;
   private @Nullable ResourceProfile resources;
 
   private Predictor(SavedModel model) {
@@ -95,6 +98,21 @@ public final class Predictor {
     return with(next -> next.resources = profile);
   }
 
+  /**
+   * With true, a row whose image cannot be decoded, or on which a Python function raises, gets null
+   * outputs, and a warning in the executor's log. By default it fails the job.
+   */
+  public Predictor nullOnError(boolean lenient) {
+    return with(next -> next.nullOnError = lenient);
+  }
+
+  /**
+   * Sets the column by which a row that fails is named; by default {@code path}, or the first id.
+   */
+  public Predictor key(String column) {
+    return with(next -> next.key = column);
+  }
+
   /** Gives outputs as nested plain arrays, and not as tensors. */
   public Predictor asArrays(boolean plain) {
     return with(next -> next.arrays = plain);
@@ -105,13 +123,15 @@ public final class Predictor {
    * column.
    */
   public Dataset<Row> predict(Dataset<?> data) {
+    Prediction.Options options =
+        new Prediction.Options(device, nullOnError, key, Steps.python(model));
     return Prediction.plan(
         data.toDF(),
         model,
         sources,
         Objects.requireNonNullElse(kept, List.of(data.columns())),
         batchSize,
-        device,
+        options,
         arrays,
         resources);
   }
@@ -123,6 +143,8 @@ public final class Predictor {
     next.batchSize = batchSize;
     next.device = device;
     next.arrays = arrays;
+    next.nullOnError = nullOnError;
+    next.key = key;
     next.resources = resources;
     change.accept(next);
     return next;

@@ -140,6 +140,14 @@ public final class TensorFunctions {
     return call("tensor_pad", t, widths, fill);
   }
 
+  public static Column padTo(Column t, int length) {
+    return call("tensor_pad_to", t, length);
+  }
+
+  public static Column padTo(Column t, int length, Number fill, String side) {
+    return call("tensor_pad_to", t, length, fill, side);
+  }
+
   public static Column explode(Column t) {
     return call("tensor_explode", t);
   }

@@ -2,6 +2,7 @@ package io.sparktensor.torch;
 
 import io.sparktensor.Batch;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.torch.internal.Scorer;
 
 /** A saved model on a device. Several threads may predict at once. */
@@ -19,7 +20,7 @@ public final class LoadedModel implements AutoCloseable {
 
   /** {@code threads} is how many one ONNX prediction uses; 0 for all cores. */
   public static LoadedModel open(SavedModel saved, String device, int threads) {
-    return new LoadedModel(new Scorer(saved, device, threads));
+    return new LoadedModel(new Scorer(saved, Steps.python(saved), device, threads));
   }
 
   /**

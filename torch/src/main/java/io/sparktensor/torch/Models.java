@@ -3,13 +3,16 @@ package io.sparktensor.torch;
 import ai.djl.Model;
 import ai.djl.nn.Block;
 import io.sparktensor.Batch;
-import io.sparktensor.Tensor;
+import io.sparktensor.Padding;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.ml.Port;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Pad;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
+import io.sparktensor.ml.internal.Draft;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.torch.internal.Network;
 import java.io.BufferedOutputStream;
 import java.io.DataOutputStream;
@@ -18,9 +21,9 @@ import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
-import java.util.OptionalInt;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.function.Supplier;
 
 /** Makes saved models in Java. */
@@ -60,26 +63,33 @@ public final class Models {
       Batch example,
       List<String> features,
       List<String> outputs) {
-    SavedModel draft = SavedModel.of(weights, preprocessor, example, features, List.of());
-    List<Tensor> results;
-    try (Network network = new Network(weights, OptionalInt.empty(), 0)) {
-      results = network.ready(draft.preprocessor().apply(example), draft.features()).get();
-    }
-    if (results.size() != outputs.size()
-        || results.stream()
-            .anyMatch(each -> each.rank() == 0 || each.shape()[0] != example.rows())) {
-      throw new TensorException(
-          "For %d rows, the network gives %s, and the outputs are named %s. Name each, and give each a first axis of the rows."
-              .formatted(example.rows(), results.stream().map(Faces::view).toList(), outputs));
-    }
-    List<Port> ports = new ArrayList<>();
-    for (Tensor result : results) {
-      ports.add(
-          new Port(
-              outputs.get(ports.size()),
-              result.dtype().toString(),
-              Arrays.stream(result.shape()).skip(1).boxed().toList()));
-    }
-    return SavedModel.of(weights, preprocessor, example, features, ports);
+    return create(weights, preprocessor, example, features, outputs, Map.of());
+  }
+
+  /**
+   * Also pads some features, as a loader does, so that their lengths stay free. The feature {@code
+   * NAME.mask} is the mask of the padded column {@code NAME}, as int64. An output that is as long
+   * as a padded feature is cut to each row's own length.
+   */
+  public static SavedModel create(
+      Weights weights,
+      Preprocessor preprocessor,
+      Batch example,
+      List<String> features,
+      List<String> outputs,
+      Map<String, Padding> pad) {
+    List<Pad.Padded> padded = new ArrayList<>();
+    new TreeMap<>(pad)
+        .forEach(
+            (name, padding) -> {
+              if (!features.contains(name)) {
+                throw Checks.noColumn(name, features);
+              }
+              String mask = name + ".mask";
+              padded.add(Pad.Padded.of(name, padding, features.contains(mask) ? mask : ""));
+            });
+    List<Operation> steps = Steps.of(preprocessor);
+    padded.addAll(pad.isEmpty() ? Pad.endOf(steps).columns() : List.of());
+    return Network.tried(new Draft(Pad.before(steps), padded, example, features), weights, outputs);
   }
 }

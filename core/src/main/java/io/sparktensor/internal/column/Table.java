@@ -26,6 +26,10 @@ public record Table(List<Column> columns, Scope scope) {
     throw Checks.noColumn(name, names());
   }
 
+  public Table take(int[] rows) {
+    return new Table(columns.stream().map(column -> column.take(rows)).toList(), scope);
+  }
+
   /** Replaces the column of that name, or adds it. */
   public Table with(Column column) {
     List<Column> changed = new ArrayList<>(columns);

@@ -18,10 +18,17 @@ import java.util.List;
   @JsonSubTypes.Type(value = EncodeEach.class, name = "each"),
   @JsonSubTypes.Type(value = PrepareImage.class, name = "image"),
   @JsonSubTypes.Type(value = RunImageSteps.class, name = "imageSteps"),
-  @JsonSubTypes.Type(value = UserFunction.class, name = "function")
+  @JsonSubTypes.Type(value = UserFunction.class, name = "function"),
+  @JsonSubTypes.Type(value = PythonFunction.class, name = "python"),
+  @JsonSubTypes.Type(value = Pad.class, name = "pad")
 })
 public interface Operation extends Serializable {
   Table apply(Table batch);
+
+  /** Returns the step without what it runs on just now. */
+  default Operation stored() {
+    return this;
+  }
 
   /** A step whose columns are known without running it. */
   interface Declared extends Operation {

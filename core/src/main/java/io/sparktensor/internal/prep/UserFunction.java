@@ -32,7 +32,7 @@ public final class UserFunction implements Operation {
   public String className() {
     if (className == null) {
       throw new TensorException(
-          "A lambda or an object cannot be saved, since a server loads no code from a model. Give the mapper a public class with a constructor of no arguments; or save without it, and apply it to the DataFrame before predicting.");
+          "A lambda or an object cannot be saved, since a server loads no Java code from a model. Give the mapper a public class with a constructor of no arguments; or save without it, and apply it to the DataFrame before predicting.");
     }
     return className;
   }

@@ -21,6 +21,7 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
@@ -57,13 +58,16 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
       throws IOException {
     RequestJson json = new RequestJson(model, body, length);
     List<String> names = json.inputs.stream().map(RequestJson.Entry::name).toList();
-    if (!model.inputs().stream().allMatch(port -> names.contains(port.name()))) {
+    List<Port> known = Lengths.inputs(model);
+    if (!model.inputs().stream().allMatch(port -> names.contains(port.name()))
+        || Set.copyOf(names).size() < names.size()
+        || !known.stream().map(Port::name).toList().containsAll(names)) {
       throw json.wrongInputs();
     }
     ByteBuffer binary = View.wrap(body).position(length);
     List<Column> columns = new ArrayList<>();
     for (RequestJson.Entry input : json.inputs) {
-      Port port = RequestJson.find(model.inputs(), input.name());
+      Port port = RequestJson.find(known, input.name());
       try {
         Column column = read(port, input, body, binary);
         columns.add(column);
@@ -85,7 +89,9 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     json.outputs.forEach(
         (port, fields) -> outputs.put(port, fields.path("binary_data").asBoolean(asBinary)));
     return new InferRequest(
-        batch(columns), json.fields.path("id"), outputs.isEmpty() ? all(model, asBinary) : outputs);
+        batch(Lengths.cut(model, new Table(columns, Scope.HEAP))),
+        json.fields.path("id"),
+        outputs.isEmpty() ? all(model, asBinary) : outputs);
   }
 
   private static Column read(Port port, RequestJson.Entry input, byte[] body, ByteBuffer binary)
@@ -96,7 +102,8 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
         "Its datatype is \"%s\". Send %s.",
         datatype,
         Datatypes.of(port));
-    int[] shape = shape(port, input.fields().path("shape"));
+    boolean mayVary = Lengths.varies(port) && input.dataStart() >= 0;
+    int[] shape = shape(port, input.fields().path("shape"), mayVary);
     JsonNode size = input.fields().path("binary_data_size");
     Refusal.unless(
         size.isMissingNode() == (input.dataStart() >= 0),
@@ -104,7 +111,9 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     if (size.isMissingNode()) {
       int length = input.dataEnd() - input.dataStart();
       try (JsonParser data = Reply.MAPPER.createParser(body, input.dataStart(), length)) {
-        return JsonData.read(port, shape, data, length);
+        Column uneven =
+            mayVary ? JsonRows.read(port, shape, body, input.dataStart(), input.dataEnd()) : null;
+        return uneven != null ? uneven : JsonData.read(port, shape, data, length);
       } catch (JsonProcessingException e) {
         throw Refusal.bad("A value in its data is broken or oversized. Send it as binary.");
       }
@@ -120,10 +129,10 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     return InputData.fromBinary(port, shape, bytes);
   }
 
-  private static int[] shape(Port port, JsonNode given) {
+  private static int[] shape(Port port, JsonNode given, boolean mayVary) {
     int[] lengths =
         IntStream.range(0, given.size())
-            .map(i -> given.path(i).isInt() ? given.path(i).intValue() : -1)
+            .map(i -> given.path(i).isInt() ? given.path(i).intValue() : -2)
             .toArray();
     // Clients often send one value for each row as [rows, 1].
     int[] shape =
@@ -133,7 +142,8 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     int[] wanted = Datatypes.shape(port, -1).stream().mapToInt(Integer::intValue).toArray();
     Refusal.unless(
         Shapes.matches(wanted, shape, shape.length)
-            && Arrays.stream(shape).allMatch(length -> length >= 0),
+            && IntStream.range(0, shape.length)
+                .allMatch(i -> shape[i] >= (mayVary && i == 1 ? -1 : 0)),
         "Its shape is %s. Send %s, where -1 is any length and the first axis is the rows.",
         given,
         Arrays.toString(wanted));
@@ -146,7 +156,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
 
   private static Map<Port, Boolean> all(SavedModel model, boolean asBinary) {
     Map<Port, Boolean> outputs = new LinkedHashMap<>();
-    model.outputs().forEach(port -> outputs.put(port, asBinary));
+    Lengths.outputs(model).forEach(port -> outputs.put(port, asBinary));
     return outputs;
   }
 }

@@ -3,6 +3,8 @@ package io.sparktensor.serving.internal;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.face.Faces;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import java.io.ByteArrayOutputStream;
@@ -11,21 +13,36 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 
 /** Writes the answer to an inference request. */
 final class InferResponse {
   /** About what a float takes as text. */
   private static final int JSON_VALUE_BYTES = 12;
 
+  /** What a length is taken for if no input shows it, as when a function tokenizes text. */
+  private static final int USUAL_LENGTH = 512;
+
   private InferResponse() {}
 
   /** Estimates the answer's size. An output that is not wanted is computed all the same. */
   static long bytesPerRow(SavedModel model, InferRequest request) {
+    boolean varies =
+        model.outputs().stream().anyMatch(port -> port.shape().contains(TensorSpec.ANY));
+    int longest =
+        Faces.table(request.rows()).columns().stream()
+            .filter(column -> varies && column.type().isRagged())
+            .flatMapToInt(
+                column -> IntStream.range(0, column.rows()).map(row -> column.view(row).shape()[0]))
+            .max()
+            .orElse(USUAL_LENGTH);
     long bytes = 0;
     for (Port port : model.outputs()) {
       boolean asText = !request.outputs().getOrDefault(port, true);
       bytes +=
-          port.shape().stream().mapToLong(Integer::longValue).reduce(1, Math::multiplyExact)
+          port.shape().stream()
+                  .mapToLong(length -> length < 0 ? longest : length)
+                  .reduce(1, Math::multiplyExact)
               * (asText ? JSON_VALUE_BYTES : DType.parse(port.dtype()).bytes());
     }
     return bytes;
@@ -40,6 +57,7 @@ final class InferResponse {
             (port, asBinary) -> {
               Tensor values = results.tensor(port.name());
               Map<String, Object> output = Datatypes.describe(port, results.rows());
+              output.put("shape", values.shape());
               if (asBinary) {
                 binary.add(values.toBytes());
                 output.put("parameters", Map.of("binary_data_size", values.byteSize()));

@@ -1,9 +1,12 @@
 package io.sparktensor.serving.internal;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.prep.Remedies;
+import io.sparktensor.internal.python.PythonFailure;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
 import java.io.IOException;
@@ -73,7 +76,8 @@ final class Inference {
       if (!claim.growTo(body.length + answerBytes(parsed))) {
         throw Budget.exhausted();
       }
-      return InferResponse.write(options.name(), parsed, predict(parsed.rows()));
+      return InferResponse.write(
+          options.name(), parsed, Lengths.padded(model, predict(parsed.rows())));
     } finally {
       metrics.underWay.dec();
       metrics.latency.observe((System.nanoTime() - start) / 1e9);
@@ -98,13 +102,16 @@ final class Inference {
     try {
       return batcher.submit(rows).get();
     } catch (ExecutionException e) {
-      if (e.getCause() instanceof TensorException refusal) {
+      PythonFailure python = PythonFailure.in(e);
+      if (python == null && e.getCause() instanceof TensorException refusal) {
         throw refusal;
       }
       LOG.warn("The model failed on a request.", e.getCause());
-      Throwable root = Failures.rootOf(e);
+      Throwable root = python == null ? Failures.rootOf(e) : requireNonNull(e.getCause());
       throw new Refusal(
-          HttpStatus.INTERNAL_SERVER_ERROR_500,
+          python != null && python.kind == PythonFailure.Kind.TIMED_OUT
+              ? HttpStatus.GATEWAY_TIMEOUT_504
+              : HttpStatus.INTERNAL_SERVER_ERROR_500,
           "The model failed on this request: "
               + (root.getMessage() == null ? root : root.getMessage()));
     } catch (RejectedExecutionException | InterruptedException e) {

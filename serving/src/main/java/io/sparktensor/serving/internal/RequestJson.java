@@ -90,7 +90,7 @@ final class RequestJson {
 
   private void addInput(Entry input) {
     inputs.add(input);
-    if (inputs.size() > model.inputs().size()) {
+    if (inputs.size() > 2 * model.inputs().size()) {
       throw wrongInputs();
     }
   }
@@ -106,7 +106,7 @@ final class RequestJson {
     Refusal.unless(
         !output.fields().has("classification"),
         "The classification extension is not served. Ask for the scores.");
-    outputs.put(find(model.outputs(), output.name()), output.fields());
+    outputs.put(find(Lengths.outputs(model), output.name()), output.fields());
   }
 
   static Port find(List<Port> ports, String name) {

@@ -100,6 +100,7 @@ public final class Routes extends Handler.Abstract {
               case DJL -> "djl";
             },
         "inputs", model.inputs().stream().map(port -> Datatypes.describe(port, -1)).toList(),
-        "outputs", model.outputs().stream().map(port -> Datatypes.describe(port, -1)).toList());
+        "outputs",
+            Lengths.outputs(model).stream().map(port -> Datatypes.describe(port, -1)).toList());
   }
 }

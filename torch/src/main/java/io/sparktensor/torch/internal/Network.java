@@ -4,34 +4,29 @@ import ai.djl.Device;
 import ai.djl.MalformedModelException;
 import ai.djl.Model;
 import ai.djl.engine.Engine;
+import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.training.ParameterStore;
-import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.TensorKind;
-import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
-import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.prep.Remedies;
-import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
-import io.sparktensor.ml.Port;
+import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
+import io.sparktensor.ml.internal.Draft;
 import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -97,19 +92,12 @@ public final class Network implements AutoCloseable {
     }
   }
 
-  /**
-   * Gathers the arguments onto the device, and returns the run, which frees them. A ragged feature
-   * is two arguments, its values and its offsets.
-   */
-  public Supplier<List<Tensor>> ready(Batch batch, List<Port> features) {
+  /** Copies the arguments onto the device, and returns the run, which frees them. */
+  public Supplier<List<View>> ready(List<View> given, Scope scope) {
     NDManager manager = model.getNDManager().newSubManager();
     NDList arguments = new NDList();
     try {
-      for (Port feature : features) {
-        for (View part : parts(batch, feature)) {
-          arguments.add(upload(manager, Faces.table(batch).scope(), part));
-        }
-      }
+      given.forEach(each -> arguments.add(upload(manager, scope, each)));
     } catch (RuntimeException | Error e) {
       manager.close();
       throw e;
@@ -118,58 +106,32 @@ public final class Network implements AutoCloseable {
       try (manager;
           NDList results =
               model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
-        return results.stream().map(DjlArrays::toTensor).toList();
+        return results.stream().map(DjlArrays::toTensor).map(Faces::view).toList();
       }
     };
   }
 
-  /** A narrower dtype is widened, which changes no value. */
-  private static List<View> parts(Batch batch, Port feature) {
-    TensorSpec spec = feature.spec().orElseThrow();
-    DType dtype = DjlTypes.require(feature.name(), spec.dtype().orElseThrow());
-    Column column =
-        Faces.table(batch)
-            .column(feature.name())
-            .converting(own -> own.fitsIn(dtype) ? dtype : own);
-    try {
-      return gather(column, feature, spec);
-    } catch (TensorException e) {
-      throw hasNullRow(column)
-          ? new TensorException(
-              "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
-                  .formatted(feature))
-          : Remedies.forModel(e);
+  /** Runs a draft's trials on the CPU, and returns the model. */
+  public static SavedModel tried(Draft draft, Weights weights, List<String> outputs) {
+    requireTypes(draft.model());
+    List<List<View>> results = new ArrayList<>();
+    try (Network network = new Network(weights, OptionalInt.empty(), 0)) {
+      for (List<View> arguments : draft.arguments()) {
+        try {
+          results.add(network.ready(arguments, Scope.HEAP).get());
+        } catch (EngineException | IllegalArgumentException e) {
+          throw new TensorException(
+              "The network fails on %s: %s. Give the features that it takes, in its order; a padded length must be free in it, or fixed in the padding."
+                  .formatted(arguments, Failures.rootOf(e).getMessage()),
+              e);
+        }
+      }
     }
+    return draft.finish(weights, outputs, results);
   }
 
-  private static boolean hasNullRow(Column column) {
-    try {
-      return column.hasNullRow();
-    } catch (TensorException e) {
-      throw Remedies.forModel(e);
-    }
-  }
-
-  private static List<View> gather(Column column, Port feature, TensorSpec spec) {
-    int[] shape = spec.shape().orElseThrow();
-    if (spec.kind() == TensorKind.FIXED) {
-      View stacked = column.stack(null);
-      check(feature, stacked.dtype(), Shapes.tail(stacked.shape()), shape);
-      return List.of(stacked);
-    }
-    RaggedChunk rows = column.concatenateWithoutNulls();
-    for (int row = 0; row < rows.rows(); row++) {
-      check(feature, rows.values().dtype(), rows.shapes().shape(row), shape);
-    }
-    return List.of(rows.values(), rows.shapes().offsets(rows.rows() + 1));
-  }
-
-  private static void check(Port feature, DType dtype, int[] row, int[] shape) {
-    if (!dtype.toString().equals(feature.dtype()) || !Shapes.matches(shape, row, row.length)) {
-      throw new TensorException(
-          "The network takes %s, and a row is %s%s. Cast or reshape the column."
-              .formatted(feature, dtype, Shapes.format(row)));
-    }
+  static void requireTypes(SavedModel model) {
+    model.features().forEach(each -> DjlTypes.require(each.name(), DType.parse(each.dtype())));
   }
 
   /** From the batch's staging memory if it has any, with no further copy on the host. */

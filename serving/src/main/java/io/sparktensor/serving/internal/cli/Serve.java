@@ -1,6 +1,7 @@
 package io.sparktensor.serving.internal.cli;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.serving.ModelServer;
 import io.sparktensor.serving.ServerOptions;
@@ -18,9 +19,9 @@ import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-/** The command line of {@code bin/serve}. */
+/** The server's command line. */
 @Command(
-    name = "bin/serve",
+    name = "spark-tensor serve",
     description = "Serves a saved model by the Open Inference Protocol, until SIGTERM or Ctrl-C.",
     sortOptions = false,
     showDefaultValues = true)
@@ -76,25 +77,60 @@ public final class Serve implements Callable<Integer> {
       description = "Past this size, the answer is 413.")
   int maxBodyBytes = DEFAULTS.maxBodyBytes();
 
+  @Option(
+      names = "--trust-code",
+      description = "Runs the model's Python functions, which can do anything that you can.")
+  boolean trustCode;
+
+  @Option(names = "--python", paramLabel = "PROGRAM", description = "The Python that runs them.")
+  String python = System.getProperty("spark.tensor.python", "python3");
+
+  @Option(
+      names = "--python-workers",
+      paramLabel = "COUNT",
+      description = "Its processes, each with a batch of its own.")
+  int pythonWorkers = 2;
+
+  @Option(
+      names = "--python-timeout-ms",
+      paramLabel = "MS",
+      description = "Past this time for a batch, the answer is 504, and the process is replaced.")
+  long pythonTimeout = 30_000;
+
   @Option(names = "--help", usageHelp = true, description = "Shows this text.")
   boolean help;
 
   public static void main(String[] args) {
-    System.getProperties().putIfAbsent("org.slf4j.simpleLogger.defaultLogLevel", "warn");
+    prepare();
     System.exit(new CommandLine(new Serve()).execute(args));
+  }
+
+  static void prepare() {
+    System.getProperties().putIfAbsent("org.slf4j.simpleLogger.defaultLogLevel", "warn");
+    // Or DJL would start torch beside ONNX Runtime, and download it if it is not there.
+    System.getProperties().putIfAbsent("ai.djl.onnx.disable_alternative", "true");
+  }
+
+  /** Has this thread, and those that it starts, find classes in some jars too. */
+  static void add(List<Path> jars) throws IOException {
+    List<URL> urls = new ArrayList<>();
+    for (Path jar : jars) {
+      urls.add(jar.toRealPath().toUri().toURL());
+    }
+    Thread.currentThread()
+        .setContextClassLoader(
+            new URLClassLoader(urls.toArray(URL[]::new), Serve.class.getClassLoader()));
   }
 
   @Override
   public Integer call() throws InterruptedException {
     try {
-      List<URL> urls = new ArrayList<>();
-      for (Path jar : jars) {
-        urls.add(jar.toRealPath().toUri().toURL());
-      }
-      Thread.currentThread()
-          .setContextClassLoader(
-              new URLClassLoader(urls.toArray(URL[]::new), Serve.class.getClassLoader()));
+      add(jars);
       SavedModel model = SavedModel.load(folder);
+      if (trustCode) {
+        Checks.atLeast("--python-workers", pythonWorkers, 1);
+        model = model.trustCode(python, pythonWorkers, Duration.ofMillis(pythonTimeout));
+      }
       String named =
           name != null ? name : folder.toAbsolutePath().normalize().getFileName().toString();
       ModelServer server =

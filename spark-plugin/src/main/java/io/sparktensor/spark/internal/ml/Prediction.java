@@ -2,9 +2,10 @@ package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.BadRows;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.Table;
@@ -12,6 +13,10 @@ import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.python.PythonSettings;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.View;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.internal.Steps;
@@ -25,15 +30,22 @@ import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
 import io.sparktensor.torch.internal.Scorer;
 import io.sparktensor.udt.internal.TensorFields;
+import java.io.Serializable;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.OptionalInt;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.apache.spark.SparkFiles;
 import org.apache.spark.TaskContext;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
@@ -43,6 +55,8 @@ import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Scores batches. The model is fetched and loaded once for each executor and device.
@@ -50,8 +64,21 @@ import org.jspecify.annotations.Nullable;
  * @param sources the column of each of the model's inputs
  */
 public record Prediction(
-    ShippedModel model, Map<String, String> sources, List<String> kept, DeviceChoice device)
+    ShippedModel model, Map<String, String> sources, List<String> kept, Options options)
     implements Step.Overlapping {
+  /**
+   * What a task needs of a predictor's options.
+   *
+   * @param python with a path of names among the session's files; null unless code is trusted
+   */
+  public record Options(
+      DeviceChoice device,
+      boolean nullOnError,
+      @Nullable String key,
+      @Nullable PythonSettings python)
+      implements Serializable {}
+
+  private static final Logger LOG = LoggerFactory.getLogger(Prediction.class);
   private static final long MAX_BATCH_BYTES = 256 << 20;
   private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
 
@@ -61,9 +88,12 @@ public record Prediction(
       Map<String, String> renamed,
       List<String> keep,
       int batchSize,
-      DeviceChoice device,
+      Options options,
       boolean arrays,
       @Nullable ResourceProfile resources) {
+    if (model.hasCode() && options.python() == null) {
+      throw PythonFunction.untrusted(PythonFunction.in(Steps.of(model.preprocessor())));
+    }
     Dataset<Row> frame =
         StructFields.added(
             table,
@@ -81,6 +111,10 @@ public record Prediction(
                     input.name(),
                     Schemas.spelled(renamed.getOrDefault(input.name(), input.name()), columns)));
     check(frame.schema(), sources, model);
+    String key = Schemas.spelled(Objects.requireNonNullElse(options.key(), RowNames.PATH), columns);
+    if (options.key() != null && !columns.contains(key)) {
+      throw Checks.noColumn(key, columns);
+    }
     StructType schema =
         new StructType(
             kept.stream()
@@ -96,13 +130,20 @@ public record Prediction(
     }
     Dataset<Row> needed =
         frame.select(
-            Stream.concat(sources.values().stream(), kept.stream())
+            Stream.of(
+                    kept,
+                    sources.values(),
+                    columns.contains(key) ? List.of(key) : List.<String>of())
+                .flatMap(Collection::stream)
                 .distinct()
                 .map(Schemas::ref)
                 .toArray(org.apache.spark.sql.Column[]::new));
     Prediction step =
         new Prediction(
-            new ShippedModel(frame.sparkSession().sparkContext(), model), sources, kept, device);
+            new ShippedModel(frame.sparkSession().sparkContext(), model),
+            sources,
+            kept,
+            new Options(options.device(), options.nullOnError(), key, options.python()));
     return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, resources)
         .apply(step, schema, false);
   }
@@ -113,6 +154,11 @@ public record Prediction(
   private static void check(StructType schema, Map<String, String> sources, SavedModel model) {
     StructType raw = new StructType();
     for (Map.Entry<String, String> source : sources.entrySet()) {
+      if (model.hasCode() && schema.getFieldIndex(source.getValue()).isEmpty()) {
+        throw new TensorException(
+            "There is no column \"%s\". A Python function may read any column, so the model takes all that its example had: add it, or save the model with an example that lacks it."
+                .formatted(source.getValue()));
+      }
       StructField field = Schemas.field(schema, source.getValue());
       Applied.requireRaw(field, model);
       raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
@@ -171,7 +217,9 @@ public record Prediction(
     try {
       loaded =
           SharedValues.perExecutor(
-              model.digest() + "/" + name, KEEP_IDLE, () -> new Scorer(model.fetch(), name, cores));
+              model.digest() + "/" + name + "/" + options.python(),
+              KEEP_IDLE,
+              () -> new Scorer(model.fetch(), python(), name, cores));
     } catch (NoClassDefFoundError e) {
       throw new TensorException(
           "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages; in Python, give st.configure the engines.",
@@ -180,20 +228,68 @@ public record Prediction(
     List<Column> inputs = new ArrayList<>();
     sources.forEach(
         (input, column) -> inputs.add(Faces.table(batch).column(column).renamed(input)));
-    Supplier<Batch> run = loaded.ready(Faces.batch(new Table(inputs, Faces.table(batch).scope())));
-    return () -> List.of(withKept(batch, run.get()));
+    Table raw = new Table(inputs, Faces.table(batch).scope());
+    int[] good = IntStream.range(0, batch.rows()).toArray();
+    while (true) {
+      int[] rows = good;
+      try {
+        Supplier<Batch> run =
+            loaded.ready(Faces.batch(rows.length == raw.rows() ? raw : raw.take(rows)));
+        return () -> List.of(withKept(batch, Faces.table(run.get()), rows));
+      } catch (TensorException e) {
+        BadRows bad = BadRows.in(e);
+        if (bad == null || !options.nullOnError()) {
+          throw RowNames.named(e, batch, options.key());
+        }
+        LOG.warn(
+            "{} rows get null outputs. The first: {}",
+            bad.rows().size(),
+            RowNames.named(e, batch.take(rows), options.key()).getMessage());
+        good = Arrays.stream(bad.others(rows.length)).map(i -> rows[i]).toArray();
+      }
+    }
   }
 
-  private Batch withKept(Batch batch, Batch outputs) {
-    Batch result = batch.select(kept.toArray(String[]::new));
-    for (String output : outputs.columnNames()) {
-      Tensor values = outputs.tensor(output);
-      result = result.with(output, values.size() == batch.rows() ? values.reshape(-1) : values);
+  private @Nullable PythonSettings python() {
+    PythonSettings given = options.python();
+    return given == null
+        ? null
+        : given.withPath(given.path().stream().map(SparkFiles::get).toList());
+  }
+
+  /** {@code rows} are those of the batch that have outputs. */
+  private Batch withKept(Batch batch, Table outputs, int[] rows) {
+    Table result = Faces.table(batch.select(kept.toArray(String[]::new)));
+    for (Column output : outputs.columns()) {
+      result = result.with(spread(output, rows, batch.rows()));
     }
-    return result;
+    return Faces.batch(result);
+  }
+
+  private static Column spread(Column output, int[] rows, int count) {
+    if (output.type().isRagged()) {
+      List<@Nullable View> own = output.tensors(null);
+      List<@Nullable View> all = new ArrayList<>(Collections.<@Nullable View>nCopies(count, null));
+      IntStream.range(0, rows.length).forEach(i -> all.set(rows[i], own.get(i)));
+      return Column.ofTensors(output.name(), output.type().spec(), all);
+    }
+    View values = output.stack(null);
+    boolean plain = Shapes.size(DType.BOOL, Shapes.tail(values.shape())) == 1;
+    boolean[] present = null;
+    if (rows.length < count) {
+      View all = View.allocate(values.dtype(), Shapes.prepend(count, Shapes.tail(values.shape())));
+      present = new boolean[count];
+      for (int i = 0; i < rows.length; i++) {
+        present[rows[i]] = true;
+        values.at(i).copyTo(all.buffer(), all.at(rows[i]).offset());
+      }
+      values = all;
+    }
+    return Column.ofStacked(
+        output.name(), plain ? values.reshape(new int[] {count}) : values, present, plain);
   }
 
   private OptionalInt gpu() {
-    return device.resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
+    return options.device().resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
   }
 }

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.ml;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.BadRows;
+import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.RowFailures;
 import java.util.ArrayList;
@@ -19,7 +20,7 @@ public final class RowNames {
   private RowNames() {}
 
   /** Names the row by its key or path, or else by its first column of integers or strings. */
-  public static RuntimeException named(TensorException refusal, Batch batch, @Nullable String key) {
+  public static TensorException named(TensorException refusal, Batch batch, @Nullable String key) {
     BadRows bad = BadRows.in(refusal);
     if (bad == null) {
       return refusal;
@@ -29,8 +30,9 @@ public final class RowNames {
     names.sort(Comparator.comparing(name -> !name.equals(key == null ? PATH : key)));
     String name = "in partition " + TaskContext.getPartitionId();
     for (String each : names) {
-      Object value = Faces.table(batch).column(each).listed(row);
-      if (each.equals(key)
+      Column column = Faces.table(batch).column(each);
+      Object value = column.type().isTensor() ? null : column.listed(row);
+      if ((each.equals(key) && value != null)
           || value instanceof String
           || value instanceof Long
           || value instanceof Integer) {
@@ -38,6 +40,7 @@ public final class RowNames {
         break;
       }
     }
-    return bad.named(row, name);
+    return new TensorException(
+        "%s The row is %s.".formatted(bad.failure(row).getMessage(), name), bad.failure(row));
   }
 }

@@ -4,24 +4,26 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.prep.Json;
-import io.sparktensor.ml.Port;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Pad;
+import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.Weights;
+import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.Predictor;
-import io.sparktensor.spark.Tensors;
-import io.sparktensor.spark.internal.ml.Applied;
+import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
-import io.sparktensor.torch.LoadedModel;
 import java.io.IOException;
-import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.Params;
 import org.apache.spark.resource.ResourceProfile;
@@ -66,51 +68,36 @@ public final class ModelBridge {
         StructFields.added(example, features), StepSchemas.reads(parse(chain)));
   }
 
-  /** Returns a model with no weights and no outputs yet, for its features. */
-  public SavedModel draft(List<String> chain, Dataset<Row> example, List<String> features) {
-    SavedModel draft =
-        SavedModel.of(
-            Weights.of(Weights.Kind.ONNX, new byte[0], ""),
-            parse(chain),
-            Tensors.head(example, Integer.MAX_VALUE),
-            features,
-            List.of());
-    draft
-        .inputs()
-        .forEach(input -> Applied.requireRaw(example.schema().apply(input.name()), draft));
-    return draft;
-  }
-
-  public Dataset<Row> prepared(SavedModel draft, Dataset<Row> example) {
-    return PreprocessorModel.of(draft.preprocessor()).transform(example);
-  }
-
-  public void save(
-      SavedModel draft,
-      Dataset<Row> example,
-      String outputs,
-      String kind,
-      String file,
-      String folder)
-      throws IOException {
-    SavedModel model =
-        SavedModel.of(
-            Checks.choice("The format", kind, Weights.Kind.class) == Weights.Kind.ONNX
-                ? Weights.onnx(Path.of(file))
-                : Weights.torchScript(Path.of(file)),
-            draft.preprocessor(),
-            Tensors.head(example, Integer.MAX_VALUE),
-            draft.features().stream().map(Port::name).toList(),
-            List.of(Json.read("The outputs", outputs, Port[].class)));
-    if (model.weights().kind() == Weights.Kind.ONNX
-        && ModelBridge.class
-                .getClassLoader()
-                .getResource("ai/djl/onnxruntime/engine/OrtEngine.class")
-            != null) {
-      // The exporter writes operators that the runtime lacks for some dtypes.
-      LoadedModel.open(model, "cpu").close();
+  /** Is {@link #transform} without the steps whose inputs are not there, such as the label's. */
+  public Dataset<Row> transformAvailable(List<String> chain, Dataset<Row> frame) {
+    Set<String> columns = new HashSet<>(List.of(frame.columns()));
+    List<Operation> steps = new ArrayList<>();
+    for (Operation step : Steps.of(parse(chain))) {
+      if (step instanceof Operation.Declared declared && columns.containsAll(declared.reads())) {
+        columns.add(declared.output());
+        steps.add(step);
+      }
     }
-    Predictor.save(example.sparkSession(), model, folder);
+    return steps.isEmpty()
+        ? frame
+        : PreprocessorModel.of(Steps.preprocessor(steps)).transform(frame);
+  }
+
+  public PythonSettings python(
+      String executable, List<String> path, Map<String, String> environment) {
+    return new PythonSettings(
+        executable, List.copyOf(path), Map.copyOf(environment), 0, PythonSettings.PATIENT);
+  }
+
+  /** {@code padded} is JSON. Close the result. */
+  public Saving saving(
+      List<String> chain,
+      String padded,
+      Dataset<Row> example,
+      List<String> features,
+      PythonSettings python) {
+    List<Pad.Padded> columns = List.of(Json.read("The padding", padded, Pad.Padded[].class));
+    return new Saving(Steps.of(parse(chain)), columns, example, features, python);
   }
 
   public Dataset<Row> predict(
@@ -121,13 +108,19 @@ public final class ModelBridge {
       int batchSize,
       String device,
       boolean arrays,
-      @Nullable ResourceProfile resources)
+      @Nullable ResourceProfile resources,
+      boolean nullOnError,
+      @Nullable String key,
+      @Nullable PythonSettings python)
       throws IOException {
+    SavedModel model = ModelFiles.load(frame.sparkSession(), folder);
     Predictor predictor =
-        Predictor.load(frame.sparkSession(), folder)
+        Predictor.of(python == null ? model : Steps.trusting(model, python))
+            .nullOnError(nullOnError)
             .batchSize(batchSize)
             .device(device)
             .asArrays(arrays);
+    predictor = key == null ? predictor : predictor.key(key);
     predictor = resources == null ? predictor : predictor.resources(resources);
     predictor = features == null ? predictor : predictor.features(features.toArray(String[]::new));
     return (keep == null ? predictor : predictor.keep(keep.toArray(String[]::new))).predict(frame);

@@ -3,12 +3,15 @@ package io.sparktensor.spark.internal.sql.functions;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
+import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.tensor.Arithmetic;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Slices;
+import io.sparktensor.internal.tensor.View;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
@@ -92,10 +95,47 @@ final class RearrangeFunctions {
               return call.map(SAME, view -> Rearrange.pad(view, widths, fill));
             }),
         new Definition(
+            "tensor_pad_to(t, length[, fill[, side]])",
+            "Pads or cuts the first axis to a length, at its right end or its left. The result is fixed, unless another axis varies.",
+            "tensor_pad_to(" + PAIR + ", 3, 9, 'left') => int32[3] [9, 1, 2]",
+            RearrangeFunctions::padTo),
+        new Definition(
             "tensor_explode(t)",
             "Gives a row, in the column value, for each index of the first axis. Like explode, it gives none for a null.",
             "tensor_explode(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
             RearrangeFunctions::explode));
+  }
+
+  private enum Side {
+    LEFT,
+    RIGHT
+  }
+
+  private static Argument padTo(Call call) {
+    int length = Checks.atLeast("The length", call.integer(1, 0), 0);
+    Number fill = call.number(2, 0);
+    boolean left = call.choice(3, Side.RIGHT) == Side.LEFT;
+    TensorSpec input = call.spec(0);
+    int[] shape = input.shape().orElse(null);
+    if (shape != null && shape.length == 0) {
+      throw call.refusal(0, "a tensor with an axis", "Reshape it first.");
+    }
+    TensorSpec spec =
+        shape == null
+            ? TensorSpec.of(TensorKind.FIXED)
+            : MakeFunctions.byShape(Shapes.prepend(length, Shapes.tail(shape)));
+    return call.tensorOf(
+        input.dtype().map(spec::withDType).orElse(spec),
+        List.of(call.tensor(0)),
+        cells -> {
+          View row = Cells.decode((byte[]) cells[0]);
+          int own = row.shape()[Rearrange.axis(0, row.shape().length, row)];
+          int[] widths = new int[2 * row.shape().length];
+          widths[left ? 0 : 1] = Math.max(0, length - own);
+          int start = left ? Math.max(0, own - length) : 0;
+          return Cells.encode(
+              Rearrange.pad(row.slice(0, start, start + Math.min(own, length)), widths, fill));
+        });
   }
 
   private static Argument join(Call call, boolean newAxis) {

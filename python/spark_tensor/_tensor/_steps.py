@@ -3,12 +3,11 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._spark._instances import Function
 from spark_tensor._tensor import (
     _arrays,
     _collate,
@@ -29,6 +28,11 @@ Expected: TypeAlias = Mapping[str, pa.DataType]
 
 # Gives the results in order, each with the number of input rows that it stands for.
 Step: TypeAlias = Callable[[Columns, Expected], Iterator[tuple[int, Columns]]]
+
+
+class Function(Protocol):
+    def get(self) -> Any:
+        """Returns what to call, which for a class is its instance in this process."""
 
 
 class Unreadable:

@@ -1,0 +1,37 @@
+package io.sparktensor.internal.python;
+
+import java.io.Serial;
+import org.jspecify.annotations.Nullable;
+
+/** A Python function has raised, ended its process, or run out of time. */
+public final class PythonFailure extends RuntimeException {
+  @Serial private static final long serialVersionUID = 1;
+
+  /** How it failed. */
+  public enum Kind {
+    RAISED,
+    ENDED,
+    TIMED_OUT
+  }
+
+  public final Kind kind;
+
+  /** Python's traceback, or nothing. */
+  public final String trace;
+
+  PythonFailure(Kind kind, String message, String trace) {
+    super(message);
+    this.kind = kind;
+    this.trace = trace;
+    if (!trace.isEmpty()) {
+      addSuppressed(new Exception(trace));
+    }
+  }
+
+  /** Returns null if a failure has none among its causes. */
+  public static @Nullable PythonFailure in(@Nullable Throwable failure) {
+    return failure == null || failure instanceof PythonFailure
+        ? (PythonFailure) failure
+        : in(failure.getCause());
+  }
+}

@@ -1,0 +1,150 @@
+package io.sparktensor.internal.python;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.BadRows;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.PythonFunction;
+import java.time.Duration;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.Semaphore;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The processes that run a model's functions. One that has ended is replaced. */
+public final class PythonPool implements AutoCloseable {
+  private final PythonSettings settings;
+  private final List<PythonFunction> functions;
+  private final Semaphore places;
+  private final Deque<PythonProcess> idle = new ConcurrentLinkedDeque<>();
+  private final Set<PythonProcess> all = new HashSet<>();
+  private boolean closed;
+
+  /**
+   * Returns once every process has loaded the functions among some steps. With none, it has none.
+   */
+  public PythonPool(@Nullable PythonSettings trusted, List<Operation> steps) {
+    functions = PythonFunction.in(steps);
+    if (trusted == null && !functions.isEmpty()) {
+      throw PythonFunction.untrusted(functions);
+    }
+    settings =
+        trusted != null ? trusted : new PythonSettings("", List.of(), Map.of(), 0, Duration.ZERO);
+    places = new Semaphore(settings.workers() == 0 ? Integer.MAX_VALUE : settings.workers(), true);
+    try {
+      for (int i = 0; !functions.isEmpty() && i < Math.max(1, settings.workers()); i++) {
+        idle.add(start());
+      }
+      idle.forEach(PythonProcess::load);
+    } catch (RuntimeException | Error e) {
+      close();
+      throw e;
+    }
+  }
+
+  /** Returns the steps, with each function in a form that runs here. */
+  public List<Operation> bound(List<Operation> steps) {
+    return steps.stream()
+        .map(
+            step ->
+                step instanceof PythonFunction own ? new Bound(own, functions.indexOf(own)) : step)
+        .toList();
+  }
+
+  private final class Bound implements Operation {
+    private final PythonFunction function;
+    private final int index;
+
+    Bound(PythonFunction function, int index) {
+      this.function = function;
+      this.index = index;
+    }
+
+    @Override
+    public Operation stored() {
+      return function;
+    }
+
+    @Override
+    public Table apply(Table batch) {
+      try {
+        return call(batch);
+      } catch (PythonFailure failure) {
+        BadRows.Found found = new BadRows.Found();
+        blame(batch, 0, batch.rows(), failure, found);
+        found.throwIfAny();
+        throw failure;
+      }
+    }
+
+    /** Halves rows on which the function has raised, until it finds those that do so alone. */
+    private void blame(Table batch, int from, int to, PythonFailure failure, BadRows.Found found) {
+      if (failure.kind != PythonFailure.Kind.RAISED) {
+        throw failure;
+      }
+      if (to - from == 1) {
+        found.add(from, failure);
+        return;
+      }
+      int[] ends = {from, (from + to) >>> 1, to};
+      for (int half = 0; half < 2 && to > from; half++) {
+        try {
+          Table unused = call(batch.take(IntStream.range(ends[half], ends[half + 1]).toArray()));
+        } catch (PythonFailure again) {
+          blame(batch, ends[half], ends[half + 1], again, found);
+        }
+      }
+    }
+
+    private Table call(Table batch) {
+      places.acquireUninterruptibly();
+      try {
+        PythonProcess process = living(idle.pollFirst());
+        try {
+          return process.call(index, function.name(), batch);
+        } finally {
+          // A new one waits at the back, while it starts.
+          PythonProcess next = living(process);
+          if (next == process) {
+            idle.addFirst(next);
+          } else {
+            idle.addLast(next);
+          }
+        }
+      } finally {
+        places.release();
+      }
+    }
+  }
+
+  private PythonProcess living(@Nullable PythonProcess process) {
+    if (process != null && process.isAlive()) {
+      return process;
+    }
+    synchronized (this) {
+      all.remove(process);
+    }
+    return start();
+  }
+
+  private synchronized PythonProcess start() {
+    if (closed) {
+      throw new TensorException("This model is closed. Open it again.");
+    }
+    PythonProcess process = new PythonProcess(settings, functions);
+    all.add(process);
+    return process;
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    all.forEach(PythonProcess::kill);
+    all.clear();
+  }
+}

@@ -1,0 +1,74 @@
+package io.sparktensor.ml;
+
+import io.sparktensor.Batch;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.EncodeEach;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Pad;
+import io.sparktensor.internal.prep.PythonFunction;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.stream.IntStream;
+
+/** What a model takes and does before its network, as some raw rows show it. */
+record Signature(List<Port> inputs, List<Operation> steps, List<Port> features) {
+  static Signature of(Preprocessor preprocessor, Batch example, List<String> features) {
+    Pad pad = Pad.endOf(preprocessor.steps);
+    Set<String> needed = new HashSet<>(features);
+    pad.columns().forEach(each -> needed.remove(each.mask()));
+    pad.columns().forEach(each -> needed.add(each.column()));
+    Preprocessor steps = new Preprocessor(Pad.before(preprocessor.steps)).toward(needed, example);
+    Batch raw =
+        example.select(
+            example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
+    List<Operation> stored = new ArrayList<>(steps.steps.stream().map(Operation::stored).toList());
+    if (!pad.columns().isEmpty()) {
+      stored.add(pad);
+    }
+    List<Operation> parsed = Preprocessor.parse(new Preprocessor(stored).toJson()).steps;
+    Batch prepared = steps.apply(raw);
+    return new Signature(
+        raw.columnNames().stream().map(name -> input(raw, name, parsed)).toList(),
+        parsed,
+        features.stream().map(name -> feature(prepared, name, pad)).toList());
+  }
+
+  private static Port input(Batch raw, String name, List<Operation> steps) {
+    boolean encodedEach =
+        steps.stream()
+            .anyMatch(step -> step instanceof EncodeEach each && each.reads().contains(name));
+    Port port =
+        PythonFunction.in(steps).isEmpty()
+            ? Port.ofInput(raw, name, encodedEach)
+            : Port.forPython(raw, name, encodedEach);
+    Pad.Padded padded = Pad.endOf(steps).of(name);
+    return padded == null ? port : port.with(padded::pads, TensorSpec.ANY);
+  }
+
+  private static Port feature(Batch prepared, String name, Pad pad) {
+    Pad.Padded padded = pad.of(name);
+    if (padded == null) {
+      return Port.of(prepared, name);
+    }
+    Port values = Port.of(prepared, padded.column());
+    // A ragged column leaves every axis open, and only the padded ones may vary.
+    int[] first =
+        Faces.table(prepared).column(padded.column()).tensors(0).stream()
+            .filter(Objects::nonNull)
+            .findFirst()
+            .orElseThrow()
+            .shape();
+    boolean isMask = name.equals(padded.mask());
+    return new Port(
+        name,
+        isMask ? padded.maskDtype().toString() : values.dtype(),
+        IntStream.range(0, first.length)
+            .filter(axis -> !isMask || padded.pads(axis))
+            .mapToObj(axis -> padded.pads(axis) ? padded.length() : first[axis])
+            .toList());
+  }
+}

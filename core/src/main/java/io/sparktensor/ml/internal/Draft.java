@@ -1,0 +1,267 @@
+package io.sparktensor.ml.internal;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.Table;
+import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.prep.Json;
+import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.prep.Pad;
+import io.sparktensor.internal.tensor.View;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.Weights;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/**
+ * A model whose network is still to be tried. What that gives for the trials tells its outputs:
+ * which of their axes vary, and whether padding changes them.
+ */
+public final class Draft {
+  /**
+   * A longer row is cut for the trials, which pad it, so that it stays within a network's limit.
+   */
+  private static final int LONG_ROW = 64;
+
+  private final Batch example;
+  private final List<Operation> steps;
+  private final SavedModel model;
+  private final Pad pad;
+
+  /** The example's rows; and if a length is free, two short ones, padded and padded further. */
+  private final List<Trial> trials = new ArrayList<>();
+
+  private record Trial(Table unpadded, Pad pad, Table padded) {
+    Trial(Table unpadded, Pad pad) {
+      this(unpadded, pad, pad.apply(unpadded));
+    }
+
+    int length(String column, int axis) {
+      return padded.column(column).stack(null).shape()[axis + 1];
+    }
+  }
+
+  /** Any Python functions among the steps must be bound, until {@link #finish}. */
+  public Draft(
+      List<Operation> steps, List<Pad.Padded> padded, Batch example, List<String> features) {
+    this.example = example;
+    this.steps = steps;
+    this.pad = new Pad(padded, List.of(), false);
+    Weights none = Weights.of(Weights.Kind.ONNX, new byte[0], "");
+    this.model = SavedModel.of(none, with(pad), example, features, List.of());
+    Table rows = withoutNulls(prepared(example));
+    if (model.hasCode()) {
+      requireRowByRow();
+    }
+    // An exporter takes a length of 1 for a constant.
+    trials.add(new Trial(rows.rows() == 1 ? rows.take(new int[2]) : rows, pad));
+    if (padded.stream().anyMatch(each -> each.length() < 0)) {
+      Trial brief = new Trial(shortRows(rows), pad);
+      trials.add(brief);
+      trials.add(new Trial(brief.unpadded(), longer(brief)));
+    }
+  }
+
+  /** Returns it with no weights and no outputs. */
+  public SavedModel model() {
+    return model;
+  }
+
+  /** Returns the network's arguments for each trial. In the last, no free length is under 2. */
+  public List<List<View>> arguments() {
+    return trials.stream()
+        .map(trial -> Arguments.of(trial.padded(), model.features(), pad))
+        .toList();
+  }
+
+  /** {@code results} are the network's, for each trial. */
+  public SavedModel finish(Weights weights, List<String> names, List<List<View>> results) {
+    for (int i = 0; i < trials.size(); i++) {
+      int rows = trials.get(i).unpadded().rows();
+      if (results.get(i).size() != names.size()
+          || results.get(i).stream()
+              .anyMatch(each -> each.shape().length == 0 || each.shape()[0] != rows)) {
+        throw new TensorException(
+            "For %d rows, the network gives %s, and the outputs are named %s. Name each, and give each a first axis of the rows."
+                .formatted(rows, results.get(i), names));
+      }
+    }
+    List<Port> outputs = new ArrayList<>();
+    List<Pad.Cut> cuts = new ArrayList<>();
+    for (String name : names) {
+      List<View> all = results.stream().map(each -> each.get(outputs.size())).toList();
+      outputs.add(output(name, all, cuts));
+    }
+    boolean byLength =
+        trials.size() > 1
+            && IntStream.range(0, names.size())
+                .anyMatch(
+                    i ->
+                        !agree(
+                            first(1, names, i, results, cuts), first(2, names, i, results, cuts)));
+    List<String> features = model.features().stream().map(Port::name).toList();
+    return SavedModel.of(
+        weights, with(new Pad(pad.columns(), cuts, byLength)), example, features, outputs);
+  }
+
+  private View first(
+      int trial, List<String> names, int output, List<List<View>> results, List<Pad.Cut> cuts) {
+    Trial own = trials.get(trial);
+    return new Pad(own.pad().columns(), cuts, false)
+        .rowsOf(names.get(output), results.get(trial).get(output), own.unpadded())
+        .get(0);
+  }
+
+  private Port output(String name, List<View> results, List<Pad.Cut> cuts) {
+    List<Integer> shape = new ArrayList<>();
+    for (int axis = 0; axis < results.get(0).shape().length - 1; axis++) {
+      int at = axis;
+      List<Integer> lengths = results.stream().map(each -> each.shape()[at + 1]).toList();
+      boolean varies = Set.copyOf(lengths).size() > 1;
+      shape.add(varies ? TensorSpec.ANY : lengths.get(0));
+      if (varies) {
+        pad.columns().stream()
+            .flatMap(each -> axes(each).mapToObj(own -> new Pad.Cut(name, at, each.column(), own)))
+            .filter(
+                cut ->
+                    lengths.equals(
+                        trials.stream().map(t -> t.length(cut.column(), cut.axis())).toList()))
+            .findFirst()
+            .ifPresent(cuts::add);
+      }
+    }
+    return new Port(name, results.get(0).dtype().toString(), shape);
+  }
+
+  private Preprocessor with(Pad last) {
+    return Steps.preprocessor(Stream.concat(steps.stream(), Stream.of(last)).toList());
+  }
+
+  /** Runs only the steps that the model has kept. */
+  private Table prepared(Batch rows) {
+    Set<String> kept =
+        Steps.of(model.preprocessor()).stream().map(Json::write).collect(Collectors.toSet());
+    List<Operation> own =
+        steps.stream().filter(step -> kept.contains(Json.write(step.stored()))).toList();
+    Batch raw = rows.select(model.inputs().stream().map(Port::name).toArray(String[]::new));
+    return Arguments.oneForEach(rows, Steps.preprocessor(own).apply(raw));
+  }
+
+  private Stream<String> sources() {
+    return model.features().stream()
+        .map(Port::name)
+        .map(name -> Optional.ofNullable(pad.of(name)).map(Pad.Padded::column).orElse(name))
+        .distinct();
+  }
+
+  /** A null row says nothing of the network's arguments. */
+  private Table withoutNulls(Table all) {
+    List<Column> columns = sources().map(all::column).toList();
+    for (Column column : columns) {
+      if (column.type().form() == ColumnType.Form.LIST
+          && pad.of(column.name()) == null
+          && model.features().stream()
+              .noneMatch(f -> f.name().equals(column.name()) && Arguments.isRagged(f, pad))
+          && column.tensors(0).stream().filter(Objects::nonNull).map(View::size).distinct().count()
+              > 1) {
+        throw new TensorException(
+            "The arrays in column \"%s\" differ in length. Give it a padding; or in the example, make it ragged with tensor_as_ragged(tensor(column))."
+                .formatted(column.name()));
+      }
+    }
+    int[] whole =
+        IntStream.range(0, all.rows())
+            .filter(row -> columns.stream().allMatch(column -> column.isPresent(row)))
+            .toArray();
+    if (whole.length == 0) {
+      throw new TensorException("No row of the example has all of the features. Give other rows.");
+    }
+    return new Table(columns, all.scope()).take(whole);
+  }
+
+  /** Requests are merged, so a function that looks at other rows would give wrong answers. */
+  private void requireRowByRow() {
+    Table together = prepared(example);
+    for (int row = 0; row < example.rows(); row++) {
+      Table alone = prepared(example.slice(row, row + 1));
+      for (String name : sources().toList()) {
+        View own = alone.column(name).tensors(0).get(0);
+        View among = together.column(name).tensors(0).get(row);
+        if (own == null || among == null ? own != among : !agree(own, among)) {
+          throw new TensorException(
+              "The feature \"%s\" differs when row %d of the example is prepared alone. Use functions that draw nothing at random, and look at no other row: fit statistics in a stage, and leave padding to pad."
+                  .formatted(name, row));
+        }
+      }
+    }
+  }
+
+  private IntStream axes(Pad.Padded padded) {
+    int rank = trials.get(0).padded().column(padded.column()).stack(null).shape().length - 1;
+    return IntStream.range(0, padded.length() < 0 ? rank : 0).filter(padded::pads);
+  }
+
+  /** Returns the shortest row that is not empty, twice. */
+  private Table shortRows(Table rows) {
+    Column lead = rows.column(pad.columns().get(0).column());
+    Comparator<Integer> bySize =
+        Comparator.comparing(row -> lead.view(row).size() - 1, Integer::compareUnsigned);
+    int shortest = IntStream.range(0, rows.rows()).boxed().min(bySize).orElseThrow();
+    Table twice = rows.take(new int[] {shortest, shortest});
+    for (Pad.Padded each : pad.columns()) {
+      View row = rows.column(each.column()).view(shortest);
+      for (int axis : axes(each).toArray()) {
+        row = row.shape()[axis] > LONG_ROW ? row.slice(axis, 0, row.shape()[axis] / 2) : row;
+      }
+      View own = row.copy();
+      twice =
+          twice.with(
+              Column.ofTensors(each.column(), TensorSpec.ragged(own.dtype()), List.of(own, own)));
+    }
+    return twice;
+  }
+
+  /** Pads by a half more; to the example's own longest, if that is longer. */
+  private Pad longer(Trial brief) {
+    List<Pad.Padded> columns = new ArrayList<>();
+    for (Pad.Padded each : pad.columns()) {
+      int now = axes(each).map(axis -> brief.length(each.column(), axis)).max().orElse(0);
+      int seen = axes(each).map(axis -> trials.get(0).length(each.column(), axis)).max().orElse(0);
+      columns.add(
+          each.length() >= 0
+              ? each
+              : each.toLength(
+                  seen > now ? seen : each.padding().lengthFor(now + Math.max(2, now / 2))));
+    }
+    return new Pad(columns, List.of(), false);
+  }
+
+  /** Allows for sums in another order. */
+  private static boolean agree(View left, View right) {
+    if (!Arrays.equals(left.shape(), right.shape())) {
+      return false;
+    }
+    double[] ones = Faces.tensor(left).cast(DType.FLOAT64).toDoubleArray();
+    double[] others = Faces.tensor(right).cast(DType.FLOAT64).toDoubleArray();
+    double most = Arrays.stream(ones).map(Math::abs).filter(Double::isFinite).max().orElse(0);
+    double noise =
+        !left.dtype().isFloating() ? 0 : most * (left.dtype().bytes() == 2 ? 1e-2 : 2e-5);
+    return IntStream.range(0, ones.length)
+        .allMatch(
+            i -> Double.compare(ones[i], others[i]) == 0 || Math.abs(ones[i] - others[i]) <= noise);
+  }
+}

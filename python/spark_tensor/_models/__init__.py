@@ -1,0 +1,1 @@
+"""Saves networks with their preprocessing, and scores DataFrames with saved models."""

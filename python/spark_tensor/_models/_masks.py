@@ -1,0 +1,78 @@
+"""Where the masks of padded features go among a network's arguments."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from spark_tensor._models._networks import File, Network
+from spark_tensor._tensor import _columns
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._padding import Padding
+
+_USUAL = ("attention_mask", "attn_mask", "mask")
+
+
+class Call(NamedTuple):
+    """`features` include the masks. `padded` is the JSON of the JVM's Pad.Padded."""
+
+    features: list[str]
+    padded: list[dict[str, Any]]
+    by_name: bool
+
+
+def call(
+    network: Network, features: list[str], pad: Mapping[str, Padding], columns: Collection[str]
+) -> Call:
+    """`columns` are those that the preprocessor gives. docs/models.md has the rules."""
+    _columns.check_names(list(pad), features)
+    names, paddings = list(features), dict(pad)
+    named = {each.mask for each in pad.values()}
+    masks = [name for name in features if pad and name.endswith("mask") and name not in named]
+    brought = [name for name in masks if name in columns]
+    paddings |= {name: _like(next(iter(pad.values()))) for name in brought if name not in pad}
+    wanted = [name for name in masks if name not in columns]
+    padded = []
+    for name in sorted(paddings, key=features.index):
+        padding = paddings[name]
+        mask = padding.mask
+        if mask is True:
+            mask = not brought and (wanted.pop(0) if wanted else _place(network, name, names))
+        elif mask in columns:
+            raise TensorError(
+                f'There is a column "{mask}" already. Pad that, or give the mask of "{name}" another name.'
+            )
+        if mask and mask not in names:
+            names.insert(names.index(name) + 1, str(mask))
+        loaders = isinstance(padding.mask, str) and not isinstance(network, File)
+        dtype = (
+            "int64"
+            if loaders or not mask
+            else network.mask_dtype(str(mask), names.index(str(mask)))
+        )
+        padded.append(
+            {
+                "column": name,
+                "fill": padding.fill + 0,
+                "axes": list(padding.axes or ()),
+                "left": padding.left,
+                "length": -1 if padding.length is None else padding.length,
+                "multiple": padding.multiple_of,
+                "mask": mask or "",
+                "maskDtype": dtype.upper(),
+            }
+        )
+    by_name = bool(pad or isinstance(network, File)) and set(names) <= set(network.parameters)
+    return Call(sorted(names, key=network.parameters.index) if by_name else names, padded, by_name)
+
+
+def _like(padding: Padding) -> Padding:
+    return Padding(0, None, padding.left, padding.length, padding.multiple_of)
+
+
+def _place(network: Network, column: str, names: list[str]) -> str | bool:
+    """Returns the name of a mask that nobody has named, or False if the network takes none."""
+    own = f"{column}_mask"
+    if not set(names) <= set(network.parameters):
+        return own if len(names) < len(network.parameters) or not network.parameters else False
+    free = [name for name in network.parameters if name not in names]
+    known = [name for name in (own, *_USUAL) if name in free]
+    return next(iter(known or [name for name in free if name in network.required]), False)

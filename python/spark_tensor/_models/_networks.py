@@ -1,0 +1,199 @@
+"""What `save_model` takes as its network: a torch module, or an ONNX file."""
+
+import copy
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from spark_tensor._tensor import _arrays, _nodes
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+
+# The newest that DJL's ONNX Runtime and torch's exporter both have in full.
+_OPSET = 18
+
+
+class Argument(NamedTuple):
+    """`free` are the axes whose lengths vary."""
+
+    name: str
+    free: list[int]
+
+
+class Written(NamedTuple):
+    """`results` are those of each trial, unless the JVM is to run the file for them."""
+
+    file: str
+    outputs: list[str]
+    results: list[list[Array]] | None
+
+
+class Network:
+    """`parameters` are the names of what it takes, of which it cannot do without the `required`."""
+
+    parameters: list[str]
+    required: list[str]
+
+    def mask_dtype(self, name: str, position: int) -> str:
+        """Returns that of a mask that no `Padding` has named."""
+        raise NotImplementedError
+
+    def write(
+        self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
+    ) -> Written:
+        raise NotImplementedError
+
+
+class File(Network):
+    def __init__(self, path: str, outputs: list[str] | None) -> None:
+        import onnx
+
+        try:
+            graph = onnx.load(path, "protobuf", load_external_data=False).graph
+        except Exception as failure:
+            raise TensorError(
+                f"{path} is no ONNX file: {failure}. Give one, or a torch module."
+            ) from failure
+        if any(each.external_data for each in graph.initializer):
+            raise TensorError(
+                f"{path} has its weights in other files. Put them inside, with onnx.load and onnx.save."
+            )
+        constants = {each.name for each in graph.initializer}
+        inputs = [each for each in graph.input if each.name not in constants]
+        self.parameters = self.required = [each.name for each in inputs]
+        kinds = (each.type.tensor_type.elem_type for each in inputs)
+        self._dtypes = [onnx.helper.tensor_dtype_to_np_dtype(kind).name for kind in kinds]
+        own = [each.name for each in graph.output]
+        self._path, self._outputs = path, outputs or own
+        if set(self._outputs) & set(own) and self._outputs != own:
+            raise TensorError(
+                f"{path} gives {own}, and the outputs are named {outputs}. Leave them out, or give all new names."
+            )
+
+    def mask_dtype(self, name: str, position: int) -> str:
+        at = self.parameters.index(name) if name in self.parameters else position
+        return self._dtypes[at] if at < len(self._dtypes) else "bool"
+
+    def write(
+        self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
+    ) -> Written:
+        return Written(self._path, self._outputs, None)
+
+
+class Module(Network):
+    def __init__(self, module: Any, outputs: list[str] | None, format: str) -> None:
+        import torch
+
+        if not isinstance(module, torch.nn.Module):
+            raise TensorError(
+                f"The network is a {type(module).__name__}. Give a torch module, or an ONNX file's path."
+            )
+        if format == "torchscript" and not hasattr(torch.jit, "trace"):
+            raise TensorError(f"torch {torch.__version__} no longer writes TorchScript. Use onnx.")
+        self._module, self._outputs, self._format = module, outputs, format
+        declared = inspect.signature(module.forward).parameters.values()
+        named = [
+            each
+            for each in declared
+            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        ]
+        self.parameters = [each.name for each in named]
+        self.required = [each.name for each in named if each.default is each.empty]
+
+    def mask_dtype(self, name: str, position: int) -> str:
+        """Is the loader's, but for the one that transformers take."""
+        return "int64" if name == "attention_mask" else "bool"
+
+    def write(
+        self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
+    ) -> Written:
+        import torch
+
+        names, wanted, module = [each.name for each in arguments], self._outputs, self._module
+
+        class Flat(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.inner = copy.deepcopy(module).cpu()
+
+            def named(self, *given: torch.Tensor) -> dict[str, Any]:
+                result = (
+                    self.inner(**dict(zip(names, given, strict=True)))
+                    if by_name
+                    else self.inner(*given)
+                )
+                return _named(result, wanted)
+
+            def forward(self, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+                return tuple(self.named(*given).values())
+
+        flat, tensors = (
+            Flat().eval(),
+            [tuple(_nodes.tensor(a.copy()) for a in each) for each in trials],
+        )
+        with torch.no_grad():
+            results = [flat.named(*each) for each in tensors]
+        outputs = wanted or list(results[0])
+        if len(outputs) != len(results[0]) or not all(map(torch.is_tensor, results[0].values())):
+            shapes = {name: tuple(getattr(each, "shape", ())) for name, each in results[0].items()}
+            raise TensorError(
+                f"The module gives {shapes}, and the outputs are named {outputs}. "
+                "Name each, and return only tensors whose first axis is the rows."
+            )
+        file = os.path.join(scratch, "weights")
+        if self._format == "onnx":
+            _export(flat, tensors[-1], file, arguments, outputs)
+        else:
+            vars(torch.jit)["trace"](flat, tensors[-1]).save(file)
+        return Written(
+            file, outputs, [list(map(_arrays.as_numpy, each.values())) for each in results]
+        )
+
+
+def _export(
+    module: Any,
+    example: tuple[Any, ...],
+    file: str,
+    arguments: list[Argument],
+    outputs: Sequence[str],
+) -> None:
+    import torch
+
+    names = [each.name for each in arguments]
+    torch.onnx.export(
+        module,
+        example,
+        file,
+        input_names=names,
+        # A graph has each name once.
+        output_names=[f"{name}_out" if name in names else name for name in outputs],
+        dynamo=True,
+        dynamic_shapes=(
+            tuple(dict.fromkeys(each.free, torch.export.Dim.DYNAMIC) for each in arguments),
+        ),
+        opset_version=_OPSET,
+        external_data=False,
+        verbose=False,
+    )
+    # Past that size, torch puts the weights in a second file, whatever it was told.
+    if len(os.listdir(os.path.dirname(file))) > 1:
+        raise TensorError(
+            "The weights are over the 1.5 GiB that torch exports in one ONNX file. "
+            "Save the module in half precision, or call it in map_batches."
+        )
+
+
+def _named(result: Any, wanted: list[str] | None) -> dict[str, Any]:
+    if isinstance(result, Mapping):
+        if not wanted or result.keys().isdisjoint(wanted):
+            return dict(result)
+        if not result.keys() >= set(wanted):
+            raise TensorError(
+                f"The module returns {list(result)}, and the outputs are named {wanted}. "
+                "Name only its keys, or give all of them new names."
+            )
+        return {name: result[name] for name in wanted}
+    if isinstance(result, tuple | list):
+        return {f"output_{i}": each for i, each in enumerate(result)}
+    return {"output": result}

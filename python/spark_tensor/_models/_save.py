@@ -1,0 +1,150 @@
+"""Saves a network with its preprocessing."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import pyarrow as pa
+from pyspark.ml import PipelineModel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from spark_tensor import ml
+from spark_tensor._load import _options
+from spark_tensor._models import _masks, _networks
+from spark_tensor._serving import _code, _types
+from spark_tensor._spark import _frames, _reader, _session, _writer
+from spark_tensor._tensor import _cells
+from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._padding import Padding
+from spark_tensor.types import TensorSpec
+
+if TYPE_CHECKING:
+    from pyspark.ml import Transformer
+
+    import torch
+
+_EXAMPLE_ROWS = 4
+
+
+def save_model(
+    path: str | os.PathLike[str],
+    module: "torch.nn.Module | str | os.PathLike[str]",
+    example: DataFrame,
+    *,
+    features: Sequence[str],
+    outputs: Sequence[str] | None = None,
+    preprocessor: "Transformer | None" = None,
+    format: Literal["onnx", "torchscript"] = "onnx",
+    pad: Mapping[str, float | Padding] | None = None,
+) -> None:
+    """Writes a new folder with the network, its preprocessing and its signature.
+
+    The `module` is torch's, or the path of an ONNX file. `example` has raw rows, of which the first
+    few give the signature. `features` are the columns that the module takes after the
+    `preprocessor`, in its order; a ragged one is two arguments, its values and offsets. `outputs`
+    name what it returns: by default a dict's keys, or "output". Names that are keys of that dict
+    pick from it.
+
+    `pad` is the loader's. A padded feature is its values and its mask, and its length stays free.
+    """
+    is_file = isinstance(module, str | os.PathLike)
+    if format not in ("onnx", "torchscript") or (is_file and format != "onnx"):
+        raise TensorError(f'The format is "{format}". Use onnx, or for a module torchscript.')
+    instead = "A local one will do, with a few rows from st.from_numpy as the example"
+    spark = example.sparkSession
+    models = _session.bridge(spark, "save_model", instead).models()
+    wanted, names = None if outputs is None else _options.names(outputs), _options.names(features)
+    network = (
+        _networks.File(os.fspath(module), wanted)
+        if isinstance(module, str | os.PathLike)
+        else _networks.Module(module, wanted, format)
+    )
+    stages = [
+        s if isinstance(s, ml.BatchMapper) else ml.chain(s)._chain() for s in _flat(preprocessor)
+    ]
+    declared = [step for each in stages if isinstance(each, list) for step in each]
+    rows = _first_rows(DataFrame(models.withFields(declared, example._jdf, names), spark))
+    paddings = {
+        name: rule.padding
+        for name, rule in _options.rules({"pad": pad or {}}).items()
+        if rule.padding
+    }
+    with refusals(), tempfile.TemporaryDirectory() as scratch:
+        steps, columns = _steps(models, stages, rows)
+        call = _masks.call(network, names, paddings, columns)
+        python = models.python(sys.executable, sys.path, {})
+        opened = models.saving(steps, json.dumps(call.padded), rows._jdf, call.features, python)
+        with contextlib.closing(opened) as saving:
+            trials = [list(map(_cells.decode, each)) for each in saving.arguments()]
+            arguments = list(_arguments(json.loads(saving.features()), call))
+            file, named, results = network.write(
+                scratch, arguments, trials, call.by_name and len(arguments) == len(call.features)
+            )
+            cells = [[bytearray(_cells.encode(a)) for a in each] for each in results or ()] or None
+            if saving.save(format, file, named, cells, os.fspath(path)):
+                warnings.warn(
+                    "Padding changes this network's outputs, so only rows of one padded length will "
+                    "run together. If it has a mask among its arguments, check that it gets one.",
+                    stacklevel=2,
+                )
+
+
+def _flat(stage: "Transformer | None") -> "list[Transformer]":
+    if isinstance(stage, PipelineModel):
+        return [own for each in stage.stages for own in _flat(each)]
+    return [] if stage is None else [stage]
+
+
+def _steps(models: Any, stages: list[Any], rows: DataFrame) -> tuple[list[str], list[str]]:
+    """Returns the stored steps, and the columns after them. A function is stored with its types."""
+    steps: list[str] = []
+    for stage in stages:
+        if isinstance(stage, list):
+            steps += stage
+            rows = DataFrame(models.transformAvailable(stage, rows._jdf), rows.sparkSession)
+            continue
+        stored = _code.stored(stage._function()) | {"takes": _types_of(rows)}
+        rows = stage.transform(rows)
+        stored |= {"gives": _types_of(rows), "step": "python", "format": stage._format()}
+        steps.append(json.dumps({"version": 1, "steps": [stored]}))
+    return steps, rows.columns
+
+
+def _types_of(df: DataFrame) -> str:
+    zone, types = df.sparkSession.conf.get("spark.sql.session.timeZone"), {}
+    for field in df.schema:
+        kind = TensorSpec.of(field) or (
+            pa.list_(pa.float64())
+            if _reader.is_vector(field)
+            else _writer.arrow_type(field.dataType)
+        )
+        types[field.name] = pa.timestamp("us", zone) if getattr(kind, "tz", None) else kind
+    return _types.written(types)
+
+
+def _arguments(features: list[dict[str, Any]], call: _masks.Call) -> Iterator[_networks.Argument]:
+    padded = {each[part] for each in call.padded for part in ("column", "mask")}
+    for port in features:
+        name, free = port["name"], [axis for axis, n in enumerate([-1, *port["shape"]]) if n < 0]
+        if len(free) == 1 or name in padded:
+            yield _networks.Argument(name, free)
+        else:
+            yield from (_networks.Argument(f"{name}_{part}", [0]) for part in ("values", "offsets"))
+
+
+def _first_rows(example: DataFrame) -> DataFrame:
+    """Returns a few rows, with a value for each column that has one."""
+    rows = example.limit(_EXAMPLE_ROWS)
+    columns = [sql.col(_frames.reference(name)) for name in example.columns]
+    for column, values in zip(
+        columns, rows.select(*map(sql.count, columns)).collect()[0], strict=True
+    ):
+        if not values:
+            rows = rows.union(example.where(column.isNotNull()).limit(1))
+    return rows

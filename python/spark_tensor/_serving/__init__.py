@@ -1,0 +1,1 @@
+"""Saved models with no Spark: their Python code, `load_model` and the command line."""

@@ -1,0 +1,137 @@
+"""A Python function as a model stores it: its pickle, and the versions of what that needs."""
+
+import base64
+import contextlib
+import dis
+import functools
+import importlib.metadata
+import importlib.util
+import io
+import pickle
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from spark_tensor._tensor._errors import TensorError
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_MOST_BYTES = 64 << 20
+# The characters in a piece. Some JSON parsers take no more than five million.
+_PIECE = 1 << 20
+
+
+def stored(fn: Callable[..., Any]) -> dict[str, Any]:
+    """Installed packages are named. The script's own code, and its modules', goes in whole."""
+    import cloudpickle
+
+    name = getattr(fn, "__name__", type(fn).__name__)
+    with contextlib.ExitStack() as stack:
+        whole = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        while True:
+            pickled, modules, imported = _pickled(fn, name, whole)
+            if not (more := {each for each in modules - whole if _is_local(each)}):
+                break
+            for module in (sys.modules[each] for each in more):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            whole |= more
+    if late := sorted(filter(_is_local, imported)):
+        raise TensorError(
+            f"Cannot save {name}: it imports {late} as it runs, and a server would lack that. "
+            "Import at the top of the file, or install it as a package."
+        )
+    if len(pickled) > _MOST_BYTES:
+        raise TensorError(
+            f"Cannot save {name}: with what it refers to, it has {len(pickled)} bytes, over the limit "
+            f"of {_MOST_BYTES}. Give a class whose constructor loads that."
+        )
+    tops = {each.partition(".")[0] for each in (modules - whole) | imported}
+    needed = {package for top in tops - {"spark_tensor"} for package in _packages().get(top, ())}
+    text = base64.b64encode(pickled).decode()
+    return {
+        "name": name,
+        "python": _PYTHON,
+        "packages": {each: importlib.metadata.version(each) for each in sorted(needed)},
+        "code": [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)],
+    }
+
+
+def loaded(step: dict[str, Any]) -> Any:
+    """Runs the model's code."""
+    if step["python"] != _PYTHON:
+        raise TensorError(
+            f"{step['name']} was saved by Python {step['python']}, whose code Python {_PYTHON} cannot "
+            "run. Use that version, or save the model again."
+        )
+    found = {name: _version(name) for name in step["packages"]}
+    wanted = {name: f"{name}=={version}" for name, version in step["packages"].items()}
+    if missing := [wanted[name] for name, version in found.items() if version is None]:
+        raise TensorError(
+            f"{step['name']} needs packages that {sys.executable} lacks. Run pip install {' '.join(missing)}"
+        )
+    for name, version in found.items():
+        if version != step["packages"][name]:
+            warnings.warn(
+                f"{step['name']} was saved with {wanted[name]}, and runs with {version}. Its results may differ.",
+                stacklevel=1,
+            )
+    return pickle.loads(base64.b64decode("".join(step["code"])))
+
+
+def _pickled(fn: Any, name: str, whole: set[str]) -> tuple[bytes, set[str], set[str]]:
+    """Also returns the modules that it refers to, and those that its own code imports."""
+    import cloudpickle
+
+    modules: set[str] = set()
+    imported: set[str] = set()
+
+    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, types.CodeType):
+                imported.update(_imports(value))
+            elif isinstance(value, types.ModuleType):
+                modules.add(value.__name__)
+            elif isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
+                modules.add(value.__module__ or "builtins")
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    try:
+        Noting(file, 5).dump(fn)
+    except Exception as failure:
+        raise TensorError(
+            f"Cannot save {name}: {failure}. Let it refer to no session, DataFrame, lock or open file."
+        ) from failure
+    return file.getvalue(), modules, imported
+
+
+def _imports(code: types.CodeType) -> Iterator[str]:
+    return (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
+
+
+def _is_local(module: str) -> bool:
+    top = module.partition(".")[0]
+    if top in {"", "__main__", "spark_tensor", *sys.stdlib_module_names}:
+        return False
+    found = sys.modules.get(module) or sys.modules.get(top)
+    file = getattr(found, "__file__", None) or getattr(
+        not found and importlib.util.find_spec(top), "origin", None
+    )
+    return str(file).endswith(".py") and {"site-packages", "dist-packages"}.isdisjoint(
+        Path(str(file)).parts
+    )
+
+
+@functools.cache
+def _packages() -> Any:
+    return importlib.metadata.packages_distributions()
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,36 @@
+"""Starts the server's archive."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from spark_tensor._tensor._errors import TensorError
+
+_ARCHIVE = "spark-tensor-server.jar"
+
+
+def command(main: str) -> list[str]:
+    """Returns what runs a class of the command line. JAVA_OPTS has more of the JVM's options."""
+    package = Path(__file__).resolve().parents[1]
+    # In a wheel, or in a checkout.
+    places = (package / "jars", package.parents[1] / "serving/target/spark-4")
+    archive = next((each / _ARCHIVE for each in places if (each / _ARCHIVE).is_file()), None)
+    if archive is None:
+        raise TensorError(
+            f"{_ARCHIVE} is not in {places[0]}. Install spark-tensor with pip, and not the reader "
+            "alone; in a checkout, run mvn package -DskipTests."
+        )
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    if java is None:
+        raise TensorError(
+            "A model runs in a JVM, and there is no java. Install Java 17 or later, or correct JAVA_HOME."
+        )
+    return [
+        java,
+        "--add-opens=java.base/java.nio=ALL-UNNAMED",
+        f"-Dspark.tensor.python={sys.executable}",
+        *os.environ.get("JAVA_OPTS", "").split(),
+        *("-cp", str(archive), f"io.sparktensor.serving.internal.cli.{main}"),
+    ]

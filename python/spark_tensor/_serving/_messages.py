@@ -1,0 +1,88 @@
+"""Batches as messages to and from the JVM, whose `BatchMessages` describes the form."""
+
+import json
+import struct
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._tensor import _arrays, _lists, _ragged
+from spark_tensor._tensor._columns import Column, Plain, Tensors
+from spark_tensor._tensor._errors import in_column
+from spark_tensor._tensor._ragged import Ragged
+
+
+def send(pipe: IO[bytes], header: dict[str, Any], columns: Mapping[str, Column] = {}) -> None:
+    entries = []
+    buffers: list[_arrays.Array] = []
+    for name, column in columns.items():
+        with in_column(name):
+            form, rows = _form(column)
+        if isinstance(rows, list):
+            entries.append({"name": name, "form": form, "values": rows})
+            continue
+        dtype, rank = _arrays.name_of(rows.dtype), rows.shapes.shape[1]
+        entries.append({"name": name, "form": form, "dtype": dtype, "rank": rank})
+        buffers += map(
+            _arrays.raw, (_ragged.present(rows), rows.shapes.astype(np.int64), rows.values)
+        )
+    more = {"columns": entries, "sizes": [len(each) for each in buffers]}
+    text = json.dumps(header | more, default=str).encode()
+    pipe.writelines([struct.pack("<i", len(text)), text, *(each.data for each in buffers)])
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> tuple[dict[str, Any], dict[str, Column]]:
+    """Raises EOFError if the other side has ended."""
+    (length,) = struct.unpack("<i", _read(pipe, 4))
+    header = json.loads(_read(pipe, length))
+    buffers = iter([_read(pipe, size) for size in header["sizes"]])
+    columns: dict[str, Column] = {}
+    for entry in header.get("columns", ()):
+        if entry["form"] == "json":
+            columns[entry["name"]] = Plain(pa.array(entry["values"]))
+            continue
+        real = np.frombuffer(next(buffers), bool)
+        shapes = np.frombuffer(next(buffers), np.int64).reshape(len(real), entry["rank"])
+        values = np.frombuffer(next(buffers), _arrays.dtype_of(entry["dtype"]))
+        rows = _ragged.trusted(values, _ragged.offsets_of(np.abs(shapes).prod(1) * real), shapes)
+        columns[entry["name"]] = _column(entry["form"], rows)
+    return header, columns
+
+
+def _read(pipe: Any, size: int) -> bytearray:
+    buffer = bytearray(size)
+    if pipe.readinto(buffer) < size:
+        raise EOFError
+    return buffer
+
+
+def _column(form: str, rows: Ragged) -> Column:
+    if form == "binary":
+        return Plain(
+            pa.array([None if row is None else row.tobytes() for row in rows], pa.binary())
+        )
+    if form in ("number", "list"):
+        return Plain(_lists.to_lists(rows))
+    return Tensors("fixed" if form == "fixed" else "ragged", rows)
+
+
+def _form(column: Column) -> tuple[str, Ragged | list[Any]]:
+    if isinstance(column, Tensors):
+        return column.kind, column.rows
+    array, kind = column.array, column.array.type
+    if pa.types.is_decimal(kind):  # As a request has it.
+        array = array.cast(pa.float64() if kind.scale else pa.int64())
+    if _lists.is_number(array.type):
+        real = _lists.valid(array) if array.null_count else None
+        return "number", _ragged.of_stacked(_lists.numbers(array, 0), real)
+    if column.is_numeric:
+        return "list", column.rows()
+    if kind in (pa.binary(), pa.large_binary()):
+        files = (
+            None if each is None else np.frombuffer(each, np.uint8) for each in array.to_pylist()
+        )
+        return "binary", Ragged.from_rows(files, np.uint8)
+    return "json", (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pylist()

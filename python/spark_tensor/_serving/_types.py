@@ -1,0 +1,92 @@
+"""The types that a function's columns had in training, which it gets and gives in serving too."""
+
+import base64
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_tensor._tensor import _arrays, _lists
+from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._spec import Spec, parse
+
+_KIND, _HINT = b"sparktensor.kind", b"sparktensor.hint"
+
+
+def written(types: Mapping[str, Spec | pa.DataType]) -> str:
+    fields = [
+        pa.field(
+            name,
+            pa.null(),
+            metadata={_KIND: own.kind, _HINT: _arrays.signature(own.dtype, own.shape)},
+        )
+        if isinstance(own, Spec)
+        else pa.field(name, own)
+        for name, own in types.items()
+    ]
+    return base64.b64encode(pa.schema(fields).serialize()).decode()
+
+
+class Types:
+    def __init__(self, text: str) -> None:
+        self.plain: dict[str, pa.DataType] = {}
+        self.specs: dict[str, Spec] = {}
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+        self._names = schema.names
+        for field in schema:
+            if field.metadata and _KIND in field.metadata:
+                kind, hint = (field.metadata[key].decode() for key in (_KIND, _HINT))
+                self.specs[field.name] = Spec(*parse(kind, hint))
+            else:
+                self.plain[field.name] = field.type
+
+    def conformed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """Returns the columns in their order of training."""
+        if columns.keys() != set(self._names):
+            raise TensorError(
+                f"A function has the columns {list(columns)} here, and had {self._names} in the "
+                "example. Return the same columns from every batch."
+            )
+        result = {}
+        for name in self._names:
+            with in_column(name):
+                column = columns[name]
+                result[name] = (
+                    _tensors(column, self.specs[name])
+                    if name in self.specs
+                    else _plain(column, self.plain[name])
+                )
+        return result
+
+
+def _tensors(column: Column, spec: Spec) -> Column:
+    rows = column.rows if isinstance(column, Tensors) else column.rows()
+    if spec.dtype is not None and _arrays.holds(spec.dtype, rows.values):
+        rows = rows.astype(spec.dtype)
+    return Check(spec, "the example's are", "Give rows like those.")(rows)
+
+
+def _plain(column: Column, kind: pa.DataType) -> Column:
+    array = _lists.to_lists(column.rows) if isinstance(column, Tensors) else column.array
+    if array.type == kind:
+        return Plain(array)
+    try:
+        try:
+            return Plain(array.cast(kind))
+        except pa.ArrowInvalid:
+            if not getattr(kind, "tz", None):
+                raise
+        # A time with no offset is one of the session that the model was saved in.
+        return Plain(pa.concat_arrays([_time(array.slice(i, 1), kind) for i in range(len(array))]))
+    except pa.ArrowException as failure:
+        raise TensorError(
+            f"Its values make no {kind}, as the example had: {str(failure).rstrip('.')}. Convert them."
+        ) from failure
+
+
+def _time(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return pc.assume_timezone(text.cast(pa.timestamp(kind.unit)), kind.tz)

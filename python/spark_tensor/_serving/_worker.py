@@ -1,0 +1,76 @@
+"""The process in which the JVM has a model's functions run, over its standard input and output."""
+
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+from spark_tensor._serving import _code, _messages
+from spark_tensor._serving._types import Types
+from spark_tensor._tensor import _columns, _results
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._steps import BatchStep, Columns
+
+_QUOTED = 500
+
+
+class _Function:
+    """Calls a function as `map_batches` did in training."""
+
+    def __init__(self, stored: dict[str, Any]) -> None:
+        fn = _code.loaded(stored)
+        self._fn = fn() if isinstance(fn, type) else fn
+        self._takes, self._gives = Types(stored["takes"]), Types(stored["gives"])
+        pure = not self._takes.plain and list(self._takes.specs) == [_columns.VALUE]
+        self._step = BatchStep(
+            self, stored["format"], pure and stored["format"] == "default", {}, []
+        )
+
+    def get(self) -> Any:
+        return self._fn
+
+    def __call__(self, columns: Columns) -> Columns:
+        ((_, result),) = self._step(self._takes.conformed(columns), self._gives.plain)
+        _results.same_length(result)
+        return self._gives.conformed(result)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server decides what an interrupt ends.
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    # What a function prints goes to the log, and it reads nothing.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # A fork that kept the pipe open would hide this process's death.
+    os.register_at_fork(after_in_child=lambda: os.dup2(0, replies.fileno()))
+    functions: list[_Function] = []
+    while True:
+        try:
+            header, columns = _messages.receive(requests)
+        except EOFError:
+            return
+        try:
+            functions = functions or list(map(_Function, header["functions"]))
+            result = functions[header["function"]](columns) if "function" in header else {}
+            sys.stdout.flush()
+            _messages.send(replies, {}, result)
+        except TensorError as refusal:
+            _messages.send(replies, {"refusal": str(refusal)})
+        except BaseException as error:  # noqa: BLE001 - it fails its own request alone
+            raised = f"{type(error).__name__}: {str(error)[:_QUOTED]}".rstrip(".: ")
+            _messages.send(replies, {"raised": raised, "trace": traceback.format_exc()})
+
+
+def _end_with(parent: int) -> None:
+    """A function that hangs would never see its input end."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
