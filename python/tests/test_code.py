@@ -11,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import spark_tensor as st
 from conftest import ROOT
 from helpers import column, infer, post, refused, serving
 from pyspark.ml import Pipeline, PipelineModel
 from spark_tensor import ml
-from spark_tensor._serving import _code
+from spark_tensor._serving import _code, _messages, _types
+from spark_tensor._tensor._columns import Plain
 
 import torch
 
@@ -109,7 +111,10 @@ def request(*words):
 def test_code_runs_only_where_it_is_trusted(spark, saved):
     df, _, folder = saved
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest["version"] == 2 and manifest["steps"][0]["packages"].keys() >= {"cloudpickle"}
+    assert manifest["version"] == 2 and manifest["steps"][0]["packages"].keys() >= {
+        "numpy",
+        "pandas",
+    }
     with refused("[derive, <lambda>]", "trust_code=True"):
         st.predict(df, folder)
     with refused("Python code", "trust_code=True"):
@@ -141,7 +146,7 @@ def test_prediction_and_a_plain_process_give_training_s_features(spark, saved):
         rows = df.toArrow()
         assert np.array_equal(model.predict(rows)["output"], features)
         # Its times have no zone, and its null is a NaN.
-        assert np.array_equal(model.predict(df.toPandas()[1:])["output"], features[1:])
+        assert np.array_equal(model.predict(df.toPandas())["output"], features)
         with refused("Row 1: The function derive raised ValueError: no such word"):
             model.predict(rows.slice(0, 2).to_pydict() | {"word": ["a", "raise"]})
 
@@ -214,10 +219,40 @@ def test_a_script_s_own_modules_go_into_the_model_and_packages_are_named(tmp_pat
         _code.stored(lambda x: file)
 
 
+def test_a_cached_helper_in_a_folder_with_no_init_loads_elsewhere(tmp_path, monkeypatch):
+    (tmp_path / "own_folder").mkdir()
+    (tmp_path / "own_folder/helper.py").write_text(
+        "import functools\n@functools.cache\ndef rate(): return 3"
+    )
+    (tmp_path / "own_main.py").write_text(
+        "import own_folder.helper\ndef step(x): return x * own_folder.helper.rate()"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import own_main
+
+    code = f"from spark_tensor._serving import _code; print(_code.loaded({_code.stored(own_main.step)})(2))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "python") == b"6\n"
+
+
+def test_a_request_s_number_is_the_decimal_that_it_was_written_as():
+    for text, kind in [
+        ("19.99", pa.decimal128(38, 18)),
+        ("19.99", pa.decimal128(4, 2)),
+        ("7", pa.decimal128(10)),
+    ]:
+        exact = pa.array([Decimal(text), None], kind)
+        sent = _messages.as_numbers(exact)
+        assert sent.to_pylist() == [float(text), None]
+        assert (
+            _types.Types(_types.written({"x": kind})).conformed({"x": Plain(sent)})["x"].array
+            == exact
+        )
+
+
 def test_an_image_that_cannot_be_decoded_is_named_or_gets_nulls(spark, tmp_path):
     from test_images import FILES, cut
 
-    files = [FILES[0], cut(FILES[1]), FILES[2], b""]
+    files = [FILES[0], cut(FILES[1]), FILES[2], None]
     df = spark.createDataFrame(
         [(n, f"{n}.jpg", f) for n, f in enumerate(files)], "id long, path string, x binary"
     )

@@ -133,6 +133,16 @@ def test_outputs_go_by_their_keys_and_an_example_may_start_with_nulls(spark, tmp
         st.save_model(tmp_path / "n", Both(), df, outputs=["less", "other"], **options)
 
 
+def test_a_name_may_be_one_that_the_exporter_uses_inside(spark, tmp_path):
+    df = st.from_numpy(spark, {"linear": np.ones((2, 2), "f4")})
+    layers = torch.nn.Linear(2, 2), torch.nn.Tanh(), torch.nn.Linear(2, 2)
+    net = torch.nn.Sequential(*layers)
+    st.save_model(tmp_path / "m", net, df, features=["linear"], outputs=["tanh"])
+    assert np.allclose(
+        column(st.predict(df, tmp_path / "m"), "tanh"), net(torch.ones(2, 2)).detach(), atol=1e-6
+    )
+
+
 def test_a_model_that_would_not_load_is_not_saved(spark, tmp_path):
     df = st.from_numpy(spark, {"x": np.ones((4, 2))})
     with refused("do not load", "Erf"):
@@ -154,6 +164,8 @@ def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
         st.save_model(tmp_path / "m", bag, df, features=["ids"])
     ragged = df.select(st.functions.tensor_as_ragged(st.functions.tensor("ids")).alias("ids"))
     st.save_model(tmp_path / "m", bag, ragged, features=["ids"])
+    graph = onnx.load(tmp_path / "m/model.onnx").graph
+    assert [each.name for each in graph.input] == ["ids_values", "ids_offsets"]
     expected = bag(torch.tensor([0, 1, 1, 2, 3, 1]), torch.tensor([0, 2, 5, 6])).detach()
     assert np.allclose(column(st.predict(df, tmp_path / "m"), "output"), expected)
 

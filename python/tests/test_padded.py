@@ -22,7 +22,7 @@ class Sums(torch.nn.Module):
 
 
 class Careless(torch.nn.Module):
-    def forward(self, ids):
+    def forward(self, ids, unused_mask):
         return {"mean": ids.double().mean(1), "twice": ids.repeat(1, 2)}
 
 
@@ -42,7 +42,7 @@ def test_a_length_stays_free_and_outputs_are_cut_to_it(spark, tmp_path):
     assert column(scored, "total") == list(map(sum, ROWS))
     assert lists(column(scored, "running")) == running
     assert column(st.predict(df, tmp_path / "m", as_arrays=True), "running") == running
-    with refused('"ids"', "null"):
+    with refused("ids: int64[?]", "null"):
         st.to_numpy(st.predict(df.selectExpr("nullif(ids, array(4L)) AS ids"), tmp_path / "m"))
 
     def ask(data, shape, *more):
@@ -67,7 +67,7 @@ def test_a_length_stays_free_and_outputs_are_cut_to_it(spark, tmp_path):
 
 def test_a_network_that_padding_would_change_runs_each_length_apart(spark, tmp_path):
     df = st.from_numpy(spark, {"ids": [np.array(row) for row in ROWS]})
-    with pytest.warns(match="Padding changes"):
+    with pytest.warns(match="gets no mask"):
         st.save_model(tmp_path / "m", Careless(), df, features=["ids"], pad={"ids": 0})
     with st.load_model(tmp_path / "m") as model:
         answer = model.predict([*ROWS, ROWS[0]])
@@ -83,6 +83,7 @@ BERT = ["input_ids", "attention_mask", "token_type_ids"]
     [
         (BERT, ["input_ids"], {"input_ids": 0}, [], BERT[:2]),
         (BERT, ["tokens"], {"tokens": 0}, [], ["tokens", "tokens_mask"]),
+        (["x", "scale"], ["tokens"], {"tokens": 0}, [], ["tokens"]),
         (BERT, BERT[:2], {"input_ids": 0}, [], BERT[:2]),
         (BERT, BERT[:2], {"input_ids": 0}, BERT[:2], BERT[:2]),
         (BERT, BERT[::-1], dict.fromkeys(BERT, 0), BERT, BERT),

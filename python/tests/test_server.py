@@ -218,7 +218,7 @@ def test_a_raw_body_may_be_a_file_and_an_answer_has_a_limit(tmp_path):
     with serving(save(tmp_path, graph, [port("file", "binary")], [x], y, [step])) as (address, _):
         assert post(address, file.getvalue(), RAW) == (200, [1] * 4096)
         status, error = post(address, b"no image", RAW)
-        assert status == 400 and "neither a JPEG nor a PNG" in error
+        assert status == 400 and "no JPEG, PNG" in error
         files = (len(file.getvalue()).to_bytes(4, "little") + file.getvalue()) * 50_000
         given = {"name": "file", "datatype": "BYTES", "shape": [50_000]}
         head = json.dumps({"inputs": [given | {"parameters": {"binary_data_size": len(files)}}]})

@@ -26,7 +26,8 @@ def pixels(program: Program, row: Any, uniforms: Sequence[float]) -> Array:
     if isinstance(row, memoryview):
         file = File(row, program.decode)
         (first, *rest), flips = _geometry.plan(program.moves, *file.size, uniforms)
-        image = file.pixels(first.reduction(program.decode.reducing_gap))
+        gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
+        image = file.pixels(first.reduction(gap))
         if image.shape[:2] != file.size:
             first = first.reduced(file.size, image.shape[:2])
     else:

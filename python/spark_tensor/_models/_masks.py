@@ -72,7 +72,10 @@ def _place(network: Network, column: str, names: list[str]) -> str | bool:
     """Returns the name of a mask that nobody has named, or False if the network takes none."""
     own = f"{column}_mask"
     if not set(names) <= set(network.parameters):
-        return own if len(names) < len(network.parameters) or not network.parameters else False
+        # By position, and only where a mask is due.
+        taken = network.parameters[names.index(column) + 1 :][:1]
+        due = len(names) < len(network.required) or any(name.endswith("mask") for name in taken)
+        return own if due or not network.parameters else False
     free = [name for name in network.parameters if name not in names]
     known = [name for name in (own, *_USUAL) if name in free]
     return next(iter(known or [name for name in free if name in network.required]), False)

@@ -92,7 +92,10 @@ class Module(Network):
         if format == "torchscript" and not hasattr(torch.jit, "trace"):
             raise TensorError(f"torch {torch.__version__} no longer writes TorchScript. Use onnx.")
         self._module, self._outputs, self._format = module, outputs, format
-        declared = inspect.signature(module.forward).parameters.values()
+        try:
+            declared = list(inspect.signature(module.forward).parameters.values())
+        except ValueError:  # It is TorchScript's.
+            declared = []
         named = [
             each
             for each in declared
@@ -160,28 +163,36 @@ def _export(
 ) -> None:
     import torch
 
-    names = [each.name for each in arguments]
-    torch.onnx.export(
+    program: Any = torch.onnx.export(
         module,
         example,
-        file,
-        input_names=names,
-        # A graph has each name once.
-        output_names=[f"{name}_out" if name in names else name for name in outputs],
         dynamo=True,
         dynamic_shapes=(
             tuple(dict.fromkeys(each.free, torch.export.Dim.DYNAMIC) for each in arguments),
         ),
         opset_version=_OPSET,
-        external_data=False,
         verbose=False,
     )
+    _name(program.model.graph, [each.name for each in arguments], outputs)
+    program.save(file, external_data=False)
     # Past that size, torch puts the weights in a second file, whatever it was told.
     if len(os.listdir(os.path.dirname(file))) > 1:
         raise TensorError(
             "The weights are over the 1.5 GiB that torch exports in one ONNX file. "
             "Save the module in half precision, or call it in map_batches."
         )
+
+
+def _name(graph: Any, inputs: list[str], outputs: Sequence[str]) -> None:
+    """A graph has each name once, and torch's own renaming does not see to that."""
+    names = dict(zip(graph.inputs, inputs, strict=True))
+    for value, name in zip(graph.outputs, outputs, strict=True):
+        names.setdefault(value, f"{name}/out" if name in inputs else name)
+    for value in (each for node in graph.all_nodes() for each in node.outputs):
+        if value not in names and value.name in names.values():
+            value.name += "/inner"
+    for value, name in names.items():
+        value.name = name
 
 
 def _named(result: Any, wanted: list[str] | None) -> dict[str, Any]:

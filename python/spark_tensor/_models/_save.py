@@ -78,7 +78,7 @@ def save_model(
     with refusals(), tempfile.TemporaryDirectory() as scratch:
         steps, columns = _steps(models, stages, rows)
         call = _masks.call(network, names, paddings, columns)
-        python = models.python(sys.executable, sys.path, {})
+        python = models.python(sys.executable, _code.installed_path(), {})
         opened = models.saving(steps, json.dumps(call.padded), rows._jdf, call.features, python)
         with contextlib.closing(opened) as saving:
             trials = [list(map(_cells.decode, each)) for each in saving.arguments()]
@@ -89,8 +89,8 @@ def save_model(
             cells = [[bytearray(_cells.encode(a)) for a in each] for each in results or ()] or None
             if saving.save(format, file, named, cells, os.fspath(path)):
                 warnings.warn(
-                    "Padding changes this network's outputs, so only rows of one padded length will "
-                    "run together. If it has a mask among its arguments, check that it gets one.",
+                    "This network gets no mask, or padding changes its outputs, so only rows of one "
+                    "padded length will run together. That is slower; give it a mask, and use that.",
                     stacklevel=2,
                 )
 
@@ -109,7 +109,7 @@ def _steps(models: Any, stages: list[Any], rows: DataFrame) -> tuple[list[str], 
             steps += stage
             rows = DataFrame(models.transformAvailable(stage, rows._jdf), rows.sparkSession)
             continue
-        stored = _code.stored(stage._function()) | {"takes": _types_of(rows)}
+        stored = _code.stored(stage._function(), stage._format()) | {"takes": _types_of(rows)}
         rows = stage.transform(rows)
         stored |= {"gives": _types_of(rows), "step": "python", "format": stage._format()}
         steps.append(json.dumps({"version": 1, "steps": [stored]}))

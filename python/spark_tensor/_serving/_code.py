@@ -18,12 +18,18 @@ from typing import Any
 from spark_tensor._tensor._errors import TensorError
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_CACHED = type(functools.cache(len))
 _MOST_BYTES = 64 << 20
 # The characters in a piece. Some JSON parsers take no more than five million.
 _PIECE = 1 << 20
 
 
-def stored(fn: Callable[..., Any]) -> dict[str, Any]:
+def installed_path() -> list[str]:
+    """Returns the path without the user's own folders, which a server would lack."""
+    return [str(each) for each in sys.path if next(Path(each).glob("*.dist-info"), None)]
+
+
+def stored(fn: Callable[..., Any], batch_format: str = "numpy") -> dict[str, Any]:
     """Installed packages are named. The script's own code, and its modules', goes in whole."""
     import cloudpickle
 
@@ -48,7 +54,9 @@ def stored(fn: Callable[..., Any]) -> dict[str, Any]:
             f"Cannot save {name}: with what it refers to, it has {len(pickled)} bytes, over the limit "
             f"of {_MOST_BYTES}. Give a class whose constructor loads that."
         )
-    tops = {each.partition(".")[0] for each in (modules - whole) | imported}
+    tops = {
+        each.partition(".")[0] for each in (modules - whole) | imported | {"numpy", batch_format}
+    }
     needed = {package for top in tops - {"spark_tensor"} for package in _packages().get(top, ())}
     text = base64.b64encode(pickled).decode()
     return {
@@ -90,6 +98,12 @@ def _pickled(fn: Any, name: str, whole: set[str]) -> tuple[bytes, set[str], set[
 
     class Noting(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, _CACHED) and (
+                value.__module__ == "__main__" or _is_local(value.__module__)
+            ):
+                # It would go by its name.
+                modules.add(value.__module__)
+                return _cached(value)
             if isinstance(value, types.CodeType):
                 imported.update(_imports(value))
             elif isinstance(value, types.ModuleType):
@@ -108,21 +122,33 @@ def _pickled(fn: Any, name: str, whole: set[str]) -> tuple[bytes, set[str], set[
     return file.getvalue(), modules, imported
 
 
+def _cached(wrapper: Any) -> tuple[Any, ...]:
+    size, typed = wrapper.cache_parameters().values()
+    return lambda function: functools.lru_cache(size, typed)(function), (wrapper.__wrapped__,)
+
+
 def _imports(code: types.CodeType) -> Iterator[str]:
     return (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
 
 
 def _is_local(module: str) -> bool:
     top = module.partition(".")[0]
-    if top in {"", "__main__", "spark_tensor", *sys.stdlib_module_names}:
+    if top in {"", "__main__", "spark_tensor", *sys.stdlib_module_names} or top in _packages():
         return False
-    found = sys.modules.get(module) or sys.modules.get(top)
-    file = getattr(found, "__file__", None) or getattr(
-        not found and importlib.util.find_spec(top), "origin", None
+    spec = (
+        getattr(sys.modules[top], "__spec__", None)
+        if top in sys.modules
+        else importlib.util.find_spec(top)
     )
-    return str(file).endswith(".py") and {"site-packages", "dist-packages"}.isdisjoint(
-        Path(str(file)).parts
+    # A folder with no __init__.py has no origin.
+    places = (
+        []
+        if spec is None
+        else [spec.origin]
+        if spec.origin
+        else spec.submodule_search_locations or []
     )
+    return any({"site-packages", "dist-packages"}.isdisjoint(Path(each).parts) for each in places)
 
 
 @functools.cache

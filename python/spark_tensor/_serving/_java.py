@@ -32,5 +32,11 @@ def command(main: str) -> list[str]:
         "--add-opens=java.base/java.nio=ALL-UNNAMED",
         f"-Dspark.tensor.python={sys.executable}",
         *os.environ.get("JAVA_OPTS", "").split(),
+        # Standard output carries the answers, and by default the JVM's own warnings too.
+        *(
+            ("-Xlog:disable", "-Xlog:all=warning:stderr", "-XX:+DisplayVMOutputToStderr")
+            if main == "Piped"
+            else ()
+        ),
         *("-cp", str(archive), f"io.sparktensor.serving.internal.cli.{main}"),
     ]

@@ -33,7 +33,7 @@ class Model:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # The functions' workers find the modules that this process does.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,  # A notebook's stop button is not meant for it.
         )
         self._finish = weakref.finalize(self, _end, self._process, self._owner)
@@ -162,11 +162,13 @@ def _column(value: Any, port: Mapping[str, Any]) -> Column:
         if column.array.null_count == count:
             column = Tensors("ragged", _ragged.nulls(count, dtype, len(port["shape"])))
         elif pa.types.is_decimal(kind):
-            column = Plain(column.array.cast(pa.float64() if kind.scale else pa.int64()))
+            column = Plain(_messages.as_numbers(column.array))
         else:
             raise TensorError(
                 f"It holds {kind}, and the model takes {signature(port)}. Convert it."
             )
+    if dtype.kind in "iub" and _results.is_pandas(value, "Series") and value.dtype.kind == "f":
+        column = Plain(pa.array(value))  # That is how pandas holds integers with a null.
     rows = column.rows if isinstance(column, Tensors) else column.rows()
     if _arrays.holds(dtype, rows.values) or (
         untyped and not np.issubdtype(dtype, np.integer) and dtype != bool

@@ -52,6 +52,11 @@ def receive(pipe: IO[bytes]) -> tuple[dict[str, Any], dict[str, Column]]:
     return header, columns
 
 
+def as_numbers(decimals: pa.Array) -> pa.Array:
+    """Returns them as a request has them. Only by way of text is each float the nearest."""
+    return decimals.cast(pa.string()).cast(pa.float64() if decimals.type.scale else pa.int64())
+
+
 def _read(pipe: Any, size: int) -> bytearray:
     buffer = bytearray(size)
     if pipe.readinto(buffer) < size:
@@ -73,8 +78,8 @@ def _form(column: Column) -> tuple[str, Ragged | list[Any]]:
     if isinstance(column, Tensors):
         return column.kind, column.rows
     array, kind = column.array, column.array.type
-    if pa.types.is_decimal(kind):  # As a request has it.
-        array = array.cast(pa.float64() if kind.scale else pa.int64())
+    if pa.types.is_decimal(kind):
+        array = as_numbers(array)
     if _lists.is_number(array.type):
         real = _lists.valid(array) if array.null_count else None
         return "number", _ragged.of_stacked(_lists.numbers(array, 0), real)

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from decimal import ROUND_HALF_UP, Context, Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -71,7 +72,11 @@ def _plain(column: Column, kind: pa.DataType) -> Column:
     array = _lists.to_lists(column.rows) if isinstance(column, Tensors) else column.array
     if array.type == kind:
         return Plain(array)
+    if pa.types.is_decimal(kind) and pa.types.is_floating(array.type):
+        return Plain(_decimals(array, kind))
     try:
+        if pa.types.is_decimal(kind):
+            array = array.cast(pa.string())
         try:
             return Plain(array.cast(kind))
         except pa.ArrowInvalid:
@@ -82,6 +87,20 @@ def _plain(column: Column, kind: pa.DataType) -> Column:
     except pa.ArrowException as failure:
         raise TensorError(
             f"Its values make no {kind}, as the example had: {str(failure).rstrip('.')}. Convert them."
+        ) from failure
+
+
+def _decimals(floats: pa.Array, kind: pa.DataType) -> pa.Array:
+    """By its shortest text, 19.99 stays that, where its bits are 19.98999…."""
+    unit, context = Decimal(1).scaleb(-kind.scale), Context(kind.precision, ROUND_HALF_UP)
+    try:
+        values = floats.to_pylist()
+        return pa.array(
+            [x if x is None else context.quantize(Decimal(repr(x)), unit) for x in values], kind
+        )
+    except (ArithmeticError, pa.ArrowException) as failure:
+        raise TensorError(
+            f"A value is outside {kind}, as the example had. Correct it."
         ) from failure
 
 

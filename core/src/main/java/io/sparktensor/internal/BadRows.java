@@ -25,7 +25,7 @@ public final class BadRows extends RuntimeException {
     private final Map<Integer, RuntimeException> failures = new ConcurrentHashMap<>();
 
     public void add(int row, RuntimeException failure) {
-      failures.put(row, failure);
+      failures.putIfAbsent(row, failure);
     }
 
     public void throwIfAny() {

@@ -30,7 +30,8 @@ public final class RequestBatcher implements AutoCloseable {
   private long queuedRows;
   private boolean closed;
 
-  private record Request(Batch rows, long arrival, CompletableFuture<Batch> answer) {}
+  private record Request(
+      Batch rows, long arrival, CompletableFuture<Batch> answer, boolean alone) {}
 
   /**
    * Starts a thread, which alone calls the function.
@@ -77,7 +78,7 @@ public final class RequestBatcher implements AutoCloseable {
               ? "The batcher is closed."
               : maxQueued + " requests are waiting already. Try again later.");
     }
-    Request request = new Request(rows, System.nanoTime(), new CompletableFuture<>());
+    Request request = new Request(rows, System.nanoTime(), new CompletableFuture<>(), false);
     queue.add(request);
     queuedRows += rows.rows();
     // Only these two change how long a thread waits.
@@ -112,7 +113,7 @@ public final class RequestBatcher implements AutoCloseable {
       Request oldest = queue.peek();
       long left =
           oldest == null ? Long.MAX_VALUE : maxWaitNanos - (System.nanoTime() - oldest.arrival());
-      if (left <= 0) {
+      if (left <= 0 || (oldest != null && oldest.alone())) {
         break;
       }
       try {
@@ -127,6 +128,9 @@ public final class RequestBatcher implements AutoCloseable {
         && (taken.isEmpty() || rows + queue.element().rows().rows() <= maxRows)) {
       rows += queue.element().rows().rows();
       taken.add(queue.remove());
+      if (taken.get(0).alone()) {
+        break;
+      }
     }
     queuedRows -= rows;
     return taken;
@@ -157,9 +161,19 @@ public final class RequestBatcher implements AutoCloseable {
       if (requests.size() == 1) {
         requests.get(0).answer().completeExceptionally(failure);
       } else {
-        requests.forEach(request -> answer(List.of(request)));
+        retry(requests);
       }
     }
+  }
+
+  /** They go back to the front, where any thread may take them: one of them may hang. */
+  private synchronized void retry(List<Request> requests) {
+    for (int i = requests.size() - 1; i >= 0; i--) {
+      Request request = requests.get(i);
+      queue.addFirst(new Request(request.rows(), request.arrival(), request.answer(), true));
+      queuedRows += request.rows().rows();
+    }
+    notifyAll();
   }
 
   private static Batch merge(List<Batch> batches) {

@@ -111,7 +111,7 @@ public final class ImageColumn {
       ImageDecoder file = new ImageDecoder(contents, program.mode(), program.upright());
       ImagePlan plan = new ImagePlan(program.moves(), file.height(), file.width(), seed);
       ImagePlan.Stage first = plan.stages.get(0);
-      View image = file.pixels(first.reduction(program.reducingGap()));
+      View image = file.pixels(first.reduction(program.reducingGap()), true);
       plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
       return upToLast(image, plan);
     }

@@ -31,7 +31,7 @@ public final class ImageDecoder {
 
   public static View decode(byte[] bytes, ImageMode mode, boolean upright) {
     try {
-      return new ImageDecoder(bytes, mode, upright).pixels(1);
+      return new ImageDecoder(bytes, mode, upright).pixels(1, false);
     } catch (TensorException e) {
       throw new TensorException(
           String.valueOf(e.getMessage())
@@ -48,10 +48,12 @@ public final class ImageDecoder {
     return stored(orientation > 4 ? 0 : 1);
   }
 
-  /** Only libjpeg-turbo reduces. */
-  View pixels(int reduction) {
+  /** Only libjpeg-turbo reduces. {@code brief} pixels last until this thread decodes again. */
+  View pixels(int reduction, boolean brief) {
     View pixels =
-        decoded != null ? decoded : refusing(file.bytes, () -> TurboJpeg.decode(file, reduction));
+        decoded != null
+            ? decoded
+            : refusing(file.bytes, () -> TurboJpeg.decode(file, reduction, brief));
     return Geometry.upright(pixels == null ? byImageIo() : pixels, orientation).packed();
   }
 

@@ -29,32 +29,31 @@ final class ImageRows implements ByteResample.Rows {
   }
 
   @Override
-  public void accept(int y, int[] planes) {
-    int channels = planes.length / width;
+  public void accept(int y, int[][] planes) {
+    int channels = planes.length;
     for (int channel = 0; channel < channels; channel++) {
-      int start = channelsLast ? y * planes.length + channel : (channel * height + y) * width;
+      int start = channelsLast ? y * width * channels + channel : (channel * height + y) * width;
       if (bytes == 1) {
-        narrow(planes, channel * width);
+        narrow(planes[channel]);
         out.put(start, line);
       } else {
         int step = channelsLast ? channels : 1;
         int at = flipped ? start + (width - 1) * step : start;
-        widen(planes, channel, at * bytes, (flipped ? -step : step) * bytes);
+        widen(planes[channel], levels[channel], at * bytes, (flipped ? -step : step) * bytes);
       }
     }
   }
 
-  private void narrow(int[] planes, int from) {
-    int last = from + line.length - 1;
+  private void narrow(int[] plane) {
+    int last = line.length - 1;
     for (int x = 0; x < line.length; x++) {
-      line[x] = (byte) (flipped ? planes[last - x] : planes[from + x]);
+      line[x] = (byte) (flipped ? plane[last - x] : plane[x]);
     }
   }
 
-  private void widen(int[] planes, int channel, int at, int step) {
-    int[] own = levels[channel];
+  private void widen(int[] plane, int[] floats, int at, int step) {
     for (int x = 0; x < width; x++) {
-      int bits = own[planes[channel * width + x]];
+      int bits = floats[plane[x]];
       if (bytes == Integer.BYTES) {
         out.putInt(at + x * step, bits);
       } else {

@@ -6,9 +6,13 @@ import com.sun.jna.NativeLong;
 import com.sun.jna.Pointer;
 import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.Lease;
+import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.View;
 import java.nio.ByteBuffer;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Decodes with libjpeg-turbo, where the machine has its library and the class path has JNA. */
@@ -19,6 +23,13 @@ final class TurboJpeg {
   private static final int STOP_ON_WARNING = 8192;
   private static final int LIMIT_SCANS = 32768;
 
+  /** JNA would copy an array in and out, and the heap takes arrays of this size badly. */
+  private static final ThreadLocal<ByteBuffer> SCRATCH =
+      ThreadLocal.withInitial(() -> ByteBuffer.allocateDirect(0));
+
+  private static final int MOST_SCRATCH = 4 << 20;
+  private static final Logger LOG = LoggerFactory.getLogger(TurboJpeg.class);
+  private static final AtomicBoolean WARNED = new AtomicBoolean();
   private static final @Nullable Api API = load();
 
   /** The calls of version 2, which version 3 keeps. */
@@ -45,10 +56,8 @@ final class TurboJpeg {
     try {
       return Binding.load();
     } catch (LinkageError absent) {
-      LoggerFactory.getLogger(TurboJpeg.class)
-          .info(
-              "JPEGs are decoded by ImageIO, since libjpeg-turbo does not load: {}",
-              absent.toString());
+      LOG.info(
+          "JPEGs are decoded by ImageIO, since libjpeg-turbo does not load: {}", absent.toString());
       return null;
     }
   }
@@ -56,14 +65,29 @@ final class TurboJpeg {
   /**
    * Returns RGB at 1/2, 1/4 or 1/8 of the size, rounded up, or in full. It returns null for a file
    * that it has any doubt about, so that ImageIO alone says what is damage.
+   *
+   * @param brief whether the result need last only until this thread's next call
    */
-  static @Nullable View decode(ImageFile file, int reduction) {
+  static @Nullable View decode(ImageFile file, int reduction, boolean brief) {
     if (API == null) {
+      if (reduction > 1 && !WARNED.getAndSet(true)) {
+        LOG.warn(
+            "JPEGs are decoded in full, whatever the reducing gap, so their pixels differ a little from those of a reduced decoding. Install libjpeg-turbo here, with JNA on the class path.");
+      }
       return null;
     }
     int height = (file.height + reduction - 1) / reduction;
     int width = (file.width + reduction - 1) / reduction;
-    View pixels = Cells.allocate(DType.UINT8, new int[] {height, width, 3});
+    int[] shape = {height, width, 3};
+    int size = Shapes.size(DType.UINT8, shape);
+    boolean reuses = brief && size <= MOST_SCRATCH;
+    if (reuses && SCRATCH.get().capacity() < size) {
+      SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MOST_SCRATCH, 2 * size)));
+    }
+    View pixels =
+        reuses
+            ? new View(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER)
+            : Cells.allocate(DType.UINT8, shape);
     return Binding.decode(API, file.bytes, pixels) ? pixels : null;
   }
 

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.Padding;
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.Table;
@@ -88,6 +87,12 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength) implem
     return steps.stream().filter(step -> !(step instanceof Pad)).toList();
   }
 
+  /** Returns the column that a feature is made from. */
+  public String source(String feature) {
+    Padded padded = of(feature);
+    return padded == null ? feature : padded.column;
+  }
+
   /** Returns null unless the name is that of a padded column, or of its mask. */
   public @Nullable Padded of(String name) {
     return columns.stream()
@@ -100,13 +105,7 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength) implem
   public Table apply(Table batch) {
     Table result = batch;
     for (Padded each : columns) {
-      Column column = batch.column(each.column);
-      if (column.hasNullRow()) {
-        throw new TensorException(
-            "The network takes \"%s\", and a row is null. Filter such rows out."
-                .formatted(each.column));
-      }
-      PaddedRows rows = column.pad(each.padding(), null);
+      PaddedRows rows = batch.column(each.column).pad(each.padding(), null);
       result = result.with(Column.ofStacked(each.column, rows.values(), null, false));
       if (!each.mask.isEmpty()) {
         result =
@@ -123,8 +122,7 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength) implem
     for (int row = 0; row < unpadded.rows(); row++) {
       List<Integer> lengths = new ArrayList<>();
       for (Padded each : columns) {
-        Column column = unpadded.column(each.column);
-        int[] shape = column.isPresent(row) ? column.view(row).shape() : new int[0];
+        int[] shape = unpadded.column(each.column).view(row).shape();
         IntStream.range(0, shape.length)
             .filter(each::pads)
             .forEach(axis -> lengths.add(each.padding().lengthFor(shape[axis])));

@@ -9,6 +9,8 @@ public final class PythonFailure extends RuntimeException {
 
   /** How it failed. */
   public enum Kind {
+    /** Its rows or its results do not have the types of training. */
+    REFUSED,
     RAISED,
     ENDED,
     TIMED_OUT

@@ -78,13 +78,16 @@ public final class PythonPool implements AutoCloseable {
         BadRows.Found found = new BadRows.Found();
         blame(batch, 0, batch.rows(), failure, found);
         found.throwIfAny();
-        throw failure;
+        throw failure.kind == PythonFailure.Kind.REFUSED
+            ? new TensorException(String.valueOf(failure.getMessage()), failure)
+            : failure;
       }
     }
 
     /** Halves rows on which the function has raised, until it finds those that do so alone. */
     private void blame(Table batch, int from, int to, PythonFailure failure, BadRows.Found found) {
-      if (failure.kind != PythonFailure.Kind.RAISED) {
+      if (failure.kind == PythonFailure.Kind.ENDED
+          || failure.kind == PythonFailure.Kind.TIMED_OUT) {
         throw failure;
       }
       if (to - from == 1) {

@@ -24,6 +24,10 @@ import org.jspecify.annotations.Nullable;
 final class PythonProcess {
   private static final String PACKAGE = "spark_tensor/__init__.py";
 
+  /** No file in the working folder is to stand in for a module. */
+  private static final String MAIN =
+      "import sys; sys.path[:] = filter(None, sys.path); from spark_tensor._serving._worker import main; main()";
+
   /** It may have torch and a tokenizer to load. */
   private static final Duration START = Duration.ofMinutes(10);
 
@@ -36,7 +40,7 @@ final class PythonProcess {
     this.settings = settings;
     this.unsent = functions;
     ProcessBuilder builder =
-        new ProcessBuilder(settings.executable(), "-m", "spark_tensor._serving._worker")
+        new ProcessBuilder(settings.executable(), "-c", MAIN)
             .redirectError(ProcessBuilder.Redirect.INHERIT);
     Map<String, String> environment = builder.environment();
     environment.putAll(settings.environment());
@@ -74,12 +78,14 @@ final class PythonProcess {
         exchange(all, START, "Loading the model's code");
       } catch (RuntimeException e) {
         kill();
-        throw e instanceof PythonFailure
-            ? new TensorException(
-                "%s Check that %s is a Python with the model's packages, and spark-tensor's."
-                    .formatted(e.getMessage(), settings.executable()),
-                e)
-            : e;
+        if (!(e instanceof PythonFailure failure)) {
+          throw e;
+        }
+        String remedy =
+            " Check that %s is a Python with the packages that the model and spark-tensor need.";
+        boolean explained = failure.kind == PythonFailure.Kind.REFUSED;
+        throw new TensorException(
+            failure.getMessage() + (explained ? "" : remedy.formatted(settings.executable())), e);
       }
     }
   }
@@ -127,7 +133,7 @@ final class PythonProcess {
     }
     JsonNode header = reply.header();
     if (header.has("refusal")) {
-      throw new TensorException(header.path("refusal").asText());
+      throw new PythonFailure(PythonFailure.Kind.REFUSED, header.path("refusal").asText(), "");
     }
     if (header.has("raised")) {
       String message = "%s raised %s.".formatted(who, header.path("raised").asText());

@@ -53,7 +53,21 @@ public final class Opened implements Shareable {
   private @Nullable BlockSchema schema;
 
   /** A block, which nothing may read once this is closed. */
-  record Mapped(Block block, ByteBuffer file) implements AutoCloseable {
+  static final class Mapped implements AutoCloseable {
+    private final Block block;
+
+    // It is no record, whose hash would read every byte of this.
+    private final ByteBuffer file;
+
+    private Mapped(Block block, ByteBuffer file) {
+      this.block = block;
+      this.file = file;
+    }
+
+    Block block() {
+      return block;
+    }
+
     @Override
     public void close() {
       Mappings.unmap(file);

@@ -1,60 +1,42 @@
 package io.sparktensor.internal.tensor;
 
 import io.sparktensor.Interpolation;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.Arrays;
 
 /**
- * Is {@link Resample} for uint8 of up to 4 channels, in Pillow's fixed point. It gives its result a
- * row at a time, with the channels one after another, so that the JIT can use vector instructions.
+ * Is {@link Resample} for uint8 of up to 4 channels, in Pillow's fixed point. The JIT uses vector
+ * instructions only to combine whole arrays of ints. So a pixel is one int, and the pass across
+ * runs on strips of the image that have been turned on their side.
  */
 public final class ByteResample {
   static final int MOST_CHANNELS = 4;
   private static final int BITS = 22;
-  private static final int HALF = 1 << (BITS - 1);
 
-  /** The taps that one sweep over a row applies. A loop over so few would be mostly overhead. */
-  private static final int UNROLLED = 4;
+  /** The most rows in a strip, which is to stay in the cache. */
+  private static final int STRIP = 256;
+
+  private static final VarHandle PIXEL =
+      MethodHandles.byteArrayViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
 
   private final ByteBuffer in;
   private final int stride;
   private final int channels;
-  private final int width;
-  private final int[] first;
-  private final int[][] weights;
   private final boolean overshoots;
-  private final int corner;
-  private final byte[] line;
 
-  // Two channels of a pixel in the halves of a long, which one multiplication serves.
-  private final long[] pairs;
-  private final long[] sums;
-
-  /** Takes the rows of a result. */
+  /** Takes the rows of a result, each with an array for each channel. */
   public interface Rows {
-    /** {@code planes} has all pixels of the first channel, then those of the second, and so on. */
-    void accept(int y, int[] planes);
+    void accept(int y, int[][] planes);
   }
 
-  private ByteResample(ByteBuffer in, int[] shape, Box cut, Taps across, boolean overshoots) {
+  private ByteResample(ByteBuffer in, int[] shape, boolean overshoots) {
     this.in = in;
     this.channels = shape.length == 3 ? shape[2] : 1;
     this.stride = shape[1] * channels;
-    this.width = across.first.length;
     this.overshoots = overshoots;
-    int left = across.first[0];
-    int span = across.first[width - 1] + across.weights[width - 1].length - left;
-    this.corner = cut.top() * stride + (cut.left() + left) * channels;
-    this.first = Arrays.stream(across.first).map(at -> at - left).toArray();
-    this.weights = new int[(across.most + UNROLLED - 1) / UNROLLED][width * UNROLLED];
-    for (int x = 0; x < width; x++) {
-      for (int tap = 0; tap < across.weights[x].length; tap++) {
-        weights[tap / UNROLLED][x * UNROLLED + tap % UNROLLED] = fixed(across.weights[x][tap]);
-      }
-    }
-    this.line = new byte[span * channels];
-    this.pairs = new long[span + weights.length * UNROLLED];
-    this.sums = new long[width];
   }
 
   /** Resizes the {@code cut} of an image to a height and a width, and gives the {@code window}. */
@@ -64,108 +46,127 @@ public final class ByteResample {
     Taps across = new Taps(cut.width(), width, window.left(), window.width(), method);
     // The roundings of many weights add up, too.
     boolean overshoots = method == Interpolation.BICUBIC || down.most + across.most > 1000;
+    Box read = cut.inner(new Box(down.first[0], across.first[0], down.span(), across.span()));
     image.read(
         in -> {
-          new ByteResample(in, image.shape(), cut, across, overshoots).run(down, out);
+          ByteResample resample = new ByteResample(in, image.shape(), overshoots);
+          int[][] rows = width == cut.width() ? resample.rows(read) : resample.across(read, across);
+          int[][] planes = new int[resample.channels][window.width()];
+          for (int y = 0; y < window.height(); y++) {
+            for (int channel = 0; channel < planes.length; channel++) {
+              resample.combine(rows, down, y, channel, planes[channel]);
+            }
+            out.accept(y, planes);
+          }
           return out;
         });
   }
 
   /** Returns what writes rows as {@code [height, width, channels]}. */
   public static Rows into(View result, boolean flipped) {
-    int width = result.shape()[1];
     byte[] row = new byte[result.size() / result.shape()[0]];
-    int channels = row.length / width;
     ByteBuffer out = result.bytes();
     return (y, planes) -> {
-      for (int channel = 0; channel < channels; channel++) {
-        int at = flipped ? row.length - channels + channel : channel;
-        int step = flipped ? -channels : channels;
-        for (int x = 0; x < width; x++) {
-          row[at + x * step] = (byte) planes[channel * width + x];
+      for (int channel = 0; channel < planes.length; channel++) {
+        int[] plane = planes[channel];
+        int at = flipped ? row.length - planes.length + channel : channel;
+        int step = flipped ? -planes.length : planes.length;
+        for (int x = 0; x < plane.length; x++) {
+          row[at + x * step] = (byte) plane[x];
         }
       }
       out.put(y * row.length, row);
     };
   }
 
-  /** Filters across and then down, and keeps only the rows that one output row draws on. */
-  private void run(Taps down, Rows out) {
-    int[][] recent = new int[down.most][width * channels];
-    int[] sum = new int[width * channels];
-    int next = 0;
-    for (int y = 0; y < down.first.length; y++) {
-      double[] own = down.weights[y];
-      for (next = Math.max(next, down.first[y]); next < down.first[y] + own.length; next++) {
-        across(next, recent[next % down.most]);
+  private int[][] rows(Box box) {
+    int[][] rows = new int[box.height()][box.width()];
+    byte[] line = new byte[box.width() * channels + Integer.BYTES];
+    for (int y = 0; y < rows.length; y++) {
+      in.get((box.top() + y) * stride + box.left() * channels, line, 0, box.width() * channels);
+      int[] row = rows[y];
+      for (int x = 0; x < row.length; x++) {
+        row[x] = (int) PIXEL.get(line, x * channels);
       }
-      Arrays.fill(sum, HALF);
-      for (int tap = 0; tap < own.length; tap++) {
-        add(sum, recent[(down.first[y] + tap) % down.most], fixed(own[tap]));
+    }
+    return rows;
+  }
+
+  private int[][] across(Box box, Taps taps) {
+    int strips = (box.height() + STRIP - 1) / STRIP;
+    int high = (box.height() + strips - 1) / strips;
+    int pitch = box.width() * channels;
+    byte[] strip = new byte[high * pitch + Integer.BYTES];
+    // Only the columns that one output draws on are kept.
+    int[][] columns = new int[taps.most][high];
+    int[][] rows = new int[box.height()][taps.first.length];
+    int[] sum = new int[high];
+    int[] pixels = new int[high];
+    for (int top = 0; top < box.height(); top += high) {
+      int count = Math.min(high, box.height() - top);
+      for (int y = 0; y < count; y++) {
+        in.get((box.top() + top + y) * stride + box.left() * channels, strip, y * pitch, pitch);
       }
-      settle(sum);
-      out.accept(y, sum);
-    }
-  }
-
-  private void across(int y, int[] out) {
-    in.get(corner + y * stride, line);
-    for (int channel = 0; channel < channels; channel += 2) {
-      boolean both = channel + 1 < channels;
-      spread(channel, both ? 1 : 0);
-      Arrays.fill(sums, HALF + ((long) HALF << Integer.SIZE));
-      for (int sweep = 0; sweep < weights.length; sweep++) {
-        sweep(weights[sweep], sweep * UNROLLED);
+      int next = 0;
+      for (int x = 0; x < taps.first.length; x++) {
+        int first = taps.first[x] - taps.first[0];
+        for (next = Math.max(next, first); next < first + taps.weights[x].length; next++) {
+          gather(strip, next * channels, pitch, columns[next % columns.length]);
+        }
+        Arrays.fill(pixels, 0);
+        for (int channel = 0; channel < channels; channel++) {
+          combine(columns, taps, x, channel, sum);
+          pack(sum, Byte.SIZE * channel, pixels);
+        }
+        scatter(pixels, rows, top, count, x);
       }
-      split(out, channel * width, both);
     }
-    settle(out);
+    return rows;
   }
 
-  private void spread(int channel, int other) {
-    int count = line.length / channels;
-    for (int x = 0, at = channel; x < count; x++, at += channels) {
-      pairs[x] = (line[at] & 0xFFL) | (line[at + other] & 0xFFL) << Integer.SIZE;
-    }
-  }
-
-  private void sweep(int[] own, int skipped) {
-    for (int x = 0; x < sums.length; x++) {
-      int at = first[x] + skipped;
-      sums[x] +=
-          pairs[at] * own[UNROLLED * x]
-              + pairs[at + 1] * own[UNROLLED * x + 1]
-              + pairs[at + 2] * own[UNROLLED * x + 2]
-              + pairs[at + 3] * own[UNROLLED * x + 3];
+  /** With fewer than four channels, the next pixel's fill the int, and are never used. */
+  private static void gather(byte[] strip, int start, int pitch, int[] column) {
+    for (int y = 0, at = start; y < column.length; y++, at += pitch) {
+      column[y] = (int) PIXEL.get(strip, at);
     }
   }
 
-  private void split(int[] out, int start, boolean both) {
-    for (int x = 0; x < sums.length; x++) {
-      out[start + x] = (int) sums[x];
-    }
-    for (int x = 0; both && x < sums.length; x++) {
-      // A low half below zero has borrowed from the high one.
-      out[start + width + x] = (int) ((sums[x] - (int) sums[x]) >> Integer.SIZE);
+  private static void scatter(int[] pixels, int[][] rows, int top, int count, int x) {
+    for (int y = 0; y < count; y++) {
+      rows[top + y][x] = pixels[y];
     }
   }
 
-  private static void add(int[] sum, int[] row, int weight) {
+  /** Gives one channel of the line number {@code at}. {@code lines} may be a ring. */
+  private void combine(int[][] lines, Taps taps, int at, int channel, int[] sum) {
+    Arrays.fill(sum, 1 << (BITS - 1));
+    double[] weights = taps.weights[at];
+    int first = taps.first[at] - taps.first[0];
+    for (int tap = 0; tap < weights.length; tap++) {
+      int weight = (int) (weights[tap] * (1 << BITS) + Math.copySign(0.5, weights[tap]));
+      add(sum, lines[(first + tap) % lines.length], Byte.SIZE * channel, weight);
+    }
+    shift(sum);
+    for (int i = 0; overshoots && i < sum.length; i++) {
+      sum[i] = Math.max(0, Math.min(255, sum[i]));
+    }
+  }
+
+  private static void add(int[] sum, int[] line, int shift, int weight) {
     for (int i = 0; i < sum.length; i++) {
-      sum[i] += weight * row[i];
+      sum[i] += weight * (line[i] >> shift & 0xFF);
     }
   }
 
-  private void settle(int[] values) {
-    for (int i = 0; i < values.length; i++) {
-      values[i] >>= BITS;
-    }
-    for (int i = 0; overshoots && i < values.length; i++) {
-      values[i] = Math.max(0, Math.min(255, values[i]));
+  private static void shift(int[] sum) {
+    for (int i = 0; i < sum.length; i++) {
+      sum[i] >>= BITS;
     }
   }
 
-  private static int fixed(double weight) {
-    return (int) (weight * (1 << BITS) + Math.copySign(0.5, weight));
+  private static void pack(int[] levels, int shift, int[] pixels) {
+    for (int i = 0; i < pixels.length; i++) {
+      pixels[i] |= levels[i] << shift;
+    }
   }
 }

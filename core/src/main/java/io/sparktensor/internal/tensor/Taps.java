@@ -40,6 +40,12 @@ final class Taps {
     most = longest;
   }
 
+  /** Returns how many inputs lie from the first that it reads to the last. */
+  int span() {
+    int last = first.length - 1;
+    return first[last] + weights[last].length - first[0];
+  }
+
   /** A triangle, or the Catmull-Rom spline. */
   private static double weight(Interpolation method, double x) {
     if (method == Interpolation.BILINEAR) {

@@ -4,6 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.Table;
@@ -32,11 +33,7 @@ public final class Arguments {
       try {
         all.addAll(gather(column, feature, isRagged(feature, pad)));
       } catch (TensorException e) {
-        throw hasNullRow(column)
-            ? new TensorException(
-                "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
-                    .formatted(feature))
-            : Remedies.forModel(e);
+        throw Remedies.forModel(e);
       }
     }
     return all;
@@ -56,12 +53,30 @@ public final class Arguments {
     return feature.shape().contains(TensorSpec.ANY) && pad.of(feature.name()) == null;
   }
 
-  private static boolean hasNullRow(Column column) {
-    try {
-      return column.hasNullRow();
-    } catch (TensorException e) {
-      throw Remedies.forModel(e);
+  /** Refuses the rows in which a feature is null, as {@link BadRows}. */
+  public static void requireWhole(Table unpadded, List<Port> features, Pad pad) {
+    BadRows.Found nulls = new BadRows.Found();
+    for (Port feature : features) {
+      boolean[] present;
+      try {
+        present = unpadded.column(pad.source(feature.name())).present();
+      } catch (TensorException e) {
+        throw Remedies.forModel(e);
+      }
+      TensorException refusal = null;
+      for (int row = 0; row < present.length; row++) {
+        if (!present[row]) {
+          refusal =
+              refusal != null
+                  ? refusal
+                  : new TensorException(
+                      "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
+                          .formatted(feature));
+          nulls.add(row, refusal);
+        }
+      }
     }
+    nulls.throwIfAny();
   }
 
   private static List<View> gather(Column column, Port feature, boolean ragged) {

@@ -18,10 +18,8 @@ import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Objects;
-import java.util.Optional;
 import java.util.Set;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -32,28 +30,11 @@ import java.util.stream.Stream;
  * which of their axes vary, and whether padding changes them.
  */
 public final class Draft {
-  /**
-   * A longer row is cut for the trials, which pad it, so that it stays within a network's limit.
-   */
-  private static final int LONG_ROW = 64;
-
   private final Batch example;
   private final List<Operation> steps;
   private final SavedModel model;
   private final Pad pad;
-
-  /** The example's rows; and if a length is free, two short ones, padded and padded further. */
-  private final List<Trial> trials = new ArrayList<>();
-
-  private record Trial(Table unpadded, Pad pad, Table padded) {
-    Trial(Table unpadded, Pad pad) {
-      this(unpadded, pad, pad.apply(unpadded));
-    }
-
-    int length(String column, int axis) {
-      return padded.column(column).stack(null).shape()[axis + 1];
-    }
-  }
+  private final List<Trial> trials;
 
   /** Any Python functions among the steps must be bound, until {@link #finish}. */
   public Draft(
@@ -67,13 +48,7 @@ public final class Draft {
     if (model.hasCode()) {
       requireRowByRow();
     }
-    // An exporter takes a length of 1 for a constant.
-    trials.add(new Trial(rows.rows() == 1 ? rows.take(new int[2]) : rows, pad));
-    if (padded.stream().anyMatch(each -> each.length() < 0)) {
-      Trial brief = new Trial(shortRows(rows), pad);
-      trials.add(brief);
-      trials.add(new Trial(brief.unpadded(), longer(brief)));
-    }
+    this.trials = Trial.all(rows, pad);
   }
 
   /** Returns it with no weights and no outputs. */
@@ -108,22 +83,35 @@ public final class Draft {
     }
     boolean byLength =
         trials.size() > 1
-            && IntStream.range(0, names.size())
-                .anyMatch(
-                    i ->
-                        !agree(
-                            first(1, names, i, results, cuts), first(2, names, i, results, cuts)));
+            && (!hasMask()
+                || IntStream.range(0, names.size())
+                    .anyMatch(
+                        i ->
+                            changes(
+                                names.get(i),
+                                results.stream().map(each -> each.get(i)).toList(),
+                                cuts)));
     List<String> features = model.features().stream().map(Port::name).toList();
     return SavedModel.of(
         weights, with(new Pad(pad.columns(), cuts, byLength)), example, features, outputs);
   }
 
-  private View first(
-      int trial, List<String> names, int output, List<List<View>> results, List<Pad.Cut> cuts) {
-    Trial own = trials.get(trial);
-    return new Pad(own.pad().columns(), cuts, false)
-        .rowsOf(names.get(output), results.get(trial).get(output), own.unpadded())
-        .get(0);
+  /** With none, a few rows whose answers agree would show nothing of the others. */
+  private boolean hasMask() {
+    return pad.columns().stream()
+        .anyMatch(each -> !each.mask().isEmpty() || each.column().endsWith("mask"));
+  }
+
+  /** Tells whether a row's output alone differs from that among others, with more padding. */
+  private boolean changes(String output, List<View> results, List<Pad.Cut> cuts) {
+    int last = trials.size() - 1;
+    List<View> together = trials.get(last).rowsOf(output, results.get(last), cuts);
+    return IntStream.range(1, last)
+        .anyMatch(
+            i ->
+                !agree(
+                    trials.get(i).rowsOf(output, results.get(i), cuts).get(0),
+                    together.get(i - 1)));
   }
 
   private Port output(String name, List<View> results, List<Pad.Cut> cuts) {
@@ -135,7 +123,12 @@ public final class Draft {
       shape.add(varies ? TensorSpec.ANY : lengths.get(0));
       if (varies) {
         pad.columns().stream()
-            .flatMap(each -> axes(each).mapToObj(own -> new Pad.Cut(name, at, each.column(), own)))
+            .flatMap(
+                each ->
+                    trials
+                        .get(0)
+                        .axes(each)
+                        .mapToObj(own -> new Pad.Cut(name, at, each.column(), own)))
             .filter(
                 cut ->
                     lengths.equals(
@@ -162,10 +155,7 @@ public final class Draft {
   }
 
   private Stream<String> sources() {
-    return model.features().stream()
-        .map(Port::name)
-        .map(name -> Optional.ofNullable(pad.of(name)).map(Pad.Padded::column).orElse(name))
-        .distinct();
+    return model.features().stream().map(Port::name).map(pad::source).distinct();
   }
 
   /** A null row says nothing of the network's arguments. */
@@ -208,46 +198,6 @@ public final class Draft {
         }
       }
     }
-  }
-
-  private IntStream axes(Pad.Padded padded) {
-    int rank = trials.get(0).padded().column(padded.column()).stack(null).shape().length - 1;
-    return IntStream.range(0, padded.length() < 0 ? rank : 0).filter(padded::pads);
-  }
-
-  /** Returns the shortest row that is not empty, twice. */
-  private Table shortRows(Table rows) {
-    Column lead = rows.column(pad.columns().get(0).column());
-    Comparator<Integer> bySize =
-        Comparator.comparing(row -> lead.view(row).size() - 1, Integer::compareUnsigned);
-    int shortest = IntStream.range(0, rows.rows()).boxed().min(bySize).orElseThrow();
-    Table twice = rows.take(new int[] {shortest, shortest});
-    for (Pad.Padded each : pad.columns()) {
-      View row = rows.column(each.column()).view(shortest);
-      for (int axis : axes(each).toArray()) {
-        row = row.shape()[axis] > LONG_ROW ? row.slice(axis, 0, row.shape()[axis] / 2) : row;
-      }
-      View own = row.copy();
-      twice =
-          twice.with(
-              Column.ofTensors(each.column(), TensorSpec.ragged(own.dtype()), List.of(own, own)));
-    }
-    return twice;
-  }
-
-  /** Pads by a half more; to the example's own longest, if that is longer. */
-  private Pad longer(Trial brief) {
-    List<Pad.Padded> columns = new ArrayList<>();
-    for (Pad.Padded each : pad.columns()) {
-      int now = axes(each).map(axis -> brief.length(each.column(), axis)).max().orElse(0);
-      int seen = axes(each).map(axis -> trials.get(0).length(each.column(), axis)).max().orElse(0);
-      columns.add(
-          each.length() >= 0
-              ? each
-              : each.toLength(
-                  seen > now ? seen : each.padding().lengthFor(now + Math.max(2, now / 2))));
-    }
-    return new Pad(columns, List.of(), false);
   }
 
   /** Allows for sums in another order. */

@@ -22,12 +22,13 @@ class TurboJpegTest {
     byte[] jpeg =
         Images.encodeJpeg(Images.resize(Tensor.fromBytes(DType.UINT8, noise, 5, 7, 3), 75, 99), 90);
     ImageFile file = new ImageFile(jpeg);
-    View turbo = TurboJpeg.decode(file, 1);
+    View turbo = TurboJpeg.decode(file, 1, true);
     Assumptions.assumeTrue(turbo != null || System.getenv("CI") != null, "needs libturbojpeg");
     Tensor plain = Faces.tensor(Pixels.of(ImageReaders.read(file), ImageMode.RGB));
     assertThat(Faces.tensor(turbo).toDoubleArray())
         .containsExactly(plain.toDoubleArray(), org.assertj.core.data.Offset.offset(1.0));
-    assertThat(TurboJpeg.decode(file, 4).shape()).containsExactly(19, 25, 3);
-    assertThat(TurboJpeg.decode(new ImageFile(Arrays.copyOf(jpeg, jpeg.length - 50)), 1)).isNull();
+    assertThat(TurboJpeg.decode(file, 4, true).shape()).containsExactly(19, 25, 3);
+    assertThat(TurboJpeg.decode(new ImageFile(Arrays.copyOf(jpeg, jpeg.length - 50)), 1, true))
+        .isNull();
   }
 }

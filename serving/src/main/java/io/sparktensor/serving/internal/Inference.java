@@ -103,7 +103,8 @@ final class Inference {
       return batcher.submit(rows).get();
     } catch (ExecutionException e) {
       PythonFailure python = PythonFailure.in(e);
-      if (python == null && e.getCause() instanceof TensorException refusal) {
+      if ((python == null || python.kind == PythonFailure.Kind.REFUSED)
+          && e.getCause() instanceof TensorException refusal) {
         throw refusal;
       }
       LOG.warn("The model failed on a request.", e.getCause());

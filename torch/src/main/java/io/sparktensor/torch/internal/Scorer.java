@@ -81,6 +81,7 @@ public final class Scorer implements AutoCloseable {
     }
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
     Table prepared = Arguments.oneForEach(rows, preprocessor.apply(raw));
+    Arguments.requireWhole(prepared, saved.features(), pad);
     return pad.byLength() ? () -> byLength(prepared) : run(prepared);
   }
 

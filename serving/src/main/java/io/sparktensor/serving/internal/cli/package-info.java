@@ -1,4 +1,4 @@
-/** The command line of {@code bin/serve}. */
+/** The command line of {@code spark-tensor serve}. */
 @NullMarked
 package io.sparktensor.serving.internal.cli;
 
