@@ -58,6 +58,7 @@ def serve_with_ray(step: str, replicas: int) -> None:
     """What its users write, for the same requests and the same batching."""
     import ray
     from ray import serve
+    from starlette.responses import JSONResponse
 
     @serve.deployment(
         num_replicas=replicas, max_ongoing_requests=256, ray_actor_options={"num_cpus": 0}
@@ -67,7 +68,7 @@ def serve_with_ray(step: str, replicas: int) -> None:
             torch.set_num_threads(1)
             self._network = pipelines.network("table")
 
-        @serve.batch(max_batch_size=64, batch_wait_timeout_s=0.002)
+        @serve.batch(max_batch_size=64, batch_wait_timeout_s=0.002)  # type: ignore[untyped-decorator,unused-ignore]
         async def predict(self, rows: list[dict[str, Any]]) -> list[list[float]]:
             x = np.array([row["x"] for row in rows], np.float32)
             if step == "python":
@@ -77,14 +78,15 @@ def serve_with_ray(step: str, replicas: int) -> None:
             with torch.inference_mode():
                 return list(self._network(torch.from_numpy(x)).tolist())
 
-        async def __call__(self, request: Any) -> dict[str, Any]:
+        async def __call__(self, request: Any) -> Any:
             row = {each["name"]: each["data"] for each in (await request.json())["inputs"]}
-            return {"outputs": [{"data": await self.predict(row)}]}
+            return JSONResponse({"outputs": [{"data": await self.predict(row)}]})
 
     ray.init(include_dashboard=False, log_to_driver=False)
-    serve.start(http_options={"host": "127.0.0.1", "port": _RAYS})
+    quiet = {"enable_access_log": False}
+    serve.start(http_options={"host": "127.0.0.1", "port": _RAYS}, logging_config=quiet)
     deployment: Any = Model
-    serve.run(deployment.bind(), logging_config={"enable_access_log": False})
+    serve.run(deployment.bind(), logging_config=quiet)
     print("Serving", flush=True)
     sys.stdin.read()
     ray.shutdown()
@@ -128,6 +130,8 @@ async def load(
         while (start := time.perf_counter()) < end:
             writer.write(asked[number])
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            if not head.startswith(b"http/1.1 200"):
+                sys.exit(f"The answer on port {port} is {head!r}.")
             body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
             answers.append((number, time.perf_counter() - start, body))
             number = (number + clients) % len(asked)
@@ -208,6 +212,7 @@ def main() -> None:
                 *sys.argv[1:],
             ]
             settings = systems.SETTINGS | systems.ray_settings(home)
+            settings |= {"RAY_SERVE_THROUGHPUT_OPTIMIZED": "1"}
             sys.exit(
                 subprocess.run(command, env=os.environ | settings, cwd=home, check=False).returncode
             )

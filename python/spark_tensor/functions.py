@@ -102,7 +102,7 @@ def tensor_crop_image(
 
 
 def tensor_decode_image(file: ColumnOrName, mode: str = "rgb", upright: bool = True) -> Column:
-    """Decodes a JPEG or PNG to a ragged [height, width, channels]. The mode is rgb by default,
+    """Decodes an image file to a ragged [height, width, channels]. The mode is rgb by default,
     or gray, gray_alpha, rgba, unchanged or index. With upright false, the EXIF orientation is
     ignored.
     """

@@ -17,6 +17,12 @@ for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
+def engine():
+    """Returns the jars of the ONNX engine, which Maven has fetched for the server."""
+    jars = (ROOT / "serving/target/spark-4/classpath").read_text().split(os.pathsep)
+    return [jar for jar in jars if re.search("onnx|djl/api|/jna/", jar)]
+
+
 @pytest.fixture(scope="session")
 def session(tmp_path_factory):
     builder = (
@@ -27,11 +33,7 @@ def session(tmp_path_factory):
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
     )
-    # The ONNX engine, which Maven has fetched for the server.
-    jars = (ROOT / "serving/target/spark-4/classpath").read_text().split(os.pathsep)
-    builder.config(
-        "spark.jars", ",".join(jar for jar in jars if re.search("onnx|djl/api|/jna/", jar))
-    )
+    builder.config("spark.jars", ",".join(engine()))
     spark = st.configure(builder).getOrCreate()
     yield spark
     spark.stop()

@@ -1,17 +1,13 @@
-"""Holds the package and the server's flags to the listings in api/, and runs the manual's code."""
+"""Holds the package and the server's flags to the listings in api/."""
 
 import inspect
-import io
 import os
 import re
 import subprocess
 
-import numpy as np
 import spark_tensor as st
 from conftest import ROOT
-from helpers import column, serve_command
-
-import torch
+from helpers import serve_command
 
 
 def assert_listed(file, lines):
@@ -47,7 +43,14 @@ def listing(name, value):
         for owner in filter(is_ours, reversed(value.__mro__)):
             members |= dict.fromkeys(getattr(owner, "__annotations__", ())) | dict(vars(owner))
         yield name
-        is_made_by_users = value not in (st.Batches, st.Data, st.Dataset, st.Recipe, st.Worker)
+        is_made_by_users = value not in (
+            st.Batches,
+            st.Data,
+            st.Dataset,
+            st.Model,
+            st.Recipe,
+            st.Worker,
+        )
         for member in sorted(members):
             if not member.startswith("_") or (member == "__init__" and is_made_by_users):
                 yield from listing(f"{name}.{member}", getattr(value, member, None))
@@ -64,30 +67,3 @@ def test_the_package_is_as_listed():
 def test_the_server_s_flags_are_as_listed():
     text = subprocess.check_output(serve_command("--help"), text=True)
     assert_listed("serve.txt", sorted(set(re.findall(r"--[a-z-]+", text))))
-
-
-def run_example(page, **names):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    names |= {"st": st, "torch": torch, "__name__": "__main__"}
-    exec(code, names)  # noqa: S102 - the manual's own code
-    return names
-
-
-def test_the_manual_s_batch_udf_runs(spark):
-    df = st.from_numpy(spark, {"id": np.arange(4), "image": np.ones((4, 2, 3), np.float32)})
-    names = run_example("docs/python.md", df=df, load_model=lambda path: torch.nn.Flatten())
-    assert column(names["embedded"], "embedding") == [[1.0] * 6] * 4
-
-
-def test_the_manual_s_workers_run(spark):
-    df = st.from_numpy(spark, np.ones((8, 2), np.float32))
-    names = run_example("docs/python-loading.md", df=df, make_model=lambda: torch.nn.Linear(2, 1))
-    assert names["weights"]["weight"].shape == (1, 2)
-
-
-def test_the_manual_s_conversion_of_petastorm_cells_runs(spark):
-    file = io.BytesIO()
-    np.save(file, np.ones((2, 3), np.float32))
-    df = spark.createDataFrame([(1, file.getvalue())], "id long, x binary")
-    (x,) = column(run_example("docs/migrating.md", df=df)["converted"], "x")
-    assert x.tolist() == [[1, 1, 1]] * 2

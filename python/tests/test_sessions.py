@@ -11,7 +11,7 @@ from pathlib import Path
 import pyspark
 import pytest
 import spark_tensor as st
-from conftest import ROOT
+from conftest import ROOT, engine
 
 pytestmark = pytest.mark.deployed
 BUILDER = """
@@ -129,6 +129,8 @@ spark = st.configure(SparkSession.builder.remote("sc://127.0.0.1:{port}")).getOr
 table.write.format("tensor").save("out.npy")
 files = spark.read.format("tensor").load("out.npy")
 print(st.to_numpy(files).sum(), type(files.first().value).__name__, files.toPandas().value[0].shape)
+open("a.jpg", "w").close()
+assert st.read_images(spark, "a.jpg").first().label == 0
 refusal(st.run_workers, table, print)
 refusal(st.ml.TensorStandardScaler("value").fit, table)
 refusal(st.predict, table, "model")
@@ -160,7 +162,9 @@ refusal(lambda: st.save_model("model", None, table, features=["value"]))
     assert outputs[0].splitlines() == outputs[1].splitlines() and outputs[0].count("\nTrue") == 7
 
 
-def test_the_readme_example_runs_from_a_wheel_built_from_a_git_url(tmp_path):
+def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
+    tmp_path, monkeypatch
+):
     source = tmp_path / "source"
     listed = subprocess.check_output(
         ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
@@ -188,8 +192,25 @@ def test_the_readme_example_runs_from_a_wheel_built_from_a_git_url(tmp_path):
         [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
     )
     assert sorted(jar.name[:17] for jar in site.glob("spark_tensor/jars/*")) == [
+        "spark-tensor-serv",
         "spark-tensor_2.12",
         "spark-tensor_2.13",
     ]
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert run(tmp_path, "".join(examples), path=site).count("torch.Size([8, 4, 4])") == 4
+    shutil.copy(ROOT / "python/tests/helpers.py", tmp_path)
+    # The README's session gets the engine from here, and not from a registry.
+    monkeypatch.setenv(
+        "PYSPARK_SUBMIT_ARGS", f"--driver-class-path {os.pathsep.join(engine())} pyspark-shell"
+    )
+    job = (ROOT / "python/tests/wheel_job.py").read_text()
+    output = run(tmp_path, "".join([*examples, job, "main(spark)"]), path=site)
+    assert output.count("torch.Size([8, 4, 4])") == 4
+    assert output.splitlines()[-2:] == [
+        f"with-{name} {[True] * 3}" for name in ("pandas", "torchvision")
+    ]
+    inspected = subprocess.check_output(
+        [site / "bin/spark-tensor", "inspect", tmp_path / "train"],
+        env={"PYTHONPATH": site},
+        text=True,
+    )
+    assert "16 rows" in inspected and "  x: fixed float32[4,4]\n  y: int64\n" in inspected

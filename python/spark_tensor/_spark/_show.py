@@ -28,7 +28,7 @@ def show(
 ) -> None:
     """Shows n rows, with images as thumbnails and other tensors as summaries. Outside IPython, as text.
 
-    Images are JPEG and PNG files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels
+    Images are image files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels
     last. `images` names the columns to draw instead; those may have channels first, and any dtype,
     which is scaled to its range.
     """
@@ -99,7 +99,7 @@ def _thumbnail(value: Any, insist: bool, size: int) -> str | None:
     else:
         try:
             image = ImageOps.exif_transpose(
-                Image.open(io.BytesIO(value), formats=["JPEG", "PNG"])
+                Image.open(io.BytesIO(value), formats=["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP"])
             ).convert("RGBA")
         except (OSError, SyntaxError, Image.DecompressionBombError):
             return None

@@ -13,7 +13,7 @@ import java.util.random.RandomGenerator;
 public final class Images {
   private Images() {}
 
-  /** Decodes a JPEG or PNG to RGB, turned upright as its EXIF orientation says. */
+  /** Decodes an image file to RGB, turned upright as its EXIF orientation says. */
   public static Tensor decode(byte[] file) {
     return decode(file, ImageMode.RGB);
   }
@@ -23,7 +23,7 @@ public final class Images {
   }
 
   /**
-   * Decodes a JPEG or PNG. Colour profiles are not applied, and an unwanted alpha is dropped.
+   * Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP. Colour profiles are not applied, and an unwanted alpha is dropped.
    *
    * @param upright false to ignore the EXIF orientation, and get the pixels as they are stored
    * @throws TensorException if the file is damaged, cut short or of another format

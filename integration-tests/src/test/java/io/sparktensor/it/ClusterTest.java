@@ -137,17 +137,12 @@ class ClusterTest {
     String output =
         cluster.run(
             "shell",
-            """
-        import io.sparktensor._, io.sparktensor.spark.Tensors
-        val session = org.apache.spark.sql.SparkSession.active
-        val doubled = Tensors.mapTensors(Tensors.range(session, 4, 2), 2, (t: Tensor) => t.multiply(2L))
-        println("sum: " + doubled.selectExpr("sum(tensor_sum(value))").first.get(0))
-        println("gpus: " + io.sparktensor.it.job.Gpus.chosen(session, "%s"))
-        """
-                .formatted(folder.resolve("gpus")),
+            Files.readString(Cluster.ROOT.resolve("docs/deploying.md")).split("```(scala)?", -1)[1]
+                + "println(\"gpus: \" + io.sparktensor.it.job.Gpus.chosen(spark, \"%s\"))\n"
+                    .formatted(folder.resolve("gpus")),
             "spark-shell",
             withPackagesAndGpus("--jars", job + "," + LIBRARIES));
-    assertThat(output).contains("sum: 24");
+    assertThat(output).containsPattern("(?<!// )sum: 24");
     assertThat(output).contains("gpus: {0=0, 1=1, 4=1, 7=0}");
   }
 

@@ -1,5 +1,8 @@
 package io.sparktensor.it;
 
+import java.lang.invoke.MethodHandles;
+import org.apache.spark.sql.SparkSession;
+
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;
@@ -7,6 +10,7 @@ import io.sparktensor.Images;
 import io.sparktensor.Tensor;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
+import java.lang.reflect.Method;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -18,54 +22,74 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.junit.jupiter.api.Test;
 
-/** Compiles the manual's Java, and runs its SQL. */
+/** Runs each page's first Java and the SQL, and compiles the other Java. */
 class ManualTest extends SparkSuite {
   private static final String AROUND =
       """
+      package io.sparktensor.it;
       import io.sparktensor.*;
       import io.sparktensor.spark.*;
+      import io.sparktensor.spark.ml.*;
       import io.sparktensor.torch.*;
       import io.sparktensor.torch.snapshot.*;
       import java.util.*;
+      import org.apache.spark.ml.*;
       import org.apache.spark.resource.*;
       import org.apache.spark.sql.*;
-      abstract class Snippet {
-        SparkSession spark; Dataset<Row> data, df; String path; TorchLoader loader;
-        void run() throws Exception { %s }
-      }
+      class Snippets { %s }
       """;
 
-  private static List<String> blocks(String language) throws IOException {
-    List<File> pages = new ArrayList<>(List.of(Cluster.ROOT.resolve("docs").toFile().listFiles()));
-    pages.add(Cluster.ROOT.resolve("README.md").toFile());
-    List<String> blocks = new ArrayList<>();
-    for (File page : pages) {
+  /** A page's later blocks may use its {@code df}. */
+  private static final String METHOD =
+      "static void run%d(SparkSession spark, String path%s) throws Exception { %s }";
+
+  private record Block(String code, boolean isFirst) {}
+
+  private static List<Block> blocks(String language) throws IOException {
+    List<Block> blocks = new ArrayList<>();
+    for (File page : Cluster.ROOT.resolve("docs").toFile().listFiles()) {
+      int before = blocks.size();
       Pattern.compile("(?s)```" + language + "\n(.*?)```")
           .matcher(Files.readString(page.toPath()))
           .results()
-          .forEach(block -> blocks.add(block.group(1)));
+          .forEach(block -> blocks.add(new Block(block.group(1), blocks.size() == before)));
     }
     assertThat(blocks).isNotEmpty();
     return blocks;
   }
 
   @Test
-  void itsJavaCompiles() throws IOException {
-    for (String block : blocks("java")) {
-      Path source = Files.writeString(scratch.resolve("Snippet.java"), AROUND.formatted(block));
-      ByteArrayOutputStream errors = new ByteArrayOutputStream();
-      int status =
-          javax.tools.ToolProvider.getSystemJavaCompiler()
-              .run(
-                  null,
-                  null,
-                  errors,
-                  "-proc:none",
-                  "-cp",
-                  System.getProperty("java.class.path"),
-                  source.toString());
-      assertThat(status).as(errors.toString(StandardCharsets.UTF_8)).isZero();
+  void itsJavaPrintsWhatThePageSays() throws Exception {
+    List<Block> blocks = blocks("java");
+    Class<?> snippets = compiled(blocks);
+    for (int i = 0; i < blocks.size(); i++) {
+      if (blocks.get(i).isFirst()) {
+        Method run = snippets.getDeclaredMethod("run" + i, SparkSession.class, String.class);
+        String path = scratch.resolve("page" + i).toString();
+        String printed = printed(() -> run.invoke(null, spark(), path));
+        Pattern.compile("println.*; // (.*)")
+            .matcher(blocks.get(i).code())
+            .results()
+            .forEach(expected -> assertThat(printed).contains(expected.group(1)));
+      }
     }
+  }
+
+  /** Beside this class, so that Spark's tasks find its lambdas. */
+  private Class<?> compiled(List<Block> blocks) throws Exception {
+    StringBuilder methods = new StringBuilder();
+    for (int i = 0; i < blocks.size(); i++) {
+      Block block = blocks.get(i);
+      methods.append(METHOD.formatted(i, block.isFirst() ? "" : ", Dataset<Row> df", block.code()));
+    }
+    Path source = Files.writeString(scratch.resolve("Snippets.java"), AROUND.formatted(methods));
+    ByteArrayOutputStream errors = new ByteArrayOutputStream();
+    String classPath = System.getProperty("java.class.path");
+    int status =
+        javax.tools.ToolProvider.getSystemJavaCompiler()
+            .run(null, null, errors, "-proc:none", "-cp", classPath, source.toString());
+    assertThat(status).as(errors.toString(StandardCharsets.UTF_8)).isZero();
+    return MethodHandles.lookup().defineClass(Files.readAllBytes(scratch.resolve("Snippets.class")));
   }
 
   @Test
@@ -76,7 +100,7 @@ class ManualTest extends SparkSuite {
     // A new block needs its own expectation here.
     assertThat(blocks("sql")).hasSize(1);
     Dataset<Row> result =
-        spark().sql(blocks("sql").get(0).replace("/data/photos", scratch.toString()));
+        spark().sql(blocks("sql").get(0).code().replace("/data/photos", scratch.toString()));
     assertThat(hinted(result, "image")).isEqualTo("fixed uint8[224,224,3]");
     assertThat(column(result, "image"))
         .containsExactlyInAnyOrder(Tensor.full(DType.UINT8, 7, 224, 224, 3), null);

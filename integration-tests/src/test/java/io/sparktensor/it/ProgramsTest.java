@@ -99,17 +99,6 @@ class ProgramsTest extends SparkSuite {
     }
   }
 
-  private static String printed(Runnable program) {
-    PrintStream console = System.out;
-    ByteArrayOutputStream text = new ByteArrayOutputStream();
-    System.setOut(new PrintStream(text, true, StandardCharsets.UTF_8));
-    try {
-      program.run();
-    } finally {
-      System.setOut(console);
-    }
-    return text.toString(StandardCharsets.UTF_8);
-  }
 
   public static final class WithoutTorch {
     public static void main(String[] args) throws IOException {

@@ -1,5 +1,9 @@
 package io.sparktensor.it;
 
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.holdenkarau.spark.testing.JavaDataFrameSuiteBase;
@@ -101,6 +105,18 @@ abstract class SparkSuite extends JavaDataFrameSuiteBase {
       throw new AssertionError("Expected a TensorException", thrown);
     }
     assertThat(refusal.getMessage()).contains(words);
+  }
+
+  static String printed(ThrowingCallable program) {
+    PrintStream console = System.out;
+    ByteArrayOutputStream text = new ByteArrayOutputStream();
+    System.setOut(new PrintStream(text, true, StandardCharsets.UTF_8));
+    try {
+      Assertions.assertThatCode(program).doesNotThrowAnyException();
+    } finally {
+      System.setOut(console);
+    }
+    return text.toString(StandardCharsets.UTF_8);
   }
 
   static Tensor longs(long... values) {

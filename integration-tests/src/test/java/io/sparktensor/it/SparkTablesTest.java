@@ -25,7 +25,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Both languages on the Parquet and Delta tables that Spark writes, in place. */
-@Tag("line")
+
 class SparkTablesTest extends SparkSuite {
   @Override
   public SparkConf conf() {

@@ -1,5 +1,11 @@
 package io.sparktensor.it;
 
+import io.sparktensor.internal.dataset.Block;
+import ai.djl.ndarray.NDList;
+import io.sparktensor.Padding;
+import java.util.function.Supplier;
+
+import ai.djl.nn.LambdaBlock;
 import static org.apache.spark.sql.functions.lit;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
@@ -101,6 +107,32 @@ class TrainToServeTest extends SparkSuite {
         () -> Predictor.of(model).device("cuda:7").predict(trips).collect(), "device cpu");
   }
 
+  /** Gives each row's running sum. */
+  public static final class Sums implements Supplier<Block> {
+    @Override
+    public Block get() {
+      return new LambdaBlock(given -> new NDList(given.get(0).mul(given.get(1)).cumSum(1)));
+    }
+  }
+
+  @Test
+  void aPaddedFeatureKeepsItsLengthFree() {
+    Weights none = Weights.of(Weights.Kind.DJL, new byte[] {2, 0, 0, 0, 0}, Sums.class.getName());
+    SavedModel model =
+        Models.create(
+            none,
+            Preprocessor.none(),
+            Batch.of("ids", longs(1, 2, 3, 4).reshape(2, 2)),
+            List.of("ids", "ids.mask"),
+            List.of("sums"),
+            Map.of("ids", Padding.with(9)));
+    assertThat(model.outputs()).hasToString("[sums: int64[?]]");
+    try (LoadedModel loaded = LoadedModel.open(model, "cpu")) {
+      Batch rows = Batch.empty().with("ids", List.of(longs(5), longs(1, 2, 3, 4, 5)));
+      assertThat(loaded.predict(rows).tensors("sums")).containsExactly(longs(5), longs(1, 3, 6, 10, 15));
+    }
+  }
+
   @Test
   void aStepForTheLabelIsLeftOutAndADamagedModelIsRefused() throws IOException {
     Dataset<Row> rows = spark().sql("SELECT 1 AS x, 'cat' AS label");
@@ -124,8 +156,8 @@ class TrainToServeTest extends SparkSuite {
     assertRefused(() -> LoadedModel.open(model, "cpu"), "ONNX weights do not load");
     Files.write(folder.resolve("model.onnx"), new byte[] {2});
     assertRefused(() -> SavedModel.load(folder), "not those that its manifest");
-    Files.writeString(folder.resolve("manifest.json"), "{\"version\": 2}");
-    assertRefused(() -> SavedModel.load(folder), "version \"2\"", "Upgrade");
+    Files.writeString(folder.resolve("manifest.json"), "{\"version\": 3}");
+    assertRefused(() -> SavedModel.load(folder), "version \"3\"", "Upgrade");
     assertRefused(() -> Predictor.load(spark(), scratch.toString()), "no saved model");
   }
 

@@ -107,6 +107,9 @@ public final class Serve implements Callable<Integer> {
 
   static void prepare() {
     System.getProperties().putIfAbsent("org.slf4j.simpleLogger.defaultLogLevel", "warn");
+    // It warns of a lack of CUDA whatever the device.
+    System.getProperties()
+        .putIfAbsent("org.slf4j.simpleLogger.log.ai.djl.onnxruntime.engine.OrtEngine", "error");
     // Or DJL would start torch beside ONNX Runtime, and download it if it is not there.
     System.getProperties().putIfAbsent("ai.djl.onnx.disable_alternative", "true");
   }

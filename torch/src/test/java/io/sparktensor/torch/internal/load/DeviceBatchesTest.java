@@ -1,11 +1,18 @@
 package io.sparktensor.torch.internal.load;
 
+import io.sparktensor.ImageSteps;
+import java.util.Map;
+import io.sparktensor.internal.snapshot.Shareable;
+import java.util.stream.Stream;
+import io.sparktensor.torch.TorchTensors;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import org.assertj.core.api.Assertions;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
@@ -80,17 +87,22 @@ class DeviceBatchesTest {
 
   /** Batch i is int32[1,1000], filled with i. */
   private static TorchBatches open(Placement placement, int batches, long maxBytes) {
-    Iterator<Integer> numbers = IntStream.range(0, batches).iterator();
+    Stream<Tensor> rows = IntStream.range(0, batches).mapToObj(i -> Tensor.full(DType.INT32, i, 1000));
+    return open(placement, rows.iterator(), new LoadOptions(), maxBytes);
+  }
+
+  /** Each row is a batch. */
+  private static TorchBatches open(
+      Placement placement, Iterator<Tensor> rows, LoadOptions options, long maxBytes) {
     Feed feed =
         new Feed() {
           @Override
           public Batched next() {
-            return numbers.hasNext()
+            return rows.hasNext()
                 ? new Batched(
-                    Selection.of(
-                        new ObjectChunk(
-                            List.of(Faces.view(Tensor.full(DType.INT32, numbers.next(), 1000))))),
-                    start())
+                    Selection.of(new ObjectChunk(List.of(Faces.view(rows.next())))),
+                    start(),
+                    new Shareable.Drawn(new long[1], 1, null))
                 : null;
           }
 
@@ -103,10 +115,31 @@ class DeviceBatchesTest {
     Host host = Host.alone("test", maxBytes);
     return DeviceBatches.open(
         new HostBatches(
-            host, new LoadOptions(), columns, placement, new Meter(null), workspace -> feed),
+            host, options, columns, placement, new Meter(null), workspace -> feed),
         placement,
         null,
         true);
+  }
+
+  @Test
+  void imagesTravelAsBytesAndAreNormalizedOnTheDevice() {
+    Tensor image = Tensor.of(new int[] {0, 51, 255, 102, 0, 51}, 1, 2, 3).cast(DType.UINT8);
+    ImageSteps steps = ImageSteps.decode().normalize(new double[] {0, 0, 1}, new double[] {1, 0.5, 1});
+    Map<ImageSteps, float[]> cases =
+        Map.of(
+            steps, new float[] {0, 0.4f, 0.4f, 0, 0, -0.8f},
+            steps.channelsLast().dtype(DType.FLOAT16), new float[] {0, 0.4f, 0, 0.4f, 0, -0.8f});
+    cases.forEach(
+        (each, expected) -> {
+          LoadOptions options = new LoadOptions();
+          options.addImages("x", Faces.program(each));
+          try (TorchBatches batches = open(gpu, List.of(image).iterator(), options, 1 << 30)) {
+            Tensor result = TorchTensors.toTensor(batches.next().get());
+            assertThat(result.dtype()).isEqualTo(Faces.program(each).dtype());
+            assertThat(result.toFloatArray()).containsExactly(expected, Assertions.within(1e-3f));
+            assertThat(batches.stats().stage("transfer").bytes()).isEqualTo(image.byteSize());
+          }
+        });
   }
 
   @Test

@@ -28,7 +28,7 @@ final class ImageFunctions {
     return List.of(
         new Definition(
             "tensor_decode_image(file[, mode[, upright]])",
-            "Decodes a JPEG or PNG to a ragged [height, width, channels]. The mode is rgb by default, or gray, gray_alpha, rgba, unchanged or index. With upright false, the EXIF orientation is ignored.",
+            "Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP to a ragged [height, width, channels]. The mode is rgb by default, or gray, gray_alpha, rgba, unchanged or index. With upright false, the EXIF orientation is ignored.",
             "tensor_shape(tensor_decode_image(tensor_encode_image(" + IMAGE + "))) => [2, 2, 3]",
             call -> decode(call, false)),
         new Definition(

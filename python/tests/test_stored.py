@@ -1,0 +1,58 @@
+"""Opens the models that each release has stored from Python. Their folders never change.
+
+Before a release that stores anything in a new way, add one with STORED_ADD=VERSION.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import spark_tensor as st
+from helpers import lists, refused
+from pyspark.ml import PipelineModel
+from spark_tensor import images, ml
+
+import torch
+
+STORED = Path(__file__).with_name("stored")
+ROWS = {
+    "picture": np.arange(96, dtype=np.uint8).reshape(2, 4, 4, 3),
+    "ids": [np.array([1, 2, 3]), np.array([4])],
+}
+
+
+class Network(torch.nn.Module):
+    def forward(self, picture, ids, mask):
+        return {"corner": picture[:, :, 0, 0], "sums": (ids * mask).cumsum(1)}
+
+
+def store(spark, folder):
+    df = st.from_numpy(spark, ROWS)
+    steps = [images.RandomCrop(2), images.Normalize(0, 1 / 255)]
+    stages = [ml.ImagePreparer("picture", steps=steps)]
+    options = {"features": list(ROWS), "pad": {"ids": 9}}
+    st.save_model(folder / "steps", Network(), df, preprocessor=PipelineModel(stages), **options)
+    stages.append(ml.BatchMapper(lambda batch: batch | {"ids": batch["ids"] * 2}))
+    st.save_model(folder / "code", Network(), df, preprocessor=PipelineModel(stages), **options)
+
+
+@pytest.mark.parametrize(("name", "factor"), [("steps", 1), ("code", 2)])
+def test_every_release_s_models_give_their_answers(request, name, factor):
+    if "STORED_ADD" in os.environ and name == "steps":
+        store(request.getfixturevalue("spark"), STORED / os.environ["STORED_ADD"])
+    assert list(STORED.iterdir())
+    for release in STORED.iterdir():
+        steps = json.loads((release / name / "manifest.json").read_text())["steps"]
+        if not all(
+            sys.version.startswith(f"{step['python']}.") for step in steps if "python" in step
+        ):
+            with refused("was saved by Python"):
+                st.load_model(release / name, trust_code=True)
+            continue
+        with st.load_model(release / name, trust_code=True) as model:
+            answer = model.predict(ROWS)
+        assert np.allclose(answer["corner"], ROWS["picture"][:, 1, 1])
+        assert lists(answer["sums"]) == [[factor, 3 * factor, 6 * factor], [4 * factor]]
