@@ -158,6 +158,17 @@ def test_a_row_on_which_a_function_raises_is_named_or_gets_nulls(spark, saved):
         st.to_numpy(st.predict(bad, folder, trust_code=True, keep=[], key="id"))
     outputs = column(st.predict(bad, folder, trust_code=True, on_error="null"), "output")
     assert outputs[1::2] == [None] * 3 and np.array_equal(outputs[::2], features[::2])
+    with refused('"id" is string', "Cast it"):
+        st.predict(df.withColumn("id", df.word), folder, trust_code=True, on_error="null")
+
+
+def test_no_row_is_blamed_for_a_function_s_other_columns(spark, tmp_path):
+    df = st.from_numpy(spark, {"x": np.ones((2, 1))})
+    fickle = ml.BatchMapper(lambda batch: {"x" if batch["x"].max() < 2 else "y": batch["x"]})
+    st.save_model(tmp_path / "m", torch.nn.Identity(), df, features=["x"], preprocessor=fickle)
+    other = st.from_numpy(spark, {"x": np.full((2, 1), 2.0)})
+    with refused("['y']", "same columns"):
+        st.to_numpy(st.predict(other, tmp_path / "m", trust_code=True, on_error="null"))
 
 
 def test_a_function_that_raises_hangs_or_crashes_fails_only_its_own_request(saved):
@@ -217,6 +228,17 @@ def test_a_script_s_own_modules_go_into_the_model_and_packages_are_named(tmp_pat
     with refused("Cannot save", "open file"), open(os.devnull, "w") as file:
         file.close()
         _code.stored(lambda x: file)
+
+
+def test_a_module_with_a_package_s_name_is_the_user_s_own(tmp_path, monkeypatch):
+    (tmp_path / "tqdm.py").write_text("def clean(x): return x + 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "tqdm", None)
+    del sys.modules["tqdm"]
+    stored = _code.stored(__import__("tqdm").clean)
+    shutil.rmtree(tmp_path)
+    del sys.modules["tqdm"]
+    assert "tqdm" not in stored["packages"] and _code.loaded(stored)(1) == 2
 
 
 def test_a_cached_helper_in_a_folder_with_no_init_loads_elsewhere(tmp_path, monkeypatch):

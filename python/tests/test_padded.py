@@ -75,6 +75,26 @@ def test_a_network_that_padding_would_change_runs_each_length_apart(spark, tmp_p
     assert lists(answer["twice"]) == [row * 2 for row in [*ROWS, ROWS[0]]]
 
 
+class Pairs(torch.nn.Module):
+    """Has 8 positions, and needs a value in each of its arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.places = torch.nn.Embedding(8, 1)
+
+    def forward(self, query, doc):
+        return query.amax(1) + doc.amax(1) + 0 * self.places(torch.arange(doc.shape[1])).sum()
+
+
+def test_each_padded_column_is_tried_within_the_network_s_limits(spark, tmp_path):
+    rows = [([1, 2], [3] * 8), ([4], []), ([5, 6, 7], [1] * 8)]
+    df = spark.createDataFrame(rows, "query array<long>, doc array<long>").coalesce(1)
+    pad = dict.fromkeys(df.columns, Padding(mask=False))
+    with pytest.warns(match="gets no mask"):
+        st.save_model(tmp_path / "m", Pairs(), df, features=df.columns, pad=pad)
+    assert column(st.predict(df.where("size(doc) > 0"), tmp_path / "m"), "output") == [5, 8]
+
+
 BERT = ["input_ids", "attention_mask", "token_type_ids"]
 
 
@@ -84,6 +104,9 @@ BERT = ["input_ids", "attention_mask", "token_type_ids"]
         (BERT, ["input_ids"], {"input_ids": 0}, [], BERT[:2]),
         (BERT, ["tokens"], {"tokens": 0}, [], ["tokens", "tokens_mask"]),
         (["x", "scale"], ["tokens"], {"tokens": 0}, [], ["tokens"]),
+        (["x", "src_key_padding_mask"], ["tokens"], {"tokens": 0}, [], ["tokens"]),
+        (["x", "x_mask"], ["tokens"], {"tokens": 0}, [], ["tokens", "tokens_mask"]),
+        (["x", "mask"], ["ids", "real"], {"ids": 0, "real": 0}, [], ["ids", "real"]),
         (BERT, BERT[:2], {"input_ids": 0}, [], BERT[:2]),
         (BERT, BERT[:2], {"input_ids": 0}, BERT[:2], BERT[:2]),
         (BERT, BERT[::-1], dict.fromkeys(BERT, 0), BERT, BERT),
@@ -107,6 +130,8 @@ def test_a_mask_goes_where_the_network_takes_one(takes, features, pad, columns, 
     }
     call = _masks.call(network, features, paddings, columns)
     assert call.features == expected
+    masks = {each["maskDtype"] for each in call.padded if each["mask"]}
+    assert takes != BERT or masks <= {"INT64"}
     assert {each[part] for each in call.padded for part in ("column", "mask")} - {""} >= set(
         expected
     ) - {"b"}

@@ -73,9 +73,11 @@ def _place(network: Network, column: str, names: list[str]) -> str | bool:
     own = f"{column}_mask"
     if not set(names) <= set(network.parameters):
         # By position, and only where a mask is due.
-        taken = network.parameters[names.index(column) + 1 :][:1]
-        due = len(names) < len(network.required) or any(name.endswith("mask") for name in taken)
-        return own if due or not network.parameters else False
+        due = len(names) < len(network.required) or not network.parameters
+        if not due and len(names) < len(network.parameters):
+            values, after = network.parameters[names.index(column) :][:2]
+            due = after in (f"{values}_mask", *_USUAL) and after not in network.required
+        return own if due else False
     free = [name for name in network.parameters if name not in names]
     known = [name for name in (own, *_USUAL) if name in free]
     return next(iter(known or [name for name in free if name in network.required]), False)

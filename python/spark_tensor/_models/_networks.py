@@ -106,7 +106,8 @@ class Module(Network):
 
     def mask_dtype(self, name: str, position: int) -> str:
         """Is the loader's, but for the one that transformers take."""
-        return "int64" if name == "attention_mask" else "bool"
+        taker = [name] if name in self.parameters else self.parameters[position:][:1] or [name]
+        return "int64" if taker == ["attention_mask"] else "bool"
 
     def write(
         self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool

@@ -133,7 +133,7 @@ def _imports(code: types.CodeType) -> Iterator[str]:
 
 def _is_local(module: str) -> bool:
     top = module.partition(".")[0]
-    if top in {"", "__main__", "spark_tensor", *sys.stdlib_module_names} or top in _packages():
+    if top in {"", "__main__", "spark_tensor", *sys.stdlib_module_names}:
         return False
     spec = (
         getattr(sys.modules[top], "__spec__", None)
@@ -148,7 +148,13 @@ def _is_local(module: str) -> bool:
         if spec.origin
         else spec.submodule_search_locations or []
     )
-    return any({"site-packages", "dist-packages"}.isdisjoint(Path(each).parts) for each in places)
+    # A name tells nothing by itself: the user's datasets.py hides the package.
+    homes = installed_path() if top in _packages() else []
+    return not all(
+        {"site-packages", "dist-packages"} & set(place.parts)
+        or any(Path(home).absolute() in place.parents for home in homes)
+        for place in (Path(each).absolute() for each in places)
+    )
 
 
 @functools.cache

@@ -29,6 +29,10 @@ def written(types: Mapping[str, Spec | pa.DataType]) -> str:
     return base64.b64encode(pa.schema(fields).serialize()).decode()
 
 
+class OtherColumns(TensorError):
+    """No row is to blame for it."""
+
+
 class Types:
     def __init__(self, text: str) -> None:
         self.plain: dict[str, pa.DataType] = {}
@@ -45,7 +49,7 @@ class Types:
     def conformed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """Returns the columns in their order of training."""
         if columns.keys() != set(self._names):
-            raise TensorError(
+            raise OtherColumns(
                 f"A function has the columns {list(columns)} here, and had {self._names} in the "
                 "example. Return the same columns from every batch."
             )

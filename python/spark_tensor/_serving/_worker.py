@@ -9,7 +9,7 @@ import traceback
 from typing import Any
 
 from spark_tensor._serving import _code, _messages
-from spark_tensor._serving._types import Types
+from spark_tensor._serving._types import OtherColumns, Types
 from spark_tensor._tensor import _columns, _results
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._steps import BatchStep, Columns
@@ -59,7 +59,7 @@ def main() -> None:
             sys.stdout.flush()
             _messages.send(replies, {}, result)
         except TensorError as refusal:
-            _messages.send(replies, {"refusal": str(refusal)})
+            _messages.send(replies, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)})
         except BaseException as error:  # noqa: BLE001 - it fails its own request alone
             raised = f"{type(error).__name__}: {str(error)[:_QUOTED]}".rstrip(".: ")
             _messages.send(replies, {"raised": raised, "trace": traceback.format_exc()})

@@ -23,7 +23,8 @@ public final class Images {
   }
 
   /**
-   * Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP. Colour profiles are not applied, and an unwanted alpha is dropped.
+   * Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP. Colour profiles are not applied, and an unwanted
+   * alpha is dropped.
    *
    * @param upright false to ignore the EXIF orientation, and get the pixels as they are stored
    * @throws TensorException if the file is damaged, cut short or of another format

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import java.io.Serial;
 import java.util.Map;
+import java.util.NavigableMap;
 import java.util.NavigableSet;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
@@ -18,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 public final class BadRows extends RuntimeException {
   @Serial private static final long serialVersionUID = 1;
 
-  private final TreeMap<Integer, RuntimeException> failures;
+  private final NavigableMap<Integer, RuntimeException> failures;
 
   /** Collects failures from any thread. */
   public static final class Found {
@@ -35,16 +36,14 @@ public final class BadRows extends RuntimeException {
     }
   }
 
-  private BadRows(TreeMap<Integer, RuntimeException> failures) {
+  private BadRows(NavigableMap<Integer, RuntimeException> failures) {
     super("The rows " + Checks.quoted(failures.keySet()), failures.firstEntry().getValue());
     this.failures = failures;
   }
 
   /** Returns null if the failure is not that of some rows. */
   public static @Nullable BadRows in(@Nullable Throwable failure) {
-    return failure == null || failure instanceof BadRows
-        ? (BadRows) failure
-        : in(failure.getCause());
+    return Failures.find(failure, BadRows.class);
   }
 
   public NavigableSet<Integer> rows() {

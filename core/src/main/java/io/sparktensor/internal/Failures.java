@@ -3,6 +3,7 @@ package io.sparktensor.internal;
 import io.sparktensor.TensorException;
 import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /** Carries failures across threads and across interfaces that allow no checked exception. */
 public final class Failures {
@@ -26,10 +27,9 @@ public final class Failures {
 
   /** Spark's messages hold whole stack traces, and often not the cause that they started from. */
   public static String summary(Throwable failure) {
-    for (Throwable each = failure; each != null; each = each.getCause()) {
-      if (each instanceof TensorException) {
-        return String.valueOf(each.getMessage());
-      }
+    TensorException refusal = find(failure, TensorException.class);
+    if (refusal != null) {
+      return String.valueOf(refusal.getMessage());
     }
     String own = withoutTrace(failure);
     String root = withoutTrace(rootOf(failure));
@@ -43,6 +43,13 @@ public final class Failures {
         .lines()
         .filter(line -> !line.isEmpty() && !Character.isWhitespace(line.charAt(0)))
         .collect(Collectors.joining(" "));
+  }
+
+  /** Returns the first of a class among a failure and its causes. */
+  public static <T> @Nullable T find(@Nullable Throwable failure, Class<T> kind) {
+    return failure == null || kind.isInstance(failure)
+        ? kind.cast(failure)
+        : find(failure.getCause(), kind);
   }
 
   public static Throwable rootOf(Throwable failure) {

@@ -46,6 +46,7 @@ public final class SavedModel implements Serializable {
   private final Weights weights;
 
   /** Null unless its code is trusted. */
+  @SuppressWarnings("UnusedVariable") // Steps reads it.
   private final @Nullable PythonSettings python;
 
   private record Manifest(

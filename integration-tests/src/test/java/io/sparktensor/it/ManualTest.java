@@ -1,8 +1,5 @@
 package io.sparktensor.it;
 
-import java.lang.invoke.MethodHandles;
-import org.apache.spark.sql.SparkSession;
-
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;
@@ -10,8 +7,9 @@ import io.sparktensor.Images;
 import io.sparktensor.Tensor;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
-import java.lang.reflect.Method;
 import java.io.IOException;
+import java.lang.invoke.MethodHandles;
+import java.lang.reflect.Method;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -20,6 +18,7 @@ import java.util.List;
 import java.util.regex.Pattern;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.Test;
 
 /** Runs each page's first Java and the SQL, and compiles the other Java. */
@@ -89,7 +88,8 @@ class ManualTest extends SparkSuite {
         javax.tools.ToolProvider.getSystemJavaCompiler()
             .run(null, null, errors, "-proc:none", "-cp", classPath, source.toString());
     assertThat(status).as(errors.toString(StandardCharsets.UTF_8)).isZero();
-    return MethodHandles.lookup().defineClass(Files.readAllBytes(scratch.resolve("Snippets.class")));
+    return MethodHandles.lookup()
+        .defineClass(Files.readAllBytes(scratch.resolve("Snippets.class")));
   }
 
   @Test

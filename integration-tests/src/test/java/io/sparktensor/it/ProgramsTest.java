@@ -7,10 +7,8 @@ import io.sparktensor.examples.Bags;
 import io.sparktensor.examples.Digits;
 import io.sparktensor.examples.Hello;
 import io.sparktensor.spark.Tensors;
-import java.io.ByteArrayOutputStream;
 import java.io.File;
 import java.io.IOException;
-import java.io.PrintStream;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.FileAlreadyExistsException;
@@ -98,7 +96,6 @@ class ProgramsTest extends SparkSuite {
           .contains("| load " + workload, "| map " + workload, "| later epoch " + workload);
     }
   }
-
 
   public static final class WithoutTorch {
     public static void main(String[] args) throws IOException {

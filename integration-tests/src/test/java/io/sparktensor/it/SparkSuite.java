@@ -1,9 +1,5 @@
 package io.sparktensor.it;
 
-import java.io.ByteArrayOutputStream;
-import java.io.PrintStream;
-import java.nio.charset.StandardCharsets;
-
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.holdenkarau.spark.testing.JavaDataFrameSuiteBase;
@@ -16,6 +12,9 @@ import io.sparktensor.spark.TorchLoader;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchTensors;
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;

@@ -1,19 +1,17 @@
 package io.sparktensor.it;
 
-import io.sparktensor.internal.dataset.Block;
-import ai.djl.ndarray.NDList;
-import io.sparktensor.Padding;
-import java.util.function.Supplier;
-
-import ai.djl.nn.LambdaBlock;
 import static org.apache.spark.sql.functions.lit;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import ai.djl.ndarray.NDList;
+import ai.djl.nn.Block;
+import ai.djl.nn.LambdaBlock;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.Batch;
+import io.sparktensor.Padding;
 import io.sparktensor.TensorKind;
 import io.sparktensor.examples.Tabular;
 import io.sparktensor.ml.Preprocessor;
@@ -38,6 +36,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 import org.apache.spark.sql.Dataset;
@@ -129,7 +128,8 @@ class TrainToServeTest extends SparkSuite {
     assertThat(model.outputs()).hasToString("[sums: int64[?]]");
     try (LoadedModel loaded = LoadedModel.open(model, "cpu")) {
       Batch rows = Batch.empty().with("ids", List.of(longs(5), longs(1, 2, 3, 4, 5)));
-      assertThat(loaded.predict(rows).tensors("sums")).containsExactly(longs(5), longs(1, 3, 6, 10, 15));
+      assertThat(loaded.predict(rows).tensors("sums"))
+          .containsExactly(longs(5), longs(1, 3, 6, 10, 15));
     }
   }
 

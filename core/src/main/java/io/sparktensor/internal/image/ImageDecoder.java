@@ -50,10 +50,7 @@ public final class ImageDecoder {
 
   /** Only libjpeg-turbo reduces. {@code brief} pixels last until this thread decodes again. */
   View pixels(int reduction, boolean brief) {
-    View pixels =
-        decoded != null
-            ? decoded
-            : refusing(file.bytes, () -> TurboJpeg.decode(file, reduction, brief));
+    View pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, brief);
     return Geometry.upright(pixels == null ? byImageIo() : pixels, orientation).packed();
   }
 
@@ -65,7 +62,7 @@ public final class ImageDecoder {
     return refusing(file.bytes, () -> Pixels.of(ImageReaders.read(file), mode));
   }
 
-  private static <T extends @Nullable Object> T refusing(byte[] bytes, Reading<T> reading) {
+  private static <T> T refusing(byte[] bytes, Reading<T> reading) {
     try {
       return reading.get();
     } catch (IOException | RuntimeException e) {

@@ -1,5 +1,6 @@
 package io.sparktensor.internal.python;
 
+import io.sparktensor.internal.Failures;
 import java.io.Serial;
 import org.jspecify.annotations.Nullable;
 
@@ -11,6 +12,8 @@ public final class PythonFailure extends RuntimeException {
   public enum Kind {
     /** Its rows or its results do not have the types of training. */
     REFUSED,
+    /** Its results do not have the columns of training, for which no row is to blame. */
+    MISFIT,
     RAISED,
     ENDED,
     TIMED_OUT
@@ -32,8 +35,6 @@ public final class PythonFailure extends RuntimeException {
 
   /** Returns null if a failure has none among its causes. */
   public static @Nullable PythonFailure in(@Nullable Throwable failure) {
-    return failure == null || failure instanceof PythonFailure
-        ? (PythonFailure) failure
-        : in(failure.getCause());
+    return Failures.find(failure, PythonFailure.class);
   }
 }

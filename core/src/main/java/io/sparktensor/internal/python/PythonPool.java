@@ -90,6 +90,9 @@ public final class PythonPool implements AutoCloseable {
           || failure.kind == PythonFailure.Kind.TIMED_OUT) {
         throw failure;
       }
+      if (failure.kind == PythonFailure.Kind.MISFIT) {
+        throw new TensorException(String.valueOf(failure.getMessage()), failure);
+      }
       if (to - from == 1) {
         found.add(from, failure);
         return;

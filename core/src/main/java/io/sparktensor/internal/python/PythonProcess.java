@@ -133,7 +133,11 @@ final class PythonProcess {
     }
     JsonNode header = reply.header();
     if (header.has("refusal")) {
-      throw new PythonFailure(PythonFailure.Kind.REFUSED, header.path("refusal").asText(), "");
+      boolean misfit = header.path("misfit").asBoolean();
+      throw new PythonFailure(
+          misfit ? PythonFailure.Kind.MISFIT : PythonFailure.Kind.REFUSED,
+          header.path("refusal").asText(),
+          "");
     }
     if (header.has("raised")) {
       String message = "%s raised %s.".formatted(who, header.path("raised").asText());

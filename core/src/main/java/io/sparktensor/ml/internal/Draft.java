@@ -191,7 +191,7 @@ public final class Draft {
       for (String name : sources().toList()) {
         View own = alone.column(name).tensors(0).get(0);
         View among = together.column(name).tensors(0).get(row);
-        if (own == null || among == null ? own != among : !agree(own, among)) {
+        if ((own == null || among == null) ? own != among : !agree(own, among)) {
           throw new TensorException(
               "The feature \"%s\" differs when row %d of the example is prepared alone. Use functions that draw nothing at random, and look at no other row: fit statistics in a stage, and leave padding to pad."
                   .formatted(name, row));

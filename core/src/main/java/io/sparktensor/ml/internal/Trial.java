@@ -32,10 +32,11 @@ record Trial(Table unpadded, Pad pad, Table padded) {
     if (pad.columns().stream().allMatch(each -> each.length() >= 0)) {
       return List.of(first);
     }
-    Column lead = rows.column(pad.columns().get(0).column());
-    IntStream real = IntStream.range(0, rows.rows()).filter(row -> lead.view(row).size() > 0);
-    Table some = rows.take(real.limit(MOST_ROWS).toArray());
-    some = pad.groups(some).size() > 1 ? some : first.shortened(some);
+    IntStream real = IntStream.range(0, rows.rows());
+    for (Pad.Padded each : pad.columns()) {
+      real = real.filter(row -> rows.column(each.column()).view(row).size() > 0);
+    }
+    Table some = first.varied(rows.take(real.limit(MOST_ROWS).toArray()));
     List<Trial> all = new ArrayList<>(List.of(first));
     for (int row = 0; row < some.rows(); row++) {
       all.add(of(some.take(new int[] {row}), pad));
@@ -70,9 +71,13 @@ record Trial(Table unpadded, Pad pad, Table padded) {
     return axes(column).map(axis -> length(column.column(), axis)).max().orElse(0);
   }
 
-  private Table shortened(Table rows) {
+  /** Shortens each column whose rows all have one padded length. */
+  private Table varied(Table rows) {
     Table result = rows;
     for (Pad.Padded each : pad.columns()) {
+      if (new Pad(List.of(each), List.of(), false).groups(rows).size() > 1) {
+        continue;
+      }
       Column column = rows.column(each.column());
       List<View> cut = new ArrayList<>();
       for (int i = 0; i < rows.rows(); i++) {

@@ -52,6 +52,8 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.NumericType;
+import org.apache.spark.sql.types.StringType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
@@ -161,6 +163,9 @@ public record Prediction(
       }
       StructField field = Schemas.field(schema, source.getValue());
       Applied.requireRaw(field, model);
+      if (model.hasCode()) {
+        requireKind(field, model.inputs().get(raw.size()));
+      }
       raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
     }
     if (Steps.of(model.preprocessor()).stream().allMatch(Operation.Declared.class::isInstance)) {
@@ -178,6 +183,16 @@ public record Prediction(
                       column.isTensor() ? column.spec() : field.dataType().simpleString()));
         }
       }
+    }
+  }
+
+  /** Text for numbers, or the reverse, would else fail row by row, and might give only nulls. */
+  private static void requireKind(StructField field, Port input) {
+    boolean text = input.spec().isEmpty();
+    if (text ? field.dataType() instanceof NumericType : field.dataType() instanceof StringType) {
+      throw new TensorException(
+          "The model takes %s, and the column \"%s\" is %s. Cast it."
+              .formatted(input, field.name(), field.dataType().simpleString()));
     }
   }
 

@@ -1,19 +1,13 @@
 package io.sparktensor.torch.internal.load;
 
-import io.sparktensor.ImageSteps;
-import java.util.Map;
-import io.sparktensor.internal.snapshot.Shareable;
-import java.util.stream.Stream;
-import io.sparktensor.torch.TorchTensors;
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
-import org.assertj.core.api.Assertions;
 import io.sparktensor.DType;
+import io.sparktensor.ImageSteps;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
@@ -28,9 +22,11 @@ import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.snapshot.Shareable;
 import io.sparktensor.internal.tensor.View;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
+import io.sparktensor.torch.TorchTensors;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.FakeCuda;
 import io.sparktensor.torch.internal.PinnedMemory;
@@ -38,12 +34,15 @@ import io.sparktensor.torch.internal.Placement;
 import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.apache.arrow.memory.util.MemoryUtil;
+import org.assertj.core.api.Assertions;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
@@ -87,7 +86,8 @@ class DeviceBatchesTest {
 
   /** Batch i is int32[1,1000], filled with i. */
   private static TorchBatches open(Placement placement, int batches, long maxBytes) {
-    Stream<Tensor> rows = IntStream.range(0, batches).mapToObj(i -> Tensor.full(DType.INT32, i, 1000));
+    Stream<Tensor> rows =
+        IntStream.range(0, batches).mapToObj(i -> Tensor.full(DType.INT32, i, 1000));
     return open(placement, rows.iterator(), new LoadOptions(), maxBytes);
   }
 
@@ -114,8 +114,7 @@ class DeviceBatchesTest {
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));
     Host host = Host.alone("test", maxBytes);
     return DeviceBatches.open(
-        new HostBatches(
-            host, options, columns, placement, new Meter(null), workspace -> feed),
+        new HostBatches(host, options, columns, placement, new Meter(null), workspace -> feed),
         placement,
         null,
         true);
@@ -124,11 +123,14 @@ class DeviceBatchesTest {
   @Test
   void imagesTravelAsBytesAndAreNormalizedOnTheDevice() {
     Tensor image = Tensor.of(new int[] {0, 51, 255, 102, 0, 51}, 1, 2, 3).cast(DType.UINT8);
-    ImageSteps steps = ImageSteps.decode().normalize(new double[] {0, 0, 1}, new double[] {1, 0.5, 1});
+    ImageSteps steps =
+        ImageSteps.decode().normalize(new double[] {0, 0, 1}, new double[] {1, 0.5, 1});
     Map<ImageSteps, float[]> cases =
         Map.of(
-            steps, new float[] {0, 0.4f, 0.4f, 0, 0, -0.8f},
-            steps.channelsLast().dtype(DType.FLOAT16), new float[] {0, 0.4f, 0, 0.4f, 0, -0.8f});
+            steps,
+            new float[] {0, 0.4f, 0.4f, 0, 0, -0.8f},
+            steps.channelsLast().dtype(DType.FLOAT16),
+            new float[] {0, 0.4f, 0, 0.4f, 0, -0.8f});
     cases.forEach(
         (each, expected) -> {
           LoadOptions options = new LoadOptions();
