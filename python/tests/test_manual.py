@@ -70,7 +70,8 @@ def test_troubleshooting_quotes_real_errors():
     files = [*ROOT.glob("*/src/main/**/*.java"), *ROOT.glob("python/spark_tensor/**/*.py")]
     # With the parts of each message joined.
     source = re.sub(r'"\s*\+?\s*f?"', "", "".join(file.read_text() for file in files))
-    quotes = re.findall(r'^\| "(.*?)" \|', PAGES["troubleshooting"], re.MULTILINE)
+    cells = re.findall(r'^\| "(.*?)" \|', PAGES["troubleshooting"], re.MULTILINE)
+    quotes = [quote for cell in cells for quote in cell.split('", "')]
     assert len(quotes) > 20 and [quote for quote in quotes if quote not in source] == []
 
 

@@ -387,6 +387,7 @@ def test_an_export_has_the_features_names_and_is_saved_again_as_a_file(spark, tr
         "scores",
         "echo",
     ]
+    assert b"test_models.py" not in file.read_bytes()
     features = np.arange(12, dtype="f4").reshape(3, 4)
     df = st.from_numpy(spark, {"id": np.arange(3), "features": features})
     st.save_model(tmp_path / "m", file, df, features=["id", "features"])

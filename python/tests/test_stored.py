@@ -1,4 +1,4 @@
-"""Opens the models that each release has stored from Python. Their folders never change.
+"""Opens the models and pipelines that each release has stored from Python. They never change.
 
 Before a release that stores anything in a new way, add one with STORED_ADD=VERSION.
 """
@@ -6,6 +6,7 @@ Before a release that stores anything in a new way, add one with STORED_ADD=VERS
 import json
 import os
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,12 @@ def store(spark, folder):
     df = st.from_numpy(spark, ROWS)
     steps = [images.RandomCrop(2), images.Normalize(0, 1 / 255)]
     stages = [ml.ImagePreparer("picture", steps=steps)]
+    words = ml.TensorHashingEncoder("word", buckets=1000).fit(df.selectExpr("'a' AS word"))
+    PipelineModel([*stages, words]).save(str(folder / "pipeline"))
     options = {"features": list(ROWS), "pad": {"ids": 9}}
     st.save_model(folder / "steps", Network(), df, preprocessor=PipelineModel(stages), **options)
-    stages.append(ml.BatchMapper(lambda batch: batch | {"ids": batch["ids"] * 2}))
+    # As in a notebook, which has no file whose path the pickle would keep.
+    stages.append(ml.BatchMapper(eval("lambda batch: batch | {'ids': batch['ids'] * 2}", {})))
     st.save_model(folder / "code", Network(), df, preprocessor=PipelineModel(stages), **options)
 
 
@@ -56,3 +60,11 @@ def test_every_release_s_models_give_their_answers(request, name, factor):
             answer = model.predict(ROWS)
         assert np.allclose(answer["corner"], ROWS["picture"][:, 1, 1])
         assert lists(answer["sums"]) == [[factor, 3 * factor, 6 * factor], [4 * factor]]
+
+
+def test_every_release_s_pipeline_transforms(spark):
+    df = st.from_numpy(spark, {"picture": ROWS["picture"], "word": ["a", "b"]})
+    for release in STORED.iterdir():
+        rows = st.to_numpy(PipelineModel.load(str(release / "pipeline")).transform(df))
+        assert np.allclose(rows["picture"][:, :, 0, 0], ROWS["picture"][:, 1, 1])
+        assert rows["word"].tolist() == [zlib.crc32(word) % 1000 for word in (b"a", b"b")]

@@ -175,6 +175,9 @@ def _export(
         verbose=False,
     )
     _name(program.model.graph, [each.name for each in arguments], outputs)
+    for node in program.model.graph.all_nodes():
+        # It has stack traces, with the paths and lines of the user's source.
+        node.metadata_props.clear()
     program.save(file, external_data=False)
     # Past that size, torch puts the weights in a second file, whatever it was told.
     if len(os.listdir(os.path.dirname(file))) > 1:

@@ -59,7 +59,9 @@ def main() -> None:
             sys.stdout.flush()
             _messages.send(replies, {}, result)
         except TensorError as refusal:
-            _messages.send(replies, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)})
+            _messages.send(
+                replies, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)}
+            )
         except BaseException as error:  # noqa: BLE001 - it fails its own request alone
             raised = f"{type(error).__name__}: {str(error)[:_QUOTED]}".rstrip(".: ")
             _messages.send(replies, {"raised": raised, "trace": traceback.format_exc()})

@@ -148,7 +148,7 @@ class FunctionsTest extends SparkSuite {
                 DType.class,
                 DType.INT8,
                 String.class,
-                image ? "jpeg" : ":",
+                image ? "jpeg" : name.equals("tensor_pad_to") ? "left" : ":",
                 Number.class,
                 1);
         Dataset<Row> result =

@@ -32,7 +32,9 @@ class ManualTest extends SparkSuite {
       import io.sparktensor.torch.*;
       import io.sparktensor.torch.snapshot.*;
       import java.util.*;
-      import org.apache.spark.ml.*;
+      import org.apache.spark.ml.Pipeline;
+      import org.apache.spark.ml.PipelineModel;
+      import org.apache.spark.ml.PipelineStage;
       import org.apache.spark.resource.*;
       import org.apache.spark.sql.*;
       class Snippets { %s }

@@ -9,6 +9,7 @@ import static org.assertj.core.api.Assertions.within;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Images;
+import io.sparktensor.Interpolation;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
@@ -26,6 +27,7 @@ import io.sparktensor.spark.ml.TensorOneHotEncoder;
 import io.sparktensor.spark.ml.TensorOrdinalEncoder;
 import io.sparktensor.spark.ml.TensorStandardScaler;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.apache.spark.ml.Pipeline;
@@ -243,17 +245,17 @@ class PreprocessorsTest extends SparkSuite {
             .selectExpr("*", "tensor_encode_image(x) AS file");
     Tensor crop = Images.crop(Images.resize(image, 3), 2, 2);
     for (String input : List.of("x", "file")) {
-      List<Object> prepared =
-          column(
-              new ImagePreparer()
-                  .setInputCol(input)
-                  .setResize(3)
-                  .setCrop(2, 2)
-                  .setMean(0, 0, 0.5)
-                  .setStd(1, 1, 2)
-                  .transform(both),
-              input);
+      ImagePreparer preparer =
+          new ImagePreparer()
+              .setInputCol(input)
+              .setResize(3)
+              .setCrop(2, 2)
+              .setMean(0, 0, 0.5)
+              .setStd(1, 1, 2);
+      List<Object> prepared = column(preparer.transform(both), input);
       Tensor first = (Tensor) prepared.get(0);
+      assertThat(preparer.preprocessor().apply(Tensors.head(both, 1)).tensor(input).get(0))
+          .isEqualTo(first);
       assertThat(first.shape()).containsExactly(3, 2, 2);
       assertThat(first.getDouble(2, 0, 1))
           .isCloseTo((crop.getDouble(0, 1, 2) / 255 - 0.5) / 2, within(1e-7));
@@ -261,6 +263,25 @@ class PreprocessorsTest extends SparkSuite {
     }
     assertRefused(
         () -> new ImagePreparer().setInputCol("x").setResize(3).preprocessor(), "no one size");
+  }
+
+  @Test
+  void aFolderOfImagesIsReadAndPrepared() throws IOException {
+    Tensor image = Tensor.of(new int[] {0, 0, 0, 255}, 2, 2, 1).cast(DType.UINT8);
+    Files.write(
+        Files.createDirectories(scratch.resolve("pets/cat")).resolve("a.png"),
+        Images.encodePng(image));
+    Dataset<Row> prepared =
+        new ImagePreparer()
+            .setInputCol("image")
+            .setResize(1, 1)
+            .setMethod(Interpolation.NEAREST)
+            .setUpright(false)
+            .setMean(0)
+            .setStd(1)
+            .transform(Tensors.readImages(spark(), scratch + "/pets"));
+    assertThat(column(prepared, "class")).containsExactly("cat");
+    assertThat(column(prepared, "image")).containsExactly(Tensor.full(DType.FLOAT32, 1, 1, 1, 1));
   }
 
   @Test

@@ -68,6 +68,10 @@ public final class Packer {
   }
 
   @Nullable Object listed(int row) {
+    if (check.type().isTensor()) {
+      // A chunk's own value may be the encoded cell.
+      return locate(row, new Span(), null) ? view(row) : null;
+    }
     Object value = value(row);
     return value == null ? null : rows.chunk(row).listed(value);
   }
