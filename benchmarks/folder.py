@@ -3,11 +3,13 @@
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import spark_tensor as st
 from pyspark.sql import SparkSession
 
 FILES, BYTES = 100_000, 1000
+QUIET: dict[str, Any] = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
 
 
 def main(folder: str) -> None:
@@ -16,7 +18,7 @@ def main(folder: str) -> None:
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(bytes(BYTES))
     builder = SparkSession.builder.master("local[2]").config("spark.driver.host", "127.0.0.1")
-    spark = st.configure(builder.config("spark.ui.enabled", "false")).getOrCreate()
+    spark = st.configure(builder.config(map=QUIET)).getOrCreate()
     plain = spark.read.format("binaryFile").option("recursiveFileLookup", "true")
     readers = {
         "read_images": lambda: st.read_images(spark, folder).select("image"),
