@@ -21,9 +21,11 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SaveMode;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Both languages on the Parquet and Delta tables that Spark writes, in place. */
+@Tag("line")
 class SparkTablesTest extends SparkSuite {
   @Override
   public SparkConf conf() {
