@@ -105,6 +105,7 @@ def test_every_sql_function_has_a_python_twin(spark):
     samples |= dict.fromkeys(["t", "left", "right", "image", "values", "tensors"], "t")
     samples |= dict.fromkeys(["file", "cell", "bytes"], "b") | {"signature": "int32[?,1]"}
     samples |= {"mode": "gray", "format": "jpeg", "method": "nearest", "upright": False}
+    samples["side"] = "left"
     for name in names:
         parameters = inspect.signature(getattr(tf, name)).parameters.values()
         given = [samples.get(each.name, 1) for each in parameters if each.kind != each.KEYWORD_ONLY]

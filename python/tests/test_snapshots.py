@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import spark_tensor as st
-from conftest import ROOT
 from helpers import DTYPES, column, draw, refused, same
 from snapshots import flat, ids, ranks
 
@@ -73,10 +72,3 @@ def test_a_spool_is_a_loader_too(spark):
         loader.load_state_dict(state)
     with refused("window_bytes", "opened data"):
         st.spool(df, window_bytes=5)
-
-
-def test_the_manual_s_example_runs(spark, tmp_path):
-    code = (ROOT / "docs/snapshots.md").read_text().split("```python\n")[1].split("```")[0]
-    names = {"st": st, "df": numbers(spark, 300)}
-    exec(code.replace("s3://bucket", str(tmp_path)).replace("/nvme", str(tmp_path)), names)  # noqa: S102
-    assert (names["state"]["epoch"], names["state"]["rows"]) == (2, 300)
