@@ -203,6 +203,27 @@ def test_a_server_that_is_stopping_says_so_in_json(tmp_path):
             assert reply(late) == (503, "The server is stopping. Try another.")
 
 
+def test_a_connection_whose_answer_ends_during_the_stop_does_not_hold_that_up(tmp_path, capfd):
+    """The answer is too large for the sockets' buffers, so it ends only once it is read."""
+    x, graph = port("x", "float32", 1 << 22), "(float[n,m] x) => (float[n,m] y) { y = Identity(x) }"
+    with (
+        serving(save(tmp_path, graph, [x], [x], x | {"name": "y"})) as (address, process),
+        closing(http.client.HTTPConnection(address)) as kept,
+    ):
+        kept.request("POST", INFER, bytes(4 << 22), RAW)
+        response = kept.getresponse()
+        assert response.status == 200 and not response.will_close
+        process.terminate()
+        with suppress(ConnectionError):
+            while True:
+                post(address, request(), path="/v2")
+        # On a busy machine, it may have been idle for a second by now.
+        with suppress(ConnectionError, http.client.IncompleteRead):
+            response.read()
+        process.wait(60)
+    assert "TimeoutException" not in capfd.readouterr().err
+
+
 def test_a_raw_body_is_the_only_input(server):
     assert post(server, np.arange(4, dtype="f4").tobytes(), RAW) == (200, [0, 1, 2, 3])
     status, error = post(server, bytes(12), RAW)

@@ -15,8 +15,10 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import org.eclipse.jetty.io.EndPoint;
 import org.eclipse.jetty.server.HttpConfiguration;
 import org.eclipse.jetty.server.HttpConnectionFactory;
+import org.eclipse.jetty.server.Request;
 import org.eclipse.jetty.server.Server;
 import org.eclipse.jetty.server.ServerConnector;
 import org.eclipse.jetty.server.handler.GracefulHandler;
@@ -66,6 +68,7 @@ public final class ModelServer implements AutoCloseable {
       connector.setHost(options.host());
       connector.setPort(options.port());
       connector.setAcceptQueueSize(options.maxRequests());
+      http.addCustomizer((request, headers) -> keepingShutdownTimeout(request, connector));
       server.addConnector(connector);
       Routes.Options routes =
           new Routes.Options(options.name(), options.maxRequests(), options.maxBodyBytes());
@@ -84,6 +87,22 @@ public final class ModelServer implements AutoCloseable {
               e)
           : Failures.rethrow(e);
     }
+  }
+
+  /**
+   * As a request ends, Jetty gives its connection the usual idle timeout back, even during a stop.
+   * That is longer than the drain, which a client that keeps its connection would then use up.
+   */
+  private static Request keepingShutdownTimeout(Request request, ServerConnector connector) {
+    EndPoint client = request.getConnectionMetaData().getConnection().getEndPoint();
+    Request.addCompletionListener(
+        request,
+        failure -> {
+          if (connector.isShutdown()) {
+            client.setIdleTimeout(connector.getShutdownIdleTimeout());
+          }
+        });
+    return request;
   }
 
   public int port() {
