@@ -186,7 +186,7 @@ public final class Batch {
 
   /** Returns a view of these rows, in this order. A row may be taken more than once. */
   public Batch take(int... rows) {
-    return of(table.columns().stream().map(column -> column.take(rows)).toList());
+    return new Batch(table.take(rows));
   }
 
   /** Returns a view of the rows from {@code from} up to, but not including, {@code to}. */

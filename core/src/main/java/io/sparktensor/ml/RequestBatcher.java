@@ -1,11 +1,10 @@
 package io.sparktensor.ml;
 
 import io.sparktensor.Batch;
-import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Merge;
+import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.face.Faces;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -57,7 +56,8 @@ public final class RequestBatcher implements AutoCloseable {
     this.maxRows = Checks.atLeast("The batch size", maxRows, 1);
     this.maxWaitNanos = Checks.atLeast("The wait", maxWait.toNanos(), 0);
     this.maxQueued = Checks.atLeast("The queue's length", maxQueued, 1);
-    for (int i = 0; i < Checks.atLeast("The number of threads", threads, 1); i++) {
+    Checks.atLeast("The number of threads", threads, 1);
+    for (int i = 0; i < threads; i++) {
       CompletableFuture<Boolean> ended = new CompletableFuture<>();
       drained.add(ended);
       Thread thread = new Thread(() -> serve(ended), "spark-tensor-requests");
@@ -138,20 +138,8 @@ public final class RequestBatcher implements AutoCloseable {
 
   private void answer(List<Request> requests) {
     try {
-      Batch all = merge(requests.stream().map(Request::rows).toList());
-      List<Batch> parts = new ArrayList<>();
-      for (int from = 0; from == 0 || from < all.rows(); from += maxRows) {
-        Batch part =
-            all.rows() <= maxRows
-                ? all
-                : all.slice(from, from + Math.min(maxRows, all.rows() - from));
-        try {
-          parts.add(run(part));
-        } catch (TensorException e) {
-          throw BadRows.shifted(e, from);
-        }
-      }
-      Batch result = merge(parts);
+      Table all = Merge.of(requests.stream().map(Request::rows).map(Faces::table).toList());
+      Batch result = Faces.batch(Merge.inParts(all, maxRows, this::run));
       int from = 0;
       for (Request request : requests) {
         request.answer().complete(result.slice(from, from + request.rows().rows()));
@@ -176,17 +164,13 @@ public final class RequestBatcher implements AutoCloseable {
     notifyAll();
   }
 
-  private static Batch merge(List<Batch> batches) {
-    return Faces.batch(Merge.of(batches.stream().map(Faces::table).toList()));
-  }
-
-  private Batch run(Batch rows) throws Exception {
-    Batch result = function.apply(rows);
+  private Table run(Table rows) throws Exception {
+    Batch result = function.apply(Faces.batch(rows));
     if (result.rows() != rows.rows()) {
       throw new IllegalStateException(
           "The function gave %d rows for %d. It must give one for each."
               .formatted(result.rows(), rows.rows()));
     }
-    return result;
+    return Faces.table(result);
   }
 }

@@ -1,15 +1,40 @@
 package io.sparktensor.internal.column;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.View;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
+import java.util.stream.IntStream;
 
 /** Joins the rows of batches that have the same columns. */
 public final class Merge {
+  /** What is done with some rows. */
+  public interface Work<E extends Exception> {
+    Table on(Table rows) throws E;
+  }
+
   private Merge() {}
+
+  /** Works on at most so many rows at once. Rows that are refused keep their numbers among all. */
+  public static <E extends Exception> Table inParts(Table rows, int most, Work<E> work) throws E {
+    if (rows.rows() <= most) {
+      return work.on(rows);
+    }
+    List<Table> parts = new ArrayList<>();
+    for (int from = 0; from < rows.rows(); from += most) {
+      int to = from + Math.min(most, rows.rows() - from);
+      try {
+        parts.add(work.on(rows.take(IntStream.range(from, to).toArray())));
+      } catch (TensorException e) {
+        throw BadRows.shifted(e, from);
+      }
+    }
+    return of(parts);
+  }
 
   public static Table of(List<Table> batches) {
     Table first = batches.get(0);

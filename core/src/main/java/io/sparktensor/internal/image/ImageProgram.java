@@ -60,11 +60,11 @@ public record ImageProgram(
     List<Integer> known = List.of();
     for (Move move : moves) {
       if (move instanceof Move.Resize resize) {
-        boolean unknown = known.isEmpty() && resize.size().size() == 1;
-        known =
-            known.isEmpty()
-                ? (unknown ? known : resize.size())
-                : resize.of(known.get(0), known.get(1));
+        if (resize.size().size() == 2) {
+          known = resize.size();
+        } else if (!known.isEmpty()) {
+          known = resize.of(known.get(0), known.get(1));
+        }
       } else if (move instanceof Move.CenterCrop crop) {
         known = crop.size();
       } else if (move instanceof Move.RandomCrop crop) {

@@ -45,7 +45,6 @@ final class Transformer {
   }
 
   List<Column> apply(List<Column> input, Feed.Batched batched, Scope scope) {
-
     Batch batch = Faces.batch(new Table(input, scope));
     Map<?, ?>[] outputs = new Map<?, ?>[batched.rows().size()];
     BadRows.Found failures = new BadRows.Found();

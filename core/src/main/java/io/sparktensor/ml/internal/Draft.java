@@ -36,6 +36,9 @@ public final class Draft {
   private final Pad pad;
   private final List<Trial> trials;
 
+  /** The steps that the model has kept, as they run here. */
+  private final Preprocessor kept;
+
   /** Any Python functions among the steps must be bound, until {@link #finish}. */
   public Draft(
       List<Operation> steps, List<Pad.Padded> padded, Batch example, List<String> features) {
@@ -44,9 +47,15 @@ public final class Draft {
     this.pad = new Pad(padded, List.of(), false);
     Weights none = Weights.of(Weights.Kind.ONNX, new byte[0], "");
     this.model = SavedModel.of(none, with(pad), example, features, List.of());
-    Table rows = withoutNulls(prepared(example));
+    Set<String> stored =
+        Steps.of(model.preprocessor()).stream().map(Json::write).collect(Collectors.toSet());
+    this.kept =
+        Steps.preprocessor(
+            steps.stream().filter(step -> stored.contains(Json.write(step.stored()))).toList());
+    Table together = prepared(example);
+    Table rows = withoutNulls(together);
     if (model.hasCode()) {
-      requireRowByRow();
+      requireRowByRow(together);
     }
     this.trials = Trial.all(rows, pad);
   }
@@ -144,14 +153,9 @@ public final class Draft {
     return Steps.preprocessor(Stream.concat(steps.stream(), Stream.of(last)).toList());
   }
 
-  /** Runs only the steps that the model has kept. */
   private Table prepared(Batch rows) {
-    Set<String> kept =
-        Steps.of(model.preprocessor()).stream().map(Json::write).collect(Collectors.toSet());
-    List<Operation> own =
-        steps.stream().filter(step -> kept.contains(Json.write(step.stored()))).toList();
     Batch raw = rows.select(model.inputs().stream().map(Port::name).toArray(String[]::new));
-    return Arguments.oneForEach(rows, Steps.preprocessor(own).apply(raw));
+    return Arguments.oneForEach(rows, kept.apply(raw));
   }
 
   private Stream<String> sources() {
@@ -184,8 +188,7 @@ public final class Draft {
   }
 
   /** Requests are merged, so a function that looks at other rows would give wrong answers. */
-  private void requireRowByRow() {
-    Table together = prepared(example);
+  private void requireRowByRow(Table together) {
     for (int row = 0; row < example.rows(); row++) {
       Table alone = prepared(example.slice(row, row + 1));
       for (String name : sources().toList()) {

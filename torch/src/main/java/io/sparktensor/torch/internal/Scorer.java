@@ -2,10 +2,8 @@ package io.sparktensor.torch.internal;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
-import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.Merge;
@@ -76,8 +74,10 @@ public final class Scorer implements AutoCloseable {
       return this::none;
     }
     if (rows.rows() > maxRows) {
-      Batch all = inParts(rows);
-      return () -> all;
+      Table all =
+          Merge.inParts(
+              Faces.table(rows), maxRows, part -> Faces.table(ready(Faces.batch(part)).get()));
+      return () -> Faces.batch(all);
     }
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
     Table prepared = Arguments.oneForEach(rows, preprocessor.apply(raw));
@@ -103,19 +103,6 @@ public final class Scorer implements AutoCloseable {
       }
     }
     return Faces.batch(Merge.of(parts).take(places));
-  }
-
-  private Batch inParts(Batch rows) {
-    List<Table> parts = new ArrayList<>();
-    for (int from = 0; from < rows.rows(); from += maxRows) {
-      try {
-        parts.add(
-            Faces.table(ready(rows.slice(from, Math.min(rows.rows(), from + maxRows))).get()));
-      } catch (TensorException e) {
-        throw BadRows.shifted(e, from);
-      }
-    }
-    return Faces.batch(Merge.of(parts));
   }
 
   private Batch none() {
