@@ -93,7 +93,7 @@ class Images:
             raise BadRows(failures)
         dtype, shape = np.dtype(np.uint8) if raw else program.dtype, program.shape(*size)
         out = fresh(len(rows) * math.prod(shape) * dtype.itemsize) if out is None else out
-        result, affine = out.view(dtype).reshape(len(rows), *shape), program.affine()
+        result, affine = out.view(dtype).reshape(len(rows), *shape), program.affine(size[1])
         self._hold_to_size(name, size)
 
         def work(start: int) -> None:

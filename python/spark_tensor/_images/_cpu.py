@@ -50,12 +50,7 @@ def write(program: Program, image: Array, out: Array, affine: tuple[Array, Array
         for channel in range(image.shape[2]):
             laid[..., channel] = image[..., channel]
     if laid is not out:
-        # Spread over a row, for the same reason.
-        spread = laid.shape[1:] if program.channels_last else affine[0].shape
-        scale, shift = (
-            np.broadcast_to(each.reshape(affine[0].shape[-len(spread) :]), spread).copy()
-            for each in affine
-        )
+        scale, shift = affine
         wide = np.multiply(laid, scale, out if out.dtype == np.float32 else None)
         np.add(wide, shift, wide)
         if wide is not out:

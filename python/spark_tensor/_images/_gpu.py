@@ -26,6 +26,8 @@ def decoded(
     program: Program, rows: Sequence[Any], uniforms: Sequence[Sequence[float]], device: torch.device
 ) -> dict[int, torch.Tensor]:
     """Returns some rows as uint8 of [height, width, channels]. The others are left to the CPU."""
+    if program.decode.mode != "rgb":
+        return {}
     jobs = {}
     for i, row in enumerate(rows):
         # nvJPEG makes up the pixels of a file that is cut short.
@@ -35,7 +37,7 @@ def decoded(
                 jobs[i] = file, _geometry.plan(program.moves, *file.size, uniforms[i])
             except TensorError:
                 continue
-    chosen = [i for i, (file, _) in jobs.items() if file.is_jpeg and program.decode.mode == "rgb"]
+    chosen = [i for i, (file, _) in jobs.items() if file.is_jpeg]
     files = [torch.from_numpy(np.array(rows[i])) for i in chosen]
     return {
         i: _planned(image.permute(1, 2, 0), jobs[i][0].orientation, jobs[i][1])

@@ -79,9 +79,13 @@ class Program:
             (height, width, self.channels) if self.channels_last else (self.channels, height, width)
         )
 
-    def affine(self) -> tuple[Array, Array]:
-        """Returns the factor and the addend that turn a pixel into a float, ready to broadcast."""
-        mean, std = (np.reshape(each, self.shape(1, 1)) for each in self._moments())
+    def affine(self, width: int = 1) -> tuple[Array, Array]:
+        """Returns the factor and the addend that turn a pixel into a float, ready to broadcast.
+
+        With the channels last, they span a row of that `width`, or NumPy would make a call for each pixel.
+        """
+        repeats = (width if self.channels_last else 1, 1)
+        mean, std = (np.tile(np.reshape(m, self.shape(1, 1)), repeats) for m in self._moments())
         return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
     def stored(self) -> dict[str, Any]:

@@ -5,10 +5,11 @@ import functools
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spark_tensor._load import _options, _states, _stats
+from spark_tensor._load._closing import Closing
 from spark_tensor._load._feeds import Origin, Step
 from spark_tensor._load._pipeline import Pass
 from spark_tensor._load._states import State
@@ -101,20 +102,7 @@ class Source:
                 self.origin.close()
 
 
-class _Closing:
-    _finish: Callable[[], Any]
-
-    def close(self) -> None:
-        self._finish()
-
-    def __enter__(self) -> "Self":
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.close()
-
-
-class Batches(_Closing, Iterator[Any]):
+class Batches(Closing, Iterator[Any]):
     """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
 
     def __init__(self, source: Source, epoch: int, resumed: State, owner: "Data | None") -> None:
@@ -173,7 +161,7 @@ class Batches(_Closing, Iterator[Any]):
         return self._source.stats()
 
 
-class Data(_Closing):
+class Data(Closing):
     """A loader: a spool on local disk, or a share of opened data. Each pass is the next epoch."""
 
     batch_sampler = None

@@ -8,22 +8,20 @@ import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._load._closing import Closing
 from spark_tensor._serving import _java, _messages
 from spark_tensor._tensor import _arrays, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import RemoteError, TensorError, in_column
 from spark_tensor._tensor._spec import Spec
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-class Model:
+class Model(Closing):
     """A loaded model. Its steps and its network run in a JVM of its own, which ends with it."""
 
     def __init__(self, options: dict[str, Any]) -> None:
@@ -36,7 +34,9 @@ class Model:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,  # A notebook's stop button is not meant for it.
         )
-        self._finish = weakref.finalize(self, _end, self._process, self._owner)
+        self._finish: weakref.finalize[..., Model] = weakref.finalize(
+            self, _end, self._process, self._owner
+        )
         try:
             self._ask(options, {})
         except BaseException:
@@ -79,15 +79,6 @@ class Model:
             rows = outputs[name].rows if shape else outputs[name].rows()
             outputs[name] = rows if -1 in shape else rows.values.reshape(len(rows), *shape)
         return outputs
-
-    def close(self) -> None:
-        self._finish()
-
-    def __enter__(self) -> "Self":
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Model({self.inputs} -> {self.outputs})"
