@@ -20,10 +20,10 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 from spark_tensor import transfer
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._gather import Blocks
-from spark_tensor._load._feeds import Spool, SpoolFeed
-from spark_tensor._load._options import Plan
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import Blocks
+from spark_tensor._load._batch_samplers import Spool, SpoolSampler
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._load._pipeline import Pass
 from spark_tensor._load._stats import Counts
 from spark_tensor._tensor._columns import Field
@@ -56,8 +56,10 @@ def write(folder: Path, rows: int, batch_size: int) -> Spool:
 
 def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]]:
     fields = [Field("x", Spec("fixed")), Field("label", None, holds_numbers=True)]
-    plan = Plan.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
-    feed = SpoolFeed(spool, plan, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None)
+    plan = LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
+    feed = SpoolSampler(
+        spool, plan, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None
+    )
     running = Pass(feed, number, plan, {"x": ""}, torch.device("cuda", 0), None, Counts())
     try:
         while (batch := running.next()[1]) is not None:

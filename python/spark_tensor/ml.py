@@ -16,7 +16,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWrit
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_tensor import images
-from spark_tensor._images._program import Program
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._spark import _map, _session
 from spark_tensor._tensor import _arrays, _formats, _numbers
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -302,7 +302,7 @@ class ImagePreparer(_Given):
             mean=mean,
             std=std,
             upright=upright,
-            steps=None if steps is None else json.dumps(Program.of(steps).stored()),
+            steps=None if steps is None else json.dumps(ImageProgram.of(steps).stored()),
         )
 
 

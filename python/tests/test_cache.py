@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
 from helpers import refused
-from spark_tensor._sources._cache import Cache
+from spark_tensor._storage._cache import BlockCache
 
 CONTENTS = pa.py_buffer(b"rows" * 100)
 
@@ -34,13 +34,13 @@ def test_each_user_has_a_private_folder_in_a_parent_that_all_can_use(data, tmp_p
     own.rename(own.with_name(f"spark-tensor-{other}"))
     monkeypatch.setattr(os, "getuid", lambda: other)
     with refused("another user's"):
-        Cache(str(own.parent), None)
+        BlockCache(str(own.parent), None)
 
 
 @pytest.mark.parametrize("keeps_folder", [True, False])
 def test_clearing_it_during_a_fetch_harms_no_reader(tmp_path, keeps_folder):
     cleared, second_started, first_ended = (threading.Event() for _ in range(3))
-    cache = Cache(str(tmp_path / "cache"), 10_000)
+    cache = BlockCache(str(tmp_path / "cache"), 10_000)
 
     def first_fetch():
         for path in list((tmp_path / "cache").glob("*/*")) if keeps_folder else []:

@@ -19,7 +19,7 @@ from helpers import refused
 from PIL import Image, ImageOps
 from spark_tensor import images, ml
 from spark_tensor._images import _batches, _files, _geometry, _gpu
-from spark_tensor._images._program import Program
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores
 from test_devices import TwoGpus
 from torchvision import transforms
@@ -286,7 +286,7 @@ def test_torchvision_decodes_what_it_takes_and_the_cpu_the_rest(device, monkeypa
         return decode(spoilt, where)
 
     def batch(where, rows):
-        stage = _batches.Images({"x": Program.of(steps)}, 1, where, lambda rows, size: None)
+        stage = _batches.Images({"x": ImageProgram.of(steps)}, 1, where, lambda rows, size: None)
         try:
             return stage.batch(
                 "x", list(map(memoryview, rows)), np.arange(7, dtype=np.uint64), True

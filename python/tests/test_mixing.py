@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 import snapshots
 import spark_tensor as st
-from spark_tensor._dataset._lanes import EpochOrder, Settings
+from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._load._windows import Window
 
 BATCH = 256
@@ -17,7 +17,7 @@ def in_full_shuffle(labels):
 
 
 def order_of(rows, row_bytes, lanes=1, span=640):
-    return EpochOrder(rows, rows * row_bytes, Settings(True, 7, lanes, 1 << 30, span), 3)
+    return EpochOrder(rows, rows * row_bytes, OrderSettings(True, 7, lanes, 1 << 30, span), 3)
 
 
 @pytest.mark.parametrize("lanes", [1, 4])

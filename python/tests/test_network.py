@@ -14,7 +14,7 @@ import spark_tensor as st
 from conftest import ROOT
 from helpers import refused
 from snapshots import flat, ids
-from spark_tensor._sources import _obstore, _retries
+from spark_tensor._storage import _obstore, _retries
 from test_remote import Server
 from werkzeug.wrappers import Request, Response
 

@@ -11,7 +11,7 @@ import spark_tensor as st
 from helpers import draw, refused
 from parquet_tables import STORED, plain, put
 from spark_tensor._load._opened import store_of
-from spark_tensor._sources import _parquet
+from spark_tensor._storage import _parquet
 
 ROWS = 50
 

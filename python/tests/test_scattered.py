@@ -5,9 +5,9 @@ import decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from spark_tensor._dataset import _blocks
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._gather import Blocks
+from spark_tensor._block import _blocks
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import Blocks
 
 TYPES = [
     pa.int8(),

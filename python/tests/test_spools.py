@@ -11,9 +11,9 @@ import spark_tensor as st
 from conftest import ROOT
 from helpers import lists, refused
 from spark_tensor import transfer
-from spark_tensor._dataset import _scattered
+from spark_tensor._block import _scattered
 from spark_tensor._ipc import _wire
-from spark_tensor._load import _served, _torch
+from spark_tensor._load import _jvm_shard, _torch
 from test_transfer import LateCopies
 
 import torch
@@ -24,14 +24,14 @@ def mapped(monkeypatch):
     """Collects the schema and the rows of each file that a loader maps, as PyArrow alone reads it."""
     seen = []
 
-    def block(source, opened=_served.Block):
+    def block(source, opened=_jvm_shard.Block):
         reader = pa.ipc.open_file(source)
         (batch,) = reader.read_all().to_batches()
         batch.validate(full=True)
         seen.append((isinstance(source, pa.MemoryMappedFile), batch.schema, len(batch)))
         return opened(source)
 
-    monkeypatch.setattr(_served, "Block", block)
+    monkeypatch.setattr(_jvm_shard, "Block", block)
     return seen
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spark_tensor._dataset import _order
-from spark_tensor._dataset._scattered import fresh
+from spark_tensor._block import _order
+from spark_tensor._block._scattered import fresh
 from spark_tensor._images import _cpu, _geometry
-from spark_tensor._images._program import Program
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import BadRows, TensorError
 
@@ -21,7 +21,7 @@ _SHARE = 8
 class Images:
     def __init__(
         self,
-        programs: Mapping[str, Program],
+        programs: Mapping[str, ImageProgram],
         threads: int,
         gpu: Any,
         check_size: Callable[[int, int], None],

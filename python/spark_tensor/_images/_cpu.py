@@ -11,7 +11,7 @@ import numpy as np
 from spark_tensor._images import _geometry
 from spark_tensor._images._files import MAX_PIXELS, File
 from spark_tensor._images._geometry import Stage
-from spark_tensor._images._program import Program
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -21,7 +21,7 @@ _FILTERS = {"bilinear": resizer.FilterType.bilinear, "bicubic": resizer.FilterTy
 _THREAD = threading.local()
 
 
-def pixels(program: Program, row: Any, uniforms: Sequence[float]) -> Array:
+def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
     """Returns uint8 of [height, width, channels], in any strides."""
     if isinstance(row, memoryview):
         file = File(row, program.decode)
@@ -39,7 +39,7 @@ def pixels(program: Program, row: Any, uniforms: Sequence[float]) -> Array:
     return image[:, ::-1] if flips else image
 
 
-def write(program: Program, image: Array, out: Array, affine: tuple[Array, Array]) -> None:
+def write(program: ImageProgram, image: Array, out: Array, affine: tuple[Array, Array]) -> None:
     """Lays pixels out in `out`, and normalizes them unless that is uint8."""
     laid = out if out.dtype == np.uint8 else np.empty(out.shape, np.uint8)
     if not program.channels_last:

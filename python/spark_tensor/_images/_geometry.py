@@ -52,7 +52,7 @@ class Stage(NamedTuple):
         return self._replace(cut=Box(top, left, bottom - top, right - left))
 
 
-class Plan(NamedTuple):
+class ImagePlan(NamedTuple):
     stages: list[Stage]
     flips: bool
 
@@ -73,7 +73,7 @@ def size(moves: Sequence[Any]) -> tuple[int, int] | None:
     return known and (known[0], known[1])
 
 
-def plan(moves: Sequence[Any], height: int, width: int, uniforms: Sequence[float]) -> Plan:
+def plan(moves: Sequence[Any], height: int, width: int, uniforms: Sequence[float]) -> ImagePlan:
     whole, random = Box(0, 0, height, width), iter(uniforms)
     stages, flips = [Stage(whole, (height, width), "nearest", whole)], False
     for move in moves:
@@ -98,7 +98,7 @@ def plan(moves: Sequence[Any], height: int, width: int, uniforms: Sequence[float
             stages.pop()
             cut = Box(last.cut.top + window.top, last.cut.left + window.left, *window[2:])
         stages.append(Stage(cut, wanted, move.method, Box(0, 0, *wanted)))
-    return Plan(stages, flips)
+    return ImagePlan(stages, flips)
 
 
 def _resized(height: int, width: int, lengths: Any) -> tuple[int, int]:

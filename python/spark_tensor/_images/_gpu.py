@@ -10,7 +10,7 @@ import numpy as np
 
 import torch
 from spark_tensor._images import _cpu, _files, _geometry
-from spark_tensor._images._program import Program
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._tensor._errors import TensorError
 
 # Cameras put a few bytes after the marker that ends a JPEG.
@@ -42,7 +42,7 @@ def own_stream(device: torch.device) -> Iterator[None]:
             stream.synchronize()
 
 
-def finisher(program: Program, device: torch.device) -> Callable[[torch.Tensor], torch.Tensor]:
+def finisher(program: ImageProgram, device: torch.device) -> Callable[[torch.Tensor], torch.Tensor]:
     """Returns what turns a batch of uint8 on the device into the program's floats."""
     scale, shift = (torch.from_numpy(each).to(device) for each in program.affine())
     dtype = getattr(torch, program.dtype.name)
@@ -50,7 +50,10 @@ def finisher(program: Program, device: torch.device) -> Callable[[torch.Tensor],
 
 
 def decoded(
-    program: Program, rows: Sequence[Any], uniforms: Sequence[Sequence[float]], device: torch.device
+    program: ImageProgram,
+    rows: Sequence[Any],
+    uniforms: Sequence[Sequence[float]],
+    device: torch.device,
 ) -> dict[int, torch.Tensor]:
     """Returns some rows as uint8 of [height, width, channels]. The others are left to the CPU.
 
@@ -91,7 +94,7 @@ def _decode(files: list[torch.Tensor], device: torch.device) -> list[torch.Tenso
         return _decode(files[:half], device) + _decode(files[half:], device) if half else [None]
 
 
-def _planned(image: torch.Tensor, orientation: int, plan: _geometry.Plan) -> torch.Tensor:
+def _planned(image: torch.Tensor, orientation: int, plan: _geometry.ImagePlan) -> torch.Tensor:
     image = image.transpose(0, 1) if orientation > 4 else image
     image = image.flip(_files.mirrored(orientation)) if orientation > 1 else image
     image = functools.reduce(_staged, plan.stages, image)

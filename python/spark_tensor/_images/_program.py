@@ -23,7 +23,7 @@ _MOVES = {
 
 
 @dataclass(frozen=True)
-class Program:
+class ImageProgram:
     """`moves` are the steps that resize, crop and flip."""
 
     decode: images.Decode
@@ -33,7 +33,7 @@ class Program:
     channels_last: bool
 
     @staticmethod
-    def of(steps: Any) -> "Program":
+    def of(steps: Any) -> "ImageProgram":
         if not isinstance(steps, list | tuple) or not all(
             isinstance(s, images.Step) for s in steps
         ):
@@ -56,7 +56,7 @@ class Program:
                     "then one Normalize and one Output."
                 )
         dtype = _arrays.dtype_of(output.dtype or ("float32" if normalize else "uint8"))
-        program = Program(decode, tuple(rest), normalize, dtype, output.layout == "hwc")
+        program = ImageProgram(decode, tuple(rest), normalize, dtype, output.layout == "hwc")
         if normalize and dtype == np.uint8:
             raise TensorError("uint8 cannot hold what Normalize gives. Give Output a float dtype.")
         if normalize and not {len(normalize.mean), len(normalize.std)} <= {1, program.channels}:

@@ -6,14 +6,14 @@ from typing import Any
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._load import _limits
 from spark_tensor._load._generators import Generators
-from spark_tensor._load._options import Plan
-from spark_tensor._tensor import _collate, _columns, _formats, _lists, _measures, _rows
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._tensor import _collate, _columns, _formats, _lists, _number_coercion, _rows
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import BadRows, TensorError, in_column
 
 
-def assemble(plan: Plan, columns: dict[str, Column]) -> Any:
+def assemble(plan: LoaderSpec, columns: dict[str, Column]) -> Any:
     """Returns a dict, an Arrow table or a pandas DataFrame."""
     if plan.batch_format != "pyarrow":
         _check_vectors(plan, columns)
@@ -27,7 +27,7 @@ def assemble(plan: Plan, columns: dict[str, Column]) -> Any:
     return batch
 
 
-def _collated(plan: Plan, column: Column, rule: _collate.Rule) -> Any:
+def _collated(plan: LoaderSpec, column: Column, rule: _collate.ColumnRule) -> Any:
     if isinstance(column, Plain) and column.is_numeric and rule.padding is not None:
         column = _collate.as_tensors(column, rule)
     if isinstance(column, Tensors):
@@ -35,20 +35,20 @@ def _collated(plan: Plan, column: Column, rule: _collate.Rule) -> Any:
     return _collate.collate(column, rule, keep_nulls=False)
 
 
-def _check_vectors(plan: Plan, columns: dict[str, Column]) -> None:
+def _check_vectors(plan: LoaderSpec, columns: dict[str, Column]) -> None:
     for name, column in columns.items():
         with in_column(name):
             _limits.check(plan, _columns.length(column), _limits.dense_bytes(column))
 
 
-def _rule(plan: Plan, name: str, column: Column) -> _collate.Rule:
+def _rule(plan: LoaderSpec, name: str, column: Column) -> _collate.ColumnRule:
     return plan.rule(name, isinstance(column, Tensors) or column.is_numeric)
 
 
-def _converted(plan: Plan, name: str, column: Column) -> Column:
+def _converted(plan: LoaderSpec, name: str, column: Column) -> Column:
     rule = _rule(plan, name, column)
     with in_column(name):
-        column = _measures.measured(column, rule.dtype)
+        column = _number_coercion.measured(column, rule.dtype)
         if isinstance(column, Tensors):
             return Tensors(column.kind, _collate.converted(column.rows, rule), column.shape)
         if rule.dtype is not None and not column.is_numeric:
@@ -61,7 +61,7 @@ def _converted(plan: Plan, name: str, column: Column) -> Column:
 
 
 def transformed(
-    plan: Plan, columns: dict[str, Column], seeds: Array, generators: Generators
+    plan: LoaderSpec, columns: dict[str, Column], seeds: Array, generators: Generators
 ) -> dict[str, Column]:
     """Calls the plan's transform on each row, with that row's seed."""
     transform: Any = plan.transform

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._dataset._gather import Picked
-from spark_tensor._load._feeds import Job
-from spark_tensor._load._options import Plan
+from spark_tensor._block._gather import RowSelection
+from spark_tensor._load._batch_samplers import GatherTask
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._load._stats import Counts
 from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._padding import Masked, Padded
@@ -18,7 +18,7 @@ from spark_tensor._tensor._padding import Masked, Padded
 _POSITION_BITS = 40
 
 
-def named(bad: BadRows, picked: Picked, plan: Plan) -> dict[int, Exception]:
+def named(bad: BadRows, picked: RowSelection, plan: LoaderSpec) -> dict[int, Exception]:
     """Returns the failures in order. Each keeps its class, and says which row it is of."""
     failures = dict(sorted(bad.failures.items()))
     for row, failure in failures.items():
@@ -30,7 +30,7 @@ def named(bad: BadRows, picked: Picked, plan: Plan) -> dict[int, Exception]:
     return failures
 
 
-def _name(picked: Picked, row: int, plan: Plan) -> str:
+def _name(picked: RowSelection, row: int, plan: LoaderSpec) -> str:
     block, position = picked.place(row)
     plain = [field.name for field in plan.fields if field.spec is None]
     key = plan.options.get("key", "path")
@@ -45,7 +45,7 @@ def _name(picked: Picked, row: int, plan: Plan) -> str:
     return f"{where}, with {value}" if value else where
 
 
-def without(job: Job, failures: Mapping[int, Exception]) -> Job:
+def without(job: GatherTask, failures: Mapping[int, Exception]) -> GatherTask:
     """Takes rows out of a job of one step."""
     (step,) = job.steps
     real = step.real - sum(row < step.real for row in failures)
@@ -65,7 +65,7 @@ def emptied(batch: Any) -> Any:
 class Skipped:
     """Counts in the order of the batches, so that the limit is always met at the same one."""
 
-    def __init__(self, plan: Plan, counts: Counts) -> None:
+    def __init__(self, plan: LoaderSpec, counts: Counts) -> None:
         self._limit, self._counts = plan.options.get("max_errors", 100), counts
         self._rows = 0
 

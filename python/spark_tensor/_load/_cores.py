@@ -6,14 +6,14 @@ import os
 import sys
 from pathlib import Path
 
-from spark_tensor._load import _seats
+from spark_tensor._load import _worker_rank
 
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 def available() -> int:
     """Returns a Spark task's own, or a rank's share of those that its machine or container has."""
-    ranks = _seats.on_this_machine()
+    ranks = _worker_rank.on_this_machine()
     task = getattr(sys.modules.get("pyspark"), "TaskContext", None)
     if ranks is None and task is not None and task.get() is not None:
         return min(int(task.get().cpus()), len(_allowed(0)))

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from spark_tensor._load import _lightning, _options, _ranks, _states, _stats
+from spark_tensor._load._batch_samplers import PlannedBatch, WorkerShard
 from spark_tensor._load._closing import Closing
-from spark_tensor._load._feeds import Origin, Step
 from spark_tensor._load._pipeline import Pass
 from spark_tensor._load._states import State
 from spark_tensor._load._stats import Counts, Stats
@@ -28,7 +28,7 @@ class Progress:
 
     def __init__(self, start: State) -> None:
         self._start = start
-        self.step: Step | None = None
+        self.step: PlannedBatch | None = None
         self.waited = self.busy = 0
         self._reported = (0, 0)
 
@@ -44,11 +44,11 @@ class Progress:
         counts.add("consumer busy (ns)", self._reported[1] - busy)
 
 
-class Source:
+class LoaderCore:
     """One load, with what is kept between its passes. It refers to no user-held object."""
 
     def __init__(
-        self, origin: Origin, plan: _options.Plan, device: Any, *, shows_progress: bool
+        self, origin: WorkerShard, plan: _options.LoaderSpec, device: Any, *, shows_progress: bool
     ) -> None:
         self.origin, self.plan, self.device = origin, plan, device
         self.shows_progress = shows_progress
@@ -119,7 +119,9 @@ def _is_in_data_loader() -> bool:
 class Batches(Closing, Iterator[Any]):
     """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
 
-    def __init__(self, source: Source, epoch: int, resumed: State, owner: "Data | None") -> None:
+    def __init__(
+        self, source: LoaderCore, epoch: int, resumed: State, owner: "Data | None"
+    ) -> None:
         """With no `owner`, this is the source's only epoch, and closes it."""
         self._source, self._owner = source, owner
         self._pass, self._progress = source.start(epoch, resumed)
@@ -188,7 +190,7 @@ class Data(Closing):
     batch_sampler = None
     """Lightning reads it wherever it finds a `sampler`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LoaderCore) -> None:
         self._source, self._origin = source, source.origin
         self._finish = weakref.finalize(self, source.close)
         self._loaded: State | None = None
@@ -323,7 +325,7 @@ def options_of(data: Data) -> _options.Options:
     return data._source.plan.options
 
 
-def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None:
+def _finish(source: LoaderCore, ending: Pass, bar: Any, closes_source: bool) -> None:
     if bar is not None:
         bar.close()
     source.end(ending)
@@ -331,7 +333,7 @@ def _finish(source: Source, ending: Pass, bar: Any, closes_source: bool) -> None
         source.close()
 
 
-def _bar(source: Source, epoch: int) -> Any:
+def _bar(source: LoaderCore, epoch: int) -> Any:
     """By default, a driver's pass gets one after two seconds, in a terminal or a notebook."""
     asked = source.plan.options.get("progress")
     if asked is False or (asked is None and not source.shows_progress):

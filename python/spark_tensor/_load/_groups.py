@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._dataset import _order
-from spark_tensor._dataset._gather import Picked
+from spark_tensor._block import _order
+from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _limits
-from spark_tensor._load._feeds import Step
-from spark_tensor._load._options import Plan
-from spark_tensor._tensor import _collate, _columns, _lists, _measures, _ragged, _results
+from spark_tensor._load._batch_samplers import PlannedBatch
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._tensor import _collate, _columns, _lists, _number_coercion, _ragged, _results
 from spark_tensor._tensor._arrays import Array
-from spark_tensor._tensor._collate import Rule
+from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
@@ -71,7 +71,11 @@ class Collator:
     """Holds each column to one dtype and, where it stacks, one shape. Several threads may call it."""
 
     def __init__(
-        self, plan: Plan, hints: Mapping[str, str], epoch: int = 0, images: "Images | None" = None
+        self,
+        plan: LoaderSpec,
+        hints: Mapping[str, str],
+        epoch: int = 0,
+        images: "Images | None" = None,
     ) -> None:
         self._plan, self._epoch, self._images = plan, epoch, images
         self._lock = threading.Lock()
@@ -97,7 +101,7 @@ class Collator:
             for name in plan.names
         }
 
-    def columns(self, picked: Picked, steps: list[Step]) -> dict[str, Column]:
+    def columns(self, picked: RowSelection, steps: list[PlannedBatch]) -> dict[str, Column]:
         """Returns the rows as they are, for a transform or a table."""
         columns = {}
         for each in self._plan.fields:
@@ -107,19 +111,21 @@ class Collator:
             columns[name] = Plain(_lists.flat(added))
         return columns
 
-    def group(self, picked: Picked, steps: list[Step], stage: Allocator | None) -> Group:
+    def group(
+        self, picked: RowSelection, steps: list[PlannedBatch], stage: Allocator | None
+    ) -> Group:
         """Columns that need no more than a copy are gathered straight into what `stage` gives."""
         group = Group([0, *itertools.accumulate(len(step.rows) for step in steps)])
         sizes = {
             each.name: size
             for each in self._plan.fields
             if (each.spec is None or each.spec.kind == "fixed")
-            and self._rules[each.name] == Rule()
+            and self._rules[each.name] == ColumnRule()
             and each.name not in self._plan.images
             and (size := picked.dense_bytes(each.name)) is not None
         }
         # These travel as uint8.
-        raw = [name for name in self._plan.images if stage and self._rules[name] == Rule()]
+        raw = [name for name in self._plan.images if stage and self._rules[name] == ColumnRule()]
         if raw and (images := self._images):
             for name in raw:
                 with in_column(name):
@@ -131,7 +137,7 @@ class Collator:
         )
         for each in self._plan.fields:
             with in_column(each.name):
-                if each.name in self._plan.images and self._rules[each.name] == Rule():
+                if each.name in self._plan.images and self._rules[each.name] == ColumnRule():
                     pictures = self._pictures(each, picked, bool(raw), staged.get(each.name))
                     group.columns[each.name] = pictures
                     group.bytes += pictures.nbytes
@@ -144,10 +150,10 @@ class Collator:
         self.row_bytes = max(self.row_bytes or 0, group.enlarged_bytes / picked.rows)
         return group
 
-    def seeds(self, picked: Picked) -> Array:
+    def seeds(self, picked: RowSelection) -> Array:
         return _order.row_seeds(self._plan.seed, self._epoch, picked.ids())
 
-    def _pictures(self, column: Field, picked: Picked, raw: bool, out: Array | None) -> Any:
+    def _pictures(self, column: Field, picked: RowSelection, raw: bool, out: Array | None) -> Any:
         assert self._images is not None
         rows: Any = picked.tensors(column.name) if column.spec else picked.files(column.name)
         rows = [None] * picked.rows if rows is None else list(rows)
@@ -155,20 +161,20 @@ class Collator:
             _refuse_bare_paths(picked.plain(column.name))
         return self._images.batch(column.name, rows, self.seeds(picked), raw, out)
 
-    def _added(self, picked: Picked, steps: list[Step]) -> dict[str, Array]:
+    def _added(self, picked: RowSelection, steps: list[PlannedBatch]) -> dict[str, Array]:
         added = dict([picked.labels] if picked.labels else [])
         if (name := self._plan.options.get("fill_uneven")) is not None:
             added[name] = np.concatenate([np.arange(len(step.rows)) < step.real for step in steps])
         return added
 
-    def _dense(self, column: Field, picked: Picked, out: Array | None) -> Array:
+    def _dense(self, column: Field, picked: RowSelection, out: Array | None) -> Array:
         values = picked.dense(column.name, out)
         check = self._checks.get(column.name)
         if check and (check.spec.dtype, check.spec.shape) != (values.dtype, values.shape[1:]):
             self._checked(check, _ragged.of_stacked(values[:1]))
         return values
 
-    def _column(self, column: Field, picked: Picked) -> Column:
+    def _column(self, column: Field, picked: RowSelection) -> Column:
         if column.name in self._plan.images:
             return _results.stacked(self._pictures(column, picked, False, None))
         if column.spec is None:
@@ -199,7 +205,7 @@ class Collator:
     def _add(self, group: Group, declared: Field, column: Column) -> None:
         name, rule = declared.name, self._rules[declared.name]
         group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
-        column = _measures.measured(column, rule.dtype)
+        column = _number_coercion.measured(column, rule.dtype)
         if isinstance(column, Plain):
             if not column.is_numeric and rule.fill is not None:
                 group.columns[name] = Each(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from spark_tensor._dataset._gather import Picked
-from spark_tensor._load._feeds import GROUP_BYTES, Job
-from spark_tensor._load._options import Plan
+from spark_tensor._block._gather import RowSelection
+from spark_tensor._load._batch_samplers import GROUP_BYTES, GatherTask
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._tensor import _arrays, _ragged
-from spark_tensor._tensor._collate import Rule
+from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
 
@@ -19,11 +19,11 @@ _DEFAULT = 1 << 30
 _ROW_NUMBER_BYTES = 8
 
 
-def limit(plan: Plan) -> int:
+def limit(plan: LoaderSpec) -> int:
     return plan.options.get("max_batch_bytes", _DEFAULT)
 
 
-def check(plan: Plan, rows: int, size: int) -> None:
+def check(plan: LoaderSpec, rows: int, size: int) -> None:
     if size > limit(plan):
         raise TensorError(
             f"A batch of {rows} rows takes {size} bytes, over the limit of {limit(plan)}. "
@@ -31,7 +31,7 @@ def check(plan: Plan, rows: int, size: int) -> None:
         )
 
 
-def check_rows(plan: Plan, job: Job, picked: Picked) -> None:
+def check_rows(plan: LoaderSpec, job: GatherTask, picked: RowSelection) -> None:
     """Checks each batch of a job by the size that its rows have in their blocks."""
     counts = [len(step.rows) for step in job.steps]
     if max(counts) * (job.blocks.largest_row or picked.largest_row()) > limit(plan):
@@ -39,14 +39,14 @@ def check_rows(plan: Plan, job: Job, picked: Picked) -> None:
         check(plan, counts[sizes.argmax()], int(sizes.max()))
 
 
-def check_filled_size(plan: Plan) -> None:
+def check_filled_size(plan: LoaderSpec) -> None:
     """Refuses a batch size whose filler could not even be listed."""
     size = plan.batch_size * _ROW_NUMBER_BYTES
     if plan.evening == "fill" and plan.budget is None and size > _DEFAULT:
         check(plan, plan.batch_size, size)
 
 
-def check_filler(plan: Plan, job: Job) -> None:
+def check_filler(plan: LoaderSpec, job: GatherTask) -> None:
     """Checks batches that repeat their rows, by looking at each row only once."""
     for step in job.steps:
         if 0 < 2 * step.real <= len(step.rows):
@@ -55,7 +55,7 @@ def check_filler(plan: Plan, job: Job) -> None:
             check(plan, len(step.rows), size)
 
 
-def may_enlarge(plan: Plan) -> bool:
+def may_enlarge(plan: LoaderSpec) -> bool:
     rules = plan.rules.values()
     return any(rule.padding or rule.fill is not None for rule in rules) or any(
         field.is_vector for field in plan.fields
@@ -69,7 +69,7 @@ def dense_bytes(column: Column) -> int:
     return 8 * int(pc.sum(column.array.flatten()[1]).as_py() or 0)
 
 
-def filled_bytes(column: Tensors, rule: Rule) -> int:
+def filled_bytes(column: Tensors, rule: ColumnRule) -> int:
     """Returns the size of a column once it is padded or its nulls are filled; else 0."""
     rows, padding = column.rows, rule.padding
     if padding is None and (rule.fill is None or column.kind == "ragged" or rule.form == "ragged"):
@@ -86,7 +86,9 @@ def filled_bytes(column: Tensors, rule: Rule) -> int:
     return int(len(rows) * math.prod(lengths) * dtype.itemsize)
 
 
-def regrouped(jobs: Iterator[Job], row_bytes: Callable[[], float | None]) -> Iterator[Job]:
+def regrouped(
+    jobs: Iterator[GatherTask], row_bytes: Callable[[], float | None]
+) -> Iterator[GatherTask]:
     """Splits groups of batches by what a row has taken once collated, which is None at first."""
     for job in jobs:
         steps = job.steps

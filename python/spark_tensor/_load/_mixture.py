@@ -9,30 +9,35 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._dataset import _batching, _lanes
-from spark_tensor._dataset._blend import Blend, Draws
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._gather import Blocks, Picked
-from spark_tensor._dataset._lanes import EpochOrder, Settings
-from spark_tensor._load._feeds import Job, Step
-from spark_tensor._load._readable import Reader
-from spark_tensor._load._weights import Weights
-from spark_tensor._load._windows import JobWindows, Window, Windows
-from spark_tensor._sources._catalog import digest
-from spark_tensor._sources._store import Store
+from spark_tensor._block import _batching, _epoch_order
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
+from spark_tensor._block._gather import Blocks, RowSelection
+from spark_tensor._block._sampling import SourceInterleaver, WeightedSampler
+from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
+from spark_tensor._load._shardable import Reader
+from spark_tensor._load._weights import RowWeights
+from spark_tensor._load._windows import JobWindows, Window, WindowReader
+from spark_tensor._storage._block_index import digest
+from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor._arrays import Array
 
 
 class Part(NamedTuple):
-    store: Store
-    weights: Weights | None
+    store: BlockStore
+    weights: RowWeights | None
 
 
 class Mixture:
     kind = "a recipe"
 
     def __init__(
-        self, parts: list[Part], blend: Blend, rows: int, label: str | None, until_all: bool
+        self,
+        parts: list[Part],
+        blend: SourceInterleaver,
+        rows: int,
+        label: str | None,
+        until_all: bool,
     ) -> None:
         """`label` names a column to add, with each row's source."""
         self.parts, self.blend, self.rows, self.label = parts, blend, rows, label
@@ -48,7 +53,7 @@ class Mixture:
         ]
         self.identity = digest(";".join([str(rows), *described]).encode())
 
-    def epoch_rows(self, settings: Settings) -> int:
+    def epoch_rows(self, settings: OrderSettings) -> int:
         """A turn is a row in each lane, so an epoch that has all rows must end with a whole turn."""
         if not settings.restarts:
             return self.rows
@@ -60,7 +65,7 @@ class Mixture:
     def text_scale(self) -> int:
         return max(part.store.catalog.text_scale for part in self.parts)
 
-    def own_settings(self, source: int, given: Settings) -> Settings:
+    def own_settings(self, source: int, given: OrderSettings) -> OrderSettings:
         """The sources share the window equally, and the span by their weights."""
         shares = self.blend.weights
         span = max(2, -(-given.span * shares[source] // sum(shares)))
@@ -70,8 +75,8 @@ class Mixture:
             span=1 if given.span == 1 or self.parts[source].store.catalog.is_shuffled else span,
         )
 
-    def require_room(self, settings: Settings, lanes: int) -> None:
-        needs: dict[Store, int] = {}
+    def require_room(self, settings: OrderSettings, lanes: int) -> None:
+        needs: dict[BlockStore, int] = {}
         is_striped = False
         for source, (store, weights) in enumerate(self.parts):
             if store.catalog.in_place:
@@ -79,13 +84,13 @@ class Mixture:
             own, catalog = self.own_settings(source, settings), store.catalog
             rows, sizes, footprints = catalog.rows, catalog.sizes, catalog.footprints
             if weights is not None:
-                draws = Draws(weights.sums, store.rows, own.seed, 0, own.span > 1)
+                draws = WeightedSampler(weights.sums, store.rows, own.seed, 0, own.span > 1)
                 rows, sizes, footprints = (
                     draws.counts,
                     sizes[draws.blocks],
                     footprints[draws.blocks],
                 )
-            needed = lanes * _lanes.cache_needed(rows, sizes, footprints, own)
+            needed = lanes * _epoch_order.cache_needed(rows, sizes, footprints, own)
             needs[store] = min(store.bytes, needs.get(store, 0) + needed)
             is_striped |= own.span > 1
         for cache in {store.cache_folder for store in needs}:
@@ -98,7 +103,7 @@ class Mixture:
         for part in self.parts:
             part.store.let_go()
 
-    def reader(self, settings: Settings, epoch: int, pool: Executor, turn: int) -> Reader:
+    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> Reader:
         return _MixtureReader(self, settings, epoch, pool, turn)
 
 
@@ -111,7 +116,7 @@ class _Entered(NamedTuple):
 
 class _MixtureReader:
     def __init__(
-        self, data: Mixture, settings: Settings, epoch: int, pool: Executor, turn: int
+        self, data: Mixture, settings: OrderSettings, epoch: int, pool: Executor, turn: int
     ) -> None:
         self._data, self._settings, self._pool, self._turn = data, settings, pool, turn
         self._rows = data.epoch_rows(settings)
@@ -123,13 +128,15 @@ class _MixtureReader:
                 epoch * -(-count * settings.lanes // part.store.rows)
                 for count, part in zip(turns, data.parts, strict=True)
             ]
-        self._laps: dict[tuple[int, int], Windows] = {}
+        self._laps: dict[tuple[int, int], WindowReader] = {}
 
-    def job(self, steps: list[Step], read: Mapping[int, range], ahead: Collection[int]) -> Job:
+    def job(
+        self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
+    ) -> GatherTask:
         data, lanes = self._data, self._settings.lanes
         entered, places, numbers = [], [], []
         for lane, span in read.items():
-            lane_start = _lanes.lane_of(self._rows, lanes, lane).start
+            lane_start = _epoch_order.lane_of(self._rows, lanes, lane).start
             # In a batch, each lane's rows are in the order of their sources.
             for start, end in sorted(filter(None, (_edges(step, span) for step in steps))):
                 first = self._first + (start - lane_start) * lanes + lane
@@ -142,9 +149,9 @@ class _MixtureReader:
                     numbers.append(counted * len(data.parts) + each.source)
         found = _Found(data, entered, np.concatenate(places), np.concatenate(numbers))
         blocks = Blocks(found.windows.starts, found.windows.load, data.row_bytes)
-        return Job(blocks, steps, found.find, found.mark)
+        return GatherTask(blocks, steps, found.find, found.mark)
 
-    def _lap(self, source: int, lap: int) -> Windows:
+    def _lap(self, source: int, lap: int) -> WindowReader:
         if (source, lap) not in self._laps:
             self._laps = {
                 key: each
@@ -154,13 +161,13 @@ class _MixtureReader:
             self._laps[source, lap] = self._windows(source, lap)
         return self._laps[source, lap]
 
-    def _windows(self, source: int, lap: int) -> Windows:
+    def _windows(self, source: int, lap: int) -> WindowReader:
         store, weights = self._data.parts[source]
         settings, catalog = self._data.own_settings(source, self._settings), store.catalog
         if weights is None:
             order = EpochOrder(catalog.rows, catalog.sizes, settings, lap)
-            return Windows(order, store.fetch, self._pool, self._turn)
-        draws = Draws(weights.sums, store.rows, settings.seed, lap, settings.span > 1)
+            return WindowReader(order, store.fetch, self._pool, self._turn)
+        draws = WeightedSampler(weights.sums, store.rows, settings.seed, lap, settings.span > 1)
 
         def fetch(share: int, urgent: bool) -> Block | None:
             block = copy.copy(store.fetch(int(draws.blocks[share]), urgent))
@@ -169,7 +176,7 @@ class _MixtureReader:
             return block
 
         order = EpochOrder(draws.counts, catalog.sizes[draws.blocks], settings, lap)
-        return Windows(order, fetch, self._pool, self._turn)
+        return WindowReader(order, fetch, self._pool, self._turn)
 
     def close(self) -> None:
         for windows in self._laps.values():
@@ -177,11 +184,11 @@ class _MixtureReader:
         self._laps.clear()
 
 
-def _count(store: Store) -> int:
+def _count(store: BlockStore) -> int:
     return len(store.catalog.rows)
 
 
-def _edges(step: Step, span: range) -> list[int]:
+def _edges(step: PlannedBatch, span: range) -> list[int]:
     """Returns where a step's rows start and end in a lane."""
     rows = _batching.joined([step.rows])
     own = rows[(rows >= span.start) & (rows < span.stop)]
@@ -209,7 +216,7 @@ class _Found:
     def find(self, positions: Array) -> Array:
         return self._rows[self._places.searchsorted(positions)]
 
-    def mark(self, picked: Picked, positions: Array) -> None:
+    def mark(self, picked: RowSelection, positions: Array) -> None:
         numbers = picked.numbers = self._numbers[self._places.searchsorted(positions)]
         if self._data.label is not None:
             picked.labels = self._data.label, numbers % len(self._data.parts)

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._dataset._blend import Blend
-from spark_tensor._load import _options, _seats
+from spark_tensor._block._sampling import SourceInterleaver
+from spark_tensor._load import _options, _worker_rank
 from spark_tensor._load._assemble import assemble
-from spark_tensor._load._data import Data, Source
+from spark_tensor._load._data import Data, LoaderCore
+from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._mixture import Mixture, Part
-from spark_tensor._load._options import Options, Plan
-from spark_tensor._load._readable import Readable, Whole
-from spark_tensor._load._share import Share
-from spark_tensor._load._weights import Weights
-from spark_tensor._sources import _find
-from spark_tensor._sources._store import Store
+from spark_tensor._load._options import LoaderSpec, Options
+from spark_tensor._load._shardable import ShardableDataset, Whole
+from spark_tensor._load._weights import RowWeights
+from spark_tensor._storage import _table_formats
+from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
@@ -47,7 +47,7 @@ class Address(NamedTuple):
 class Loadable:
     """What workers load with no Spark."""
 
-    def _readable(self) -> Readable:
+    def _readable(self) -> ShardableDataset:
         raise NotImplementedError
 
     def loader(
@@ -67,9 +67,9 @@ class Loadable:
         if use_torch:
             from spark_tensor._load._torch import resolve
 
-            device = resolve(plan.options.get("device", "auto"), _seats.gpu())
-        seat = functools.partial(_seats.find, rank, world_size, plan.options.get("lanes"))
-        return Data(Source(share_of(self, plan, seat), plan, device, shows_progress=False))
+            device = resolve(plan.options.get("device", "auto"), _worker_rank.gpu())
+        seat = functools.partial(_worker_rank.find, rank, world_size, plan.options.get("lanes"))
+        return Data(LoaderCore(share_of(self, plan, seat), plan, device, shows_progress=False))
 
 
 class Recipe(Loadable):
@@ -77,13 +77,13 @@ class Recipe(Loadable):
 
     def __init__(
         self,
-        parts: "list[tuple[Dataset, Weights | None]]",
+        parts: "list[tuple[Dataset, RowWeights | None]]",
         shares: Sequence[float] | None = None,
         until: int | str = "first",
         label: str | None = None,
     ) -> None:
         self._parts, self._label, self._until_all = parts, label, until == "all"
-        self._blend = Blend(shares, [len(data) for data, _ in parts])
+        self._blend = SourceInterleaver(shares, [len(data) for data, _ in parts])
         self._is_one_pass = len(parts) == 1 and isinstance(until, str) and label is None
         ending = any if until == "first" else all
         self._rows = until if isinstance(until, int) else self._blend.turns_until(ending)
@@ -93,7 +93,7 @@ class Recipe(Loadable):
         """The class names of each label column that has some in any source."""
         return {name: each for data, _ in self._parts for name, each in data.classes.items()}
 
-    def _readable(self) -> Readable:
+    def _readable(self) -> ShardableDataset:
         parts = [Part(store_of(data), weights) for data, weights in self._parts]
         return Mixture(parts, self._blend, self._rows, self._label, self._until_all)
 
@@ -115,13 +115,13 @@ class Dataset(Loadable):
         self._address = address
 
     @functools.cached_property
-    def _store(self) -> Store:
+    def _store(self) -> BlockStore:
         path, columns, version, options, cache_dir, cache_bytes, identity = self._address
-        catalog = _find.catalog_at(path, options, columns, version)
+        catalog = _table_formats.catalog_at(path, options, columns, version)
         if identity not in (None, catalog.identity):
             raise TensorError(f"{path} has been rewritten since it was opened. Open it anew.")
         self._address = self._address._replace(version=catalog.version, identity=catalog.identity)
-        return Store(catalog, cache_dir, cache_bytes)
+        return BlockStore(catalog, cache_dir, cache_bytes)
 
     @property
     def columns(self) -> list[str]:
@@ -149,9 +149,9 @@ class Dataset(Loadable):
         name = _columns.spelled(column, self.columns)
         _columns.check_names([name], self.columns)
         alone = Dataset(self._address._replace(columns=[name]))
-        return Recipe([(self, Weights(alone._store, name, balanced))])
+        return Recipe([(self, RowWeights(alone._store, name, balanced))])
 
-    def _readable(self) -> Readable:
+    def _readable(self) -> ShardableDataset:
         return Whole(self._store)
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
@@ -225,17 +225,19 @@ class Dataset(Loadable):
         return {name: _columns.part(column, 0, 0) for name, column in first.items()}
 
 
-def plan_for(data: Loadable, options: Options, use_torch: bool) -> Plan:
+def plan_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
     if isinstance(data, Recipe) and data._label and options.get("fill_uneven") == data._label:
         raise TensorError(f'"{data._label}" names the source. Give fill_uneven another name.')
-    return Plan.of(data._readable().fields, options, use_torch, opened=True)
+    return LoaderSpec.of(data._readable().fields, options, use_torch, opened=True)
 
 
-def share_of(data: Loadable, plan: Plan, seat: Callable[[], _seats.Seat]) -> Share:
-    return Share(data._readable(), plan, seat)
+def share_of(
+    data: Loadable, plan: LoaderSpec, seat: Callable[[], _worker_rank.WorkerRank]
+) -> DatasetShard:
+    return DatasetShard(data._readable(), plan, seat)
 
 
-def store_of(data: Dataset) -> Store:
+def store_of(data: Dataset) -> BlockStore:
     return data._store
 
 

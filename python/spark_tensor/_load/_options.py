@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
-from spark_tensor._dataset._batching import Budget, Evening
-from spark_tensor._images._program import Program
+from spark_tensor._block._batching import ElementBudget, Evening
+from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores
 from spark_tensor._tensor import _arrays, _columns, _formats
-from spark_tensor._tensor._collate import Rule
+from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, UnknownOption, in_column
 from spark_tensor._tensor._numbers import at_least, flag
@@ -111,13 +111,13 @@ def names(given: Collection[str]) -> list[str]:
     return found
 
 
-def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, Rule]:
+def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, ColumnRule]:
     """The names of `columns` may be given in any case."""
-    found: dict[str, Rule] = {}
+    found: dict[str, ColumnRule] = {}
 
     def change(name: str, **changes: Any) -> None:
         name = _columns.spelled(name, columns)
-        rule = found.get(name, Rule())
+        rule = found.get(name, ColumnRule())
         if "form" in changes and rule.form != "by_kind":
             raise TensorError(
                 f'Column "{name}" is in two of ragged, pad, per_row and stack. Choose one.'
@@ -148,7 +148,7 @@ def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, Rule]:
     return found
 
 
-def _programs(given: Any, columns: Sequence[str]) -> dict[str, Program]:
+def _programs(given: Any, columns: Sequence[str]) -> dict[str, ImageProgram]:
     if not isinstance(given, Mapping):
         raise TensorError(
             f"images is {given!r}. Give a dict, with a list of steps for each column."
@@ -156,19 +156,19 @@ def _programs(given: Any, columns: Sequence[str]) -> dict[str, Program]:
     programs = {}
     for name, steps in given.items():
         with in_column(name):
-            programs[_columns.spelled(name, columns)] = Program.of(steps)
+            programs[_columns.spelled(name, columns)] = ImageProgram.of(steps)
     return programs
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoaderSpec:
     """One loader's options and columns, as they travel to the process that takes its batches."""
 
     fields: list[Field]
     options: Options
-    rules: dict[str, Rule]
+    rules: dict[str, ColumnRule]
     use_torch: bool
-    images: dict[str, Program]
+    images: dict[str, ImageProgram]
     most_cores: int | None = None
     """Those of a worker's executor, if Spark has set them."""
 
@@ -179,7 +179,7 @@ class Plan:
         use_torch: bool,
         opened: bool = False,
         exact: bool = False,
-    ) -> "Plan":
+    ) -> "LoaderSpec":
         """Unless `exact`, columns may be named in any case."""
         check_known(given)
         options: Any = {name: value for name, value in given.items() if value is not None}
@@ -203,7 +203,7 @@ class Plan:
             options["element_budget"] = (_columns.spelled(budget[0], columns), *budget[1:])
         # Beside a transform, a rule may be for a column that it adds.
         ruled = rules(options, [] if "transform" in options else columns)
-        plan = Plan(
+        plan = LoaderSpec(
             fields, options, ruled, use_torch, _programs(options.get("images", {}), columns)
         )
         _formats.check_format(plan.batch_format)
@@ -217,7 +217,7 @@ class Plan:
                 not (plan.images and use_torch)
                 or plan.keeps_columns
                 or "collate_fn" in options
-                or any(plan.rule(name, True) != Rule() for name in plan.images)
+                or any(plan.rule(name, True) != ColumnRule() for name in plan.images)
             ),
             "There is one seed. Give seed or shuffle_seed.": {"seed", "shuffle_seed"}
             <= options.keys(),
@@ -239,7 +239,7 @@ class Plan:
             and use_torch
             and "collate_fn" not in options,
             f"A {plan.batch_format} batch has nulls and lists as they are. Remove fill, ragged, pad, per_row and stack.": as_table
-            and any(rule != Rule(dtype=rule.dtype) for rule in plan.rules.values()),
+            and any(rule != ColumnRule(dtype=rule.dtype) for rule in plan.rules.values()),
         }
         for message, holds in conflicts.items():
             if holds:
@@ -307,13 +307,13 @@ class Plan:
         return self.options.get("batch_size") or (256 if self.budget is None else 2**31 - 1)
 
     @functools.cached_property
-    def budget(self) -> Budget | None:
+    def budget(self) -> ElementBudget | None:
         given: Any = self.options.get("element_budget")
         if given is None:
             return None
         column, elements, *bounds = given
         limits = sorted({at_least("A bucket's bound", n, 1) for each in bounds for n in each})
-        return Budget(column, at_least("The element budget", elements, 1), limits)
+        return ElementBudget(column, at_least("The element budget", elements, 1), limits)
 
     @property
     def drops_last(self) -> bool:
@@ -330,9 +330,9 @@ class Plan:
         """Tells whether rows go to a transform or into a table as they are."""
         return self.transform is not None or self.batch_format in ("pyarrow", "pandas")
 
-    def rule(self, name: str, numeric: bool) -> Rule:
+    def rule(self, name: str, numeric: bool) -> ColumnRule:
         """A single dtype is that of every column with numbers, and may only round floats."""
-        rule, dtype = self.rules.get(name, Rule()), self.options.get("dtypes")
+        rule, dtype = self.rules.get(name, ColumnRule()), self.options.get("dtypes")
         if (
             dtype is None
             or isinstance(dtype, Mapping)
@@ -358,7 +358,7 @@ class Plan:
             "drop_last": self.drops_last,
             "drop_uneven": self.evening == "drop",
             "element_budget": self.budget,
-            "collated": [name for name, each in ruled.items() if each != Rule()],
+            "collated": [name for name, each in ruled.items() if each != ColumnRule()],
             "nullable": [
                 name
                 for name, each in ruled.items()

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spark_tensor._dataset._gather import Picked
+from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _bad_rows, _limits
 from spark_tensor._load._assemble import assemble
-from spark_tensor._load._feeds import Feed, Job, Step
+from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import Plan
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor import _columns, _padding
@@ -29,7 +29,7 @@ _GATHERING_BYTES = 256 << 20
 class _Done(NamedTuple):
     """The consumer's thread calls `batches`."""
 
-    steps: list[Step]
+    steps: list[PlannedBatch]
     batches: Callable[[], Iterator[Any]] | None
     """None for a step whose rows have all been skipped."""
     skipped: Sequence[Exception] = ()
@@ -40,15 +40,15 @@ class _Done(NamedTuple):
 class Pass:
     def __init__(
         self,
-        feed: Feed,
+        feed: BatchSampler,
         epoch: int,
-        plan: Plan,
+        plan: LoaderSpec,
         hints: Mapping[str, str],
         device: Any,
         transformers: Transformers | None,
         counts: Counts,
     ) -> None:
-        self._feed: Feed | None = feed
+        self._feed: BatchSampler | None = feed
         self._is_checked = feed.is_checked
         self._plan, self._transformers, self._counts = plan, transformers, counts
         self._images = _images(plan, device)
@@ -82,11 +82,11 @@ class Pass:
         self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
         self._reader = ThreadPoolExecutor(1, "spark-tensor-read", enter)
         self._done: deque[_Done | TensorError] = deque()
-        self._batches: Iterator[tuple[Step, Any]] = iter(())
+        self._batches: Iterator[tuple[PlannedBatch, Any]] = iter(())
         depth = plan.options.get("prefetch_batches", 2) + threads - 1
         self._ahead = deque(self._reader.submit(self._read) for _ in range(depth))
 
-    def next(self) -> tuple[Step | None, Any]:
+    def next(self) -> tuple[PlannedBatch | None, Any]:
         """Returns no step at the end."""
         while (item := next(self._batches, None)) is None:
             if not self._done and not self._wait():
@@ -141,7 +141,7 @@ class Pass:
             self._reader.submit(self._release, feed)
         self._reader.shutdown(wait=False)
 
-    def _release(self, feed: Feed) -> None:
+    def _release(self, feed: BatchSampler) -> None:
         feed.close()
         self._jobs = iter(())
         if self._images is not None:
@@ -155,7 +155,7 @@ class Pass:
         job = next(self._jobs, None)
         return None if job is None else self._workers.submit(self._work, job)
 
-    def _work(self, job: Job) -> list[_Done | TensorError]:
+    def _work(self, job: GatherTask) -> list[_Done | TensorError]:
         try:
             return [self._run(job)]
         except TensorError as refusal:
@@ -169,7 +169,7 @@ class Pass:
                 break
         return results
 
-    def _run(self, job: Job) -> _Done:
+    def _run(self, job: GatherTask) -> _Done:
         """A batch with rows that fail is made again without them."""
         steps = job.steps
         skipped: list[Exception] = []
@@ -188,7 +188,7 @@ class Pass:
             job = _bad_rows.without(job, failures)
         return _Done(steps, None, skipped)
 
-    def _made(self, job: Job, picked: Picked, since: int) -> _Done:
+    def _made(self, job: GatherTask, picked: RowSelection, since: int) -> _Done:
         size = int(picked.rows * job.blocks.row_bytes)
         if not self._is_checked:
             _limits.check_rows(self._plan, job, picked)
@@ -223,7 +223,9 @@ class Pass:
         )
         return lambda: iter([get()])
 
-    def _batch(self, picked: Picked, steps: list[Step], size: int, since: int) -> tuple[Any, int]:
+    def _batch(
+        self, picked: RowSelection, steps: list[PlannedBatch], size: int, since: int
+    ) -> tuple[Any, int]:
         """Returns the batch that a collate function gets, and since when it is being collated."""
         if self._transformers is not None:
             columns = self._collator.columns(picked, steps)
@@ -244,7 +246,7 @@ class Pass:
         )
 
 
-def _images(plan: Plan, device: Any) -> "Images | None":
+def _images(plan: LoaderSpec, device: Any) -> "Images | None":
     if not plan.images:
         return None
     if plan.decodes_on_gpu and device.type != "cuda":

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_tensor._load import _seats
+from spark_tensor._load import _worker_rank
 from spark_tensor._load._groups import Allocator, Group
 from spark_tensor._tensor import _nodes, _ragged
 from spark_tensor._tensor._arrays import DTYPES, NATIVE
@@ -79,7 +79,7 @@ class Delivery:
             self._pins = False
         self._gpu = device.index if device.type == "cuda" else None
         if self._gpu is None and (self._pins or (collated and torch.cuda.is_initialized())):  # type: ignore[no-untyped-call]
-            self._gpu = torch.cuda.current_device() or _seats.gpu() or 0
+            self._gpu = torch.cuda.current_device() or _worker_rank.gpu() or 0
 
     def enter_thread(self) -> None:
         """A new thread is on GPU 0, where even pinning memory would open a context."""

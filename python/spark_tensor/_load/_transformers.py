@@ -11,7 +11,7 @@ from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
 from spark_tensor._load._generators import Generators
-from spark_tensor._load._options import Plan
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column
@@ -22,8 +22,10 @@ from spark_tensor._tensor._padding import Padded
 class Transformers:
     """They last from epoch to epoch. One that has died is replaced."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = Plan(plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False, {})
+    def __init__(self, plan: LoaderSpec) -> None:
+        self._plan = LoaderSpec(
+            plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False, {}
+        )
         self._pickled = b""
         self._is_closed = False
         self._sent: dict[Child, bytes | None] = {}
@@ -99,7 +101,7 @@ class _Runner:
     """What a process keeps between batches."""
 
     def __init__(self) -> None:
-        self._loaded: tuple[Plan, Generators] | None = None
+        self._loaded: tuple[LoaderSpec, Generators] | None = None
 
     def __call__(self, pickled: bytes | None, columns: dict[str, Column], seeds: Array) -> Any:
         if pickled is not None:

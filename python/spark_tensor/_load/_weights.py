@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._gather import Blocks
-from spark_tensor._sources import _retries
-from spark_tensor._sources._store import Store
-from spark_tensor._tensor import _lists, _measures
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import Blocks
+from spark_tensor._storage import _retries
+from spark_tensor._storage._store import BlockStore
+from spark_tensor._tensor import _lists, _number_coercion
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Plain
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -18,10 +18,10 @@ from spark_tensor._tensor._errors import TensorError, in_column
 _MOST_CLASSES = 1_000_000
 
 
-class Weights:
+class RowWeights:
     """It holds one number for each block, and for each class. Blocks give the rest as they are read."""
 
-    def __init__(self, store: Store, column: str, balanced: bool) -> None:
+    def __init__(self, store: BlockStore, column: str, balanced: bool) -> None:
         self._column = column
         self.name = f"{'balanced' if balanced else 'weighted'} {column}"
         self._classes: Counter[object] | None = None
@@ -36,7 +36,7 @@ class Weights:
             if not 0 < self.sums.sum() < np.inf:
                 raise TensorError(f"Its weights add up to {self.sums.sum()}. Give a sum above 0.")
 
-    def _counted(self, store: Store) -> Counter[object]:
+    def _counted(self, store: BlockStore) -> Counter[object]:
         classes: Counter[object] = Counter()
         for values in map(self._values, _blocks(store)):
             kind = values.type
@@ -59,7 +59,7 @@ class Weights:
             sizes = np.array([self._classes[name] for name in coded.dictionary.to_pylist()])
             return np.asarray(1 / sizes[coded.indices.to_numpy()])
         if pa.types.is_decimal(values.type):
-            values = _measures.measured(Plain(values), "float64").array  # type: ignore[union-attr]
+            values = _number_coercion.measured(Plain(values), "float64").array  # type: ignore[union-attr]
         if not _lists.is_number(values.type):
             raise TensorError(f"It holds {values.type}. Give weights as numbers.")
         weights = _lists.numbers(values).astype(np.float64)
@@ -75,7 +75,7 @@ class Weights:
         return values
 
 
-def _blocks(store: Store) -> Iterator[Block]:
+def _blocks(store: BlockStore) -> Iterator[Block]:
     count = len(store.catalog.rows)
     for first in range(0, count, store.fetchers):
         yield from _retries.each(store.block, range(first, min(count, first + store.fetchers)))

@@ -8,9 +8,9 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from spark_tensor._dataset import _gather, _order
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._lanes import EpochOrder
+from spark_tensor._block import _gather, _order
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._epoch_order import EpochOrder
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import offsets_of
 
@@ -50,7 +50,7 @@ class Window:
     def __init__(self, order: EpochOrder, number: int, request: Callable[[int], _Request]) -> None:
         self.edge, self.end = order.edges[number : number + 2]
         permutation = order.permutation(number)
-        self._permuted = permutation and _order.Nearby(permutation, self.end - self.edge)
+        self._permuted = permutation and _order.CachedLookup(permutation, self.end - self.edge)
         stripes = order.stripes(number)
         slots, owners = np.unique(stripes.slots, return_inverse=True)
         self.rows = order.rows[slots]
@@ -77,7 +77,7 @@ def _drop_pages(requests: list[_Request]) -> None:
             request.block.drop_pages()
 
 
-class Windows:
+class WindowReader:
     def __init__(
         self,
         order: EpochOrder,

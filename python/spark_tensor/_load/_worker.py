@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from spark_tensor._ipc import _wire
 from spark_tensor._ipc._pickling import Failure, dumps
-from spark_tensor._load._data import Data, Source
-from spark_tensor._load._feeds import Origin
+from spark_tensor._load._batch_samplers import WorkerShard
+from spark_tensor._load._data import Data, LoaderCore
+from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._opened import Loadable, share_of
-from spark_tensor._load._options import Plan
-from spark_tensor._load._seats import Seat
-from spark_tensor._load._served import Served
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._worker_rank import WorkerRank
 from spark_tensor._tensor._errors import TensorError
 
 MAIN = "main"
@@ -42,7 +42,7 @@ class Place:
     gpu: int | None
     attempt: int
     master: tuple[str, int] | None
-    seat: Seat
+    seat: WorkerRank
     executor_cores: int | None = None
 
     def tell_driver(self, message: Report | Failure) -> None:
@@ -52,7 +52,7 @@ class Place:
 class Worker(Data):
     """What a worker's function gets. As Data, it is its shard of the main DataFrame."""
 
-    def __init__(self, place: Place, sources: Mapping[str, Source]) -> None:
+    def __init__(self, place: Place, sources: Mapping[str, LoaderCore]) -> None:
         super().__init__(sources[MAIN])
         self._place = place
         self._others = {name: Data(source) for name, source in sources.items() if name != MAIN}
@@ -77,7 +77,7 @@ class Worker(Data):
 
 def run(
     fn: Callable[[Worker], Any],
-    plans: Mapping[str, Plan],
+    plans: Mapping[str, LoaderSpec],
     opened: Mapping[str, Loadable],
     run_id: str,
     place: Place,
@@ -88,12 +88,12 @@ def run(
             sources = {}
             for name, given in plans.items():
                 plan = dataclasses.replace(given, most_cores=place.executor_cores)
-                origin: Origin = (
+                origin: WorkerShard = (
                     share_of(opened[name], plan, lambda: place.seat)
                     if name in opened
-                    else Served(_wire.Server(place.socket, name), plan, owned=False)
+                    else JvmShard(_wire.Server(place.socket, name), plan, owned=False)
                 )
-                sources[name] = Source(origin, plan, _device(plan, place), shows_progress=False)
+                sources[name] = LoaderCore(origin, plan, _device(plan, place), shows_progress=False)
                 stack.callback(sources[name].close)
             return fn(Worker(place, sources))
         except BaseException as error:
@@ -103,7 +103,7 @@ def run(
             raise
 
 
-def _device(plan: Plan, place: Place) -> Any:
+def _device(plan: LoaderSpec, place: Place) -> Any:
     if not plan.use_torch:
         return None
     from spark_tensor._load._torch import resolve

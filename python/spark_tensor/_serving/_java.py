@@ -35,7 +35,7 @@ def command(main: str) -> list[str]:
         # Standard output carries the answers, and by default the JVM's own warnings too.
         *(
             ("-Xlog:disable", "-Xlog:all=warning:stderr", "-XX:+DisplayVMOutputToStderr")
-            if main == "Piped"
+            if main == "PipeServer"
             else ()
         ),
         *("-cp", str(archive), f"io.sparktensor.serving.internal.cli.{main}"),

@@ -28,7 +28,7 @@ class Model(Closing):
     def __init__(self, options: dict[str, Any]) -> None:
         self._lock, self._owner = threading.Lock(), os.getpid()
         self._process = subprocess.Popen(
-            _java.command("Piped"),
+            _java.command("PipeServer"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # The functions' workers find the modules that this process does.

@@ -12,7 +12,7 @@ from spark_tensor._serving import _code, _messages
 from spark_tensor._serving._types import OtherColumns, Types
 from spark_tensor._tensor import _columns, _results
 from spark_tensor._tensor._errors import TensorError
-from spark_tensor._tensor._steps import BatchStep, Columns
+from spark_tensor._tensor._functions import BatchFunction, Columns
 
 _QUOTED = 500
 
@@ -25,7 +25,7 @@ class _Function:
         self._fn = fn() if isinstance(fn, type) else fn
         self._takes, self._gives = Types(stored["takes"]), Types(stored["gives"])
         pure = not self._takes.plain and list(self._takes.specs) == [_columns.VALUE]
-        self._step = BatchStep(
+        self._step = BatchFunction(
             self, stored["format"], pure and stored["format"] == "default", {}, []
         )
 

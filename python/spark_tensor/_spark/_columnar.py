@@ -13,10 +13,10 @@ import pyspark
 from pyspark.sql import DataFrame, types
 from pyspark.sql.types import DataType, StructType
 
-from spark_tensor._dataset import _blocks, _gather, _scattered, _views
+from spark_tensor._block import _blocks, _gather, _scattered, _views
 from spark_tensor._ipc import _wire
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import Plan
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._spark import _reader, _session
 from spark_tensor._spark._writer import Checked
 from spark_tensor._tensor import _columns, _ragged
@@ -106,7 +106,7 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
                         if spec is None
                         else _blocks.of_tensors(spec.kind, _ragged.joined(parts))
                     )
-            file = _blocks.File(columns)
+            file = _blocks.BlockWriter(columns)
             with _talking(), connection.makefile("wb", 1 << 16) as sink:
                 _wire.send(connection, {"sizes": [file.size]})
                 file.write(sink)
@@ -116,7 +116,7 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
 
 
 def _batches(connection: socket.socket, schema: StructType) -> Iterator[dict[str, Column]]:
-    plan = Plan.of(_reader.fields(schema), {}, use_torch=False)
+    plan = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
     collator, tensors = Collator(plan, plan.hints), list(plan.hints)
     while True:
         with _talking():

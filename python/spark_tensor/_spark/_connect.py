@@ -11,16 +11,23 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from spark_tensor._dataset import _batching, _blocks, _order
-from spark_tensor._dataset._blocks import Block
-from spark_tensor._dataset._gather import Blocks
+from spark_tensor._block import _batching, _blocks, _order
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import Blocks
 from spark_tensor._load import _states
-from spark_tensor._load._feeds import Feed, Job, Origin, Spool, SpoolFeed, Step
+from spark_tensor._load._batch_samplers import (
+    BatchSampler,
+    GatherTask,
+    PlannedBatch,
+    Spool,
+    SpoolSampler,
+    WorkerShard,
+)
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import Plan
+from spark_tensor._load._options import LoaderSpec
 from spark_tensor._load._states import State
-from spark_tensor._sources import _convert
 from spark_tensor._spark import _session, _writer
+from spark_tensor._storage import _convert
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Tensors
@@ -32,7 +39,7 @@ _SPARKS_BITS, _OUR_BITS = 33, 40
 _REORDERING = {"shuffle_seed", "shuffle_buffer_bytes", "key", "element_budget"}
 
 
-def origin(df: DataFrame, plan: Plan, spooled: bool) -> Origin:
+def origin(df: DataFrame, plan: LoaderSpec, spooled: bool) -> WorkerShard:
     if df.isStreaming:
         raise TensorError(
             "A stream cannot be iterated over. Load each micro-batch in foreachBatch."
@@ -43,10 +50,10 @@ def origin(df: DataFrame, plan: Plan, spooled: bool) -> Origin:
     return _Spooled(df, plan) if spools else _Streamed(df, plan)
 
 
-class _Fetched(Origin):
+class _Fetched(WorkerShard):
     route = "Spark Connect"
 
-    def __init__(self, df: DataFrame, plan: Plan, source: str) -> None:
+    def __init__(self, df: DataFrame, plan: LoaderSpec, source: str) -> None:
         super().__init__()
         self._plan, self.hints = plan, plan.hints
         cells = _writer.with_cells(_session.verified(df))
@@ -114,19 +121,19 @@ class _Fetched(Origin):
 class _Streamed(_Fetched):
     """One pass in the query's order. Its state identifies the rows that were consumed."""
 
-    def __init__(self, df: DataFrame, plan: Plan) -> None:
+    def __init__(self, df: DataFrame, plan: LoaderSpec) -> None:
         super().__init__(df, plan, "stream")
         self.check(self.initial())
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> Feed:
-        feed = Feed()
+    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        feed = BatchSampler()
         feed.start = _states.before(resumed, epoch) | (
             {"data": "0"} if epoch > resumed["epoch"] else {}
         )
         feed.jobs = iter(()) if epoch < resumed["epoch"] else self._jobs(feed.start, dropped)
         return feed
 
-    def _jobs(self, start: State, dropped: Callable[[int], None]) -> Iterator[Job]:
+    def _jobs(self, start: State, dropped: Callable[[int], None]) -> Iterator[GatherTask]:
         plan, number, seen, fingerprint = self._plan, 0, 0, 0
         size = plan.batch_size if plan.evening == "fill" else None
         for table in self._tables(plan.batch_size, 0):
@@ -138,11 +145,13 @@ class _Streamed(_Fetched):
                 if number == start["step"] and data != start["data"]:
                     raise _states.other_data(start, data)
                 if number > start["step"]:
-                    steps.append(Step(_batching.filled(rows, size), len(rows), number, data))
+                    steps.append(
+                        PlannedBatch(_batching.filled(rows, size), len(rows), number, data)
+                    )
             seen, fingerprint = seen + len(ids), fingerprint + int(sums[-1])
             if steps:
                 block = Block(_blocks.to_bytes(columns | {_blocks.ID: (pa.array(ids), {})}))
-                yield Job(Blocks.of([block]), steps)
+                yield GatherTask(Blocks.of([block]), steps)
         if number < start["step"]:
             raise _states.other_data(start, f"{seen} rows")
         dropped(seen % plan.batch_size if plan.drops_last else 0)
@@ -151,7 +160,7 @@ class _Streamed(_Fetched):
 class _Spooled(_Fetched):
     """Its files have no names once they are mapped, so nothing is left if the process dies."""
 
-    def __init__(self, df: DataFrame, plan: Plan) -> None:
+    def __init__(self, df: DataFrame, plan: LoaderSpec) -> None:
         super().__init__(df, plan, "spool")
         key, budget = plan.options.get("key"), plan.budget
         _columns.check_names([name for name in (key, budget and budget.column) if name], plan.names)
@@ -221,8 +230,8 @@ class _Spooled(_Fetched):
         if state["data"] != self._fresh["data"] or state["step"] > self.steps():
             raise _states.other_data(state, self._fresh["data"])
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> Feed:
-        return SpoolFeed(self._spool, self._plan, epoch, resumed, dropped)
+    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        return SpoolSampler(self._spool, self._plan, epoch, resumed, dropped)
 
     def close(self) -> None:
         self._spool = self._spool._replace(blocks=Blocks.of([]), order=None)

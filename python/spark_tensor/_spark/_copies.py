@@ -28,7 +28,7 @@ from spark_tensor._ipc import _process
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._spark import _devices
 from spark_tensor._tensor._errors import RemoteError, TensorError
-from spark_tensor._tensor._steps import Columns, Expected, Step
+from spark_tensor._tensor._functions import Columns, Expected, Step
 
 _IDLE_SECONDS = 30
 _START = (

@@ -14,9 +14,9 @@ from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
 from spark_tensor._load import _options
-from spark_tensor._sources import _classes
 from spark_tensor._spark import _reader, _session, _writer
 from spark_tensor._spark._calls import call
+from spark_tensor._storage import _classes
 from spark_tensor._tensor import _collate, _columns, _ragged, _results
 from spark_tensor._tensor._arrays import signature
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
@@ -142,7 +142,7 @@ def to_numpy(
     for name, column in _reader.CellReader(df.schema)(pa.table(arrays, table.column_names)).items():
         with in_column(name):
             result[name] = _collate.collate(
-                column, rules.get(name, _collate.Rule()), keep_nulls=True
+                column, rules.get(name, _collate.ColumnRule()), keep_nulls=True
             )
     return result[VALUE] if _reader.is_pure(df.schema) else result
 

@@ -6,10 +6,10 @@ from pyspark.sql import DataFrame
 
 from spark_tensor._ipc import _wire
 from spark_tensor._load import _options
-from spark_tensor._load._data import Batches, Data, Source
-from spark_tensor._load._feeds import Origin
-from spark_tensor._load._options import Options, Plan
-from spark_tensor._load._served import Served
+from spark_tensor._load._batch_samplers import WorkerShard
+from spark_tensor._load._data import Batches, Data, LoaderCore
+from spark_tensor._load._jvm_shard import JvmShard
+from spark_tensor._load._options import LoaderSpec, Options
 from spark_tensor._spark import _connect, _fields, _reader, _session
 from spark_tensor._tensor._errors import refusals
 
@@ -39,27 +39,29 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
     return Data(_open(df, options, "spool", use_torch=use_torch, spooled=True))
 
 
-def _open(df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool) -> Source:
+def _open(
+    df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool
+) -> LoaderCore:
     _session.require(df.sparkSession)
     df = _fields.added(df, _options.rules(options))
     exact = _session.is_case_sensitive(df.sparkSession)
-    plan = Plan.of(_reader.fields(df.schema), options, use_torch, exact=exact)
+    plan = LoaderSpec.of(_reader.fields(df.schema), options, use_torch, exact=exact)
     device = None
     if use_torch:
         from spark_tensor._load._torch import resolve
 
         device = resolve(plan.options.get("device", "auto"), None)
-    origin: Origin
+    origin: WorkerShard
     with refusals(), _session.cancellable(df.sparkSession):
         if _session.is_connect(df.sparkSession):
             origin = _connect.origin(df, plan, spooled)
         else:
             path = _session.bridge(df.sparkSession, call).serve(df._jdf, plan.for_jvm(), spooled)
-            origin = Served(_wire.Server(path), plan, owned=True)
-    return Source(origin, plan, device, shows_progress=True)
+            origin = JvmShard(_wire.Server(path), plan, owned=True)
+    return LoaderCore(origin, plan, device, shows_progress=True)
 
 
-def _once(source: Source, epoch: int | None) -> Batches:
+def _once(source: LoaderCore, epoch: int | None) -> Batches:
     try:
         resumed = source.origin.initial()
         return Batches(source, resumed["epoch"] if epoch is None else epoch, resumed, None)

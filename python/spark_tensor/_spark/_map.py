@@ -15,7 +15,7 @@ from spark_tensor._spark import _blocks, _columnar, _copies, _reader, _session, 
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._instances import Function
 from spark_tensor._spark._mapping import SAMPLE, Mapper
-from spark_tensor._tensor import _columns, _formats, _steps
+from spark_tensor._tensor import _columns, _formats, _functions
 from spark_tensor._tensor._columns import VALUE
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
@@ -68,7 +68,7 @@ def map_batches(
         )
     seen = StructType([field for field in df.schema if field.name not in kept])
     bare = batch_format == "default" and _reader.is_pure(seen)
-    step: _steps.Step = _steps.BatchStep(
+    step: _functions.Step = _functions.BatchFunction(
         Function(fn, fn_constructor_args, fn_constructor_kwargs), batch_format, bare, rules, kept
     )
     if max_copies is not None:
@@ -83,13 +83,13 @@ def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) 
 
     A null row of a pure dataset stays null, and the function does not see it.
     """
-    step = _steps.RowStep(Function(fn), _reader.is_pure(df.schema), many=False)
+    step = _functions.RowFunction(Function(fn), _reader.is_pure(df.schema), many=False)
     return _apply(df, Mapper(df.schema, step, [], []), schema)
 
 
 def flat_map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) -> DataFrame:
     """Is `map` with a function that returns, or yields, any number of rows."""
-    step = _steps.RowStep(Function(fn), _reader.is_pure(df.schema), many=True)
+    step = _functions.RowFunction(Function(fn), _reader.is_pure(df.schema), many=True)
     return _apply(df, Mapper(df.schema, step, [], []), schema)
 
 

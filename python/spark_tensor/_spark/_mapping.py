@@ -9,10 +9,10 @@ from pyspark.sql.types import BinaryType, BooleanType, StructField, StructType
 
 from spark_tensor._spark import _blocks, _writer
 from spark_tensor._spark._writer import CellWriter, Checked
-from spark_tensor._tensor import _columns, _lists, _results, _steps
+from spark_tensor._tensor import _columns, _functions, _lists, _results
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor._tensor._steps import Columns
+from spark_tensor._tensor._functions import Columns
 from spark_tensor.types import TensorSpec
 
 SAMPLE = StructType([StructField("schema", BinaryType()), StructField("sure", BooleanType())])
@@ -24,7 +24,7 @@ class Mapper:
     """The `kept` columns go around the function: here if they come, and else in the JVM."""
 
     schema: StructType
-    step: _steps.Step
+    step: _functions.Step
     kept: list[str]
     as_arrays: list[str]
 

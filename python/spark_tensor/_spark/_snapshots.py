@@ -8,8 +8,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from spark_tensor._load._opened import Address, Dataset
-from spark_tensor._sources._snapshot import MANIFEST
 from spark_tensor._spark import _paths, _session
+from spark_tensor._storage._snapshot import MANIFEST
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 

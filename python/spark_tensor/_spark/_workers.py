@@ -16,9 +16,9 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_tensor._ipc import _wire
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
-from spark_tensor._load import _opened, _options, _seats, _worker
+from spark_tensor._load import _opened, _options, _worker, _worker_rank
 from spark_tensor._load._opened import Loadable
-from spark_tensor._load._options import Options, Plan
+from spark_tensor._load._options import LoaderSpec, Options
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
 from spark_tensor._spark import _devices, _fields, _reader, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -76,7 +76,7 @@ def run_workers(
     plans = {
         name: _opened.plan_for(rows, own, use_torch)
         if isinstance(rows, Loadable)
-        else Plan.of(
+        else LoaderSpec.of(
             _reader.fields(rows.schema), own, use_torch, exact=_session.is_case_sensitive(spark)
         )
         for name, (rows, own) in loads.items()
@@ -112,7 +112,7 @@ def run_workers(
         return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
 
 
-def _local_gpus(plan: Plan) -> int:
+def _local_gpus(plan: LoaderSpec) -> int:
     if not plan.use_torch or str(plan.options.get("device", "auto")) not in ("auto", "cuda"):
         return 0
     from spark_tensor._load import _torch
@@ -164,7 +164,7 @@ def _run_task(
             gpu=_devices.task_gpu(required=use_torch and bool(devices & {"auto", "cuda"})),
             attempt=task.attemptNumber(),
             master=master,
-            seat=_seats.among(hosts, rank),
+            seat=_worker_rank.among(hosts, rank),
             executor_cores=cores,
         )
         result = pickle.loads(work)(place)
@@ -185,7 +185,7 @@ def _run_here(
             # As torchrun has it, so that the ranks do not each take every core.
             child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
             stack.callback(child.close)
-            gpu, seat = rank if on_gpus else None, _seats.Seat(rank, count, 1)
+            gpu, seat = rank if on_gpus else None, _worker_rank.WorkerRank(rank, count, 1)
             place = Place(path, rank, count, rank, count, 0, gpu, 0, master, seat)
             children.append(child)
             futures.append(threads.submit(child.call, place))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _arrays, _lists, _measures, _ragged
+from spark_tensor._tensor import _arrays, _lists, _number_coercion, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
@@ -16,7 +16,7 @@ from spark_tensor._tensor._spec import Spec
 
 
 @dataclass(frozen=True)
-class Rule:
+class ColumnRule:
     """What was asked for one column. The forms are those of the JVM's ColumnRule."""
 
     form: Literal["by_kind", "stacked", "ragged", "padded", "rows"] = "by_kind"
@@ -28,18 +28,18 @@ class Rule:
 
 
 def collate(
-    column: Column, rule: Rule, *, keep_nulls: bool, earlier: tuple[int, ...] | None = None
+    column: Column, rule: ColumnRule, *, keep_nulls: bool, earlier: tuple[int, ...] | None = None
 ) -> Any:
     """With `keep_nulls`, ragged rows may be null; a loader refuses that, as the JVM does.
 
     Rows that are all null, and have no shape of their own, are filled in the `earlier` rows' shape.
     """
-    column = _measures.measured(column, rule.dtype)
+    column = _number_coercion.measured(column, rule.dtype)
     if isinstance(column, Plain):
         if not column.is_numeric:
-            if rule.fill is not None and rule == Rule(fill=rule.fill):
+            if rule.fill is not None and rule == ColumnRule(fill=rule.fill):
                 return _filled(column, rule.fill)
-            if rule != Rule():
+            if rule != ColumnRule():
                 raise TensorError(
                     f"It holds {column.array.type}, and no numbers, so it only passes through. Cast it; "
                     "from a transform, return NumPy arrays, whose dtype shows even when they are empty."
@@ -48,7 +48,11 @@ def collate(
             return (
                 column.values() if column.nesting and not keep_nulls else objects(column.values())
             )
-        if rule == Rule() and _lists.is_number(column.array.type) and not column.array.null_count:
+        if (
+            rule == ColumnRule()
+            and _lists.is_number(column.array.type)
+            and not column.array.null_count
+        ):
             return _lists.numbers(column.array)
         column = as_tensors(column, rule)
     rows = converted(column.rows, rule)
@@ -80,7 +84,7 @@ def collate(
     return values if rule.fill is None else Masked(values, real)
 
 
-def as_tensors(column: Plain, rule: Rule) -> Tensors:
+def as_tensors(column: Plain, rule: ColumnRule) -> Tensors:
     if isinstance(rule.fill, str | bytes):
         raise TensorError(f"It holds numbers, and its fill is {rule.fill!r}. Give a number.")
     rows = column.rows(rule.fill, rule.dtype)
@@ -95,7 +99,7 @@ def as_tensors(column: Plain, rule: Rule) -> Tensors:
     return Tensors("fixed", rows)
 
 
-def converted(rows: Ragged, rule: Rule) -> Ragged:
+def converted(rows: Ragged, rule: ColumnRule) -> Ragged:
     if rule.dtype is None:
         return rows
     values = _arrays.cast(rows.values, _arrays.dtype_of(rule.dtype))

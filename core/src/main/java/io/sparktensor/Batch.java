@@ -3,10 +3,10 @@ package io.sparktensor;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.arrow.ArrowExport;
 import io.sparktensor.internal.arrow.ArrowImport;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.NestedTensors;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Table;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -25,16 +25,16 @@ import org.jspecify.annotations.Nullable;
  * they are read later.
  */
 public final class Batch {
-  final Table table;
+  final BatchColumns table;
   private volatile @Nullable VectorSchemaRoot arrow;
 
-  Batch(Table table) {
+  Batch(BatchColumns table) {
     this.table = table;
   }
 
   /** Returns a batch with no columns and no rows, to add columns to. */
   public static Batch empty() {
-    return new Batch(new Table(List.of(), Scope.HEAP));
+    return new Batch(new BatchColumns(List.of(), BatchArena.HEAP));
   }
 
   /** Returns a batch of one column; see {@link #with(String, Tensor)}. */
@@ -222,6 +222,6 @@ public final class Batch {
   }
 
   private Batch of(List<Column> columns) {
-    return new Batch(new Table(columns, table.scope()));
+    return new Batch(new BatchColumns(columns, table.scope()));
   }
 }

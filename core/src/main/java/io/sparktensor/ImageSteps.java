@@ -3,8 +3,8 @@ package io.sparktensor;
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.image.GeometryStep;
 import io.sparktensor.internal.image.ImageProgram;
-import io.sparktensor.internal.image.Move;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -28,12 +28,12 @@ public final class ImageSteps implements Serializable {
   private ImageMode mode = ImageMode.RGB;
   private boolean upright = true;
   private double reducingGap;
-  private List<Move> moves = List.of();
+  private List<GeometryStep> moves = List.of();
   private List<Double> mean = List.of();
   private List<Double> std = List.of();
   private @Nullable DType dtype;
   private boolean channelsLast;
-  private ImageProgram program = program();
+  ImageProgram program = program();
 
   private ImageSteps() {}
 
@@ -68,7 +68,7 @@ public final class ImageSteps implements Serializable {
   }
 
   public ImageSteps resize(int shorterSide, Interpolation method) {
-    return then(new Move.Resize(List.of(shorterSide), method));
+    return then(new GeometryStep.Resize(List.of(shorterSide), method));
   }
 
   public ImageSteps resize(int height, int width) {
@@ -76,15 +76,15 @@ public final class ImageSteps implements Serializable {
   }
 
   public ImageSteps resize(int height, int width, Interpolation method) {
-    return then(new Move.Resize(List.of(height, width), method));
+    return then(new GeometryStep.Resize(List.of(height, width), method));
   }
 
   public ImageSteps centerCrop(int height, int width) {
-    return then(new Move.CenterCrop(List.of(height, width)));
+    return then(new GeometryStep.CenterCrop(List.of(height, width)));
   }
 
   public ImageSteps randomCrop(int height, int width) {
-    return then(new Move.RandomCrop(List.of(height, width)));
+    return then(new GeometryStep.RandomCrop(List.of(height, width)));
   }
 
   /**
@@ -103,7 +103,7 @@ public final class ImageSteps implements Serializable {
       double mostRatio,
       Interpolation method) {
     return then(
-        new Move.RandomResizedCrop(
+        new GeometryStep.RandomResizedCrop(
             List.of(height, width),
             List.of(leastScale, mostScale),
             List.of(leastRatio, mostRatio),
@@ -116,7 +116,7 @@ public final class ImageSteps implements Serializable {
   }
 
   public ImageSteps randomFlip(double probability) {
-    return then(new Move.RandomFlip(probability));
+    return then(new GeometryStep.RandomFlip(probability));
   }
 
   /** Computes {@code (x / 255 - mean) / std} for each channel, by default as float32. */
@@ -158,7 +158,7 @@ public final class ImageSteps implements Serializable {
     return new ImageProgram(mode, upright, reducingGap, moves, mean, std, result, channelsLast);
   }
 
-  private ImageSteps then(Move move) {
+  private ImageSteps then(GeometryStep move) {
     return with(next -> next.moves = Stream.concat(moves.stream(), Stream.of(move)).toList());
   }
 

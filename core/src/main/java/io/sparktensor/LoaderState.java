@@ -2,7 +2,7 @@ package io.sparktensor;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.block.ResumeState;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.Map;
@@ -24,7 +24,7 @@ public final class LoaderState implements Serializable {
   private final String data;
   private final Map<String, String> options;
 
-  private LoaderState(State state) {
+  LoaderState(ResumeState state) {
     this.version = state.version();
     this.epoch = state.epoch();
     this.step = state.step();
@@ -35,7 +35,7 @@ public final class LoaderState implements Serializable {
 
   /** Reads what {@link #toString} wrote. */
   public static LoaderState parse(String text) {
-    return new LoaderState(State.parse(text));
+    return new LoaderState(ResumeState.parse(text));
   }
 
   public int epoch() {
@@ -63,7 +63,7 @@ public final class LoaderState implements Serializable {
     return state().toString();
   }
 
-  private State state() {
-    return new State(Math.max(version, 1), epoch, step, rows, data, options);
+  private ResumeState state() {
+    return new ResumeState(Math.max(version, 1), epoch, step, rows, data, options);
   }
 }

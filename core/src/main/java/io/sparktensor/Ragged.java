@@ -6,7 +6,7 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -102,7 +102,7 @@ public final class Ragged implements Serializable {
 
   /** Returns a view of one row. */
   public @Nullable Tensor get(int row) {
-    View view = chunk.value(0, Objects.checkIndex(row, rows()));
+    TensorView view = chunk.value(0, Objects.checkIndex(row, rows()));
     return view == null ? null : new Tensor(view);
   }
 

@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A mix of opened data, or a sample of it, for a loader. Each option returns a changed copy. */
 public final class Recipe {
-  private final Mixture mixture;
+  final Mixture mixture;
 
   private Recipe(Mixture mixture) {
     this.mixture = mixture;

@@ -3,10 +3,10 @@ package io.sparktensor;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.snapshot.BlockCache;
-import io.sparktensor.internal.snapshot.Opened;
+import io.sparktensor.internal.snapshot.OpenedDataset;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.Folder;
-import io.sparktensor.internal.table.NioTree;
+import io.sparktensor.internal.table.NioFolder;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
@@ -20,9 +20,9 @@ import java.util.Map;
  * nothing that must be closed. {@code SnapshotLoader} makes torch batches of it.
  */
 public final class Snapshot {
-  final Opened opened;
+  final OpenedDataset opened;
 
-  private Snapshot(Opened opened) {
+  Snapshot(OpenedDataset opened) {
     this.opened = opened;
   }
 
@@ -45,17 +45,18 @@ public final class Snapshot {
    * path that does not exist is taken as a glob of Parquet files.
    */
   public static Snapshot open(Path folder) {
-    return new Snapshot(Opened.of(new NioTree(folder), null));
+    return new Snapshot(OpenedDataset.of(new NioFolder(folder), null));
   }
 
   /** Opens Parquet files as one table, in the order of their names. */
   public static Snapshot open(List<Path> files) {
-    return new Snapshot(Opened.of(FileList.of(files.stream().map(NioTree::new).toList()), null));
+    return new Snapshot(
+        OpenedDataset.of(FileList.of(files.stream().map(NioFolder::new).toList()), null));
   }
 
   /** Opens a Delta table as it was at a version. */
   public static Snapshot open(Path table, long version) {
-    return new Snapshot(Opened.of(new NioTree(table), version));
+    return new Snapshot(OpenedDataset.of(new NioFolder(table), version));
   }
 
   /**
@@ -64,7 +65,7 @@ public final class Snapshot {
    * @param name what messages call it
    */
   public static Snapshot open(String name, Reader reader) {
-    return new Snapshot(Opened.of(new Streamed(name, reader), null));
+    return new Snapshot(OpenedDataset.of(new Streamed(name, reader), null));
   }
 
   private record Streamed(String name, Reader reader) implements Folder, Serializable {

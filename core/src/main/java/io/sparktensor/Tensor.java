@@ -7,9 +7,8 @@ import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.JavaArrays;
-import io.sparktensor.internal.tensor.KryoCells;
 import io.sparktensor.internal.tensor.Printer;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.InvalidObjectException;
 import java.io.ObjectInputStream;
 import java.io.Serial;
@@ -37,13 +36,13 @@ import org.jspecify.annotations.Nullable;
  * mean one axis. Arithmetic follows NumPy 2: operands broadcast, dtypes promote, a plain number
  * takes the tensor's dtype where its kind allows, integers wrap, and dividing them gives float64.
  */
-@DefaultSerializer(KryoCells.class)
+@DefaultSerializer(Internals.TensorSerializer.class)
 public final class Tensor implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
-  final transient View view;
+  final transient TensorView view;
 
-  Tensor(View view) {
+  Tensor(TensorView view) {
     this.view = view;
   }
 
@@ -150,7 +149,7 @@ public final class Tensor implements Serializable {
 
   /** Returns one value repeated. With no lengths, the rank is 0. */
   public static Tensor full(DType dtype, Number value, int... shape) {
-    View result = Cells.allocate(dtype, shape.clone());
+    TensorView result = Cells.allocate(dtype, shape.clone());
     Cast.scalar(value, dtype).repeatInto(result.buffer(), result.offset(), result.size());
     return new Tensor(result);
   }
@@ -165,12 +164,12 @@ public final class Tensor implements Serializable {
         Column.ofTensors("rows", TensorSpec.of(TensorKind.FIXED), views(rows)).stack(null));
   }
 
-  static List<@Nullable View> views(List<? extends @Nullable Tensor> rows) {
-    return rows.stream().<@Nullable View>map(row -> row == null ? null : row.view).toList();
+  static List<@Nullable TensorView> views(List<? extends @Nullable Tensor> rows) {
+    return rows.stream().<@Nullable TensorView>map(row -> row == null ? null : row.view).toList();
   }
 
   private static Tensor fill(DType dtype, int size, int[] shape, Consumer<ByteBuffer> writer) {
-    View result = JavaArrays.allocate(dtype, size, shape);
+    TensorView result = JavaArrays.allocate(dtype, size, shape);
     writer.accept(result.bytes());
     return new Tensor(result);
   }
@@ -284,7 +283,7 @@ public final class Tensor implements Serializable {
     if (dtype().isFloating()) {
       throw new TensorException("Cannot read " + view + " as a long. Use getDouble, or cast it.");
     }
-    View element = element(index);
+    TensorView element = element(index);
     return Elements.asLong(dtype() == DType.UINT64 ? Cast.of(element, DType.INT64) : element);
   }
 
@@ -293,7 +292,7 @@ public final class Tensor implements Serializable {
     return getDouble(index) != 0;
   }
 
-  private View element(int[] index) {
+  private TensorView element(int[] index) {
     if (index.length != rank()) {
       throw new TensorException(
           "The index %s names no element of %s. Give one number per axis."

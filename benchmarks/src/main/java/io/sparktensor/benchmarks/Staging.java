@@ -6,27 +6,27 @@ import com.sun.jna.Native;
 import com.sun.jna.Pointer;
 import com.sun.jna.ptr.LongByReference;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.StackedChunk;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Destination;
-import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.load.BatchSampler;
+import io.sparktensor.internal.load.BatchTarget;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.torch.internal.CudaDriver;
 import io.sparktensor.torch.internal.PinnedMemory;
 import java.io.PrintStream;
@@ -149,15 +149,15 @@ public final class Staging {
   }
 
   /** A loader that keeps its pinned buffers between passes, and works only while one is timed. */
-  private final class Pipeline implements Destination, Feed {
+  private final class Pipeline implements BatchTarget, BatchSampler {
     private final int threads;
     private final Semaphore allowed = new Semaphore(0);
     private final List<Chunk> columns =
         chunks.stream()
-            .<Chunk>map(chunk -> new StackedChunk(Faces.view(chunk), null, false))
+            .<Chunk>map(chunk -> new StackedChunk(Internals.view(chunk), null, false))
             .toList();
     private final HostBatches batches;
-    private final Source<Long> transferred;
+    private final PullIterator<Long> transferred;
 
     Pipeline(int threads) {
       this.threads = threads;
@@ -165,9 +165,9 @@ public final class Staging {
           List.of(ColumnType.tensor("x", TensorSpec.fixed(DType.FLOAT32, ROW)));
       LoadOptions options = new LoadOptions();
       options.threads = threads;
-      Host host = Host.alone("staging", Long.MAX_VALUE);
+      TaskEnvironment host = TaskEnvironment.alone("staging", Long.MAX_VALUE);
       this.batches =
-          new HostBatches(host, options, types, this, new Meter(null), workspace -> this);
+          new HostBatches(host, options, types, this, new StatsCounter(null), workspace -> this);
       this.transferred =
           batches.transferred(
               group -> {
@@ -177,7 +177,8 @@ public final class Staging {
                 // Batches of this size travel alone.
                 try (HostBatch batch = group.batches().get(0)) {
                   upload(
-                      ((View) requireNonNull(((Map<?, ?>) requireNonNull(batch.result())).get("x")))
+                      ((TensorView)
+                              requireNonNull(((Map<?, ?>) requireNonNull(batch.result())).get("x")))
                           .bytes(),
                       0);
                   return batch.bytes();
@@ -197,7 +198,7 @@ public final class Staging {
       } catch (InterruptedException e) {
         throw Failures.rethrow(e);
       }
-      Selection rows = new Selection(0, CHUNKS * chunkRows);
+      RowSelection rows = new RowSelection(0, CHUNKS * chunkRows);
       columns.forEach(
           chunk ->
               IntStream.range(0, chunkRows).forEach(row -> rows.add(chunk, row, chunk.bytes(row))));
@@ -205,8 +206,8 @@ public final class Staging {
     }
 
     @Override
-    public State start() {
-      return new State(State.VERSION, 0, 0, 0, "", new TreeMap<>());
+    public ResumeState start() {
+      return new ResumeState(ResumeState.VERSION, 0, 0, 0, "", new TreeMap<>());
     }
 
     @Override

@@ -1,9 +1,9 @@
 package io.sparktensor.ml;
 
 import com.fasterxml.jackson.annotation.JsonInclude;
-import io.sparktensor.internal.prep.Json;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import java.io.Serializable;
 import java.util.List;
 import java.util.Map;
@@ -12,7 +12,7 @@ import java.util.Map;
 record ModelManifest(
     int version,
     List<Port> inputs,
-    List<Operation> steps,
+    List<PreprocessingStep> steps,
     List<Port> features,
     List<Port> outputs,
     Weights.Kind weights,
@@ -31,7 +31,7 @@ record ModelManifest(
   private record WithoutClasses(
       int version,
       List<Port> inputs,
-      List<Operation> steps,
+      List<PreprocessingStep> steps,
       List<Port> features,
       List<Port> outputs,
       Weights.Kind weights,
@@ -82,7 +82,7 @@ record ModelManifest(
         names);
   }
 
-  private static int versionOf(List<Operation> steps, Map<String, List<String>> classes) {
+  private static int versionOf(List<PreprocessingStep> steps, Map<String, List<String>> classes) {
     return !classes.isEmpty()
         ? WITH_CLASSES
         : PythonFunction.in(steps).isEmpty() ? PLAIN : WITH_CODE;

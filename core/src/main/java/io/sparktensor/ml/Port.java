@@ -4,13 +4,13 @@ import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serializable;
 import java.math.BigDecimal;
 import java.time.temporal.Temporal;
@@ -55,7 +55,7 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
 
   /** Python also takes dates and times, as text, and arrays whose lengths differ. */
   static Port forPython(Batch example, String name, boolean encodedEach) {
-    Column column = Faces.table(example).column(name);
+    Column column = Internals.columns(example).column(name);
     if (column.type().form() == ColumnType.Form.LIST) {
       IntStream lengths =
           column.tensors(0).stream().filter(Objects::nonNull).mapToInt(row -> row.shape()[0]);
@@ -76,7 +76,7 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
 
   /** A request has a decimal as a number, and an encoder's arrays in any length. */
   static Port ofInput(Batch example, String name, boolean encodedEach) {
-    Column column = Faces.table(example).column(name);
+    Column column = Internals.columns(example).column(name);
     if (column.type().form() != ColumnType.Form.OTHER) {
       Port port = of(example, name);
       return encodedEach ? new Port(name, port.dtype, List.of(TensorSpec.ANY)) : port;
@@ -92,12 +92,12 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
 
   /** Takes what a column's hint lacks from its first value. */
   static Port of(Batch example, String name) {
-    Column column = Faces.table(example).column(name);
+    Column column = Internals.columns(example).column(name);
     boolean numeric = column.type().form() != ColumnType.Form.OTHER;
     Object first =
         (numeric ? column.tensors(0) : column.values())
             .stream().filter(Objects::nonNull).findFirst().orElse(null);
-    if (first instanceof View row) {
+    if (first instanceof TensorView row) {
       int[] shape = row.shape().clone();
       if (column.type().isRagged()) {
         Arrays.fill(shape, TensorSpec.ANY);

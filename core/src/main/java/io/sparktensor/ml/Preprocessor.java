@@ -5,15 +5,15 @@ import static java.util.Objects.requireNonNull;
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.BadRows;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.prep.Json;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Remedies;
-import io.sparktensor.internal.prep.UserFunction;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.PreprocessingErrors;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.UserFunction;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashMap;
@@ -30,11 +30,11 @@ import java.util.stream.Stream;
 public final class Preprocessor implements TensorFunction<Batch, Batch> {
   private static final int VERSION = 1;
 
-  final List<Operation> steps;
+  final List<PreprocessingStep> steps;
 
-  private record Stored(int version, List<Operation> steps) {}
+  private record Stored(int version, List<PreprocessingStep> steps) {}
 
-  Preprocessor(List<Operation> steps) {
+  Preprocessor(List<PreprocessingStep> steps) {
     this.steps = List.copyOf(steps);
   }
 
@@ -55,15 +55,17 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
 
   @Override
   public Batch apply(Batch batch) {
-    Table result = Faces.table(batch);
-    for (Operation step : steps) {
+    BatchColumns result = Internals.columns(batch);
+    for (PreprocessingStep step : steps) {
       try {
         result = step.apply(result);
       } catch (TensorException e) {
-        throw step instanceof UserFunction || BadRows.in(e) != null ? e : Remedies.forModel(e);
+        throw step instanceof UserFunction || BadRows.in(e) != null
+            ? e
+            : PreprocessingErrors.forModel(e);
       }
     }
-    return Faces.batch(result);
+    return Internals.batch(result);
   }
 
   /**
@@ -72,7 +74,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    * @throws TensorException if it has a function that was not given as a class
    */
   public String toJson() {
-    for (Operation step : steps) {
+    for (PreprocessingStep step : steps) {
       if (step instanceof UserFunction function) {
         function.className();
       }
@@ -86,26 +88,26 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    */
   Preprocessor toward(Set<String> needed, Batch example) {
     int last = steps.size() - 1;
-    while (last >= 0 && steps.get(last) instanceof Operation.Declared) {
+    while (last >= 0 && steps.get(last) instanceof PreprocessingStep.Declared) {
       last--;
     }
     // A function may read anything that is there before it, which only a run can tell.
     Map<Integer, List<String>> before = new HashMap<>();
     Batch rows = example;
     for (int i = 0; i <= last; i++) {
-      Operation step = steps.get(i);
-      if (!(step instanceof Operation.Declared known)
+      PreprocessingStep step = steps.get(i);
+      if (!(step instanceof PreprocessingStep.Declared known)
           || rows.columnNames().containsAll(known.reads())) {
         before.put(i, rows.columnNames());
         rows = i == last ? rows : new Preprocessor(List.of(step)).apply(rows);
       }
     }
-    Deque<Operation> kept = new ArrayDeque<>();
+    Deque<PreprocessingStep> kept = new ArrayDeque<>();
     for (int i = steps.size() - 1; i >= 0; i--) {
       if (i < last && !before.containsKey(i)) {
         continue;
       }
-      if (!(steps.get(i) instanceof Operation.Declared step)) {
+      if (!(steps.get(i) instanceof PreprocessingStep.Declared step)) {
         needed.clear();
         needed.addAll(requireNonNull(before.get(i)));
         kept.addFirst(steps.get(i));

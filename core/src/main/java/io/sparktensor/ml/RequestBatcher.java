@@ -1,11 +1,11 @@
 package io.sparktensor.ml;
 
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.Merge;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.BatchConcat;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -138,8 +138,9 @@ public final class RequestBatcher implements AutoCloseable {
 
   private void answer(List<Request> requests) {
     try {
-      Table all = Merge.of(requests.stream().map(Request::rows).map(Faces::table).toList());
-      Batch result = Faces.batch(Merge.inParts(all, maxRows, this::run));
+      BatchColumns all =
+          BatchConcat.of(requests.stream().map(Request::rows).map(Internals::columns).toList());
+      Batch result = Internals.batch(BatchConcat.inParts(all, maxRows, this::run));
       int from = 0;
       for (Request request : requests) {
         request.answer().complete(result.slice(from, from + request.rows().rows()));
@@ -164,13 +165,13 @@ public final class RequestBatcher implements AutoCloseable {
     notifyAll();
   }
 
-  private Table run(Table rows) throws Exception {
-    Batch result = function.apply(Faces.batch(rows));
+  private BatchColumns run(BatchColumns rows) throws Exception {
+    Batch result = function.apply(Internals.batch(rows));
     if (result.rows() != rows.rows()) {
       throw new IllegalStateException(
           "The function gave %d rows for %d. It must give one for each."
               .formatted(result.rows(), rows.rows()));
     }
-    return Faces.table(result);
+    return Internals.columns(result);
   }
 }

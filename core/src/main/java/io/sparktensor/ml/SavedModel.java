@@ -6,8 +6,8 @@ import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.prep.Json;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import io.sparktensor.internal.python.PythonSettings;
 import java.io.ByteArrayInputStream;
 import java.io.FileNotFoundException;
@@ -43,7 +43,7 @@ public final class SavedModel implements Serializable {
 
   /** Null unless its code is trusted. */
   @SuppressWarnings("UnusedVariable") // Steps reads it.
-  private final @Nullable PythonSettings python;
+  final @Nullable PythonSettings python;
 
   /** Reads one of a model's files by its name, from any store. */
   public interface Reader {
@@ -186,7 +186,7 @@ public final class SavedModel implements Serializable {
     return trusting(new PythonSettings(executable, List.of(), Map.of(), workers, timeout));
   }
 
-  private SavedModel trusting(PythonSettings settings) {
+  SavedModel trusting(PythonSettings settings) {
     return new SavedModel(manifest, weights, hasCode() ? settings : null);
   }
 

@@ -1,13 +1,13 @@
 package io.sparktensor.ml;
 
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.prep.EncodeEach;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Pad;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.preprocess.EncodeEach;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -17,13 +17,13 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /** What a model takes and does before its network, as some raw rows show it. */
-record Signature(List<Port> inputs, List<Operation> steps, List<Port> features) {
+record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> features) {
   static Signature of(Preprocessor preprocessor, Batch example, List<String> features) {
     Pad pad = Pad.endOf(preprocessor.steps);
     Set<String> needed = new HashSet<>(features);
     pad.columns().forEach(each -> needed.remove(each.mask()));
     pad.columns().forEach(each -> needed.add(each.column()));
-    List<Operation> given = Pad.before(preprocessor.steps);
+    List<PreprocessingStep> given = Pad.before(preprocessor.steps);
     Preprocessor steps = new Preprocessor(given).toward(needed, example);
     if (steps.steps.isEmpty() && !given.isEmpty()) {
       throw new TensorException(
@@ -33,11 +33,12 @@ record Signature(List<Port> inputs, List<Operation> steps, List<Port> features) 
     Batch raw =
         example.select(
             example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
-    List<Operation> stored = new ArrayList<>(steps.steps.stream().map(Operation::stored).toList());
+    List<PreprocessingStep> stored =
+        new ArrayList<>(steps.steps.stream().map(PreprocessingStep::stored).toList());
     if (!pad.columns().isEmpty()) {
       stored.add(pad);
     }
-    List<Operation> parsed = Preprocessor.parse(new Preprocessor(stored).toJson()).steps;
+    List<PreprocessingStep> parsed = Preprocessor.parse(new Preprocessor(stored).toJson()).steps;
     Batch prepared = steps.apply(raw);
     return new Signature(
         raw.columnNames().stream().map(name -> input(raw, name, parsed)).toList(),
@@ -45,16 +46,18 @@ record Signature(List<Port> inputs, List<Operation> steps, List<Port> features) 
         features.stream().map(name -> feature(prepared, name, pad)).toList());
   }
 
-  private static List<String> outputs(List<Operation> steps) {
+  private static List<String> outputs(List<PreprocessingStep> steps) {
     return steps.stream()
         .flatMap(
             step ->
-                step instanceof Operation.Declared own ? Stream.of(own.output()) : Stream.empty())
+                step instanceof PreprocessingStep.Declared own
+                    ? Stream.of(own.output())
+                    : Stream.empty())
         .distinct()
         .toList();
   }
 
-  private static Port input(Batch raw, String name, List<Operation> steps) {
+  private static Port input(Batch raw, String name, List<PreprocessingStep> steps) {
     boolean encodedEach =
         steps.stream()
             .anyMatch(step -> step instanceof EncodeEach each && each.reads().contains(name));
@@ -74,7 +77,7 @@ record Signature(List<Port> inputs, List<Operation> steps, List<Port> features) 
     Port values = Port.of(prepared, padded.column());
     // A ragged column leaves every axis open, and only the padded ones may vary.
     int[] first =
-        Faces.table(prepared).column(padded.column()).tensors(0).stream()
+        Internals.columns(prepared).column(padded.column()).tensors(0).stream()
             .filter(Objects::nonNull)
             .findFirst()
             .orElseThrow()

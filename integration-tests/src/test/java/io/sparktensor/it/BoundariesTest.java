@@ -71,7 +71,7 @@ class BoundariesTest {
 
   /**
    * The public classes that all of core speaks in. They cannot leave their package, so they count
-   * as part of the lowest layer, and the rest of it as faces above the columns.
+   * as part of the lowest layer, and the rest of it as wrappers above the columns.
    */
   private static final Set<String> VOCABULARY =
       Set.of(
@@ -122,12 +122,11 @@ class BoundariesTest {
         "arrow",
         "formats",
         "image",
-        "dataset",
+        "block",
         "parquet",
         "table",
         "snapshot",
-        "face",
-        "prep",
+        "preprocess",
         "python",
         "load");
     assertLayered(
@@ -210,7 +209,7 @@ class BoundariesTest {
         .haveNameNotMatching("io\\.sparktensor\\.benchmarks\\.Staging.*")
         .should()
         .dependOnClassesThat()
-        .resideInAPackage("io.sparktensor..internal..")
+        .haveNameMatching("io\\.sparktensor.*(\\.internal\\..*|Internals)")
         .check(ALL);
   }
 

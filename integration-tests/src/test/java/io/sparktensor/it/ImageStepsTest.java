@@ -75,7 +75,7 @@ class ImageStepsTest extends SparkSuite {
         ImageSteps.decode().resize(18).randomCrop(17, 20).randomResizedCrop(8, 9).randomFlip();
     SnapshotLoader loader =
         SnapshotLoader.of(snapshot(photos(64))).batchSize(64).shuffle(3).images("content", steps);
-    String pixels = Python.run("image_steps.py", scratch.resolve("photos")).strip();
+    String pixels = Python.run("image_functions.py", scratch.resolve("photos")).strip();
     Tensor python = Tensor.fromBytes(DType.UINT8, HexFormat.of().parseHex(pixels), 64, 3, 8, 9);
     try (TorchData data = loader.open()) {
       assertThat(distance(first(data.epoch(1)), python)).isLessThanOrEqualTo(2);

@@ -89,7 +89,7 @@ class PublicApiTest {
     StringBuilder api = new StringBuilder();
     for (String name : classesInJar()) {
       Class<?> type =
-          name.contains(".internal.")
+          name.contains(".internal.") || name.contains("Internals")
               ? null
               : Class.forName(name, false, getClass().getClassLoader());
       if (type != null && isVisible(type.getModifiers())) {

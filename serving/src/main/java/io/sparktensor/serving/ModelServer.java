@@ -3,9 +3,9 @@ package io.sparktensor.serving;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.python.PythonSettings;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.serving.internal.JsonErrors;
 import io.sparktensor.serving.internal.Metrics;
 import io.sparktensor.serving.internal.RequestBody;
@@ -59,7 +59,7 @@ public final class ModelServer implements AutoCloseable {
       LoadedModel loaded = LoadedModel.open(model, options.device());
       parts.add(0, loaded);
       Metrics metrics = new Metrics();
-      PythonSettings python = Steps.python(model);
+      PythonSettings python = ModelInternals.python(model);
       RequestBatcher batcher =
           new RequestBatcher(
               metrics.counting(loaded::predict),

@@ -2,9 +2,9 @@ package io.sparktensor.spark;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.Prediction;
@@ -124,7 +124,7 @@ public final class Predictor {
    */
   public Dataset<Row> predict(Dataset<?> data) {
     Prediction.Options options =
-        new Prediction.Options(device, nullOnError, key, Steps.python(model));
+        new Prediction.Options(device, nullOnError, key, ModelInternals.python(model));
     return Prediction.plan(
         data.toDF(),
         model,

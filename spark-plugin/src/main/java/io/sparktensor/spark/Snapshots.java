@@ -2,7 +2,7 @@ package io.sparktensor.spark;
 
 import io.sparktensor.Snapshot;
 import io.sparktensor.spark.internal.compat.RightJar;
-import io.sparktensor.spark.internal.source.snapshot.HadoopTree;
+import io.sparktensor.spark.internal.source.snapshot.HadoopFolder;
 import io.sparktensor.spark.internal.source.snapshot.SnapshotJob;
 import java.util.List;
 import org.apache.spark.sql.Dataset;
@@ -33,17 +33,17 @@ public final class Snapshots {
    * session has.
    */
   public static Snapshot open(SparkSession spark, String path) {
-    return HadoopTree.open(path, spark.sessionState().newHadoopConf(), null);
+    return HadoopFolder.open(path, spark.sessionState().newHadoopConf(), null);
   }
 
   /** Opens Parquet files as one table, in the order of their names. */
   public static Snapshot open(SparkSession spark, List<String> files) {
-    return HadoopTree.open(files, spark.sessionState().newHadoopConf());
+    return HadoopFolder.open(files, spark.sessionState().newHadoopConf());
   }
 
   /** Opens a Delta table as it was at a version. */
   public static Snapshot open(SparkSession spark, String path, long version) {
-    return HadoopTree.open(path, spark.sessionState().newHadoopConf(), version);
+    return HadoopFolder.open(path, spark.sessionState().newHadoopConf(), version);
   }
 
   private static Snapshot written(

@@ -10,8 +10,8 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.spark.internal.compat.RightJar;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.udf.BatchFunction;
 import io.sparktensor.spark.internal.udf.BatchMapping;
-import io.sparktensor.spark.internal.udf.Step;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
 import java.util.Collections;
@@ -91,7 +91,7 @@ public final class TensorMapper {
 
   /** Applies a function that may return other columns, and more or fewer rows. */
   public Dataset<Row> mapBatches(TensorFunction<Batch, Batch> function) {
-    return run(Step.ofBatches(function), frame, null);
+    return run(BatchFunction.ofBatches(function), frame, null);
   }
 
   /**
@@ -105,14 +105,14 @@ public final class TensorMapper {
       throw new TensorException(
           "This dataset is ragged, so its rows are never stacked. Use mapRagged or map, or convert it with Tensors.asFixed.");
     }
-    return runPure(Step.ofStacked(column(), function), null);
+    return runPure(BatchFunction.ofStacked(column(), function), null);
   }
 
   /**
    * Is {@link #mapTensors} for a pure dataset of either kind, with each batch as a {@link Ragged}.
    */
   public Dataset<Row> mapRagged(TensorFunction<Ragged, ?> function) {
-    return runPure(Step.ofRagged(column(), function), null);
+    return runPure(BatchFunction.ofRagged(column(), function), null);
   }
 
   /** Applies a function to each row of a pure dataset. The kind stays, unless it is declared. */
@@ -123,7 +123,7 @@ public final class TensorMapper {
   /** Is {@link #map} with any number of rows for each. A null row stays one null row. */
   public Dataset<Row> flatMap(TensorFunction<Tensor, List<Tensor>> function) {
     return runPure(
-        Step.ofRows(column(), function),
+        BatchFunction.ofRows(column(), function),
         TensorFields.kind(Schemas.pure(frame.schema()).dataType()));
   }
 
@@ -137,11 +137,12 @@ public final class TensorMapper {
     return input;
   }
 
-  private Dataset<Row> runPure(Step step, @Nullable TensorKind rowKind) {
+  private Dataset<Row> runPure(BatchFunction step, @Nullable TensorKind rowKind) {
     return run(step, frame.where(Schemas.ref(column()).isNotNull()), rowKind);
   }
 
-  private Dataset<Row> run(Step step, Dataset<Row> sampleFrom, @Nullable TensorKind rowKind) {
+  private Dataset<Row> run(
+      BatchFunction step, Dataset<Row> sampleFrom, @Nullable TensorKind rowKind) {
     BatchMapping mapping = new BatchMapping(frame, batchSize, maxBatchBytes, resources);
     if (schema != null) {
       return mapping.apply(step, schema, false);

@@ -3,21 +3,21 @@ package io.sparktensor.spark;
 import io.sparktensor.Batch;
 import io.sparktensor.CloseableIterator;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Ragged;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.RightJar;
-import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.SpecInference;
 import io.sparktensor.spark.internal.source.ImageFolder;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
 import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
@@ -26,8 +26,8 @@ import io.sparktensor.spark.internal.sql.convert.PlainForm;
 import io.sparktensor.spark.internal.sql.functions.Registration;
 import io.sparktensor.spark.internal.train.DriverTensors;
 import io.sparktensor.spark.internal.udf.BatchMapping;
-import io.sparktensor.spark.internal.udf.Packing;
 import io.sparktensor.spark.internal.udf.RowWriter;
+import io.sparktensor.spark.internal.udf.SequencePacker;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
@@ -99,7 +99,7 @@ public final class Tensors {
 
   /** Returns a pure, fixed dataset with a row for each index of the tensor's first axis. */
   public static Dataset<Row> fromStacked(SparkSession spark, Tensor rows) {
-    return from(spark, List.of(Column.ofStacked(Schemas.VALUE, Faces.view(rows), null, false)));
+    return from(spark, List.of(Column.ofStacked(Schemas.VALUE, Internals.view(rows), null, false)));
   }
 
   /** Returns a pure dataset that is fixed if all the shapes agree, and else ragged. */
@@ -117,19 +117,20 @@ public final class Tensors {
   public static Dataset<Row> fromTensors(
       SparkSession spark, List<? extends @Nullable Tensor> rows, TensorKind kind) {
     return from(
-        spark, List.of(Column.ofTensors(Schemas.VALUE, TensorSpec.of(kind), Faces.views(rows))));
+        spark,
+        List.of(Column.ofTensors(Schemas.VALUE, TensorSpec.of(kind), Internals.views(rows))));
   }
 
   /** Returns a DataFrame with the batch's columns. */
   public static Dataset<Row> fromBatch(SparkSession spark, Batch batch) {
-    return from(spark, Faces.table(batch).columns());
+    return from(spark, Internals.columns(batch).columns());
   }
 
   private static Dataset<Row> from(SparkSession spark, List<Column> columns) {
     StructType schema =
         new StructType(columns.stream().map(JavaTypes::require).toArray(StructField[]::new));
     return spark.createDataFrame(
-        new RowWriter(schema, false).write(new Table(columns, Scope.HEAP)), schema);
+        new RowWriter(schema, false).write(new BatchColumns(columns, BatchArena.HEAP)), schema);
   }
 
   /** Returns a nullable tensor field, for a schema. */
@@ -144,12 +145,12 @@ public final class Tensors {
    * @throws io.sparktensor.TensorException if a column mixes dtypes, or a fixed one mixes shapes
    */
   public static Map<String, TensorSpec> describe(Dataset<?> data) {
-    return Inspection.describe(data.toDF());
+    return SpecInference.describe(data.toDF());
   }
 
   /** Returns the kinds and hints alone, with no job. After a union, a hint is that of one side. */
   public static Map<String, TensorSpec> describe(StructType schema) {
-    return Inspection.hints(schema);
+    return SpecInference.hints(schema);
   }
 
   /**
@@ -221,12 +222,12 @@ public final class Tensors {
    * that column, {@code position_ids} and {@code segment_lengths}.
    */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length) {
-    return Packing.plan(data.toDF(), column, length, null);
+    return SequencePacker.plan(data.toDF(), column, length, null);
   }
 
   /** Is {@link #pack(Dataset, String, int)} with the rows end to end, and a token after each. */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length, long separator) {
-    return Packing.plan(data.toDF(), column, length, separator);
+    return SequencePacker.plan(data.toDF(), column, length, separator);
   }
 
   /** Is {@link TensorMapper#mapBatches} with no other option. */

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.ImageSteps;
+import io.sparktensor.Internals;
 import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.Padded;
@@ -18,19 +19,18 @@ import io.sparktensor.TensorChunks;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.dataset.Budget;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Collation;
+import io.sparktensor.internal.block.ElementBudget;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.load.CollateOptions;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Seat;
-import io.sparktensor.internal.snapshot.Shareable;
+import io.sparktensor.internal.load.WorkerRank;
+import io.sparktensor.internal.snapshot.ShardableDataset;
 import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.train.DatasetLoaderSpec;
 import io.sparktensor.spark.internal.train.JobStats;
-import io.sparktensor.spark.internal.train.Load;
-import io.sparktensor.spark.internal.train.LocalLoads;
-import io.sparktensor.spark.internal.train.OpenedLoad;
+import io.sparktensor.spark.internal.train.LoaderSpec;
+import io.sparktensor.spark.internal.train.LocalLoaders;
 import io.sparktensor.spark.internal.train.WorkerJob;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
@@ -71,7 +71,7 @@ public final class TorchLoader {
   /** Null if the rows are a snapshot's. */
   private final @Nullable Dataset<Row> frame;
 
-  private final @Nullable Shareable snapshot;
+  private final @Nullable ShardableDataset snapshot;
 
   // Set only on a fresh copy, in with().
   private LoadOptions options = new LoadOptions();
@@ -84,7 +84,7 @@ public final class TorchLoader {
   private volatile @Nullable JobStats lastRun;
 
   private TorchLoader(
-      SparkSession spark, @Nullable Dataset<Row> frame, @Nullable Shareable snapshot) {
+      SparkSession spark, @Nullable Dataset<Row> frame, @Nullable ShardableDataset snapshot) {
     this.spark = spark;
     this.frame = frame;
     this.snapshot = snapshot;
@@ -101,13 +101,13 @@ public final class TorchLoader {
    */
   public static TorchLoader of(SparkSession spark, Snapshot snapshot) {
     Telemetry.optOut();
-    return new TorchLoader(spark, null, Faces.opened(snapshot));
+    return new TorchLoader(spark, null, Internals.dataset(snapshot));
   }
 
   /** Loads a recipe, as {@link #of(SparkSession, Snapshot)} does a snapshot. */
   public static TorchLoader of(SparkSession spark, Recipe recipe) {
     Telemetry.optOut();
-    return new TorchLoader(spark, null, Faces.mixture(recipe));
+    return new TorchLoader(spark, null, Internals.mixture(recipe));
   }
 
   /** Sets the rows in a batch; 256 by default. With an element budget, it is an upper limit. */
@@ -133,7 +133,8 @@ public final class TorchLoader {
     return with(
         next ->
             next.options.budget =
-                new Budget(column, Checks.atLeast("The element budget", elements, 1), bounds));
+                new ElementBudget(
+                    column, Checks.atLeast("The element budget", elements, 1), bounds));
   }
 
   /** Leaves out batches that are not full. Workers then even out their steps by dropping too. */
@@ -184,7 +185,7 @@ public final class TorchLoader {
 
   /** Decodes and augments a column of images on the loader's threads, before any transform. */
   public TorchLoader images(String column, ImageSteps steps) {
-    return with(next -> next.options.addImages(column, Faces.program(steps)));
+    return with(next -> next.options.addImages(column, Internals.program(steps)));
   }
 
   /** Is {@link #skipErrors(int)} for 100 rows. */
@@ -213,7 +214,7 @@ public final class TorchLoader {
    */
   public TorchLoader collate(TensorFunction<Batch, ?> function) {
     return with(
-        next -> next.options.collation = new Collation(options.collation.rules(), function));
+        next -> next.options.collation = new CollateOptions(options.collation.rules(), function));
   }
 
   /** Gives each epoch its own permutation of all rows, which are spooled to local disk first. */
@@ -275,7 +276,7 @@ public final class TorchLoader {
 
   /** Continues after the batches that a state has counted, and refuses one that does not fit. */
   public TorchLoader resume(LoaderState state) {
-    return with(next -> next.options.resume = State.parse(state.toString()));
+    return with(next -> next.options.resume = ResumeState.parse(state.toString()));
   }
 
   /**
@@ -358,8 +359,8 @@ public final class TorchLoader {
   public TorchBatches epoch(int epoch) {
     requireAlone();
     return snapshot == null
-        ? LocalLoads.driverEpoch(plan(MAIN, device, progress), epoch)
-        : opened(MAIN, device).open(Seat.ALONE, progress).onlyEpoch(epoch, true);
+        ? LocalLoaders.driverEpoch(plan(MAIN, device, progress), epoch)
+        : opened(MAIN, device).open(WorkerRank.ALONE, progress).onlyEpoch(epoch, true);
   }
 
   /**
@@ -368,8 +369,8 @@ public final class TorchLoader {
   public TorchData open() {
     requireAlone();
     return snapshot == null
-        ? LocalLoads.driverData(plan(MAIN, device, progress))
-        : opened(MAIN, device).open(Seat.ALONE, progress);
+        ? LocalLoaders.driverData(plan(MAIN, device, progress))
+        : opened(MAIN, device).open(WorkerRank.ALONE, progress);
   }
 
   /**
@@ -378,7 +379,7 @@ public final class TorchLoader {
    */
   public <R> List<R> mapPartitions(TensorFunction<TorchBatches, R> function) {
     requireAlone();
-    return LocalLoads.mapPartitions(plan(MAIN, device, false), function);
+    return LocalLoaders.mapPartitions(plan(MAIN, device, false), function);
   }
 
   /** Is {@link #mapPartitions} with no result. */
@@ -395,8 +396,8 @@ public final class TorchLoader {
     Map<String, TorchLoader> all = new LinkedHashMap<>(Map.of(MAIN, this));
     all.putAll(otherData);
     WorkerJob.check(spark, workers, all.values().stream().anyMatch(data -> data.frame != null));
-    List<Load.Planned> plans = new ArrayList<>();
-    Map<String, OpenedLoad> opened = new HashMap<>();
+    List<LoaderSpec.Planned> plans = new ArrayList<>();
+    Map<String, DatasetLoaderSpec> opened = new HashMap<>();
     all.forEach(
         (name, data) -> {
           DeviceChoice own = data.device.equals(DeviceChoice.AUTO) ? device : data.device;
@@ -445,17 +446,18 @@ public final class TorchLoader {
     }
   }
 
-  private OpenedLoad opened(String name, DeviceChoice onDevice) {
-    OpenedLoad load = OpenedLoad.plan(spark, name, requireNonNull(snapshot), options, onDevice);
+  private DatasetLoaderSpec opened(String name, DeviceChoice onDevice) {
+    DatasetLoaderSpec load =
+        DatasetLoaderSpec.plan(spark, name, requireNonNull(snapshot), options, onDevice);
     lastRun = load.stats();
     return load;
   }
 
-  private Load.Planned plan(String name, DeviceChoice onDevice, boolean showsProgress) {
+  private LoaderSpec.Planned plan(String name, DeviceChoice onDevice, boolean showsProgress) {
     if (frame == null) {
       throw new TensorException("A snapshot has no partitions. Use mapWorkers or foreachWorker.");
     }
-    Load.Planned plan = Load.plan(name, frame, options, onDevice, showsProgress);
+    LoaderSpec.Planned plan = LoaderSpec.plan(name, frame, options, onDevice, showsProgress);
     lastRun = plan.load().stats();
     return plan;
   }

@@ -2,8 +2,8 @@ package io.sparktensor.torch;
 
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.torch.internal.Scorer;
 import java.util.List;
 import java.util.Map;
@@ -30,7 +30,7 @@ public final class LoadedModel implements AutoCloseable {
 
   /** {@code threads} is how many one ONNX prediction uses; 0 for all cores. */
   public static LoadedModel open(SavedModel saved, String device, int threads) {
-    return new LoadedModel(new Scorer(saved, Steps.python(saved), device, threads), saved);
+    return new LoadedModel(new Scorer(saved, ModelInternals.python(saved), device, threads), saved);
   }
 
   /**

@@ -6,13 +6,13 @@ import io.sparktensor.Batch;
 import io.sparktensor.Padding;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Pad;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
-import io.sparktensor.ml.internal.Draft;
-import io.sparktensor.ml.internal.Steps;
+import io.sparktensor.ml.internal.ModelTracer;
 import io.sparktensor.torch.internal.Network;
 import java.io.BufferedOutputStream;
 import java.io.DataOutputStream;
@@ -88,8 +88,9 @@ public final class Models {
               String mask = name + ".mask";
               padded.add(Pad.Padded.of(name, padding, features.contains(mask) ? mask : ""));
             });
-    List<Operation> steps = Steps.of(preprocessor);
+    List<PreprocessingStep> steps = ModelInternals.steps(preprocessor);
     padded.addAll(pad.isEmpty() ? Pad.endOf(steps).columns() : List.of());
-    return Network.tried(new Draft(Pad.before(steps), padded, example, features), weights, outputs);
+    return Network.tried(
+        new ModelTracer(Pad.before(steps), padded, example, features), weights, outputs);
   }
 }

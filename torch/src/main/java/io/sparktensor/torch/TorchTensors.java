@@ -2,8 +2,8 @@ package io.sparktensor.torch;
 
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.torch.internal.DjlArrays;
 
 /** Copies between tensors and DJL arrays, as a batch function that runs a model must. */
@@ -17,7 +17,7 @@ public final class TorchTensors {
    *     DJL lacks
    */
   public static NDArray toNDArray(Tensor tensor, NDManager manager) {
-    return DjlArrays.copy(Faces.view(tensor), manager);
+    return DjlArrays.copy(Internals.view(tensor), manager);
   }
 
   /** Copies an array from any device. */

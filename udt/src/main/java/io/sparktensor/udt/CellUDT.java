@@ -1,9 +1,9 @@
 package io.sparktensor.udt;
 
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import java.io.Serial;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
@@ -31,12 +31,12 @@ abstract class CellUDT extends UserDefinedType<Tensor> {
 
   @Override
   public Object serialize(Tensor tensor) {
-    return Heap.carried(Cells.encode(Faces.view(tensor)));
+    return HeapGuard.carried(Cells.encode(Internals.view(tensor)));
   }
 
   @Override
   public Tensor deserialize(Object cell) {
-    return Faces.tensor(Cells.decode((byte[]) cell));
+    return Internals.tensor(Cells.decode((byte[]) cell));
   }
 
   @Override

@@ -1,14 +1,14 @@
 package io.sparktensor.internal.arrow;
 
 import io.sparktensor.DType;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
-import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -27,16 +27,16 @@ import org.apache.arrow.vector.types.pojo.Field;
 public final class ArrowExport {
   private static final String ITEM = "item";
 
-  private final Scope scope;
+  private final BatchArena scope;
   private final List<ArrowFieldNode> nodes = new ArrayList<>();
   private final List<ArrowBuf> buffers = new ArrayList<>();
 
-  private ArrowExport(Scope scope) {
+  private ArrowExport(BatchArena scope) {
     this.scope = scope;
   }
 
   /** Returns vectors that the scope owns. */
-  public static VectorSchemaRoot export(List<Column> columns, Scope scope) {
+  public static VectorSchemaRoot export(List<Column> columns, BatchArena scope) {
     List<FieldVector> vectors = new ArrayList<>();
     for (Column column : columns) {
       vectors.add(
@@ -60,7 +60,7 @@ public final class ArrowExport {
     if (column.type().isRagged()) {
       field = ragged(column.name(), column.concatenate(null));
     } else {
-      View values = column.stack(nulls == 0 ? null : 0);
+      TensorView values = column.stack(nulls == 0 ? null : 0);
       field =
           column.type().isTensor() ? fixed(column.name(), values) : number(column.name(), values);
     }
@@ -71,7 +71,7 @@ public final class ArrowExport {
     return vector;
   }
 
-  private Field number(String name, View values) {
+  private Field number(String name, TensorView values) {
     if (values.dtype() == DType.BOOL) {
       buffers.add(bits(JavaArrays.toFlat(values, boolean[].class)));
       return Field.nullable(name, ArrowType.Bool.INSTANCE);
@@ -80,7 +80,7 @@ public final class ArrowExport {
     return ArrowTypes.element(name, values.dtype());
   }
 
-  private Field fixed(String name, View values) {
+  private Field fixed(String name, TensorView values) {
     int[] shape = Shapes.tail(values.shape());
     return ArrowTypes.fixed(name, Shapes.size(values.dtype(), shape), shape, elements(values));
   }
@@ -116,7 +116,7 @@ public final class ArrowExport {
         shape);
   }
 
-  private Field elements(View values) {
+  private Field elements(TensorView values) {
     child(values.size());
     buffers.add(scope.share(values));
     return ArrowTypes.element(ITEM, values.dtype());

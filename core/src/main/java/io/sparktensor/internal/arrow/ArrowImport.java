@@ -4,12 +4,12 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -31,7 +31,7 @@ public final class ArrowImport {
 
   private ArrowImport() {}
 
-  public static Column read(FieldVector vector, Scope scope) {
+  public static Column read(FieldVector vector, BatchArena scope) {
     Field field = vector.getField();
     String extension = ArrowTypes.extensionName(field);
     ValueVector storage =
@@ -66,7 +66,7 @@ public final class ArrowImport {
         refuseNulls(data, row * size, size, row);
       }
     }
-    View values =
+    TensorView values =
         elements(data, 0, Math.multiplyExact(rows, size)).reshape(Shapes.prepend(rows, shape));
     if (permutation != null) {
       values =
@@ -87,7 +87,7 @@ public final class ArrowImport {
     TensorMetadata metadata = new TensorMetadata(ArrowTypes.extensionMetadata(field));
     int[] permutation = metadata.permutation();
     FieldVector values = data.getDataVector();
-    List<@Nullable View> rows = new ArrayList<>();
+    List<@Nullable TensorView> rows = new ArrayList<>();
     for (int row = 0; row < struct.getValueCount(); row++) {
       if (struct.isNull(row)) {
         rows.add(null);
@@ -104,7 +104,7 @@ public final class ArrowImport {
       int start = data.getElementStartIndex(row);
       int size = data.getElementEndIndex(row) - start;
       refuseNulls(values, start, size, row);
-      View view =
+      TensorView view =
           elements(values, start, size)
               .reshape(dims.stream().mapToInt(Integer.class::cast).toArray());
       rows.add(permutation != null ? view.permute(permutation) : view);
@@ -112,9 +112,9 @@ public final class ArrowImport {
     return Column.ofTensors(field.getName(), TensorSpec.ragged(dtype(values)), rows);
   }
 
-  private static View elements(FieldVector vector, int start, int count) {
+  private static TensorView elements(FieldVector vector, int start, int count) {
     DType dtype = dtype(vector);
-    View view = View.allocate(dtype, count);
+    TensorView view = TensorView.allocate(dtype, count);
     if (vector instanceof BitVector bits) {
       for (int i = 0; i < count; i++) {
         view.buffer().put(i, (byte) (bits.isNull(start + i) ? 0 : bits.get(start + i)));
@@ -124,7 +124,7 @@ public final class ArrowImport {
     vector.getDataBuffer().getBytes((long) start * dtype.bytes(), view.buffer().array());
     // Any byte but 0 is true in arrow.bool8, and a cell holds only 0 and 1.
     return dtype == DType.BOOL
-        ? Cast.of(new View(DType.UINT8, view.shape(), view.buffer(), 0, Lease.FOREVER), dtype)
+        ? Cast.of(new TensorView(DType.UINT8, view.shape(), view.buffer(), 0, Lease.FOREVER), dtype)
         : view;
   }
 

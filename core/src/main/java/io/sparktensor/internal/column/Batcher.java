@@ -4,7 +4,7 @@ import io.sparktensor.TensorException;
 import org.jspecify.annotations.Nullable;
 
 /** Cuts a stream of chunks into batches, bounded by rows and by bytes. It copies nothing. */
-public final class Batcher implements Source<Selection> {
+public final class Batcher implements PullIterator<RowSelection> {
   /** What to do when the next row would take a batch past the byte limit. */
   public enum Overflow {
     /** End the batch early. A row that is too large by itself travels alone. */
@@ -13,7 +13,7 @@ public final class Batcher implements Source<Selection> {
     REFUSE
   }
 
-  private final Source<Chunk> input;
+  private final PullIterator<Chunk> input;
   private final int batchSize;
   private final long maxBytes;
   private final Overflow overflow;
@@ -21,7 +21,7 @@ public final class Batcher implements Source<Selection> {
   private int row;
   private long position;
 
-  public Batcher(Source<Chunk> input, int batchSize, long maxBytes, Overflow overflow) {
+  public Batcher(PullIterator<Chunk> input, int batchSize, long maxBytes, Overflow overflow) {
     this.input = input;
     this.batchSize = batchSize;
     this.maxBytes = maxBytes;
@@ -35,8 +35,8 @@ public final class Batcher implements Source<Selection> {
   }
 
   @Override
-  public @Nullable Selection next() {
-    Selection batch = new Selection(position, batchSize);
+  public @Nullable RowSelection next() {
+    RowSelection batch = new RowSelection(position, batchSize);
     boolean nearLimit = false;
     while (batch.size() < batchSize) {
       Chunk current = currentChunk();

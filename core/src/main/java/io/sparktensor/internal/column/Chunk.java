@@ -1,7 +1,7 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import org.jspecify.annotations.Nullable;
 
 /** Some rows, in any layout: objects, a tensor or a block. Collation reads them where they lie. */
@@ -25,7 +25,7 @@ public interface Chunk {
    *
    * @param fill what a null inside a list becomes; without it, such a null is an error
    */
-  boolean locate(int column, int row, Span span, @Nullable View fill);
+  boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill);
 
   /** Returns one value as a Java object. */
   @Nullable Object value(int column, int row);
@@ -36,7 +36,7 @@ public interface Chunk {
   }
 
   /** Returns a column whole, if it is that simple. */
-  default @Nullable Packed packed(int column) {
+  default @Nullable ContiguousColumn packed(int column) {
     return null;
   }
 

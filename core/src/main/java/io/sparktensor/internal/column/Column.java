@@ -8,7 +8,7 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -25,29 +25,34 @@ import org.jspecify.annotations.Nullable;
  * that only passes through is never gathered.
  */
 public final class Column {
-  private final Packer packer;
-  private volatile @Nullable View stacked;
+  private final ColumnCollator packer;
+  private volatile @Nullable TensorView stacked;
   private volatile @Nullable RaggedChunk concatenated;
 
   /** The rows of a column, and its index in their chunks. */
-  public record Origin(Selection rows, int index) {}
+  public record Origin(RowSelection rows, int index) {}
 
-  public Column(Packer packer) {
+  public Column(ColumnCollator packer) {
     this.packer = packer;
   }
 
   public static Column of(ColumnType type, Chunk chunk) {
     return new Column(
-        new Packer(
-            new SpecCheck(type), UnaryOperator.identity(), Selection.of(chunk), 0, Scope.HEAP));
+        new ColumnCollator(
+            new SpecCheck(type),
+            UnaryOperator.identity(),
+            RowSelection.of(chunk),
+            0,
+            BatchArena.HEAP));
   }
 
   /** Returns a column for each check, over some rows. */
-  public static List<Column> over(List<SpecCheck> checks, Selection rows, Scope scope) {
+  public static List<Column> over(List<SpecCheck> checks, RowSelection rows, BatchArena scope) {
     List<Column> columns = new ArrayList<>();
     for (SpecCheck check : checks) {
       columns.add(
-          new Column(new Packer(check, UnaryOperator.identity(), rows, columns.size(), scope)));
+          new Column(
+              new ColumnCollator(check, UnaryOperator.identity(), rows, columns.size(), scope)));
     }
     return columns;
   }
@@ -58,7 +63,7 @@ public final class Column {
    * @param present which rows are not null, or null if all are
    */
   public static Column ofStacked(
-      String name, View values, boolean @Nullable [] present, boolean plain) {
+      String name, TensorView values, boolean @Nullable [] present, boolean plain) {
     if (values.shape().length == 0) {
       throw new TensorException(
           "Column \"%s\" is given as %s, which has no axis for the rows. Reshape it to [1]."
@@ -80,7 +85,7 @@ public final class Column {
 
   /** Returns a column of tensors, and refuses rows that do not fit the spec or each other. */
   public static Column ofTensors(
-      String name, TensorSpec spec, List<? extends @Nullable View> rows) {
+      String name, TensorSpec spec, List<? extends @Nullable TensorView> rows) {
     return of(ColumnType.tensor(name, spec), new ObjectChunk(rows)).checked();
   }
 
@@ -89,7 +94,7 @@ public final class Column {
       String name, List<? extends @Nullable Object> values, @Nullable Serializable origin) {
     Object first = values.stream().filter(Objects::nonNull).findFirst().orElse(null);
 
-    View number = first == null ? null : Elements.unbox(first);
+    TensorView number = first == null ? null : Elements.unbox(first);
     ColumnType type =
         number == null
             ? new ColumnType(name, ColumnType.Form.OTHER, TensorSpec.of(TensorKind.FIXED), origin)
@@ -132,12 +137,12 @@ public final class Column {
     return this;
   }
 
-  public View stack(@Nullable Number fill) {
-    View known = stacked;
+  public TensorView stack(@Nullable Number fill) {
+    TensorView known = stacked;
     if (known != null) {
       return known;
     }
-    View values = read(() -> packer.stack(fill));
+    TensorView values = read(() -> packer.stack(fill));
     stacked = fill == null ? values : null;
     return values;
   }
@@ -187,8 +192,8 @@ public final class Column {
   }
 
   /** Returns each row as a tensor that owns its memory, ready to be stored. */
-  public List<@Nullable View> tensors(@Nullable Number fill) {
-    List<@Nullable View> tensors = new ArrayList<>(rows());
+  public List<@Nullable TensorView> tensors(@Nullable Number fill) {
+    List<@Nullable TensorView> tensors = new ArrayList<>(rows());
     return read(
         () -> {
           packer.walk(
@@ -199,13 +204,13 @@ public final class Column {
                   tensors.add(null);
                   return;
                 }
-                View first = span.view();
+                TensorView first = span.view();
                 for (int i = 0; i < count; i++) {
-                  View view = packer.converted(first.region(i * span.size, first.shape()));
+                  TensorView view = packer.converted(first.region(i * span.size, first.shape()));
                   tensors.add(Cells.own(view));
                 }
               });
-          return Collections.<@Nullable View>unmodifiableList(tensors);
+          return Collections.<@Nullable TensorView>unmodifiableList(tensors);
         });
   }
 
@@ -239,7 +244,7 @@ public final class Column {
   }
 
   /** Returns one row where it lies, under the batch's lease. A null is an error. */
-  public View view(int row) {
+  public TensorView view(int row) {
     return read(() -> packer.view(row));
   }
 

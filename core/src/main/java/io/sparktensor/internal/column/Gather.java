@@ -5,8 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Lease;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -41,11 +41,12 @@ public final class Gather {
   }
 
   /** Copies views end to end into one of {@code shape}, which must hold exactly their elements. */
-  public static View join(List<View> views, DType dtype, int[] shape, Scope scope) {
+  public static TensorView join(
+      List<TensorView> views, DType dtype, int[] shape, BatchArena scope) {
     Gather gather = new Gather(views.size());
-    Span span = new Span();
+    RowPointer span = new RowPointer();
     long start = 0;
-    for (View view : views) {
+    for (TensorView view : views) {
       span.point(view);
       gather.add(span, 0, view.size(), start);
       start += view.size();
@@ -54,7 +55,7 @@ public final class Gather {
   }
 
   /** Adds {@code count} elements from element {@code skip} of a span. Starts must ascend. */
-  void add(Span span, int skip, int count, long start) {
+  void add(RowPointer span, int skip, int count, long start) {
     if (span.lease != Lease.FOREVER) {
       leases.add(span.lease);
     }
@@ -80,7 +81,7 @@ public final class Gather {
     starts[pieces++] = start;
   }
 
-  View run(DType dtype, int[] shape, @Nullable View fill, Scope scope) {
+  TensorView run(DType dtype, int[] shape, @Nullable TensorView fill, BatchArena scope) {
     List<Lease> entered = new ArrayList<>();
     try {
       leases.add(scope.lease());
@@ -88,7 +89,7 @@ public final class Gather {
         lease.enter();
         entered.add(lease);
       }
-      View target = scope.allocate(dtype, shape);
+      TensorView target = scope.allocate(dtype, shape);
       long size = target.size();
       int parts = Math.max(1, target.byteSize() / PART_BYTES);
       scope.parallel(
@@ -101,7 +102,7 @@ public final class Gather {
     }
   }
 
-  private void copy(View target, int from, int to, @Nullable View fill) {
+  private void copy(TensorView target, int from, int to, @Nullable TensorView fill) {
     Cast cast = new Cast(target.dtype());
     ByteBuffer out = target.bytes();
     int width = target.dtype().bytes();

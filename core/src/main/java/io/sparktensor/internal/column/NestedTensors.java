@@ -2,7 +2,7 @@ package io.sparktensor.internal.column;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serializable;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -53,7 +53,7 @@ public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
   }
 
   /** Returns a column's values, with what {@code face} makes of each tensor inside them. */
-  public static List<@Nullable Object> values(Column column, Function<View, Object> face) {
+  public static List<@Nullable Object> values(Column column, Function<TensorView, Object> face) {
     if (!(column.type().origin() instanceof NestedTensors nested)) {
       return column.values();
     }

@@ -2,16 +2,16 @@ package io.sparktensor.internal.column;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.Elements;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** One column of Java objects, such as tensors, boxed numbers or strings. */
 public record ObjectChunk(List<? extends @Nullable Object> values) implements Chunk {
   /** Points {@code span} at a tensor or a boxed number. */
-  public static void point(Object value, Span span) {
-    View view = value instanceof View tensor ? tensor : Elements.unbox(value);
+  public static void point(Object value, RowPointer span) {
+    TensorView view = value instanceof TensorView tensor ? tensor : Elements.unbox(value);
     if (view == null) {
       throw new TensorException(
           "A "
@@ -28,11 +28,11 @@ public record ObjectChunk(List<? extends @Nullable Object> values) implements Ch
 
   @Override
   public long bytes(int row) {
-    return values.get(row) instanceof View tensor ? tensor.byteSize() : Long.BYTES;
+    return values.get(row) instanceof TensorView tensor ? tensor.byteSize() : Long.BYTES;
   }
 
   @Override
-  public boolean locate(int column, int row, Span span, @Nullable View fill) {
+  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
     Object value = values.get(row);
     if (value != null) {
       point(value, span);

@@ -1,6 +1,6 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 
 /** Rows padded into one tensor: the inside of a {@code Padded}. */
-public record PaddedRows(View values, View mask, View lengths) {}
+public record PaddedRows(TensorView values, TensorView mask, TensorView lengths) {}

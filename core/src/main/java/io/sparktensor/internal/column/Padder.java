@@ -6,17 +6,17 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Gathers ragged rows straight into a padded tensor, and builds its mask. */
 final class Padder {
-  private static final View FALSE = Cast.scalar(0, DType.BOOL);
-  private static final View TRUE = Cast.scalar(1, DType.BOOL);
+  private static final TensorView FALSE = Cast.scalar(0, DType.BOOL);
+  private static final TensorView TRUE = Cast.scalar(1, DType.BOOL);
 
-  private final Packer packer;
+  private final ColumnCollator packer;
   private final Padding padding;
   private final @Nullable Number nullFill;
   private final RowShapes shapes;
@@ -28,7 +28,7 @@ final class Padder {
     void accept(int from, long to, int count);
   }
 
-  Padder(Packer packer, Padding padding, @Nullable Number nullFill) {
+  Padder(ColumnCollator packer, Padding padding, @Nullable Number nullFill) {
     this.nullFill = nullFill;
     this.packer = packer;
     this.padding = padding;
@@ -63,7 +63,7 @@ final class Padder {
                 (from, to, length) -> gather.add(span, skip + from, length, to));
           }
         });
-    View values = packer.run(gather, Shapes.prepend(shapes.rows(), shape), padding.fill());
+    TensorView values = packer.run(gather, Shapes.prepend(shapes.rows(), shape), padding.fill());
     long[] lengths = new long[shapes.rows()];
     Arrays.setAll(
         lengths, row -> shapes.isNull(row) ? 0 : axes.length == 0 ? 1 : shapes.dim(row, axes[0]));
@@ -98,8 +98,8 @@ final class Padder {
     return shape;
   }
 
-  private View mask(int[] shape) {
-    View mask = packer.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
+  private TensorView mask(int[] shape) {
+    TensorView mask = packer.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
     FALSE.repeatInto(mask.buffer(), mask.offset(), mask.size());
     int rowSize = Shapes.size(DType.BOOL, shape);
     for (int row = 0; row < shapes.rows(); row++) {

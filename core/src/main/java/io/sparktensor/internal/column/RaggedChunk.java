@@ -1,7 +1,7 @@
 package io.sparktensor.internal.column;
 
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param values a packed tensor with one axis
  * @param rank the rank of its widest row, or what is known of the column's if every row is null
  */
-public record RaggedChunk(View values, RowShapes shapes, int rank) implements Chunk {
+public record RaggedChunk(TensorView values, RowShapes shapes, int rank) implements Chunk {
   @Override
   public int rows() {
     return shapes.rows();
@@ -22,7 +22,7 @@ public record RaggedChunk(View values, RowShapes shapes, int rank) implements Ch
   }
 
   @Override
-  public boolean locate(int column, int row, Span span, @Nullable View fill) {
+  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
     if (shapes.isNull(row)) {
       return false;
     }
@@ -31,11 +31,11 @@ public record RaggedChunk(View values, RowShapes shapes, int rank) implements Ch
   }
 
   @Override
-  public @Nullable View value(int column, int row) {
+  public @Nullable TensorView value(int column, int row) {
     return shapes.isNull(row) ? null : view(row);
   }
 
-  private View view(int row) {
+  private TensorView view(int row) {
     return values.region(shapes.offset(row), shapes.shape(row));
   }
 }

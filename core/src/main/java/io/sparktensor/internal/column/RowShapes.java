@@ -3,7 +3,7 @@ package io.sparktensor.internal.column;
 import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -134,11 +134,11 @@ public final class RowShapes implements Serializable {
   }
 
   /** Returns the first {@code count} offsets as int64. */
-  public View offsets(int count) {
-    return offsets(count, Scope.HEAP);
+  public TensorView offsets(int count) {
+    return offsets(count, BatchArena.HEAP);
   }
 
-  public View offsets(int count, Scope scope) {
+  public TensorView offsets(int count, BatchArena scope) {
     long[] wide = new long[count];
     for (int row = 0; row < count; row++) {
       wide[row] = offsets[row];
@@ -147,12 +147,12 @@ public final class RowShapes implements Serializable {
   }
 
   /** Returns int64[rows, rank], with -1 for each axis that a row lacks. */
-  public View shapes(int rank) {
-    return shapes(rank, Scope.HEAP);
+  public TensorView shapes(int rank) {
+    return shapes(rank, BatchArena.HEAP);
   }
 
-  public View shapes(int rank, Scope scope) {
-    View view = scope.allocate(DType.INT64, rows, rank);
+  public TensorView shapes(int rank, BatchArena scope) {
+    TensorView view = scope.allocate(DType.INT64, rows, rank);
     long[] wide = new long[view.size()];
     for (int row = 0; row < rows; row++) {
       for (int axis = 0; axis < rank; axis++) {
@@ -162,7 +162,7 @@ public final class RowShapes implements Serializable {
     return filled(view, wide);
   }
 
-  private static View filled(View view, long[] values) {
+  private static TensorView filled(TensorView view, long[] values) {
     view.bytes().asLongBuffer().put(values);
     return view;
   }

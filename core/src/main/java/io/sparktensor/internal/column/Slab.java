@@ -3,7 +3,7 @@ package io.sparktensor.internal.column;
 import io.sparktensor.DType;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Lease;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 
 /** A buffer of a scope that holds tensors of one dtype, so that a GPU can take them in one copy. */
 public final class Slab {
@@ -29,20 +29,20 @@ public final class Slab {
     return aligned(to) + bytes <= buffer.bytes().capacity();
   }
 
-  View append(int[] shape, Lease lease) {
+  TensorView append(int[] shape, Lease lease) {
     return use((int) aligned(to), shape, lease);
   }
 
-  View use(int start, int[] shape, Lease lease) {
-    View view = new View(dtype, shape, buffer.bytes(), start, lease);
+  TensorView use(int start, int[] shape, Lease lease) {
+    TensorView view = new TensorView(dtype, shape, buffer.bytes(), start, lease);
     from = Math.min(from, start);
     to = Math.max(to, start + view.byteSize());
     return view;
   }
 
   /** Returns all that is in use, on one axis. Between the tensors, its contents are arbitrary. */
-  public View whole() {
-    return new View(
+  public TensorView whole() {
+    return new TensorView(
         dtype, new int[] {(to - from) / dtype.bytes()}, buffer.bytes(), from, Lease.FOREVER);
   }
 }

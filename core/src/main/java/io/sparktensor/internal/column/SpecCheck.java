@@ -3,8 +3,8 @@ package io.sparktensor.internal.column;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.Span;
 import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
@@ -68,7 +68,7 @@ public final class SpecCheck {
   }
 
   /** Refuses a row that disagrees. A list column has a shape to keep only when it is stacked. */
-  void check(Span row, long position, boolean stacking) {
+  void check(RowPointer row, long position, boolean stacking) {
     if (type.form() != ColumnType.Form.LIST && dtype.get() != row.dtype) {
       dtype.compareAndSet(null, row.dtype);
       if (dtype.get() != row.dtype) {
@@ -91,7 +91,8 @@ public final class SpecCheck {
     }
   }
 
-  private TensorException disagreement(Span row, long position, boolean declared, String remedy) {
+  private TensorException disagreement(
+      RowPointer row, long position, boolean declared, String remedy) {
     return new TensorException(
         "Cannot %s column \"%s\": row %d is %s, but %s %s. %s"
             .formatted(

@@ -2,14 +2,14 @@ package io.sparktensor.internal.column;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import org.jspecify.annotations.Nullable;
 
 /** One column whose rows are the first axis of a tensor. */
 public final class StackedChunk implements Chunk {
-  private final View values;
+  private final TensorView values;
   private final int[] rowShape;
   private final int rowSize;
   private final boolean @Nullable [] present;
@@ -19,7 +19,7 @@ public final class StackedChunk implements Chunk {
    * @param present which rows are not null, or null if all are
    * @param plain whether a row's value is a boxed number rather than a tensor
    */
-  public StackedChunk(View values, boolean @Nullable [] present, boolean plain) {
+  public StackedChunk(TensorView values, boolean @Nullable [] present, boolean plain) {
     this.values = values.packed();
     this.rowShape = Shapes.tail(values.shape());
     this.rowSize = Shapes.size(values.dtype(), rowShape);
@@ -42,7 +42,7 @@ public final class StackedChunk implements Chunk {
   }
 
   @Override
-  public boolean locate(int column, int row, Span span, @Nullable View fill) {
+  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
     if (present != null && !present[row]) {
       return false;
     }

@@ -5,7 +5,7 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -25,7 +25,7 @@ public final class CanonicalColumn {
   private final TensorSpec spec;
   private final DType dtype;
   private final int[] shape;
-  private final List<@Nullable View> rows = new ArrayList<>();
+  private final List<@Nullable TensorView> rows = new ArrayList<>();
 
   /** The spec must have a dtype and a rank. */
   public CanonicalColumn(TensorSpec spec) {
@@ -57,7 +57,7 @@ public final class CanonicalColumn {
   }
 
   /** Takes a packed heap tensor that fits the spec, and returns the bytes that it will take. */
-  public long add(@Nullable View row) {
+  public long add(@Nullable TensorView row) {
     rows.add(row);
     return (long) size(row) * dtype.bytes();
   }
@@ -77,7 +77,7 @@ public final class CanonicalColumn {
     byte[] values = new byte[Math.multiplyExact(elements, dtype.bytes())];
     int done = 0;
     for (int i = 0; i < rows.size(); i++) {
-      View row = rows.get(i);
+      TensorView row = rows.get(i);
       if (row != null) {
         present.set(i);
         row.copyTo(ByteBuffer.wrap(values), done * dtype.bytes());
@@ -107,7 +107,7 @@ public final class CanonicalColumn {
   }
 
   /** A null takes its full room in a fixed-size list. */
-  private int size(@Nullable View row) {
+  private int size(@Nullable TensorView row) {
     return row != null
         ? row.size()
         : spec.kind() == TensorKind.FIXED ? Shapes.size(dtype, shape) : 0;

@@ -1,6 +1,6 @@
 package io.sparktensor.internal.formats;
 
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -14,19 +14,20 @@ public interface FileBytes {
   /** Refuses a range that is not inside the file. */
   default void require(long position, long length) {
     if (position < 0 || length < 0) {
-      throw Damage.of("it has a negative position or length");
+      throw CorruptFile.of("it has a negative position or length");
     }
     if (length > size() - position) {
-      throw Damage.cutShort(position + length < 0 ? Long.MAX_VALUE : position + length, size());
+      throw CorruptFile.cutShort(
+          position + length < 0 ? Long.MAX_VALUE : position + length, size());
     }
   }
 
   /** Returns a header, or any other small part, as a little-endian buffer. */
   default ByteBuffer header(long position, long length) throws IOException {
     require(position, length);
-    byte[] bytes = new byte[Limits.header(length)];
+    byte[] bytes = new byte[FileLimits.header(length)];
     readFully(position, bytes, 0, bytes.length);
-    return View.wrap(bytes);
+    return TensorView.wrap(bytes);
   }
 
   /** Returns a part as an unbuffered stream, in which skipping reads nothing. */

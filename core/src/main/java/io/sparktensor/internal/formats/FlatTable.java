@@ -42,7 +42,7 @@ final class FlatTable {
   FlatTable table(int field) {
     FlatTable table = optionalTable(field);
     if (table == null) {
-      throw Damage.of("a part of its Arrow metadata is missing");
+      throw CorruptFile.of("a part of its Arrow metadata is missing");
     }
     return table;
   }
@@ -95,7 +95,7 @@ final class FlatTable {
   }
 
   private void check(long at, long length) {
-    Damage.check(
+    CorruptFile.check(
         at >= 0 && length >= 0 && at + length <= buffer.limit(),
         "its Arrow metadata points outside itself");
   }

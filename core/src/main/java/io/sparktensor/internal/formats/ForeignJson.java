@@ -23,7 +23,7 @@ public final class ForeignJson {
     try {
       return MAPPER.readTree(text);
     } catch (IOException e) {
-      throw Damage.of("it has text that is no JSON, or is cut off");
+      throw CorruptFile.of("it has text that is no JSON, or is cut off");
     }
   }
 

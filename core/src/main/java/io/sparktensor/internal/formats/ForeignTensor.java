@@ -8,10 +8,10 @@ import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.arrow.TensorMetadata;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
-import io.sparktensor.internal.tensor.Lanes;
+import io.sparktensor.internal.tensor.KernelBuffers;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
@@ -44,11 +44,11 @@ public final class ForeignTensor {
     this.kind = kind;
     this.dtype = elementType(kind == TensorKind.FIXED ? field : child(field, DATA));
     this.lengthType = kind == TensorKind.FIXED ? DType.INT32 : elementType(child(field, SHAPE));
-    Damage.check(lengthType.isSignedInteger(), "its shapes are no integers");
+    CorruptFile.check(lengthType.isSignedInteger(), "its shapes are no integers");
     this.shape = shape;
     this.permutation = permutation;
     Shapes.size(dtype, Arrays.stream(shape).map(length -> Math.max(length, 0)).toArray());
-    Damage.check(
+    CorruptFile.check(
         permutation == null
             || Arrays.equals(
                 Arrays.stream(permutation).sorted().toArray(),
@@ -65,7 +65,7 @@ public final class ForeignTensor {
     }
     if (name.equals(RAY_RAGGED)) {
       int[] rank = RayMetadata.ints(bytes);
-      Damage.check(rank.length == 1, "Ray's metadata holds no rank");
+      CorruptFile.check(rank.length == 1, "Ray's metadata holds no rank");
       return new ForeignTensor(TensorKind.RAGGED, field, anyShape(rank[0]), null);
     }
     if (!name.equals(ArrowTypes.FIXED) && !name.equals(ArrowTypes.VARIABLE)) {
@@ -75,12 +75,12 @@ public final class ForeignTensor {
     if (name.equals(ArrowTypes.FIXED)) {
       int[] shape = metadata.shape();
       if (shape == null) {
-        throw Damage.of("its tensor metadata has no shape");
+        throw CorruptFile.of("its tensor metadata has no shape");
       }
       return new ForeignTensor(TensorKind.FIXED, field, shape, metadata.permutation());
     }
     IpcField lengths = child(field, SHAPE);
-    Damage.check(lengths.type() == IpcType.FIXED_SIZE_LIST, "its shapes have no fixed rank");
+    CorruptFile.check(lengths.type() == IpcType.FIXED_SIZE_LIST, "its shapes have no fixed rank");
     return new ForeignTensor(
         TensorKind.RAGGED,
         field,
@@ -123,16 +123,16 @@ public final class ForeignTensor {
   public void readShape(ByteBuffer lengths, int at, int[] row) {
     boolean fits = true;
     for (int axis = 0; axis < row.length; axis++) {
-      long length = Lanes.getLong(lengthType, lengths, at + axis * lengthType.bytes());
+      long length = KernelBuffers.getLong(lengthType, lengths, at + axis * lengthType.bytes());
       fits &= length >= 0 && length <= Integer.MAX_VALUE;
       row[axis] = (int) length;
     }
     if (!fits || !Shapes.matches(shape, row, row.length)) {
       long[] stored =
           JavaArrays.toFlat(
-              new View(lengthType, new int[] {row.length}, lengths, at, Lease.FOREVER),
+              new TensorView(lengthType, new int[] {row.length}, lengths, at, Lease.FOREVER),
               long[].class);
-      throw Damage.of(
+      throw CorruptFile.of(
           "a row has the shape %s, and its column %s"
               .formatted(Arrays.toString(stored), Shapes.format(shape)));
     }
@@ -141,13 +141,13 @@ public final class ForeignTensor {
   /** Refuses a row whose elements do not fill its shape. */
   public void checkCount(int[] rowShape, long elements) {
     if (Shapes.size(dtype, rowShape) != elements) {
-      throw Damage.of(
+      throw CorruptFile.of(
           "a row of the shape %s has %d elements".formatted(Shapes.format(rowShape), elements));
     }
   }
 
   /** Returns the cell of the logical tensor. */
-  public byte[] cell(View stored) {
+  public byte[] cell(TensorView stored) {
     return Cells.encode(permutation == null ? stored : stored.permute(permutation));
   }
 
@@ -163,8 +163,8 @@ public final class ForeignTensor {
       }
       long first = shapes.start(row);
       int rank = shapes.count(row, first);
-      Damage.check(rank == shape.length, "a row has another rank than its column");
-      View lengths = shapes.children().get(0).elements(first, new int[] {rank});
+      CorruptFile.check(rank == shape.length, "a row has another rank than its column");
+      TensorView lengths = shapes.children().get(0).elements(first, new int[] {rank});
       rowShape = new int[rank];
       readShape(lengths.buffer(), lengths.offset(), rowShape);
     }
@@ -174,7 +174,8 @@ public final class ForeignTensor {
   }
 
   private static DType elementType(IpcField list) {
-    Damage.check(list.type().isList() && !list.isDictionary(), "a tensor is not stored as a list");
+    CorruptFile.check(
+        list.type().isList() && !list.isDictionary(), "a tensor is not stored as a list");
     IpcField element = list.children().get(0);
     DType dtype = element.isDictionary() ? null : element.dtype();
     if (dtype == null) {
@@ -187,7 +188,7 @@ public final class ForeignTensor {
   }
 
   private static int[] anyShape(int rank) {
-    Damage.check(rank >= 0 && rank <= Shapes.MAX_RANK, "it claims " + rank + " axes");
+    CorruptFile.check(rank >= 0 && rank <= Shapes.MAX_RANK, "it claims " + rank + " axes");
     int[] shape = new int[rank];
     Arrays.fill(shape, TensorSpec.ANY);
     return shape;
@@ -201,7 +202,7 @@ public final class ForeignTensor {
                     && !struct.isDictionary()
                     && child.name().equals(name))
         .findFirst()
-        .orElseThrow(() -> Damage.of("a variable-shape tensor lacks its field " + name));
+        .orElseThrow(() -> CorruptFile.of("a variable-shape tensor lacks its field " + name));
   }
 
   private static IpcArray child(IpcArray struct, String name) {

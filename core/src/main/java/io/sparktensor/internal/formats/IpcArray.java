@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteOrder;
 import java.util.List;
@@ -21,7 +21,7 @@ public final class IpcArray {
   private final IpcField field;
   private final long length;
   private final boolean hasNulls;
-  private final List<Region> buffers;
+  private final List<ByteRegion> buffers;
   private final List<IpcArray> children;
   private final @Nullable List<IpcArray> dictionary;
   private final @Nullable DType dtype;
@@ -34,7 +34,7 @@ public final class IpcArray {
       IpcField field,
       long length,
       long nulls,
-      List<Region> buffers,
+      List<ByteRegion> buffers,
       List<IpcArray> children,
       @Nullable List<IpcArray> dictionary) {
     this.field = field;
@@ -45,8 +45,8 @@ public final class IpcArray {
     this.dictionary = dictionary;
     this.dtype = dictionary == null ? field.dtype() : field.indexType();
     this.width = dictionary == null ? field.width() : field.indexType().bytes();
-    Damage.check(length <= capacity(), "an array is longer than its buffers");
-    Damage.check(
+    CorruptFile.check(length <= capacity(), "an array is longer than its buffers");
+    CorruptFile.check(
         !(field.type().isList() || field.type() == IpcType.MAP)
             || children.stream()
                 .allMatch(
@@ -88,7 +88,7 @@ public final class IpcArray {
   }
 
   public boolean isNull(long index) throws IOException {
-    Damage.check(index >= 0 && index < length, "an index lies outside its array");
+    CorruptFile.check(index >= 0 && index < length, "an index lies outside its array");
     return buffers.isEmpty() || (hasNulls && !buffers.get(0).bit(index));
   }
 
@@ -108,7 +108,7 @@ public final class IpcArray {
       }
       key -= part.length;
     }
-    throw Damage.of("an index lies outside its dictionary");
+    throw CorruptFile.of("an index lies outside its dictionary");
   }
 
   /** Returns a value of at most 8 bytes, as a signed integer. */
@@ -118,14 +118,14 @@ public final class IpcArray {
 
   /** Returns a string, a binary or any value of a fixed width. */
   public byte[] bytes(long index) throws IOException {
-    Region values = buffers.get(1);
+    ByteRegion values = buffers.get(1);
     if (field.type().isView()) {
       long size = values.integer(index * width, 4);
       if (size <= INLINE_BYTES) {
         return values.bytes(index * width + 4, size);
       }
       long buffer = 2 + values.integer(index * width + 8, 4);
-      Damage.check(buffer >= 2 && buffer < buffers.size(), "a view names no buffer");
+      CorruptFile.check(buffer >= 2 && buffer < buffers.size(), "a view names no buffer");
       return buffers.get((int) buffer).bytes(values.integer(index * width + 12, 4), size);
     }
     if (buffers.size() == 2) {
@@ -146,7 +146,7 @@ public final class IpcArray {
   /** Returns the length of a list that starts at {@code start}. */
   public int count(long index, long start) throws IOException {
     long end = start(index + 1);
-    Damage.check(
+    CorruptFile.check(
         start >= 0 && start <= end && end <= children.get(0).length,
         "a list lies outside its values");
     if (end - start > Shapes.MAX_BYTES) {
@@ -156,8 +156,8 @@ public final class IpcArray {
   }
 
   /** Returns the numbers or booleans from {@code start} as a cell, which they must fill. */
-  public View elements(long start, int[] shape) throws IOException {
-    View cell = Cells.allocate(requireNonNull(dtype), shape);
+  public TensorView elements(long start, int[] shape) throws IOException {
+    TensorView cell = Cells.allocate(requireNonNull(dtype), shape);
     for (int i = 0; hasNulls && i < cell.size(); i++) {
       if (isNull(start + i)) {
         throw ForeignTensor.nullElement();

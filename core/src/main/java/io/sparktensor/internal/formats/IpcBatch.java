@@ -28,11 +28,11 @@ public final class IpcBatch implements AutoCloseable {
   private final long body;
   private final long end;
   private final FlatTable header;
-  private final Split.Rows share;
+  private final FileRange.Rows share;
   private final Map<Long, List<IpcArray>> dictionaries;
   private final @Nullable IpcField valuesOf;
   private final Map<IpcField, Place> places = new HashMap<>();
-  private final List<Region> opened = new ArrayList<>();
+  private final List<ByteRegion> opened = new ArrayList<>();
   private int nodes;
   private int buffers;
   private int views;
@@ -46,7 +46,7 @@ public final class IpcBatch implements AutoCloseable {
       long end,
       FlatTable header,
       List<IpcField> fields,
-      Split.Rows share,
+      FileRange.Rows share,
       Map<Long, List<IpcArray>> dictionaries,
       @Nullable IpcField valuesOf) {
     this.file = file;
@@ -58,21 +58,21 @@ public final class IpcBatch implements AutoCloseable {
     this.valuesOf = valuesOf;
     long rows = header.number(0, 8, 0);
     if (rows / ZSTD_RATIO > (end - body) * Byte.SIZE) {
-      Limits.emptyRows(rows);
+      FileLimits.emptyRows(rows);
     }
     for (IpcField field : fields) {
-      Damage.check(place(field).length() == rows, "a column is not as long as its batch");
+      CorruptFile.check(place(field).length() == rows, "a column is not as long as its batch");
     }
   }
 
   /** Returns the rows that belong to the split. */
-  public Split.Rows share() {
+  public FileRange.Rows share() {
     return share;
   }
 
   public IpcArray column(IpcField field) throws IOException {
     Place place = requireNonNull(places.get(field));
-    List<Region> regions = new ArrayList<>();
+    List<ByteRegion> regions = new ArrayList<>();
     for (int i = 0; i < place.buffers(); i++) {
       // Dictionaries and the text of views are read in any order.
       regions.add(
@@ -103,12 +103,12 @@ public final class IpcBatch implements AutoCloseable {
     if (field.type().isView() && !holdsIndices(field)) {
       count += entry(4, Long.BYTES, views++).getLong();
     }
-    Damage.check(
+    CorruptFile.check(
         count >= 0 && count <= header.bufferSize() && (count >= 2 || !field.type().isView()),
         "a batch has too many buffers");
     ByteBuffer node = entry(1, ENTRY_BYTES, nodes++);
     Place place = new Place(node.getLong(), node.getLong(), buffers, (int) count);
-    Damage.check(place.length() >= 0, "an array has a negative length");
+    CorruptFile.check(place.length() >= 0, "an array has a negative length");
     places.put(field, place);
     buffers += (int) count;
     if (!holdsIndices(field)) {
@@ -117,38 +117,38 @@ public final class IpcBatch implements AutoCloseable {
     return place;
   }
 
-  private Region region(int index, boolean whole) throws IOException {
+  private ByteRegion region(int index, boolean whole) throws IOException {
     ByteBuffer entry = entry(2, ENTRY_BYTES, index);
     long offset = entry.getLong();
     long stored = entry.getLong();
-    Damage.check(
+    CorruptFile.check(
         offset >= 0 && stored >= 0 && stored <= end - body - offset,
         "a buffer lies outside its batch");
     FlatTable compression = stored == 0 ? null : header.optionalTable(3);
     int prefix = compression == null ? 0 : Long.BYTES;
-    Region.Source raw = () -> file.stream(body + offset + prefix, stored - prefix);
-    Region.Source source = raw;
+    ByteRegion.Source raw = () -> file.stream(body + offset + prefix, stored - prefix);
+    ByteRegion.Source source = raw;
     // A length of -1 marks a buffer that was not worth compressing.
     long length = compression == null ? -1 : file.header(body + offset, prefix).getLong();
     if (compression == null || length == -1) {
       length = stored - prefix;
     } else if (compression.number(0, 1, 0) == 0) {
-      Limits.expansion(stored, length, LZ4_RATIO);
+      FileLimits.expansion(stored, length, LZ4_RATIO);
       source =
           () -> new FramedLZ4CompressorInputStream(new BufferedInputStream(raw.open(), 1 << 16));
     } else {
-      Limits.expansion(stored, length, ZSTD_RATIO);
+      FileLimits.expansion(stored, length, ZSTD_RATIO);
       source = () -> new ZstdCompressorInputStream(raw.open());
     }
-    Region region =
-        whole ? new Region(length, source, Shapes.MAX_BYTES) : new Region(length, source);
+    ByteRegion region =
+        whole ? new ByteRegion(length, source, Shapes.MAX_BYTES) : new ByteRegion(length, source);
     opened.add(region);
     return region;
   }
 
   private ByteBuffer entry(int field, int width, int index) {
     ByteBuffer entries = header.vector(field, width);
-    Damage.check(
+    CorruptFile.check(
         index >= 0 && index < entries.limit() / width, "a batch does not match the schema");
     return entries.position(index * width);
   }

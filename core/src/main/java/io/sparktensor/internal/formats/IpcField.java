@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.arrow.ArrowTypes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
@@ -24,13 +24,14 @@ public final class IpcField {
 
   /** {@code budget} counts fields down: tables that share children could describe any number. */
   private IpcField(FlatTable field, int depth, int[] budget) {
-    Damage.check(depth < Limits.NESTING && budget[0]-- > 0, "its schema nests without end");
+    CorruptFile.check(
+        depth < FileLimits.NESTING && budget[0]-- > 0, "its schema nests without end");
     long code = field.number(2, 1, 0);
-    Damage.check(code > 0 && code < TYPES.size(), "its schema has the unknown type " + code);
+    CorruptFile.check(code > 0 && code < TYPES.size(), "its schema has the unknown type " + code);
     this.field = field;
     this.type = TYPES.get((int) code);
     field.tables(5).forEach(child -> children.add(new IpcField(child, depth + 1, budget)));
-    Damage.check(
+    CorruptFile.check(
         children.size() == 1 || !(type.isList() || type == IpcType.MAP),
         "a list has no element type");
   }
@@ -46,10 +47,10 @@ public final class IpcField {
     try {
       message = Base64.getDecoder().decode(base64);
     } catch (IllegalArgumentException e) {
-      throw Damage.of("its Arrow schema is no base64");
+      throw CorruptFile.of("its Arrow schema is no base64");
     }
-    ByteBuffer bytes = View.wrap(message);
-    Damage.check(message.length >= Long.BYTES, "its Arrow schema is empty");
+    ByteBuffer bytes = TensorView.wrap(message);
+    CorruptFile.check(message.length >= Long.BYTES, "its Arrow schema is empty");
     int prefix = bytes.getInt(0) == -1 ? 8 : 4;
     return of(
         FlatTable.root(bytes.slice(prefix, message.length - prefix).order(ByteOrder.LITTLE_ENDIAN))
@@ -82,7 +83,7 @@ public final class IpcField {
   /** Returns the length of a fixed-size list or binary. */
   int fixedSize() {
     int size = parameter(0, 4, 0);
-    Damage.check(size >= 0, "a type has a negative size");
+    CorruptFile.check(size >= 0, "a type has a negative size");
     return size;
   }
 
@@ -111,7 +112,7 @@ public final class IpcField {
   /** Returns the unit of a date, timestamp or duration. */
   public TimeUnit unit() {
     int unit = parameter(0, 2, type == IpcType.TIMESTAMP ? 0 : 1);
-    Damage.check(unit >= 0 && unit < 4, "a time has no unit");
+    CorruptFile.check(unit >= 0 && unit < 4, "a time has no unit");
     return type == IpcType.DATE && unit == 0
         ? TimeUnit.DAYS
         : List.of(

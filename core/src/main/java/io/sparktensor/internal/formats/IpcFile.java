@@ -40,7 +40,8 @@ public final class IpcFile {
     FlatTable schema;
     if (hasMagic(0)) {
       long tail = file.size() - MAGIC.length;
-      Damage.check(tail >= 12 && hasMagic(tail), "it is truncated, or its writer was never closed");
+      CorruptFile.check(
+          tail >= 12 && hasMagic(tail), "it is truncated, or its writer was never closed");
       int length = file.header(tail - 4, 4).getInt();
       footer = FlatTable.root(file.header(tail - 4 - length, length));
       schema = footer.table(1);
@@ -69,7 +70,7 @@ public final class IpcFile {
 
   /** Lists a stream's schema and then its batches, without their bodies. It must have its end. */
   public List<Extent> extents() throws IOException {
-    Damage.check(footer == null, "it is an Arrow file, where a stream is expected");
+    CorruptFile.check(footer == null, "it is an Arrow file, where a stream is expected");
     List<Extent> extents = new ArrayList<>();
     for (Message next = message(0); next != null; next = message(next.end())) {
       long rows = next.kind() == RECORDS ? next.header().number(0, 8, 0) : 0;
@@ -78,19 +79,19 @@ public final class IpcFile {
     return extents;
   }
 
-  public Batches batches(Split split, List<IpcField> wanted) throws IOException {
+  public Batches batches(FileRange split, List<IpcField> wanted) throws IOException {
     return new Batches(split, wanted);
   }
 
   /** Gives the record batches that have rows in a split. */
   public final class Batches {
-    private final Split split;
+    private final FileRange split;
     private final Map<Long, IpcField> encoded = new HashMap<>();
     private final Map<Long, List<IpcArray>> dictionaries = new HashMap<>();
     private final Deque<Long> listed = new ArrayDeque<>();
     private long following;
 
-    private Batches(Split split, List<IpcField> wanted) throws IOException {
+    private Batches(FileRange split, List<IpcField> wanted) throws IOException {
       this.split = split;
       wanted.forEach(this::findDictionaries);
       if (footer == null) {
@@ -119,10 +120,10 @@ public final class IpcFile {
           addDictionary(message);
           continue;
         }
-        Damage.check(message.kind() == RECORDS, "a message is no record batch");
+        CorruptFile.check(message.kind() == RECORDS, "a message is no record batch");
         FlatTable header = message.header();
         long rows = header.number(0, 8, 0);
-        Split.Rows share =
+        FileRange.Rows share =
             header.optionalTable(3) == null
                 ? split.share(rows, message.start(), message.end() - message.start())
                 : split.allIfHolding(message.start(), rows);
@@ -136,7 +137,7 @@ public final class IpcFile {
     private @Nullable Message nextMessage() throws IOException {
       if (footer != null) {
         Message message = listed.isEmpty() ? null : message(listed.peek());
-        Damage.check(
+        CorruptFile.check(
             (listed.poll() == null) == (message == null), "its footer points at no message");
         return message;
       }
@@ -165,7 +166,12 @@ public final class IpcFile {
       }
       requireNonNull(dictionaries.get(id))
           .add(
-              batch(message, message.header().table(1), List.of(field), new Split.Rows(0, 0), field)
+              batch(
+                      message,
+                      message.header().table(1),
+                      List.of(field),
+                      new FileRange.Rows(0, 0),
+                      field)
                   .column(field));
     }
 
@@ -173,7 +179,7 @@ public final class IpcFile {
         Message message,
         FlatTable header,
         List<IpcField> columns,
-        Split.Rows share,
+        FileRange.Rows share,
         @Nullable IpcField values) {
       return new IpcBatch(
           file, message.body(), message.end(), header, columns, share, dictionaries, values);

@@ -31,7 +31,7 @@ public final class IpcTypes {
       case STRUCT -> ArrowTypes.struct(name, parts.stream().map(IpcTypes::field).toList());
       case MAP -> {
         List<IpcField> entry = parts.get(0).children();
-        Damage.check(entry.size() == 2, "a map has no keys and values");
+        CorruptFile.check(entry.size() == 2, "a map has no keys and values");
         yield ArrowTypes.map(name, field("key", entry.get(0)), field("value", entry.get(1)));
       }
       default -> Field.nullable(name, leaf(stored));

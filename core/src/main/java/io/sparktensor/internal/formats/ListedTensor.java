@@ -30,7 +30,7 @@ public record ListedTensor(TensorSpec spec) {
     int[] shape = new int[notes.path(0).size()];
     Arrays.setAll(shape, axis -> notes.path(0).path(axis).asInt(TensorSpec.ANY));
     List<IpcField> levels = levels(field);
-    Damage.check(
+    CorruptFile.check(
         shape.length > 0 && levels.size() == shape.length + 1,
         "an array has not a list for each axis");
     DType dtype = levels.get(shape.length).dtype();

@@ -2,7 +2,7 @@ package io.sparktensor.internal.formats;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteOrder;
@@ -38,10 +38,11 @@ public final class Npy {
     };
   }
 
-  static StoredArray read(Region.Source source, long size, boolean compressed) throws IOException {
+  static StoredArray read(ByteRegion.Source source, long size, boolean compressed)
+      throws IOException {
     String header;
     long start;
-    try (Region bytes = new Region(size, source, 4096)) {
+    try (ByteRegion bytes = new ByteRegion(size, source, 4096)) {
       if (size < 12 || !Arrays.equals(bytes.bytes(0, MAGIC.length), MAGIC)) {
         throw new TensorException(
             "It does not start as an npy file does. If it has another format, name that in the option format; pickles are never loaded.");
@@ -54,10 +55,11 @@ public final class Npy {
                 + ", and this release reads 1 to 3. Save it again with np.save.");
       }
       int prefix = version == 1 ? 10 : 12;
-      int length = Limits.header(version == 1 ? bytes.integer(8, 2) & 0xFFFF : bytes.integer(8, 4));
+      int length =
+          FileLimits.header(version == 1 ? bytes.integer(8, 2) & 0xFFFF : bytes.integer(8, 4));
       start = (long) prefix + length;
       if (start > size) {
-        throw Damage.cutShort(start, size);
+        throw CorruptFile.cutShort(start, size);
       }
       header = new String(bytes.bytes(prefix, length), StandardCharsets.ISO_8859_1);
     }
@@ -98,7 +100,7 @@ public final class Npy {
             + shape
             + "), }";
     text += " ".repeat(Math.floorMod(-(text.length() + 11), ALIGNMENT)) + "\n";
-    return View.wrap(new byte[10 + text.length()])
+    return TensorView.wrap(new byte[10 + text.length()])
         .put(MAGIC)
         .putShort((short) 1)
         .putShort((short) text.length())
@@ -142,7 +144,7 @@ public final class Npy {
 
   /** Python 2 wrote an L after a long. */
   private static long length(String digits) {
-    Damage.check(digits.matches("\\d{1,18}L?"), "its shape has the length " + digits);
+    CorruptFile.check(digits.matches("\\d{1,18}L?"), "its shape has the length " + digits);
     return Long.parseLong(digits.replace("L", ""));
   }
 
@@ -152,7 +154,7 @@ public final class Npy {
 
   private static Matcher find(Pattern entry, String header) {
     Matcher found = entry.matcher(header);
-    Damage.check(found.find(), "its header lacks a valid descr, fortran_order or shape");
+    CorruptFile.check(found.find(), "its header lacks a valid descr, fortran_order or shape");
     return found;
   }
 }

@@ -38,7 +38,7 @@ public final class Npz implements ArrayFile {
       // A folder that was zipped on a Mac has a shadow of each file.
       if (entry.getName().endsWith(".npy") && !entry.getName().startsWith("__MACOSX/")) {
         String name = entry.getName().substring(0, entry.getName().length() - ".npy".length());
-        Damage.check(entries.put(name, entry) == null, "two arrays are named " + name);
+        CorruptFile.check(entries.put(name, entry) == null, "two arrays are named " + name);
       }
     }
   }
@@ -65,7 +65,7 @@ public final class Npz implements ArrayFile {
               false)
           .withChecksum();
     }
-    Limits.expansion(entry.getCompressedSize(), entry.getSize(), DEFLATE_RATIO);
+    FileLimits.expansion(entry.getCompressedSize(), entry.getSize(), DEFLATE_RATIO);
     return Npy.read(() -> new Checked(zip.getInputStream(entry), entry), entry.getSize(), true);
   }
 
@@ -89,11 +89,11 @@ public final class Npz implements ArrayFile {
       return skipped ? in.skip(bytes) : super.skip(bytes);
     }
 
-    /** {@link Region} finds the end with this. */
+    /** {@link ByteRegion} finds the end with this. */
     @Override
     public int read() throws IOException {
       int next = super.read();
-      Damage.check(
+      CorruptFile.check(
           next >= 0 || skipped || getChecksum().getValue() == entry.getCrc(),
           "a checksum is wrong");
       return next;

@@ -1,7 +1,7 @@
 package io.sparktensor.internal.formats;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteOrder;
 
 /** Brings elements that came from a file into the one form that a cell has. */
@@ -9,7 +9,7 @@ public final class RawElements {
   private RawElements() {}
 
   /** Makes a new, packed heap tensor little-endian, and its booleans 0 or 1, in place. */
-  public static View normalize(View view, ByteOrder order) {
+  public static TensorView normalize(TensorView view, ByteOrder order) {
     byte[] bytes = view.buffer().array();
     int width = view.dtype().bytes();
     int end = view.offset() + view.byteSize();

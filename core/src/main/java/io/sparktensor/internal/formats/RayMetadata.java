@@ -50,13 +50,14 @@ final class RayMetadata {
   /** From four bytes on, pickled ints are signed. */
   private static int length(ByteBuffer bytes, int width) {
     long value = unsigned(bytes, width);
-    Damage.check(
+    CorruptFile.check(
         value >= 0 && value <= Integer.MAX_VALUE, "Ray's metadata holds an impossible length");
     return (int) value;
   }
 
   private static long unsigned(ByteBuffer bytes, int width) {
-    Damage.check(width <= Math.min(bytes.remaining(), Long.BYTES), "Ray's metadata is cut short");
+    CorruptFile.check(
+        width <= Math.min(bytes.remaining(), Long.BYTES), "Ray's metadata is cut short");
     long value = 0;
     for (int i = 0; i < width; i++) {
       value |= Byte.toUnsignedLong(bytes.get()) << (Byte.SIZE * i);

@@ -8,7 +8,7 @@ import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
@@ -32,12 +32,12 @@ public final class Safetensors implements ArrayFile {
           "It does not start as a safetensors file does. If it has another format, name that in the option format; pickles are never loaded.");
     }
     this.file = file;
-    int length = Limits.header(file.header(0, Long.BYTES).getLong());
+    int length = FileLimits.header(file.header(0, Long.BYTES).getLong());
     this.start = (long) Long.BYTES + length;
     try {
       this.header = JSON.readTree(file.header(Long.BYTES, length).array());
     } catch (JsonProcessingException e) {
-      throw Damage.of("its header is no JSON, or names an array twice");
+      throw CorruptFile.of("its header is no JSON, or names an array twice");
     }
   }
 
@@ -63,7 +63,7 @@ public final class Safetensors implements ArrayFile {
                         "It has the type \"%s\", which a tensor cannot hold. Convert it, or leave it out with the option columns."
                             .formatted(code)));
     long[] range = lengths(entry.path("data_offsets"));
-    Damage.check(range.length == 2, "an array lacks its two offsets");
+    CorruptFile.check(range.length == 2, "an array lacks its two offsets");
     long length = range[1] - range[0];
     file.require(start + range[0], length);
     return new StoredArray(
@@ -90,7 +90,7 @@ public final class Safetensors implements ArrayFile {
     byte[] json = JSON.writeValueAsBytes(header);
     byte[] padded = new byte[Long.BYTES + (json.length + 7) / 8 * 8];
     Arrays.fill(padded, (byte) ' ');
-    return View.wrap(padded).putLong(padded.length - Long.BYTES).put(json).array();
+    return TensorView.wrap(padded).putLong(padded.length - Long.BYTES).put(json).array();
   }
 
   private static String code(DType dtype) {
@@ -98,12 +98,13 @@ public final class Safetensors implements ArrayFile {
   }
 
   private static long[] lengths(JsonNode array) {
-    Damage.check(
-        array.isArray() && array.size() <= Limits.NESTING, "an array lacks its shape or offsets");
+    CorruptFile.check(
+        array.isArray() && array.size() <= FileLimits.NESTING,
+        "an array lacks its shape or offsets");
     long[] lengths = new long[array.size()];
     for (int i = 0; i < lengths.length; i++) {
       JsonNode length = array.get(i);
-      Damage.check(
+      CorruptFile.check(
           length.isIntegralNumber() && length.canConvertToLong() && length.longValue() >= 0,
           "a shape or offset is no whole number of 0 or more");
       lengths[i] = length.longValue();

@@ -3,7 +3,7 @@ package io.sparktensor.internal.formats;
 import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.BufferedOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -41,7 +41,7 @@ public final class StagedColumn implements AutoCloseable {
   }
 
   /** Takes a packed heap tensor of this column's dtype and shape. */
-  public void add(View row) throws IOException {
+  public void add(TensorView row) throws IOException {
     pending.write(row.buffer().array(), row.offset(), row.byteSize());
     rows++;
   }

@@ -7,7 +7,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
@@ -36,7 +36,7 @@ public final class StoredArray {
   private final long[] shape;
   private final boolean fortran;
   private final long length;
-  private final Region.Source data;
+  private final ByteRegion.Source data;
   private final boolean compressed;
   private boolean hasChecksum;
 
@@ -46,14 +46,15 @@ public final class StoredArray {
       long[] shape,
       boolean fortran,
       long length,
-      Region.Source data,
+      ByteRegion.Source data,
       boolean compressed) {
     BigInteger needed =
         Arrays.stream(shape)
             .mapToObj(BigInteger::valueOf)
             .reduce(BigInteger.valueOf(element.width()), BigInteger::multiply);
     if (needed.compareTo(BigInteger.valueOf(length)) > 0) {
-      throw Damage.cutShort(needed.min(BigInteger.valueOf(Long.MAX_VALUE)).longValue(), length);
+      throw CorruptFile.cutShort(
+          needed.min(BigInteger.valueOf(Long.MAX_VALUE)).longValue(), length);
     }
     if (needed.longValue() < length) {
       throw new TensorException(
@@ -101,7 +102,7 @@ public final class StoredArray {
           "An array with no axis has no rows. Leave it out with the option columns, or read each array as one cell with wholeFile.");
     }
     if (length == 0) {
-      Limits.emptyRows(shape[0]);
+      FileLimits.emptyRows(shape[0]);
     }
     return shape[0];
   }
@@ -121,35 +122,36 @@ public final class StoredArray {
   }
 
   /** Returns the rows of a split. No task can start inside a compressed array, so one reads all. */
-  public static Split.Rows share(Split split, long fileSize, long rows, List<StoredArray> arrays) {
+  public static FileRange.Rows share(
+      FileRange split, long fileSize, long rows, List<StoredArray> arrays) {
     return arrays.stream().anyMatch(array -> array.compressed)
         ? split.allIfHolding(0, rows)
         : split.share(rows, 0, fileSize);
   }
 
-  public Reader read(Split.Rows range) {
+  public Reader read(FileRange.Rows range) {
     return new Reader(range);
   }
 
   /** Gives the rows of a range in turn. */
   public final class Reader implements AutoCloseable {
     private final int[] rowShape = rowShape();
-    private final Region region = new Region(length, data);
+    private final ByteRegion region = new ByteRegion(length, data);
     private final long end;
     private final boolean skips;
     private long row;
-    private @Nullable View block;
+    private @Nullable TensorView block;
     private long blockStart;
 
-    private Reader(Split.Rows range) {
+    private Reader(FileRange.Rows range) {
       row = range.from();
       end = range.to();
       skips = row > 0 || (fortran && shape[0] > 1);
     }
 
     /** Returns a tensor that is a whole cell. */
-    public View next() throws IOException {
-      View cell = Cells.allocate(requireNonNull(element.dtype()), rowShape);
+    public TensorView next() throws IOException {
+      TensorView cell = Cells.allocate(requireNonNull(element.dtype()), rowShape);
       if (fortran && cell.size() > 0) {
         if (block == null || row == blockStart + block.shape()[0]) {
           block = gather(cell);
@@ -175,7 +177,7 @@ public final class StoredArray {
       }
       int[] codePoints = new int[(used + 3) / 4];
       ByteBuffer.wrap(bytes).order(element.order()).asIntBuffer().get(codePoints);
-      Damage.check(
+      CorruptFile.check(
           Arrays.stream(codePoints).allMatch(Character::isValidCodePoint), "a string is no UTF-32");
       return new String(codePoints, 0, codePoints.length);
     }
@@ -185,17 +187,17 @@ public final class StoredArray {
       if (++row == shape[0] && hasChecksum && skips) {
         try (InputStream in = data.open()) {
           in.transferTo(OutputStream.nullOutputStream());
-          Damage.check(in.read() < 0, "an array is longer than declared");
+          CorruptFile.check(in.read() < 0, "an array is longer than declared");
         }
       }
     }
 
-    private View gather(View cell) throws IOException {
+    private TensorView gather(TensorView cell) throws IOException {
       int count = (int) Math.min(end - row, Math.max(1, BLOCK_BYTES / cell.byteSize()));
       int[] logical = Shapes.prepend(count, rowShape);
       int[] reversed = new int[logical.length];
       Arrays.setAll(reversed, axis -> logical[logical.length - 1 - axis]);
-      View stored = View.allocate(cell.dtype(), reversed);
+      TensorView stored = TensorView.allocate(cell.dtype(), reversed);
       int run = count * element.width();
       for (int i = 0; i < cell.size(); i++) {
         region.copy((i * shape[0] + row) * element.width(), stored.buffer().array(), i * run, run);

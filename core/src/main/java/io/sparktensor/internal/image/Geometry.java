@@ -5,7 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.tensor.Resample;
 import io.sparktensor.internal.tensor.Slices;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.function.IntUnaryOperator;
 import java.util.random.RandomGenerator;
 
@@ -16,7 +16,7 @@ public final class Geometry {
   private Geometry() {}
 
   /** Returns its argument if that has the axes of an image. */
-  public static View image(View view) {
+  public static TensorView image(TensorView view) {
     int rank = view.shape().length;
     if (rank < 2 || rank > 3 || view.size() == 0) {
       throw new TensorException(
@@ -26,13 +26,13 @@ public final class Geometry {
     return view;
   }
 
-  public static View mirror(View image, int axis) {
+  public static TensorView mirror(TensorView image, int axis) {
     return MIRRORS[axis].apply(image);
   }
 
   /** Undoes an EXIF orientation, from 1 to 8, of an image with channels. */
-  static View upright(View image, int orientation) {
-    View turned = orientation > 4 ? image.permute(new int[] {1, 0, 2}) : image;
+  static TensorView upright(TensorView image, int orientation) {
+    TensorView turned = orientation > 4 ? image.permute(new int[] {1, 0, 2}) : image;
     return switch (orientation) {
       case 2, 6 -> mirror(turned, 1);
       case 3, 7 -> mirror(mirror(turned, 0), 1);
@@ -42,7 +42,7 @@ public final class Geometry {
   }
 
   /** An odd margin is halved to the even number, as torchvision does it. */
-  public static View crop(View image, int height, int width) {
+  public static TensorView crop(TensorView image, int height, int width) {
     int[] shape = image(image).shape();
     return crop(
         image,
@@ -52,14 +52,15 @@ public final class Geometry {
         (int) Math.rint(Math.max(0, shape[1] - width) / 2.0));
   }
 
-  public static View randomCrop(View image, int height, int width, RandomGenerator random) {
+  public static TensorView randomCrop(
+      TensorView image, int height, int width, RandomGenerator random) {
     int[] shape = image(image).shape();
     checkSize(height, width);
     int top = random.nextInt(Math.max(0, shape[0] - height) + 1);
     return crop(image, height, width, top, random.nextInt(Math.max(0, shape[1] - width) + 1));
   }
 
-  public static View crop(View image, int height, int width, int top, int left) {
+  public static TensorView crop(TensorView image, int height, int width, int top, int left) {
     int[] shape = image(image).shape();
     checkSize(height, width);
     if (top < 0 || left < 0 || height > shape[0] - top || width > shape[1] - left) {
@@ -70,7 +71,7 @@ public final class Geometry {
     return image.slice(0, top, top + height).slice(1, left, left + width);
   }
 
-  public static View resize(View image, int shorterSide, Interpolation method) {
+  public static TensorView resize(TensorView image, int shorterSide, Interpolation method) {
     int[] shape = image(image).shape();
     int shorter = Math.min(shape[0], shape[1]);
     IntUnaryOperator scaled =
@@ -78,7 +79,7 @@ public final class Geometry {
     return resize(image, scaled.applyAsInt(shape[0]), scaled.applyAsInt(shape[1]), method);
   }
 
-  public static View resize(View image, int height, int width, Interpolation method) {
+  public static TensorView resize(TensorView image, int height, int width, Interpolation method) {
     checkSize(height, width);
     return Resample.of(image(image), height, width, method);
   }

@@ -6,14 +6,14 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
 import io.sparktensor.internal.tensor.Box;
 import io.sparktensor.internal.tensor.ByteResample;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
@@ -34,7 +34,7 @@ public final class ImageColumn {
   /** That of the first image, if the steps leave it open. */
   private final AtomicReference<List<Integer>> size;
 
-  private record Planned(View image, ImagePlan plan) {
+  private record Planned(TensorView image, ImagePlan plan) {
     List<Integer> size() {
       return List.of(plan.last().window().height(), plan.last().window().width());
     }
@@ -65,7 +65,7 @@ public final class ImageColumn {
    * @param keepsNulls whether a null row stays null, and is not refused
    */
   public Column apply(
-      Column column, String name, IntToLongFunction seeds, boolean keepsNulls, Scope scope) {
+      Column column, String name, IntToLongFunction seeds, boolean keepsNulls, BatchArena scope) {
     BadRows.Found failures = new BadRows.Found();
     boolean[] present = new boolean[column.rows()];
     IntFunction<@Nullable Planned> planned =
@@ -85,13 +85,13 @@ public final class ImageColumn {
     List<Integer> known = requireNonNull(size.get());
     int[] shape = program.shape(known.isEmpty() ? List.of(0, 0) : known);
     scope.checkBatchBytes(column.name(), program.dtype(), column.rows(), shape);
-    View result = scope.allocate(dtype, Shapes.prepend(column.rows(), shape));
+    TensorView result = scope.allocate(dtype, Shapes.prepend(column.rows(), shape));
     scope.parallel(
         column.rows(),
         row -> {
           Planned image = planned.apply(row);
           present[row] = image != null;
-          View out = result.at(row);
+          TensorView out = result.at(row);
           if (image == null) {
             out.bytes().put(new byte[out.byteSize()]);
           } else if (image.size().equals(known)) {
@@ -112,14 +112,14 @@ public final class ImageColumn {
       ImageDecoder file = new ImageDecoder(contents, program.mode(), program.upright());
       ImagePlan plan = new ImagePlan(program.moves(), file.height(), file.width(), seed);
       ImagePlan.Stage first = plan.stages.get(0);
-      View image = file.pixels(first.reduction(program.reducingGap()), true);
+      TensorView image = file.pixels(first.reduction(program.reducingGap()), true);
       plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
       return upToLast(image, plan);
     }
     if (value == null) {
       throw new TensorException("It is null. Filter such rows out.");
     }
-    View view = value instanceof View tensor ? Geometry.image(tensor) : null;
+    TensorView view = value instanceof TensorView tensor ? Geometry.image(tensor) : null;
     if (view == null
         || view.dtype() != DType.UINT8
         || view.size() != view.shape()[0] * view.shape()[1] * program.channels()) {
@@ -132,18 +132,19 @@ public final class ImageColumn {
     return upToLast(view, new ImagePlan(program.moves(), view.shape()[0], view.shape()[1], seed));
   }
 
-  private Planned upToLast(View source, ImagePlan plan) {
-    View image = source;
+  private Planned upToLast(TensorView source, ImagePlan plan) {
+    TensorView image = source;
     for (ImagePlan.Stage stage : plan.stages.subList(0, plan.stages.size() - 1)) {
       Box window = stage.window();
-      View next = View.allocate(DType.UINT8, window.height(), window.width(), program.channels());
+      TensorView next =
+          TensorView.allocate(DType.UINT8, window.height(), window.width(), program.channels());
       run(image, stage, ByteResample.into(next, false));
       image = next;
     }
     return new Planned(image, plan);
   }
 
-  private void write(Planned image, View out) {
+  private void write(Planned image, TensorView out) {
     ImagePlan plan = image.plan();
     run(
         image.image(),
@@ -153,7 +154,7 @@ public final class ImageColumn {
             : new ImageRows(out, plan.last().window(), program.channelsLast(), plan.flips, levels));
   }
 
-  private static void run(View image, ImagePlan.Stage stage, ByteResample.Rows out) {
+  private static void run(TensorView image, ImagePlan.Stage stage, ByteResample.Rows out) {
     ByteResample.of(
         image, stage.cut(), stage.height(), stage.width(), stage.window(), stage.method(), out);
   }

@@ -2,7 +2,7 @@ package io.sparktensor.internal.image;
 
 import io.sparktensor.ImageMode;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.EOFException;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
@@ -14,7 +14,7 @@ public final class ImageDecoder {
   private final ImageFile file;
   private final ImageMode mode;
   private final int orientation;
-  private final @Nullable View decoded;
+  private final @Nullable TensorView decoded;
 
   private interface Reading<T> {
     T get() throws IOException;
@@ -29,7 +29,7 @@ public final class ImageDecoder {
     this.decoded = rgb && (file.channels == 1 || file.channels == 3) ? null : byImageIo();
   }
 
-  public static View decode(byte[] bytes, ImageMode mode, boolean upright) {
+  public static TensorView decode(byte[] bytes, ImageMode mode, boolean upright) {
     try {
       return new ImageDecoder(bytes, mode, upright).pixels(1, false);
     } catch (TensorException e) {
@@ -49,8 +49,8 @@ public final class ImageDecoder {
   }
 
   /** Only libjpeg-turbo reduces. {@code brief} pixels last until this thread decodes again. */
-  View pixels(int reduction, boolean brief) {
-    View pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, brief);
+  TensorView pixels(int reduction, boolean brief) {
+    TensorView pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, brief);
     return Geometry.upright(pixels == null ? byImageIo() : pixels, orientation).packed();
   }
 
@@ -58,7 +58,7 @@ public final class ImageDecoder {
     return decoded != null ? decoded.shape()[axis] : axis == 0 ? file.height : file.width;
   }
 
-  private View byImageIo() {
+  private TensorView byImageIo() {
     return refusing(file.bytes, () -> Pixels.of(ImageReaders.read(file), mode));
   }
 

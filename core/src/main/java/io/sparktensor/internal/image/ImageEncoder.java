@@ -3,7 +3,7 @@ package io.sparktensor.internal.image;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.JavaArrays;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.awt.color.ColorSpace;
 import java.awt.image.BufferedImage;
 import java.awt.image.DataBuffer;
@@ -23,14 +23,14 @@ import javax.imageio.stream.MemoryCacheImageOutputStream;
 public final class ImageEncoder {
   private ImageEncoder() {}
 
-  public static byte[] png(View image) {
+  public static byte[] png(TensorView image) {
     if (channels(image) > 4 || (image.dtype() != DType.UINT8 && image.dtype() != DType.UINT16)) {
       throw refusal(image, "A PNG holds uint8 or uint16 with 1 to 4 channels");
     }
     return write(image, "png", options -> {});
   }
 
-  public static byte[] jpeg(View image, int quality) {
+  public static byte[] jpeg(TensorView image, int quality) {
     checkQuality(quality);
     if ((channels(image) != 1 && channels(image) != 3) || image.dtype() != DType.UINT8) {
       throw refusal(image, "A JPEG holds uint8 with 1 or 3 channels");
@@ -50,7 +50,8 @@ public final class ImageEncoder {
     }
   }
 
-  private static byte[] write(View image, String format, Consumer<ImageWriteParam> configure) {
+  private static byte[] write(
+      TensorView image, String format, Consumer<ImageWriteParam> configure) {
     ImageWriter writer = ImageIO.getImageWritersByFormatName(format).next();
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ImageOutputStream out = new MemoryCacheImageOutputStream(bytes)) {
@@ -67,7 +68,7 @@ public final class ImageEncoder {
     return bytes.toByteArray();
   }
 
-  private static BufferedImage toImage(View image) {
+  private static BufferedImage toImage(TensorView image) {
     int channels = channels(image);
     int height = image.shape()[0];
     int width = image.shape()[1];
@@ -85,11 +86,11 @@ public final class ImageEncoder {
     return result;
   }
 
-  private static int channels(View image) {
+  private static int channels(TensorView image) {
     return Geometry.image(image).shape().length == 3 ? image.shape()[2] : 1;
   }
 
-  private static TensorException refusal(View image, String rule) {
+  private static TensorException refusal(TensorView image, String rule) {
     return new TensorException(
         "%s on the last axis, and this is %s. Scale and cast it, or transpose it."
             .formatted(rule, image));

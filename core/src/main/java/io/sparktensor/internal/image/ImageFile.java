@@ -1,6 +1,6 @@
 package io.sparktensor.internal.image;
 
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -94,8 +94,8 @@ final class ImageFile {
       }
     } else if (has(0, ascii("GIF8")) && file.length > 10) {
       format = Format.GIF;
-      width = Short.toUnsignedInt(View.wrap(file).getShort(6));
-      height = Short.toUnsignedInt(View.wrap(file).getShort(8));
+      width = Short.toUnsignedInt(TensorView.wrap(file).getShort(6));
+      height = Short.toUnsignedInt(TensorView.wrap(file).getShort(8));
     } else if (has(0, ascii("BM"))) {
       format = Format.BMP;
     } else {
@@ -112,7 +112,7 @@ final class ImageFile {
   }
 
   private void readRiff(byte[] original) throws IOException {
-    ByteBuffer in = View.wrap(original);
+    ByteBuffer in = TensorView.wrap(original);
     long end = 8 + Integer.toUnsignedLong(in.getInt(4));
     if (end > bytes.length) {
       throw new IOException("it is cut short");

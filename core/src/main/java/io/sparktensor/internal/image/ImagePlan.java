@@ -51,7 +51,7 @@ final class ImagePlan {
     }
   }
 
-  ImagePlan(List<Move> moves, int height, int width, long seed) {
+  ImagePlan(List<GeometryStep> moves, int height, int width, long seed) {
     random = new SplittableRandom(seed);
     Box whole = Box.whole(height, width);
     stages.add(new Stage(whole, height, width, Interpolation.NEAREST, whole));
@@ -62,20 +62,20 @@ final class ImagePlan {
     return stages.get(stages.size() - 1);
   }
 
-  private void add(Move move) {
+  private void add(GeometryStep move) {
     int height = last().window().height();
     int width = last().window().width();
-    if (move instanceof Move.Resize resize) {
+    if (move instanceof GeometryStep.Resize resize) {
       resize(resize.of(height, width), resize.method());
-    } else if (move instanceof Move.CenterCrop crop) {
+    } else if (move instanceof GeometryStep.CenterCrop crop) {
       // An odd margin is halved to the even number, as torchvision does it.
       crop(crop.size(), margin -> (int) Math.rint(margin / 2.0));
-    } else if (move instanceof Move.RandomCrop crop) {
+    } else if (move instanceof GeometryStep.RandomCrop crop) {
       crop(crop.size(), margin -> (int) (uniform() * (margin + 1)));
-    } else if (move instanceof Move.RandomResizedCrop crop) {
+    } else if (move instanceof GeometryStep.RandomResizedCrop crop) {
       stages.set(stages.size() - 1, last().cropped(area(crop, height, width)));
       resize(crop.size(), crop.method());
-    } else if (move instanceof Move.RandomFlip flip) {
+    } else if (move instanceof GeometryStep.RandomFlip flip) {
       flips ^= uniform() < flip.p();
     }
   }
@@ -104,7 +104,7 @@ final class ImagePlan {
   }
 
   /** Has torchvision's distribution: the first of ten tries that fits, or else the centre. */
-  private Box area(Move.RandomResizedCrop crop, int height, int width) {
+  private Box area(GeometryStep.RandomResizedCrop crop, int height, int width) {
     double[] drawn = new double[2 * TRIES + 2];
     Arrays.setAll(drawn, unused -> uniform());
     double least = crop.scale().get(0);

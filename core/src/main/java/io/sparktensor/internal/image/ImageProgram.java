@@ -19,7 +19,7 @@ public record ImageProgram(
     ImageMode mode,
     boolean upright,
     double reducingGap,
-    List<Move> moves,
+    List<GeometryStep> moves,
     List<Double> mean,
     List<Double> std,
     DType dtype,
@@ -58,18 +58,18 @@ public record ImageProgram(
   /** Returns the height and width of every result; nothing if those depend on the image. */
   public List<Integer> size() {
     List<Integer> known = List.of();
-    for (Move move : moves) {
-      if (move instanceof Move.Resize resize) {
+    for (GeometryStep move : moves) {
+      if (move instanceof GeometryStep.Resize resize) {
         if (resize.size().size() == 2) {
           known = resize.size();
         } else if (!known.isEmpty()) {
           known = resize.of(known.get(0), known.get(1));
         }
-      } else if (move instanceof Move.CenterCrop crop) {
+      } else if (move instanceof GeometryStep.CenterCrop crop) {
         known = crop.size();
-      } else if (move instanceof Move.RandomCrop crop) {
+      } else if (move instanceof GeometryStep.RandomCrop crop) {
         known = crop.size();
-      } else if (move instanceof Move.RandomResizedCrop crop) {
+      } else if (move instanceof GeometryStep.RandomResizedCrop crop) {
         known = crop.size();
       }
     }
@@ -88,14 +88,15 @@ public record ImageProgram(
   }
 
   public ImageProgram withoutRandom() {
-    List<Move> fixed = new ArrayList<>();
-    for (Move move : moves) {
-      if (move instanceof Move.RandomResizedCrop crop) {
-        fixed.add(new Move.Resize(List.of(Collections.max(crop.size()) * 8 / 7), crop.method()));
-        fixed.add(new Move.CenterCrop(crop.size()));
-      } else if (move instanceof Move.RandomCrop crop) {
-        fixed.add(new Move.CenterCrop(crop.size()));
-      } else if (!(move instanceof Move.RandomFlip)) {
+    List<GeometryStep> fixed = new ArrayList<>();
+    for (GeometryStep move : moves) {
+      if (move instanceof GeometryStep.RandomResizedCrop crop) {
+        fixed.add(
+            new GeometryStep.Resize(List.of(Collections.max(crop.size()) * 8 / 7), crop.method()));
+        fixed.add(new GeometryStep.CenterCrop(crop.size()));
+      } else if (move instanceof GeometryStep.RandomCrop crop) {
+        fixed.add(new GeometryStep.CenterCrop(crop.size()));
+      } else if (!(move instanceof GeometryStep.RandomFlip)) {
         fixed.add(move);
       }
     }
@@ -103,8 +104,9 @@ public record ImageProgram(
         mode, upright, reducingGap, List.copyOf(fixed), mean, std, dtype, channelsLast);
   }
 
-  private static boolean blends(Move move) {
-    return (move instanceof Move.Resize resize && resize.method() != Interpolation.NEAREST)
-        || (move instanceof Move.RandomResizedCrop crop && crop.method() != Interpolation.NEAREST);
+  private static boolean blends(GeometryStep move) {
+    return (move instanceof GeometryStep.Resize resize && resize.method() != Interpolation.NEAREST)
+        || (move instanceof GeometryStep.RandomResizedCrop crop
+            && crop.method() != Interpolation.NEAREST);
   }
 }

@@ -2,7 +2,7 @@ package io.sparktensor.internal.image;
 
 import io.sparktensor.internal.tensor.Box;
 import io.sparktensor.internal.tensor.ByteResample;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 
 /** Writes an image's rows in its final layout and dtype. */
@@ -17,7 +17,7 @@ final class ImageRows implements ByteResample.Rows {
   private final byte[] line;
 
   /** {@code levels} has the bits of each channel's floats; uint8 needs none, and channels first. */
-  ImageRows(View out, Box size, boolean channelsLast, boolean flipped, int[][] levels) {
+  ImageRows(TensorView out, Box size, boolean channelsLast, boolean flipped, int[][] levels) {
     this.out = out.bytes();
     this.height = size.height();
     this.width = size.width();

@@ -3,7 +3,7 @@ package io.sparktensor.internal.image;
 import io.sparktensor.DType;
 import io.sparktensor.ImageMode;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.awt.color.ColorSpace;
 import java.awt.image.BufferedImage;
 import java.awt.image.ColorModel;
@@ -43,7 +43,7 @@ public final class Pixels {
     };
   }
 
-  static View of(BufferedImage image, ImageMode mode) throws IOException {
+  static TensorView of(BufferedImage image, ImageMode mode) throws IOException {
     ColorModel model = image.getColorModel();
     int channels =
         channels(mode).orElseGet(() -> (isGray(model) ? 1 : 3) + (model.hasAlpha() ? 1 : 0));
@@ -66,7 +66,7 @@ public final class Pixels {
       throw new IOException("it has no palette, and is no 8-bit grey, as the mode index needs");
     }
     int width = image.getWidth();
-    View result = Cells.allocate(dtype, new int[] {image.getHeight(), width, channels});
+    TensorView result = Cells.allocate(dtype, new int[] {image.getHeight(), width, channels});
     ByteBuffer out = result.bytes();
     if (channels == 3
         && !deep

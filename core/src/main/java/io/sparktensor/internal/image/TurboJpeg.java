@@ -8,7 +8,7 @@ import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
@@ -68,7 +68,7 @@ final class TurboJpeg {
    *
    * @param brief whether the result need last only until this thread's next call
    */
-  static @Nullable View decode(ImageFile file, int reduction, boolean brief) {
+  static @Nullable TensorView decode(ImageFile file, int reduction, boolean brief) {
     if (API == null) {
       if (reduction > 1 && !WARNED.getAndSet(true)) {
         LOG.warn(
@@ -84,9 +84,9 @@ final class TurboJpeg {
     if (reuses && SCRATCH.get().capacity() < size) {
       SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MOST_SCRATCH, 2 * size)));
     }
-    View pixels =
+    TensorView pixels =
         reuses
-            ? new View(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER)
+            ? new TensorView(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER)
             : Cells.allocate(DType.UINT8, shape);
     return Binding.decode(API, file.bytes, pixels) ? pixels : null;
   }
@@ -97,7 +97,7 @@ final class TurboJpeg {
       return Native.load("turbojpeg", Api.class);
     }
 
-    static boolean decode(Api api, byte[] file, View into) {
+    static boolean decode(Api api, byte[] file, TensorView into) {
       Pointer handle = api.tjInitDecompress();
       if (handle == null) {
         return false;

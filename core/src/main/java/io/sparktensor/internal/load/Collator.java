@@ -2,24 +2,24 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Measures;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.NumberCoercion;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.image.ImageColumn;
 import io.sparktensor.internal.image.ImageProgram;
-import io.sparktensor.internal.snapshot.Shareable;
+import io.sparktensor.internal.snapshot.ShardableDataset;
 import io.sparktensor.internal.tensor.JavaArrays;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -34,7 +34,7 @@ import java.util.stream.IntStream;
 /** Turns selected rows into staged batches. Several threads may call it at once. */
 final class Collator {
   private final List<SpecCheck> checks;
-  private final List<Transformer> transformers = new ArrayList<>();
+  private final List<TransformRunner> transformers = new ArrayList<>();
   private final Map<String, ImageColumn> images = new HashMap<>();
 
   /** The images that travel as uint8, and are normalized on their device. */
@@ -43,16 +43,16 @@ final class Collator {
   private final AtomicLong growth = new AtomicLong(1);
   private final RowFailures failures;
   private final LoadOptions options;
-  private final Destination destination;
-  private final Workspace workspace;
-  private final Meter meter;
+  private final BatchTarget destination;
+  private final TaskResources workspace;
+  private final StatsCounter meter;
 
   Collator(
       List<ColumnType> columns,
       LoadOptions options,
-      Destination destination,
-      Workspace workspace,
-      Meter meter) {
+      BatchTarget destination,
+      TaskResources workspace,
+      StatsCounter meter) {
     this.checks = columns.stream().map(SpecCheck::new).toList();
     this.options = options;
     this.destination = destination;
@@ -72,7 +72,8 @@ final class Collator {
         });
     for (RowTransform transform : options.transforms) {
       transformers.add(
-          new Transformer(transform, Mix.of(options.seed, transformers.size()), options.collation));
+          new TransformRunner(
+              transform, SeededHash.of(options.seed, transformers.size()), options.collation));
     }
   }
 
@@ -82,8 +83,8 @@ final class Collator {
   }
 
   /** Closes the rows. */
-  HostGroup collate(List<Feed.Batched> group) {
-    Scope scope = workspace.openScope();
+  HostGroup collate(List<BatchSampler.Batched> group) {
+    BatchArena scope = workspace.openScope();
     scope.limitBatches(options.maxBatchBytes);
     if (options.collation.function() == null) {
       scope.allowBorrowing();
@@ -92,8 +93,8 @@ final class Collator {
     RuntimeException failure = null;
     long start = System.nanoTime();
     try {
-      for (Feed.Batched batched : group) {
-        scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : Groups.BYTES);
+      for (BatchSampler.Batched batched : group) {
+        scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : BatchGrouper.BYTES);
         Transformed rows = transformed(batched, scope);
         // A transform counts for itself, and its groups are of one batch.
         start = options.changesRows() ? System.nanoTime() : start;
@@ -106,23 +107,23 @@ final class Collator {
       scope.seal();
       group.forEach(batched -> batched.rows().close());
     }
-    long stored = Math.max(1, Groups.bytes(group));
+    long stored = Math.max(1, BatchGrouper.bytes(group));
     HostGroup collated = new HostGroup(staged, scope, failure);
     growth.accumulateAndGet(collated.bytes() / stored, Math::max);
-    meter.worked(Meter.Step.COLLATE, collated.rows(), collated.bytes(), start);
+    meter.worked(StatsCounter.Step.COLLATE, collated.rows(), collated.bytes(), start);
     return collated;
   }
 
-  private HostBatch collate(List<Column> columns, Feed.Batched batched, Scope scope)
+  private HostBatch collate(List<Column> columns, BatchSampler.Batched batched, BatchArena scope)
       throws Exception {
-    Selection rows = batched.rows();
+    RowSelection rows = batched.rows();
     columns.replaceAll(
         column -> {
           DType wanted = options.collation.rule(column.name()).dtype();
-          return wanted == null ? column : Measures.of(column, wanted.isFloating());
+          return wanted == null ? column : NumberCoercion.of(column, wanted.isFloating());
         });
     columns.replaceAll(column -> column.converting(conversion(column.name())));
-    Shareable.Drawn drawn = batched.drawn();
+    ShardableDataset.Drawn drawn = batched.drawn();
     String label = drawn == null ? null : drawn.label();
     if (drawn != null && label != null) {
       long[] sources = IntStream.range(0, rows.size()).mapToLong(drawn::source).toArray();
@@ -133,25 +134,26 @@ final class Collator {
       Arrays.fill(real, 0, rows.realRows(), true);
       columns.add(Column.ofStacked(options.realColumn, JavaArrays.of(real), null, true));
     }
-    Batch batch = Faces.batch(new Table(columns, scope));
+    Batch batch = Internals.batch(new BatchColumns(columns, scope));
     TensorFunction<Batch, ?> function = options.collation.function();
-    return new Stager(options.collation, destination, scope, raw)
+    return new StagingCopier(options.collation, destination, scope, raw)
         .stage(rows.size(), function == null ? batch : function.apply(batch), batched.state());
   }
 
-  private record Transformed(Feed.Batched kept, List<Column> columns) {}
+  private record Transformed(BatchSampler.Batched kept, List<Column> columns) {}
 
   /** A batch with rows that fail is made again without them. */
-  private Transformed transformed(Feed.Batched batched, Scope scope) {
+  private Transformed transformed(BatchSampler.Batched batched, BatchArena scope) {
     if (!options.changesRows()) {
       return new Transformed(batched, Column.over(checks, batched.rows(), scope));
     }
     long start = System.nanoTime();
-    Feed.Batched kept = batched;
+    BatchSampler.Batched kept = batched;
     while (true) {
       try {
         List<Column> columns = changed(kept, scope);
-        meter.worked(Meter.Step.TRANSFORM, kept.rows().size(), batched.rows().bytes(), start);
+        meter.worked(
+            StatsCounter.Step.TRANSFORM, kept.rows().size(), batched.rows().bytes(), start);
         return new Transformed(kept, columns);
       } catch (TensorException e) {
         if (!(e.getCause() instanceof BadRows bad)) {
@@ -162,15 +164,15 @@ final class Collator {
     }
   }
 
-  private List<Column> changed(Feed.Batched batched, Scope scope) {
+  private List<Column> changed(BatchSampler.Batched batched, BatchArena scope) {
     List<Column> columns = Column.over(checks, batched.rows(), scope);
-    IntToLongFunction seeds = row -> batched.random(Mix.of(options.seed, 0), row).nextLong();
+    IntToLongFunction seeds = row -> batched.random(SeededHash.of(options.seed, 0), row).nextLong();
     columns.replaceAll(
         column -> {
           ImageColumn steps = images.get(column.name());
           return steps == null ? column : steps.apply(column, column.name(), seeds, false, scope);
         });
-    for (Transformer transformer : transformers) {
+    for (TransformRunner transformer : transformers) {
       columns = transformer.apply(columns, batched, scope);
     }
     if (batched.rows().size() > 0) {

@@ -3,15 +3,15 @@ package io.sparktensor.internal.load;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.MetadataColumn;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.column.Batcher;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Mark;
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.memory.BufferPool;
 import java.util.ArrayList;
 import java.util.List;
@@ -27,21 +27,21 @@ import org.jspecify.annotations.Nullable;
  * One pass over some rows: batches them, numbers the batches, and skips those that a resumed state
  * has seen. Skipped batches are never collated.
  */
-public final class Epoch implements Feed {
+public final class Epoch implements BatchSampler {
   private static final long LARGEST_VIEW = 256 << 20;
 
   private final int epoch;
   private final LoadOptions options;
   private final Map<String, String> signature;
   private final Fingerprint fingerprint;
-  private final State start;
+  private final ResumeState start;
   private final List<AutoCloseable> resources = new ArrayList<>();
-  private Source<Selection> batches = () -> null;
+  private PullIterator<RowSelection> batches = () -> null;
   private long step;
 
   /** Identifies the data, as far as it is known. */
   interface Fingerprint {
-    default void add(Selection batch) {}
+    default void add(RowSelection batch) {}
 
     String value();
   }
@@ -51,7 +51,7 @@ public final class Epoch implements Feed {
     this.options = options;
     this.signature = signature;
     this.fingerprint = fingerprint;
-    State resume = options.resume;
+    ResumeState resume = options.resume;
     this.start = resume != null && epoch <= resume.epoch() ? resume : state(0);
   }
 
@@ -62,33 +62,33 @@ public final class Epoch implements Feed {
    * @param stream numbers this stream among those that share a seed
    * @param blocks on the heap, if the options reorder rows
    */
-  public static Feed ofStream(
+  public static BatchSampler ofStream(
       int epoch,
       LoadOptions options,
-      Source<Block> blocks,
+      PullIterator<Block> blocks,
       BlockSchema schema,
       int stream,
       BufferPool pool,
-      Meter meter) {
+      StatsCounter meter) {
     Map<String, String> signature = options.signature(1, "stream");
     if (options.resume != null) {
       checkOptions(options.resume, signature);
     }
     boolean fills = options.evening == LoadOptions.Evening.FILL && options.budget == null;
     Fingerprint consumed =
-        schema.marks().contains(Mark.HASH)
-            ? new Consumed(schema, options.resumesVersion1())
+        schema.marks().contains(MetadataColumn.HASH)
+            ? new StreamFingerprint(schema, options.resumesVersion1())
             : () -> "";
-    Source<Selection> rows =
+    PullIterator<RowSelection> rows =
         options.reorders()
-            ? () -> Optional.ofNullable(blocks.next()).map(Selection::of).orElse(null)
+            ? () -> Optional.ofNullable(blocks.next()).map(RowSelection::of).orElse(null)
             : new Batcher(
                 blocks::next, options.maxRows(), options.maxBatchBytes, Batcher.Overflow.REFUSE);
     return new Epoch(epoch, options, signature, consumed)
         .over(
             rows,
             pool,
-            Mix.of(options.seed, Mix.SHUFFLE, epoch, stream),
+            SeededHash.of(options.seed, SeededHash.SHUFFLE, epoch, stream),
             meter::dropped,
             batches -> fills ? filled(batches, options) : batches);
   }
@@ -96,26 +96,27 @@ public final class Epoch implements Feed {
   /**
    * Returns the one pass over a partition, in which a batch is a view of its block where it can be.
    */
-  public static Feed ofPartition(
+  public static BatchSampler ofPartition(
       LoadOptions options,
       RowReader reader,
       BlockSchema schema,
       int partition,
-      Workspace workspace,
-      Meter meter) {
+      TaskResources workspace,
+      StatsCounter meter) {
     long limit =
         Math.min(options.maxBatchBytes, Math.min(LARGEST_VIEW, workspace.host().maxBytes() / 8));
-    Entry blocks =
+    RowsToBlocks blocks =
         options.reorders()
-            ? new Entry(reader, schema, options, partition, null)
-            : new Entry(reader, schema, options, partition, workspace.pool())
+            ? new RowsToBlocks(reader, schema, options, partition, null)
+            : new RowsToBlocks(reader, schema, options, partition, workspace.pool())
                 .inBatches(options.maxRows(), limit);
     return ofStream(0, options, blocks, schema, partition, workspace.pool(), meter);
   }
 
-  private static Source<Selection> filled(Source<Selection> batches, LoadOptions options) {
+  private static PullIterator<RowSelection> filled(
+      PullIterator<RowSelection> batches, LoadOptions options) {
     return () -> {
-      try (Selection batch = batches.next()) {
+      try (RowSelection batch = batches.next()) {
         return batch == null
             ? null
             : batch.filled(batch.size(), options.maxRows(), options.maxBatchBytes);
@@ -130,13 +131,13 @@ public final class Epoch implements Feed {
    * @param pool null if they are in a spool
    */
   Epoch over(
-      Source<Selection> rows,
+      PullIterator<RowSelection> rows,
       @Nullable BufferPool pool,
       long seed,
       LongConsumer dropped,
-      UnaryOperator<Source<Selection>> evening) {
+      UnaryOperator<PullIterator<RowSelection>> evening) {
     if (options.reorders()) {
-      Reordering reordered = new Reordering(rows, pool, options, seed);
+      ReorderingBatcher reordered = new ReorderingBatcher(rows, pool, options, seed);
       resources.add(reordered);
       batches = evening.apply(kept(reordered, reordered::isFull, dropped));
     } else {
@@ -145,10 +146,10 @@ public final class Epoch implements Feed {
     return this;
   }
 
-  private Source<Selection> kept(
-      Source<Selection> all, Predicate<Selection> isFull, LongConsumer dropped) {
+  private PullIterator<RowSelection> kept(
+      PullIterator<RowSelection> all, Predicate<RowSelection> isFull, LongConsumer dropped) {
     return () -> {
-      Selection batch = all.next();
+      RowSelection batch = all.next();
       while (batch != null && options.dropLast && !isFull.test(batch)) {
         dropped.accept(batch.size());
         batch.close();
@@ -158,10 +159,10 @@ public final class Epoch implements Feed {
     };
   }
 
-  static void checkOptions(State state, Map<String, String> signature) {
+  static void checkOptions(ResumeState state, Map<String, String> signature) {
     Map<String, String> saved = state.options();
-    boolean opened = signature.containsKey(Share.LANES);
-    if (opened != (state.version() >= State.WHOLE_BLOCKS)) {
+    boolean opened = signature.containsKey(DatasetShard.LANES);
+    if (opened != (state.version() >= ResumeState.WHOLE_BLOCKS)) {
       throw new TensorException(
           "Cannot resume from this state: it was made on %s. Load the data as it was then, or start without it."
               .formatted(opened ? "a DataFrame" : "opened data, and this is a DataFrame"));
@@ -181,7 +182,7 @@ public final class Epoch implements Feed {
     }
   }
 
-  static void checkData(State state, String fingerprint, boolean hasItsSteps) {
+  static void checkData(ResumeState state, String fingerprint, boolean hasItsSteps) {
     if (!hasItsSteps || !state.data().equals(fingerprint)) {
       throw new TensorException(
           "Cannot resume from step %d of this state: it was made on other data (%s), or on this data (%s) in another order. Load the same rows, with a key if their files or partitions may differ; or start without it."
@@ -190,7 +191,7 @@ public final class Epoch implements Feed {
   }
 
   @Override
-  public State start() {
+  public ResumeState start() {
     return start;
   }
 
@@ -200,22 +201,22 @@ public final class Epoch implements Feed {
       return null;
     }
     while (step < start.step()) {
-      try (Selection seen = take()) {
+      try (RowSelection seen = take()) {
         if (seen == null || step == start.step()) {
           checkData(start, fingerprint.value(), seen != null);
         }
       }
     }
-    Selection batch = take();
+    RowSelection batch = take();
     return batch == null ? null : new Batched(batch, state(step));
   }
 
-  private State state(long steps) {
-    return new State(options.stateVersion(), epoch, steps, 0, fingerprint.value(), signature);
+  private ResumeState state(long steps) {
+    return new ResumeState(options.stateVersion(), epoch, steps, 0, fingerprint.value(), signature);
   }
 
-  private @Nullable Selection take() {
-    Selection batch = batches.next();
+  private @Nullable RowSelection take() {
+    RowSelection batch = batches.next();
     if (batch != null) {
       step++;
       fingerprint.add(batch);

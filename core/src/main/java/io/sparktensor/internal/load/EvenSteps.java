@@ -3,8 +3,8 @@ package io.sparktensor.internal.load;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
@@ -13,20 +13,20 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /** Turns the batches that a worker's rows make into the number of steps that all workers take. */
-final class EvenSteps implements Source<Selection> {
-  private final Source<Selection> input;
+final class EvenSteps implements PullIterator<RowSelection> {
+  private final PullIterator<RowSelection> input;
   private final LoadOptions options;
   private final LongConsumer dropped;
-  private final Deque<Selection> pieces = new ArrayDeque<>();
+  private final Deque<RowSelection> pieces = new ArrayDeque<>();
   private long stepsLeft;
   private long batchesLeft;
   private long rowsLeft;
-  private @Nullable Selection last;
+  private @Nullable RowSelection last;
 
   /** The input's rows must need no release. */
   EvenSteps(
-      Source<Selection> input,
-      Shard.Summary own,
+      PullIterator<RowSelection> input,
+      SpoolShard.Summary own,
       long steps,
       LoadOptions options,
       LongConsumer dropped) {
@@ -39,28 +39,28 @@ final class EvenSteps implements Source<Selection> {
   }
 
   /** Returns the steps of every worker, or refuses shards that cannot be evened out. */
-  static long agree(List<Shard.Summary> shards, LoadOptions options) {
-    LongStream batches = shards.stream().mapToLong(Shard.Summary::batches);
+  static long agree(List<SpoolShard.Summary> shards, LoadOptions options) {
+    LongStream batches = shards.stream().mapToLong(SpoolShard.Summary::batches);
     if (drops(options)) {
       long steps = batches.min().orElseThrow();
       if (steps == 0 && shards.stream().anyMatch(shard -> shard.batches() > 0)) {
         throw new TensorException(
             "One worker has no batch, so all would drop every row; they have %s rows. Use %sfewer workers or smaller batches."
                 .formatted(
-                    shards.stream().map(Shard.Summary::rows).toList(),
+                    shards.stream().map(SpoolShard.Summary::rows).toList(),
                     options.exchange ? "" : "the exchange, "));
       }
       return steps;
     }
     long steps = batches.max().orElseThrow();
-    long fewest = shards.stream().mapToLong(Shard.Summary::rows).min().orElseThrow();
+    long fewest = shards.stream().mapToLong(SpoolShard.Summary::rows).min().orElseThrow();
     if (fewest < (options.evening == LoadOptions.Evening.FILL ? Math.min(steps, 1) : steps)) {
       throw new TensorException(
           "Every worker must take %d steps, but one has only %d rows; they have %s. Use %s%s."
               .formatted(
                   steps,
                   fewest,
-                  shards.stream().map(Shard.Summary::rows).toList(),
+                  shards.stream().map(SpoolShard.Summary::rows).toList(),
                   options.exchange ? "" : "the exchange, ",
                   fewest == 0
                       ? "fewer workers"
@@ -76,7 +76,7 @@ final class EvenSteps implements Source<Selection> {
   }
 
   @Override
-  public @Nullable Selection next() {
+  public @Nullable RowSelection next() {
     if (stepsLeft == 0) {
       dropped.accept(rowsLeft);
       rowsLeft = 0;
@@ -89,11 +89,11 @@ final class EvenSteps implements Source<Selection> {
       cut(last);
     }
     stepsLeft--;
-    Selection batch = pieces.poll();
+    RowSelection batch = pieces.poll();
     if (options.evening != LoadOptions.Evening.FILL) {
       return batch;
     }
-    Selection source = batch == null ? requireNonNull(last) : batch;
+    RowSelection source = batch == null ? requireNonNull(last) : batch;
     return source.filled(
         batch == null ? 0 : batch.size(),
         options.budget == null ? options.maxRows() : source.size(),
@@ -103,7 +103,7 @@ final class EvenSteps implements Source<Selection> {
   /**
    * Missing steps come from the last batches, and from earlier ones only if those lack the rows.
    */
-  private void cut(Selection batch) {
+  private void cut(RowSelection batch) {
     long missing = stepsLeft - 1 - batchesLeft;
     if (options.evening == LoadOptions.Evening.FILL || missing <= 0) {
       pieces.add(batch);

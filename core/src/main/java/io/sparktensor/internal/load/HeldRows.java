@@ -1,11 +1,11 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Mark;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockBytes;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.MetadataColumn;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -37,7 +37,7 @@ final class HeldRows implements AutoCloseable {
       this.index = index;
     }
 
-    long mark(Mark mark) {
+    long mark(MetadataColumn mark) {
       return block.mark(mark, index);
     }
 

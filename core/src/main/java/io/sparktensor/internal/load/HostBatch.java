@@ -1,11 +1,11 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.DType;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.RowShapes;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.dataset.State;
 import io.sparktensor.internal.image.ImageProgram;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,8 +16,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * A collated batch in staging memory, which is not reused before its one {@link #close}.
  *
- * @param result maps and lists around {@link View}, {@link StagedRagged}, {@link PaddedRows} and
- *     any other objects. The views' lease has ended: their owner reads {@link View#bytes}
+ * @param result maps and lists around {@link TensorView}, {@link StagedRagged}, {@link PaddedRows}
+ *     and any other objects. The views' lease has ended: their owner reads {@link TensorView#bytes}
  * @param masks bool[rows] for each column whose nulls were filled
  * @param state that of a consumer who has taken this batch
  */
@@ -25,15 +25,15 @@ public record HostBatch(
     int rows,
     long bytes,
     @Nullable Object result,
-    Map<String, View> masks,
-    State state,
-    Scope scope)
+    Map<String, TensorView> masks,
+    ResumeState state,
+    BatchArena scope)
     implements AutoCloseable {
   /** Images as uint8, which become floats of {@code dtype} on their device. */
-  public record RawImages(View pixels, ImageProgram steps, DType dtype) {}
+  public record RawImages(TensorView pixels, ImageProgram steps, DType dtype) {}
 
   public record StagedRagged(
-      View values, View offsets, View shapes, RowShapes rowShapes, int rank) {}
+      TensorView values, TensorView offsets, TensorView shapes, RowShapes rowShapes, int rank) {}
 
   /**
    * Rebuilds the maps and lists of a result, giving each other object and its path to {@code leaf}.

@@ -1,11 +1,11 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.column.TaskResources;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -18,42 +18,44 @@ import org.jspecify.annotations.Nullable;
  * One pass of a loader, up to batches in host memory. Whoever drives it pulls one group at a time,
  * and closes each of its batches; a batch carries its resume state.
  */
-public final class HostBatches implements Source<HostGroup>, AutoCloseable {
+public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable {
 
-  private final Workspace workspace;
+  private final TaskResources workspace;
   private final LoadOptions options;
-  private final Meter meter;
-  private final List<Stage<?, ?>> stages = new CopyOnWriteArrayList<>();
-  private final Feed feed;
-  private final Source<HostGroup> collated;
+  private final StatsCounter meter;
+  private final List<PrefetchStage<?, ?>> stages = new CopyOnWriteArrayList<>();
+  private final BatchSampler feed;
+  private final PullIterator<HostGroup> collated;
   private boolean stopped;
 
   /** Starts reading. */
   public HostBatches(
-      Host host,
+      TaskEnvironment host,
       LoadOptions options,
       List<ColumnType> columns,
-      Destination destination,
-      Meter meter,
-      Function<Workspace, Feed> feed) {
-    this.workspace = new Workspace(host, options.threadCount(host), destination.staging());
+      BatchTarget destination,
+      StatsCounter meter,
+      Function<TaskResources, BatchSampler> feed) {
+    this.workspace = new TaskResources(host, options.threadCount(host), destination.staging());
     this.options = options;
     this.meter = meter;
     try {
       Collator collator = new Collator(columns, options, destination, workspace, meter);
       this.feed = feed.apply(workspace);
       // A function takes long enough over one batch, and each thread needs its own.
-      long groupBytes = options.callsFunctions() ? 0 : Math.min(Groups.BYTES, maxQueuedBytes() / 4);
-      Stage<List<Feed.Batched>, HostGroup> stage =
-          new Stage<>(
-              new Groups(this::read, () -> groupBytes / Math.max(1, collator.growth() / 4), meter),
+      long groupBytes =
+          options.callsFunctions() ? 0 : Math.min(BatchGrouper.BYTES, maxQueuedBytes() / 4);
+      PrefetchStage<List<BatchSampler.Batched>, HostGroup> stage =
+          new PrefetchStage<>(
+              new BatchGrouper(
+                  this::read, () -> groupBytes / Math.max(1, collator.growth() / 4), meter),
               collator::collate,
-              Groups::bytes,
+              BatchGrouper::bytes,
               options.depth(workspace.threads().count()),
               maxQueuedBytes());
       stage.onWait(
-          nanos -> meter.waitedFor(Meter.Step.READ, nanos),
-          nanos -> meter.waitedFor(Meter.Step.COLLATE, nanos));
+          nanos -> meter.waitedFor(StatsCounter.Step.READ, nanos),
+          nanos -> meter.waitedFor(StatsCounter.Step.COLLATE, nanos));
 
       this.collated = start("read", stage, workspace.threads().pool());
     } catch (RuntimeException | Error e) {
@@ -62,7 +64,7 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
     }
   }
 
-  private Feed.@Nullable Batched read() {
+  private BatchSampler.@Nullable Batched read() {
     workspace.host().checkAlive().run();
     return feed.next();
   }
@@ -73,31 +75,31 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
   }
 
   /** Returns the state of a consumer that has taken no batch. */
-  public State start() {
+  public ResumeState start() {
     return feed.start();
   }
 
-  public Meter meter() {
+  public StatsCounter meter() {
     return meter;
   }
 
   /**
    * Hands every group to {@code transfer} on one more thread, ahead of whoever pulls the results.
    */
-  public <T> Source<T> transferred(Function<HostGroup, T> transfer) {
-    Stage<HostGroup, T> stage =
-        new Stage<>(
+  public <T> PullIterator<T> transferred(Function<HostGroup, T> transfer) {
+    PrefetchStage<HostGroup, T> stage =
+        new PrefetchStage<>(
             collated,
             group -> {
               long start = System.nanoTime();
               T moved = transfer.apply(group);
-              meter.worked(Meter.Step.TRANSFER, group.rows(), group.bytes(), start);
+              meter.worked(StatsCounter.Step.TRANSFER, group.rows(), group.bytes(), start);
               return moved;
             },
             HostGroup::bytes,
             options.prefetch,
             maxQueuedBytes());
-    stage.onWait(upstream -> {}, nanos -> meter.waitedFor(Meter.Step.TRANSFER, nanos));
+    stage.onWait(upstream -> {}, nanos -> meter.waitedFor(StatsCounter.Step.TRANSFER, nanos));
     return start("transfer", stage, Runnable::run);
   }
 
@@ -110,7 +112,7 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
   public synchronized void stop() {
     if (!stopped) {
       stopped = true;
-      stages.forEach(Stage::close);
+      stages.forEach(PrefetchStage::close);
       Failures.closeAll(List.of(workspace.threads(), feed));
     }
   }
@@ -127,7 +129,7 @@ public final class HostBatches implements Source<HostGroup>, AutoCloseable {
     Failures.closeAll(List.<AutoCloseable>of(this::stop, workspace));
   }
 
-  private <T> Source<T> start(String role, Stage<?, T> stage, Executor executor) {
+  private <T> PullIterator<T> start(String role, PrefetchStage<?, T> stage, Executor executor) {
     stages.add(stage);
     return stage.start(role, workspace.threads(), executor);
   }

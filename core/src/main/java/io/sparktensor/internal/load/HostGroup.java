@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.BatchArena;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -9,7 +9,8 @@ import org.jspecify.annotations.Nullable;
  *
  * @param failure what kept the next batch from being collated
  */
-public record HostGroup(List<HostBatch> batches, Scope scope, @Nullable RuntimeException failure) {
+public record HostGroup(
+    List<HostBatch> batches, BatchArena scope, @Nullable RuntimeException failure) {
   public long rows() {
     return batches.stream().mapToLong(HostBatch::rows).sum();
   }

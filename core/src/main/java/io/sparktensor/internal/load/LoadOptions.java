@@ -3,14 +3,14 @@ package io.sparktensor.internal.load;
 import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.block.ElementBudget;
+import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.MetadataColumn;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.dataset.Budget;
-import io.sparktensor.internal.dataset.Exchange;
-import io.sparktensor.internal.dataset.Mark;
-import io.sparktensor.internal.dataset.Spool;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.image.ImageProgram;
 import java.io.Serial;
 import java.io.Serializable;
@@ -64,7 +64,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   public @Nullable Integer batchSize;
-  public @Nullable Budget budget;
+  public @Nullable ElementBudget budget;
   public long maxBatchBytes = 1L << 30;
   public boolean dropLast;
   public Evening evening = Evening.SHRINK;
@@ -78,14 +78,14 @@ public final class LoadOptions implements Serializable, Cloneable {
   public boolean shufflesPartitions;
   public @Nullable String key;
   public boolean exchange = true;
-  public @Nullable State resume;
+  public @Nullable ResumeState resume;
 
   // For opened data. Each is null for that of the resumed state, or else the default.
   public @Nullable Integer lanes;
   public @Nullable Long windowBytes;
   public @Nullable Integer spanBlocks;
 
-  public Collation collation = Collation.DEFAULT;
+  public CollateOptions collation = CollateOptions.DEFAULT;
   public List<RowTransform> transforms = List.of();
   public Map<String, ImageProgram> images = Map.of();
 
@@ -111,7 +111,8 @@ public final class LoadOptions implements Serializable, Cloneable {
     copy.budget =
         budget == null
             ? null
-            : new Budget(spelling.apply(budget.column()), budget.elements(), budget.bounds());
+            : new ElementBudget(
+                spelling.apply(budget.column()), budget.elements(), budget.bounds());
     copy.collation = transforms.isEmpty() ? collation.spelled(spelling) : collation;
     copy.images = new HashMap<>();
     images.forEach((name, steps) -> copy.images.put(spelling.apply(name), steps));
@@ -187,7 +188,7 @@ public final class LoadOptions implements Serializable, Cloneable {
 
   /** A load that resumes keeps the version of its state, whose fingerprint it has to compute. */
   int stateVersion() {
-    return resume == null ? State.VERSION : resume.version();
+    return resume == null ? ResumeState.VERSION : resume.version();
   }
 
   boolean resumesVersion1() {
@@ -195,19 +196,19 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   /** Returns what must be noted of each row. A stream with no state needs the least. */
-  public List<Mark> marks(boolean resumable) {
-    List<Mark> marks = new ArrayList<>();
+  public List<MetadataColumn> marks(boolean resumable) {
+    List<MetadataColumn> marks = new ArrayList<>();
     if (resumable || needsSpool() || changesRows()) {
-      marks.add(Mark.ID);
+      marks.add(MetadataColumn.ID);
     }
     if (resumable || needsSpool()) {
-      marks.add(Mark.HASH);
+      marks.add(MetadataColumn.HASH);
     }
     if (shuffle == Shuffle.BUFFER || resumesVersion1()) {
-      marks.add(Mark.SIZE);
+      marks.add(MetadataColumn.SIZE);
     }
     if (budget != null) {
-      marks.add(Mark.ELEMENTS);
+      marks.add(MetadataColumn.ELEMENTS);
     }
     return marks;
   }
@@ -237,13 +238,13 @@ public final class LoadOptions implements Serializable, Cloneable {
     return collation.function() != null || changesRows();
   }
 
-  public int threadCount(Host host) {
+  public int threadCount(TaskEnvironment host) {
     if (threads != null) {
       return threads;
     }
     return callsFunctions()
         ? Math.min(MOST_THREADS, host.cores().getAsInt())
-        : Workspace.defaultThreads(host);
+        : TaskResources.defaultThreads(host);
   }
 
   /**

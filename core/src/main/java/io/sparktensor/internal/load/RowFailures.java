@@ -3,8 +3,8 @@ package io.sparktensor.internal.load;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.dataset.Block;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Objects;
@@ -20,10 +20,10 @@ public final class RowFailures {
 
   private final LoadOptions options;
   private final List<String> columns;
-  private final Meter meter;
+  private final StatsCounter meter;
   private final AtomicLong skipped = new AtomicLong();
 
-  RowFailures(List<ColumnType> columns, LoadOptions options, Meter meter) {
+  RowFailures(List<ColumnType> columns, LoadOptions options, StatsCounter meter) {
     this.columns = columns.stream().map(ColumnType::name).toList();
     this.options = options;
     this.meter = meter;
@@ -38,7 +38,7 @@ public final class RowFailures {
   }
 
   /** Returns the batch without its bad rows, or throws the failure of one. */
-  Feed.Batched without(BadRows bad, Feed.Batched batched) {
+  BatchSampler.Batched without(BadRows bad, BatchSampler.Batched batched) {
     for (int row : bad.rows()) {
       Integer limit = options.maxErrors;
       if (limit == null) {
@@ -60,7 +60,7 @@ public final class RowFailures {
     return batched.take(bad.others(batched.rows().size()));
   }
 
-  private String name(Feed.Batched batched, int row) {
+  private String name(BatchSampler.Batched batched, int row) {
     Block block = (Block) batched.rows().chunk(row);
     int position = batched.rows().row(row);
     String key = Objects.requireNonNullElse(options.key, "path");
@@ -76,7 +76,8 @@ public final class RowFailures {
     String where =
         source == null
             ? "number %d of partition %d"
-                .formatted(id % (1L << Entry.POSITION_BITS), id >> Entry.POSITION_BITS)
+                .formatted(
+                    id % (1L << RowsToBlocks.POSITION_BITS), id >> RowsToBlocks.POSITION_BITS)
             : "number %d in %s".formatted(position, source);
     return value == null ? where : where + ", " + value;
   }

@@ -1,6 +1,6 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.block.BlockBuilder;
 import org.jspecify.annotations.Nullable;
 
 /** One partition of a query, which the engine writes into blocks. */

@@ -1,16 +1,16 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Mark;
-import io.sparktensor.internal.dataset.Mix;
+import io.sparktensor.internal.block.MetadataColumn;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.column.PullIterator;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Shuffles a stream: fills a buffer up to a size, and from then on makes room at random. */
-final class ShuffleBuffer implements Source<HeldRows.Row> {
-  private final Source<HeldRows.Row> input;
+final class ShuffleBuffer implements PullIterator<HeldRows.Row> {
+  private final PullIterator<HeldRows.Row> input;
   private final long maxBytes;
   private final long seed;
   private final List<HeldRows.Row> rows = new ArrayList<>();
@@ -18,7 +18,7 @@ final class ShuffleBuffer implements Source<HeldRows.Row> {
   private long bytes;
   private long picks;
 
-  ShuffleBuffer(Source<HeldRows.Row> input, long maxBytes, long seed) {
+  ShuffleBuffer(PullIterator<HeldRows.Row> input, long maxBytes, long seed) {
     this.input = input;
     this.maxBytes = maxBytes;
     this.seed = seed;
@@ -36,13 +36,15 @@ final class ShuffleBuffer implements Source<HeldRows.Row> {
       return null;
     }
     Collections.swap(
-        rows, (int) Long.remainderUnsigned(Mix.of(seed, picks++), rows.size()), rows.size() - 1);
+        rows,
+        (int) Long.remainderUnsigned(SeededHash.of(seed, picks++), rows.size()),
+        rows.size() - 1);
     HeldRows.Row picked = rows.remove(rows.size() - 1);
     bytes -= cost(picked);
     return picked;
   }
 
   private static long cost(HeldRows.Row row) {
-    return row.mark(Mark.SIZE) + HeldRows.ROW_OVERHEAD;
+    return row.mark(MetadataColumn.SIZE) + HeldRows.ROW_OVERHEAD;
   }
 }

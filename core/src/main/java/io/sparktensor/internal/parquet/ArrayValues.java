@@ -1,7 +1,7 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -56,7 +56,7 @@ public final class ArrayValues extends ColumnValues {
 
   /** Appends a list in that layout, whose null elements are zeros, to a block's column. */
   public static void addList(byte[] bytes, int offset, int width, ColumnBuilder column) {
-    ByteBuffer list = View.wrap(bytes);
+    ByteBuffer list = TensorView.wrap(bytes);
     int count = (int) list.getLong(offset);
     int words = (int) ((count + Long.SIZE - 1L) / Long.SIZE);
     ColumnBuilder items = column.child(0);

@@ -1,8 +1,8 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -63,7 +63,7 @@ final class ChunkBytes {
   PageHeader header() throws IOException {
     PageHeader header = Util.readPageHeader(headers);
     int stored = header.getCompressed_page_size();
-    Damage.check(stored >= 0 && stored <= end - position + (to - from), CUT_SHORT);
+    CorruptFile.check(stored >= 0 && stored <= end - position + (to - from), CUT_SHORT);
     return header;
   }
 
@@ -79,7 +79,7 @@ final class ChunkBytes {
     if (header.isSetCrc()) {
       CRC32 checksum = new CRC32();
       checksum.update(page.duplicate());
-      Damage.check(
+      CorruptFile.check(
           (int) checksum.getValue() == header.getCrc(), "a page does not match its checksum");
     } else {
       int start = from - page.remaining();
@@ -92,23 +92,23 @@ final class ChunkBytes {
   ByteBuffer expand(ByteBuffer stored, int size) throws IOException {
     CompressionCodecName codec = chunk.codec();
     if (codec == CompressionCodecName.UNCOMPRESSED || size == 0) {
-      return Pages.take(stored, size);
+      return DataPages.take(stored, size);
     }
     boolean bounded = codec == CompressionCodecName.SNAPPY || codec == CompressionCodecName.LZ4_RAW;
-    Damage.check(
+    CorruptFile.check(
         size > 0
             && size <= chunk.expandedBytes()
             && (!bounded || size / MOST_EXPANSION <= stored.remaining()),
         PageInput.WRONG_LENGTH);
     expanded = expanded.length < size ? new byte[roomFor(size)] : expanded;
     input.expand(codec, stored, expanded, size);
-    return Pages.take(View.wrap(expanded), size);
+    return DataPages.take(TensorView.wrap(expanded), size);
   }
 
   private ByteBuffer take(int length) throws IOException {
     int held = to - from;
     if (held < length) {
-      Damage.check(length - held <= end - position, CUT_SHORT);
+      CorruptFile.check(length - held <= end - position, CUT_SHORT);
       int more =
           (int)
               Math.min(

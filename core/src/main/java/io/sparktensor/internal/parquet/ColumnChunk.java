@@ -1,7 +1,7 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import java.util.List;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
@@ -22,7 +22,7 @@ public record ColumnChunk(
   }
 
   public void requireInside(long fileSize) {
-    Damage.check(
+    CorruptFile.check(
         start >= 0 && storedBytes >= 0 && storedBytes <= fileSize - start,
         "its footer promises more bytes than it holds");
   }

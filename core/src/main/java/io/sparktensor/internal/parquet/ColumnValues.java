@@ -1,8 +1,8 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.ListedTensor;
 import java.io.IOException;
@@ -73,8 +73,8 @@ public abstract class ColumnValues {
   /** Reads numbers, or with no dtype, strings, bytes or cells. */
   public static Opener flat(RowGroups file, String name, @Nullable DType dtype) {
     return group -> {
-      Pages pages = file.pages(group, name);
-      Damage.check(
+      DataPages pages = file.pages(group, name);
+      CorruptFile.check(
           pages.column.getMaxRepetitionLevel() == 0
               && (dtype != null
                   || pages.column.getPrimitiveType().getPrimitiveTypeName()

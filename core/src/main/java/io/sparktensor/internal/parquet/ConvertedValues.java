@@ -4,10 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.arrow.ArrowTypes;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.dataset.Scalars;
-import io.sparktensor.internal.formats.Damage;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.block.Scalars;
+import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.math.BigInteger;
@@ -31,7 +31,7 @@ final class ConvertedValues extends ColumnValues {
   private final boolean legacy;
 
   private ConvertedValues(
-      FlatValues values, Node leaf, Field stored, Field wanted, boolean legacy) {
+      FlatValues values, SchemaNode leaf, Field stored, Field wanted, boolean legacy) {
     this.values = values;
     this.physical = leaf.physical();
     this.stored = stored;
@@ -44,10 +44,10 @@ final class ConvertedValues extends ColumnValues {
    *
    * @param legacy whether its dates or times are in the {@link LegacyCalendar}
    */
-  static ColumnValues of(Pages pages, Node leaf, Field wanted, boolean legacy) {
+  static ColumnValues of(DataPages pages, SchemaNode leaf, Field wanted, boolean legacy) {
     Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
     ArrowType type = stored.getType();
-    Damage.check(isStorable(type, leaf.physical()), RowGroups.MISMATCH);
+    CorruptFile.check(isStorable(type, leaf.physical()), RowGroups.MISMATCH);
     DType own = ArrowTypes.dtype(stored);
     DType asked = ArrowTypes.dtype(wanted);
     if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(own), wanted)) {
@@ -130,7 +130,7 @@ final class ConvertedValues extends ColumnValues {
           decimal.getScale());
     }
     if (physical == PrimitiveTypeName.INT96) {
-      ByteBuffer in = View.wrap(values.bytes);
+      ByteBuffer in = TensorView.wrap(values.bytes);
       return Instant.EPOCH
           .plus(in.getInt(values.offset + Long.BYTES) - JULIAN_DAY_OF_EPOCH, ChronoUnit.DAYS)
           .plusNanos(in.getLong(values.offset))

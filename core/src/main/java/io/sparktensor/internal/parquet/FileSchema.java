@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.MissingNode;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.formats.IpcField;
 import java.util.HashMap;
@@ -27,8 +27,8 @@ public final class FileSchema {
   public static final String SPARK = "org.apache.spark.sql.parquet.row.metadata";
   private static final String HUGGING_FACE = "huggingface";
 
-  final List<Node> columns;
-  final List<Node> leaves;
+  final List<SchemaNode> columns;
+  final List<SchemaNode> leaves;
   final int[] widths;
   final MessageType message;
   final LegacyCalendar calendar;
@@ -59,7 +59,7 @@ public final class FileSchema {
   }
 
   /** A column, whose leaves are those from one index up to another. */
-  record Place(Node node, int from, int to) {}
+  record Place(SchemaNode node, int from, int to) {}
 
   private FileSchema(
       List<SchemaElement> elements,
@@ -67,20 +67,21 @@ public final class FileSchema {
       String spark,
       String huggingFace,
       LegacyCalendar calendar) {
-    Damage.check(!elements.isEmpty(), "it has no schema");
+    CorruptFile.check(!elements.isEmpty(), "it has no schema");
     columns =
-        Node.fields(elements.get(0).getNum_children(), elements.listIterator(1), List.of(), 0, 0);
-    leaves = columns.stream().flatMap(Node::leaves).toList();
+        SchemaNode.fields(
+            elements.get(0).getNum_children(), elements.listIterator(1), List.of(), 0, 0);
+    leaves = columns.stream().flatMap(SchemaNode::leaves).toList();
     this.calendar = calendar;
     int from = 0;
-    for (Node column : columns) {
+    for (SchemaNode column : columns) {
       Place place = new Place(column, from, from + (int) column.leaves().count());
       places.putIfAbsent(column.name(), place);
       byLowerCase.putIfAbsent(column.name().toLowerCase(Locale.ROOT), place);
       from = place.to();
     }
     widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
-    message = new MessageType("schema", Node.types(columns));
+    message = new MessageType("schema", SchemaNode.types(columns));
     if (!arrow.isEmpty()) {
       IpcField.ofFooter(arrow).forEach(field -> inArrow.put(field.name(), field));
     }
@@ -105,7 +106,7 @@ public final class FileSchema {
   }
 
   public List<String> names() {
-    return columns.stream().map(Node::name).toList();
+    return columns.stream().map(SchemaNode::name).toList();
   }
 
   /** Prefers the exact name. Delta's names match a file's in any case. */

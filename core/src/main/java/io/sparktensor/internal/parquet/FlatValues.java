@@ -1,8 +1,8 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 final class FlatValues extends ColumnValues {
   private static final String OUTSIDE = "an index lies outside its dictionary";
 
-  private final Pages pages;
+  private final DataPages pages;
   private final int valueLevel;
   private final @Nullable NumberDecoder numbers;
 
@@ -27,7 +27,7 @@ final class FlatValues extends ColumnValues {
   /** Where the length of each of the dictionary's strings lies. */
   private int @Nullable [] entries;
 
-  FlatValues(Pages pages, @Nullable DType dtype) {
+  FlatValues(DataPages pages, @Nullable DType dtype) {
     this.pages = pages;
     this.valueLevel = pages.column.getMaxDefinitionLevel();
     this.numbers = dtype == null ? null : new NumberDecoder(pages, dtype);
@@ -42,7 +42,7 @@ final class FlatValues extends ColumnValues {
 
   @Override
   public void next() throws IOException {
-    Damage.check(pages.advance(), "a column has too few rows");
+    CorruptFile.check(pages.advance(), "a column has too few rows");
     pages.left--;
     isNull = pages.definitions.next() < valueLevel;
     if (isNull) {
@@ -58,19 +58,19 @@ final class FlatValues extends ColumnValues {
   private void nextBytes() throws IOException {
     if (pages.indices != null && width > 0) {
       int index = pages.indices.next();
-      Damage.check(index >= 0 && index < pages.dictionary.limit() / width, OUTSIDE);
+      CorruptFile.check(index >= 0 && index < pages.dictionary.limit() / width, OUTSIDE);
       point(pages.dictionary, index * width, width);
     } else if (pages.indices != null) {
       entries = entries == null ? entries(pages.dictionary) : entries;
       int index = pages.indices.next();
-      Damage.check(index >= 0 && index < entries.length, OUTSIDE);
+      CorruptFile.check(index >= 0 && index < entries.length, OUTSIDE);
       point(
           pages.dictionary,
           entries[index] + Integer.BYTES,
           pages.dictionary.getInt(entries[index]));
     } else if (isPlain()) {
-      int size = width > 0 ? width : Pages.takeInt(pages.values);
-      point(pages.values, Pages.pass(pages.values, size), size);
+      int size = width > 0 ? width : DataPages.takeInt(pages.values);
+      point(pages.values, DataPages.pass(pages.values, size), size);
     } else {
       byte[] value = pages.reader().readBytes().getBytesUnsafe();
       point(ByteBuffer.wrap(value), 0, value.length);
@@ -95,7 +95,7 @@ final class FlatValues extends ColumnValues {
   public void addNext(int rows, ColumnBuilder column) throws IOException {
     int left = rows;
     while (left > 0) {
-      Damage.check(pages.advance(), "a column has too few rows");
+      CorruptFile.check(pages.advance(), "a column has too few rows");
       int run = pages.definitions.skipWhile(valueLevel, Math.min(left, pages.left));
       if (run == 0) {
         super.addNext(1, column);
@@ -143,7 +143,7 @@ final class FlatValues extends ColumnValues {
     IntStream.Builder starts = IntStream.builder();
     while (dictionary.hasRemaining()) {
       starts.add(dictionary.position());
-      Pages.pass(dictionary, Pages.takeInt(dictionary));
+      DataPages.pass(dictionary, DataPages.takeInt(dictionary));
     }
     return starts.build().toArray();
   }

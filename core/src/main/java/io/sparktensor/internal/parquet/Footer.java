@@ -1,6 +1,6 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileBytes;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
@@ -60,7 +60,7 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
     if (magic.equals("PARE")) {
       throw ColumnChunk.encrypted();
     }
-    Damage.check(magic.equals("PAR1"), "it does not end as a Parquet file does");
+    CorruptFile.check(magic.equals("PAR1"), "it does not end as a Parquet file does");
     int length = tail.getInt(end);
     file.require(file.size() - TRAILER - length, length);
     int sampled = (int) Math.min(file.size(), (long) length + SAMPLE_BYTES);
@@ -90,7 +90,7 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
           Util.readFileMetaData(
               new ByteArrayInputStream(tail.array(), tail.limit() - TRAILER - length, length));
     } catch (IOException e) {
-      throw Damage.of("its footer cannot be parsed");
+      throw CorruptFile.of("its footer cannot be parsed");
     }
     if (footer.isSetEncryption_algorithm()) {
       throw ColumnChunk.encrypted();
@@ -99,15 +99,15 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
   }
 
   private static Group group(RowGroup group, FileSchema schema, long fileSize) {
-    Damage.check(group.getColumnsSize() == schema.leaves.size(), RowGroups.MISMATCH);
-    Damage.check(
+    CorruptFile.check(group.getColumnsSize() == schema.leaves.size(), RowGroups.MISMATCH);
+    CorruptFile.check(
         group.getNum_rows() >= 0 && group.getNum_rows() <= Integer.MAX_VALUE,
         "a row group claims " + group.getNum_rows() + " rows");
     List<ColumnChunk> chunks = new ArrayList<>();
     BitSet compact = new BitSet();
-    for (Node leaf : schema.leaves) {
+    for (SchemaNode leaf : schema.leaves) {
       ColumnMetaData stored = group.getColumns().get(chunks.size()).getMeta_data();
-      Damage.check(stored != null, "a column has no metadata");
+      CorruptFile.check(stored != null, "a column has no metadata");
       long dictionary = stored.getDictionary_page_offset();
       long data = stored.getData_page_offset();
       ColumnChunk chunk =

@@ -1,12 +1,12 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.TensorKind;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -38,23 +38,24 @@ final class ForeignValues extends ColumnValues {
   public void next() throws IOException {
     isNull = data.skipNull();
     if (shapes != null) {
-      Damage.check(shapes.skipNull() == isNull, "a row has only one of its data and its shape");
+      CorruptFile.check(
+          shapes.skipNull() == isNull, "a row has only one of its data and its shape");
     }
     if (isNull) {
       return;
     }
     if (shapes != null) {
-      Damage.check(
+      CorruptFile.check(
           shapes.read(0, shape.length, null) == shape.length,
           "a row has another rank than its column");
       type.readShape(shapes.buffer, 0, shape);
     }
     int size = Shapes.size(type.dtype(), shape);
-    Damage.check(size <= data.allEntries(), "a row claims more elements than its column has");
+    CorruptFile.check(size <= data.allEntries(), "a row claims more elements than its column has");
     int header = Cells.headerSize(shape.length);
     type.checkCount(shape, data.read(header, size, null));
     if (type.isPermuted()) {
-      bytes = type.cell(new View(type.dtype(), shape, data.buffer, header, Lease.FOREVER));
+      bytes = type.cell(new TensorView(type.dtype(), shape, data.buffer, header, Lease.FOREVER));
       length = bytes.length;
     } else {
       Cells.writeHeader(type.dtype(), shape, data.buffer);

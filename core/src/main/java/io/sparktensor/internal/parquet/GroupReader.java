@@ -1,7 +1,7 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.formats.ForeignTensor;
 import java.io.IOException;
@@ -27,16 +27,17 @@ public final class GroupReader extends RowGroups {
   /** Adds a column as a type that holds its values. If the file lacks it, they are null. */
   public void add(int group, String name, Field wanted, ColumnBuilder to) throws IOException {
     FileSchema.Place place = footer.schema().find(name);
-    Node node = place == null ? null : place.node();
+    SchemaNode node = place == null ? null : place.node();
     int rows = footer.groups().get(group).rows();
-    if (node == null || (node.kind() == Node.Kind.LEAF && node.annotation().equals("UNKNOWN"))) {
+    if (node == null
+        || (node.kind() == SchemaNode.Kind.LEAF && node.annotation().equals("UNKNOWN"))) {
       IntStream.range(0, rows).forEach(row -> to.addNull());
       return;
     }
     NestedValues values = NestedValues.of(this, group, node, wanted);
     values.addRows(rows, to);
-    for (Pages leaf : values.leaves) {
-      Damage.check(!leaf.advance(), "a column has too many rows");
+    for (DataPages leaf : values.leaves) {
+      CorruptFile.check(!leaf.advance(), "a column has too many rows");
     }
   }
 
@@ -74,12 +75,12 @@ public final class GroupReader extends RowGroups {
   }
 
   @Override
-  boolean isLegacy(Node leaf) {
+  boolean isLegacy(SchemaNode leaf) {
     return footer.schema().calendar.appliesTo(leaf);
   }
 
   @Override
-  long expectedBytes(int group, Node leaf) {
+  long expectedBytes(int group, SchemaNode leaf) {
     int width = ParquetTypes.width(leaf);
     return chunks(group, leaf.path().get(0)).stream()
         .filter(chunk -> chunk.path().equals(leaf.path()))

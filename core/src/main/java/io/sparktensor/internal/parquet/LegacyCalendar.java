@@ -26,7 +26,7 @@ record LegacyCalendar(boolean datesAndTimes, boolean int96) {
             version.compareTo("3.1.0") < 0 || notes.containsKey("org.apache.spark.legacyINT96"));
   }
 
-  boolean appliesTo(Node leaf) {
+  boolean appliesTo(SchemaNode leaf) {
     if (leaf.physical() == PrimitiveTypeName.INT96) {
       return int96;
     }

@@ -1,10 +1,10 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -17,18 +17,19 @@ import org.jspecify.annotations.Nullable;
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
 final class ListLeaf {
   /** The last row's elements, after the room that was asked for. A larger row replaces it. */
-  ByteBuffer buffer = View.wrap(new byte[0]);
+  ByteBuffer buffer = TensorView.wrap(new byte[0]);
 
-  private final Pages pages;
+  private final DataPages pages;
   private final NumberDecoder numbers;
   private final int rowLevel;
   private final int emptyLevel;
   private final int valueLevel;
 
-  ListLeaf(MessageType schema, Pages pages, DType dtype) {
+  ListLeaf(MessageType schema, DataPages pages, DType dtype) {
     this.pages = pages;
     String[] path = pages.column.getPath();
-    Damage.check(pages.column.getMaxRepetitionLevel() == 1, "a tensor is not stored as one list");
+    CorruptFile.check(
+        pages.column.getMaxRepetitionLevel() == 1, "a tensor is not stored as one list");
     int depth = 1;
     while (!schema.getType(Arrays.copyOf(path, depth)).isRepetition(Type.Repetition.REPEATED)) {
       depth++;
@@ -45,7 +46,8 @@ final class ListLeaf {
 
   /** Passes the next row if it is null. Call this before each {@link #read}. */
   boolean skipNull() throws IOException {
-    Damage.check(pages.advance() && pages.repetitions.peek() == 0, "a column has too few rows");
+    CorruptFile.check(
+        pages.advance() && pages.repetitions.peek() == 0, "a column has too few rows");
     boolean isNull = pages.definitions.peek() < rowLevel;
     if (isNull) {
       skip(1);
@@ -77,7 +79,7 @@ final class ListLeaf {
       pages.repetitions.skip(entries);
       entries += pages.repetitions.skipWhile(1, pages.left - entries);
       pages.left -= entries;
-      Damage.check(entries > 0, "a page has an impossible level");
+      CorruptFile.check(entries > 0, "a page has an impossible level");
       if (count + entries > most) {
         pages.definitions.skipWhile(valueLevel, entries);
       } else {
@@ -94,7 +96,7 @@ final class ListLeaf {
     if (bytes > buffer.capacity()) {
       int room =
           ChunkBytes.roomFor(Math.max(bytes, Math.min(2L * buffer.capacity(), Shapes.MAX_BYTES)));
-      buffer = View.wrap(Arrays.copyOf(buffer.array(), room));
+      buffer = TensorView.wrap(Arrays.copyOf(buffer.array(), room));
     }
   }
 

@@ -1,12 +1,12 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.ListedTensor;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -19,7 +19,7 @@ import org.apache.parquet.schema.Type;
 final class ListedValues extends ColumnValues {
   private final ListedTensor type;
   private final DType dtype;
-  private final Pages pages;
+  private final DataPages pages;
   private final NumberDecoder numbers;
   private final int rank;
   private final int rowLevel;
@@ -27,7 +27,7 @@ final class ListedValues extends ColumnValues {
   /** For each axis, the definition level of an empty list on it. */
   private final int[] emptyLevels;
 
-  private ByteBuffer cell = View.wrap(new byte[256]);
+  private ByteBuffer cell = TensorView.wrap(new byte[256]);
 
   ListedValues(RowGroups file, int group, String name, ListedTensor type) throws IOException {
     this.type = type;
@@ -43,13 +43,14 @@ final class ListedValues extends ColumnValues {
             .filter(prefix -> schema.getType(prefix).isRepetition(Type.Repetition.REPEATED))
             .mapToInt(prefix -> schema.getMaxDefinitionLevel(prefix) - 1)
             .toArray();
-    Damage.check(emptyLevels.length == rank, "an array has not a list for each axis");
+    CorruptFile.check(emptyLevels.length == rank, "an array has not a list for each axis");
     this.rowLevel = emptyLevels[0];
   }
 
   @Override
   public void next() throws IOException {
-    Damage.check(pages.advance() && pages.repetitions.peek() == 0, "a column has too few rows");
+    CorruptFile.check(
+        pages.advance() && pages.repetitions.peek() == 0, "a column has too few rows");
     isNull = pages.definitions.peek() < rowLevel;
     if (isNull) {
       pages.repetitions.next();
@@ -65,7 +66,7 @@ final class ListedValues extends ColumnValues {
       // An entry adds an item to the list on the axis before its level, and starts those from there
       // on.
       int level = pages.repetitions.next();
-      Damage.check(level <= open, "a page has an impossible level");
+      CorruptFile.check(level <= open, "a page has an impossible level");
       close(shape, counts, level, open);
       if (level > 0) {
         counts[level - 1]++;
@@ -105,7 +106,7 @@ final class ListedValues extends ColumnValues {
     long end = length + (1L + more) * dtype.bytes();
     if (end > cell.capacity()) {
       cell =
-          View.wrap(
+          TensorView.wrap(
               Arrays.copyOf(
                   cell.array(),
                   ChunkBytes.roomFor(Math.max(end, Math.min(2 * end, Shapes.MAX_BYTES)))));

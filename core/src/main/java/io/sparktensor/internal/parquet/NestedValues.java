@@ -1,8 +1,8 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -13,9 +13,9 @@ import org.jspecify.annotations.Nullable;
 /** Puts a column of any type together from the levels of its leaves, into a block's column. */
 abstract class NestedValues {
   /** All leaves that are read. Each has an entry for a null or an empty list above it. */
-  final List<Pages> leaves;
+  final List<DataPages> leaves;
 
-  private NestedValues(List<Pages> leaves) {
+  private NestedValues(List<DataPages> leaves) {
     this.leaves = leaves;
   }
 
@@ -31,50 +31,52 @@ abstract class NestedValues {
 
   /** Adds the items of a list, which has at least one. */
   void addItems(int repeats, ColumnBuilder to) throws IOException {
-    Pages first = leaves.get(0);
+    DataPages first = leaves.get(0);
     do {
       add(to);
     } while (first.advance() && first.repetitions.peek() == repeats);
   }
 
   /** Reads only the fields of a struct that are wanted. Those that the file lacks are null. */
-  static NestedValues of(RowGroups file, int group, Node node, Field wanted) throws IOException {
-    Node.Kind kind =
+  static NestedValues of(RowGroups file, int group, SchemaNode node, Field wanted)
+      throws IOException {
+    SchemaNode.Kind kind =
         switch (wanted.getType().getTypeID()) {
-          case List -> Node.Kind.LIST;
-          case Map -> Node.Kind.MAP;
-          case Struct -> Node.Kind.STRUCT;
-          default -> Node.Kind.LEAF;
+          case List -> SchemaNode.Kind.LIST;
+          case Map -> SchemaNode.Kind.MAP;
+          case Struct -> SchemaNode.Kind.STRUCT;
+          default -> SchemaNode.Kind.LEAF;
         };
     if (kind != node.kind()) {
       throw unlike(ParquetTypes.field("", node, null, null).getType(), wanted);
     }
-    if (kind == Node.Kind.LEAF) {
-      Pages pages = file.pages(group, node.path().toArray(String[]::new));
+    if (kind == SchemaNode.Kind.LEAF) {
+      DataPages pages = file.pages(group, node.path().toArray(String[]::new));
       ColumnValues values = ConvertedValues.of(pages, node, wanted, file.isLegacy(node));
       return new Leaf(pages, values, file.expectedBytes(group, node));
     }
-    if (kind == Node.Kind.STRUCT) {
+    if (kind == SchemaNode.Kind.STRUCT) {
       return struct(file, group, node, wanted, false);
     }
-    Node item = node.children().get(0);
+    SchemaNode item = node.children().get(0);
     Field wantedItem = wanted.getChildren().get(0);
     return new Items(
         node,
-        kind == Node.Kind.MAP
+        kind == SchemaNode.Kind.MAP
             ? struct(file, group, item, wantedItem, true)
             : of(file, group, item, wantedItem));
   }
 
   private static NestedValues struct(
-      RowGroups file, int group, Node node, Field wanted, boolean byPosition) throws IOException {
+      RowGroups file, int group, SchemaNode node, Field wanted, boolean byPosition)
+      throws IOException {
     List<@Nullable NestedValues> fields = new ArrayList<>();
-    List<Pages> leaves = new ArrayList<>();
+    List<DataPages> leaves = new ArrayList<>();
     for (Field field : wanted.getChildren()) {
-      Node stored =
+      SchemaNode stored =
           byPosition
               ? node.children().get(fields.size())
-              : Node.find(node.children(), field.getName());
+              : SchemaNode.find(node.children(), field.getName());
       NestedValues values = stored == null ? null : of(file, group, stored, field);
       fields.add(values);
       leaves.addAll(values == null ? List.of() : values.leaves);
@@ -95,7 +97,7 @@ abstract class NestedValues {
   final int passIfBelow(int needed) throws IOException {
     int level = ready(leaves.get(0)).definitions.peek();
     if (level < needed) {
-      for (Pages leaf : leaves) {
+      for (DataPages leaf : leaves) {
         ready(leaf).repetitions.next();
         leaf.definitions.next();
         leaf.left--;
@@ -104,17 +106,17 @@ abstract class NestedValues {
     return level;
   }
 
-  private static Pages ready(Pages leaf) throws IOException {
-    Damage.check(leaf.advance(), "a column has too few rows");
+  private static DataPages ready(DataPages leaf) throws IOException {
+    CorruptFile.check(leaf.advance(), "a column has too few rows");
     return leaf;
   }
 
   private static final class Leaf extends NestedValues {
-    private final Pages pages;
+    private final DataPages pages;
     private final ColumnValues values;
     private final long expectedBytes;
 
-    Leaf(Pages pages, ColumnValues values, long expectedBytes) {
+    Leaf(DataPages pages, ColumnValues values, long expectedBytes) {
       super(List.of(pages));
       this.pages = pages;
       this.values = values;
@@ -150,10 +152,10 @@ abstract class NestedValues {
   }
 
   private static final class Items extends NestedValues {
-    private final Node node;
+    private final SchemaNode node;
     private final NestedValues item;
 
-    Items(Node node, NestedValues item) {
+    Items(SchemaNode node, NestedValues item) {
       super(item.leaves);
       this.node = node;
       this.item = item;
@@ -174,10 +176,10 @@ abstract class NestedValues {
   }
 
   private static final class Struct extends NestedValues {
-    private final Node node;
+    private final SchemaNode node;
     private final List<@Nullable NestedValues> fields;
 
-    Struct(Node node, List<@Nullable NestedValues> fields, List<Pages> leaves) {
+    Struct(SchemaNode node, List<@Nullable NestedValues> fields, List<DataPages> leaves) {
       super(leaves);
       this.node = node;
       this.fields = fields;

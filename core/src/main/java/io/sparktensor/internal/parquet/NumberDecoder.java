@@ -1,8 +1,8 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.formats.Damage;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import org.apache.parquet.column.Encoding;
@@ -17,21 +17,21 @@ final class NumberDecoder {
 
   final int width;
 
-  private final Pages pages;
+  private final DataPages pages;
   private final PrimitiveTypeName physical;
 
   /** Narrow integers are stored in 4 bytes. Their low bytes come first, and are the value. */
   private final int storedWidth;
 
   private final int[] indices = new int[BLOCK];
-  private final ByteBuffer value = View.wrap(new byte[Long.BYTES]);
+  private final ByteBuffer value = TensorView.wrap(new byte[Long.BYTES]);
 
-  NumberDecoder(Pages pages, DType dtype) {
+  NumberDecoder(DataPages pages, DType dtype) {
     this.pages = pages;
     physical = pages.column.getPrimitiveType().getPrimitiveTypeName();
     width = dtype.bytes();
     storedWidth = storedWidth(pages.column.getPrimitiveType(), dtype);
-    Damage.check(storedWidth >= width, "its " + dtype + " elements are stored as " + physical);
+    CorruptFile.check(storedWidth >= width, "its " + dtype + " elements are stored as " + physical);
   }
 
   /** Returns 0 for a type that cannot be this dtype's. */
@@ -64,7 +64,7 @@ final class NumberDecoder {
         lookUp(out, at + done * width, block);
       }
     } else if (pages.encoding == Encoding.PLAIN && physical != PrimitiveTypeName.BOOLEAN) {
-      int first = Pages.pass(in, (long) count * storedWidth);
+      int first = DataPages.pass(in, (long) count * storedWidth);
       if (storedWidth == width && count > 1) {
         out.put(at, in, first, count * width);
       } else {
@@ -76,7 +76,7 @@ final class NumberDecoder {
       // Byte k of every value is in the k-th of equal streams, and the position counts values.
       int stream = pages.valueBytes / storedWidth;
       int first = in.position();
-      Damage.check(
+      CorruptFile.check(
           first + (long) count <= in.limit() - pages.valueBytes + stream,
           "a page ends before its values do");
       for (int k = 0; k < width; k++) {
@@ -97,7 +97,7 @@ final class NumberDecoder {
     for (int i = 0; i < count; i++) {
       outside |= indices[i] | (entries - 1 - indices[i]);
     }
-    Damage.check(outside >= 0, "an index lies outside its dictionary");
+    CorruptFile.check(outside >= 0, "an index lies outside its dictionary");
     if (width == 1 && out.hasArray()) {
       byte[] from = dictionary.array();
       byte[] to = out.array();
@@ -121,7 +121,7 @@ final class NumberDecoder {
             case INT64 -> reader.readLong();
             case FLOAT -> Float.floatToRawIntBits(reader.readFloat());
             case DOUBLE -> Double.doubleToRawLongBits(reader.readDouble());
-            default -> View.wrap(reader.readBytes().getBytesUnsafe()).getShort();
+            default -> TensorView.wrap(reader.readBytes().getBytesUnsafe()).getShort();
           };
       for (int k = 0; k < width; k++) {
         out.put(at + i * width + k, (byte) (bits >> (Byte.SIZE * k)));

@@ -2,7 +2,7 @@ package io.sparktensor.internal.parquet;
 
 import com.github.luben.zstd.Zstd;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileBytes;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
@@ -87,7 +87,7 @@ public class PageInput {
             yield size;
           }
         };
-    Damage.check(made == size, WRONG_LENGTH);
+    CorruptFile.check(made == size, WRONG_LENGTH);
     nanos += System.nanoTime() - start;
   }
 }

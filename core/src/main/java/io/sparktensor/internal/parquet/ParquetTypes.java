@@ -28,13 +28,14 @@ final class ParquetTypes {
    * @param arrow what an Arrow writer has noted of it, which knows types that Parquet lacks
    * @param int96Zone that of INT96 times, which do not tell
    */
-  static Field field(String name, Node node, @Nullable IpcField arrow, @Nullable String int96Zone) {
-    List<Node> parts = node.children();
+  static Field field(
+      String name, SchemaNode node, @Nullable IpcField arrow, @Nullable String int96Zone) {
+    List<SchemaNode> parts = node.children();
     return switch (node.kind()) {
       case LEAF -> leaf(name, node, arrow, int96Zone);
       case LIST -> ArrowTypes.list(name, field("item", parts.get(0), child(arrow, 0), int96Zone));
       case MAP -> {
-        List<Node> entry = parts.get(0).children();
+        List<SchemaNode> entry = parts.get(0).children();
         yield ArrowTypes.map(
             name,
             field("key", entry.get(0), child(child(arrow, 0), 0), int96Zone),
@@ -60,7 +61,7 @@ final class ParquetTypes {
   }
 
   private static Field leaf(
-      String name, Node node, @Nullable IpcField arrow, @Nullable String int96Zone) {
+      String name, SchemaNode node, @Nullable IpcField arrow, @Nullable String int96Zone) {
     Field own = Field.nullable(name, type(node, int96Zone));
     if (arrow != null
         && own.getType() instanceof ArrowType.Int
@@ -79,7 +80,7 @@ final class ParquetTypes {
     return dtype == null ? Long.BYTES : dtype.bytes();
   }
 
-  static ArrowType type(Node leaf, @Nullable String int96Zone) {
+  static ArrowType type(SchemaNode leaf, @Nullable String int96Zone) {
     DType integer = integer(leaf);
     if (integer != null) {
       return ArrowTypes.plain(integer);
@@ -111,7 +112,7 @@ final class ParquetTypes {
   }
 
   /** Returns null unless it is annotated as an integer. */
-  private static @Nullable DType integer(Node leaf) {
+  private static @Nullable DType integer(SchemaNode leaf) {
     if (leaf.annotation().equals("INTEGER")) {
       IntType type = leaf.element().getLogicalType().getINTEGER();
       return DType.parse((type.isIsSigned() ? "int" : "uint") + type.getBitWidth());
@@ -123,7 +124,7 @@ final class ParquetTypes {
   }
 
   /** Returns the bytes of a decoded value, or 0 if they vary. Orders depend on it, as in Python. */
-  static int width(Node leaf) {
+  static int width(SchemaNode leaf) {
     DType integer = integer(leaf);
     return integer != null
         ? integer.bytes()
@@ -135,7 +136,7 @@ final class ParquetTypes {
         };
   }
 
-  private static ArrowType physical(Node leaf, @Nullable String int96Zone) {
+  private static ArrowType physical(SchemaNode leaf, @Nullable String int96Zone) {
     return switch (leaf.physical()) {
       case BOOLEAN -> ArrowTypes.plain(DType.BOOL);
       case INT32 -> ArrowTypes.plain(DType.INT32);

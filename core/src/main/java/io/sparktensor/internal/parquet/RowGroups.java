@@ -1,6 +1,6 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import java.io.IOException;
 import java.util.List;
 import org.apache.parquet.column.ColumnDescriptor;
@@ -23,12 +23,12 @@ public abstract class RowGroups {
   }
 
   /** Returns whether a leaf's old dates or times are in another calendar than they are read in. */
-  boolean isLegacy(Node leaf) {
+  boolean isLegacy(SchemaNode leaf) {
     return false;
   }
 
   /** Returns about what a leaf's values take once they are decoded, or 0 if that is unknown. */
-  long expectedBytes(int group, Node leaf) {
+  long expectedBytes(int group, SchemaNode leaf) {
     return 0;
   }
 
@@ -45,17 +45,17 @@ public abstract class RowGroups {
   }
 
   /** Opens the one leaf column whose path starts so. */
-  final Pages pages(int group, String... prefix) throws IOException {
+  final DataPages pages(int group, String... prefix) throws IOException {
     List<String> start = List.of(prefix);
     List<ColumnChunk> found =
         chunks(group, prefix[0]).stream()
             .filter(chunk -> chunk.path().size() >= prefix.length)
             .filter(chunk -> chunk.path().subList(0, prefix.length).equals(start))
             .toList();
-    Damage.check(found.size() == 1, MISMATCH);
+    CorruptFile.check(found.size() == 1, MISMATCH);
     ColumnDescriptor column =
         schema().getColumnDescription(found.get(0).path().toArray(String[]::new));
     input = input == null ? open() : input;
-    return new Pages(column, new ChunkBytes(input, found.get(0)));
+    return new DataPages(column, new ChunkBytes(input, found.get(0)));
   }
 }

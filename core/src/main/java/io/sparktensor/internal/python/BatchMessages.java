@@ -7,16 +7,16 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Table;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.math.BigDecimal;
 import java.nio.ByteBuffer;
 import java.nio.LongBuffer;
@@ -36,7 +36,7 @@ import org.jspecify.annotations.Nullable;
 public final class BatchMessages {
   private BatchMessages() {}
 
-  public static Message write(Table table) {
+  public static Message write(BatchColumns table) {
     Message message = Message.empty();
     ArrayNode columns = message.header().putArray("columns");
     for (Column column : table.columns()) {
@@ -58,7 +58,7 @@ public final class BatchMessages {
     return message;
   }
 
-  public static Table read(Message message) {
+  public static BatchColumns read(Message message) {
     Iterator<byte[]> buffers = message.buffers().iterator();
     List<Column> columns = new ArrayList<>();
     for (JsonNode entry : message.header().path("columns")) {
@@ -71,7 +71,7 @@ public final class BatchMessages {
         columns.add(column(name, form, rows(entry, buffers)));
       }
     }
-    return new Table(columns, Scope.HEAP);
+    return new BatchColumns(columns, BatchArena.HEAP);
   }
 
   private static ColumnType other(String name) {
@@ -85,7 +85,7 @@ public final class BatchMessages {
       case "binary" -> {
         List<byte @Nullable []> files = new ArrayList<>();
         for (int row = 0; row < rows.rows(); row++) {
-          View file = rows.value(0, row);
+          TensorView file = rows.value(0, row);
           files.add(file == null ? null : file.copy().buffer().array());
         }
         yield Column.of(other(name), new ObjectChunk(files));
@@ -103,8 +103,8 @@ public final class BatchMessages {
 
   private static RaggedChunk rows(JsonNode entry, Iterator<byte[]> buffers) {
     byte[] present = buffers.next();
-    LongBuffer lengths = View.wrap(buffers.next()).asLongBuffer();
-    ByteBuffer elements = View.wrap(buffers.next());
+    LongBuffer lengths = TensorView.wrap(buffers.next()).asLongBuffer();
+    ByteBuffer elements = TensorView.wrap(buffers.next());
     DType dtype = DType.parse(entry.path("dtype").asText());
     int[] dims = new int[entry.path("rank").intValue()];
     RowShapes shapes = new RowShapes(present.length);
@@ -118,7 +118,8 @@ public final class BatchMessages {
       }
     }
     int[] count = {elements.capacity() / dtype.bytes()};
-    return new RaggedChunk(new View(dtype, count, elements, 0, Lease.FOREVER), shapes, dims.length);
+    return new RaggedChunk(
+        new TensorView(dtype, count, elements, 0, Lease.FOREVER), shapes, dims.length);
   }
 
   private static void add(Message message, ObjectNode entry, RaggedChunk rows) {
@@ -133,12 +134,13 @@ public final class BatchMessages {
   }
 
   private static RaggedChunk files(String name, List<@Nullable Object> values) {
-    List<@Nullable View> files = new ArrayList<>();
+    List<@Nullable TensorView> files = new ArrayList<>();
     for (byte[] file : Checks.allOf(name, values, byte[].class)) {
       files.add(
           file == null
               ? null
-              : new View(DType.UINT8, new int[] {file.length}, View.wrap(file), 0, Lease.FOREVER));
+              : new TensorView(
+                  DType.UINT8, new int[] {file.length}, TensorView.wrap(file), 0, Lease.FOREVER));
     }
     return Column.ofTensors(name, TensorSpec.ragged(DType.UINT8), files).concatenate(null);
   }

@@ -6,7 +6,7 @@ import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -24,7 +24,7 @@ public record Message(ObjectNode header, List<byte[]> buffers) {
 
   /** Throws an {@link EOFException} if the other side has ended. */
   public static Message read(InputStream in) throws IOException {
-    int length = View.wrap(bytes(in, Integer.BYTES)).getInt();
+    int length = TensorView.wrap(bytes(in, Integer.BYTES)).getInt();
     ObjectNode header = JSON.readValue(bytes(in, length), ObjectNode.class);
     List<byte[]> buffers = new ArrayList<>();
     for (JsonNode size : header.path("sizes")) {
@@ -37,7 +37,7 @@ public record Message(ObjectNode header, List<byte[]> buffers) {
     ArrayNode sizes = header.putArray("sizes");
     buffers.forEach(buffer -> sizes.add(buffer.length));
     byte[] json = JSON.writeValueAsBytes(header);
-    out.write(View.wrap(new byte[Integer.BYTES]).putInt(json.length).array());
+    out.write(TensorView.wrap(new byte[Integer.BYTES]).putInt(json.length).array());
     out.write(json);
     for (byte[] buffer : buffers) {
       out.write(buffer);
@@ -49,7 +49,7 @@ public record Message(ObjectNode header, List<byte[]> buffers) {
     if (size < 0 || size > Shapes.MAX_BYTES) {
       throw new IOException("a column of " + size + " bytes is over the limit");
     }
-    byte[] bytes = View.allocate(DType.UINT8, (int) size).buffer().array();
+    byte[] bytes = TensorView.allocate(DType.UINT8, (int) size).buffer().array();
     if (in.readNBytes(bytes, 0, bytes.length) < size) {
       throw new EOFException();
     }

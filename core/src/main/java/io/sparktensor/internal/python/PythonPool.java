@@ -2,9 +2,9 @@ package io.sparktensor.internal.python;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.BadRows;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import java.time.Duration;
 import java.util.Deque;
 import java.util.HashSet;
@@ -28,7 +28,7 @@ public final class PythonPool implements AutoCloseable {
   /**
    * Returns once every process has loaded the functions among some steps. With none, it has none.
    */
-  public PythonPool(@Nullable PythonSettings trusted, List<Operation> steps) {
+  public PythonPool(@Nullable PythonSettings trusted, List<PreprocessingStep> steps) {
     functions = PythonFunction.in(steps);
     if (trusted == null && !functions.isEmpty()) {
       throw PythonFunction.untrusted(functions);
@@ -48,7 +48,7 @@ public final class PythonPool implements AutoCloseable {
   }
 
   /** Returns the steps, with each function in a form that runs here. */
-  public List<Operation> bound(List<Operation> steps) {
+  public List<PreprocessingStep> bound(List<PreprocessingStep> steps) {
     return steps.stream()
         .map(
             step ->
@@ -56,7 +56,7 @@ public final class PythonPool implements AutoCloseable {
         .toList();
   }
 
-  private final class Bound implements Operation {
+  private final class Bound implements PreprocessingStep {
     private final PythonFunction function;
     private final int index;
 
@@ -66,12 +66,12 @@ public final class PythonPool implements AutoCloseable {
     }
 
     @Override
-    public Operation stored() {
+    public PreprocessingStep stored() {
       return function;
     }
 
     @Override
-    public Table apply(Table batch) {
+    public BatchColumns apply(BatchColumns batch) {
       try {
         return call(batch);
       } catch (PythonFailure failure) {
@@ -85,7 +85,8 @@ public final class PythonPool implements AutoCloseable {
     }
 
     /** Halves rows on which the function has raised, until it finds those that do so alone. */
-    private void blame(Table batch, int from, int to, PythonFailure failure, BadRows.Found found) {
+    private void blame(
+        BatchColumns batch, int from, int to, PythonFailure failure, BadRows.Found found) {
       if (failure.kind == PythonFailure.Kind.ENDED
           || failure.kind == PythonFailure.Kind.TIMED_OUT) {
         throw failure;
@@ -100,14 +101,15 @@ public final class PythonPool implements AutoCloseable {
       int[] ends = {from, (from + to) >>> 1, to};
       for (int half = 0; half < 2 && to > from; half++) {
         try {
-          Table unused = call(batch.take(IntStream.range(ends[half], ends[half + 1]).toArray()));
+          BatchColumns unused =
+              call(batch.take(IntStream.range(ends[half], ends[half + 1]).toArray()));
         } catch (PythonFailure again) {
           blame(batch, ends[half], ends[half + 1], again, found);
         }
       }
     }
 
-    private Table call(Table batch) {
+    private BatchColumns call(BatchColumns batch) {
       places.acquireUninterruptibly();
       try {
         PythonProcess process = living(idle.pollFirst());

@@ -2,8 +2,8 @@ package io.sparktensor.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import java.io.File;
 import java.io.IOException;
 import java.net.URI;
@@ -90,7 +90,7 @@ final class PythonProcess {
     }
   }
 
-  Table call(int index, String name, Table batch) {
+  BatchColumns call(int index, String name, BatchColumns batch) {
     load();
     Message request = BatchMessages.write(batch);
     request.header().put("function", index);

@@ -3,7 +3,7 @@ package io.sparktensor.internal.snapshot;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.table.Requests;
+import io.sparktensor.internal.table.RetryingFolder;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.io.Serializable;
@@ -123,7 +123,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
         write(claimed, contents, partial, done);
         return done;
       }
-      Requests.pause(POLL_MILLIS);
+      RetryingFolder.pause(POLL_MILLIS);
     }
   }
 
@@ -179,7 +179,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
           }
         }
       }
-      Requests.pause(POLL_MILLIS);
+      RetryingFolder.pause(POLL_MILLIS);
     }
   }
 

@@ -1,8 +1,8 @@
 package io.sparktensor.internal.snapshot;
 
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.dataset.Permutation;
-import io.sparktensor.internal.dataset.Ranges;
+import io.sparktensor.internal.block.Offsets;
+import io.sparktensor.internal.block.Permutation;
+import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.table.StoredTable;
 import java.util.Arrays;
 import java.util.List;
@@ -10,8 +10,8 @@ import java.util.LongSummaryStatistics;
 import java.util.stream.LongStream;
 
 /**
- * The order of one epoch of opened data. Stored states replay it, and Python's {@code _lanes.py} is
- * the same, so it must never change.
+ * The order of one epoch of opened data. Stored states replay it, and Python's {@code
+ * _epoch_order.py} is the same, so it must never change.
  *
  * <p>The blocks are permuted, and their rows are given to windows. A <em>position</em> counts rows
  * over the windows, laid end to end, and that sequence is cut into lanes of equal rows. Rows are
@@ -45,7 +45,7 @@ public final class EpochOrder {
     this.epoch = epoch;
     blocks = LongStream.range(0, listed.size()).toArray();
     if (settings.shuffled()) {
-      new Permutation(blocks.length, Mix.of(settings.seed(), Mix.BLOCKS, epoch, 0))
+      new Permutation(blocks.length, SeededHash.of(settings.seed(), SeededHash.BLOCKS, epoch, 0))
           .apply(blocks, blocks.length);
     }
     List<StoredTable.Extent> slots =
@@ -59,7 +59,7 @@ public final class EpochOrder {
                 weights(slots, window),
                 window,
                 settings.span(),
-                Mix.of(settings.seed(), Mix.STRIPES, epoch, 0));
+                SeededHash.of(settings.seed(), SeededHash.STRIPES, epoch, 0));
     edges = layout.edges();
   }
 
@@ -97,7 +97,7 @@ public final class EpochOrder {
   }
 
   int windowAt(long position) {
-    return Ranges.floor(edges, edges.length - 1, position);
+    return Offsets.floor(edges, edges.length - 1, position);
   }
 
   long edge(int window) {
@@ -111,6 +111,7 @@ public final class EpochOrder {
   /** Returns the order of a window's rows, counted from its edge. */
   Permutation permutation(int window) {
     return new Permutation(
-        edges[window + 1] - edges[window], Mix.of(settings.seed(), Mix.WINDOW, epoch, window));
+        edges[window + 1] - edges[window],
+        SeededHash.of(settings.seed(), SeededHash.WINDOW, epoch, window));
   }
 }

@@ -1,9 +1,9 @@
 package io.sparktensor.internal.snapshot;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.block.RowCodec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.dataset.RowCodec;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.Reader;
 import java.io.Serializable;
@@ -24,15 +24,15 @@ import org.jspecify.annotations.Nullable;
  * @param label the name of a column to add, with each row's source
  */
 public record Mixture(
-    List<Part> parts, Blend blend, long rows, boolean untilAll, @Nullable String label)
-    implements Shareable {
+    List<Part> parts, SourceInterleaver blend, long rows, boolean untilAll, @Nullable String label)
+    implements ShardableDataset {
   private static final int MOST_SOURCES = 1024;
 
-  public record Part(Opened data, @Nullable RowWeights weights) {
-    private @Nullable Draws draws(EpochOrder.Settings own, int lap) {
+  public record Part(OpenedDataset data, @Nullable RowWeights weights) {
+    private @Nullable WeightedSampler draws(EpochOrder.Settings own, int lap) {
       return weights == null
           ? null
-          : new Draws(weights, data.rows(), own.seed(), lap, own.span() > 1);
+          : new WeightedSampler(weights, data.rows(), own.seed(), lap, own.span() > 1);
     }
   }
 
@@ -42,7 +42,7 @@ public record Mixture(
       throw new TensorException(
           "There are %d sources. Give from 1 to %d.".formatted(given.size(), MOST_SOURCES));
     }
-    Opened first = given.get(0).data();
+    OpenedDataset first = given.get(0).data();
     List<Part> parts = new ArrayList<>();
     Map<String, String> wanted = forms(first);
     for (Part part : given) {
@@ -60,7 +60,7 @@ public record Mixture(
           "The weights are %s. Give a number above 0 for each of the %d sources."
               .formatted(Arrays.toString(weights), rows.length));
     }
-    Blend blend = new Blend(weights, rows);
+    SourceInterleaver blend = new SourceInterleaver(weights, rows);
     requireSameClasses(parts);
     return new Mixture(parts, blend, blend.turnsUntil(false, 1), false, null);
   }
@@ -101,7 +101,7 @@ public record Mixture(
   /** The sources share the window equally, and the span by their weights. */
   private EpochOrder.Settings settingsOf(int source, EpochOrder.Settings given) {
     long span =
-        Schedule.ceilDiv(
+        StepSchedule.ceilDiv(
             Math.multiplyExact(blend.weight(source), given.span()), blend.totalWeight());
     return new EpochOrder.Settings(
         given.shuffled(),
@@ -113,10 +113,10 @@ public record Mixture(
   }
 
   /** A snapshot's manifest does not know the types that hold no numbers, so it asks a block. */
-  private static Map<String, String> forms(Opened data) {
+  private static Map<String, String> forms(OpenedDataset data) {
     Map<String, String> forms = new TreeMap<>();
     if (data.rows() > 0) {
-      try (Opened.Mapped first = data.map(0)) {
+      try (OpenedDataset.Mapped first = data.map(0)) {
         RowCodec codec = first.block().schema().codec();
         for (ColumnType column : codec.columns()) {
           forms.put(
@@ -158,7 +158,7 @@ public record Mixture(
     Map<BlockCache, Long> needs = new HashMap<>();
     boolean striped = false;
     for (int source = 0; source < parts.size(); source++) {
-      Opened data = parts.get(source).data();
+      OpenedDataset data = parts.get(source).data();
       EpochOrder.Settings own = settingsOf(source, settings);
       long needed = data.cacheNeeded(parts.get(source).draws(own, 0), own, lanes);
       if (needed > 0) {
@@ -177,11 +177,15 @@ public record Mixture(
     return new Reference(sent, blend, rows, untilAll, label);
   }
 
-  private record Sent(Opened.Reference data, @Nullable RowWeights weights)
+  private record Sent(OpenedDataset.Reference data, @Nullable RowWeights weights)
       implements Serializable {}
 
   private record Reference(
-      List<Sent> parts, Blend blend, long rows, boolean untilAll, @Nullable String label)
+      List<Sent> parts,
+      SourceInterleaver blend,
+      long rows,
+      boolean untilAll,
+      @Nullable String label)
       implements Opener {
     @Override
     public Mixture open() {
@@ -205,10 +209,10 @@ public record Mixture(
     private final EpochOrder.Settings settings;
     private final long first;
     private final int[] firstLaps;
-    private final Fetcher fetcher = new Fetcher();
+    private final BlockFetcher fetcher = new BlockFetcher();
 
     /** For each source, its latest passes. */
-    private final Map<Integer, TreeMap<Integer, Windows>> laps = new HashMap<>();
+    private final Map<Integer, TreeMap<Integer, WindowReader>> laps = new HashMap<>();
 
     private LongStream.Builder numbers = LongStream.builder();
 
@@ -221,7 +225,7 @@ public record Mixture(
         long[] turns = data.blend.counts(data.rows(settings) / settings.lanes());
         for (int i = 0; i < turns.length; i++) {
           long each =
-              Schedule.ceilDiv(turns[i] * settings.lanes(), data.parts.get(i).data().rows());
+              StepSchedule.ceilDiv(turns[i] * settings.lanes(), data.parts.get(i).data().rows());
           firstLaps[i] = Math.toIntExact(epoch * each);
         }
       }
@@ -229,10 +233,11 @@ public record Mixture(
 
     @Override
     public void select(
-        Schedule.Run run, boolean ahead, Selection into, Consumer<Runnable> releases) {
+        StepSchedule.Run run, boolean ahead, RowSelection into, Consumer<Runnable> releases) {
       int lanes = settings.lanes();
       long start = first + (run.from() - run.laneStart()) * lanes + run.lane();
-      for (Blend.Stretch each : data.blend.stretches(start, run.to() - run.from(), lanes)) {
+      for (SourceInterleaver.Stretch each :
+          data.blend.stretches(start, run.to() - run.from(), lanes)) {
         lap(each.source(), firstLaps[each.source()] + each.lap())
             .select(each.run(), ahead, into, releases);
         for (long i = 0; i < each.run().to() - each.run().from(); i++) {
@@ -241,21 +246,21 @@ public record Mixture(
       }
     }
 
-    private Windows lap(int source, int lap) {
-      TreeMap<Integer, Windows> own = laps.computeIfAbsent(source, none -> new TreeMap<>());
-      Map<Integer, Windows> over = own.headMap(lap - 1);
-      over.values().forEach(Windows::leave);
+    private WindowReader lap(int source, int lap) {
+      TreeMap<Integer, WindowReader> own = laps.computeIfAbsent(source, none -> new TreeMap<>());
+      Map<Integer, WindowReader> over = own.headMap(lap - 1);
+      over.values().forEach(WindowReader::leave);
       over.clear();
       return own.computeIfAbsent(lap, none -> windows(source, lap));
     }
 
-    private Windows windows(int source, int lap) {
+    private WindowReader windows(int source, int lap) {
       Part part = data.parts.get(source);
       EpochOrder.Settings own = data.settingsOf(source, settings);
-      Draws draws = part.draws(own, lap);
+      WeightedSampler draws = part.draws(own, lap);
       List<StoredTable.Extent> blocks = part.data().blocks();
       EpochOrder order = new EpochOrder(draws == null ? blocks : draws.extents(blocks), own, lap);
-      return new Windows(part.data(), order, draws, fetcher);
+      return new WindowReader(part.data(), order, draws, fetcher);
     }
 
     @Override

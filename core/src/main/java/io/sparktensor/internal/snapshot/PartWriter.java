@@ -1,11 +1,11 @@
 package io.sparktensor.internal.snapshot;
 
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockWriter;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockWriter;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.util.ArrayList;
@@ -40,7 +40,7 @@ public final class PartWriter {
   }
 
   public void write(Block block) throws IOException {
-    Column.over(checks, Selection.of(block), Scope.HEAP).forEach(Column::checked);
+    Column.over(checks, RowSelection.of(block), BatchArena.HEAP).forEach(Column::checked);
     String file = String.format(Locale.ROOT, "%s-%05d.arrow", prefix, written.size());
     CRC32 checksum = new CRC32();
     try (OutputStream out = new CheckedOutputStream(creator.create(file), checksum)) {

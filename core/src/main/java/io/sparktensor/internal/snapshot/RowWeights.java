@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.dataset.Block;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -27,18 +27,18 @@ public final class RowWeights implements Serializable {
   private final @Nullable HashMap<Object, Long> classes;
   private final double[] sums;
 
-  public RowWeights(Opened data, String name, boolean balanced) {
-    Opened alone = data.select(List.of(Checks.spelled(name, data.names())));
+  public RowWeights(OpenedDataset data, String name, boolean balanced) {
+    OpenedDataset alone = data.select(List.of(Checks.spelled(name, data.names())));
     column = alone.columns().get(0);
     classes = balanced ? new HashMap<>() : null;
     sums = new double[alone.blocks().size()];
     for (int i = 0; classes != null && i < sums.length; i++) {
-      try (Opened.Mapped mapped = alone.map(i)) {
+      try (OpenedDataset.Mapped mapped = alone.map(i)) {
         count(values(mapped.block()), classes);
       }
     }
     for (int i = 0; i < sums.length; i++) {
-      try (Opened.Mapped mapped = alone.map(i)) {
+      try (OpenedDataset.Mapped mapped = alone.map(i)) {
         sums[i] = ends(mapped.block())[mapped.block().rows() - 1];
       }
     }

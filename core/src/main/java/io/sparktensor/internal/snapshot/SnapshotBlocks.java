@@ -4,13 +4,13 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.block.BlockFile;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.NestedTensors;
-import io.sparktensor.internal.dataset.BlockFile;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.table.ClassNames;
 import io.sparktensor.internal.table.Folder;
-import io.sparktensor.internal.table.Requests;
+import io.sparktensor.internal.table.RetryingFolder;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -30,13 +30,13 @@ import org.jspecify.annotations.Nullable;
 
 /** The blocks that a manifest lists, which are fetched whole and as they are. */
 record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<ColumnType> columns)
-    implements Catalog {
+    implements BlockIndex {
   /** Returns null if the folder has no manifest. */
   static @Nullable SnapshotBlocks of(Folder folder) {
     byte[] text;
     try {
       text =
-          Requests.first(
+          RetryingFolder.first(
               () -> {
                 try (InputStream in = folder.open(Manifest.FILE)) {
                   return in.readAllBytes();
@@ -45,7 +45,7 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
     } catch (FileNotFoundException | NoSuchFileException e) {
       return null;
     } catch (IOException e) {
-      throw Requests.unreadable(folder, Manifest.FILE, e);
+      throw RetryingFolder.unreadable(folder, Manifest.FILE, e);
     }
     Manifest manifest = Manifest.parse(folder.toString(), text);
     JsonNode inSpark = ForeignJson.parse(manifest.sparkSchema()).path("fields");
@@ -90,7 +90,7 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
   }
 
   @Override
-  public Catalog select(List<String> names) {
+  public BlockIndex select(List<String> names) {
     Map<String, ColumnType> all = new HashMap<>();
     columns.forEach(column -> all.putIfAbsent(column.name(), column));
     return new SnapshotBlocks(

@@ -1,6 +1,6 @@
 package io.sparktensor.internal.snapshot;
 
-import io.sparktensor.internal.dataset.Mix;
+import io.sparktensor.internal.block.SeededHash;
 import java.math.BigDecimal;
 import java.math.RoundingMode;
 import java.util.ArrayList;
@@ -41,13 +41,13 @@ final class StripedBlocks implements WindowLayout {
     windows = windowCount(weights, windowBytes);
     parts = spread(rows, windows, span);
     long[] before = WindowLayout.offsets(weights);
-    long size = Schedule.ceilDiv(before[rows.length], windows);
+    long size = StepSchedule.ceilDiv(before[rows.length], windows);
     homes = new int[rows.length];
     stripeRows = new long[rows.length];
     long[] counts = new long[windows];
     for (int slot = 0; slot < rows.length; slot++) {
       homes[slot] = (int) (before[slot] / size);
-      long stripes = Schedule.ceilDiv(weights[slot], Math.max(1, size / STRIPES));
+      long stripes = StepSchedule.ceilDiv(weights[slot], Math.max(1, size / STRIPES));
       stripeRows[slot] = Math.max(1, rows[slot] / stripes);
       for (int part = 0; part < parts; part++) {
         counts[Math.floorMod(homes[slot] - part, windows)] +=
@@ -61,7 +61,7 @@ final class StripedBlocks implements WindowLayout {
   /** Returns the windows of an epoch. On average, one is an eighth of a block or more. */
   static int windowCount(long[] weights, long windowBytes) {
     long total = Arrays.stream(weights).sum();
-    return (int) Math.min(8L * weights.length, Schedule.ceilDiv(total, windowBytes));
+    return (int) Math.min(8L * weights.length, StepSchedule.ceilDiv(total, windowBytes));
   }
 
   /**
@@ -72,7 +72,7 @@ final class StripedBlocks implements WindowLayout {
     long[] ordered = Arrays.stream(rows).sorted().toArray();
     long total = Arrays.stream(rows).sum();
     int median = 0;
-    for (long seen = ordered[0]; seen < Schedule.ceilDiv(total, 2); seen += ordered[median]) {
+    for (long seen = ordered[0]; seen < StepSchedule.ceilDiv(total, 2); seen += ordered[median]) {
       median++;
     }
     long typical = Math.min(ordered[median], 8 * total / rows.length);
@@ -113,7 +113,7 @@ final class StripedBlocks implements WindowLayout {
 
   /** Returns which of a section's stripes goes to a part. Section 0 is the tail. */
   private long chosen(int slot, long section, int part) {
-    return ((Mix.of(seed, ((long) slot << 32) + section) >>> 1) % parts + part) % parts;
+    return ((SeededHash.of(seed, ((long) slot << 32) + section) >>> 1) % parts + part) % parts;
   }
 
   /** Returns a part's share of the rows after the whole sections. */

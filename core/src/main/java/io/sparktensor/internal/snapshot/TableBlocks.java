@@ -2,12 +2,12 @@ package io.sparktensor.internal.snapshot;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockWriter;
+import io.sparktensor.internal.block.Scalars;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockWriter;
-import io.sparktensor.internal.dataset.Scalars;
 import io.sparktensor.internal.table.Folder;
-import io.sparktensor.internal.table.Libraries;
+import io.sparktensor.internal.table.MissingDependency;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.internal.table.TableColumn;
 import java.io.IOException;
@@ -26,7 +26,7 @@ import java.util.zip.CheckedOutputStream;
 import org.jspecify.annotations.Nullable;
 
 /** A table's blocks, each decoded into a block file that is followed by its CRC-32. */
-final class TableBlocks implements Catalog {
+final class TableBlocks implements BlockIndex {
   /** Half of the heap, in KiB. Blocks are decoded there, as many at once as fit. */
   private static final int HEAP =
       (int) Math.min(Runtime.getRuntime().maxMemory() >> 11, Integer.MAX_VALUE);
@@ -100,7 +100,7 @@ final class TableBlocks implements Catalog {
   }
 
   @Override
-  public Catalog select(List<String> some) {
+  public BlockIndex select(List<String> some) {
     return new TableBlocks(folder, table, some);
   }
 
@@ -112,12 +112,12 @@ final class TableBlocks implements Catalog {
   @Override
   public long footprint(int block) {
     long framing = 1024 + (512 + (long) Long.BYTES * blocks().get(block).rows()) * names.size();
-    return framing + Libraries.needed(folder, () -> table.bytes(block, chosen()));
+    return framing + MissingDependency.needed(folder, () -> table.bytes(block, chosen()));
   }
 
   @Override
   public long textScale() {
-    return Libraries.needed(folder, table::textScale);
+    return MissingDependency.needed(folder, table::textScale);
   }
 
   @Override
@@ -144,7 +144,7 @@ final class TableBlocks implements Catalog {
       throw Failures.rethrow(e);
     }
     try {
-      Block decoded = Libraries.needed(folder, () -> table.decode(block, chosen()));
+      Block decoded = MissingDependency.needed(folder, () -> table.decode(block, chosen()));
       CRC32 checksum = new CRC32();
       OutputStream out = space.reserve(BlockWriter.sizeOf(decoded) + Integer.BYTES);
       BlockWriter.writeTo(decoded, new CheckedOutputStream(out, checksum));

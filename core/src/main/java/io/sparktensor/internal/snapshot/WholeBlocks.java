@@ -1,6 +1,6 @@
 package io.sparktensor.internal.snapshot;
 
-import io.sparktensor.internal.dataset.Ranges;
+import io.sparktensor.internal.block.Offsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.LongStream;
@@ -16,12 +16,12 @@ final class WholeBlocks implements WindowLayout {
     long total = starts[rows.length];
     LongStream.Builder firsts = LongStream.builder();
     for (int lane = 0; lane < Math.min(lanes, total); lane++) {
-      long from = Schedule.cut(total, lanes, lane);
+      long from = StepSchedule.cut(total, lanes, lane);
       int first = slotAt(from);
-      int last = slotAt(Schedule.cut(total, lanes, lane + 1) - 1);
+      int last = slotAt(StepSchedule.cut(total, lanes, lane + 1) - 1);
       // Windows of one size, so that a lane does not end with a small one.
       long weight = ends[last + 1] - ends[first];
-      long size = Schedule.ceilDiv(weight, Schedule.ceilDiv(weight, windowBytes));
+      long size = StepSchedule.ceilDiv(weight, StepSchedule.ceilDiv(weight, windowBytes));
       firsts.add(from);
       for (int i = first + 1; i <= last; i++) {
         if ((ends[i] - ends[first]) / size > (ends[i - 1] - ends[first]) / size) {
@@ -33,7 +33,7 @@ final class WholeBlocks implements WindowLayout {
   }
 
   private int slotAt(long position) {
-    return Ranges.floor(starts, starts.length - 1, position);
+    return Offsets.floor(starts, starts.length - 1, position);
   }
 
   @Override

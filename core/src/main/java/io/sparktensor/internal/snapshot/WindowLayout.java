@@ -3,8 +3,8 @@ package io.sparktensor.internal.snapshot;
 import java.util.List;
 
 /**
- * Which rows each window of an epoch has. Stored states replay it, and Python's {@code _stripes.py}
- * is the same, so it must never change.
+ * Which rows each window of an epoch has. Stored states replay it, and Python's {@code
+ * _window_layout.py} is the same, so it must never change.
  */
 interface WindowLayout {
   /** Neighbouring rows of the block in some slot of the permuted blocks. */

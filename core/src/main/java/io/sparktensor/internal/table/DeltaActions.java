@@ -3,7 +3,7 @@ package io.sparktensor.internal.table;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.DType;
 import io.sparktensor.internal.arrow.ArrowTypes;
-import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.parquet.FileSchema;
@@ -45,7 +45,7 @@ final class DeltaActions {
   private DeltaActions() {}
 
   /** A checkpoint's include those of its sidecars. */
-  static List<JsonNode> of(Tree tree, String name) {
+  static List<JsonNode> of(ListableFolder tree, String name) {
     List<JsonNode> actions = new ArrayList<>();
     for (JsonNode action : own(tree, name)) {
       if (action.hasNonNull("sidecar")) {
@@ -59,13 +59,13 @@ final class DeltaActions {
     return actions;
   }
 
-  private static List<JsonNode> own(Tree tree, String name) {
+  private static List<JsonNode> own(ListableFolder tree, String name) {
     if (!name.endsWith(".parquet")) {
-      String text = Requests.text(tree, name);
-      return Requests.naming(tree, name, () -> text.lines().map(ForeignJson::parse).toList());
+      String text = RetryingFolder.text(tree, name);
+      return RetryingFolder.naming(tree, name, () -> text.lines().map(ForeignJson::parse).toList());
     }
-    return Requests.read(
-        tree, Requests.file(tree, name), name, file -> rows(file, tree.local(name) != null));
+    return RetryingFolder.read(
+        tree, RetryingFolder.file(tree, name), name, file -> rows(file, tree.local(name) != null));
   }
 
   private static List<JsonNode> rows(FileBytes file, boolean local) throws IOException {
@@ -75,7 +75,7 @@ final class DeltaActions {
     for (int i = 0; i < footer.groups().size(); i++) {
       int group = i;
       Block block =
-          Decoding.block(
+          BlockDecoder.block(
               CHECKPOINT,
               footer.groups().get(group).rows(),
               (column, to) -> reader.add(group, column.name(), column.field(), to));

@@ -33,10 +33,10 @@ record DeltaLog(
   private record Checkpoint(long version, long parts, String name) {}
 
   /** Replays the last whole checkpoint and the commits after it. With no version, the newest. */
-  static DeltaLog replay(Tree tree, List<Tree.File> log, @Nullable Long asked) {
+  static DeltaLog replay(ListableFolder tree, List<ListableFolder.File> log, @Nullable Long asked) {
     TreeMap<Long, String> commits = new TreeMap<>();
     Map<Checkpoint, List<String>> checkpoints = new LinkedHashMap<>();
-    for (Tree.File file : log) {
+    for (ListableFolder.File file : log) {
       Matcher name = FILE.matcher(file.name());
       if (name.matches()) {
         long version = Long.parseUnsignedLong(name.group("version"));
@@ -74,11 +74,11 @@ record DeltaLog(
     }
     List<String> names = new ArrayList<>(whole.getOrDefault(base, List.of()));
     names.addAll(later);
-    return after(tree, version, Requests.each(names, name -> DeltaActions.of(tree, name)));
+    return after(tree, version, RetryingFolder.each(names, name -> DeltaActions.of(tree, name)));
   }
 
-  private static DeltaLog after(Tree tree, long version, List<List<JsonNode>> files) {
-    SortedMap<String, JsonNode> adds = new TreeMap<>(Requests.BY_NAME);
+  private static DeltaLog after(ListableFolder tree, long version, List<List<JsonNode>> files) {
+    SortedMap<String, JsonNode> adds = new TreeMap<>(RetryingFolder.BY_NAME);
     JsonNode protocol = null;
     JsonNode metadata = null;
     for (List<JsonNode> actions : files) {
@@ -104,7 +104,7 @@ record DeltaLog(
     return Partitions.unquoted(action.path("path").asText());
   }
 
-  static TensorException refusal(Tree tree, String problem, String remedy) {
+  static TensorException refusal(ListableFolder tree, String problem, String remedy) {
     return new TensorException("The Delta table %s %s. %s".formatted(tree, problem, remedy));
   }
 }

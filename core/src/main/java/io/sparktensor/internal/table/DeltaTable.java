@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.parquet.Footer;
 import java.util.ArrayList;
@@ -48,25 +48,26 @@ final class DeltaTable extends ParquetTable {
     }
   }
 
-  private DeltaTable(Tree tree, List<Part> parts, DeltaLog log, Schema schema) {
+  private DeltaTable(ListableFolder tree, List<Part> parts, DeltaLog log, Schema schema) {
     super(tree, parts);
     this.version = log.version();
     this.id = log.metadata().path("id").asText();
     this.schema = schema;
   }
 
-  static StoredTable of(Tree tree, List<Tree.File> logFiles, @Nullable Long version) {
+  static StoredTable of(
+      ListableFolder tree, List<ListableFolder.File> logFiles, @Nullable Long version) {
     DeltaLog log = DeltaLog.replay(tree, logFiles, version);
     JsonNode table = log.metadata();
     String mapping = table.path("configuration").path("delta.columnMapping.mode").asText("none");
     check(tree, log, mapping);
     Schema schema = new Schema(new LinkedHashMap<>(), mapping.equals("name"));
-    Requests.naming(
+    RetryingFolder.naming(
             tree, "The schema", () -> ForeignJson.parse(table.path("schemaString").asText()))
         .path("fields")
         .forEach(field -> schema.fields().put(field.path("name").asText(), field));
-    List<Tree.File> files =
-        Requests.each(
+    List<ListableFolder.File> files =
+        RetryingFolder.each(
             List.copyOf(log.adds().entrySet()), add -> file(tree, add.getKey(), add.getValue()));
     List<Footer> footers = footers(tree, files, false);
     List<Part> parts = new ArrayList<>();
@@ -82,7 +83,7 @@ final class DeltaTable extends ParquetTable {
     return new DeltaTable(tree, parts, log, schema);
   }
 
-  private static void check(Tree tree, DeltaLog log, String mapping) {
+  private static void check(ListableFolder tree, DeltaLog log, String mapping) {
     Set<String> unknown = new TreeSet<>();
     log.protocol()
         .path("readerFeatures")
@@ -112,18 +113,18 @@ final class DeltaTable extends ParquetTable {
             });
   }
 
-  private static Tree.File file(Tree tree, String name, JsonNode add) {
+  private static ListableFolder.File file(ListableFolder tree, String name, JsonNode add) {
     long size = add.path("size").asLong();
-    return Requests.naming(
+    return RetryingFolder.naming(
         tree,
         name,
         () -> {
-          Tree.File file = tree.file(name);
+          ListableFolder.File file = tree.file(name);
           if (file == null) {
             throw new TensorException("It is missing, as after a VACUUM. Open a later version.");
           }
           if (file.size() != size) {
-            throw Damage.of("it has %d bytes, and %d in the log".formatted(file.size(), size));
+            throw CorruptFile.of("it has %d bytes, and %d in the log".formatted(file.size(), size));
           }
           return file;
         });

@@ -19,13 +19,14 @@ import org.jspecify.annotations.Nullable;
  * @param root the last folder that all of them share
  * @param names sorted, since a list from a set or a listing may differ between ranks
  */
-public record FileList(Tree root, List<String> names) implements Tree, Serializable {
-  public static FileList of(List<? extends Tree> files) {
+public record FileList(ListableFolder root, List<String> names)
+    implements ListableFolder, Serializable {
+  public static FileList of(List<? extends ListableFolder> files) {
     if (files.isEmpty()) {
       throw new TensorException("The list of files is empty. Give at least one.");
     }
-    Tree root = files.get(0).parent();
-    for (Tree file : files) {
+    ListableFolder root = files.get(0).parent();
+    for (ListableFolder file : files) {
       while (root != null && nameIn(root, file) == null) {
         root = root.parent();
       }
@@ -35,8 +36,8 @@ public record FileList(Tree root, List<String> names) implements Tree, Serializa
           "%s and the rest of the list are not files of one disk or bucket. Open them apart, and mix them."
               .formatted(files.get(0)));
     }
-    Set<String> names = new TreeSet<>(Requests.BY_NAME);
-    for (Tree file : files) {
+    Set<String> names = new TreeSet<>(RetryingFolder.BY_NAME);
+    for (ListableFolder file : files) {
       if (!names.add(String.valueOf(nameIn(root, file)))) {
         throw new TensorException("The list has %s twice. Give each file once.".formatted(file));
       }
@@ -44,9 +45,9 @@ public record FileList(Tree root, List<String> names) implements Tree, Serializa
     return new FileList(root, List.copyOf(names));
   }
 
-  private static @Nullable String nameIn(Tree root, Tree file) {
+  private static @Nullable String nameIn(ListableFolder root, ListableFolder file) {
     List<String> parts = new ArrayList<>(List.of(file.name()));
-    for (Tree folder = file.parent(); folder != null; folder = folder.parent()) {
+    for (ListableFolder folder = file.parent(); folder != null; folder = folder.parent()) {
       if (folder.toString().equals(root.toString())) {
         return String.join("/", parts);
       }
@@ -56,17 +57,17 @@ public record FileList(Tree root, List<String> names) implements Tree, Serializa
   }
 
   /** Refuses a name that is no file's. */
-  List<Tree.File> found() {
+  List<ListableFolder.File> found() {
     // The first request tells a wrong address from an outage.
     try {
-      var unused = Requests.first(() -> Optional.ofNullable(root.file(names.get(0))));
+      var unused = RetryingFolder.first(() -> Optional.ofNullable(root.file(names.get(0))));
     } catch (IOException e) {
-      throw Requests.unreadable(root, names.get(0), e);
+      throw RetryingFolder.unreadable(root, names.get(0), e);
     }
-    return Requests.each(
+    return RetryingFolder.each(
         names,
         name ->
-            Requests.naming(root, name, () -> Optional.ofNullable(root.file(name)))
+            RetryingFolder.naming(root, name, () -> Optional.ofNullable(root.file(name)))
                 .orElseThrow(
                     () ->
                         new TensorException(
@@ -81,17 +82,17 @@ public record FileList(Tree root, List<String> names) implements Tree, Serializa
   }
 
   @Override
-  public List<Tree.File> files(String under) {
+  public List<ListableFolder.File> files(String under) {
     return under.isEmpty() ? found() : List.of();
   }
 
   @Override
-  public List<Tree.Entry> entries(String under) {
+  public List<ListableFolder.Entry> entries(String under) {
     return List.of();
   }
 
   @Override
-  public Tree.@Nullable File file(String name) throws IOException {
+  public ListableFolder.@Nullable File file(String name) throws IOException {
     return root.file(name);
   }
 
@@ -106,7 +107,7 @@ public record FileList(Tree root, List<String> names) implements Tree, Serializa
   }
 
   @Override
-  public @Nullable Tree parent() {
+  public @Nullable ListableFolder parent() {
     return null;
   }
 

@@ -39,7 +39,7 @@ final class FileNames {
   private FileNames() {}
 
   /** A download that has not ended may lack rows, and a copy beside its file would repeat them. */
-  static void refuseCopies(Tree tree, Collection<String> visible, Set<String> files) {
+  static void refuseCopies(ListableFolder tree, Collection<String> visible, Set<String> files) {
     for (String name : visible) {
       if (UNFINISHED.matcher(name).find()) {
         throw new TensorException(
@@ -64,11 +64,11 @@ final class FileNames {
   }
 
   /** Files in different folders are told apart by their partitions. */
-  static void refuseSplits(Tree tree, List<Tree.File> files) {
+  static void refuseSplits(ListableFolder tree, List<ListableFolder.File> files) {
     // For each folder and split, the numbers of shards that its files say it has.
     Map<String, Map<String, SortedSet<String>>> folders = new TreeMap<>();
     Map<String, Integer> shards = new TreeMap<>();
-    for (Tree.File file : files) {
+    for (ListableFolder.File file : files) {
       int start = file.name().lastIndexOf('/') + 1;
       String name = file.name().substring(start);
       Matcher shard = SHARD.matcher(name);

@@ -26,19 +26,19 @@ final class Globs {
    *
    * @param seen the files and folders that were listed on the way
    */
-  record Matches(Tree root, List<Tree.File> files, Set<String> seen) {}
+  record Matches(ListableFolder root, List<ListableFolder.File> files, Set<String> seen) {}
 
   private Globs() {}
 
-  static boolean isGlob(Tree tree) {
+  static boolean isGlob(ListableFolder tree) {
     return WILDCARD.matcher(tree.toString()).find();
   }
 
   /** A name that exists stands for itself, and a folder that matches for all its files. */
-  static Matches expand(Tree pattern) {
+  static Matches expand(ListableFolder pattern) {
     Deque<String> segments = new ArrayDeque<>();
-    Tree root = pattern;
-    for (Tree parent = root.parent();
+    ListableFolder root = pattern;
+    for (ListableFolder parent = root.parent();
         parent != null && isGlob(root) && (segments.isEmpty() || entries(root, "").isEmpty());
         parent = root.parent()) {
       segments.addFirst(root.name());
@@ -47,10 +47,10 @@ final class Globs {
     return expand(root, segments);
   }
 
-  private static Matches expand(Tree root, Deque<String> segments) {
+  private static Matches expand(ListableFolder root, Deque<String> segments) {
     Set<String> seen = new HashSet<>();
     List<String> folders = List.of("");
-    Map<String, Tree.File> files = new TreeMap<>();
+    Map<String, ListableFolder.File> files = new TreeMap<>();
     for (String segment : segments) {
       files.clear();
       if (segment.equals("**")) {
@@ -59,15 +59,16 @@ final class Globs {
       }
       List<Pattern> patterns = alternatives(segment).map(Globs::compile).toList();
       List<String> next = new ArrayList<>();
-      for (List<Tree.Entry> entries : Requests.each(folders, under -> entries(root, under))) {
+      for (List<ListableFolder.Entry> entries :
+          RetryingFolder.each(folders, under -> entries(root, under))) {
         boolean exists = entries.stream().anyMatch(entry -> last(entry).equals(segment));
-        for (Tree.Entry entry : entries) {
+        for (ListableFolder.Entry entry : entries) {
           seen.add(entry.name());
           String name = last(entry);
           if (exists
               ? name.equals(segment)
               : patterns.stream().anyMatch(each -> each.matcher(name).matches())) {
-            Tree.File file = entry.file();
+            ListableFolder.File file = entry.file();
             if (file == null) {
               next.add(entry.name());
             } else {
@@ -78,21 +79,21 @@ final class Globs {
       }
       folders = next;
     }
-    Requests.each(folders, under -> Requests.listing(root, under))
+    RetryingFolder.each(folders, under -> RetryingFolder.listing(root, under))
         .forEach(inside -> inside.forEach(file -> files.put(file.name(), file)));
     seen.addAll(files.keySet());
     return new Matches(
         root,
         files.values().stream()
-            .sorted(Comparator.comparing(Tree.File::name, Requests.BY_NAME))
+            .sorted(Comparator.comparing(ListableFolder.File::name, RetryingFolder.BY_NAME))
             .toList(),
         seen);
   }
 
-  private static List<String> withInnerFolders(Tree root, List<String> folders) {
+  private static List<String> withInnerFolders(ListableFolder root, List<String> folders) {
     Set<String> all = new TreeSet<>(folders);
     for (String folder : folders) {
-      for (Tree.File file : Requests.listing(root, folder)) {
+      for (ListableFolder.File file : RetryingFolder.listing(root, folder)) {
         String name = file.name();
         for (int end = name.indexOf('/', folder.length() + 1);
             end > 0;
@@ -104,11 +105,11 @@ final class Globs {
     return List.copyOf(all);
   }
 
-  private static List<Tree.Entry> entries(Tree tree, String under) {
-    return Requests.naming(tree, "The listing", () -> tree.entries(under));
+  private static List<ListableFolder.Entry> entries(ListableFolder tree, String under) {
+    return RetryingFolder.naming(tree, "The listing", () -> tree.entries(under));
   }
 
-  private static String last(Tree.Entry entry) {
+  private static String last(ListableFolder.Entry entry) {
     return entry.name().substring(entry.name().lastIndexOf('/') + 1);
   }
 

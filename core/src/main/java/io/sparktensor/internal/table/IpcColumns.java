@@ -1,11 +1,11 @@
 package io.sparktensor.internal.table;
 
-import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.tensor.Elements;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 
 /** Copies the arrays of an Arrow batch into a block's columns. */
@@ -28,7 +28,7 @@ final class IpcColumns {
   static void add(IpcArray array, long from, int count, ColumnBuilder to) throws IOException {
     IpcField field = array.field();
     if (field.dtype() != null && !array.hasNulls()) {
-      View numbers = array.elements(from, new int[] {count});
+      TensorView numbers = array.elements(from, new int[] {count});
       to.addValues(count, (out, at, all) -> numbers.copyTo(out, at));
       return;
     }

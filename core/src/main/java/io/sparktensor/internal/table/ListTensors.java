@@ -3,15 +3,15 @@ package io.sparktensor.internal.table;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Lease;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.types.pojo.ArrowType;
@@ -33,16 +33,16 @@ final class ListTensors {
     int shape = shaped ? part(field, ForeignTensor.SHAPE) : 0;
     Field elements = shaped ? field.getChildren().get(data) : field;
     DType stored = dtype(elements);
-    Span span = new Span();
+    RowPointer span = new RowPointer();
     for (int row = 0; row < rows; row++) {
       if (lists.isNull(row)) {
         to.addNull();
         continue;
       }
-      View tensor = read(elements, stored, shaped ? lists.child(data) : lists, row);
+      TensorView tensor = read(elements, stored, shaped ? lists.child(data) : lists, row);
       if (shaped) {
         Field axes = field.getChildren().get(shape);
-        View lengths = read(axes, dtype(axes), lists.child(shape), row);
+        TensorView lengths = read(axes, dtype(axes), lists.child(shape), row);
         tensor = tensor.reshape(JavaArrays.toFlat(Cast.of(lengths, DType.INT32), int[].class));
       } else if (tensor.size() == 0) {
         tensor = completed(tensor, spec);
@@ -67,12 +67,12 @@ final class ListTensors {
 
   private static int part(Field struct, String name) {
     int index = struct.getChildren().stream().map(Field::getName).toList().indexOf(name);
-    Damage.check(index >= 0, "a ragged tensor lacks its data or its shape");
+    CorruptFile.check(index >= 0, "a ragged tensor lacks its data or its shape");
     return index;
   }
 
   /** The elements of a row lie together, however deep its lists are. */
-  private static View read(Field field, DType dtype, BlockColumn column, int row) {
+  private static TensorView read(Field field, DType dtype, BlockColumn column, int row) {
     IntStream.Builder shape = IntStream.builder();
     Field type = field;
     BlockColumn level = column;
@@ -93,9 +93,9 @@ final class ListTensors {
     }
     int[] lengths = shape.build().toArray();
     if (!type.getType().equals(SPARKS_UINT64)) {
-      return new View(dtype, lengths, level.data(), level.start(from), Lease.FOREVER);
+      return new TensorView(dtype, lengths, level.data(), level.start(from), Lease.FOREVER);
     }
-    View narrow = View.allocate(DType.UINT64, lengths);
+    TensorView narrow = TensorView.allocate(DType.UINT64, lengths);
     for (int i = from; i < to; i++) {
       if (level.data().getLong(level.start(i) + Long.BYTES) != 0) {
         throw inexact(DType.UINT64);
@@ -118,7 +118,7 @@ final class ListTensors {
   }
 
   /** Lists do not show the lengths that follow an empty axis. */
-  private static View completed(View empty, TensorSpec spec) {
+  private static TensorView completed(TensorView empty, TensorSpec spec) {
     int[] shape = empty.shape().clone();
     int[] declared = spec.shape().orElse(shape);
     for (int axis = 1; axis < Math.min(shape.length, declared.length); axis++) {
@@ -126,12 +126,12 @@ final class ListTensors {
         shape[axis] = Math.max(0, declared[axis]);
       }
     }
-    return View.allocate(empty.dtype(), shape);
+    return TensorView.allocate(empty.dtype(), shape);
   }
 
-  private static View exactly(View stored, DType dtype) {
-    View narrow = Cast.of(stored, dtype);
-    View back = Cast.of(narrow, stored.dtype());
+  private static TensorView exactly(TensorView stored, DType dtype) {
+    TensorView narrow = Cast.of(stored, dtype);
+    TensorView back = Cast.of(narrow, stored.dtype());
     // By value too, since a NaN may come back with other bits.
     if (dtype != stored.dtype()
         && !back.bytes().equals(stored.bytes())
@@ -141,7 +141,7 @@ final class ListTensors {
     return narrow;
   }
 
-  private static double[] doubles(View view) {
+  private static double[] doubles(TensorView view) {
     return JavaArrays.toFlat(Cast.of(view, DType.FLOAT64), double[].class);
   }
 

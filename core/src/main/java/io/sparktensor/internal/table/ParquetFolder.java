@@ -26,7 +26,8 @@ final class ParquetFolder extends ParquetTable {
   private final List<String> names;
   private final String identity;
 
-  private ParquetFolder(Tree tree, List<Part> parts, List<Map<String, @Nullable String>> values) {
+  private ParquetFolder(
+      ListableFolder tree, List<Part> parts, List<Map<String, @Nullable String>> values) {
     super(tree, parts);
     requireCommonColumn();
     for (String name : values.get(0).keySet()) {
@@ -55,7 +56,7 @@ final class ParquetFolder extends ParquetTable {
   /**
    * @param chosen whether a glob or a list gave the files, which may then lie in any folders
    */
-  static StoredTable of(Tree tree, List<Tree.File> files, boolean chosen) {
+  static StoredTable of(ListableFolder tree, List<ListableFolder.File> files, boolean chosen) {
     List<Footer> footers = footers(tree, files, true);
     List<Map<String, @Nullable String>> values = Partitions.of(tree, files, !chosen);
     List<Part> all =
@@ -145,7 +146,7 @@ final class ParquetFolder extends ParquetTable {
 
   private TableColumn columnIn(Part part, String name) {
     FileSchema schema = part.footer().schema();
-    return Requests.naming(
+    return RetryingFolder.naming(
         tree,
         part.file().name(),
         () -> {

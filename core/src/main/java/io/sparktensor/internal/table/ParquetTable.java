@@ -1,8 +1,8 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.parquet.FileSchema;
@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Parquet files, of which each row group is a block. */
 abstract class ParquetTable implements StoredTable {
-  final Tree tree;
+  final ListableFolder tree;
   final List<Part> parts;
 
   /** The first file of each schema. */
@@ -43,11 +43,11 @@ abstract class ParquetTable implements StoredTable {
    *
    * @param partition the text of its value in each partition column, by the stored name
    */
-  record Part(Tree.File file, Footer footer, Map<String, @Nullable String> partition) {}
+  record Part(ListableFolder.File file, Footer footer, Map<String, @Nullable String> partition) {}
 
   private record Group(Part part, int number) {}
 
-  ParquetTable(Tree tree, List<Part> parts) {
+  ParquetTable(ListableFolder tree, List<Part> parts) {
     this.tree = tree;
     this.parts = parts;
     Set<FileSchema> seen = new HashSet<>();
@@ -63,12 +63,13 @@ abstract class ParquetTable implements StoredTable {
     }
   }
 
-  static List<Footer> footers(Tree tree, List<Tree.File> files, boolean withHeads) {
+  static List<Footer> footers(
+      ListableFolder tree, List<ListableFolder.File> files, boolean withHeads) {
     FileSchema.Shared schemas = new FileSchema.Shared();
-    return Requests.each(
+    return RetryingFolder.each(
         files,
         file ->
-            Requests.read(
+            RetryingFolder.read(
                 tree, file, file.name(), bytes -> Footer.read(bytes, schemas, withHeads)));
   }
 
@@ -140,7 +141,7 @@ abstract class ParquetTable implements StoredTable {
       return;
     }
     List<Map<String, Double>> samples =
-        Requests.each(sampledBlocks(), block -> sample(block, names));
+        RetryingFolder.each(sampledBlocks(), block -> sample(block, names));
     for (String name : names) {
       rowBytes.put(
           name,
@@ -161,7 +162,9 @@ abstract class ParquetTable implements StoredTable {
       long stored =
           1 + sampledBlocks().stream().mapToLong(block -> blocks.get(block).bytes()).sum();
       double growth =
-          Requests.each(sampledBlocks(), this::growth).stream().mapToDouble(each -> each).sum();
+          RetryingFolder.each(sampledBlocks(), this::growth).stream()
+              .mapToDouble(each -> each)
+              .sum();
       textScale = Long.highestOneBit((long) (1 + growth / (double) stored));
     }
     return textScale;
@@ -225,7 +228,8 @@ abstract class ParquetTable implements StoredTable {
     int rows = blocks.get(block).rows();
     return read(
         block,
-        reader -> Decoding.block(columns, rows, (column, to) -> add(reader, group, column, to)));
+        reader ->
+            BlockDecoder.block(columns, rows, (column, to) -> add(reader, group, column, to)));
   }
 
   private interface GroupReading<T> {
@@ -234,7 +238,7 @@ abstract class ParquetTable implements StoredTable {
 
   private <T> T read(int block, GroupReading<T> reading) {
     Part part = groups.get(block).part();
-    return Requests.read(
+    return RetryingFolder.read(
         tree,
         part.file(),
         name(block),

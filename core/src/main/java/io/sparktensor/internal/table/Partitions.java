@@ -3,8 +3,8 @@ package io.sparktensor.internal.table;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.arrow.ArrowTypes;
-import io.sparktensor.internal.dataset.ColumnBuilder;
-import io.sparktensor.internal.dataset.Scalars;
+import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.block.Scalars;
 import java.math.BigDecimal;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
@@ -52,10 +52,11 @@ final class Partitions {
    *
    * @param strict whether a folder that is no {@code name=value} is refused, and not passed over
    */
-  static List<Map<String, @Nullable String>> of(Tree tree, List<Tree.File> files, boolean strict) {
+  static List<Map<String, @Nullable String>> of(
+      ListableFolder tree, List<ListableFolder.File> files, boolean strict) {
     List<Map<String, @Nullable String>> rows = new ArrayList<>();
     Map<List<String>, String> spellings = new HashMap<>();
-    for (Tree.File file : files) {
+    for (ListableFolder.File file : files) {
       Map<String, @Nullable String> values = new LinkedHashMap<>();
       String[] folders = file.name().split("/", -1);
       for (int i = 0; i < folders.length - 1; i++) {
@@ -82,7 +83,7 @@ final class Partitions {
     return rows;
   }
 
-  private static TensorException noPartitions(Tree tree, Tree.File file) {
+  private static TensorException noPartitions(ListableFolder tree, ListableFolder.File file) {
     return new TensorException(
         "%s has files such as %s, in folders that are no partitions of one table. Open one of those folders, or choose the files with a glob."
             .formatted(tree, file.name()));

@@ -26,7 +26,8 @@ import java.util.stream.Stream;
  * @param pause waits for so many of those
  */
 record Retries(LongSupplier clock, LongConsumer pause) {
-  static final Retries DEFAULT = new Retries(() -> System.nanoTime() / 1_000_000, Requests::pause);
+  static final Retries DEFAULT =
+      new Retries(() -> System.nanoTime() / 1_000_000, RetryingFolder::pause);
 
   private static final Duration PATIENCE = Duration.ofMinutes(15);
   private static final int ATTEMPTS = 5;
@@ -53,7 +54,7 @@ record Retries(LongSupplier clock, LongConsumer pause) {
    * @param hasAnswered whether the store has answered before. If not, a failure to connect is more
    *     likely a wrong address than an outage
    */
-  <T> T run(Requests.Request<T> request, boolean hasAnswered) throws IOException {
+  <T> T run(RetryingFolder.Request<T> request, boolean hasAnswered) throws IOException {
     long delay = FIRST_PAUSE_MILLIS;
     Long deadline = null;
     int doubts = 0;

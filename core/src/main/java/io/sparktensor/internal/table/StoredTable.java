@@ -1,6 +1,6 @@
 package io.sparktensor.internal.table;
 
-import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.block.Block;
 import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;

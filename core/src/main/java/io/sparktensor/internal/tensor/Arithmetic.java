@@ -39,11 +39,11 @@ public enum Arithmetic {
         .orElse(DType.FLOAT64);
   }
 
-  public View apply(View left, Number right) {
+  public TensorView apply(TensorView left, Number right) {
     return apply(left, Cast.scalar(right, dtypeOfNumber(left.dtype(), right instanceof Double)));
   }
 
-  public View apply(View left, View right) {
+  public TensorView apply(TensorView left, TensorView right) {
     DType dtype =
         left.dtype() == right.dtype() && this != DIVIDE
             ? left.dtype()
@@ -51,12 +51,12 @@ public enum Arithmetic {
     if (this == SUBTRACT && dtype == DType.BOOL) {
       throw new TensorException("Cannot subtract bool from bool. Cast one to an integer dtype.");
     }
-    View result = View.allocate(dtype, Shapes.broadcast(left.shape(), right.shape()));
+    TensorView result = TensorView.allocate(dtype, Shapes.broadcast(left.shape(), right.shape()));
     if (result.size() == 0) {
       return result;
     }
-    View a = repeating(Cast.of(left, dtype), result);
-    View b = repeating(Cast.of(right, dtype), result);
+    TensorView a = repeating(Cast.of(left, dtype), result);
+    TensorView b = repeating(Cast.of(right, dtype), result);
     return a.read(
         x ->
             b.read(
@@ -70,7 +70,7 @@ public enum Arithmetic {
    * Returns elements that, repeated end to end, give the operand broadcast to the result. Only the
    * axes from its first long one are expanded, and enough leading ones to fill a block.
    */
-  private static View repeating(View operand, View result) {
+  private static TensorView repeating(TensorView operand, TensorView result) {
     int[] shape = result.shape();
     int[] own = operand.shape();
     int first = 0;
@@ -78,24 +78,31 @@ public enum Arithmetic {
       first++;
     }
     int[] trailing = Arrays.copyOfRange(shape, shape.length - (own.length - first), shape.length);
-    View period = operand.at(new int[first]).broadcast(trailing);
-    int copies = Math.max(1, Math.min(Lanes.BLOCK, result.size()) / period.size());
+    TensorView period = operand.at(new int[first]).broadcast(trailing);
+    int copies = Math.max(1, Math.min(KernelBuffers.BLOCK, result.size()) / period.size());
     return copies == 1
         ? period
         : period.reshape(new int[] {-1}).broadcast(new int[] {copies, period.size()});
   }
 
-  private void run(ByteBuffer left, int leftSize, ByteBuffer right, int rightSize, View result) {
+  private void run(
+      ByteBuffer left, int leftSize, ByteBuffer right, int rightSize, TensorView result) {
     int width = result.dtype().bytes();
     Kernel kernel =
-        kernel(result.dtype(), left, right, result.buffer(), Math.min(Lanes.BLOCK, result.size()));
+        kernel(
+            result.dtype(),
+            left,
+            right,
+            result.buffer(),
+            Math.min(KernelBuffers.BLOCK, result.size()));
     int done = 0;
     while (done < result.size()) {
       int a = done % leftSize;
       int b = done % rightSize;
       int count =
           Math.min(
-              Math.min(Lanes.BLOCK, result.size() - done), Math.min(leftSize - a, rightSize - b));
+              Math.min(KernelBuffers.BLOCK, result.size() - done),
+              Math.min(leftSize - a, rightSize - b));
       kernel.run(a * width, b * width, done * width, count);
       done += count;
     }
@@ -120,29 +127,29 @@ public enum Arithmetic {
       float[] a = new float[block];
       float[] b = new float[block];
       return (leftAt, rightAt, outAt, count) -> {
-        Lanes.read(dtype, left, leftAt, a, count);
-        Lanes.read(dtype, right, rightAt, b, count);
+        KernelBuffers.read(dtype, left, leftAt, a, count);
+        KernelBuffers.read(dtype, right, rightAt, b, count);
         combine(a, b, count);
-        Lanes.write(a, out, outAt, count);
+        KernelBuffers.write(a, out, outAt, count);
       };
     }
     if (dtype.isFloating()) {
       double[] a = new double[block];
       double[] b = new double[block];
       return (leftAt, rightAt, outAt, count) -> {
-        Lanes.read(dtype, left, leftAt, a, count);
-        Lanes.read(dtype, right, rightAt, b, count);
+        KernelBuffers.read(dtype, left, leftAt, a, count);
+        KernelBuffers.read(dtype, right, rightAt, b, count);
         combine(a, b, count);
-        Lanes.write(dtype, a, out, outAt, count);
+        KernelBuffers.write(dtype, a, out, outAt, count);
       };
     }
     long[] a = new long[block];
     long[] b = new long[block];
     return (leftAt, rightAt, outAt, count) -> {
-      Lanes.read(dtype, left, leftAt, a, count);
-      Lanes.read(dtype, right, rightAt, b, count);
+      KernelBuffers.read(dtype, left, leftAt, a, count);
+      KernelBuffers.read(dtype, right, rightAt, b, count);
       combine(a, b, count);
-      Lanes.write(dtype, a, out, outAt, count);
+      KernelBuffers.write(dtype, a, out, outAt, count);
     };
   }
 

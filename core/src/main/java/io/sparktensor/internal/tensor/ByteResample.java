@@ -41,9 +41,15 @@ public final class ByteResample {
 
   /** Resizes the {@code cut} of an image to a height and a width, and gives the {@code window}. */
   public static void of(
-      View image, Box cut, int height, int width, Box window, Interpolation method, Rows out) {
-    Taps down = new Taps(cut.height(), height, window.top(), window.height(), method);
-    Taps across = new Taps(cut.width(), width, window.left(), window.width(), method);
+      TensorView image,
+      Box cut,
+      int height,
+      int width,
+      Box window,
+      Interpolation method,
+      Rows out) {
+    FilterTaps down = new FilterTaps(cut.height(), height, window.top(), window.height(), method);
+    FilterTaps across = new FilterTaps(cut.width(), width, window.left(), window.width(), method);
     // The roundings of many weights add up, too.
     boolean overshoots = method == Interpolation.BICUBIC || down.most + across.most > 1000;
     Box read = cut.inner(new Box(down.first[0], across.first[0], down.span(), across.span()));
@@ -63,7 +69,7 @@ public final class ByteResample {
   }
 
   /** Returns what writes rows as {@code [height, width, channels]}. */
-  public static Rows into(View result, boolean flipped) {
+  public static Rows into(TensorView result, boolean flipped) {
     byte[] row = new byte[result.size() / result.shape()[0]];
     ByteBuffer out = result.bytes();
     return (y, planes) -> {
@@ -92,7 +98,7 @@ public final class ByteResample {
     return rows;
   }
 
-  private int[][] across(Box box, Taps taps) {
+  private int[][] across(Box box, FilterTaps taps) {
     int strips = (box.height() + STRIP - 1) / STRIP;
     int high = (box.height() + strips - 1) / strips;
     int pitch = box.width() * channels;
@@ -138,7 +144,7 @@ public final class ByteResample {
   }
 
   /** Gives one channel of the line number {@code at}. {@code lines} may be a ring. */
-  private void combine(int[][] lines, Taps taps, int at, int channel, int[] sum) {
+  private void combine(int[][] lines, FilterTaps taps, int at, int channel, int[] sum) {
     Arrays.fill(sum, 1 << (BITS - 1));
     double[] weights = taps.weights[at];
     int first = taps.first[at] - taps.first[0];

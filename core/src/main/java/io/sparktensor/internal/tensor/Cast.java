@@ -25,11 +25,11 @@ public final class Cast {
   }
 
   /** Returns {@code view} itself if it has the dtype, else a converted copy. */
-  public static View of(View view, DType to) {
+  public static TensorView of(TensorView view, DType to) {
     if (view.dtype() == to) {
       return view;
     }
-    View result = View.allocate(to, view.shape());
+    TensorView result = TensorView.allocate(to, view.shape());
     return view.read(
         in -> {
           new Cast(to).convert(view.dtype(), in, 0, result.buffer(), 0, view.size());
@@ -38,17 +38,17 @@ public final class Cast {
   }
 
   /** Rounds the floating-point result of a computation, in which an overflow is infinity. */
-  static View rounded(View view, DType to) {
+  static TensorView rounded(TensorView view, DType to) {
     if (view.dtype() == to) {
       return view;
     }
     double[] values = JavaArrays.toFlat(view, double[].class);
-    View result = View.allocate(to, view.shape());
+    TensorView result = TensorView.allocate(to, view.shape());
     if (to == DType.FLOAT32) {
       IntStream.range(0, values.length)
           .forEach(i -> result.buffer().putFloat(i * Float.BYTES, (float) values[i]));
     } else {
-      Lanes.write(to, values, result.buffer(), 0, values.length);
+      KernelBuffers.write(to, values, result.buffer(), 0, values.length);
     }
     return result;
   }
@@ -56,7 +56,7 @@ public final class Cast {
   /**
    * Is {@link #scalar} for a lower or upper limit, which may lie beyond the dtype on its own side.
    */
-  public static View bound(Number value, DType to, boolean lower) {
+  public static TensorView bound(Number value, DType to, boolean lower) {
     if (to.isFloating()) {
       return rounded(scalar(value, DType.FLOAT64), to);
     }
@@ -69,9 +69,9 @@ public final class Cast {
   }
 
   /** Returns a number as a tensor of rank 0. An integer dtype must hold it exactly. */
-  public static View scalar(Number value, DType to) {
+  public static TensorView scalar(Number value, DType to) {
     if (to.isFloating()) {
-      View wide = View.allocate(DType.FLOAT64);
+      TensorView wide = TensorView.allocate(DType.FLOAT64);
       wide.buffer().putDouble(0, value.doubleValue());
       return of(wide, to);
     }
@@ -83,8 +83,8 @@ public final class Cast {
           "%s cannot hold %s. Use a number that it can, or cast to a wider dtype."
               .formatted(to, value));
     }
-    View result = View.allocate(to);
-    Lanes.write(to, new long[] {whole.longValue()}, result.buffer(), 0, 1);
+    TensorView result = TensorView.allocate(to);
+    KernelBuffers.write(to, new long[] {whole.longValue()}, result.buffer(), 0, 1);
     return result;
   }
 
@@ -94,21 +94,21 @@ public final class Cast {
       out.put(outAt, in, inAt, count * to.bytes());
       return;
     }
-    if (floats.length < Math.min(count, Lanes.BLOCK)) {
-      int capacity = Math.min(Math.max(count, 2 * floats.length), Lanes.BLOCK);
+    if (floats.length < Math.min(count, KernelBuffers.BLOCK)) {
+      int capacity = Math.min(Math.max(count, 2 * floats.length), KernelBuffers.BLOCK);
       longs = new long[capacity];
       floats = new float[capacity];
       doubles = new double[capacity];
     }
-    for (int done = 0; done < count; done += Lanes.BLOCK) {
-      int block = Math.min(Lanes.BLOCK, count - done);
+    for (int done = 0; done < count; done += KernelBuffers.BLOCK) {
+      int block = Math.min(KernelBuffers.BLOCK, count - done);
       int source = inAt + done * from.bytes();
       int target = outAt + done * to.bytes();
       if (to.isFloating()) {
         toFloating(from, in, source, out, target, block);
       } else {
         readIntegers(from, in, source, block);
-        Lanes.write(to, longs, out, target, block);
+        KernelBuffers.write(to, longs, out, target, block);
       }
     }
   }
@@ -116,18 +116,18 @@ public final class Cast {
   private void toFloating(
       DType from, ByteBuffer in, int inAt, ByteBuffer out, int outAt, int count) {
     if (to == DType.FLOAT32) {
-      Lanes.read(from, in, inAt, floats, count);
-      Lanes.write(floats, out, outAt, count);
+      KernelBuffers.read(from, in, inAt, floats, count);
+      KernelBuffers.write(floats, out, outAt, count);
     } else {
-      Lanes.read(from, in, inAt, doubles, count);
-      Lanes.write(to, doubles, out, outAt, count);
+      KernelBuffers.read(from, in, inAt, doubles, count);
+      KernelBuffers.write(to, doubles, out, outAt, count);
     }
     if (from.fitsIn(to) || (!from.isFloating() && to != DType.FLOAT16)) {
       return;
     }
     for (int i = 0; i < count; i++) {
-      if (Double.isInfinite(Lanes.getDouble(to, out, outAt + i * to.bytes()))
-          && Double.isFinite(Lanes.getDouble(from, in, inAt + i * from.bytes()))) {
+      if (Double.isInfinite(KernelBuffers.getDouble(to, out, outAt + i * to.bytes()))
+          && Double.isFinite(KernelBuffers.getDouble(from, in, inAt + i * from.bytes()))) {
         throw outOfRange(from);
       }
     }
@@ -136,7 +136,7 @@ public final class Cast {
   private void readIntegers(DType from, ByteBuffer in, int at, int count) {
     long min = min(to);
     if (from.isFloating()) {
-      Lanes.read(from, in, at, doubles, count);
+      KernelBuffers.read(from, in, at, doubles, count);
       double end = Math.scalb(1.0, magnitudeBits(to));
       for (int i = 0; i < count; i++) {
         double value = doubles[i];
@@ -150,7 +150,7 @@ public final class Cast {
       }
       return;
     }
-    Lanes.read(from, in, at, longs, count);
+    KernelBuffers.read(from, in, at, longs, count);
     if (to == DType.BOOL || from.fitsIn(to)) {
       return;
     }

@@ -44,25 +44,25 @@ public final class Cells {
   }
 
   /** Returns the cell of a tensor. A tensor that came from a cell gives that array back. */
-  public static byte[] encode(View view) {
+  public static byte[] encode(TensorView view) {
     if (isWholeCell(view)) {
       return view.buffer().array();
     }
-    View cell = allocate(view.dtype(), view.shape());
+    TensorView cell = allocate(view.dtype(), view.shape());
     view.copyTo(cell.buffer(), cell.offset());
     return cell.buffer().array();
   }
 
   /** Returns the tensor in a form that owns its memory and that {@link #encode} need not copy. */
-  public static View own(View view) {
+  public static TensorView own(TensorView view) {
     return isWholeCell(view) ? view : behindHeader(view.dtype(), view.shape(), encode(view));
   }
 
   /** Returns zeros behind a header, for the caller to fill. */
-  public static View allocate(DType dtype, int[] shape) {
+  public static TensorView allocate(DType dtype, int[] shape) {
     byte[] cell =
-        Heap.allocate(headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes());
-    View view = behindHeader(dtype, shape, cell);
+        HeapGuard.allocate(headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes());
+    TensorView view = behindHeader(dtype, shape, cell);
     writeHeader(dtype, shape, view.buffer());
     return view;
   }
@@ -74,7 +74,7 @@ public final class Cells {
     }
   }
 
-  public static void writeHeader(Span row, ByteBuffer target, int at) {
+  public static void writeHeader(RowPointer row, ByteBuffer target, int at) {
     target.putInt(at, prefix(row.dtype, row.rank));
     for (int axis = 0; axis < row.rank; axis++) {
       target.putInt(at + headerSize(axis), row.dims[axis]);
@@ -82,14 +82,14 @@ public final class Cells {
   }
 
   /** Returns a view of the cell, which must not change afterwards. */
-  public static View decode(byte[] cell) {
-    Span span = new Span();
-    locate(View.wrap(cell), 0, cell.length, span);
+  public static TensorView decode(byte[] cell) {
+    RowPointer span = new RowPointer();
+    locate(TensorView.wrap(cell), 0, cell.length, span);
     return span.view();
   }
 
   /** Checks the header of the cell at {@code start} and points {@code span} at its elements. */
-  public static void locate(ByteBuffer buffer, int start, int length, Span span) {
+  public static void locate(ByteBuffer buffer, int start, int length, RowPointer span) {
     if (length < PREFIX || buffer.get(start) != MAGIC) {
       throw damaged("its " + length + " bytes do not start with a tensor header");
     }
@@ -127,7 +127,7 @@ public final class Cells {
   }
 
   @SuppressWarnings("ByteBufferBackingArray") // A cell wraps a whole array.
-  private static boolean isWholeCell(View view) {
+  private static boolean isWholeCell(TensorView view) {
     int[] shape = view.shape();
     ByteBuffer buffer = view.buffer();
     int header = headerSize(shape.length);
@@ -147,8 +147,9 @@ public final class Cells {
     return true;
   }
 
-  private static View behindHeader(DType dtype, int[] shape, byte[] cell) {
-    return new View(dtype, shape, View.wrap(cell), headerSize(shape.length), Lease.FOREVER);
+  private static TensorView behindHeader(DType dtype, int[] shape, byte[] cell) {
+    return new TensorView(
+        dtype, shape, TensorView.wrap(cell), headerSize(shape.length), Lease.FOREVER);
   }
 
   private static int prefix(DType dtype, int rank) {

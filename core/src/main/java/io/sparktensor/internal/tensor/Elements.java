@@ -10,17 +10,17 @@ import org.jspecify.annotations.Nullable;
 public final class Elements {
   private Elements() {}
 
-  public static double asDouble(View scalar) {
+  public static double asDouble(TensorView scalar) {
     return scalar
         .lease()
-        .during(() -> Lanes.getDouble(scalar.dtype(), scalar.buffer(), scalar.offset()));
+        .during(() -> KernelBuffers.getDouble(scalar.dtype(), scalar.buffer(), scalar.offset()));
   }
 
   /** Returns an integer or bool element; uint64 comes as its bits. */
-  public static long asLong(View scalar) {
+  public static long asLong(TensorView scalar) {
     return scalar
         .lease()
-        .during(() -> Lanes.getLong(scalar.dtype(), scalar.buffer(), scalar.offset()));
+        .during(() -> KernelBuffers.getLong(scalar.dtype(), scalar.buffer(), scalar.offset()));
   }
 
   /** Returns the narrowest dtype that Java has a primitive for and that holds this one, if any. */
@@ -37,10 +37,10 @@ public final class Elements {
   /** Boxes the element at a byte offset as {@link #javaDType}, and uint64 as a BigDecimal. */
   public static Object box(DType dtype, ByteBuffer buffer, int at) {
     if (dtype.isFloating()) {
-      double value = Lanes.getDouble(dtype, buffer, at);
+      double value = KernelBuffers.getDouble(dtype, buffer, at);
       return dtype == DType.FLOAT64 ? (Object) value : (Object) (float) value;
     }
-    long value = Lanes.getLong(dtype, buffer, at);
+    long value = KernelBuffers.getLong(dtype, buffer, at);
     return switch (javaDType(dtype)) {
       case BOOL -> (Object) (value != 0);
       case INT8 -> (Object) (byte) value;
@@ -52,18 +52,18 @@ public final class Elements {
   }
 
   /** Returns a boxed primitive as a tensor of rank 0, or null for any other object. */
-  public static @Nullable View unbox(Object value) {
+  public static @Nullable TensorView unbox(Object value) {
     DType dtype = JavaArrays.dtypeOf(MethodType.methodType(value.getClass()).unwrap().returnType());
     if (dtype == null) {
       return null;
     }
-    View scalar = View.allocate(dtype);
+    TensorView scalar = TensorView.allocate(dtype);
     ByteBuffer out = scalar.buffer();
     switch (dtype) {
       case BOOL -> out.put(0, (byte) ((Boolean) value ? 1 : 0));
       case FLOAT32 -> out.putFloat(0, (Float) value);
       case FLOAT64 -> out.putDouble(0, (Double) value);
-      default -> Lanes.write(dtype, new long[] {((Number) value).longValue()}, out, 0, 1);
+      default -> KernelBuffers.write(dtype, new long[] {((Number) value).longValue()}, out, 0, 1);
     }
     return scalar;
   }

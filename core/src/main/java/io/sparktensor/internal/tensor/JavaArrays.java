@@ -36,13 +36,13 @@ public final class JavaArrays {
   }
 
   /** Returns room for {@code size} elements in a shape; no lengths mean one axis. */
-  public static View allocate(DType dtype, int size, int[] shape) {
+  public static TensorView allocate(DType dtype, int size, int[] shape) {
     return Cells.allocate(
         dtype, shape.length == 0 ? new int[] {size} : Shapes.resolve(dtype, shape, size));
   }
 
   /** Copies a primitive array of any depth, such as a {@code float[][]}. */
-  public static View fromNested(Object array) {
+  public static TensorView fromNested(Object array) {
     Class<?> element = array.getClass();
     int rank = 0;
     while (element.isArray()) {
@@ -61,19 +61,19 @@ public final class JavaArrays {
       shape[axis] = Array.getLength(first);
       first = shape[axis] == 0 ? null : Array.get(first, 0);
     }
-    View view = Cells.allocate(dtype, shape);
+    TensorView view = Cells.allocate(dtype, shape);
     putNested(array, shape, 0, view.bytes());
     return view;
   }
 
   /** Copies a one-dimensional primitive array. */
-  public static View of(Object array) {
+  public static TensorView of(Object array) {
     return fromFlat(array, new int[0]);
   }
 
   /** Copies a one-dimensional primitive array into a shape. */
-  public static View fromFlat(Object array, int[] shape) {
-    View view =
+  public static TensorView fromFlat(Object array, int[] shape) {
+    TensorView view =
         allocate(
             requireNonNull(dtypeOf(array.getClass().getComponentType())),
             Array.getLength(array),
@@ -83,7 +83,7 @@ public final class JavaArrays {
   }
 
   /** Copies every element into a new array of a primitive that holds the dtype exactly. */
-  public static <A> A toFlat(View view, Class<A> arrayType) {
+  public static <A> A toFlat(TensorView view, Class<A> arrayType) {
     DType dtype = requireNonNull(dtypeOf(arrayType.getComponentType()));
     if (!view.dtype().fitsIn(dtype)) {
       throw new TensorException(

@@ -16,7 +16,8 @@ public final class MatMul {
   private MatMul() {}
 
   /** Floats go to the given BLAS; integers wrap, which no BLAS does. */
-  public static View of(View left, View right, Gemm<float[]> floats, Gemm<double[]> doubles) {
+  public static TensorView of(
+      TensorView left, TensorView right, Gemm<float[]> floats, Gemm<double[]> doubles) {
     int leftRank = left.shape().length;
     int rightRank = right.shape().length;
     if (leftRank == 0
@@ -27,14 +28,15 @@ public final class MatMul {
               .formatted(left, right));
     }
     DType dtype = Arithmetic.promote(List.of(left.dtype(), right.dtype()));
-    View a = Cast.of(leftRank == 1 ? Rearrange.unsqueeze(left, 0) : left, dtype);
-    View b = Cast.of(rightRank == 1 ? Rearrange.unsqueeze(right, 1) : right, dtype);
-    View product = multiply(a, b, floats, doubles);
+    TensorView a = Cast.of(leftRank == 1 ? Rearrange.unsqueeze(left, 0) : left, dtype);
+    TensorView b = Cast.of(rightRank == 1 ? Rearrange.unsqueeze(right, 1) : right, dtype);
+    TensorView product = multiply(a, b, floats, doubles);
     product = leftRank == 1 ? Rearrange.squeeze(product, -2) : product;
     return rightRank == 1 ? Rearrange.squeeze(product, -1) : product;
   }
 
-  private static View multiply(View a, View b, Gemm<float[]> floats, Gemm<double[]> doubles) {
+  private static TensorView multiply(
+      TensorView a, TensorView b, Gemm<float[]> floats, Gemm<double[]> doubles) {
     int[] stack =
         Shapes.broadcast(
             Arrays.copyOf(a.shape(), a.shape().length - 2),
@@ -42,12 +44,12 @@ public final class MatMul {
     int m = a.shape()[a.shape().length - 2];
     int k = a.shape()[a.shape().length - 1];
     int n = b.shape()[b.shape().length - 1];
-    View result = View.allocate(a.dtype(), withMatrix(stack, m, n));
+    TensorView result = TensorView.allocate(a.dtype(), withMatrix(stack, m, n));
     if (result.size() == 0 || k == 0) {
       return result;
     }
-    View left = a.broadcast(withMatrix(stack, m, k));
-    View right = b.broadcast(withMatrix(stack, k, n));
+    TensorView left = a.broadcast(withMatrix(stack, m, k));
+    TensorView right = b.broadcast(withMatrix(stack, k, n));
     int size = result.size();
     if (!a.dtype().isFloating()) {
       long[] out =
@@ -57,10 +59,10 @@ public final class MatMul {
               k,
               n,
               size,
-              Lines.of(left, null).longs(),
-              Lines.of(right, null).longs(),
+              AxisLines.of(left, null).longs(),
+              AxisLines.of(right, null).longs(),
               new long[size]);
-      Lanes.write(a.dtype(), out, result.buffer(), 0, size);
+      KernelBuffers.write(a.dtype(), out, result.buffer(), 0, size);
       return result;
     }
     Object out =

@@ -21,24 +21,24 @@ public interface NestedList {
   Object number(int index);
 
   /** Returns all its numbers, or null if they must be read one by one, as when one is null. */
-  @Nullable View numbers();
+  @Nullable TensorView numbers();
 
   /**
    * Copies it into a cell.
    *
    * @param fill what a null inside it becomes; the result then has the fill's dtype
    */
-  default View toTensor(int rank, DType own, @Nullable View fill) {
+  default TensorView toTensor(int rank, DType own, @Nullable TensorView fill) {
     int[] shape = new int[rank];
     measure(shape, 0);
-    View result = Cells.allocate(fill == null ? own : fill.dtype(), shape);
+    TensorView result = Cells.allocate(fill == null ? own : fill.dtype(), shape);
     copy(result, 0, fill);
     return result;
   }
 
   /** Returns a sparse vector as a cell. */
-  static View dense(int size, int[] indices, IntToDoubleFunction values) {
-    View dense = Cells.allocate(DType.FLOAT64, new int[] {size});
+  static TensorView dense(int size, int[] indices, IntToDoubleFunction values) {
+    TensorView dense = Cells.allocate(DType.FLOAT64, new int[] {size});
     DoubleBuffer out = dense.bytes().asDoubleBuffer();
     for (int i = 0; i < indices.length; i++) {
       out.put(indices[i], values.applyAsDouble(i));
@@ -57,7 +57,7 @@ public interface NestedList {
     }
   }
 
-  private void copy(View target, int axis, @Nullable View fill) {
+  private void copy(TensorView target, int axis, @Nullable TensorView fill) {
     int length = target.shape()[0];
     if (length() != length) {
       throw new TensorException(
@@ -65,13 +65,13 @@ public interface NestedList {
               .formatted(axis, length, length()));
     }
     boolean leaf = target.shape().length == 1;
-    View numbers = leaf ? numbers() : null;
+    TensorView numbers = leaf ? numbers() : null;
     if (numbers != null) {
       Cast.of(numbers, target.dtype()).copyTo(target.buffer(), target.offset());
       return;
     }
     for (int i = 0; i < length; i++) {
-      View part = target.at(i);
+      TensorView part = target.at(i);
       if (isNull(i)) {
         if (fill == null) {
           throw new TensorException(
@@ -81,7 +81,7 @@ public interface NestedList {
         fill.repeatInto(part.buffer(), part.offset(), part.size());
       } else if (leaf) {
         Object number = number(i);
-        View scalar =
+        TensorView scalar =
             number instanceof BigDecimal wide
                 ? Cast.scalar(wide, DType.UINT64)
                 : requireNonNull(Elements.unbox(number));

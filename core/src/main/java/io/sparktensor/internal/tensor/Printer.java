@@ -8,7 +8,7 @@ public final class Printer {
 
   private Printer() {}
 
-  public static String print(View view) {
+  public static String print(TensorView view) {
     StringBuilder text = new StringBuilder().append(view).append(' ');
     if (view.size() == 0) {
       return text.append("[]").toString();
@@ -17,7 +17,7 @@ public final class Printer {
     return text.toString();
   }
 
-  private static void append(View view, boolean shorten, StringBuilder text) {
+  private static void append(TensorView view, boolean shorten, StringBuilder text) {
     if (view.shape().length == 0) {
       text.append(
           view.lease().during(() -> Elements.box(view.dtype(), view.buffer(), view.offset())));

@@ -13,7 +13,7 @@ public final class Rearrange {
   private Rearrange() {}
 
   /** Returns an axis counted from 0, among {@code rank} of them. */
-  public static int axis(int axis, int rank, View of) {
+  public static int axis(int axis, int rank, TensorView of) {
     if (axis < -rank || axis >= rank) {
       throw new TensorException(
           "There is no axis %d for %s. Count axes from 0, or back from -1.".formatted(axis, of));
@@ -21,12 +21,12 @@ public final class Rearrange {
     return axis < 0 ? axis + rank : axis;
   }
 
-  public static View flatten(View view) {
+  public static TensorView flatten(TensorView view) {
     return view.reshape(new int[] {view.size()});
   }
 
   /** With no axes, reverses them. */
-  public static View transpose(View view, int @Nullable [] axes) {
+  public static TensorView transpose(TensorView view, int @Nullable [] axes) {
     int rank = view.shape().length;
     return view.permute(
         axes == null
@@ -34,14 +34,14 @@ public final class Rearrange {
             : Arrays.stream(axes).map(each -> axis(each, rank, view)).toArray());
   }
 
-  public static View moveAxis(View view, int from, int to) {
+  public static TensorView moveAxis(TensorView view, int from, int to) {
     List<Integer> axes = new ArrayList<>(IntStream.range(0, view.shape().length).boxed().toList());
     axes.add(to, axes.remove(from));
     return view.permute(axes.stream().mapToInt(Integer::intValue).toArray());
   }
 
   /** With no axis, removes all of length 1. */
-  public static View squeeze(View view, @Nullable Integer axis) {
+  public static TensorView squeeze(TensorView view, @Nullable Integer axis) {
     if (axis == null) {
       return view.reshape(Arrays.stream(view.shape()).filter(length -> length != 1).toArray());
     }
@@ -54,39 +54,40 @@ public final class Rearrange {
     return moveAxis(view, at, 0).at(0);
   }
 
-  public static View unsqueeze(View view, int axis) {
+  public static TensorView unsqueeze(TensorView view, int axis) {
     return moveAxis(
         view.reshape(Shapes.prepend(1, view.shape())),
         0,
         axis(axis, view.shape().length + 1, view));
   }
 
-  public static View stack(List<View> views, int axis) {
+  public static TensorView stack(List<TensorView> views, int axis) {
     return concat(views.stream().map(view -> unsqueeze(view, axis)).toList(), axis);
   }
 
-  public static View concat(List<View> views, int axis) {
-    View first = views.get(0);
+  public static TensorView concat(List<TensorView> views, int axis) {
+    TensorView first = views.get(0);
     int at = axis(axis, first.shape().length, first);
     int[] pattern = first.shape().clone();
     pattern[at] = TensorSpec.ANY;
-    for (View view : views) {
+    for (TensorView view : views) {
       if (!Shapes.matches(pattern, view.shape(), view.shape().length)) {
         throw new TensorException(
             "Cannot join %s and %s on axis %d. Their other axes must agree; pad or reshape one."
                 .formatted(first, view, axis));
       }
     }
-    List<View> parts = views.stream().map(view -> moveAxis(view, at, 0)).toList();
+    List<TensorView> parts = views.stream().map(view -> moveAxis(view, at, 0)).toList();
     long length = parts.stream().mapToLong(part -> part.shape()[0]).sum();
     int[] shape =
         Shapes.prepend(
             (int) Math.min(length, Integer.MAX_VALUE), Shapes.tail(parts.get(0).shape()));
-    View joined =
-        View.allocate(Arithmetic.promote(views.stream().map(View::dtype).toList()), shape);
+    TensorView joined =
+        TensorView.allocate(
+            Arithmetic.promote(views.stream().map(TensorView::dtype).toList()), shape);
     int done = 0;
-    for (View part : parts) {
-      View converted = Cast.of(part, joined.dtype());
+    for (TensorView part : parts) {
+      TensorView converted = Cast.of(part, joined.dtype());
       converted.copyTo(joined.buffer(), done);
       done += converted.byteSize();
     }
@@ -96,7 +97,7 @@ public final class Rearrange {
   /**
    * {@code widths} has what to add before and after each axis in turn, or one such pair for all.
    */
-  public static View pad(View view, int[] widths, Number fill) {
+  public static TensorView pad(TensorView view, int[] widths, Number fill) {
     int rank = view.shape().length;
     if ((widths.length != 2 && widths.length != 2 * rank)
         || Arrays.stream(widths).anyMatch(width -> width < 0)) {
@@ -104,8 +105,8 @@ public final class Rearrange {
           "Cannot pad %s by %s. Give two widths of 0 or more, for all axes or for each."
               .formatted(view, Arrays.toString(widths)));
     }
-    View scalar = Cast.scalar(fill, view.dtype());
-    View padded = view;
+    TensorView scalar = Cast.scalar(fill, view.dtype());
+    TensorView padded = view;
     for (int axis = 0; axis < rank; axis++) {
       int[] before = padded.shape().clone();
       int[] after = padded.shape().clone();

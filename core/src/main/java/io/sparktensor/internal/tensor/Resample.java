@@ -10,7 +10,7 @@ import java.util.Arrays;
 public final class Resample {
   private Resample() {}
 
-  public static View of(View image, int height, int width, Interpolation method) {
+  public static TensorView of(TensorView image, int height, int width, Interpolation method) {
     int[] shape = image.shape().clone();
     shape[0] = height;
     shape[1] = width;
@@ -21,7 +21,7 @@ public final class Resample {
       throw new TensorException(
           image + " has no values between its two. Resize it by nearest, or cast it first.");
     }
-    View result = Cells.allocate(image.dtype(), shape);
+    TensorView result = Cells.allocate(image.dtype(), shape);
     if (image.dtype() == DType.UINT8
         && result.size() / height / width <= ByteResample.MOST_CHANNELS) {
       Box whole = Box.whole(image.shape()[0], image.shape()[1]);
@@ -40,7 +40,7 @@ public final class Resample {
         });
   }
 
-  private static void nearest(ByteBuffer in, int[] from, View result) {
+  private static void nearest(ByteBuffer in, int[] from, TensorView result) {
     int height = result.shape()[0];
     int width = result.shape()[1];
     int pixel = result.byteSize() / height / width;
@@ -58,23 +58,23 @@ public final class Resample {
   }
 
   /** Filters across and then down, and keeps only the rows that one output row draws on. */
-  private static void filter(ByteBuffer in, int[] from, View result, Interpolation method) {
+  private static void filter(ByteBuffer in, int[] from, TensorView result, Interpolation method) {
     DType dtype = result.dtype();
     int channels = from.length == 3 ? from[2] : 1;
-    Taps down = new Taps(from[0], result.shape()[0], 0, result.shape()[0], method);
-    Taps across = new Taps(from[1], result.shape()[1], 0, result.shape()[1], method);
+    FilterTaps down = new FilterTaps(from[0], result.shape()[0], 0, result.shape()[0], method);
+    FilterTaps across = new FilterTaps(from[1], result.shape()[1], 0, result.shape()[1], method);
     double[] source = new double[from[1] * channels];
     double[] sum = new double[result.shape()[1] * channels];
     double[][] recent = new double[down.most][sum.length];
     long[] whole = new long[sum.length];
     Cast narrow = new Cast(dtype);
-    ByteBuffer wide = View.wrap(new byte[dtype.isFloating() ? sum.length * Double.BYTES : 0]);
+    ByteBuffer wide = TensorView.wrap(new byte[dtype.isFloating() ? sum.length * Double.BYTES : 0]);
     ByteBuffer out = result.bytes();
     int next = 0;
     for (int y = 0; y < down.first.length; y++) {
       double[] weights = down.weights[y];
       for (; next < down.first[y] + weights.length; next++) {
-        Lanes.read(dtype, in, next * source.length * dtype.bytes(), source, source.length);
+        KernelBuffers.read(dtype, in, next * source.length * dtype.bytes(), source, source.length);
         across.apply(source, recent[next % down.most], channels);
         settle(recent[next % down.most], dtype);
       }
@@ -88,7 +88,7 @@ public final class Resample {
       }
       int at = y * sum.length * dtype.bytes();
       if (dtype.isFloating()) {
-        Lanes.write(DType.FLOAT64, sum, wide, 0, sum.length);
+        KernelBuffers.write(DType.FLOAT64, sum, wide, 0, sum.length);
         narrow.convert(DType.FLOAT64, wide, 0, out, at, sum.length);
       } else {
         settle(sum, dtype);
@@ -98,7 +98,7 @@ public final class Resample {
                   ? (long) sum[i]
                   : (long) (sum[i] - 0x1p63) + Long.MIN_VALUE;
         }
-        Lanes.write(dtype, whole, out, at, sum.length);
+        KernelBuffers.write(dtype, whole, out, at, sum.length);
       }
     }
   }

@@ -66,12 +66,12 @@ public final class Slices implements Serializable {
     }
   }
 
-  public View apply(View view) {
+  public TensorView apply(TensorView view) {
     int untouched = view.shape().length - count(Kind.INDEX) - count(Kind.RANGE);
     if (untouched < 0) {
       throw refusal("it names more axes than " + view + " has");
     }
-    View result = view;
+    TensorView result = view;
     int axis = 0;
     for (Part part : parts) {
       switch (part.kind()) {
@@ -92,7 +92,7 @@ public final class Slices implements Serializable {
     return result;
   }
 
-  private static View range(View view, int axis, Part part) {
+  private static TensorView range(TensorView view, int axis, Part part) {
     int length = view.shape()[axis];
     long step = part.step();
     long lowest = step > 0 ? 0 : -1;

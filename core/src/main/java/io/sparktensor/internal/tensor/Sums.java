@@ -21,8 +21,8 @@ public final class Sums {
     return dtype.isFloating() ? dtype : DType.FLOAT64;
   }
 
-  public static View sum(View view, @Nullable Integer axis) {
-    Lines lines = Lines.of(view, axis);
+  public static TensorView sum(TensorView view, @Nullable Integer axis) {
+    AxisLines lines = AxisLines.of(view, axis);
     if (view.dtype().isFloating()) {
       return lines.reduced(rounded(totals(lines, value -> value), view.dtype()));
     }
@@ -31,13 +31,13 @@ public final class Sums {
     Arrays.setAll(
         sums,
         line -> Arrays.stream(values, line * lines.length(), (line + 1) * lines.length()).sum());
-    View result = View.allocate(sumDType(view.dtype()), sums.length);
-    Lanes.write(result.dtype(), sums, result.buffer(), 0, sums.length);
+    TensorView result = TensorView.allocate(sumDType(view.dtype()), sums.length);
+    KernelBuffers.write(result.dtype(), sums, result.buffer(), 0, sums.length);
     return lines.reduced(result);
   }
 
-  public static View mean(View view, @Nullable Integer axis, DType dtype) {
-    Lines lines = Lines.of(view, axis);
+  public static TensorView mean(TensorView view, @Nullable Integer axis, DType dtype) {
+    AxisLines lines = AxisLines.of(view, axis);
     return lines.reduced(
         rounded(
             Arrays.stream(totals(lines, value -> value))
@@ -47,15 +47,15 @@ public final class Sums {
   }
 
   /** Returns the Euclidean norm. */
-  public static View norm(View view, @Nullable Integer axis, DType dtype) {
-    Lines lines = Lines.of(view, axis);
+  public static TensorView norm(TensorView view, @Nullable Integer axis, DType dtype) {
+    AxisLines lines = AxisLines.of(view, axis);
     return lines.reduced(
         rounded(
             Arrays.stream(totals(lines, value -> value * value)).map(Math::sqrt).toArray(), dtype));
   }
 
-  public static View softmax(View view, int axis) {
-    Lines lines = Lines.of(view, axis);
+  public static TensorView softmax(TensorView view, int axis) {
+    AxisLines lines = AxisLines.of(view, axis);
     double[] values = lines.doubles();
     for (int from = 0; from < values.length; from += lines.length()) {
       int to = from + lines.length();
@@ -73,13 +73,13 @@ public final class Sums {
   }
 
   /** Returns NaN if either tensor is all zeros, or has a value that is not finite. */
-  public static double cosineSimilarity(View left, View right) {
+  public static double cosineSimilarity(TensorView left, TensorView right) {
     if (!Arrays.equals(left.shape(), right.shape())) {
       throw new TensorException(
           "Cannot compare %s with %s. Give them one shape.".formatted(left, right));
     }
-    double[] a = Lines.of(left, null).doubles();
-    double[] b = Lines.of(right, null).doubles();
+    double[] a = AxisLines.of(left, null).doubles();
+    double[] b = AxisLines.of(right, null).doubles();
     if (left.dtype() == DType.FLOAT64 || right.dtype() == DType.FLOAT64) {
       rescale(a);
       rescale(b);
@@ -107,7 +107,7 @@ public final class Sums {
     }
   }
 
-  private static double[] totals(Lines lines, DoubleUnaryOperator term) {
+  private static double[] totals(AxisLines lines, DoubleUnaryOperator term) {
     double[] values = lines.doubles();
     double[] totals = new double[lines.count()];
     for (int line = 0; line < totals.length; line++) {
@@ -118,7 +118,7 @@ public final class Sums {
     return totals;
   }
 
-  private static View rounded(double[] values, DType dtype) {
+  private static TensorView rounded(double[] values, DType dtype) {
     return Cast.rounded(JavaArrays.fromFlat(values, new int[0]), dtype);
   }
 }

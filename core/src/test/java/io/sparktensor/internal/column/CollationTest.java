@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Padded;
 import io.sparktensor.Padding;
 import io.sparktensor.Ragged;
@@ -12,7 +13,6 @@ import io.sparktensor.RandomTensors;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.BufferPool;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -42,7 +42,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 @Tag("line")
 class CollationTest {
   private final DirtyMemory memory = new DirtyMemory();
-  private final Workspace workspace = new Workspace(DirtyMemory.host(64 << 20), 4, memory);
+  private final TaskResources workspace = new TaskResources(DirtyMemory.host(64 << 20), 4, memory);
   private final SplittableRandom random = new SplittableRandom(5);
 
   @AfterEach
@@ -51,16 +51,17 @@ class CollationTest {
     memory.assertNothingIsLeft();
   }
 
-  private static Batch batch(Scope scope, TensorKind kind, Selection rows) {
+  private static Batch batch(BatchArena scope, TensorKind kind, RowSelection rows) {
     SpecCheck check = new SpecCheck(ColumnType.tensor("x", TensorSpec.of(kind)));
-    return Faces.batch(
-        new Table(
-            List.of(new Column(new Packer(check, UnaryOperator.identity(), rows, 0, scope))),
+    return Internals.batch(
+        new BatchColumns(
+            List.of(
+                new Column(new ColumnCollator(check, UnaryOperator.identity(), rows, 0, scope))),
             scope));
   }
 
-  private static Batch batch(Scope scope, TensorKind kind, List<Tensor> rows) {
-    return batch(scope, kind, Selection.of(new ObjectChunk(Faces.views(rows))));
+  private static Batch batch(BatchArena scope, TensorKind kind, List<Tensor> rows) {
+    return batch(scope, kind, RowSelection.of(new ObjectChunk(Internals.views(rows))));
   }
 
   @ParameterizedTest
@@ -79,18 +80,18 @@ class CollationTest {
                     ? RandomTensors.of(dtype, random, first.shape())
                     : RandomTensors.any(dtype, random));
       }
-      try (Scope scope = workspace.openScope()) {
+      try (BatchArena scope = workspace.openScope()) {
         Batch batch = batch(scope, kind, rows);
         Batch back = batch.withOnly(batch.toArrow());
         assertThat(back.tensors("x")).isEqualTo(rows);
-        assertThat(Faces.table(back).columns().get(0).spec().kind()).isEqualTo(kind);
+        assertThat(Internals.columns(back).columns().get(0).spec().kind()).isEqualTo(kind);
       }
     }
   }
 
   @Test
   void arrowVectorsAreCanonicalAndShareTheGatheredValues() {
-    try (Scope scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openScope()) {
       List<Tensor> rows = List.of(Tensor.of(new float[6], 2, 3), Tensor.of(new float[6], 2, 3));
       Batch fixed = batch(scope, TensorKind.FIXED, rows);
       FixedSizeListVector list = (FixedSizeListVector) fixed.toArrow().getVector("x");
@@ -128,7 +129,7 @@ class CollationTest {
             "x",
             new FieldType(true, new ArrowType.FixedSizeList(6), null, metadata),
             List.of(Field.nullable("item", new ArrowType.Int(32, true))));
-    try (Scope scope = workspace.openScope();
+    try (BatchArena scope = workspace.openScope();
         FixedSizeListVector list = (FixedSizeListVector) field.createVector(scope.allocator())) {
       list.allocateNew();
       list.setNotNull(0);
@@ -147,10 +148,10 @@ class CollationTest {
     Tensor all = RandomTensors.of(DType.FLOAT32, random, 70, 30_001);
     Iterator<Chunk> chunks =
         List.of(
-                new StackedChunk(Faces.view(all.slice(0, 33)), null, false),
-                new ObjectChunk(Faces.views(List.of(all.get(33), all.get(34)))),
-                new StackedChunk(Faces.view(all.slice(35, 35)), null, false),
-                new StackedChunk(Faces.view(all.slice(35, 70)), null, false))
+                new StackedChunk(Internals.view(all.slice(0, 33)), null, false),
+                new ObjectChunk(Internals.views(List.of(all.get(33), all.get(34)))),
+                new StackedChunk(Internals.view(all.slice(35, 35)), null, false),
+                new StackedChunk(Internals.view(all.slice(35, 70)), null, false))
             .iterator();
     Batcher batcher =
         new Batcher(
@@ -159,8 +160,8 @@ class CollationTest {
             Long.MAX_VALUE,
             Batcher.Overflow.REFUSE);
     for (int from : new int[] {0, 50}) {
-      try (Scope scope = workspace.openScope();
-          Selection rows = batcher.next()) {
+      try (BatchArena scope = workspace.openScope();
+          RowSelection rows = batcher.next()) {
         assertThat(batch(scope, TensorKind.FIXED, rows).tensor("x"))
             .isEqualTo(all.slice(from, Math.min(70, from + 50)));
       }
@@ -174,7 +175,7 @@ class CollationTest {
   @Test
   void fillsAndPaddingLeaveNoStaleBytes() {
     Tensor big = Tensor.full(DType.INT32, 3, 400_000);
-    try (Scope scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openScope()) {
       Batch batch = batch(scope, TensorKind.FIXED, Arrays.asList(null, big, null, null, big, null));
       Tensor fill = Tensor.full(DType.INT32, -1, 400_000);
       assertThat(batch.tensor("x", -1))
@@ -189,13 +190,13 @@ class CollationTest {
   @Test
   void aViewKeptPastItsBatchThrowsAndBuffersAreReused() {
     List<Tensor> rows = List.of(Tensor.of(new int[] {1, 2}));
-    Scope scope = workspace.openScope();
+    BatchArena scope = workspace.openScope();
     Batch batch = batch(scope, TensorKind.FIXED, rows);
     Tensor view = batch.tensor("x").reshape(2).slice(0, 1);
     Ragged ragged = batch.ragged("x");
     Tensor copy = view.copy();
     scope.close();
-    try (Scope next = workspace.openScope()) {
+    try (BatchArena next = workspace.openScope()) {
       assertThat(
               batch(next, TensorKind.FIXED, List.of(Tensor.of(new int[] {8, 9})))
                   .tensor("x")
@@ -224,7 +225,7 @@ class CollationTest {
   @Test
   void aBufferThatAUsersVectorSharesIsNotReused() {
     TransferPair kept;
-    try (Scope scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openScope()) {
       kept =
           batch(scope, TensorKind.FIXED, List.of(Tensor.of(new int[] {1, 2})))
               .toArrow()
@@ -232,7 +233,7 @@ class CollationTest {
               .getTransferPair(scope.allocator());
       kept.transfer();
     }
-    try (Scope scope = workspace.openScope();
+    try (BatchArena scope = workspace.openScope();
         ValueVector vector = kept.getTo()) {
       assertThat(
               batch(scope, TensorKind.FIXED, List.of(Tensor.of(new int[] {8, 9})))
@@ -245,7 +246,7 @@ class CollationTest {
 
   @Test
   void theTasksMemoryHasALimit() {
-    try (Scope scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openScope()) {
       assertThatThrownBy(() -> scope.allocate(DType.UINT8, 65 << 20))
           .hasMessageContaining("spark.tensor.maxTaskMemory");
     }
@@ -254,7 +255,7 @@ class CollationTest {
   @Test
   void driftingSizesDoNotPileUp() {
     for (int bytes = 4096; bytes < 8 << 20; bytes += bytes / 7) {
-      try (Scope scope = workspace.openScope()) {
+      try (BatchArena scope = workspace.openScope()) {
         scope.allocate(DType.UINT8, bytes);
         assertThat(BufferPool.totalBytes()).isLessThan(3L * bytes + 16384);
       }

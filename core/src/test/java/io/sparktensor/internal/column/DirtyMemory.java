@@ -17,8 +17,8 @@ public final class DirtyMemory implements HostMemory {
   private final Set<Long> live = ConcurrentHashMap.newKeySet();
   private final AtomicInteger allocations = new AtomicInteger();
 
-  public static Host host(long maxBytes) {
-    return Host.alone("test", maxBytes);
+  public static TaskEnvironment host(long maxBytes) {
+    return TaskEnvironment.alone("test", maxBytes);
   }
 
   @Override

@@ -2,21 +2,21 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockBytes;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.BlockPartitioner;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.ColumnLayout;
+import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.block.RowCodec;
+import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.ColumnLayout;
-import io.sparktensor.internal.dataset.Dealer;
-import io.sparktensor.internal.dataset.Exchange;
-import io.sparktensor.internal.dataset.RowCodec;
-import io.sparktensor.internal.dataset.Spool;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -57,7 +57,8 @@ final class FakeCluster implements AutoCloseable {
         }
 
         @Override
-        public void locateList(int column, BlockColumn values, int row, Span span, View fill) {
+        public void locateList(
+            int column, BlockColumn values, int row, RowPointer span, TensorView fill) {
           throw new AssertionError();
         }
 
@@ -68,11 +69,11 @@ final class FakeCluster implements AutoCloseable {
       };
 
   final Path folder;
-  final List<Shard> shards = new ArrayList<>();
+  final List<SpoolShard> shards = new ArrayList<>();
   private final List<Spool> spools = new ArrayList<>();
 
   /** One batch: its keys, without the filler's, and the state after it. */
-  record Step(List<Long> keys, int rows, State state) {}
+  record Step(List<Long> keys, int rows, ResumeState state) {}
 
   /** Rows arrive in the order that {@code fetchOrder} picks, into files of a few rows each. */
   FakeCluster(List<List<Long>> partitions, int workers, LoadOptions options, Random fetchOrder)
@@ -90,11 +91,11 @@ final class FakeCluster implements AutoCloseable {
     folder = Files.createTempDirectory("spools");
     Exchange exchange = new Exchange(options.seed, workers);
     BlockSchema schema = new BlockSchema(CODEC, options.marks(true));
-    List<Dealer.Dealt> sent = new ArrayList<>();
+    List<BlockPartitioner.Dealt> sent = new ArrayList<>();
     long[] counts = new long[exchange.buckets()];
     for (int i = 0; i < partitions.size(); i++) {
-      Dealer dealer =
-          new Dealer(
+      BlockPartitioner dealer =
+          new BlockPartitioner(
               blocks(partitions.get(i), i, schema, options),
               exchange,
               new BlockBuilder(schema, null));
@@ -126,9 +127,9 @@ final class FakeCluster implements AutoCloseable {
         }
       }
       List<String> summaries =
-          spools.stream().map(spool -> Shard.Summary.of(spool, options).toString()).toList();
+          spools.stream().map(spool -> SpoolShard.Summary.of(spool, options).toString()).toList();
       spools.forEach(
-          spool -> shards.add(new Shard(spool, options, shards.size(), own -> summaries)));
+          spool -> shards.add(new SpoolShard(spool, options, shards.size(), own -> summaries)));
     } catch (RuntimeException e) {
       close();
       throw e;
@@ -140,7 +141,8 @@ final class FakeCluster implements AutoCloseable {
   }
 
   /** Gives blocks of a few rows. A row's record is its key, and then its bytes. */
-  static Entry blocks(List<Long> keys, int partition, BlockSchema schema, LoadOptions options) {
+  static RowsToBlocks blocks(
+      List<Long> keys, int partition, BlockSchema schema, LoadOptions options) {
     Iterator<Long> rows = keys.iterator();
     RowReader reader =
         (block, count, bytes, records) -> {
@@ -148,24 +150,24 @@ final class FakeCluster implements AutoCloseable {
             return false;
           }
           long key = rows.next();
-          byte[] cell = Cells.encode(View.allocate(DType.UINT8, lengthOf(key)));
+          byte[] cell = Cells.encode(TensorView.allocate(DType.UINT8, lengthOf(key)));
           block.column(0).addBits(key);
           block.column(1).addBytes(cell, 0, cell.length);
           block.added(1);
           if (records != null) {
-            byte[] record = View.wrap(new byte[8 + lengthOf(key)]).putLong(key).array();
+            byte[] record = TensorView.wrap(new byte[8 + lengthOf(key)]).putLong(key).array();
             records.add(record, record.length);
           }
           return true;
         };
-    return new Entry(reader, schema, options, partition, null).inBatches(7, 150);
+    return new RowsToBlocks(reader, schema, options, partition, null).inBatches(7, 150);
   }
 
-  static List<Step> drain(Feed feed) {
+  static List<Step> drain(BatchSampler feed) {
     List<Step> steps = new ArrayList<>();
     try (feed) {
-      for (Feed.Batched batch = feed.next(); batch != null; batch = feed.next()) {
-        try (Selection rows = batch.rows()) {
+      for (BatchSampler.Batched batch = feed.next(); batch != null; batch = feed.next()) {
+        try (RowSelection rows = batch.rows()) {
           steps.add(
               new Step(
                   IntStream.range(0, rows.realRows())
@@ -179,12 +181,12 @@ final class FakeCluster implements AutoCloseable {
     return steps;
   }
 
-  List<List<Step>> epoch(int epoch, Meter meter) {
+  List<List<Step>> epoch(int epoch, StatsCounter meter) {
     return shards.stream().map(shard -> drain(shard.epoch(epoch, meter))).toList();
   }
 
   List<List<Step>> epoch(int epoch) {
-    return epoch(epoch, new Meter(null));
+    return epoch(epoch, new StatsCounter(null));
   }
 
   @Override

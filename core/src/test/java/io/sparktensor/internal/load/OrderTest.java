@@ -3,14 +3,14 @@ package io.sparktensor.internal.load;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.sparktensor.Internals;
 import io.sparktensor.LoaderState;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Budget;
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.dataset.Permutation;
-import io.sparktensor.internal.dataset.Spool;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.ElementBudget;
+import io.sparktensor.internal.block.Permutation;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.load.FakeCluster.Step;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
 import java.io.ByteArrayInputStream;
@@ -62,12 +62,12 @@ class OrderTest {
       options.resume = null;
       assertThat(line).startsWith(firstWorker(rows, 2).stream().map(Step::keys).toList() + " {");
       options.resume =
-          State.parse(line.substring(line.indexOf('{')).replace("\"step\":1", "\"step\":0"));
+          ResumeState.parse(line.substring(line.indexOf('{')).replace("\"step\":1", "\"step\":0"));
       List<Step> steps = firstWorker(rows, 2);
       assertThat(steps.stream().map(Step::keys).toList() + " " + steps.get(0).state())
           .isEqualTo(line);
       options.key = "key";
-      options.budget = new Budget("x", 64, List.of(5));
+      options.budget = new ElementBudget("x", 64, List.of(5));
     }
   }
 
@@ -108,7 +108,8 @@ class OrderTest {
       try (FakeCluster cluster =
           new FakeCluster(partitions, 1, options, new Random(seed), 1 << 20)) {
         List<Long> order = cluster.epoch(0).get(0).get(0).keys();
-        assertThat(order.stream().map(key -> Mix.of(0, Mix.EXCHANGE, 0, key)).toList())
+        assertThat(
+                order.stream().map(key -> SeededHash.of(0, SeededHash.EXCHANGE, 0, key)).toList())
             .hasSize(120_000)
             .isSorted();
         keyed.add(order);
@@ -146,7 +147,7 @@ class OrderTest {
 
   @Test
   void aStateSurvivesStorageAndDamageIsNamed() throws Exception {
-    LoaderState state = Faces.state(firstWorker(keys, 1).get(0).state());
+    LoaderState state = Internals.state(firstWorker(keys, 1).get(0).state());
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     try (ObjectOutputStream out = new ObjectOutputStream(bytes)) {
       out.writeObject(state);
@@ -175,7 +176,7 @@ class OrderTest {
     assertThatThrownBy(() -> firstWorker(keys, 5))
         .hasMessageContainingAll("3 steps", "[3, 3, 2, 2, 2]", "fillUneven");
     assertThatThrownBy(() -> firstWorker(keys, 13)).hasMessageContaining("fewer workers");
-    options.budget = new Budget("x", 10, List.of());
+    options.budget = new ElementBudget("x", 10, List.of());
     assertThatThrownBy(() -> firstWorker(keys, 1))
         .hasMessageContainingAll("\"x\"", "11 elements", "budget of 10");
   }

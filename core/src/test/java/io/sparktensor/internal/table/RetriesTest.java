@@ -24,7 +24,7 @@ class RetriesTest {
   /** Returns how often a request that always fails is made. */
   private int attempts(IOException failure, boolean hasAnswered) {
     AtomicInteger count = new AtomicInteger();
-    Requests.Request<String> request =
+    RetryingFolder.Request<String> request =
         () -> {
           count.incrementAndGet();
           throw failure;
@@ -44,7 +44,7 @@ class RetriesTest {
             new SocketTimeoutException(),
             new ConnectException())) {
       long end = millis.get() + Duration.ofMinutes(10).toMillis();
-      Requests.Request<String> request =
+      RetryingFolder.Request<String> request =
           () -> {
             if (millis.get() < end) {
               throw failure;

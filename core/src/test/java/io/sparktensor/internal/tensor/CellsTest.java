@@ -4,10 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.RandomTensors;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.face.Faces;
 import java.math.BigDecimal;
 import java.util.Arrays;
 import java.util.HexFormat;
@@ -32,8 +32,8 @@ class CellsTest {
     Tensor tensor =
         elements.isEmpty() ? Tensor.zeros(dtype, dims) : Tensor.stack(elements).reshape(dims);
 
-    assertThat(HexFormat.of().formatHex(Cells.encode(Faces.view(tensor)))).isEqualTo(hex);
-    assertThat(Faces.tensor(Cells.decode(HexFormat.of().parseHex(hex)))).isEqualTo(tensor);
+    assertThat(HexFormat.of().formatHex(Cells.encode(Internals.view(tensor)))).isEqualTo(hex);
+    assertThat(Internals.tensor(Cells.decode(HexFormat.of().parseHex(hex)))).isEqualTo(tensor);
   }
 
   private static Stream<String> split(String list) {
@@ -43,7 +43,7 @@ class CellsTest {
   @Test
   void aReshapedCellGetsItsOwnHeader() {
     Tensor reshaped = Tensor.of(new int[6], 2, 3).reshape(3, 2);
-    assertThat(Cells.decode(Cells.encode(Faces.view(reshaped))).shape()).containsExactly(3, 2);
+    assertThat(Cells.decode(Cells.encode(Internals.view(reshaped))).shape()).containsExactly(3, 2);
   }
 
   @ParameterizedTest
@@ -66,12 +66,12 @@ class CellsTest {
   @Property(seed = "3", tries = 3000)
   void aMutatedCellIsRefusedOrIsAnotherValidCell(@ForAll DType dtype, @ForAll long seed) {
     SplittableRandom random = new SplittableRandom(seed);
-    byte[] original = Cells.encode(Faces.view(RandomTensors.any(dtype, random)));
+    byte[] original = Cells.encode(Internals.view(RandomTensors.any(dtype, random)));
     byte[] cell =
         Arrays.copyOf(
             original, original.length + (random.nextInt(4) == 0 ? random.nextInt(-3, 4) : 0));
     cell[random.nextInt(Math.min(cell.length, 16))] = (byte) random.nextInt();
-    View view;
+    TensorView view;
     try {
       view = Cells.decode(cell);
     } catch (TensorException refusal) {

@@ -5,12 +5,12 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.MissingNode;
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import java.io.IOException;
@@ -36,7 +36,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     if (headerLength == null) {
       return withJson(model, body, body.length);
     }
-    Refusal.unless(
+    RequestException.unless(
         headerLength.matches("\\d{1,10}") && Long.parseLong(headerLength) <= body.length,
         "Inference-Header-Content-Length is \"%s\", and the body has %s bytes. Give the length of its JSON.",
         headerLength,
@@ -46,7 +46,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
   }
 
   private static InferRequest raw(SavedModel model, byte[] body) {
-    Refusal.unless(
+    RequestException.unless(
         model.inputs().size() == 1,
         "A body with no JSON is one input, and the model takes %s. Describe them in JSON.",
         model.inputs());
@@ -58,29 +58,29 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
       throws IOException {
     RequestJson json = new RequestJson(model, body, length);
     List<String> names = json.inputs.stream().map(RequestJson.Entry::name).toList();
-    List<Port> known = Lengths.inputs(model);
+    List<Port> known = RaggedLengths.inputs(model);
     if (!model.inputs().stream().allMatch(port -> names.contains(port.name()))
         || Set.copyOf(names).size() < names.size()
         || !known.stream().map(Port::name).toList().containsAll(names)) {
       throw json.wrongInputs();
     }
-    ByteBuffer binary = View.wrap(body).position(length);
+    ByteBuffer binary = TensorView.wrap(body).position(length);
     List<Column> columns = new ArrayList<>();
     for (RequestJson.Entry input : json.inputs) {
       Port port = RequestJson.find(known, input.name());
       try {
         Column column = read(port, input, body, binary);
         columns.add(column);
-        Refusal.unless(
+        RequestException.unless(
             column.rows() == columns.get(0).rows(),
             "It has %s rows, and the inputs before it %s. Give each as many.",
             column.rows(),
             columns.get(0).rows());
-      } catch (Refusal e) {
-        throw new Refusal(e.status, "Input \"" + port.name() + "\": " + e.getMessage());
+      } catch (RequestException e) {
+        throw new RequestException(e.status, "Input \"" + port.name() + "\": " + e.getMessage());
       }
     }
-    Refusal.unless(
+    RequestException.unless(
         !binary.hasRemaining(),
         "%s bytes follow the last input. Correct its binary_data_size.",
         binary.remaining());
@@ -89,7 +89,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     json.outputs.forEach(
         (port, fields) -> outputs.put(port, fields.path("binary_data").asBoolean(asBinary)));
     return new InferRequest(
-        batch(Lengths.cut(model, new Table(columns, Scope.HEAP))),
+        batch(RaggedLengths.cut(model, new BatchColumns(columns, BatchArena.HEAP))),
         json.fields.path("id"),
         outputs.isEmpty() ? all(model, asBinary) : outputs);
   }
@@ -97,15 +97,15 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
   private static Column read(Port port, RequestJson.Entry input, byte[] body, ByteBuffer binary)
       throws IOException {
     String datatype = input.fields().path("datatype").asText();
-    Refusal.unless(
+    RequestException.unless(
         datatype.equals(Datatypes.of(port)),
         "Its datatype is \"%s\". Send %s.",
         datatype,
         Datatypes.of(port));
-    boolean mayVary = Lengths.varies(port) && input.dataStart() >= 0;
+    boolean mayVary = RaggedLengths.varies(port) && input.dataStart() >= 0;
     int[] shape = shape(port, input.fields().path("shape"), mayVary);
     JsonNode size = input.fields().path("binary_data_size");
-    Refusal.unless(
+    RequestException.unless(
         size.isMissingNode() == (input.dataStart() >= 0),
         "Give it either a list in \"data\", or a binary_data_size.");
     if (size.isMissingNode()) {
@@ -115,10 +115,11 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
             mayVary ? JsonRows.read(port, shape, body, input.dataStart(), input.dataEnd()) : null;
         return uneven != null ? uneven : JsonData.read(port, shape, data, length);
       } catch (JsonProcessingException e) {
-        throw Refusal.bad("A value in its data is broken or oversized. Send it as binary.");
+        throw RequestException.bad(
+            "A value in its data is broken or oversized. Send it as binary.");
       }
     }
-    Refusal.unless(
+    RequestException.unless(
         size.isInt() && size.intValue() >= 0 && size.intValue() <= binary.remaining(),
         "Its binary_data_size is %s, and %s bytes are left. Correct it.",
         size,
@@ -140,7 +141,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
             ? new int[] {lengths[0]}
             : lengths;
     int[] wanted = Datatypes.shape(port, -1).stream().mapToInt(Integer::intValue).toArray();
-    Refusal.unless(
+    RequestException.unless(
         Shapes.matches(wanted, shape, shape.length)
             && IntStream.range(0, shape.length)
                 .allMatch(i -> shape[i] >= (mayVary && i == 1 ? -1 : 0)),
@@ -151,12 +152,12 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
   }
 
   private static Batch batch(List<Column> columns) {
-    return Faces.batch(new Table(columns, Scope.HEAP));
+    return Internals.batch(new BatchColumns(columns, BatchArena.HEAP));
   }
 
   private static Map<Port, Boolean> all(SavedModel model, boolean asBinary) {
     Map<Port, Boolean> outputs = new LinkedHashMap<>();
-    Lengths.outputs(model).forEach(port -> outputs.put(port, asBinary));
+    RaggedLengths.outputs(model).forEach(port -> outputs.put(port, asBinary));
     return outputs;
   }
 }

@@ -2,9 +2,9 @@ package io.sparktensor.serving.internal;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import java.io.ByteArrayOutputStream;
@@ -30,7 +30,7 @@ final class InferResponse {
     boolean varies =
         model.outputs().stream().anyMatch(port -> port.shape().contains(TensorSpec.ANY));
     int longest =
-        Faces.table(request.rows()).columns().stream()
+        Internals.columns(request.rows()).columns().stream()
             .filter(column -> varies && column.type().isRagged())
             .flatMapToInt(
                 column -> IntStream.range(0, column.rows()).map(row -> column.view(row).shape()[0]))

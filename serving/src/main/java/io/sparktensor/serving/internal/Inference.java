@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.prep.Remedies;
+import io.sparktensor.internal.preprocess.PreprocessingErrors;
 import io.sparktensor.internal.python.PythonFailure;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
@@ -34,7 +34,7 @@ final class Inference {
   private final RequestBatcher batcher;
   private final Metrics metrics;
   private final Semaphore requests;
-  private final Budget budget;
+  private final MemoryLimiter budget;
   private final Set<CompletableFuture<Batch>> awaited = ConcurrentHashMap.newKeySet();
   private volatile boolean abandoned;
 
@@ -45,16 +45,17 @@ final class Inference {
     this.metrics = metrics;
     this.requests = new Semaphore(options.maxRequests());
     this.budget =
-        new Budget(Math.max(options.maxBodyBytes(), Runtime.getRuntime().maxMemory() / HEAP_SHARE));
+        new MemoryLimiter(
+            Math.max(options.maxBodyBytes(), Runtime.getRuntime().maxMemory() / HEAP_SHARE));
   }
 
   Reply answer(Request request) throws IOException {
-    Budget.Claim claim = budget.new Claim();
+    MemoryLimiter.Claim claim = budget.new Claim();
     Request.addCompletionListener(request, failure -> claim.shrinkTo(0));
     Reply reply;
     try {
       reply = admit(request, claim);
-    } catch (Refusal refusal) {
+    } catch (RequestException refusal) {
       reply = Reply.error(refusal.status, String.valueOf(refusal.getMessage()));
     } catch (TensorException refusal) {
       reply = Reply.error(HttpStatus.BAD_REQUEST_400, forClient(refusal));
@@ -64,10 +65,10 @@ final class Inference {
     return reply;
   }
 
-  private Reply admit(Request request, Budget.Claim claim) throws IOException {
+  private Reply admit(Request request, MemoryLimiter.Claim claim) throws IOException {
     RequestBody.check(request, options.maxBodyBytes());
     if (!requests.tryAcquire()) {
-      throw new Refusal(
+      throw new RequestException(
           HttpStatus.TOO_MANY_REQUESTS_429,
           options.maxRequests() + " requests are under way. Try again later.");
     }
@@ -80,10 +81,10 @@ final class Inference {
       InferRequest parsed =
           InferRequest.parse(model, body, request.getHeaders().get(Reply.HEADER_LENGTH));
       if (!claim.growTo(body.length + answerBytes(parsed))) {
-        throw Budget.exhausted();
+        throw MemoryLimiter.exhausted();
       }
       return InferResponse.write(
-          options.name(), parsed, Lengths.padded(model, predict(parsed.rows())));
+          options.name(), parsed, RaggedLengths.padded(model, predict(parsed.rows())));
     } finally {
       metrics.underWay.dec();
       metrics.latency.observe((System.nanoTime() - start) / 1e9);
@@ -96,7 +97,7 @@ final class Inference {
     long row = Math.max(1, InferResponse.bytesPerRow(model, request));
     long most = Math.max(1, Math.min(budget.capacity, 1 << 30) / row);
     if (request.rows().rows() > most) {
-      throw new Refusal(
+      throw new RequestException(
           HttpStatus.PAYLOAD_TOO_LARGE_413,
           "The answer for %d rows is more than this server can hold. Send at most %d; binary outputs allow more than JSON."
               .formatted(request.rows().rows(), most));
@@ -135,14 +136,14 @@ final class Inference {
       }
       LOG.warn("The model failed on a request.", e.getCause());
       Throwable root = python == null ? Failures.rootOf(e) : requireNonNull(e.getCause());
-      throw new Refusal(
+      throw new RequestException(
           python != null && python.kind == PythonFailure.Kind.TIMED_OUT
               ? HttpStatus.GATEWAY_TIMEOUT_504
               : HttpStatus.INTERNAL_SERVER_ERROR_500,
           "The model failed on this request: "
               + (root.getMessage() == null ? root : root.getMessage()));
     } catch (RejectedExecutionException | CancellationException | InterruptedException e) {
-      throw new Refusal(HttpStatus.SERVICE_UNAVAILABLE_503, JsonErrors.STOPPING);
+      throw new RequestException(HttpStatus.SERVICE_UNAVAILABLE_503, JsonErrors.STOPPING);
     }
   }
 
@@ -151,6 +152,7 @@ final class Inference {
     StackTraceElement[] trace = refusal.getStackTrace();
     return trace.length > 0 && !trace[0].getClassName().startsWith("io.sparktensor.")
         ? String.valueOf(refusal.getMessage())
-        : Remedies.problem(refusal) + " Send values like those that the model was made for.";
+        : PreprocessingErrors.problem(refusal)
+            + " Send values like those that the model was made for.";
   }
 }

@@ -1,12 +1,12 @@
 package io.sparktensor.serving.internal;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.Port;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
@@ -29,19 +29,19 @@ final class InputData {
     long count = count(shape);
     if (port.spec().isPresent()) {
       DType dtype = DType.parse(port.dtype());
-      Refusal.unless(
+      RequestException.unless(
           count * dtype.bytes() == bytes.remaining(),
           "It has %s bytes, and its shape %s needs %s. Correct one.",
           bytes.remaining(),
           Arrays.toString(shape),
           count * dtype.bytes());
-      return numbers(port, Faces.view(Tensor.fromBytes(dtype, bytes, shape)), null);
+      return numbers(port, Internals.view(Tensor.fromBytes(dtype, bytes, shape)), null);
     }
     List<Object> values = new ArrayList<>();
     long found = 0;
     for (; bytes.hasRemaining(); found++) {
       int length = bytes.remaining() < Integer.BYTES ? -1 : bytes.getInt();
-      Refusal.unless(
+      RequestException.unless(
           length >= 0 && length <= bytes.remaining(),
           "An element is cut short. Put its length, in 4 little-endian bytes, before each.");
       byte[] value = new byte[length];
@@ -79,20 +79,20 @@ final class InputData {
     long unit =
         pattern.stream().mapToLong(Math::abs).reduce(1, Math::multiplyExact)
             * DType.parse(port.dtype()).bytes();
-    Refusal.unless(
+    RequestException.unless(
         Collections.frequency(pattern, -1) == 1 && unit > 0 && body.length % unit == 0,
         "A body of %s bytes tells no shape for %s. Send whole rows, or describe it in JSON.",
         body.length,
         port);
     int[] shape =
         pattern.stream().mapToInt(each -> each < 0 ? (int) (body.length / unit) : each).toArray();
-    return fromBinary(port, shape, View.wrap(body));
+    return fromBinary(port, shape, TensorView.wrap(body));
   }
 
   /** Returns the elements of a shape, or 2^31 if it has more. Refuses too many rows. */
   static long count(int[] shape) {
     if (shape[0] > MAX_ROWS) {
-      throw new Refusal(
+      throw new RequestException(
           HttpStatus.PAYLOAD_TOO_LARGE_413,
           "The shape has %d rows, over the limit of %d. Split the request."
               .formatted(shape[0], MAX_ROWS));
@@ -103,7 +103,7 @@ final class InputData {
   }
 
   static void checkCount(int[] shape, long found) {
-    Refusal.unless(
+    RequestException.unless(
         found == count(shape),
         "It has %s values, and its shape %s needs %s. Correct one.",
         found,
@@ -111,7 +111,7 @@ final class InputData {
         count(shape));
   }
 
-  static Column numbers(Port port, View stacked, boolean @Nullable [] present) {
+  static Column numbers(Port port, TensorView stacked, boolean @Nullable [] present) {
     TensorSpec spec = port.spec().orElseThrow();
     return spec.kind() == TensorKind.FIXED
         ? Column.ofStacked(port.name(), stacked, present, port.shape().isEmpty())

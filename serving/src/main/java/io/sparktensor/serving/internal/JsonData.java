@@ -6,7 +6,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.tensor.Cast;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.Port;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -31,11 +31,11 @@ final class JsonData {
 
   /** A null is a missing value where a row is one value. */
   static Column read(Port port, int[] shape, JsonParser json, int jsonBytes) throws IOException {
-    Refusal.unless(
+    RequestException.unless(
         !port.dtype().equals(Port.BINARY),
         "It holds files, which JSON cannot. Send it with the binary tensor extension.");
     // Each value takes a character and a comma.
-    Refusal.unless(
+    RequestException.unless(
         InputData.count(shape) <= Math.max(1024, jsonBytes / 2),
         "Its data is too short for the shape %s. Send a value for each element.",
         Arrays.toString(shape));
@@ -47,7 +47,7 @@ final class JsonData {
     @Nullable String[] strings = new String[(int) InputData.count(shape)];
     walk(
         index -> {
-          Refusal.unless(
+          RequestException.unless(
               json.currentToken() == JsonToken.VALUE_STRING,
               "Its data holds something that is no string. Send strings.");
           strings[index] = json.getText();
@@ -56,8 +56,8 @@ final class JsonData {
   }
 
   private Column numbers(DType dtype) throws IOException {
-    View numbers = View.allocate(dtype, shape);
-    ByteBuffer wide = View.wrap(new byte[Long.BYTES]);
+    TensorView numbers = TensorView.allocate(dtype, shape);
+    ByteBuffer wide = TensorView.wrap(new byte[Long.BYTES]);
     Cast cast = new Cast(dtype);
     boolean[] present =
         walk(
@@ -66,7 +66,7 @@ final class JsonData {
                 DType from = readNumber(dtype, wide);
                 cast.convert(from, wide, 0, numbers.buffer(), index * dtype.bytes(), 1);
               } catch (TensorException e) {
-                throw Refusal.bad(
+                throw RequestException.bad(
                     "%s cannot hold %s, which is outside its range or precision. Send a number that %s can hold.",
                     dtype, json.getText(), Datatypes.of(port));
               }
@@ -86,7 +86,7 @@ final class JsonData {
       into.put(0, (byte) (json.getBooleanValue() ? 1 : 0));
       return dtype;
     }
-    Refusal.unless(
+    RequestException.unless(
         token.isNumeric(),
         "Its data holds something that is no number. Send numbers; a null may stand only for a row of one value.");
     Number value = json.getNumberValue();
@@ -129,7 +129,7 @@ final class JsonData {
   }
 
   private static void checkNesting(boolean holds) {
-    Refusal.unless(
+    RequestException.unless(
         holds, "Its nested data does not have its shape. Correct one, or send the data flat.");
   }
 }

@@ -43,7 +43,7 @@ final class JsonRows {
       if (json.currentToken() != JsonToken.END_ARRAY
           || rows.size() != shape[0]
           || (shape[1] >= 0 && (lengths.getMax() != shape[1] || lengths.getMin() == shape[1]))) {
-        Refusal.unless(
+        RequestException.unless(
             shape[1] >= 0,
             "With a length of -1, its data must be %s lists. Send one for each row.",
             shape[0]);
@@ -60,7 +60,7 @@ final class JsonRows {
           Reply.MAPPER.createParser(body, row.start(), row.end() - row.start())) {
         Column items = JsonData.read(item, own.clone(), json, row.end() - row.start());
         boolean numbers = port.spec().isPresent();
-        Refusal.unless(
+        RequestException.unless(
             !numbers || !items.hasNullRow(), "Row %s has a null. Send numbers.", values.size());
         values.add(numbers ? items.stack(0) : items.values());
       }

@@ -33,7 +33,8 @@ record Reply(int status, String contentType, byte[] body, int jsonBytes) {
 
   static Reply error(int status, String message) throws IOException {
     byte[] body =
-        MAPPER.writeValueAsBytes(Map.of("error", Refusal.shorten(message, MAX_ERROR_LENGTH)));
+        MAPPER.writeValueAsBytes(
+            Map.of("error", RequestException.shorten(message, MAX_ERROR_LENGTH)));
     return new Reply(status, JSON, body, body.length);
   }
 

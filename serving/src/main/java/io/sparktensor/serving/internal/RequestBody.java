@@ -37,12 +37,12 @@ public final class RequestBody {
     }
     String encoding = request.getHeaders().get(HttpHeader.CONTENT_ENCODING);
     if (encoding != null && !encoding.equals("identity")) {
-      throw new Refusal(
+      throw new RequestException(
           HttpStatus.UNSUPPORTED_MEDIA_TYPE_415, "The body is compressed. Send it as it is.");
     }
   }
 
-  static byte[] read(Request request, int limit, Budget.Claim claim) {
+  static byte[] read(Request request, int limit, MemoryLimiter.Claim claim) {
     try (InputStream in = Request.asInputStream(request)) {
       RequestBody body = new RequestBody(in, limit);
       byte[] bytes = body.keep(request.getLength() < 0 ? limit : request.getLength(), claim);
@@ -50,20 +50,21 @@ public final class RequestBody {
       byte[] rest = new byte[FIRST_BYTES];
       while (body.receive(rest, 0)) {}
       if (bytes == null) {
-        throw Budget.exhausted();
+        throw MemoryLimiter.exhausted();
       }
       return bytes;
-    } catch (Refusal refusal) {
+    } catch (RequestException refusal) {
       throw refusal;
     } catch (IOException | RuntimeException e) {
       throw Failures.rootOf(e) instanceof TimeoutException
           ? stalled()
-          : Refusal.bad("The body broke off. Send it whole, with its length or in valid chunks.");
+          : RequestException.bad(
+              "The body broke off. Send it whole, with its length or in valid chunks.");
     }
   }
 
   /** Returns null if there is no room for it. */
-  private byte @Nullable [] keep(long most, Budget.Claim claim) throws IOException {
+  private byte @Nullable [] keep(long most, MemoryLimiter.Claim claim) throws IOException {
     byte[] bytes = new byte[(int) Math.min(most, FIRST_BYTES)];
     while (size < most) {
       if (size == bytes.length) {
@@ -96,15 +97,15 @@ public final class RequestBody {
     return true;
   }
 
-  private static Refusal stalled() {
-    return new Refusal(
+  private static RequestException stalled() {
+    return new RequestException(
         HttpStatus.REQUEST_TIMEOUT_408,
         "The body has stalled. Send at least %d bytes a second, with no pause of %d seconds."
             .formatted(SLOWEST_BYTES_PER_SECOND, PATIENCE.toSeconds()));
   }
 
-  private static Refusal tooLarge(int limit) {
-    return new Refusal(
+  private static RequestException tooLarge(int limit) {
+    return new RequestException(
         HttpStatus.PAYLOAD_TOO_LARGE_413,
         "The body is over the limit of %d bytes. Send fewer rows, or binary tensors."
             .formatted(limit));

@@ -49,7 +49,7 @@ final class RequestJson {
     this.body = body;
     // Jackson takes these for UTF-16 or UTF-32, in which it counts no bytes.
     for (int i = 0; i < Math.min(4, length); i++) {
-      Refusal.unless(
+      RequestException.unless(
           body[i] != 0 && body[i] != (byte) 0xFF,
           "The body is no JSON in UTF-8. Send that; or for raw bytes, set Inference-Header-Content-Length to 0.");
     }
@@ -57,14 +57,14 @@ final class RequestJson {
     try (json) {
       readRequest();
     } catch (IOException e) {
-      throw Refusal.bad(
+      throw RequestException.bad(
           "The body is no valid request: its JSON is broken or oversized near byte %s. Send the protocol's JSON, with \"NaN\" and \"Infinity\" as strings.",
           json.getCurrentLocation().getByteOffset());
     }
   }
 
   private void readRequest() throws IOException {
-    Refusal.unless(
+    RequestException.unless(
         json.nextToken() == JsonToken.START_OBJECT,
         "The body must be a JSON object with \"inputs\".");
     for (String name = json.nextFieldName(); name != null; name = json.nextFieldName()) {
@@ -72,7 +72,8 @@ final class RequestJson {
         readField(name, fields);
         continue;
       }
-      Refusal.unless(json.isExpectedStartArrayToken(), "\"%s\" must be a list of objects.", name);
+      RequestException.unless(
+          json.isExpectedStartArrayToken(), "\"%s\" must be a list of objects.", name);
       while (json.nextToken() == JsonToken.START_OBJECT) {
         if (name.equals("inputs")) {
           addInput(readEntry());
@@ -80,10 +81,10 @@ final class RequestJson {
           addOutput(readEntry());
         }
       }
-      Refusal.unless(
+      RequestException.unless(
           json.currentToken() == JsonToken.END_ARRAY, "\"%s\" must be a list of objects.", name);
     }
-    Refusal.unless(
+    RequestException.unless(
         json.nextToken() == null,
         "The body goes on after its JSON. With binary tensors, set Inference-Header-Content-Length.");
   }
@@ -95,25 +96,26 @@ final class RequestJson {
     }
   }
 
-  Refusal wrongInputs() {
-    return Refusal.bad(
+  RequestException wrongInputs() {
+    return RequestException.bad(
         "The request has the inputs %s, and the model takes %s. Send each once, and no other.",
         inputs.stream().map(Entry::name).toList(),
         model.inputs().stream().map(Port::name).toList());
   }
 
   private void addOutput(Entry output) {
-    Refusal.unless(
+    RequestException.unless(
         !output.fields().has("classification"),
         "The classification extension is not served. Ask for the scores.");
-    outputs.put(find(Lengths.outputs(model), output.name()), output.fields());
+    outputs.put(find(RaggedLengths.outputs(model), output.name()), output.fields());
   }
 
   static Port find(List<Port> ports, String name) {
     return ports.stream()
         .filter(port -> port.name().equals(name))
         .findFirst()
-        .orElseThrow(() -> Refusal.bad("The model has no \"%s\". Use one of %s.", name, ports));
+        .orElseThrow(
+            () -> RequestException.bad("The model has no \"%s\". Use one of %s.", name, ports));
   }
 
   private Entry readEntry() throws IOException {
@@ -150,7 +152,7 @@ final class RequestJson {
     boolean scalar = json.currentToken().isScalarValue();
     int start = position();
     int length = scalar ? json.getTextLength() : skip() - start;
-    Refusal.unless(
+    RequestException.unless(
         length <= MAX_FIELD_LENGTH,
         "\"%s\" has %s characters, over the limit of %s. Shorten it.",
         name,

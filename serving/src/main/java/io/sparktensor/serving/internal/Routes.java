@@ -117,6 +117,8 @@ public final class Routes extends Handler.Abstract {
             },
         "inputs", model.inputs().stream().map(port -> Datatypes.describe(port, -1)).toList(),
         "outputs",
-            Lengths.outputs(model).stream().map(port -> Datatypes.describe(port, -1)).toList());
+            RaggedLengths.outputs(model).stream()
+                .map(port -> Datatypes.describe(port, -1))
+                .toList());
   }
 }

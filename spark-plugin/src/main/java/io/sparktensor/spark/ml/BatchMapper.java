@@ -2,9 +2,9 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.Batch;
 import io.sparktensor.TensorFunction;
-import io.sparktensor.internal.prep.UserFunction;
+import io.sparktensor.internal.preprocess.UserFunction;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import java.util.List;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.ParamMap;
@@ -56,7 +56,7 @@ public final class BatchMapper extends TensorTransformer {
 
   @Override
   public Preprocessor preprocessor() {
-    return Steps.preprocessor(
+    return ModelInternals.preprocessor(
         List.of(
             function == null || isSet(functionClass)
                 ? new UserFunction(Stages.required(this, functionClass))

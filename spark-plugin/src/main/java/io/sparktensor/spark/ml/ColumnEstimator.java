@@ -2,7 +2,7 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
@@ -46,13 +46,14 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     return (S) set(outputCols, names);
   }
 
-  abstract List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs);
+  abstract List<PreprocessingStep> learn(
+      Dataset<Row> data, List<String> inputs, List<String> outputs);
 
   /** Returns what is known of a result before fitting. */
   abstract ColumnType draft(StructField input, String output);
 
   @Override
-  List<Operation> learn(Dataset<Row> table) {
+  List<PreprocessingStep> learn(Dataset<Row> table) {
     Dataset<Row> data = StructFields.added(table, inputs());
     List<String> columns = List.of(data.columns());
     UnaryOperator<List<String>> spelled =

@@ -5,8 +5,8 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Concatenate;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.Concatenate;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
@@ -100,7 +100,7 @@ public final class Concatenator extends TensorEstimator {
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> table) {
+  List<PreprocessingStep> learn(Dataset<Row> table) {
     Dataset<Row> data =
         StructFields.added(table, List.of(Stages.value(this, include, new String[0])));
     UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();

@@ -1,17 +1,17 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.ImageSteps;
+import io.sparktensor.Internals;
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.image.ImageProgram;
-import io.sparktensor.internal.prep.Json;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.PrepareImage;
-import io.sparktensor.internal.prep.RunImageSteps;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.PrepareImage;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.RunImageSteps;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.param.BooleanParam;
@@ -149,7 +149,7 @@ public final class ImagePreparer extends TensorTransformer {
    * Sets a loader's steps, in place of the other params. It runs {@link ImageSteps#withoutRandom}.
    */
   public ImagePreparer setSteps(ImageSteps value) {
-    set(steps, Json.write(Faces.program(value)));
+    set(steps, Json.write(Internals.program(value)));
     return this;
   }
 
@@ -157,11 +157,11 @@ public final class ImagePreparer extends TensorTransformer {
   public Preprocessor preprocessor() {
     String input = Stages.required(this, inputCol);
     String output = Stages.value(this, outputCol, input);
-    return Steps.preprocessor(
+    return ModelInternals.preprocessor(
         List.of(isDefined(steps) ? bySteps(input, output) : byParams(input, output)));
   }
 
-  private Operation bySteps(String input, String output) {
+  private PreprocessingStep bySteps(String input, String output) {
     for (Param<?> other : List.of(resize, method, crop, mean, std, upright)) {
       if (isDefined(other)) {
         throw new TensorException(
@@ -173,7 +173,7 @@ public final class ImagePreparer extends TensorTransformer {
         input, output, Json.read("The steps", getOrDefault(steps), ImageProgram.class));
   }
 
-  private Operation byParams(String input, String output) {
+  private PreprocessingStep byParams(String input, String output) {
     double[] shift = Stages.value(this, mean, new double[3]);
     double[] ones = Arrays.stream(shift).map(each -> 1).toArray();
     PrepareImage step =

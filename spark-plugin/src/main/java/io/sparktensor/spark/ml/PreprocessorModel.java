@@ -1,11 +1,11 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.prep.Coding;
-import io.sparktensor.internal.prep.Encode;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.CategoryEncoder;
+import io.sparktensor.internal.preprocess.Encode;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.ml.StepFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.LinkedHashMap;
@@ -97,15 +97,15 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
     return coding(output).cardinality();
   }
 
-  private Coding coding(String output) {
-    Map<String, Coding> codings = new LinkedHashMap<>();
-    for (Operation step : Steps.of(preprocessor())) {
-      Coding coding = Coding.in(step);
+  private CategoryEncoder coding(String output) {
+    Map<String, CategoryEncoder> codings = new LinkedHashMap<>();
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor())) {
+      CategoryEncoder coding = CategoryEncoder.in(step);
       if (coding != null) {
         codings.put(coding.output(), coding);
       }
     }
-    Coding found = codings.get(output);
+    CategoryEncoder found = codings.get(output);
     if (found == null) {
       throw new TensorException(
           "No encoder writes \"%s\". Use one of %s.".formatted(output, codings.keySet()));

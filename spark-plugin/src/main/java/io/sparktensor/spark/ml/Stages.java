@@ -9,20 +9,20 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Coding;
-import io.sparktensor.internal.prep.Encode;
-import io.sparktensor.internal.prep.Frequencies;
-import io.sparktensor.internal.prep.Numbers;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.PrepareImage;
-import io.sparktensor.internal.prep.RunImageSteps;
-import io.sparktensor.internal.prep.Tally;
+import io.sparktensor.internal.preprocess.CategoryEncoder;
+import io.sparktensor.internal.preprocess.ColumnStatistics;
+import io.sparktensor.internal.preprocess.Encode;
+import io.sparktensor.internal.preprocess.Frequencies;
+import io.sparktensor.internal.preprocess.NumericColumn;
+import io.sparktensor.internal.preprocess.PrepareImage;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.RunImageSteps;
 import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.TensorMapper;
 import io.sparktensor.spark.Tensors;
-import io.sparktensor.spark.internal.ml.Applied;
+import io.sparktensor.spark.internal.ml.AppliedSteps;
 import io.sparktensor.spark.internal.ml.RowNames;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -68,12 +68,12 @@ final class Stages {
     return stage.getOrDefault(param);
   }
 
-  static <T extends Tally<T>> List<Operation> fit(
+  static <T extends ColumnStatistics<T>> List<PreprocessingStep> fit(
       Dataset<Row> data,
       List<String> inputs,
       List<String> outputs,
       Function<String, T> empty,
-      BiFunction<T, String, Operation> result) {
+      BiFunction<T, String, PreprocessingStep> result) {
     inputs.forEach(name -> Schemas.field(data.schema(), name));
     Dataset<Row> read =
         data.select(
@@ -92,7 +92,7 @@ final class Stages {
   /** Returns the shape of a numeric column's rows: its hint, or that of its first row. */
   static List<Integer> rowShape(Dataset<Row> data, String name) {
     int[] shape =
-        Numbers.require(StepSchemas.asNumbers(Schemas.field(data.schema(), name)))
+        NumericColumn.require(StepSchemas.asNumbers(Schemas.field(data.schema(), name)))
             .spec()
             .shape()
             .orElse(null);
@@ -116,8 +116,8 @@ final class Stages {
     Dataset<Row> wider = StructFields.added(given, StepSchemas.reads(preprocessor));
     Set<String> onlyRead = new HashSet<>(List.of(wider.columns()));
     List.of(given.columns()).forEach(onlyRead::remove);
-    for (Operation step : Steps.of(preprocessor)) {
-      if (step instanceof Operation.Declared declared) {
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
+      if (step instanceof PreprocessingStep.Declared declared) {
         onlyRead.remove(declared.output());
       }
     }
@@ -149,8 +149,8 @@ final class Stages {
             throw RowNames.named(e, batch, null);
           }
         };
-    for (Operation step : Steps.of(preprocessor)) {
-      if (!(step instanceof Operation.Declared declared)) {
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
+      if (!(step instanceof PreprocessingStep.Declared declared)) {
         return marked(mapper.mapBatches(naming), preprocessor);
       }
       schema = StepSchemas.after(schema, declared);
@@ -162,8 +162,8 @@ final class Stages {
   private static Dataset<Row> asRead(Dataset<Row> data, Preprocessor preprocessor) {
     List<String> columns = List.of(data.columns());
     Map<String, String> renamed = new HashMap<>();
-    for (Operation step : Steps.of(preprocessor)) {
-      if (step instanceof Operation.Declared declared) {
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
+      if (step instanceof PreprocessingStep.Declared declared) {
         declared.reads().forEach(name -> renamed.putIfAbsent(Schemas.spelled(name, columns), name));
       }
     }
@@ -173,16 +173,16 @@ final class Stages {
 
   private static Dataset<Row> marked(Dataset<Row> result, Preprocessor preprocessor) {
     Dataset<Row> marked = result;
-    for (Operation step : Steps.of(preprocessor)) {
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
       StructType schema = marked.schema();
-      if (step instanceof Operation.Declared declared
+      if (step instanceof PreprocessingStep.Declared declared
           && schema.getFieldIndex(declared.output()).isDefined()) {
         String name = declared.output();
         marked =
             marked.withColumn(
                 name,
                 Schemas.ref(name)
-                    .as(name, Applied.mark(schema.apply(name), declared, schema).metadata()));
+                    .as(name, AppliedSteps.mark(schema.apply(name), declared, schema).metadata()));
       }
     }
     return marked;
@@ -191,16 +191,16 @@ final class Stages {
   /** Images and one-hot rows come out far larger than they go in. */
   private static int rowsPerBatch(Preprocessor preprocessor) {
     long bytes = 1;
-    for (Operation step : Steps.of(preprocessor)) {
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
       if (step instanceof PrepareImage
           || step instanceof RunImageSteps
-          || (Coding.in(step) instanceof Encode encoder && encoder.oneHot())) {
+          || (CategoryEncoder.in(step) instanceof Encode encoder && encoder.oneHot())) {
         ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
         bytes +=
             (long) Float.BYTES
                 * Shapes.size(
                     DType.BOOL,
-                    ((Operation.Declared) step).result(any).spec().shape().orElseThrow());
+                    ((PreprocessingStep.Declared) step).result(any).spec().shape().orElseThrow());
       }
     }
     return (int) Math.max(1, Math.min(BATCH_ROWS, BATCH_BYTES / bytes));

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.ml;
 
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.ml.internal.Steps;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.ModelInternals;
 import java.util.List;
 import org.apache.spark.ml.Estimator;
 import org.apache.spark.ml.param.ParamMap;
@@ -18,7 +18,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
     this.uid = uid;
   }
 
-  abstract List<Operation> learn(Dataset<Row> data);
+  abstract List<PreprocessingStep> learn(Dataset<Row> data);
 
   @Override
   public String uid() {
@@ -27,7 +27,8 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
 
   @Override
   public PreprocessorModel fit(Dataset<?> data) {
-    return new PreprocessorModel(uid, Steps.preprocessor(learn(data.toDF()))).setParent(this);
+    return new PreprocessorModel(uid, ModelInternals.preprocessor(learn(data.toDF())))
+        .setParent(this);
   }
 
   @Override

@@ -1,9 +1,9 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.EncodeEach;
-import io.sparktensor.internal.prep.Hash;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.EncodeEach;
+import io.sparktensor.internal.preprocess.Hash;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.ArrayList;
@@ -57,10 +57,10 @@ public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEnc
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     int count = (Integer) Stages.required(this, buckets);
     boolean keeps = (Boolean) Stages.value(this, keepUnknown, false);
-    List<Operation> steps = new ArrayList<>();
+    List<PreprocessingStep> steps = new ArrayList<>();
     for (String input : inputs) {
       Hash hash = new Hash(input, outputs.get(steps.size()), count, keeps);
       boolean each = StepSchemas.holdsArrays(Schemas.field(data.schema(), input));

@@ -7,11 +7,11 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Frequencies;
-import io.sparktensor.internal.prep.Impute;
-import io.sparktensor.internal.prep.Layout;
-import io.sparktensor.internal.prep.Moments;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.Frequencies;
+import io.sparktensor.internal.preprocess.Impute;
+import io.sparktensor.internal.preprocess.Moments;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.StatisticLayout;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.math.BigDecimal;
@@ -78,7 +78,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     if (chosen() == Strategy.MEAN) {
       return Stages.fit(data, inputs, outputs, name -> new Moments(name, null), Moments::imputing);
     }
@@ -103,7 +103,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
         new Impute(
                 input.name(),
                 output,
-                new Layout(null, List.of()),
+                new StatisticLayout(null, List.of()),
                 List.of(),
                 chosen() == Strategy.MEAN)
             .result(input);
@@ -121,10 +121,11 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
     return chosen;
   }
 
-  private static Operation constant(Dataset<Row> data, String input, String output, String fill) {
+  private static PreprocessingStep constant(
+      Dataset<Row> data, String input, String output, String fill) {
     DataType type = Schemas.field(data.schema(), input).dataType();
     if (type.equals(DataTypes.StringType)) {
-      return new Impute(input, output, new Layout(null, List.of()), List.of(fill), false);
+      return new Impute(input, output, new StatisticLayout(null, List.of()), List.of(fill), false);
     }
     String number =
         type.equals(DataTypes.BooleanType)
@@ -143,6 +144,10 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
       throw Failures.inColumn(input, e);
     }
     return new Impute(
-        input, output, new Layout(null, Stages.rowShape(data, input)), List.of(number), false);
+        input,
+        output,
+        new StatisticLayout(null, Stages.rowShape(data, input)),
+        List.of(number),
+        false);
   }
 }

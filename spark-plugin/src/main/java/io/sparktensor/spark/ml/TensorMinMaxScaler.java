@@ -1,8 +1,8 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.prep.Moments;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.Moments;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 
@@ -21,7 +21,7 @@ public final class TensorMinMaxScaler extends TensorScaler<TensorMinMaxScaler> {
   }
 
   @Override
-  Operation scaling(Moments moments, String output, DType result) {
+  PreprocessingStep scaling(Moments moments, String output, DType result) {
     return moments.toUnitRange(output, result);
   }
 }

@@ -1,10 +1,10 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.prep.Layout;
-import io.sparktensor.internal.prep.Scale;
+import io.sparktensor.internal.preprocess.Scale;
+import io.sparktensor.internal.preprocess.StatisticLayout;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import java.util.Arrays;
 import java.util.List;
 import org.apache.spark.ml.param.DoubleArrayParam;
@@ -101,11 +101,11 @@ public final class TensorNormalizer extends TensorTransformer {
   public Preprocessor preprocessor() {
     String input = Stages.required(this, inputCol);
     List<Double> shift = Arrays.stream(Stages.required(this, mean)).boxed().toList();
-    Layout layout =
+    StatisticLayout layout =
         shift.size() == 1
-            ? new Layout(null, List.of())
-            : new Layout((Integer) Stages.value(this, axis, -1), List.of(shift.size()));
-    return Steps.preprocessor(
+            ? new StatisticLayout(null, List.of())
+            : new StatisticLayout((Integer) Stages.value(this, axis, -1), List.of(shift.size()));
+    return ModelInternals.preprocessor(
         List.of(
             new Scale(
                 input,

@@ -4,7 +4,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import java.util.List;
 import org.apache.spark.ml.param.BooleanParam;
 import org.apache.spark.ml.util.DefaultParamsReader;
@@ -49,7 +49,7 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.ml;
 
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import java.util.List;
 import org.apache.spark.ml.param.BooleanParam;
 import org.apache.spark.ml.util.DefaultParamsReader;
@@ -44,7 +44,7 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,

@@ -2,9 +2,9 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Moments;
-import io.sparktensor.internal.prep.Numbers;
-import io.sparktensor.internal.prep.Operation;
+import io.sparktensor.internal.preprocess.Moments;
+import io.sparktensor.internal.preprocess.NumericColumn;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.List;
 import org.apache.spark.ml.param.IntParam;
@@ -27,7 +27,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
     super(uid);
   }
 
-  abstract Operation scaling(Moments moments, String output, DType result);
+  abstract PreprocessingStep scaling(Moments moments, String output, DType result);
 
   public IntParam axis() {
     return axis;
@@ -53,7 +53,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   }
 
   @Override
-  List<Operation> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
@@ -65,7 +65,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   @Override
   ColumnType draft(StructField field, String output) {
     ColumnType input = StepSchemas.asNumbers(field);
-    return Numbers.like(input, output, input.spec().withDType(result()));
+    return NumericColumn.like(input, output, input.spec().withDType(result()));
   }
 
   private DType result() {

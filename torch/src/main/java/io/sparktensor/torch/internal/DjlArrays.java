@@ -5,7 +5,7 @@ import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 
@@ -13,7 +13,7 @@ import java.util.Arrays;
 public final class DjlArrays {
   private DjlArrays() {}
 
-  public static NDArray copy(View view, NDManager manager) {
+  public static NDArray copy(TensorView view, NDManager manager) {
     DataType type = DjlTypes.toDjl(view.dtype());
     ByteBuffer bytes = manager.allocateDirect(view.byteSize());
     view.copyTo(bytes, 0);
@@ -27,7 +27,7 @@ public final class DjlArrays {
         .reshape(shape);
   }
 
-  public static Shape shape(View view) {
+  public static Shape shape(TensorView view) {
     int[] axes = view.shape();
     long[] lengths = new long[axes.length];
     Arrays.setAll(lengths, axis -> axes[axis]);

@@ -12,15 +12,15 @@ import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.training.ParameterStore;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
-import io.sparktensor.ml.internal.Draft;
+import io.sparktensor.ml.internal.ModelTracer;
 import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
@@ -93,7 +93,7 @@ public final class Network implements AutoCloseable {
   }
 
   /** Copies the arguments onto the device, and returns the run, which frees them. */
-  public Supplier<List<View>> ready(List<View> given, Scope scope) {
+  public Supplier<List<TensorView>> ready(List<TensorView> given, BatchArena scope) {
     NDManager manager = model.getNDManager().newSubManager();
     NDList arguments = new NDList();
     try {
@@ -106,19 +106,19 @@ public final class Network implements AutoCloseable {
       try (manager;
           NDList results =
               model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
-        return results.stream().map(DjlArrays::toTensor).map(Faces::view).toList();
+        return results.stream().map(DjlArrays::toTensor).map(Internals::view).toList();
       }
     };
   }
 
   /** Runs a draft's trials on the CPU, and returns the model. */
-  public static SavedModel tried(Draft draft, Weights weights, List<String> outputs) {
+  public static SavedModel tried(ModelTracer draft, Weights weights, List<String> outputs) {
     requireTypes(draft.model());
-    List<List<View>> results = new ArrayList<>();
+    List<List<TensorView>> results = new ArrayList<>();
     try (Network network = new Network(weights, OptionalInt.empty(), 0)) {
-      for (List<View> arguments : draft.arguments()) {
+      for (List<TensorView> arguments : draft.arguments()) {
         try {
-          results.add(network.ready(arguments, Scope.HEAP).get());
+          results.add(network.ready(arguments, BatchArena.HEAP).get());
         } catch (EngineException | IllegalArgumentException e) {
           throw new TensorException(
               "The network fails on %s: %s. Give the features that it takes, in its order; a padded length must be free in it, or fixed in the padding."
@@ -135,8 +135,8 @@ public final class Network implements AutoCloseable {
   }
 
   /** From the batch's staging memory if it has any, with no further copy on the host. */
-  private static NDArray upload(NDManager manager, Scope scope, View view) {
-    if (scope == Scope.HEAP || view.size() == 0) {
+  private static NDArray upload(NDManager manager, BatchArena scope, TensorView view) {
+    if (scope == BatchArena.HEAP || view.size() == 0) {
       return DjlArrays.copy(view, manager);
     }
     return manager.create(

@@ -8,10 +8,10 @@ import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.load.Destination;
+import io.sparktensor.internal.load.BatchTarget;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.util.Map;
 import java.util.OptionalInt;
 import java.util.Set;
@@ -21,7 +21,7 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** A device that takes batches, with the staging memory that suits it. */
-public class Placement implements Destination {
+public class Placement implements BatchTarget {
   private static final Logger LOG = LoggerFactory.getLogger(Placement.class);
   private static final Map<Integer, HostMemory> PINNED = new ConcurrentHashMap<>();
 
@@ -115,7 +115,7 @@ public class Placement implements Destination {
   }
 
   /** Returns once the copy, if there is one, is complete. */
-  public NDArray upload(NDManager manager, View view) {
+  public NDArray upload(NDManager manager, TensorView view) {
     Shape shape = DjlArrays.shape(view);
     DataType type = DjlTypes.toDjl(view.dtype());
     return view.size() == 0

@@ -2,28 +2,28 @@ package io.sparktensor.torch.internal;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.BatchConcat;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Merge;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.prep.Coding;
-import io.sparktensor.internal.prep.Encode;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Pad;
-import io.sparktensor.internal.prep.UserFunction;
+import io.sparktensor.internal.preprocess.CategoryEncoder;
+import io.sparktensor.internal.preprocess.Encode;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.UserFunction;
 import io.sparktensor.internal.python.PythonPool;
 import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Arguments;
-import io.sparktensor.ml.internal.Steps;
+import io.sparktensor.ml.internal.NetworkArguments;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Supplier;
@@ -45,12 +45,12 @@ public final class Scorer implements AutoCloseable {
 
   /** With no settings for Python, it refuses a model with code. */
   public Scorer(SavedModel saved, @Nullable PythonSettings trusted, String device, int threads) {
-    List<Operation> steps = Steps.of(saved.preprocessor());
+    List<PreprocessingStep> steps = ModelInternals.steps(saved.preprocessor());
     long rowBytes = 1;
-    for (Operation step : steps) {
+    for (PreprocessingStep step : steps) {
       if (step instanceof UserFunction user) {
         user.function();
-      } else if (Coding.in(step) instanceof Encode encoder && encoder.oneHot()) {
+      } else if (CategoryEncoder.in(step) instanceof Encode encoder && encoder.oneHot()) {
         rowBytes += (long) Float.BYTES * encoder.categories().size();
       }
     }
@@ -58,7 +58,7 @@ public final class Scorer implements AutoCloseable {
     this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
     this.pad = Pad.endOf(steps);
     this.python = new PythonPool(trusted, steps);
-    this.preprocessor = Steps.preprocessor(python.bound(Pad.before(steps)));
+    this.preprocessor = ModelInternals.preprocessor(python.bound(Pad.before(steps)));
     try {
       this.network =
           new Network(saved.weights(), DeviceChoice.parse(device).resolve(null, null), threads);
@@ -74,52 +74,55 @@ public final class Scorer implements AutoCloseable {
       return this::none;
     }
     if (rows.rows() > maxRows) {
-      Table all =
-          Merge.inParts(
-              Faces.table(rows), maxRows, part -> Faces.table(ready(Faces.batch(part)).get()));
-      return () -> Faces.batch(all);
+      BatchColumns all =
+          BatchConcat.inParts(
+              Internals.columns(rows),
+              maxRows,
+              part -> Internals.columns(ready(Internals.batch(part)).get()));
+      return () -> Internals.batch(all);
     }
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
-    Table prepared = Arguments.oneForEach(rows, preprocessor.apply(raw));
-    Arguments.requireWhole(prepared, saved.features(), pad);
+    BatchColumns prepared = NetworkArguments.oneForEach(rows, preprocessor.apply(raw));
+    NetworkArguments.requireWhole(prepared, saved.features(), pad);
     return pad.byLength() ? () -> byLength(prepared) : run(prepared);
   }
 
-  private Supplier<Batch> run(Table prepared) {
+  private Supplier<Batch> run(BatchColumns prepared) {
     Network.requireTypes(saved);
-    List<View> arguments = Arguments.of(pad.apply(prepared), saved.features(), pad);
-    Supplier<List<View>> results = network.ready(arguments, prepared.scope());
+    List<TensorView> arguments = NetworkArguments.of(pad.apply(prepared), saved.features(), pad);
+    Supplier<List<TensorView>> results = network.ready(arguments, prepared.scope());
     return () -> outputs(prepared, results.get());
   }
 
-  private Batch byLength(Table prepared) {
-    List<Table> parts = new ArrayList<>();
+  private Batch byLength(BatchColumns prepared) {
+    List<BatchColumns> parts = new ArrayList<>();
     int[] places = new int[prepared.rows()];
     int place = 0;
     for (List<Integer> group : pad.groups(prepared)) {
-      parts.add(Faces.table(run(prepared.take(group.stream().mapToInt(n -> n).toArray())).get()));
+      parts.add(
+          Internals.columns(run(prepared.take(group.stream().mapToInt(n -> n).toArray())).get()));
       for (int row : group) {
         places[row] = place++;
       }
     }
-    return Faces.batch(Merge.of(parts).take(places));
+    return Internals.batch(BatchConcat.of(parts).take(places));
   }
 
   private Batch none() {
-    List<View> results = new ArrayList<>();
+    List<TensorView> results = new ArrayList<>();
     for (Port port : saved.outputs()) {
       int[] shape = port.shape().stream().mapToInt(length -> Math.max(0, length)).toArray();
-      results.add(View.allocate(DType.parse(port.dtype()), Shapes.prepend(0, shape)));
+      results.add(TensorView.allocate(DType.parse(port.dtype()), Shapes.prepend(0, shape)));
     }
-    return outputs(new Table(List.of(), Scope.HEAP), results);
+    return outputs(new BatchColumns(List.of(), BatchArena.HEAP), results);
   }
 
-  private Batch outputs(Table prepared, List<View> results) {
-    Table outputs = new Table(List.of(), Scope.HEAP);
+  private Batch outputs(BatchColumns prepared, List<TensorView> results) {
+    BatchColumns outputs = new BatchColumns(List.of(), BatchArena.HEAP);
     for (Port port : saved.outputs()) {
       TensorSpec spec = port.spec().orElseThrow();
       int[] shape = Shapes.prepend(prepared.rows(), spec.shape().orElseThrow());
-      View result = results.get(outputs.columns().size());
+      TensorView result = results.get(outputs.columns().size());
       if (result.dtype() != spec.dtype().orElseThrow()
           || !Shapes.matches(shape, result.shape(), result.shape().length)) {
         throw new IllegalStateException(
@@ -129,14 +132,15 @@ public final class Scorer implements AutoCloseable {
       if (spec.kind() == TensorKind.FIXED) {
         outputs = outputs.with(port.name(), result, null);
       } else {
-        List<View> rows =
+        List<TensorView> rows =
             prepared.rows() == 0 ? List.of() : pad.rowsOf(port.name(), result, prepared);
         outputs =
             outputs.with(
-                Column.ofTensors(port.name(), spec, rows.stream().map(View::packed).toList()));
+                Column.ofTensors(
+                    port.name(), spec, rows.stream().map(TensorView::packed).toList()));
       }
     }
-    return Faces.batch(outputs);
+    return Internals.batch(outputs);
   }
 
   /** Kills the Python processes. It is safe beside predictions, which {@link #close} is not. */

@@ -3,6 +3,7 @@ package io.sparktensor.torch.snapshot;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.ImageSteps;
+import io.sparktensor.Internals;
 import io.sparktensor.LoaderState;
 import io.sparktensor.Padding;
 import io.sparktensor.Recipe;
@@ -10,16 +11,15 @@ import io.sparktensor.RowTransform;
 import io.sparktensor.Snapshot;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Collation;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.load.CollateOptions;
 import io.sparktensor.internal.load.ColumnRule;
+import io.sparktensor.internal.load.DatasetShard;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.load.Seat;
-import io.sparktensor.internal.load.Share;
-import io.sparktensor.internal.snapshot.Shareable;
+import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.internal.load.WorkerRank;
+import io.sparktensor.internal.snapshot.ShardableDataset;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.DjlTypes;
@@ -37,27 +37,27 @@ import org.jspecify.annotations.Nullable;
  * <p>Every worker opens the same snapshot with the same options, and none talks to another.
  */
 public final class SnapshotLoader {
-  private final Shareable data;
+  private final ShardableDataset data;
 
   // Set only on a fresh copy, in with().
   private LoadOptions options = new LoadOptions();
   private DeviceChoice device = DeviceChoice.AUTO;
-  private @Nullable Seat seat;
+  private @Nullable WorkerRank seat;
   private long maxMemory = 8L << 30;
   private boolean progress;
 
-  private SnapshotLoader(Shareable data) {
+  private SnapshotLoader(ShardableDataset data) {
     this.data = data;
   }
 
   public static SnapshotLoader of(Snapshot snapshot) {
     Telemetry.optOut();
-    return new SnapshotLoader(Faces.opened(snapshot));
+    return new SnapshotLoader(Internals.dataset(snapshot));
   }
 
   public static SnapshotLoader of(Recipe recipe) {
     Telemetry.optOut();
-    return new SnapshotLoader(Faces.mixture(recipe));
+    return new SnapshotLoader(Internals.mixture(recipe));
   }
 
   /** Sets the rows in each worker's batch; 256 by default. */
@@ -101,12 +101,12 @@ public final class SnapshotLoader {
    */
   public SnapshotLoader rank(int rank, int workers, int machines) {
     return with(
-        next -> next.seat = new Seat(rank, workers, Checks.atLeast("machines", machines, 1)));
+        next -> next.seat = new WorkerRank(rank, workers, Checks.atLeast("machines", machines, 1)));
   }
 
   /** Goes on after the rows that a state has counted, with any workers and batch size. */
   public SnapshotLoader resume(LoaderState state) {
-    return with(next -> next.options.resume = State.parse(state.toString()));
+    return with(next -> next.options.resume = ResumeState.parse(state.toString()));
   }
 
   /** Leaves out a last step that is not full. */
@@ -163,7 +163,7 @@ public final class SnapshotLoader {
   }
 
   public SnapshotLoader images(String column, ImageSteps steps) {
-    return with(next -> next.options.addImages(column, Faces.program(steps)));
+    return with(next -> next.options.addImages(column, Internals.program(steps)));
   }
 
   public SnapshotLoader skipErrors() {
@@ -180,7 +180,7 @@ public final class SnapshotLoader {
 
   public SnapshotLoader collate(TensorFunction<Batch, ?> function) {
     return with(
-        next -> next.options.collation = new Collation(options.collation.rules(), function));
+        next -> next.options.collation = new CollateOptions(options.collation.rules(), function));
   }
 
   /** Sets the device. The default, {@code auto}, is the GPU of LOCAL_RANK, else the CPU. */
@@ -202,14 +202,14 @@ public final class SnapshotLoader {
 
   /** Returns this worker's epochs. It reads no block yet. Close the result. */
   public TorchData open() {
-    LoadOptions spelled = Share.spelled(data, options);
+    LoadOptions spelled = DatasetShard.spelled(data, options);
     return new DeviceData(
-        new Share(data, spelled, seat == null ? Seat.of(System.getenv()) : seat),
+        new DatasetShard(data, spelled, seat == null ? WorkerRank.of(System.getenv()) : seat),
         () -> {},
         spelled,
-        Host.alone("snapshot", maxMemory),
+        TaskEnvironment.alone("snapshot", maxMemory),
         Placement.ofLocalRank(device, System.getenv("LOCAL_RANK")),
-        new Meter(null, data.kind()),
+        new StatsCounter(null, data.kind()),
         progress);
   }
 

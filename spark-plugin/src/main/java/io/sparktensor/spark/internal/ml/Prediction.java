@@ -2,31 +2,31 @@ package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.PythonFunction;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.PythonFunction;
 import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.internal.table.ClassNames;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.internal.session.SharedValues;
+import io.sparktensor.spark.internal.udf.BatchFunction;
 import io.sparktensor.spark.internal.udf.BatchMapping;
-import io.sparktensor.spark.internal.udf.Step;
 import io.sparktensor.torch.internal.DeviceChoice;
 import io.sparktensor.torch.internal.Placement;
 import io.sparktensor.torch.internal.Scorer;
@@ -68,7 +68,7 @@ import org.slf4j.LoggerFactory;
  */
 public record Prediction(
     ShippedModel model, Map<String, String> sources, List<String> kept, Options options)
-    implements Step.Overlapping {
+    implements BatchFunction.Overlapping {
   /**
    * What a task needs of a predictor's options.
    *
@@ -95,7 +95,7 @@ public record Prediction(
       boolean arrays,
       @Nullable ResourceProfile resources) {
     if (model.hasCode() && options.python() == null) {
-      throw PythonFunction.untrusted(PythonFunction.in(Steps.of(model.preprocessor())));
+      throw PythonFunction.untrusted(PythonFunction.in(ModelInternals.steps(model.preprocessor())));
     }
     Dataset<Row> frame =
         StructFields.added(
@@ -163,14 +163,15 @@ public record Prediction(
                 .formatted(source.getValue()));
       }
       StructField field = Schemas.field(schema, source.getValue());
-      Applied.requireRaw(field, model);
+      AppliedSteps.requireRaw(field, model);
       requireClasses(field, model.classes().get(source.getKey()));
       if (model.hasCode()) {
         requireKind(field, model.inputs().get(raw.size()));
       }
       raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
     }
-    if (Steps.of(model.preprocessor()).stream().allMatch(Operation.Declared.class::isInstance)) {
+    if (ModelInternals.steps(model.preprocessor()).stream()
+        .allMatch(PreprocessingStep.Declared.class::isInstance)) {
       StructType prepared = StepSchemas.transformSchema(raw, model.preprocessor());
       for (Port feature : model.features()) {
         StructField field = Schemas.field(prepared, feature.name());
@@ -259,15 +260,15 @@ public record Prediction(
     }
     List<Column> inputs = new ArrayList<>();
     sources.forEach(
-        (input, column) -> inputs.add(Faces.table(batch).column(column).renamed(input)));
-    Table raw = new Table(inputs, Faces.table(batch).scope());
+        (input, column) -> inputs.add(Internals.columns(batch).column(column).renamed(input)));
+    BatchColumns raw = new BatchColumns(inputs, Internals.columns(batch).scope());
     int[] good = IntStream.range(0, batch.rows()).toArray();
     while (true) {
       int[] rows = good;
       try {
         Supplier<Batch> run =
-            loaded.ready(Faces.batch(rows.length == raw.rows() ? raw : raw.take(rows)));
-        return () -> List.of(withKept(batch, Faces.table(run.get()), rows));
+            loaded.ready(Internals.batch(rows.length == raw.rows() ? raw : raw.take(rows)));
+        return () -> List.of(withKept(batch, Internals.columns(run.get()), rows));
       } catch (TensorException e) {
         BadRows bad = BadRows.in(e);
         if (bad == null || !options.nullOnError()) {
@@ -290,26 +291,28 @@ public record Prediction(
   }
 
   /** {@code rows} are those of the batch that have outputs. */
-  private Batch withKept(Batch batch, Table outputs, int[] rows) {
-    Table result = Faces.table(batch.select(kept.toArray(String[]::new)));
+  private Batch withKept(Batch batch, BatchColumns outputs, int[] rows) {
+    BatchColumns result = Internals.columns(batch.select(kept.toArray(String[]::new)));
     for (Column output : outputs.columns()) {
       result = result.with(spread(output, rows, batch.rows()));
     }
-    return Faces.batch(result);
+    return Internals.batch(result);
   }
 
   private static Column spread(Column output, int[] rows, int count) {
     if (output.type().isRagged()) {
-      List<@Nullable View> own = output.tensors(null);
-      List<@Nullable View> all = new ArrayList<>(Collections.<@Nullable View>nCopies(count, null));
+      List<@Nullable TensorView> own = output.tensors(null);
+      List<@Nullable TensorView> all =
+          new ArrayList<>(Collections.<@Nullable TensorView>nCopies(count, null));
       IntStream.range(0, rows.length).forEach(i -> all.set(rows[i], own.get(i)));
       return Column.ofTensors(output.name(), output.type().spec(), all);
     }
-    View values = output.stack(null);
+    TensorView values = output.stack(null);
     boolean plain = Shapes.size(DType.BOOL, Shapes.tail(values.shape())) == 1;
     boolean[] present = null;
     if (rows.length < count) {
-      View all = View.allocate(values.dtype(), Shapes.prepend(count, Shapes.tail(values.shape())));
+      TensorView all =
+          TensorView.allocate(values.dtype(), Shapes.prepend(count, Shapes.tail(values.shape())));
       present = new boolean[count];
       for (int i = 0; i < rows.length; i++) {
         present[rows[i]] = true;

@@ -1,10 +1,10 @@
 package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.load.RowFailures;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -30,7 +30,7 @@ public final class RowNames {
     names.sort(Comparator.comparing(name -> !name.equals(key == null ? PATH : key)));
     String name = "in partition " + TaskContext.getPartitionId();
     for (String each : names) {
-      Column column = Faces.table(batch).column(each);
+      Column column = Internals.columns(batch).column(each);
       Object value = column.type().isTensor() ? null : column.listed(row);
       if ((each.equals(key) && value != null)
           || value instanceof String

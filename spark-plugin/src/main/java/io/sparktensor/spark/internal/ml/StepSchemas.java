@@ -1,13 +1,13 @@
 package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.prep.Concatenate;
-import io.sparktensor.internal.prep.Encode;
-import io.sparktensor.internal.prep.Numbers;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Scale;
+import io.sparktensor.internal.preprocess.Concatenate;
+import io.sparktensor.internal.preprocess.Encode;
+import io.sparktensor.internal.preprocess.NumericColumn;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.Scale;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.udt.internal.TensorFields;
 import java.math.BigDecimal;
@@ -31,8 +31,8 @@ public final class StepSchemas {
   /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
   public static StructType transformSchema(StructType input, Preprocessor preprocessor) {
     StructType schema = input;
-    for (Operation step : Steps.of(preprocessor)) {
-      if (step instanceof Operation.Declared declared
+    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
+      if (step instanceof PreprocessingStep.Declared declared
           && List.of(schema.fieldNames()).containsAll(declared.reads())) {
         schema = after(schema, declared);
       }
@@ -61,16 +61,16 @@ public final class StepSchemas {
     return new StructType(fields.values().toArray(StructField[]::new));
   }
 
-  public static StructType after(StructType schema, Operation.Declared step) {
+  public static StructType after(StructType schema, PreprocessingStep.Declared step) {
     List<StructField> read =
         step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
     if (step instanceof Encode encoder) {
       sample(read.get(0).dataType()).ifPresent(encoder::require);
     } else if (step instanceof Concatenate) {
-      read.forEach(field -> Numbers.require(asNumbers(field)));
+      read.forEach(field -> NumericColumn.require(asNumbers(field)));
     }
     ColumnType first = step instanceof Scale ? asNumbers(read.get(0)) : Schemas.column(read.get(0));
-    return with(schema, Applied.mark(field(step.result(first)), step, schema));
+    return with(schema, AppliedSteps.mark(field(step.result(first)), step, schema));
   }
 
   /** Returns a column as the scalers and the concatenator see it, with a decimal as a double. */
@@ -88,9 +88,12 @@ public final class StepSchemas {
 
   /** Returns the columns that the declared steps read. */
   public static List<String> reads(Preprocessor preprocessor) {
-    return Steps.of(preprocessor).stream()
+    return ModelInternals.steps(preprocessor).stream()
         .flatMap(
-            step -> step instanceof Operation.Declared own ? own.reads().stream() : Stream.empty())
+            step ->
+                step instanceof PreprocessingStep.Declared own
+                    ? own.reads().stream()
+                    : Stream.empty())
         .toList();
   }
 

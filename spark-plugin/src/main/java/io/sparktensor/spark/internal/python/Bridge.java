@@ -1,18 +1,18 @@
 package io.sparktensor.spark.internal.python;
 
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
-import io.sparktensor.spark.internal.train.Load;
-import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.train.LoaderSpec;
+import io.sparktensor.spark.internal.train.LocalLoaders;
+import io.sparktensor.spark.internal.udf.BatchOptions;
 import io.sparktensor.spark.internal.udf.BatchesPlan;
-import io.sparktensor.spark.internal.udf.Batching;
-import io.sparktensor.spark.internal.udf.Columnar;
+import io.sparktensor.spark.internal.udf.ColumnarSupport;
 import io.sparktensor.spark.internal.udf.Operator;
-import io.sparktensor.spark.internal.udf.Packing;
+import io.sparktensor.spark.internal.udf.SequencePacker;
 import java.io.IOException;
 import java.net.URISyntaxException;
 import java.nio.file.Path;
@@ -42,7 +42,7 @@ public final class Bridge {
   }
 
   public Dataset<Row> pack(Dataset<Row> frame, String column, int length, String separator) {
-    return Packing.plan(
+    return SequencePacker.plan(
         frame, column, length, separator.isEmpty() ? null : Long.valueOf(separator));
   }
 
@@ -63,11 +63,11 @@ public final class Bridge {
    * @param spool whether to spool it even if one pass in its order would not need that
    */
   public String serve(Dataset<Row> frame, String options, boolean spool) throws IOException {
-    Load.Planned plan = PythonOptions.plan(ControlServer.MAIN, frame, options);
-    Served data =
+    LoaderSpec.Planned plan = PythonOptions.plan(ControlServer.MAIN, frame, options);
+    PythonLoader data =
         spool || plan.load().options().needsSpool()
-            ? Served.of(LocalLoads.driverSpool(plan))
-            : Served.streaming(plan);
+            ? PythonLoader.of(LocalLoaders.driverSpool(plan))
+            : PythonLoader.streaming(plan);
     return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 
@@ -92,22 +92,22 @@ public final class Bridge {
     Schemas.columns(frame.schema());
     // An RDD takes its parents to executors only once it has been asked for them.
     function.rdd().dependencies();
-    Batching batching =
-        new Batching(
+    BatchOptions batching =
+        new BatchOptions(
             frame.schema(),
             batchSize,
             maxBytes,
-            Hosts.of(frame.sparkSession()),
+            TaskEnvironments.of(frame.sparkSession()),
             function.getResourceProfile());
     Operator operator =
         new PythonOperator(
             function.rdd(), batching, schema(result), Set.of(schema(kept).fieldNames()));
-    return Columnar.attempt(frame, () -> BatchesPlan.of(frame, operator));
+    return ColumnarSupport.attempt(frame, () -> BatchesPlan.of(frame, operator));
   }
 
   /** Gives rows that Python has just handed over their names and tensor types; or returns null. */
   public @Nullable Dataset<Row> retyped(Dataset<Row> cells, String schema) {
-    return Columnar.attempt(cells, () -> Plans.retyped(cells, schema(schema)));
+    return ColumnarSupport.attempt(cells, () -> Plans.retyped(cells, schema(schema)));
   }
 
   /**
@@ -137,7 +137,7 @@ public final class Bridge {
   }
 
   public void checkCell(long bytes) {
-    Heap.checkCarries("A cell", bytes);
+    HeapGuard.checkCarries("A cell", bytes);
   }
 
   public PythonJob job(SparkSession spark, int workers) {

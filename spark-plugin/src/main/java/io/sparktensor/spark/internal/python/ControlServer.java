@@ -7,7 +7,7 @@ import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.dataset.State;
+import io.sparktensor.internal.block.ResumeState;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -31,14 +31,14 @@ final class ControlServer implements AutoCloseable {
 
   private static final Logger LOG = LoggerFactory.getLogger(ControlServer.class);
 
-  private final Map<String, Served> data;
+  private final Map<String, PythonLoader> data;
   private final Consumer<byte[]> reporter;
   private final Function<String, List<String>> allGather;
   private final LocalSocket socket;
 
   /** Takes over the data. */
   ControlServer(
-      Map<String, Served> data,
+      Map<String, PythonLoader> data,
       Consumer<byte[]> reporter,
       Function<String, List<String>> allGather) {
     this(data, reporter, allGather, ControlServer::start);
@@ -46,7 +46,7 @@ final class ControlServer implements AutoCloseable {
 
   /** Serves each connection on {@code threads}. */
   ControlServer(
-      Map<String, Served> data,
+      Map<String, PythonLoader> data,
       Consumer<byte[]> reporter,
       Function<String, List<String>> allGather,
       Executor threads) {
@@ -101,7 +101,8 @@ final class ControlServer implements AutoCloseable {
   }
 
   private ObjectNode answer(JsonNode request, Wire wire) throws IOException {
-    Supplier<Served> served = () -> requireNonNull(data.get(request.path("data").asText(MAIN)));
+    Supplier<PythonLoader> served =
+        () -> requireNonNull(data.get(request.path("data").asText(MAIN)));
     switch (request.path("do").asText()) {
       case "describe" -> {
         return served.get().describe();
@@ -109,7 +110,7 @@ final class ControlServer implements AutoCloseable {
       case "stats" -> {
         return served.get().stats(request.path("counted"));
       }
-      case "check" -> served.get().check(State.parse(request.path("state").asText()));
+      case "check" -> served.get().check(ResumeState.parse(request.path("state").asText()));
       case "stream" -> served.get().stream(request.path("epoch").intValue(), wire);
       case "gather" -> {
         ObjectNode reply = JsonNodeFactory.instance.objectNode();

@@ -4,13 +4,13 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import io.sparktensor.internal.prep.Json;
-import io.sparktensor.internal.prep.Operation;
-import io.sparktensor.internal.prep.Pad;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.ml.internal.Steps;
 import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
@@ -71,16 +71,17 @@ public final class ModelBridge {
   /** Is {@link #transform} without the steps whose inputs are not there, such as the label's. */
   public Dataset<Row> transformAvailable(List<String> chain, Dataset<Row> frame) {
     Set<String> columns = new HashSet<>(List.of(frame.columns()));
-    List<Operation> steps = new ArrayList<>();
-    for (Operation step : Steps.of(parse(chain))) {
-      if (step instanceof Operation.Declared declared && columns.containsAll(declared.reads())) {
+    List<PreprocessingStep> steps = new ArrayList<>();
+    for (PreprocessingStep step : ModelInternals.steps(parse(chain))) {
+      if (step instanceof PreprocessingStep.Declared declared
+          && columns.containsAll(declared.reads())) {
         columns.add(declared.output());
         steps.add(step);
       }
     }
     return steps.isEmpty()
         ? frame
-        : PreprocessorModel.of(Steps.preprocessor(steps)).transform(frame);
+        : PreprocessorModel.of(ModelInternals.preprocessor(steps)).transform(frame);
   }
 
   public PythonSettings python(
@@ -90,14 +91,14 @@ public final class ModelBridge {
   }
 
   /** {@code padded} is JSON. Close the result. */
-  public Saving saving(
+  public ModelSaver saving(
       List<String> chain,
       String padded,
       Dataset<Row> example,
       List<String> features,
       PythonSettings python) {
     List<Pad.Padded> columns = List.of(Json.read("The padding", padded, Pad.Padded[].class));
-    return new Saving(Steps.of(parse(chain)), columns, example, features, python);
+    return new ModelSaver(ModelInternals.steps(parse(chain)), columns, example, features, python);
   }
 
   public Dataset<Row> predict(
@@ -115,7 +116,7 @@ public final class ModelBridge {
       throws IOException {
     SavedModel model = ModelFiles.load(frame.sparkSession(), folder);
     Predictor predictor =
-        Predictor.of(python == null ? model : Steps.trusting(model, python))
+        Predictor.of(python == null ? model : ModelInternals.trusting(model, python))
             .nullOnError(nullOnError)
             .batchSize(batchSize)
             .device(device)

@@ -1,6 +1,6 @@
 package io.sparktensor.spark.internal.python;
 
-import io.sparktensor.spark.internal.source.Guard;
+import io.sparktensor.spark.internal.source.ReadErrors;
 import io.sparktensor.spark.internal.source.SchemaRelation;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
@@ -21,7 +21,7 @@ public final class PathProbe implements RelationProvider {
       SQLContext context, scala.collection.immutable.Map<String, String> given) {
     Configuration conf = context.sparkSession().sessionState().newHadoopConf();
     String folder =
-        Guard.file(
+        ReadErrors.file(
             FileSystem.getDefaultUri(conf),
             () -> {
               FileSystem system = FileSystem.get(conf);

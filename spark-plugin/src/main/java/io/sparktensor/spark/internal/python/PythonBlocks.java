@@ -4,15 +4,15 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockAssembler;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Assembly;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.Tasks;
 import java.util.ArrayDeque;
@@ -24,7 +24,7 @@ import org.jspecify.annotations.Nullable;
  * One partition on its way through a Python function. The worker asks for each group of batches,
  * and sends blocks of results when it has them; {@code _columnar.py} is its side.
  */
-final class PythonBlocks implements Source<Block> {
+final class PythonBlocks implements PullIterator<Block> {
   private static final int MOST_BATCHES = 1024;
 
   /** A slow function gets few batches at once, since a limit above may need no more. */
@@ -39,14 +39,14 @@ final class PythonBlocks implements Source<Block> {
   private final BlockSchema whole;
 
   /** The groups whose kept columns wait for results, and how many rows of the first have theirs. */
-  private final Deque<Selection> waiting = new ArrayDeque<>();
+  private final Deque<RowSelection> waiting = new ArrayDeque<>();
 
   private int answered;
   private @Nullable PythonWorker worker;
   private int batches = 1;
   private long sentAt;
 
-  PythonBlocks(PythonOperator plan, Source<Block> input) {
+  PythonBlocks(PythonOperator plan, PullIterator<Block> input) {
     this.plan = plan;
     this.batcher = plan.batching().batcher(input);
     this.pool = plan.batching().hosts().taskPool();
@@ -59,7 +59,7 @@ final class PythonBlocks implements Source<Block> {
   @Override
   public @Nullable Block next() {
     // An empty partition needs no worker.
-    Selection first = worker == null ? batcher.next() : null;
+    RowSelection first = worker == null ? batcher.next() : null;
     if (worker == null && first == null) {
       return null;
     }
@@ -83,7 +83,7 @@ final class PythonBlocks implements Source<Block> {
     }
   }
 
-  private void send(@Nullable Selection first, PythonWorker python) {
+  private void send(@Nullable RowSelection first, PythonWorker python) {
     Tasks.checkAlive(TaskContext.get());
     ObjectNode header = JsonNodeFactory.instance.objectNode();
     if (first == null) {
@@ -94,8 +94,8 @@ final class PythonBlocks implements Source<Block> {
         System.nanoTime() - sentAt < PATIENCE_NANOS
             ? Math.min(2 * batches, MOST_BATCHES)
             : Math.max(1, batches / 2);
-    Selection group = group(first, header.putArray("batches"));
-    Assembly sent = new Assembly(seen, group.size(), Scope.HEAP, pool);
+    RowSelection group = group(first, header.putArray("batches"));
+    BlockAssembler sent = new BlockAssembler(seen, group.size(), BatchArena.HEAP, pool);
     for (int i = 0; i < seen.columns().size(); i++) {
       sent.pass(i, new Column.Origin(group, given.indexOf(seen.columns().get(i).name())));
     }
@@ -111,9 +111,9 @@ final class PythonBlocks implements Source<Block> {
   }
 
   /** It ends with a block that holds several batches, since it is then a view of that. */
-  private Selection group(Selection first, ArrayNode sizes) {
-    Selection group = new Selection(first.first(), first.size());
-    Selection batch = first;
+  private RowSelection group(RowSelection first, ArrayNode sizes) {
+    RowSelection group = new RowSelection(first.first(), first.size());
+    RowSelection batch = first;
     while (batch != null) {
       int last = batch.size() - 1;
       Chunk chunk = batch.chunk(last);
@@ -131,9 +131,9 @@ final class PythonBlocks implements Source<Block> {
 
   /** Python has made sure that there is a result for each row. */
   private Block withKept(Block results) {
-    try (Selection rows = new Selection(0, results.rows())) {
+    try (RowSelection rows = new RowSelection(0, results.rows())) {
       while (rows.size() < results.rows()) {
-        Selection oldest = waiting.element();
+        RowSelection oldest = waiting.element();
         int end = Math.min(oldest.size(), answered + results.rows() - rows.size());
         rows.addAll(oldest, answered, end);
         answered = end % oldest.size();
@@ -141,8 +141,8 @@ final class PythonBlocks implements Source<Block> {
           waiting.remove().close();
         }
       }
-      Assembly both = new Assembly(whole, rows.size(), Scope.HEAP, pool);
-      Selection made = Selection.of(results);
+      BlockAssembler both = new BlockAssembler(whole, rows.size(), BatchArena.HEAP, pool);
+      RowSelection made = RowSelection.of(results);
       for (int i = 0; i < whole.columns().size(); i++) {
         String name = whole.columns().get(i).name();
         boolean kept = plan.kept().contains(name);

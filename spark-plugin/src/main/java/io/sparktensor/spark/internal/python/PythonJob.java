@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.spark.internal.train.Load;
-import io.sparktensor.spark.internal.train.LocalLoads;
+import io.sparktensor.spark.internal.train.LoaderSpec;
+import io.sparktensor.spark.internal.train.LocalLoaders;
 import io.sparktensor.spark.internal.train.Spooled;
 import io.sparktensor.spark.internal.train.WorkerInbox;
 import io.sparktensor.spark.internal.train.WorkerInputs;
@@ -38,7 +38,7 @@ public final class PythonJob implements AutoCloseable {
 
   private final SparkSession spark;
   private final int workers;
-  private final Map<String, Load.Planned> plans = new LinkedHashMap<>();
+  private final Map<String, LoaderSpec.Planned> plans = new LinkedHashMap<>();
   private final List<AutoCloseable> resources = new ArrayList<>();
   private final BlockingQueue<Report> reports = new LinkedBlockingQueue<>();
   private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
@@ -86,25 +86,25 @@ public final class PythonJob implements AutoCloseable {
     return inputs.map(
         new Serve(
             List.copyOf(plans.keySet()),
-            plans.values().stream().map(Load.Planned::load).toList(),
+            plans.values().stream().map(LoaderSpec.Planned::load).toList(),
             inbox.channel()));
   }
 
   /** Deals the rows out on this machine, and returns each rank's socket. */
   public List<String> onDriver() {
-    List<Map<String, Served>> ranks =
-        Stream.<Map<String, Served>>generate(HashMap::new).limit(workers).toList();
+    List<Map<String, PythonLoader>> ranks =
+        Stream.<Map<String, PythonLoader>>generate(HashMap::new).limit(workers).toList();
     plans.forEach(
         (name, plan) -> {
-          List<Spooled> shards = LocalLoads.driverShards(plan, workers);
+          List<Spooled> shards = LocalLoaders.driverShards(plan, workers);
           for (int rank = 0; rank < workers; rank++) {
-            Served served = Served.of(shards.get(rank));
+            PythonLoader served = PythonLoader.of(shards.get(rank));
             resources.add(served);
             ranks.get(rank).put(name, served);
           }
         });
     List<String> paths = new ArrayList<>();
-    for (Map<String, Served> data : ranks) {
+    for (Map<String, PythonLoader> data : ranks) {
       int rank = paths.size();
       ControlServer server = new ControlServer(data, pickled -> deliver(rank, pickled), List::of);
       resources.add(server);
@@ -134,19 +134,19 @@ public final class PythonJob implements AutoCloseable {
     Failures.closeAll(resources);
   }
 
-  private record Serve(List<String> names, List<Load> loads, String inbox)
+  private record Serve(List<String> names, List<LoaderSpec> loads, String inbox)
       implements WorkerInputs.Task {
     @Override
     public Object run(
         int rank,
-        BiFunction<Integer, Load, Spooled> spool,
+        BiFunction<Integer, LoaderSpec, Spooled> spool,
         Function<String, List<String>> allGather) {
       TaskContext task = TaskContext.get();
-      Map<String, Served> data = new HashMap<>();
+      Map<String, PythonLoader> data = new HashMap<>();
       task.addTaskCompletionListener(
           (TaskCompletionListener) ended -> Failures.closeAll(data.values()));
       for (int input = 0; input < loads.size(); input++) {
-        data.put(names.get(input), Served.of(spool.apply(input, loads.get(input))));
+        data.put(names.get(input), PythonLoader.of(spool.apply(input, loads.get(input))));
       }
       ControlServer server =
           new ControlServer(

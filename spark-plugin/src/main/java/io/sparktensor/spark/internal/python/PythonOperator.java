@@ -1,9 +1,9 @@
 package io.sparktensor.spark.internal.python;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.spark.internal.udf.Batching;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.spark.internal.udf.BatchOptions;
 import io.sparktensor.spark.internal.udf.Operator;
 import java.util.Arrays;
 import java.util.Set;
@@ -17,7 +17,7 @@ import org.apache.spark.sql.types.StructType;
  * @param function an RDD over {@link PythonWorker.Sockets}
  * @param kept the input's columns that go around the function, and so never leave the JVM
  */
-record PythonOperator(RDD<?> function, Batching batching, StructType result, Set<String> kept)
+record PythonOperator(RDD<?> function, BatchOptions batching, StructType result, Set<String> kept)
     implements Operator {
   @Override
   public String name() {
@@ -31,7 +31,7 @@ record PythonOperator(RDD<?> function, Batching batching, StructType result, Set
   }
 
   @Override
-  public Source<Block> open(Source<Block> input) {
+  public PullIterator<Block> open(PullIterator<Block> input) {
     return new PythonBlocks(this, input);
   }
 

@@ -2,12 +2,12 @@ package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import io.sparktensor.internal.dataset.Budget;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.load.Collation;
+import io.sparktensor.internal.block.ElementBudget;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.load.CollateOptions;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.spark.internal.train.Load;
+import io.sparktensor.spark.internal.train.LoaderSpec;
 import io.sparktensor.torch.internal.DeviceChoice;
 import java.io.IOException;
 import java.util.Arrays;
@@ -23,7 +23,7 @@ final class PythonOptions {
 
   private PythonOptions() {}
 
-  static Load.Planned plan(String name, Dataset<Row> frame, String text) throws IOException {
+  static LoaderSpec.Planned plan(String name, Dataset<Row> frame, String text) throws IOException {
     JsonNode json = new ObjectMapper().readTree(text);
     LoadOptions options = new LoadOptions();
     given(json, "batch_size", rows -> options.batchSize = rows.intValue());
@@ -58,14 +58,14 @@ final class PythonOptions {
     given(json, "shuffle_partitions", on -> options.shufflesPartitions = on.asBoolean());
     given(json, "key", column -> options.key = column.asText());
     given(json, "exchange", exchange -> options.exchange = exchange.asBoolean());
-    given(json, "resume", state -> options.resume = State.parse(state.asText()));
+    given(json, "resume", state -> options.resume = ResumeState.parse(state.asText()));
     given(json, "threads", count -> options.threads = count.intValue());
     given(
         json,
         "element_budget",
         budget ->
             options.budget =
-                new Budget(
+                new ElementBudget(
                     budget.get(0).asText(),
                     budget.get(1).intValue(),
                     Arrays.stream(ints(budget.get(2))).boxed().toList()));
@@ -74,8 +74,8 @@ final class PythonOptions {
     json.path("collated").forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT));
     json.path("nullable")
         .forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT.withFill(0)));
-    options.collation = new Collation(rules, null);
-    return Load.plan(name, frame, options, DeviceChoice.AUTO, false);
+    options.collation = new CollateOptions(rules, null);
+    return LoaderSpec.plan(name, frame, options, DeviceChoice.AUTO, false);
   }
 
   private static int[] ints(JsonNode array) {

@@ -2,10 +2,10 @@ package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.block.Block;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
-import io.sparktensor.spark.internal.source.Guard;
+import io.sparktensor.spark.internal.source.ReadErrors;
 import java.io.IOException;
 import java.io.Serial;
 import java.nio.channels.ClosedChannelException;
@@ -47,11 +47,11 @@ final class PythonWorker {
 
     @Override
     public scala.collection.Iterator<Object> compute(Partition partition, TaskContext task) {
-      return Scala.iterator(List.<Object>of(((Served) partition).path()).iterator());
+      return Scala.iterator(List.<Object>of(((PythonLoader) partition).path()).iterator());
     }
   }
 
-  private record Served(int index, String path) implements Partition {}
+  private record PythonLoader(int index, String path) implements Partition {}
 
   /** {@code function} is an RDD over {@link Sockets}. */
   PythonWorker(RDD<?> function) {
@@ -59,7 +59,7 @@ final class PythonWorker {
     LocalSocket socket = new LocalSocket();
     try (socket) {
       scala.collection.Iterator<?> nothing =
-          function.compute(new Served(task.partitionId(), socket.path()), task);
+          function.compute(new PythonLoader(task.partitionId(), socket.path()), task);
       Thread thread =
           new Thread(
               Tasks.within(task, () -> await(nothing, socket)), "spark-tensor-python-worker");
@@ -93,7 +93,7 @@ final class PythonWorker {
     return wire;
   }
 
-  <T> T talk(Guard.Work<T> onWire) {
+  <T> T talk(ReadErrors.Work<T> onWire) {
     try {
       return onWire.run();
     } catch (IOException e) {
@@ -118,7 +118,8 @@ final class PythonWorker {
     try {
       ended.get();
     } catch (ExecutionException e) {
-      throw Guard.<RuntimeException>unchecked(e.getCause() instanceof Exception cause ? cause : e);
+      throw ReadErrors.<RuntimeException>unchecked(
+          e.getCause() instanceof Exception cause ? cause : e);
     } catch (InterruptedException e) {
       throw Failures.rethrow(e);
     }

@@ -4,14 +4,14 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockFile;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.BlockWriter;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockFile;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.BlockWriter;
 import io.sparktensor.internal.memory.BufferPool;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -37,14 +37,14 @@ final class Wire implements AutoCloseable {
   }
 
   JsonNode receive() throws IOException {
-    return JSON.readTree(read(View.wrap(read(Integer.BYTES)).getInt()));
+    return JSON.readTree(read(TensorView.wrap(read(Integer.BYTES)).getInt()));
   }
 
   /** Reads the one buffer of a message. One that is refused is skipped, since Python is sending. */
   byte[] buffer(JsonNode header, String what) throws IOException {
     long size = header.path("sizes").path(0).longValue();
     try {
-      Heap.checkCarries(what, size);
+      HeapGuard.checkCarries(what, size);
       if (size > Shapes.MAX_BYTES) {
         throw Shapes.tooLarge(what + " of " + size + " bytes");
       }
@@ -83,7 +83,7 @@ final class Wire implements AutoCloseable {
 
   private void send(ObjectNode header, List<ByteBuffer> pieces) throws IOException {
     byte[] json = JSON.writeValueAsBytes(header);
-    write(View.wrap(new byte[Integer.BYTES]).putInt(0, json.length));
+    write(TensorView.wrap(new byte[Integer.BYTES]).putInt(0, json.length));
     write(ByteBuffer.wrap(json));
     for (ByteBuffer piece : pieces) {
       write(piece);

@@ -3,12 +3,12 @@ package io.sparktensor.spark.internal.schema;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.NestedList;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.math.BigDecimal;
 import java.util.Arrays;
 import java.util.stream.IntStream;
@@ -38,7 +38,7 @@ public final class Lists {
    *
    * @param fill what a null inside it becomes; the result then has the fill's dtype
    */
-  public static View read(Object value, DataType type, @Nullable View fill) {
+  public static TensorView read(Object value, DataType type, @Nullable TensorView fill) {
     if (Schemas.isVector(type)) {
       return readVector((InternalRow) value);
     }
@@ -54,7 +54,7 @@ public final class Lists {
   }
 
   /** Returns one nested array per axis, or a plain value for rank 0. */
-  public static Object write(View view) {
+  public static Object write(TensorView view) {
     int[] shape = view.shape();
     if (shape.length == 0) {
       Object value =
@@ -66,7 +66,7 @@ public final class Lists {
       Arrays.setAll(parts, i -> write(view.at(i)));
       return new GenericArrayData(parts);
     }
-    Tensor tensor = Faces.tensor(view);
+    Tensor tensor = Internals.tensor(view);
     return switch (Elements.javaDType(view.dtype())) {
       case BOOL -> UnsafeArrayData.fromPrimitiveArray(tensor.toBooleanArray());
       case INT8 -> UnsafeArrayData.fromPrimitiveArray(tensor.toByteArray());
@@ -85,7 +85,7 @@ public final class Lists {
     return vector;
   }
 
-  private static View readVector(InternalRow vector) {
+  private static TensorView readVector(InternalRow vector) {
     double[] values = vector.getArray(VALUES).toDoubleArray();
     if (vector.getByte(KIND) == DENSE) {
       return JavaArrays.fromFlat(values, new int[0]);
@@ -117,7 +117,7 @@ public final class Lists {
     }
 
     @Override
-    public @Nullable View numbers() {
+    public @Nullable TensorView numbers() {
       return dtype == DType.UINT64 || IntStream.range(0, length()).anyMatch(array::isNullAt)
           ? null
           : JavaArrays.fromFlat(primitives(array, dtype), new int[0]);

@@ -2,9 +2,9 @@ package io.sparktensor.spark.internal.schema;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.block.ColumnLayout;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ValueCodec;
-import io.sparktensor.internal.dataset.ColumnLayout;
 import io.sparktensor.internal.formats.CanonicalColumn;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.udt.internal.TensorFields;

@@ -6,7 +6,7 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.formats.StagedColumn;
 import io.sparktensor.internal.tensor.Elements;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.io.IOException;
@@ -20,11 +20,12 @@ import org.jspecify.annotations.Nullable;
 
 /** Writes npy or safetensors. */
 final class ArraySink implements Sink {
-  private final Guard.Work<OutputStream> create;
+  private final ReadErrors.Work<OutputStream> create;
   private final Format format;
   private final List<StagedColumn> columns = new ArrayList<>();
 
-  ArraySink(Guard.Work<OutputStream> create, StructType schema, Format format) throws IOException {
+  ArraySink(ReadErrors.Work<OutputStream> create, StructType schema, Format format)
+      throws IOException {
     this.create = create;
     this.format = format;
     TaskContext.get()
@@ -40,7 +41,7 @@ final class ArraySink implements Sink {
       Object value = requireNonNull(row[i]);
       columns
           .get(i)
-          .add(value instanceof View tensor ? tensor : requireNonNull(Elements.unbox(value)));
+          .add(value instanceof TensorView tensor ? tensor : requireNonNull(Elements.unbox(value)));
     }
   }
 

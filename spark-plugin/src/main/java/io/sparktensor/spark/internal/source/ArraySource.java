@@ -5,7 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.formats.ArrayFile;
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.StoredArray;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.spark.internal.compat.Values;
@@ -65,7 +65,7 @@ final class ArraySource implements SourceFile {
   public void checkTogether(List<String> names) throws IOException {
     Map<Long, String> firstOfLength = new LinkedHashMap<>();
     for (String name : names) {
-      firstOfLength.putIfAbsent(Guard.column(name, () -> array(name).rows()), name);
+      firstOfLength.putIfAbsent(ReadErrors.column(name, () -> array(name).rows()), name);
     }
     if (firstOfLength.size() > 1) {
       throw new TensorException(
@@ -79,12 +79,13 @@ final class ArraySource implements SourceFile {
   }
 
   @Override
-  public Cursor read(List<String> table, List<StructField> wanted, Split split) throws IOException {
+  public Cursor read(List<String> table, List<StructField> wanted, FileRange split)
+      throws IOException {
     checkTogether(table);
-    Split.Rows range =
+    FileRange.Rows range =
         StoredArray.share(
             split, bytes.size(), array(table.get(0)).rows(), List.copyOf(arrays.values()));
-    List<Guard.Value> columns = new ArrayList<>();
+    List<ReadErrors.Value> columns = new ArrayList<>();
     for (StructField field : wanted) {
       StoredArray array = array(field.name());
       StoredArray.Reader reader = array.read(range);
@@ -107,7 +108,7 @@ final class ArraySource implements SourceFile {
         return false;
       }
       for (int i = 0; i < row.length; i++) {
-        row[i] = Guard.value(wanted.get(i).name(), columns.get(i));
+        row[i] = ReadErrors.value(wanted.get(i).name(), columns.get(i));
       }
       return true;
     };

@@ -2,8 +2,8 @@ package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.tensor.View;
-import io.sparktensor.spark.internal.schema.Inspection;
+import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.spark.internal.schema.SpecInference;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -69,7 +69,7 @@ final class CheckedWriter extends OutputWriter {
       pass(open(), row);
     } catch (IOException | RuntimeException e) {
       waiting.clear();
-      throw Guard.<RuntimeException>unchecked(e);
+      throw ReadErrors.<RuntimeException>unchecked(e);
     }
   }
 
@@ -87,7 +87,7 @@ final class CheckedWriter extends OutputWriter {
         throw onlyNulls();
       }
     } catch (IOException e) {
-      throw Guard.<RuntimeException>unchecked(e);
+      throw ReadErrors.<RuntimeException>unchecked(e);
     }
   }
 
@@ -95,7 +95,7 @@ final class CheckedWriter extends OutputWriter {
     for (int i = 0; i < specs.length; i++) {
       TensorSpec hint = specs[i];
       if (hint != null && !isComplete(hint) && !row.isNullAt(i)) {
-        TensorSpec spec = Inspection.complete(hint, decode(row, i));
+        TensorSpec spec = SpecInference.complete(hint, decode(row, i));
         WriteRules.checkSpec(format, fields[i].name(), spec);
         specs[i] = spec;
         fields[i] = TensorFields.field(fields[i].name(), spec);
@@ -123,7 +123,7 @@ final class CheckedWriter extends OutputWriter {
       } else if (spec == null) {
         values[i] = row.get(i, fields[i].dataType());
       } else {
-        View tensor = decode(row, i);
+        TensorView tensor = decode(row, i);
         WriteRules.checkRow(format, fields[i].name(), spec, tensor);
         values[i] = tensor;
       }
@@ -131,8 +131,8 @@ final class CheckedWriter extends OutputWriter {
     target.write(values);
   }
 
-  private View decode(InternalRow row, int column) {
-    return Inspection.decode(fields[column].name(), row.getBinary(column));
+  private TensorView decode(InternalRow row, int column) {
+    return SpecInference.decode(fields[column].name(), row.getBinary(column));
   }
 
   private @Nullable String unknown() {

@@ -42,7 +42,7 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
     }
     List<String> classes = parsed(options.get(CLASSES, ""));
     Configuration conf = context.sparkSession().sessionState().newHadoopConfWithOptions(given);
-    return Guard.file(
+    return ReadErrors.file(
         folder,
         () -> {
           FileSystem system = ImageListing.system(new Path(folder), conf);

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.internal.table.ClassNames;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
@@ -120,13 +120,13 @@ final class ImageRelation extends BaseRelation implements PrunedScan {
               case "path" -> file.path();
               case "class" -> file.name();
               case "label" -> file.label();
-              default -> Guard.file(file.path(), () -> read(file, conf));
+              default -> ReadErrors.file(file.path(), () -> read(file, conf));
             });
     return RowFactory.create(values);
   }
 
   private static byte[] read(Labelled file, Configuration conf) throws IOException {
-    Heap.checkCarries("An image file", file.size());
+    HeapGuard.checkCarries("An image file", file.size());
     Path path = new Path(file.path());
     try (InputStream in = ImageListing.system(path, conf).open(path)) {
       return in.readAllBytes();

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.formats.CanonicalColumn;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.SparkArrow;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -54,7 +54,8 @@ final class IpcSink implements Sink {
   private int rows;
   private long tensorBytes;
 
-  IpcSink(Guard.Work<OutputStream> create, StructType table, SparkArrow arrow) throws IOException {
+  IpcSink(ReadErrors.Work<OutputStream> create, StructType table, SparkArrow arrow)
+      throws IOException {
     schema = arrow.canonicalSchema(table);
     tensors =
         Arrays.stream(table.fields())
@@ -85,7 +86,7 @@ final class IpcSink implements Sink {
       if (column == null) {
         plain.add(row[i]);
       } else {
-        tensorBytes += column.add((View) row[i]);
+        tensorBytes += column.add((TensorView) row[i]);
       }
     }
     otherWriter.write(new GenericInternalRow(plain.toArray()));

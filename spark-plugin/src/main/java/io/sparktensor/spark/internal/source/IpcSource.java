@@ -3,13 +3,13 @@ package io.sparktensor.spark.internal.source;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcBatch;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.IpcFile;
 import io.sparktensor.internal.formats.ListedTensor;
-import io.sparktensor.internal.formats.Split;
 import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -59,7 +59,8 @@ final class IpcSource implements SourceFile {
   }
 
   @Override
-  public Cursor read(List<String> table, List<StructField> wanted, Split split) throws IOException {
+  public Cursor read(List<String> table, List<StructField> wanted, FileRange split)
+      throws IOException {
     List<IpcField> columns =
         wanted.stream().map(field -> requireNonNull(fields.get(field.name()))).toList();
     List<IpcValues.Reader> readers =
@@ -83,13 +84,13 @@ final class IpcSource implements SourceFile {
           index = next.share().from();
           arrays.clear();
           for (IpcField column : columns) {
-            arrays.add(Guard.column(column.name(), () -> next.column(column)));
+            arrays.add(ReadErrors.column(column.name(), () -> next.column(column)));
           }
         }
         for (int i = 0; i < row.length; i++) {
           int column = i;
           row[i] =
-              Guard.value(
+              ReadErrors.value(
                   wanted.get(i).name(),
                   () -> readers.get(column).orNull(arrays.get(column), index));
         }

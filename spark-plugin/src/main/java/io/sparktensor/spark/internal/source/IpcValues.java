@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.source;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -75,7 +75,7 @@ record IpcValues(DataType type, Reader reader) {
         DataTypes.DateType,
         (array, index) -> {
           long day = Math.floorDiv(array.integer(index), perDay);
-          Damage.check(day == (int) day, "a date is millions of years away");
+          CorruptFile.check(day == (int) day, "a date is millions of years away");
           return (int) day;
         });
   }
@@ -113,11 +113,12 @@ record IpcValues(DataType type, Reader reader) {
         DataTypes.createDecimalType(precision, scale),
         (array, index) -> {
           byte[] little = array.bytes(index);
-          Damage.check(little.length > 0, "a decimal has no width");
+          CorruptFile.check(little.length > 0, "a decimal has no width");
           byte[] big = new byte[little.length];
           IntStream.range(0, big.length).forEach(i -> big[i] = little[big.length - 1 - i]);
           BigDecimal value = new BigDecimal(new BigInteger(big), scale);
-          Damage.check(value.precision() <= precision, "a decimal has more digits than its type");
+          CorruptFile.check(
+              value.precision() <= precision, "a decimal has more digits than its type");
           return Decimal.apply(value, precision, scale);
         });
   }
@@ -129,7 +130,7 @@ record IpcValues(DataType type, Reader reader) {
   }
 
   private static IpcValues map(List<IpcField> entry) {
-    Damage.check(entry.size() == 2, "a map has no keys and values");
+    CorruptFile.check(entry.size() == 2, "a map has no keys and values");
     IpcValues key = of(entry.get(0));
     IpcValues value = of(entry.get(1));
     return new IpcValues(

@@ -6,7 +6,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -92,7 +92,7 @@ final class ParquetSink implements Sink {
   @Override
   public void write(@Nullable Object[] row) throws IOException {
     for (int i = 0; i < row.length; i++) {
-      if (row[i] instanceof View tensor) {
+      if (row[i] instanceof TensorView tensor) {
         row[i] =
             requireNonNull(specs[i]).kind() == TensorKind.FIXED
                 ? elements(tensor)
@@ -142,7 +142,7 @@ final class ParquetSink implements Sink {
     return dtype == DType.UINT32 ? DType.INT32 : dtype == DType.UINT64 ? DType.INT64 : dtype;
   }
 
-  private static Object elements(View tensor) {
+  private static Object elements(TensorView tensor) {
     if (tensor.dtype() == DType.FLOAT16) {
       byte[] bytes = tensor.buffer().array();
       return new GenericArrayData(
@@ -154,7 +154,7 @@ final class ParquetSink implements Sink {
               .toArray());
     }
     return Lists.write(
-        new View(
+        new TensorView(
             sameBits(tensor.dtype()),
             new int[] {tensor.size()},
             tensor.buffer(),

@@ -5,11 +5,11 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.ListedTensor;
-import io.sparktensor.internal.formats.Split;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.spark.internal.compat.Shim;
@@ -103,7 +103,7 @@ public final class ParquetSource implements SourceFile {
   }
 
   @Override
-  public Cursor read(List<String> table, List<StructField> wanted, Split split) {
+  public Cursor read(List<String> table, List<StructField> wanted, FileRange split) {
     ColumnValues.@Nullable Opener[] tensors =
         wanted.stream()
             .map(field -> TensorFields.kind(field.dataType()) == null ? null : cells(field.name()))
@@ -118,7 +118,7 @@ public final class ParquetSource implements SourceFile {
       @Override
       public boolean next(@Nullable Object[] row) throws IOException {
         boolean more = left > 0 || nextGroup();
-        Damage.check(plain == null || plain.hasNext() == more, "its columns differ in length");
+        CorruptFile.check(plain == null || plain.hasNext() == more, "its columns differ in length");
         if (!more) {
           return false;
         }
@@ -128,7 +128,7 @@ public final class ParquetSource implements SourceFile {
           ColumnValues column = columns[i];
           if (column != null) {
             row[i] =
-                Guard.value(
+                ReadErrors.value(
                     wanted.get(i).name(),
                     () -> {
                       column.next();
@@ -153,7 +153,9 @@ public final class ParquetSource implements SourceFile {
         for (int i = 0; i < columns.length; i++) {
           ColumnValues.Opener tensor = tensors[i];
           columns[i] =
-              tensor == null ? null : Guard.column(wanted.get(i).name(), () -> tensor.open(group));
+              tensor == null
+                  ? null
+                  : ReadErrors.column(wanted.get(i).name(), () -> tensor.open(group));
         }
         return true;
       }

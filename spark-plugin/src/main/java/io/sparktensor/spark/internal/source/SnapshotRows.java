@@ -1,8 +1,8 @@
 package io.sparktensor.spark.internal.source;
 
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockFile;
-import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockFile;
+import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.FileNotFoundException;
@@ -110,7 +110,7 @@ public final class SnapshotRows implements Iterator<InternalRow> {
     } catch (FileNotFoundException e) {
       throw listed.missing(folder.toString());
     } catch (IOException e) {
-      throw Guard.inFile(path, e);
+      throw ReadErrors.inFile(path, e);
     }
   }
 }

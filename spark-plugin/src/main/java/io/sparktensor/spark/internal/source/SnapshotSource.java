@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.io.IOException;
@@ -52,7 +52,7 @@ final class SnapshotSource implements SourceFile {
   }
 
   @Override
-  public Cursor read(List<String> table, List<StructField> wanted, Split split) {
+  public Cursor read(List<String> table, List<StructField> wanted, FileRange split) {
     StructType own =
         new StructType(wanted.stream().map(each -> field(each.name())).toArray(StructField[]::new));
     List<Manifest.Listed> blocks = split.start() == 0 ? manifest.blocks() : List.of();

@@ -1,6 +1,6 @@
 package io.sparktensor.spark.internal.source;
 
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import java.io.IOException;
 import java.util.List;
 import org.apache.spark.sql.types.StructField;
@@ -23,7 +23,7 @@ interface SourceFile extends AutoCloseable {
    *
    * @param table all the columns of the table, which decide its rows whichever are read
    */
-  Cursor read(List<String> table, List<StructField> wanted, Split split) throws IOException;
+  Cursor read(List<String> table, List<StructField> wanted, FileRange split) throws IOException;
 
   interface Cursor {
     /** Fills in the next row's Catalyst values, or returns false at the end. */

@@ -4,11 +4,11 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.formats.Damage;
+import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.Npy;
 import io.sparktensor.internal.formats.Npz;
 import io.sparktensor.internal.formats.Safetensors;
-import io.sparktensor.internal.formats.Split;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -37,7 +37,7 @@ public final class SourceFiles {
       Path path,
       Configuration conf,
       Options options,
-      Split split,
+      FileRange split,
       Function<Path, scala.collection.Iterator<InternalRow>> plainParquet)
       throws IOException {
     Format format = options.formatOf(path.getName());
@@ -67,16 +67,16 @@ public final class SourceFiles {
   }
 
   static StructType schema(FileStatus status, Configuration conf, Options options) {
-    return Guard.file(
+    return ReadErrors.file(
         status.getPath(),
         () -> {
-          Damage.check(status.getLen() > 0, "it is empty");
+          CorruptFile.check(status.getLen() > 0, "it is empty");
           try (SourceFile file =
               open(
                   status.getPath(),
                   conf,
                   options,
-                  new Split(0, 0),
+                  new FileRange(0, 0),
                   path -> Scala.seq(List.<InternalRow>of()).iterator())) {
             List<String> names =
                 options.columns().isEmpty()
@@ -87,7 +87,7 @@ public final class SourceFiles {
             requireColumns(file, names);
             StructType schema = new StructType();
             for (String name : names) {
-              StructField field = Guard.column(name, () -> file.field(name));
+              StructField field = ReadErrors.column(name, () -> file.field(name));
               schema = schema.add(options.flag("ragged", "false") ? ragged(field) : field);
             }
             file.checkTogether(names);
@@ -107,7 +107,7 @@ public final class SourceFiles {
               && !parquet.holdsTensors(column.name())
               && TensorFields.kind(column.dataType()) == null;
       if (!leftToSpark && !(file instanceof IpcSource arrow && arrow.givesAsLists(column))) {
-        requireFit(Guard.column(column.name(), () -> file.field(column.name())), column);
+        requireFit(ReadErrors.column(column.name(), () -> file.field(column.name())), column);
       }
     }
   }

@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.source;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.io.IOException;
 import java.io.Serializable;
@@ -37,8 +37,8 @@ record SplitReader(
 
   @Override
   public scala.collection.Iterator<InternalRow> apply(PartitionedFile part) {
-    Split split = new Split(part.start(), part.length());
-    return Guard.file(
+    FileRange split = new FileRange(part.start(), part.length());
+    return ReadErrors.file(
         part.toPath(),
         () -> {
           Rows rows =
@@ -85,7 +85,7 @@ record SplitReader(
       this.file = file;
     }
 
-    void start(StructType given, StructType selected, Split split) throws IOException {
+    void start(StructType given, StructType selected, FileRange split) throws IOException {
       SourceFile source = requireNonNull(file);
       StructType table = SourceFiles.spelled(given, source);
       StructType wanted = SourceFiles.spelled(selected, source);
@@ -101,7 +101,7 @@ record SplitReader(
 
     @Override
     public boolean hasNext() {
-      ready = ready || Guard.file(path, () -> cursor.next(values));
+      ready = ready || ReadErrors.file(path, () -> cursor.next(values));
       if (!ready) {
         close();
       }

@@ -7,7 +7,7 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.formats.Safetensors;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.SparkArrow;
@@ -120,7 +120,7 @@ final class WriteRules {
     }
   }
 
-  static void checkRow(Format format, String column, TensorSpec spec, View row) {
+  static void checkRow(Format format, String column, TensorSpec spec, TensorView row) {
     int[] shape = spec.shape().orElseThrow();
     if (row.dtype() != spec.dtype().orElseThrow()
         || !Shapes.matches(shape, row.shape(), row.shape().length)) {

@@ -29,7 +29,7 @@ final class Writers extends OutputWriterFactory {
   @Override
   public OutputWriter newInstance(String name, StructType schema, TaskAttemptContext task) {
     Path path = new Path(name);
-    Guard.Work<OutputStream> create =
+    ReadErrors.Work<OutputStream> create =
         () -> path.getFileSystem(task.getConfiguration()).create(path, false);
     SparkArrow arrow = new SparkArrow(timeZone);
     return new CheckedWriter(

@@ -2,12 +2,12 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
-import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.Exchange;
-import io.sparktensor.internal.dataset.Spool;
+import io.sparktensor.internal.block.BlockBytes;
+import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Cluster;
-import io.sparktensor.spark.internal.source.values.DealtBlocks;
+import io.sparktensor.spark.internal.source.values.ShuffleRecords;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
@@ -23,7 +23,7 @@ import scala.Tuple2;
 final class BlockExchange {
   private BlockExchange() {}
 
-  static RDD<?> send(JavaRDD<RowReader> rows, Load load, Exchange exchange) {
+  static RDD<?> send(JavaRDD<RowReader> rows, LoaderSpec load, Exchange exchange) {
     JavaRDD<Tuple2<Integer, byte[]>> keyed =
         rows.mapPartitionsWithIndex(
             (partition, only) -> keyed(only.next(), partition, load, exchange), false);
@@ -31,8 +31,8 @@ final class BlockExchange {
   }
 
   private static Iterator<Tuple2<Integer, byte[]>> keyed(
-      RowReader rows, int partition, Load load, Exchange exchange) {
-    return DealtBlocks.of(
+      RowReader rows, int partition, LoaderSpec load, Exchange exchange) {
+    return ShuffleRecords.of(
         rows,
         partition,
         load.blockSchema(true),

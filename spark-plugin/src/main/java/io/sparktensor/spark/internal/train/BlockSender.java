@@ -22,7 +22,7 @@ final class BlockSender extends AbstractFunction1<scala.collection.Iterator<RowR
   private static final byte[] END = {};
 
   private final String channel;
-  private final Load load;
+  private final LoaderSpec load;
   private final int partition;
   private final long skip;
 
@@ -31,7 +31,7 @@ final class BlockSender extends AbstractFunction1<scala.collection.Iterator<RowR
    *
    * @param partition its place in the order of the pass
    */
-  BlockSender(String channel, Load load, int partition, long skip) {
+  BlockSender(String channel, LoaderSpec load, int partition, long skip) {
     this.channel = channel;
     this.load = load;
     this.partition = partition;

@@ -1,19 +1,19 @@
 package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.column.Threads;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.dataset.Permutation;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBytes;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.Permutation;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.TaskResources;
+import io.sparktensor.internal.column.TaskThreads;
+import io.sparktensor.internal.load.BatchSampler;
 import io.sparktensor.internal.load.Epoch;
-import io.sparktensor.internal.load.Feed;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
@@ -46,7 +46,7 @@ import scala.runtime.BoxedUnit;
  * Streams a DataFrame to the driver in partition order. {@code toLocalIterator} would hold a whole
  * partition; here one task at a time sends blocks as the driver makes room for them.
  */
-public final class DriverBlocks implements Source<Block>, AutoCloseable {
+public final class DriverBlocks implements PullIterator<Block>, AutoCloseable {
   private static final long POLL_MILLIS = 250;
 
   /** The rows of a larger batch wait in native memory. */
@@ -60,7 +60,7 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
    */
   private static final Map<Object, BlockInbox> JOBS = new ConcurrentHashMap<>();
 
-  private final Load load;
+  private final LoaderSpec load;
   private final BlockSchema schema;
   private final BlockInbox inbox;
   private final DriverChannel channel;
@@ -71,11 +71,11 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
   private @Nullable BufferPool pool;
   private int batchRows;
 
-  public DriverBlocks(JavaRDD<RowReader> rows, Load load) {
+  public DriverBlocks(JavaRDD<RowReader> rows, LoaderSpec load) {
     this(rows, load, load.blockSchema(true));
   }
 
-  DriverBlocks(JavaRDD<RowReader> rows, Load load, BlockSchema schema) {
+  DriverBlocks(JavaRDD<RowReader> rows, LoaderSpec load, BlockSchema schema) {
     this.rows = rows;
     this.load = load;
     this.schema = schema;
@@ -84,22 +84,22 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
   }
 
   /** Starts on one of {@code threads}. Closing those cancels the running job. */
-  void start(Threads threads) {
+  void start(TaskThreads threads) {
     threads.start("jobs", this::runJobs);
   }
 
   /** Is {@link #start(Threads)} for a reader that holds so many rows at once, and releases them. */
-  void start(Workspace workspace, int heldRows) {
+  void start(TaskResources workspace, int heldRows) {
     pool = workspace.pool();
     batchRows = heldRows;
     start(workspace.threads());
   }
 
   /** Starts one pass, which closes this. */
-  public Feed feed(int epoch, Workspace workspace, Meter meter) {
+  public BatchSampler feed(int epoch, TaskResources workspace, StatsCounter meter) {
     LoadOptions options = load.options();
     try {
-      long seed = Mix.of(options.seed, Mix.BLOCKS, epoch, 0);
+      long seed = SeededHash.of(options.seed, SeededHash.BLOCKS, epoch, 0);
       if (options.streamOrder() == LoadOptions.StreamOrder.FILES && load.hasIndependentFiles()) {
         rows = ShuffledFiles.of(rows, seed);
       } else if (options.streamOrder() != LoadOptions.StreamOrder.INPUT) {
@@ -107,7 +107,7 @@ public final class DriverBlocks implements Source<Block>, AutoCloseable {
         new Permutation(shuffled.length, seed).apply(shuffled, shuffled.length);
         order = position -> (int) shuffled[position];
       }
-      Feed feed =
+      BatchSampler feed =
           Epoch.ofStream(epoch, load.options(), this, schema, 0, workspace.pool(), meter)
               .closing(this);
       start(workspace, options.reorders() ? 0 : options.maxRows());

@@ -2,22 +2,22 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.Batch;
 import io.sparktensor.CloseableIterator;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Flattening;
-import io.sparktensor.internal.column.Packer;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.ColumnCollator;
+import io.sparktensor.internal.column.FlatteningIterator;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.column.TaskResources;
+import io.sparktensor.internal.load.ClosingIterator;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -51,7 +51,8 @@ public final class DriverTensors {
     CloseableIterator<List<@Nullable Tensor>> lists =
         open(frame, ROWS_AT_ONCE, BYTES_AT_ONCE, Batcher.Overflow.SPLIT, Batch::tensors);
     return new Rows(
-        lists, Flattening.<@Nullable Tensor>of(() -> lists.hasNext() ? lists.next() : null));
+        lists,
+        FlatteningIterator.<@Nullable Tensor>of(() -> lists.hasNext() ? lists.next() : null));
   }
 
   private static <T> CloseableIterator<T> open(
@@ -61,23 +62,27 @@ public final class DriverTensors {
       Batcher.Overflow overflow,
       BiFunction<Batch, String, T> form) {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
-    Load.Planned plan = Load.plan("rows", frame, new LoadOptions(), DeviceChoice.AUTO, false);
+    LoaderSpec.Planned plan =
+        LoaderSpec.plan("rows", frame, new LoadOptions(), DeviceChoice.AUTO, false);
     DriverBlocks blocks = new DriverBlocks(plan.readers(), plan.load());
-    Workspace workspace = new Workspace(plan.load().hosts().current(), 1, PageableMemory.INSTANCE);
+    TaskResources workspace =
+        new TaskResources(plan.load().hosts().current(), 1, PageableMemory.INSTANCE);
     blocks.start(workspace, overflow == Batcher.Overflow.REFUSE ? batchSize : 0);
     Batcher batcher = new Batcher(blocks::next, batchSize, maxBytes, overflow);
-    Source<T> batches =
+    PullIterator<T> batches =
         () -> {
-          try (Selection rows = batcher.next()) {
+          try (RowSelection rows = batcher.next()) {
             if (rows == null) {
               return null;
             }
             Column column =
-                new Column(new Packer(check, UnaryOperator.identity(), rows, 0, Scope.HEAP));
-            return form.apply(Faces.batch(new Table(List.of(column), Scope.HEAP)), column.name());
+                new Column(
+                    new ColumnCollator(check, UnaryOperator.identity(), rows, 0, BatchArena.HEAP));
+            return form.apply(
+                Internals.batch(new BatchColumns(List.of(column), BatchArena.HEAP)), column.name());
           }
         };
-    return new SourceIterator<>(
+    return new ClosingIterator<>(
         batches, () -> Failures.closeAll(List.of(workspace.threads(), blocks, workspace)));
   }
 

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.LoaderStats;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.StatsCounter;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -24,13 +24,13 @@ public final class JobStats implements Serializable {
   JobStats(SparkContext spark, String name, String route) {
     this.route = route;
     String prefix = "spark-tensor " + name + ": ";
-    Meter.names().forEach(count -> counts.add(spark.longAccumulator(prefix + count)));
+    StatsCounter.names().forEach(count -> counts.add(spark.longAccumulator(prefix + count)));
     verdicts = spark.collectionAccumulator(prefix + "verdict");
   }
 
   /** Returns a meter whose counts also go to the job's. */
-  public Meter newMeter() {
-    return new Meter(this::add, route);
+  public StatsCounter newMeter() {
+    return new StatsCounter(this::add, route);
   }
 
   private synchronized void add(int slot, long amount) {
@@ -43,7 +43,7 @@ public final class JobStats implements Serializable {
   }
 
   public synchronized LoaderStats total() {
-    Meter total = new Meter(null, route);
+    StatsCounter total = new StatsCounter(null, route);
     for (int slot = 0; slot < counts.size(); slot++) {
       total.add(slot, counts.get(slot).sum());
     }

@@ -3,12 +3,12 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Measures;
+import io.sparktensor.internal.column.NumberCoercion;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.spark.internal.compat.Cluster;
-import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.SpecInference;
 import java.time.Duration;
 import java.util.List;
 import java.util.Set;
@@ -54,7 +54,7 @@ public final class LoaderChecks {
       if (column.form() == ColumnType.Form.OTHER
           && options.collation.rule(column.name()).dtype() != null
           && !isMeasure(schema.apply(column.name()).dataType())) {
-        throw Measures.refusal(column.name());
+        throw NumberCoercion.refusal(column.name());
       }
     }
     if (options.lanes != null || options.windowBytes != null || options.spanBlocks != null) {
@@ -95,8 +95,8 @@ public final class LoaderChecks {
     if (dtypeIsEnough && column.spec().dtype().isPresent()) {
       return frame;
     }
-    TensorSpec spec = Inspection.complete(frame, column.name());
-    return Inspection.withHint(
+    TensorSpec spec = SpecInference.complete(frame, column.name());
+    return SpecInference.withHint(
         frame,
         column.name(),
         dtypeIsEnough ? spec.dtype().map(column.spec()::withDType).orElse(column.spec()) : spec);

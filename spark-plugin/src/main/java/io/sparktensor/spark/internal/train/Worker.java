@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.torch.TorchData;
 import java.util.Map;
 import java.util.Set;
@@ -46,7 +46,7 @@ public record Worker(int rank, int count, int attempt, Map<String, TorchData> al
                         name, value == null ? "null" : "a " + value.getClass().getTypeName()));
           }
           if (value instanceof byte[] bytes) {
-            Heap.checkCarries("A report", bytes.length);
+            HeapGuard.checkCarries("A report", bytes.length);
           }
         });
     WorkerInbox.sendReport(inbox, rank, attempt, values);

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Threads;
+import io.sparktensor.internal.column.TaskThreads;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import java.nio.ByteBuffer;
 import java.util.LinkedHashMap;
@@ -26,7 +26,7 @@ public final class WorkerInbox implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(WorkerInbox.class);
   private static final ClassTag<Throwable> THROWABLE = ClassTag$.MODULE$.apply(Throwable.class);
 
-  private final Threads thread = new Threads("reports", 1, UnaryOperator.identity());
+  private final TaskThreads thread = new TaskThreads("reports", 1, UnaryOperator.identity());
   private final ClassLoader userClasses = Thread.currentThread().getContextClassLoader();
   private final Listener listener;
   private final DriverChannel channel;

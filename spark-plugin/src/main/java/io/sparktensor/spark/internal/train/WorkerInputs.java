@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Scala;
-import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -23,17 +23,17 @@ import scala.reflect.ClassTag$;
  * The rows of each load on their way to the workers. Closing it deletes what Spark keeps of them.
  */
 public final class WorkerInputs implements AutoCloseable {
-  private final List<Route> routes = new ArrayList<>();
+  private final List<RowRouting> routes = new ArrayList<>();
   private final List<RDD<?>> inputs = new ArrayList<>();
   private final WorkerSlots slots;
   private final int workers;
   private final DriverChannel rendezvous;
 
-  public WorkerInputs(SparkContext spark, List<Load.Planned> plans, int workers) {
+  public WorkerInputs(SparkContext spark, List<LoaderSpec.Planned> plans, int workers) {
     try {
-      for (Load.Planned plan : plans) {
+      for (LoaderSpec.Planned plan : plans) {
         JavaRDD<RowReader> rows = plan.readers();
-        Route route = Route.of(plan, workers, rows.getNumPartitions());
+        RowRouting route = RowRouting.of(plan, workers, rows.getNumPartitions());
         RDD<?> sent = route.send(rows, plan.load(), workers);
         routes.add(route);
         inputs.add(sent);
@@ -50,7 +50,7 @@ public final class WorkerInputs implements AutoCloseable {
             inputs,
             workers,
             (input, partition, rank) ->
-                routes.get(input) != Route.OWN || partition % workers == rank);
+                routes.get(input) != RowRouting.OWN || partition % workers == rank);
     this.rendezvous = new DriverChannel(spark, new Rendezvous(workers));
   }
 
@@ -61,7 +61,7 @@ public final class WorkerInputs implements AutoCloseable {
   public interface Task extends Serializable {
     @Nullable Object run(
         int rank,
-        BiFunction<Integer, Load, Spooled> spool,
+        BiFunction<Integer, LoaderSpec, Spooled> spool,
         Function<String, List<String>> allGather);
   }
 
@@ -85,14 +85,14 @@ public final class WorkerInputs implements AutoCloseable {
     IntStream.range(0, inputs.size()).forEach(i -> routes.get(i).delete(inputs.get(i)));
   }
 
-  private record Runner(Task task, List<Route> routes, int workers, String rendezvous)
+  private record Runner(Task task, List<RowRouting> routes, int workers, String rendezvous)
       implements Function1<
               scala.collection.Iterator<WorkerSlots.Slot>, scala.collection.Iterator<Object>>,
           Serializable {
     @Override
     public scala.collection.Iterator<Object> apply(
         scala.collection.Iterator<WorkerSlots.Slot> slots) {
-      Hosts.becomeWorker();
+      TaskEnvironments.becomeWorker();
       WorkerSlots.Slot slot = slots.next();
       Function<String, List<String>> allGather =
           workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.rank());
@@ -106,7 +106,10 @@ public final class WorkerInputs implements AutoCloseable {
     }
 
     private Spooled spool(
-        WorkerSlots.Slot slot, int input, Load load, Function<String, List<String>> allGather) {
+        WorkerSlots.Slot slot,
+        int input,
+        LoaderSpec load,
+        Function<String, List<String>> allGather) {
       return load.spool(
           spool -> routes.get(input).receive(slot, input, load, workers, spool),
           slot.rank(),

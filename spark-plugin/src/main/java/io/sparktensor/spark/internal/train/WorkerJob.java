@@ -29,12 +29,12 @@ public final class WorkerJob {
   public static <R> List<R> run(
       SparkSession spark,
       List<String> names,
-      List<Load.Planned> plans,
-      Map<String, OpenedLoad> opened,
+      List<LoaderSpec.Planned> plans,
+      Map<String, DatasetLoaderSpec> opened,
       int workers,
       WorkerInbox.Listener listener,
       TensorFunction<Worker, R> function) {
-    List<Load> loads = plans.stream().map(Load.Planned::load).toList();
+    List<LoaderSpec> loads = plans.stream().map(LoaderSpec.Planned::load).toList();
     try (WorkerInputs inputs = new WorkerInputs(spark.sparkContext(), plans, workers);
         WorkerInbox inbox = new WorkerInbox(spark.sparkContext(), listener)) {
       JavaRDD<Object> results =

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.load.Seat;
+import io.sparktensor.internal.load.WorkerRank;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.Placement;
@@ -23,8 +23,8 @@ import org.jspecify.annotations.Nullable;
  */
 record WorkerTask(
     List<String> names,
-    List<Load> loads,
-    Map<String, OpenedLoad> opened,
+    List<LoaderSpec> loads,
+    Map<String, DatasetLoaderSpec> opened,
     int workers,
     String inbox,
     TensorFunction<Worker, ?> function)
@@ -32,18 +32,21 @@ record WorkerTask(
   @Override
   public @Nullable Object run(
       int rank,
-      BiFunction<Integer, Load, Spooled> spool,
+      BiFunction<Integer, LoaderSpec, Spooled> spool,
       Function<String, List<String>> allGather) {
     TaskContext task = TaskContext.get();
     Map<String, TorchData> data = new LinkedHashMap<>();
     try (Worker worker = new Worker(rank, workers, task.attemptNumber(), data, inbox)) {
-      Seat seat = opened.isEmpty() ? Seat.ALONE : Seat.among(allGather.apply(Cluster.host()), rank);
+      WorkerRank seat =
+          opened.isEmpty()
+              ? WorkerRank.ALONE
+              : WorkerRank.among(allGather.apply(Cluster.host()), rank);
       Map<String, JobStats> stats = new HashMap<>();
       int input = 0;
       for (String name : names) {
-        OpenedLoad snapshot = opened.get(name);
+        DatasetLoaderSpec snapshot = opened.get(name);
         if (snapshot == null) {
-          Load load = loads.get(input);
+          LoaderSpec load = loads.get(input);
           Placement placement = load.placement();
           data.put(name, spool.apply(input++, load).on(placement));
           stats.put(name, load.stats());

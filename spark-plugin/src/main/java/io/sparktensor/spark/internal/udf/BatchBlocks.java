@@ -1,25 +1,25 @@
 package io.sparktensor.spark.internal.udf;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.memory.BufferPool;
 import org.jspecify.annotations.Nullable;
 
 /** Reads a partition into blocks that end between batches, so that a batch is a view of one. */
-final class BatchBlocks implements Source<Block> {
+final class BatchBlocks implements PullIterator<Block> {
   /** A slow query's blocks are one batch each, since a limit may need no more. */
   private static final long PATIENCE_NANOS = 2_000_000;
 
   private final RowReader reader;
-  private final Batching batching;
+  private final BatchOptions batching;
   private final long blockBytes;
   private final BufferPool pool;
   private final BlockBuilder builder;
   private boolean more = true;
 
-  BatchBlocks(RowReader reader, Batching batching, long blockBytes) {
+  BatchBlocks(RowReader reader, BatchOptions batching, long blockBytes) {
     this.reader = reader;
     this.batching = batching;
     this.blockBytes = blockBytes;

@@ -1,30 +1,30 @@
 package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Flattening;
+import io.sparktensor.internal.column.FlatteningIterator;
 import io.sparktensor.internal.column.ObjectChunk;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Meter;
-import io.sparktensor.internal.prep.Tally;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.internal.preprocess.ColumnStatistics;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.session.Settings;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.scan.QueryRows;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.ArrayList;
@@ -55,7 +55,7 @@ public final class BatchMapping {
   private static final int SAMPLE_BATCHES = 16;
 
   private final Dataset<Row> frame;
-  private final Batching batching;
+  private final BatchOptions batching;
 
   public BatchMapping(
       Dataset<Row> frame, int batchSize, long maxBytes, @Nullable ResourceProfile resources) {
@@ -63,11 +63,15 @@ public final class BatchMapping {
     PageChecks.enable(frame.sparkSession());
     this.frame = frame;
     this.batching =
-        new Batching(
-            frame.schema(), batchSize, maxBytes, Hosts.of(frame.sparkSession()), resources);
+        new BatchOptions(
+            frame.schema(),
+            batchSize,
+            maxBytes,
+            TaskEnvironments.of(frame.sparkSession()),
+            resources);
   }
 
-  public Dataset<Row> apply(Step step, StructType schema, boolean sampled) {
+  public Dataset<Row> apply(BatchFunction step, StructType schema, boolean sampled) {
     Schemas.columns(schema);
     boolean ignoresCase =
         !Boolean.parseBoolean(frame.sparkSession().conf().get("spark.sql.caseSensitive"));
@@ -82,28 +86,29 @@ public final class BatchMapping {
               .formatted(Arrays.toString(schema.fieldNames())));
     }
     Dataset<Row> columnar =
-        Columnar.attempt(
-            frame, () -> BatchesPlan.of(frame, new StepOperator(step, batching, schema, sampled)));
+        ColumnarSupport.attempt(
+            frame,
+            () -> BatchesPlan.of(frame, new FunctionOperator(step, batching, schema, sampled)));
     return columnar != null ? columnar : onRows(step, schema, sampled);
   }
 
-  private Dataset<Row> onRows(Step step, StructType schema, boolean sampled) {
+  private Dataset<Row> onRows(BatchFunction step, StructType schema, boolean sampled) {
     if (batching.resources() != null) {
       throw new TensorException(
           "Only a step on columns takes resources, and %s is false or this Spark has other internals. Leave them out."
               .formatted(Settings.COLUMNAR_UDFS));
     }
-    Batching input = batching;
+    BatchOptions input = batching;
     MapPartitionsFunction<Row, Row> function =
         rows -> {
           BatchReader reader = new BatchReader(input, RowChunk.of(rows, input.schema()), step);
           RowWriter writer = new RowWriter(schema, sampled);
-          return Flattening.of(
+          return FlatteningIterator.of(
               () ->
                   reader.next(
                       (given, outputs) ->
                           outputs.stream()
-                              .flatMap(output -> writer.write(Faces.table(output)).stream())
+                              .flatMap(output -> writer.write(Internals.columns(output)).stream())
                               .toList()));
         };
     // An encoder drops the columns' metadata.
@@ -117,11 +122,11 @@ public final class BatchMapping {
    *
    * @param rowKind the kind of a row function's result, which has no form to show it
    */
-  public Optional<StructType> sample(Step step, @Nullable TensorKind rowKind) {
+  public Optional<StructType> sample(BatchFunction step, @Nullable TensorKind rowKind) {
     if (frame.isStreaming()) {
       return Optional.empty();
     }
-    Batching small = batching.limitedTo(SAMPLE_ROWS);
+    BatchOptions small = batching.limitedTo(SAMPLE_ROWS);
     JavaRDD<String> schemas =
         partitions(small)
             .flatMap(
@@ -143,17 +148,17 @@ public final class BatchMapping {
   }
 
   /** Returns the tallies of all rows, from one pass. Those that are given must be empty. */
-  public <T extends Tally<T>> List<T> tally(List<T> empty) {
-    Batching input = batching;
+  public <T extends ColumnStatistics<T>> List<T> tally(List<T> empty) {
+    BatchOptions input = batching;
     List<T> start = new ArrayList<>(empty);
     // Each task has its own copy of what it was sent.
     JavaRDD<List<T>> partitions =
         partitions(input)
             .map(
                 chunks -> {
-                  Step add =
+                  BatchFunction add =
                       batch -> {
-                        start.forEach(tally -> tally.add(Faces.table(batch)));
+                        start.forEach(tally -> tally.add(Internals.columns(batch)));
                         return List.of();
                       };
                   BatchReader reader = new BatchReader(input, chunks, add);
@@ -173,12 +178,12 @@ public final class BatchMapping {
   }
 
   /** Returns the rows of each partition, for a job that starts now. */
-  private JavaRDD<Source<? extends Chunk>> partitions(Batching input) {
-    JavaRDD<Source<? extends Chunk>> blocks =
-        Columnar.attempt(
+  private JavaRDD<PullIterator<? extends Chunk>> partitions(BatchOptions input) {
+    JavaRDD<PullIterator<? extends Chunk>> blocks =
+        ColumnarSupport.attempt(
             frame,
             () ->
-                BatchesExec.blocks(QueryRows.of(frame), input, 0, () -> new Meter(null))
+                BatchesExec.blocks(QueryRows.of(frame), input, 0, () -> new StatsCounter(null))
                     .map(each -> each));
     return blocks != null
         ? blocks
@@ -186,29 +191,31 @@ public final class BatchMapping {
             .javaRDD()
             .mapPartitions(
                 rows ->
-                    List.<Source<? extends Chunk>>of(RowChunk.of(rows, input.schema())).iterator());
+                    List.<PullIterator<? extends Chunk>>of(RowChunk.of(rows, input.schema()))
+                        .iterator());
   }
 
   /** Returns the first rows on the driver. */
   public static Batch head(Dataset<Row> frame, int rows) {
     Iterator<Row> taken =
         PageChecks.verified(Schemas.withRawCells(frame)).takeAsList(rows).iterator();
-    Selection selection =
+    RowSelection selection =
         new Batcher(
                 RowChunk.of(taken, frame.schema()), rows, Long.MAX_VALUE, Batcher.Overflow.SPLIT)
             .next();
     List<ColumnType> types = Schemas.columns(frame.schema());
-    return Faces.batch(
-        new Table(
+    return Internals.batch(
+        new BatchColumns(
             selection == null
                 ? types.stream().map(type -> Column.of(type, new ObjectChunk(List.of()))).toList()
-                : Column.over(types.stream().map(SpecCheck::new).toList(), selection, Scope.HEAP),
-            Scope.HEAP));
+                : Column.over(
+                    types.stream().map(SpecCheck::new).toList(), selection, BatchArena.HEAP),
+            BatchArena.HEAP));
   }
 
   private static List<String> schemaOf(Batch output, @Nullable TensorKind rowKind) {
     List<StructField> fields = new ArrayList<>();
-    for (Column column : Faces.table(output).columns()) {
+    for (Column column : Internals.columns(output).columns()) {
       StructField field = rowKind == null ? JavaTypes.field(column) : rowField(column, rowKind);
       if (field == null) {
         return List.of();
@@ -220,7 +227,7 @@ public final class BatchMapping {
   }
 
   private static @Nullable StructField rowField(Column column, TensorKind kind) {
-    for (View row : column.tensors(null)) {
+    for (TensorView row : column.tensors(null)) {
       if (row != null) {
         return TensorFields.field(
             column.name(),

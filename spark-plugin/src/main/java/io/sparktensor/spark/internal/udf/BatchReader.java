@@ -1,18 +1,18 @@
 package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Batch;
+import io.sparktensor.Internals;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.column.Workspace;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -27,14 +27,14 @@ import org.jspecify.annotations.Nullable;
 
 /** Runs a step on each batch of one partition, in memory that later batches reuse. */
 final class BatchReader implements AutoCloseable {
-  private final Workspace workspace;
+  private final TaskResources workspace;
   private final List<SpecCheck> checks;
   private final Batcher batcher;
-  private final Step step;
+  private final BatchFunction step;
   private @Nullable Started ahead;
 
   /** A batch that a step was given. */
-  record Given(Selection rows, Scope scope) implements AutoCloseable {
+  record Given(RowSelection rows, BatchArena scope) implements AutoCloseable {
     @Override
     public void close() {
       scope.close();
@@ -44,13 +44,13 @@ final class BatchReader implements AutoCloseable {
 
   private record Started(Given given, Future<List<Batch>> outputs) {}
 
-  BatchReader(Batching batching, Source<? extends Chunk> input, Step step) {
+  BatchReader(BatchOptions batching, PullIterator<? extends Chunk> input, BatchFunction step) {
     Telemetry.optOut();
     this.step = step;
     this.checks = Schemas.columns(batching.schema()).stream().map(SpecCheck::new).toList();
     this.batcher = batching.batcher(input);
-    Host host = batching.hosts().current();
-    this.workspace = new Workspace(host, Workspace.defaultThreads(host), step.staging());
+    TaskEnvironment host = batching.hosts().current();
+    this.workspace = new TaskResources(host, TaskResources.defaultThreads(host), step.staging());
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }
@@ -63,7 +63,7 @@ final class BatchReader implements AutoCloseable {
   <T> @Nullable T next(BiFunction<Given, List<Batch>, T> finish) {
     Tasks.checkAlive(TaskContext.get());
     try {
-      if (step instanceof Step.Overlapping overlapping) {
+      if (step instanceof BatchFunction.Overlapping overlapping) {
         return nextOverlapped(overlapping, finish);
       }
       try (Given given = take()) {
@@ -81,7 +81,8 @@ final class BatchReader implements AutoCloseable {
 
   /** While one batch runs, this thread reads and readies the next. One runs at a time. */
   private <T> @Nullable T nextOverlapped(
-      Step.Overlapping overlapping, BiFunction<Given, List<Batch>, T> finish) throws Exception {
+      BatchFunction.Overlapping overlapping, BiFunction<Given, List<Batch>, T> finish)
+      throws Exception {
     Started current = ahead == null ? start(overlapping, null) : ahead;
     if (current == null) {
       workspace.finish();
@@ -93,7 +94,7 @@ final class BatchReader implements AutoCloseable {
     }
   }
 
-  private @Nullable Started start(Step.Overlapping overlapping, @Nullable Started before)
+  private @Nullable Started start(BatchFunction.Overlapping overlapping, @Nullable Started before)
       throws Exception {
     Given given = take();
     if (given == null) {
@@ -112,14 +113,14 @@ final class BatchReader implements AutoCloseable {
   }
 
   private @Nullable Given take() {
-    Selection rows = batcher.next();
+    RowSelection rows = batcher.next();
     return rows == null ? null : new Given(rows, workspace.openScope());
   }
 
   private Batch batchOf(Given given) {
     List<Column> columns = Column.over(checks, given.rows(), given.scope());
     columns.forEach(Column::checked);
-    return Faces.batch(new Table(columns, given.scope()));
+    return Internals.batch(new BatchColumns(columns, given.scope()));
   }
 
   @Override

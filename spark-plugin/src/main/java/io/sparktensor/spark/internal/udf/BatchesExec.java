@@ -1,8 +1,8 @@
 package io.sparktensor.spark.internal.udf;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.source.scan.FusedRows;
@@ -52,8 +52,8 @@ public final class BatchesExec extends SparkPlan implements QueryRows.InColumns 
   }
 
   /** Returns the blocks of each partition. */
-  static JavaRDD<Source<Block>> blocks(
-      QueryRows query, Batching input, long blockBytes, QueryRows.Meters meters) {
+  static JavaRDD<PullIterator<Block>> blocks(
+      QueryRows query, BatchOptions input, long blockBytes, QueryRows.Meters meters) {
     return query
         .readers(meters)
         .map(
@@ -72,9 +72,9 @@ public final class BatchesExec extends SparkPlan implements QueryRows.InColumns 
   public RDD<InternalRow> doExecute() {
     Operator operator = call.operator;
     SQLMetric scanned = longMetric(SCANNED);
-    int slot = Meter.names().indexOf("scan rows");
+    int slot = StatsCounter.names().indexOf("scan rows");
     QueryRows.Meters meters =
-        () -> new Meter((index, amount) -> scanned.add(index == slot ? amount : 0));
+        () -> new StatsCounter((index, amount) -> scanned.add(index == slot ? amount : 0));
     Run run =
         new Run(operator, indices.stream().mapToInt(Integer::intValue).toArray(), longMetric(ROWS));
     RDD<InternalRow> rows =
@@ -88,11 +88,12 @@ public final class BatchesExec extends SparkPlan implements QueryRows.InColumns 
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
   private record Run(Operator operator, int[] indices, SQLMetric rows)
       implements Function1<
-              scala.collection.Iterator<Source<Block>>, scala.collection.Iterator<InternalRow>>,
+              scala.collection.Iterator<PullIterator<Block>>,
+              scala.collection.Iterator<InternalRow>>,
           Serializable {
     @Override
     public scala.collection.Iterator<InternalRow> apply(
-        scala.collection.Iterator<Source<Block>> only) {
+        scala.collection.Iterator<PullIterator<Block>> only) {
       BlockRows result =
           new BlockRows(operator.open(only.next()), operator.result(), indices, rows::add);
       // Last, so that it comes before the memory is freed. Another thread may be reading.

@@ -3,15 +3,15 @@ package io.sparktensor.spark.internal.udf;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -115,16 +115,16 @@ final class FieldRules {
   private List<@Nullable Tensor> tensors(Column column) {
     checkForm(column);
     List<@Nullable Tensor> rows = new ArrayList<>(column.rows());
-    for (View row : column.tensors(null)) {
+    for (TensorView row : column.tensors(null)) {
       if (row != null) {
         check(row);
       }
-      rows.add(row == null ? null : Faces.tensor(row));
+      rows.add(row == null ? null : Internals.tensor(row));
     }
     return rows;
   }
 
-  void check(View row) {
+  void check(TensorView row) {
     TensorSpec declared = requireNonNull(spec);
     if (dtype == null || (shape == null && declared.kind() == TensorKind.FIXED)) {
       dtype = dtype == null ? row.dtype() : dtype;
@@ -147,7 +147,7 @@ final class FieldRules {
   private List<@Nullable Object> arrays(Column column) {
     int depth = Lists.depth(field.dataType());
     List<@Nullable Object> values = new ArrayList<>();
-    for (View row : column.tensors(null)) {
+    for (TensorView row : column.tensors(null)) {
       if (row != null
           && (sampled
               || Schemas.isVector(field.dataType())

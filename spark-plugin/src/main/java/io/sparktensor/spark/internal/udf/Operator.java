@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.udf;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.column.PullIterator;
 import java.io.Serializable;
 import org.apache.spark.sql.types.StructType;
 
@@ -10,7 +10,7 @@ public interface Operator extends Serializable {
   /** Returns what {@code explain()} shows. */
   String name();
 
-  Batching batching();
+  BatchOptions batching();
 
   StructType result();
 
@@ -20,5 +20,5 @@ public interface Operator extends Serializable {
   }
 
   /** Starts on the running task's partition. */
-  Source<Block> open(Source<Block> input);
+  PullIterator<Block> open(PullIterator<Block> input);
 }

@@ -1,17 +1,17 @@
 package io.sparktensor.spark.internal.udf;
 
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockAssembler;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.StackedChunk;
-import io.sparktensor.internal.column.Table;
-import io.sparktensor.internal.dataset.Assembly;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.BlockSchema;
 import io.sparktensor.internal.memory.BufferPool;
-import io.sparktensor.internal.tensor.Span;
+import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.spark.internal.source.values.ValueForm;
 import java.util.HashMap;
 import java.util.List;
@@ -32,7 +32,7 @@ final class ResultBlocks {
   private final BlockSchema blocks;
   private final BufferPool pool;
   private final Map<Integer, Function1<Row, InternalRow>> encoders = new HashMap<>();
-  private final Span span = new Span();
+  private final RowPointer span = new RowPointer();
 
   ResultBlocks(StructType schema, boolean sampled, BlockSchema blocks, BufferPool pool) {
     this.schema = schema;
@@ -41,9 +41,9 @@ final class ResultBlocks {
     this.pool = pool;
   }
 
-  Block write(Table batch, BatchReader.Given given) {
+  Block write(BatchColumns batch, BatchReader.Given given) {
     List<Column> columns = rules.inOrder(batch);
-    Assembly block = new Assembly(blocks, batch.rows(), given.scope(), pool);
+    BlockAssembler block = new BlockAssembler(blocks, batch.rows(), given.scope(), pool);
     for (int i = 0; i < columns.size(); i++) {
       FieldRules field = rules.field(i);
       Column column = columns.get(i);
@@ -60,7 +60,7 @@ final class ResultBlocks {
     return block.finish(given.rows());
   }
 
-  private static void addTensors(Assembly block, int index, Column column, FieldRules field) {
+  private static void addTensors(BlockAssembler block, int index, Column column, FieldRules field) {
     field.checkForm(column);
     if (column.type().isTensor() && block.pass(index, column.origin())) {
       return;
@@ -87,7 +87,7 @@ final class ResultBlocks {
     }
   }
 
-  private void addValues(Assembly block, int index, Column column, FieldRules field) {
+  private void addValues(BlockAssembler block, int index, Column column, FieldRules field) {
     if (isStacked(column) && field.takesAsItLies(column)) {
       block.stacked(index, column.stack(null));
       return;

@@ -6,10 +6,10 @@ import io.sparktensor.Tensor;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
-import io.sparktensor.internal.column.Source;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -35,7 +35,7 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
     }
   }
 
-  static Source<Chunk> of(Iterator<Row> rows, StructType schema) {
+  static PullIterator<Chunk> of(Iterator<Row> rows, StructType schema) {
     List<Reader> readers = Arrays.stream(schema.fields()).map(Reader::of).toList();
     return () -> rows.hasNext() ? new RowChunk(rows.next(), readers) : null;
   }
@@ -51,14 +51,14 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
   }
 
   @Override
-  public boolean locate(int column, int unused, Span span, @Nullable View fill) {
+  public boolean locate(int column, int unused, RowPointer span, @Nullable TensorView fill) {
     Object value = row.get(column);
     if (value == null) {
       return false;
     }
     Reader reader = readers.get(column);
     if (value instanceof byte[] cell) {
-      Cells.locate(View.wrap(cell), 0, cell.length, span);
+      Cells.locate(TensorView.wrap(cell), 0, cell.length, span);
     } else if (reader.form() == ColumnType.Form.LIST) {
       span.point(Lists.read(requireNonNull(reader.toInternal().apply(value)), reader.type(), fill));
     } else {

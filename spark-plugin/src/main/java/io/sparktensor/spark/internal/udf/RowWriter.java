@@ -2,8 +2,8 @@ package io.sparktensor.spark.internal.udf;
 
 import static java.util.Objects.requireNonNull;
 
+import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.Table;
 import io.sparktensor.spark.internal.compat.Values;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -31,7 +31,7 @@ public final class RowWriter {
   }
 
   /** Returns rows that share no memory with the batch. */
-  public List<Row> write(Table batch) {
+  public List<Row> write(BatchColumns batch) {
     if (batch.rows() == 0) {
       return List.of();
     }
@@ -55,7 +55,7 @@ public final class RowWriter {
   }
 
   /** Returns the batch's column for each field. */
-  List<Column> inOrder(Table batch) {
+  List<Column> inOrder(BatchColumns batch) {
     if (batch.names().equals(names)) {
       return batch.columns();
     }

@@ -5,8 +5,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.sun.management.ThreadMXBean;
 import io.sparktensor.Images;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.Split;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.formats.FileRange;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.source.parquet.OlderParquetView;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.File;
@@ -109,8 +109,8 @@ class MutationTest {
         case 0 -> bytes[at] ^= (byte) (1 << random.nextInt(8));
         case 1 -> bytes[at] = (byte) random.nextInt();
         case 2 -> bytes[at] = (byte) ('0' + random.nextInt(10));
-        case 3 -> View.wrap(bytes).putInt(at & -4, (int) extreme);
-        case 4 -> View.wrap(bytes).putLong(at & -8, extreme);
+        case 3 -> TensorView.wrap(bytes).putInt(at & -4, (int) extreme);
+        case 4 -> TensorView.wrap(bytes).putLong(at & -8, extreme);
         default -> bytes[at] += (byte) (random.nextInt(9) - 4);
       }
     }
@@ -123,7 +123,7 @@ class MutationTest {
       return;
     }
     var path = new org.apache.hadoop.fs.Path(file.toUri());
-    Split all = new Split(0, Files.size(file));
+    FileRange all = new FileRange(0, Files.size(file));
     Options options = new Options(scala.collection.immutable.Map$.MODULE$.empty());
     StructType schema =
         SourceFiles.schema(new FileStatus(all.length(), false, 1, 0, 0, path), CONF, options);
@@ -133,7 +133,7 @@ class MutationTest {
             .filter(
                 field -> !file.toString().endsWith(".parquet") || TensorFields.spec(field) != null)
             .toList();
-    Guard.file(
+    ReadErrors.file(
         path,
         () -> {
           try (SourceFile source = SourceFiles.open(path, CONF, options, all, plain -> null)) {

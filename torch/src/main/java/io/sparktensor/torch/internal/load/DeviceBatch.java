@@ -4,16 +4,16 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.types.DataType;
 import ai.djl.ndarray.types.Shape;
+import io.sparktensor.Internals;
 import io.sparktensor.Padding;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PaddedRows;
 import io.sparktensor.internal.column.RaggedChunk;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.image.ImageProgram;
 import io.sparktensor.internal.load.HostBatch;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchPadded;
 import io.sparktensor.torch.TorchRagged;
@@ -33,7 +33,7 @@ import org.jspecify.annotations.Nullable;
 final class DeviceBatch implements TorchBatch {
   private final int rows;
   private final long bytes;
-  private final BiFunction<NDManager, View, NDArray> upload;
+  private final BiFunction<NDManager, TensorView, NDArray> upload;
   private final boolean viewsHost;
   private final NDManager manager;
   private final HostBatch host;
@@ -48,7 +48,7 @@ final class DeviceBatch implements TorchBatch {
    */
   DeviceBatch(
       HostBatch host,
-      BiFunction<NDManager, View, NDArray> upload,
+      BiFunction<NDManager, TensorView, NDArray> upload,
       boolean viewsHost,
       NDManager parent,
       Consumer<DeviceBatch> onClose) {
@@ -181,7 +181,7 @@ final class DeviceBatch implements TorchBatch {
   }
 
   private Object move(Object leaf) {
-    if (leaf instanceof View view) {
+    if (leaf instanceof TensorView view) {
       return upload(view);
     }
     if (leaf instanceof HostBatch.RawImages images) {
@@ -192,7 +192,7 @@ final class DeviceBatch implements TorchBatch {
           upload(padded.values()), upload(padded.mask()), upload(padded.lengths()));
     }
     if (leaf instanceof HostBatch.StagedRagged ragged) {
-      View starts = ragged.offsets().slice(0, 0, ragged.rowShapes().rows());
+      TensorView starts = ragged.offsets().slice(0, 0, ragged.rowShapes().rows());
       return new DeviceRagged(
           upload(ragged.values()),
           upload(ragged.offsets()),
@@ -222,7 +222,7 @@ final class DeviceBatch implements TorchBatch {
     }
   }
 
-  private NDArray upload(View view) {
+  private NDArray upload(TensorView view) {
     NDArray array = upload.apply(manager, view);
     arrays.add(array);
     return array;
@@ -237,14 +237,14 @@ final class DeviceBatch implements TorchBatch {
       implements TorchRagged {
     @Override
     public TorchPadded padded(Number fill) {
-      View flat = Faces.view(DjlArrays.toTensor(values));
+      TensorView flat = Internals.view(DjlArrays.toTensor(values));
       PaddedRows padded =
           Column.ofRagged("rows", new RaggedChunk(flat, staged.rowShapes(), staged.rank()))
               .pad(Padding.with(fill), null);
       return new TorchPadded(copy(padded.values()), copy(padded.mask()), copy(padded.lengths()));
     }
 
-    private NDArray copy(View view) {
+    private NDArray copy(TensorView view) {
       return DjlArrays.copy(view, values.getManager());
     }
   }

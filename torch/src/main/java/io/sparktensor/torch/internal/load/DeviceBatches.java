@@ -2,19 +2,19 @@ package io.sparktensor.torch.internal.load;
 
 import ai.djl.Device;
 import ai.djl.ndarray.NDManager;
+import io.sparktensor.Internals;
 import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Scope;
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.load.ClosingIterator;
 import io.sparktensor.internal.load.HostBatch;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.HostGroup;
 import io.sparktensor.internal.load.ProgressBar;
-import io.sparktensor.internal.load.SourceIterator;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.internal.Placement;
@@ -28,10 +28,10 @@ import java.util.concurrent.CancellationException;
 import org.jspecify.annotations.Nullable;
 
 /** The last stage of a loader: moves staged batches to a device, and hands them to the user. */
-public final class DeviceBatches extends SourceIterator<TorchBatch> implements TorchBatches {
+public final class DeviceBatches extends ClosingIterator<TorchBatch> implements TorchBatches {
   private final Delivery delivery;
   private final boolean resumable;
-  private volatile State state;
+  private volatile ResumeState state;
 
   /** Takes over {@code host}. */
   public static TorchBatches open(
@@ -66,7 +66,7 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
       throw new TensorException(
           "A partition's batches have no state to resume from. Use mapWorkers, or iterate on the driver.");
     }
-    return Faces.state(state);
+    return Internals.state(state);
   }
 
   @Override
@@ -86,14 +86,14 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
   }
 
   /** Frees the loader's memory once it has stopped and the user has closed the last batch. */
-  private static final class Delivery implements Source<TorchBatch> {
+  private static final class Delivery implements PullIterator<TorchBatch> {
     /** So many batches may be open at once whatever their size. */
     private static final int ALWAYS_OPEN = 3;
 
     private final HostBatches host;
     private final Placement placement;
     private final NDManager manager;
-    private final Source<Moved> groups;
+    private final PullIterator<Moved> groups;
     private final Set<DeviceBatch> open = new HashSet<>();
     private final @Nullable ProgressBar bar;
     private Moved group = new Moved(() -> null, null);
@@ -111,11 +111,11 @@ public final class DeviceBatches extends SourceIterator<TorchBatch> implements T
     }
 
     /** A group on the device, and what ended it early. */
-    private record Moved(Source<DeviceBatch> batches, @Nullable RuntimeException failure) {}
+    private record Moved(PullIterator<DeviceBatch> batches, @Nullable RuntimeException failure) {}
 
     private Moved copied(HostGroup staged) {
       Deque<DeviceBatch> batches = new ArrayDeque<>();
-      try (Scope scope = staged.scope();
+      try (BatchArena scope = staged.scope();
           GroupUpload upload = new GroupUpload(scope, placement, manager)) {
         staged
             .batches()

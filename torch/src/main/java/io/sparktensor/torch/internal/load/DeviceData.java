@@ -2,17 +2,17 @@ package io.sparktensor.torch.internal.load;
 
 import ai.djl.Device;
 import ai.djl.training.dataset.Dataset;
+import io.sparktensor.Internals;
 import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.Host;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Epochs;
+import io.sparktensor.internal.column.TaskEnvironment;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.ProgressBar;
+import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.internal.load.WorkerShard;
 import io.sparktensor.internal.memory.RetainedMemory;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchData;
@@ -24,25 +24,25 @@ import org.jspecify.annotations.Nullable;
 
 /** One worker's epochs, on one device. */
 public final class DeviceData implements TorchData {
-  private final Epochs shard;
+  private final WorkerShard shard;
   private final AutoCloseable spool;
   private final LoadOptions options;
-  private final Host host;
+  private final TaskEnvironment host;
   private final RetainedMemory staging;
   private final Placement placement;
-  private final Meter meter;
+  private final StatsCounter meter;
   private final boolean showsProgress;
   private @Nullable TorchBatches current;
   private boolean closed;
 
   /** Takes over the spool, if the rows are in one. */
   public DeviceData(
-      Epochs shard,
+      WorkerShard shard,
       AutoCloseable spool,
       LoadOptions options,
-      Host host,
+      TaskEnvironment host,
       Placement placement,
-      Meter meter,
+      StatsCounter meter,
       boolean showsProgress) {
     this.shard = shard;
     this.spool = spool;
@@ -73,7 +73,7 @@ public final class DeviceData implements TorchData {
   }
 
   private TorchBatches start(int epoch, AutoCloseable atEnd, boolean resumable) {
-    Meter pass = meter.child();
+    StatsCounter pass = meter.child();
     HostBatches batches =
         new HostBatches(
             host,
@@ -114,7 +114,7 @@ public final class DeviceData implements TorchData {
 
   @Override
   public synchronized LoaderState state() {
-    return current == null ? Faces.state(shard.start()) : current.state();
+    return current == null ? Internals.state(shard.start()) : current.state();
   }
 
   @Override

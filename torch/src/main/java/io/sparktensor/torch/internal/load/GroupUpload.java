@@ -5,9 +5,9 @@ import static java.util.Objects.requireNonNull;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import ai.djl.ndarray.index.NDIndex;
-import io.sparktensor.internal.column.Scope;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Slab;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.torch.internal.DjlArrays;
 import io.sparktensor.torch.internal.Placement;
 import java.util.IdentityHashMap;
@@ -17,20 +17,20 @@ import java.util.IdentityHashMap;
  * cut keeps its buffer's memory for as long as it lives.
  */
 final class GroupUpload implements AutoCloseable {
-  private final Scope scope;
+  private final BatchArena scope;
   private final Placement placement;
   private final NDManager manager;
   private final IdentityHashMap<Slab, NDArray> uploaded = new IdentityHashMap<>();
 
-  GroupUpload(Scope scope, Placement placement, NDManager parent) {
+  GroupUpload(BatchArena scope, Placement placement, NDManager parent) {
     this.scope = scope;
     this.placement = placement;
     this.manager = parent.newSubManager();
   }
 
-  NDArray cut(NDManager owner, View view) {
+  NDArray cut(NDManager owner, TensorView view) {
     Slab slab = requireNonNull(scope.slabOf(view));
-    View whole = slab.whole();
+    TensorView whole = slab.whole();
     if (view.size() == 0 || view.size() == whole.size()) {
       return placement.upload(owner, view);
     }

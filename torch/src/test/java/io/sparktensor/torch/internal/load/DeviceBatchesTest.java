@@ -8,22 +8,22 @@ import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDManager;
 import io.sparktensor.DType;
 import io.sparktensor.ImageSteps;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.Host;
 import io.sparktensor.internal.column.ObjectChunk;
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.dataset.State;
-import io.sparktensor.internal.face.Faces;
-import io.sparktensor.internal.load.Feed;
+import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.column.TaskEnvironment;
+import io.sparktensor.internal.load.BatchSampler;
 import io.sparktensor.internal.load.HostBatches;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.memory.BufferPool;
-import io.sparktensor.internal.snapshot.Shareable;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.snapshot.ShardableDataset;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.torch.TorchBatch;
 import io.sparktensor.torch.TorchBatches;
 import io.sparktensor.torch.TorchTensors;
@@ -61,7 +61,7 @@ class DeviceBatchesTest {
         }
 
         @Override
-        public NDArray upload(NDManager manager, View view) {
+        public NDArray upload(NDManager manager, TensorView view) {
           assertThat(cuda.isPinned(MemoryUtil.getByteBufferAddress(view.bytes()))).isTrue();
           if (view.bytes().getInt(0) == failAt) {
             throw new IllegalStateException("CUDA out of memory");
@@ -94,27 +94,28 @@ class DeviceBatchesTest {
   /** Each row is a batch. */
   private static TorchBatches open(
       Placement placement, Iterator<Tensor> rows, LoadOptions options, long maxBytes) {
-    Feed feed =
-        new Feed() {
+    BatchSampler feed =
+        new BatchSampler() {
           @Override
           public Batched next() {
             return rows.hasNext()
                 ? new Batched(
-                    Selection.of(new ObjectChunk(List.of(Faces.view(rows.next())))),
+                    RowSelection.of(new ObjectChunk(List.of(Internals.view(rows.next())))),
                     start(),
-                    new Shareable.Drawn(new long[1], 1, null))
+                    new ShardableDataset.Drawn(new long[1], 1, null))
                 : null;
           }
 
           @Override
-          public State start() {
-            return new State(State.VERSION, 0, 0, 0, "", new TreeMap<>());
+          public ResumeState start() {
+            return new ResumeState(ResumeState.VERSION, 0, 0, 0, "", new TreeMap<>());
           }
         };
     List<ColumnType> columns = List.of(ColumnType.tensor("x", TensorSpec.of(TensorKind.FIXED)));
-    Host host = Host.alone("test", maxBytes);
+    TaskEnvironment host = TaskEnvironment.alone("test", maxBytes);
     return DeviceBatches.open(
-        new HostBatches(host, options, columns, placement, new Meter(null), workspace -> feed),
+        new HostBatches(
+            host, options, columns, placement, new StatsCounter(null), workspace -> feed),
         placement,
         null,
         true);
@@ -134,10 +135,10 @@ class DeviceBatchesTest {
     cases.forEach(
         (each, expected) -> {
           LoadOptions options = new LoadOptions();
-          options.addImages("x", Faces.program(each));
+          options.addImages("x", Internals.program(each));
           try (TorchBatches batches = open(gpu, List.of(image).iterator(), options, 1 << 30)) {
             Tensor result = TorchTensors.toTensor(batches.next().get());
-            assertThat(result.dtype()).isEqualTo(Faces.program(each).dtype());
+            assertThat(result.dtype()).isEqualTo(Internals.program(each).dtype());
             assertThat(result.toFloatArray()).containsExactly(expected, Assertions.within(1e-3f));
             assertThat(batches.stats().stage("transfer").bytes()).isEqualTo(image.byteSize());
           }

@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.source.parquet;
 
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.parquet.ColumnChunk;
 import io.sparktensor.internal.parquet.PageInput;
 import io.sparktensor.internal.parquet.RowGroups;
@@ -35,7 +35,8 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
   private @Nullable HadoopPages input;
 
   /** Reads the footer, and holds nothing open until a page is asked for. */
-  public static ParquetFile open(Path path, Configuration conf, Split split) throws IOException {
+  public static ParquetFile open(Path path, Configuration conf, FileRange split)
+      throws IOException {
     try {
       return new ParquetFile(path, path, conf, split);
     } catch (ParquetCryptoRuntimeException e) {
@@ -49,7 +50,7 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
     }
   }
 
-  private ParquetFile(Path path, Path readable, Configuration conf, Split split)
+  private ParquetFile(Path path, Path readable, Configuration conf, FileRange split)
       throws IOException {
     this.path = path;
     this.readable = readable;

@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.source.scan;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
-import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;

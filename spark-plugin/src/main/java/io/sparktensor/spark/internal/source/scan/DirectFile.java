@@ -2,10 +2,10 @@ package io.sparktensor.spark.internal.source.scan;
 
 import static java.util.Objects.requireNonNull;
 
-import io.sparktensor.internal.formats.Split;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.parquet.ColumnValues;
-import io.sparktensor.spark.internal.source.Guard;
 import io.sparktensor.spark.internal.source.ParquetSource;
+import io.sparktensor.spark.internal.source.ReadErrors;
 import io.sparktensor.spark.internal.source.SourceFiles;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
@@ -31,7 +31,7 @@ final class DirectFile {
     path = part.toPath();
     parquet =
         ParquetFile.open(
-            part.toPath(), scan.conf().value().value(), new Split(part.start(), part.length()));
+            part.toPath(), scan.conf().value().value(), new FileRange(part.start(), part.length()));
     DirectScan.require(parquet.size() == part.fileSize(), "it has changed since it was listed");
     ParquetSource source = null;
     if (scan.table() != null) {
@@ -70,6 +70,6 @@ final class DirectFile {
   }
 
   ColumnValues open(String name, int group) throws IOException {
-    return Guard.column(name, () -> requireNonNull(columns.get(name)).open(group));
+    return ReadErrors.column(name, () -> requireNonNull(columns.get(name)).open(group));
   }
 }

@@ -2,13 +2,13 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
-import io.sparktensor.spark.internal.source.Guard;
+import io.sparktensor.spark.internal.source.ReadErrors;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Arrays;
@@ -36,7 +36,7 @@ final class DirectReader implements RowReader {
   private final TaskContext task = TaskContext.get();
   private final DirectScan scan;
   private final Deque<DirectFile> files;
-  private final Meter meter;
+  private final StatsCounter meter;
 
   /** Each column once, with those that are tested first. */
   private final List<String> names;
@@ -65,7 +65,7 @@ final class DirectReader implements RowReader {
   /** The index in {@link #names} of the column that is being read. */
   private int reading;
 
-  DirectReader(DirectScan scan, List<DirectFile> files, Meter meter) {
+  DirectReader(DirectScan scan, List<DirectFile> files, StatsCounter meter) {
     this.scan = scan;
     this.files = new ArrayDeque<>(files);
     this.meter = meter;
@@ -188,7 +188,7 @@ final class DirectReader implements RowReader {
   }
 
   private RuntimeException named(Exception failure) {
-    return Guard.inFile(
+    return ReadErrors.inFile(
         files.element().path,
         failure instanceof TensorException refusal
             ? Failures.inColumn(names.get(reading), refusal)
@@ -214,7 +214,8 @@ final class DirectReader implements RowReader {
         InputFileBlockHolder.set(file.part.urlEncodedPath(), file.part.start(), file.part.length());
         left = file.parquet.rows(group);
         failed = 0;
-        Arrays.setAll(columns, i -> Guard.file(file.path, () -> file.open(names.get(i), group)));
+        Arrays.setAll(
+            columns, i -> ReadErrors.file(file.path, () -> file.open(names.get(i), group)));
         Arrays.setAll(tested, i -> columns[i]);
         Arrays.setAll(output, i -> columns[outputColumns[i]]);
         return true;
@@ -229,7 +230,7 @@ final class DirectReader implements RowReader {
     DirectFile file = files.poll();
     if (file != null) {
       meter.worked(
-          Meter.Step.SCAN,
+          StatsCounter.Step.SCAN,
           rows,
           file.parquet.bytesRead(),
           System.nanoTime() - file.parquet.busyNanos());

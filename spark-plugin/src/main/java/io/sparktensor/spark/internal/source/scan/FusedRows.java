@@ -1,9 +1,9 @@
 package io.sparktensor.spark.internal.source.scan;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.values.BlockRows;
@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 public final class FusedRows implements RowReader {
   private final BlockRows rows;
   private final SparkRows asRecords;
-  private final Source<Block> blocks;
+  private final PullIterator<Block> blocks;
   private @Nullable Block block;
   private int row;
 
@@ -24,7 +24,7 @@ public final class FusedRows implements RowReader {
     this.blocks = rows.blocks(schema);
   }
 
-  public Source<Block> blocks(BlockSchema schema) {
+  public PullIterator<Block> blocks(BlockSchema schema) {
     return rows.blocks(schema);
   }
 

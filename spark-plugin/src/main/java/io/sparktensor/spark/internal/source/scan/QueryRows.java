@@ -1,9 +1,9 @@
 package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.load.Meter;
+import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.spark.internal.compat.PageChecks;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.session.Settings;
@@ -139,7 +139,7 @@ public final class QueryRows {
     return JavaRDD.fromRDD((RDD<RowReader>) configured, ClassTag$.MODULE$.apply(RowReader.class));
   }
 
-  public interface Meters extends Supplier<Meter>, Serializable {}
+  public interface Meters extends Supplier<StatsCounter>, Serializable {}
 
   private static final class Readers extends RDD<RowReader> {
     @Serial private static final long serialVersionUID = 1;

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
@@ -16,7 +16,7 @@ import org.apache.spark.sql.types.DataType;
 final class RecordWriter {
   static final byte[] NO_BYTES = {};
 
-  private ByteBuffer record = View.wrap(NO_BYTES);
+  private ByteBuffer record = TensorView.wrap(NO_BYTES);
   private final boolean[] inline;
   private final int firstSlot;
 
@@ -42,7 +42,7 @@ final class RecordWriter {
   /** Returns an array that starts with the record, until the next call. */
   byte[] write(ColumnValues[] columns) {
     int size = size(columns);
-    record = record.capacity() < size ? View.wrap(new byte[size]) : record;
+    record = record.capacity() < size ? TensorView.wrap(new byte[size]) : record;
     for (int word = 0; word < firstSlot; word += Long.BYTES) {
       record.putLong(word, 0);
     }

@@ -1,6 +1,6 @@
 package io.sparktensor.spark.internal.source.scan;
 
-import io.sparktensor.internal.dataset.Permutation;
+import io.sparktensor.internal.block.Permutation;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.io.Serial;

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.dataset.BlockBuilder;
+import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.values.ValueForm;

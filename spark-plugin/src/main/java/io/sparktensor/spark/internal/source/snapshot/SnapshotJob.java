@@ -1,12 +1,12 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.load.Meter;
 import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.snapshot.PartWriter;
-import io.sparktensor.spark.internal.session.Hosts;
 import io.sparktensor.spark.internal.session.Settings;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import io.sparktensor.spark.internal.source.scan.QueryRows;
 import java.io.IOException;
@@ -192,13 +192,13 @@ public final class SnapshotJob {
         new SnapshotTask(
             new ArrayList<>(start.columns()),
             data.schema().asNullable(),
-            Hosts.of(spark),
+            TaskEnvironments.of(spark),
             JavaSparkContext.fromSparkContext(spark.sparkContext())
                 .broadcast(new SerializableConfiguration(conf)),
             folder.root().toUri(),
             folder.own(),
             blockBytes);
-    JavaRDD<RowReader> rows = QueryRows.of(data).readers(() -> new Meter(null));
+    JavaRDD<RowReader> rows = QueryRows.of(data).readers(() -> new StatsCounter(null));
     // Spark keeps the result of one attempt for each partition, and so one set of its blocks.
     List<byte[]> parts =
         shuffleSeed == null ? task.inOrder(rows) : task.shuffled(rows, shuffleSeed);

@@ -4,8 +4,8 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.compat.Scala;
-import io.sparktensor.spark.internal.source.Guard;
 import io.sparktensor.spark.internal.source.Options;
+import io.sparktensor.spark.internal.source.ReadErrors;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import io.sparktensor.spark.internal.source.TensorFileFormat;
 import java.io.IOException;
@@ -137,7 +137,7 @@ public final class SnapshotRule extends Rule<LogicalPlan> {
     try {
       text = SnapshotRows.manifestIn(folder, conf);
     } catch (IOException e) {
-      throw Guard.inFile(folder, e);
+      throw ReadErrors.inFile(folder, e);
     }
     SnapshotRelation relation =
         text == null ? null : SnapshotRelation.of(spark, folder, conf, text, read.schema());

@@ -1,13 +1,13 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
-import io.sparktensor.internal.column.Selection;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockBuilder;
-import io.sparktensor.internal.dataset.BlockBytes;
-import io.sparktensor.internal.dataset.BlockSchema;
-import io.sparktensor.internal.dataset.Exchange;
-import io.sparktensor.internal.dataset.Mark;
-import io.sparktensor.internal.dataset.Spool;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockBytes;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.MetadataColumn;
+import io.sparktensor.internal.block.Spool;
+import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.snapshot.Manifest;
@@ -15,9 +15,9 @@ import io.sparktensor.internal.snapshot.PartWriter;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.compat.Tasks;
-import io.sparktensor.spark.internal.session.Hosts;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.SnapshotRows;
-import io.sparktensor.spark.internal.source.values.DealtBlocks;
+import io.sparktensor.spark.internal.source.values.ShuffleRecords;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.IOException;
 import java.io.Serializable;
@@ -47,7 +47,7 @@ import scala.Tuple2;
 record SnapshotTask(
     List<Manifest.Described> columns,
     StructType schema,
-    Hosts hosts,
+    TaskEnvironments hosts,
     Broadcast<SerializableConfiguration> conf,
     URI root,
     String folder,
@@ -82,7 +82,7 @@ record SnapshotTask(
     }
   }
 
-  private BlockSchema blockSchema(List<Mark> marks) {
+  private BlockSchema blockSchema(List<MetadataColumn> marks) {
     return new BlockSchema(new SparkColumns(schema, hosts.timeZone()), marks);
   }
 
@@ -91,7 +91,7 @@ record SnapshotTask(
   }
 
   private Iterator<Tuple2<Integer, byte[]>> deal(RowReader rows, int partition, Exchange exchange) {
-    return DealtBlocks.of(
+    return ShuffleRecords.of(
         rows, partition, marked(), new LoadOptions(), hosts.taskPool(), exchange, false);
   }
 
@@ -170,7 +170,7 @@ record SnapshotTask(
     public boolean read(BlockBuilder block, int rows, long bytes, @Nullable Records records) {
       int count = (int) Math.min(Math.min(rows, PIECE), spool.rows() - next);
       Arrays.setAll(positions, i -> next + i);
-      Selection chosen = new Selection(0, count);
+      RowSelection chosen = new RowSelection(0, count);
       spool.select(positions, count, chosen);
       for (int i = 0; i < count && block.bytes() < bytes; i++, next++) {
         block.add((Block) chosen.chunk(i), chosen.row(i), chosen.row(i) + 1);

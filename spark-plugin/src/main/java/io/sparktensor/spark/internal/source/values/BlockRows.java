@@ -2,15 +2,15 @@ package io.sparktensor.spark.internal.source.values;
 
 import static java.util.Objects.requireNonNull;
 
-import io.sparktensor.internal.column.Source;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.BlockSchema;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.Lease;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.udt.internal.TensorFields;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -38,14 +38,14 @@ import org.jspecify.annotations.Nullable;
  * A step of ours that finds this as its input takes the {@link #blocks} instead.
  */
 public final class BlockRows extends scala.collection.AbstractIterator<InternalRow> {
-  private final Source<Block> input;
+  private final PullIterator<Block> input;
   private final int[] indices;
   private final Field[] fields;
   private final LongConsumer counter;
   private final UnsafeRowWriter writer;
-  private final Span span = new Span();
+  private final RowPointer span = new RowPointer();
   private final Lease lease = new Lease();
-  private ByteBuffer buffer = View.wrap(new byte[0]);
+  private ByteBuffer buffer = TensorView.wrap(new byte[0]);
   private @Nullable Block block;
   private int row;
   private boolean unread = true;
@@ -56,7 +56,8 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   }
 
   /** {@code counter} is told the rows of each block. */
-  public BlockRows(Source<Block> input, StructType schema, int[] indices, LongConsumer counter) {
+  public BlockRows(
+      PullIterator<Block> input, StructType schema, int[] indices, LongConsumer counter) {
     this.input = input;
     this.indices = indices;
     this.counter = counter;
@@ -73,7 +74,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   }
 
   /** Returns the blocks themselves, in place of any row. */
-  public Source<Block> blocks(BlockSchema schema) {
+  public PullIterator<Block> blocks(BlockSchema schema) {
     return () -> {
       Block next = take();
       return next == null ? null : next.select(schema, indices);
@@ -188,7 +189,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
     values.locate(row, span);
     int header = Cells.headerSize(span.rank);
     int bytes = span.size * span.dtype.bytes();
-    Heap.checkCarries("A cell", bytes);
+    HeapGuard.checkCarries("A cell", bytes);
     int at = append(ordinal, header + bytes);
     Cells.writeHeader(span, buffer, at);
     buffer.put(at + header, span.buffer, span.offset, bytes);
@@ -225,7 +226,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
     int padded = words(size);
     writer.grow(padded);
     if (buffer.array() != writer.getBuffer()) {
-      buffer = View.wrap(writer.getBuffer());
+      buffer = TensorView.wrap(writer.getBuffer());
     }
     int at = writer.cursor() - Platform.BYTE_ARRAY_OFFSET;
     if (padded > size) {

@@ -2,16 +2,16 @@ package io.sparktensor.spark.internal.source.values;
 
 import static java.util.Objects.requireNonNull;
 
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.ColumnLayout;
+import io.sparktensor.internal.block.RowCodec;
+import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.dataset.Block;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.ColumnLayout;
-import io.sparktensor.internal.dataset.Mix;
-import io.sparktensor.internal.dataset.RowCodec;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Heap;
-import io.sparktensor.internal.tensor.Span;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.HeapGuard;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -64,7 +64,7 @@ public final class SparkColumns implements RowCodec {
   public long fingerprint() {
     return IntStream.range(0, types.length)
         .mapToLong(i -> (columns.get(i).name() + " " + types[i].catalogString()).hashCode())
-        .reduce(0, Mix::of);
+        .reduce(0, SeededHash::of);
   }
 
   @Override
@@ -82,13 +82,14 @@ public final class SparkColumns implements RowCodec {
     if (!columns.get(column).isTensor()) {
       return forms.get(column).read(block.column(column), row);
     }
-    return block.value(column, row) instanceof View tensor
-        ? Heap.carried(Cells.encode(tensor))
+    return block.value(column, row) instanceof TensorView tensor
+        ? HeapGuard.carried(Cells.encode(tensor))
         : null;
   }
 
   @Override
-  public void locateList(int column, BlockColumn values, int row, Span span, @Nullable View fill) {
+  public void locateList(
+      int column, BlockColumn values, int row, RowPointer span, @Nullable TensorView fill) {
     boolean dense =
         Schemas.isVector(types[column]) && values.child(VECTOR_KIND).data().get(row) == Lists.DENSE;
     if (!dense || !values.child(VECTOR_VALUES).locateList(row, span)) {

@@ -2,11 +2,11 @@ package io.sparktensor.spark.internal.source.values;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.dataset.BlockColumn;
-import io.sparktensor.internal.dataset.ColumnBuilder;
+import io.sparktensor.internal.block.BlockColumn;
+import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.parquet.ArrayValues;
 import io.sparktensor.internal.tensor.Elements;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.math.BigDecimal;
@@ -174,7 +174,7 @@ public record ValueForm(Writer writer, Reader reader) {
                       .putLong(at + Long.BYTES, value.microseconds * NANOS_PER_MICRO));
         },
         (from, row) -> {
-          ByteBuffer in = View.wrap(from.bytesOf(row));
+          ByteBuffer in = TensorView.wrap(from.bytesOf(row));
           return new CalendarInterval(in.getInt(), in.getInt(), in.getLong() / NANOS_PER_MICRO);
         });
   }

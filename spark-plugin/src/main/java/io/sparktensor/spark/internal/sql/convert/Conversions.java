@@ -7,8 +7,8 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.SpecInference;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.spark.internal.sql.expressions.KernelExpression;
 import io.sparktensor.udt.internal.TensorFields;
@@ -60,10 +60,10 @@ public final class Conversions {
   /** Takes the shape from the first row, so that the conversion can hold the others to it. */
   public static Dataset<Row> asFixed(Dataset<Row> frame, String column) {
     TensorSpec fixed = TensorSpec.of(TensorKind.FIXED);
-    TensorSpec first = Inspection.complete(toTensor(frame, column, fixed, null), column);
+    TensorSpec first = SpecInference.complete(toTensor(frame, column, fixed, null), column);
     Dataset<Row> converted =
         toTensor(frame, column, first.shape().map(fixed::withShape).orElse(fixed), null);
-    return Inspection.withHint(converted, column, first);
+    return SpecInference.withHint(converted, column, first);
   }
 
   public static Dataset<Row> cast(Dataset<Row> frame, String column, DType dtype) {
@@ -76,7 +76,7 @@ public final class Conversions {
 
   public static Dataset<Row> toArray(Dataset<Row> frame, String column, boolean nested) {
     StructField field = Schemas.field(frame.schema(), column);
-    TensorSpec spec = Inspection.require(frame, column, nested);
+    TensorSpec spec = SpecInference.require(frame, column, nested);
     Kernel kernel =
         new ToArray(
             column,

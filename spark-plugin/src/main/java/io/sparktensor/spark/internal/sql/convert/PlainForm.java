@@ -3,13 +3,13 @@ package io.sparktensor.spark.internal.sql.convert;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
@@ -17,11 +17,11 @@ import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Signatures;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Values;
-import io.sparktensor.spark.internal.schema.Inspection;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.SpecInference;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.spark.internal.sql.expressions.KernelExpression;
 import io.sparktensor.udt.internal.TensorFields;
@@ -64,7 +64,7 @@ public final class PlainForm {
         continue;
       }
       // A ragged row has its shape with it, so only a declared one is recorded.
-      TensorSpec spec = Inspection.require(frame, field.name(), !column.isRagged());
+      TensorSpec spec = SpecInference.require(frame, field.name(), !column.isRagged());
       if (column.isRagged() && column.spec().shape().isEmpty()) {
         spec = TensorSpec.ragged(spec.dtype().orElseThrow());
       }
@@ -157,7 +157,7 @@ public final class PlainForm {
 
     @Override
     public Object apply(Object[] arguments) {
-      View view = Inspection.decode(column, (byte[]) arguments[0]);
+      TensorView view = SpecInference.decode(column, (byte[]) arguments[0]);
       if (view.dtype() != spec.dtype().orElseThrow() || !fits(spec, view)) {
         throw new TensorException(
             "Column \"%s\" is %s, and has a row of %s. Give it one dtype with tensor_cast, or mark it with tensor_as_ragged."
@@ -170,7 +170,7 @@ public final class PlainForm {
     }
   }
 
-  private static boolean fits(TensorSpec spec, View view) {
+  private static boolean fits(TensorSpec spec, TensorView view) {
     return spec.shape()
         .map(shape -> Shapes.matches(shape, view.shape(), view.shape().length))
         .orElse(true);
@@ -202,8 +202,8 @@ public final class PlainForm {
     @Override
     public Object apply(Object[] arguments) {
       try {
-        View stored = read(arguments[0]);
-        View view = Cast.of(stored, spec.dtype().orElse(stored.dtype()));
+        TensorView stored = read(arguments[0]);
+        TensorView view = Cast.of(stored, spec.dtype().orElse(stored.dtype()));
         if (!fits(spec, view) || !isSame(Cast.of(view, stored.dtype()), stored)) {
           throw new TensorException(
               "A row of %s does not fit %s exactly. Give fromPlain a spec that holds every row."
@@ -215,14 +215,14 @@ public final class PlainForm {
       }
     }
 
-    private static boolean isSame(View left, View right) {
+    private static boolean isSame(TensorView left, TensorView right) {
       return left.equals(right)
           || Arrays.equals(
-              Faces.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
-              Faces.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
+              Internals.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
+              Internals.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
     }
 
-    private View read(Object value) {
+    private TensorView read(Object value) {
       if (input instanceof StructType && value instanceof InternalRow row) {
         if (row.isNullAt(0) || row.isNullAt(1)) {
           throw new TensorException(
@@ -230,7 +230,7 @@ public final class PlainForm {
         }
         return Lists.read(row.getArray(0), values(input), null)
             .reshape(
-                Faces.tensor(
+                Internals.tensor(
                         Lists.read(
                             row.getArray(1),
                             DataTypes.createArrayType(DataTypes.IntegerType),
@@ -242,7 +242,7 @@ public final class PlainForm {
             ? Cast.scalar(wide.toJavaBigDecimal(), DType.UINT64)
             : requireNonNull(Elements.unbox(value));
       }
-      View nested = Lists.read(value, input, null);
+      TensorView nested = Lists.read(value, input, null);
       // Arrays do not show the lengths that follow an empty axis.
       int[] shape = spec.shape().orElse(nested.shape());
       int empty = Arrays.stream(nested.shape()).boxed().toList().indexOf(0);

@@ -1,11 +1,11 @@
 package io.sparktensor.spark.internal.sql.convert;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.udt.internal.TensorFields;
@@ -26,9 +26,10 @@ record RangeRow(TensorSpec spec) implements Kernel {
   @Override
   public Object apply(Object[] arguments) {
     Object id = arguments[0];
-    Heap.checkCarries(
+    HeapGuard.checkCarries(
         "A cell", (long) Long.BYTES * Shapes.size(DType.INT64, spec.shape().orElseThrow()));
     return Cells.encode(
-        Faces.view(Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));
+        Internals.view(
+            Tensor.full(spec.dtype().orElseThrow(), (Long) id, spec.shape().orElseThrow())));
   }
 }

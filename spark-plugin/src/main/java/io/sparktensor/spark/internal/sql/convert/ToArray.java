@@ -4,7 +4,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
@@ -37,7 +37,7 @@ public record ToArray(String column, DType dtype, int rank) implements Kernel {
   public Object apply(Object[] arguments) {
     Object cell = arguments[0];
     try {
-      View view = Cells.decode((byte[]) cell);
+      TensorView view = Cells.decode((byte[]) cell);
       if (view.dtype() != dtype) {
         throw new TensorException(
             "A row is %s, but the column is %s. Give it one dtype with tensor_cast or Tensors.cast."

@@ -9,7 +9,7 @@ import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.udt.internal.TensorFields;
@@ -38,14 +38,14 @@ public record ToTensor(String column, DataType input, TensorSpec spec, @Nullable
   public Object apply(Object[] arguments) {
     Object value = arguments[0];
     try {
-      View view = read(value);
+      TensorView view = read(value);
       return Cells.encode(shaped(Cast.of(view, spec.dtype().orElse(view.dtype()))));
     } catch (TensorException e) {
       throw Failures.inColumn(column, e);
     }
   }
 
-  private View read(Object value) {
+  private TensorView read(Object value) {
     if (value instanceof byte[] cell) {
       return Cells.decode(cell);
     }
@@ -56,7 +56,7 @@ public record ToTensor(String column, DataType input, TensorSpec spec, @Nullable
         value, input, fill == null ? null : Cast.scalar(fill, spec.dtype().orElseThrow()));
   }
 
-  private View shaped(View view) {
+  private TensorView shaped(TensorView view) {
     int[] shape = spec.shape().orElse(null);
     if (shape == null || Shapes.matches(shape, view.shape(), view.shape().length)) {
       return view;

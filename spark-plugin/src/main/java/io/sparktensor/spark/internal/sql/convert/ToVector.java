@@ -1,10 +1,10 @@
 package io.sparktensor.spark.internal.sql.convert;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
@@ -27,7 +27,7 @@ public record ToVector(String column) implements Kernel {
   public Object apply(Object[] arguments) {
     Object cell = arguments[0];
     try {
-      Tensor tensor = Faces.tensor(Cells.decode((byte[]) cell));
+      Tensor tensor = Internals.tensor(Cells.decode((byte[]) cell));
       Tensor wide = tensor.cast(DType.FLOAT64);
       if (!tensor.dtype().fitsIn(DType.FLOAT64) && !wide.cast(tensor.dtype()).equals(tensor)) {
         throw new TensorException(

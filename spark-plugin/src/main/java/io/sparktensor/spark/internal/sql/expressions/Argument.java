@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.tensor.Summary;
+import io.sparktensor.internal.tensor.ElementStatistic;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -125,7 +125,7 @@ public final class Argument {
     return new Argument(new Inline(expression), origin, null);
   }
 
-  public Argument aggregated(Summary.Statistic statistic, TensorSpec result) {
+  public Argument aggregated(ElementStatistic.Statistic statistic, TensorSpec result) {
     return new Argument(new TensorAggregate(expression, statistic, result, 0, 0), origin, null);
   }
 

@@ -3,8 +3,8 @@ package io.sparktensor.spark.internal.sql.expressions;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Summary;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.ElementStatistic;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.Serial;
@@ -20,13 +20,16 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.TypedImperativeAggreg
 import org.apache.spark.sql.types.DataType;
 import org.jspecify.annotations.Nullable;
 
-/** Computes a {@link Summary} over the rows of a group, and skips null ones as Spark's own do. */
-public final class TensorAggregate extends TypedImperativeAggregate<Summary>
+/**
+ * Computes a {@link ElementStatistic} over the rows of a group, and skips null ones as Spark's own
+ * do.
+ */
+public final class TensorAggregate extends TypedImperativeAggregate<ElementStatistic>
     implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
   private final Expression child;
-  private final Summary.Statistic statistic;
+  private final ElementStatistic.Statistic statistic;
   private final TensorSpec spec;
   private final int mutableOffset;
   private final int inputOffset;
@@ -34,7 +37,7 @@ public final class TensorAggregate extends TypedImperativeAggregate<Summary>
   /** Catalyst copies a node by reflection, with its product elements as arguments. */
   public TensorAggregate(
       Expression child,
-      Summary.Statistic statistic,
+      ElementStatistic.Statistic statistic,
       TensorSpec spec,
       int mutableOffset,
       int inputOffset) {
@@ -65,23 +68,23 @@ public final class TensorAggregate extends TypedImperativeAggregate<Summary>
   }
 
   @Override
-  public Summary createAggregationBuffer() {
-    return new Summary(statistic);
+  public ElementStatistic createAggregationBuffer() {
+    return new ElementStatistic(statistic);
   }
 
   @Override
-  public Summary update(Summary buffer, InternalRow row) {
+  public ElementStatistic update(ElementStatistic buffer, InternalRow row) {
     return child.eval(row) instanceof byte[] cell
         ? named(() -> buffer.add(Cells.decode(cell)))
         : buffer;
   }
 
   @Override
-  public Summary merge(Summary buffer, Summary other) {
+  public ElementStatistic merge(ElementStatistic buffer, ElementStatistic other) {
     return named(() -> buffer.merge(other));
   }
 
-  private Summary named(Supplier<Summary> step) {
+  private ElementStatistic named(Supplier<ElementStatistic> step) {
     try {
       return step.get();
     } catch (TensorException e) {
@@ -90,19 +93,19 @@ public final class TensorAggregate extends TypedImperativeAggregate<Summary>
   }
 
   @Override
-  public @Nullable Object eval(Summary buffer) {
-    View result = buffer.result();
+  public @Nullable Object eval(ElementStatistic buffer) {
+    TensorView result = buffer.result();
     return result == null ? null : Cells.encode(result);
   }
 
   @Override
-  public byte[] serialize(Summary buffer) {
+  public byte[] serialize(ElementStatistic buffer) {
     return buffer.toBytes();
   }
 
   @Override
-  public Summary deserialize(byte[] bytes) {
-    return Summary.fromBytes(statistic, bytes);
+  public ElementStatistic deserialize(byte[] bytes) {
+    return ElementStatistic.fromBytes(statistic, bytes);
   }
 
   @Override

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.sql.functions;
 
 import dev.ludovic.netlib.blas.BLAS;
 import io.sparktensor.internal.tensor.MatMul;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 
 /**
  * Matrix products by the BLAS that comes with Spark's MLlib, which is native where one is
@@ -12,7 +12,7 @@ final class Blas {
   private Blas() {}
 
   /** BLAS is column-major, so it is asked for the transposed product: right times left. */
-  static View multiply(View left, View right) {
+  static TensorView multiply(TensorView left, TensorView right) {
     return MatMul.of(
         left,
         right,

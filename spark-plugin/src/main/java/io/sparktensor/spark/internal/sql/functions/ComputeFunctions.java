@@ -5,11 +5,11 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Arithmetic;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.ElementStatistic;
 import io.sparktensor.internal.tensor.Elements;
-import io.sparktensor.internal.tensor.Extreme;
-import io.sparktensor.internal.tensor.Summary;
+import io.sparktensor.internal.tensor.MinMax;
 import io.sparktensor.internal.tensor.Sums;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
@@ -31,16 +31,16 @@ final class ComputeFunctions {
   private static final String PLAIN = " With no axis, of all elements, as a plain ";
 
   private interface Reduction extends Serializable {
-    View apply(View view, @Nullable Integer axis);
+    TensorView apply(TensorView view, @Nullable Integer axis);
   }
 
   private interface Averaging extends Serializable {
-    View apply(View view, @Nullable Integer axis, DType result);
+    TensorView apply(TensorView view, @Nullable Integer axis, DType result);
   }
 
   private ComputeFunctions() {}
 
-  static List<Definition> all() {
+  static List<FunctionDefinition> all() {
     return List.of(
         arithmetic(
             Arithmetic.ADD,
@@ -50,47 +50,47 @@ final class ComputeFunctions {
         arithmetic(Arithmetic.MULTIPLY, "Multiplies elementwise likewise.", "int32[2] [6, 8]"),
         arithmetic(
             Arithmetic.DIVIDE, "Divides likewise. Integers give float64.", "float64[2] [1.5, 2.0]"),
-        new Definition(
+        new FunctionDefinition(
             "tensor_clip(t, lowest, highest)",
             "Limits the elements to a range of two numbers.",
             "tensor_clip(" + MATRIX + ", 2, 3) => int32[2,2] [[2, 3], [3, 2]]",
             ComputeFunctions::clip),
-        new Definition(
+        new FunctionDefinition(
             "tensor_sum(t[, axis])",
             "Sums along an axis." + PLAIN + "value.",
             "tensor_sum(" + MATRIX + ", 0) => int64[2] [4, 6]",
             call -> exact(call, Sums::sumDType, Sums::sum)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_mean(t[, axis])",
             "Averages along an axis." + PLAIN + "double, which is null if there are none.",
             "tensor_mean(" + MATRIX + ") => 2.5",
             ComputeFunctions::mean),
-        new Definition(
+        new FunctionDefinition(
             "tensor_min(t[, axis])",
             "Gives the least along an axis." + PLAIN + "value.",
             "tensor_min(" + MATRIX + ", 1) => int32[2] [1, 2]",
-            call -> exact(call, UnaryOperator.identity(), Extreme.MIN::of)),
-        new Definition(
+            call -> exact(call, UnaryOperator.identity(), MinMax.MIN::of)),
+        new FunctionDefinition(
             "tensor_max(t[, axis])",
             "Gives the greatest along an axis." + PLAIN + "value.",
             "tensor_max(" + MATRIX + ") => 4",
-            call -> exact(call, UnaryOperator.identity(), Extreme.MAX::of)),
-        new Definition(
+            call -> exact(call, UnaryOperator.identity(), MinMax.MAX::of)),
+        new FunctionDefinition(
             "tensor_argmin(t[, axis])",
             "Gives the position of the first least along an axis." + PLAIN + "bigint.",
             "tensor_argmin(" + MATRIX + ", 0) => int64[2] [0, 1]",
-            call -> position(call, Extreme.MIN)),
-        new Definition(
+            call -> position(call, MinMax.MIN)),
+        new FunctionDefinition(
             "tensor_argmax(t[, axis])",
             "Gives the position of the first greatest along an axis." + PLAIN + "bigint.",
             "tensor_argmax(" + MATRIX + ") => 1",
-            call -> position(call, Extreme.MAX)),
-        new Definition(
+            call -> position(call, MinMax.MAX)),
+        new FunctionDefinition(
             "tensor_norm(t[, axis])",
             "Gives the Euclidean norm along an axis." + PLAIN + "double.",
             "tensor_norm(" + VECTOR + ") => 5.0",
             call -> floating(call, Sums::norm)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_matmul(left, right)",
             "Multiplies matrices, stacks of them, or vectors.",
             "tensor_matmul(" + MATRIX + ", " + VECTOR + ") => int32[2] [19, 17]",
@@ -99,7 +99,7 @@ final class ComputeFunctions {
                     List.of(call.tensor(0), call.tensor(1)),
                     Arithmetic::promote,
                     views -> Blas.multiply(views.get(0), views.get(1)))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_softmax(t[, axis])",
             "Gives exponentials that sum to 1 along an axis; by default, the last.",
             "tensor_softmax(tensor(array(7, 7))) => float64[2] [0.5, 0.5]",
@@ -108,17 +108,17 @@ final class ComputeFunctions {
               return call.map(Sums::floatDType, view -> Sums.softmax(view, axis))
                   .keepingShapeOf(call.spec(0));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_top_k(t, k[, axis])",
             "Gives the k greatest along an axis, by default the last, the greatest first.",
             "tensor_top_k(tensor(array(5, 9, 7)), 2) => int32[2] [9, 7]",
             call -> top(call, false)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_top_k_indices(t, k[, axis])",
             "Gives their positions.",
             "tensor_top_k_indices(tensor(array(5, 9, 7)), 2) => int64[2] [1, 2]",
             call -> top(call, true)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_cosine_similarity(left, right)",
             "Gives the cosine of two tensors of one shape as a plain double; null if one is all zeros, or is not finite.",
             "tensor_cosine_similarity(" + VECTOR + ", tensor(array(4, 3))) => 0.96",
@@ -129,46 +129,49 @@ final class ComputeFunctions {
                     ComputeFunctions::cosine)));
   }
 
-  static List<Definition> aggregates() {
+  static List<FunctionDefinition> aggregates() {
     return List.of(
         aggregate(
-            Summary.Statistic.SUM,
+            ElementStatistic.Statistic.SUM,
             "Sums each element over the rows, as float64.",
             "float64[2] [4.0, 8.0]"),
         aggregate(
-            Summary.Statistic.MEAN,
+            ElementStatistic.Statistic.MEAN,
             "Averages each element over the rows, as float64.",
             "float64[2] [2.0, 4.0]"),
         aggregate(
-            Summary.Statistic.VARIANCE,
+            ElementStatistic.Statistic.VARIANCE,
             "Gives each element's population variance, as float64.",
             "float64[2] [1.0, 4.0]"),
         aggregate(
-            Summary.Statistic.MIN,
+            ElementStatistic.Statistic.MIN,
             "Gives each element's least value, in the rows' dtype.",
             "int32[2] [1, 2]"),
         aggregate(
-            Summary.Statistic.MAX,
+            ElementStatistic.Statistic.MAX,
             "Gives each element's greatest value, in the rows' dtype.",
             "int32[2] [3, 6]"));
   }
 
-  private static Definition aggregate(Summary.Statistic statistic, String summary, String result) {
+  private static FunctionDefinition aggregate(
+      ElementStatistic.Statistic statistic, String summary, String result) {
     String name = "tensor_agg_" + statistic.name().toLowerCase(Locale.ROOT);
-    return new Definition(
+    return new FunctionDefinition(
         name + "(t)",
         summary,
         name + "(tensor(a)) FROM VALUES (array(1, 2)), (array(3, 6)) AS t(a) => " + result,
         call -> {
-          boolean exact = statistic == Summary.Statistic.MIN || statistic == Summary.Statistic.MAX;
+          boolean exact =
+              statistic == ElementStatistic.Statistic.MIN
+                  || statistic == ElementStatistic.Statistic.MAX;
           return call.tensor(0)
               .aggregated(statistic, exact ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64));
         });
   }
 
-  private static Definition arithmetic(Arithmetic op, String summary, String result) {
+  private static FunctionDefinition arithmetic(Arithmetic op, String summary, String result) {
     String name = "tensor_" + op.name().toLowerCase(Locale.ROOT);
-    return new Definition(
+    return new FunctionDefinition(
         name + "(left, right)",
         summary,
         name + "(" + VECTOR + ", 2) => " + result,
@@ -201,8 +204,8 @@ final class ComputeFunctions {
               hint,
               at == 0 ? List.of(call.get(0), number) : List.of(number, call.get(1)),
               values -> {
-                View tensor = Cells.decode((byte[]) values[at]);
-                View scalar =
+                TensorView tensor = Cells.decode((byte[]) values[at]);
+                TensorView scalar =
                     Cast.scalar(
                         values[1 - at] instanceof Decimal decimal
                             ? decimal.toJavaBigDecimal()
@@ -221,7 +224,7 @@ final class ComputeFunctions {
   }
 
   /** The mean of no elements is null, as SQL's average of no rows is. */
-  private static Argument mean(Call call) {
+  private static Argument mean(FunctionCall call) {
     if (call.integer(1) != null) {
       return floating(call, Sums::mean);
     }
@@ -229,12 +232,12 @@ final class ComputeFunctions {
         DataTypes.DoubleType,
         List.of(call.tensor(0)),
         cells -> {
-          View view = Cells.decode((byte[]) cells[0]);
+          TensorView view = Cells.decode((byte[]) cells[0]);
           return view.size() == 0 ? null : Elements.asDouble(Sums.mean(view, null, DType.FLOAT64));
         });
   }
 
-  private static Argument clip(Call call) {
+  private static Argument clip(FunctionCall call) {
     Number lowest = call.number(1, 0);
     Number highest = call.number(2, 0);
     boolean fraction =
@@ -248,21 +251,22 @@ final class ComputeFunctions {
             dtype -> Arithmetic.ADD.dtypeOfNumber(dtype, fraction),
             view -> {
               DType dtype = Arithmetic.ADD.dtypeOfNumber(view.dtype(), fraction);
-              return Extreme.MIN.between(
-                  Extreme.MAX.between(view, Cast.bound(lowest, dtype, true)),
+              return MinMax.MIN.between(
+                  MinMax.MAX.between(view, Cast.bound(lowest, dtype, true)),
                   Cast.bound(highest, dtype, false));
             })
         .keepingShapeOf(call.spec(0));
   }
 
-  private static Argument exact(Call call, UnaryOperator<DType> dtype, Reduction reduction) {
+  private static Argument exact(
+      FunctionCall call, UnaryOperator<DType> dtype, Reduction reduction) {
     Integer axis = call.integer(1);
     return axis == null
         ? call.element(dtype, view -> reduction.apply(view, null))
         : call.map(dtype, view -> reduction.apply(view, axis));
   }
 
-  private static Argument floating(Call call, Averaging reduction) {
+  private static Argument floating(FunctionCall call, Averaging reduction) {
     Integer axis = call.integer(1);
     return axis == null
         ? call.inspect(
@@ -272,18 +276,17 @@ final class ComputeFunctions {
             Sums::floatDType, view -> reduction.apply(view, axis, Sums.floatDType(view.dtype())));
   }
 
-  private static Argument position(Call call, Extreme extreme) {
+  private static Argument position(FunctionCall call, MinMax extreme) {
     Integer axis = call.integer(1);
     return axis == null
         ? call.inspect(DataTypes.LongType, view -> Elements.asLong(extreme.indexOf(view, null)))
         : call.map(dtype -> DType.INT64, view -> extreme.indexOf(view, axis));
   }
 
-  private static Argument top(Call call, boolean positions) {
+  private static Argument top(FunctionCall call, boolean positions) {
     int k = call.integer(1, 0);
     int axis = call.integer(2, -1);
     return call.map(
-        dtype -> positions ? DType.INT64 : dtype,
-        view -> Extreme.MAX.top(view, k, axis, positions));
+        dtype -> positions ? DType.INT64 : dtype, view -> MinMax.MAX.top(view, k, axis, positions));
   }
 }

@@ -11,7 +11,7 @@ import io.sparktensor.internal.image.ImageDecoder;
 import io.sparktensor.internal.image.ImageEncoder;
 import io.sparktensor.internal.image.Pixels;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
 import java.util.List;
 import java.util.function.UnaryOperator;
@@ -24,36 +24,36 @@ final class ImageFunctions {
 
   private ImageFunctions() {}
 
-  static List<Definition> all() {
+  static List<FunctionDefinition> all() {
     return List.of(
-        new Definition(
+        new FunctionDefinition(
             "tensor_decode_image(file[, mode[, upright]])",
             "Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP to a ragged [height, width, channels]. The mode is rgb by default, or gray, gray_alpha, rgba, unchanged or index. With upright false, the EXIF orientation is ignored.",
             "tensor_shape(tensor_decode_image(tensor_encode_image(" + IMAGE + "))) => [2, 2, 3]",
             call -> decode(call, false)),
-        new Definition(
+        new FunctionDefinition(
             "try_tensor_decode_image(file[, mode[, upright]])",
             "Is tensor_decode_image with null for a file that cannot be decoded.",
             "try_tensor_decode_image(X'FFD8FF') IS NULL => true",
             call -> decode(call, true)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_encode_image(image[, format[, quality]])",
             "Encodes as png, the default, or as jpeg with a quality from 1 to 100, by default 90.",
             "hex(substring(tensor_encode_image(" + IMAGE + ", 'jpeg'), 1, 2)) => FFD8",
             ImageFunctions::encode),
-        new Definition(
+        new FunctionDefinition(
             "tensor_resize_image(image, height[, width[, method]])",
             "Resizes to a fixed column, by bilinear (the default), bicubic or nearest. One length alone is that of the shorter side, and the proportions stay.",
             "tensor_resize_image(" + IMAGE + ", 1, 2) => uint8[1,2] [[40, 80]]",
             ImageFunctions::resize),
-        new Definition(
+        new FunctionDefinition(
             "tensor_crop_image(image, height, width[, top, left])",
             "Crops to a fixed column; by default, the centre.",
             "tensor_crop_image(" + IMAGE + ", 1, 2, 1, 0) => uint8[1,2] [[80, 120]]",
             ImageFunctions::crop));
   }
 
-  private static Argument decode(Call call, boolean lenient) {
+  private static Argument decode(FunctionCall call, boolean lenient) {
     ImageMode mode = call.choice(1, ImageMode.RGB);
     boolean upright = call.flag(2, true);
     TensorSpec spec =
@@ -81,7 +81,7 @@ final class ImageFunctions {
     JPG
   }
 
-  private static Argument encode(Call call) {
+  private static Argument encode(FunctionCall call) {
     if (call.choice(1, Encoding.PNG) == Encoding.PNG) {
       if (call.size() > 2) {
         throw new TensorException("A PNG has no quality. Leave it out, or use 'jpeg'.");
@@ -93,12 +93,13 @@ final class ImageFunctions {
     return call.inspect(DataTypes.BinaryType, image -> ImageEncoder.jpeg(image, quality));
   }
 
-  private static Argument resize(Call call) {
+  private static Argument resize(FunctionCall call) {
     int height = call.integer(1, 0);
     int width = call.integer(2, height);
     Geometry.checkSize(height, width);
     if (call.size() == 2) {
-      Call.UnaryOp<View> op = image -> Geometry.resize(image, height, Interpolation.BILINEAR);
+      FunctionCall.UnaryOp<TensorView> op =
+          image -> Geometry.resize(image, height, Interpolation.BILINEAR);
       return call.spec(0).kind() == TensorKind.FIXED
           ? call.map(UnaryOperator.identity(), op)
           : sized(call, TensorSpec.ANY, TensorSpec.ANY, op);
@@ -107,7 +108,7 @@ final class ImageFunctions {
     return sized(call, height, width, image -> Geometry.resize(image, height, width, method));
   }
 
-  private static Argument crop(Call call) {
+  private static Argument crop(FunctionCall call) {
     int height = call.integer(1, 0);
     int width = call.integer(2, 0);
     Geometry.checkSize(height, width);
@@ -124,7 +125,8 @@ final class ImageFunctions {
   }
 
   /** Returns images of a given size: a fixed column, unless that or their channels vary. */
-  private static Argument sized(Call call, int height, int width, Call.UnaryOp<View> op) {
+  private static Argument sized(
+      FunctionCall call, int height, int width, FunctionCall.UnaryOp<TensorView> op) {
     TensorSpec input = call.spec(0);
     int[] shape = input.shape().orElse(null);
     TensorSpec spec =

@@ -5,7 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Version;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -22,14 +22,14 @@ final class InspectFunctions {
 
   private InspectFunctions() {}
 
-  static List<Definition> all() {
+  static List<FunctionDefinition> all() {
     return List.of(
-        new Definition(
+        new FunctionDefinition(
             "tensor_version()",
             "Gives the version of the jar.",
             "tensor_version() LIKE '%.%.%' => true",
             call -> Argument.text(Version.read())),
-        new Definition(
+        new FunctionDefinition(
             "tensor_shape(t)",
             "Gives the length of each axis.",
             "tensor_shape(" + MATRIX + ") => [2, 3]",
@@ -37,30 +37,30 @@ final class InspectFunctions {
                 call.inspect(
                     DataTypes.createArrayType(DataTypes.IntegerType, false),
                     view -> Lists.write(JavaArrays.fromFlat(view.shape(), new int[0])))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_dtype(t)",
             "Gives the dtype's name.",
             "tensor_dtype(" + MATRIX + ") => int32",
             call ->
                 call.inspect(DataTypes.StringType, view -> Values.text(view.dtype().toString()))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_rank(t)",
             "Gives the number of axes.",
             "tensor_rank(" + MATRIX + ") => 2",
             call -> call.inspect(DataTypes.IntegerType, view -> view.shape().length)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_size(t)",
             "Gives the number of elements.",
             "tensor_size(" + MATRIX + ") => 6",
-            call -> call.inspect(DataTypes.IntegerType, View::size)),
-        new Definition(
+            call -> call.inspect(DataTypes.IntegerType, TensorView::size)),
+        new FunctionDefinition(
             "tensor_get(t[, index, …])",
             "Gives one element as a plain value. It takes an index per axis, which may be a column; a negative one counts from the end.",
             "tensor_get(" + MATRIX + ", 1, -1) => 6",
             InspectFunctions::get));
   }
 
-  private static Argument get(Call call) {
+  private static Argument get(FunctionCall call) {
     DType dtype = call.knownDType(0);
     List<Argument> inputs = new ArrayList<>(List.of(call.tensor(0)));
     for (int i = 1; i < call.size(); i++) {
@@ -80,7 +80,7 @@ final class InspectFunctions {
         Schemas.sparkType(dtype),
         inputs,
         values -> {
-          View view = Call.requireDType(Cells.decode((byte[]) values[0]), dtype);
+          TensorView view = FunctionCall.requireDType(Cells.decode((byte[]) values[0]), dtype);
           int[] index = view.shape().clone();
           if (values.length - 1 != index.length) {
             throw new TensorException(

@@ -1,10 +1,10 @@
 package io.sparktensor.spark.internal.sql.functions;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.face.Faces;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Signatures;
@@ -25,14 +25,14 @@ import org.jspecify.annotations.Nullable;
 final class MakeFunctions {
   private MakeFunctions() {}
 
-  static List<Definition> all() {
+  static List<FunctionDefinition> all() {
     return List.of(
-        new Definition(
+        new FunctionDefinition(
             "tensor(values[, shape[, dtype]])",
             "Makes a tensor of arrays, an MLlib vector or a number. A flat array is arranged in the shape; with -1 in the shape, the column is ragged. A dtype may stand in the shape's place.",
             "tensor(array(1, 2, 3, 4), array(2, 2), 'uint8') => uint8[2,2] [[1, 2], [3, 4]]",
             MakeFunctions::tensor),
-        new Definition(
+        new FunctionDefinition(
             "tensor_to_array(t)",
             "Gives the elements as a flat, row-major array.",
             "tensor_to_array(tensor(array(array(1, 2), array(3, 4)))) => [1, 2, 3, 4]",
@@ -40,7 +40,7 @@ final class MakeFunctions {
                 Argument.call(
                     new ToArray(call.tensor(0).toString(), call.knownDType(0), ToArray.FLAT),
                     List.of(call.tensor(0)))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_to_plain(t[, signature])",
             "Gives the plain form for shared tables: nested arrays if fixed, and data with a shape if ragged. The signature stands in for a lost hint.",
             "tensor_to_plain(tensor(array(1, 2), array(2, 1)), 'int32[2,1]') => [[1], [2]]",
@@ -52,7 +52,7 @@ final class MakeFunctions {
                             ? Signatures.parse(call.spec(0).kind(), call.text(1))
                             : call.spec(0)),
                     List.of(call.tensor(0)))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_cast(t, dtype)",
             "Converts the elements. Unlike in NumPy, a value out of range is an error.",
             "tensor_cast(tensor(array(1.9, -1.9)), 'int8') => int8[2] [1, -1]",
@@ -63,22 +63,22 @@ final class MakeFunctions {
                   List.of(call.tensor(0)),
                   cells -> Cells.encode(Cast.of(Cells.decode((byte[]) cells[0]), dtype)));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_as_ragged(t)",
             "Makes a ragged column of tensors, arrays or vectors.",
             "tensor_as_ragged(array(1, 2)) => int32[2] [1, 2]",
             call -> convert(call, TensorSpec.of(TensorKind.RAGGED))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_as_fixed(t[, shape])",
             "Makes a fixed column. With a shape, a row that has another is an error at once.",
             "tensor_as_fixed(tensor_as_ragged(array(1, 2)), array(2)) => int32[2] [1, 2]",
             call -> convert(call, shaped(TensorSpec.of(TensorKind.FIXED), call.integers(1)))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_to_cell(t)",
             "Gives the stored cell, header included, as binary.",
             "hex(tensor_to_cell(tensor(array(7Y)))) => D40101010100000007",
             call -> call.inspect(DataTypes.BinaryType, Cells::encode)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_from_cell(cell)",
             "Reads a stored cell, as a ragged column.",
             "tensor_from_cell(X'D40101010100000007') => int8[1] [7]",
@@ -87,12 +87,12 @@ final class MakeFunctions {
                     TensorSpec.of(TensorKind.RAGGED),
                     List.of(call.binary(0)),
                     cells -> Cells.encode(Cells.decode((byte[]) cells[0])))),
-        new Definition(
+        new FunctionDefinition(
             "tensor_to_bytes(t)",
             "Gives the elements as little-endian, row-major bytes.",
             "hex(tensor_to_bytes(tensor(array(1S, 2S)))) => 01000200",
-            call -> call.inspect(DataTypes.BinaryType, view -> Faces.tensor(view).toBytes())),
-        new Definition(
+            call -> call.inspect(DataTypes.BinaryType, view -> Internals.tensor(view).toBytes())),
+        new FunctionDefinition(
             "tensor_from_bytes(bytes, dtype[, shape])",
             "Reads such bytes. With no shape, or -1 in it, the column is ragged.",
             "tensor_from_bytes(X'01000200', 'int16') => int16[2] [1, 2]",
@@ -105,9 +105,10 @@ final class MakeFunctions {
                   List.of(call.binary(0)),
                   bytes ->
                       Cells.encode(
-                          Faces.view(Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
+                          Internals.view(
+                              Tensor.fromBytes(dtype, (byte[]) bytes[0]).reshape(shape))));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_to_vector(t)",
             "Gives a flat, dense MLlib vector. An integer that float64 would round is an error.",
             "tensor_to_vector(tensor(array(1, 2))) => [1.0,2.0]",
@@ -117,7 +118,7 @@ final class MakeFunctions {
             }));
   }
 
-  private static Argument tensor(Call call) {
+  private static Argument tensor(FunctionCall call) {
     boolean dtypeSecond =
         call.size() == 2 && call.get(1).type().simpleString().startsWith("string");
     int[] shape = dtypeSecond ? null : call.integers(1);
@@ -131,7 +132,7 @@ final class MakeFunctions {
             : spec);
   }
 
-  private static Argument convert(Call call, TensorSpec wanted) {
+  private static Argument convert(FunctionCall call, TensorSpec wanted) {
     Argument input = call.get(0).withoutDecimals();
     TensorSpec own = input.spec();
     if (own == null && Schemas.elementDType(input.type()) == null) {

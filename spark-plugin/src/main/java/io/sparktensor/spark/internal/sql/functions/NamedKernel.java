@@ -1,7 +1,7 @@
 package io.sparktensor.spark.internal.sql.functions;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.tensor.Heap;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import java.io.Serializable;
 import java.util.List;
@@ -25,7 +25,7 @@ record NamedKernel(String name, List<String> options, String call, DataType resu
   public @Nullable Object apply(Object[] arguments) {
     try {
       Object result = body.apply(arguments);
-      return result == null ? null : Heap.carried(result);
+      return result == null ? null : HeapGuard.carried(result);
     } catch (TensorException e) {
       throw new TensorException(call + ": " + e.getMessage(), e);
     }

@@ -11,7 +11,7 @@ import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Slices;
-import io.sparktensor.internal.tensor.View;
+import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
@@ -31,9 +31,9 @@ final class RearrangeFunctions {
 
   private RearrangeFunctions() {}
 
-  static List<Definition> all() {
+  static List<FunctionDefinition> all() {
     return List.of(
-        new Definition(
+        new FunctionDefinition(
             "tensor_reshape(t, shape)",
             "Arranges the elements in a shape, in which one length may be -1.",
             "tensor_reshape(" + PAIR + ", array(-1, 1)) => int32[2,1] [[1], [2]]",
@@ -41,7 +41,7 @@ final class RearrangeFunctions {
               int[] shape = requireNonNull(call.integers(1));
               return call.map(SAME, view -> view.reshape(shape));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_transpose(t[, axes])",
             "Puts the axes in this order; by default, in reverse.",
             "tensor_transpose(" + MATRIX + ") => int32[2,2] [[1, 3], [2, 4]]",
@@ -49,12 +49,12 @@ final class RearrangeFunctions {
               int[] axes = call.integers(1);
               return call.map(SAME, view -> Rearrange.transpose(view, axes));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_slice(t, slices)",
             "Indexes as inside NumPy's brackets: with numbers, start:stop:step, ... and None.",
             "tensor_slice(" + MATRIX + ", '::-1, 0') => int32[2] [3, 1]",
             call -> call.map(SAME, new Slices(call.text(1))::apply)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_squeeze(t[, axis])",
             "Removes an axis of length 1; by default, all of them.",
             "tensor_squeeze(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
@@ -62,7 +62,7 @@ final class RearrangeFunctions {
               Integer axis = call.integer(1);
               return call.map(SAME, view -> Rearrange.squeeze(view, axis));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_unsqueeze(t, axis)",
             "Inserts an axis of length 1.",
             "tensor_unsqueeze(" + PAIR + ", 0) => int32[1,2] [[1, 2]]",
@@ -70,22 +70,22 @@ final class RearrangeFunctions {
               int axis = call.integer(1, 0);
               return call.map(SAME, view -> Rearrange.unsqueeze(view, axis));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_flatten(t)",
             "Puts all elements on one axis.",
             "tensor_flatten(" + MATRIX + ") => int32[4] [1, 2, 3, 4]",
             call -> call.map(SAME, Rearrange::flatten)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_concat(t[, t, …][, axis])",
             "Joins tensors on an axis; by default, the first.",
             "tensor_concat(" + PAIR + ", tensor(array(3))) => int32[3] [1, 2, 3]",
             call -> join(call, false)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_stack(t[, t, …][, axis])",
             "Joins tensors of one shape on a new axis; by default, the first.",
             "tensor_stack(" + PAIR + ", " + PAIR + ", 1) => int32[2,2] [[1, 1], [2, 2]]",
             call -> join(call, true)),
-        new Definition(
+        new FunctionDefinition(
             "tensor_pad(t, widths[, fill])",
             "Adds a fill, 0 by default. The widths are those before and after each axis in turn, or one pair for all.",
             "tensor_pad(" + PAIR + ", array(1, 2), 9) => int32[5] [9, 1, 2, 9, 9]",
@@ -94,12 +94,12 @@ final class RearrangeFunctions {
               Number fill = call.number(2, 0);
               return call.map(SAME, view -> Rearrange.pad(view, widths, fill));
             }),
-        new Definition(
+        new FunctionDefinition(
             "tensor_pad_to(t, length[, fill[, side]])",
             "Pads or cuts the first axis to a length, at its right end or its left. The result is fixed, unless another axis varies.",
             "tensor_pad_to(" + PAIR + ", 3, 9, 'left') => int32[3] [9, 1, 2]",
             RearrangeFunctions::padTo),
-        new Definition(
+        new FunctionDefinition(
             "tensor_explode(t)",
             "Gives a row, in the column value, for each index of the first axis. Like explode, it gives none for a null.",
             "tensor_explode(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
@@ -111,7 +111,7 @@ final class RearrangeFunctions {
     RIGHT
   }
 
-  private static Argument padTo(Call call) {
+  private static Argument padTo(FunctionCall call) {
     int length = Checks.atLeast("The length", call.integer(1, 0), 0);
     Number fill = call.number(2, 0);
     boolean left = call.choice(3, Side.RIGHT) == Side.LEFT;
@@ -128,7 +128,7 @@ final class RearrangeFunctions {
         input.dtype().map(spec::withDType).orElse(spec),
         List.of(call.tensor(0)),
         cells -> {
-          View row = Cells.decode((byte[]) cells[0]);
+          TensorView row = Cells.decode((byte[]) cells[0]);
           int own = row.shape()[Rearrange.axis(0, row.shape().length, row)];
           int[] widths = new int[2 * row.shape().length];
           widths[left ? 0 : 1] = Math.max(0, length - own);
@@ -138,7 +138,7 @@ final class RearrangeFunctions {
         });
   }
 
-  private static Argument join(Call call, boolean newAxis) {
+  private static Argument join(FunctionCall call, boolean newAxis) {
     int count =
         call.size() > 1 && call.get(call.size() - 1).spec() == null ? call.size() - 1 : call.size();
     int axis = call.integer(count, 0);
@@ -148,7 +148,7 @@ final class RearrangeFunctions {
         views -> newAxis ? Rearrange.stack(views, axis) : Rearrange.concat(views, axis));
   }
 
-  private static Argument explode(Call call) {
+  private static Argument explode(FunctionCall call) {
     TensorSpec whole = call.spec(0);
     TensorSpec row =
         whole

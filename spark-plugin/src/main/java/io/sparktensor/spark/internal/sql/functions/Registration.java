@@ -15,12 +15,12 @@ import org.apache.spark.sql.catalyst.expressions.ExpressionInfo;
 import scala.Function1;
 import scala.Tuple3;
 
-/** Puts the {@link Catalog} into Spark's function registry. */
+/** Puts the {@link SqlFunctions} into Spark's function registry. */
 public final class Registration {
   private Registration() {}
 
   public static void inject(SparkSessionExtensions extensions) {
-    Catalog.all().forEach(function -> inject(extensions, function));
+    SqlFunctions.all().forEach(function -> inject(extensions, function));
     // Built here, so that a runtime with other internals fails now, where the caller expects it.
     MixedKindsCheck check = new MixedKindsCheck();
     extensions.injectPostHocResolutionRule(spark -> check);
@@ -35,14 +35,14 @@ public final class Registration {
             .collect(Collectors.toSet());
     // By way of an extension, which qualifies the names as each Spark release wants them.
     SparkSessionExtensions missing = new SparkSessionExtensions();
-    Catalog.all().stream()
+    SqlFunctions.all().stream()
         .filter(function -> !known.contains(function.name()))
         .forEach(function -> inject(missing, function));
     missing.registerFunctions(registry);
   }
 
   @SuppressWarnings({"unchecked", "rawtypes"})
-  private static void inject(SparkSessionExtensions extensions, Definition function) {
+  private static void inject(SparkSessionExtensions extensions, FunctionDefinition function) {
     // The other Scala passes another kind of Seq, so no cast may come before the jar is checked.
     Function1<Object, Expression> builder =
         given -> {
@@ -52,15 +52,16 @@ public final class Registration {
     extensions.injectFunction(new Tuple3(id(function), info(function), builder));
   }
 
-  private static Expression build(Definition function, scala.collection.Seq<Expression> given) {
+  private static Expression build(
+      FunctionDefinition function, scala.collection.Seq<Expression> given) {
     return function.plan(Scala.list(given).stream().map(Argument::of).toList()).toExpression();
   }
 
-  private static FunctionIdentifier id(Definition function) {
+  private static FunctionIdentifier id(FunctionDefinition function) {
     return new FunctionIdentifier(function.name());
   }
 
-  private static ExpressionInfo info(Definition function) {
+  private static ExpressionInfo info(FunctionDefinition function) {
     String examples =
         "\n    Examples:\n      > SELECT %s;\n       %s\n  "
             .formatted(function.exampleCall(), function.exampleResult());

@@ -1,0 +1,209 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.internal.column.Chunk;
+import io.sparktensor.internal.column.ContiguousColumn;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** Rows as columns, in memory or in a mapped file. It is the unit of everything after the scan. */
+public final class Block implements Chunk {
+  private final BlockSchema schema;
+  private final int rows;
+  private final BlockColumn[] columns;
+  private final List<BufferPool.Buffer> pooled;
+  private final BlockColumn[] varying;
+  private final long fixedBytes;
+  private final long firstId;
+  private @Nullable String source;
+
+  /**
+   * @param pooled the buffers that the block holds until its last release
+   */
+  Block(BlockSchema schema, int rows, BlockColumn[] columns, List<BufferPool.Buffer> pooled) {
+    this(schema, rows, columns, pooled, 0);
+  }
+
+  Block(
+      BlockSchema schema,
+      int rows,
+      BlockColumn[] columns,
+      List<BufferPool.Buffer> pooled,
+      long firstId) {
+    this.firstId = firstId;
+    this.schema = schema;
+    this.rows = rows;
+    this.columns = columns;
+    this.pooled = pooled;
+    List<BlockColumn> others = new ArrayList<>();
+    long fixed = 0;
+    for (int i = 0; i < schema.columns().size(); i++) {
+      if (columns[i].layout.kind == ColumnLayout.Kind.FIXED) {
+        fixed += columns[i].layout.width;
+      } else {
+        others.add(columns[i]);
+      }
+    }
+    this.varying = others.toArray(BlockColumn[]::new);
+    this.fixedBytes = fixed;
+  }
+
+  /** Notes its file, or its part of one, for messages. Only opened data has that. */
+  public Block from(String file) {
+    source = file;
+    return this;
+  }
+
+  public @Nullable String source() {
+    return source;
+  }
+
+  public BlockSchema schema() {
+    return schema;
+  }
+
+  public BlockColumn column(int index) {
+    return columns[index];
+  }
+
+  List<BufferPool.Buffer> buffers() {
+    return pooled;
+  }
+
+  /** Returns some of the columns under another schema. It takes over this block's memory. */
+  public Block select(BlockSchema other, int[] indices) {
+    BlockColumn[] chosen = new BlockColumn[indices.length];
+    Arrays.setAll(chosen, i -> columns[indices[i]].view(other.layouts().get(i), 0, rows));
+    return new Block(other, rows, chosen, pooled);
+  }
+
+  List<BlockColumn> columns() {
+    return Arrays.asList(columns);
+  }
+
+  /** Returns every column and child, in the order in which Arrow stores them. */
+  List<BlockColumn> nodes() {
+    List<BlockColumn> nodes = new ArrayList<>();
+    columns().forEach(column -> column.flattenInto(nodes));
+    return nodes;
+  }
+
+  public long mark(MetadataColumn mark, int row) {
+    return marks(mark).getLong(row * Long.BYTES);
+  }
+
+  /** Returns a row's {@link MetadataColumn#ID} or, in a snapshot, its number. */
+  public long id(int row) {
+    return schema.marks().contains(MetadataColumn.ID)
+        ? mark(MetadataColumn.ID, row)
+        : firstId + row;
+  }
+
+  /** Returns a mark's int64 for each row. */
+  public ByteBuffer marks(MetadataColumn mark) {
+    return columns[schema.indexOf(mark)].data;
+  }
+
+  /** Returns the same rows, and their memory, with a value for each of the schema's marks. */
+  public Block marked(List<long[]> values) {
+    BlockColumn[] all = columns.clone();
+    for (int i = 0; i < values.size(); i++) {
+      int at = schema.columns().size() + i;
+      ByteBuffer data = TensorView.wrap(new byte[rows * Long.BYTES]);
+      data.asLongBuffer().put(values.get(i), 0, rows);
+      all[at] =
+          new BlockColumn(
+              all[at].layout, rows, BlockColumn.NONE, BlockColumn.NONE, data, List.of(), null);
+    }
+    return new Block(schema, rows, all, pooled);
+  }
+
+  @Override
+  public int rows() {
+    return rows;
+  }
+
+  @Override
+  public long bytes(int row) {
+    return bytes(row, row + 1);
+  }
+
+  /** Returns the memory that all rows take, without their marks. */
+  public long bytes() {
+    return bytes(0, rows);
+  }
+
+  long largestRow() {
+    return varying.length == 0
+        ? fixedBytes
+        : IntStream.range(0, rows).mapToLong(this::bytes).max().orElse(0);
+  }
+
+  @Override
+  public long bytes(int from, int to) {
+    long bytes = fixedBytes * (to - from);
+    for (BlockColumn column : varying) {
+      bytes += column.bytes(from, to);
+    }
+    return bytes;
+  }
+
+  @Override
+  public @Nullable ContiguousColumn packed(int column) {
+    return columns[column].packed;
+  }
+
+  @Override
+  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
+    BlockColumn values = columns[column];
+    if (values.isNull(row)) {
+      return false;
+    }
+    if (values.layout.isTensor() || values.layout.dtype != null) {
+      values.locate(row, span);
+    } else if (!values.locateList(row, span)) {
+      schema.codec().locateList(column, values, row, span, fill);
+    }
+    return true;
+  }
+
+  @Override
+  public @Nullable Object value(int column, int row) {
+    BlockColumn values = columns[column];
+    if (values.isNull(row)) {
+      return null;
+    }
+    if (!values.layout.isTensor()) {
+      return schema.codec().value(column, values, row);
+    }
+    RowPointer span = new RowPointer();
+    values.locate(row, span);
+    return Cells.own(span.view().copy());
+  }
+
+  @Override
+  public Object listed(Object value) {
+    return schema.codec().listed(value);
+  }
+
+  @Override
+  public boolean retain() {
+    if (pooled.isEmpty()) {
+      return false;
+    }
+    pooled.forEach(BufferPool.Buffer::retain);
+    return true;
+  }
+
+  @Override
+  public void release() {
+    pooled.forEach(BufferPool.Buffer::release);
+  }
+}

@@ -1,0 +1,94 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.memory.BufferPool;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** Builds one block after another. Whoever fills the columns also counts the rows. */
+public final class BlockBuilder {
+  private final BlockSchema schema;
+  private final BlockMemory room;
+  private final ColumnBuilder[] columns;
+
+  /** With no pool, blocks are on the heap, and need no release. */
+  public BlockBuilder(BlockSchema schema, @Nullable BufferPool pool) {
+    this(schema, schema.layouts(), pool);
+  }
+
+  BlockBuilder(BlockSchema schema, List<ColumnLayout> layouts, @Nullable BufferPool pool) {
+    this.schema = schema;
+    this.room = new BlockMemory(pool);
+    this.columns =
+        layouts.stream()
+            .map(layout -> new ColumnBuilder(layout, room))
+            .toArray(ColumnBuilder[]::new);
+  }
+
+  public ColumnBuilder column(int index) {
+    return columns[index];
+  }
+
+  /** Tells that blocks are likely to end at so many rows, or else at so many bytes. */
+  public void expect(int rows, long bytes) {
+    room.expectedRows = rows;
+    room.expectedLimit = bytes;
+  }
+
+  /** Several rows are counted before they are copied, since buffers grow by the size of a row. */
+  public void added(int rows) {
+    room.rows += rows;
+  }
+
+  public int rows() {
+    return room.rows;
+  }
+
+  public long bytes() {
+    return room.used;
+  }
+
+  /** Copies neighbouring rows. */
+  public void add(Block block, int from, int to) {
+    added(to - from);
+    for (int i = 0; i < columns.length; i++) {
+      columns[i].add(block.column(i), from, to);
+    }
+  }
+
+  /** Is {@link #add(Block, int, int)} for a block of another schema with the same types. */
+  public void addForeign(Block block, int from, int to) {
+    added(to - from);
+    for (int i = 0; i < block.schema().columns().size(); i++) {
+      columns[i].add(block.column(i).view(schema.layouts().get(i), from, to), 0, to - from);
+    }
+  }
+
+  /** Copies rows, all of which are in blocks. */
+  public void add(RowSelection rows) {
+    int at = 0;
+    while (at < rows.size()) {
+      int run = rows.run(at, rows.size());
+      add((Block) rows.chunk(at), rows.row(at), rows.row(at) + run);
+      at += run;
+    }
+  }
+
+  boolean hasLayoutsOf(Block block) {
+    return IntStream.range(0, columns.length)
+        .allMatch(i -> columns[i].layout() == block.column(i).layout);
+  }
+
+  public Block finish() {
+    List<BufferPool.Buffer> held = new ArrayList<>();
+    BlockColumn[] done = new BlockColumn[columns.length];
+    Arrays.setAll(done, i -> columns[i].finish(held));
+    Block block = new Block(schema, room.rows, done, held);
+    room.lastRows = room.rows;
+    room.rows = 0;
+    return block;
+  }
+}

@@ -1,0 +1,252 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Appends rows to one column of a block, or to a child of one. */
+public final class ColumnBuilder {
+  private static final ByteBuffer ZEROS = ByteBuffer.allocate(4096);
+
+  /** A null takes a fixed row's width, so a column of wider tensors gets offsets for it. */
+  private static final int WIDEST_NULL = 256;
+
+  private final BlockMemory room;
+  private final BlockMemory.Bytes offsets;
+  private final BlockMemory.Bytes data;
+  private final BitSet nulls = new BitSet();
+  private final RowPointer span = new RowPointer();
+  private ColumnLayout layout;
+  private List<ColumnBuilder> children;
+  private ByteBuffer wrapped = BlockColumn.NONE;
+  private @Nullable CellRun run;
+  private int rows;
+
+  ColumnBuilder(ColumnLayout layout, BlockMemory room) {
+    this.room = room;
+    this.run = CellRun.of(layout);
+    this.offsets = room.new Bytes();
+    this.data = room.new Bytes();
+    this.layout = layout;
+    this.children = childrenOf(layout, room);
+  }
+
+  private static List<ColumnBuilder> childrenOf(ColumnLayout layout, BlockMemory room) {
+    return layout.children.stream().map(child -> new ColumnBuilder(child, room)).toList();
+  }
+
+  ColumnLayout layout() {
+    return layout;
+  }
+
+  public ColumnBuilder child(int index) {
+    return children.get(index);
+  }
+
+  /** Tells about what all its values will take, so that a large buffer is not copied to grow. */
+  public void expect(long bytes) {
+    data.expected = Math.max(data.expected, bytes);
+  }
+
+  public void addNull() {
+    if (layout.isTensor() && layout.width > WIDEST_NULL) {
+      widen(layout.withOffsets());
+    }
+    nulls.set(rows);
+    addEmpty();
+  }
+
+  private void addEmpty() {
+    if (layout.kind == ColumnLayout.Kind.FIXED) {
+      for (int left = layout.width; left > 0; left -= ZEROS.capacity()) {
+        data.put(ZEROS, 0, Math.min(left, ZEROS.capacity()));
+      }
+    } else if (layout.kind == ColumnLayout.Kind.STRUCT) {
+      for (ColumnBuilder child : children) {
+        child.nulls.set(child.rows, child.layout.field.isNullable());
+        child.addEmpty();
+      }
+    }
+    endRow();
+  }
+
+  /** Ends a list or a struct, whose children have been given its contents. */
+  public void endRow() {
+    if (layout.hasOffsets()) {
+      addOffset(layout.hasData() ? data.size : child(0).rows);
+    }
+    rows++;
+  }
+
+  /** Adds a value of up to eight bytes. */
+  public void addBits(long bits) {
+    data.put(bits, layout.width);
+    rows++;
+  }
+
+  /** Writes fixed values straight into the column. */
+  public interface Filler<E extends Exception> {
+    void fill(ByteBuffer target, int at, int count) throws E;
+  }
+
+  public <E extends Exception> void addValues(int count, Filler<E> filler) throws E {
+    int at = data.extend((long) count * layout.width);
+    filler.fill(data.buffer, at, count);
+    rows += count;
+  }
+
+  /** Makes null a fixed value that was added as zeros, counting back from the end. */
+  public void nullify(int back) {
+    nulls.set(rows - back);
+  }
+
+  /** Adds a string, bytes, a wide fixed value, or a cell, whose header is checked and left out. */
+  @SuppressWarnings("ByteBufferBackingArray") // It wraps whole arrays.
+  public void addBytes(byte[] bytes, int from, int length) {
+    if (wrapped.array() != bytes) {
+      wrapped = TensorView.wrap(bytes);
+    }
+    if (layout.isTensor()) {
+      Cells.locate(wrapped, from, length, span);
+      addTensor(span);
+    } else {
+      data.put(wrapped, from, length);
+      endRow();
+    }
+  }
+
+  /**
+   * Adds up to so many cells that follow a buffer's position, each after its length, and passes
+   * them. Returns how many: it stops at any that {@link #addBytes} would have to look into.
+   */
+  public int addCells(ByteBuffer cells, int most) {
+    CellRun alike = run;
+    int at = cells.position();
+    int count = 0;
+    for (; alike != null && count < most; count++) {
+      int bytes = alike.elementBytes(cells, at);
+      if (bytes < 0) {
+        break;
+      }
+      at += Integer.BYTES + alike.headerBytes();
+      data.put(cells, at, bytes);
+      at += bytes;
+      if (layout.kind == ColumnLayout.Kind.BYTES) {
+        addOffset(data.size);
+      }
+    }
+    rows += count;
+    cells.position(at);
+    return count;
+  }
+
+  public void addTensor(RowPointer row) {
+    if (!layout.holds(row)) {
+      widen(layout.widened(row));
+    }
+    int bytes = row.size * row.dtype.bytes();
+    if (layout.kind == ColumnLayout.Kind.STRUCT) {
+      child(BlockColumn.DATA).data.put(row.buffer, row.offset, bytes);
+      child(BlockColumn.DATA).endRow();
+      for (int axis = 0; axis < row.rank; axis++) {
+        child(BlockColumn.SHAPES).child(0).addBits(row.dims[axis]);
+      }
+      child(BlockColumn.SHAPES).endRow();
+      if (layout.dtype == null) {
+        child(BlockColumn.DTYPES).addBits(Cells.codeOf(row.dtype));
+      }
+    } else {
+      data.put(row.buffer, row.offset, bytes);
+    }
+    endRow();
+  }
+
+  /** Lays the rows so far out again. A column widens only a few times in its life. */
+  private void widen(ColumnLayout wider) {
+    List<BufferPool.Buffer> held = new ArrayList<>();
+    BlockColumn before = finish(held);
+    layout = wider;
+    run = CellRun.of(wider);
+    children = childrenOf(wider, room);
+    addEach(before, 0, before.rows, new RowPointer());
+    held.forEach(BufferPool.Buffer::release);
+  }
+
+  /** Adds neighbouring rows of the same column of another block. */
+  void add(BlockColumn source, int from, int to) {
+    if (rows == 0 && layout.isUnsettled() && !source.layout.isUnsettled()) {
+      widen(source.layout);
+    }
+    if (source.layout != layout) {
+      addEach(source, from, to, span);
+      return;
+    }
+    for (int row = from; source.hasNulls() && row < to; row++) {
+      nulls.set(rows + row - from, source.isNull(row));
+    }
+    int start = source.start(from);
+    int end = source.start(to);
+    if (layout.hasOffsets()) {
+      int shift = (layout.hasData() ? data.size : child(0).rows) - start;
+      for (int row = from + 1; row <= to; row++) {
+        addOffset(source.start(row) + shift);
+      }
+    }
+    switch (layout.kind) {
+      case FIXED, BYTES -> data.put(source.data, start, end - start);
+      case LIST -> child(0).add(source.child(0), start, end);
+      case STRUCT -> {
+        for (int i = 0; i < children.size(); i++) {
+          child(i).add(source.child(i), from, to);
+        }
+      }
+    }
+    rows += to - from;
+  }
+
+  private void addEach(BlockColumn tensors, int from, int to, RowPointer row) {
+    for (int i = from; i < to; i++) {
+      if (tensors.isNull(i)) {
+        addNull();
+      } else {
+        tensors.locate(i, row);
+        addTensor(row);
+      }
+    }
+  }
+
+  private void addOffset(int end) {
+    if (offsets.size == 0) {
+      offsets.put(0, layout.width);
+    }
+    offsets.put(end, layout.width);
+  }
+
+  /** Returns the rows so far, and starts anew in the same layout. */
+  BlockColumn finish(List<BufferPool.Buffer> held) {
+    if (layout.hasOffsets() && rows == 0) {
+      offsets.put(0, layout.width);
+    }
+    List<BlockColumn> parts = new ArrayList<>(children.size());
+    children.forEach(child -> parts.add(child.finish(held)));
+    BufferPool.Buffer pooled = data.pooled;
+    BlockColumn column =
+        new BlockColumn(
+            layout,
+            rows,
+            BlockColumn.validity(nulls, rows),
+            offsets.take(held),
+            data.take(held),
+            parts,
+            pooled);
+    nulls.clear();
+    rows = 0;
+    return column;
+  }
+}

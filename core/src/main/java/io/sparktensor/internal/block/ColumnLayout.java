@@ -1,0 +1,270 @@
+package io.sparktensor.internal.block;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.Shapes;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.regex.Pattern;
+import org.apache.arrow.vector.TypeLayout;
+import org.apache.arrow.vector.types.IntervalUnit;
+import org.apache.arrow.vector.types.pojo.ArrowType;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.apache.arrow.vector.types.pojo.FieldType;
+import org.apache.parquet.io.api.Binary;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How one column of a block lies in Arrow's buffers.
+ *
+ * <p>A tensor column takes the narrowest layout that holds its rows: {@code FixedSizeBinary} for
+ * one shape, {@code LargeBinary} for one axis that varies, and else a struct of the data and the
+ * shapes. Rows that disagree with their column are so carried to where they are refused by name, or
+ * mended by a transform. The layouts of one column are interned, and compared by identity.
+ */
+public final class ColumnLayout {
+  /** Marks bytes that are the engine's own form of a value, and names its type. */
+  public static final String OPAQUE = "sparktensor.opaque";
+
+  private static final String DTYPE = "sparktensor.dtype";
+  private static final String SHAPE = "sparktensor.shape";
+  private static final Pattern LENGTH = Pattern.compile("-?\\d+");
+
+  /** Arrow's C++ counts a fixed value's bits in an int. Arrow 12 also refuses a width of 0. */
+  private static final int WIDEST = Integer.MAX_VALUE / Byte.SIZE;
+
+  enum Kind {
+    /** Row i is at i times the width. */
+    FIXED,
+    /** Row i is between two offsets into the data. */
+    BYTES,
+    /** Row i is between two offsets into the child. */
+    LIST,
+    STRUCT
+  }
+
+  final Field field;
+  final Kind kind;
+
+  /** That of a value if it is fixed, and else that of an offset. */
+  final int width;
+
+  final List<ColumnLayout> children;
+
+  /** Null for what is no number or tensor, and for tensors that differ in it. */
+  final @Nullable DType dtype;
+
+  /** With ANY for each axis that varies; null if the rank does. */
+  final int @Nullable [] shape;
+
+  /** Null if this holds no tensors. */
+  private final @Nullable Family family;
+
+  private record Family(boolean ragged, Map<String, ColumnLayout> members) {}
+
+  private ColumnLayout(
+      Field field,
+      List<ColumnLayout> children,
+      @Nullable DType dtype,
+      int @Nullable [] shape,
+      @Nullable Family family) {
+    this.field =
+        new Field(
+            field.getName(),
+            field.getFieldType(),
+            children.stream().map(child -> child.field).toList());
+    this.children = children;
+    this.dtype = dtype;
+    this.shape = shape;
+    this.family = family;
+    ArrowType type = field.getType();
+    this.kind =
+        switch (type.getTypeID()) {
+          case Binary, Utf8, LargeBinary -> Kind.BYTES;
+          case List, Map -> Kind.LIST;
+          case Struct -> Kind.STRUCT;
+          default -> Kind.FIXED;
+        };
+    this.width = widthOf(type);
+  }
+
+  /** Returns text that tells its values from those of other types, however they are stored. */
+  public String type() {
+    if (field.getType() instanceof ArrowType.Timestamp time) {
+      return "Timestamp in " + time.getUnit() + (time.getTimezone() == null ? "" : " with a zone");
+    }
+    List<String> inside =
+        children.stream()
+            .map(child -> (kind == Kind.STRUCT ? child.field.getName() + ": " : "") + child.type())
+            .toList();
+    return dtype != null
+        ? dtype.toString()
+        : field.getType().toString().replace("Large", "") + (inside.isEmpty() ? "" : inside);
+  }
+
+  /**
+   * Returns the layout of a field that is no tensor. Booleans take a byte, so that they can be
+   * viewed.
+   */
+  public static ColumnLayout of(Field field) {
+    DType dtype = field.getType() instanceof ArrowType.Int ? dtypeIn(field) : null;
+    dtype = dtype == null ? ArrowTypes.dtype(field) : dtype;
+    Field stored =
+        dtype == DType.BOOL
+            ? new Field(
+                field.getName(),
+                new FieldType(
+                    field.isNullable(),
+                    ArrowTypes.plain(DType.UINT8),
+                    null,
+                    Map.of(DTYPE, dtype.toString())),
+                List.of())
+            : field;
+    return new ColumnLayout(
+        stored,
+        field.getChildren().stream().map(ColumnLayout::of).toList(),
+        dtype,
+        dtype == null ? null : new int[0],
+        null);
+  }
+
+  public static ColumnLayout numbers(String name, DType dtype) {
+    return of(Field.nullable(name, ArrowTypes.plain(dtype)));
+  }
+
+  /** Returns the layout of a tensor column that has had nothing but nulls. */
+  public static ColumnLayout tensors(String name, boolean ragged) {
+    return new ColumnLayout(
+        Field.nullable(name, ArrowType.Null.INSTANCE),
+        List.of(),
+        null,
+        null,
+        new Family(ragged, new ConcurrentHashMap<>()));
+  }
+
+  /** Returns the layout that a block file has for this column. */
+  ColumnLayout stored(Field inFile) {
+    if (!isTensor() || inFile.getType() instanceof ArrowType.Null) {
+      return this;
+    }
+    String axes = inFile.getMetadata().get(SHAPE);
+    return variant(
+        dtypeIn(inFile),
+        axes == null
+            ? null
+            : LENGTH.matcher(axes).results().mapToInt(n -> Integer.parseInt(n.group())).toArray());
+  }
+
+  private static @Nullable DType dtypeIn(Field field) {
+    String name = field.getMetadata().get(DTYPE);
+    return name == null ? null : DType.parse(name);
+  }
+
+  boolean isTensor() {
+    return family != null;
+  }
+
+  boolean isUnsettled() {
+    return isTensor() && kind == Kind.FIXED && dtype == null;
+  }
+
+  boolean hasOffsets() {
+    return kind == Kind.BYTES || kind == Kind.LIST;
+  }
+
+  boolean hasData() {
+    return kind == Kind.BYTES || kind == Kind.FIXED;
+  }
+
+  boolean holds(RowPointer row) {
+    return dtype == null
+        ? kind == Kind.STRUCT
+        : dtype == row.dtype && (shape == null || Shapes.matches(shape, row.dims, row.rank));
+  }
+
+  /** Returns the narrowest layout that holds this one's rows and another. */
+  ColumnLayout widened(RowPointer row) {
+    int[] wider = row.shape();
+    if (isUnsettled()) {
+      if (requireNonNull(family).ragged() && wider.length > 0) {
+        wider[0] = TensorSpec.ANY;
+      }
+      return variant(row.dtype, wider);
+    }
+    if (dtype != row.dtype || shape == null || shape.length != wider.length) {
+      return variant(dtype == row.dtype ? dtype : null, null);
+    }
+    for (int axis = 0; axis < wider.length; axis++) {
+      wider[axis] = shape[axis] == wider[axis] ? wider[axis] : TensorSpec.ANY;
+    }
+    return variant(dtype, wider);
+  }
+
+  /** Returns a layout that holds these fixed rows, and in which a null takes no room. */
+  ColumnLayout withOffsets() {
+    int[] wider = requireNonNull(shape).clone();
+    wider[0] = TensorSpec.ANY;
+    return variant(dtype, wider);
+  }
+
+  /** Returns the layout of the same column for other tensors. */
+  ColumnLayout variant(@Nullable DType newDType, int @Nullable [] newShape) {
+    return requireNonNull(family)
+        .members()
+        .computeIfAbsent(newDType + Arrays.toString(newShape), key -> create(newDType, newShape));
+  }
+
+  private ColumnLayout create(@Nullable DType newDType, int @Nullable [] newShape) {
+    Map<String, String> metadata = new TreeMap<>();
+    ArrowType type = ArrowType.Struct.INSTANCE;
+    if (newDType != null) {
+      metadata.put(DTYPE, newDType.toString());
+    }
+    if (newDType != null && newShape != null) {
+      metadata.put(SHAPE, Arrays.toString(newShape));
+      long varying = Arrays.stream(newShape).filter(length -> length == TensorSpec.ANY).count();
+      if (varying == 0) {
+        int bytes = Shapes.size(newDType, newShape) * newDType.bytes();
+        type = bytes == 0 || bytes > WIDEST ? type : new ArrowType.FixedSizeBinary(bytes);
+      } else if (varying == 1 && Arrays.stream(newShape).noneMatch(length -> length == 0)) {
+        type = ArrowType.LargeBinary.INSTANCE;
+      }
+    }
+    List<ColumnLayout> parts = new ArrayList<>();
+    if (type instanceof ArrowType.Struct) {
+      parts.add(of(Field.nullable("data", ArrowType.LargeBinary.INSTANCE)));
+      parts.add(
+          of(
+              ArrowTypes.parent(
+                  "shape", ArrowType.List.INSTANCE, Map.of(), numbers("item", DType.INT32).field)));
+      if (newDType == null) {
+        parts.add(numbers("dtype", DType.INT8));
+      }
+    }
+    return new ColumnLayout(
+        ArrowTypes.parent(field.getName(), type, metadata), parts, newDType, newShape, family);
+  }
+
+  private static int widthOf(ArrowType type) {
+    return switch (type.getTypeID()) {
+      case Null, Struct -> 0;
+      case Binary, Utf8, List, Map -> Integer.BYTES;
+      case LargeBinary -> Long.BYTES;
+      case FixedSizeBinary -> ((ArrowType.FixedSizeBinary) type).getByteWidth();
+      case Interval ->
+          ((ArrowType.Interval) type).getUnit() == IntervalUnit.YEAR_MONTH
+              ? Integer.BYTES
+              : 2 * Long.BYTES;
+      default ->
+          TypeLayout.getTypeLayout(type).getBufferLayouts().get(1).getTypeBitWidth() / Byte.SIZE;
+    };
+  }
+}

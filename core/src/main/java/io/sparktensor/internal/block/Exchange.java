@@ -1,0 +1,96 @@
+package io.sparktensor.internal.block;
+
+import java.io.Serializable;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * Deals rows out to workers. All rows are ordered by a seeded hash of their id, and each worker
+ * gets an equal stretch of that order, so that shards differ by one row at most and mix all of the
+ * input.
+ *
+ * <p>Nobody knows the number of rows before they are sent. So they are sent to buckets, many to a
+ * worker, each a range of the hash, and their counts follow. From those, a worker knows which
+ * buckets cover its stretch; one on a border is fetched by both neighbours, and each keeps its own
+ * part.
+ */
+public record Exchange(long seed, int workers, int buckets) implements Serializable {
+  /** A worker fetches about one bucket that it does not keep. */
+  private static final int BUCKETS_PER_WORKER = 16;
+
+  /**
+   * What one worker fetches and keeps.
+   *
+   * @param fetched the number of rows in the buckets from {@code firstBucket} up to {@code
+   *     endBucket}
+   * @param skip how many of those, in hash order, come before its own {@code rows}
+   */
+  public record Stretch(int firstBucket, int endBucket, long fetched, long skip, long rows) {}
+
+  public Exchange(long seed, int workers) {
+    this(seed, workers, workers == 1 ? 1 : workers * BUCKETS_PER_WORKER);
+  }
+
+  interface Visitor {
+    void visit(int row, int bucket);
+  }
+
+  void forEachBucket(Block block, Visitor visitor) {
+    ByteBuffer ids = block.marks(MetadataColumn.ID);
+    for (int row = 0; row < block.rows(); row++) {
+      visitor.visit(row, bucketOf(ids.getLong(row * Long.BYTES)));
+    }
+  }
+
+  private int bucketOf(long id) {
+    long high = (hash(id) >> Integer.SIZE) - Integer.MIN_VALUE;
+    return (int) ((high * buckets()) >> Integer.SIZE);
+  }
+
+  long hash(long id) {
+    return SeededHash.of(seed, SeededHash.EXCHANGE, 0, id);
+  }
+
+  public Stretch stretch(int rank, long[] bucketRows) {
+    long total = Arrays.stream(bucketRows).sum();
+    long from = total / workers * rank + Math.min(rank, total % workers);
+    long rows = total / workers + (rank < total % workers ? 1 : 0);
+    if (rows == 0) {
+      return new Stretch(0, 0, 0, 0, 0);
+    }
+    int first = 0;
+    long before = 0;
+    while (before + bucketRows[first] <= from) {
+      before += bucketRows[first++];
+    }
+    int end = first;
+    long fetched = 0;
+    while (before + fetched < from + rows) {
+      fetched += bucketRows[end++];
+    }
+    return new Stretch(first, end, fetched, from - before, rows);
+  }
+
+  /** Carries the exchange out on one machine: fills each worker's spool from a sealed one. */
+  public List<Stretch> deal(Spool all, List<Spool> shards) {
+    long[] counts = new long[buckets()];
+    all.blocks().forEach(block -> forEachBucket(block, (row, bucket) -> counts[bucket]++));
+    List<Stretch> stretches =
+        IntStream.range(0, workers).mapToObj(rank -> stretch(rank, counts)).toList();
+    for (Block block : all.blocks()) {
+      forEachBucket(
+          block,
+          (row, bucket) -> {
+            for (int rank = 0; rank < workers; rank++) {
+              if (bucket >= stretches.get(rank).firstBucket()
+                  && bucket < stretches.get(rank).endBucket()) {
+                shards.get(rank).add(block, row, row + 1);
+              }
+            }
+          });
+    }
+    return stretches;
+  }
+}

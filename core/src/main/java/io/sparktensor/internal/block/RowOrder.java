@@ -1,0 +1,158 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.internal.tensor.TensorView;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.LongBuffer;
+import java.nio.channels.FileChannel;
+import java.util.List;
+import java.util.function.LongUnaryOperator;
+
+/**
+ * Puts a spool's rows in order by sorting their numbers, so that the rows themselves are written
+ * only once. It is a mapped file of int64, so that no row costs any heap: pairs of a key and a row
+ * while they are sorted, and then the rows alone.
+ */
+final class RowOrder {
+  private static final int SEGMENT_BITS = 27;
+  private static final int DIGIT_BITS = 8;
+
+  /** Fewer pairs than this are sorted on the heap. */
+  private static final int FEW = 1 << 15;
+
+  private final LongBuffer[] segments;
+  private final long[] keys = new long[FEW];
+  private final long[] rows = new long[FEW];
+
+  /** Starts with each row under the key that its id gives. */
+  RowOrder(TempFile file, List<Block> blocks, LongUnaryOperator key) throws IOException {
+    ByteBuffer pairs = TensorView.wrap(new byte[256 << 10]);
+    long row = 0;
+    for (Block block : blocks) {
+      ByteBuffer ids = block.marks(MetadataColumn.ID);
+      for (int i = 0; i < block.rows(); i++) {
+        pairs.putLong(key.applyAsLong(ids.getLong(i * Long.BYTES))).putLong(row++);
+        if (!pairs.hasRemaining() || i == block.rows() - 1) {
+          file.write(pairs.flip(), 2 * row * Long.BYTES - pairs.limit());
+          pairs.clear();
+        }
+      }
+    }
+    segments =
+        file
+            .map(
+                FileChannel.MapMode.READ_WRITE,
+                2 * row * Long.BYTES,
+                (long) Long.BYTES << SEGMENT_BITS)
+            .stream()
+            .map(ByteBuffer::asLongBuffer)
+            .toArray(LongBuffer[]::new);
+  }
+
+  long key(long pair) {
+    return get(2 * pair);
+  }
+
+  long row(long pair) {
+    return get(2 * pair + 1);
+  }
+
+  void set(long pair, long key, long row) {
+    put(2 * pair, key);
+    put(2 * pair + 1, row);
+  }
+
+  /** Ends the sorting, and keeps some of the pairs' rows for {@link #get}. */
+  void keep(long first, long count) {
+    for (long i = 0; i < count; i++) {
+      put(i, row(first + i));
+    }
+  }
+
+  long get(long index) {
+    return segments[(int) (index >>> SEGMENT_BITS)].get((int) index & ((1 << SEGMENT_BITS) - 1));
+  }
+
+  private void put(long index, long value) {
+    segments[(int) (index >>> SEGMENT_BITS)].put((int) index & ((1 << SEGMENT_BITS) - 1), value);
+  }
+
+  /**
+   * Sorts in place by the highest digit in which the keys differ, since no library sorts a file.
+   */
+  void sort(long from, long to) {
+    long least = Long.MAX_VALUE;
+    long most = Long.MIN_VALUE;
+    boolean sorted = true;
+    for (long pair = from; pair < to; pair++) {
+      long key = key(pair);
+      sorted &= key >= most;
+      least = Math.min(least, key);
+      most = Math.max(most, key);
+    }
+    if (sorted) {
+      return;
+    }
+    int count = (int) Math.min(to - from, FEW + 1);
+    int bits = count > FEW ? DIGIT_BITS : Integer.SIZE - Integer.numberOfLeadingZeros(count);
+    int shift = Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(most - least) - bits);
+    long[] next = new long[(1 << bits) + 1];
+    for (long pair = from; pair < to; pair++) {
+      next[(int) ((key(pair) - least) >>> shift) + 1]++;
+    }
+    next[0] = from;
+    for (int digit = 1; digit < next.length; digit++) {
+      next[digit] += next[digit - 1];
+    }
+    long[] starts = next.clone();
+    if (count > FEW) {
+      dealInPlace(starts, next, least, shift);
+    } else {
+      dealFromHeap(from, count, next, least, shift);
+    }
+    for (int digit = 1; digit < starts.length; digit++) {
+      if (starts[digit] - starts[digit - 1] > DIGIT_BITS) {
+        sort(starts[digit - 1], starts[digit]);
+      } else {
+        insert(starts[digit - 1], starts[digit]);
+      }
+    }
+  }
+
+  private void dealInPlace(long[] starts, long[] next, long least, int shift) {
+    for (int digit = 0; digit + 1 < starts.length; digit++) {
+      while (next[digit] < starts[digit + 1]) {
+        // Each swap settles one pair, and none waits for the one before.
+        for (long pair = next[digit]; pair < starts[digit + 1]; pair++) {
+          long key = key(pair);
+          long row = row(pair);
+          long place = next[(int) ((key - least) >>> shift)]++;
+          set(pair, key(place), row(place));
+          set(place, key, row);
+        }
+      }
+    }
+  }
+
+  private void dealFromHeap(long from, int count, long[] next, long least, int shift) {
+    for (int i = 0; i < count; i++) {
+      keys[i] = key(from + i);
+      rows[i] = row(from + i);
+    }
+    for (int i = 0; i < count; i++) {
+      set(next[(int) ((keys[i] - least) >>> shift)]++, keys[i], rows[i]);
+    }
+  }
+
+  private void insert(long from, long to) {
+    for (long pair = from + 1; pair < to; pair++) {
+      long key = key(pair);
+      long row = row(pair);
+      long place = pair;
+      for (; place > from && key(place - 1) > key; place--) {
+        set(place, key(place - 1), row(place - 1));
+      }
+      set(place, key, row);
+    }
+  }
+}

@@ -1,0 +1,316 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.RowSelection;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.LongBuffer;
+import java.nio.channels.ClosedChannelException;
+import java.nio.channels.FileChannel;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One worker's rows, as block files on its local disk. They are added in whatever order they
+ * arrive, given a canonical order, and then read in any order, straight from the page cache.
+ */
+public final class Spool implements AutoCloseable {
+  /** A spool is shuffled as a whole, and a gather from few blocks is the faster. */
+  private static final long BLOCK_BYTES = 1L << 30;
+
+  /** Smaller blocks are joined before they are written. */
+  private static final long WRITE_BYTES = 512 << 10;
+
+  private static final int WRITE_ROWS = 8192;
+
+  private final Supplier<Path> newFile;
+  private final BlockSchema schema;
+  private final long blockBytes;
+  private final BlockBuilder pending;
+  private final List<TempFile> files = new ArrayList<>();
+  private final List<Block> blocks = new ArrayList<>();
+  private @Nullable BlockWriter writer;
+  private @Nullable Path latest;
+  private @Nullable RowOrder order;
+
+  /** The number of each block's first row, and then that of all rows. */
+  private long[] starts = {0};
+
+  private long bytes;
+  private long rows;
+  private long largestRow;
+  private long sum;
+
+  /** It deletes its files when it is closed. */
+  public Spool(Supplier<Path> newFile, BlockSchema schema) {
+    this(newFile, schema, BLOCK_BYTES);
+  }
+
+  public Spool(Supplier<Path> newFile, BlockSchema schema, long blockBytes) {
+    this.newFile = newFile;
+    this.schema = schema;
+    this.blockBytes = blockBytes;
+    this.pending = new BlockBuilder(schema, null);
+  }
+
+  /** Copies a block. Several threads may. */
+  public synchronized void add(Block block) {
+    if (isWorthWriting(block.rows(), 2 * block.bytes()) && pending.hasLayoutsOf(block)) {
+      flush(blockBytes);
+      write(block, blockBytes);
+    } else {
+      add(block, 0, block.rows());
+    }
+  }
+
+  synchronized void add(Block block, int from, int to) {
+    pending.add(block, from, to);
+    if (isWorthWriting(pending.rows(), pending.bytes())) {
+      flush(blockBytes);
+    }
+  }
+
+  private boolean isWorthWriting(int count, long size) {
+    return count >= WRITE_ROWS || size >= Math.min(WRITE_BYTES, blockBytes / 4);
+  }
+
+  private void flush(long capacity) {
+    if (pending.rows() > 0) {
+      write(pending.finish(), capacity);
+    }
+  }
+
+  private void write(Block block, long capacity) {
+    try {
+      if (writer == null || !writer.hasRoomFor(block)) {
+        endFile();
+        writer = new BlockWriter(block, capacity);
+        create();
+      }
+      writer.append(block, files.get(blocks.size()));
+      bytes += block.bytes();
+      ByteBuffer ids = block.marks(MetadataColumn.ID);
+      ByteBuffer hashes = block.marks(MetadataColumn.HASH);
+      for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
+        sum += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+      }
+      largestRow = Math.max(largestRow, block.largestRow());
+    } catch (IOException e) {
+      throw failure(e);
+    }
+  }
+
+  private TempFile create() throws IOException {
+    latest = newFile.get();
+    files.add(new TempFile(latest));
+    return files.get(files.size() - 1);
+  }
+
+  private void endFile() throws IOException {
+    if (writer != null) {
+      TempFile file = files.get(blocks.size());
+      long size = writer.finish(file);
+      Block block = writer.open(file.map(FileChannel.MapMode.READ_ONLY, size, size).get(0));
+      blocks.add(block);
+      rows += block.rows();
+      starts = Arrays.copyOf(starts, starts.length + 1);
+      starts[blocks.size()] = rows;
+      writer = null;
+    }
+  }
+
+  /** Ends the adding, and keeps the order in which the rows came. */
+  public synchronized void seal() {
+    flush(0);
+    try {
+      endFile();
+    } catch (IOException e) {
+      throw failure(e);
+    }
+  }
+
+  /**
+   * Ends the adding, and keeps one stretch of the exchange's order.
+   *
+   * @param stretch null for all rows
+   * @param key the column that the ids come from, which must be unique
+   * @param byId whether the rows that are kept are then put in the order of their ids
+   */
+  public void seal(
+      Exchange exchange, Exchange.@Nullable Stretch stretch, @Nullable String key, boolean byId) {
+    seal();
+    if (stretch != null && rows != stretch.fetched()) {
+      throw new TensorException(
+          "A worker received %d rows where %d were sent, so the query gave other rows when Spark ran part of it again. Write the DataFrame out, and load that."
+              .formatted(rows, stretch.fetched()));
+    }
+    long first = stretch == null ? 0 : stretch.skip();
+    long kept = stretch == null ? rows : stretch.rows();
+    boolean needsHashes = !byId || kept < rows;
+    if (!needsHashes && idsAscend()) {
+      return;
+    }
+    try {
+      order = new RowOrder(create(), blocks, needsHashes ? exchange::hash : id -> id);
+    } catch (IOException e) {
+      throw failure(e);
+    }
+    order.sort(0, rows);
+    if (key != null) {
+      settleTies(order, key);
+    }
+    forget(order, 0, first);
+    forget(order, first + kept, rows);
+    if (byId && needsHashes) {
+      for (long pair = first; pair < first + kept; pair++) {
+        order.set(pair, mark(MetadataColumn.ID, order.row(pair)), order.row(pair));
+      }
+      order.sort(first, first + kept);
+    }
+    order.keep(first, kept);
+    rows = kept;
+  }
+
+  private void forget(RowOrder sorted, long from, long to) {
+    for (long pair = from; pair < to; pair++) {
+      sum -=
+          SeededHash.of(
+              mark(MetadataColumn.ID, sorted.row(pair)),
+              mark(MetadataColumn.HASH, sorted.row(pair)));
+    }
+  }
+
+  /** Returns a hash of the rows' ids and contents. The ids decide their order. */
+  public long fingerprint() {
+    return sum;
+  }
+
+  private boolean idsAscend() {
+    long last = Long.MIN_VALUE;
+    for (Block block : blocks) {
+      LongBuffer ids = block.marks(MetadataColumn.ID).asLongBuffer();
+      while (ids.hasRemaining()) {
+        long id = ids.get();
+        if (id < last) {
+          return false;
+        }
+        last = id;
+      }
+    }
+    return true;
+  }
+
+  /** Equal ids are a key that is there twice or, about once in 2^64 pairs, two keys of one hash. */
+  private void settleTies(RowOrder sorted, String key) {
+    int column = schema.indexOf(key);
+    for (long pair = 1; pair < rows; pair++) {
+      if (sorted.key(pair - 1) == sorted.key(pair)) {
+        long left = sorted.row(pair - 1);
+        long right = sorted.row(pair);
+        if (Objects.deepEquals(value(column, left), value(column, right))) {
+          throw new TensorException(
+              "The key column \"%s\" holds a value twice. Name a column that is unique, or none."
+                  .formatted(key));
+        }
+        if (mark(MetadataColumn.HASH, left) > mark(MetadataColumn.HASH, right)) {
+          sorted.set(pair - 1, sorted.key(pair), right);
+          sorted.set(pair, sorted.key(pair), left);
+        }
+      }
+    }
+  }
+
+  private int blockOf(long row) {
+    return Offsets.floor(starts, starts.length - 1, row);
+  }
+
+  private long mark(MetadataColumn mark, long row) {
+    int block = blockOf(row);
+    return blocks.get(block).mark(mark, (int) (row - starts[block]));
+  }
+
+  private @Nullable Object value(int column, long row) {
+    int block = blockOf(row);
+    return blocks.get(block).value(column, (int) (row - starts[block]));
+  }
+
+  /**
+   * Adds the rows at some positions of the canonical order, which it overwrites. They last until
+   * close.
+   */
+  public void select(long[] positions, int count, RowSelection into) {
+    // Loops of little but reads, so that their cache misses overlap.
+    RowOrder canonical = order;
+    for (int i = 0; canonical != null && i < count; i++) {
+      positions[i] = canonical.get(positions[i]);
+    }
+    for (int i = 0; i < count; i++) {
+      int index = blockOf(positions[i]);
+      Block block = blocks.get(index);
+      int row = (int) (positions[i] - starts[index]);
+      into.add(block, row, block.bytes(row));
+    }
+  }
+
+  /** Returns a mark of the row at a position of the canonical order. */
+  public long markAt(MetadataColumn mark, long position) {
+    return mark(mark, order == null ? position : order.get(position));
+  }
+
+  public BlockSchema schema() {
+    return schema;
+  }
+
+  public long rows() {
+    return rows;
+  }
+
+  /** Returns the number of rows that were added, of which an exchange leaves some to others. */
+  public long addedRows() {
+    return starts[blocks.size()];
+  }
+
+  public long addedBytes() {
+    return bytes;
+  }
+
+  /** Returns the bytes of the largest row. */
+  public long largestRow() {
+    return largestRow;
+  }
+
+  public List<Block> blocks() {
+    return blocks;
+  }
+
+  public List<Path> blockFiles() {
+    return files.subList(0, blocks.size()).stream().map(file -> file.path).toList();
+  }
+
+  /** Returns the file that starts with the row number for each position, unless those are equal. */
+  public @Nullable Path orderFile() {
+    return order == null ? null : files.get(blocks.size()).path;
+  }
+
+  @Override
+  public synchronized void close() {
+    Failures.closeAll(files);
+  }
+
+  private RuntimeException failure(IOException cause) {
+    if (cause instanceof ClosedChannelException) {
+      return new CancellationException("Spooling was interrupted.");
+    }
+    return new TensorException(
+        "Cannot write the loader's spool %s after %d bytes: %s. It needs room for this worker's rows: free the disk, point spark.local.dir at a larger one, or use more workers."
+            .formatted(latest, bytes, cause.getMessage()),
+        cause);
+  }
+}

@@ -1,0 +1,119 @@
+package io.sparktensor.internal.column;
+
+import io.sparktensor.DType;
+import io.sparktensor.internal.tensor.TensorView;
+import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
+
+/** One column of some rows, all of which are {@link ContiguousColumn} alike. */
+final class ContiguousRows {
+  /** For a longer row, the cost of a call is lost in that of the copy. */
+  private static final int SHORT_ROW = 1024;
+
+  private final RowSelection rows;
+  private final ContiguousColumn first;
+
+  // Where each piece lies, in bytes. Fixed rows that are neighbours are one piece; else each is
+  // one.
+  private final ByteBuffer[] sources;
+  private final int[] starts;
+  private final int[] lengths;
+
+  private int shortest;
+  private int longest;
+
+  private ContiguousRows(RowSelection rows, ContiguousColumn first, int pieces) {
+    this.rows = rows;
+    this.first = first;
+    this.sources = new ByteBuffer[pieces];
+    this.starts = new int[pieces];
+    this.lengths = new int[pieces];
+  }
+
+  /** Returns null if the rows are not. */
+  static @Nullable ContiguousRows of(RowSelection rows, int column) {
+    ContiguousColumn first = rows.size() == 0 ? null : rows.chunk(0).packed(column);
+    if (first == null) {
+      return null;
+    }
+    int each = first.offsets() == null && rows.isOneRun() ? rows.size() : 1;
+    ContiguousRows found = new ContiguousRows(rows, first, rows.size() / each);
+    for (int i = 0; i < found.starts.length; i++) {
+      ContiguousColumn packed = rows.chunk(i).packed(column);
+      if (packed == null || packed.shape() != first.shape()) {
+        return null;
+      }
+      found.sources[i] = packed.data();
+      found.starts[i] = packed.start(rows.row(i));
+      found.lengths[i] = packed.start(rows.row(i) + each) - found.starts[i];
+    }
+    for (int i = 1; first.offsets() != null && i < rows.size(); i++) {
+      found.shortest = found.lengths[i] < found.lengths[found.shortest] ? i : found.shortest;
+      found.longest = found.lengths[i] > found.lengths[found.longest] ? i : found.longest;
+    }
+    return found;
+  }
+
+  /** Returns some rows such that, if those fit a spec, all do. */
+  int[] telling() {
+    return shortest == longest ? new int[] {0} : new int[] {0, shortest, longest};
+  }
+
+  RowShapes shapes() {
+    int[] sizes = new int[rows.size()];
+    int shift = Integer.numberOfTrailingZeros(first.dtype().bytes());
+    for (int i = 0; i < sizes.length; i++) {
+      sizes[i] = (first.offsets() == null ? first.width() : lengths[i]) >>> shift;
+    }
+    return RowShapes.of(first.shape(), sizes);
+  }
+
+  /**
+   * Returns the rows where they lie, or null unless that is one stretch that the scope can hold.
+   */
+  @Nullable TensorView borrow(BatchArena scope, DType dtype, int[] shape) {
+    if (dtype != first.dtype() || !rows.isOneRun()) {
+      return null;
+    }
+    if (first.pooled() != null) {
+      return scope.borrow(first.pooled(), dtype, starts[0], shape);
+    }
+    return scope.viewsRows()
+        ? new TensorView(dtype, shape, first.data(), starts[0], scope.lease())
+        : null;
+  }
+
+  /** Returns whether these are short rows from many places, to be copied as they are. */
+  boolean areScattered(DType dtype) {
+    return dtype == first.dtype() && lengths[longest] <= SHORT_ROW && !rows.isOneRun();
+  }
+
+  /** Copies scattered rows, with none of the planning of a {@link Gather}. */
+  void copyTo(TensorView target) {
+    ByteBuffer out = target.buffer();
+    int at = target.offset();
+    if (first.offsets() == null && first.width() == Long.BYTES) {
+      for (int i = 0; i < starts.length; i++) {
+        out.putLong(at + i * Long.BYTES, sources[i].getLong(starts[i]));
+      }
+      return;
+    }
+    for (int i = 0; i < starts.length; i++) {
+      out.put(at, sources[i], starts[i], lengths[i]);
+      at += lengths[i];
+    }
+  }
+
+  Gather gather() {
+    int shift = Integer.numberOfTrailingZeros(first.dtype().bytes());
+    int each = rows.isOneRun() ? starts.length : 1;
+    Gather gather = new Gather(starts.length / each);
+    long done = 0;
+    for (int i = 0; i < starts.length; i += each) {
+      int count = (starts[i + each - 1] + lengths[i + each - 1] - starts[i]) >>> shift;
+      gather.add(sources[i], first.dtype(), starts[i], count, done);
+      done += count;
+    }
+    return gather;
+  }
+}

@@ -1,5 +1,0 @@
-/** Rows at rest, as blocks of columns, and the orders in which they are read. */
-@NullMarked
-package io.sparktensor.internal.dataset;
-
-import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,24 @@
+package io.sparktensor.internal.formats;
+
+import io.sparktensor.TensorException;
+
+/** The refusals of a file that contradicts itself. */
+public final class CorruptFile {
+  private CorruptFile() {}
+
+  public static TensorException of(String detail) {
+    return new TensorException("It is damaged: " + detail + ". Copy or write it again.");
+  }
+
+  static TensorException cutShort(long promised, long held) {
+    return new TensorException(
+        "It is truncated: the header promises %d bytes, and it holds only %d. Copy or write it again."
+            .formatted(promised, held));
+  }
+
+  public static void check(boolean sound, String detail) {
+    if (!sound) {
+      throw of(detail);
+    }
+  }
+}

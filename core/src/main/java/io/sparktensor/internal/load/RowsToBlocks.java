@@ -1,0 +1,199 @@
+package io.sparktensor.internal.load;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.MetadataColumn;
+import io.sparktensor.internal.block.RowHashes;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.TensorView;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.function.IntToLongFunction;
+import java.util.stream.LongStream;
+import java.util.zip.CRC32C;
+import org.jspecify.annotations.Nullable;
+
+/** Where a partition's rows become blocks, and get their marks. */
+public final class RowsToBlocks implements PullIterator<Block> {
+  private static final long BLOCK_BYTES = 1 << 20;
+  private static final int BLOCK_ROWS = 8192;
+  private static final long PATIENCE_NANOS = 1_000_000;
+  static final int POSITION_BITS = 40;
+
+  private final RowReader reader;
+  private final BlockSchema schema;
+  private final LoadOptions options;
+  private final BlockBuilder builder;
+  private final RowHashes hashes = new RowHashes();
+  private final @Nullable RecordMarks records;
+  private final RowPointer span = new RowPointer();
+  private int batchRows;
+  private long limit = BLOCK_BYTES;
+  private long position;
+  private boolean ended;
+
+  /** With no pool, the blocks are on the heap. The same rows always give the same blocks. */
+  public RowsToBlocks(
+      RowReader reader,
+      BlockSchema schema,
+      LoadOptions options,
+      int partition,
+      @Nullable BufferPool pool) {
+    this.reader = reader;
+    this.schema = schema;
+    this.options = options;
+    this.builder = new BlockBuilder(schema, pool);
+    this.records =
+        schema.marks().contains(MetadataColumn.SIZE)
+            ? new RecordMarks(options.resumesVersion1())
+            : null;
+    this.position = (long) partition << POSITION_BITS;
+  }
+
+  /**
+   * Ends blocks between batches, up to a size, so that a batch is a view of one. A slow query's
+   * blocks are one batch each, so that none waits for the next.
+   */
+  RowsToBlocks inBatches(int rows, long maxBytes) {
+    batchRows = rows;
+    limit = maxBytes;
+    builder.expect(rows, limit);
+    return this;
+  }
+
+  @Override
+  public @Nullable Block next() {
+    long start = System.nanoTime();
+    while (!ended && wantsMore(start)) {
+      int rows =
+          batchRows == 0 ? BLOCK_ROWS - builder.rows() : batchRows - builder.rows() % batchRows;
+      ended = !reader.read(builder, rows, limit, records);
+    }
+    if (builder.rows() == 0) {
+      return null;
+    }
+    builder.expect(builder.rows(), limit);
+    Block block = builder.finish();
+    return block.marked(schema.marks().stream().map(mark -> values(mark, block)).toList());
+  }
+
+  private boolean wantsMore(long start) {
+    int rows = builder.rows();
+    if (rows == 0 || builder.bytes() >= limit) {
+      return rows == 0;
+    }
+    boolean small = rows < BLOCK_ROWS && builder.bytes() < BLOCK_BYTES;
+    return batchRows == 0
+        ? small
+        : rows % batchRows != 0 || (small && System.nanoTime() - start < PATIENCE_NANOS);
+  }
+
+  private long[] values(MetadataColumn mark, Block block) {
+    return switch (mark) {
+      case ID ->
+          options.key == null
+              ? each(block, row -> position++)
+              : ofColumn(block, options.key, this::hashOfKey);
+      case HASH ->
+          options.resumesVersion1() ? requireNonNull(records).checksums() : hashes.of(block);
+      case SIZE -> requireNonNull(records).sizes();
+      case ELEMENTS -> ofColumn(block, requireNonNull(options.budget).column(), this::elements);
+    };
+  }
+
+  private interface Measure {
+    long of(Block block, int column, int row);
+  }
+
+  private long[] ofColumn(Block block, String name, Measure measure) {
+    int column = schema.indexOf(name);
+    return each(block, row -> measure.of(block, column, row));
+  }
+
+  private static long[] each(Block block, IntToLongFunction value) {
+    long[] values = new long[block.rows()];
+    Arrays.setAll(values, value);
+    return values;
+  }
+
+  private long hashOfKey(Block block, int column, int row) {
+    ColumnType type = schema.columns().get(column);
+    if (type.form() == ColumnType.Form.NUMBER && block.locate(column, row, span, null)) {
+      return Elements.asLong(span.view());
+    }
+    Object key = block.value(column, row);
+    if (key == null) {
+      throw new TensorException(
+          "The key column \"%s\" holds a null. Give every row a key of its own."
+              .formatted(type.name()));
+    }
+    byte[] bytes =
+        key instanceof byte[] raw ? raw : key.toString().getBytes(StandardCharsets.UTF_8);
+    long hash = bytes.length;
+    for (byte next : bytes) {
+      hash = SeededHash.scramble(hash + next) + 1;
+    }
+    return hash;
+  }
+
+  /** A null has none. */
+  private long elements(Block block, int column, int row) {
+    ColumnType type = schema.columns().get(column);
+    TensorView anyFill =
+        type.isTensor() ? null : TensorView.allocate(type.spec().dtype().orElseThrow());
+    try {
+      return block.locate(column, row, span, anyFill) ? span.size : 0;
+    } catch (TensorException e) {
+      throw Failures.inColumn(type.name(), e);
+    }
+  }
+
+  /** Notes each record's size and, for a state of version 1, its checksum. */
+  private static final class RecordMarks implements RowReader.Records {
+    private final boolean checks;
+    private final CRC32C checksum = new CRC32C();
+    private LongStream.Builder sizes = LongStream.builder();
+    private LongStream.Builder checksums = LongStream.builder();
+
+    RecordMarks(boolean checks) {
+      this.checks = checks;
+    }
+
+    @Override
+    public boolean needsBytes() {
+      return checks;
+    }
+
+    @Override
+    public void add(byte[] bytes, int length) {
+      sizes.add(length);
+      if (checks) {
+        checksum.reset();
+        checksum.update(bytes, 0, length);
+        checksums.add(checksum.getValue());
+      }
+    }
+
+    long[] sizes() {
+      long[] all = sizes.build().toArray();
+      sizes = LongStream.builder();
+      return all;
+    }
+
+    long[] checksums() {
+      long[] all = checksums.build().toArray();
+      checksums = LongStream.builder();
+      return all;
+    }
+  }
+}

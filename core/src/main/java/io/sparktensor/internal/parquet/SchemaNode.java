@@ -1,0 +1,147 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.formats.FileLimits;
+import java.util.ArrayList;
+import java.util.Iterator;
+import java.util.List;
+import java.util.stream.Stream;
+import org.apache.parquet.format.LogicalType;
+import org.apache.parquet.format.SchemaElement;
+import org.apache.parquet.schema.GroupType;
+import org.apache.parquet.schema.PrimitiveType;
+import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
+import org.apache.parquet.schema.Type;
+import org.apache.parquet.schema.Type.Repetition;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A field of a Parquet schema, in which the several ways to spell a list are one.
+ *
+ * @param defined the definition level from which on it is not null
+ * @param repeats for a list or a map, the repetition level of every item but the first
+ * @param children a struct's fields, or the one item of a list or a map
+ */
+record SchemaNode(
+    Kind kind,
+    SchemaElement element,
+    Type type,
+    List<String> path,
+    int defined,
+    int repeats,
+    List<SchemaNode> children) {
+  enum Kind {
+    LEAF,
+    STRUCT,
+    LIST,
+    MAP
+  }
+
+  String name() {
+    return element.getName();
+  }
+
+  /** Reads the fields of a group from a footer's schema, which lists them depth first. */
+  static List<SchemaNode> fields(
+      int count, Iterator<SchemaElement> rest, List<String> path, int defined, int repeats) {
+    CorruptFile.check(path.size() < FileLimits.NESTING, "its schema nests without end");
+    List<SchemaNode> fields = new ArrayList<>();
+    while (fields.size() < count) {
+      CorruptFile.check(rest.hasNext(), "its schema is cut short");
+      fields.add(of(rest.next(), rest, path, defined, repeats));
+    }
+    return fields;
+  }
+
+  private static SchemaNode of(
+      SchemaElement element,
+      Iterator<SchemaElement> rest,
+      List<String> above,
+      int definedAbove,
+      int repeatsAbove) {
+    CorruptFile.check(element.isSetRepetition_type(), "a field of its schema has no repetition");
+    Repetition repetition = Repetition.valueOf(element.getRepetition_type().name());
+    int defined = definedAbove + (repetition == Repetition.REQUIRED ? 0 : 1);
+    int repeats = repeatsAbove + (repetition == Repetition.REPEATED ? 1 : 0);
+    List<String> path = Stream.concat(above.stream(), Stream.of(element.getName())).toList();
+    List<SchemaNode> fields = fields(element.getNum_children(), rest, path, defined, repeats);
+    Type type =
+        fields.isEmpty() && element.isSetType()
+            ? new PrimitiveType(
+                repetition, physical(element), element.getType_length(), element.getName())
+            : new GroupType(repetition, element.getName(), types(fields));
+    Kind kind = type.isPrimitive() ? Kind.LEAF : Kind.STRUCT;
+    SchemaNode own =
+        new SchemaNode(kind, element, type, path, defined, repeats, fields).collapsed();
+    // A repeated field is a list of itself, unless its parent says that it is the list.
+    return repetition == Repetition.REPEATED
+        ? new SchemaNode(Kind.LIST, element, type, path, definedAbove, repeats, List.of(own))
+        : own;
+  }
+
+  private SchemaNode collapsed() {
+    if (children.size() != 1 || !children.get(0).type.isRepetition(Repetition.REPEATED)) {
+      return this;
+    }
+    SchemaNode item = children.get(0).children.get(0);
+    int fields = item.kind == Kind.STRUCT ? item.children.size() : 0;
+    String annotation = annotation();
+    if (annotation.startsWith("MAP") && fields == 2) {
+      return new SchemaNode(Kind.MAP, element, type, path, defined, repeats + 1, List.of(item));
+    }
+    // Older writers have no group around the element.
+    boolean wrapped =
+        fields == 1
+            && !item.children.get(0).type.isRepetition(Repetition.REPEATED)
+            && !item.name().equals("array")
+            && !item.name().equals(name() + "_tuple");
+    return annotation.equals("LIST")
+        ? new SchemaNode(
+            Kind.LIST,
+            element,
+            type,
+            path,
+            defined,
+            repeats + 1,
+            wrapped ? item.children : List.of(item))
+        : this;
+  }
+
+  /**
+   * Returns the name of its logical type, or else of the older converted type. One that the library
+   * does not know, as Spark 3.5's does not float16, is a question mark.
+   */
+  String annotation() {
+    if (element.isSetLogicalType()) {
+      LogicalType._Fields logical = element.getLogicalType().getSetField();
+      return logical == null ? "?" : logical.name();
+    }
+    return element.isSetConverted_type() ? element.getConverted_type().name() : "";
+  }
+
+  Stream<SchemaNode> leaves() {
+    return kind == Kind.LEAF ? Stream.of(this) : children.stream().flatMap(SchemaNode::leaves);
+  }
+
+  PrimitiveTypeName physical() {
+    return physical(element);
+  }
+
+  private static PrimitiveTypeName physical(SchemaElement element) {
+    String name = element.getType().name();
+    return name.equals("BYTE_ARRAY") ? PrimitiveTypeName.BINARY : PrimitiveTypeName.valueOf(name);
+  }
+
+  static List<Type> types(List<SchemaNode> fields) {
+    return fields.stream().map(SchemaNode::type).toList();
+  }
+
+  /** Prefers the exact name. Delta's names match a file's in any case. */
+  static @Nullable SchemaNode find(List<SchemaNode> fields, String name) {
+    return fields.stream()
+        .filter(field -> field.name().equals(name))
+        .findFirst()
+        .or(() -> fields.stream().filter(field -> field.name().equalsIgnoreCase(name)).findFirst())
+        .orElse(null);
+  }
+}

@@ -1,5 +1,0 @@
-/** The steps of a {@code Preprocessor}, and how they are fitted. Their JSON is a stored format. */
-@NullMarked
-package io.sparktensor.internal.prep;
-
-import org.jspecify.annotations.NullMarked;

@@ -1,0 +1,89 @@
+package io.sparktensor.internal.preprocess;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.TensorView;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Encodes the elements of arrays: as ragged ids or, one-hot, as a 1 for each that a row has. */
+public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.Declared {
+  @Override
+  public List<String> reads() {
+    return coding.reads();
+  }
+
+  @Override
+  public String output() {
+    return coding.output();
+  }
+
+  @Override
+  public ColumnType result(ColumnType column) {
+    return marksCategories()
+        ? coding.result(column)
+        : ColumnType.tensor(output(), TensorSpec.ragged(DType.INT64, TensorSpec.ANY));
+  }
+
+  private boolean marksCategories() {
+    return coding instanceof Encode encoder && encoder.oneHot();
+  }
+
+  @Override
+  public BatchColumns apply(BatchColumns batch) {
+    Column column = batch.column(coding.input());
+    if (marksCategories()) {
+      return batch.with(output(), marked(column), null);
+    }
+    List<@Nullable TensorView> ids = new ArrayList<>();
+    for (int row = 0; row < column.rows(); row++) {
+      List<?> items = items(column, row);
+      ids.add(
+          items == null ? null : JavaArrays.of(items.stream().mapToLong(coding::code).toArray()));
+    }
+    return batch.with(Column.ofTensors(output(), result(column.type()).spec(), ids));
+  }
+
+  private TensorView marked(Column column) {
+    int width = coding.cardinality();
+    TensorView hot = TensorView.allocate(DType.FLOAT32, column.rows(), width);
+    for (int row = 0; row < column.rows(); row++) {
+      List<?> items = items(column, row);
+      for (Object item : items == null ? Collections.singletonList(null) : items) {
+        int code = (int) coding.code(item);
+        if (code < width) {
+          hot.buffer().putFloat((row * width + code) * Float.BYTES, 1);
+        }
+      }
+    }
+    return hot;
+  }
+
+  /** Returns the elements of a row, which a request has as a tensor; or null for a null. */
+  static @Nullable List<?> items(Column column, int row) {
+    Object value = column.listed(row);
+    if (value == null || value instanceof List) {
+      return (List<?>) value;
+    }
+    if (value instanceof TensorView ids
+        && ids.shape().length == 1
+        && ids.dtype().fitsIn(DType.INT64)) {
+      return Arrays.stream(JavaArrays.toFlat(ids, long[].class))
+          .<Object>mapToObj(id -> ids.dtype() == DType.BOOL ? (Object) (id != 0) : (Object) id)
+          .toList();
+    }
+    throw new TensorException(
+        "Column \"%s\" holds %s, and its encoder takes arrays of categories. Give an array, or integers on one axis."
+            .formatted(
+                column.name(),
+                value instanceof TensorView ? value : "a " + value.getClass().getSimpleName()));
+  }
+}

@@ -1,0 +1,151 @@
+package io.sparktensor.internal.preprocess;
+
+import com.esotericsoftware.kryo.DefaultSerializer;
+import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.BatchColumns;
+import java.util.Arrays;
+import java.util.List;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The count, mean, spread and range of each element or channel. Nulls and NaNs are left out. */
+@DefaultSerializer(JavaSerializer.class)
+public final class Moments implements ColumnStatistics<Moments> {
+  private final String column;
+  private final @Nullable Integer axis;
+  private @Nullable StatisticLayout layout;
+  private DType source = DType.FLOAT64;
+  private long[] counts = {};
+  private double[] means = {};
+
+  /** The squared distances from the means. Summing squares would cancel. */
+  private double[] spreads = {};
+
+  private double[] least = {};
+  private double[] most = {};
+
+  public Moments(String column, @Nullable Integer axis) {
+    this.column = column;
+    this.axis = axis;
+  }
+
+  @Override
+  public void add(BatchColumns batch) {
+    NumericColumn numbers = new NumericColumn(batch, column, true);
+    for (int row = 0; layout == null && row < batch.rows(); row++) {
+      if (!numbers.shapes.isNull(row)) {
+        start(StatisticLayout.of(axis, numbers.shapes.shape(row), column));
+        source = numbers.dtype;
+      }
+    }
+    if (layout != null) {
+      layout.forEach(
+          numbers,
+          (at, i) -> {
+            double value = numbers.values[at];
+            if (!Double.isNaN(value)) {
+              include(i, 1, value, 0, value, value);
+            }
+          });
+    }
+  }
+
+  @Override
+  public void merge(Moments other) {
+    if (other.layout == null) {
+      return;
+    }
+    if (layout == null) {
+      start(other.layout);
+      source = other.source;
+    } else if (!layout.equals(other.layout)) {
+      throw new TensorException(
+          "Column \"%s\" has rows of both %s and %s. Give them one shape, or use an axis of channels that they share."
+              .formatted(column, layout.shape(), other.layout.shape()));
+    }
+    for (int i = 0; i < counts.length; i++) {
+      if (other.counts[i] > 0) {
+        include(
+            i, other.counts[i], other.means[i], other.spreads[i], other.least[i], other.most[i]);
+      }
+    }
+  }
+
+  /** By the population's deviation. What never varies is only shifted. */
+  public Scale standardizing(String output, DType dtype) {
+    return new Scale(
+        column,
+        output,
+        dtype,
+        complete(),
+        each(i -> means[i]),
+        each(i -> divisor(i, Math.sqrt(spreads[i] / (double) counts[i]))));
+  }
+
+  public Scale toUnitRange(String output, DType dtype) {
+    return new Scale(
+        column,
+        output,
+        dtype,
+        complete(),
+        each(i -> least[i]),
+        each(i -> divisor(i, most[i] - least[i])));
+  }
+
+  public Impute imputing(String output) {
+    return new Impute(
+        column,
+        output,
+        complete(),
+        each(i -> means[i]).stream().map(String::valueOf).toList(),
+        true);
+  }
+
+  private double divisor(int i, double spread) {
+    if (least[i] == most[i]) {
+      return 1;
+    }
+    return most[i] - least[i] <= NumericColumn.noise(source, means[i])
+        ? Scale.NOISY_CONSTANT
+        : spread;
+  }
+
+  private void start(StatisticLayout first) {
+    layout = first;
+    counts = new long[first.size()];
+    means = new double[counts.length];
+    spreads = new double[counts.length];
+    least = new double[counts.length];
+    most = new double[counts.length];
+    Arrays.fill(least, Double.POSITIVE_INFINITY);
+    Arrays.fill(most, Double.NEGATIVE_INFINITY);
+  }
+
+  private void include(int i, long count, double mean, double spread, double low, double high) {
+    double share = (double) count / (double) (counts[i] + count);
+    double distance = mean - means[i];
+    means[i] += distance * share;
+    spreads[i] += spread + distance * distance * share * (double) counts[i];
+    counts[i] += count;
+    least[i] = Math.min(least[i], low);
+    most[i] = Math.max(most[i], high);
+  }
+
+  private StatisticLayout complete() {
+    if (layout == null
+        || Arrays.stream(counts).anyMatch(count -> count == 0)
+        || !Arrays.stream(means).allMatch(Double::isFinite)) {
+      throw new TensorException(
+          "Column \"%s\" has no rows, an infinity, or an element with nothing but nulls and NaNs. Fit on rows that give it finite values."
+              .formatted(column));
+    }
+    return layout;
+  }
+
+  private List<Double> each(IntFunction<Double> statistic) {
+    return IntStream.range(0, counts.length).mapToObj(statistic).toList();
+  }
+}

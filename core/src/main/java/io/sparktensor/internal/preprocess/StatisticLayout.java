@@ -1,0 +1,86 @@
+package io.sparktensor.internal.preprocess;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.tensor.Shapes;
+import java.io.Serializable;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Which statistic each element of a row belongs to.
+ *
+ * @param axis that of the channels, which may count from the end; null for one statistic per
+ *     element
+ * @param shape that of a row or, with an axis, the number of channels alone
+ */
+public record StatisticLayout(@Nullable Integer axis, List<Integer> shape) implements Serializable {
+  static StatisticLayout of(@Nullable Integer axis, int[] row, String column) {
+    return new StatisticLayout(
+        axis,
+        axis == null
+            ? Arrays.stream(row).boxed().toList()
+            : List.of(row[counted(axis, row, column)]));
+  }
+
+  int size() {
+    return shape.stream().reduce(1, Math::multiplyExact);
+  }
+
+  int[] lengths() {
+    return shape.stream().mapToInt(Integer::intValue).toArray();
+  }
+
+  interface Visitor {
+    void visit(int element, int statistic);
+  }
+
+  /** Visits each element of the rows that are not null, and refuses a row of another layout. */
+  void forEach(NumericColumn column, Visitor visitor) {
+    int[] checked = null;
+    int size = size();
+    int run = 1;
+    for (int row = 0; row < column.shapes.rows(); row++) {
+      if (column.shapes.isNull(row)) {
+        continue;
+      }
+      int[] own = column.shapes.shape(row);
+      if (!Arrays.equals(own, checked)) {
+        run = run(own, column.type.name());
+        checked = own;
+      }
+      int end = column.shapes.offset(row + 1);
+      for (int at = column.shapes.offset(row), statistic = 0;
+          at < end;
+          statistic = statistic + 1 == size ? 0 : statistic + 1) {
+        for (int i = 0; i < run; i++) {
+          visitor.visit(at++, statistic);
+        }
+      }
+    }
+  }
+
+  /** Returns how many neighbouring elements share a statistic. */
+  private int run(int[] row, String column) {
+    if (!of(axis, row, column).equals(this)) {
+      throw new TensorException(
+          "Column \"%s\" has a row of the shape %s, and its statistics are for %s. Give the rows one shape, or use an axis of channels that they share."
+              .formatted(
+                  column,
+                  Shapes.format(row),
+                  axis == null ? Shapes.format(lengths()) : size() + " channels on axis " + axis));
+    }
+    return axis == null
+        ? 1
+        : Arrays.stream(row).skip(counted(axis, row, column) + 1L).reduce(1, Math::multiplyExact);
+  }
+
+  private static int counted(int axis, int[] row, String column) {
+    if (axis < -row.length || axis >= row.length) {
+      throw new TensorException(
+          "Column \"%s\" has a row of the shape %s, with no axis %d. Count a row's axes from 0, or back from -1."
+              .formatted(column, Shapes.format(row), axis));
+    }
+    return Math.floorMod(axis, row.length);
+  }
+}

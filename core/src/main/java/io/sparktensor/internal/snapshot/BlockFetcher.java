@@ -1,0 +1,38 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.internal.column.TaskThreads;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.UnaryOperator;
+
+/** Maps the blocks of one pass on threads of its own, and at its end unmaps what is left. */
+final class BlockFetcher implements AutoCloseable {
+  private static final int THREADS = 8;
+
+  private final TaskThreads threads = new TaskThreads("fetch", THREADS, UnaryOperator.identity());
+  private final Set<OpenedDataset.Mapped> mapped = ConcurrentHashMap.newKeySet();
+
+  CompletableFuture<OpenedDataset.Mapped> map(OpenedDataset data, int index) {
+    return CompletableFuture.supplyAsync(
+        () -> {
+          OpenedDataset.Mapped block = data.map(index);
+          mapped.add(block);
+          return block;
+        },
+        threads.pool());
+  }
+
+  void unmap(OpenedDataset.Mapped block) {
+    if (mapped.remove(block)) {
+      block.close();
+    }
+  }
+
+  @Override
+  public void close() {
+    threads.close();
+    List.copyOf(mapped).forEach(this::unmap);
+  }
+}

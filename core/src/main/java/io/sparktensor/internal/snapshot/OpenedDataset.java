@@ -1,0 +1,336 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.block.ArrowColumns;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockFile;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.Offsets;
+import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.column.SpecCheck;
+import io.sparktensor.internal.memory.Mappings;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.ListableFolder;
+import io.sparktensor.internal.table.RetryingFolder;
+import io.sparktensor.internal.table.StoredTable;
+import io.sparktensor.internal.table.TableFormats;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.Reader;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.LongSummaryStatistics;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** A snapshot or a table, and its blocks as they are asked for: the inside of a Snapshot. */
+public final class OpenedDataset implements ShardableDataset {
+  /** Data up to this size is left resident once its checksums have been compared. */
+  private static final long RESIDENT_BYTES = 1L << 30;
+
+  private final Folder folder;
+  private final BlockIndex catalog;
+  private final List<StoredTable.Extent> blocks;
+  private final BlockCache cache;
+  private final long[] starts;
+  private final boolean isLarge;
+
+  /** The version of each block's file whose checksum has been compared. */
+  private final Map<Integer, List<Object>> verified = new ConcurrentHashMap<>();
+
+  private @Nullable BlockSchema schema;
+
+  /** A block, which nothing may read once this is closed. */
+  static final class Mapped implements AutoCloseable {
+    private final Block block;
+
+    // It is no record, whose hash would read every byte of this.
+    private final ByteBuffer file;
+
+    private Mapped(Block block, ByteBuffer file) {
+      this.block = block;
+      this.file = file;
+    }
+
+    Block block() {
+      return block;
+    }
+
+    @Override
+    public void close() {
+      Mappings.unmap(file);
+    }
+  }
+
+  private OpenedDataset(Folder folder, BlockIndex catalog, BlockCache cache) {
+    this.folder = folder;
+    this.catalog = catalog;
+    this.blocks = catalog.blocks();
+    this.cache = cache;
+    this.isLarge = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum() > RESIDENT_BYTES;
+    this.starts =
+        WindowLayout.offsets(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
+  }
+
+  /** The version is a Delta table's, or null for the newest and for any other data. */
+  public static OpenedDataset of(Folder folder, @Nullable Long version) {
+    if (version != null) {
+      Checks.atLeast("The version", version.longValue(), 0);
+    }
+    BlockIndex catalog = SnapshotBlocks.of(folder);
+    if (catalog == null && folder instanceof ListableFolder tree) {
+      StoredTable table = TableFormats.open(tree, version);
+      catalog = new TableBlocks(folder, table, table.names());
+    } else if (catalog == null) {
+      throw new TensorException(
+          "%s has no %s, so it is no snapshot, or one whose job has not ended. Open a table by its java.nio or Hadoop path, which can be listed."
+              .formatted(folder, Manifest.FILE));
+    } else if (version != null) {
+      throw TableFormats.noVersions(folder);
+    }
+    return new OpenedDataset(folder, catalog, BlockCache.DEFAULT);
+  }
+
+  public OpenedDataset select(List<String> names) {
+    List<String> all = names();
+    if (names.isEmpty() || Set.copyOf(names).size() < names.size()) {
+      throw new TensorException(
+          "Cannot select %s. Name some of %s, each once.".formatted(names, all));
+    }
+    Set<String> known = Set.copyOf(all);
+    for (String name : names) {
+      if (!known.contains(name)) {
+        throw Checks.noColumn(name, all);
+      }
+    }
+    return new OpenedDataset(folder, catalog.select(names), cache);
+  }
+
+  public OpenedDataset through(BlockCache other) {
+    return new OpenedDataset(folder, catalog, other);
+  }
+
+  /** What another JVM needs to open the same data, without the list of its blocks. */
+  public record Reference(
+      Folder folder,
+      @Nullable Long version,
+      String identity,
+      List<String> columns,
+      BlockCache cache)
+      implements Opener {
+    @Override
+    public OpenedDataset open() {
+      OpenedDataset now = OpenedDataset.of(folder, version);
+      if (!now.identity().equals(identity)) {
+        throw new TensorException(
+            "%s has been overwritten since it was opened. Open it anew.".formatted(folder));
+      }
+      return now.select(columns).through(cache);
+    }
+  }
+
+  @Override
+  public Reader reader(EpochOrder.Settings settings, int epoch) {
+    return new WindowReader(
+        this, new EpochOrder(blocks, own(settings), epoch), null, new BlockFetcher());
+  }
+
+  @Override
+  public Reference reference() {
+    return new Reference(folder, catalog.version(), identity(), names(), cache);
+  }
+
+  /** Rows that were shuffled at writing need no stripes. */
+  private EpochOrder.Settings own(EpochOrder.Settings settings) {
+    return isShuffled() ? settings.withSpan(1) : settings;
+  }
+
+  @Override
+  public long textScale() {
+    return catalog.textScale();
+  }
+
+  boolean isShuffled() {
+    return catalog.isShuffled();
+  }
+
+  BlockCache cache() {
+    return cache;
+  }
+
+  public Map<String, List<String>> classes() {
+    return catalog.classes();
+  }
+
+  public List<StoredTable.Extent> blocks() {
+    return blocks;
+  }
+
+  @Override
+  public String kind() {
+    return catalog.kind();
+  }
+
+  @Override
+  public String identity() {
+    return catalog.identity();
+  }
+
+  public List<String> names() {
+    return catalog.names();
+  }
+
+  /** Refuses a table's column that cannot be read. */
+  @Override
+  public List<ColumnType> columns() {
+    return catalog.columns();
+  }
+
+  @Override
+  public long rows() {
+    return starts[starts.length - 1];
+  }
+
+  @Override
+  public void requireRoom(EpochOrder.Settings settings, int lanes) {
+    long needed = cacheNeeded(null, own(settings), lanes);
+    if (needed > 0) {
+      cache.require(needed, own(settings).span() > 1);
+    }
+  }
+
+  /** Returns the room that so many lanes take in the cache, in a pass by weight if it has draws. */
+  long cacheNeeded(@Nullable WeightedSampler draws, EpochOrder.Settings settings, int lanes) {
+    if (blocks.isEmpty() || catalog.local(0) != null) {
+      return 0;
+    }
+    List<StoredTable.Extent> read = draws == null ? blocks : draws.extents(blocks);
+    LongSummaryStatistics footprints =
+        IntStream.range(0, read.size())
+            .mapToLong(i -> catalog.footprint(draws == null ? i : draws.block(i)))
+            .summaryStatistics();
+    long all = IntStream.range(0, blocks.size()).mapToLong(catalog::footprint).sum();
+    return Math.min(all, lanes * EpochOrder.cacheNeeded(read, footprints, settings));
+  }
+
+  /** Copies some rows to the heap. */
+  public BatchColumns take(long[] numbers) {
+    Map<Integer, List<Integer>> places = new TreeMap<>();
+    for (int i = 0; i < numbers.length; i++) {
+      if (numbers[i] < 0 || numbers[i] >= rows()) {
+        throw new TensorException(
+            "There is no row %d among %d. Count rows from 0.".formatted(numbers[i], rows()));
+      }
+      int block = Offsets.floor(starts, starts.length - 1, numbers[i]);
+      places.computeIfAbsent(block, unused -> new ArrayList<>()).add(i);
+    }
+    Block[] copies = new Block[numbers.length];
+    int[] rows = new int[numbers.length];
+    places.forEach(
+        (index, own) -> {
+          try (Mapped mapped = map(index)) {
+            BlockBuilder builder = new BlockBuilder(mapped.block().schema(), null);
+            for (int place : own) {
+              int row = (int) (numbers[place] - starts[index]);
+              rows[place] = builder.rows();
+              builder.add(mapped.block(), row, row + 1);
+            }
+            Block copy = builder.finish();
+            own.forEach(place -> copies[place] = copy);
+          }
+        });
+    RowSelection selection = new RowSelection(0, numbers.length);
+    for (int i = 0; i < numbers.length; i++) {
+      selection.add(copies[i], rows[i], copies[i].bytes(rows[i]));
+    }
+    List<SpecCheck> checks = columns().stream().map(SpecCheck::new).toList();
+    return new BatchColumns(Column.over(checks, selection, BatchArena.HEAP), BatchArena.HEAP);
+  }
+
+  /** Fetches a block if it must, and checks it. Several threads may. */
+  Mapped map(int index) {
+    Path local = catalog.local(index);
+    try {
+      return local != null ? map(index, local) : RetryingFolder.retried(() -> fetch(index));
+    } catch (FileNotFoundException | NoSuchFileException e) {
+      throw catalog.missing(index);
+    } catch (IOException e) {
+      throw e.getCause() instanceof TensorException damage
+          ? damage
+          : RetryingFolder.unreadable(folder, catalog.name(index), e);
+    }
+  }
+
+  private Mapped fetch(int index) throws IOException {
+    Path cached = cache.get(catalog.key(index), space -> catalog.fetch(index, space));
+    try {
+      return map(index, cached);
+    } catch (TensorException | NoSuchFileException e) {
+      // The request was cut, or the copy is damaged or evicted.
+      Files.deleteIfExists(cached);
+      throw new IOException(e);
+    }
+  }
+
+  private Mapped map(int index, Path path) throws IOException {
+    Mapped mapped = null;
+    while (mapped == null) {
+      mapped = mapOrCheck(index, path);
+    }
+    return mapped;
+  }
+
+  private @Nullable Mapped mapOrCheck(int index, Path path) throws IOException {
+    BasicFileAttributes seen = Files.readAttributes(path, BasicFileAttributes.class);
+    List<Object> version =
+        List.of(String.valueOf(seen.fileKey()), seen.lastModifiedTime(), seen.size());
+    ByteBuffer file;
+    try (FileChannel channel = FileChannel.open(path)) {
+      long size = Math.min(channel.size(), Integer.MAX_VALUE);
+      file = channel.map(FileChannel.MapMode.READ_ONLY, 0, size);
+    }
+    try {
+      boolean whole = !version.equals(verified.get(index));
+      ByteBuffer checked = catalog.check(index, file, whole);
+      verified.put(index, version);
+      if (whole && isLarge) {
+        // The checksum has made all of it resident, and a window may read only a small part.
+        Mappings.unmap(file);
+        return null;
+      }
+      BlockFile parsed = new BlockFile(checked);
+      return new Mapped(parsed.view(schema(parsed), starts[index]).from(catalog.name(index)), file);
+    } catch (RuntimeException e) {
+      Mappings.unmap(file);
+      throw e;
+    }
+  }
+
+  private synchronized BlockSchema schema(BlockFile any) {
+    if (schema == null) {
+      schema = new BlockSchema(new ArrowColumns(columns(), any.fields()), List.of());
+    }
+    return schema;
+  }
+
+  @Override
+  public String toString() {
+    return folder.toString();
+  }
+}

@@ -1,0 +1,85 @@
+package io.sparktensor.internal.snapshot;
+
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.SeededHash;
+import io.sparktensor.internal.table.StoredTable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+
+/**
+ * One pass by weight. The weights lie end to end, and one point is drawn in each equal part. Stored
+ * states replay it, and Python's {@code _sampling.py} is the same, so it must never change.
+ *
+ * <p>The pass reads <em>shares</em>: runs of points in one block. If they are split, a block that
+ * has several times the mean of points has as many shares, so that its rows come throughout the
+ * pass.
+ */
+final class WeightedSampler {
+  private final RowWeights weights;
+  private final long seed;
+  private final int lap;
+  private final double[] edges;
+  private final List<Share> shares = new ArrayList<>();
+
+  private record Share(int block, long first, int points) {}
+
+  WeightedSampler(RowWeights weights, long count, long seed, int lap, boolean split) {
+    this.weights = weights;
+    this.seed = seed;
+    this.lap = lap;
+    double[] ends = new double[weights.blocks() + 1];
+    for (int block = 0; block < weights.blocks(); block++) {
+      ends[block + 1] = ends[block] + weights.sum(block);
+    }
+    edges = Arrays.stream(ends).map(end -> end / ends[ends.length - 1] * (double) count).toArray();
+    long[] firsts =
+        Arrays.stream(edges)
+            .mapToLong(edge -> (long) edge + (inside((long) edge) < edge % 1 ? 1 : 0))
+            .toArray();
+    long mean = StepSchedule.ceilDiv(count, weights.blocks());
+    for (int block = 0; block < weights.blocks(); block++) {
+      long points = firsts[block + 1] - firsts[block];
+      long parts = Math.max(Math.min(points, 1), split ? points / mean : 0);
+      for (long i = 0; i < parts; i++) {
+        long from = points * i / parts;
+        int length = Math.toIntExact(points * (i + 1) / parts - from);
+        shares.add(new Share(block, firsts[block] + from, length));
+      }
+    }
+  }
+
+  /** Returns the shares, with their points as their rows, and the sizes of their blocks. */
+  List<StoredTable.Extent> extents(List<StoredTable.Extent> all) {
+    return shares.stream()
+        .map(each -> new StoredTable.Extent(each.points(), all.get(each.block()).bytes()))
+        .toList();
+  }
+
+  int block(int share) {
+    return shares.get(share).block();
+  }
+
+  /** Returns the row that each of a share's points falls on. */
+  int[] rows(int share, Block contents) {
+    int block = block(share);
+    double[] ends = weights.ends(contents);
+    double total = ends[ends.length - 1];
+    int[] rows = new int[shares.get(share).points()];
+    int row = 0;
+    for (int i = 0; i < rows.length; i++) {
+      long part = shares.get(share).first() + i;
+      double point =
+          ((double) part + inside(part) - edges[block]) / (edges[block + 1] - edges[block]) * total;
+      while (ends[row] <= point && ends[row] < total) {
+        row++;
+      }
+      rows[i] = row;
+    }
+    return rows;
+  }
+
+  private double inside(long part) {
+    return (double) (SeededHash.of(seed, SeededHash.DRAW, lap, part) >>> 11) * 0x1p-53;
+  }
+}

@@ -1,0 +1,200 @@
+package io.sparktensor.internal.snapshot;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.Offsets;
+import io.sparktensor.internal.block.Permutation;
+import io.sparktensor.internal.column.RowSelection;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/** The windows that one pass is reading, and those that it fetches ahead. One thread uses it. */
+final class WindowReader implements ShardableDataset.Reader {
+  private final OpenedDataset data;
+  private final EpochOrder order;
+  private final @Nullable WeightedSampler draws;
+  private final BlockFetcher fetcher;
+
+  /** The pass holds each of these once, and so does every batch that has its rows. */
+  private final Map<Key, Window> current = new HashMap<>();
+
+  /** By slot, the rows that were drawn from the blocks of the current windows. */
+  private final Map<Integer, int[]> drawn = new HashMap<>();
+
+  private record Key(int lane, int number) {}
+
+  /** With {@code draws}, the order is of their blocks and points. */
+  WindowReader(
+      OpenedDataset data, EpochOrder order, @Nullable WeightedSampler draws, BlockFetcher fetcher) {
+    this.data = data;
+    this.order = order;
+    this.draws = draws;
+    this.fetcher = fetcher;
+  }
+
+  @Override
+  public void select(
+      StepSchedule.Run run, boolean ahead, RowSelection into, Consumer<Runnable> releases) {
+    for (long from = run.from(); from < run.to(); ) {
+      int number = order.windowAt(from);
+      Window window = current.computeIfAbsent(new Key(run.lane(), number), Window::new);
+      long end = order.edge(number + 1);
+      if (ahead) {
+        window.fetchFrom(from);
+        if (end < run.laneEnd()) {
+          current.computeIfAbsent(new Key(run.lane(), number + 1), Window::new).fetchFrom(end);
+        }
+      }
+      Window over = current.remove(new Key(run.lane(), number - 1));
+      if (over != null) {
+        over.release();
+        drawn.keySet().removeIf(slot -> current.values().stream().noneMatch(w -> w.has(slot)));
+      }
+      window.holders.incrementAndGet();
+      releases.accept(window::release);
+      window.select(from, (int) (Math.min(end, run.to()) - from), into);
+      from = end;
+    }
+  }
+
+  /** Lets each window go with the last batch that has its rows. */
+  void leave() {
+    current.values().forEach(Window::release);
+    current.clear();
+  }
+
+  @Override
+  public void close() {
+    fetcher.close();
+  }
+
+  private final class Window {
+    final AtomicInteger holders = new AtomicInteger(1);
+    private final long edge;
+    private final @Nullable Permutation permutation;
+
+    /** The slots of its blocks, in order. */
+    private final int[] slots;
+
+    /** The position of each stripe's first row, counted from the edge, and then the end. */
+    private final long[] starts;
+
+    /** For each stripe, its block's place in {@code slots}, and its first row there. */
+    private final int[] owners;
+
+    private final long[] firsts;
+
+    /** The stripe in which each short stretch of positions starts, which spares a search. */
+    private final int[] guide;
+
+    private final int guideShift;
+    private final Map<Integer, CompletableFuture<OpenedDataset.Mapped>> fetches = new HashMap<>();
+    private final @Nullable Block[] blocks;
+    private final int @Nullable [][] drawnRows;
+    private boolean fetching;
+
+    Window(Key key) {
+      edge = order.edge(key.number());
+      permutation = order.isShuffled() ? order.permutation(key.number()) : null;
+      List<WindowLayout.Stripe> stripes = order.stripes(key.number());
+      slots = stripes.stream().mapToInt(WindowLayout.Stripe::slot).distinct().toArray();
+      starts =
+          WindowLayout.offsets(stripes.stream().mapToLong(WindowLayout.Stripe::length).toArray());
+      owners = stripes.stream().mapToInt(each -> Arrays.binarySearch(slots, each.slot())).toArray();
+      firsts = stripes.stream().mapToLong(WindowLayout.Stripe::first).toArray();
+      long rows = starts[owners.length];
+      guideShift = Long.SIZE - Long.numberOfLeadingZeros(rows / (16L * owners.length));
+      guide = new int[(int) (rows >> guideShift) + 1];
+      Arrays.setAll(guide, i -> Offsets.floor(starts, owners.length, (long) i << guideShift));
+      blocks = new Block[slots.length];
+      drawnRows = draws == null ? null : new int[slots.length][];
+    }
+
+    boolean has(int slot) {
+      return Arrays.binarySearch(slots, slot) >= 0;
+    }
+
+    void fetchFrom(long position) {
+      if (!fetching) {
+        fetching = true;
+        int first = permutation == null ? owners[stripeAt(position - edge)] : 0;
+        IntStream.range(first, slots.length).forEach(this::request);
+      }
+    }
+
+    private int stripeAt(long offset) {
+      int stripe = guide[(int) (offset >> guideShift)];
+      while (starts[stripe + 1] <= offset) {
+        stripe++;
+      }
+      return stripe;
+    }
+
+    private void request(int index) {
+      int block = order.block(slots[index]);
+      fetches.computeIfAbsent(
+          index, unused -> fetcher.map(data, draws == null ? block : draws.block(block)));
+    }
+
+    void select(long from, int count, RowSelection into) {
+      long[] rows = new long[count];
+      Arrays.setAll(rows, i -> from - edge + i);
+      if (permutation != null) {
+        permutation.apply(rows, count);
+      }
+      int[] indices = new int[count];
+      for (int i = 0; i < count; i++) {
+        int stripe = stripeAt(rows[i]);
+        rows[i] += firsts[stripe] - starts[stripe];
+        indices[i] = owners[stripe];
+        if (blocks[indices[i]] == null) {
+          request(indices[i]);
+        }
+      }
+      for (int i = 0; i < count; i++) {
+        Block block = block(indices[i]);
+        int row = drawnRows == null ? (int) rows[i] : drawnRows[indices[i]][(int) rows[i]];
+        into.add(block, row, block.bytes(row));
+      }
+    }
+
+    private Block block(int index) {
+      Block block = blocks[index];
+      if (block == null) {
+        try {
+          block = requireNonNull(fetches.get(index)).get().block();
+        } catch (InterruptedException | ExecutionException e) {
+          throw Failures.rethrow(e);
+        }
+        blocks[index] = block;
+        if (draws != null && drawnRows != null) {
+          Block contents = block;
+          drawnRows[index] =
+              drawn.computeIfAbsent(slots[index], slot -> draws.rows(order.block(slot), contents));
+        }
+      }
+      return block;
+    }
+
+    void release() {
+      if (holders.decrementAndGet() == 0) {
+        fetches
+            .values()
+            .forEach(
+                fetch -> {
+                  var unused = fetch.thenAccept(fetcher::unmap);
+                });
+      }
+    }
+  }
+}

@@ -1,0 +1,160 @@
+package io.sparktensor.internal.table;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.formats.ForeignJson;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+
+/** Refuses folders whose files are not all the rows of one table, and only those. */
+final class FolderChecks {
+  private static final String SPLITS = "dataset_dict.json";
+  private static final String ICEBERG = "metadata";
+  private static final Pattern MARKER = Pattern.compile("(.*/|)_(started|committed)_(\\w+)");
+
+  /** Only these tables' own logs tell which of their files count. */
+  private static final Map<String, String> LOGS =
+      Map.of(
+          DeltaLog.FOLDER,
+          "a Delta table",
+          ICEBERG,
+          "an Iceberg table",
+          ".hoodie",
+          "a Hudi table",
+          "_spark_metadata",
+          "the output of a stream");
+
+  private static final Pattern IN_LOG =
+      Pattern.compile(
+          LOGS.keySet().stream()
+              .map(Pattern::quote)
+              .collect(Collectors.joining("|", "((?:.*?/)??)(", ")(/|$)")));
+
+  /** Iceberg keeps its files in "data", and Delta may in folders of two random characters. */
+  private static final Pattern INNER = Pattern.compile("data|[A-Za-z0-9]{2}");
+
+  private FolderChecks() {}
+
+  static void refuseOtherTables(ListableFolder tree, Set<String> names) {
+    if (names.contains(SPLITS)) {
+      throw new TensorException(
+          "%s holds the splits %s. Open the folder of one."
+              .formatted(
+                  tree, ForeignJson.parse(RetryingFolder.text(tree, SPLITS)).path("splits")));
+    }
+    LOGS.forEach(
+        (log, what) -> {
+          if (names.stream().anyMatch(name -> isIn(log, name))) {
+            throw new TensorException(
+                "%s is %s. Read it with Spark, and make a snapshot.".formatted(tree, what));
+          }
+        });
+  }
+
+  private static boolean isIn(String log, String file) {
+    boolean iceberg = ("/" + log).endsWith("/" + ICEBERG);
+    return file.startsWith(log + "/") && (!iceberg || file.endsWith(".metadata.json"));
+  }
+
+  /**
+   * A table with a log keeps the files that were removed from it.
+   *
+   * @param seen the names of all files and folders that were listed
+   */
+  static void refusePartOfTable(ListableFolder tree, Set<String> seen, Set<String> files) {
+    Set<String> asked = new HashSet<>();
+    for (String name : seen) {
+      Matcher log = IN_LOG.matcher(name);
+      if (log.lookingAt() && asked.add(log.group(1) + log.group(2))) {
+        Optional<String> file = files.stream().filter(f -> f.startsWith(log.group(1))).findFirst();
+        if (file.isPresent() && hasLog(tree, log.group(1) + log.group(2))) {
+          throw partOfTable(tree + "/" + file.get(), tree + "/" + log.group(1));
+        }
+      }
+    }
+    ListableFolder root = tree;
+    while (root != null && root.name().indexOf('=') > 0) {
+      root = root.parent();
+    }
+    if (root != null && !root.equals(tree)) {
+      refuseLog(tree, root);
+    }
+    ListableFolder around =
+        root != null && INNER.matcher(root.name()).matches() ? root.parent() : null;
+    if (around != null) {
+      refuseLog(tree, around);
+    }
+  }
+
+  private static void refuseLog(ListableFolder part, ListableFolder root) {
+    if (LOGS.keySet().stream().anyMatch(log -> hasLog(root, log))) {
+      throw partOfTable(part.toString(), root.toString());
+    }
+  }
+
+  private static TensorException partOfTable(String part, String table) {
+    return new TensorException(
+        "%s is part of the table %s, of whose files only its log tells which count. Open the table, or make a snapshot of this part."
+            .formatted(part, table));
+  }
+
+  private static boolean hasLog(ListableFolder root, String log) {
+    return RetryingFolder.naming(
+        root,
+        "The listing",
+        () -> {
+          try {
+            return root.files(log).stream().anyMatch(file -> isIn(log, file.name()));
+          } catch (IOException e) {
+            if (Retries.isOutage(e, true)) {
+              throw e;
+            }
+            // The credentials may be for the inner folder alone.
+            return false;
+          }
+        });
+  }
+
+  /** Databricks leaves the files of replaced and failed writes, beside markers that say so. */
+  static void refuseStaleFiles(ListableFolder tree, Set<String> seen, Set<String> files) {
+    seen.stream()
+        .map(MARKER::matcher)
+        .filter(Matcher::matches)
+        .forEach(marker -> refuseStale(tree, marker, seen, files));
+  }
+
+  private static void refuseStale(
+      ListableFolder tree, Matcher marker, Set<String> seen, Set<String> files) {
+    String folder = marker.group(1);
+    String write = marker.group(3);
+    List<String> stale = new ArrayList<>();
+    if (marker.group(2).equals("committed")) {
+      // As in Python, whatever comes before the JSON is passed over.
+      String text = RetryingFolder.text(tree, marker.group());
+      JsonNode commit =
+          RetryingFolder.naming(
+              tree,
+              marker.group(),
+              () -> ForeignJson.parse(text.contains("{") ? text.substring(text.indexOf('{')) : ""));
+      commit.path("removed").forEach(name -> stale.add(folder + name.asText()));
+      stale.removeIf(name -> !files.contains(name));
+    } else if (!seen.contains(folder + "_committed_" + write)) {
+      files.stream()
+          .filter(name -> name.startsWith(folder) && name.contains("-tid-" + write + "-"))
+          .forEach(stale::add);
+    }
+    if (!stale.isEmpty()) {
+      throw new TensorException(
+          "%s holds %s, from a write that was replaced or has not ended. Run VACUUM on it, or read it with Spark and make a snapshot."
+              .formatted(tree, stale.get(0)));
+    }
+  }
+}

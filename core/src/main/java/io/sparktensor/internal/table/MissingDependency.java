@@ -1,0 +1,34 @@
+package io.sparktensor.internal.table;
+
+import io.sparktensor.TensorException;
+import java.util.Map;
+import java.util.function.Supplier;
+
+/** Names the dependency that a table needs, and that a class path with no Spark lacks. */
+public final class MissingDependency {
+  private static final Map<String, String> BY_PACKAGE =
+      Map.of(
+          "org/apache/parquet/", "org.apache.parquet:parquet-column",
+          "org/xerial/snappy/", "org.xerial.snappy:snappy-java",
+          "com/github/luben/zstd/", "com.github.luben:zstd-jni",
+          "net/jpountz/", "at.yawk.lz4:lz4-java",
+          "org/apache/commons/compress/", "org.apache.commons:commons-compress");
+
+  private MissingDependency() {}
+
+  public static <T> T needed(Folder folder, Supplier<T> work) {
+    try {
+      return work.get();
+    } catch (NoClassDefFoundError missing) {
+      for (Map.Entry<String, String> library : BY_PACKAGE.entrySet()) {
+        if (String.valueOf(missing.getMessage()).startsWith(library.getKey())) {
+          throw new TensorException(
+              "Reading %s in place needs %s, which is not on the class path. Add that dependency."
+                  .formatted(folder, library.getValue()),
+              missing);
+        }
+      }
+      throw missing;
+    }
+  }
+}

@@ -1,0 +1,144 @@
+package io.sparktensor.internal.table;
+
+import io.sparktensor.internal.formats.ChannelBytes;
+import io.sparktensor.internal.formats.OpenFile;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.Serial;
+import java.io.Serializable;
+import java.net.URI;
+import java.nio.file.DirectoryStream;
+import java.nio.file.FileSystemException;
+import java.nio.file.FileSystems;
+import java.nio.file.FileVisitOption;
+import java.nio.file.FileVisitResult;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.nio.file.SimpleFileVisitor;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** A folder on any {@code java.nio} file system. It travels as its URI. */
+public record NioFolder(Path path) implements ListableFolder, Serializable {
+  public NioFolder {
+    path = path.toAbsolutePath();
+  }
+
+  @Override
+  public InputStream open(String file) throws IOException {
+    try {
+      return Files.newInputStream(path.resolve(file));
+    } catch (FileSystemException e) {
+      // There is no exception of its own for a path that goes through a file.
+      throw Files.isRegularFile(path) ? new NoSuchFileException(e.getFile()) : e;
+    }
+  }
+
+  @Override
+  public @Nullable Path local(String file) {
+    return path.getFileSystem().equals(FileSystems.getDefault()) ? path.resolve(file) : null;
+  }
+
+  @Override
+  public List<ListableFolder.File> files(String under) throws IOException {
+    List<ListableFolder.File> found = new ArrayList<>();
+    Path top = under.isEmpty() ? path : path.resolve(under);
+    if (Files.isDirectory(top)) {
+      Files.walkFileTree(
+          top,
+          Set.of(FileVisitOption.FOLLOW_LINKS),
+          Integer.MAX_VALUE,
+          new SimpleFileVisitor<>() {
+            @Override
+            public FileVisitResult visitFile(Path file, BasicFileAttributes seen)
+                throws IOException {
+              found.add(described(nameOf(file), seen));
+              return FileVisitResult.CONTINUE;
+            }
+          });
+    }
+    return found;
+  }
+
+  @Override
+  public ListableFolder.@Nullable File file(String name) throws IOException {
+    try {
+      BasicFileAttributes seen =
+          Files.readAttributes(path.resolve(name), BasicFileAttributes.class);
+      return seen.isDirectory() ? null : described(name, seen);
+    } catch (NoSuchFileException e) {
+      return null;
+    }
+  }
+
+  @Override
+  public List<ListableFolder.Entry> entries(String under) throws IOException {
+    List<ListableFolder.Entry> found = new ArrayList<>();
+    Path top = under.isEmpty() ? path : path.resolve(under);
+    if (Files.isDirectory(top)) {
+      try (DirectoryStream<Path> listing = Files.newDirectoryStream(top)) {
+        for (Path entry : listing) {
+          String name = nameOf(entry);
+          // A link to nothing is an error only if it is opened.
+          ListableFolder.File file =
+              Files.exists(entry) ? file(name) : new ListableFolder.File(name, 0, "", "");
+          found.add(new ListableFolder.Entry(name, file));
+        }
+      }
+    }
+    return found;
+  }
+
+  private String nameOf(Path file) {
+    return path.relativize(file).toString().replace(path.getFileSystem().getSeparator(), "/");
+  }
+
+  /** Copying tools can keep the time of modification, and never the time of change. */
+  private ListableFolder.File described(String name, BasicFileAttributes seen) throws IOException {
+    boolean unix = path.getFileSystem().supportedFileAttributeViews().contains("unix");
+    Object stamp =
+        unix && seen.isRegularFile()
+            ? Files.getAttribute(path.resolve(name), "unix:ctime")
+            : seen.creationTime();
+    return new ListableFolder.File(
+        name, seen.size(), seen.lastModifiedTime().toString(), stamp.toString());
+  }
+
+  @Override
+  public OpenFile read(String file) throws IOException {
+    return new ChannelBytes(path.resolve(file));
+  }
+
+  @Override
+  public String name() {
+    return Objects.toString(path.normalize().getFileName(), "");
+  }
+
+  @Override
+  public @Nullable ListableFolder parent() {
+    Path parent = path.normalize().getParent();
+    return parent == null ? null : new NioFolder(parent);
+  }
+
+  @Override
+  public String toString() {
+    return path.toString();
+  }
+
+  @Serial
+  private Object writeReplace() {
+    return new Sent(path.toUri());
+  }
+
+  private record Sent(URI uri) implements Serializable {
+    @Serial
+    private Object readResolve() {
+      return new NioFolder(Path.of(uri));
+    }
+  }
+}

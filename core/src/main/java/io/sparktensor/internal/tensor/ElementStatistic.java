@@ -1,0 +1,145 @@
+package io.sparktensor.internal.tensor;
+
+import static java.util.Objects.requireNonNull;
+
+import io.sparktensor.DType;
+import io.sparktensor.TensorException;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
+
+/** An elementwise statistic over many tensors of one dtype and shape, which can be merged. */
+public final class ElementStatistic {
+  public enum Statistic {
+    SUM,
+    MEAN,
+    /** The population variance, as NumPy's {@code var} gives by default. */
+    VARIANCE,
+    MIN,
+    MAX
+  }
+
+  private final Statistic statistic;
+  private long count;
+  private DType dtype = DType.BOOL;
+  private int[] shape = {};
+
+  /** For MIN and MAX, in the tensors' own dtype, so that they are exact. */
+  private @Nullable TensorView extreme;
+
+  /** The sums or, for the variance, the means. */
+  private double[] first = {};
+
+  /** For the variance, the squared distances from the means. Summing squares would cancel. */
+  private double[] spread = {};
+
+  public ElementStatistic(Statistic statistic) {
+    this.statistic = statistic;
+  }
+
+  public ElementStatistic add(TensorView row) {
+    ElementStatistic one = new ElementStatistic(statistic);
+    one.count = 1;
+    one.dtype = row.dtype();
+    one.shape = row.shape();
+    if (statistic == Statistic.MIN || statistic == Statistic.MAX) {
+      one.extreme = row;
+    } else {
+      one.first = AxisLines.of(row, null).doubles();
+      one.spread = new double[statistic == Statistic.VARIANCE ? row.size() : 0];
+    }
+    return merge(one);
+  }
+
+  /** Returns the merged summary, which is this one or the other, changed. */
+  public ElementStatistic merge(ElementStatistic other) {
+    if (count == 0 || other.count == 0) {
+      return count == 0 ? other : this;
+    }
+    if (dtype != other.dtype || !Arrays.equals(shape, other.shape)) {
+      throw new TensorException(
+          "Cannot aggregate %s%s with %s%s. Give the rows of a group one dtype and shape, or group by tensor_shape too."
+              .formatted(dtype, Shapes.format(shape), other.dtype, Shapes.format(other.shape)));
+    }
+    if (extreme != null) {
+      extreme =
+          (statistic == Statistic.MIN ? MinMax.MIN : MinMax.MAX)
+              .between(extreme, requireNonNull(other.extreme));
+    }
+    double share = (double) other.count / (count + other.count);
+    for (int i = 0; i < first.length; i++) {
+      if (statistic == Statistic.VARIANCE) {
+        double distance = other.first[i] - first[i];
+        first[i] += distance * share;
+        spread[i] += other.spread[i] + distance * distance * share * (double) count;
+      } else {
+        first[i] += other.first[i];
+      }
+    }
+    count += other.count;
+    return this;
+  }
+
+  /** Returns null for no rows. */
+  public @Nullable TensorView result() {
+    if (count == 0 || extreme != null) {
+      return extreme;
+    }
+    double divisor = statistic == Statistic.SUM ? 1 : (double) count;
+    double[] values =
+        Arrays.stream(statistic == Statistic.VARIANCE ? spread : first)
+            .map(value -> value / divisor)
+            .toArray();
+    return JavaArrays.fromFlat(values, new int[0]).reshape(shape);
+  }
+
+  /** Returns bytes for {@link #fromBytes} in the same release. */
+  public byte[] toBytes() {
+    byte[] cell =
+        Cells.encode(
+            extreme != null
+                ? extreme
+                : JavaArrays.fromFlat(first, new int[0])
+                    .reshape(count == 0 ? new int[] {0} : shape));
+    byte[] name = dtype.name().getBytes(StandardCharsets.UTF_8);
+    ByteBuffer out =
+        ByteBuffer.allocate(
+            Long.BYTES
+                + 2 * Integer.BYTES
+                + name.length
+                + cell.length
+                + spread.length * Double.BYTES);
+    out.putLong(count)
+        .putInt(name.length)
+        .put(name)
+        .putInt(cell.length)
+        .put(cell)
+        .asDoubleBuffer()
+        .put(spread);
+    return out.array();
+  }
+
+  public static ElementStatistic fromBytes(Statistic statistic, byte[] bytes) {
+    ByteBuffer in = ByteBuffer.wrap(bytes);
+    ElementStatistic summary = new ElementStatistic(statistic);
+    summary.count = in.getLong();
+    summary.dtype = DType.valueOf(new String(sized(in), StandardCharsets.UTF_8));
+    TensorView values = Cells.decode(sized(in));
+    summary.shape = values.shape();
+    if (statistic != Statistic.MIN && statistic != Statistic.MAX) {
+      summary.first = JavaArrays.toFlat(values, double[].class);
+    } else if (summary.count > 0) {
+      summary.extreme = values;
+    }
+    summary.spread = new double[in.remaining() / Double.BYTES];
+    in.asDoubleBuffer().get(summary.spread);
+    return summary;
+  }
+
+  private static byte[] sized(ByteBuffer in) {
+    byte[] bytes = new byte[in.getInt()];
+    in.get(bytes);
+    return bytes;
+  }
+}

@@ -1,0 +1,230 @@
+package io.sparktensor.ml.internal;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Internals;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.ml.ModelInternals;
+import io.sparktensor.ml.Port;
+import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.SavedModel;
+import io.sparktensor.ml.Weights;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/**
+ * A model whose network is still to be tried. What that gives for the trials tells its outputs:
+ * which of their axes vary, and whether padding changes them.
+ */
+public final class ModelTracer {
+  private final Batch example;
+  private final List<PreprocessingStep> steps;
+  private final SavedModel model;
+  private final Pad pad;
+  private final List<ExampleInput> trials;
+
+  /** The steps that the model has kept, as they run here. */
+  private final Preprocessor kept;
+
+  /** Any Python functions among the steps must be bound, until {@link #finish}. */
+  public ModelTracer(
+      List<PreprocessingStep> steps,
+      List<Pad.Padded> padded,
+      Batch example,
+      List<String> features) {
+    this.example = example;
+    this.steps = steps;
+    this.pad = new Pad(padded, List.of(), false);
+    Weights none = Weights.of(Weights.Kind.ONNX, new byte[0], "");
+    this.model = SavedModel.of(none, with(pad), example, features, List.of());
+    Set<String> stored =
+        ModelInternals.steps(model.preprocessor()).stream()
+            .map(Json::write)
+            .collect(Collectors.toSet());
+    this.kept =
+        ModelInternals.preprocessor(
+            steps.stream().filter(step -> stored.contains(Json.write(step.stored()))).toList());
+    BatchColumns together = prepared(example);
+    BatchColumns rows = withoutNulls(together);
+    if (model.hasCode()) {
+      requireRowByRow(together);
+    }
+    this.trials = ExampleInput.all(rows, pad);
+  }
+
+  /** Returns it with no weights and no outputs. */
+  public SavedModel model() {
+    return model;
+  }
+
+  /** Returns the network's arguments for each trial. In the last, no free length is under 2. */
+  public List<List<TensorView>> arguments() {
+    return trials.stream()
+        .map(trial -> NetworkArguments.of(trial.padded(), model.features(), pad))
+        .toList();
+  }
+
+  /** {@code results} are the network's, for each trial. */
+  public SavedModel finish(Weights weights, List<String> names, List<List<TensorView>> results) {
+    for (int i = 0; i < trials.size(); i++) {
+      int rows = trials.get(i).unpadded().rows();
+      if (results.get(i).size() != names.size()
+          || results.get(i).stream()
+              .anyMatch(each -> each.shape().length == 0 || each.shape()[0] != rows)) {
+        throw new TensorException(
+            "For %d rows, the network gives %s, and the outputs are named %s. Name each, and give each a first axis of the rows."
+                .formatted(rows, results.get(i), names));
+      }
+    }
+    List<Port> outputs = new ArrayList<>();
+    List<Pad.Cut> cuts = new ArrayList<>();
+    for (String name : names) {
+      List<TensorView> all = results.stream().map(each -> each.get(outputs.size())).toList();
+      outputs.add(output(name, all, cuts));
+    }
+    boolean byLength =
+        trials.size() > 1
+            && (!hasMask()
+                || IntStream.range(0, names.size())
+                    .anyMatch(
+                        i ->
+                            changes(
+                                names.get(i),
+                                results.stream().map(each -> each.get(i)).toList(),
+                                cuts)));
+    List<String> features = model.features().stream().map(Port::name).toList();
+    return SavedModel.of(
+        weights, with(new Pad(pad.columns(), cuts, byLength)), example, features, outputs);
+  }
+
+  /** With none, a few rows whose answers agree would show nothing of the others. */
+  private boolean hasMask() {
+    return pad.columns().stream()
+        .anyMatch(each -> !each.mask().isEmpty() || each.column().endsWith("mask"));
+  }
+
+  /** Tells whether a row's output alone differs from that among others, with more padding. */
+  private boolean changes(String output, List<TensorView> results, List<Pad.Cut> cuts) {
+    int last = trials.size() - 1;
+    List<TensorView> together = trials.get(last).rowsOf(output, results.get(last), cuts);
+    return IntStream.range(1, last)
+        .anyMatch(
+            i ->
+                !agree(
+                    trials.get(i).rowsOf(output, results.get(i), cuts).get(0),
+                    together.get(i - 1)));
+  }
+
+  private Port output(String name, List<TensorView> results, List<Pad.Cut> cuts) {
+    List<Integer> shape = new ArrayList<>();
+    for (int axis = 0; axis < results.get(0).shape().length - 1; axis++) {
+      int at = axis;
+      List<Integer> lengths = results.stream().map(each -> each.shape()[at + 1]).toList();
+      boolean varies = Set.copyOf(lengths).size() > 1;
+      shape.add(varies ? TensorSpec.ANY : lengths.get(0));
+      if (varies) {
+        pad.columns().stream()
+            .flatMap(
+                each ->
+                    trials
+                        .get(0)
+                        .axes(each)
+                        .mapToObj(own -> new Pad.Cut(name, at, each.column(), own)))
+            .filter(
+                cut ->
+                    lengths.equals(
+                        trials.stream().map(t -> t.length(cut.column(), cut.axis())).toList()))
+            .findFirst()
+            .ifPresent(cuts::add);
+      }
+    }
+    return new Port(name, results.get(0).dtype().toString(), shape);
+  }
+
+  private Preprocessor with(Pad last) {
+    return ModelInternals.preprocessor(Stream.concat(steps.stream(), Stream.of(last)).toList());
+  }
+
+  private BatchColumns prepared(Batch rows) {
+    Batch raw = rows.select(model.inputs().stream().map(Port::name).toArray(String[]::new));
+    return NetworkArguments.oneForEach(rows, kept.apply(raw));
+  }
+
+  private Stream<String> sources() {
+    return model.features().stream().map(Port::name).map(pad::source).distinct();
+  }
+
+  /** A null row says nothing of the network's arguments. */
+  private BatchColumns withoutNulls(BatchColumns all) {
+    List<Column> columns = sources().map(all::column).toList();
+    for (Column column : columns) {
+      if (column.type().form() == ColumnType.Form.LIST
+          && pad.of(column.name()) == null
+          && model.features().stream()
+              .noneMatch(f -> f.name().equals(column.name()) && NetworkArguments.isRagged(f, pad))
+          && column.tensors(0).stream()
+                  .filter(Objects::nonNull)
+                  .map(TensorView::size)
+                  .distinct()
+                  .count()
+              > 1) {
+        throw new TensorException(
+            "The arrays in column \"%s\" differ in length. Give it a padding; or in the example, make it ragged with tensor_as_ragged(tensor(column))."
+                .formatted(column.name()));
+      }
+    }
+    int[] whole =
+        IntStream.range(0, all.rows())
+            .filter(row -> columns.stream().allMatch(column -> column.isPresent(row)))
+            .toArray();
+    if (whole.length == 0) {
+      throw new TensorException("No row of the example has all of the features. Give other rows.");
+    }
+    return new BatchColumns(columns, all.scope()).take(whole);
+  }
+
+  /** Requests are merged, so a function that looks at other rows would give wrong answers. */
+  private void requireRowByRow(BatchColumns together) {
+    for (int row = 0; row < example.rows(); row++) {
+      BatchColumns alone = prepared(example.slice(row, row + 1));
+      for (String name : sources().toList()) {
+        TensorView own = alone.column(name).tensors(0).get(0);
+        TensorView among = together.column(name).tensors(0).get(row);
+        if ((own == null || among == null) ? own != among : !agree(own, among)) {
+          throw new TensorException(
+              "The feature \"%s\" differs when row %d of the example is prepared alone. Use functions that draw nothing at random, and look at no other row: fit statistics in a stage, and leave padding to pad."
+                  .formatted(name, row));
+        }
+      }
+    }
+  }
+
+  /** Allows for sums in another order. */
+  private static boolean agree(TensorView left, TensorView right) {
+    if (!Arrays.equals(left.shape(), right.shape())) {
+      return false;
+    }
+    double[] ones = Internals.tensor(left).cast(DType.FLOAT64).toDoubleArray();
+    double[] others = Internals.tensor(right).cast(DType.FLOAT64).toDoubleArray();
+    double most = Arrays.stream(ones).map(Math::abs).filter(Double::isFinite).max().orElse(0);
+    double noise =
+        !left.dtype().isFloating() ? 0 : most * (left.dtype().bytes() == 2 ? 1e-2 : 2e-5);
+    return IntStream.range(0, ones.length)
+        .allMatch(
+            i -> Double.compare(ones[i], others[i]) == 0 || Math.abs(ones[i] - others[i]) <= noise);
+  }
+}

@@ -1,0 +1,103 @@
+package io.sparktensor.ml.internal;
+
+import io.sparktensor.Batch;
+import io.sparktensor.DType;
+import io.sparktensor.Internals;
+import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.BadRows;
+import io.sparktensor.internal.column.BatchColumns;
+import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.RaggedChunk;
+import io.sparktensor.internal.preprocess.Pad;
+import io.sparktensor.internal.preprocess.PreprocessingErrors;
+import io.sparktensor.internal.tensor.Shapes;
+import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.ml.Port;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The tensors that a network is called with. */
+public final class NetworkArguments {
+  private NetworkArguments() {}
+
+  /** A ragged feature is two, its values and its offsets. A padded one has been padded already. */
+  public static List<TensorView> of(BatchColumns batch, List<Port> features, Pad pad) {
+    List<TensorView> all = new ArrayList<>();
+    for (Port feature : features) {
+      TensorSpec spec = feature.spec().orElseThrow();
+      DType dtype = spec.dtype().orElseThrow();
+      // A narrower dtype is widened, which changes no value.
+      Column column =
+          batch.column(feature.name()).converting(own -> own.fitsIn(dtype) ? dtype : own);
+      try {
+        all.addAll(gather(column, feature, isRagged(feature, pad)));
+      } catch (TensorException e) {
+        throw PreprocessingErrors.forModel(e);
+      }
+    }
+    return all;
+  }
+
+  /** Returns the result of a model's steps, and refuses one with other rows. */
+  public static BatchColumns oneForEach(Batch raw, Batch prepared) {
+    if (prepared.rows() != raw.rows()) {
+      throw new IllegalStateException(
+          "The preprocessor gave %d rows for %d. A model's mapper must give one for each."
+              .formatted(prepared.rows(), raw.rows()));
+    }
+    return Internals.columns(prepared);
+  }
+
+  public static boolean isRagged(Port feature, Pad pad) {
+    return feature.shape().contains(TensorSpec.ANY) && pad.of(feature.name()) == null;
+  }
+
+  /** Refuses the rows in which a feature is null, as {@link BadRows}. */
+  public static void requireWhole(BatchColumns unpadded, List<Port> features, Pad pad) {
+    BadRows.Found nulls = new BadRows.Found();
+    for (Port feature : features) {
+      boolean[] present;
+      try {
+        present = unpadded.column(pad.source(feature.name())).present();
+      } catch (TensorException e) {
+        throw PreprocessingErrors.forModel(e);
+      }
+      TensorException refusal = null;
+      for (int row = 0; row < present.length; row++) {
+        if (!present[row]) {
+          refusal =
+              refusal != null
+                  ? refusal
+                  : new TensorException(
+                      "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
+                          .formatted(feature));
+          nulls.add(row, refusal);
+        }
+      }
+    }
+    nulls.throwIfAny();
+  }
+
+  private static List<TensorView> gather(Column column, Port feature, boolean ragged) {
+    int[] shape = feature.spec().orElseThrow().shape().orElseThrow();
+    if (!ragged) {
+      TensorView stacked = column.stack(null);
+      check(feature, stacked.dtype(), Shapes.tail(stacked.shape()), shape);
+      return List.of(stacked);
+    }
+    RaggedChunk rows = column.concatenateWithoutNulls();
+    for (int row = 0; row < rows.rows(); row++) {
+      check(feature, rows.values().dtype(), rows.shapes().shape(row), shape);
+    }
+    return List.of(rows.values(), rows.shapes().offsets(rows.rows() + 1));
+  }
+
+  private static void check(Port feature, DType dtype, int[] row, int[] shape) {
+    if (!dtype.toString().equals(feature.dtype()) || !Shapes.matches(shape, row, row.length)) {
+      throw new TensorException(
+          "The network takes %s, and a row is %s%s. Cast or reshape the column."
+              .formatted(feature, dtype, Shapes.format(row)));
+    }
+  }
+}

@@ -1,0 +1,98 @@
+"""Cuts an order of rows into batches, and those into equal steps, as the JVM does."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from spark_tensor._tensor._arrays import Array
+
+Rows: TypeAlias = range | Array
+Evening: TypeAlias = Literal["shrink", "drop", "fill"]
+# Past the given bounds there are four buckets to each doubling, so padding adds at most 25%.
+_BUCKETS_PER_DOUBLING = 4
+
+
+class ElementBudget(NamedTuple):
+    column: str
+    elements: int
+    bounds: Sequence[int]
+
+    def buckets(self, lengths: Array) -> Array:
+        """Returns the longest length in each row's bucket."""
+        lengths = np.maximum(lengths, 1)
+        step = np.maximum(
+            1, (1 << (np.frexp(lengths)[1].astype(np.int64) - 1)) // _BUCKETS_PER_DOUBLING
+        )
+        given = np.searchsorted(self.bounds, lengths)
+        bounds = np.array([*self.bounds, 0])[given]
+        longest = np.where(given < len(self.bounds), bounds, -(-lengths // step) * step)
+        return np.asarray(np.minimum(longest, self.elements))
+
+
+def in_ranges(rows: int, size: int, drop_last: bool) -> Iterator[Rows]:
+    end = rows - rows % size if drop_last else rows
+    return (range(start, min(start + size, end)) for start in range(0, end, size))
+
+
+def in_buckets(
+    pieces: Iterable[tuple[Array, Array]], size_of: Callable[[int], int], drop_last: bool
+) -> Iterator[Rows]:
+    """Takes rows and their buckets. A batch leaves when it is full, and the rest at the end."""
+    waiting: dict[int, Array] = {}
+    for rows, buckets in pieces:
+        full = []
+        for bucket in np.unique(buckets).tolist():
+            places, size = np.flatnonzero(buckets == bucket), size_of(bucket)
+            held = waiting.get(bucket, rows[:0])
+            joined = np.concatenate([held, rows[places]])
+            for end in range(size, len(joined) + 1, size):
+                full.append((int(places[end - 1 - len(held)]), joined[end - size : end]))
+            waiting[bucket] = joined[len(joined) - len(joined) % size :]
+        yield from (batch for _, batch in sorted(full, key=lambda pair: pair[0]))
+    if not drop_last:
+        yield from (rest for _, rest in sorted(waiting.items()) if len(rest))
+
+
+def evened(
+    batches: Iterator[Rows], count: int, rows: int, steps: int, evening: Evening, size: int | None
+) -> Iterator[tuple[Rows, int]]:
+    """Turns `count` batches of so many `rows` into `steps`, each with its rows that are no filler.
+
+    Filler makes a batch of `size`, if that is given.
+    """
+    batch: Rows = range(0)
+    for batch in itertools.islice(batches, steps):
+        count, rows, steps = count - 1, rows - len(batch), steps - 1
+        missing = steps - count
+        if evening == "fill":
+            yield filled(batch, size), len(batch)
+        elif missing <= 0:
+            yield batch, len(batch)
+        else:
+            # Missing steps come from the last batches, and from earlier ones only if those lack the rows.
+            pieces = min(len(batch), 1 + max(missing // (count + 1), missing - (rows - count)))
+            steps -= pieces - 1
+            for piece in range(pieces):
+                part = batch[piece * len(batch) // pieces : (piece + 1) * len(batch) // pieces]
+                yield part, len(part)
+    for _ in range(steps):
+        yield filled(batch, size), 0
+
+
+def filled(batch: Rows, size: int | None) -> Rows:
+    return batch if size is None or size == len(batch) else np.resize(joined([batch]), size)
+
+
+def joined(batches: Sequence[Rows]) -> Array:
+    first, last = batches[0], batches[-1]
+    if (
+        all(isinstance(each, range) for each in batches)
+        and last[-1] + 1 - first[0] == sum(map(len, batches))
+        and all(a[-1] < b[0] for a, b in itertools.pairwise(batches))
+    ):
+        return np.arange(first[0], last[-1] + 1)
+    return np.concatenate(
+        [np.arange(each.start, each.stop) if isinstance(each, range) else each for each in batches]
+    )

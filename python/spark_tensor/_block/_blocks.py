@@ -1,0 +1,224 @@
+"""Blocks: Arrow IPC files of one record batch, in which tensors have no headers."""
+
+import ctypes
+import functools
+import io
+import json
+import math
+import mmap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._tensor import _arrays, _lists, _ragged
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import Kind
+
+# What the JVM has noted of each row, in columns after the user's.
+ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
+_DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
+# Arrow counts a fixed value's bits in an int.
+_WIDEST = (2**31 - 1) // 8
+_LARGE = {kind.id for kind in (pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))}
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+class BlockColumn:
+    """One column of a block. In a tensor's `shape`, -1 is an axis that varies."""
+
+    def __init__(self, field: pa.Field, array: pa.Array) -> None:
+        self.array = array
+        metadata = field.metadata or {}
+        self.dtype: _arrays.DType | None = None
+        self.shape: tuple[int, ...] | None = None
+        if _DTYPE in metadata:
+            self.dtype = _arrays.dtype_of(metadata[_DTYPE].decode())
+        if _SHAPE in metadata:
+            self.shape = tuple(json.loads(metadata[_SHAPE]))
+        elif _lists.is_number(array.type):
+            self.dtype, self.shape = self.dtype or np.dtype(array.type.to_pandas_dtype()), ()
+        self.type = _usual(field).type
+        """That of the column in Spark's own Arrow batches, if it holds no tensors."""
+        self.dense: Array | None = None
+        """The bytes as [rows, width], if the rows have one shape and none is null."""
+        if self.shape is not None and is_fixed(array.type) and not array.null_count:
+            width = array.type.bit_width // 8
+            self.dense = _buffer(array, 1, np.uint8, len(array) * width).reshape(len(array), width)
+
+    @functools.cached_property
+    def form(self) -> str:
+        """Text that is equal for the columns whose rows can be copied together."""
+        return f"{self.array.type} {self.dtype} {self.shape} {self.dense is None}"
+
+    @functools.cached_property
+    def addresses(self) -> bytes:
+        """The address of each of the array's buffers as an int64, or 0 for an empty one."""
+        found = [each.address if each and each.size else 0 for each in self.array.buffers()]
+        return np.array(found, np.int64).tobytes()
+
+
+class Block:
+    def __init__(self, source: Any, names: list[str] | None = None, first: int = 0) -> None:
+        """Takes a mapped file, or the bytes of one. It copies nothing."""
+        batch = pa.ipc.open_file(source).get_batch(0)
+        self.rows: int = batch.num_rows
+        self.bytes: int = batch.get_total_buffer_size()
+        self.first = first
+        """The number of its first row in opened data, which has no column of ids."""
+        self.source = ""
+        """In opened data, its file or its part of one, for messages."""
+        self.drawn: pa.Buffer | None = None
+        """In a pass by weight, the row that each of its positions stands for, as int32."""
+        self.mapping: pa.Buffer | None = None
+        """In opened data, its file's memory, unless it had to stay on the heap."""
+        self.columns: dict[str, BlockColumn] = {}
+        wanted = None if names is None else set(names)
+        for field, array in zip(batch.schema, batch.columns, strict=True):
+            if wanted is None or field.name in wanted:
+                with in_column(field.name):
+                    self.columns[field.name] = BlockColumn(field, array)
+
+    def drop_pages(self) -> None:
+        """Takes a mapped file out of this process's resident memory. It can still be read."""
+        if self.mapping is not None:
+            _madvise(self.mapping.address, self.mapping.size, mmap.MADV_DONTNEED)
+
+    @functools.cached_property
+    def largest_row(self) -> int:
+        """Returns at least the bytes of its largest row."""
+        dense = [each.dense.shape[1] for each in self.columns.values() if each.dense is not None]
+        varying = [each.array for each in self.columns.values() if each.dense is None]
+        rows = np.arange(self.rows if varying else 0)
+        return int(sum(dense) + sum(np.max(sizes(each, rows, rows + 1)) for each in varying))
+
+
+class BlockWriter:
+    """A block of what `of_tensors` and `of_plain` give, ready to be written."""
+
+    def __init__(self, columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> None:
+        fields = [
+            pa.field(name, array.type, metadata=notes) for name, (array, notes) in columns.items()
+        ]
+        arrays = [array for array, _ in columns.values()]
+        self._batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+        self.size: int = self.write(pa.MockOutputStream()).size()
+
+    def write(self, sink: Any) -> Any:
+        with pa.ipc.new_file(sink, self._batch.schema) as writer:
+            writer.write_batch(self._batch)
+        return sink
+
+
+def to_bytes(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> pa.Buffer:
+    file = BlockWriter(columns)
+    buffer = pa.allocate_buffer(file.size)
+    file.write(pa.FixedSizeBufferWriter(buffer))
+    return buffer
+
+
+def to_parts(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> list[pa.Buffer]:
+    """Returns the same bytes in parts, of which the large ones are the columns' own memory."""
+    sink = _Parts()
+    BlockWriter(columns).write(sink)
+    return sink.parts
+
+
+class _Parts(io.RawIOBase):
+    def __init__(self) -> None:
+        self.parts: list[pa.Buffer] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.parts.append(data if isinstance(data, pa.Buffer) else pa.py_buffer(bytes(data)))
+        return len(data)
+
+
+def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
+    return (array.cast(pa.uint8()), {_DTYPE: "bool"}) if array.type == pa.bool_() else (array, {})
+
+
+def of_tensors(kind: Kind, rows: Ragged) -> tuple[pa.Array, dict[bytes, str]]:
+    """Lays rows out in the narrowest form that holds them."""
+    real, notes = _ragged.present(rows), {_DTYPE: _arrays.name_of(rows.dtype)}
+    validity = None if real.all() else pa.py_buffer(np.packbits(real, bitorder="little"))
+    shapes = rows.shapes if validity is None else rows.shapes[real]
+    values = pa.py_buffer(_arrays.raw(rows.values))
+    ends = pa.py_buffer(rows.offsets * rows.dtype.itemsize)
+    cells = pa.Array.from_buffers(pa.large_binary(), len(rows), [validity, ends, values])
+    if len(shapes) and shapes.min(initial=0) >= 0:
+        shape = np.where((shapes == shapes[0]).all(0), shapes[0], -1).tolist()
+        if shape and -1 not in shape and (kind == "ragged" or validity is not None):
+            shape[0] = -1
+        width = math.prod(shape) * rows.dtype.itemsize
+        if shape.count(-1) == 1 and width:
+            return cells, notes | {_SHAPE: json.dumps(shape)}
+        if -1 not in shape and validity is None and 0 < width <= _WIDEST:
+            fixed = pa.Array.from_buffers(pa.binary(width), len(rows), [None, values])
+            return fixed, notes | {_SHAPE: json.dumps(shape)}
+    ranks = _ragged.offsets_of((rows.shapes >= 0).sum(1)).astype(np.int32)
+    axes = pa.ListArray.from_arrays(ranks, rows.shapes[rows.shapes >= 0].astype(np.int32))
+    return pa.StructArray.from_arrays([cells, axes], ["data", "shape"], mask=pa.array(~real)), notes
+
+
+def offsets(array: pa.Array) -> Array:
+    """Returns where each row of bytes or each list starts, and where the last ends."""
+    return _buffer(array, 1, offset_dtype(array.type), len(array) + 1)
+
+
+def offset_dtype(kind: pa.DataType) -> type[np.signedinteger[Any]]:
+    return np.int64 if kind.id in _LARGE else np.int32
+
+
+def data(array: pa.Array) -> Array:
+    """Returns the bytes of all rows of a binary array."""
+    return _buffer(array, 2, np.uint8, int(offsets(array)[-1]))
+
+
+def sizes(array: pa.Array, starts: Array, ends: Array) -> Any:
+    """Returns the memory that each of some ranges of rows takes, as the JVM counts it."""
+    if pa.types.is_struct(array.type):
+        return sum(sizes(array.field(i), starts, ends) for i in range(array.type.num_fields))
+    if pa.types.is_null(array.type):
+        return 0
+    if is_fixed(array.type):
+        return (ends - starts) * (array.type.bit_width // 8)
+    if pa.types.is_fixed_size_list(array.type):
+        return sizes(array.values, starts * array.type.list_size, ends * array.type.list_size)
+    bounds = offsets(array)
+    first, last = bounds[starts].astype(np.int64), bounds[ends].astype(np.int64)
+    inside = sizes(array.values, first, last) if array.type.num_fields else last - first
+    return (ends - starts) * bounds.itemsize + inside
+
+
+def is_fixed(kind: pa.DataType) -> bool:
+    return bool(kind.num_buffers == 2 and not kind.num_fields)
+
+
+def _buffer(array: pa.Array, index: int, dtype: Any, count: int) -> Array:
+    return np.frombuffer(array.buffers()[index] or b"", dtype, count)
+
+
+def _usual(field: pa.Field) -> pa.Field:
+    """A block keeps booleans as bytes."""
+    metadata, kind = field.metadata or {}, field.type
+    if _OPAQUE in metadata:
+        raise TensorError(
+            f"It holds {metadata[_OPAQUE].decode()}, which has no form in Python here. "
+            "Cast it to a string, or leave it out."
+        )
+    if metadata.get(_DTYPE) == b"bool" and kind == pa.uint8():
+        kind = pa.bool_()
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_usual(kind.key_field), _usual(kind.item_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_usual(kind.value_field))
+    elif pa.types.is_struct(kind):
+        kind = pa.struct([_usual(each) for each in kind])
+    return pa.field(field.name, kind, field.nullable)

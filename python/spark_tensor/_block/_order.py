@@ -1,0 +1,150 @@
+"""The seeded orders of rows. They are the JVM's, and stored states replay them, so none may change."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from spark_tensor._tensor._arrays import Array
+
+# What a seed is used for, so that no two uses share their numbers.
+EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW, DRAW, STRIPES = 1, 2, 3, 4, 5, 6, 7
+PIECE = 1 << 15
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_ROUNDS = 6
+_MIN_HALF_BITS = 4
+# It counts towards the size of a shuffle buffer.
+_ROW_OVERHEAD = 192
+_PICKS_AT_ONCE = 4096
+
+
+def mix(seed: int, *values: int | Array) -> Array:
+    """Hashes a seed with one value after another. The last may be many, for a result each."""
+    mixed = _unsigned(seed)
+    for value in values:
+        mixed = _scramble(_scramble(mixed + _GOLDEN_RATIO) + _unsigned(value) * _GOLDEN_RATIO)
+    return mixed
+
+
+def row_seeds(seed: int, epoch: int, ids: Array) -> Array:
+    """Returns the first number that Java's first transform would draw for each row."""
+    return _scramble(mix(seed, 0, TRANSFORM, epoch, ids) + _GOLDEN_RATIO)
+
+
+def uniforms(seeds: Array, count: int) -> Array:
+    """Returns so many numbers below 1 for each seed: those of Java's SplittableRandom."""
+    bits = _scramble(seeds[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN_RATIO)
+    return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
+
+
+def key_ids(data: Array, offsets: Array) -> Array:
+    """Hashes keys that are bytes, as the JVM's Entry does."""
+    lengths = np.diff(offsets)
+    ids = lengths.astype(np.uint64)
+    rows = np.arange(len(ids))
+    for at in range(lengths.max(initial=0)):
+        rows = rows[lengths[rows] > at]
+        byte = data[offsets[rows] + at].view(np.int8).astype(np.int64)
+        ids[rows] = _scramble(ids[rows] + _unsigned(byte)) + np.uint64(1)
+    return ids.view(np.int64)
+
+
+def _unsigned(value: int | Array) -> Array:
+    return np.array([value % 2**64], np.uint64) if isinstance(value, int) else value.view(np.uint64)
+
+
+def _scramble(bits: Array) -> Array:
+    """SplitMix64's finalizer."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    scrambled: Array = bits ^ (bits >> np.uint64(31))
+    return scrambled
+
+
+class Permutation:
+    """A Feistel network over the next even power of two, applied again until it lands in range."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._size = size
+        self._bits = max(_MIN_HALF_BITS, (size.bit_length() + 1) // 2)
+        self._mask = (1 << self._bits) - 1
+        halves = np.arange(self._mask + 1, dtype=np.uint64)
+        # Each round's function, as a table.
+        self._rounds = [
+            _scramble(key + halves).view(np.int64) & self._mask
+            for key in mix(seed, np.arange(_ROUNDS))
+        ]
+
+    def __call__(self, numbers: Array) -> Array:
+        images = self._step(numbers)
+        outside = np.flatnonzero(images >= self._size)
+        again = images.take(outside)
+        while len(outside):
+            images[outside] = again = self._step(again)
+            still = np.flatnonzero(again >= self._size)
+            outside, again = outside.take(still), again.take(still)
+        return images
+
+    def _step(self, numbers: Array) -> Array:
+        left, right = numbers >> self._bits, numbers & self._mask
+        for table in self._rounds:
+            left ^= table.take(right, mode="clip")
+            left, right = right, left
+        left <<= self._bits
+        left |= right
+        return left
+
+
+class CachedLookup:
+    """Few positions take as many calls of NumPy as many do, so it finds their neighbours too."""
+
+    def __init__(self, find: Callable[[Array], Array], size: int) -> None:
+        self._find, self._size = find, size
+        self._last = (-1, np.empty(0, np.int64))
+
+    def __call__(self, positions: Array) -> Array:
+        start = int(positions.min()) // PIECE * PIECE
+        if 8 * len(positions) >= PIECE or positions.max() >= start + PIECE:
+            return self._find(positions)
+        known, rows = self._last
+        if known != start:
+            rows = self._find(np.arange(start, min(start + PIECE, self._size)))
+            self._last = start, rows
+        return rows.take(positions - start)
+
+
+def through_buffer(
+    pieces: Iterable[tuple[Array, Array]], max_bytes: int, seed: int
+) -> Iterator[Array]:
+    """Fills a buffer up to a size, and from then on makes room at random. It takes rows and their sizes."""
+    randoms = itertools.chain.from_iterable(
+        mix(seed, np.arange(at, at + _PICKS_AT_ONCE)).tolist()
+        for at in itertools.count(0, _PICKS_AT_ONCE)
+    )
+    rows: list[int] = []
+    costs: list[int] = []
+    picked: list[int] = []
+
+    def pick() -> int:
+        at: int = next(randoms) % len(rows)
+        picked.append(rows[at])
+        cost, rows[at], costs[at] = costs[at], rows[-1], costs[-1]
+        del rows[-1], costs[-1]
+        return cost
+
+    room = max_bytes
+    for numbers, sizes in pieces:
+        for row, cost in zip(numbers.tolist(), (sizes + _ROW_OVERHEAD).tolist(), strict=True):
+            while cost > room and rows:
+                room += pick()
+            room -= cost
+            rows.append(row)
+            costs.append(cost)
+        if picked:
+            yield np.array(picked)
+            picked.clear()
+    while rows:
+        for _ in range(min(len(rows), _PICKS_AT_ONCE)):
+            pick()
+        yield np.array(picked)
+        picked.clear()

@@ -1,0 +1,206 @@
+"""Which rows each batch of a pass has, and where they come from."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_tensor._block import _batching, _blocks, _order
+from spark_tensor._block._batching import Rows
+from spark_tensor._block._gather import Blocks, RowSelection
+from spark_tensor._load import _states
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._states import State
+from spark_tensor._tensor._arrays import Array
+
+# A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
+GROUP_BYTES = 8 << 20
+_MOST_BATCHES = 256
+
+
+class PlannedBatch(NamedTuple):
+    """One batch. `number` counts from 1; it, `data` and `consumed` are of the state after it."""
+
+    rows: Rows
+    real: int
+    number: int
+    data: str
+    consumed: int = 0
+
+
+class GatherTask(NamedTuple):
+    """Batches that are gathered together. `find` gives the blocks' row for each of the steps'."""
+
+    blocks: Blocks
+    steps: list[PlannedBatch]
+    find: Callable[[Array], Array] = np.asarray
+    mark: Callable[[RowSelection, Array], None] | None = None
+    """Tells the rows what their blocks do not know of them."""
+
+    def pick(self) -> RowSelection:
+        positions = _batching.joined([step.rows for step in self.steps])
+        picked = self.blocks.pick(self.find(positions))
+        if self.mark is not None:
+            self.mark(picked, positions)
+        return picked
+
+    def singly(self) -> Iterator["GatherTask"]:
+        return (self._replace(steps=[step]) for step in self.steps)
+
+
+class BatchSampler:
+    """One pass. `start` is the state before it."""
+
+    start: State
+    jobs: Iterator[GatherTask]
+    job_bytes: float = GROUP_BYTES
+    is_checked = False
+    """Whether the JVM has counted these rows as read, and held their batches to the limit."""
+
+    def interrupt(self) -> None:
+        """Ends a wait for the next job."""
+
+    def close(self) -> None:
+        """Is called when nothing reads the jobs any more."""
+        self.jobs = iter(())
+
+
+class WorkerShard:
+    """Where one loader's rows are. A stream does not know its rows and steps."""
+
+    hints: Mapping[str, str]
+    route: str
+    slow_reads = "cache or simplify the query, or use workers, which spool it"
+    rows = 0
+
+    def __init__(self) -> None:
+        self._counted: Counter[str] = Counter()
+
+    def steps(self) -> int | None:
+        return None
+
+    def initial(self) -> State:
+        """Returns the state that the options resume, or else that before the first epoch."""
+        raise NotImplementedError
+
+    def check(self, state: State) -> None:
+        """Refuses a state that it cannot go on from."""
+        raise NotImplementedError
+
+    def has_ended(self, state: State) -> bool:
+        """Tells whether a state is after the last batch of its epoch."""
+        return bool(0 < state["step"] == self.steps())
+
+    def steps_left(self, state: State) -> int:
+        """Returns the batches of a state's epoch that come after it."""
+        return int((self.steps() or 0) - state["step"])
+
+    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        raise NotImplementedError
+
+    def total(self, counted: Counter[str]) -> Counter[str]:
+        """Adds some counts, and returns all."""
+        self._counted.update(counted)
+        return self._counted
+
+    def end_pass(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[PlannedBatch]]:
+    """The first groups are small, so that the first batch is soon there."""
+    group: list[PlannedBatch] = []
+    rows, most = 0, 1
+    for step in steps:
+        group.append(step)
+        rows += len(step.rows)
+        if len(group) == most or rows + len(step.rows) > most_rows:
+            yield group
+            group, rows, most = [], 0, min(2 * most, _MOST_BATCHES)
+    if group:
+        yield group
+
+
+class Spool(NamedTuple):
+    """A worker's blocks, mapped. Its rows make so many `batches`, which it evens out to `steps`."""
+
+    blocks: Blocks
+    order: Array | None
+    """The row for each position of the canonical order, unless those are equal."""
+    rows: int
+    batches: int
+    steps: int
+    rank: int
+
+
+class SpoolSampler(BatchSampler):
+    def __init__(
+        self,
+        spool: Spool,
+        plan: LoaderSpec,
+        epoch: int,
+        resumed: State,
+        dropped: Callable[[int], None],
+    ) -> None:
+        self._spool, self._plan, self._dropped = spool, plan, dropped
+        self._seed = int(_order.mix(plan.seed, _order.SHUFFLE, epoch, spool.rank)[0])
+        self._buffer = plan.options.get("shuffle_buffer_bytes")
+        shuffles = "shuffle_seed" in plan.options and self._buffer is None
+        self._permutation = _order.Permutation(spool.rows, self._seed) if shuffles else None
+        self.start = _states.before(resumed, epoch)
+        self.jobs = iter(()) if epoch < resumed["epoch"] else self._jobs()
+        if plan.budget is None:
+            self.job_bytes = max(GROUP_BYTES, plan.batch_size * spool.blocks.row_bytes)
+
+    def _find(self, positions: Array) -> Array:
+        rows = positions if self._permutation is None else self._permutation(positions)
+        return rows if self._spool.order is None else self._spool.order.take(rows, mode="clip")
+
+    def _jobs(self) -> Iterator[GatherTask]:
+        plan, blocks, rows = self._plan, self._spool.blocks, self._spool.rows
+        if self._buffer is None and plan.budget is None:
+            batches = _batching.in_ranges(rows, plan.batch_size, plan.drops_last)
+            job = functools.partial(GatherTask, blocks, find=_order.CachedLookup(self._find, rows))
+        else:
+            batches, job = self._reordered(), functools.partial(GatherTask, blocks)
+        steps = itertools.islice(self._steps(batches), self.start["step"], None)
+        yield from map(job, grouped(steps, GROUP_BYTES / max(1, blocks.row_bytes)))
+
+    def _steps(self, batches: Iterator[Rows]) -> Iterator[PlannedBatch]:
+        plan, spool = self._plan, self._spool
+        size = plan.batch_size if plan.budget is None else None
+        steps = _batching.evened(
+            batches, spool.batches, spool.rows, spool.steps, plan.evening, size
+        )
+        left, data = spool.rows, self.start["data"]
+        for number, (rows, real) in enumerate(steps, 1):
+            left -= real
+            yield PlannedBatch(rows, real, number, data)
+        self._dropped(left)
+
+    def _reordered(self) -> Iterator[Rows]:
+        plan, budget, count = self._plan, self._plan.budget, self._spool.rows
+        pieces: Iterator[Array] = (
+            self._find(np.arange(start, min(start + _order.PIECE, count)))
+            for start in range(0, count, _order.PIECE)
+        )
+        if self._buffer is not None:
+            sized = ((rows, self._marks(_blocks.SIZE, rows)) for rows in pieces)
+            pieces = _order.through_buffer(sized, self._buffer, self._seed)
+        if budget is None:
+            alike = ((rows, np.zeros(len(rows), np.int8)) for rows in pieces)
+            return _batching.in_buckets(alike, lambda _: plan.batch_size, plan.drops_last)
+        return _batching.in_buckets(
+            ((rows, budget.buckets(self._marks(_blocks.ELEMENTS, rows))) for rows in pieces),
+            lambda longest: min(plan.batch_size, budget.elements // longest),
+            plan.drops_last,
+        )
+
+    def _marks(self, name: str, rows: Array) -> Array:
+        return self._spool.blocks.pick(rows).dense(name)

@@ -1,0 +1,192 @@
+"""One worker's share of opened data. It asks the other workers nothing."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+from spark_tensor._block import _batching, _epoch_order
+from spark_tensor._block._epoch_order import OrderSettings, StepSchedule
+from spark_tensor._load import _batch_samplers, _states
+from spark_tensor._load._batch_samplers import (
+    GROUP_BYTES,
+    BatchSampler,
+    GatherTask,
+    PlannedBatch,
+    WorkerShard,
+)
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._shardable import ShardableDataset
+from spark_tensor._load._states import State
+from spark_tensor._load._worker_rank import WorkerRank
+from spark_tensor._storage import _retries
+
+_SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
+# A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
+_SPAN_BLOCKS = 640
+
+
+class DatasetShard(WorkerShard):
+    slow_reads = "give it a larger cache or a faster disk, or make a snapshot of a table"
+
+    def __init__(
+        self, data: ShardableDataset, plan: LoaderSpec, seat: Callable[[], WorkerRank]
+    ) -> None:
+        """It asks for its seat at each use, since a process group may start after it."""
+        super().__init__()
+        self._data, self._plan = data, plan
+        group = plan.options.get("tensor_parallel") or 1
+        self._seat: Callable[[], WorkerRank] = lambda: seat().grouped(group)
+        self.hints, self.route = plan.hints, data.kind
+        self._shuffled = "shuffle_seed" in plan.options
+        initial = self.initial()
+        self.check(initial)
+        self._loaded = initial if "resume" in plan.options else None
+        self.rows = data.epoch_rows(self._settings(self._loaded))
+
+    def steps(self) -> int:
+        return self._schedule(self._settings(self._loaded), 0).count
+
+    def initial(self) -> State:
+        text = self._plan.options.get("resume")
+        return self._fresh(None) if text is None else _states.parse(text)
+
+    def check(self, state: State) -> None:
+        settings = self._settings(state)
+        own = self._fresh(state)
+        _states.check_options(state, own)
+        if state["data"] != own["data"] or state["rows"] > self._data.epoch_rows(settings):
+            raise _states.other_data(state, f"{self.route} ({own['data']})")
+        # A machine whose ranks end inside a lane shares that with the next.
+        lanes, rest = divmod(settings.lanes, self._seat().machines)
+        self._data.require_room(settings, min(lanes + 2 * (rest > 0), settings.lanes))
+        for consumed in (0, state["rows"]):
+            self._schedule(settings, consumed)
+        self._loaded = state
+
+    def has_ended(self, state: State) -> bool:
+        return bool(state["rows"] and not self.steps_left(state))
+
+    def steps_left(self, state: State) -> int:
+        return self._schedule(self._settings(state), state["rows"]).count
+
+    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        start, settings = _states.before(resumed, epoch), self._settings(resumed)
+        consumed = self._data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
+        schedule = self._schedule(settings, consumed)
+        seat = self._seat().known()
+        return _ShareFeed(self._data, self._plan, seat, settings, schedule, start, dropped)
+
+    def close(self) -> None:
+        self._data.let_go()
+
+    def _window(self, state: State | None) -> tuple[int, int]:
+        """Returns its bytes, and what those are divided by to allow for text that grows when decoded.
+
+        That is from a sample, so a state keeps it.
+        """
+        default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
+        window = self._plan.options.get("window_bytes") or _saved(state, "window") or default
+        if state is None or not self._shuffled:
+            return window, self._data.text_scale()
+        return window, _saved(state, "text_scale") or 1
+
+    def _settings(self, state: State | None) -> OrderSettings:
+        options, (window, scale) = self._plan.options, self._window(state)
+        is_latest = state is None or state["version"] == _states.OPENED
+        span = options.get("span_blocks") or _saved(state, "span") or _SPAN_BLOCKS
+        return OrderSettings(
+            self._shuffled,
+            self._plan.seed,
+            options.get("lanes") or _saved(state, "lanes") or self._seat().machines,
+            max(1, window // scale),
+            span if self._shuffled and is_latest else 1,
+            is_latest and self._data.until == "all",
+        )
+
+    def _fresh(self, state: State | None) -> State:
+        """Returns the state before the first epoch, with the settings that `state` leads to."""
+        settings, (window, scale) = self._settings(state), self._window(state)
+        version = _states.OPENED if state is None else max(state["version"], _states.WHOLE_BLOCKS)
+        options = {"lanes": str(settings.lanes), "seed": str(settings.seed)}
+        options["window"] = str(window) if settings.shuffled else "none"
+        if version == _states.OPENED:
+            options["span"] = str(settings.span) if settings.shuffled else "none"
+            options |= {"text_scale": str(scale)} if settings.shuffled and scale > 1 else {}
+            options |= {} if self._data.until is None else {"until": self._data.until}
+        position = {"version": version, "epoch": 0, "step": 0, "rows": 0}
+        return position | {"data": self._data.identity, "options": dict(sorted(options.items()))}
+
+    def _schedule(self, settings: OrderSettings, consumed: int) -> StepSchedule:
+        plan, workers = self._plan, self._seat().workers
+        ending: _epoch_order.Ending = "drop_short" if plan.drops_last else plan.evening
+        rows = self._data.epoch_rows(settings)
+        return StepSchedule(rows, consumed, settings.lanes, workers, plan.batch_size, ending)
+
+
+def _saved(state: State | None, name: str) -> int:
+    text = "" if state is None else state["options"].get(name, "")
+    return int(text) if text.isdecimal() else 0
+
+
+class _ShareFeed(BatchSampler):
+    def __init__(
+        self,
+        data: ShardableDataset,
+        plan: LoaderSpec,
+        seat: WorkerRank,
+        settings: OrderSettings,
+        schedule: StepSchedule,
+        start: State,
+        dropped: Callable[[int], None],
+    ) -> None:
+        self._data, self._plan, self._seat, self._settings = data, plan, seat, settings
+        self._schedule, self._dropped, self.start = schedule, dropped, start
+        self._stop = threading.Event()
+        self._rows = data.epoch_rows(settings)
+        self._pool = _retries.pool(data.fetchers, self._stop)
+        self._reader = data.reader(settings, start["epoch"], self._pool, seat.rank * data.fetchers)
+        self._read: dict[int, range] = {}
+        """What the steps since the last job take of each lane."""
+        self._ahead: set[int] = set()
+        """The lanes that this rank keeps reading, and does not merely touch in a short step."""
+        self.job_bytes = max(GROUP_BYTES, plan.batch_size * data.row_bytes)
+        self.jobs = self._jobs()
+
+    def _steps(self) -> Iterator[PlannedBatch]:
+        schedule, (rank, workers, _), rows = self._schedule, self._seat, self._rows
+        size = self._plan.batch_size if self._plan.evening == "fill" else None
+        end = schedule.before(0)
+        for step in range(1, schedule.count + 1):
+            start, end = end, schedule.before(step)
+            own = schedule.runs(start, end, rank)
+            # A rank that is left with no row takes its filler from the first.
+            runs = own or schedule.runs(start, end, 0)
+            for lane, run in runs.items():
+                seen = self._read.get(lane, run)
+                self._read[lane] = range(min(seen.start, run.start), max(seen.stop, run.stop))
+            if end - start == schedule.size:
+                self._ahead.update(runs)
+            batch = run if len(runs) == 1 else _batching.joined(list(runs.values()))
+            yield PlannedBatch(
+                _batching.filled(batch, size),
+                len(batch) if own else 0,
+                self.start["step"] + step,
+                self.start["data"],
+                rows if step == schedule.count else end,
+            )
+        self._dropped(len(_epoch_order.lane_of(rows - end, workers, rank)))
+
+    def _jobs(self) -> Iterator[GatherTask]:
+        # A job holds its windows, so it must not span many.
+        most_rows = min(GROUP_BYTES, self._settings.window_bytes / 4) / max(1, self._data.row_bytes)
+        for steps in _batch_samplers.grouped(self._steps(), most_rows):
+            read, self._read = self._read, {}
+            yield self._reader.job(steps, dict(sorted(read.items())), self._ahead)
+
+    def interrupt(self) -> None:
+        self._stop.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def close(self) -> None:
+        self.interrupt()
+        super().close()
+        self._reader.close()

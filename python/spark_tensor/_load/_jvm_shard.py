@@ -1,0 +1,105 @@
+"""Rows that a JVM on this machine has: as a spool whose files are mapped, or as a stream."""
+
+import contextlib
+import functools
+import json
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import Blocks
+from spark_tensor._ipc import _wire
+from spark_tensor._load import _states
+from spark_tensor._load._batch_samplers import (
+    BatchSampler,
+    GatherTask,
+    PlannedBatch,
+    Spool,
+    SpoolSampler,
+    WorkerShard,
+)
+from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._states import State
+
+
+class JvmShard(WorkerShard):
+    def __init__(self, server: _wire.Server, plan: LoaderSpec, *, owned: bool) -> None:
+        """A worker's data is not `owned`, but closed by its task."""
+        self._server, self._plan, self._owned = server, plan, owned
+        self._facts = server.ask("describe")
+        self.hints, self.rows = self._facts["hints"], self._facts.get("rows", 0)
+
+    def steps(self) -> int | None:
+        return self._facts.get("steps")
+
+    def initial(self) -> State:
+        if "state" in self._facts:
+            return dict(json.loads(self._facts["state"]))
+        return {"epoch": self._facts["resumed_epoch"], "step": 0}
+
+    def check(self, state: State) -> None:
+        self._server.ask("check", state=_states.text(state))
+
+    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        if "blocks" in self._facts:
+            return SpoolSampler(self._spool, self._plan, epoch, resumed, dropped)
+        return _StreamFeed(self._server, epoch)
+
+    @functools.cached_property
+    def _spool(self) -> Spool:
+        facts, order = self._facts, None
+        # All are mapped first, so that they are neighbours in memory, which a gather is faster for.
+        files = [pa.memory_map(path) for path in facts["blocks"]]
+        blocks = Blocks.of([Block(file) for file in files], facts["largest_row"])
+        if facts["order"] and self.rows:
+            order = np.asarray(np.memmap(facts["order"], "<i8", "r", shape=self.rows))
+        return Spool(blocks, order, self.rows, facts["batches"], facts["steps"], facts["rank"])
+
+    def total(self, counted: Counter[str]) -> Counter[str]:
+        reply = self._server.ask("stats", counted=counted)
+        self.route = reply["route"]
+        return Counter(reply["counts"])
+
+    def end_pass(self) -> None:
+        if "blocks" not in self._facts:
+            with contextlib.suppress(OSError):  # The JVM has ended, and the pass with it.
+                self._server.ask("end")
+
+    def close(self) -> None:
+        vars(self).pop("_spool", None)
+        if self._owned:
+            self._server.ask("close")
+
+
+class _StreamFeed(BatchSampler):
+    """Each message is a block that holds whole batches."""
+
+    is_checked = True
+
+    def __init__(self, server: _wire.Server, epoch: int) -> None:
+        self._socket = server.request("stream", epoch=epoch)
+        try:
+            self.start = json.loads(_wire.receive(self._socket).header["state"])
+        except BaseException:
+            self._socket.close()
+            raise
+        self.jobs = self._jobs()
+
+    def _jobs(self) -> Iterator[GatherTask]:
+        while (message := _wire.receive(self._socket)).buffers:
+            steps, start = [], 0
+            for rows, *rest in message.header["batches"]:
+                steps.append(PlannedBatch(range(start, start + rows), *rest))
+                start += rows
+            yield GatherTask(Blocks.of([Block(pa.py_buffer(message.buffers[0]))]), steps)
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,113 @@
+"""Who a worker is, among all that read the same opened data."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
+
+
+class WorkerRank(NamedTuple):
+    """The ranks of one machine are neighbours. The rank is -1 until a process group tells it."""
+
+    rank: int
+    workers: int
+    machines: int
+
+    def known(self) -> "WorkerRank":
+        """Returns itself, once it has its rank."""
+        if self.rank < 0:
+            raise TensorError(
+                f"This process is one of {self.workers} workers, and its launcher has set no RANK. "
+                "Start the process group before the first batch, or give rank and world_size."
+            )
+        return self
+
+    def grouped(self, size: int) -> "WorkerRank":
+        """Returns the one seat of each so many neighbouring ranks."""
+        if self.workers % size:
+            raise TensorError(
+                f"{self.workers} workers make no groups of {size}. Give a tensor_parallel that divides them."
+            )
+        groups = self.workers // size
+        return WorkerRank(self.rank // size, groups, min(self.machines, groups))
+
+
+def among(hosts: Sequence[str], index: int) -> WorkerRank:
+    """Seats a worker among all, which are given by their hosts in any order."""
+    machines = list(dict.fromkeys(hosts))
+    order = sorted(range(len(hosts)), key=lambda each: machines.index(hosts[each]))
+    return WorkerRank(order.index(index), len(hosts), len(machines))
+
+
+def find(rank: int | None, world_size: int | None, lanes: int | None) -> WorkerRank:
+    """What is not given is torch.distributed's, or else in a launcher's variables."""
+    group = _group()
+    launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
+    workers = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
+    if rank is None and workers == launched:
+        rank = _launched_rank() if group is None else group.get_rank()
+    rank = 0 if rank is None and workers == 1 else rank
+    if rank is None and workers == launched and _variable("NODE_RANK") is not None:
+        rank = -1
+    elif rank is None or at_least("rank", rank, 0) >= workers:
+        raise TensorError(
+            f"The rank is {rank}, of {workers} workers. Give rank and world_size, counting ranks from 0."
+        )
+    return WorkerRank(int(rank), workers, min(workers, _machines(launched or workers, lanes)))
+
+
+def _launched_rank() -> int | None:
+    """Lightning's launcher sets no RANK, but the ranks on and of the machine."""
+    rank, local, node = map(_variable, ("RANK", "LOCAL_RANK", "NODE_RANK"))
+    if rank is not None or local is None or node is None:
+        return rank
+    each = _variable("LOCAL_WORLD_SIZE")
+    return local if node == 0 else None if each is None else node * each + local
+
+
+def _machines(workers: int, lanes: int | None) -> int:
+    """They decide the order, so every rank must come to the same number."""
+    for name in ("GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_STEP_NUM_NODES"):
+        if count := _variable(name):
+            return count
+    local = _variable("LOCAL_WORLD_SIZE") or workers
+    if workers % local and lanes is None:
+        raise TensorError(
+            f"This machine has {local} of {workers} workers, so the machines differ, and their "
+            "number is unknown. Give it to every rank as lanes."
+        )
+    return max(1, workers // local)
+
+
+def gpu() -> int | None:
+    """Returns the GPU of a rank that a launcher has started."""
+    cuda = sys.modules["torch"].cuda
+    local, group = _variable("LOCAL_RANK"), _group()
+    if not cuda.is_available():
+        return None
+    if local is not None:
+        # A launcher that shows each rank only its own GPU leaves it as number 0.
+        return local if cuda.device_count() > 1 else 0
+    return cuda.current_device() if group is not None and "nccl" in group.get_backend() else None
+
+
+def on_this_machine() -> int | None:
+    """Returns how many ranks a launcher has started here."""
+    names = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_SIZE")
+    return next(filter(None, map(_variable, names)), None)
+
+
+def _group() -> Any:
+    group = sys.modules.get("torch.distributed")
+    return group if group is not None and group.is_available() and group.is_initialized() else None
+
+
+def _variable(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not text.removeprefix("-").isdecimal():
+        raise TensorError(f'The variable {name} is "{text}". Set it to a whole number.')
+    # Some launchers set -1 for no rank.
+    return int(text) if text and int(text) >= 0 else None

@@ -1,0 +1,89 @@
+"""What is known of opened data before any block is read."""
+
+import functools
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._storage._cache import Fetched
+from spark_tensor._storage._folders import Folder
+from spark_tensor._tensor import _columns, _ragged
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._columns import Check, Column, Field, Plain
+from spark_tensor._tensor._errors import TensorError
+
+
+class BlockIndex:
+    """The arrays have an entry for each block. No block is empty."""
+
+    kind: str
+    folder: Folder
+    identity: str
+    fields: list[Field]
+    types: list[pa.DataType]
+    """Those of the fields that hold no tensors, as far as they are known without a block."""
+    rows: Array
+    sizes: Array
+    """What each block counts for in a window, whichever columns are read."""
+    footprints: Array
+    """About what each takes in the cache."""
+    version: int | None = None
+    is_shuffled = False
+    """Whether all rows were shuffled together when they were written."""
+    classes: Mapping[str, Sequence[str]] = {}
+    """The class names of each chosen column that has some. A label is an index in them."""
+    in_place = False
+    """Whether the blocks are files of this machine, which need no cache."""
+
+    @functools.cached_property
+    def text_scale(self) -> int:
+        """How many times `sizes` the blocks take with all text decoded, down to a power of two."""
+        return 1
+
+    def no_rows(self) -> dict[str, Column]:
+        """Is for data that has no block to show the forms of its columns."""
+        columns: dict[str, Column] = {}
+        for (name, spec, is_vector, *_), kind in zip(self.fields, self.types, strict=True):
+            if spec is None:
+                columns[name] = Plain(pa.nulls(0, pa.list_(pa.float64()) if is_vector else kind))
+            else:
+                columns[name] = Check(spec, "", "")(
+                    _ragged.nulls(0, np.dtype(np.float32) if spec.dtype is None else spec.dtype)
+                )
+        return columns
+
+    def name(self, index: int) -> str:
+        raise NotImplementedError
+
+    def key(self, index: int) -> str:
+        """Returns text that differs whenever what `fetch` gives does."""
+        raise NotImplementedError
+
+    def fetch(self, index: int) -> Fetched:
+        """Returns a block file that has been checked."""
+        raise NotImplementedError
+
+    def path(self, index: int) -> Path:
+        """Is for blocks in place, as `check` is."""
+        raise NotImplementedError
+
+    def check(self, index: int, contents: pa.Buffer) -> None:
+        raise NotImplementedError
+
+
+def digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:32]
+
+
+def chosen(names: list[str], columns: list[str] | None) -> list[str]:
+    """Returns the names of the columns to read."""
+    wanted = names if columns is None else columns
+    _columns.check_names(wanted, names)
+    counts = Counter(names)
+    if not wanted or len(set(wanted)) < len(wanted) or any(counts[name] > 1 for name in wanted):
+        raise TensorError(f"Cannot read the columns {wanted}. Name some of {names}, each once.")
+    return wanted

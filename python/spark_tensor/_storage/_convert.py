@@ -1,0 +1,176 @@
+"""Finds the tensors among a table's columns, and turns some of its rows into a block."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from spark_tensor._block import _blocks
+from spark_tensor._storage import _pieces
+from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested, _ragged
+from spark_tensor._tensor._columns import Field
+from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import HINT, PLAIN, Kind, Spec, parse
+
+_CELLS: dict[str, Kind] = {
+    "io.sparktensor.udt.TensorUDT": "fixed",
+    "io.sparktensor.udt.RaggedTensorUDT": "ragged",
+}
+
+Laid = tuple[pa.Array, dict[bytes, str]]
+"""A column as a block holds it, and its field's metadata."""
+
+
+class Reader(NamedTuple):
+    """One column. `decode` is for tensors, and gives None for nulls of no known dtype."""
+
+    field: Field
+    type: pa.DataType
+    decode: Callable[[pa.Field, pa.Array], Ragged | None] | None = None
+
+
+def reader(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Reader:
+    """`in_spark` is the column in Spark's JSON schema, if Spark wrote it."""
+    declared, notes = (in_spark or {}).get("type"), (in_spark or {}).get("metadata") or {}
+    udt = declared.get("class", "") if isinstance(declared, dict) else ""
+    with in_column(field.name):
+        if udt in _CELLS:
+            return of_cells(field.name, Spec(*parse(_CELLS[udt], notes.get(HINT, ""))))
+        if declared == "variant":
+            raise TensorError("It holds variant, which has no form here. Leave it out of columns.")
+        if PLAIN in notes:
+            return _of_lists(field, Spec(*parse(*notes[PLAIN].split(" ", 1))))
+        if (spec := _lists.canonical_spec(field)) is not None:
+            return Reader(Field(field.name, spec), field.type, _canonical)
+        if (spec := _foreign.spec_of(field)) is not None:
+            return _of_lists(field, spec)
+    # Spark's files do not say that their INT96 times are UTC.
+    kind = pa.timestamp("us", "UTC") if declared == "timestamp" else usual(field.type)
+    numeric = _lists.depth(kind) is not None
+    is_vector = udt.endswith(".VectorUDT")
+    return Reader(Field(field.name, None, is_vector, numeric, _nested.of(declared)), kind)
+
+
+def of_cells(name: str, spec: Spec) -> Reader:
+    rank = 1 if spec.shape is None else len(spec.shape)
+
+    def decode(_: pa.Field, cells: pa.Array) -> Ragged | None:
+        return _cells.decode_column(cells, spec.dtype, rank)
+
+    return Reader(Field(name, spec), pa.large_binary(), decode)
+
+
+def to_block(readers: Sequence[Reader], table: pa.Table) -> pa.Buffer:
+    """The table has a column for each reader, in their order."""
+    return _blocks.to_bytes(laid_out(readers, table))
+
+
+def laid_out(readers: Sequence[Reader], table: pa.Table) -> dict[str, Laid]:
+    columns = {}
+    for own, field, chunks in zip(readers, table.schema, table.columns, strict=True):
+        with in_column(own.field.name):
+            # One binary array holds 2 GiB, and a table may be more.
+            large = own.type == pa.large_binary() and chunks.num_chunks > 1
+            array = _columns.one_array(chunks.cast(own.type) if large else chunks)
+            columns[own.field.name] = column(own, field, array)
+    return columns
+
+
+def column(own: Reader, field: pa.Field, array: pa.Array) -> Laid:
+    if own.decode is None:
+        return _blocks.of_plain(_cast(array, own.type))
+    return _of_tensors(own, own.decode(field, array), len(array))
+
+
+def joined(own: Reader, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> Laid:
+    """Does what `column` does for rows that come in pieces, of which it holds one at a time."""
+    if own.decode is None:
+        return _blocks.of_plain(_pieces.array(own.type, (_cast(a, own.type) for _, a in pieces)))
+    decode, counts = own.decode, []
+
+    def decoded() -> Iterator[Ragged | int]:
+        for field, array in pieces:
+            counts.append(len(array))
+            rows = decode(field, array)
+            yield len(array) if rows is None else rows
+
+    return _of_tensors(own, _pieces.tensors(decoded()), sum(counts))
+
+
+def constant(own: Reader, value: pa.Scalar | None, rows: int) -> Laid:
+    """Is for a partition column, and with no value for a column that a file lacks."""
+    spec = own.field.spec
+    if spec is None:
+        return _blocks.of_plain(
+            pa.nulls(rows, own.type) if value is None else _cast(pa.repeat(value, rows), own.type)
+        )
+    rank = 1 if spec.shape is None else len(spec.shape)
+    nulls = None if spec.dtype is None else _ragged.nulls(rows, spec.dtype, rank)
+    return _of_tensors(own, nulls, rows)
+
+
+def _of_tensors(own: Reader, rows: Ragged | None, count: int) -> Laid:
+    assert own.field.spec is not None
+    return (pa.nulls(count), {}) if rows is None else _blocks.of_tensors(own.field.spec.kind, rows)
+
+
+def without_encodings(array: pa.Array) -> pa.Array:
+    return _cast(array, usual(array.type))
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    if array.type == kind:
+        return array
+    respelt = _respelt(array.type, kind)
+    return (array if respelt == array.type else array.view(respelt)).cast(kind)
+
+
+def _respelt(stored: pa.DataType, wanted: pa.DataType) -> pa.DataType:
+    """Names the fields of structs as `wanted` does. Delta's names match a file's in any case."""
+    if pa.types.is_struct(stored) and pa.types.is_struct(wanted):
+        exact, held = {each.name: each for each in wanted}, {each.name for each in stored}
+        alike = {name.lower(): each for name, each in exact.items() if name not in held}
+        fields = []
+        for own in stored:
+            twin = exact.get(own.name) or alike.get(own.name.lower()) or own
+            fields.append(own.with_name(twin.name).with_type(_respelt(own.type, twin.type)))
+        return pa.struct(fields)
+    if pa.types.is_map(stored) and pa.types.is_map(wanted):
+        key = stored.key_field.with_type(_respelt(stored.key_type, wanted.key_type))
+        item = stored.item_field.with_type(_respelt(stored.item_type, wanted.item_type))
+        return pa.map_(key, item, stored.keys_sorted)
+    if (pa.types.is_list(stored) or pa.types.is_large_list(stored)) and pa.types.is_list(wanted):
+        item = stored.value_field.with_type(_respelt(stored.value_type, wanted.value_type))
+        return pa.list_(item) if pa.types.is_list(stored) else pa.large_list(item)
+    return stored
+
+
+def usual(kind: pa.DataType) -> pa.DataType:
+    """Returns the type without dictionaries, views and extensions, whose rows cannot be gathered."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return pa.bool_() if kind.extension_name == "arrow.bool8" else usual(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return usual(kind.value_type)
+    if pa.types.is_map(kind):
+        return pa.map_(usual(kind.key_type), usual(kind.item_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(each.name, usual(each.type)) for each in kind])
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(usual(kind.value_type), kind.list_size)
+    if kind.num_fields == 1:
+        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(usual(kind.value_type))
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+
+def _canonical(field: pa.Field, array: pa.Array) -> Ragged | None:
+    found = _lists.from_canonical(field, array)
+    return None if found is None else found[1]
+
+
+def _of_lists(field: pa.Field, spec: Spec) -> Reader:
+    kind = usual(field.type)
+    return Reader(
+        Field(field.name, spec), kind, lambda _, array: _foreign.rows_of(_cast(array, kind), spec)
+    )

@@ -1,0 +1,114 @@
+"""A snapshot's manifest, as docs/snapshots.md states it."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._storage import _block_index, _classes, _retries
+from spark_tensor._storage._cache import crc32
+from spark_tensor._storage._folders import Changed, Folder
+from spark_tensor._tensor import _nested
+from spark_tensor._tensor._columns import Field
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._spec import Spec, parse
+
+MANIFEST = "snapshot.json"
+_VERSION = 1
+_SAFE_NAME = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*")
+
+
+class Snapshot(_block_index.BlockIndex):
+    kind = "a snapshot"
+
+    def __init__(self, folder: Folder, text: bytes, columns: list[str] | None) -> None:
+        self.folder, self.identity = folder, _block_index.digest(text)
+        self.in_place = folder.local(MANIFEST) is not None
+        try:
+            manifest = json.loads(text)
+            if manifest["version"] > _VERSION:
+                raise TensorError(
+                    f"The snapshot {folder.where} has version {manifest['version']}, and this "
+                    f"release reads up to {_VERSION}. Upgrade spark-tensor."
+                )
+            self.is_shuffled = manifest.get("shuffled") is True
+            in_spark = (manifest.get("spark_schema") or {}).get("fields", ())
+            nestings = {each["name"]: _nested.of(each["type"]) for each in in_spark}
+            fields = {
+                each["name"]: _field(each, nestings.get(each["name"]))
+                for each in manifest["columns"]
+            }
+            types = {each["name"]: _type(each) for each in manifest["columns"]}
+            classes = _classes.in_spark(in_spark)
+            self._files: list[str] = [each["file"] for each in manifest["blocks"]]
+            self.rows, self.sizes, self._checksums = (
+                np.array([each[name] for each in manifest["blocks"]], np.int64)
+                for name in ("rows", "bytes", "crc32")
+            )
+            valid = (self.rows > 0) & (self.sizes > 0)
+            if not valid.all() or not all(map(_SAFE_NAME.fullmatch, self._files)):
+                raise ValueError("a block lacks a valid file, rows or bytes")
+        except TensorError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as failure:
+            raise TensorError(
+                f"{MANIFEST} in {folder.where} is damaged: {failure!r}. Copy or write the snapshot again."
+            ) from failure
+        self.fields = [fields[name] for name in _block_index.chosen(list(fields), columns)]
+        self.types = [types[field.name] for field in self.fields]
+        self.classes = {f.name: classes[f.name] for f in self.fields if f.name in classes}
+        self._names = list(fields)
+        self.footprints = self.sizes
+
+    def name(self, index: int) -> str:
+        return f"The block {self._files[index]}"
+
+    def key(self, index: int) -> str:
+        # A file's name has that of its write, and lasts when more is appended.
+        block = self._files[index], self.rows[index], self.sizes[index], self._checksums[index]
+        return " ".join(map(str, (self.folder.origin, *block, self._names)))
+
+    def fetch(self, index: int) -> tuple[pa.Buffer, int]:
+        def once() -> pa.Buffer:
+            contents = self.folder.read(self._files[index])
+            try:
+                self.check(index, contents)
+            except Changed as damage:
+                raise _retries.Doubtful(
+                    f"it {damage}. Copy or write the snapshot again."
+                ) from damage
+            return contents
+
+        return _retries.retried(once), int(self._checksums[index])
+
+    def path(self, index: int) -> Path:
+        return Path(self.folder.where, self._files[index])
+
+    def check(self, index: int, contents: pa.Buffer) -> None:
+        if len(contents) != self.sizes[index]:
+            raise Changed(f"has {len(contents)} bytes, and was written with {self.sizes[index]}")
+        if crc32(contents) != self._checksums[index]:
+            raise Changed("has changed since it was written: its checksum differs")
+        batch = pa.ipc.open_file(contents).get_batch(0)
+        if batch.num_rows != self.rows[index]:
+            raise Changed(f"has {batch.num_rows} rows, and the manifest says {self.rows[index]}")
+        if lacking := sorted(set(self._names) - set(batch.schema.names)):
+            raise Changed(f'has no column "{lacking[0]}", which the manifest lists')
+
+
+def _type(column: dict[str, str]) -> pa.DataType:
+    if column["kind"] not in ("number", "list"):
+        return pa.null()
+    numbers = pa.from_numpy_dtype(Spec(*parse("fixed", column["signature"])).dtype)
+    return numbers if column["kind"] == "number" else pa.list_(numbers)
+
+
+def _field(column: dict[str, str], nesting: _nested.Nesting | None) -> Field:
+    name, kind = column["name"], column["kind"]
+    if kind in ("fixed", "ragged"):
+        return Field(
+            name, Spec(*parse("fixed" if kind == "fixed" else "ragged", column["signature"]))
+        )
+    return Field(name, None, kind == "vector", kind in ("number", "list"), nesting)

@@ -1,0 +1,115 @@
+"""Tells what a path holds."""
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from spark_tensor._storage import (
+    _delta,
+    _folder_checks,
+    _globs,
+    _hugging_face,
+    _parquet_folder,
+    _remote,
+    _retries,
+    _snapshot,
+)
+from spark_tensor._storage._block_index import BlockIndex
+from spark_tensor._storage._folders import File, Folder
+from spark_tensor._tensor._errors import TensorError
+
+_PARQUET = (".parquet", ".parq", ".pq")
+# Spark skips these names, but for a partition column that starts with an underscore.
+_HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
+
+
+def catalog_at(
+    path: str | Sequence[str],
+    options: Mapping[str, Any] | None,
+    columns: list[str] | None,
+    version: int | None,
+) -> BlockIndex:
+    if not isinstance(path, str):
+        _refuse_version("A list of files", version)
+        return _parquet_folder.of_files(*_globs.listed(path, options), columns, chosen=True)
+    folder = _remote.folder_at(path, options)
+    manifest = folder.text(_snapshot.MANIFEST)
+    with folder.naming("The listing"):
+        log = [] if manifest is not None else folder.files(_delta.LOG)
+    if log:
+        return _delta.of_log(folder, log, columns, version)
+    _refuse_version(folder.where, version)
+    if manifest is not None:
+        return _snapshot.Snapshot(folder, manifest, columns)
+    with folder.naming("The listing"):
+        files = folder.files()
+    names = {file.name for file in files}
+    if _hugging_face.STATE in names and _hugging_face.INFO in names:
+        return _hugging_face.HuggingFaceFolder(
+            folder, folder.text(_hugging_face.STATE) or b"", columns
+        )
+    _folder_checks.refuse_other_tables(folder, names)
+    if not files and (parent := folder.parent()) is not None:
+        with parent.naming(folder.name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            files = [parent.file(folder.name)]
+        if files:
+            return _parquet_folder.of_files(parent, files, columns)
+        if _globs.is_glob(folder.where):
+            return _of_glob(folder, columns)
+    found = _parquet_files(folder, files, names)
+    if not found:
+        raise _nothing_in(folder, files)
+    _folder_checks.refuse_splits(folder, [file.name for file in found])
+    return _parquet_folder.of_files(folder, found, columns)
+
+
+def _refuse_version(what: str, version: int | None) -> None:
+    if version is not None:
+        raise TensorError(f"{what} is no Delta table, so it has no versions. Remove version.")
+
+
+def _of_glob(pattern: Folder, columns: list[str] | None) -> BlockIndex:
+    with pattern.naming("The listing"):
+        root, files, seen = _globs.expand(pattern)
+    found = _parquet_files(root, files, seen)
+    if not found:
+        raise TensorError(
+            f"{pattern.where} is missing or empty, and as a glob it matches no Parquet file. Check "
+            f"it against the names in {root.where}."
+        )
+    return _parquet_folder.of_files(root, found, columns, chosen=True)
+
+
+def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[File]:
+    """Returns those that are Parquet, unless they are not the rows of one table."""
+
+    def is_parquet(file: File) -> bool:
+        with folder.naming(file.name), folder.open(file) as source:
+            return bytes(source.read_buffer(4)) == b"PAR1"
+
+    visible = [file for file in files if not _HIDDEN.search(file.name)]
+    # Some writers use other extensions, or none. One file answers for all of an extension.
+    kinds = {file: PurePosixPath(file.name).suffix.lower() or file.name for file in visible}
+    samples = {kind: file for file, kind in kinds.items() if kind not in _PARQUET and file.size}
+    sampled = dict(zip(samples, _retries.each(is_parquet, samples.values()), strict=True))
+    found = [file for file, kind in kinds.items() if kind in _PARQUET or sampled.get(kind)]
+    names = dict.fromkeys(file.name for file in found)
+    _folder_checks.refuse_part_of_table(folder, seen, names)
+    _folder_checks.refuse_stale_files(folder, seen, names)
+    _folder_checks.refuse_copies(folder, [file.name for file in visible], names)
+    return found
+
+
+def _nothing_in(folder: Folder, files: list[File]) -> TensorError:
+    if any(file.name.startswith("_blocks/") for file in files):
+        return TensorError(
+            f"{folder.where} has blocks and no {_snapshot.MANIFEST}: its job is still running, or has "
+            "failed. Wait for it, or write the snapshot again."
+        )
+    holds = f"holds only files such as {files[0].name}" if files else "is missing or empty"
+    return TensorError(
+        f"{folder.where} {holds}. Give a snapshot, Parquet files, a Delta table, or a folder "
+        "from save_to_disk."
+    )

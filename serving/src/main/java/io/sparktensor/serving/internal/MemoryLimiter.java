@@ -1,0 +1,51 @@
+package io.sparktensor.serving.internal;
+
+import org.eclipse.jetty.http.HttpStatus;
+
+/** The bytes that the bodies and answers of all requests may take together. */
+final class MemoryLimiter {
+  /** Each request has these without asking, so that large ones never lock small ones out. */
+  private static final int FREE_BYTES = 64 << 10;
+
+  final long capacity;
+  private long used;
+
+  MemoryLimiter(long capacity) {
+    this.capacity = capacity;
+  }
+
+  static RequestException exhausted() {
+    return new RequestException(
+        HttpStatus.TOO_MANY_REQUESTS_429,
+        "The requests under way take all the memory that they may. Try again later.");
+  }
+
+  /** What one request holds. */
+  final class Claim {
+    private long held;
+
+    /** Holds this much in all, or nothing if it is refused. A request that is alone never is. */
+    boolean growTo(long bytes) {
+      synchronized (MemoryLimiter.this) {
+        long wanted = Math.max(0, bytes - FREE_BYTES);
+        if (wanted > held && used > held && used - held + wanted > capacity) {
+          shrinkTo(0);
+          return false;
+        }
+        hold(Math.max(held, wanted));
+        return true;
+      }
+    }
+
+    void shrinkTo(long bytes) {
+      synchronized (MemoryLimiter.this) {
+        hold(Math.min(held, Math.max(0, bytes - FREE_BYTES)));
+      }
+    }
+
+    private void hold(long bytes) {
+      used += bytes - held;
+      held = bytes;
+    }
+  }
+}

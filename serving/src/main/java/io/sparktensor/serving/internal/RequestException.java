@@ -1,0 +1,40 @@
+package io.sparktensor.serving.internal;
+
+import org.eclipse.jetty.http.HttpStatus;
+
+/** Why a request gets no result, in words for an HTTP client. */
+final class RequestException extends RuntimeException {
+  private static final int QUOTED = 120;
+
+  final int status;
+
+  RequestException(int status, String message) {
+    super(message, null, false, false);
+    this.status = status;
+  }
+
+  /** Returns a 400. Each value is cut short, since the client may have sent it. */
+  static RequestException bad(String format, Object... values) {
+    Object[] quoted = new Object[values.length];
+    for (int i = 0; i < values.length; i++) {
+      quoted[i] = shorten(values[i].toString(), QUOTED);
+    }
+    return new RequestException(HttpStatus.BAD_REQUEST_400, String.format(format, quoted));
+  }
+
+  static void unless(boolean holds, String format, Object... values) {
+    if (!holds) {
+      throw bad(format, values);
+    }
+  }
+
+  /** Leaves out the middle, because a message ends with its cause or its remedy. */
+  static String shorten(String text, int most) {
+    int points = text.codePointCount(0, text.length());
+    return points <= most
+        ? text
+        : text.substring(0, text.offsetByCodePoints(0, most / 2))
+            + "..."
+            + text.substring(text.offsetByCodePoints(text.length(), -most / 2));
+  }
+}

@@ -1,0 +1,143 @@
+package io.sparktensor.spark.internal.python;
+
+import static java.util.Objects.requireNonNull;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ArrayNode;
+import com.fasterxml.jackson.databind.node.JsonNodeFactory;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.LoaderStats;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.SpoolShard;
+import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.train.LoaderSpec;
+import io.sparktensor.spark.internal.train.Spooled;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CancellationException;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.apache.spark.api.java.JavaRDD;
+import org.jspecify.annotations.Nullable;
+
+/** One load as Python sees it: a spool whose files it maps, or a stream. */
+final class PythonLoader implements AutoCloseable {
+  private final LoaderSpec load;
+  private final StatsCounter meter;
+  private final @Nullable Spooled spooled;
+  private final @Nullable JavaRDD<RowReader> rows;
+  private @Nullable PythonStream current;
+  private boolean closed;
+
+  private PythonLoader(
+      LoaderSpec load,
+      StatsCounter meter,
+      @Nullable Spooled spooled,
+      @Nullable JavaRDD<RowReader> rows) {
+    this.load = load;
+    this.meter = meter;
+    this.spooled = spooled;
+    this.rows = rows;
+  }
+
+  static PythonLoader of(Spooled spooled) {
+    return new PythonLoader(spooled.load(), spooled.meter(), spooled, null);
+  }
+
+  static PythonLoader streaming(LoaderSpec.Planned plan) {
+    return new PythonLoader(plan.load(), plan.load().stats().newMeter(), null, plan.readers());
+  }
+
+  ObjectNode describe() {
+    ResumeState resume = load.options().resume;
+    ObjectNode json =
+        JsonNodeFactory.instance
+            .objectNode()
+            .put("resumed_epoch", resume == null ? 0 : resume.epoch());
+    ObjectNode hints = json.putObject("hints");
+    Schemas.columns(load.schema()).stream()
+        .filter(ColumnType::isTensor)
+        .forEach(column -> hints.put(column.name(), column.spec().signature()));
+    if (spooled == null) {
+      return json;
+    }
+    SpoolShard shard = spooled.shard();
+    Path order = spooled.spool().orderFile();
+    ArrayNode files = json.putArray("blocks");
+    spooled.spool().blockFiles().forEach(file -> files.add(file.toAbsolutePath().toString()));
+    return json.put("order", order == null ? null : order.toAbsolutePath().toString())
+        .put("first_epoch", shard.firstEpoch())
+        .put("largest_row", spooled.spool().largestRow())
+        .put("rank", shard.rank())
+        .put("rows", shard.rows())
+        .put("batches", shard.ownBatches())
+        .put("steps", shard.steps())
+        .put("state", shard.start().toString());
+  }
+
+  void check(ResumeState state) {
+    requireNonNull(spooled).shard().check(state);
+  }
+
+  /** Ends the pass before, and returns when this one has ended. */
+  void stream(int epoch, Wire wire) throws IOException {
+    start(epoch, wire).send();
+  }
+
+  private synchronized PythonStream start(int epoch, Wire wire) {
+    if (closed) {
+      throw new CancellationException("The loader is closed.");
+    }
+    endPass();
+    current = new PythonStream(requireNonNull(rows), load, epoch, meter, wire);
+    return current;
+  }
+
+  synchronized void endPass() {
+    PythonStream pass = current;
+    current = null;
+    if (pass != null) {
+      pass.stop();
+    }
+  }
+
+  /**
+   * Adds what Python has counted, by the names of {@link StatsCounter#names}, and returns the
+   * whole.
+   */
+  ObjectNode stats(JsonNode counted) {
+    counted
+        .fieldNames()
+        .forEachRemaining(
+            name -> meter.add(StatsCounter.names().indexOf(name), counted.get(name).longValue()));
+    ObjectNode json = JsonNodeFactory.instance.objectNode().put("route", meter.snapshot().route());
+    ObjectNode counts = json.putObject("counts");
+    List<String> names = StatsCounter.names();
+    IntStream.range(0, names.size()).forEach(slot -> counts.put(names.get(slot), meter.get(slot)));
+    // The scan runs in Spark's tasks, which count for the whole job.
+    LoaderStats.Stage scan = load.stats().total().stage("scan");
+    counts
+        .put("scan rows", scan.rows())
+        .put("scan bytes", scan.bytes())
+        .put("scan busy (ns)", scan.busy().toNanos());
+    return json;
+  }
+
+  @Override
+  public synchronized void close() {
+    if (!closed) {
+      closed = true;
+      load.stats().conclude(meter.snapshot());
+      Failures.closeAll(
+          Stream.<AutoCloseable>of(this::endPass, spooled == null ? null : spooled.spool())
+              .filter(Objects::nonNull)
+              .toList());
+    }
+  }
+}

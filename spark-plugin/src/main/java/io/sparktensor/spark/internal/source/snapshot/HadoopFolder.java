@@ -1,0 +1,140 @@
+package io.sparktensor.spark.internal.source.snapshot;
+
+import io.sparktensor.Internals;
+import io.sparktensor.Snapshot;
+import io.sparktensor.internal.formats.OpenFile;
+import io.sparktensor.internal.snapshot.OpenedDataset;
+import io.sparktensor.internal.table.FileList;
+import io.sparktensor.internal.table.ListableFolder;
+import io.sparktensor.internal.table.NioFolder;
+import io.sparktensor.spark.internal.session.HadoopBytes;
+import io.sparktensor.spark.internal.source.ReadErrors;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.Serializable;
+import java.net.URI;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.EtagSource;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.LocatedFileStatus;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.RemoteIterator;
+import org.apache.spark.util.SerializableConfiguration;
+import org.jspecify.annotations.Nullable;
+
+/** A folder of opened data, read through Hadoop, here or on an executor. */
+public record HadoopFolder(URI folder, SerializableConfiguration conf)
+    implements ListableFolder, Serializable {
+  /** A local snapshot is mapped where it lies. */
+  public static Snapshot open(String path, Configuration conf, @Nullable Long version) {
+    return Internals.snapshot(
+        OpenedDataset.of(tree(path, new SerializableConfiguration(conf)), version));
+  }
+
+  public static Snapshot open(List<String> files, Configuration conf) {
+    SerializableConfiguration shared = new SerializableConfiguration(conf);
+    List<ListableFolder> trees = files.stream().map(file -> tree(file, shared)).toList();
+    return Internals.snapshot(OpenedDataset.of(FileList.of(trees), null));
+  }
+
+  private static ListableFolder tree(String path, SerializableConfiguration conf) {
+    Path given = new Path(path);
+    URI folder =
+        ReadErrors.file(path, () -> given.getFileSystem(conf.value()).makeQualified(given).toUri());
+    return folder.getScheme().equals("file")
+        ? new NioFolder(java.nio.file.Path.of(folder.getPath()))
+        : new HadoopFolder(folder, conf);
+  }
+
+  @Override
+  public InputStream open(String file) throws IOException {
+    try {
+      return system().open(path(file));
+    } catch (IOException e) {
+      // HDFS reports a path through a file as a lack of permission.
+      if (e instanceof FileNotFoundException || file("") == null) {
+        throw e;
+      }
+      throw new FileNotFoundException(e.toString());
+    }
+  }
+
+  @Override
+  public List<ListableFolder.File> files(String under) throws IOException {
+    List<ListableFolder.File> found = new ArrayList<>();
+    if (file("") != null || !system().exists(path(under))) {
+      return found;
+    }
+    String root = folder.getPath().endsWith("/") ? folder.getPath() : folder.getPath() + "/";
+    RemoteIterator<LocatedFileStatus> files = system().listFiles(path(under), true);
+    while (files.hasNext()) {
+      FileStatus status = files.next();
+      found.add(described(status.getPath().toUri().getPath().substring(root.length()), status));
+    }
+    return found;
+  }
+
+  @Override
+  public ListableFolder.@Nullable File file(String name) throws IOException {
+    try {
+      FileStatus status = system().getFileStatus(path(name));
+      return status.isFile() ? described(name, status) : null;
+    } catch (FileNotFoundException e) {
+      return null;
+    }
+  }
+
+  @Override
+  public List<ListableFolder.Entry> entries(String under) throws IOException {
+    List<ListableFolder.Entry> found = new ArrayList<>();
+    if (file(under) == null && system().exists(path(under))) {
+      for (FileStatus status : system().listStatus(path(under))) {
+        String name = (under.isEmpty() ? "" : under + "/") + status.getPath().getName();
+        found.add(new ListableFolder.Entry(name, status.isFile() ? described(name, status) : null));
+      }
+    }
+    return found;
+  }
+
+  /** The version is in seconds, since a listing may have finer times than the answer for a file. */
+  private static ListableFolder.File described(String name, FileStatus status) {
+    long time = status.getModificationTime();
+    String tag = status instanceof EtagSource source ? source.getEtag() : "";
+    return new ListableFolder.File(
+        name, status.getLen(), Long.toString(time / 1000), time + " " + tag);
+  }
+
+  @Override
+  public OpenFile read(String file) throws IOException {
+    return new HadoopBytes(path(file), conf.value());
+  }
+
+  @Override
+  public String name() {
+    return path("").getName();
+  }
+
+  @Override
+  public @Nullable ListableFolder parent() {
+    Path parent = path("").getParent();
+    return parent == null ? null : new HadoopFolder(parent.toUri(), conf);
+  }
+
+  /** By its parts, so that a colon in a name starts no scheme. */
+  private Path path(String file) {
+    return new Path(folder.getScheme(), folder.getAuthority(), folder.getPath() + "/" + file);
+  }
+
+  private FileSystem system() throws IOException {
+    return path("").getFileSystem(conf.value());
+  }
+
+  @Override
+  public String toString() {
+    return path("").toString();
+  }
+}

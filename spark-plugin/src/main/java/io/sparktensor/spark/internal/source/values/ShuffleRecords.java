@@ -1,0 +1,50 @@
+package io.sparktensor.spark.internal.source.values;
+
+import io.sparktensor.Tensor;
+import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.BlockPartitioner;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.column.FlatteningIterator;
+import io.sparktensor.internal.load.LoadOptions;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.internal.load.RowsToBlocks;
+import io.sparktensor.internal.memory.BufferPool;
+import java.util.Iterator;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+import scala.Tuple2;
+
+/** Deals one partition's rows out as the records of a shuffle: a bucket, and a block for it. */
+public final class ShuffleRecords {
+  private ShuffleRecords() {}
+
+  /**
+   * With {@code counted}, a last record has each bucket's count of rows, in a bucket of its own.
+   */
+  public static Iterator<Tuple2<Integer, byte[]>> of(
+      RowReader rows,
+      int partition,
+      BlockSchema schema,
+      LoadOptions options,
+      BufferPool pool,
+      Exchange exchange,
+      boolean counted) {
+    BlockPartitioner dealer =
+        new BlockPartitioner(
+            new RowsToBlocks(rows, schema, options, partition, pool),
+            exchange,
+            new BlockBuilder(schema, pool));
+    AtomicBoolean owesCounts = new AtomicBoolean(counted);
+    return FlatteningIterator.of(
+        () -> {
+          BlockPartitioner.Dealt dealt = dealer.next();
+          if (dealt != null) {
+            return List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
+          }
+          return owesCounts.getAndSet(false)
+              ? List.of(new Tuple2<>(exchange.buckets(), Tensor.of(dealer.counts()).toBytes()))
+              : null;
+        });
+  }
+}

@@ -1,0 +1,40 @@
+package io.sparktensor.spark.internal.udf;
+
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.Batcher;
+import io.sparktensor.internal.column.Chunk;
+import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
+import io.sparktensor.spark.internal.source.values.SparkColumns;
+import java.io.Serializable;
+import java.util.List;
+import org.apache.spark.resource.ResourceProfile;
+import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * How a step takes its input, as it travels to executors.
+ *
+ * @param resources what the tasks of its stage need, if that is not the default
+ */
+public record BatchOptions(
+    StructType schema,
+    int batchSize,
+    long maxBytes,
+    TaskEnvironments hosts,
+    @Nullable ResourceProfile resources)
+    implements Serializable {
+
+  BatchOptions limitedTo(int rows) {
+    return new BatchOptions(schema, Math.min(batchSize, rows), maxBytes, hosts, resources);
+  }
+
+  public Batcher batcher(PullIterator<? extends Chunk> chunks) {
+    return new Batcher(chunks::next, batchSize, maxBytes, Batcher.Overflow.SPLIT);
+  }
+
+  /** Each call gives another, whose blocks do not mix with this one's. */
+  public BlockSchema blocksOf(StructType columns) {
+    return new BlockSchema(new SparkColumns(columns, hosts.timeZone()), List.of());
+  }
+}
