@@ -11,13 +11,19 @@ import spark_tensor as st
 from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).parents[2]
-os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+# Every process that a test starts imports this checkout's package, and stays on loopback.
+os.environ |= {
+    "PYTHONPATH": str(ROOT / "python"),
+    "PYSPARK_PYTHON": sys.executable,
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
 # Short tests spend more on the optimizing compiler than it saves.
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
-def engine():
+def onnx_engine_jars():
     """Returns the jars of the ONNX engine, which Maven has fetched for the server."""
     jars = (ROOT / "serving/target/spark-4/classpath").read_text().split(os.pathsep)
     return [jar for jar in jars if re.search("onnx|djl/api|/jna/", jar)]
@@ -33,7 +39,7 @@ def session(tmp_path_factory):
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
     )
-    builder.config("spark.jars", ",".join(engine()))
+    builder.config("spark.jars", ",".join(onnx_engine_jars()))
     spark = st.configure(builder).getOrCreate()
     yield spark
     spark.stop()
@@ -44,13 +50,19 @@ def spark(session):
     """Every test is also a leak test."""
     yield session
     deadline = time.monotonic() + 60
-    while left := held(session):
+    while left := leaked_resources(session):
         assert time.monotonic() < deadline, left
         gc.collect()
         time.sleep(0.05)
 
 
-def held(spark):
+@pytest.fixture
+def open_table(tmp_path):
+    """Returns `st.open`, with a cache that no other test uses."""
+    return lambda path, **options: st.open(path, **{"cache_dir": tmp_path / ".cache"} | options)
+
+
+def leaked_resources(spark):
     """Returns the jobs, threads, native memory and files that are still there."""
     jvm = spark._jvm
     threads = jvm.java.lang.Thread.getAllStackTraces().keySet().toString()

@@ -1,6 +1,8 @@
 import json
 import re
 import subprocess
+import sys
+import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
@@ -13,7 +15,8 @@ DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES += ["bool", "float16", "bfloat16", "float32", "float64"]
 
 
-def draw(dtype, *shape):
+def random_array(dtype, *shape):
+    """Returns the same values for the same arguments."""
     import ml_dtypes  # noqa: F401 - gives NumPy bfloat16
 
     random = np.random.default_rng(list(shape))
@@ -22,26 +25,27 @@ def draw(dtype, *shape):
     return np.asarray(np.maximum(random.normal(size=shape), 0)).astype(dtype)
 
 
-def same(left, right):
+def identical(left, right):
     """Compares arrays, or sequences of arrays and Nones, by dtype, shape and bits."""
     if isinstance(left, list | tuple | Ragged):
-        return len(left) == len(right) and all(map(same, left, right))
+        return len(left) == len(right) and all(map(identical, left, right))
     if left is None or right is None:
         return left is right
     return (left.dtype, left.shape, left.tobytes()) == (right.dtype, right.shape, right.tobytes())
 
 
-def column(df, name):
+def collect_column(df, name):
+    """Returns a column's values, in the order of the column "id" if there is one."""
     return [row[name] for row in (df.orderBy("id") if "id" in df.columns else df).collect()]
 
 
-def lists(rows):
+def as_lists(rows):
     return [None if row is None else row.tolist() for row in rows]
 
 
 @contextmanager
 def refused(*words):
-    """Expects our own refusal, which a failed job has in its text, with all these words."""
+    """Expects a TensorError with all these words. It may be quoted in a failed job's error."""
     with pytest.raises(Exception) as raised:
         yield
     found = re.search(r"Tensor(Error|Exception): (.*)", f"{raised.typename}: {raised.value}")
@@ -49,8 +53,33 @@ def refused(*words):
     assert [word for word in words if word not in found[2]] == [], found[2]
 
 
+def run_python(code):
+    """Runs code in a new interpreter, which must succeed, and returns what it has printed."""
+    return subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def spark_settings(spark, settings):
+    """Sets these for the block, and unsets them after it."""
+    try:
+        for key, value in settings.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key in settings:
+            spark.conf.unset(key)
+
+
 @contextmanager
 def serving(folder, *options):
+    """Serves a saved model under the name "m", and yields the server's address and process."""
     command = serve_command(folder, "--name", "m", "--port", "0", *options)
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -80,6 +109,10 @@ def infer(address, columns):
     return {
         each["name"]: result.as_numpy(each["name"]) for each in result.get_response()["outputs"]
     }
+
+
+def get(address, path):
+    return post(address, None, path=path, method="GET")
 
 
 def post(address, body, headers=None, path="/v2/models/m/infer", method="POST"):

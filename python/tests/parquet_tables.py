@@ -9,12 +9,12 @@ from conftest import ROOT
 STORED = ROOT / "integration-tests/src/test/stored/0.1.0"
 
 
-def put(path, table, **options):
+def write_parquet(path, table, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(table), path, **options)
 
 
-def delta(folder, fields):
+def write_delta_log(folder, fields):
     """Writes the log of the Parquet files in a folder."""
     table = {"id": "1", "configuration": {}, "partitionColumns": []}
     table["schemaString"] = json.dumps({"type": "struct", "fields": fields})
@@ -27,6 +27,6 @@ def delta(folder, fields):
     return folder
 
 
-def plain(row):
+def row_values(row):
     """Returns a row's values, with lists for its arrays."""
     return [value.tolist() if hasattr(value, "tolist") else value for value in row.values()]

@@ -11,16 +11,16 @@ import numpy as np
 import spark_tensor as st
 
 
-def described(value):
+def describe_batch(value):
     """Returns all that a user can see of a batch."""
     if isinstance(value, dict):
-        return {name: described(each) for name, each in value.items()}
+        return {name: describe_batch(each) for name, each in value.items()}
     if isinstance(value, st.Ragged):
-        return ["ragged", *map(described, (value.values, value.offsets, value.shapes))]
+        return ["ragged", *map(describe_batch, (value.values, value.offsets, value.shapes))]
     if isinstance(value, st.Padded):
-        return ["padded", *map(described, (*value, value.lengths))]
+        return ["padded", *map(describe_batch, (*value, value.lengths))]
     if isinstance(value, list | tuple):
-        return [type(value).__name__, *map(described, value)]
+        return [type(value).__name__, *map(describe_batch, value)]
     if isinstance(value, np.ndarray):
         return [str(value.dtype), value.shape, value.flags.writeable, repr(value.tolist())]
     if hasattr(value, "schema"):
@@ -29,7 +29,7 @@ def described(value):
     return repr(value)
 
 
-def noisy(row):
+def add_noise(row):
     return {"noise": np.float64(random.random())}
 
 
@@ -37,11 +37,11 @@ def observe(df, case, resume=None):
     """Returns, for each worker, each batch of epoch 1 as its ids, its values and its state."""
     options = dict(case["options"], resume=resume)
     if options.pop("transform", None):
-        options |= {"transform": noisy, "threads": 1}
+        options |= {"transform": add_noise, "threads": 1}
 
     def read(batches):
         return [
-            (np.asarray(batch["id"]).tolist(), described(batch), batches.state())
+            (np.asarray(batch["id"]).tolist(), describe_batch(batch), batches.state())
             for batch in batches
         ]
 

@@ -36,7 +36,7 @@ def write(folder, counts, **keys):
     return folder
 
 
-def ids(batches):
+def batch_ids(batches):
     found = []
     for batch in batches:
         assert "x" not in batch or (np.asarray(batch["x"]).T == np.asarray(batch["id"]) % 256).all()
@@ -44,21 +44,23 @@ def ids(batches):
     return found
 
 
-def ranks(data, workers, state=None, **options):
+def ids_by_rank(data, workers, state=None, **options):
     """Returns each rank's batches of ids."""
     found = []
     for rank in range(workers):
         with data.loader(rank=rank, world_size=workers, use_torch=False, **options) as loader:
             if state is not None:
                 loader.load_state_dict(state)
-            found.append(ids(loader))
+            found.append(batch_ids(loader))
     return found
 
 
-def steps(data, workers, state=None, **options):
+def ids_by_step(data, workers, state=None, **options):
     """Returns each step's ids, of all ranks together and sorted."""
-    return [flat(step) for step in zip(*ranks(data, workers, state, **options), strict=True)]
+    return [
+        sorted_ids(step) for step in zip(*ids_by_rank(data, workers, state, **options), strict=True)
+    ]
 
 
-def flat(batches):
+def sorted_ids(batches):
     return sorted(each for batch in batches for each in batch)

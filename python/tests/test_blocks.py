@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import column, draw, refused, same
+from helpers import collect_column, identical, random_array, refused
 from pyspark.sql.types import LongType, StructField, StructType
 from spark_tensor import Ragged, TensorSpec
 from spark_tensor._spark import _blocks, _reader, _writer
@@ -22,7 +22,7 @@ def clock(monkeypatch):
     return fake
 
 
-def written(results):
+def encode_results(results):
     batches = ({name: _results.column_of(v) for name, v in each.items()} for each in results)
     writer = _writer.CellWriter(SCHEMA, "the schema declares")
     return map(writer.encode, _blocks.grouped(batches, writer))
@@ -37,13 +37,15 @@ def rows_of(batches):
 @pytest.mark.parametrize("size", [1, 7, 64, 1000])
 @pytest.mark.parametrize("limit", [100, 1 << 20])
 def test_batches_are_as_if_each_were_decoded_alone(size, limit):
-    rows = [None if i == 200 else draw("int8", *[i % 4] * (1 + (i == 90))) for i in range(300)]
+    rows = [
+        None if i == 200 else random_array("int8", *[i % 4] * (1 + (i == 90))) for i in range(300)
+    ]
     cells = _cells.encode_column(Ragged.from_rows(rows))
     whole = pa.record_batch([cells, pa.array(range(300))], ["c0", "c1"])
     sent = [whole.slice(0, 130), whole.slice(130, 0), whole.slice(130)]
     batches = list(_blocks.read(iter(sent), _reader.CellReader(SCHEMA), size, limit))
 
-    assert same([row for batch in batches for row in batch["x"].rows], rows)
+    assert identical([row for batch in batches for row in batch["x"].rows], rows)
     assert [n for batch in batches for n in batch["n"].array.to_pylist()] == list(range(300))
     lengths = {len(batch["x"].rows) for batch in batches[:-1]}
     assert lengths <= ({size} if limit > 100 else set(range(1, min(size, 5) + 1)))
@@ -52,7 +54,7 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
 
 
 def test_a_batch_of_nulls_takes_no_rank_from_its_neighbours():
-    cells = _cells.encode_column(Ragged.from_rows([draw("int8", 2, 3), None]))
+    cells = _cells.encode_column(Ragged.from_rows([random_array("int8", 2, 3), None]))
     sent = pa.record_batch([cells, pa.array([0, 1])], ["c0", "c1"])
     batches = _blocks.read(iter([sent]), _reader.CellReader(SCHEMA), 1, 1 << 20)
     assert [batch["x"].rows.shapes.tolist() for batch in batches] == [[[2, 3]], [[-1]]]
@@ -61,20 +63,25 @@ def test_a_batch_of_nulls_takes_no_rank_from_its_neighbours():
 def test_small_results_of_any_rank_make_one_batch(clock):
     results = [
         {"x": [None, None], "n": [None, None]},
-        {"x": [draw("int8", 3), None], "n": [1, 2]},
+        {"x": [random_array("int8", 3), None], "n": [1, 2]},
         {"x": Ragged.from_rows([None], "float64"), "n": [3]},
-        {"x": [draw("int8", 2, 2), draw("int8"), draw("int8", 0)], "n": [4, None, 6]},
+        {
+            "x": [random_array("int8", 2, 2), random_array("int8"), random_array("int8", 0)],
+            "n": [4, None, 6],
+        },
     ]
-    batches = list(written(results))
+    batches = list(encode_results(results))
     assert len(batches) == 1
     x, n = rows_of(batches)
-    assert same(x, [row for each in results for row in each["x"]])
+    assert identical(x, [row for each in results for row in each["x"]])
     assert n == [None, None, 1, 2, 3, 4, None, 6]
 
 
 def test_a_held_result_of_another_dtype_is_not_converted(clock):
     with refused('"x"', "int16[1]", "int8"):
-        list(written({"x": [draw(dtype, 1)], "n": [1]} for dtype in ("int8", "int16")))
+        list(
+            encode_results({"x": [random_array(dtype, 1)], "n": [1]} for dtype in ("int8", "int16"))
+        )
 
 
 def test_a_function_may_reuse_its_arrays(clock):
@@ -84,7 +91,7 @@ def test_a_function_may_reuse_its_arrays(clock):
             x.values[:], x.offsets[1], x.shapes[:, 0], n[:] = i, i, (i, 3 - i), i
             yield {"x": x, "n": n}
 
-    x, n = rows_of(list(written(results())))
+    x, n = rows_of(list(encode_results(results())))
     assert [row.tolist() for row in x] == [[], [0, 0, 0], [1], [1, 1], [2, 2], [2]]
     assert n == [0, 0, 1, 1, 2, 2]
 
@@ -95,17 +102,23 @@ def test_large_results_and_slow_ones_are_not_held(clock):
             clock.now += seconds
             yield {"x": [np.zeros(length, "i1")], "n": [n]}
 
-    assert [batch[1].to_pylist() for batch in written(results())] == [[0], [1], [2], [3], [4]]
+    assert [batch[1].to_pylist() for batch in encode_results(results())] == [
+        [0],
+        [1],
+        [2],
+        [3],
+        [4],
+    ]
 
 
 def test_a_result_is_not_held_while_the_function_drops_every_row(clock):
     def results():
-        yield {"x": [draw("int8", 1)], "n": [1]}
+        yield {"x": [random_array("int8", 1)], "n": [1]}
         for _ in range(100):
             clock.now += 1
             yield {}
 
-    assert len(next(written(results()))) == 1
+    assert len(next(encode_results(results()))) == 1
     assert clock.now == 1
 
 
@@ -113,11 +126,11 @@ def test_values_that_no_longer_fit_their_offsets_are_refused():
     x = Ragged(np.zeros(3, "i1"), [0, 3])
     x.values = x.values[:2]
     with refused("end at 3", "2 values"):
-        list(written([{"x": x, "n": [1]}]))
+        list(encode_results([{"x": x, "n": [1]}]))
 
 
 def test_a_change_in_place_stays_in_its_batch(spark):
-    x = draw("int32", 500, 3) // 2
+    x = random_array("int32", 500, 3) // 2
     df = st.from_numpy(spark, {"x": x, "id": np.arange(500)}).coalesce(1)
 
     def add_one(batch):
@@ -125,5 +138,5 @@ def test_a_change_in_place_stays_in_its_batch(spark):
         return batch | {"rows": [len(batch["x"])] * len(batch["x"])}
 
     mapped = st.map_batches(df, add_one, batch_size=7)
-    assert same(column(mapped, "x"), list(x + 1))
-    assert column(mapped, "rows") == [7] * 497 + [3] * 3
+    assert identical(collect_column(mapped, "x"), list(x + 1))
+    assert collect_column(mapped, "rows") == [7] * 497 + [3] * 3

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from conftest import held
-from helpers import column, draw, lists, refused, same
+from conftest import leaked_resources
+from helpers import as_lists, collect_column, identical, random_array, refused
 from pyspark.sql import functions as sql
 from spark_tensor import Masked, Ragged, TensorSpec
 from spark_tensor import functions as tf
@@ -24,28 +24,33 @@ def test_one_ragged_row_stays_ragged_and_goes_back_into_the_column(spark):
 
     mapped = st.map_batches(df, first, batch_size=1)
     assert st.describe(mapped)["x"] == TensorSpec("ragged", "int64", [None, None])
-    assert same(mapped.first().x, SQUARE)
-    assert same(next(st.iter_batches(df, batch_size=1))["x"], [SQUARE])
+    assert identical(mapped.first().x, SQUARE)
+    assert identical(next(st.iter_batches(df, batch_size=1))["x"], [SQUARE])
 
 
 @pytest.mark.parametrize("other", [SQUARE, np.ones((2, 3), int)])
 def test_ragged_rows_that_look_alike_are_not_stacked(spark, other):
     df = st.from_numpy(spark, [SQUARE, other], ragged=True).coalesce(1)
     (batch,) = st.iter_batches(st.map_batches(df, lambda rows: rows))
-    assert isinstance(batch, Ragged) and same(batch, [SQUARE, other])
+    assert isinstance(batch, Ragged) and identical(batch, [SQUARE, other])
 
 
 def test_int64_unpacks_to_bigint_with_its_last_digit(spark):
     df = st.from_numpy(spark, np.array([[1, 2, 3, 2**53 + 1]]))
     unpacked = st.map_batches(df, lambda t: {"n": t.ravel()})
-    assert unpacked.dtypes == [("n", "bigint")] and column(unpacked, "n") == [1, 2, 3, 2**53 + 1]
+    assert unpacked.dtypes == [("n", "bigint")] and collect_column(unpacked, "n") == [
+        1,
+        2,
+        3,
+        2**53 + 1,
+    ]
 
 
 def test_lists_give_the_offsets_that_embedding_bag_takes(spark):
     df = spark.createDataFrame([([0, 1],), ([1, 2, 3],), ([1],)], "ids array<long>")
     (batch,) = st.iter_torch_batches(df, ragged=["ids"])
     ids = batch["ids"]
-    assert lists([ids.values, ids.offsets, ids.starts]) == [
+    assert as_lists([ids.values, ids.offsets, ids.starts]) == [
         [0, 1, 1, 2, 3, 1],
         [0, 2, 5, 6],
         [0, 2, 5],
@@ -60,7 +65,7 @@ def test_partitions_change_neither_types_nor_rows(spark, partitions):
     df = st.from_numpy(spark, {"x": rows, "id": np.arange(4)}).repartition(partitions)
     mapped = st.map_batches(df, lambda b: {"x": b["x"] + 1, "id": b["id"]})
     assert mapped.dtypes == df.dtypes
-    assert same(column(mapped, "x"), [row + 1 for row in rows])
+    assert identical(collect_column(mapped, "x"), [row + 1 for row in rows])
 
 
 def test_an_odd_image_is_named_with_both_shapes(spark):
@@ -98,14 +103,14 @@ def test_no_rows_keep_the_schema_and_give_no_batches(spark, tmp_path):
 
 
 def test_bools_survive_an_arrow_slice_that_starts_inside_a_byte(spark):
-    flags = draw("bool", 5, 3, 3)
+    flags = random_array("bool", 5, 3, 3)
     df = st.from_numpy(spark, flags).coalesce(1)
-    assert same(
+    assert identical(
         st.to_numpy(st.map_batches(df, lambda t: t.slice(1), batch_format="pyarrow")), flags[1:]
     )
     (table,) = st.iter_batches(df, batch_format="pyarrow")
     assert table["value"].type == pa.fixed_shape_tensor(pa.bool_(), [3, 3])
-    assert same(st.to_numpy(st.from_numpy(spark, table.slice(3))), flags[3:])
+    assert identical(st.to_numpy(st.from_numpy(spark, table.slice(3))), flags[3:])
 
 
 def test_a_null_row_stays_in_place_and_needs_a_fill_to_be_dense(spark, tmp_path):
@@ -113,15 +118,19 @@ def test_a_null_row_stays_in_place_and_needs_a_fill_to_be_dense(spark, tmp_path)
     data = {"x": [row and np.array(row) for row in rows], "id": np.arange(4)}
     st.from_numpy(spark, data).write.parquet(str(tmp_path / "t"))
     df = spark.read.parquet(str(tmp_path / "t")).repartition(2).orderBy("id")
-    assert lists(column(st.map_batches(df, lambda b: {**b, "more": b["id"]}), "x")) == rows
     assert (
-        lists(column(st.map_batches(df.select(df.x.alias("value")), lambda t: t * 1), "value"))
+        as_lists(collect_column(st.map_batches(df, lambda b: {**b, "more": b["id"]}), "x")) == rows
+    )
+    assert (
+        as_lists(
+            collect_column(st.map_batches(df.select(df.x.alias("value")), lambda t: t * 1), "value")
+        )
         == rows
     )
     doubled = st.map_batches(
         df, lambda b: b | {"x": Masked(b["x"].values * 2, b["x"].mask)}, fill={"x": 0}
     )
-    assert lists(column(doubled, "x")) == [[2, 4], None, [6, 8], [10, 12]]
+    assert as_lists(collect_column(doubled, "x")) == [[2, 4], None, [6, 8], [10, 12]]
     for use in (
         st.iter_torch_batches,
         st.to_numpy,
@@ -148,7 +157,7 @@ def test_a_null_element_is_an_error_or_the_fill(spark, query):
 
 
 def test_the_last_batch_of_one_row_keeps_its_rank_and_dtype(spark):
-    df = st.from_numpy(spark, draw("float16", 21, 1, 2))
+    df = st.from_numpy(spark, random_array("float16", 21, 1, 2))
     forms = [(*batch.shape, batch.dtype) for batch in st.iter_torch_batches(df, batch_size=10)]
     assert forms == [(10, 1, 2, torch.float16), (10, 1, 2, torch.float16), (1, 1, 2, torch.float16)]
 
@@ -169,7 +178,7 @@ def test_breaking_out_200_times_releases_everything(spark):
             assert batch[7, 0] == 7
             break
         if turn % 50 == 0:
-            assert "bytes" not in held(spark)
+            assert "bytes" not in leaked_resources(spark)
 
 
 def test_1001_rows_over_4_workers_take_equal_steps(spark):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import ROOT
-from helpers import DTYPES, draw, lists, refused, same
+from helpers import DTYPES, as_lists, identical, random_array, refused
 from spark_tensor import Padding, Ragged
 from spark_tensor._tensor import _arrays, _cells, _columns, _formats, _lists
 from spark_tensor.types import TensorUDT
@@ -24,7 +24,7 @@ def test_python_reads_and_writes_the_golden_bytes(line):
         [number(each) for each in values.split(",") if each], _arrays.dtype_of(dtype)
     )
     expected = expected.reshape([int(each) for each in shape.split(",") if each])
-    assert same(TensorUDT().deserialize(bytes.fromhex(cell)), expected)
+    assert identical(TensorUDT().deserialize(bytes.fromhex(cell)), expected)
     assert TensorUDT().serialize(expected).hex() == cell
 
 
@@ -40,18 +40,18 @@ def test_python_reads_and_writes_the_golden_bytes(line):
     ],
 )
 def test_a_column_of_cells_equals_its_cells_one_by_one(dtype, shapes):
-    rows = [None if shape is None else draw(dtype, *shape) for shape in shapes]
+    rows = [None if shape is None else random_array(dtype, *shape) for shape in shapes]
     ragged = Ragged.from_rows(rows)
     cells = _cells.encode_column(ragged)
     assert cells.to_pylist() == [None if row is None else _cells.encode(row) for row in rows]
-    assert same(_cells.decode_column(cells, None, 1), rows)
-    assert same(_cells.decode_column(cells.cast(pa.large_binary())[1:], None, 1), rows[1:])
+    assert identical(_cells.decode_column(cells, None, 1), rows)
+    assert identical(_cells.decode_column(cells.cast(pa.large_binary())[1:], None, 1), rows[1:])
     table = _formats.to_table({"x": _columns.Tensors("ragged", ragged)})
-    assert same(_columns.from_arrow(table.field(0), table[1:][0]).rows, rows[1:])
+    assert identical(_columns.from_arrow(table.field(0), table[1:][0]).rows, rows[1:])
 
 
 def test_damaged_cells_give_rows_or_our_own_error():
-    sound = [_cells.encode(draw("int16", *shape)) for shape in [(2, 2), (3,), ()]]
+    sound = [_cells.encode(random_array("int16", *shape)) for shape in [(2, 2), (3,), ()]]
     random, refusals = np.random.default_rng(5), 0
     for _ in range(3000):
         cells = [bytearray(each) for each in sound]
@@ -63,17 +63,17 @@ def test_damaged_cells_give_rows_or_our_own_error():
         except _arrays.TensorError:
             refusals += 1
         else:
-            assert same(rows, [_cells.decode(each) for each in cells])
+            assert identical(rows, [_cells.decode(each) for each in cells])
     assert 1000 < refusals < 3000
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, torch.as_tensor])
 def test_ragged_rows_index_compute_and_pad(wrap):
     ragged = Ragged(wrap([0, 1, 1, 2, 3, 1]), [0, 2, 5, 6])
-    assert lists(ragged[1:]) == [[1, 2, 3], [1]] and ragged[-1].tolist() == [1]
-    assert lists(ragged[[2, 0]]) == lists(ragged[::-2]) == [[1], [0, 1]]
-    assert lists(10 - ragged * ragged) == [[10, 9], [9, 6, 1], [9]]
-    assert lists((ragged + 5) * (ragged != 0)) == [[0, 6], [6, 7, 8], [6]]
+    assert as_lists(ragged[1:]) == [[1, 2, 3], [1]] and ragged[-1].tolist() == [1]
+    assert as_lists(ragged[[2, 0]]) == as_lists(ragged[::-2]) == [[1], [0, 1]]
+    assert as_lists(10 - ragged * ragged) == [[10, 9], [9, 6, 1], [9]]
+    assert as_lists((ragged + 5) * (ragged != 0)) == [[0, 6], [6, 7, 8], [6]]
     values, mask = padded = pickle.loads(pickle.dumps(ragged)).padded(-1)
     assert type(values) is type(mask) is type(ragged.values)
     assert values.tolist() == [[0, 1, -1], [1, 2, 3], [1, -1, -1]]

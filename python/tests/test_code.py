@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from conftest import ROOT
-from helpers import column, infer, post, refused, serving
+from helpers import collect_column, get, infer, post, refused, run_python, serving, wait_until
+from image_files import FILES, truncated
 from pyspark.ml import Pipeline, PipelineModel
 from spark_tensor import ml
 from spark_tensor._serving import _code, _messages, _types
@@ -26,7 +26,7 @@ import torch
 ZONE = "spark.sql.session.timeZone"
 
 
-def deriver():
+def make_feature_function():
     """Returns a closure, which only its own code can stand for."""
     rate = 2
 
@@ -71,14 +71,14 @@ def saved(session, tmp_path_factory):
     df = session.createDataFrame(rows, schema).coalesce(1)
     stages = [
         ml.TensorOrdinalEncoder("label"),
-        ml.BatchMapper(deriver(), batch_format="pandas"),
+        ml.BatchMapper(make_feature_function(), batch_format="pandas"),
         ml.TensorOneHotEncoder("word"),
         ml.TensorImputer("n", fillValue=-1),
         ml.Concatenator(include=["hour", "cost", "tags", "word", "n"]),
         ml.BatchMapper(lambda batch: {"id": batch["id"], "features": batch["features"] + 0.5}),
     ]
     fitted = Pipeline(stages=stages).fit(df)
-    features, raw = np.stack(column(fitted.transform(df), "features")), df.drop("label")
+    features, raw = np.stack(collect_column(fitted.transform(df), "features")), df.drop("label")
     st.save_model(folder, torch.nn.Identity(), raw, features=["features"], preprocessor=fitted)
     assert features[0].tolist() == [9.5, 0.5, 1.5, 1.5, 0.5, -0.5]
     yield raw, features, folder
@@ -123,7 +123,6 @@ def test_code_runs_only_where_it_is_trusted(spark, saved):
     served, inspected = (
         subprocess.run(
             [*command, each, folder],
-            cwd=ROOT / "python",
             capture_output=True,
             text=True,
             check=False,
@@ -139,7 +138,9 @@ def test_code_runs_only_where_it_is_trusted(spark, saved):
 
 def test_prediction_and_a_plain_process_give_training_s_features(spark, saved):
     df, features, folder = saved
-    assert np.array_equal(column(st.predict(df, folder, trust_code=True), "output"), features)
+    assert np.array_equal(
+        collect_column(st.predict(df, folder, trust_code=True), "output"), features
+    )
     with refused('"id"', "example"):
         st.predict(df.drop("id"), folder, trust_code=True)
     with st.load_model(folder, trust_code=True) as model:
@@ -156,7 +157,7 @@ def test_a_row_on_which_a_function_raises_is_named_or_gets_nulls(spark, saved):
     bad = df.replace("b", "raise")
     with refused("no such word", "with id 1"):
         st.to_numpy(st.predict(bad, folder, trust_code=True, keep=[], key="id"))
-    outputs = column(st.predict(bad, folder, trust_code=True, on_error="null"), "output")
+    outputs = collect_column(st.predict(bad, folder, trust_code=True, on_error="null"), "output")
     assert outputs[1::2] == [None] * 3 and np.array_equal(outputs[::2], features[::2])
     with refused('"id" is string', "Cast it"):
         st.predict(df.withColumn("id", df.word), folder, trust_code=True, on_error="null")
@@ -198,8 +199,7 @@ def test_functions_that_hang_do_not_hold_up_the_stop(saved, monkeypatch):
     options = ("--trust-code", "--python-timeout-ms", "500000", "--max-batch-rows", "1")
     with serving(saved[-1], *options) as (address, server), ThreadPoolExecutor(4) as clients:
         answers = [clients.submit(post, address, request("hang")) for _ in range(4)]
-        while "under_way 4.0" not in post(address, None, path="/metrics", method="GET")[1]:
-            time.sleep(0.01)
+        wait_until(lambda: "under_way 4.0" in get(address, "/metrics")[1])
         workers = subprocess.check_output(["pgrep", "-P", str(server.pid)], text=True).split()
         server.terminate()
         assert [each.result()[0] for each in answers] == [503] * 4
@@ -267,7 +267,7 @@ def test_a_cached_helper_in_a_folder_with_no_init_loads_elsewhere(tmp_path, monk
     import own_main
 
     code = f"from spark_tensor._serving import _code; print(_code.loaded({_code.stored(own_main.step)})(2))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "python") == b"6\n"
+    assert run_python(code) == "6\n"
 
 
 def test_a_request_s_number_is_the_decimal_that_it_was_written_as():
@@ -286,9 +286,7 @@ def test_a_request_s_number_is_the_decimal_that_it_was_written_as():
 
 
 def test_an_image_that_cannot_be_decoded_is_named_or_gets_nulls(spark, tmp_path):
-    from test_images import FILES, cut
-
-    files = [FILES[0], cut(FILES[1]), FILES[2], None]
+    files = [FILES[0], truncated(FILES[1]), FILES[2], None]
     df = spark.createDataFrame(
         [(n, f"{n}.jpg", f) for n, f in enumerate(files)], "id long, path string, x binary"
     )
@@ -302,7 +300,7 @@ def test_an_image_that_cannot_be_decoded_is_named_or_gets_nulls(spark, tmp_path)
     ):
         with refused('"x"', "Cannot decode", 'with path "1.jpg"'):
             failing.collect()
-    outputs = column(st.predict(df, tmp_path / "m", on_error="null"), "output")
+    outputs = collect_column(st.predict(df, tmp_path / "m", on_error="null"), "output")
     assert [None if each is None else each.shape for each in outputs] == [(6,), None, (6,), None]
     with (
         serving(tmp_path / "m", "--max-batch-rows", "2") as (address, _),

@@ -9,7 +9,7 @@ import signal
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import column, lists, refused
+from helpers import as_lists, collect_column, refused, spark_settings
 from pyspark.sql import types
 
 COLUMNS = (
@@ -64,16 +64,13 @@ def random_plan(table, seed):
 def test_random_plans_give_the_same_rows_either_way(spark, table, seed):
     results = []
     for columnar in (True, False):
-        spark.conf.set("spark.tensor.columnarUdfs", columnar)
-        try:
+        with spark_settings(spark, {"spark.tensor.columnarUdfs": columnar}):
             df = random_plan(table, seed)
             assert ("TensorBatches" in plan_of(df), "MapInArrow" in plan_of(df)) == (
                 columnar,
                 not columnar,
             )
             results.append((df.schema.json(), sorted(map(repr, df.collect()))))
-        finally:
-            spark.conf.unset("spark.tensor.columnarUdfs")
     assert results[0] == results[1] and len(results[0][1]) > 60
 
 
@@ -105,7 +102,7 @@ def test_a_null_that_the_type_rules_out_is_refused(spark, value, kind):
     def returning(*rows):
         return st.map_batches(spark.range(1), lambda _: {"a": list(rows)}, schema={"a": kind})
 
-    assert column(returning(None, type(value)()), "a") == [None, type(value)()]
+    assert collect_column(returning(None, type(value)()), "a") == [None, type(value)()]
     with refused('"a"', "null inside"):
         returning(None, value).collect()
 
@@ -127,13 +124,18 @@ def test_a_function_that_has_forked_fails_its_task(spark, tmp_path):
 def test_a_batch_of_nulls_passes_between_steps_and_the_file_is_known(spark, table):
     schema = {"x": st.TensorSpec("ragged", "int64")}
     nulls = st.map_batches(spark.range(0, 2, 1, 1), lambda _: {"x": [None, None]}, schema=schema)
-    assert column(st.map_batches(nulls, lambda batch: batch, schema=schema), "x") == [None, None]
+    assert collect_column(st.map_batches(nulls, lambda batch: batch, schema=schema), "x") == [
+        None,
+        None,
+    ]
     mapped = st.map_batches(table.select("id"), lambda batch: batch, schema="id long not null")
     assert mapped.schema["id"].nullable
     with refused("input_file_name", "before that step"):
         mapped.selectExpr("input_file_name()").collect()
     named = table.selectExpr("input_file_name() AS f")
-    assert set(column(st.map_batches(named, lambda batch: batch), "f")) == set(table.inputFiles())
+    assert set(collect_column(st.map_batches(named, lambda batch: batch), "f")) == set(
+        table.inputFiles()
+    )
 
 
 def test_a_shared_copy_has_broadcasts_and_accumulators_and_may_reuse_its_array(spark):
@@ -148,8 +150,8 @@ def test_a_shared_copy_has_broadcasts_and_accumulators_and_may_reuse_its_array(s
 
     df = spark.range(0, 5, 1, 1).selectExpr("if(id = 2, null, tensor(array(id))) AS value")
     schema = st.TensorSpec("fixed", "int64", (1,))
-    found = column(st.map_batches(df, Reusing, max_copies=1, schema=schema), "value")
-    assert (lists(found), rows.value) == ([[10], [11], None, [13], [14]], 4)
+    found = collect_column(st.map_batches(df, Reusing, max_copies=1, schema=schema), "value")
+    assert (as_lists(found), rows.value) == ([[10], [11], None, [13], [14]], 4)
 
 
 def test_tasks_share_a_few_copies_of_a_class_and_outlive_one_that_dies(spark, tmp_path):

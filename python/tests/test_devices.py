@@ -1,81 +1,16 @@
 """Several GPUs on one machine, against stand-ins that record which one each call touches."""
 
-import contextlib
 import os
-import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import spark_tensor as st
-from spark_tensor import transfer
+from fake_cuda import TwoGpus
 from spark_tensor._load._torch import Delivery
 from spark_tensor._spark import _devices, _instances
 
 import torch
-
-
-class TwoGpus(threading.local):
-    """As in CUDA, each thread starts on GPU 0. Tensors stay on the CPU."""
-
-    current = 0
-
-    def install(self, patch):
-        touched = set()
-        empty, to = torch.empty, torch.Tensor.to
-
-        def set_device(device):
-            self.current = getattr(device, "index", device)
-            touched.add(self.current)
-
-        @contextlib.contextmanager
-        def on(device):
-            before, self.current = self.current, device.index
-            yield
-            self.current = before
-
-        @contextlib.contextmanager
-        def in_stream(stream):
-            yield
-            touched.add(self.current)  # Torch goes back to the stream that the thread had.
-
-        def stream(device):
-            touched.add(device.index)
-            event = SimpleNamespace(synchronize=lambda: None)
-            return SimpleNamespace(record_event=lambda: event, wait_event=lambda _: None)
-
-        def pin(tensor):
-            touched.add(self.current)
-            return tensor
-
-        def allocate(*size, pin_memory=False, **options):
-            return pin(empty(*size, **options)) if pin_memory else empty(*size, **options)
-
-        def move(tensor, device, **options):
-            if getattr(device, "type", None) != "cuda":
-                return to(tensor, device, **options)
-            touched.add(device.index)
-            return to(tensor, "cpu", copy=True)
-
-        def record_stream(tensor, stream):
-            assert tensor.layout == torch.strided, "torch has it for dense tensors alone"
-
-        for name, stand_in in {
-            "is_available": lambda: True,
-            "device_count": lambda: 2,
-            "current_device": lambda: self.current,
-            "set_device": set_device,
-            "device": on,
-            "stream": in_stream,
-            "current_stream": stream,
-        }.items():
-            patch.setattr(torch.cuda, name, stand_in)
-        patch.setattr(transfer, "_side_stream", stream)
-        patch.setattr(torch, "empty", allocate)
-        patch.setattr(torch.Tensor, "pin_memory", pin)
-        patch.setattr(torch.Tensor, "to", move)
-        patch.setattr(torch.Tensor, "record_stream", record_stream)
-        return touched
 
 
 @pytest.mark.parametrize(

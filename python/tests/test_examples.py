@@ -1,6 +1,5 @@
 """The examples in examples/training learn, by what they hold out."""
 
-import os
 import re
 import signal
 import subprocess
@@ -13,31 +12,28 @@ pytestmark = pytest.mark.deployed
 
 
 def run(name, *arguments, status=0):
-    settings = {"PYTHONPATH": str(ROOT / "python")}
     command = [sys.executable, ROOT / f"examples/training/{name}.py", *arguments]
-    done = subprocess.run(
-        command, env=os.environ | settings, stdout=subprocess.PIPE, text=True, check=False
-    )
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     assert done.returncode == status
     return done.stdout
 
 
-def figures(output):
+def held_out_scores(output):
     print(output)
     return [float(each) for each in re.findall(r"\d+\.\d+", output.partition("Held-out")[2])]
 
 
 def test_the_language_model_learns():
-    before, after = figures(run("language_model"))
+    before, after = held_out_scores(run("language_model"))
     assert after < before - 0.1
 
 
 def test_the_image_classifier_learns_rare_classes_though_it_is_killed(tmp_path):
     run("image_classifier", tmp_path, "--kill-at", "70", status=-signal.SIGKILL)
     output = run("image_classifier", tmp_path)
-    assert "Starting after step 60" in output and min(figures(output)) > 0.8
+    assert "Starting after step 60" in output and min(held_out_scores(output)) > 0.8
 
 
 def test_the_click_model_learns():
-    (auc,) = figures(run("click_model"))
+    (auc,) = held_out_scores(run("click_model"))
     assert auc > 0.75

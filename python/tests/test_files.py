@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
-from helpers import draw, lists, refused, same
+from helpers import as_lists, identical, random_array, refused
 
 
 def read(spark, path):
@@ -15,7 +15,12 @@ def read(spark, path):
 
 @pytest.mark.parametrize("store_schema", [True, False])
 def test_lists_of_float16_are_tensors(spark, tmp_path, store_schema):
-    rows = [draw("float16", 3), None, draw("float16", 0), draw("float16", 5000)]
+    rows = [
+        random_array("float16", 3),
+        None,
+        random_array("float16", 0),
+        random_array("float16", 5000),
+    ]
     grids = [[[1, 2], [3, 4]], [], None, [[], []]]
     halves = pa.array(grids, pa.list_(pa.list_(pa.float32()))).cast(
         pa.list_(pa.list_(pa.float16()))
@@ -23,7 +28,7 @@ def test_lists_of_float16_are_tensors(spark, tmp_path, store_schema):
     table = pa.table({"x": pa.array(rows, pa.list_(pa.float16())), "grid": halves})
     pq.write_table(table, tmp_path / "h.parquet", store_schema=store_schema, data_page_size=999)
     df = read(spark, tmp_path / "h.parquet")
-    assert same(list(st.to_numpy(df)["x"]), rows)
+    assert identical(list(st.to_numpy(df)["x"]), rows)
     assert [None if each is None else each.shape for each in st.to_numpy(df)["grid"]] == [
         (2, 2),
         (0, 0),
@@ -31,17 +36,17 @@ def test_lists_of_float16_are_tensors(spark, tmp_path, store_schema):
         (2, 0),
     ]
     (batch,) = st.iter_batches(df.select("grid").limit(1))
-    assert lists(batch["grid"]) == grids[:1]
+    assert as_lists(batch["grid"]) == grids[:1]
 
 
 def test_float16_lists_of_one_size_are_fixed_and_uneven_ones_refused(spark, tmp_path):
-    values = draw("float16", 4, 2)
+    values = random_array("float16", 4, 2)
     pq.write_table(
         pa.table({"x": pa.FixedSizeListArray.from_arrays(values.ravel(), 2)}),
         tmp_path / "f.parquet",
     )
     (batch,) = st.iter_batches(read(spark, tmp_path / "f.parquet"))
-    assert same(batch["x"], values)
+    assert identical(batch["x"], values)
     for rows, words in [
         ([[[1], [2, 3]]], "axis 1"),
         ([[[1, None]]], "null"),
@@ -57,7 +62,10 @@ def test_float16_lists_of_one_size_are_fixed_and_uneven_ones_refused(spark, tmp_
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow"])
 def test_hugging_face_s_arrays_are_tensors(spark, tmp_path, kind):
-    pixels, frames = draw("uint8", 3, 2, 2, 3), [draw("float32", n, 2) for n in (1, 0, 4)]
+    pixels, frames = (
+        random_array("uint8", 3, 2, 2, 3),
+        [random_array("float32", n, 2) for n in (1, 0, 4)],
+    )
     features = {
         "x": datasets.Array3D((2, 2, 3), "uint8"),
         "frames": datasets.Array2D((None, 2), "float32"),
@@ -74,7 +82,7 @@ def test_hugging_face_s_arrays_are_tensors(spark, tmp_path, kind):
         "ragged float32[?,2]",
     ]
     found = st.to_numpy(df)
-    assert same(found["x"], pixels) and same(list(found["frames"]), frames)
+    assert identical(found["x"], pixels) and identical(list(found["frames"]), frames)
     as_lists = spark.read.format("tensor").schema("x array<array<array<smallint>>>").load(str(path))
     assert as_lists.first().x == pixels[0].tolist()
 

@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, column, draw, lists, refused, same
+from helpers import (
+    DTYPES,
+    as_lists,
+    collect_column,
+    identical,
+    random_array,
+    refused,
+    spark_settings,
+)
 from pyspark.sql import functions as sql
 from spark_tensor import TensorSpec
 from spark_tensor import functions as tf
@@ -15,18 +23,23 @@ import torch
 
 
 def test_every_dtype_survives_each_way_out(spark, tmp_path):
-    data = {f"f_{dtype}": draw(dtype, 3, 4, 2)[:, ::-2] for dtype in DTYPES}
-    data |= {f"r_{dtype}": [draw(dtype, 2, 2).T, None, draw(dtype, 0, 2)] for dtype in DTYPES}
+    data = {f"f_{dtype}": random_array(dtype, 3, 4, 2)[:, ::-2] for dtype in DTYPES}
+    data |= {
+        f"r_{dtype}": [random_array(dtype, 2, 2).T, None, random_array(dtype, 0, 2)]
+        for dtype in DTYPES
+    }
     st.from_numpy(spark, data | {"id": np.arange(3)}).write.parquet(str(tmp_path / "t"))
     df = spark.read.parquet(str(tmp_path / "t")).orderBy("id")
     rows, arrays, specs = df.collect(), st.to_numpy(df), st.describe(df)
     frames = []
     for arrow in ("false", "true"):
-        spark.conf.set("spark.sql.execution.arrow.pyspark.enabled", arrow)
-        frames.append(df.toPandas())
+        with spark_settings(spark, {"spark.sql.execution.arrow.pyspark.enabled": arrow}):
+            frames.append(df.toPandas())
     for name, expected in data.items():
-        assert same([row[name] for row in rows], expected) and same(arrays[name], expected)
-        assert all(same(list(frame[name]), expected) for frame in frames)
+        assert identical([row[name] for row in rows], expected) and identical(
+            arrays[name], expected
+        )
+        assert all(identical(list(frame[name]), expected) for frame in frames)
         kind, shape = ("fixed", (2, 2)) if name[0] == "f" else ("ragged", (None, 2))
         assert specs[name] == TensorSpec(kind, name[2:], shape)
     assert rows[0]["f_int8"].flags.writeable
@@ -67,9 +80,9 @@ def test_from_numpy_takes_what_users_have(spark):
         (255, 2**64 - 1, "a", 1, [1.5]),
         (0, 0, "é", None, []),
     ]
-    assert same(df.first()["big endian"], np.int16([0, 1]))
-    assert same(st.to_numpy(st.from_numpy(spark, square)), square)
-    assert same(st.to_numpy(st.range(spark, 2, (1, 2))), np.array([[[0, 0]], [[1, 1]]]))
+    assert identical(df.first()["big endian"], np.int16([0, 1]))
+    assert identical(st.to_numpy(st.from_numpy(spark, square)), square)
+    assert identical(st.to_numpy(st.range(spark, 2, (1, 2))), np.array([[[0, 0]], [[1, 1]]]))
 
 
 def test_from_numpy_refuses_what_it_would_have_to_change(spark):
@@ -94,7 +107,7 @@ def test_row_udfs_take_and_return_arrays(spark, arrow):
     last = df.select(
         longer("value"), tf.tensor_sum(tf.tensor_cast(twice("value"), "int8"))
     ).collect()[1]
-    assert same(last[0], np.float16([1, 1])) and last[1] == 4
+    assert identical(last[0], np.float16([1, 1])) and last[1] == 4
 
 
 def test_every_sql_function_has_a_python_twin(spark):
@@ -115,32 +128,41 @@ def test_every_sql_function_has_a_python_twin(spark):
 
 
 def test_functions_take_names_numbers_and_arrays(spark):
-    x = draw("float32", 4, 3)
+    x = random_array("float32", 4, 3)
     df = st.from_numpy(spark, {"x": x}).select(
         tf.tensor_matmul(tf.tensor_multiply("x", 2), np.eye(3, dtype="f4")).alias("a"),
         tf.tensor_subtract(sql.col("x"), np.float32(0.5)).alias("b"),
         tf.tensor_reshape(tf.tensor_slice("x", ":1"), ()).alias("c"),
     )
     found = st.to_numpy(df)
-    assert same(found["a"], 2 * x) and same(found["b"], x - 0.5) and same(found["c"], x[:, 0])
+    assert (
+        identical(found["a"], 2 * x)
+        and identical(found["b"], x - 0.5)
+        and identical(found["c"], x[:, 0])
+    )
 
 
 def test_the_plain_form_and_the_data_source_work_from_python(spark, tmp_path):
-    df = st.from_numpy(spark, {"x": draw("uint8", 2, 2), "r": [np.arange(2), None]}, ragged="r")
+    df = st.from_numpy(
+        spark, {"x": random_array("uint8", 2, 2), "r": [np.arange(2), None]}, ragged="r"
+    )
     assert st.to_plain(df).dtypes[0] == ("x", "array<smallint>")
     for specs in (None, st.describe(df)):
-        assert lists(column(st.from_plain(st.to_plain(df), specs), "r")) == [[0, 1], None]
+        assert as_lists(collect_column(st.from_plain(st.to_plain(df), specs), "r")) == [
+            [0, 1],
+            None,
+        ]
     with refused("from_plain"):
         st.from_plain(spark.range(1))
     np.save(tmp_path / "a.npy", np.eye(2))
-    assert same(st.to_numpy(spark.read.format("tensor").load(str(tmp_path))), np.eye(2))
+    assert identical(st.to_numpy(spark.read.format("tensor").load(str(tmp_path))), np.eye(2))
 
 
 def test_show_draws_images_and_keeps_text_as_text(spark, capsys):
     name, text = "<b>x</b>", "<script>alert('&')</script>"
-    images = draw("uint8", 2, 9, 12, 3)
+    images = random_array("uint8", 2, 9, 12, 3)
     df = st.from_numpy(
-        spark, {"image": images, name: [text, None], "chw": draw("float32", 2, 3, 9, 9)}
+        spark, {"image": images, name: [text, None], "chw": random_array("float32", 2, 3, 9, 9)}
     )
     df = df.withColumn("file", tf.tensor_encode_image("image", "jpeg")).withColumn(
         "raw", sql.lit(b"<i>")
@@ -181,4 +203,6 @@ def test_hugging_face_s_arrays_in_memory_are_tensors(spark):
         df = st.from_numpy(spark, data)
         assert df.schema["label"].metadata == {"sparktensor.classes": ["dog", "cat"]}
         found = st.to_numpy(df)
-        assert same(found["x"], fixed[rows]) and same(found["r"], [varying[i] for i in rows])
+        assert identical(found["x"], fixed[rows]) and identical(
+            found["r"], [varying[i] for i in rows]
+        )

@@ -15,13 +15,14 @@ import pytest
 import spark_tensor as st
 import torchvision
 from conftest import ROOT
+from fake_cuda import TwoGpus
 from helpers import refused
+from image_files import FILES, photo, truncated
 from PIL import Image, ImageOps
 from spark_tensor import images, ml
 from spark_tensor._images import _batches, _files, _geometry, _gpu
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores
-from test_devices import TwoGpus
 from torchvision import transforms
 
 import torch
@@ -30,42 +31,25 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL = {"x": [images.Resize((4, 6))]}
 
 
-def photo(seed, size=(100, 75), kind="JPEG", orientation=None):
-    random = np.random.default_rng(seed)
-    smooth = Image.fromarray(random.integers(0, 256, (5, 7, 3), np.uint8)).resize(size)
-    grainy = np.clip(smooth + random.normal(0, 10, (*size[::-1], 1)), 0, 255).astype(np.uint8)
-    exif, file = Image.Exif(), io.BytesIO()
-    exif[0x112] = orientation or 1
-    Image.fromarray(grainy).save(file, kind, exif=exif, quality=92)
-    return file.getvalue()
-
-
-def cut(file):
-    return file[: len(file) * 3 // 4]
-
-
-def opened(folder, files, **more):
+def open_images(folder, files, **more):
     path = folder / f"{len(list(folder.iterdir()))}.parquet"
     pq.write_table(pa.table({"id": range(len(files)), "x": files, **more}), path)
     return st.open(path)
 
 
-def run(folder, files, steps, **options):
-    with opened(folder, files).loader(images={"x": steps}, **options) as loader:
+def load_images(folder, files, steps, **options):
+    with open_images(folder, files).loader(images={"x": steps}, **options) as loader:
         return torch.cat([batch["x"] for batch in loader])
 
 
-def pillow(file):
+def decode_with_pillow(file):
     return Image.open(io.BytesIO(file)).convert("RGB")
 
 
-def distance(left, right):
+def max_difference(left, right):
     left, right = (torch.as_tensor(np.asarray(each).astype(float)) for each in (left, right))
     assert left.shape == right.shape
     return (left - right).abs().max().item()
-
-
-FILES = [photo(n, size) for n, size in enumerate([(100, 75), (75, 100), (41, 43), (300, 50)])]
 
 
 @pytest.mark.parametrize("method", ["bilinear", "bicubic", "nearest"])
@@ -79,23 +63,25 @@ def test_resizing_and_cropping_agree_with_torchvision_and_the_preparer(spark, tm
             transforms.Normalize(MEAN, STD),
         ]
     )
-    expected = torch.stack([theirs(pillow(file)) for file in FILES])
+    expected = torch.stack([theirs(decode_with_pillow(file)) for file in FILES])
     level = 1 / 255 / min(STD) + 1e-6
-    assert distance(run(tmp_path, FILES, steps), expected) <= level * (1 + (method == "bicubic"))
+    assert max_difference(load_images(tmp_path, FILES, steps), expected) <= level * (
+        1 + (method == "bicubic")
+    )
     df = spark.createDataFrame([(file,) for file in FILES], "x binary")
     prepared = ml.ImagePreparer("x", steps=[images.RandomFlip(), *steps]).transform(df)
-    assert distance(st.to_numpy(prepared)["x"], expected) < 1e-6
+    assert max_difference(st.to_numpy(prepared)["x"], expected) < 1e-6
 
 
 def test_random_steps_are_torchvision_s_for_the_box_that_they_draw(tmp_path, monkeypatch):
     plans, plan = [], _geometry.plan
     monkeypatch.setattr(_geometry, "plan", lambda *given: plans.append(plan(*given)) or plans[-1])
     steps, files = [images.RandomResizedCrop(32), images.RandomFlip()], FILES * 10
-    ours = run(tmp_path, files, steps, threads=1)
+    ours = load_images(tmp_path, files, steps, threads=1)
     for image, file, ((stage,), flips) in zip(ours, files, plans, strict=True):
-        theirs = transforms.functional.resized_crop(pillow(file), *stage.cut, [32, 32])
+        theirs = transforms.functional.resized_crop(decode_with_pillow(file), *stage.cut, [32, 32])
         theirs = transforms.functional.pil_to_tensor(ImageOps.mirror(theirs) if flips else theirs)
-        assert distance(image, theirs) <= 1
+        assert max_difference(image, theirs) <= 1
     assert 10 < sum(flips for _, flips in plans) < 30
 
 
@@ -107,11 +93,11 @@ def test_crops_have_torchvision_s_distribution(size):
     uniforms = np.random.default_rng(0).random((2000, 22))
     moves = [images.RandomResizedCrop(8)]
     ours = np.array([_geometry.plan(moves, *size, each).stages[0].cut for each in uniforms])
-    assert distance(*(np.percentile(each, [10, 50, 90], 0) for each in (ours, theirs))) < 12
+    assert max_difference(*(np.percentile(each, [10, 50, 90], 0) for each in (ours, theirs))) < 12
 
 
 def test_draws_depend_on_the_seed_the_epoch_and_the_row_alone(tmp_path):
-    data = opened(tmp_path, FILES * 5, mask=FILES * 5)
+    data = open_images(tmp_path, FILES * 5, mask=FILES * 5)
     steps = [images.RandomResizedCrop(8), images.RandomFlip()]
 
     def epoch(number, **options):
@@ -128,21 +114,21 @@ def test_draws_depend_on_the_seed_the_epoch_and_the_row_alone(tmp_path):
 
 def test_every_layout_and_dtype_has_the_same_pixels(spark, tmp_path):
     steps = [images.Resize((9, 7)), images.RandomFlip(1)]
-    plain = run(tmp_path, FILES, steps)
-    last = run(tmp_path, FILES, [*steps, images.Output(layout="hwc")])
+    plain = load_images(tmp_path, FILES, steps)
+    last = load_images(tmp_path, FILES, [*steps, images.Output(layout="hwc")])
     assert last.is_contiguous() and torch.equal(last, plain.permute(0, 2, 3, 1))
     normalized = (last / 255 - torch.tensor(MEAN)) / torch.tensor(STD)
     output = images.Output(torch.bfloat16, "hwc")
-    halves = run(tmp_path, FILES, [*steps, images.Normalize(MEAN, STD), output])
-    assert halves.dtype == torch.bfloat16 and distance(halves.float(), normalized) < 0.01
+    halves = load_images(tmp_path, FILES, [*steps, images.Normalize(MEAN, STD), output])
+    assert halves.dtype == torch.bfloat16 and max_difference(halves.float(), normalized) < 0.01
     # Tensors too, in the size that they have.
     df = st.from_numpy(spark, {"x": last.numpy()})
     (batch,) = st.iter_torch_batches(df, images={"x": [images.Output("float32")]})
-    assert distance(batch["x"], plain / 255) < 1e-6
-    seen = run(tmp_path, FILES, steps, transform=lambda row: {"x": row["x"][:1]})
+    assert max_difference(batch["x"], plain / 255) < 1e-6
+    seen = load_images(tmp_path, FILES, steps, transform=lambda row: {"x": row["x"][:1]})
     assert torch.equal(seen, plain[:, :1])
     with refused('"x"', "75 by 100", "100 by 75", "crop"):
-        run(tmp_path, FILES[:2], [])
+        load_images(tmp_path, FILES[:2], [])
 
 
 def test_files_are_decoded_as_the_jvm_s_tests_expect(tmp_path, monkeypatch, capsys):
@@ -163,12 +149,15 @@ def test_files_are_decoded_as_the_jvm_s_tests_expect(tmp_path, monkeypatch, caps
 def test_the_orientation_can_be_left_as_pillow_leaves_it(spark, tmp_path):
     file = photo(0, orientation=6)
     df = spark.createDataFrame([(file,)], "x binary")
-    for upright, image in [(False, pillow(file)), (True, ImageOps.exif_transpose(pillow(file)))]:
+    for upright, image in [
+        (False, decode_with_pillow(file)),
+        (True, ImageOps.exif_transpose(decode_with_pillow(file))),
+    ]:
         expected = np.asarray(image.resize((8, 9), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
         steps = [images.Decode(upright=upright), images.Resize((9, 8))]
-        assert distance(run(tmp_path, [file], steps)[0], expected) <= 1
+        assert max_difference(load_images(tmp_path, [file], steps)[0], expected) <= 1
         preparer = ml.ImagePreparer("x", resize=(9, 8), upright=upright)
-        assert distance(st.to_numpy(preparer.transform(df))["x"][0] * 255, expected) < 1e-3
+        assert max_difference(st.to_numpy(preparer.transform(df))["x"][0] * 255, expected) < 1e-3
 
 
 @pytest.mark.parametrize(("gap", "mean", "most"), [(1, 2.5, 16), (2, 1, 8)])
@@ -176,17 +165,18 @@ def test_a_reduced_decoding_stays_near_pillow(spark, tmp_path, gap, mean, most):
     files = [photo(0, (1003, 751)), photo(1, (500, 375), orientation=6)]
     steps = [images.Resize(72), images.CenterCrop(64)]
     reduced = [images.Decode(reducing_gap=gap), *steps]
-    full = run(tmp_path, files, steps).int()
-    differences = (run(tmp_path, files, reduced) - full).abs()
+    full = load_images(tmp_path, files, steps).int()
+    differences = (load_images(tmp_path, files, reduced) - full).abs()
     assert 0 < differences.float().mean() < mean and differences.max() <= most
     df = spark.createDataFrame([(file,) for file in files], "x binary")
     assert (
-        distance(st.to_numpy(ml.ImagePreparer("x", steps=reduced).transform(df))["x"], full) <= most
+        max_difference(st.to_numpy(ml.ImagePreparer("x", steps=reduced).transform(df))["x"], full)
+        <= most
     )
 
 
 def test_steps_that_cannot_be_meant_are_refused(tmp_path):
-    data = opened(tmp_path, FILES)
+    data = open_images(tmp_path, FILES)
     for steps, word in [
         ([transforms.Resize(3)], "transform"),
         ([images.Normalize(0, 1), images.Resize(3)], "out of place"),
@@ -213,14 +203,14 @@ def test_steps_that_cannot_be_meant_are_refused(tmp_path):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP"])
 def test_a_file_that_is_cut_short_is_named_by_its_place(spark, tmp_path, kind):
-    files = [photo(0, kind=kind), cut(photo(1, kind=kind))]
+    files = [photo(0, kind=kind), truncated(photo(1, kind=kind))]
     with refused('"x"', "Cannot decode", "number 1 in row group 0 of 0.parquet"):
-        run(tmp_path, files, SMALL["x"])
+        load_images(tmp_path, files, SMALL["x"])
     df = spark.createDataFrame([(file,) for file in files], "x binary")
     assert [r[0] for r in df.selectExpr("try_tensor_decode_image(x) IS NULL").collect()] == [0, 1]
 
 
-def refuse_five(row):
+def fail_on_id_5(row):
     return {"more": np.ones(2) * {n: n for n in range(99) if n != 5}[row["id"]]}
 
 
@@ -245,14 +235,14 @@ def test_a_dataframe_s_row_is_named_by_its_key_or_its_position(spark):
     with refused("null", "number 4 of partition 0"):
         list(st.iter_batches(df, images=SMALL))
     with pytest.raises(KeyError, match="that with id 5"):
-        list(st.iter_batches(df, key="id", transform=refuse_five, threads=1))
+        list(st.iter_batches(df, key="id", transform=fail_on_id_5, threads=1))
 
 
-@pytest.mark.parametrize("more", [{}, {"transform": refuse_five}, {"collate_fn": dict}])
+@pytest.mark.parametrize("more", [{}, {"transform": fail_on_id_5}, {"collate_fn": dict}])
 def test_skipped_rows_are_counted_and_the_steps_stay(tmp_path, more):
-    files = [cut(FILES[0]) if n in (0, 1, 4, 8) else FILES[0] for n in range(9)]
+    files = [truncated(FILES[0]) if n in (0, 1, 4, 8) else FILES[0] for n in range(9)]
     options = {"images": SMALL, "batch_size": 2, "on_error": "skip", "threads": 1, **more}
-    data = opened(tmp_path, files, path=[f"{n}.jpg" for n in range(9)])
+    data = open_images(tmp_path, files, path=[f"{n}.jpg" for n in range(9)])
     with data.loader(**options) as loader:
         with pytest.warns(match="skipped") as warned:
             batches = list(loader)
@@ -268,11 +258,15 @@ def test_skipped_rows_are_counted_and_the_steps_stay(tmp_path, more):
 def test_a_gpu_gets_uint8_and_normalizes_it(tmp_path, monkeypatch):
     TwoGpus().install(monkeypatch)
     steps = [images.Resize((9, 7)), images.Normalize(MEAN, STD), images.Output("float16")]
-    expected, sent, copy = run(tmp_path, FILES, steps, device="cpu"), [], st.transfer._Cuda.copy
+    expected, sent, copy = (
+        load_images(tmp_path, FILES, steps, device="cpu"),
+        [],
+        st.transfer._Cuda.copy,
+    )
     monkeypatch.setattr(st.transfer._Cuda, "copy", lambda *a: sent.extend(a[1]) or copy(*a))
-    ours = run(tmp_path, FILES, steps, device="cuda:1")
+    ours = load_images(tmp_path, FILES, steps, device="cuda:1")
     assert [each.dtype for each in sent] == [torch.int64, torch.uint8]
-    assert ours.dtype == torch.float16 and distance(ours, expected) < 2e-3
+    assert ours.dtype == torch.float16 and max_difference(ours, expected) < 2e-3
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
@@ -297,11 +291,11 @@ def test_torchvision_decodes_what_it_takes_and_the_cpu_the_rest(device, monkeypa
     monkeypatch.setattr(_gpu, "_decode", without_one)
     ours, expected = batch(torch.device(device), files).cpu(), batch(None, files)
     # nvJPEG upsamples the colours in a way of its own.
-    assert distance(ours, expected) <= (2 if device == "cpu" else 48)
+    assert max_difference(ours, expected) <= (2 if device == "cpu" else 48)
     assert (ours - torch.from_numpy(expected).float()).abs().mean() < 3
-    assert distance(ours[5:], expected[5:]) == 0 < distance(ours[:5], expected[:5])
+    assert max_difference(ours[5:], expected[5:]) == 0 < max_difference(ours[:5], expected[:5])
     with pytest.raises(Exception, match="Cannot decode"):
-        batch(torch.device(device), [*files[:6], cut(FILES[0])])
+        batch(torch.device(device), [*files[:6], truncated(FILES[0])])
 
 
 def test_a_gpu_decodes_under_an_idle_stream_that_is_the_loader_s_own(tmp_path, monkeypatch):
@@ -346,12 +340,14 @@ def test_a_gpu_decodes_under_an_idle_stream_that_is_the_loader_s_own(tmp_path, m
     monkeypatch.setattr(torchvision.io, "decode_jpeg", on_the_cpu)
     monkeypatch.setattr(torch, "stack", stacked)
     files, steps = [*FILES, photo(6, kind="PNG")] * 3, SMALL["x"]
-    ours = run(tmp_path, files, steps, device="cuda:1", decode="gpu", batch_size=3, threads=2)
+    ours = load_images(
+        tmp_path, files, steps, device="cuda:1", decode="gpu", batch_size=3, threads=2
+    )
     (own,) = {stream for stream, _ in seen}
     assert own is not training and own.device == torch.device("cuda:1")
     assert [busy for _, busy in seen] == [False] * 5
     assert training.busy and not own.busy
-    assert distance(ours, run(tmp_path, files, steps, device="cpu")) <= 2
+    assert max_difference(ours, load_images(tmp_path, files, steps, device="cpu")) <= 2
     _gpu._decode_stream.cache_clear()
 
 
@@ -371,7 +367,7 @@ def test_python_and_the_jvm_refuse_the_same_files(spark, tmp_path):
     }
     for problem, file in files.items():
         with refused(problem):
-            run(tmp_path, [file], SMALL["x"])
+            load_images(tmp_path, [file], SMALL["x"])
     df = spark.createDataFrame([(file,) for file in files.values()], "x binary")
     assert df.where("try_tensor_decode_image(x) IS NULL").count() == len(files)
 

@@ -1,7 +1,6 @@
 """Lightning's resumes, and its own launcher."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import spark_tensor as st
 from conftest import ROOT
 from helpers import refused
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
-from snapshots import flat
+from snapshots import sorted_ids
 
 import torch
 
@@ -74,8 +73,8 @@ def test_a_resume_with_another_batch_size_trains_on_the_other_rows(data, tmp_pat
         checkpoint = tmp_path / f"step={step}.ckpt"
         resumed = fit(Recorder(), loader(data, size), None, checkpoint, loader(data, 96))
         rest = len(resumed.seen) - 96 // size
-        assert flat(resumed.seen[:rest]) == flat(whole[step:12])
-        assert flat(resumed.seen[rest:]) == list(range(96))
+        assert sorted_ids(resumed.seen[:rest]) == sorted_ids(whole[step:12])
+        assert sorted_ids(resumed.seen[rest:]) == list(range(96))
         assert resumed.validated == [rest] * (rest > 0) + [len(resumed.seen)]
 
 
@@ -148,10 +147,6 @@ def test_the_manual_s_program_gives_each_of_two_devices_its_half(tmp_path):
     program = program.replace(step, step + record.replace("batch.", "batch['x'][:, 0]."))
     program = program.replace("Trainer(", "Trainer(accelerator='cpu', devices=2, ")
     (tmp_path / "train.py").write_text(program)
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    settings = {"PYTHONPATH": str(ROOT / "python"), "GLOO_SOCKET_IFNAME": loopback}
-    subprocess.run(
-        [sys.executable, "train.py"], cwd=tmp_path, env=os.environ | settings, check=True
-    )
+    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, check=True)
     halves = [json.loads((tmp_path / f"{n}.txt").read_text().split("\n")[0]) for n in range(2)]
-    assert [len(half) for half in halves] == [32, 32] and flat(halves) == list(range(64))
+    assert [len(half) for half in halves] == [32, 32] and sorted_ids(halves) == list(range(64))

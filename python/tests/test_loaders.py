@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, draw, lists, refused, same
+from helpers import DTYPES, as_lists, identical, random_array, refused
 from pyspark.ml.linalg import Vectors
 from spark_tensor import Padding
 from spark_tensor._load import _torch
@@ -17,7 +17,7 @@ from spark_tensor._tensor import _arrays
 import torch
 
 
-def flat(tree):
+def leaves_of(tree):
     """Returns every leaf, with arrays as their dtype and values."""
     leaves = []
     _torch._each(tree, leaves.append)
@@ -26,13 +26,15 @@ def flat(tree):
 
 
 def test_every_dtype_arrives_in_torch_and_no_batch_is_overwritten(spark):
-    data = {dtype: draw(dtype, 40, 3) for dtype in DTYPES}
+    data = {dtype: random_array(dtype, 40, 3) for dtype in DTYPES}
     df = st.from_numpy(spark, data | {"name": [f"n{i}" for i in range(40)]})
     batches = list(st.iter_torch_batches(df, batch_size=3))
     assert list(batches[0]) == df.columns and batches[-1]["name"] == ["n39"]
     for dtype, expected in data.items():
         assert batches[0][dtype].dtype == getattr(torch, dtype)
-        assert same(np.concatenate([_arrays.as_numpy(batch[dtype]) for batch in batches]), expected)
+        assert identical(
+            np.concatenate([_arrays.as_numpy(batch[dtype]) for batch in batches]), expected
+        )
 
 
 @pytest.mark.parametrize(
@@ -49,8 +51,8 @@ def test_every_dtype_arrives_in_torch_and_no_batch_is_overwritten(spark):
 )
 def test_a_transform_s_rows_are_collated_as_those_from_blocks(spark, options):
     data = {
-        "x": draw("uint8", 5, 2),
-        "r": [None if i == 1 else draw("int16", i, 2) for i in range(5)],
+        "x": random_array("uint8", 5, 2),
+        "r": [None if i == 1 else random_array("int16", i, 2) for i in range(5)],
         "ids": [list(range(i + 1)) for i in range(5)],
         "n": [0.5, None, 1, 2, 3],
         "label": np.int8([1, 2, 3, 4, 5]),
@@ -62,7 +64,7 @@ def test_a_transform_s_rows_are_collated_as_those_from_blocks(spark, options):
     transformed = list(
         st.iter_batches(df, batch_size=3, transform=lambda row: row, threads=1, **options)
     )
-    assert flat(transformed) == flat(direct) and [list(b) for b in transformed] == [
+    assert leaves_of(transformed) == leaves_of(direct) and [list(b) for b in transformed] == [
         list(b) for b in direct
     ]
 
@@ -120,7 +122,7 @@ def test_collate_functions_choose_their_input_and_keep_the_order(spark):
         range(0, 40, 4)
     )
     frame = next(st.iter_batches(df, batch_format="pandas", dtypes={"x": "int8"}))
-    assert same(frame.x[1], np.int8([2, 3])) and lists(frame.r[:2]) == [[], [0]]
+    assert identical(frame.x[1], np.int8([2, 3])) and as_lists(frame.r[:2]) == [[], [0]]
 
 
 @pytest.mark.parametrize(
@@ -129,10 +131,10 @@ def test_collate_functions_choose_their_input_and_keep_the_order(spark):
 def test_resuming_gives_the_batches_that_were_left(spark, options):
     df = st.range(spark, 50, num_partitions=3)
     options = options | {"batch_size": 7, "prefetch_batches": 3}
-    whole = lists(st.iter_batches(df, epoch=2, **options))
+    whole = as_lists(st.iter_batches(df, epoch=2, **options))
     with st.iter_batches(df, epoch=2, **options) as batches:
         seen = [next(batches).tolist() for _ in range(3)]
-    assert seen + lists(st.iter_batches(df, resume=batches.state(), **options)) == whole
+    assert seen + as_lists(st.iter_batches(df, resume=batches.state(), **options)) == whole
     with refused("closed before its end"):
         next(batches)
     with refused("batch_size was 7 and is now 8"):
@@ -151,7 +153,7 @@ def test_budgets_keys_and_statistics(spark, capsys):
         next(st.iter_batches(each, key="id", shuffle_seed=1))["id"]
         for each in (df, df.repartition(5))
     ]
-    assert same(*keyed)
+    assert identical(*keyed)
     batches = st.iter_batches(
         df, batch_size=10, drop_last=True, shuffle_seed=1, progress=True, prefetch_batches=0
     )
@@ -189,7 +191,7 @@ def test_torch_that_a_transform_imports_late_is_seeded_from_the_first_row(spark)
     def noise(transform):
         return next(st.iter_batches(spark.range(2), transform=transform, threads=1))["noise"]
 
-    assert same(noise(late), noise(lambda row: {"noise": torch.rand(1)}))
+    assert identical(noise(late), noise(lambda row: {"noise": torch.rand(1)}))
 
 
 def test_packed_sequences_and_dataclasses_move_to_the_device():

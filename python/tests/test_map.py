@@ -7,7 +7,15 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, column, draw, lists, refused, same
+from helpers import (
+    DTYPES,
+    as_lists,
+    collect_column,
+    identical,
+    random_array,
+    refused,
+    spark_settings,
+)
 from pyspark.ml.linalg import Vectors
 from spark_tensor import TensorSpec
 
@@ -18,8 +26,10 @@ FORMATS = ["numpy", "pyarrow", "pandas"]
 
 @pytest.mark.parametrize("batch_format", FORMATS)
 def test_a_batch_that_is_returned_as_it_came_changes_nothing(spark, batch_format):
-    data = {f"f_{dtype}": draw(dtype, 3, 2, 2) for dtype in DTYPES}
-    data |= {f"r_{dtype}": [draw(dtype, 2, 2), None, draw(dtype, 3)] for dtype in DTYPES}
+    data = {f"f_{dtype}": random_array(dtype, 3, 2, 2) for dtype in DTYPES}
+    data |= {
+        f"r_{dtype}": [random_array(dtype, 2, 2), None, random_array(dtype, 3)] for dtype in DTYPES
+    }
     data |= {
         "holes": [None, np.ones(2), None],
         "scalars": [np.array(1), np.array(2), np.array(3)],
@@ -59,7 +69,9 @@ def test_a_named_format_always_gives_its_own_type(spark):
         "DataFrame",
     ]
     assert seen(pure.toDF("x"), "default") == "dict"
-    assert same(st.to_numpy(st.map_batches(pure, lambda t: t[::2] * 2)), np.array([[0, 0], [4, 4]]))
+    assert identical(
+        st.to_numpy(st.map_batches(pure, lambda t: t[::2] * 2)), np.array([[0, 0], [4, 4]])
+    )
 
     def by_pyarrow(table):
         array = table["value"].combine_chunks().to_numpy_ndarray()
@@ -125,15 +137,14 @@ def test_batches_are_bounded_by_rows_and_bytes_whatever_spark_sends(spark):
     df = st.range(spark, 25, (125,), num_partitions=1)
 
     def sizes(**options):
-        return column(st.map_batches(df, lambda t: {"n": [len(t)]}, schema="n int", **options), "n")
+        return collect_column(
+            st.map_batches(df, lambda t: {"n": [len(t)]}, schema="n int", **options), "n"
+        )
 
-    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 7)
-    try:
+    with spark_settings(spark, {"spark.sql.execution.arrow.maxRecordsPerBatch": 7}):
         assert sizes(batch_size=10) == [10, 10, 5]
         assert sizes(max_batch_bytes=9500) == [9, 9, 7]
         assert sizes(max_batch_bytes=1) == [1] * 25
-    finally:
-        spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
 
 
 def test_a_class_is_built_once_in_each_python_worker(spark):
@@ -153,21 +164,25 @@ def test_a_class_is_built_once_in_each_python_worker(spark):
 
 def test_map_and_flat_map_work_on_rows(spark):
     pure = st.from_numpy(spark, [None, np.arange(2), np.arange(2) + 2])
-    assert lists(column(st.map(pure, lambda x: x[::-1]), "value")) == [None, [1, 0], [3, 2]]
-    assert lists(column(st.flat_map(pure, lambda x: x.reshape(2, 1)), "value")) == [
+    assert as_lists(collect_column(st.map(pure, lambda x: x[::-1]), "value")) == [
+        None,
+        [1, 0],
+        [3, 2],
+    ]
+    assert as_lists(collect_column(st.flat_map(pure, lambda x: x.reshape(2, 1)), "value")) == [
         None,
         [0],
         [1],
         [2],
         [3],
     ]
-    assert column(st.map(pure, lambda x: {"n": len(x)}), "n") == [None, 2, 2]
+    assert collect_column(st.map(pure, lambda x: {"n": len(x)}), "n") == [None, 2, 2]
     longer = st.map(pure, lambda x: np.arange(x[1]), schema=TensorSpec("ragged", "int64"))
-    assert lists(column(longer, "value")) == [None, [0], [0, 1, 2]]
+    assert as_lists(collect_column(longer, "value")) == [None, [0], [0, 1, 2]]
     df = st.from_numpy(spark, {"r": [np.arange(1), np.arange(2)], "id": np.int8([1, 2])})
     copies = st.flat_map(df, lambda row: (row | {"twice": row["r"] * 2} for _ in range(row["id"])))
     assert copies.dtypes == [("r", "ragged_tensor"), ("id", "tinyint"), ("twice", "ragged_tensor")]
-    assert lists(column(copies, "twice")) == [[0], [0, 2], [0, 2]]
+    assert as_lists(collect_column(copies, "twice")) == [[0], [0, 2], [0, 2]]
 
 
 def test_a_stream_is_mapped_with_a_schema(spark, tmp_path):
@@ -186,7 +201,7 @@ def test_a_stream_is_mapped_with_a_schema(spark, tmp_path):
         .queryName("negated")
     )
     sink.trigger(availableNow=True).start().awaitTermination()
-    assert same(st.to_numpy(spark.table("negated")), -np.eye(2))
+    assert identical(st.to_numpy(spark.table("negated")), -np.eye(2))
 
 
 def test_rows_are_numpy_values_and_are_read_as_they_are_returned(spark):
@@ -230,6 +245,6 @@ def test_a_batch_of_null_arrays_is_filled_in_the_shape_of_earlier_rows(spark):
             schema="sum long",
         )
 
-    assert column(total([([1, 2, 3], None), (None, 1)]), "sum") == [106, 16]
+    assert collect_column(total([([1, 2, 3], None), (None, 1)]), "sum") == [106, 16]
     with refused('"x"', "no shape to fill"):
         st.to_numpy(total([(None, 1)]))

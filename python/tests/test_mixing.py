@@ -12,7 +12,7 @@ from spark_tensor._load._windows import Window
 BATCH = 256
 
 
-def in_full_shuffle(labels):
+def labels_in_a_full_shuffle(labels):
     return labels * (1 - (1 - 1 / labels) ** BATCH)
 
 
@@ -28,17 +28,17 @@ def test_the_order_mixes_at_full_size(gib, block_mib, lanes):
     order = order_of(np.full(blocks, each), 1024, lanes)
     for lane in map(order.lane, range(lanes)):
         for start in (lane.start, lane.stop - 8 * BATCH):
-            window = Window(order, order.window_at(start), Unread)
+            window = Window(order, order.window_at(start), UnreadBlock)
             assert window.end - window.edge <= 1.01 * 2**20
             found = window.find(min(start, window.end - 8 * BATCH) + np.arange(8 * BATCH))
             rows = np.array([r.index for r in window.requests])[found // each] * each + found % each
             for labels in {10, blocks, 1000, 100_000}:
                 batches = (rows * labels // (blocks * each)).reshape(8, BATCH)
                 distinct = np.mean([len(set(batch)) for batch in batches.tolist()])
-                assert distinct >= 0.8 * in_full_shuffle(labels), labels
+                assert distinct >= 0.8 * labels_in_a_full_shuffle(labels), labels
 
 
-class Unread:
+class UnreadBlock:
     block = None
 
     def __init__(self, index):
@@ -84,7 +84,7 @@ def test_a_sorted_snapshot_mixes(tmp_path, machines):
     folder = snapshots.write(tmp_path, [256] * 320)
     window = 8 * (folder / "_blocks/000.arrow").stat().st_size
     found = labels_in_batches(st.open(folder), machines, lambda batch: batch["id"] // 256, window)
-    assert min(found) >= 0.8 * in_full_shuffle(320)
+    assert min(found) >= 0.8 * labels_in_a_full_shuffle(320)
 
 
 @pytest.mark.parametrize("machines", [1, 4])
@@ -97,4 +97,4 @@ def test_samples_of_a_sorted_and_skewed_table_mix(tmp_path, sampling, machines):
     data = st.open(tmp_path / "t.parquet", cache_dir=tmp_path)
     sample = data.balanced("id") if sampling == "balanced" else data.weighted("weight")
     found = labels_in_batches(sample, machines, lambda batch: batch["id"], table.nbytes // 40)
-    assert min(found) >= 0.8 * in_full_shuffle(200)
+    assert min(found) >= 0.8 * labels_in_a_full_shuffle(200)

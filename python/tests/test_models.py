@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 import pytest
 import spark_tensor as st
 import tritonclient.http as triton
-from helpers import column, post, refused, serving
+from helpers import collect_column, get, post, refused, serving, wait_until
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import SQLTransformer
 from spark_tensor import ml
@@ -57,7 +56,7 @@ def trained(session, tmp_path_factory):
     expected = (
         np.column_stack([(x - x.mean(0)) / x.std(0), np.tile(np.eye(2), (25, 1))]) - 0.5
     ) / 2
-    assert np.allclose(column(fitted.transform(df), "features"), expected, atol=1e-6)
+    assert np.allclose(collect_column(fitted.transform(df), "features"), expected, atol=1e-6)
     for kind in FORMATS:
         st.save_model(
             folder / kind, Net(), df, features=["features", "id"], preprocessor=fitted, format=kind
@@ -82,13 +81,13 @@ def test_batch_prediction_agrees_with_torch(spark, trained):
     df, _, scores, folder = trained
     scored = st.predict(df.drop("label"), folder / "onnx", keep=["id"], batch_size=7)
     assert scored.dtypes == [("id", "bigint"), ("scores", "tensor"), ("echo", "bigint")]
-    assert np.allclose(column(scored, "scores"), scores, atol=1e-5)
-    assert column(scored, "echo") == [2**53 + i for i in range(50)]
+    assert np.allclose(collect_column(scored, "scores"), scores, atol=1e-5)
+    assert collect_column(scored, "echo") == [2**53 + i for i in range(50)]
     plain = st.predict(
         df.toDF("id", "a", "b", "c"), folder / "onnx", features=["id", "a", "b"], as_arrays=True
     )
     assert (
-        np.allclose(column(plain, "scores"), scores, atol=1e-5)
+        np.allclose(collect_column(plain, "scores"), scores, atol=1e-5)
         and plain.dtypes[4][1] == "array<array<float>>"
     )
 
@@ -140,7 +139,9 @@ def test_a_name_may_be_one_that_the_exporter_uses_inside(spark, tmp_path):
     net = torch.nn.Sequential(*layers)
     st.save_model(tmp_path / "m", net, df, features=["linear"], outputs=["tanh"])
     assert np.allclose(
-        column(st.predict(df, tmp_path / "m"), "tanh"), net(torch.ones(2, 2)).detach(), atol=1e-6
+        collect_column(st.predict(df, tmp_path / "m"), "tanh"),
+        net(torch.ones(2, 2)).detach(),
+        atol=1e-6,
     )
 
 
@@ -215,7 +216,7 @@ def test_class_names_travel_into_the_model(spark, tmp_path):
     with st.load_model(tmp_path / "m") as model:
         assert model.classes == classes
     with serving(tmp_path / "m") as (address, _):
-        metadata = post(address, None, path="/v2/models/m", method="GET")[1]
+        metadata = get(address, "/v2/models/m")[1]
     assert json.loads(metadata)["classes"] == classes
     assert "classes of label: dog, cat" in _inspect.lines(str(tmp_path / "m"))
     assert st.predict(rows, tmp_path / "m").first().more == 1
@@ -237,7 +238,7 @@ def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
     graph = onnx.load(tmp_path / "m/model.onnx").graph
     assert [each.name for each in graph.input] == ["ids_values", "ids_offsets"]
     expected = bag(torch.tensor([0, 1, 1, 2, 3, 1]), torch.tensor([0, 2, 5, 6])).detach()
-    assert np.allclose(column(st.predict(df, tmp_path / "m"), "output"), expected)
+    assert np.allclose(collect_column(st.predict(df, tmp_path / "m"), "output"), expected)
 
 
 @pytest.mark.parametrize("imputed", [False, True])
@@ -266,7 +267,9 @@ def test_weights_of_268_mb_pass_through_the_default_heap(spark, tmp_path):
     frames = [st.predict(df, tmp_path / "m") for _ in range(4)]
     shutil.rmtree(tmp_path / "m")
     spark._jvm.System.gc()
-    assert np.allclose(column(frames[0], "output"), net(torch.as_tensor(x)).detach(), atol=1e-4)
+    assert np.allclose(
+        collect_column(frames[0], "output"), net(torch.as_tensor(x)).detach(), atol=1e-4
+    )
 
 
 @pytest.mark.deployed
@@ -274,16 +277,18 @@ def test_a_pipeline_of_a_million_categories_is_saved_and_loaded(spark, tmp_path)
     df = spark.range(1_000_000).selectExpr("id", "printf('a rather long name %07d', id) AS word")
     Pipeline(stages=[ml.TensorOrdinalEncoder("word")]).fit(df).save(str(tmp_path / "p"))
     few = df.where("id % 400000 = 0")
-    assert column(PipelineModel.load(str(tmp_path / "p")).transform(few), "word") == column(
-        few, "id"
-    )
+    assert collect_column(
+        PipelineModel.load(str(tmp_path / "p")).transform(few), "word"
+    ) == collect_column(few, "id")
 
 
 def test_a_stage_that_is_not_saved_can_be_given_to_predict(spark, trained, tmp_path):
     df, _, scores, folder = trained
     mapper = ml.BatchMapper(lambda batch: batch | {"x": batch["x"] * 1})
     assert np.allclose(
-        column(st.predict(df, folder / "onnx", preprocessor=mapper), "scores"), scores, atol=1e-5
+        collect_column(st.predict(df, folder / "onnx", preprocessor=mapper), "scores"),
+        scores,
+        atol=1e-5,
     )
     theirs = PipelineModel([SQLTransformer(statement="SELECT * FROM __THIS__")])
     with refused("could not run this SQLTransformer", "give it to predict"):
@@ -349,7 +354,7 @@ def test_10000_requests_from_32_clients_each_get_their_own_answer(trained):
 
     with serving(trained[-1] / "onnx") as (address, _), ThreadPoolExecutor(32) as clients:
         list(clients.map(client, range(32)))
-        lines = post(address, None, path="/metrics", method="GET")[1].splitlines()
+        lines = get(address, "/metrics")[1].splitlines()
     metrics = {
         line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")
     }
@@ -390,15 +395,9 @@ def test_bad_requests_are_answered_with_their_cause(trained):
 
 
 def test_a_full_server_says_429_and_drains_on_sigterm(trained):
-    def wait_for(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
     def is_ready():
         try:
-            return post(address, None, path="/v2/health/ready", method="GET")[0] == 200
+            return get(address, "/v2/health/ready")[0] == 200
         except OSError:
             return False
 
@@ -408,13 +407,11 @@ def test_a_full_server_says_429_and_drains_on_sigterm(trained):
     ):
         with ThreadPoolExecutor(1) as thread:
             waiting = thread.submit(post, address, request([1]))
-            wait_for(
-                lambda: "under_way 1.0" in post(address, None, path="/metrics", method="GET")[1]
-            )
+            wait_until(lambda: "under_way 1.0" in get(address, "/metrics")[1])
             assert post(address, request([2]))[0] == 429
             assert post(address, b" " * (30 << 20))[0] == 429
             process.send_signal(signal.SIGTERM)
-            wait_for(lambda: not is_ready())
+            wait_until(lambda: not is_ready())
             assert waiting.result()[0] == 200
         assert process.wait(60) == 128 + signal.SIGTERM
 
@@ -462,7 +459,9 @@ def test_an_export_has_the_features_names_and_is_saved_again_as_a_file(spark, tr
     df = st.from_numpy(spark, {"id": np.arange(3), "features": features})
     st.save_model(tmp_path / "m", file, df, features=["id", "features"])
     expected = Net().eval()(torch.as_tensor(features), 0)["scores"].detach()
-    assert np.allclose(column(st.predict(df, tmp_path / "m"), "scores"), expected, atol=1e-5)
+    assert np.allclose(
+        collect_column(st.predict(df, tmp_path / "m"), "scores"), expected, atol=1e-5
+    )
     assert json.loads((tmp_path / "m/manifest.json").read_text())["version"] == 1
     with refused("fails on", "int64[3]"):
         st.save_model(tmp_path / "n", file, df, features=["id"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import refused, same
+from helpers import identical, refused
 
 import torch
 
@@ -21,10 +21,10 @@ def nested(session):
 
 
 def check(row):
-    assert same(row["xs"], list(ROWS))
-    assert same(row["pair"]["x"], ROWS[0]) and row["pair"]["raw"] == b"\xd4\x01"
-    assert same(row["pair"]["more"], [ROWS[1], None])
-    assert same(dict(row["named"])["k"], ROWS[1])
+    assert identical(row["xs"], list(ROWS))
+    assert identical(row["pair"]["x"], ROWS[0]) and row["pair"]["raw"] == b"\xd4\x01"
+    assert identical(row["pair"]["more"], [ROWS[1], None])
+    assert identical(dict(row["named"])["k"], ROWS[1])
     return row
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
-from helpers import lists, refused
+from helpers import as_lists, refused, spark_settings
 from pyspark.sql import functions as sql
 from spark_tensor import Padding, Ragged
 
@@ -137,8 +137,7 @@ def labels_in_order(batches):
 
 def test_a_buffer_takes_the_files_in_a_new_order_in_each_epoch_and_resumes(spark, tmp_path):
     spark.range(0, 800, 1, 8).write.parquet(str(tmp_path / "sorted"))
-    spark.conf.set("spark.sql.files.minPartitionNum", 1)
-    try:
+    with spark_settings(spark, {"spark.sql.files.minPartitionNum": 1}):
         df = spark.read.parquet(str(tmp_path / "sorted"))
         assert df.rdd.getNumPartitions() == 1
         epochs = [ids_of(df, epoch) for epoch in range(3)]
@@ -153,8 +152,6 @@ def test_a_buffer_takes_the_files_in_a_new_order_in_each_epoch_and_resumes(spark
         # A sample would have other rows if its files moved.
         sample = df.sample(0.5, seed=1)
         assert sorted(np.concatenate(ids_of(sample, 1))) == sorted(r.id for r in sample.collect())
-    finally:
-        spark.conf.unset("spark.sql.files.minPartitionNum")
 
 
 def test_a_buffer_shuffles_partitions_and_stored_states_keep_their_orders(spark):
@@ -181,17 +178,13 @@ def test_options_name_columns_in_any_case_as_queries_do(spark):
     }
     (batch,) = st.iter_batches(df, **options)
     assert (batch["Id"].dtype, len(batch["Bag"].values)) == (np.int8, 6)
-    assert lists(st.to_numpy(df, ragged=["BAG"])["Bag"]) == [[0], [0, 1], [0, 1, 2]]
+    assert as_lists(st.to_numpy(df, ragged=["BAG"])["Bag"]) == [[0], [0, 1], [0, 1, 2]]
     sizes = st.map_batches(
         df, lambda b: {"n": np.diff(b["Bag"].offsets)}, ragged=["bag"], passthrough=["id"]
     )
     assert [tuple(row) for row in sizes.collect()] == [(0, 1), (1, 2), (2, 3)]
-    spark.conf.set("spark.sql.caseSensitive", True)
-    try:
-        with refused('no column "bag"'):
-            st.iter_batches(df, ragged=["bag"])
-    finally:
-        spark.conf.unset("spark.sql.caseSensitive")
+    with spark_settings(spark, {"spark.sql.caseSensitive": True}), refused('no column "bag"'):
+        st.iter_batches(df, ragged=["bag"])
 
 
 @pytest.mark.parametrize("batch_format", ["default", "pandas", "pyarrow"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import lists, refused
+from helpers import as_lists, refused
 
 
 def packed(spark, documents, length, **options):
@@ -12,15 +12,15 @@ def packed(spark, documents, length, **options):
 def test_documents_stay_whole_unless_they_fit_no_row(spark):
     documents = [np.arange(10 * i, 10 * i + n) for i, n in enumerate([1, 6, 0, 3, 2], 1)]
     found = packed(spark, documents, 4)
-    assert lists(found["tokens"]) == [[20, 21, 22, 23], [40, 41, 42, 10], [24, 25, 50, 51]]
-    assert lists(found["position_ids"]) == [[0, 1, 2, 3], [0, 1, 2, 0], [0, 1, 0, 1]]
-    assert lists(found["segment_lengths"]) == [[4], [3, 1], [2, 2]]
+    assert as_lists(found["tokens"]) == [[20, 21, 22, 23], [40, 41, 42, 10], [24, 25, 50, 51]]
+    assert as_lists(found["position_ids"]) == [[0, 1, 2, 3], [0, 1, 2, 0], [0, 1, 0, 1]]
+    assert as_lists(found["segment_lengths"]) == [[4], [3, 1], [2, 2]]
 
 
 def test_documents_lie_end_to_end_with_a_separator(spark):
     found = packed(spark, [np.uint16([1, 2, 3]), np.uint16([4]), np.uint16([5])], 3, separator=9)
-    assert lists(found["tokens"]) == [[1, 2, 3], [9, 4, 9], [5, 9, 0]]
-    assert lists(found["segment_lengths"]) == [[3], [1, 2], [2]]
+    assert as_lists(found["tokens"]) == [[1, 2, 3], [9, 4, 9], [5, 9, 0]]
+    assert as_lists(found["segment_lengths"]) == [[3], [1, 2], [2]]
     assert found["tokens"].dtype == np.uint16
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import column, infer, lists, post, refused, serving
+from helpers import as_lists, collect_column, get, infer, post, refused, serving
 from spark_tensor import Padding
 from spark_tensor._models import _masks, _networks
 
@@ -26,7 +26,7 @@ class Careless(torch.nn.Module):
         return {"mean": ids.double().mean(1), "twice": ids.repeat(1, 2)}
 
 
-def close(left, right):
+def all_close(left, right):
     return all(
         a.shape == b.shape and np.abs(a - b).max() < 1e-5 for a, b in zip(left, right, strict=True)
     )
@@ -39,9 +39,9 @@ def test_a_length_stays_free_and_outputs_are_cut_to_it(spark, tmp_path):
     st.save_model(tmp_path / "m", Sums(), example, features=["ids"], pad=pad)
     running = [[[n, n] for n in np.cumsum(row).tolist()] for row in ROWS]
     scored = st.predict(df, tmp_path / "m")
-    assert column(scored, "total") == list(map(sum, ROWS))
-    assert lists(column(scored, "running")) == running
-    assert column(st.predict(df, tmp_path / "m", as_arrays=True), "running") == running
+    assert collect_column(scored, "total") == list(map(sum, ROWS))
+    assert as_lists(collect_column(scored, "running")) == running
+    assert collect_column(st.predict(df, tmp_path / "m", as_arrays=True), "running") == running
     with refused("ids: int64[?]", "null"):
         st.to_numpy(st.predict(df.selectExpr("nullif(ids, array(4L)) AS ids"), tmp_path / "m"))
 
@@ -72,7 +72,7 @@ def test_a_network_that_padding_would_change_runs_each_length_apart(spark, tmp_p
     with st.load_model(tmp_path / "m") as model:
         answer = model.predict([*ROWS, ROWS[0]])
     assert answer["mean"].tolist() == [2, 4, 7, 2, 2]
-    assert lists(answer["twice"]) == [row * 2 for row in [*ROWS, ROWS[0]]]
+    assert as_lists(answer["twice"]) == [row * 2 for row in [*ROWS, ROWS[0]]]
 
 
 class Pairs(torch.nn.Module):
@@ -92,7 +92,7 @@ def test_each_padded_column_is_tried_within_the_network_s_limits(spark, tmp_path
     pad = dict.fromkeys(df.columns, Padding(mask=False))
     with pytest.warns(match="gets no mask"):
         st.save_model(tmp_path / "m", Pairs(), df, features=df.columns, pad=pad)
-    assert column(st.predict(df.where("size(doc) > 0"), tmp_path / "m"), "output") == [5, 8]
+    assert collect_column(st.predict(df.where("size(doc) > 0"), tmp_path / "m"), "output") == [5, 8]
 
 
 BERT = ["input_ids", "attention_mask", "token_type_ids"]
@@ -159,8 +159,10 @@ def test_minilm_gives_what_transformers_does_from_save_to_serve(spark, tmp_path)
         tmp_path / "m", model, df.limit(2), features=BERT[:2], pad=dict.fromkeys(BERT[:2], 0)
     )
     scored = st.predict(df, tmp_path / "m")
-    assert close(column(scored, "last_hidden_state"), states)
-    assert close(column(scored, "pooler_output"), [each.pooler_output[0].numpy() for each in alone])
+    assert all_close(collect_column(scored, "last_hidden_state"), states)
+    assert all_close(
+        collect_column(scored, "pooler_output"), [each.pooler_output[0].numpy() for each in alone]
+    )
 
     def ask(rows):
         padded = {key: st.Ragged.from_rows(ragged[key][n] for n in rows).padded() for key in ragged}
@@ -169,23 +171,20 @@ def test_minilm_gives_what_transformers_does_from_save_to_serve(spark, tmp_path)
             address, inputs | {f"{key}.lengths": each.lengths for key, each in padded.items()}
         )
         pairs = zip(answer["last_hidden_state"], answer["last_hidden_state.lengths"], strict=True)
-        return close([row[:length] for row, length in pairs], [states[n] for n in rows])
+        return all_close([row[:length] for row, length in pairs], [states[n] for n in rows])
 
     with (
         serving(tmp_path / "m", "--max-wait-ms", "1500") as (address, _),
         ThreadPoolExecutor(3) as clients,
     ):
         assert all(clients.map(ask, [[0], [2, 1], [3, 0]]))
-        assert (
-            "spark_tensor_batch_rows_count 3"
-            not in post(address, None, path="/metrics", method="GET")[1]
-        )
+        assert "spark_tensor_batch_rows_count 3" not in get(address, "/metrics")[1]
 
 
 def test_sql_pads_or_cuts_to_a_length(spark):
     df = st.from_numpy(spark, {"ids": [np.array(row) for row in ROWS[1:3]] + [None]})
     pad_to = st.functions.tensor_pad_to
     padded = df.select(pad_to("ids", 3).alias("a"), pad_to("ids", 3, -1, "left").alias("b"))
-    assert lists(column(padded, "a")) == [[4, 0, 0], [5, 6, 7], None]
-    assert lists(column(padded, "b")) == [[-1, -1, 4], [7, 8, 9], None]
+    assert as_lists(collect_column(padded, "a")) == [[4, 0, 0], [5, 6, 7], None]
+    assert as_lists(collect_column(padded, "b")) == [[-1, -1, 4], [7, 8, 9], None]
     assert str(st.describe(padded)["a"]) == "fixed int64[3]"

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
+from helpers import spark_settings
 from PIL import Image
 
 import torch
@@ -62,14 +63,9 @@ def test_a_snapshot_on_another_default_file_system_is_not_taken_for_a_local_one(
         "fs.defaultFS": "viewfs://paths/",
         f"fs.viewfs.mounttable.paths.link.{tmp_path}": mounted.as_uri(),
     }
-    try:
-        for key, value in settings.items():
-            spark.conf.set(key, value)
+    with spark_settings(spark, settings):
         st.snapshot(spark.range(2), path)
         data = st.snapshot(spark.range(1), path, mode="append")
-    finally:
-        for key in settings:
-            spark.conf.unset(key)
     assert (len(st.open(mounted / "train")), len(st.open(path))) == (3, 5)
     with pytest.raises(st.TensorError, match=f"viewfs://paths{path}"):
         len(data)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
 from helpers import refused
-from snapshots import GOLDEN, flat, ranks, steps
+from snapshots import GOLDEN, ids_by_rank, ids_by_step, sorted_ids
 
 SHUFFLED = {"shuffle_seed": 3, "window_bytes": 3000, "lanes": 2}
 
@@ -46,7 +46,10 @@ def test_proportions_hold_in_each_batch_and_a_source_repeats_only_when_it_is_use
 
 def test_an_epoch_ends_where_the_user_says(table):
     sources = [table(0, 100), table(1000, 10)]
-    assert flat(*ranks(st.mix(sources, until="all"), 1)) == [*range(100), *range(1000, 1010)]
+    assert sorted_ids(*ids_by_rank(st.mix(sources, until="all"), 1)) == [
+        *range(100),
+        *range(1000, 1010),
+    ]
     assert [len(st.mix(sources, [1, 1], until=until)) for until in ("first", "all")] == [20, 199]
 
 
@@ -77,14 +80,14 @@ def test_a_recipe_resumes_under_other_workers(table):
     with mixed.loader(rank=0, world_size=2, batch_size=12, **SHUFFLED) as loader:
         batches = loader.epoch(3)
         state = loader.state_dict()
-        whole = steps(mixed, 2, state, batch_size=12, shuffle_seed=3)
+        whole = ids_by_step(mixed, 2, state, batch_size=12, shuffle_seed=3)
         for _ in range(4):
             next(batches)
         state = loader.state_dict()
     again = pickle.loads(pickle.dumps(mixed))
-    assert steps(again, 3, state, batch_size=8, shuffle_seed=3) == whole[4:]
+    assert ids_by_step(again, 3, state, batch_size=8, shuffle_seed=3) == whole[4:]
     with refused("other data"):
-        ranks(st.mix([weighted], until=250), 1, state, shuffle_seed=3)
+        ids_by_rank(st.mix([weighted], until=250), 1, state, shuffle_seed=3)
 
 
 def test_rows_are_drawn_by_their_weights_and_classes_are_balanced(table):
@@ -139,4 +142,4 @@ def test_java_s_recipe_is_python_s():
     state, left = json.loads((GOLDEN / "recipe.json").read_text()).values()
     data = st.open(GOLDEN / "ids")
     mixed = st.mix([data, data.weighted("id"), data.balanced("id")], [1, 5, 0.7], until=149)
-    assert ranks(mixed, 3, state, batch_size=7, shuffle_seed=5) == left
+    assert ids_by_rank(mixed, 3, state, batch_size=7, shuffle_seed=5) == left

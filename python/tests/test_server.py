@@ -20,7 +20,7 @@ INFER = "/v2/models/m/infer"
 RAW = {"Inference-Header-Content-Length": "0"}
 
 
-def port(name, dtype, *shape):
+def column_spec(name, dtype, *shape):
     return {"name": name, "dtype": dtype, "shape": shape}
 
 
@@ -35,25 +35,25 @@ def save(folder, graph, inputs, features, output, steps=()):
     return folder
 
 
-def echo(folder):
-    x = [port("x", "float32", 2)]
+def save_identity_model(folder):
+    x = [column_spec("x", "float32", 2)]
     graph = "(float[n,2] x) => (float[n,2] y) { y = Identity(x) }"
-    return save(folder, graph, x, x, port("y", "float32", 2))
+    return save(folder, graph, x, x, column_spec("y", "float32", 2))
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with serving(echo(tmp_path_factory.mktemp("echo"))) as (address, _):
+    with serving(save_identity_model(tmp_path_factory.mktemp("echo"))) as (address, _):
         yield address
 
 
 def post(address, body, headers=None, path=INFER):
     with closing(http.client.HTTPConnection(address, timeout=30)) as connection:
         connection.request("POST", path, body, headers or {})
-        return answer(connection.getresponse())
+        return parse_response(connection.getresponse())
 
 
-def answer(response):
+def parse_response(response):
     """Returns the status and the error, or else the first output's data."""
     body = response.read()
     if response.status != 200:
@@ -79,15 +79,15 @@ def connect(address, sent):
     return client
 
 
-def upload(address, declared, sent):
+def start_upload(address, declared, sent):
     head = f"POST {INFER} HTTP/1.1\r\nHost: a\r\nContent-Length: {declared}\r\n\r\n"
     return connect(address, head.encode() + sent)
 
 
-def reply(client):
+def read_response(client):
     with closing(http.client.HTTPResponse(client)) as response:
         response.begin()
-        return answer(response)
+        return parse_response(response)
 
 
 def test_small_chunked_requests_are_all_answered(server):
@@ -98,9 +98,9 @@ def test_small_chunked_requests_are_all_answered(server):
 
 def test_only_bytes_that_have_arrived_count(server):
     padded = request() + b" " * (40 << 20)
-    with upload(server, 64 << 20, b"{"):
+    with start_upload(server, 64 << 20, b"{"):
         assert [post(server, padded)[0] for _ in range(2)] == [200, 200]
-        with upload(server, 64 << 20, padded):
+        with start_upload(server, 64 << 20, padded):
             assert post(server, padded)[0] == 429
             assert post(server, request())[0] == 200
 
@@ -108,16 +108,16 @@ def test_only_bytes_that_have_arrived_count(server):
 @pytest.mark.deployed
 def test_a_client_that_stalls_or_trickles_is_dropped_and_one_that_waits_is_not(tmp_path):
     with (
-        serving(echo(tmp_path), "--max-wait-ms", "11000") as (address, _),
-        upload(address, len(request()), request()) as waiting,
-        upload(address, 1000, b"{") as stalled,
-        upload(address, 1000, b"{") as trickling,
+        serving(save_identity_model(tmp_path), "--max-wait-ms", "11000") as (address, _),
+        start_upload(address, len(request()), request()) as waiting,
+        start_upload(address, 1000, b"{") as stalled,
+        start_upload(address, 1000, b"{") as trickling,
     ):
         for _ in range(40):
             if select.select([trickling], [], [], 0.5)[0]:
                 break
             trickling.sendall(b" ")
-        assert [reply(each)[0] for each in (trickling, stalled, waiting)] == [408, 408, 200]
+        assert [read_response(each)[0] for each in (trickling, stalled, waiting)] == [408, 408, 200]
 
 
 @pytest.mark.parametrize(
@@ -173,14 +173,14 @@ def test_every_error_is_json(server):
         chunked + "z\r\n",
     ):
         with connect(server, sent.encode()) as client:
-            assert reply(client)[0] in (400, 505)
+            assert read_response(client)[0] in (400, 505)
 
 
 def test_a_server_that_is_stopping_says_so_in_json(tmp_path):
     """Jetty then closes whatever has been idle for a second, so the late request keeps coming."""
     with (
-        serving(echo(tmp_path), "--max-wait-ms", "20000") as (address, process),
-        upload(address, len(request()), request()),
+        serving(save_identity_model(tmp_path), "--max-wait-ms", "20000") as (address, process),
+        start_upload(address, len(request()), request()),
         closing(http.client.HTTPConnection(address)) as probe,
     ):
 
@@ -200,12 +200,15 @@ def test_a_server_that_is_stopping_says_so_in_json(tmp_path):
                     late.sendall(b"a")
                     metrics()
             late.sendall(b"\r\n\r\n")
-            assert reply(late) == (503, "The server is stopping. Try another.")
+            assert read_response(late) == (503, "The server is stopping. Try another.")
 
 
 def test_a_connection_whose_answer_ends_during_the_stop_does_not_hold_that_up(tmp_path, capfd):
     """The answer is too large for the sockets' buffers, so it ends only once it is read."""
-    x, graph = port("x", "float32", 1 << 22), "(float[n,m] x) => (float[n,m] y) { y = Identity(x) }"
+    x, graph = (
+        column_spec("x", "float32", 1 << 22),
+        "(float[n,m] x) => (float[n,m] y) { y = Identity(x) }",
+    )
     with (
         serving(save(tmp_path, graph, [x], [x], x | {"name": "y"})) as (address, process),
         closing(http.client.HTTPConnection(address)) as kept,
@@ -241,9 +244,12 @@ def test_a_raw_body_may_be_a_file_and_an_answer_has_a_limit(tmp_path):
     step = {"step": "image", "input": "file", "output": "x", "resize": [64, 64], "crop": []}
     step |= {"method": "NEAREST", "mean": [0], "std": [1]}
     graph = "(float[n,1,64,64] x) => (float[n,1,64,64] y) { y = Identity(x) }"
-    x, y = (port(name, "float32", 1, 64, 64) for name in "xy")
+    x, y = (column_spec(name, "float32", 1, 64, 64) for name in "xy")
     Image.new("L", (3, 3), 255).save(file := io.BytesIO(), "png")
-    with serving(save(tmp_path, graph, [port("file", "binary")], [x], y, [step])) as (address, _):
+    with serving(save(tmp_path, graph, [column_spec("file", "binary")], [x], y, [step])) as (
+        address,
+        _,
+    ):
         assert post(address, file.getvalue(), RAW) == (200, [1] * 4096)
         status, error = post(address, b"no image", RAW)
         assert status == 400 and "no JPEG, PNG" in error
@@ -261,7 +267,11 @@ def test_a_million_categories_are_served(tmp_path):
     step = {"step": "encode", "input": "x", "output": "x", "kind": "STRINGS", "categories": words}
     step |= {"oneHot": True, "keepUnknown": False}
     graph = "(float[n,1000000] x) => (int64[n] y) { y = ArgMax<axis=1, keepdims=0>(x) }"
-    ports = [port("x", "string")], [port("x", "float32", 1_000_000)], port("y", "int64")
+    ports = (
+        [column_spec("x", "string")],
+        [column_spec("x", "float32", 1_000_000)],
+        column_spec("y", "int64"),
+    )
     with serving(save(tmp_path, graph, *ports, [step]), "--max-batch-rows", "256") as (address, _):
         body = request(datatype="BYTES", shape=[250], data=words[::4000])
         assert post(address, body) == (200, list(range(0, 1_000_000, 4000)))

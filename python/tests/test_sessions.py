@@ -11,7 +11,7 @@ from pathlib import Path
 import pyspark
 import pytest
 import spark_tensor as st
-from conftest import ROOT, engine
+from conftest import ROOT, onnx_engine_jars
 
 pytestmark = pytest.mark.deployed
 BUILDER = """
@@ -156,8 +156,7 @@ for call in (st.to_numpy, st.describe, st.show, st.writer, lambda df: st.snapsho
     except st.TensorError:
         pass
 """
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
-    with subprocess.Popen(server, cwd=tmp_path, env=environment) as process:
+    with subprocess.Popen(server, cwd=tmp_path) as process:
         try:
             lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
             older = os.pathsep.join(map(str, [ROOT / "python", ROOT / ".venv/spark/3.5.10"]))
@@ -220,7 +219,8 @@ def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
     shutil.copy(ROOT / "python/tests/helpers.py", tmp_path)
     # The README's session gets the engine from here, and not from a registry.
     monkeypatch.setenv(
-        "PYSPARK_SUBMIT_ARGS", f"--driver-class-path {os.pathsep.join(engine())} pyspark-shell"
+        "PYSPARK_SUBMIT_ARGS",
+        f"--driver-class-path {os.pathsep.join(onnx_engine_jars())} pyspark-shell",
     )
     job = (ROOT / "python/tests/wheel_job.py").read_text()
     output = run(tmp_path, "".join([*examples, job, "main(spark)"]), path=site)

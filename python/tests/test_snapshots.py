@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, column, draw, refused, same
-from snapshots import flat, ids, ranks
+from helpers import DTYPES, collect_column, identical, random_array, refused
+from snapshots import batch_ids, ids_by_rank, sorted_ids
 
 
 def numbers(spark, rows):
@@ -14,9 +14,11 @@ def numbers(spark, rows):
 
 
 def test_every_dtype_comes_back_in_python_and_in_spark(spark, tmp_path):
-    columns = {dtype: draw(dtype, 9, 2, 3) for dtype in DTYPES}
-    columns["ragged"] = [None if i == 4 else draw("int16", i % 3, i % 2, 2) for i in range(9)]
-    columns["wide"] = [None if i == 4 else draw("float32", 99) + i for i in range(9)]
+    columns = {dtype: random_array(dtype, 9, 2, 3) for dtype in DTYPES}
+    columns["ragged"] = [
+        None if i == 4 else random_array("int16", i % 3, i % 2, 2) for i in range(9)
+    ]
+    columns["wide"] = [None if i == 4 else random_array("float32", 99) + i for i in range(9)]
     df = st.from_numpy(spark, {"id": np.arange(9), **columns})
     data = st.snapshot(df, tmp_path, shuffle_seed=1, block_bytes=900)
     rows, back = (
@@ -25,8 +27,8 @@ def test_every_dtype_comes_back_in_python_and_in_spark(spark, tmp_path):
     )
     assert back.schema == df.schema and len(list(tmp_path.glob("_blocks/*/*"))) > 3
     for name, values in columns.items():
-        assert same([row[name] for row in rows], list(values))
-    assert same(column(back, "ragged"), columns["ragged"])
+        assert identical([row[name] for row in rows], list(values))
+    assert identical(collect_column(back, "ragged"), columns["ragged"])
     assert repr(data.specs["wide"]) == "fixed float32[99]"
     with refused("already"):
         st.snapshot(df, tmp_path)
@@ -51,23 +53,25 @@ def test_workers_take_opened_data(spark, tmp_path, local_mode):
     results = st.run_workers(
         data, work, num_workers=2, data=more, local_mode=local_mode, use_torch=False, **options
     )
-    assert [batches[0] for batches, _ in results] == ranks(data, 2, **options)
-    assert len(flat(flat(batches[1]) for batches, _ in results)) == (101 if local_mode else 4)
+    assert [batches[0] for batches, _ in results] == ids_by_rank(data, 2, **options)
+    assert len(sorted_ids(sorted_ids(batches[1]) for batches, _ in results)) == (
+        101 if local_mode else 4
+    )
     assert [steps for _, steps in results] == [7, 7]
 
 
 def test_a_spool_is_a_loader_too(spark):
     df, options = numbers(spark, 50), {"batch_size": 8, "shuffle_seed": 2, "use_torch": False}
     with st.spool(df, **options) as loader:
-        epochs = [ids(loader.epoch(n)) for n in range(3)]
+        epochs = [batch_ids(loader.epoch(n)) for n in range(3)]
         loader.set_epoch(0)
-        assert [ids(loader), ids(loader)] == epochs[:2] and len(loader) == 7
+        assert [batch_ids(loader), batch_ids(loader)] == epochs[:2] and len(loader) == 7
         batches = iter(loader)
         next(batches)
         state = loader.state_dict()
     with st.spool(df, **options) as loader:
         loader.load_state_dict(state)
-        assert loader.state_dict() == state and ids(loader) == epochs[2][1:]
+        assert loader.state_dict() == state and batch_ids(loader) == epochs[2][1:]
     with st.spool(df.limit(9), **options) as loader, refused("other data"):
         loader.load_state_dict(state)
     with refused("window_bytes", "opened data"):

@@ -1,20 +1,18 @@
 """Python's own reading of a spool's blocks."""
 
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
 from conftest import ROOT
-from helpers import lists, refused
+from fake_cuda import LateCopies
+from helpers import as_lists, refused, run_python
 from spark_tensor import transfer
 from spark_tensor._block import _scattered
 from spark_tensor._ipc import _wire
 from spark_tensor._load import _jvm_shard, _torch
-from test_transfer import LateCopies
 
 import torch
 
@@ -79,7 +77,7 @@ def test_rows_are_gathered_from_blocks_of_different_layouts(spark, mapped, rows,
         assert (batch["x"] == batch["id"][:, None]).all() and batch["x"].shape == (50, width)
         assert np.array_equal(batch["r"].shapes[:, 0], width * (batch["id"] % 3 + 1))
         assert np.array_equal(batch["r"].values, np.repeat(own, batch["r"].shapes[:, 0]))
-        assert lists(batch["turning"]) == [
+        assert as_lists(batch["turning"]) == [
             [None, [[i, 1]], [[i], [1]], [i, 1]][i // quarter] for i in own
         ]
         assert batch["words"].tolist() == [[str(i)] if i % 5 else None for i in own]
@@ -176,7 +174,7 @@ def test_small_batches_go_to_a_gpu_in_groups_and_are_cut_there(spark, monkeypatc
     assert len(batches) == 250 and copies == [4] * 8
     for batch, own in zip(batches, expected, strict=True):
         assert (batch["x"].tolist(), batch["name"]) == (own["x"].tolist(), own["name"].tolist())
-        assert lists(batch["r"]) == lists(own["r"]) and batch["r"].offsets[0] == 0
+        assert as_lists(batch["r"]) == as_lists(own["r"]) and batch["r"].offsets[0] == 0
 
 
 def test_the_gpu_benchmark_runs_against_a_stand_in(monkeypatch):
@@ -191,10 +189,7 @@ def test_the_gpu_benchmark_runs_against_a_stand_in(monkeypatch):
 
 def test_what_reads_and_collates_imports_with_no_pyspark():
     code = "import sys; sys.modules['pyspark'] = None; import spark_tensor._load._worker"
-    assert (
-        subprocess.run([sys.executable, "-c", code], cwd=ROOT / "python", check=False).returncode
-        == 0
-    )
+    run_python(code)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import lists, refused
+from helpers import as_lists, refused
 from pyspark.ml import PipelineModel
 from spark_tensor import images, ml
 
@@ -59,7 +59,7 @@ def test_every_release_s_models_give_their_answers(request, name, factor):
         with st.load_model(release / name, trust_code=True) as model:
             answer = model.predict(ROWS)
         assert np.allclose(answer["corner"], ROWS["picture"][:, 1, 1])
-        assert lists(answer["sums"]) == [[factor, 3 * factor, 6 * factor], [4 * factor]]
+        assert as_lists(answer["sums"]) == [[factor, 3 * factor, 6 * factor], [4 * factor]]
 
 
 def test_every_release_s_pipeline_transforms(spark):

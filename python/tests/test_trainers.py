@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import pickle
 import subprocess
 import sys
@@ -15,9 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import snapshots
 import spark_tensor as st
-from conftest import ROOT
-from helpers import refused
-from snapshots import flat, ranks
+from helpers import refused, run_python
+from snapshots import ids_by_rank, sorted_ids
 from torch.utils import _pytree as pytree
 
 import torch
@@ -38,9 +36,7 @@ def runs(tmp_path_factory):
         snapshots.write(out / "data", [40, 61]),
         out,
     ]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    settings = {"PYTHONPATH": str(ROOT / "python"), "GLOO_SOCKET_IFNAME": loopback}
-    subprocess.run([sys.executable, *launch.split(), *job], env=os.environ | settings, check=True)
+    subprocess.run([sys.executable, *launch.split(), *job], check=True)
     return [json.loads((out / f"{rank}.json").read_text()) for rank in range(2)]
 
 
@@ -53,15 +49,17 @@ def test_a_trainer_sees_each_epoch_once_and_resumes_on_the_next_batch(runs, data
             assert seen == expected[int(before) :], before
     for epoch in range(3):
         batches = [each for run in runs for each in run[trainer]["0"][7 * epoch : 7 * epoch + 7]]
-        assert flat(batches) == list(range(101))
+        assert sorted_ids(batches) == list(range(101))
 
 
 def test_a_tensor_parallel_group_shares_its_batches(runs, data):
-    assert runs[0]["shared"] == runs[1]["shared"] and flat(runs[0]["shared"]) == list(range(101))
-    first, second = ranks(data, 2, batch_size=8)
-    assert ranks(data, 4, batch_size=8, tensor_parallel=2) == [first, first, second, second]
+    assert runs[0]["shared"] == runs[1]["shared"] and sorted_ids(runs[0]["shared"]) == list(
+        range(101)
+    )
+    first, second = ids_by_rank(data, 2, batch_size=8)
+    assert ids_by_rank(data, 4, batch_size=8, tensor_parallel=2) == [first, first, second, second]
     with refused("3 workers", "groups of 2"):
-        ranks(data, 3, tensor_parallel=2)
+        ids_by_rank(data, 3, tensor_parallel=2)
 
 
 def test_a_loader_that_is_taken_for_a_dataset_names_the_remedy(data):
@@ -69,12 +67,12 @@ def test_a_loader_that_is_taken_for_a_dataset_names_the_remedy(data):
         next(iter(torch.utils.data.DataLoader(data.loader())))
 
 
-def forms():
+def containers():
     rows = st.Ragged(torch.arange(5.0), [0, 2, 2, 5])
     return [rows, rows.padded(), st.Masked(rows, torch.tensor([True, False, True]))]
 
 
-@pytest.mark.parametrize("form", forms())
+@pytest.mark.parametrize("form", containers())
 def test_a_form_moves_whole_and_is_a_pytree_node(form, monkeypatch):
     leaves, tree = pytree.tree_flatten(form)
     assert len(leaves) >= 3 and all(isinstance(leaf, torch.Tensor) for leaf in leaves)
@@ -96,7 +94,7 @@ def test_forms_are_pytree_nodes_when_torch_comes_later():
         "import numpy as np, spark_tensor as st; rows = st.Ragged(np.arange(3), [0, 1, 3]).to('cpu')\n"
         "from torch.utils._pytree import tree_leaves; assert len(tree_leaves(rows)) == 3"
     )
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "python", check=True)
+    run_python(code)
 
 
 def test_trainers_rebuild_a_padded_from_its_two_parts():

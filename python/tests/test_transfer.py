@@ -2,47 +2,14 @@
 
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fake_cuda import LateCopies
 from spark_tensor import transfer
 
 import torch
-
-
-class LateCopies:
-    """Stands in for a stream that copies as late as CUDA allows: only when it is waited for."""
-
-    def __init__(self, device):
-        self.pending, self.pinned_buffers, self.lock = [], [], threading.Lock()
-
-    def pinned(self, size):
-        self.pinned_buffers.append(torch.full((size,), 0xAB, dtype=torch.uint8))
-        return self.pinned_buffers[-1]
-
-    def copy(self, tensors):
-        for tensor in tensors:
-            assert tensor.numel() == 0 or any(
-                0 <= tensor.data_ptr() - each.data_ptr() < len(each) for each in self.pinned_buffers
-            )
-        copies = [torch.zeros_like(each) for each in tensors]
-        self.pending.append(list(zip(copies, tensors, strict=True)))
-        stream, count = self, len(self.pending)
-
-        class Event:
-            def synchronize(self):
-                with stream.lock:
-                    for pairs in stream.pending[:count]:
-                        while pairs:
-                            target, source = pairs.pop()
-                            target.copy_(source)
-
-        return copies, Event()
-
-    def hand_over(self, tensors, event):
-        event.synchronize()
 
 
 def send(stage, number, size):

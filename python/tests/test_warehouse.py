@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import column, lists, refused, serving
+from helpers import as_lists, collect_column, refused, serving
 from pyspark.ml import Pipeline, PipelineModel
 from spark_tensor import ml
 
@@ -38,10 +38,10 @@ def test_named_dtypes_load_decimals_dates_times_and_fields_as_numbers(table, tmp
     (direct,) = st.iter_batches(table, **options)
     for batch in (direct, st.snapshot(table, tmp_path / "s").take([0, 1, 2], **options)):
         assert batch["price"].tolist() == [0.1, 2.5, 4.9]
-        assert lists(batch["day"]) == [[-1, 2, 9], [True, True, False]]
+        assert as_lists(batch["day"]) == [[-1, 2, 9], [True, True, False]]
         assert batch["time"].tolist() == [-0.5, 1704067201.25, 0]
     (batch,) = st.iter_torch_batches(table, dtypes={"time": "int64", "user.age": "float32"})
-    assert lists([batch["time"], batch["user.age"]]) == [[-1, 1704067201, 0], [20, 40, 30]]
+    assert as_lists([batch["time"], batch["user.age"]]) == [[-1, 1704067201, 0], [20, 40, 30]]
     assert next(st.iter_batches(table, dtypes="float32"))["price"][0] == decimal.Decimal("0.1")
     with refused('"price"', "floating"):
         list(st.iter_batches(table, dtypes={"price": "int64"}))
@@ -50,18 +50,27 @@ def test_named_dtypes_load_decimals_dates_times_and_fields_as_numbers(table, tmp
 def test_encoders_take_arrays_and_tell_their_categories(table):
     gaps = table.selectExpr("id", "if(id = 0, null, array('c', null, 'new')) AS tags")
     ordinal = ml.TensorOrdinalEncoder(["tags", "seen"], keepUnknown=True).fit(table)
-    assert lists(column(ordinal.transform(table), "seen")) == [[0], [1, 0], []]
-    found = column(ordinal.transform(gaps.join(table.drop("tags"), "id")), "tags")
-    assert lists(found) == [None, [2, 3, 3], [2, 3, 3]]
+    assert as_lists(collect_column(ordinal.transform(table), "seen")) == [[0], [1, 0], []]
+    found = collect_column(ordinal.transform(gaps.join(table.drop("tags"), "id")), "tags")
+    assert as_lists(found) == [None, [2, 3, 3], [2, 3, 3]]
     assert (ordinal.categories("seen"), ordinal.cardinality("tags")) == ([7, 9], 4)
     hot = ml.TensorOneHotEncoder("tags").fit(table)
-    assert lists(column(hot.transform(table), "tags")) == [[1, 1, 0], [0, 0, 0], [0, 0, 1]]
+    assert as_lists(collect_column(hot.transform(table), "tags")) == [
+        [1, 1, 0],
+        [0, 0, 0],
+        [0, 0, 1],
+    ]
     hashing = ml.TensorHashingEncoder(["tags", "id"], outputCols=["t", "i"], buckets=1000).fit(
         table
     )
     hashed = hashing.transform(table)
-    assert lists(column(hashed, "t"))[0] == [zlib.crc32(each) % 1000 for each in (b"b", b"a")]
-    assert column(hashed, "i")[2] == zlib.crc32(b"2") % 1000 and hashing.cardinality("t") == 1000
+    assert as_lists(collect_column(hashed, "t"))[0] == [
+        zlib.crc32(each) % 1000 for each in (b"b", b"a")
+    ]
+    assert (
+        collect_column(hashed, "i")[2] == zlib.crc32(b"2") % 1000
+        and hashing.cardinality("t") == 1000
+    )
     with refused('"t" is hashed'):
         hashing.categories("t")
     with refused('"tags" has a null'):
@@ -90,7 +99,7 @@ def test_a_raw_table_goes_from_fitting_to_prediction_and_serving(table, tmp_path
     features = ["features", "tags", "user.home.city"]
     st.save_model(tmp_path / "model", Clicks(), table, features=features, preprocessor=steps)
     expected = [50.1, 143, 265.9]
-    assert np.allclose(column(st.predict(table, tmp_path / "model"), "output"), expected)
+    assert np.allclose(collect_column(st.predict(table, tmp_path / "model"), "output"), expected)
     inputs = {
         "price": ("FP64", [1], [0.1]),
         "tags": ("BYTES", [1, 2], ["b", "a"]),
