@@ -38,7 +38,8 @@ def test_ragged_rows_that_look_alike_are_not_stacked(spark, other):
 def test_int64_unpacks_to_bigint_with_its_last_digit(spark):
     df = st.from_numpy(spark, np.array([[1, 2, 3, 2**53 + 1]]))
     unpacked = st.map_batches(df, lambda t: {"n": t.ravel()})
-    assert unpacked.dtypes == [("n", "bigint")] and collect_column(unpacked, "n") == [
+    assert unpacked.dtypes == [("n", "bigint")]
+    assert collect_column(unpacked, "n") == [
         1,
         2,
         3,
@@ -213,8 +214,6 @@ def test_a_collate_function_s_tensors_move_and_the_rest_passes_through(spark):
         )
 
     ((tensors, names, text),) = st.iter_torch_batches(df, collate_fn=collate, device="meta")
-    assert (
-        tensors["x"].is_meta
-        and [(row.is_meta, row.shape) for row in tensors["rows"]] == [(True, (2,))] * 2
-    )
+    assert tensors["x"].is_meta
+    assert [(row.is_meta, row.shape) for row in tensors["rows"]] == [(True, (2,))] * 2
     assert (names, text) == (["a", "b"], "text")

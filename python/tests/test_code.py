@@ -111,7 +111,8 @@ def request(*words):
 def test_code_runs_only_where_it_is_trusted(spark, saved):
     df, _, folder = saved
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest["version"] == 2 and manifest["steps"][0]["packages"].keys() >= {
+    assert manifest["version"] == 2
+    assert manifest["steps"][0]["packages"].keys() >= {
         "numpy",
         "pandas",
     }
@@ -131,9 +132,8 @@ def test_code_runs_only_where_it_is_trusted(spark, saved):
     )
     assert served.returncode == 1 and "--trust-code" in served.stderr
     assert "python: derive, which needs Python 3." in inspected.stdout
-    assert (
-        "  tags: string[?]\n" in inspected.stdout and "  output: float32[6]\n" in inspected.stdout
-    )
+    assert "  tags: string[?]\n" in inspected.stdout
+    assert "  output: float32[6]\n" in inspected.stdout
 
 
 def test_prediction_and_a_plain_process_give_training_s_features(spark, saved):

@@ -36,9 +36,8 @@ def test_every_dtype_survives_each_way_out(spark, tmp_path):
         with spark_settings(spark, {"spark.sql.execution.arrow.pyspark.enabled": arrow}):
             frames.append(df.toPandas())
     for name, expected in data.items():
-        assert identical([row[name] for row in rows], expected) and identical(
-            arrays[name], expected
-        )
+        assert identical([row[name] for row in rows], expected)
+        assert identical(arrays[name], expected)
         assert all(identical(list(frame[name]), expected) for frame in frames)
         kind, shape = ("fixed", (2, 2)) if name[0] == "f" else ("ragged", (None, 2))
         assert specs[name] == TensorSpec(kind, name[2:], shape)
@@ -135,11 +134,9 @@ def test_functions_take_names_numbers_and_arrays(spark):
         tf.tensor_reshape(tf.tensor_slice("x", ":1"), ()).alias("c"),
     )
     found = st.to_numpy(df)
-    assert (
-        identical(found["a"], 2 * x)
-        and identical(found["b"], x - 0.5)
-        and identical(found["c"], x[:, 0])
-    )
+    assert identical(found["a"], 2 * x)
+    assert identical(found["b"], x - 0.5)
+    assert identical(found["c"], x[:, 0])
 
 
 def test_the_plain_form_and_the_data_source_work_from_python(spark, tmp_path):
@@ -168,15 +165,13 @@ def test_show_draws_images_and_keeps_text_as_text(spark, capsys):
         "raw", sql.lit(b"<i>")
     )
     page = _show.to_html(df, 5, None, 24)
-    assert (
-        page.count("<img") == 4 and "uint8[9,12,3]" in page and "<code>float32[3,9,9] [[[" in page
-    )
-    assert (
-        "&lt;script&gt;" in page
-        and "<script" not in page
-        and "<b>" not in page
-        and "3 bytes" in page
-    )
+    assert page.count("<img") == 4
+    assert "uint8[9,12,3]" in page
+    assert "<code>float32[3,9,9] [[[" in page
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert "<b>" not in page
+    assert "3 bytes" in page
     assert _show.to_html(df, 1, ["chw"], 24).count("<img") == 1
     st.show(df)
     assert "uint8[9,12,3] [[[" in capsys.readouterr().out
@@ -203,6 +198,5 @@ def test_hugging_face_s_arrays_in_memory_are_tensors(spark):
         df = st.from_numpy(spark, data)
         assert df.schema["label"].metadata == {"sparktensor.classes": ["dog", "cat"]}
         found = st.to_numpy(df)
-        assert identical(found["x"], fixed[rows]) and identical(
-            found["r"], [varying[i] for i in rows]
-        )
+        assert identical(found["x"], fixed[rows])
+        assert identical(found["r"], [varying[i] for i in rows])

@@ -64,9 +64,8 @@ def test_a_transform_s_rows_are_collated_as_those_from_blocks(spark, options):
     transformed = list(
         st.iter_batches(df, batch_size=3, transform=lambda row: row, threads=1, **options)
     )
-    assert leaves_of(transformed) == leaves_of(direct) and [list(b) for b in transformed] == [
-        list(b) for b in direct
-    ]
+    assert leaves_of(transformed) == leaves_of(direct)
+    assert [list(b) for b in transformed] == [list(b) for b in direct]
 
 
 def test_a_transform_runs_in_processes_with_a_seed_for_each_row_and_epoch(spark):

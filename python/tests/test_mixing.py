@@ -55,9 +55,8 @@ def test_the_stripes_of_an_epoch_have_each_row_once(seed):
     slots, firsts, lengths = map(np.concatenate, zip(*windows, strict=True))
     starts = (rows.cumsum() - rows)[order.blocks[slots]] + firsts
     ends = (starts + lengths)[starts.argsort()]
-    assert [0, *ends] == [*np.sort(starts), rows.sum()] and (
-        firsts + lengths <= order.rows[slots]
-    ).all()
+    assert [0, *ends] == [*np.sort(starts), rows.sum()]
+    assert (firsts + lengths <= order.rows[slots]).all()
 
 
 def test_the_stripes_of_a_large_uneven_table_are_java_s():

@@ -86,10 +86,8 @@ def test_batch_prediction_agrees_with_torch(spark, trained):
     plain = st.predict(
         df.toDF("id", "a", "b", "c"), folder / "onnx", features=["id", "a", "b"], as_arrays=True
     )
-    assert (
-        np.allclose(collect_column(plain, "scores"), scores, atol=1e-5)
-        and plain.dtypes[4][1] == "array<array<float>>"
-    )
+    assert np.allclose(collect_column(plain, "scores"), scores, atol=1e-5)
+    assert plain.dtypes[4][1] == "array<array<float>>"
 
 
 def test_preprocessing_never_runs_twice(spark, trained, tmp_path):
@@ -307,9 +305,9 @@ def test_tritonclient_gets_torch_s_answers(trained, kind):
         "word": ("BYTES", np.array(["a", "é"] * 25, object)),
     }
     with serving(folder / kind) as (address, _), triton.InferenceServerClient(address) as client:
-        assert (
-            client.is_server_live() and client.is_server_ready() and client.is_model_ready("m", "1")
-        )
+        assert client.is_server_live()
+        assert client.is_server_ready()
+        assert client.is_model_ready("m", "1")
         assert not client.is_model_ready("other")
         assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
         metadata = client.get_model_metadata("m")

@@ -83,10 +83,8 @@ def test_ten_minutes_of_503s_are_ridden_out_and_an_endless_outage_is_not(
     pause = _retries.pause
     monkeypatch.setattr(_retries, "pause", lambda s: pause(s) or waited.append(clock.seconds))
     s3.hook = lambda request, response: max(waited, default=0) < 600 and Response(status=503)
-    assert (
-        sorted_ids(batch_ids(data.loader(use_torch=False))) == list(range(300))
-        and max(waited) >= 600
-    )
+    assert sorted_ids(batch_ids(data.loader(use_torch=False))) == list(range(300))
+    assert max(waited) >= 600
     s3.hook, data = None, open_s3(cache="other")
     s3.hook = lambda request, response: Response(status=503)
     with refused("s3://bucket/run", "503", "when the store is back"):
@@ -140,7 +138,7 @@ def test_a_wrong_address_and_a_denied_request_fail_at_once(s3, open_s3, clock):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with refused("Check the address"):
-            open_s3(aws_endpoint=f"http://127.0.0.1:{unused.pathsockname()[1]}")
+            open_s3(aws_endpoint=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert clock.seconds < 10
     data = open_s3()
     s3.hook, s3.paths = lambda request, response: Response(status=403), []

@@ -81,7 +81,8 @@ def test_what_spark_writes_opens_with_its_partitions(spark, open_table, tmp_path
     }
     df.select("id", "x", "bag").write.format("tensor").save(str(tmp_path / "canonical"))
     data = open_table(tmp_path / "canonical")
-    assert sorted_ids(batch_ids(data.loader())) == list(range(60)) and data[5]["bag"].tolist() == [
+    assert sorted_ids(batch_ids(data.loader())) == list(range(60))
+    assert data[5]["bag"].tolist() == [
         0,
         1,
         2,

@@ -53,9 +53,8 @@ def test_a_trainer_sees_each_epoch_once_and_resumes_on_the_next_batch(runs, data
 
 
 def test_a_tensor_parallel_group_shares_its_batches(runs, data):
-    assert runs[0]["shared"] == runs[1]["shared"] and sorted_ids(runs[0]["shared"]) == list(
-        range(101)
-    )
+    assert runs[0]["shared"] == runs[1]["shared"]
+    assert sorted_ids(runs[0]["shared"]) == list(range(101))
     first, second = ids_by_rank(data, 2, batch_size=8)
     assert ids_by_rank(data, 4, batch_size=8, tensor_parallel=2) == [first, first, second, second]
     with refused("3 workers", "groups of 2"):

@@ -67,10 +67,8 @@ def test_encoders_take_arrays_and_tell_their_categories(table):
     assert as_lists(collect_column(hashed, "t"))[0] == [
         zlib.crc32(each) % 1000 for each in (b"b", b"a")
     ]
-    assert (
-        collect_column(hashed, "i")[2] == zlib.crc32(b"2") % 1000
-        and hashing.cardinality("t") == 1000
-    )
+    assert collect_column(hashed, "i")[2] == zlib.crc32(b"2") % 1000
+    assert hashing.cardinality("t") == 1000
     with refused('"t" is hashed'):
         hashing.categories("t")
     with refused('"tags" has a null'):
