@@ -11,7 +11,7 @@ from fake_cuda import LateCopies
 from helpers import as_lists, refused, run_python
 from spark_tensor import transfer
 from spark_tensor._block import _scattered
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load import _jvm_shard, _torch
 
 import torch
@@ -38,7 +38,9 @@ def test_the_readme_s_example_runs_on_blocks_and_no_batch_crosses_a_socket(
 ):
     messages = []
     monkeypatch.setattr(
-        _wire, "receive", lambda *a, own=_wire.receive: messages.append(own(*a)) or messages[-1]
+        MessageChannel,
+        "receive",
+        lambda *a, own=MessageChannel.receive: messages.append(own(*a)) or messages[-1],
     )
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     exec("".join(examples).replace('"train"', f'"{tmp_path}"'), {})  # noqa: S102 - the manual's own code

@@ -1,7 +1,7 @@
-"""A function in a Python process of its own.
+"""Runs a function in a child Python process.
 
-It is started anew, not forked, which is unsafe beside threads and CUDA. Nor does it import the
-user's script again, as multiprocessing would: the function is pickled by value.
+The process is spawned, because forking is unsafe beside threads and CUDA. Unlike multiprocessing, it
+does not import the user's script again: the function is pickled by value.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._tensor._errors import RemoteError
 
@@ -25,13 +25,15 @@ _START = (
 
 
 class Child:
+    """A process that calls `function`. `environment` has defaults for its environment variables."""
+
     def __init__(
         self, name: str, function: Callable[..., Any], environment: Mapping[str, str]
     ) -> None:
         self._name = name
         self._unsent: bytes | None = dumps(function)
         self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(None)
+        self._channel = MessageChannel(self._socket)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), name, *sys.path],
@@ -41,11 +43,11 @@ class Child:
             )
 
     def call(self, *arguments: Any) -> Any:
-        """Serves one thread at a time."""
+        """Calls the function in the process. Only one thread may call this at a time."""
         try:
-            send(self._socket, (self._unsent, arguments))
+            self._channel.send_object((self._unsent, arguments))
             self._unsent = None
-            result = receive(self._socket)
+            result = self._channel.receive_object()
         except OSError as failure:
             raise RemoteError(
                 f"{self._name} ended with the exit code {self._process.wait()}. "
@@ -59,7 +61,7 @@ class Child:
         return self._process.poll() is None
 
     def close(self, patience: float = 0) -> None:
-        """Lets an idle process end by itself for so many seconds, as it must to flush its files."""
+        """Kills the process, after giving it `patience` seconds to flush its files and exit."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             self._socket.shutdown(socket.SHUT_RDWR)
             self._process.wait(patience)
@@ -74,36 +76,25 @@ def serve() -> None:
     descriptor, name = sys.argv[1:3]
     del sys.argv[1:]
     connection = socket.socket(fileno=int(descriptor))
-    connection.settimeout(None)
+    channel = MessageChannel(connection)
     connection.set_inheritable(False)
     # A fork that kept the socket open would hide this process's death from the parent.
     os.register_at_fork(after_in_child=connection.close)
     function: Any = None
     while True:
         try:
-            pickled, arguments = receive(connection)
+            pickled, arguments = channel.receive_object()
         except ConnectionError:
             return
         try:
             function = function if pickled is None else pickle.loads(pickled)
             result = function(*arguments)
             sys.stdout.flush()
-            send(connection, result)
+            channel.send_object(result)
         except BaseException as error:
-            send(connection, Failure.of(error, name))
+            channel.send_object(Failure.of(error, name))
 
 
 def _end_with_parent() -> None:
     os.read(0, 1)
     os._exit(1)
-
-
-def send(connection: socket.socket, value: Any) -> None:
-    buffers: list[pickle.PickleBuffer] = []
-    pickled = dumps(value, buffers.append)
-    _wire.send(connection, {}, [pickled, *(buffer.raw() for buffer in buffers)])
-
-
-def receive(connection: socket.socket) -> Any:
-    pickled, *buffers = _wire.receive(connection).buffers
-    return pickle.loads(pickled.data, buffers=buffers)

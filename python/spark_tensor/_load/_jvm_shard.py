@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import ControlClient, MessageChannel
 from spark_tensor._load import _states
 from spark_tensor._load._batch_samplers import (
     BatchSampler,
@@ -27,7 +27,7 @@ from spark_tensor._load._states import State
 
 
 class JvmShard(WorkerShard):
-    def __init__(self, server: _wire.Server, plan: LoaderSpec, *, owned: bool) -> None:
+    def __init__(self, server: ControlClient, plan: LoaderSpec, *, owned: bool) -> None:
         """A worker's data is not `owned`, but closed by its task."""
         self._server, self._plan, self._owned = server, plan, owned
         self._facts = server.ask("describe")
@@ -80,17 +80,18 @@ class _StreamFeed(BatchSampler):
 
     is_checked = True
 
-    def __init__(self, server: _wire.Server, epoch: int) -> None:
+    def __init__(self, server: ControlClient, epoch: int) -> None:
         self._socket = server.request("stream", epoch=epoch)
+        self._channel = MessageChannel(self._socket)
         try:
-            self.start = json.loads(_wire.receive(self._socket).header["state"])
+            self.start = json.loads(self._channel.receive().header["state"])
         except BaseException:
             self._socket.close()
             raise
         self.jobs = self._jobs()
 
     def _jobs(self) -> Iterator[GatherTask]:
-        while (message := _wire.receive(self._socket)).buffers:
+        while (message := self._channel.receive()).buffers:
             steps, start = [], 0
             for rows, *rest in message.header["batches"]:
                 steps.append(PlannedBatch(range(start, start + rows), *rest))

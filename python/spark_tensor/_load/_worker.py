@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._batch_samplers import WorkerShard
 from spark_tensor._load._data import Data, LoaderCore
@@ -46,7 +46,7 @@ class Place:
     executor_cores: int | None = None
 
     def tell_driver(self, message: Report | Failure) -> None:
-        _wire.Server(self.socket).ask("report", dumps(message))
+        ControlClient(self.socket).ask("report", dumps(message))
 
 
 class Worker(Data):
@@ -91,7 +91,7 @@ def run(
                 origin: WorkerShard = (
                     share_of(opened[name], plan, lambda: place.seat)
                     if name in opened
-                    else JvmShard(_wire.Server(place.socket, name), plan, owned=False)
+                    else JvmShard(ControlClient(place.socket, name), plan, owned=False)
                 )
                 sources[name] = LoaderCore(origin, plan, _device(plan, place), shows_progress=False)
                 stack.callback(sources[name].close)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._closing import Closing
 from spark_tensor._serving import _java, _messages
 from spark_tensor._tensor import _arrays, _lists, _ragged, _results
@@ -35,6 +36,7 @@ class Model(Closing):
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,  # A notebook's stop button is not meant for it.
         )
+        self._channel = MessageChannel(self._process.stdout, self._process.stdin)
         self._finish: weakref.finalize[..., Model] = weakref.finalize(
             self, _end, self._process, self._owner
         )
@@ -87,20 +89,19 @@ class Model(Closing):
         return f"Model({self.inputs} -> {self.outputs})"
 
     def _ask(self, header: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Column]:
-        process: Any = self._process
         with self._lock:
             if not self._finish.alive or os.getpid() != self._owner:
                 raise TensorError("This model is closed, or another process's. Load it again.")
             try:
-                _messages.send(process.stdin, header, columns)
-                reply, outputs = _messages.receive(process.stdout)
+                _messages.send(self._channel, header, columns)
+                reply, outputs = _messages.receive(self._channel)
             except TensorError:  # Nothing has been sent.
                 raise
             except BaseException as failure:
                 self.close()  # Or the next call would get this one's answer.
-                if isinstance(failure, EOFError | OSError):
+                if isinstance(failure, OSError):
                     raise RemoteError(
-                        f"The model's JVM has ended with the exit code {process.returncode}; see its "
+                        f"The model's JVM has ended with the exit code {self._process.returncode}; see its "
                         "standard error. It needs Java 17 or later."
                     ) from failure
                 raise

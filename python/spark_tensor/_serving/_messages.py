@@ -1,20 +1,21 @@
-"""Batches as messages to and from the JVM, whose `BatchMessages` describes the form."""
+"""Sends and receives batches as messages, in the layout that Java's `BatchMessages` describes."""
 
-import json
-import struct
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import in_column
 from spark_tensor._tensor._ragged import Ragged
 
 
-def send(pipe: IO[bytes], header: dict[str, Any], columns: Mapping[str, Column] = {}) -> None:
+def send(
+    channel: MessageChannel, header: dict[str, Any], columns: Mapping[str, Column] = {}
+) -> None:
     entries = []
     buffers: list[_arrays.Array] = []
     for name, column in columns.items():
@@ -28,40 +29,28 @@ def send(pipe: IO[bytes], header: dict[str, Any], columns: Mapping[str, Column] 
         buffers += map(
             _arrays.raw, (_ragged.present(rows), rows.shapes.astype(np.int64), rows.values)
         )
-    more = {"columns": entries, "sizes": [len(each) for each in buffers]}
-    text = json.dumps(header | more, default=str).encode()
-    pipe.writelines([struct.pack("<i", len(text)), text, *(each.data for each in buffers)])
-    pipe.flush()
+    channel.send(header | {"columns": entries}, buffers)
 
 
-def receive(pipe: IO[bytes]) -> tuple[dict[str, Any], dict[str, Column]]:
-    """Raises EOFError if the other side has ended."""
-    (length,) = struct.unpack("<i", _read(pipe, 4))
-    header = json.loads(_read(pipe, length))
-    buffers = iter([_read(pipe, size) for size in header["sizes"]])
+def receive(channel: MessageChannel) -> tuple[dict[str, Any], dict[str, Column]]:
+    header, received = channel.receive()
+    buffers = iter(received)
     columns: dict[str, Column] = {}
     for entry in header.get("columns", ()):
         if entry["form"] == "json":
             columns[entry["name"]] = Plain(pa.array(entry["values"]))
             continue
-        real = np.frombuffer(next(buffers), bool)
-        shapes = np.frombuffer(next(buffers), np.int64).reshape(len(real), entry["rank"])
-        values = np.frombuffer(next(buffers), _arrays.dtype_of(entry["dtype"]))
-        rows = _ragged.trusted(values, _ragged.offsets_of(np.abs(shapes).prod(1) * real), shapes)
+        present = next(buffers).view(bool)
+        shapes = next(buffers).view(np.int64).reshape(len(present), entry["rank"])
+        values = next(buffers).view(_arrays.dtype_of(entry["dtype"]))
+        rows = _ragged.trusted(values, _ragged.offsets_of(np.abs(shapes).prod(1) * present), shapes)
         columns[entry["name"]] = _column(entry["form"], rows)
     return header, columns
 
 
 def as_numbers(decimals: pa.Array) -> pa.Array:
-    """Returns them as a request has them. Only by way of text is each float the nearest."""
+    """Casts decimals to float64, or int64 at scale 0. Going through text gives the nearest float."""
     return decimals.cast(pa.string()).cast(pa.float64() if decimals.type.scale else pa.int64())
-
-
-def _read(pipe: Any, size: int) -> bytearray:
-    buffer = bytearray(size)
-    if pipe.readinto(buffer) < size:
-        raise EOFError
-    return buffer
 
 
 def _column(form: str, rows: Ragged) -> Column:
@@ -81,8 +70,8 @@ def _form(column: Column) -> tuple[str, Ragged | list[Any]]:
     if pa.types.is_decimal(kind):
         array = as_numbers(array)
     if _lists.is_number(array.type):
-        real = _lists.valid(array) if array.null_count else None
-        return "number", _ragged.of_stacked(_lists.numbers(array, 0), real)
+        present = _lists.valid(array) if array.null_count else None
+        return "number", _ragged.of_stacked(_lists.numbers(array, 0), present)
     if column.is_numeric:
         return "list", column.rows()
     if kind in (pa.binary(), pa.large_binary()):

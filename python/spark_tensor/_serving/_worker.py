@@ -8,6 +8,7 @@ import time
 import traceback
 from typing import Any
 
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._serving import _code, _messages
 from spark_tensor._serving._types import OtherColumns, Types
 from spark_tensor._tensor import _columns, _results
@@ -47,24 +48,25 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # A fork that kept the pipe open would hide this process's death.
     os.register_at_fork(after_in_child=lambda: os.dup2(0, replies.fileno()))
+    channel = MessageChannel(requests, replies)
     functions: list[_Function] = []
     while True:
         try:
-            header, columns = _messages.receive(requests)
-        except EOFError:
+            header, columns = _messages.receive(channel)
+        except ConnectionError:
             return
         try:
             functions = functions or list(map(_Function, header["functions"]))
             result = functions[header["function"]](columns) if "function" in header else {}
             sys.stdout.flush()
-            _messages.send(replies, {}, result)
+            _messages.send(channel, {}, result)
         except TensorError as refusal:
             _messages.send(
-                replies, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)}
+                channel, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)}
             )
         except BaseException as error:  # noqa: BLE001 - it fails its own request alone
             raised = f"{type(error).__name__}: {str(error)[:_QUOTED]}".rstrip(".: ")
-            _messages.send(replies, {"raised": raised, "trace": traceback.format_exc()})
+            _messages.send(channel, {"raised": raised, "trace": traceback.format_exc()})
 
 
 def _end_with(parent: int) -> None:

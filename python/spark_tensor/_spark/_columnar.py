@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql.types import DataType, StructType
 
 from spark_tensor._block import _blocks, _gather, _scattered, _views
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._options import LoaderSpec
 from spark_tensor._spark import _reader, _session
@@ -95,9 +95,9 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
     (path,) = paths
     kinds = {each.name: TensorSpec.of(each) for each in returned}
     with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(_Abandoned):
-        connection.settimeout(None)
+        channel = MessageChannel(connection)
         connection.connect(path)
-        for results in work(_batches(connection, seen)):
+        for results in work(_batches(channel, seen)):
             columns = {}
             for (name, spec), parts in zip(kinds.items(), zip(*results, strict=True), strict=True):
                 with in_column(name):
@@ -107,21 +107,20 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
                         else _blocks.of_tensors(spec.kind, _ragged.joined(parts))
                     )
             file = _blocks.BlockWriter(columns)
-            with _talking(), connection.makefile("wb", 1 << 16) as sink:
-                _wire.send(connection, {"sizes": [file.size]})
-                file.write(sink)
+            with _talking():
+                channel.send_file(file.size, file.write)
         with _talking():
-            _wire.send(connection, {"end": True})
+            channel.send({"end": True})
     return []
 
 
-def _batches(connection: socket.socket, schema: StructType) -> Iterator[dict[str, Column]]:
+def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
     plan = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
     collator, tensors = Collator(plan, plan.hints), list(plan.hints)
     while True:
         with _talking():
-            _wire.send(connection, {})
-            header, buffers = _wire.receive(connection, _scattered.fresh)
+            channel.send({})
+            header, buffers = channel.receive(_scattered.fresh)
         if not buffers:
             return
         block = _blocks.Block(pa.py_buffer(buffers[0]))

@@ -24,7 +24,7 @@ from typing import Any
 from pyspark import Broadcast, cloudpickle
 from pyspark.accumulators import _accumulatorRegistry
 
-from spark_tensor._ipc import _process
+from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._spark import _devices
 from spark_tensor._tensor._errors import RemoteError, TensorError
@@ -42,17 +42,17 @@ class Shared:
 
     def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
         with self._turn() as path, socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(None)
+            channel = MessageChannel(connection)
             try:
                 if connection.connect_ex(path):
                     _start(path)
                     connection.connect(path)
-                if _process.receive(connection):  # It is new.
+                if channel.receive_object():  # It is new.
                     gpu = _devices.task_gpu(required=False)
-                    _process.send(connection, (_pickled(self._step), gpu))
-                _process.send(connection, (given, expected))
+                    channel.send_object((_pickled(self._step), gpu))
+                channel.send_object((given, expected))
                 results = []
-                while isinstance(last := _process.receive(connection), tuple):
+                while isinstance(last := channel.receive_object(), tuple):
                     results.append(last)
             except ConnectionError as failure:
                 raise RemoteError(
@@ -151,18 +151,18 @@ def serve() -> None:
                     return
             continue
         with connection, contextlib.suppress(ConnectionError):  # Its task was killed.
-            connection.settimeout(None)
-            _process.send(connection, step is None)
+            channel = MessageChannel(connection)
+            channel.send_object(step is None)
             try:
                 if step is None:
-                    pickled, gpu = _process.receive(connection)
+                    pickled, gpu = channel.receive_object()
                     _devices.adopt(gpu)
-                arguments = _process.receive(connection)
+                arguments = channel.receive_object()
                 step = step or pickle.loads(pickled)
                 # One at a time, since the function may reuse its arrays.
                 for result in step(*arguments):
-                    _process.send(connection, result)
-                _process.send(connection, _accumulated())
+                    channel.send_object(result)
+                channel.send_object(_accumulated())
             except Exception as error:
                 _accumulated()
-                _process.send(connection, Failure.of(error, "A copy of the function"))
+                channel.send_object(Failure.of(error, "A copy of the function"))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._load import _options
 from spark_tensor._load._batch_samplers import WorkerShard
 from spark_tensor._load._data import Batches, Data, LoaderCore
@@ -57,7 +57,7 @@ def _open(
             origin = _connect.origin(df, plan, spooled)
         else:
             path = _session.bridge(df.sparkSession, call).serve(df._jdf, plan.for_jvm(), spooled)
-            origin = JvmShard(_wire.Server(path), plan, owned=True)
+            origin = JvmShard(ControlClient(path), plan, owned=True)
     return LoaderCore(origin, plan, device, shows_progress=True)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_tensor._ipc import _wire
+from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load import _opened, _options, _worker, _worker_rank
@@ -132,7 +132,7 @@ def _run_task(
     if not _devices.addresses():
         # Spark replaces a worker that leaves input unread, as one that may have started CUDA must be.
         next(sockets, None)
-    server = _wire.Server(path)
+    server = ControlClient(path)
     task: Any = pyspark.BarrierTaskContext.get() if count > 1 else pyspark.TaskContext.get()
     rank = task.partitionId()
     hosts = (
