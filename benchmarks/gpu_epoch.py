@@ -23,11 +23,11 @@ from spark_tensor import transfer
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import Spool, SpoolSampler
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._pipeline import Pass
 from spark_tensor._load._stats import Counts
 from spark_tensor._tensor._columns import Field
-from spark_tensor._tensor._spec import Spec
+from spark_tensor._tensor._spec import TensorSpec
 
 SHAPE = (224, 224, 3)
 ROW_BYTES = 224 * 224 * 3
@@ -55,7 +55,7 @@ def write(folder: Path, rows: int, batch_size: int) -> Spool:
 
 
 def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]]:
-    fields = [Field("x", Spec("fixed")), Field("label", None, holds_numbers=True)]
+    fields = [Field("x", TensorSpec("fixed")), Field("label", None, holds_numbers=True)]
     plan = LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
     feed = SpoolSampler(
         spool, plan, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None

@@ -3,13 +3,18 @@
 Names load on first use, so that `open` and its loaders work on a host with no PySpark.
 """
 
+import ast
 import importlib
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
+# The one list of public names. Type checkers and the manual's generator read it as it stands, and
+# `_HOMES` is parsed from it.
 if TYPE_CHECKING:
     from spark_tensor import functions as functions
     from spark_tensor import images as images
     from spark_tensor import ml as ml
+    from spark_tensor import transfer as transfer
     from spark_tensor import types as types
     from spark_tensor._load._data import Batches as Batches
     from spark_tensor._load._data import Data as Data
@@ -52,51 +57,29 @@ if TYPE_CHECKING:
     from spark_tensor._tensor._padding import Padded as Padded
     from spark_tensor._tensor._padding import Padding as Padding
     from spark_tensor._tensor._ragged import Ragged as Ragged
+    from spark_tensor._tensor._spec import TensorSpec as TensorSpec
     from spark_tensor._trainers._hugging_face import for_trainer as for_trainer
     from spark_tensor._trainers._torchrec import keyed_jagged as keyed_jagged
-    from spark_tensor.types import TensorSpec as TensorSpec
 
 __version__ = "0.1.0.dev0"
 
-_MODULES = {
-    "_load._data": "Batches Data",
-    "_load._opened": "Dataset Recipe open",
-    "_load._recipes": "mix",
-    "_load._stats": "Stats",
-    "_spark._snapshots": "snapshot",
-    "_spark._devices": "task_device",
-    "_tensor._errors": "TensorError",
-    "_spark._frames": "describe from_numpy from_plain range to_numpy",
-    "_spark._image_folders": "read_images",
-    "_spark._tables": "to_plain writer",
-    "_spark._loaders": "iter_batches iter_torch_batches spool",
-    "_spark._map": "flat_map map map_batches",
-    "_spark._packing": "pack",
-    "_models._predict": "predict",
-    "_models._save": "save_model",
-    "_serving._loaded": "Model load_model",
-    "_load._options": "Options",
-    "_tensor._padding": "Masked Padded Padding",
-    "_tensor._ragged": "Ragged",
-    "_spark._session": "configure jar_path register",
-    "_spark._show": "show",
-    "_load._worker": "Report Worker",
-    "_spark._workers": "run_workers",
-    "_trainers._hugging_face": "for_trainer",
-    "_trainers._torchrec": "keyed_jagged",
-    "types": "TensorSpec",
+_HOMES = {
+    each.name: str(node.module)
+    for node in ast.walk(ast.parse(pkgutil.get_data(__name__, "__init__.py") or ""))
+    if isinstance(node, ast.ImportFrom)
+    for each in node.names
+    if each.asname
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-_SUBMODULES = ("functions", "images", "ml", "transfer", "types")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in _SUBMODULES:
-            return importlib.import_module(f"{__name__}.{name}")
-        if name not in _HOMES:
+        home = _HOMES.get(name)
+        if home is None:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if home == __name__:
+            return importlib.import_module(f"{home}.{name}")
+        return getattr(importlib.import_module(home), name)
 
     def __dir__() -> list[str]:
-        return [*_HOMES, *_SUBMODULES, "__version__"]
+        return [*_HOMES, "__version__"]

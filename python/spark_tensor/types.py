@@ -1,17 +1,22 @@
-"""The two column types, and what is known about a column. The class names are stored in tables."""
+"""The Spark types of tensor columns, for schemas and as the return types of UDFs.
+
+In `collect`, `toPandas` and row UDFs, a value of either type is a `numpy.ndarray`.
+"""
 
 from typing import Any
 
 import numpy as np
-from pyspark.sql.types import BinaryType, DataType, StructField, UserDefinedType
+from pyspark.sql.types import BinaryType, DataType, UserDefinedType
 
 from spark_tensor._tensor import _arrays, _cells
-from spark_tensor._tensor._spec import HINT, Kind, Spec, parse
+from spark_tensor._tensor._spec import TensorSpec
 
 __all__ = ["RaggedTensorUDT", "TensorSpec", "TensorUDT"]
 
 
 class _CellUDT(UserDefinedType):
+    """Tables store the names of its subclasses and of this module, so those cannot change."""
+
     @classmethod
     def sqlType(cls) -> DataType:
         return BinaryType()
@@ -44,20 +49,3 @@ class RaggedTensorUDT(_CellUDT):
 
     def simpleString(self) -> str:
         return "ragged_tensor"
-
-
-class TensorSpec(Spec):
-    """A tensor column's kind, dtype and row shape. None is what is unknown, or varies."""
-
-    @staticmethod
-    def of(field: StructField) -> "TensorSpec | None":
-        """Returns a field's kind and hint, with no job; None if it holds no tensors."""
-        if not isinstance(field.dataType, _CellUDT):
-            return None
-        kind: Kind = "fixed" if isinstance(field.dataType, TensorUDT) else "ragged"
-        return TensorSpec(*parse(kind, (field.metadata or {}).get(HINT, "")))
-
-    def field(self, name: str) -> StructField:
-        """Returns a nullable field with this hint, for a schema."""
-        udt = TensorUDT() if self.kind == "fixed" else RaggedTensorUDT()
-        return StructField(name, udt, True, {HINT: _arrays.signature(self.dtype, self.shape)})

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import os
 import random
 import threading
@@ -134,6 +135,8 @@ def test_resuming_gives_the_batches_that_were_left(spark, options):
     with st.iter_batches(df, epoch=2, **options) as batches:
         seen = [next(batches).tolist() for _ in range(3)]
     assert seen + as_lists(st.iter_batches(df, resume=batches.state(), **options)) == whole
+    as_dict = json.loads(batches.state())
+    assert seen + as_lists(st.iter_batches(df, resume=as_dict, **options)) == whole
     with refused("closed before its end"):
         next(batches)
     with refused("batch_size was 7 and is now 8"):

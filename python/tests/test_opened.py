@@ -38,6 +38,29 @@ def state_after(data, count, workers=1, **options):
         return json.loads(json.dumps(loader.state_dict()))
 
 
+def test_resume_takes_a_state_as_a_dict_or_as_text(data):
+    options = {"batch_size": 50, **SHUFFLED}
+    state = state_after(data, 3, **options)
+    rest = ids_by_rank(data, 1, **options)[0][3:]
+    from_lightning = state | {"lightning": {"epoch": 0, "steps": 21}}
+    for given in (state, json.dumps(state), from_lightning):
+        with data.loader(resume=given, use_torch=False, **options) as loader:
+            assert loader.state_dict() == state
+            assert batch_ids(loader) == rest
+    with pytest.raises(st.TensorError, match="is cut off"):
+        data.loader(resume={"epoch": 1})
+    with pytest.raises(st.TensorError, match=r"resume is 3\. Give what state_dict"):
+        data.loader(resume=3)
+
+
+def test_specs_are_public_and_need_no_pyspark(folder):
+    code = (
+        "import sys; sys.modules['pyspark'] = None; import spark_tensor as st; "
+        "print(st.open(sys.argv[1]).specs == {'x': st.TensorSpec('fixed', 'uint8', [64])})"
+    )
+    assert run_python("-c", code, folder).split() == ["True"]
+
+
 def test_the_golden_snapshot_has_every_type():
     data = st.open(GOLDEN / "types")
     for dtype in DTYPES:

@@ -52,7 +52,7 @@ def test_local_mode_deals_the_same_batches_and_both_resume(spark):
 
     def epochs(worker):
         return [
-            (batch.ravel().tolist(), worker.state())
+            (batch.ravel().tolist(), worker.state_dict())
             for epoch in range(worker.first_epoch, 2)
             for batch in worker.epoch(epoch)
         ]

@@ -6,7 +6,7 @@ from typing import Any
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._load import _limits
 from spark_tensor._load._generators import Generators
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _collate, _columns, _formats, _lists, _number_coercion, _rows
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load._batch_samplers import GatherTask
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._stats import Counts
 from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._padding import Masked, Padded

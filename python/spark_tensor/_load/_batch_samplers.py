@@ -12,7 +12,7 @@ from spark_tensor._block import _batching, _blocks, _order
 from spark_tensor._block._batching import Rows
 from spark_tensor._block._gather import Blocks, RowSelection
 from spark_tensor._load import _states
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
 from spark_tensor._tensor._arrays import Array
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from spark_tensor._load import _lightning, _options, _ranks, _states, _stats
 from spark_tensor._load._batch_samplers import PlannedBatch, WorkerShard
 from spark_tensor._load._closing import Closing
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._pipeline import Pass
 from spark_tensor._load._states import State
 from spark_tensor._load._stats import Counts, Stats
@@ -48,7 +49,7 @@ class LoaderCore:
     """One load, with what is kept between its passes. It refers to no user-held object."""
 
     def __init__(
-        self, origin: WorkerShard, plan: _options.LoaderSpec, device: Any, *, shows_progress: bool
+        self, origin: WorkerShard, plan: LoaderSpec, device: Any, *, shows_progress: bool
     ) -> None:
         self.origin, self.plan, self.device = origin, plan, device
         self.shows_progress = shows_progress
@@ -268,13 +269,13 @@ class Data(Closing):
             state = source.progress.state()
         if (self._fit or self._restored) and _lightning.calling_loop() is not None:
             state = self._fit.trained(state) if self._fit else state
-            state = state | {_lightning.KEY: self._fit.note if self._fit else self._restored}
+            state = state | {_states.LIGHTNING: self._fit.note if self._fit else self._restored}
         return _states.parse(state)
 
     def load_state_dict(self, state: Mapping[str, Any] | str) -> None:
         """Has the next pass go on after the batches that a state has counted."""
         parsed = _states.parse(state)
-        note = parsed.pop(_lightning.KEY, None)
+        note = parsed.pop(_states.LIGHTNING, None)
         self._origin.check(parsed)
         self._source.end(self._source.current)
         loop = _lightning.calling_loop()

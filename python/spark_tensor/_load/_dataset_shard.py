@@ -13,7 +13,7 @@ from spark_tensor._load._batch_samplers import (
     PlannedBatch,
     WorkerShard,
 )
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._shardable import ShardableDataset
 from spark_tensor._load._states import State
 from spark_tensor._load._worker_rank import WorkerRank

@@ -13,14 +13,14 @@ from spark_tensor._block import _order
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _limits
 from spark_tensor._load._batch_samplers import PlannedBatch
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _collate, _columns, _lists, _number_coercion, _ragged, _results
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Spec, parse
+from spark_tensor._tensor._spec import TensorSpec, parse
 
 if TYPE_CHECKING:
     from spark_tensor._images._batches import Images
@@ -87,7 +87,7 @@ class Collator:
         }
         self._checks = {
             each.name: Check(
-                Spec(*parse(each.spec.kind, hints[each.name])),
+                parse(each.spec.kind, hints[each.name]),
                 "the column is declared",
                 f'Resize it, or mark the column with tensor_as_ragged("{each.name}").',
             )
@@ -96,7 +96,7 @@ class Collator:
         }
         self._stacked = {
             name: Check(
-                Spec("fixed"), "", f'Give the rows one length, or ask for ragged=["{name}"].'
+                TensorSpec("fixed"), "", f'Give the rows one length, or ask for ragged=["{name}"].'
             )
             for name in plan.names
         }

@@ -22,7 +22,7 @@ from spark_tensor._load._batch_samplers import (
     SpoolSampler,
     WorkerShard,
 )
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
 
 

@@ -10,8 +10,6 @@ from typing import Any
 from spark_tensor._load._states import State
 from spark_tensor._tensor._errors import TensorError
 
-# The key in a checkpointed state, with Lightning's epoch and the loader's length at that time.
-KEY = "lightning"
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 # The fit loop calls a loader by way of a helper or two.
 _MOST_FRAMES = 5

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load._batch_samplers import GROUP_BYTES, GatherTask
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _arrays, _ragged
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Column, Plain, Tensors

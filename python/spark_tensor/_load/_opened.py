@@ -14,8 +14,9 @@ from spark_tensor._load._assemble import assemble
 from spark_tensor._load._data import Data, LoaderCore
 from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._groups import Collator
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._mixture import Mixture, Part
-from spark_tensor._load._options import LoaderSpec, Options
+from spark_tensor._load._options import Options
 from spark_tensor._load._shardable import ShardableDataset, Whole
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._storage import _table_formats
@@ -24,7 +25,7 @@ from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
-from spark_tensor._tensor._spec import Spec
+from spark_tensor._tensor._spec import TensorSpec
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -128,7 +129,7 @@ class Dataset(Loadable):
         return [field.name for field in self._store.catalog.fields]
 
     @property
-    def specs(self) -> dict[str, Spec]:
+    def specs(self) -> dict[str, TensorSpec]:
         """The kind, dtype and shape of each tensor column, as far as those are recorded."""
         return {field.name: field.spec for field in self._store.catalog.fields if field.spec}
 
@@ -228,7 +229,7 @@ class Dataset(Loadable):
 def plan_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
     if isinstance(data, Recipe) and data._label and options.get("fill_uneven") == data._label:
         raise TensorError(f'"{data._label}" names the source. Give fill_uneven another name.')
-    return LoaderSpec.of(data._readable().fields, options, use_torch, opened=True)
+    return LoaderSpec.of(data._readable().fields, options, use_torch, is_dataset=True)
 
 
 def share_of(

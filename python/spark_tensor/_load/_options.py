@@ -1,97 +1,203 @@
-"""The options of a loader, checked on the driver and written for the JVM."""
+"""The one table of loader options: each one's type, checks and documentation."""
 
+import ast
+import contextlib
 import dataclasses
 import difflib
 import functools
-import json
+import inspect
+import itertools
+import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
-from spark_tensor._block._batching import ElementBudget, Evening
-from spark_tensor._images._program import ImageProgram
-from spark_tensor._load import _cores
-from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._load import _states
+from spark_tensor._tensor import _arrays, _columns
 from spark_tensor._tensor._collate import ColumnRule
-from spark_tensor._tensor._columns import Field
-from spark_tensor._tensor._errors import TensorError, UnknownOption, in_column
+from spark_tensor._tensor._errors import TensorError, UnknownOption
+from spark_tensor._tensor._formats import BatchFormat
 from spark_tensor._tensor._numbers import at_least, flag
 from spark_tensor._tensor._padding import Padding
 from spark_tensor.images import Step
 
-
-class Options(TypedDict, total=False):
-    """The keyword arguments of every loader. docs/python-loading.md describes each."""
-
-    batch_size: int | None
-    element_budget: tuple[str, int] | tuple[str, int, Sequence[int]] | None
-    drop_last: bool
-    max_batch_bytes: int
-    dtypes: Any
-    fill: Mapping[str, Any]
-    ragged: Collection[str]
-    pad: Mapping[str, float | Padding]
-    per_row: Collection[str]
-    stack: Collection[str]
-    images: Mapping[str, Sequence[Step]]
-    decode: Literal["cpu", "gpu"]
-    on_error: Literal["raise", "skip"]
-    max_errors: int
-    transform: Callable[[Any], Any] | None
-    collate_fn: Callable[[Any], Any] | None
-    batch_format: _formats.BatchFormat
-    shuffle_seed: int | None
-    shuffle_buffer_bytes: int | None
-    shuffle_partitions: bool
-    seed: int
-    key: str | None
-    resume: str | None
-    exchange: bool
-    tensor_parallel: int | None
-    lanes: int | None
-    window_bytes: int | None
-    span_blocks: int | None
-    drop_uneven: bool
-    fill_uneven: str | None
-    device: Any
-    pin_memory: bool
-    prefetch_batches: int
-    threads: int
-    progress: bool | None
-
-
-_LOWEST = {
-    "batch_size": 1,
-    "max_batch_bytes": 1,
-    "shuffle_buffer_bytes": 1,
-    "threads": 1,
-    "tensor_parallel": 1,
-    "lanes": 1,
-    "window_bytes": 1,
-    "span_blocks": 1,
-    "prefetch_batches": 0,
-    "max_errors": 0,
-}
-_CHOICES = {"decode": ("cpu", "gpu"), "on_error": ("raise", "skip")}
-# A process may hold torch, at some 300 MB.
-_MOST_PROCESSES, _MOST_IMAGE_THREADS = 16, 64
-_LOWEST |= {"seed": -(2**63), "shuffle_seed": -(2**63)}
+# Takes an option's name and value, and returns the value in its normal form or raises.
+_Check: TypeAlias = Callable[[str, Any], Any]
+_POSITIVE = functools.partial(at_least, lowest=1)
+_NOT_NEGATIVE = functools.partial(at_least, lowest=0)
+_SEED = functools.partial(at_least, lowest=-(2**63))
+# What PyTorch and Ray call our options.
 _OTHERS_NAMES = {
     "num_workers": "threads",
     "shuffle": "shuffle_seed",
     "local_shuffle_seed": "shuffle_seed",
     "local_shuffle_buffer_size": "shuffle_buffer_bytes",
 }
-# What opened data does not take, and why.
-_NEEDS_SPOOL = {
-    "element_budget": "its steps are counted in rows. Use batch_size, with pad or ragged",
-    "shuffle_buffer_bytes": "it shuffles windows of blocks. Use shuffle_seed and window_bytes",
-    "shuffle_partitions": "it shuffles its blocks. Use shuffle_seed",
-    "key": "its order depends on its blocks alone. Remove it",
-    "exchange": "each worker reads its own blocks. Remove it",
-}
-_AS_GIVEN = ("key", "resume", "exchange", "fill_uneven", "shuffle_partitions")
-_FLAGS = ("drop_last", "drop_uneven", "exchange", "pin_memory", "progress", "shuffle_partitions")
+
+
+class _FramesOnly(NamedTuple):
+    advice: str
+
+
+class _DatasetsOnly(NamedTuple):
+    advice: str = "Remove it"
+
+
+def _one_of(*choices: str) -> _Check:
+    def check(name: str, value: Any) -> Any:
+        if value not in choices:
+            raise TensorError(f"{name} is {value!r}. Use one of {list(choices)}.")
+        return value
+
+    return check
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TensorError(f"{name} is {value!r}. Give text, or None.")
+    return value
+
+
+def _state(name: str, value: Any) -> str:
+    if not isinstance(value, str | Mapping):
+        raise TensorError(f"{name} is {value!r}. Give what state_dict() or state() gave, or None.")
+    if isinstance(value, str):
+        return value
+    return _states.text({k: v for k, v in _states.parse(value).items() if k != _states.LIGHTNING})
+
+
+def _budget(name: str, value: Any) -> Any:
+    if not isinstance(value, tuple | list) or len(value) not in (2, 3):
+        raise TensorError(f"{name} is {value!r}. Give (column, elements).")
+    return value
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that every loader takes. An option that is None has its default.
+
+    Give them to `Dataset.loader`, `Recipe.loader`, `spool`, `iter_batches`, `iter_torch_batches`
+    or `run_workers`. A dataset is what `open`, `snapshot` or `mix` returns.
+    """
+
+    batch_size: Annotated[int | None, _POSITIVE]
+    """The rows in a batch of one rank. The default is 256, or no limit with an `element_budget`."""
+    element_budget: Annotated[
+        tuple[str, int] | tuple[str, int, Sequence[int]] | None,
+        _FramesOnly("its steps are counted in rows. Use batch_size, with pad or ragged"),
+        _budget,
+    ]
+    """`(column, elements)`: batches rows of similar length together, so that the column has at
+    most that many elements once padded. A third item lists the lengths at which buckets end.
+    Off by default, and for DataFrames only."""
+    drop_last: Annotated[bool, flag]
+    """Whether to leave out batches that are not full. The default is False."""
+    max_batch_bytes: Annotated[int, _POSITIVE]
+    """The size above which a batch is an error, also after decoding or padding. The default is
+    1 GiB."""
+    dtypes: Any
+    """One dtype for all numeric columns, which may round floats and is refused if it would change
+    any other value. Or a dict by column, which converts as `tensor_cast` does, and also takes
+    decimals, dates and timestamps. By default, columns keep their dtypes."""
+    fill: Mapping[str, Any]
+    """By column, a value for its nulls; the column then comes as `Masked`. By default, a null in a
+    numeric or tensor column is an error."""
+    ragged: Collection[str]
+    """The columns to get as a `Ragged`. By default, only ragged tensor columns are."""
+    pad: Mapping[str, float | Padding]
+    """By column, a fill or a `Padding`; the column then comes as `Padded`. None by default."""
+    per_row: Collection[str]
+    """The columns to get as a list with an array for each row. None by default."""
+    stack: Collection[str]
+    """Ragged columns to stack into one array, which needs rows of one shape. None by default."""
+    images: Mapping[str, Sequence[Step]]
+    """By column, the steps from `spark_tensor.images` that decode and augment it. None by default."""
+    decode: Annotated[Literal["cpu", "gpu"], _one_of("cpu", "gpu")]
+    """Where `images` decodes JPEGs: "cpu", the default, or "gpu", with torchvision's nvJPEG."""
+    on_error: Annotated[Literal["raise", "skip"], _one_of("raise", "skip")]
+    """What to do with a row whose image steps or transform fail: "raise", the default, or "skip",
+    which leaves it out of its batch and warns."""
+    max_errors: Annotated[int, _NOT_NEGATIVE]
+    """How many rows a rank may skip in an epoch before the loader fails. The default is 100."""
+    transform: Callable[[Any], Any] | None
+    """A function that runs on every row in every epoch, in other processes, with random generators
+    seeded from the seed, the epoch and the row. It takes a dict of NumPy values and returns the
+    columns to replace or add; for a pure tensor dataset, an array. None by default."""
+    collate_fn: Callable[[Any], Any] | None
+    """A function that gets each batch in the `batch_format`, and returns what the loader gives.
+    Tensors and numeric arrays in its result move to the device, at any depth. None by default."""
+    batch_format: BatchFormat
+    """The form of a batch: "numpy" (a dict), "pyarrow" or "pandas". The default is a dict, or the
+    bare column of a pure tensor dataset."""
+    shuffle_seed: Annotated[int | None, _SEED]
+    """Shuffles the rows anew in each epoch, from this seed. By default, nothing is shuffled."""
+    shuffle_buffer_bytes: Annotated[
+        int | None,
+        _FramesOnly("it shuffles windows of blocks. Use shuffle_seed and window_bytes"),
+        _POSITIVE,
+    ]
+    """Shuffles through a buffer of this size, in place of a full shuffle. Off by default, and for
+    DataFrames only."""
+    shuffle_partitions: Annotated[
+        bool, _FramesOnly("it shuffles its blocks. Use shuffle_seed"), flag
+    ]
+    """Whether to read the input's files in a new order in each epoch, with each file's rows in
+    their order. The default is False; for DataFrames only."""
+    seed: Annotated[int, _SEED]
+    """The seed of all that is random, where there is no `shuffle_seed`. The default is 0."""
+    key: Annotated[
+        str | None, _FramesOnly("its order depends on its blocks alone. Remove it"), _text
+    ]
+    """A unique integer, string or binary column, which makes the order independent of the query's
+    partitions, so that a state still resumes after a join. None by default; for DataFrames only."""
+    resume: Annotated[Mapping[str, Any] | str | None, _state]
+    """What `state_dict()` or `state()` gave. The loader goes on with the batch after it. By
+    default, it starts at the beginning."""
+    exchange: Annotated[bool, _FramesOnly("each worker reads its own blocks. Remove it"), flag]
+    """Whether `run_workers` deals the rows out evenly with a Spark shuffle. With False, each worker
+    takes whole partitions of the input. The default is True; for DataFrames only."""
+    tensor_parallel: Annotated[int | None, _DatasetsOnly("Load st.snapshot(df, path)"), _POSITIVE]
+    """How many neighbouring ranks get the same batches. The default is 1; for datasets only."""
+    lanes: Annotated[int | None, _DatasetsOnly(), _POSITIVE]
+    """How many parts an epoch is cut into, so that each machine reads its own. All ranks must agree.
+    The default is the number of machines in the first run; for datasets only."""
+    window_bytes: Annotated[int | None, _DatasetsOnly(), _POSITIVE]
+    """The size of the rows that are shuffled together. The default is 1 GiB; with no shuffle it is
+    the read-ahead, 256 MiB. For datasets only."""
+    span_blocks: Annotated[int | None, _DatasetsOnly(), _POSITIVE]
+    """How many blocks a shuffle window takes rows from. Fewer need less cache and start sooner, but
+    mix sorted rows less; 1 takes whole blocks. The default is 640; for datasets only."""
+    drop_uneven: Annotated[bool, flag]
+    """Whether to drop rows to give all ranks the same number of steps. By default, the last batches
+    are made smaller instead, and every row comes once."""
+    fill_uneven: Annotated[str | None, _text]
+    """Repeats rows so that every batch is full, and adds a bool column of this name that is false
+    for the repeats. Off by default."""
+    device: Any
+    """The torch device for the batches. The default, "auto", is the GPU that Spark or the launcher
+    gave this process, or else the CPU."""
+    pin_memory: Annotated[bool, flag]
+    """Whether to pin batches that stay on the CPU. The default is False. Batches for a GPU always
+    pass through pinned memory."""
+    prefetch_batches: Annotated[int, _NOT_NEGATIVE]
+    """How many finished batches, or groups of small ones, wait for you. The default is 2."""
+    threads: Annotated[int, _POSITIVE]
+    """The threads for gathering, image steps and `collate_fn`, and the processes for a `transform`.
+    The default follows this rank's share of the machine's cores."""
+    progress: Annotated[bool | None, flag]
+    """Whether to show a tqdm bar. By default, a DataFrame's loader on the driver shows one after
+    two seconds, in a terminal or a notebook."""
+
+
+def _attribute_docs(owner: type) -> Iterable[str]:
+    """Python drops the docstrings of attributes, so `help` needs them read from the source."""
+    (parsed,) = ast.parse(inspect.getsource(owner)).body
+    for field, doc in itertools.pairwise(vars(parsed)["body"]):
+        if isinstance(field, ast.AnnAssign) and isinstance(doc, ast.Expr):
+            text = textwrap.indent(inspect.cleandoc(ast.literal_eval(doc.value)), " " * 4)
+            yield f"{ast.unparse(field.target)}\n{text}"
+
+
+with contextlib.suppress(OSError):  # Installed with no sources.
+    Options.__doc__ = "\n\n".join([inspect.getdoc(Options) or "", *_attribute_docs(Options)])
 
 
 def check_known(given: Mapping[str, Any]) -> None:
@@ -100,6 +206,23 @@ def check_known(given: Mapping[str, Any]) -> None:
         raise UnknownOption(
             f'A loader has no option "{name}". Did you mean {_OTHERS_NAMES.get(name, close[0])}?'
         )
+
+
+def checked(given: Options, is_dataset: bool) -> Options:
+    """Returns the options that are not None, each passed through the checks in its annotation."""
+    check_known(given)
+    options: Any = {name: value for name, value in given.items() if value is not None}
+    for name in options:
+        for check in getattr(Options.__annotations__[name], "__metadata__", ()):
+            if isinstance(check, _FramesOnly) and is_dataset:
+                raise TensorError(f"Opened data takes no {name}: {check.advice}.")
+            if isinstance(check, _DatasetsOnly) and not is_dataset:
+                raise TensorError(
+                    f"{name} is for opened data, and this is a DataFrame. {check.advice}."
+                )
+            if callable(check):
+                options[name] = check(name, options[name])
+    return Options(**options)
 
 
 def names(given: Collection[str]) -> list[str]:
@@ -146,223 +269,3 @@ def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, ColumnRule
         for name, dtype in entries("dtypes"):
             change(name, dtype=_arrays.dtype_of(dtype).name)
     return found
-
-
-def _programs(given: Any, columns: Sequence[str]) -> dict[str, ImageProgram]:
-    if not isinstance(given, Mapping):
-        raise TensorError(
-            f"images is {given!r}. Give a dict, with a list of steps for each column."
-        )
-    programs = {}
-    for name, steps in given.items():
-        with in_column(name):
-            programs[_columns.spelled(name, columns)] = ImageProgram.of(steps)
-    return programs
-
-
-@dataclass(frozen=True)
-class LoaderSpec:
-    """One loader's options and columns, as they travel to the process that takes its batches."""
-
-    fields: list[Field]
-    options: Options
-    rules: dict[str, ColumnRule]
-    use_torch: bool
-    images: dict[str, ImageProgram]
-    most_cores: int | None = None
-    """Those of a worker's executor, if Spark has set them."""
-
-    @staticmethod
-    def of(
-        fields: list[Field],
-        given: Options,
-        use_torch: bool,
-        opened: bool = False,
-        exact: bool = False,
-    ) -> "LoaderSpec":
-        """Unless `exact`, columns may be named in any case."""
-        check_known(given)
-        options: Any = {name: value for name, value in given.items() if value is not None}
-        for name, value in options.items():
-            if opened and name in _NEEDS_SPOOL:
-                raise TensorError(f"Opened data takes no {name}: {_NEEDS_SPOOL[name]}.")
-            if name in ("fill_uneven", "key", "resume") and not isinstance(value, str):
-                raise TensorError(f"{name} is {value!r}. Give text, or None.")
-            options[name] = at_least(name, value, _LOWEST[name]) if name in _LOWEST else value
-            if name in _CHOICES and value not in _CHOICES[name]:
-                raise TensorError(f"{name} is {value!r}. Use one of {list(_CHOICES[name])}.")
-            if name in _FLAGS:
-                options[name] = flag(name, value)
-        columns = [] if exact else [field.name for field in fields]
-        if "key" in options:
-            options["key"] = _columns.spelled(options["key"], columns)
-        if "element_budget" in options:
-            budget = options["element_budget"]
-            if not isinstance(budget, tuple | list) or len(budget) not in (2, 3):
-                raise TensorError(f"element_budget is {budget!r}. Give (column, elements).")
-            options["element_budget"] = (_columns.spelled(budget[0], columns), *budget[1:])
-        # Beside a transform, a rule may be for a column that it adds.
-        ruled = rules(options, [] if "transform" in options else columns)
-        plan = LoaderSpec(
-            fields, options, ruled, use_torch, _programs(options.get("images", {}), columns)
-        )
-        _formats.check_format(plan.batch_format)
-        as_table = plan.batch_format in ("pyarrow", "pandas")
-        conflicts = {
-            'max_errors limits the rows that are skipped. Give on_error="skip" too.': "max_errors"
-            in options
-            and not plan.skips,
-            'With decode="gpu", images never reach the host. Give images and torch batches, with no transform, collate_fn or rule for them.': plan.decodes_on_gpu
-            and (
-                not (plan.images and use_torch)
-                or plan.keeps_columns
-                or "collate_fn" in options
-                or any(plan.rule(name, True) != ColumnRule() for name in plan.images)
-            ),
-            "There is one seed. Give seed or shuffle_seed.": {"seed", "shuffle_seed"}
-            <= options.keys(),
-            "Give drop_uneven or fill_uneven, not both.": options.get("drop_uneven")
-            and "fill_uneven" in options,
-            "drop_last drops the rows that fill_uneven would fill up. Choose one of them.": plan.drops_last
-            and "fill_uneven" in options,
-            f'There is a column "{options.get("fill_uneven")}" already. Give fill_uneven a new name for its mask.': options.get(
-                "fill_uneven"
-            )
-            in plan.names,
-            "lanes, window_bytes and span_blocks are for opened data, and this is a DataFrame. Remove them.": not opened
-            and {"lanes", "window_bytes", "span_blocks"} & options.keys(),
-            "tensor_parallel is for opened data, and this is a DataFrame. Load st.snapshot(df, path).": not opened
-            and "tensor_parallel" in options,
-            "device and pin_memory are for torch batches. Remove them.": not use_torch
-            and {"device", "pin_memory"} & options.keys(),
-            f"A {plan.batch_format} batch has no torch form. Give a collate_fn that makes one.": as_table
-            and use_torch
-            and "collate_fn" not in options,
-            f"A {plan.batch_format} batch has nulls and lists as they are. Remove fill, ragged, pad, per_row and stack.": as_table
-            and any(rule != ColumnRule(dtype=rule.dtype) for rule in plan.rules.values()),
-        }
-        for message, holds in conflicts.items():
-            if holds:
-                raise TensorError(message)
-        _columns.check_names(list(plan.images), plan.names)
-        if plan.transform is None:
-            _columns.check_names(list(plan.rules), plan.names)
-        return plan
-
-    @property
-    def names(self) -> list[str]:
-        return [field.name for field in self.fields]
-
-    @property
-    def hints(self) -> dict[str, str]:
-        specs = {field.name: field.spec for field in self.fields if field.spec}
-        return {name: _arrays.signature(spec.dtype, spec.shape) for name, spec in specs.items()}
-
-    @property
-    def batch_format(self) -> _formats.BatchFormat:
-        return self.options.get("batch_format", "default")
-
-    @property
-    def transform(self) -> Callable[[Any], Any] | None:
-        return self.options.get("transform")
-
-    @property
-    def masks(self) -> dict[str, str | bool]:
-        """Returns the padded columns that come as plain keys, each with its mask's name."""
-        paddings = {name: rule.padding for name, rule in self.rules.items() if rule.padding}
-        return {name: each.mask for name, each in paddings.items() if each.mask is not True}
-
-    @property
-    def seed(self) -> int:
-        return self.options.get("shuffle_seed") or self.options.get("seed", 0)
-
-    @property
-    def skips(self) -> bool:
-        return self.options.get("on_error") == "skip"
-
-    @property
-    def decodes_on_gpu(self) -> bool:
-        return self.options.get("decode") == "gpu"
-
-    @property
-    def threads(self) -> int:
-        """Returns those that gather, which also wait for disks and devices."""
-        return self._count(2, 8)
-
-    @property
-    def processes(self) -> int:
-        return self._count(1, _MOST_PROCESSES)
-
-    @property
-    def image_threads(self) -> int:
-        return self._count(1, _MOST_IMAGE_THREADS)
-
-    def _count(self, least: int, most: int) -> int:
-        cores = min(_cores.available(), self.most_cores or most, most)
-        return self.options.get("threads", max(least, cores))
-
-    @property
-    def batch_size(self) -> int:
-        """Returns the most rows in a batch. A budget sets no limit of its own."""
-        return self.options.get("batch_size") or (256 if self.budget is None else 2**31 - 1)
-
-    @functools.cached_property
-    def budget(self) -> ElementBudget | None:
-        given: Any = self.options.get("element_budget")
-        if given is None:
-            return None
-        column, elements, *bounds = given
-        limits = sorted({at_least("A bucket's bound", n, 1) for each in bounds for n in each})
-        return ElementBudget(column, at_least("The element budget", elements, 1), limits)
-
-    @property
-    def drops_last(self) -> bool:
-        return bool(self.options.get("drop_last"))
-
-    @property
-    def evening(self) -> Evening:
-        if "fill_uneven" in self.options:
-            return "fill"
-        return "drop" if self.options.get("drop_uneven") else "shrink"
-
-    @property
-    def keeps_columns(self) -> bool:
-        """Tells whether rows go to a transform or into a table as they are."""
-        return self.transform is not None or self.batch_format in ("pyarrow", "pandas")
-
-    def rule(self, name: str, numeric: bool) -> ColumnRule:
-        """A single dtype is that of every column with numbers, and may only round floats."""
-        rule, dtype = self.rules.get(name, ColumnRule()), self.options.get("dtypes")
-        if (
-            dtype is None
-            or isinstance(dtype, Mapping)
-            or not numeric
-            or name == self.options.get("fill_uneven")
-        ):
-            return rule
-        return dataclasses.replace(rule, dtype=_arrays.dtype_of(dtype).name, is_exact=True)
-
-    def for_jvm(self) -> str:
-        options: Any = self.options
-        written = {name: options[name] for name in (*_LOWEST, *_AS_GIVEN) if name in options}
-        ruled = {
-            field.name: self.rule(field.name, field.is_numeric)
-            for field in (() if self.keeps_columns else self.fields)
-            if field.name not in self.images
-            and (
-                field.is_numeric
-                or ((rule := self.rule(field.name, False)).fill is None and rule.dtype is None)
-            )
-        }
-        written |= {
-            "drop_last": self.drops_last,
-            "drop_uneven": self.evening == "drop",
-            "element_budget": self.budget,
-            "collated": [name for name, each in ruled.items() if each != ColumnRule()],
-            "nullable": [
-                name
-                for name, each in ruled.items()
-                if each.fill is not None or each.form in ("padded", "rows")
-            ],
-        }
-        return json.dumps(written)

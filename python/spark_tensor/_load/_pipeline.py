@@ -13,7 +13,7 @@ from spark_tensor._load import _bad_rows, _limits
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
 from spark_tensor._tensor import _columns, _padding

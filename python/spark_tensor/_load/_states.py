@@ -10,6 +10,8 @@ State: TypeAlias = dict[str, Any]
 # Those of opened data, which resumes by its count of rows. In the first, a window has whole blocks,
 # and the sources of a recipe never start anew.
 WHOLE_BLOCKS, OPENED = 3, 4
+# In a Lightning checkpoint, the key for Lightning's epoch and the loader's length at that time.
+LIGHTNING = "lightning"
 
 
 def parse(given: str | bytes | Mapping[str, Any]) -> State:

@@ -11,7 +11,7 @@ from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
 from spark_tensor._load._generators import Generators
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column

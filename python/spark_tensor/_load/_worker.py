@@ -13,8 +13,8 @@ from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._batch_samplers import WorkerShard
 from spark_tensor._load._data import Data, LoaderCore
 from spark_tensor._load._jvm_shard import JvmShard
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Loadable, share_of
-from spark_tensor._load._options import LoaderSpec
 from spark_tensor._load._worker_rank import WorkerRank
 from spark_tensor._tensor._errors import TensorError
 

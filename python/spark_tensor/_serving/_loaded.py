@@ -20,7 +20,7 @@ from spark_tensor._serving import _java, _messages
 from spark_tensor._tensor import _arrays, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import RemoteError, TensorError, in_column
-from spark_tensor._tensor._spec import Spec
+from spark_tensor._tensor._spec import TensorSpec
 
 
 class Model(Closing):
@@ -178,7 +178,7 @@ def _column(value: Any, port: Mapping[str, Any]) -> Column:
     ):
         rows = rows.astype(dtype)
     shape = [None if length < 0 else length for length in port["shape"]]
-    spec = Spec("ragged" if None in shape else "fixed", dtype, shape)
+    spec = TensorSpec("ragged" if None in shape else "fixed", dtype, shape)
     checked = Check(spec, "the model takes", "The first axis is the rows.")(rows)
     return checked if shape else Plain(_lists.to_lists(checked.rows))
 

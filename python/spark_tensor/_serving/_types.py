@@ -10,19 +10,19 @@ import pyarrow.compute as pc
 from spark_tensor._tensor import _arrays, _lists
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor._tensor._spec import Spec, parse
+from spark_tensor._tensor._spec import TensorSpec, parse
 
 _KIND, _HINT = b"sparktensor.kind", b"sparktensor.hint"
 
 
-def written(types: Mapping[str, Spec | pa.DataType]) -> str:
+def written(types: Mapping[str, TensorSpec | pa.DataType]) -> str:
     fields = [
         pa.field(
             name,
             pa.null(),
             metadata={_KIND: own.kind, _HINT: _arrays.signature(own.dtype, own.shape)},
         )
-        if isinstance(own, Spec)
+        if isinstance(own, TensorSpec)
         else pa.field(name, own)
         for name, own in types.items()
     ]
@@ -36,13 +36,13 @@ class OtherColumns(TensorError):
 class Types:
     def __init__(self, text: str) -> None:
         self.plain: dict[str, pa.DataType] = {}
-        self.specs: dict[str, Spec] = {}
+        self.specs: dict[str, TensorSpec] = {}
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
         self._names = schema.names
         for field in schema:
             if field.metadata and _KIND in field.metadata:
                 kind, hint = (field.metadata[key].decode() for key in (_KIND, _HINT))
-                self.specs[field.name] = Spec(*parse(kind, hint))
+                self.specs[field.name] = parse(kind, hint)
             else:
                 self.plain[field.name] = field.type
 
@@ -65,7 +65,7 @@ class Types:
         return result
 
 
-def _tensors(column: Column, spec: Spec) -> Column:
+def _tensors(column: Column, spec: TensorSpec) -> Column:
     rows = column.rows if isinstance(column, Tensors) else column.rows()
     if spec.dtype is not None and _arrays.holds(spec.dtype, rows.values):
         rows = rows.astype(spec.dtype)

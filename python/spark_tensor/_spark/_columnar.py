@@ -16,13 +16,13 @@ from pyspark.sql.types import DataType, StructType
 from spark_tensor._block import _blocks, _gather, _scattered, _views
 from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._spark import _reader, _session
 from spark_tensor._spark._writer import Checked
 from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._columns import Column
 from spark_tensor._tensor._errors import in_column, refusals
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 # Takes batches, and gives some results at a time.
 Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[Sequence[Checked]]]

@@ -24,7 +24,7 @@ from spark_tensor._load._batch_samplers import (
     WorkerShard,
 )
 from spark_tensor._load._groups import Collator
-from spark_tensor._load._options import LoaderSpec
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
 from spark_tensor._spark import _session, _writer
 from spark_tensor._storage import _convert

@@ -22,7 +22,7 @@ from spark_tensor._tensor._arrays import signature
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column, refusals
 from spark_tensor._tensor._numbers import at_least
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 _CHUNK_BYTES = 16 << 20
 

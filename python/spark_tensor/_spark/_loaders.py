@@ -9,7 +9,8 @@ from spark_tensor._load import _options
 from spark_tensor._load._batch_samplers import WorkerShard
 from spark_tensor._load._data import Batches, Data, LoaderCore
 from spark_tensor._load._jvm_shard import JvmShard
-from spark_tensor._load._options import LoaderSpec, Options
+from spark_tensor._load._loader_spec import LoaderSpec
+from spark_tensor._load._options import Options
 from spark_tensor._spark import _connect, _fields, _reader, _session
 from spark_tensor._tensor._errors import refusals
 
@@ -45,7 +46,7 @@ def _open(
     _session.require(df.sparkSession)
     df = _fields.added(df, _options.rules(options))
     exact = _session.is_case_sensitive(df.sparkSession)
-    plan = LoaderSpec.of(_reader.fields(df.schema), options, use_torch, exact=exact)
+    plan = LoaderSpec.of(_reader.fields(df.schema), options, use_torch, case_sensitive=exact)
     device = None
     if use_torch:
         from spark_tensor._load._torch import resolve

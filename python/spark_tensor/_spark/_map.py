@@ -19,7 +19,7 @@ from spark_tensor._tensor import _columns, _formats, _functions
 from spark_tensor._tensor._columns import VALUE
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 Schema: TypeAlias = StructType | str | TensorSpec | Mapping[str, TensorSpec | DataType | str]
 

@@ -13,7 +13,7 @@ from spark_tensor._tensor import _columns, _functions, _lists, _results
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._functions import Columns
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 SAMPLE = StructType([StructField("schema", BinaryType()), StructField("sure", BooleanType())])
 _SAMPLE_BATCHES = 16

@@ -6,7 +6,7 @@ from pyspark.sql.types import ArrayType, BooleanType, DataType, NumericType, Str
 from spark_tensor._tensor import _cells, _columns, _nested
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, one_array
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 
 def fields(schema: StructType) -> list[Field]:

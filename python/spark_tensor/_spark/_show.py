@@ -18,7 +18,7 @@ from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array, signature
 from spark_tensor._tensor._errors import refusals
 from spark_tensor._tensor._numbers import at_least
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 _LONGEST_TEXT = 200
 _SMALLEST_IMAGE = 8

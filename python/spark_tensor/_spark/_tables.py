@@ -15,8 +15,7 @@ from spark_tensor._spark._calls import call
 from spark_tensor._spark._frames import describe, reference
 from spark_tensor._tensor._arrays import signature
 from spark_tensor._tensor._errors import TensorError, refusals
-from spark_tensor._tensor._spec import HINT, PLAIN
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import HINT, PLAIN, TensorSpec
 
 # Those of the JVM's WriteOptions, which has the reasons.
 _OPTIONS = {

@@ -17,8 +17,9 @@ from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load import _opened, _options, _worker, _worker_rank
+from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Loadable
-from spark_tensor._load._options import LoaderSpec, Options
+from spark_tensor._load._options import Options
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
 from spark_tensor._spark import _devices, _fields, _reader, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -77,7 +78,10 @@ def run_workers(
         name: _opened.plan_for(rows, own, use_torch)
         if isinstance(rows, Loadable)
         else LoaderSpec.of(
-            _reader.fields(rows.schema), own, use_torch, exact=_session.is_case_sensitive(spark)
+            _reader.fields(rows.schema),
+            own,
+            use_torch,
+            case_sensitive=_session.is_case_sensitive(spark),
         )
         for name, (rows, own) in loads.items()
     }

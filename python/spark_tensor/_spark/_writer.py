@@ -17,7 +17,7 @@ from spark_tensor._tensor import _cells, _columns, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor.types import TensorSpec
+from spark_tensor._tensor._spec import TensorSpec
 
 # A batch's columns in the schema's order and types, with tensors that are not yet cells.
 Checked: TypeAlias = list[Ragged | pa.Array]

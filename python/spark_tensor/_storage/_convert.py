@@ -11,12 +11,7 @@ from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested, _r
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import HINT, PLAIN, Kind, Spec, parse
-
-_CELLS: dict[str, Kind] = {
-    "io.sparktensor.udt.TensorUDT": "fixed",
-    "io.sparktensor.udt.RaggedTensorUDT": "ragged",
-}
+from spark_tensor._tensor._spec import HINT, PLAIN, UDT_KINDS, TensorSpec, parse
 
 Laid = tuple[pa.Array, dict[bytes, str]]
 """A column as a block holds it, and its field's metadata."""
@@ -35,12 +30,12 @@ def reader(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Reader
     declared, notes = (in_spark or {}).get("type"), (in_spark or {}).get("metadata") or {}
     udt = declared.get("class", "") if isinstance(declared, dict) else ""
     with in_column(field.name):
-        if udt in _CELLS:
-            return of_cells(field.name, Spec(*parse(_CELLS[udt], notes.get(HINT, ""))))
+        if udt in UDT_KINDS:
+            return of_cells(field.name, parse(UDT_KINDS[udt], notes.get(HINT, "")))
         if declared == "variant":
             raise TensorError("It holds variant, which has no form here. Leave it out of columns.")
         if PLAIN in notes:
-            return _of_lists(field, Spec(*parse(*notes[PLAIN].split(" ", 1))))
+            return _of_lists(field, parse(*notes[PLAIN].split(" ", 1)))
         if (spec := _lists.canonical_spec(field)) is not None:
             return Reader(Field(field.name, spec), field.type, _canonical)
         if (spec := _foreign.spec_of(field)) is not None:
@@ -52,7 +47,7 @@ def reader(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Reader
     return Reader(Field(field.name, None, is_vector, numeric, _nested.of(declared)), kind)
 
 
-def of_cells(name: str, spec: Spec) -> Reader:
+def of_cells(name: str, spec: TensorSpec) -> Reader:
     rank = 1 if spec.shape is None else len(spec.shape)
 
     def decode(_: pa.Field, cells: pa.Array) -> Ragged | None:
@@ -169,7 +164,7 @@ def _canonical(field: pa.Field, array: pa.Array) -> Ragged | None:
     return None if found is None else found[1]
 
 
-def _of_lists(field: pa.Field, spec: Spec) -> Reader:
+def _of_lists(field: pa.Field, spec: TensorSpec) -> Reader:
     kind = usual(field.type)
     return Reader(
         Field(field.name, spec), kind, lambda _, array: _foreign.rows_of(_cast(array, kind), spec)

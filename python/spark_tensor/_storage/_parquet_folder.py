@@ -12,6 +12,7 @@ from spark_tensor._storage._folders import File, Folder
 from spark_tensor._storage._footers import Part
 from spark_tensor._storage._parquet import RowGroups
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._spec import TensorSpec
 
 _UNITS = ["s", "ms", "us", "ns"]
 
@@ -130,4 +131,4 @@ def _without_conflict(known: Reader, found: Reader) -> Reader:
     if spec is None or other is None or spec == other:
         return known
     dtype = spec.dtype if other.dtype is not None and spec.dtype == other.dtype else None
-    return _convert.of_cells(known.field.name, type(spec)(spec.kind, dtype))
+    return _convert.of_cells(known.field.name, TensorSpec(spec.kind, dtype))

@@ -13,7 +13,7 @@ from spark_tensor._storage._folders import Changed, Folder
 from spark_tensor._tensor import _nested
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError
-from spark_tensor._tensor._spec import Spec, parse
+from spark_tensor._tensor._spec import parse
 
 MANIFEST = "snapshot.json"
 _VERSION = 1
@@ -101,14 +101,12 @@ class Snapshot(_block_index.BlockIndex):
 def _type(column: dict[str, str]) -> pa.DataType:
     if column["kind"] not in ("number", "list"):
         return pa.null()
-    numbers = pa.from_numpy_dtype(Spec(*parse("fixed", column["signature"])).dtype)
+    numbers = pa.from_numpy_dtype(parse("fixed", column["signature"]).dtype)
     return numbers if column["kind"] == "number" else pa.list_(numbers)
 
 
 def _field(column: dict[str, str], nesting: _nested.Nesting | None) -> Field:
     name, kind = column["name"], column["kind"]
     if kind in ("fixed", "ragged"):
-        return Field(
-            name, Spec(*parse("fixed" if kind == "fixed" else "ragged", column["signature"]))
-        )
+        return Field(name, parse("fixed" if kind == "fixed" else "ragged", column["signature"]))
     return Field(name, None, kind == "vector", kind in ("number", "list"), nesting)

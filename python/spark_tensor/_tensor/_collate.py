@@ -12,7 +12,7 @@ from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Masked, Padded, Padding
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Spec
+from spark_tensor._tensor._spec import TensorSpec
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def stack(column: Tensors, fill: float) -> Array:
     remedy = "Give the rows one shape, or name the column in ragged."
     shape = column.shape
     if shape is None:
-        shape = Check(Spec("fixed"), "", remedy)(column.rows).shape
+        shape = Check(TensorSpec("fixed"), "", remedy)(column.rows).shape
     if shape is None:
         shape = (0,) * column.rows.shapes.shape[1]
     real = _ragged.present(column.rows)

@@ -12,7 +12,7 @@ from spark_tensor._tensor._arrays import Array, signature
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._nested import Nesting
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Kind, Spec
+from spark_tensor._tensor._spec import Kind, TensorSpec
 
 VALUE = "value"
 
@@ -77,7 +77,7 @@ class Field(NamedTuple):
     """A column, as far as a schema tells of it. Only tensors have a spec."""
 
     name: str
-    spec: Spec | None
+    spec: TensorSpec | None
     is_vector: bool = False
     holds_numbers: bool = False
     nesting: Nesting | None = None
@@ -115,7 +115,7 @@ def check_names(wanted: Sequence[str], names: Sequence[str]) -> None:
 class Check:
     """Holds a column to one dtype and, if it is fixed, one shape. Its first row settles the rest."""
 
-    def __init__(self, spec: Spec, source: str, remedy: str) -> None:
+    def __init__(self, spec: TensorSpec, source: str, remedy: str) -> None:
         self.spec = spec
         self._source = source
         self._remedy = remedy
@@ -129,7 +129,7 @@ class Check:
             if shape is None and spec.kind == "fixed":
                 shape = _shape(shapes[0])
             if spec.dtype is None or shape != spec.shape:
-                self.spec = spec = type(spec)(
+                self.spec = spec = TensorSpec(
                     spec.kind, rows.dtype if spec.dtype is None else spec.dtype, shape
                 )
                 self._source = "earlier rows are"

@@ -10,20 +10,22 @@ import pyarrow as pa
 from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Spec
+from spark_tensor._tensor._spec import TensorSpec
 
 
-def spec_of(field: pa.Field) -> Spec | None:
+def spec_of(field: pa.Field) -> TensorSpec | None:
     """Reads the types of Hugging Face Datasets and of Ray Data."""
     name, notes = _lists.extension(field)
     storage = getattr(field.type, "storage_type", field.type)
     if name.startswith("datasets.features.features.Array"):
         shape, dtype = json.loads(notes)
-        return Spec("ragged" if None in shape else "fixed", dtype, shape)
+        return TensorSpec("ragged" if None in shape else "fixed", dtype, shape)
     if name in ("ray.data.arrow_tensor", "ray.data.arrow_tensor_v2"):
-        return Spec("fixed", _lists.dtype(storage), _ints(notes))
+        return TensorSpec("fixed", _lists.dtype(storage), _ints(notes))
     if name == "ray.data.arrow_variable_shaped_tensor":
-        return Spec("ragged", _lists.dtype(storage.field("data").type), [None] * _ints(notes)[0])
+        return TensorSpec(
+            "ragged", _lists.dtype(storage.field("data").type), [None] * _ints(notes)[0]
+        )
     return None
 
 
@@ -35,7 +37,7 @@ def _ints(notes: bytes) -> list[int]:
     return [int(value or 0) for code, value, _ in pickletools.genops(notes) if code.name in numbers]
 
 
-def rows_of(array: pa.Array, spec: Spec) -> Ragged:
+def rows_of(array: pa.Array, spec: TensorSpec) -> Ragged:
     """Takes nested lists, flat lists, or structs of data and a shape."""
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
     kind = array.type
@@ -53,7 +55,7 @@ def rows_of(array: pa.Array, spec: Spec) -> Ragged:
     return rows if spec.dtype is None else rows.with_values(_exactly(rows.values, spec.dtype))
 
 
-def _reshaped(rows: Ragged, spec: Spec) -> Ragged:
+def _reshaped(rows: Ragged, spec: TensorSpec) -> Ragged:
     shape, real = [n or 0 for n in spec.shape or ()], _ragged.present(rows)
     if (np.diff(rows.offsets)[real] != math.prod(shape)).any():
         raise TensorError(f"A row does not have the elements of {spec}. Write it again.")

@@ -10,7 +10,7 @@ from spark_tensor._tensor import _arrays, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import Kind, Spec
+from spark_tensor._tensor._spec import Kind, TensorSpec
 
 _NAME = b"ARROW:extension:name"
 _METADATA = b"ARROW:extension:metadata"
@@ -157,7 +157,7 @@ def to_canonical(
     return pa.field(name, storage.type, metadata={_NAME: known_as, _METADATA: metadata}), storage
 
 
-def canonical_spec(field: pa.Field) -> Spec | None:
+def canonical_spec(field: pa.Field) -> TensorSpec | None:
     """Returns None for a column that is no tensor."""
     found = from_canonical(field, pa.nulls(0, field.type))
     if found is None:
@@ -167,7 +167,7 @@ def canonical_spec(field: pa.Field) -> Spec | None:
     shape = options.get("shape") if name == _FIXED else [None] * found[1].shapes.shape[1]
     if name == _FIXED and options.get("permutation"):
         shape = [shape[axis] for axis in options["permutation"]]
-    return Spec(found[0], found[1].dtype, shape if name == _FIXED or shape else None)
+    return TensorSpec(found[0], found[1].dtype, shape if name == _FIXED or shape else None)
 
 
 def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | None:

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spark_tensor._tensor import _arrays, _cells
-
-_CELL_TYPES = ("io.sparktensor.udt.TensorUDT", "io.sparktensor.udt.RaggedTensorUDT")
+from spark_tensor._tensor._spec import UDT_KINDS
 
 
 class Nesting(NamedTuple):
@@ -53,7 +52,7 @@ def _find(spark_type: Any) -> Nesting | None:
     if not isinstance(spark_type, dict):
         return None
     kind = spark_type.get("type", "")
-    if spark_type.get("class") in _CELL_TYPES:
+    if spark_type.get("class") in UDT_KINDS:
         return Nesting("tensor")
     inner: dict[str | int, Any] = {
         each["name"]: each["type"] for each in spark_type.get("fields", ())

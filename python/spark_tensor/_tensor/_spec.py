@@ -1,21 +1,39 @@
-"""What is known about a tensor column."""
+"""What is known about a tensor column, and how Spark's schemas record it."""
 
+import importlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from spark_tensor._tensor import _arrays, _numbers
 from spark_tensor._tensor._errors import TensorError
 
+if TYPE_CHECKING:
+    from pyspark.sql.types import StructField
+
 Kind: TypeAlias = Literal["fixed", "ragged"]
+
 # The keys in a Spark column's metadata, for tensors and for their plain form.
 HINT, PLAIN = "spark.tensor.hint", "spark.tensor.plain"
+UDT_KINDS: dict[str, Kind] = {
+    "io.sparktensor.udt.TensorUDT": "fixed",
+    "io.sparktensor.udt.RaggedTensorUDT": "ragged",
+}
 _SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Spec:
+class TensorSpec:
+    """A tensor column's kind, dtype and row shape. It prints as, say, `ragged uint8[?,?,3]`.
+
+    Args:
+        kind: "fixed" if all rows have one shape, or "ragged" if they may differ.
+        dtype: A NumPy or torch dtype, or its name. It is kept as NumPy's, or None if unknown.
+        shape: The shape of one row, or None if unknown. A ragged column may have None for the
+            length of an axis that varies.
+    """
+
     kind: Kind
     dtype: _arrays.DType | None
     shape: tuple[int | None, ...] | None
@@ -23,35 +41,42 @@ class Spec:
     def __init__(
         self, kind: Kind, dtype: Any = None, shape: Sequence[int | None] | None = None
     ) -> None:
-        lengths = [
-            kind == "ragged" if n is None else n >= 0 for n in (() if shape is None else shape)
-        ]
-        if kind not in ("fixed", "ragged") or not all(lengths):
+        lengths = () if shape is None else shape
+        possible = all(kind == "ragged" if n is None else n >= 0 for n in lengths)
+        if kind not in ("fixed", "ragged") or not possible:
             raise TensorError(
                 f"A {kind} column cannot have the shape {shape}. The kind is fixed or ragged, and "
                 "only a ragged one has None for a length."
             )
-        axes = (
-            None
-            if shape is None
-            else tuple(
-                None if n is None else _numbers.length("A length of a shape", n) for n in shape
-            )
-        )
+        axes = [None if n is None else _numbers.length("A length of a shape", n) for n in lengths]
         object.__setattr__(self, "kind", kind)
         object.__setattr__(self, "dtype", None if dtype is None else _arrays.dtype_of(dtype))
-        object.__setattr__(self, "shape", axes)
+        object.__setattr__(self, "shape", None if shape is None else tuple(axes))
+
+    @staticmethod
+    def of(field: "StructField") -> "TensorSpec | None":
+        """Returns what a Spark `field` records, with no job, or None if it holds no tensors."""
+        kind = UDT_KINDS.get(getattr(field.dataType, "scalaUDT", str)())
+        return kind and parse(kind, (field.metadata or {}).get(HINT, ""))
+
+    def field(self, name: str) -> "StructField":
+        """Returns a nullable Spark field called `name` with this spec. Only this needs PySpark."""
+        from pyspark.sql.types import StructField
+
+        types = importlib.import_module("spark_tensor.types")
+        udt = types.TensorUDT() if self.kind == "fixed" else types.RaggedTensorUDT()
+        return StructField(name, udt, True, {HINT: _arrays.signature(self.dtype, self.shape)})
 
     def __repr__(self) -> str:
         return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"
 
 
-def parse(kind: Kind, signature: str) -> tuple[Kind, str | None, list[int | None] | None]:
-    """Returns the arguments for a spec, with as much of a signature as can be true of a kind."""
+def parse(kind: Kind, signature: str) -> TensorSpec:
+    """Reads text such as uint8[?,?,3]. It leaves out what cannot be true of a column of `kind`."""
     hint = _SIGNATURE.fullmatch(signature)
     if hint is None:
-        return kind, None, None
+        return TensorSpec(kind)
     dtype = None if hint[1] == "?" else hint[1]
     if hint[2] == "..." or (kind == "fixed" and "?" in hint[2]):
-        return kind, dtype, None
-    return kind, dtype, [None if n == "?" else int(n) for n in hint[2].split(",") if n]
+        return TensorSpec(kind, dtype)
+    return TensorSpec(kind, dtype, [None if n == "?" else int(n) for n in hint[2].split(",") if n])
