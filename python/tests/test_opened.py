@@ -56,9 +56,9 @@ def test_resume_takes_a_state_as_a_dict_or_as_text(data):
 def test_specs_are_public_and_need_no_pyspark(folder):
     code = (
         "import sys; sys.modules['pyspark'] = None; import spark_tensor as st; "
-        "print(st.open(sys.argv[1]).specs == {'x': st.TensorSpec('fixed', 'uint8', [64])})"
+        f"print(st.open('{folder}').specs == dict(x=st.TensorSpec('fixed', 'uint8', [64])))"
     )
-    assert run_python("-c", code, folder).split() == ["True"]
+    assert run_python(code).split() == ["True"]
 
 
 def test_the_golden_snapshot_has_every_type():

@@ -143,3 +143,19 @@ def test_java_s_recipe_is_python_s():
     data = st.open(GOLDEN / "ids")
     mixed = st.mix([data, data.weighted("id"), data.balanced("id")], [1, 5, 0.7], until=149)
     assert ids_by_rank(mixed, 3, state, batch_size=7, shuffle_seed=5) == left
+
+
+def test_a_table_that_is_opened_twice_needs_room_in_the_cache_once(tmp_path):
+    for name, first in {"a": 0, "b": 500}.items():
+        pq.write_table(pa.table({"id": np.arange(first, first + 500)}), tmp_path / name, 37)
+
+    def mixed(names, size):
+        cache = {"cache_dir": tmp_path / "cache", "cache_bytes": size}
+        return st.mix([st.open(tmp_path / name, **cache) for name in names])
+
+    with pytest.raises(st.TensorError, match="Give cache_bytes=") as refusal:
+        mixed("a", 10_000).loader()
+    size = int(str(refusal.value).partition("Give cache_bytes=")[2].split()[0])
+    assert sorted_ids(*ids_by_rank(mixed("aa", size), 1)) == sorted([*range(500)] * 2)
+    with refused("Give cache_bytes="):
+        mixed("ab", size).loader()

@@ -94,3 +94,10 @@ def test_text_counts_at_its_decoded_size_and_the_order_s_sizes_stay(open_table, 
         assert np.all((decoded <= catalog.footprints) & (catalog.footprints < decoded + 20_000))
         stored = pq.read_metadata(tmp_path / f"{name}.parquet").row_group(0).column(0)
         assert catalog.sizes[0] == 1 + stored.total_uncompressed_size
+
+
+def test_a_loader_does_not_sample_text_again(open_table, tmp_path, monkeypatch):
+    write_parquet(tmp_path / "t.parquet", {"text": ["x" * 5000] * 1000}, row_group_size=200)
+    data = open_table(tmp_path / "t.parquet")
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    assert int(data.loader(shuffle_seed=1).state_dict()["options"]["text_scale"]) > 1

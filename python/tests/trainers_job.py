@@ -9,7 +9,7 @@ import accelerate
 import lightning
 import spark_tensor as st
 import transformers
-from spark_tensor._load import _ranks
+from spark_tensor._load import _worker_rank
 
 import torch
 
@@ -151,9 +151,9 @@ def with_transformers():
 def check_spools():
     """A spool's state tells its rows, and those must differ between the ranks."""
     state = {"version": 2, "options": {"workers": "1"}, "data": "the same"}
-    _ranks.require_sharded(state | {"data": os.environ["RANK"]}, 2)
+    _worker_rank.require_sharded(state | {"data": os.environ["RANK"]}, 2)
     try:
-        _ranks.require_sharded(state, 2)
+        _worker_rank.require_sharded(state, 2)
     except st.TensorError as refusal:
         assert "same rows" in str(refusal), refusal
     else:

@@ -17,7 +17,7 @@ def assemble(plan: LoaderSpec, columns: dict[str, Column]) -> Any:
     """Returns a dict, an Arrow table or a pandas DataFrame."""
     if plan.batch_format != "pyarrow":
         _check_vectors(plan, columns)
-    if plan.batch_format in ("pyarrow", "pandas"):
+    if plan.gives_tables:
         convert = _formats.to_table if plan.batch_format == "pyarrow" else _formats.to_pandas
         return convert({name: _converted(plan, name, column) for name, column in columns.items()})
     batch = {}
@@ -65,7 +65,6 @@ def transformed(
 ) -> dict[str, Column]:
     """Calls the plan's transform on each row, with that row's seed."""
     transform: Any = plan.transform
-    bare = _columns.is_pure(plan.fields) and plan.batch_format == "default"
     _check_vectors(plan, columns)
     handed = {name: _formats.cells(columns[name]) for name in plan.names}
     rows: list[Any] = []
@@ -74,7 +73,7 @@ def transformed(
     while len(rows) < len(inputs):
         seed, *values = inputs[len(rows)]
         generators.seed(seed)
-        row = values[0] if bare else dict(zip(handed, values, strict=True))
+        row = values[0] if plan.is_bare else dict(zip(handed, values, strict=True))
         # A row that may run twice is copied, since the function may change it.
         row = _rows.snapshot(row) if generators.may_repeat else row
         try:
@@ -89,7 +88,7 @@ def transformed(
             failures.pop(len(rows), None)
     if failures:
         raise BadRows(failures)
-    changed: Mapping[str, Any] = _rows.transposed(rows, bare)
+    changed: Mapping[str, Any] = _rows.transposed(rows, plan.is_bare)
     result = dict(columns)
     for name, cells in changed.items():
         name = VALUE if name == _columns.NULL_ROWS else name

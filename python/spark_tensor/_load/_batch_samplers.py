@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -71,12 +71,15 @@ class BatchSampler:
 class WorkerShard:
     """Where one loader's rows are. A stream does not know its rows and steps."""
 
-    hints: Mapping[str, str]
     route: str
+    """How the rows arrive, for the statistics."""
     slow_reads = "cache or simplify the query, or use workers, which spool it"
+    """The advice that the statistics give if reading is the bottleneck."""
+    is_on_driver = False
     rows = 0
 
-    def __init__(self) -> None:
+    def __init__(self, plan: LoaderSpec) -> None:
+        self.plan, self.hints = plan, plan.hints
         self._counted: Counter[str] = Counter()
 
     def steps(self) -> int | None:
@@ -84,6 +87,10 @@ class WorkerShard:
 
     def initial(self) -> State:
         """Returns the state that the options resume, or else that before the first epoch."""
+        text = self.plan.options.get("resume")
+        return self.fresh_state() if text is None else _states.parse(text)
+
+    def fresh_state(self) -> State:
         raise NotImplementedError
 
     def check(self, state: State) -> None:

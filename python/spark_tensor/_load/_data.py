@@ -6,10 +6,10 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from spark_tensor._load import _lightning, _options, _ranks, _states, _stats
+from spark_tensor._load import _lightning, _options, _states, _stats, _worker_rank
 from spark_tensor._load._batch_samplers import PlannedBatch, WorkerShard
 from spark_tensor._load._closing import Closing
 from spark_tensor._load._loader_spec import LoaderSpec
@@ -48,11 +48,8 @@ class Progress:
 class LoaderCore:
     """One load, with what is kept between its passes. It refers to no user-held object."""
 
-    def __init__(
-        self, origin: WorkerShard, plan: LoaderSpec, device: Any, *, shows_progress: bool
-    ) -> None:
-        self.origin, self.plan, self.device = origin, plan, device
-        self.shows_progress = shows_progress
+    def __init__(self, origin: WorkerShard, device: Any) -> None:
+        self.origin, self.plan, self.device = origin, origin.plan, device
         self.counts = Counts()
         self.progress: Progress | None = None
         """That of the latest pass."""
@@ -110,6 +107,15 @@ class LoaderCore:
                 self._final = self.stats()
             with contextlib.suppress(OSError):
                 self.origin.close()
+
+
+def device_for(plan: LoaderSpec, gpu: Callable[[], int | None] = lambda: None) -> Any:
+    """Returns the torch device of a loader's batches, if any. `gpu` gives this process's GPU."""
+    if not plan.use_torch:
+        return None
+    from spark_tensor._load import _torch
+
+    return _torch.resolve(plan.options.get("device", "auto"), gpu())
 
 
 def _is_in_data_loader() -> bool:
@@ -241,7 +247,7 @@ class Data(Closing):
         state, restored, self._restored = self._resumed(), self._restored, None
         if loop.trainer._accelerator_connector.use_distributed_sampler:
             sampling = loop.trainer.distributed_sampler_kwargs or {}
-            _ranks.require_sharded(state, sampling.get("num_replicas", 1))
+            _worker_rank.require_sharded(state, sampling.get("num_replicas", 1))
         self._next = _lightning.first_pass(loop, epoch, self.steps)
         if restored is not None and restored["epoch"] == epoch:
             left = self._origin.steps_left(state)
@@ -337,7 +343,7 @@ def _finish(source: LoaderCore, ending: Pass, bar: Any, closes_source: bool) -> 
 def _bar(source: LoaderCore, epoch: int) -> Any:
     """By default, a driver's pass gets one after two seconds, in a terminal or a notebook."""
     asked = source.plan.options.get("progress")
-    if asked is False or (asked is None and not source.shows_progress):
+    if asked is False or (asked is None and not source.origin.is_on_driver):
         return None
     try:
         from tqdm.auto import tqdm

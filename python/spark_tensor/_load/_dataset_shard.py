@@ -31,11 +31,10 @@ class DatasetShard(WorkerShard):
         self, data: ShardableDataset, plan: LoaderSpec, seat: Callable[[], WorkerRank]
     ) -> None:
         """It asks for its seat at each use, since a process group may start after it."""
-        super().__init__()
-        self._data, self._plan = data, plan
+        super().__init__(plan)
+        self._data, self.route = data, data.kind
         group = plan.options.get("tensor_parallel") or 1
         self._seat: Callable[[], WorkerRank] = lambda: seat().grouped(group)
-        self.hints, self.route = plan.hints, data.kind
         self._shuffled = "shuffle_seed" in plan.options
         initial = self.initial()
         self.check(initial)
@@ -45,13 +44,9 @@ class DatasetShard(WorkerShard):
     def steps(self) -> int:
         return self._schedule(self._settings(self._loaded), 0).count
 
-    def initial(self) -> State:
-        text = self._plan.options.get("resume")
-        return self._fresh(None) if text is None else _states.parse(text)
-
     def check(self, state: State) -> None:
         settings = self._settings(state)
-        own = self._fresh(state)
+        own = self.fresh_state(state)
         _states.check_options(state, own)
         if state["data"] != own["data"] or state["rows"] > self._data.epoch_rows(settings):
             raise _states.other_data(state, f"{self.route} ({own['data']})")
@@ -73,7 +68,7 @@ class DatasetShard(WorkerShard):
         consumed = self._data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
         schedule = self._schedule(settings, consumed)
         seat = self._seat().known()
-        return _ShareFeed(self._data, self._plan, seat, settings, schedule, start, dropped)
+        return _ShareFeed(self._data, self.plan, seat, settings, schedule, start, dropped)
 
     def close(self) -> None:
         self._data.let_go()
@@ -84,25 +79,25 @@ class DatasetShard(WorkerShard):
         That is from a sample, so a state keeps it.
         """
         default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
-        window = self._plan.options.get("window_bytes") or _saved(state, "window") or default
+        window = self.plan.options.get("window_bytes") or _saved(state, "window") or default
         if state is None or not self._shuffled:
             return window, self._data.text_scale()
         return window, _saved(state, "text_scale") or 1
 
     def _settings(self, state: State | None) -> OrderSettings:
-        options, (window, scale) = self._plan.options, self._window(state)
+        options, (window, scale) = self.plan.options, self._window(state)
         is_latest = state is None or state["version"] == _states.OPENED
         span = options.get("span_blocks") or _saved(state, "span") or _SPAN_BLOCKS
         return OrderSettings(
             self._shuffled,
-            self._plan.seed,
+            self.plan.seed,
             options.get("lanes") or _saved(state, "lanes") or self._seat().machines,
             max(1, window // scale),
             span if self._shuffled and is_latest else 1,
             is_latest and self._data.until == "all",
         )
 
-    def _fresh(self, state: State | None) -> State:
+    def fresh_state(self, state: State | None = None) -> State:
         """Returns the state before the first epoch, with the settings that `state` leads to."""
         settings, (window, scale) = self._settings(state), self._window(state)
         version = _states.OPENED if state is None else max(state["version"], _states.WHOLE_BLOCKS)
@@ -116,7 +111,7 @@ class DatasetShard(WorkerShard):
         return position | {"data": self._data.identity, "options": dict(sorted(options.items()))}
 
     def _schedule(self, settings: OrderSettings, consumed: int) -> StepSchedule:
-        plan, workers = self._plan, self._seat().workers
+        plan, workers = self.plan, self._seat().workers
         ending: _epoch_order.Ending = "drop_short" if plan.drops_last else plan.evening
         rows = self._data.epoch_rows(settings)
         return StepSchedule(rows, consumed, settings.lanes, workers, plan.batch_size, ending)

@@ -73,11 +73,13 @@ class Collator:
     def __init__(
         self,
         plan: LoaderSpec,
-        hints: Mapping[str, str],
+        hints: Mapping[str, str] | None = None,
         epoch: int = 0,
         images: "Images | None" = None,
     ) -> None:
+        """`hints` has each tensor column's dtype and shape, if more is known than its field says."""
         self._plan, self._epoch, self._images = plan, epoch, images
+        hints = plan.hints if hints is None else hints
         self._lock = threading.Lock()
         self.row_bytes: float | None = None
         """The most that a row of a group has taken by padding, fills and dense vectors."""

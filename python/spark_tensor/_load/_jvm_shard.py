@@ -27,9 +27,9 @@ from spark_tensor._load._states import State
 
 
 class JvmShard(WorkerShard):
-    def __init__(self, server: ControlClient, plan: LoaderSpec, *, owned: bool) -> None:
-        """A worker's data is not `owned`, but closed by its task."""
-        self._server, self._plan, self._owned = server, plan, owned
+    def __init__(self, server: ControlClient, plan: LoaderSpec, *, is_on_driver: bool) -> None:
+        super().__init__(plan)
+        self._server, self.is_on_driver = server, is_on_driver
         self._facts = server.ask("describe")
         self.hints, self.rows = self._facts["hints"], self._facts.get("rows", 0)
 
@@ -46,7 +46,7 @@ class JvmShard(WorkerShard):
 
     def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
         if "blocks" in self._facts:
-            return SpoolSampler(self._spool, self._plan, epoch, resumed, dropped)
+            return SpoolSampler(self._spool, self.plan, epoch, resumed, dropped)
         return _StreamFeed(self._server, epoch)
 
     @functools.cached_property
@@ -71,7 +71,7 @@ class JvmShard(WorkerShard):
 
     def close(self) -> None:
         vars(self).pop("_spool", None)
-        if self._owned:
+        if self.is_on_driver:  # A worker's task closes its own.
             self._server.ask("close")
 
 

@@ -11,7 +11,7 @@ from spark_tensor._block._batching import ElementBudget, Evening
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores, _options
 from spark_tensor._load._options import Options
-from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -113,7 +113,12 @@ class LoaderSpec:
     def transform(self) -> Callable[[Any], Any] | None:
         return self.options.get("transform")
 
-    @property
+    @functools.cached_property
+    def is_bare(self) -> bool:
+        """Whether a batch, and a transform's row, is the one tensor column and not a dict."""
+        return self.batch_format == "default" and _columns.is_pure(self.fields)
+
+    @functools.cached_property
     def masks(self) -> dict[str, str | bool]:
         """Returns the padded columns that come as plain keys, each with its mask's name."""
         paddings = {name: rule.padding for name, rule in self.rules.items() if rule.padding}
@@ -192,6 +197,12 @@ class LoaderSpec:
         ):
             return rule
         return dataclasses.replace(rule, dtype=_arrays.dtype_of(dtype).name, is_exact=True)
+
+    def finished(self, batch: Any) -> Any:
+        """Returns a collated batch with its masks split off, and bare if it is to be."""
+        batch = _padding.keyed(batch, self.masks)
+        bare = self.is_bare and len(batch) == 1 and _columns.VALUE in batch
+        return batch[_columns.VALUE] if bare else batch
 
     def for_jvm(self) -> str:
         """Returns JSON for Java's PythonOptions, which picks what it needs of the scalar options."""

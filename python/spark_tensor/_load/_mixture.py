@@ -1,55 +1,41 @@
 """Reads several stores in given proportions, each whole or by weight. It is the JVM's Mixture."""
 
-import copy
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from spark_tensor._block import _batching, _epoch_order
-from spark_tensor._block._blocks import Block
-from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
+from spark_tensor._block._epoch_order import OrderSettings
 from spark_tensor._block._gather import Blocks, RowSelection
-from spark_tensor._block._sampling import SourceInterleaver, WeightedSampler
+from spark_tensor._block._sampling import SourceInterleaver
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
-from spark_tensor._load._shardable import Reader
-from spark_tensor._load._weights import RowWeights
+from spark_tensor._load._shardable import EpochReader, ShardableDataset, Source
 from spark_tensor._load._windows import JobWindows, Window, WindowReader
 from spark_tensor._storage._block_index import digest
-from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor._arrays import Array
 
 
-class Part(NamedTuple):
-    store: BlockStore
-    weights: RowWeights | None
-
-
-class Mixture:
-    kind = "a recipe"
-
+class Mixture(ShardableDataset):
     def __init__(
         self,
-        parts: list[Part],
+        sources: list[Source],
         blend: SourceInterleaver,
         rows: int,
-        label: str | None,
+        source_column: str | None,
         until_all: bool,
     ) -> None:
-        """`label` names a column to add, with each row's source."""
-        self.parts, self.blend, self.rows, self.label = parts, blend, rows, label
-        self.until: str | None = "all" if until_all else "rows"
+        super().__init__(sources)
+        self.blend, self.rows, self.source_column = blend, rows, source_column
+        self.kind, self.until = "a recipe", "all" if until_all else "rows"
         self._rows_by_lanes: dict[int, int] = {}
-        stores = [part.store for part in parts]
-        self.fields = stores[0].catalog.fields
-        self.row_bytes = float(np.average([s.row_bytes for s in stores], weights=blend.weights))
-        self.fetchers = min(store.fetchers for store in stores)
+        row_bytes = [source.store.row_bytes for source in sources]
+        self.row_bytes = float(np.average(row_bytes, weights=blend.weights))
         described = [
             f"{store.catalog.identity},{share},{weights.name if weights else ''}"
-            for (store, weights), share in zip(parts, blend.weights, strict=True)
+            for (store, weights), share in zip(sources, blend.weights, strict=True)
         ]
         self.identity = digest(";".join([str(rows), *described]).encode())
 
@@ -62,48 +48,16 @@ class Mixture:
             self._rows_by_lanes[lanes] = self.blend.turns_until(all, lanes) * lanes
         return self._rows_by_lanes[lanes]
 
-    def text_scale(self) -> int:
-        return max(part.store.catalog.text_scale for part in self.parts)
-
-    def own_settings(self, source: int, given: OrderSettings) -> OrderSettings:
+    def source_settings(self, source: int, settings: OrderSettings) -> OrderSettings:
         """The sources share the window equally, and the span by their weights."""
-        shares = self.blend.weights
-        span = max(2, -(-given.span * shares[source] // sum(shares)))
-        return given._replace(
-            seed=given.seed + source,
-            window_bytes=max(1, given.window_bytes // len(self.parts)),
-            span=1 if given.span == 1 or self.parts[source].store.catalog.is_shuffled else span,
+        shares, span = self.blend.weights, super().source_settings(source, settings).span
+        return settings._replace(
+            seed=settings.seed + source,
+            window_bytes=max(1, settings.window_bytes // len(self.sources)),
+            span=1 if span == 1 else max(2, -(-span * shares[source] // sum(shares))),
         )
 
-    def require_room(self, settings: OrderSettings, lanes: int) -> None:
-        needs: dict[BlockStore, int] = {}
-        is_striped = False
-        for source, (store, weights) in enumerate(self.parts):
-            if store.catalog.in_place:
-                continue
-            own, catalog = self.own_settings(source, settings), store.catalog
-            rows, sizes, footprints = catalog.rows, catalog.sizes, catalog.footprints
-            if weights is not None:
-                draws = WeightedSampler(weights.sums, store.rows, own.seed, 0, own.span > 1)
-                rows, sizes, footprints = (
-                    draws.counts,
-                    sizes[draws.blocks],
-                    footprints[draws.blocks],
-                )
-            needed = lanes * _epoch_order.cache_needed(rows, sizes, footprints, own)
-            needs[store] = min(store.bytes, needs.get(store, 0) + needed)
-            is_striped |= own.span > 1
-        for cache in {store.cache_folder for store in needs}:
-            sharing = [store for store in needs if store.cache_folder == cache]
-            size, blocks = sum(map(needs.__getitem__, sharing)), sum(map(_count, sharing))
-            for store in sharing:
-                store.require_room(size, blocks, is_striped)
-
-    def let_go(self) -> None:
-        for part in self.parts:
-            part.store.let_go()
-
-    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> Reader:
+    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> EpochReader:
         return _MixtureReader(self, settings, epoch, pool, turn)
 
 
@@ -121,12 +75,12 @@ class _MixtureReader:
         self._data, self._settings, self._pool, self._turn = data, settings, pool, turn
         self._rows = data.epoch_rows(settings)
         self._first = 0 if settings.restarts else epoch * self._rows
-        self._first_laps = [0] * len(data.parts)
+        self._first_laps = [0] * len(data.sources)
         if settings.restarts:
             turns = data.blend.counts(self._rows // settings.lanes)
             self._first_laps = [
-                epoch * -(-count * settings.lanes // part.store.rows)
-                for count, part in zip(turns, data.parts, strict=True)
+                epoch * -(-count * settings.lanes // source.store.rows)
+                for count, source in zip(turns, data.sources, strict=True)
             ]
         self._laps: dict[tuple[int, int], WindowReader] = {}
 
@@ -146,7 +100,7 @@ class _MixtureReader:
                     windows = own.enter(each.lane, each.positions, lane in ahead)
                     entered.append(_Entered(windows, each.positions))
                     counted = each.first + np.arange(len(each.positions)) * lanes
-                    numbers.append(counted * len(data.parts) + each.source)
+                    numbers.append(counted * len(data.sources) + each.source)
         found = _Found(data, entered, np.concatenate(places), np.concatenate(numbers))
         blocks = Blocks(found.windows.starts, found.windows.load, data.row_bytes)
         return GatherTask(blocks, steps, found.find, found.mark)
@@ -158,34 +112,15 @@ class _MixtureReader:
                 for key, each in self._laps.items()
                 if key[0] != source or key[1] >= lap - 1
             }
-            self._laps[source, lap] = self._windows(source, lap)
+            settings = self._data.source_settings(source, self._settings)
+            windows = self._data.sources[source].windows(settings, lap, self._pool, self._turn)
+            self._laps[source, lap] = windows
         return self._laps[source, lap]
-
-    def _windows(self, source: int, lap: int) -> WindowReader:
-        store, weights = self._data.parts[source]
-        settings, catalog = self._data.own_settings(source, self._settings), store.catalog
-        if weights is None:
-            order = EpochOrder(catalog.rows, catalog.sizes, settings, lap)
-            return WindowReader(order, store.fetch, self._pool, self._turn)
-        draws = WeightedSampler(weights.sums, store.rows, settings.seed, lap, settings.span > 1)
-
-        def fetch(share: int, urgent: bool) -> Block | None:
-            block = copy.copy(store.fetch(int(draws.blocks[share]), urgent))
-            if block is not None:
-                block.drawn = pa.py_buffer(draws.rows(share, weights.of(block)).astype(np.int32))
-            return block
-
-        order = EpochOrder(draws.counts, catalog.sizes[draws.blocks], settings, lap)
-        return WindowReader(order, fetch, self._pool, self._turn)
 
     def close(self) -> None:
         for windows in self._laps.values():
             windows.close()
         self._laps.clear()
-
-
-def _count(store: BlockStore) -> int:
-    return len(store.catalog.rows)
 
 
 def _edges(step: PlannedBatch, span: range) -> list[int]:
@@ -218,5 +153,5 @@ class _Found:
 
     def mark(self, picked: RowSelection, positions: Array) -> None:
         numbers = picked.numbers = self._numbers[self._places.searchsorted(positions)]
-        if self._data.label is not None:
-            picked.labels = self._data.label, numbers % len(self._data.parts)
+        if self._data.source_column is not None:
+            picked.labels = self._data.source_column, numbers % len(self._data.sources)

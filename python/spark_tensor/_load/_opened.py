@@ -3,7 +3,7 @@
 import functools
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,17 +11,17 @@ import numpy as np
 from spark_tensor._block._sampling import SourceInterleaver
 from spark_tensor._load import _options, _worker_rank
 from spark_tensor._load._assemble import assemble
-from spark_tensor._load._data import Data, LoaderCore
+from spark_tensor._load._data import Data, LoaderCore, device_for
 from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._mixture import Mixture, Part
+from spark_tensor._load._mixture import Mixture
 from spark_tensor._load._options import Options
-from spark_tensor._load._shardable import ShardableDataset, Whole
+from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._storage import _table_formats
 from spark_tensor._storage._store import BlockStore
-from spark_tensor._tensor import _arrays, _columns, _formats, _padding
+from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
@@ -64,13 +64,10 @@ class Loadable:
         The rank, the number of workers and the GPU are by default those of torch.distributed, or of
         torchrun's environment.
         """
-        plan, device = plan_for(self, options, use_torch), None
-        if use_torch:
-            from spark_tensor._load._torch import resolve
-
-            device = resolve(plan.options.get("device", "auto"), _worker_rank.gpu())
+        plan = plan_for(self, options, use_torch)
+        device = device_for(plan, _worker_rank.gpu)
         seat = functools.partial(_worker_rank.find, rank, world_size, plan.options.get("lanes"))
-        return Data(LoaderCore(share_of(self, plan, seat), plan, device, shows_progress=False))
+        return Data(LoaderCore(DatasetShard(self._readable(), plan, seat), device))
 
 
 class Recipe(Loadable):
@@ -81,11 +78,11 @@ class Recipe(Loadable):
         parts: "list[tuple[Dataset, RowWeights | None]]",
         shares: Sequence[float] | None = None,
         until: int | str = "first",
-        label: str | None = None,
+        source_column: str | None = None,
     ) -> None:
-        self._parts, self._label, self._until_all = parts, label, until == "all"
+        self._parts, self._source_column, self._until_all = parts, source_column, until == "all"
         self._blend = SourceInterleaver(shares, [len(data) for data, _ in parts])
-        self._is_one_pass = len(parts) == 1 and isinstance(until, str) and label is None
+        self._is_one_pass = len(parts) == 1 and isinstance(until, str) and source_column is None
         ending = any if until == "first" else all
         self._rows = until if isinstance(until, int) else self._blend.turns_until(ending)
 
@@ -95,8 +92,8 @@ class Recipe(Loadable):
         return {name: each for data, _ in self._parts for name, each in data.classes.items()}
 
     def _readable(self) -> ShardableDataset:
-        parts = [Part(store_of(data), weights) for data, weights in self._parts]
-        return Mixture(parts, self._blend, self._rows, self._label, self._until_all)
+        sources = [Source(data._store, weights) for data, weights in self._parts]
+        return Mixture(sources, self._blend, self._rows, self._source_column, self._until_all)
 
     def __len__(self) -> int:
         return self._rows
@@ -153,7 +150,7 @@ class Dataset(Loadable):
         return Recipe([(self, RowWeights(alone._store, name, balanced))])
 
     def _readable(self) -> ShardableDataset:
-        return Whole(self._store)
+        return ShardableDataset([Source(self._store)])
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
         """Is `data[rows]`, with a loader's options for the forms and dtypes of columns."""
@@ -161,10 +158,7 @@ class Dataset(Loadable):
         if options.keys() - _COLLATION:
             raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
         plan = plan_for(self, options, use_torch=False)
-        batch = assemble(plan, self._gather(self._numbers(rows)))
-        batch = _padding.keyed(batch, plan.masks)
-        bare = self._is_bare and plan.batch_format == "default" and len(batch) == 1
-        return batch[VALUE] if bare else batch
+        return plan.finished(assemble(plan, self._gather(self._numbers(rows))))
 
     def __len__(self) -> int:
         return self._store.rows
@@ -178,7 +172,7 @@ class Dataset(Loadable):
         """Gives torch's DataLoader the rows of a batch, from one gather."""
         columns = self._gather(self._numbers(rows))
         cells = {name: _formats.cells(column) for name, column in columns.items()}
-        if self._is_bare:
+        if _columns.is_pure(self._store.catalog.fields):
             return cells[VALUE]
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
@@ -192,14 +186,9 @@ class Dataset(Loadable):
         columns = ", ".join(f"{n}: {self.specs[n]}" if n in self.specs else n for n in self.columns)
         return f"Dataset({self._address.path}, {len(self):,} rows of {columns})"
 
-    @property
-    def _is_bare(self) -> bool:
-        return _columns.is_pure(self._store.catalog.fields)
-
     @functools.cached_property
     def _collator(self) -> Collator:
-        plan = plan_for(self, {}, use_torch=False)
-        return Collator(plan, plan.hints)
+        return Collator(plan_for(self, {}, use_torch=False))
 
     def _numbers(self, rows: Any) -> _arrays.Array:
         count = len(self)
@@ -227,15 +216,15 @@ class Dataset(Loadable):
 
 
 def plan_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
-    if isinstance(data, Recipe) and data._label and options.get("fill_uneven") == data._label:
-        raise TensorError(f'"{data._label}" names the source. Give fill_uneven another name.')
+    if (
+        isinstance(data, Recipe)
+        and data._source_column
+        and options.get("fill_uneven") == data._source_column
+    ):
+        raise TensorError(
+            f'"{data._source_column}" names the source. Give fill_uneven another name.'
+        )
     return LoaderSpec.of(data._readable().fields, options, use_torch, is_dataset=True)
-
-
-def share_of(
-    data: Loadable, plan: LoaderSpec, seat: Callable[[], _worker_rank.WorkerRank]
-) -> DatasetShard:
-    return DatasetShard(data._readable(), plan, seat)
 
 
 def store_of(data: Dataset) -> BlockStore:

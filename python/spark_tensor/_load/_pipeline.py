@@ -16,7 +16,6 @@ from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._stats import Counts
 from spark_tensor._load._transformers import Transformers
-from spark_tensor._tensor import _columns, _padding
 from spark_tensor._tensor._errors import BadRows, TensorError
 
 if TYPE_CHECKING:
@@ -56,8 +55,6 @@ class Pass:
         self._skipped = _bad_rows.Skipped(plan, counts)
         self._blank: Any = None
         self._collate_fn = plan.options.get("collate_fn")
-        self._bare = plan.batch_format == "default" and _columns.is_pure(plan.fields)
-        self._masks = plan.masks
         self._forms: dict[str, str] = {}
         self._delivery = None
         if plan.use_torch:
@@ -209,11 +206,12 @@ class Pass:
             since = self._counts.worked("collate", picked.rows, size, since)
             if self._plan.skips and self._images is not None:
                 blank = self._images.blank(_bad_rows.emptied(next(group.cut())))
-                blank = self._shaped(blank)
+                blank = self._plan.finished(blank)
             cut: Callable[[], Iterator[Any]] = (
                 group.cut if self._delivery is None else self._delivery.send_group(group)
             )
-            batches = (lambda: map(self._shaped, cut())) if self._bare or self._masks else cut
+            plan = self._plan
+            batches = (lambda: map(plan.finished, cut())) if plan.is_bare or plan.masks else cut
         self._counts.worked("transfer", picked.rows, size, since)
         return _Done(job.steps, batches, blank=blank)
 
@@ -235,15 +233,7 @@ class Pass:
             batch = assemble(self._plan, self._collator.columns(picked, steps))
         else:
             (batch,) = self._collator.group(picked, steps, None).cut()
-        return self._shaped(batch), since
-
-    def _shaped(self, batch: Any) -> Any:
-        batch = _padding.keyed(batch, self._masks)
-        return (
-            batch[_columns.VALUE]
-            if self._bare and len(batch) == 1 and _columns.VALUE in batch
-            else batch
-        )
+        return self._plan.finished(batch), since
 
 
 def _images(plan: LoaderSpec, device: Any) -> "Images | None":

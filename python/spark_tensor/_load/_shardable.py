@@ -1,92 +1,132 @@
-"""Rows that workers share out with no Spark, and the plainest of those: one snapshot or table."""
+"""Datasets in the form in which ranks share them out, with no Spark and no communication."""
 
+import copy
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
 
 from spark_tensor._block import _epoch_order
+from spark_tensor._block._blocks import Block
 from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._block._gather import Blocks
-from spark_tensor._load import _windows
+from spark_tensor._block._sampling import WeightedSampler
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
+from spark_tensor._load._weights import RowWeights
+from spark_tensor._load._windows import JobWindows, WindowReader
 from spark_tensor._storage._store import BlockStore
-from spark_tensor._tensor._columns import Field
 
 
-class Reader(Protocol):
-    """One pass."""
+class EpochReader(Protocol):
+    """Finds and fetches the blocks for one rank's steps in one epoch."""
 
     def job(
         self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
     ) -> GatherTask:
-        """`read` spans the steps' positions in each lane, and the lanes `ahead` will be read on."""
+        """`read` has the steps' positions in each lane. The lanes in `ahead` are read ahead."""
 
     def close(self) -> None: ...
 
 
-class ShardableDataset(Protocol):
-    kind: str
-    identity: str
-    fields: list[Field]
-    rows: int
-    row_bytes: float
-    fetchers: int
-    until: str | None
-    """For a recipe, "all" if every epoch has all rows of all sources, and else "rows"."""
+class Source(NamedTuple):
+    """One snapshot or table. A pass takes each row once, or draws rows by their `weights`."""
 
-    def epoch_rows(self, settings: OrderSettings) -> int: ...
+    store: BlockStore
+    weights: RowWeights | None = None
 
-    def text_scale(self) -> int:
-        """Returns how many times larger than in their files its blocks are, through their text."""
+    def cache_needed(self, settings: OrderSettings) -> int:
+        """Returns about the bytes of cache that one lane needs."""
+        catalog = self.store.catalog
+        rows, blocks = catalog.rows, np.arange(len(catalog.rows))
+        if self.weights is not None:
+            draws = self._draws(self.weights, settings, 0)
+            rows, blocks = draws.counts, draws.blocks
+        sizes, footprints = catalog.sizes[blocks], catalog.footprints[blocks]
+        return _epoch_order.cache_needed(rows, sizes, footprints, settings)
 
-    def require_room(self, settings: OrderSettings, lanes: int) -> None:
-        """Refuses a cache that cannot hold the present and the next window of so many lanes."""
+    def windows(self, settings: OrderSettings, lap: int, pool: Executor, turn: int) -> WindowReader:
+        """Starts pass number `lap` over the rows."""
+        (store, weights), catalog = self, self.store.catalog
+        if weights is None:
+            order = EpochOrder(catalog.rows, catalog.sizes, settings, lap)
+            return WindowReader(order, store.fetch, pool, turn)
+        draws = self._draws(weights, settings, lap)
 
-    def let_go(self) -> None:
-        """Lets the cache evict the blocks that are kept for later passes."""
+        def fetch(share: int, urgent: bool) -> Block | None:
+            block = copy.copy(store.fetch(int(draws.blocks[share]), urgent))
+            if block is not None:
+                block.drawn = pa.py_buffer(draws.rows(share, weights.of(block)).astype(np.int32))
+            return block
 
-    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> Reader: ...
+        order = EpochOrder(draws.counts, catalog.sizes[draws.blocks], settings, lap)
+        return WindowReader(order, fetch, pool, turn)
+
+    def _draws(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
+        return WeightedSampler(weights.sums, self.store.rows, settings.seed, lap, settings.span > 1)
 
 
-class Whole:
-    """Each row of a store, once."""
+class ShardableDataset:
+    """A dataset of one source, of which an epoch has each row once. `Mixture` extends it to many."""
 
     until: str | None = None
+    """For a recipe, "all" if every epoch has all rows of all sources, and else "rows"."""
 
-    def __init__(self, store: BlockStore) -> None:
-        self._store, catalog = store, store.catalog
-        self.kind, self.identity, self.fields = catalog.kind, catalog.identity, catalog.fields
-        self.rows, self.row_bytes, self.fetchers = store.rows, store.row_bytes, store.fetchers
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources, first = sources, sources[0].store
+        self.kind, self.identity = first.catalog.kind, first.catalog.identity
+        self.fields, self.rows, self.row_bytes = first.catalog.fields, first.rows, first.row_bytes
+        self.fetchers = min(source.store.fetchers for source in sources)
 
     def epoch_rows(self, settings: OrderSettings) -> int:
         return self.rows
 
     def text_scale(self) -> int:
-        return self._store.catalog.text_scale
+        """Returns how many times larger the blocks are than in their files, once text is decoded."""
+        return max(source.store.catalog.text_scale for source in self.sources)
+
+    def source_settings(self, source: int, settings: OrderSettings) -> OrderSettings:
+        """A source that was shuffled when it was written needs no stripes."""
+        is_shuffled = self.sources[source].store.catalog.is_shuffled
+        return settings._replace(span=1) if is_shuffled else settings
 
     def require_room(self, settings: OrderSettings, lanes: int) -> None:
-        store, catalog, own = self._store, self._store.catalog, self._own(settings)
-        if self.rows and not catalog.in_place:
-            needed = _epoch_order.cache_needed(catalog.rows, catalog.sizes, catalog.footprints, own)
-            store.require_room(min(store.bytes, lanes * needed), len(catalog.rows), own.span > 1)
+        """Refuses a cache that cannot hold the present and the next window of so many lanes."""
+        # By cache folder, and by table: one that was opened twice has its blocks cached once.
+        sizes: dict[object, dict[tuple[str, str], int]] = {}
+        blocks: dict[tuple[str, str], int] = {}
+        stores, is_striped = [], False
+        for number, source in enumerate(self.sources):
+            store, own = source.store, self.source_settings(number, settings)
+            if store.rows and not store.catalog.in_place:
+                table = store.catalog.identity, store.catalog.key(0)
+                needs = sizes.setdefault(store.cache.folder, {})
+                needs[table] = min(
+                    store.bytes, needs.get(table, 0) + lanes * source.cache_needed(own)
+                )
+                blocks[table] = len(store.catalog.rows)
+                stores.append(store)
+                is_striped |= own.span > 1
+        for store in stores:
+            needs = sizes[store.cache.folder]
+            store.cache.require(
+                sum(needs.values()), sum(blocks[each] for each in needs), is_striped
+            )
 
     def let_go(self) -> None:
-        self._store.let_go()
+        """Lets the cache evict the blocks that are kept for later epochs."""
+        for source in self.sources:
+            source.store.let_go()
 
-    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> Reader:
-        catalog = self._store.catalog
-        order = EpochOrder(catalog.rows, catalog.sizes, self._own(settings), epoch)
-        return _WholeReader(
-            _windows.WindowReader(order, self._store.fetch, pool, turn), self.row_bytes
-        )
-
-    def _own(self, settings: OrderSettings) -> OrderSettings:
-        return settings._replace(span=1) if self._store.catalog.is_shuffled else settings
+    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> EpochReader:
+        windows = self.sources[0].windows(self.source_settings(0, settings), epoch, pool, turn)
+        return _SourceReader(windows, self.row_bytes)
 
 
-class _WholeReader:
-    def __init__(self, windows: _windows.WindowReader, row_bytes: float) -> None:
+class _SourceReader:
+    def __init__(self, windows: WindowReader, row_bytes: float) -> None:
         self._windows, self._row_bytes = windows, row_bytes
 
     def job(
@@ -96,7 +136,7 @@ class _WholeReader:
         entered = [
             each for lane, run in read.items() for each in own.enter(lane, run, lane in ahead)
         ]
-        windows = _windows.JobWindows(entered)
+        windows = JobWindows(entered)
         blocks = Blocks(windows.starts, windows.load, self._row_bytes)
         return GatherTask(blocks, steps, functools.partial(windows.find, entered))
 

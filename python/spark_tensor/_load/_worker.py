@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._batch_samplers import WorkerShard
-from spark_tensor._load._data import Data, LoaderCore
+from spark_tensor._load._data import Data, LoaderCore, device_for
+from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._opened import Loadable, share_of
-from spark_tensor._load._worker_rank import WorkerRank
+from spark_tensor._load._opened import Loadable
+from spark_tensor._load._worker_rank import WorkerRank, process_group
 from spark_tensor._tensor._errors import TensorError
 
 MAIN = "main"
@@ -89,11 +90,14 @@ def run(
             for name, given in plans.items():
                 plan = dataclasses.replace(given, most_cores=place.executor_cores)
                 origin: WorkerShard = (
-                    share_of(opened[name], plan, lambda: place.seat)
+                    DatasetShard(opened[name]._readable(), plan, lambda: place.seat)
                     if name in opened
-                    else JvmShard(ControlClient(place.socket, name), plan, owned=False)
+                    else JvmShard(ControlClient(place.socket, name), plan, is_on_driver=False)
                 )
-                sources[name] = LoaderCore(origin, plan, _device(plan, place), shows_progress=False)
+                device = device_for(plan, lambda: place.gpu)
+                if device is not None and device.type == "cuda":
+                    sys.modules["torch"].cuda.set_device(device)
+                sources[name] = LoaderCore(origin, device)
                 stack.callback(sources[name].close)
             return fn(Worker(place, sources))
         except BaseException as error:
@@ -101,17 +105,6 @@ def run(
             with contextlib.suppress(Exception):
                 place.tell_driver(Failure.of(error, f"Worker {place.rank}"))
             raise
-
-
-def _device(plan: LoaderSpec, place: Place) -> Any:
-    if not plan.use_torch:
-        return None
-    from spark_tensor._load._torch import resolve
-
-    device = resolve(plan.options.get("device", "auto"), place.gpu)
-    if device.type == "cuda":
-        sys.modules["torch"].cuda.set_device(device)
-    return device
 
 
 @contextlib.contextmanager
@@ -139,8 +132,7 @@ def _distributed(place: Place, run_id: str) -> Iterator[None]:
     try:
         yield
     finally:
-        distributed = sys.modules.get("torch.distributed")
-        if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        if (distributed := process_group()) is not None:
             distributed.destroy_process_group()
         for name, value in before.items():
             os.environ.pop(name, None)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from spark_tensor._load import _states
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 
@@ -44,7 +45,7 @@ def among(hosts: Sequence[str], index: int) -> WorkerRank:
 
 def find(rank: int | None, world_size: int | None, lanes: int | None) -> WorkerRank:
     """What is not given is torch.distributed's, or else in a launcher's variables."""
-    group = _group()
+    group = process_group()
     launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
     workers = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
     if rank is None and workers == launched:
@@ -85,7 +86,7 @@ def _machines(workers: int, lanes: int | None) -> int:
 def gpu() -> int | None:
     """Returns the GPU of a rank that a launcher has started."""
     cuda = sys.modules["torch"].cuda
-    local, group = _variable("LOCAL_RANK"), _group()
+    local, group = _variable("LOCAL_RANK"), process_group()
     if not cuda.is_available():
         return None
     if local is not None:
@@ -100,7 +101,21 @@ def on_this_machine() -> int | None:
     return next(filter(None, map(_variable, names)), None)
 
 
-def _group() -> Any:
+def require_sharded(state: _states.State, replicas: int) -> None:
+    """Refuses a loader that would give all `replicas` of a model the same rows. Every rank calls it."""
+    is_whole_spool = state["version"] != _states.OPENED and state["options"].get("workers") == "1"
+    if replicas < 2 or not is_whole_spool or (group := process_group()) is None:
+        return
+    fingerprints = [None] * group.get_world_size()
+    group.all_gather_object(fingerprints, state["data"])
+    if len(set(fingerprints)) == 1:
+        raise TensorError(
+            f"Each of the {replicas} ranks has spooled the same rows, and would train on all of them. "
+            "Write st.snapshot(df, path) once and load st.open(path), which gives each rank its share."
+        )
+
+
+def process_group() -> Any:
     group = sys.modules.get("torch.distributed")
     return group if group is not None and group.is_available() and group.is_initialized() else None
 

@@ -116,7 +116,7 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
 
 def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
     plan = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
-    collator, tensors = Collator(plan, plan.hints), list(plan.hints)
+    collator, tensors = Collator(plan), list(plan.hints)
     while True:
         with _talking():
             channel.send({})

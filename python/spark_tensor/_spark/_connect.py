@@ -1,7 +1,6 @@
 """Loaders under Spark Connect, where rows come as Arrow batches and become blocks here."""
 
 import dataclasses
-import inspect
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -36,7 +35,8 @@ from spark_tensor._tensor._errors import TensorError, refusals
 _SPOOL_BLOCK_BYTES = 64 << 20
 # A row's id is its partition and its position there. Spark gives the position so many bits.
 _SPARKS_BITS, _OUR_BITS = 33, 40
-_REORDERING = {"shuffle_seed", "shuffle_buffer_bytes", "key", "element_budget"}
+# The options that order the rows. Stored states list them in this order.
+_ORDERING = ("shuffle_seed", "shuffle_buffer_bytes", "key")
 
 
 def origin(df: DataFrame, plan: LoaderSpec, spooled: bool) -> WorkerShard:
@@ -44,18 +44,17 @@ def origin(df: DataFrame, plan: LoaderSpec, spooled: bool) -> WorkerShard:
         raise TensorError(
             "A stream cannot be iterated over. Load each micro-batch in foreachBatch."
         )
-    spools = spooled or _REORDERING & plan.options.keys()
+    spools = spooled or plan.options.keys() & {*_ORDERING, "element_budget"}
     if plan.options.get("shuffle_partitions") and not {"key", "shuffle_seed"} & plan.options.keys():
         raise TensorError("Spark Connect sends the partitions in their order. Use shuffle_seed.")
     return _Spooled(df, plan) if spools else _Streamed(df, plan)
 
 
 class _Fetched(WorkerShard):
-    route = "Spark Connect"
+    route, is_on_driver = "Spark Connect", True
 
     def __init__(self, df: DataFrame, plan: LoaderSpec, source: str) -> None:
-        super().__init__()
-        self._plan, self.hints = plan, plan.hints
+        super().__init__(plan)
         cells = _writer.with_cells(_session.verified(df))
         # Spark hashes neither maps nor variants.
         hashed = [
@@ -65,8 +64,7 @@ class _Fetched(WorkerShard):
             for each in cells.schema
         ]
         self._frame = cells.select("*", sql.monotonically_increasing_id(), sql.xxhash64(*hashed))
-        shaping = ("shuffle_seed", "shuffle_buffer_bytes", "key")
-        options = {name: plan.options.get(name) for name in shaping} | {
+        options = {name: plan.options.get(name) for name in _ORDERING} | {
             "batch_size": plan.batch_size,
             "element_budget": plan.budget,
             "drop_last": plan.drops_last,
@@ -77,20 +75,15 @@ class _Fetched(WorkerShard):
         self._fresh: State = {"version": 2, "epoch": 0, "step": 0, "data": "0"}
         self._fresh["options"] = {name: str(value) for name, value in options.items()}
 
-    def initial(self) -> State:
-        text = self._plan.options.get("resume")
-        return self._fresh if text is None else _states.parse(text)
+    def fresh_state(self) -> State:
+        return self._fresh
 
     def check(self, state: State) -> None:
         _states.check_options(state, self._fresh)
 
     def _tables(self, multiple: int, size: int) -> Iterator[pa.Table]:
         """Gives tables of about a size, whose rows are a multiple of a number but for the last."""
-        frame: Any = self._frame
-        client = frame.sparkSession.client
-        # What toLocalIterator reads, before that makes Rows of it.
-        observes = "observations" in inspect.signature(client.to_table_as_iterator).parameters
-        replies = client.to_table_as_iterator(frame._plan.to_proto(client), *[{}] * observes)
+        replies = _session.arrow_from_connect(self._frame, "to_table_as_iterator")
         held: list[pa.Table] = []
         rows = taken = 0
         with refusals():
@@ -111,10 +104,10 @@ class _Fetched(WorkerShard):
             _convert.of_cells(field.name, field.spec)
             if field.spec
             else _convert.Reader(field, column.type)
-            for field, column in zip(self._plan.fields, own, strict=True)
+            for field, column in zip(self.plan.fields, own, strict=True)
         ]
         partitions, positions = np.divmod(numbers.to_numpy(), 1 << _SPARKS_BITS)
-        columns = _convert.laid_out(readers, pa.table(own, self._plan.names))
+        columns = _convert.laid_out(readers, pa.table(own, self.plan.names))
         return columns, partitions << _OUR_BITS | positions, hashes.to_numpy()
 
 
@@ -134,7 +127,7 @@ class _Streamed(_Fetched):
         return feed
 
     def _jobs(self, start: State, dropped: Callable[[int], None]) -> Iterator[GatherTask]:
-        plan, number, seen, fingerprint = self._plan, 0, 0, 0
+        plan, number, seen, fingerprint = self.plan, 0, 0, 0
         size = plan.batch_size if plan.evening == "fill" else None
         for table in self._tables(plan.batch_size, 0):
             columns, ids, hashes = self._laid_out(table)
@@ -179,7 +172,7 @@ class _Spooled(_Fetched):
             fingerprint += int(_order.mix(0, ids, hashes).sum())
         ids = np.concatenate(all_ids)
         self.rows, order = len(ids), None
-        if {"key", "shuffle_seed", "shuffle_buffer_bytes"} & plan.options.keys():
+        if plan.options.keys() & _ORDERING:
             order = _order.mix(plan.seed, _order.EXCHANGE, 0, ids).view(np.int64).argsort()
             if key is not None and (np.diff(ids[order]) == 0).any():
                 raise TensorError(
@@ -196,7 +189,7 @@ class _Spooled(_Fetched):
         self.check(self.initial())
 
     def _measured(self, columns: dict[str, Any], count: int) -> dict[str, Array]:
-        plan, marks = self._plan, {}
+        plan, marks = self.plan, {}
         if not {"shuffle_buffer_bytes", "element_budget"} & plan.options.keys():
             return {}
         picked = Blocks.of([Block(_blocks.to_bytes(columns))]).pick(np.arange(count))
@@ -204,9 +197,7 @@ class _Spooled(_Fetched):
             marks[_blocks.SIZE] = picked.sizes(plan.names)
         if plan.budget is not None:
             name, most, _ = plan.budget
-            column = Collator(dataclasses.replace(plan, images={}), self.hints).columns(picked, [])[
-                name
-            ]
+            column = Collator(dataclasses.replace(plan, images={})).columns(picked, [])[name]
             if not isinstance(column, Tensors) and not column.is_numeric:
                 raise TensorError(
                     f'Column "{name}" has no elements to count. Give the budget a column of tensors or arrays.'
@@ -231,7 +222,7 @@ class _Spooled(_Fetched):
             raise _states.other_data(state, self._fresh["data"])
 
     def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        return SpoolSampler(self._spool, self._plan, epoch, resumed, dropped)
+        return SpoolSampler(self._spool, self.plan, epoch, resumed, dropped)
 
     def close(self) -> None:
         self._spool = self._spool._replace(blocks=Blocks.of([]), order=None)

@@ -1,7 +1,6 @@
 """Makes, describes and collects DataFrames with tensor columns."""
 
 import builtins
-import inspect
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -152,12 +151,7 @@ def _collected(df: DataFrame) -> pa.Table:
     _writer.check_names(df)
     checked: Any = _session.verified(df)
     if _session.is_connect(df.sparkSession):
-        cells: Any = _writer.with_cells(checked)
-        client = cells.sparkSession.client
-        # Spark 3.5 has no toArrow, which is this.
-        query = cells._plan.to_proto(client)
-        observes = "observations" in inspect.signature(client.to_table).parameters
-        return client.to_table(query, *[{}] * observes)[0]
+        return _session.arrow_from_connect(_writer.with_cells(checked), "to_table")[0]
     if batches := checked._collect_as_arrow():
         return pa.Table.from_batches(batches)
     kinds = _writer.CellWriter(df.schema, "").arrow_types

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._load import _options
 from spark_tensor._load._batch_samplers import WorkerShard
-from spark_tensor._load._data import Batches, Data, LoaderCore
+from spark_tensor._load._data import Batches, Data, LoaderCore, device_for
 from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._options import Options
@@ -40,26 +40,27 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
     return Data(_open(df, options, "spool", use_torch=use_torch, spooled=True))
 
 
+def planned(df: DataFrame, options: Options, use_torch: bool) -> tuple[DataFrame, LoaderSpec]:
+    """Returns the DataFrame, with a column for each struct field that is named, and its spec."""
+    df = _fields.added(df, _options.rules(options))
+    exact = _session.is_case_sensitive(df.sparkSession)
+    return df, LoaderSpec.of(_reader.fields(df.schema), options, use_torch, case_sensitive=exact)
+
+
 def _open(
     df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool
 ) -> LoaderCore:
     _session.require(df.sparkSession)
-    df = _fields.added(df, _options.rules(options))
-    exact = _session.is_case_sensitive(df.sparkSession)
-    plan = LoaderSpec.of(_reader.fields(df.schema), options, use_torch, case_sensitive=exact)
-    device = None
-    if use_torch:
-        from spark_tensor._load._torch import resolve
-
-        device = resolve(plan.options.get("device", "auto"), None)
+    df, plan = planned(df, options, use_torch)
+    device = device_for(plan)
     origin: WorkerShard
     with refusals(), _session.cancellable(df.sparkSession):
         if _session.is_connect(df.sparkSession):
             origin = _connect.origin(df, plan, spooled)
         else:
             path = _session.bridge(df.sparkSession, call).serve(df._jdf, plan.for_jvm(), spooled)
-            origin = JvmShard(ControlClient(path), plan, owned=True)
-    return LoaderCore(origin, plan, device, shows_progress=True)
+            origin = JvmShard(ControlClient(path), plan, is_on_driver=True)
+    return LoaderCore(origin, device)
 
 
 def _once(source: LoaderCore, epoch: int | None) -> Batches:

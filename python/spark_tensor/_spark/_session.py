@@ -1,6 +1,7 @@
 """Gets the jar into a SparkSession, and checks that it is the right one."""
 
 import contextlib
+import inspect
 import os
 import re
 import sys
@@ -234,6 +235,14 @@ def cancellable(spark: SparkSession) -> Iterator[None]:
     finally:
         with contextlib.suppress(Exception):  # The JVM has ended.
             context.removeJobTag(tag)
+
+
+def arrow_from_connect(df: Any, method: str) -> Any:
+    """Runs a query by a method of the Connect client. Spark 3.5 has no public call for Arrow."""
+    client = df.sparkSession.client
+    fetch = getattr(client, method)
+    observations: list[Any] = [{}] if "observations" in inspect.signature(fetch).parameters else []
+    return fetch(df._plan.to_proto(client), *observations)
 
 
 def is_connect(spark: SparkSession) -> bool:

@@ -16,12 +16,12 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
-from spark_tensor._load import _opened, _options, _worker, _worker_rank
+from spark_tensor._load import _opened, _worker, _worker_rank
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._opened import Loadable
+from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
 from spark_tensor._load._worker import MAIN, Place, Report, Worker
-from spark_tensor._spark import _devices, _fields, _reader, _reports, _session
+from spark_tensor._spark import _devices, _loaders, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 
@@ -36,11 +36,11 @@ _INHERITED = ("batch_size", "device", "pin_memory", "prefetch_batches", "threads
 
 
 def run_workers(
-    df: DataFrame | Loadable,
+    df: DataFrame | Dataset | Recipe,
     fn: Callable[[Worker], Result],
     *,
     num_workers: int | None = None,
-    data: Mapping[str, DataFrame | Loadable | tuple[DataFrame | Loadable, Options]] | None = None,
+    data: Mapping[str, DataFrame | Dataset | Recipe | tuple[Any, Options]] | None = None,
     on_report: Callable[[Report], object] | None = None,
     local_mode: bool = False,
     use_torch: bool = True,
@@ -71,22 +71,12 @@ def run_workers(
     loads: dict[str, tuple[DataFrame | Loadable, Options]] = {MAIN: (df, options)}
     for name, load in (data or {}).items():
         loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
+    plans, opened, frames = {}, {}, {}
     for name, (rows, own) in loads.items():
-        if not isinstance(rows, Loadable):
-            loads[name] = _fields.added(rows, _options.rules(own)), own
-    plans = {
-        name: _opened.plan_for(rows, own, use_torch)
-        if isinstance(rows, Loadable)
-        else LoaderSpec.of(
-            _reader.fields(rows.schema),
-            own,
-            use_torch,
-            case_sensitive=_session.is_case_sensitive(spark),
-        )
-        for name, (rows, own) in loads.items()
-    }
-    opened = {name: rows for name, (rows, _) in loads.items() if isinstance(rows, Loadable)}
-    frames = {name: rows for name, (rows, _) in loads.items() if not isinstance(rows, Loadable)}
+        if isinstance(rows, Loadable):
+            opened[name], plans[name] = rows, _opened.plan_for(rows, own, use_torch)
+        else:
+            frames[name], plans[name] = _loaders.planned(rows, own, use_torch)
     if local_mode and not all(plan.options.get("exchange", True) for plan in plans.values()):
         raise TensorError(
             "In local mode, rows are always dealt out on this machine. Remove exchange."

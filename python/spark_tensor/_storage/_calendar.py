@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._number_coercion import TICKS_PER_SECOND
 
 _FIRST_DAY, _FIRST_SECOND = -141_427, -2_208_988_800
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def is_legacy(notes: Mapping[bytes, bytes], leaf: Any) -> bool:
@@ -43,7 +43,7 @@ def require_modern(array: pa.Array) -> None:
     elif pa.types.is_date32(kind):
         _require_from(array.cast(pa.int32()), _FIRST_DAY, "dates before 1582-10-15")
     elif pa.types.is_timestamp(kind):
-        first = _FIRST_SECOND * _PER_SECOND[kind.unit]
+        first = _FIRST_SECOND * TICKS_PER_SECOND[kind.unit]
         _require_from(array.cast(pa.int64()), first, "times before 1900")
 
 

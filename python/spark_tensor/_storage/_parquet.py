@@ -56,6 +56,7 @@ class RowGroups(_block_index.BlockIndex):
             for part in parts
         ]
         self._groups = [_Group(p, n) for p, own in zip(parts, numbers, strict=True) for n in own]
+        self._samples: dict[object, dict[str, tuple[int, int]]] = {}
         self._row_bytes = self._sampled_row_bytes()
         counts = []
         for part, own in zip(parts, numbers, strict=True):
@@ -124,8 +125,10 @@ class RowGroups(_block_index.BlockIndex):
         """Returns the decoded bytes of the first rows of each column of compact text, and their number."""
         chunks = group.part.footer.row_group(group.number).column
         names = [name for name, own in leaves.items() if any(_is_compact(chunks(i)) for i in own)]
-        if not names:
-            return {}
+        # Opening samples the columns that are read, and `text_scale` all: usually the same ones.
+        key = group.part.file.name, group.number, frozenset(names)
+        if not names or key in self._samples:
+            return self._samples.get(key, {})
         stored = sum(chunks(i).total_compressed_size for name in names for i in leaves[name])
         sizes, rows = dict.fromkeys(names, 0), 0
         with self.folder.naming(group.part.file.name), self.folder.open(group.part.file) as source:
@@ -140,7 +143,8 @@ class RowGroups(_block_index.BlockIndex):
                     rows += batch.num_rows
                     if rows >= _SAMPLE_ROWS or sum(sizes.values()) > PIECE_BYTES:
                         break
-        return {name: (size, rows) for name, size in sizes.items() if rows}
+        self._samples[key] = {name: (size, rows) for name, size in sizes.items() if rows}
+        return self._samples[key]
 
     @property
     def _is_remote(self) -> bool:

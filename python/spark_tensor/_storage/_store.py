@@ -5,7 +5,6 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,15 +47,8 @@ class BlockStore:
         _ALL.add(self)
 
     @functools.cached_property
-    def _cache(self) -> BlockCache:
+    def cache(self) -> BlockCache:
         return BlockCache(*self._cache_options)
-
-    @property
-    def cache_folder(self) -> Path:
-        return self._cache.folder
-
-    def require_room(self, size: int, blocks: int, is_striped: bool) -> None:
-        self._cache.require(size, blocks, is_striped)
 
     def in_order(self) -> Blocks:
         return Blocks(self._starts, self._load, self.row_bytes)
@@ -94,8 +86,8 @@ class BlockStore:
         """A kept block cannot be evicted, so blocks are kept only if none has to be."""
         if self.catalog.in_place:
             return True
-        unsure = self._is_underestimated or self._cache.has_overflowed
-        return self.bytes < self._cache.limit and not unsure
+        unsure = self._is_underestimated or self.cache.has_overflowed
+        return self.bytes < self.cache.limit and not unsure
 
     def _in_place(self, index: int) -> Block:
         path = self.catalog.path(index)
@@ -115,9 +107,9 @@ class BlockStore:
     def _cached(self, index: int, urgent: bool) -> Block | None:
         if (block := self._kept.get(index)) is not None:
             return block
-        found = self._cache.get(
+        found = self.cache.get(
             digest(self.catalog.key(index).encode()),
-            int(np.minimum(self.catalog.footprints[index], self._cache.limit)),
+            int(np.minimum(self.catalog.footprints[index], self.cache.limit)),
             functools.partial(self.catalog.fetch, index),
             _let_go if urgent else None,
         )

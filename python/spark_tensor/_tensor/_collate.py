@@ -93,9 +93,8 @@ def as_tensors(column: Plain, rule: ColumnRule) -> Tensors:
         and not column.is_vector
         and rows.dtype != _lists.dtype(column.array.type)
     ):
-        converted(
-            column.rows(0), rule
-        )  # It has been converted already, and is still to be checked.
+        # Filling has converted the values already, but without the check that none changes.
+        converted(column.rows(0), rule)
     return Tensors("fixed", rows)
 
 
@@ -133,7 +132,7 @@ def _filled(column: Plain, fill: Any) -> Masked:
             f"It holds {array.type}, and its fill is {fill!r}. Give one of that type."
         ) from failure
     values = objects([fill if value is None else value for value in column.values()])
-    return Masked(values, array.is_valid().to_numpy(zero_copy_only=False))
+    return Masked(values, _lists.valid(array))
 
 
 def stack(column: Tensors, fill: float) -> Array:

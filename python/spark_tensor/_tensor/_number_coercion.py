@@ -6,7 +6,7 @@ from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._columns import Column, Plain
 from spark_tensor._tensor._errors import TensorError
 
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def measured(column: Column, dtype: str | None) -> Column:
@@ -17,7 +17,10 @@ def measured(column: Column, dtype: str | None) -> Column:
     if pa.types.is_date(array.type):
         return Plain(array.cast(pa.date32()).view(pa.int32()))
     if pa.types.is_timestamp(array.type):
-        ticks, unit = array.view(pa.int64()).fill_null(0).to_numpy(), _TICKS[array.type.unit]
+        ticks, unit = (
+            array.view(pa.int64()).fill_null(0).to_numpy(),
+            TICKS_PER_SECOND[array.type.unit],
+        )
         nulls = array.is_null().to_numpy(zero_copy_only=False)
         return Plain(pa.array(ticks // unit if whole else ticks / unit, mask=nulls))
     if not pa.types.is_decimal(array.type):

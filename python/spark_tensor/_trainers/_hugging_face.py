@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from spark_tensor._load import _ranks, _states
+from spark_tensor._load import _states, _worker_rank
 from spark_tensor._load._data import Data, options_of
 from spark_tensor._tensor._errors import TensorError
 
@@ -53,7 +53,7 @@ class _Adapter:
             raise TensorError(
                 "dataloader_drop_last is for a DataLoader. Give the loader drop_last=True."
             )
-        _ranks.require_sharded(data.state_dict(), args.world_size)
+        _worker_rank.require_sharded(data.state_dict(), args.world_size)
         _size(data, args, "per_device_train_batch_size", self._trainer._train_batch_size)
         return _Batches(data, self._trainer)
 
@@ -76,7 +76,7 @@ class _Adapter:
             if "fill_uneven" in options_of(data):
                 raise TensorError("The Trainer would score the filler too. Remove fill_uneven.")
             args = self._trainer.args
-            _ranks.require_sharded(data.state_dict(), args.world_size)
+            _worker_rank.require_sharded(data.state_dict(), args.world_size)
             _size(data, args, "per_device_eval_batch_size", args.eval_batch_size)
             data.set_epoch(0)
             self._trainer.gather_function = self._gather  # It puts its own back at the end.
