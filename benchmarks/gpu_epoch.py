@@ -24,8 +24,8 @@ from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import Spool, SpoolSampler
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._pipeline import Pass
-from spark_tensor._load._stats import Counts
+from spark_tensor._load._pipeline import EpochPipeline
+from spark_tensor._load._stats import StatsCounter
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -56,11 +56,13 @@ def write(folder: Path, rows: int, batch_size: int) -> Spool:
 
 def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]]:
     fields = [Field("x", TensorSpec("fixed")), Field("label", None, holds_numbers=True)]
-    plan = LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
-    feed = SpoolSampler(
-        spool, plan, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None
+    spec = LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
+    sampler = SpoolSampler(
+        spool, spec, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None
     )
-    running = Pass(feed, number, plan, {"x": ""}, torch.device("cuda", 0), None, Counts())
+    running = EpochPipeline(
+        sampler, number, spec, {"x": ""}, torch.device("cuda", 0), None, StatsCounter()
+    )
     try:
         while (batch := running.next()[1]) is not None:
             yield batch

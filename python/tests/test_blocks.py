@@ -9,7 +9,7 @@ import spark_tensor as st
 from helpers import collect_column, identical, random_array, refused
 from pyspark.sql.types import LongType, StructField, StructType
 from spark_tensor import Ragged, TensorSpec
-from spark_tensor._spark import _blocks, _reader, _writer
+from spark_tensor._spark import _arrow_batches, _reader, _writer
 from spark_tensor._tensor import _cells, _results
 
 SCHEMA = StructType([TensorSpec("ragged", "int8").field("x"), StructField("n", LongType())])
@@ -18,14 +18,14 @@ SCHEMA = StructType([TensorSpec("ragged", "int8").field("x"), StructField("n", L
 @pytest.fixture
 def clock(monkeypatch):
     fake = types.SimpleNamespace(now=0.0, monotonic=lambda: fake.now)
-    monkeypatch.setattr(_blocks, "time", fake)
+    monkeypatch.setattr(_arrow_batches, "time", fake)
     return fake
 
 
 def encode_results(results):
     batches = ({name: _results.column_of(v) for name, v in each.items()} for each in results)
     writer = _writer.CellWriter(SCHEMA, "the schema declares")
-    return map(writer.encode, _blocks.grouped(batches, writer))
+    return map(writer.encode, _arrow_batches.grouped(batches, writer))
 
 
 def rows_of(batches):
@@ -43,7 +43,7 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
     cells = _cells.encode_column(Ragged.from_rows(rows))
     whole = pa.record_batch([cells, pa.array(range(300))], ["c0", "c1"])
     sent = [whole.slice(0, 130), whole.slice(130, 0), whole.slice(130)]
-    batches = list(_blocks.read(iter(sent), _reader.CellReader(SCHEMA), size, limit))
+    batches = list(_arrow_batches.read(iter(sent), _reader.CellReader(SCHEMA), size, limit))
 
     assert identical([row for batch in batches for row in batch["x"].rows], rows)
     assert [n for batch in batches for n in batch["n"].array.to_pylist()] == list(range(300))
@@ -56,7 +56,7 @@ def test_batches_are_as_if_each_were_decoded_alone(size, limit):
 def test_a_batch_of_nulls_takes_no_rank_from_its_neighbours():
     cells = _cells.encode_column(Ragged.from_rows([random_array("int8", 2, 3), None]))
     sent = pa.record_batch([cells, pa.array([0, 1])], ["c0", "c1"])
-    batches = _blocks.read(iter([sent]), _reader.CellReader(SCHEMA), 1, 1 << 20)
+    batches = _arrow_batches.read(iter([sent]), _reader.CellReader(SCHEMA), 1, 1 << 20)
     assert [batch["x"].rows.shapes.tolist() for batch in batches] == [[[2, 3]], [[-1]]]
 
 

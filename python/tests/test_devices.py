@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import spark_tensor as st
 from fake_cuda import TwoGpus
-from spark_tensor._load._torch import Delivery
+from spark_tensor._load._torch import DeviceSender
 from spark_tensor._spark import _devices, _instances
 
 import torch
@@ -37,7 +37,7 @@ def test_the_transfer_keeps_subclasses_memory_formats_and_sparse_tensors(monkeyp
     images = torch.rand(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     sparse = [torch.eye(3).to_sparse(), torch.eye(3).to_sparse_csr()]
     batch = [torch.ones(2, 4).as_subclass(Boxes), images, images[:, :2], *sparse]
-    moved = Delivery(torch.device("cuda:1"), False, True).send(batch)()
+    moved = DeviceSender(torch.device("cuda:1"), False, True).send(batch)()
     assert [(type(each), each.layout) for each in moved] == [(type(e), e.layout) for e in batch]
     assert all(torch.equal(a.to_dense(), b.to_dense()) for a, b in zip(moved, batch, strict=True))
     assert moved[1].is_contiguous(memory_format=torch.channels_last)
@@ -80,7 +80,7 @@ def test_a_class_is_built_for_each_gpu(monkeypatch):
         def __init__(self):
             self.device = st.task_device()
 
-    function, models = _instances.Function(Model), []
+    function, models = _instances.LazyFunction(Model), []
     for address in "010":
         in_task(monkeypatch, None, address)
         models.append(function.get())
@@ -91,7 +91,7 @@ def test_a_class_is_built_for_each_gpu(monkeypatch):
 def test_workers_number_their_gpus_by_rank_where_that_is_safe(monkeypatch):
     def seen(*machine):
         in_task(monkeypatch, "a,b,c,d", "1")
-        with _devices.numbered_by_rank([_devices.Holding(*each) for each in machine], 1):
+        with _devices.numbered_by_rank([_devices.GpuAssignment(*each) for each in machine], 1):
             return os.environ["CUDA_VISIBLE_DEVICES"], st.task_device()
 
     listed, unchanged = list("abcd"), ("a,b,c,d", "cuda:1")

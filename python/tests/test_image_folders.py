@@ -76,7 +76,7 @@ def test_classes_can_be_given_and_travel_into_a_snapshot(spark, tmp_path):
     assert read(spark, tmp_path / "all", classes=names) == (names, [2, 0, 0])
     assert read(spark, tmp_path / "all/2023/ant", classes=names) == (names, [2])
     df = st.read_images(spark, tmp_path / "all", classes=names)
-    assert st.snapshot(df, tmp_path / "snapshot")._store.catalog.classes == {"label": names}
+    assert st.snapshot(df, tmp_path / "snapshot")._store.index.classes == {"label": names}
     with refused("2023/ant", "[cow]", "classes"):
         st.read_images(spark, tmp_path / "all", classes=["cow"])
     for wrong in ("cow", [], ["ant", "cow", "ant"], [1, 2], {"ant", "cow"}):

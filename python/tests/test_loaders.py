@@ -199,7 +199,7 @@ def test_torch_that_a_transform_imports_late_is_seeded_from_the_first_row(spark)
 def test_packed_sequences_and_dataclasses_move_to_the_device():
     box = dataclasses.make_dataclass("Box", ["packed"], frozen=True)
     packed = torch.nn.utils.rnn.pack_sequence([torch.ones(2), torch.ones(1)])
-    moved = _torch.Delivery(torch.device("meta"), False, True).send(box(packed))().packed
+    moved = _torch.DeviceSender(torch.device("meta"), False, True).send(box(packed))().packed
     assert moved.data.is_meta and moved.batch_sizes.tolist() == [2, 1]
 
 

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 import snapshots
 import spark_tensor as st
-from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._load._windows import Window
+from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 
 BATCH = 256
 

@@ -89,7 +89,7 @@ def test_text_counts_at_its_decoded_size_and_the_order_s_sizes_stay(open_table, 
         "lists": [["x" * 5000] * 2] * 1000,
     }.items():
         write_parquet(tmp_path / f"{name}.parquet", {"text": text * 2}, row_group_size=1000)
-        catalog = store_of(open_table(tmp_path / f"{name}.parquet")).catalog
+        catalog = store_of(open_table(tmp_path / f"{name}.parquet")).index
         decoded = pa.array(text).nbytes
         assert np.all((decoded <= catalog.footprints) & (catalog.footprints < decoded + 20_000))
         stored = pq.read_metadata(tmp_path / f"{name}.parquet").row_group(0).column(0)

@@ -260,7 +260,7 @@ def test_a_saved_hugging_face_dataset_opens(open_table, tmp_path):
 
 
 def classes(data):
-    return store_of(data).catalog.classes
+    return store_of(data).index.classes
 
 
 def field_with_classes(names):

@@ -1,1 +1,1 @@
-"""Rows at rest, as blocks of columns, and the orders in which they are read. It needs no PySpark."""
+"""Blocks, the Arrow files that hold rows, and how chosen rows are copied out of them."""

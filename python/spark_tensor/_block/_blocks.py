@@ -72,7 +72,7 @@ class Block:
         """The number of its first row in opened data, which has no column of ids."""
         self.source = ""
         """In opened data, its file or its part of one, for messages."""
-        self.drawn: pa.Buffer | None = None
+        self.sampled_rows: pa.Buffer | None = None
         """In a pass by weight, the row that each of its positions stands for, as int32."""
         self.mapping: pa.Buffer | None = None
         """In opened data, its file's memory, unless it had to stay on the heap."""

@@ -65,7 +65,7 @@ def ranges_of(starts: Array, rows: Array) -> Array:
     return found
 
 
-class _Part(NamedTuple):
+class _FormGroup(NamedTuple):
     """The picked rows of some blocks whose column has one form, and their places in the result."""
 
     stored: list[BlockColumn]
@@ -94,9 +94,9 @@ class RowSelection:
     """A column to add, with each row's source."""
 
     def __init__(self, blocks: Sequence[Block], index: Array, rows: Array) -> None:
-        self._blocks, self._index, self._rows = blocks, index, _drawn(blocks, index, rows)
+        self._blocks, self._index, self._rows = blocks, index, _sampled_rows(blocks, index, rows)
         self.rows = len(rows)
-        self._known: dict[str, list[_Part]] = {}
+        self._known: dict[str, list[_FormGroup]] = {}
 
     def dense_bytes(self, name: str) -> int | None:
         """Returns None unless the rows are numbers or tensors of one form, with no null."""
@@ -210,17 +210,19 @@ class RowSelection:
     def _places_by_block(self) -> list[Array]:
         return _grouped(self._index)
 
-    def _whole(self, name: str) -> _Part:
-        return _Part([block.columns[name] for block in self._blocks], self._index, self._rows, None)
+    def _whole(self, name: str) -> _FormGroup:
+        return _FormGroup(
+            [block.columns[name] for block in self._blocks], self._index, self._rows, None
+        )
 
-    def _parts(self, name: str) -> list[_Part]:
+    def _parts(self, name: str) -> list[_FormGroup]:
         if name not in self._known:
             whole = self._whole(name)
             self._known[name] = [whole] if len(self._blocks) == 1 else _by_form(whole)
         return self._known[name]
 
 
-def _by_form(whole: _Part) -> list[_Part]:
+def _by_form(whole: _FormGroup) -> list[_FormGroup]:
     forms = [each.form for each in whole.stored]
     if forms.count(forms[0]) == len(forms) and _scattered.can_take(whole.stored[0].array.type):
         return [whole]
@@ -232,7 +234,9 @@ def _by_form(whole: _Part) -> list[_Part]:
     for part, blocks in enumerate(members.values()):
         part_of[blocks], renumbered[blocks] = part, np.arange(len(blocks))
     return [
-        _Part([whole.stored[i] for i in blocks], renumbered[whole.owners[at]], whole.rows[at], at)
+        _FormGroup(
+            [whole.stored[i] for i in blocks], renumbered[whole.owners[at]], whole.rows[at], at
+        )
         for blocks, at in zip(members.values(), _grouped(part_of[whole.owners]), strict=True)
     ]
 
@@ -244,7 +248,7 @@ def _grouped(numbers: Array) -> list[Array]:
     return [places[start:end] for start, end in itertools.pairwise(ends)]
 
 
-def _in_order(parts: list[_Part], taken: list[pa.Array]) -> pa.Array:
+def _in_order(parts: list[_FormGroup], taken: list[pa.Array]) -> pa.Array:
     if len(parts) == 1:
         return taken[0]
     places = np.concatenate([part.places for part in parts if part.places is not None])
@@ -253,9 +257,11 @@ def _in_order(parts: list[_Part], taken: list[pa.Array]) -> pa.Array:
     return pc.take(pa.concat_arrays(taken), order, boundscheck=False)
 
 
-def _drawn(blocks: Sequence[Block], index: Array, rows: Array) -> Array:
+def _sampled_rows(blocks: Sequence[Block], index: Array, rows: Array) -> Array:
     """Replaces positions in the blocks that are sampled by the rows that they stand for."""
-    addresses = [0 if block.drawn is None else block.drawn.address for block in blocks]
+    addresses = [
+        0 if block.sampled_rows is None else block.sampled_rows.address for block in blocks
+    ]
     if not any(addresses):
         return rows
     bases, rows = np.array(addresses), rows.copy()

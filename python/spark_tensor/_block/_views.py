@@ -10,7 +10,7 @@ from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import Ragged
 
 
-class InPlace(RowSelection):
+class BlockView(RowSelection):
     """Its tensors must have no nulls, and vary in one axis at most."""
 
     def __init__(self, block: Block, memory: Array) -> None:
@@ -49,7 +49,7 @@ class InPlace(RowSelection):
         return self._memory[start : start + part.size]
 
 
-def are_simple(block: Block, tensors: list[str]) -> bool:
+def can_view(block: Block, tensors: list[str]) -> bool:
     return all(
         each.shape is not None
         and not each.array.null_count

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spark_tensor._block import _order
 from spark_tensor._block._scattered import fresh
 from spark_tensor._images import _cpu, _geometry
 from spark_tensor._images._program import ImageProgram
+from spark_tensor._order import _shuffle
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import BadRows, TensorError
 
@@ -18,7 +18,7 @@ from spark_tensor._tensor._errors import BadRows, TensorError
 _SHARE = 8
 
 
-class Images:
+class ImageBatcher:
     def __init__(
         self,
         programs: Mapping[str, ImageProgram],
@@ -29,7 +29,7 @@ class Images:
         """JPEGs are decoded on `gpu`, unless that is None. `check_size` gets a batch's rows and bytes."""
         self.programs, self._gpu, self._check_size = programs, gpu, check_size
         self._pool = ThreadPoolExecutor(threads, "spark-tensor-images")
-        self._sizes = {name: _geometry.size(each.moves) for name, each in programs.items()}
+        self._sizes = {name: _geometry.size(each.geometry) for name, each in programs.items()}
         self._finishers: dict[str, Callable[[Any], Any]] = {}
 
     def pixel_bytes(self, name: str, rows: int) -> int | None:
@@ -52,7 +52,7 @@ class Images:
         """Returns the rows' images, in the bytes `out` if given. `raw` ones are uint8, for `finish`."""
         program = self.programs[name]
         self._elements(name, len(rows))
-        uniforms = _order.uniforms(seeds, _geometry.draws(program.moves)).tolist()
+        uniforms = _shuffle.uniforms(seeds, _geometry.random_count(program.geometry)).tolist()
         if self._gpu is None:
             return self._on_threads(name, dict(enumerate(rows)), uniforms, raw, out)
         import torch

@@ -9,7 +9,7 @@ import cykooz_resizer as resizer
 import numpy as np
 
 from spark_tensor._images import _geometry
-from spark_tensor._images._files import MAX_PIXELS, File
+from spark_tensor._images._files import MAX_PIXELS, ImageFile
 from spark_tensor._images._geometry import Stage
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._tensor import _arrays
@@ -24,8 +24,8 @@ _THREAD = threading.local()
 def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
     """Returns uint8 of [height, width, channels], in any strides."""
     if isinstance(row, memoryview):
-        file = File(row, program.decode)
-        (first, *rest), flips = _geometry.plan(program.moves, *file.size, uniforms)
+        file = ImageFile(row, program.decode)
+        (first, *rest), flips = _geometry.plan(program.geometry, *file.size, uniforms)
         gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
         image = file.pixels(first.reduction(gap))
         if image.shape[:2] != file.size:
@@ -33,7 +33,7 @@ def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
     else:
         image = _image(row, program.channels)
         (first, *rest), flips = _geometry.plan(
-            program.moves, image.shape[0], image.shape[1], uniforms
+            program.geometry, image.shape[0], image.shape[1], uniforms
         )
     image = functools.reduce(_staged, (first, *rest), image)
     return image[:, ::-1] if flips else image

@@ -24,7 +24,7 @@ _MODES = {"rgb": "RGB", "rgba": "RGBA", "gray": "L", "gray_alpha": "LA"}
 _BITS_PER_SAMPLE = 258
 
 
-class File:
+class ImageFile:
     """Its `size` is read at once, and is that of the upright image."""
 
     def __init__(self, contents: memoryview, how: images.Decode) -> None:

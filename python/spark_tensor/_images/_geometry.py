@@ -8,7 +8,11 @@ from spark_tensor import images
 from spark_tensor._tensor._errors import TensorError
 
 _TRIES = 10
-_DRAWS = {images.RandomCrop: 2, images.RandomResizedCrop: 2 * _TRIES + 2, images.RandomFlip: 1}
+_RANDOM_COUNTS = {
+    images.RandomCrop: 2,
+    images.RandomResizedCrop: 2 * _TRIES + 2,
+    images.RandomFlip: 1,
+}
 
 
 class Box(NamedTuple):
@@ -57,47 +61,47 @@ class ImagePlan(NamedTuple):
     flips: bool
 
 
-def draws(moves: Sequence[Any]) -> int:
+def random_count(steps: Sequence[Any]) -> int:
     """Returns how many random numbers a row takes, whatever its size."""
-    return sum(_DRAWS.get(type(move), 0) for move in moves)
+    return sum(_RANDOM_COUNTS.get(type(step), 0) for step in steps)
 
 
-def size(moves: Sequence[Any]) -> tuple[int, int] | None:
+def size(steps: Sequence[Any]) -> tuple[int, int] | None:
     """Returns that of every result, unless it depends on the image."""
     known: Any = None
-    for move in moves:
-        if len(getattr(move, "size", ())) == 2:
-            known = move.size
-        elif known and isinstance(move, images.Resize):
-            known = _resized(known[0], known[1], move.size)
+    for step in steps:
+        if len(getattr(step, "size", ())) == 2:
+            known = step.size
+        elif known and isinstance(step, images.Resize):
+            known = _resized(known[0], known[1], step.size)
     return known and (known[0], known[1])
 
 
-def plan(moves: Sequence[Any], height: int, width: int, uniforms: Sequence[float]) -> ImagePlan:
+def plan(steps: Sequence[Any], height: int, width: int, uniforms: Sequence[float]) -> ImagePlan:
     whole, random = Box(0, 0, height, width), iter(uniforms)
     stages, flips = [Stage(whole, (height, width), "nearest", whole)], False
-    for move in moves:
-        kind, last = type(move), stages[-1]
+    for step in steps:
+        kind, last = type(step), stages[-1]
         if kind is images.RandomFlip:
-            flips ^= next(random) < move.p
+            flips ^= next(random) < step.p
             continue
         top, left, height, width = last.window
         box = (
             Box(0, 0, height, width)
             if kind is images.Resize
-            else _crop(move, height, width, random)
+            else _crop(step, height, width, random)
         )
         window = Box(top + box.top, left + box.left, box.height, box.width)
         if kind is images.CenterCrop or kind is images.RandomCrop:
             stages[-1] = Stage(last.cut, last.size, last.method, window)
             continue
-        wanted = _resized(box.height, box.width, move.size)
+        wanted = _resized(box.height, box.width, step.size)
         if last.resizes:
             stages[-1], cut = last._replace(window=window), Box(0, 0, box.height, box.width)
         else:
             stages.pop()
             cut = Box(last.cut.top + window.top, last.cut.left + window.left, *window[2:])
-        stages.append(Stage(cut, wanted, move.method, Box(0, 0, *wanted)))
+        stages.append(Stage(cut, wanted, step.method, Box(0, 0, *wanted)))
     return ImagePlan(stages, flips)
 
 
@@ -108,23 +112,23 @@ def _resized(height: int, width: int, lengths: Any) -> tuple[int, int]:
     return height * lengths[0] // shorter, width * lengths[0] // shorter
 
 
-def _crop(move: Any, height: int, width: int, random: Iterator[float]) -> Box:
-    if type(move) is images.RandomResizedCrop:
-        return _area(move, height, width, [next(random) for _ in range(_DRAWS[type(move)])])
-    down, across = height - move.size[0], width - move.size[1]
+def _crop(step: Any, height: int, width: int, random: Iterator[float]) -> Box:
+    if type(step) is images.RandomResizedCrop:
+        return _area(step, height, width, [next(random) for _ in range(_RANDOM_COUNTS[type(step)])])
+    down, across = height - step.size[0], width - step.size[1]
     if down < 0 or across < 0:
         raise TensorError(
-            f"An image of {height} by {width} is smaller than the crop of {move.size[0]} by "
-            f"{move.size[1]}. Resize it first."
+            f"An image of {height} by {width} is smaller than the crop of {step.size[0]} by "
+            f"{step.size[1]}. Resize it first."
         )
-    if isinstance(move, images.CenterCrop):
+    if isinstance(step, images.CenterCrop):
         return Box(round(down / 2), round(across / 2), height - down, width - across)
-    return Box(int(next(random) * (down + 1)), int(next(random) * (across + 1)), *move.size)
+    return Box(int(next(random) * (down + 1)), int(next(random) * (across + 1)), *step.size)
 
 
-def _area(move: images.RandomResizedCrop, height: int, width: int, drawn: list[float]) -> Box:
+def _area(step: images.RandomResizedCrop, height: int, width: int, drawn: list[float]) -> Box:
     """Has torchvision's distribution: the first of ten tries that fits, or else the centre."""
-    (least, most), (narrowest, widest) = move.scale, move.ratio
+    (least, most), (narrowest, widest) = step.scale, step.ratio
     for at in range(0, 2 * _TRIES, 2):
         area = height * width * (least + drawn[at] * (most - least))
         ratio = narrowest * (widest / narrowest) ** drawn[at + 1]

@@ -66,8 +66,8 @@ def decoded(
         # nvJPEG makes up the pixels of a file that is cut short.
         if isinstance(row, memoryview) and bytes(row[:2]) == _START and _END in bytes(row[-_TAIL:]):
             try:
-                file = _files.File(row, program.decode)
-                jobs[i] = file, _geometry.plan(program.moves, *file.size, uniforms[i])
+                file = _files.ImageFile(row, program.decode)
+                jobs[i] = file, _geometry.plan(program.geometry, *file.size, uniforms[i])
             except TensorError:
                 continue
     chosen = [i for i, (file, _) in jobs.items() if file.is_jpeg]

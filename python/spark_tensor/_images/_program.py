@@ -13,7 +13,7 @@ from spark_tensor._tensor._errors import TensorError
 
 _CHANNELS = {"rgb": 3, "rgba": 4, "gray": 1, "gray_alpha": 2, "index": 1}
 # By the names under which they are stored.
-_MOVES = {
+_GEOMETRY_STEPS = {
     images.Resize: "resize",
     images.CenterCrop: "centerCrop",
     images.RandomCrop: "randomCrop",
@@ -24,10 +24,10 @@ _MOVES = {
 
 @dataclass(frozen=True)
 class ImageProgram:
-    """`moves` are the steps that resize, crop and flip."""
+    """`geometry` are the steps that resize, crop and flip."""
 
     decode: images.Decode
-    moves: tuple[Any, ...]
+    geometry: tuple[Any, ...]
     normalize: images.Normalize | None
     dtype: _arrays.DType
     channels_last: bool
@@ -50,7 +50,7 @@ class ImageProgram:
         normalize = end(images.Normalize, -1)
         output = output or end(images.Output, -1) or images.Output()
         for step in rest:
-            if type(step) not in _MOVES:
+            if type(step) not in _GEOMETRY_STEPS:
                 raise TensorError(
                     f"{step} is out of place. Give one Decode first, then resizes, crops and flips, "
                     "then one Normalize and one Output."
@@ -90,13 +90,18 @@ class ImageProgram:
 
     def stored(self) -> dict[str, Any]:
         """Returns the JSON of the JVM's ImageProgram."""
-        moves = [{"move": _MOVES[type(each)], **dataclasses.asdict(each)} for each in self.moves]
+        geometry = [
+            {"move": _GEOMETRY_STEPS[type(each)], **dataclasses.asdict(each)}
+            for each in self.geometry
+        ]
         mean, std = self._moments()
         return {
             "mode": self.decode.mode.upper(),
             "upright": self.decode.upright,
             "reducingGap": float(self.decode.reducing_gap or 0),
-            "moves": [m | {"method": m["method"].upper()} if "method" in m else m for m in moves],
+            "moves": [
+                m | {"method": m["method"].upper()} if "method" in m else m for m in geometry
+            ],
             "mean": mean if self.normalize else [],
             "std": std if self.normalize else [],
             "dtype": self.dtype.name.upper(),

@@ -10,7 +10,7 @@ import pyarrow as pa
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load._batch_samplers import GatherTask
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._stats import Counts
+from spark_tensor._load._stats import StatsCounter
 from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._padding import Masked, Padded
 
@@ -18,11 +18,11 @@ from spark_tensor._tensor._padding import Masked, Padded
 _POSITION_BITS = 40
 
 
-def named(bad: BadRows, picked: RowSelection, plan: LoaderSpec) -> dict[int, Exception]:
+def named(bad: BadRows, picked: RowSelection, spec: LoaderSpec) -> dict[int, Exception]:
     """Returns the failures in order. Each keeps its class, and says which row it is of."""
     failures = dict(sorted(bad.failures.items()))
     for row, failure in failures.items():
-        note = f"The row is {_name(picked, row, plan)}."
+        note = f"The row is {_name(picked, row, spec)}."
         if failure.args == (str(failure),) or isinstance(failure, TensorError):
             failure.args = (f"{str(failure).rstrip('.')}. {note}",)
         else:
@@ -30,14 +30,14 @@ def named(bad: BadRows, picked: RowSelection, plan: LoaderSpec) -> dict[int, Exc
     return failures
 
 
-def _name(picked: RowSelection, row: int, plan: LoaderSpec) -> str:
+def _name(picked: RowSelection, row: int, spec: LoaderSpec) -> str:
     block, position = picked.place(row)
-    plain = [field.name for field in plan.fields if field.spec is None]
-    key = plan.options.get("key", "path")
+    plain = [field.name for field in spec.fields if field.spec is None]
+    key = spec.options.get("key", "path")
     value = f"{key} {picked.plain(key)[row].as_py()!r}" if key in plain else None
     if block.source:
         where = f"number {position} in {block.source[0].lower()}{block.source[1:]}"
-    elif "key" in plan.options:
+    elif "key" in spec.options:
         return f"that with {value}"
     else:
         partition, number = divmod(int(picked.ids()[row]), 1 << _POSITION_BITS)
@@ -45,12 +45,12 @@ def _name(picked: RowSelection, row: int, plan: LoaderSpec) -> str:
     return f"{where}, with {value}" if value else where
 
 
-def without(job: GatherTask, failures: Mapping[int, Exception]) -> GatherTask:
+def without(task: GatherTask, failures: Mapping[int, Exception]) -> GatherTask:
     """Takes rows out of a job of one step."""
-    (step,) = job.steps
+    (step,) = task.steps
     real = step.real - sum(row < step.real for row in failures)
     rows = np.delete(np.asarray(step.rows), list(failures))
-    return job._replace(steps=[step._replace(rows=rows, real=real)])
+    return task._replace(steps=[step._replace(rows=rows, real=real)])
 
 
 def emptied(batch: Any) -> Any:
@@ -62,11 +62,11 @@ def emptied(batch: Any) -> Any:
     return batch.slice(0, 0) if isinstance(batch, pa.Table) else batch[:0]
 
 
-class Skipped:
+class SkippedRows:
     """Counts in the order of the batches, so that the limit is always met at the same one."""
 
-    def __init__(self, plan: LoaderSpec, counts: Counts) -> None:
-        self._limit, self._counts = plan.options.get("max_errors", 100), counts
+    def __init__(self, spec: LoaderSpec, counts: StatsCounter) -> None:
+        self._limit, self._counts = spec.options.get("max_errors", 100), counts
         self._rows = 0
 
     def add(self, failures: Sequence[Exception]) -> None:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_tensor._block import _batching, _blocks, _order
-from spark_tensor._block._batching import Rows
+from spark_tensor._block import _blocks
 from spark_tensor._block._gather import Blocks, RowSelection
 from spark_tensor._load import _states
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
+from spark_tensor._order import _batching, _shuffle
+from spark_tensor._order._batching import Rows
 from spark_tensor._tensor._arrays import Array
 
 # A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
@@ -37,17 +38,17 @@ class GatherTask(NamedTuple):
     blocks: Blocks
     steps: list[PlannedBatch]
     find: Callable[[Array], Array] = np.asarray
-    mark: Callable[[RowSelection, Array], None] | None = None
+    annotate: Callable[[RowSelection, Array], None] | None = None
     """Tells the rows what their blocks do not know of them."""
 
     def pick(self) -> RowSelection:
         positions = _batching.joined([step.rows for step in self.steps])
         picked = self.blocks.pick(self.find(positions))
-        if self.mark is not None:
-            self.mark(picked, positions)
+        if self.annotate is not None:
+            self.annotate(picked, positions)
         return picked
 
-    def singly(self) -> Iterator["GatherTask"]:
+    def batch_by_batch(self) -> Iterator["GatherTask"]:
         return (self._replace(steps=[step]) for step in self.steps)
 
 
@@ -55,8 +56,8 @@ class BatchSampler:
     """One pass. `start` is the state before it."""
 
     start: State
-    jobs: Iterator[GatherTask]
-    job_bytes: float = GROUP_BYTES
+    tasks: Iterator[GatherTask]
+    task_bytes: float = GROUP_BYTES
     is_checked = False
     """Whether the JVM has counted these rows as read, and held their batches to the limit."""
 
@@ -65,7 +66,7 @@ class BatchSampler:
 
     def close(self) -> None:
         """Is called when nothing reads the jobs any more."""
-        self.jobs = iter(())
+        self.tasks = iter(())
 
 
 class WorkerShard:
@@ -78,8 +79,8 @@ class WorkerShard:
     is_on_driver = False
     rows = 0
 
-    def __init__(self, plan: LoaderSpec) -> None:
-        self.plan, self.hints = plan, plan.hints
+    def __init__(self, spec: LoaderSpec) -> None:
+        self.spec, self.hints = spec, spec.hints
         self._counted: Counter[str] = Counter()
 
     def steps(self) -> int | None:
@@ -87,7 +88,7 @@ class WorkerShard:
 
     def initial(self) -> State:
         """Returns the state that the options resume, or else that before the first epoch."""
-        text = self.plan.options.get("resume")
+        text = self.spec.options.get("resume")
         return self.fresh_state() if text is None else _states.parse(text)
 
     def fresh_state(self) -> State:
@@ -105,7 +106,7 @@ class WorkerShard:
         """Returns the batches of a state's epoch that come after it."""
         return int((self.steps() or 0) - state["step"])
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
         raise NotImplementedError
 
     def total(self, counted: Counter[str]) -> Counter[str]:
@@ -150,40 +151,42 @@ class SpoolSampler(BatchSampler):
     def __init__(
         self,
         spool: Spool,
-        plan: LoaderSpec,
+        spec: LoaderSpec,
         epoch: int,
         resumed: State,
         dropped: Callable[[int], None],
     ) -> None:
-        self._spool, self._plan, self._dropped = spool, plan, dropped
-        self._seed = int(_order.mix(plan.seed, _order.SHUFFLE, epoch, spool.rank)[0])
-        self._buffer = plan.options.get("shuffle_buffer_bytes")
-        shuffles = "shuffle_seed" in plan.options and self._buffer is None
-        self._permutation = _order.Permutation(spool.rows, self._seed) if shuffles else None
+        self._spool, self._spec, self._dropped = spool, spec, dropped
+        self._seed = int(_shuffle.seeded_hash(spec.seed, _shuffle.SHUFFLE, epoch, spool.rank)[0])
+        self._buffer = spec.options.get("shuffle_buffer_bytes")
+        shuffles = "shuffle_seed" in spec.options and self._buffer is None
+        self._permutation = _shuffle.Permutation(spool.rows, self._seed) if shuffles else None
         self.start = _states.before(resumed, epoch)
-        self.jobs = iter(()) if epoch < resumed["epoch"] else self._jobs()
-        if plan.budget is None:
-            self.job_bytes = max(GROUP_BYTES, plan.batch_size * spool.blocks.row_bytes)
+        self.tasks = iter(()) if epoch < resumed["epoch"] else self._tasks()
+        if spec.budget is None:
+            self.task_bytes = max(GROUP_BYTES, spec.batch_size * spool.blocks.row_bytes)
 
     def _find(self, positions: Array) -> Array:
         rows = positions if self._permutation is None else self._permutation(positions)
         return rows if self._spool.order is None else self._spool.order.take(rows, mode="clip")
 
-    def _jobs(self) -> Iterator[GatherTask]:
-        plan, blocks, rows = self._plan, self._spool.blocks, self._spool.rows
-        if self._buffer is None and plan.budget is None:
-            batches = _batching.in_ranges(rows, plan.batch_size, plan.drops_last)
-            job = functools.partial(GatherTask, blocks, find=_order.CachedLookup(self._find, rows))
+    def _tasks(self) -> Iterator[GatherTask]:
+        spec, blocks, rows = self._spec, self._spool.blocks, self._spool.rows
+        if self._buffer is None and spec.budget is None:
+            batches = _batching.in_ranges(rows, spec.batch_size, spec.drops_last)
+            task = functools.partial(
+                GatherTask, blocks, find=_shuffle.CachedLookup(self._find, rows)
+            )
         else:
-            batches, job = self._reordered(), functools.partial(GatherTask, blocks)
+            batches, task = self._reordered(), functools.partial(GatherTask, blocks)
         steps = itertools.islice(self._steps(batches), self.start["step"], None)
-        yield from map(job, grouped(steps, GROUP_BYTES / max(1, blocks.row_bytes)))
+        yield from map(task, grouped(steps, GROUP_BYTES / max(1, blocks.row_bytes)))
 
     def _steps(self, batches: Iterator[Rows]) -> Iterator[PlannedBatch]:
-        plan, spool = self._plan, self._spool
-        size = plan.batch_size if plan.budget is None else None
-        steps = _batching.evened(
-            batches, spool.batches, spool.rows, spool.steps, plan.evening, size
+        spec, spool = self._spec, self._spool
+        size = spec.batch_size if spec.budget is None else None
+        steps = _batching.in_equal_steps(
+            batches, spool.batches, spool.rows, spool.steps, spec.uneven, size
         )
         left, data = spool.rows, self.start["data"]
         for number, (rows, real) in enumerate(steps, 1):
@@ -192,22 +195,22 @@ class SpoolSampler(BatchSampler):
         self._dropped(left)
 
     def _reordered(self) -> Iterator[Rows]:
-        plan, budget, count = self._plan, self._plan.budget, self._spool.rows
+        spec, budget, count = self._spec, self._spec.budget, self._spool.rows
         pieces: Iterator[Array] = (
-            self._find(np.arange(start, min(start + _order.PIECE, count)))
-            for start in range(0, count, _order.PIECE)
+            self._find(np.arange(start, min(start + _shuffle.PIECE, count)))
+            for start in range(0, count, _shuffle.PIECE)
         )
         if self._buffer is not None:
-            sized = ((rows, self._marks(_blocks.SIZE, rows)) for rows in pieces)
-            pieces = _order.through_buffer(sized, self._buffer, self._seed)
+            sized = ((rows, self._metadata(_blocks.SIZE, rows)) for rows in pieces)
+            pieces = _shuffle.through_buffer(sized, self._buffer, self._seed)
         if budget is None:
             alike = ((rows, np.zeros(len(rows), np.int8)) for rows in pieces)
-            return _batching.in_buckets(alike, lambda _: plan.batch_size, plan.drops_last)
+            return _batching.in_buckets(alike, lambda _: spec.batch_size, spec.drops_last)
         return _batching.in_buckets(
-            ((rows, budget.buckets(self._marks(_blocks.ELEMENTS, rows))) for rows in pieces),
-            lambda longest: min(plan.batch_size, budget.elements // longest),
-            plan.drops_last,
+            ((rows, budget.buckets(self._metadata(_blocks.ELEMENTS, rows))) for rows in pieces),
+            lambda longest: min(spec.batch_size, budget.elements // longest),
+            spec.drops_last,
         )
 
-    def _marks(self, name: str, rows: Array) -> Array:
+    def _metadata(self, name: str, rows: Array) -> Array:
         return self._spool.blocks.pick(rows).dense(name)

@@ -13,10 +13,10 @@ from spark_tensor._load import _lightning, _options, _states, _stats, _worker_ra
 from spark_tensor._load._batch_samplers import PlannedBatch, WorkerShard
 from spark_tensor._load._closing import Closing
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._pipeline import Pass
+from spark_tensor._load._pipeline import EpochPipeline
 from spark_tensor._load._states import State
-from spark_tensor._load._stats import Counts, Stats
-from spark_tensor._load._transformers import Transformers
+from spark_tensor._load._stats import Stats, StatsCounter
+from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Progress:
+class EpochProgress:
     """How far the consumer of a pass has come, and where its time went. It holds no rows."""
 
     def __init__(self, start: State) -> None:
@@ -39,7 +39,7 @@ class Progress:
             return start
         return _states.at(start, start["epoch"], step.number, step.consumed) | {"data": step.data}
 
-    def report(self, counts: Counts) -> None:
+    def report(self, counts: StatsCounter) -> None:
         (waited, busy), self._reported = self._reported, (self.waited, self.busy)
         counts.add("consumer waited (ns)", self._reported[0] - waited)
         counts.add("consumer busy (ns)", self._reported[1] - busy)
@@ -48,17 +48,17 @@ class Progress:
 class LoaderCore:
     """One load, with what is kept between its passes. It refers to no user-held object."""
 
-    def __init__(self, origin: WorkerShard, device: Any) -> None:
-        self.origin, self.plan, self.device = origin, origin.plan, device
-        self.counts = Counts()
-        self.progress: Progress | None = None
+    def __init__(self, shard: WorkerShard, device: Any) -> None:
+        self.shard, self.spec, self.device = shard, shard.spec, device
+        self.counts = StatsCounter()
+        self.progress: EpochProgress | None = None
         """That of the latest pass."""
-        self.current: Pass | None = None
-        self._transformers: Transformers | None = None
+        self.current: EpochPipeline | None = None
+        self._transforms: TransformRunner | None = None
         self._final: Stats | None = None
         self._process = os.getpid()
 
-    def start(self, epoch: int, resumed: State) -> tuple[Pass, Progress]:
+    def start(self, epoch: int, resumed: State) -> tuple[EpochPipeline, EpochProgress]:
         if self._final is not None:
             raise TensorError(
                 "This data is closed, and any spool deleted. Use it inside its worker function or its with block."
@@ -69,53 +69,55 @@ class LoaderCore:
                 "and the same epoch each time. Loop over it with no DataLoader, or with num_workers=0."
             )
         self.end(self.current)
-        if self.plan.transform is not None and self._transformers is None:
-            self._transformers = Transformers(self.plan)
-        if self._transformers is not None:
-            self._transformers.refresh()
+        if self.spec.transform is not None and self._transforms is None:
+            self._transforms = TransformRunner(self.spec)
+        if self._transforms is not None:
+            self._transforms.refresh()
         epoch = at_least("The epoch", epoch, 0)
-        feed = self.origin.feed(epoch, resumed, functools.partial(self.counts.add, "dropped rows"))
+        sampler = self.shard.sampler(
+            epoch, resumed, functools.partial(self.counts.add, "dropped rows")
+        )
         if self.progress is not None:
             self.progress.report(self.counts)
-        self.progress = Progress(feed.start)
-        self.current = Pass(
-            feed, epoch, self.plan, self.origin.hints, self.device, self._transformers, self.counts
+        self.progress = EpochProgress(sampler.start)
+        self.current = EpochPipeline(
+            sampler, epoch, self.spec, self.shard.hints, self.device, self._transforms, self.counts
         )
         return self.current, self.progress
 
-    def end(self, ending: Pass | None) -> None:
+    def end(self, ending: EpochPipeline | None) -> None:
         if ending is not None and ending is self.current:
             self.current = None
             ending.close()
-            self.origin.end_pass()
+            self.shard.end_pass()
 
     def stats(self) -> Stats:
         if self._final is not None:
             return self._final
         if self.progress is not None:
             self.progress.report(self.counts)
-        counts = self.origin.total(self.counts.take())
-        return _stats.summary(counts, self.origin.route, self.origin.slow_reads)
+        counts = self.shard.total(self.counts.take())
+        return _stats.summary(counts, self.shard.route, self.shard.slow_reads)
 
     def close(self) -> None:
         self.end(self.current)
-        if self._transformers is not None:
-            self._transformers.close()
-            self._transformers = None
+        if self._transforms is not None:
+            self._transforms.close()
+            self._transforms = None
         if self._final is None:
             with contextlib.suppress(OSError):  # The JVM has ended.
                 self._final = self.stats()
             with contextlib.suppress(OSError):
-                self.origin.close()
+                self.shard.close()
 
 
-def device_for(plan: LoaderSpec, gpu: Callable[[], int | None] = lambda: None) -> Any:
+def device_for(spec: LoaderSpec, gpu: Callable[[], int | None] = lambda: None) -> Any:
     """Returns the torch device of a loader's batches, if any. `gpu` gives this process's GPU."""
-    if not plan.use_torch:
+    if not spec.use_torch:
         return None
     from spark_tensor._load import _torch
 
-    return _torch.resolve(plan.options.get("device", "auto"), gpu())
+    return _torch.resolve(spec.options.get("device", "auto"), gpu())
 
 
 def _is_in_data_loader() -> bool:
@@ -126,17 +128,17 @@ def _is_in_data_loader() -> bool:
 class Batches(Closing, Iterator[Any]):
     """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
 
-    def __init__(
-        self, source: LoaderCore, epoch: int, resumed: State, owner: "Data | None"
-    ) -> None:
+    def __init__(self, core: LoaderCore, epoch: int, resumed: State, owner: "Data | None") -> None:
         """With no `owner`, this is the source's only epoch, and closes it."""
-        self._source, self._owner = source, owner
-        self._pass, self._progress = source.start(epoch, resumed)
-        self._bar = _bar(source, epoch)
+        self._core, self._owner = core, owner
+        self._pipeline, self._progress = core.start(epoch, resumed)
+        self._bar = _bar(core, epoch)
         self._delivered = 0
         self._failure: BaseException | None = None
         self._ended = False
-        self._finish = weakref.finalize(self, _finish, source, self._pass, self._bar, owner is None)
+        self._finish = weakref.finalize(
+            self, _finish, core, self._pipeline, self._bar, owner is None
+        )
 
     def __iter__(self) -> Iterator[Any]:  # noqa: PYI034 - see _rest
         if self._ended and self._progress.step is not None:
@@ -159,13 +161,13 @@ class Batches(Closing, Iterator[Any]):
             raise self._failure
         if self._ended:
             raise StopIteration
-        if self._source.current is not self._pass:
+        if self._core.current is not self._pipeline:
             raise TensorError(
                 "This epoch was closed before its end, or a later one has started. Start it again."
             )
         asked = time.perf_counter_ns()
         try:
-            step, batch = self._pass.next()
+            step, batch = self._pipeline.next()
         except BaseException as failure:
             self._failure = failure if isinstance(failure, Exception) else None
             self.close()
@@ -188,7 +190,7 @@ class Batches(Closing, Iterator[Any]):
         return _states.text(self._progress.state())
 
     def stats(self) -> Stats:
-        return self._source.stats()
+        return self._core.stats()
 
 
 class Data(Closing):
@@ -197,68 +199,70 @@ class Data(Closing):
     batch_sampler = None
     """Lightning reads it wherever it finds a `sampler`."""
 
-    def __init__(self, source: LoaderCore) -> None:
-        self._source, self._origin = source, source.origin
-        self._finish = weakref.finalize(self, source.close)
-        self._loaded: State | None = None
+    def __init__(self, core: LoaderCore) -> None:
+        self._core, self._shard = core, core.shard
+        self._finish = weakref.finalize(self, core.close)
+        self._loaded_state: State | None = None
         """What stands in for the state that the options gave."""
-        self._next: int | None = None
-        self._is_moved = True
-        """Whether `_next` and `_loaded` are newer than the latest pass."""
-        self._fit: _lightning.Epoch | None = None
+        self._next_epoch: int | None = None
+        self._is_repositioned = True
+        """Whether `_next_epoch` and `_loaded_state` are newer than the latest pass."""
+        self._lightning_epoch: _lightning.Epoch | None = None
         """Lightning's latest epoch, if that trains on this loader."""
-        self._restored: dict[str, int] | None = None
+        self._lightning_note: dict[str, int] | None = None
         """What Lightning's checkpoint has noted beside the state, until its first epoch starts."""
-        self._is_restored = False
-        """Whether `_loaded` came from such a checkpoint, and so holds for one of its epochs alone."""
-        self.rows: int = source.origin.rows
+        self._is_from_lightning = False
+        """Whether `_loaded_state` came from such a checkpoint, and so holds for one of its epochs alone."""
+        self.rows: int = core.shard.rows
         """Those of this spool, or of all the opened data."""
-        self.device: Any = source.device
+        self.device: Any = core.device
         """The torch.device that the batches are on, and that the model belongs on."""
 
     @property
     def steps(self) -> int:
         """The batches in each whole epoch, which is the same on every worker."""
-        return self._origin.steps() or 0
+        return self._shard.steps() or 0
 
     @property
     def first_epoch(self) -> int:
         """0 or, when resuming, the first epoch that has batches left."""
         resumed = self._resumed()
-        return int(resumed["epoch"] + self._origin.has_ended(resumed))
+        return int(resumed["epoch"] + self._shard.has_ended(resumed))
 
     def epoch(self, epoch: int) -> Batches:
         """Starts an epoch, and closes the one before. The same number always gives the same batches."""
-        batches = Batches(self._source, epoch, self._resumed(), self)
-        self._next, self._is_moved = epoch + 1, False
+        batches = Batches(self._core, epoch, self._resumed(), self)
+        self._next_epoch, self._is_repositioned = epoch + 1, False
         return batches
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
-        progress = None if self._is_moved else self._source.progress
+        progress = None if self._is_repositioned else self._core.progress
         # A trainer counts its steps, and so never runs a pass into its end.
-        if progress and progress.step and self._origin.has_ended(progress.state()):
-            self._loaded = _states.at(self._resumed(), 0)
-        self._next, self._is_moved = at_least("The epoch", epoch, 0), True
+        if progress and progress.step and self._shard.has_ended(progress.state()):
+            self._loaded_state = _states.at(self._resumed(), 0)
+        self._next_epoch, self._is_repositioned = at_least("The epoch", epoch, 0), True
         loop = _lightning.calling_loop()
-        self._fit = None if loop is None else self._start_fitting(loop, self._next)
+        self._lightning_epoch = (
+            None if loop is None else self._start_fitting(loop, self._next_epoch)
+        )
 
     def _start_fitting(self, loop: Any, epoch: int) -> _lightning.Epoch:
-        state, restored, self._restored = self._resumed(), self._restored, None
+        state, note, self._lightning_note = self._resumed(), self._lightning_note, None
         if loop.trainer._accelerator_connector.use_distributed_sampler:
             sampling = loop.trainer.distributed_sampler_kwargs or {}
             _worker_rank.require_sharded(state, sampling.get("num_replicas", 1))
-        self._next = _lightning.first_pass(loop, epoch, self.steps)
-        if restored is not None and restored["epoch"] == epoch:
-            left = self._origin.steps_left(state)
-            has_begun = (state["epoch"], state["step"]) != (self._next, 0)
-            _lightning.resume_epoch(loop, restored["steps"], self.steps, left, has_begun)
-            self._next = state["epoch"]
-        elif self._is_restored:
-            if restored is not None:
+        self._next_epoch = _lightning.first_pass(loop, epoch, self.steps)
+        if note is not None and note["epoch"] == epoch:
+            left = self._shard.steps_left(state)
+            has_begun = (state["epoch"], state["step"]) != (self._next_epoch, 0)
+            _lightning.resume_epoch(loop, note["steps"], self.steps, left, has_begun)
+            self._next_epoch = state["epoch"]
+        elif self._is_from_lightning:
+            if note is not None:
                 _lightning.resume_next_epoch(loop)
-            self._loaded, self._is_restored = _states.at(state, 0), False
-        start = _states.before(self._resumed(), self._next)
+            self._loaded_state, self._is_from_lightning = _states.at(state, 0), False
+        start = _states.before(self._resumed(), self._next_epoch)
         return _lightning.Epoch(loop, epoch, self.steps, start)
 
     @property
@@ -268,26 +272,32 @@ class Data(Closing):
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the state after the last batch that was handed out. Any worker's serves all."""
-        source = self._source
-        if source.progress is None or (self._is_moved and source.current is None):
-            state = _states.before(self._resumed(), self._next or 0)
+        core = self._core
+        if core.progress is None or (self._is_repositioned and core.current is None):
+            state = _states.before(self._resumed(), self._next_epoch or 0)
         else:
-            state = source.progress.state()
-        if (self._fit or self._restored) and _lightning.calling_loop() is not None:
-            state = self._fit.trained(state) if self._fit else state
-            state = state | {_states.LIGHTNING: self._fit.note if self._fit else self._restored}
+            state = core.progress.state()
+        if (
+            self._lightning_epoch or self._lightning_note
+        ) and _lightning.calling_loop() is not None:
+            state = self._lightning_epoch.trained(state) if self._lightning_epoch else state
+            state = state | {
+                _states.LIGHTNING: self._lightning_epoch.note
+                if self._lightning_epoch
+                else self._lightning_note
+            }
         return _states.parse(state)
 
     def load_state_dict(self, state: Mapping[str, Any] | str) -> None:
         """Has the next pass go on after the batches that a state has counted."""
         parsed = _states.parse(state)
         note = parsed.pop(_states.LIGHTNING, None)
-        self._origin.check(parsed)
-        self._source.end(self._source.current)
+        self._shard.check(parsed)
+        self._core.end(self._core.current)
         loop = _lightning.calling_loop()
-        self._fit, self._is_restored = None, loop is not None
-        self._restored = loop and (note or _lightning.guessed_note(loop, parsed, self.steps))
-        self._loaded, self._next, self._is_moved = parsed, None, True
+        self._lightning_epoch, self._is_from_lightning = None, loop is not None
+        self._lightning_note = loop and (note or _lightning.guessed_note(loop, parsed, self.steps))
+        self._loaded_state, self._next_epoch, self._is_repositioned = parsed, None, True
 
     def state(self) -> str:
         """Is `state_dict` as one line of JSON."""
@@ -295,22 +305,25 @@ class Data(Closing):
 
     def stats(self) -> Stats:
         """Returns the statistics of any spooling, and of all epochs so far."""
-        return self._source.stats()
+        return self._core.stats()
 
     def __iter__(self) -> Iterator[Any]:
         """A pass counts from its first `next`, since trainers make iterators that they never use."""
-        epoch, resumed = self.first_epoch if self._next is None else self._next, self._resumed()
+        epoch, resumed = (
+            self.first_epoch if self._next_epoch is None else self._next_epoch,
+            self._resumed(),
+        )
         with self.epoch(epoch) as batches:
             while True:
-                if self._fit is not None:
-                    self._fit.before_batch(batches._progress.state())
+                if self._lightning_epoch is not None:
+                    self._lightning_epoch.before_batch(batches._progress.state())
                 try:
                     yield next(batches)
                 except StopIteration:
                     break
         # Only now, since a look at one batch must not cost the position.
         if epoch >= resumed["epoch"]:
-            self._loaded = _states.at(resumed, 0)
+            self._loaded_state = _states.at(resumed, 0)
 
     def __len__(self) -> int:
         return self.steps
@@ -325,25 +338,25 @@ class Data(Closing):
         return True
 
     def _resumed(self) -> State:
-        return self._loaded or self._origin.initial()
+        return self._loaded_state or self._shard.initial()
 
 
 def options_of(data: Data) -> _options.Options:
-    return data._source.plan.options
+    return data._core.spec.options
 
 
-def _finish(source: LoaderCore, ending: Pass, bar: Any, closes_source: bool) -> None:
+def _finish(core: LoaderCore, ending: EpochPipeline, bar: Any, closes_core: bool) -> None:
     if bar is not None:
         bar.close()
-    source.end(ending)
-    if closes_source:
-        source.close()
+    core.end(ending)
+    if closes_core:
+        core.close()
 
 
-def _bar(source: LoaderCore, epoch: int) -> Any:
+def _bar(core: LoaderCore, epoch: int) -> Any:
     """By default, a driver's pass gets one after two seconds, in a terminal or a notebook."""
-    asked = source.plan.options.get("progress")
-    if asked is False or (asked is None and not source.origin.is_on_driver):
+    asked = core.spec.options.get("progress")
+    if asked is False or (asked is None and not core.shard.is_on_driver):
         return None
     try:
         from tqdm.auto import tqdm
@@ -352,4 +365,4 @@ def _bar(source: LoaderCore, epoch: int) -> Any:
             raise
         return None
     quiet: dict[str, Any] = {} if asked else {"delay": 2, "disable": None, "leave": False}
-    return tqdm(desc=f"epoch {epoch}", total=source.origin.steps(), unit="batch", **quiet)
+    return tqdm(desc=f"epoch {epoch}", total=core.shard.steps(), unit="batch", **quiet)

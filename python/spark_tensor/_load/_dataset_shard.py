@@ -3,8 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 
-from spark_tensor._block import _batching, _epoch_order
-from spark_tensor._block._epoch_order import OrderSettings, StepSchedule
 from spark_tensor._load import _batch_samplers, _states
 from spark_tensor._load._batch_samplers import (
     GROUP_BYTES,
@@ -17,6 +15,8 @@ from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._shardable import ShardableDataset
 from spark_tensor._load._states import State
 from spark_tensor._load._worker_rank import WorkerRank
+from spark_tensor._order import _batching, _epoch_order
+from spark_tensor._order._epoch_order import OrderSettings, StepSchedule
 from spark_tensor._storage import _retries
 
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
@@ -28,17 +28,17 @@ class DatasetShard(WorkerShard):
     slow_reads = "give it a larger cache or a faster disk, or make a snapshot of a table"
 
     def __init__(
-        self, data: ShardableDataset, plan: LoaderSpec, seat: Callable[[], WorkerRank]
+        self, data: ShardableDataset, spec: LoaderSpec, worker_rank: Callable[[], WorkerRank]
     ) -> None:
         """It asks for its seat at each use, since a process group may start after it."""
-        super().__init__(plan)
+        super().__init__(spec)
         self._data, self.route = data, data.kind
-        group = plan.options.get("tensor_parallel") or 1
-        self._seat: Callable[[], WorkerRank] = lambda: seat().grouped(group)
-        self._shuffled = "shuffle_seed" in plan.options
+        group = spec.options.get("tensor_parallel") or 1
+        self._worker_rank: Callable[[], WorkerRank] = lambda: worker_rank().grouped(group)
+        self._shuffled = "shuffle_seed" in spec.options
         initial = self.initial()
         self.check(initial)
-        self._loaded = initial if "resume" in plan.options else None
+        self._loaded = initial if "resume" in spec.options else None
         self.rows = data.epoch_rows(self._settings(self._loaded))
 
     def steps(self) -> int:
@@ -51,8 +51,8 @@ class DatasetShard(WorkerShard):
         if state["data"] != own["data"] or state["rows"] > self._data.epoch_rows(settings):
             raise _states.other_data(state, f"{self.route} ({own['data']})")
         # A machine whose ranks end inside a lane shares that with the next.
-        lanes, rest = divmod(settings.lanes, self._seat().machines)
-        self._data.require_room(settings, min(lanes + 2 * (rest > 0), settings.lanes))
+        lanes, rest = divmod(settings.lanes, self._worker_rank().machines)
+        self._data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
         for consumed in (0, state["rows"]):
             self._schedule(settings, consumed)
         self._loaded = state
@@ -63,15 +63,17 @@ class DatasetShard(WorkerShard):
     def steps_left(self, state: State) -> int:
         return self._schedule(self._settings(state), state["rows"]).count
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
         start, settings = _states.before(resumed, epoch), self._settings(resumed)
         consumed = self._data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
         schedule = self._schedule(settings, consumed)
-        seat = self._seat().known()
-        return _ShareFeed(self._data, self.plan, seat, settings, schedule, start, dropped)
+        worker_rank = self._worker_rank().known()
+        return _DatasetSampler(
+            self._data, self.spec, worker_rank, settings, schedule, start, dropped
+        )
 
     def close(self) -> None:
-        self._data.let_go()
+        self._data.release_blocks()
 
     def _window(self, state: State | None) -> tuple[int, int]:
         """Returns its bytes, and what those are divided by to allow for text that grows when decoded.
@@ -79,19 +81,19 @@ class DatasetShard(WorkerShard):
         That is from a sample, so a state keeps it.
         """
         default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
-        window = self.plan.options.get("window_bytes") or _saved(state, "window") or default
+        window = self.spec.options.get("window_bytes") or _saved(state, "window") or default
         if state is None or not self._shuffled:
             return window, self._data.text_scale()
         return window, _saved(state, "text_scale") or 1
 
     def _settings(self, state: State | None) -> OrderSettings:
-        options, (window, scale) = self.plan.options, self._window(state)
-        is_latest = state is None or state["version"] == _states.OPENED
+        options, (window, scale) = self.spec.options, self._window(state)
+        is_latest = state is None or state["version"] == _states.DATASET_VERSION
         span = options.get("span_blocks") or _saved(state, "span") or _SPAN_BLOCKS
         return OrderSettings(
             self._shuffled,
-            self.plan.seed,
-            options.get("lanes") or _saved(state, "lanes") or self._seat().machines,
+            self.spec.seed,
+            options.get("lanes") or _saved(state, "lanes") or self._worker_rank().machines,
             max(1, window // scale),
             span if self._shuffled and is_latest else 1,
             is_latest and self._data.until == "all",
@@ -100,10 +102,14 @@ class DatasetShard(WorkerShard):
     def fresh_state(self, state: State | None = None) -> State:
         """Returns the state before the first epoch, with the settings that `state` leads to."""
         settings, (window, scale) = self._settings(state), self._window(state)
-        version = _states.OPENED if state is None else max(state["version"], _states.WHOLE_BLOCKS)
+        version = (
+            _states.DATASET_VERSION
+            if state is None
+            else max(state["version"], _states.WHOLE_BLOCKS_VERSION)
+        )
         options = {"lanes": str(settings.lanes), "seed": str(settings.seed)}
         options["window"] = str(window) if settings.shuffled else "none"
-        if version == _states.OPENED:
+        if version == _states.DATASET_VERSION:
             options["span"] = str(settings.span) if settings.shuffled else "none"
             options |= {"text_scale": str(scale)} if settings.shuffled and scale > 1 else {}
             options |= {} if self._data.until is None else {"until": self._data.until}
@@ -111,10 +117,10 @@ class DatasetShard(WorkerShard):
         return position | {"data": self._data.identity, "options": dict(sorted(options.items()))}
 
     def _schedule(self, settings: OrderSettings, consumed: int) -> StepSchedule:
-        plan, workers = self.plan, self._seat().workers
-        ending: _epoch_order.Ending = "drop_short" if plan.drops_last else plan.evening
+        spec, world_size = self.spec, self._worker_rank().world_size
+        ending: _epoch_order.Ending = "drop_short" if spec.drops_last else spec.uneven
         rows = self._data.epoch_rows(settings)
-        return StepSchedule(rows, consumed, settings.lanes, workers, plan.batch_size, ending)
+        return StepSchedule(rows, consumed, settings.lanes, world_size, spec.batch_size, ending)
 
 
 def _saved(state: State | None, name: str) -> int:
@@ -122,33 +128,40 @@ def _saved(state: State | None, name: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-class _ShareFeed(BatchSampler):
+class _DatasetSampler(BatchSampler):
     def __init__(
         self,
         data: ShardableDataset,
-        plan: LoaderSpec,
-        seat: WorkerRank,
+        spec: LoaderSpec,
+        worker_rank: WorkerRank,
         settings: OrderSettings,
         schedule: StepSchedule,
         start: State,
         dropped: Callable[[int], None],
     ) -> None:
-        self._data, self._plan, self._seat, self._settings = data, plan, seat, settings
+        self._data, self._spec, self._worker_rank, self._settings = (
+            data,
+            spec,
+            worker_rank,
+            settings,
+        )
         self._schedule, self._dropped, self.start = schedule, dropped, start
         self._stop = threading.Event()
         self._rows = data.epoch_rows(settings)
         self._pool = _retries.pool(data.fetchers, self._stop)
-        self._reader = data.reader(settings, start["epoch"], self._pool, seat.rank * data.fetchers)
+        self._reader = data.reader(
+            settings, start["epoch"], self._pool, worker_rank.rank * data.fetchers
+        )
         self._read: dict[int, range] = {}
         """What the steps since the last job take of each lane."""
         self._ahead: set[int] = set()
         """The lanes that this rank keeps reading, and does not merely touch in a short step."""
-        self.job_bytes = max(GROUP_BYTES, plan.batch_size * data.row_bytes)
-        self.jobs = self._jobs()
+        self.task_bytes = max(GROUP_BYTES, spec.batch_size * data.row_bytes)
+        self.tasks = self._tasks()
 
     def _steps(self) -> Iterator[PlannedBatch]:
-        schedule, (rank, workers, _), rows = self._schedule, self._seat, self._rows
-        size = self._plan.batch_size if self._plan.evening == "fill" else None
+        schedule, (rank, world_size, _), rows = self._schedule, self._worker_rank, self._rows
+        size = self._spec.batch_size if self._spec.uneven == "fill" else None
         end = schedule.before(0)
         for step in range(1, schedule.count + 1):
             start, end = end, schedule.before(step)
@@ -168,14 +181,14 @@ class _ShareFeed(BatchSampler):
                 self.start["data"],
                 rows if step == schedule.count else end,
             )
-        self._dropped(len(_epoch_order.lane_of(rows - end, workers, rank)))
+        self._dropped(len(_epoch_order.lane_of(rows - end, world_size, rank)))
 
-    def _jobs(self) -> Iterator[GatherTask]:
+    def _tasks(self) -> Iterator[GatherTask]:
         # A job holds its windows, so it must not span many.
         most_rows = min(GROUP_BYTES, self._settings.window_bytes / 4) / max(1, self._data.row_bytes)
         for steps in _batch_samplers.grouped(self._steps(), most_rows):
             read, self._read = self._read, {}
-            yield self._reader.job(steps, dict(sorted(read.items())), self._ahead)
+            yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)
 
     def interrupt(self) -> None:
         self._stop.set()

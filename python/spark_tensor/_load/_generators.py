@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class _Own(NamedTuple):
+class _UserGenerator(NamedTuple):
     """A generator other than the global ones. Two that began in one state have one `salt`."""
 
     generator: Any
@@ -19,7 +19,7 @@ class _Own(NamedTuple):
     salt: int
 
 
-class Generators:
+class GeneratorSeeder:
     """Each process has a copy of a transform's own generators, so unseeded they would repeat.
 
     The first row runs with those as they came, so that what a transform sets up at its first call
@@ -29,7 +29,7 @@ class Generators:
     def __init__(self) -> None:
         self._has_torch = "torch" in sys.modules
         self._is_first = True
-        self._own = [_Own(each, _state(each), _digest(_state(each))) for each in _find()]
+        self._own = [_UserGenerator(each, _state(each), _digest(_state(each))) for each in _find()]
 
     @property
     def may_repeat(self) -> bool:
@@ -52,7 +52,9 @@ class Generators:
         has_drawn = any(_digest(_state(own.generator)) != own.salt for own in self._own)
         known = {id(own.generator) for own in self._own}
         made = [each for each in _find() if id(each) not in known]
-        self._own += [_Own(each, _state(each), n) for n, each in enumerate(made, len(known))]
+        self._own += [
+            _UserGenerator(each, _state(each), n) for n, each in enumerate(made, len(known))
+        ]
         self._is_first, self._has_torch = False, "torch" in sys.modules
         return has_imported_torch or has_drawn or bool(made)
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._block import _order
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _limits
 from spark_tensor._load._batch_samplers import PlannedBatch
 from spark_tensor._load._loader_spec import LoaderSpec
+from spark_tensor._order import _shuffle
 from spark_tensor._tensor import _collate, _columns, _lists, _number_coercion, _ragged, _results
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._collate import ColumnRule
@@ -23,18 +23,18 @@ from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import TensorSpec, parse
 
 if TYPE_CHECKING:
-    from spark_tensor._images._batches import Images
+    from spark_tensor._images._batches import ImageBatcher
 
 # Gives a buffer of bytes for each size.
 Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
 
 
-class Each(list[Any]):
+class PerBatch(list[Any]):
     """A column that was collated batch by batch."""
 
 
 @dataclass
-class Group:
+class BatchGroup:
     """`starts` has each batch's first row. A Ragged's offsets begin anew for each, at its `elements`."""
 
     starts: list[int]
@@ -53,7 +53,7 @@ class Group:
         for i, (start, end) in enumerate(itertools.pairwise(self.starts)):
             batch = {}
             for name, whole in columns.items():
-                if type(whole) is Each:
+                if type(whole) is PerBatch:
                     batch[name] = view(whole[i])
                 elif type(whole) is Ragged:
                     elements = self.elements[name]
@@ -72,20 +72,20 @@ class Collator:
 
     def __init__(
         self,
-        plan: LoaderSpec,
+        spec: LoaderSpec,
         hints: Mapping[str, str] | None = None,
         epoch: int = 0,
-        images: "Images | None" = None,
+        images: "ImageBatcher | None" = None,
     ) -> None:
         """`hints` has each tensor column's dtype and shape, if more is known than its field says."""
-        self._plan, self._epoch, self._images = plan, epoch, images
-        hints = plan.hints if hints is None else hints
+        self._spec, self._epoch, self._images = spec, epoch, images
+        hints = spec.hints if hints is None else hints
         self._lock = threading.Lock()
         self.row_bytes: float | None = None
         """The most that a row of a group has taken by padding, fills and dense vectors."""
         self._rules = {
-            each.name: plan.rule(each.name, each.is_numeric or each.name in plan.images)
-            for each in plan.fields
+            each.name: spec.rule(each.name, each.is_numeric or each.name in spec.images)
+            for each in spec.fields
         }
         self._checks = {
             each.name: Check(
@@ -93,20 +93,20 @@ class Collator:
                 "the column is declared",
                 f'Resize it, or mark the column with tensor_as_ragged("{each.name}").',
             )
-            for each in plan.fields
+            for each in spec.fields
             if each.spec is not None
         }
         self._stacked = {
             name: Check(
                 TensorSpec("fixed"), "", f'Give the rows one length, or ask for ragged=["{name}"].'
             )
-            for name in plan.names
+            for name in spec.names
         }
 
     def columns(self, picked: RowSelection, steps: list[PlannedBatch]) -> dict[str, Column]:
         """Returns the rows as they are, for a transform or a table."""
         columns = {}
-        for each in self._plan.fields:
+        for each in self._spec.fields:
             with in_column(each.name):
                 columns[each.name] = self._column(each, picked)
         for name, added in self._added(picked, steps).items():
@@ -115,19 +115,19 @@ class Collator:
 
     def group(
         self, picked: RowSelection, steps: list[PlannedBatch], stage: Allocator | None
-    ) -> Group:
+    ) -> BatchGroup:
         """Columns that need no more than a copy are gathered straight into what `stage` gives."""
-        group = Group([0, *itertools.accumulate(len(step.rows) for step in steps)])
+        group = BatchGroup([0, *itertools.accumulate(len(step.rows) for step in steps)])
         sizes = {
             each.name: size
-            for each in self._plan.fields
+            for each in self._spec.fields
             if (each.spec is None or each.spec.kind == "fixed")
             and self._rules[each.name] == ColumnRule()
-            and each.name not in self._plan.images
+            and each.name not in self._spec.images
             and (size := picked.dense_bytes(each.name)) is not None
         }
         # These travel as uint8.
-        raw = [name for name in self._plan.images if stage and self._rules[name] == ColumnRule()]
+        raw = [name for name in self._spec.images if stage and self._rules[name] == ColumnRule()]
         if raw and (images := self._images):
             for name in raw:
                 with in_column(name):
@@ -137,12 +137,12 @@ class Collator:
         staged = (
             dict(zip(sizes, stage(list(sizes.values())), strict=True)) if stage and sizes else {}
         )
-        for each in self._plan.fields:
+        for each in self._spec.fields:
             with in_column(each.name):
-                if each.name in self._plan.images and self._rules[each.name] == ColumnRule():
-                    pictures = self._pictures(each, picked, bool(raw), staged.get(each.name))
-                    group.columns[each.name] = pictures
-                    group.bytes += pictures.nbytes
+                if each.name in self._spec.images and self._rules[each.name] == ColumnRule():
+                    pixels = self._image_batch(each, picked, bool(raw), staged.get(each.name))
+                    group.columns[each.name] = pixels
+                    group.bytes += pixels.nbytes
                 elif each.name in sizes:
                     group.columns[each.name] = self._dense(each, picked, staged.get(each.name))
                     group.bytes += sizes[each.name]
@@ -153,9 +153,11 @@ class Collator:
         return group
 
     def seeds(self, picked: RowSelection) -> Array:
-        return _order.row_seeds(self._plan.seed, self._epoch, picked.ids())
+        return _shuffle.row_seeds(self._spec.seed, self._epoch, picked.ids())
 
-    def _pictures(self, column: Field, picked: RowSelection, raw: bool, out: Array | None) -> Any:
+    def _image_batch(
+        self, column: Field, picked: RowSelection, raw: bool, out: Array | None
+    ) -> Any:
         assert self._images is not None
         rows: Any = picked.tensors(column.name) if column.spec else picked.files(column.name)
         rows = [None] * picked.rows if rows is None else list(rows)
@@ -165,7 +167,7 @@ class Collator:
 
     def _added(self, picked: RowSelection, steps: list[PlannedBatch]) -> dict[str, Array]:
         added = dict([picked.labels] if picked.labels else [])
-        if (name := self._plan.options.get("fill_uneven")) is not None:
+        if (name := self._spec.options.get("fill_uneven")) is not None:
             added[name] = np.concatenate([np.arange(len(step.rows)) < step.real for step in steps])
         return added
 
@@ -177,8 +179,8 @@ class Collator:
         return values
 
     def _column(self, column: Field, picked: RowSelection) -> Column:
-        if column.name in self._plan.images:
-            return _results.stacked(self._pictures(column, picked, False, None))
+        if column.name in self._spec.images:
+            return _results.stacked(self._image_batch(column, picked, False, None))
         if column.spec is None:
             return Plain(picked.plain(column.name), column.is_vector, column.nesting)
         if column.spec.kind == "fixed" and picked.dense_bytes(column.name) is not None:
@@ -200,17 +202,17 @@ class Collator:
         with self._lock:
             return check(rows)
 
-    def _admit(self, group: Group, rows: int, size: int) -> None:
-        _limits.check(self._plan, rows, size)
+    def _count_enlarged(self, group: BatchGroup, rows: int, size: int) -> None:
+        _limits.check(self._spec, rows, size)
         group.enlarged_bytes += size
 
-    def _add(self, group: Group, declared: Field, column: Column) -> None:
+    def _add(self, group: BatchGroup, declared: Field, column: Column) -> None:
         name, rule = declared.name, self._rules[declared.name]
         group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
-        column = _number_coercion.measured(column, rule.dtype)
+        column = _number_coercion.as_numbers(column, rule.dtype)
         if isinstance(column, Plain):
             if not column.is_numeric and rule.fill is not None:
-                group.columns[name] = Each(
+                group.columns[name] = PerBatch(
                     _collate.collate(
                         _columns.part(column, start, end - start), rule, keep_nulls=False
                     )
@@ -220,7 +222,7 @@ class Collator:
             if not column.is_numeric:
                 group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
                 return
-            self._admit(group, len(column.array), _limits.dense_bytes(column))
+            self._count_enlarged(group, len(column.array), _limits.dense_bytes(column))
             column = _collate.as_tensors(column, rule)
         stacks = rule.form == "stacked" or (rule.form == "by_kind" and column.kind == "fixed")
         if stacks and column.shape is None:
@@ -230,8 +232,8 @@ class Collator:
         if uneven or rule.fill is not None or rule.form in ("padded", "rows"):
             parts = [_part(column, start, end) for start, end in itertools.pairwise(group.starts)]
             for part in parts:
-                self._admit(group, len(part.rows), _limits.filled_bytes(part, rule))
-            group.columns[name] = Each(
+                self._count_enlarged(group, len(part.rows), _limits.filled_bytes(part, rule))
+            group.columns[name] = PerBatch(
                 _collate.collate(part, rule, keep_nulls=False) for part in parts
             )
             return

@@ -27,37 +27,44 @@ from spark_tensor._load._states import State
 
 
 class JvmShard(WorkerShard):
-    def __init__(self, server: ControlClient, plan: LoaderSpec, *, is_on_driver: bool) -> None:
-        super().__init__(plan)
+    def __init__(self, server: ControlClient, spec: LoaderSpec, *, is_on_driver: bool) -> None:
+        super().__init__(spec)
         self._server, self.is_on_driver = server, is_on_driver
-        self._facts = server.ask("describe")
-        self.hints, self.rows = self._facts["hints"], self._facts.get("rows", 0)
+        self._description = server.ask("describe")
+        self.hints, self.rows = self._description["hints"], self._description.get("rows", 0)
 
     def steps(self) -> int | None:
-        return self._facts.get("steps")
+        return self._description.get("steps")
 
     def initial(self) -> State:
-        if "state" in self._facts:
-            return dict(json.loads(self._facts["state"]))
-        return {"epoch": self._facts["resumed_epoch"], "step": 0}
+        if "state" in self._description:
+            return dict(json.loads(self._description["state"]))
+        return {"epoch": self._description["resumed_epoch"], "step": 0}
 
     def check(self, state: State) -> None:
         self._server.ask("check", state=_states.text(state))
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        if "blocks" in self._facts:
-            return SpoolSampler(self._spool, self.plan, epoch, resumed, dropped)
-        return _StreamFeed(self._server, epoch)
+    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        if "blocks" in self._description:
+            return SpoolSampler(self._spool, self.spec, epoch, resumed, dropped)
+        return _StreamSampler(self._server, epoch)
 
     @functools.cached_property
     def _spool(self) -> Spool:
-        facts, order = self._facts, None
+        description, order = self._description, None
         # All are mapped first, so that they are neighbours in memory, which a gather is faster for.
-        files = [pa.memory_map(path) for path in facts["blocks"]]
-        blocks = Blocks.of([Block(file) for file in files], facts["largest_row"])
-        if facts["order"] and self.rows:
-            order = np.asarray(np.memmap(facts["order"], "<i8", "r", shape=self.rows))
-        return Spool(blocks, order, self.rows, facts["batches"], facts["steps"], facts["rank"])
+        files = [pa.memory_map(path) for path in description["blocks"]]
+        blocks = Blocks.of([Block(file) for file in files], description["largest_row"])
+        if description["order"] and self.rows:
+            order = np.asarray(np.memmap(description["order"], "<i8", "r", shape=self.rows))
+        return Spool(
+            blocks,
+            order,
+            self.rows,
+            description["batches"],
+            description["steps"],
+            description["rank"],
+        )
 
     def total(self, counted: Counter[str]) -> Counter[str]:
         reply = self._server.ask("stats", counted=counted)
@@ -65,7 +72,7 @@ class JvmShard(WorkerShard):
         return Counter(reply["counts"])
 
     def end_pass(self) -> None:
-        if "blocks" not in self._facts:
+        if "blocks" not in self._description:
             with contextlib.suppress(OSError):  # The JVM has ended, and the pass with it.
                 self._server.ask("end")
 
@@ -75,7 +82,7 @@ class JvmShard(WorkerShard):
             self._server.ask("close")
 
 
-class _StreamFeed(BatchSampler):
+class _StreamSampler(BatchSampler):
     """Each message is a block that holds whole batches."""
 
     is_checked = True
@@ -88,9 +95,9 @@ class _StreamFeed(BatchSampler):
         except BaseException:
             self._socket.close()
             raise
-        self.jobs = self._jobs()
+        self.tasks = self._tasks()
 
-    def _jobs(self) -> Iterator[GatherTask]:
+    def _tasks(self) -> Iterator[GatherTask]:
         while (message := self._channel.receive()).buffers:
             steps, start = [], 0
             for rows, *rest in message.header["batches"]:

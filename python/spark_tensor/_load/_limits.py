@@ -19,46 +19,46 @@ _DEFAULT = 1 << 30
 _ROW_NUMBER_BYTES = 8
 
 
-def limit(plan: LoaderSpec) -> int:
-    return plan.options.get("max_batch_bytes", _DEFAULT)
+def limit(spec: LoaderSpec) -> int:
+    return spec.options.get("max_batch_bytes", _DEFAULT)
 
 
-def check(plan: LoaderSpec, rows: int, size: int) -> None:
-    if size > limit(plan):
+def check(spec: LoaderSpec, rows: int, size: int) -> None:
+    if size > limit(spec):
         raise TensorError(
-            f"A batch of {rows} rows takes {size} bytes, over the limit of {limit(plan)}. "
+            f"A batch of {rows} rows takes {size} bytes, over the limit of {limit(spec)}. "
             "Lower batch_size, or raise max_batch_bytes."
         )
 
 
-def check_rows(plan: LoaderSpec, job: GatherTask, picked: RowSelection) -> None:
+def check_rows(spec: LoaderSpec, task: GatherTask, picked: RowSelection) -> None:
     """Checks each batch of a job by the size that its rows have in their blocks."""
-    counts = [len(step.rows) for step in job.steps]
-    if max(counts) * (job.blocks.largest_row or picked.largest_row()) > limit(plan):
-        sizes = np.add.reduceat(picked.sizes(plan.names), np.cumsum([0, *counts[:-1]]))
-        check(plan, counts[sizes.argmax()], int(sizes.max()))
+    counts = [len(step.rows) for step in task.steps]
+    if max(counts) * (task.blocks.largest_row or picked.largest_row()) > limit(spec):
+        sizes = np.add.reduceat(picked.sizes(spec.names), np.cumsum([0, *counts[:-1]]))
+        check(spec, counts[sizes.argmax()], int(sizes.max()))
 
 
-def check_filled_size(plan: LoaderSpec) -> None:
+def check_filled_size(spec: LoaderSpec) -> None:
     """Refuses a batch size whose filler could not even be listed."""
-    size = plan.batch_size * _ROW_NUMBER_BYTES
-    if plan.evening == "fill" and plan.budget is None and size > _DEFAULT:
-        check(plan, plan.batch_size, size)
+    size = spec.batch_size * _ROW_NUMBER_BYTES
+    if spec.uneven == "fill" and spec.budget is None and size > _DEFAULT:
+        check(spec, spec.batch_size, size)
 
 
-def check_filler(plan: LoaderSpec, job: GatherTask) -> None:
+def check_filler(spec: LoaderSpec, task: GatherTask) -> None:
     """Checks batches that repeat their rows, by looking at each row only once."""
-    for step in job.steps:
+    for step in task.steps:
         if 0 < 2 * step.real <= len(step.rows):
-            own = job._replace(steps=[step._replace(rows=step.rows[: step.real])]).pick()
-            size = int(own.sizes(plan.names).sum()) * len(step.rows) // step.real
-            check(plan, len(step.rows), size)
+            own = task._replace(steps=[step._replace(rows=step.rows[: step.real])]).pick()
+            size = int(own.sizes(spec.names).sum()) * len(step.rows) // step.real
+            check(spec, len(step.rows), size)
 
 
-def may_enlarge(plan: LoaderSpec) -> bool:
-    rules = plan.rules.values()
+def may_enlarge(spec: LoaderSpec) -> bool:
+    rules = spec.rules.values()
     return any(rule.padding or rule.fill is not None for rule in rules) or any(
-        field.is_vector for field in plan.fields
+        field.is_vector for field in spec.fields
     )
 
 
@@ -87,14 +87,14 @@ def filled_bytes(column: Tensors, rule: ColumnRule) -> int:
 
 
 def regrouped(
-    jobs: Iterator[GatherTask], row_bytes: Callable[[], float | None]
+    tasks: Iterator[GatherTask], row_bytes: Callable[[], float | None]
 ) -> Iterator[GatherTask]:
     """Splits groups of batches by what a row has taken once collated, which is None at first."""
-    for job in jobs:
-        steps = job.steps
+    for task in tasks:
+        steps = task.steps
         while steps:
             each = row_bytes()
             fitting = 0 if each is None else 4 * GROUP_BYTES / max(1, each * len(steps[0].rows))
             count = max(1, int(fitting))
-            yield job._replace(steps=steps[:count])
+            yield task._replace(steps=steps[:count])
             steps = steps[count:]

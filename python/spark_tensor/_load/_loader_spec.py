@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from spark_tensor._block._batching import ElementBudget, Evening
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores, _options
 from spark_tensor._load._options import Options
+from spark_tensor._order._batching import ElementBudget, Uneven
 from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Field
@@ -51,14 +51,14 @@ class LoaderSpec:
         # Beside a transform, a rule may be for a column that it adds.
         rules = _options.rules(options, [] if "transform" in options else columns)
         images = _programs(options.get("images", {}), columns)
-        plan = LoaderSpec(fields, options, rules, use_torch, images)
-        _formats.check_format(plan.batch_format)
-        if conflict := plan._conflict():
+        spec = LoaderSpec(fields, options, rules, use_torch, images)
+        _formats.check_format(spec.batch_format)
+        if conflict := spec._conflict():
             raise TensorError(conflict)
-        _columns.check_names(list(images), plan.names)
-        if plan.transform is None:
-            _columns.check_names(list(rules), plan.names)
-        return plan
+        _columns.check_names(list(images), spec.names)
+        if spec.transform is None:
+            _columns.check_names(list(rules), spec.names)
+        return spec
 
     def _conflict(self) -> str | None:
         """Returns the message for the first options that cannot go together."""
@@ -172,7 +172,7 @@ class LoaderSpec:
         return bool(self.options.get("drop_last"))
 
     @property
-    def evening(self) -> Evening:
+    def uneven(self) -> Uneven:
         if "fill_uneven" in self.options:
             return "fill"
         return "drop" if self.options.get("drop_uneven") else "shrink"
@@ -200,7 +200,7 @@ class LoaderSpec:
 
     def finished(self, batch: Any) -> Any:
         """Returns a collated batch with its masks split off, and bare if it is to be."""
-        batch = _padding.keyed(batch, self.masks)
+        batch = _padding.split_masks(batch, self.masks)
         bare = self.is_bare and len(batch) == 1 and _columns.VALUE in batch
         return batch[_columns.VALUE] if bare else batch
 

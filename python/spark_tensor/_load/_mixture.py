@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_tensor._block import _batching, _epoch_order
-from spark_tensor._block._epoch_order import OrderSettings
 from spark_tensor._block._gather import Blocks, RowSelection
-from spark_tensor._block._sampling import SourceInterleaver
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._shardable import EpochReader, ShardableDataset, Source
-from spark_tensor._load._windows import JobWindows, Window, WindowReader
+from spark_tensor._load._windows import TaskWindows, Window, WindowReader
+from spark_tensor._order import _batching, _epoch_order
+from spark_tensor._order._epoch_order import OrderSettings
+from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage._block_index import digest
 from spark_tensor._tensor._arrays import Array
 
@@ -22,20 +22,20 @@ class Mixture(ShardableDataset):
     def __init__(
         self,
         sources: list[Source],
-        blend: SourceInterleaver,
+        interleaver: SourceInterleaver,
         rows: int,
         source_column: str | None,
         until_all: bool,
     ) -> None:
         super().__init__(sources)
-        self.blend, self.rows, self.source_column = blend, rows, source_column
+        self.interleaver, self.rows, self.source_column = interleaver, rows, source_column
         self.kind, self.until = "a recipe", "all" if until_all else "rows"
         self._rows_by_lanes: dict[int, int] = {}
         row_bytes = [source.store.row_bytes for source in sources]
-        self.row_bytes = float(np.average(row_bytes, weights=blend.weights))
+        self.row_bytes = float(np.average(row_bytes, weights=interleaver.weights))
         described = [
-            f"{store.catalog.identity},{share},{weights.name if weights else ''}"
-            for (store, weights), share in zip(sources, blend.weights, strict=True)
+            f"{store.index.identity},{share},{weights.name if weights else ''}"
+            for (store, weights), share in zip(sources, interleaver.weights, strict=True)
         ]
         self.identity = digest(";".join([str(rows), *described]).encode())
 
@@ -45,23 +45,25 @@ class Mixture(ShardableDataset):
             return self.rows
         lanes = settings.lanes
         if lanes not in self._rows_by_lanes:
-            self._rows_by_lanes[lanes] = self.blend.turns_until(all, lanes) * lanes
+            self._rows_by_lanes[lanes] = self.interleaver.turns_until(all, lanes) * lanes
         return self._rows_by_lanes[lanes]
 
     def source_settings(self, source: int, settings: OrderSettings) -> OrderSettings:
         """The sources share the window equally, and the span by their weights."""
-        shares, span = self.blend.weights, super().source_settings(source, settings).span
+        shares, span = self.interleaver.weights, super().source_settings(source, settings).span
         return settings._replace(
             seed=settings.seed + source,
             window_bytes=max(1, settings.window_bytes // len(self.sources)),
             span=1 if span == 1 else max(2, -(-span * shares[source] // sum(shares))),
         )
 
-    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> EpochReader:
-        return _MixtureReader(self, settings, epoch, pool, turn)
+    def reader(
+        self, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
+    ) -> EpochReader:
+        return _MixtureReader(self, settings, epoch, pool, fetch_offset)
 
 
-class _Entered(NamedTuple):
+class _EnteredRun(NamedTuple):
     """A stretch of a source, with the windows that it lies in."""
 
     windows: list[Window]
@@ -70,21 +72,26 @@ class _Entered(NamedTuple):
 
 class _MixtureReader:
     def __init__(
-        self, data: Mixture, settings: OrderSettings, epoch: int, pool: Executor, turn: int
+        self, data: Mixture, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
     ) -> None:
-        self._data, self._settings, self._pool, self._turn = data, settings, pool, turn
+        self._data, self._settings, self._pool, self._fetch_offset = (
+            data,
+            settings,
+            pool,
+            fetch_offset,
+        )
         self._rows = data.epoch_rows(settings)
         self._first = 0 if settings.restarts else epoch * self._rows
         self._first_laps = [0] * len(data.sources)
         if settings.restarts:
-            turns = data.blend.counts(self._rows // settings.lanes)
+            turns = data.interleaver.counts(self._rows // settings.lanes)
             self._first_laps = [
                 epoch * -(-count * settings.lanes // source.store.rows)
                 for count, source in zip(turns, data.sources, strict=True)
             ]
         self._laps: dict[tuple[int, int], WindowReader] = {}
 
-    def job(
+    def task(
         self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
     ) -> GatherTask:
         data, lanes = self._data, self._settings.lanes
@@ -95,15 +102,15 @@ class _MixtureReader:
             for start, end in sorted(filter(None, (_edges(step, span) for step in steps))):
                 first = self._first + (start - lane_start) * lanes + lane
                 places.append(np.arange(start, end))
-                for each in data.blend.stretches(first, end - start, lanes):
+                for each in data.interleaver.runs(first, end - start, lanes):
                     own = self._lap(each.source, self._first_laps[each.source] + each.lap)
                     windows = own.enter(each.lane, each.positions, lane in ahead)
-                    entered.append(_Entered(windows, each.positions))
+                    entered.append(_EnteredRun(windows, each.positions))
                     counted = each.first + np.arange(len(each.positions)) * lanes
                     numbers.append(counted * len(data.sources) + each.source)
-        found = _Found(data, entered, np.concatenate(places), np.concatenate(numbers))
+        found = _MixedRows(data, entered, np.concatenate(places), np.concatenate(numbers))
         blocks = Blocks(found.windows.starts, found.windows.load, data.row_bytes)
-        return GatherTask(blocks, steps, found.find, found.mark)
+        return GatherTask(blocks, steps, found.find, found.annotate)
 
     def _lap(self, source: int, lap: int) -> WindowReader:
         if (source, lap) not in self._laps:
@@ -113,7 +120,9 @@ class _MixtureReader:
                 if key[0] != source or key[1] >= lap - 1
             }
             settings = self._data.source_settings(source, self._settings)
-            windows = self._data.sources[source].windows(settings, lap, self._pool, self._turn)
+            windows = self._data.sources[source].windows(
+                settings, lap, self._pool, self._fetch_offset
+            )
             self._laps[source, lap] = windows
         return self._laps[source, lap]
 
@@ -130,14 +139,14 @@ def _edges(step: PlannedBatch, span: range) -> list[int]:
     return [int(own.min()), int(own.max()) + 1] if len(own) else []
 
 
-class _Found:
+class _MixedRows:
     """The rows of one job."""
 
     def __init__(
-        self, data: Mixture, entered: Sequence[_Entered], places: Array, numbers: Array
+        self, data: Mixture, entered: Sequence[_EnteredRun], places: Array, numbers: Array
     ) -> None:
         self._data, self._entered, self._places, self._numbers = data, entered, places, numbers
-        self.windows = JobWindows([window for each in entered for window in each.windows])
+        self.windows = TaskWindows([window for each in entered for window in each.windows])
 
     @functools.cached_property
     def _rows(self) -> Array:
@@ -151,7 +160,7 @@ class _Found:
     def find(self, positions: Array) -> Array:
         return self._rows[self._places.searchsorted(positions)]
 
-    def mark(self, picked: RowSelection, positions: Array) -> None:
+    def annotate(self, picked: RowSelection, positions: Array) -> None:
         numbers = picked.numbers = self._numbers[self._places.searchsorted(positions)]
         if self._data.source_column is not None:
             picked.labels = self._data.source_column, numbers % len(self._data.sources)

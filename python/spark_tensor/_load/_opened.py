@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._block._sampling import SourceInterleaver
 from spark_tensor._load import _options, _worker_rank
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._data import Data, LoaderCore, device_for
@@ -19,6 +18,7 @@ from spark_tensor._load._mixture import Mixture
 from spark_tensor._load._options import Options
 from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
+from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage import _table_formats
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _arrays, _columns, _formats
@@ -48,7 +48,7 @@ class Address(NamedTuple):
 class Loadable:
     """What workers load with no Spark."""
 
-    def _readable(self) -> ShardableDataset:
+    def _shardable(self) -> ShardableDataset:
         raise NotImplementedError
 
     def loader(
@@ -64,10 +64,12 @@ class Loadable:
         The rank, the number of workers and the GPU are by default those of torch.distributed, or of
         torchrun's environment.
         """
-        plan = plan_for(self, options, use_torch)
-        device = device_for(plan, _worker_rank.gpu)
-        seat = functools.partial(_worker_rank.find, rank, world_size, plan.options.get("lanes"))
-        return Data(LoaderCore(DatasetShard(self._readable(), plan, seat), device))
+        spec = spec_for(self, options, use_torch)
+        device = device_for(spec, _worker_rank.gpu)
+        worker_rank = functools.partial(
+            _worker_rank.find, rank, world_size, spec.options.get("lanes")
+        )
+        return Data(LoaderCore(DatasetShard(self._shardable(), spec, worker_rank), device))
 
 
 class Recipe(Loadable):
@@ -81,19 +83,19 @@ class Recipe(Loadable):
         source_column: str | None = None,
     ) -> None:
         self._parts, self._source_column, self._until_all = parts, source_column, until == "all"
-        self._blend = SourceInterleaver(shares, [len(data) for data, _ in parts])
+        self._interleaver = SourceInterleaver(shares, [len(data) for data, _ in parts])
         self._is_one_pass = len(parts) == 1 and isinstance(until, str) and source_column is None
         ending = any if until == "first" else all
-        self._rows = until if isinstance(until, int) else self._blend.turns_until(ending)
+        self._rows = until if isinstance(until, int) else self._interleaver.turns_until(ending)
 
     @property
     def classes(self) -> dict[str, list[str]]:
         """The class names of each label column that has some in any source."""
         return {name: each for data, _ in self._parts for name, each in data.classes.items()}
 
-    def _readable(self) -> ShardableDataset:
+    def _shardable(self) -> ShardableDataset:
         sources = [Source(data._store, weights) for data, weights in self._parts]
-        return Mixture(sources, self._blend, self._rows, self._source_column, self._until_all)
+        return Mixture(sources, self._interleaver, self._rows, self._source_column, self._until_all)
 
     def __len__(self) -> int:
         return self._rows
@@ -115,25 +117,25 @@ class Dataset(Loadable):
     @functools.cached_property
     def _store(self) -> BlockStore:
         path, columns, version, options, cache_dir, cache_bytes, identity = self._address
-        catalog = _table_formats.catalog_at(path, options, columns, version)
-        if identity not in (None, catalog.identity):
+        index = _table_formats.open_index(path, options, columns, version)
+        if identity not in (None, index.identity):
             raise TensorError(f"{path} has been rewritten since it was opened. Open it anew.")
-        self._address = self._address._replace(version=catalog.version, identity=catalog.identity)
-        return BlockStore(catalog, cache_dir, cache_bytes)
+        self._address = self._address._replace(version=index.version, identity=index.identity)
+        return BlockStore(index, cache_dir, cache_bytes)
 
     @property
     def columns(self) -> list[str]:
-        return [field.name for field in self._store.catalog.fields]
+        return [field.name for field in self._store.index.fields]
 
     @property
     def specs(self) -> dict[str, TensorSpec]:
         """The kind, dtype and shape of each tensor column, as far as those are recorded."""
-        return {field.name: field.spec for field in self._store.catalog.fields if field.spec}
+        return {field.name: field.spec for field in self._store.index.fields if field.spec}
 
     @property
     def classes(self) -> dict[str, list[str]]:
         """The class names of each label column that has some. A label is an index in them."""
-        return {name: list(classes) for name, classes in self._store.catalog.classes.items()}
+        return {name: list(classes) for name, classes in self._store.index.classes.items()}
 
     def weighted(self, column: str) -> Recipe:
         """Draws as many rows for each epoch, each as likely as its number in a column."""
@@ -149,7 +151,7 @@ class Dataset(Loadable):
         alone = Dataset(self._address._replace(columns=[name]))
         return Recipe([(self, RowWeights(alone._store, name, balanced))])
 
-    def _readable(self) -> ShardableDataset:
+    def _shardable(self) -> ShardableDataset:
         return ShardableDataset([Source(self._store)])
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
@@ -157,8 +159,8 @@ class Dataset(Loadable):
         _options.check_known(options)
         if options.keys() - _COLLATION:
             raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
-        plan = plan_for(self, options, use_torch=False)
-        return plan.finished(assemble(plan, self._gather(self._numbers(rows))))
+        spec = spec_for(self, options, use_torch=False)
+        return spec.finished(assemble(spec, self._gather(self._numbers(rows))))
 
     def __len__(self) -> int:
         return self._store.rows
@@ -172,7 +174,7 @@ class Dataset(Loadable):
         """Gives torch's DataLoader the rows of a batch, from one gather."""
         columns = self._gather(self._numbers(rows))
         cells = {name: _formats.cells(column) for name, column in columns.items()}
-        if _columns.is_pure(self._store.catalog.fields):
+        if _columns.is_pure(self._store.index.fields):
             return cells[VALUE]
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
@@ -188,7 +190,7 @@ class Dataset(Loadable):
 
     @functools.cached_property
     def _collator(self) -> Collator:
-        return Collator(plan_for(self, {}, use_torch=False))
+        return Collator(spec_for(self, {}, use_torch=False))
 
     def _numbers(self, rows: Any) -> _arrays.Array:
         count = len(self)
@@ -209,13 +211,13 @@ class Dataset(Loadable):
         if len(numbers):
             return self._collator.columns(self._store.in_order().pick(numbers), [])
         if not len(self):
-            return self._store.catalog.no_rows()
+            return self._store.index.no_rows()
         # The first row shows the forms.
         first = self._gather(self._numbers([0]))
         return {name: _columns.part(column, 0, 0) for name, column in first.items()}
 
 
-def plan_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
+def spec_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
     if (
         isinstance(data, Recipe)
         and data._source_column
@@ -224,7 +226,7 @@ def plan_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
         raise TensorError(
             f'"{data._source_column}" names the source. Give fill_uneven another name.'
         )
-    return LoaderSpec.of(data._readable().fields, options, use_torch, is_dataset=True)
+    return LoaderSpec.of(data._shardable().fields, options, use_torch, is_dataset=True)
 
 
 def store_of(data: Dataset) -> BlockStore:

@@ -14,18 +14,18 @@ from spark_tensor._load._assemble import assemble
 from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._stats import Counts
-from spark_tensor._load._transformers import Transformers
+from spark_tensor._load._stats import StatsCounter
+from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import BadRows, TensorError
 
 if TYPE_CHECKING:
-    from spark_tensor._images._batches import Images
+    from spark_tensor._images._batches import ImageBatcher
 
 # Beyond two, threads gather only as many batches at once as fit this.
 _GATHERING_BYTES = 256 << 20
 
 
-class _Done(NamedTuple):
+class _TaskResult(NamedTuple):
     """The consumer's thread calls `batches`."""
 
     steps: list[PlannedBatch]
@@ -36,51 +36,51 @@ class _Done(NamedTuple):
     """Where rows may be skipped, a batch with none, as a collate function would get it."""
 
 
-class Pass:
+class EpochPipeline:
     def __init__(
         self,
-        feed: BatchSampler,
+        sampler: BatchSampler,
         epoch: int,
-        plan: LoaderSpec,
+        spec: LoaderSpec,
         hints: Mapping[str, str],
         device: Any,
-        transformers: Transformers | None,
-        counts: Counts,
+        transforms: TransformRunner | None,
+        counts: StatsCounter,
     ) -> None:
-        self._feed: BatchSampler | None = feed
-        self._is_checked = feed.is_checked
-        self._plan, self._transformers, self._counts = plan, transformers, counts
-        self._images = _images(plan, device)
-        self._collator = Collator(plan, hints, epoch, self._images)
-        self._skipped = _bad_rows.Skipped(plan, counts)
+        self._sampler: BatchSampler | None = sampler
+        self._is_checked = sampler.is_checked
+        self._spec, self._transforms, self._counts = spec, transforms, counts
+        self._images = _images(spec, device)
+        self._collator = Collator(spec, hints, epoch, self._images)
+        self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
-        self._collate_fn = plan.options.get("collate_fn")
+        self._collate_fn = spec.options.get("collate_fn")
         self._forms: dict[str, str] = {}
-        self._delivery = None
-        if plan.use_torch:
-            from spark_tensor._load._torch import Delivery
+        self._sender = None
+        if spec.use_torch:
+            from spark_tensor._load._torch import DeviceSender
 
-            self._delivery = Delivery(
-                device, plan.options.get("pin_memory", False), self._collate_fn is not None
+            self._sender = DeviceSender(
+                device, spec.options.get("pin_memory", False), self._collate_fn is not None
             )
         # A function takes long enough over one batch, and each thread needs its own.
-        self._singly = plan.keeps_columns or self._collate_fn is not None
-        self._jobs = feed.jobs
-        threads = min(plan.threads, max(2, int(_GATHERING_BYTES // feed.job_bytes)))
-        if self._singly or plan.images:
-            self._jobs = (single for job in feed.jobs for single in job.singly())
+        self._batch_by_batch = spec.keeps_columns or self._collate_fn is not None
+        self._tasks = sampler.tasks
+        threads = min(spec.threads, max(2, int(_GATHERING_BYTES // sampler.task_bytes)))
+        if self._batch_by_batch or spec.images:
+            self._tasks = (single for task in sampler.tasks for single in task.batch_by_batch())
             # The threads of the images share each batch, and two keep them busy.
-            threads = plan.threads if self._singly else min(2, plan.threads)
-            threads = max(threads, 0 if transformers is None else plan.processes)
-        elif _limits.may_enlarge(plan):
+            threads = spec.threads if self._batch_by_batch else min(2, spec.threads)
+            threads = max(threads, 0 if transforms is None else spec.processes)
+        elif _limits.may_enlarge(spec):
             collator = self._collator
-            self._jobs = _limits.regrouped(feed.jobs, lambda: collator.row_bytes)
-        enter = None if self._delivery is None else self._delivery.enter_thread
-        self._workers = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
+            self._tasks = _limits.regrouped(sampler.tasks, lambda: collator.row_bytes)
+        enter = None if self._sender is None else self._sender.enter_thread
+        self._pool = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
         self._reader = ThreadPoolExecutor(1, "spark-tensor-read", enter)
-        self._done: deque[_Done | TensorError] = deque()
+        self._done: deque[_TaskResult | TensorError] = deque()
         self._batches: Iterator[tuple[PlannedBatch, Any]] = iter(())
-        depth = plan.options.get("prefetch_batches", 2) + threads - 1
+        depth = spec.options.get("prefetch_batches", 2) + threads - 1
         self._ahead = deque(self._reader.submit(self._read) for _ in range(depth))
 
     def next(self) -> tuple[PlannedBatch | None, Any]:
@@ -126,98 +126,100 @@ class Pass:
 
     def close(self) -> None:
         """Does not wait for the threads, since the garbage collector may call it on one of them."""
-        feed, self._feed = self._feed, None
-        if feed is None:
+        sampler, self._sampler = self._sampler, None
+        if sampler is None:
             return
-        feed.interrupt()
+        sampler.interrupt()
         self._batches = iter(())
         while self._ahead:
             self._ahead.pop().cancel()
-        self._workers.shutdown(wait=False, cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
         with contextlib.suppress(RuntimeError):  # The interpreter is ending.
-            self._reader.submit(self._release, feed)
+            self._reader.submit(self._release, sampler)
         self._reader.shutdown(wait=False)
 
-    def _release(self, feed: BatchSampler) -> None:
-        feed.close()
-        self._jobs = iter(())
+    def _release(self, sampler: BatchSampler) -> None:
+        sampler.close()
+        self._tasks = iter(())
         if self._images is not None:
             self._images.close()
-        self._workers.shutdown()
-        if self._delivery is not None:
-            self._delivery.close()
+        self._pool.shutdown()
+        if self._sender is not None:
+            self._sender.close()
 
-    def _read(self) -> Future[list[_Done | TensorError]] | None:
-        _limits.check_filled_size(self._plan)
-        job = next(self._jobs, None)
-        return None if job is None else self._workers.submit(self._work, job)
+    def _read(self) -> Future[list[_TaskResult | TensorError]] | None:
+        _limits.check_filled_size(self._spec)
+        task = next(self._tasks, None)
+        return None if task is None else self._pool.submit(self._work, task)
 
-    def _work(self, job: GatherTask) -> list[_Done | TensorError]:
+    def _work(self, task: GatherTask) -> list[_TaskResult | TensorError]:
         try:
-            return [self._run(job)]
+            return [self._run(task)]
         except TensorError as refusal:
-            if len(job.steps) == 1:
+            if len(task.steps) == 1:
                 return [refusal]
         # A refusal takes its place after the batches before it.
-        results: list[_Done | TensorError] = []
-        for single in job.singly():
+        results: list[_TaskResult | TensorError] = []
+        for single in task.batch_by_batch():
             results += self._work(single)
             if isinstance(results[-1], TensorError):
                 break
         return results
 
-    def _run(self, job: GatherTask) -> _Done:
+    def _run(self, task: GatherTask) -> _TaskResult:
         """A batch with rows that fail is made again without them."""
-        steps = job.steps
+        steps = task.steps
         skipped: list[Exception] = []
         if not self._is_checked:
-            _limits.check_filler(self._plan, job)
-        while len(job.steps[0].rows):
+            _limits.check_filler(self._spec, task)
+        while len(task.steps[0].rows):
             since = time.perf_counter_ns()
-            picked = job.pick()
+            picked = task.pick()
             try:
-                return self._made(job, picked, since)._replace(steps=steps, skipped=skipped)
+                return self._make_batches(task, picked, since)._replace(
+                    steps=steps, skipped=skipped
+                )
             except BadRows as bad:
-                failures = _bad_rows.named(bad, picked, self._plan)
-            if not self._plan.skips:
+                failures = _bad_rows.named(bad, picked, self._spec)
+            if not self._spec.skips:
                 raise failures[min(failures)]
-            skipped += [each for row, each in failures.items() if row < job.steps[0].real]
-            job = _bad_rows.without(job, failures)
-        return _Done(steps, None, skipped)
+            skipped += [each for row, each in failures.items() if row < task.steps[0].real]
+            task = _bad_rows.without(task, failures)
+        return _TaskResult(steps, None, skipped)
 
-    def _made(self, job: GatherTask, picked: RowSelection, since: int) -> _Done:
-        size = int(picked.rows * job.blocks.row_bytes)
+    def _make_batches(self, task: GatherTask, picked: RowSelection, since: int) -> _TaskResult:
+        size = int(picked.rows * task.blocks.row_bytes)
         if not self._is_checked:
-            _limits.check_rows(self._plan, job, picked)
+            _limits.check_rows(self._spec, task, picked)
             since = self._counts.worked("read", picked.rows, size, since)
         blank = None
-        if self._singly:
-            batch, since = self._batch(picked, job.steps, size, since)
-            blank = _bad_rows.emptied(batch) if self._plan.skips else None
+        if self._batch_by_batch:
+            batch, since = self._batch(picked, task.steps, size, since)
+            blank = _bad_rows.emptied(batch) if self._spec.skips else None
             batch = batch if self._collate_fn is None else self._collate_fn(batch)
             since = self._counts.worked("collate", picked.rows, size, since)
             batches = self._sent(batch)
         else:
-            stage = None if self._delivery is None else self._delivery.allocator()
-            group = self._collator.group(picked, job.steps, stage)
+            stage = None if self._sender is None else self._sender.allocator()
+            group = self._collator.group(picked, task.steps, stage)
             size = group.bytes
             if self._images is not None:
                 since = self._counts.worked("transform", picked.rows, size, since)
             since = self._counts.worked("collate", picked.rows, size, since)
-            if self._plan.skips and self._images is not None:
+            if self._spec.skips and self._images is not None:
                 blank = self._images.blank(_bad_rows.emptied(next(group.cut())))
-                blank = self._plan.finished(blank)
+                blank = self._spec.finished(blank)
             cut: Callable[[], Iterator[Any]] = (
-                group.cut if self._delivery is None else self._delivery.send_group(group)
+                group.cut if self._sender is None else self._sender.send_group(group)
             )
-            plan = self._plan
-            batches = (lambda: map(plan.finished, cut())) if plan.is_bare or plan.masks else cut
+            spec = self._spec
+            batches = (lambda: map(spec.finished, cut())) if spec.is_bare or spec.masks else cut
         self._counts.worked("transfer", picked.rows, size, since)
-        return _Done(job.steps, batches, blank=blank)
+        return _TaskResult(task.steps, batches, blank=blank)
 
     def _sent(self, batch: Any) -> Callable[[], Iterator[Any]]:
         get: Callable[[], Any] = (
-            (lambda: batch) if self._delivery is None else self._delivery.send(batch)
+            (lambda: batch) if self._sender is None else self._sender.send(batch)
         )
         return lambda: iter([get()])
 
@@ -225,24 +227,26 @@ class Pass:
         self, picked: RowSelection, steps: list[PlannedBatch], size: int, since: int
     ) -> tuple[Any, int]:
         """Returns the batch that a collate function gets, and since when it is being collated."""
-        if self._transformers is not None:
+        if self._transforms is not None:
             columns = self._collator.columns(picked, steps)
-            batch = self._transformers.assemble(columns, self._collator.seeds(picked), self._forms)
+            batch = self._transforms.assemble(columns, self._collator.seeds(picked), self._forms)
             since = self._counts.worked("transform", picked.rows, size, since)
-        elif self._plan.keeps_columns:
-            batch = assemble(self._plan, self._collator.columns(picked, steps))
+        elif self._spec.keeps_columns:
+            batch = assemble(self._spec, self._collator.columns(picked, steps))
         else:
             (batch,) = self._collator.group(picked, steps, None).cut()
-        return self._plan.finished(batch), since
+        return self._spec.finished(batch), since
 
 
-def _images(plan: LoaderSpec, device: Any) -> "Images | None":
-    if not plan.images:
+def _images(spec: LoaderSpec, device: Any) -> "ImageBatcher | None":
+    if not spec.images:
         return None
-    if plan.decodes_on_gpu and device.type != "cuda":
+    if spec.decodes_on_gpu and device.type != "cuda":
         raise TensorError(f'decode is "gpu", and the device is {device}. Give device="cuda".')
     # Its libraries are needed by nothing else.
-    from spark_tensor._images._batches import Images
+    from spark_tensor._images._batches import ImageBatcher
 
-    gpu = device if plan.decodes_on_gpu else None
-    return Images(plan.images, plan.image_threads, gpu, functools.partial(_limits.check, plan))
+    gpu = device if spec.decodes_on_gpu else None
+    return ImageBatcher(
+        spec.images, spec.image_threads, gpu, functools.partial(_limits.check, spec)
+    )

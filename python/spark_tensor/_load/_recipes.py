@@ -77,8 +77,8 @@ def _forms(data: Dataset) -> dict[str, str]:
     """A snapshot's manifest does not know the types that hold no numbers, so it asks a block."""
     store = store_of(data)
     stored = store.block(0).columns
-    store.let_go()
-    return {f.name: str(f.spec or _form(stored[f.name].type)) for f in store.catalog.fields}
+    store.release_blocks()
+    return {f.name: str(f.spec or _form(stored[f.name].type)) for f in store.index.fields}
 
 
 def _form(kind: pa.DataType) -> str:

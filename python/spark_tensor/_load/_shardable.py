@@ -9,21 +9,21 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._block import _epoch_order
 from spark_tensor._block._blocks import Block
-from spark_tensor._block._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._block._gather import Blocks
-from spark_tensor._block._sampling import WeightedSampler
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._weights import RowWeights
-from spark_tensor._load._windows import JobWindows, WindowReader
+from spark_tensor._load._windows import TaskWindows, WindowReader
+from spark_tensor._order import _epoch_order
+from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
+from spark_tensor._order._sampling import WeightedSampler
 from spark_tensor._storage._store import BlockStore
 
 
 class EpochReader(Protocol):
     """Finds and fetches the blocks for one rank's steps in one epoch."""
 
-    def job(
+    def task(
         self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
     ) -> GatherTask:
         """`read` has the steps' positions in each lane. The lanes in `ahead` are read ahead."""
@@ -39,32 +39,36 @@ class Source(NamedTuple):
 
     def cache_needed(self, settings: OrderSettings) -> int:
         """Returns about the bytes of cache that one lane needs."""
-        catalog = self.store.catalog
-        rows, blocks = catalog.rows, np.arange(len(catalog.rows))
+        index = self.store.index
+        rows, blocks = index.rows, np.arange(len(index.rows))
         if self.weights is not None:
-            draws = self._draws(self.weights, settings, 0)
-            rows, blocks = draws.counts, draws.blocks
-        sizes, footprints = catalog.sizes[blocks], catalog.footprints[blocks]
+            sampler = self._sampler(self.weights, settings, 0)
+            rows, blocks = sampler.counts, sampler.blocks
+        sizes, footprints = index.sizes[blocks], index.footprints[blocks]
         return _epoch_order.cache_needed(rows, sizes, footprints, settings)
 
-    def windows(self, settings: OrderSettings, lap: int, pool: Executor, turn: int) -> WindowReader:
+    def windows(
+        self, settings: OrderSettings, lap: int, pool: Executor, fetch_offset: int
+    ) -> WindowReader:
         """Starts pass number `lap` over the rows."""
-        (store, weights), catalog = self, self.store.catalog
+        (store, weights), index = self, self.store.index
         if weights is None:
-            order = EpochOrder(catalog.rows, catalog.sizes, settings, lap)
-            return WindowReader(order, store.fetch, pool, turn)
-        draws = self._draws(weights, settings, lap)
+            order = EpochOrder(index.rows, index.sizes, settings, lap)
+            return WindowReader(order, store.fetch, pool, fetch_offset)
+        sampler = self._sampler(weights, settings, lap)
 
         def fetch(share: int, urgent: bool) -> Block | None:
-            block = copy.copy(store.fetch(int(draws.blocks[share]), urgent))
+            block = copy.copy(store.fetch(int(sampler.blocks[share]), urgent))
             if block is not None:
-                block.drawn = pa.py_buffer(draws.rows(share, weights.of(block)).astype(np.int32))
+                block.sampled_rows = pa.py_buffer(
+                    sampler.rows(share, weights.of(block)).astype(np.int32)
+                )
             return block
 
-        order = EpochOrder(draws.counts, catalog.sizes[draws.blocks], settings, lap)
-        return WindowReader(order, fetch, pool, turn)
+        order = EpochOrder(sampler.counts, index.sizes[sampler.blocks], settings, lap)
+        return WindowReader(order, fetch, pool, fetch_offset)
 
-    def _draws(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
+    def _sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
         return WeightedSampler(weights.sums, self.store.rows, settings.seed, lap, settings.span > 1)
 
 
@@ -76,8 +80,8 @@ class ShardableDataset:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources, first = sources, sources[0].store
-        self.kind, self.identity = first.catalog.kind, first.catalog.identity
-        self.fields, self.rows, self.row_bytes = first.catalog.fields, first.rows, first.row_bytes
+        self.kind, self.identity = first.index.kind, first.index.identity
+        self.fields, self.rows, self.row_bytes = first.index.fields, first.rows, first.row_bytes
         self.fetchers = min(source.store.fetchers for source in sources)
 
     def epoch_rows(self, settings: OrderSettings) -> int:
@@ -85,14 +89,14 @@ class ShardableDataset:
 
     def text_scale(self) -> int:
         """Returns how many times larger the blocks are than in their files, once text is decoded."""
-        return max(source.store.catalog.text_scale for source in self.sources)
+        return max(source.store.index.text_scale for source in self.sources)
 
     def source_settings(self, source: int, settings: OrderSettings) -> OrderSettings:
         """A source that was shuffled when it was written needs no stripes."""
-        is_shuffled = self.sources[source].store.catalog.is_shuffled
+        is_shuffled = self.sources[source].store.index.is_shuffled
         return settings._replace(span=1) if is_shuffled else settings
 
-    def require_room(self, settings: OrderSettings, lanes: int) -> None:
+    def require_cache_space(self, settings: OrderSettings, lanes: int) -> None:
         """Refuses a cache that cannot hold the present and the next window of so many lanes."""
         # By cache folder, and by table: one that was opened twice has its blocks cached once.
         sizes: dict[object, dict[tuple[str, str], int]] = {}
@@ -100,13 +104,13 @@ class ShardableDataset:
         stores, is_striped = [], False
         for number, source in enumerate(self.sources):
             store, own = source.store, self.source_settings(number, settings)
-            if store.rows and not store.catalog.in_place:
-                table = store.catalog.identity, store.catalog.key(0)
+            if store.rows and not store.index.in_place:
+                table = store.index.identity, store.index.key(0)
                 needs = sizes.setdefault(store.cache.folder, {})
                 needs[table] = min(
                     store.bytes, needs.get(table, 0) + lanes * source.cache_needed(own)
                 )
-                blocks[table] = len(store.catalog.rows)
+                blocks[table] = len(store.index.rows)
                 stores.append(store)
                 is_striped |= own.span > 1
         for store in stores:
@@ -115,13 +119,17 @@ class ShardableDataset:
                 sum(needs.values()), sum(blocks[each] for each in needs), is_striped
             )
 
-    def let_go(self) -> None:
+    def release_blocks(self) -> None:
         """Lets the cache evict the blocks that are kept for later epochs."""
         for source in self.sources:
-            source.store.let_go()
+            source.store.release_blocks()
 
-    def reader(self, settings: OrderSettings, epoch: int, pool: Executor, turn: int) -> EpochReader:
-        windows = self.sources[0].windows(self.source_settings(0, settings), epoch, pool, turn)
+    def reader(
+        self, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
+    ) -> EpochReader:
+        windows = self.sources[0].windows(
+            self.source_settings(0, settings), epoch, pool, fetch_offset
+        )
         return _SourceReader(windows, self.row_bytes)
 
 
@@ -129,14 +137,14 @@ class _SourceReader:
     def __init__(self, windows: WindowReader, row_bytes: float) -> None:
         self._windows, self._row_bytes = windows, row_bytes
 
-    def job(
+    def task(
         self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
     ) -> GatherTask:
         own = self._windows
         entered = [
             each for lane, run in read.items() for each in own.enter(lane, run, lane in ahead)
         ]
-        windows = JobWindows(entered)
+        windows = TaskWindows(entered)
         blocks = Blocks(windows.starts, windows.load, self._row_bytes)
         return GatherTask(blocks, steps, functools.partial(windows.find, entered))
 

@@ -9,7 +9,7 @@ from spark_tensor._tensor._errors import TensorError
 State: TypeAlias = dict[str, Any]
 # Those of opened data, which resumes by its count of rows. In the first, a window has whole blocks,
 # and the sources of a recipe never start anew.
-WHOLE_BLOCKS, OPENED = 3, 4
+WHOLE_BLOCKS_VERSION, DATASET_VERSION = 3, 4
 # In a Lightning checkpoint, the key for Lightning's epoch and the loader's length at that time.
 LIGHTNING = "lightning"
 
@@ -19,14 +19,14 @@ def parse(given: str | bytes | Mapping[str, Any]) -> State:
         state = dict(given if isinstance(given, Mapping) else json.loads(given.strip()))
         version = state["version"]
         numbers = [version - 1, state["epoch"], state["step"]]
-        numbers += [state["rows"]] if version >= WHOLE_BLOCKS else []
+        numbers += [state["rows"]] if version >= WHOLE_BLOCKS_VERSION else []
         state["options"] = {name: str(value) for name, value in state["options"].items()}
         valid = isinstance(state["data"], str) and all(type(n) is int and n >= 0 for n in numbers)
     except (ValueError, KeyError, TypeError, AttributeError):
         version, valid = 0, False
-    if version > OPENED:
+    if version > DATASET_VERSION:
         raise TensorError(
-            f"This loader state has version {version}, and this release reads up to {OPENED}. "
+            f"This loader state has version {version}, and this release reads up to {DATASET_VERSION}. "
             "Upgrade spark-tensor."
         )
     if not valid:
@@ -51,8 +51,10 @@ def before(resumed: State, epoch: int) -> State:
 
 
 def check_options(state: State, own: State) -> None:
-    if (state["version"] >= WHOLE_BLOCKS) != (is_opened := own["version"] >= WHOLE_BLOCKS):
-        made_on = "a DataFrame" if is_opened else "opened data, and this is a DataFrame"
+    if (state["version"] >= WHOLE_BLOCKS_VERSION) != (
+        is_dataset := own["version"] >= WHOLE_BLOCKS_VERSION
+    ):
+        made_on = "a DataFrame" if is_dataset else "opened data, and this is a DataFrame"
         raise TensorError(
             f"Cannot resume from this state: it was made on {made_on}. Load the data as it was "
             "then, or start without it."

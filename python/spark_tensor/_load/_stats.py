@@ -11,7 +11,7 @@ _STAGES = ("scan", "spool", "read", "transform", "collate", "transfer")
 _NEGLIGIBLE = 0.1
 
 
-class Counts:
+class StatsCounter:
     """What has been counted since the last `take`, by the names of the JVM's Meter."""
 
     def __init__(self) -> None:

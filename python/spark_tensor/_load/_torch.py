@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from spark_tensor._load import _worker_rank
-from spark_tensor._load._groups import Allocator, Group
-from spark_tensor._tensor import _nodes, _ragged
+from spark_tensor._load._groups import Allocator, BatchGroup
+from spark_tensor._tensor import _ragged, _torch_interop
 from spark_tensor._tensor._arrays import DTYPES, NATIVE
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padded
@@ -28,7 +28,7 @@ except ImportError as missing:
 
 from spark_tensor.transfer import Transfer
 
-_nodes.announce()
+_torch_interop.announce()
 
 
 def resolve(given: Any, assigned: int | None) -> torch.device:
@@ -66,7 +66,7 @@ def store(host: str, port: int, listener: int) -> Any:
     )
 
 
-class Delivery:
+class DeviceSender:
     """The last stage of one pass. Sending runs ahead on any threads, and its result in the consumer's."""
 
     def __init__(self, device: torch.device, pin_memory: bool, collated: bool) -> None:
@@ -90,7 +90,7 @@ class Delivery:
         """Returns page-locked memory for what this thread sends next, if that goes to a GPU."""
         return self._transfer().stage if self._device.type == "cuda" else None
 
-    def send_group(self, group: Group) -> Callable[[], Iterator[Any]]:
+    def send_group(self, group: BatchGroup) -> Callable[[], Iterator[Any]]:
         if self._device.type == "cpu" and not self._pins:
             # Cut first, so that each tensor's storage is its own rows, which torch.save writes whole.
             return lambda: group.cut(view=self._tensors)
@@ -135,7 +135,7 @@ class Delivery:
             return torch.from_numpy(leaf)
         if leaf.dtype.name not in DTYPES:
             return leaf if self._collated else leaf.tolist()
-        return _nodes.tensor(np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"]))
+        return _torch_interop.tensor(np.require(leaf, leaf.dtype.newbyteorder("="), ["C", "W"]))
 
     def _place(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):

@@ -26,7 +26,7 @@ class RowWeights:
         self.name = f"{'balanced' if balanced else 'weighted'} {column}"
         self._classes: Counter[object] | None = None
         with in_column(column):
-            if store.catalog.fields[0].spec is not None:
+            if store.index.fields[0].spec is not None:
                 raise TensorError(
                     "It holds tensors. Sample by a column with one value in each row."
                 )
@@ -59,7 +59,7 @@ class RowWeights:
             sizes = np.array([self._classes[name] for name in coded.dictionary.to_pylist()])
             return np.asarray(1 / sizes[coded.indices.to_numpy()])
         if pa.types.is_decimal(values.type):
-            values = _number_coercion.measured(Plain(values), "float64").array  # type: ignore[union-attr]
+            values = _number_coercion.as_numbers(Plain(values), "float64").array  # type: ignore[union-attr]
         if not _lists.is_number(values.type):
             raise TensorError(f"It holds {values.type}. Give weights as numbers.")
         weights = _lists.numbers(values).astype(np.float64)
@@ -76,7 +76,9 @@ class RowWeights:
 
 
 def _blocks(store: BlockStore) -> Iterator[Block]:
-    count = len(store.catalog.rows)
+    count = len(store.index.rows)
     for first in range(0, count, store.fetchers):
-        yield from _retries.each(store.block, range(first, min(count, first + store.fetchers)))
-    store.let_go()
+        yield from _retries.in_parallel(
+            store.block, range(first, min(count, first + store.fetchers))
+        )
+    store.release_blocks()

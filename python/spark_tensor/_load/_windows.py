@@ -8,9 +8,10 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from spark_tensor._block import _gather, _order
+from spark_tensor._block import _gather
 from spark_tensor._block._blocks import Block
-from spark_tensor._block._epoch_order import EpochOrder
+from spark_tensor._order import _shuffle
+from spark_tensor._order._epoch_order import EpochOrder
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import offsets_of
 
@@ -18,7 +19,7 @@ from spark_tensor._tensor._ragged import offsets_of
 _PAUSE = 0.1
 
 
-class _Request:
+class _BlockRequest:
     """One block, which stays mapped and in the cache while some window has rows of it."""
 
     def __init__(self, fetch: Callable[[int, bool], Block | None], index: int, pool: Executor):
@@ -47,10 +48,12 @@ class _Request:
 class Window:
     """Its rows are numbered as if its blocks, whole, were laid end to end."""
 
-    def __init__(self, order: EpochOrder, number: int, request: Callable[[int], _Request]) -> None:
+    def __init__(
+        self, order: EpochOrder, number: int, request: Callable[[int], _BlockRequest]
+    ) -> None:
         self.edge, self.end = order.edges[number : number + 2]
         permutation = order.permutation(number)
-        self._permuted = permutation and _order.CachedLookup(permutation, self.end - self.edge)
+        self._permuted = permutation and _shuffle.CachedLookup(permutation, self.end - self.edge)
         stripes = order.stripes(number)
         slots, owners = np.unique(stripes.slots, return_inverse=True)
         self.rows = order.rows[slots]
@@ -71,7 +74,7 @@ class Window:
         return np.asarray(rows + self._shifts.take(stripes))
 
 
-def _drop_pages(requests: list[_Request]) -> None:
+def _drop_pages(requests: list[_BlockRequest]) -> None:
     for request in requests:
         if request.block is not None:
             request.block.drop_pages()
@@ -83,15 +86,17 @@ class WindowReader:
         order: EpochOrder,
         fetch: Callable[[int, bool], Block | None],
         pool: Executor,
-        turn: int,
+        fetch_offset: int,
     ) -> None:
-        """The ranks of a machine start shuffled windows at their own `turn`, and so fetch more at once."""
-        self._order, self._fetch, self._pool, self._turn = order, fetch, pool, turn
+        """The ranks of a machine start shuffled windows at their own `fetch_offset`, and so fetch more at once."""
+        self._order, self._fetch, self._pool, self._fetch_offset = order, fetch, pool, fetch_offset
         self._held: dict[int, dict[int, Window]] = {}
         """By lane and number: the windows of the last job that read a lane, and the next."""
         self._alive: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
         """Those, and the ones that jobs under way still have."""
-        self._requests: weakref.WeakValueDictionary[int, _Request] = weakref.WeakValueDictionary()
+        self._requests: weakref.WeakValueDictionary[int, _BlockRequest] = (
+            weakref.WeakValueDictionary()
+        )
 
     def enter(self, lane: int, run: range, ahead: bool) -> list[Window]:
         """Returns the windows of some positions. `ahead` tells that more of the lane will be read."""
@@ -107,8 +112,8 @@ class WindowReader:
             self._fetch_ahead(lane, run.start)
         return [self._held[lane][number] for number in range(first, last + 1)]
 
-    def _request(self, index: int) -> _Request:
-        return self._requests.setdefault(index, _Request(self._fetch, index, self._pool))
+    def _request(self, index: int) -> _BlockRequest:
+        return self._requests.setdefault(index, _BlockRequest(self._fetch, index, self._pool))
 
     def _fetch_ahead(self, lane: int, position: int) -> None:
         first = self._order.window_at(self._order.lane(lane).start)
@@ -119,8 +124,8 @@ class WindowReader:
                 continue
             window.asked, requests = time.monotonic(), window.requests
             if self._order.is_shuffled:
-                turn = self._turn % len(requests)
-                requests = requests[turn:] + requests[:turn]
+                fetch_offset = self._fetch_offset % len(requests)
+                requests = requests[fetch_offset:] + requests[:fetch_offset]
             else:
                 row = window.find(np.array([max(window.edge, position)]))[0]
                 requests = requests[window.rows.cumsum().searchsorted(row, "right") :]
@@ -138,7 +143,7 @@ class WindowReader:
             request.forget()
 
 
-class JobWindows:
+class TaskWindows:
     """The windows of one job. Its rows are numbered as if all their blocks were laid end to end."""
 
     def __init__(self, windows: Sequence[Window]) -> None:

@@ -31,19 +31,19 @@ class Report(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place:
+class WorkerContext:
     """Who and where a worker is. `master` is the address of torch.distributed's store."""
 
     socket: str
     rank: int
-    count: int
+    world_size: int
     local_rank: int
-    local_count: int
+    local_world_size: int
     machine: int
     gpu: int | None
     attempt: int
     master: tuple[str, int] | None
-    seat: WorkerRank
+    worker_rank: WorkerRank
     executor_cores: int | None = None
 
     def tell_driver(self, message: Report | Failure) -> None:
@@ -53,11 +53,15 @@ class Place:
 class Worker(Data):
     """What a worker's function gets. As Data, it is its shard of the main DataFrame."""
 
-    def __init__(self, place: Place, sources: Mapping[str, LoaderCore]) -> None:
-        super().__init__(sources[MAIN])
-        self._place = place
-        self._others = {name: Data(source) for name, source in sources.items() if name != MAIN}
-        self.rank, self.count, self.local_rank = place.rank, place.count, place.local_rank
+    def __init__(self, context: WorkerContext, loaders: Mapping[str, LoaderCore]) -> None:
+        super().__init__(loaders[MAIN])
+        self._context = context
+        self._others = {name: Data(core) for name, core in loaders.items() if name != MAIN}
+        self.rank, self.count, self.local_rank = (
+            context.rank,
+            context.world_size,
+            context.local_rank,
+        )
 
     def data(self, name: str) -> Data:
         """Returns its shard of a DataFrame that was given in `data`."""
@@ -73,58 +77,58 @@ class Worker(Data):
 
     def report(self, values: Mapping[str, Any]) -> None:
         """Sends values to the driver's `on_report`, and returns once that has seen them."""
-        self._place.tell_driver(Report(self.rank, self._place.attempt, dict(values)))
+        self._context.tell_driver(Report(self.rank, self._context.attempt, dict(values)))
 
 
 def run(
     fn: Callable[[Worker], Any],
-    plans: Mapping[str, LoaderSpec],
-    opened: Mapping[str, Loadable],
+    specs: Mapping[str, LoaderSpec],
+    datasets: Mapping[str, Loadable],
     run_id: str,
-    place: Place,
+    context: WorkerContext,
 ) -> Any:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_distributed(place, run_id))
+        stack.enter_context(_distributed(context, run_id))
         try:
-            sources = {}
-            for name, given in plans.items():
-                plan = dataclasses.replace(given, most_cores=place.executor_cores)
-                origin: WorkerShard = (
-                    DatasetShard(opened[name]._readable(), plan, lambda: place.seat)
-                    if name in opened
-                    else JvmShard(ControlClient(place.socket, name), plan, is_on_driver=False)
+            loaders = {}
+            for name, given in specs.items():
+                spec = dataclasses.replace(given, most_cores=context.executor_cores)
+                shard: WorkerShard = (
+                    DatasetShard(datasets[name]._shardable(), spec, lambda: context.worker_rank)
+                    if name in datasets
+                    else JvmShard(ControlClient(context.socket, name), spec, is_on_driver=False)
                 )
-                device = device_for(plan, lambda: place.gpu)
+                device = device_for(spec, lambda: context.gpu)
                 if device is not None and device.type == "cuda":
                     sys.modules["torch"].cuda.set_device(device)
-                sources[name] = LoaderCore(origin, device)
-                stack.callback(sources[name].close)
-            return fn(Worker(place, sources))
+                loaders[name] = LoaderCore(shard, device)
+                stack.callback(loaders[name].close)
+            return fn(Worker(context, loaders))
         except BaseException as error:
             # Before the process group ends, which fails the others for a reason that tells nothing.
             with contextlib.suppress(Exception):
-                place.tell_driver(Failure.of(error, f"Worker {place.rank}"))
+                context.tell_driver(Failure.of(error, f"Worker {context.rank}"))
             raise
 
 
 @contextlib.contextmanager
-def _distributed(place: Place, run_id: str) -> Iterator[None]:
+def _distributed(context: WorkerContext, run_id: str) -> Iterator[None]:
     """Sets what torchrun would, and leaves a reused Python worker as it was."""
     settings: dict[str, object] = {
-        "RANK": place.rank,
-        "WORLD_SIZE": place.count,
+        "RANK": context.rank,
+        "WORLD_SIZE": context.world_size,
         # Scripts take this for their GPU.
-        "LOCAL_RANK": place.local_rank if place.gpu is None else place.gpu,
-        "LOCAL_WORLD_SIZE": place.local_count,
-        "GROUP_RANK": place.machine,
-        "GROUP_WORLD_SIZE": place.seat.machines,
+        "LOCAL_RANK": context.local_rank if context.gpu is None else context.gpu,
+        "LOCAL_WORLD_SIZE": context.local_world_size,
+        "GROUP_RANK": context.machine,
+        "GROUP_WORLD_SIZE": context.worker_rank.machines,
         # By this, a trainer knows that the processes have been launched.
         "TORCHELASTIC_RUN_ID": run_id,
     }
-    if place.master is not None:
-        settings |= dict(zip(("MASTER_ADDR", "MASTER_PORT"), place.master, strict=True))
+    if context.master is not None:
+        settings |= dict(zip(("MASTER_ADDR", "MASTER_PORT"), context.master, strict=True))
         settings |= {"TORCHELASTIC_USE_AGENT_STORE": True, "TORCHELASTIC_RESTART_COUNT": 0}
-        if place.local_count == place.count:
+        if context.local_world_size == context.world_size:
             loopback = "lo0" if sys.platform == "darwin" else "lo"
             settings["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", loopback)
     before = {name: os.environ.get(name) for name in settings}

@@ -14,25 +14,25 @@ class WorkerRank(NamedTuple):
     """The ranks of one machine are neighbours. The rank is -1 until a process group tells it."""
 
     rank: int
-    workers: int
+    world_size: int
     machines: int
 
     def known(self) -> "WorkerRank":
         """Returns itself, once it has its rank."""
         if self.rank < 0:
             raise TensorError(
-                f"This process is one of {self.workers} workers, and its launcher has set no RANK. "
+                f"This process is one of {self.world_size} workers, and its launcher has set no RANK. "
                 "Start the process group before the first batch, or give rank and world_size."
             )
         return self
 
     def grouped(self, size: int) -> "WorkerRank":
         """Returns the one seat of each so many neighbouring ranks."""
-        if self.workers % size:
+        if self.world_size % size:
             raise TensorError(
-                f"{self.workers} workers make no groups of {size}. Give a tensor_parallel that divides them."
+                f"{self.world_size} workers make no groups of {size}. Give a tensor_parallel that divides them."
             )
-        groups = self.workers // size
+        groups = self.world_size // size
         return WorkerRank(self.rank // size, groups, min(self.machines, groups))
 
 
@@ -47,17 +47,17 @@ def find(rank: int | None, world_size: int | None, lanes: int | None) -> WorkerR
     """What is not given is torch.distributed's, or else in a launcher's variables."""
     group = process_group()
     launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
-    workers = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
-    if rank is None and workers == launched:
+    size = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
+    if rank is None and size == launched:
         rank = _launched_rank() if group is None else group.get_rank()
-    rank = 0 if rank is None and workers == 1 else rank
-    if rank is None and workers == launched and _variable("NODE_RANK") is not None:
+    rank = 0 if rank is None and size == 1 else rank
+    if rank is None and size == launched and _variable("NODE_RANK") is not None:
         rank = -1
-    elif rank is None or at_least("rank", rank, 0) >= workers:
+    elif rank is None or at_least("rank", rank, 0) >= size:
         raise TensorError(
-            f"The rank is {rank}, of {workers} workers. Give rank and world_size, counting ranks from 0."
+            f"The rank is {rank}, of {size} workers. Give rank and world_size, counting ranks from 0."
         )
-    return WorkerRank(int(rank), workers, min(workers, _machines(launched or workers, lanes)))
+    return WorkerRank(int(rank), size, min(size, _machines(launched or size, lanes)))
 
 
 def _launched_rank() -> int | None:
@@ -69,18 +69,18 @@ def _launched_rank() -> int | None:
     return local if node == 0 else None if each is None else node * each + local
 
 
-def _machines(workers: int, lanes: int | None) -> int:
+def _machines(world_size: int, lanes: int | None) -> int:
     """They decide the order, so every rank must come to the same number."""
     for name in ("GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_STEP_NUM_NODES"):
         if count := _variable(name):
             return count
-    local = _variable("LOCAL_WORLD_SIZE") or workers
-    if workers % local and lanes is None:
+    local = _variable("LOCAL_WORLD_SIZE") or world_size
+    if world_size % local and lanes is None:
         raise TensorError(
-            f"This machine has {local} of {workers} workers, so the machines differ, and their "
+            f"This machine has {local} of {world_size} workers, so the machines differ, and their "
             "number is unknown. Give it to every rank as lanes."
         )
-    return max(1, workers // local)
+    return max(1, world_size // local)
 
 
 def gpu() -> int | None:
@@ -103,7 +103,9 @@ def on_this_machine() -> int | None:
 
 def require_sharded(state: _states.State, replicas: int) -> None:
     """Refuses a loader that would give all `replicas` of a model the same rows. Every rank calls it."""
-    is_whole_spool = state["version"] != _states.OPENED and state["options"].get("workers") == "1"
+    is_whole_spool = (
+        state["version"] != _states.DATASET_VERSION and state["options"].get("workers") == "1"
+    )
     if replicas < 2 or not is_whole_spool or (group := process_group()) is None:
         return
     fingerprints = [None] * group.get_world_size()

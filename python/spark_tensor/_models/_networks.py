@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spark_tensor._models import _indices
-from spark_tensor._tensor import _arrays, _nodes
+from spark_tensor._tensor import _arrays, _torch_interop
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
@@ -138,7 +138,7 @@ class Module(Network):
 
         flat, tensors = (
             Flat().eval(),
-            [tuple(_nodes.tensor(a.copy()) for a in each) for each in trials],
+            [tuple(_torch_interop.tensor(a.copy()) for a in each) for each in trials],
         )
         with torch.no_grad():
             results = [flat.named(*each) for each in tensors]

@@ -47,7 +47,7 @@ def _step(step: dict[str, Any]) -> str:
 
 
 def _data(data: _opened.Dataset) -> Iterator[str]:
-    catalog = _opened.store_of(data).catalog
+    catalog = _opened.store_of(data).index
     version = "" if catalog.version is None else f" at version {catalog.version}"
     yield (
         f"{catalog.kind}{version}: {len(data):,} rows, {len(catalog.rows):,} blocks, "

@@ -18,14 +18,14 @@ from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._spark import _reader, _session
-from spark_tensor._spark._writer import Checked
+from spark_tensor._spark._writer import CheckedColumns
 from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._columns import Column
 from spark_tensor._tensor._errors import in_column, refusals
 from spark_tensor._tensor._spec import TensorSpec
 
 # Takes batches, and gives some results at a time.
-Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[Sequence[Checked]]]
+Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[Sequence[CheckedColumns]]]
 
 _NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType)
 _OTHERS = (
@@ -54,7 +54,9 @@ def mapped(
     if (
         _session.is_connect(spark)
         or not (seen and returned)
-        or not all(TensorSpec.of(each) or _travels(each.dataType) for each in (*seen, *returned))
+        or not all(
+            TensorSpec.of(each) or _has_block_form(each.dataType) for each in (*seen, *returned)
+        )
         or not all(_holds(result[name], df.schema[name]) for name in kept)
     ):
         return None
@@ -75,11 +77,11 @@ def mapped(
     return None if found is None else DataFrame(found, spark)
 
 
-def _travels(kind: DataType) -> bool:
+def _has_block_form(kind: DataType) -> bool:
     """Tells the types that lie in a block just as in Spark's Arrow batches."""
     if isinstance(kind, types.ArrayType):
         element = kind.elementType
-        return not isinstance(element, types.BooleanType) and _travels(element)
+        return not isinstance(element, types.BooleanType) and _has_block_form(element)
     return isinstance(kind, _NUMBERS + _OTHERS)
 
 
@@ -107,26 +109,26 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
                         else _blocks.of_tensors(spec.kind, _ragged.joined(parts))
                     )
             file = _blocks.BlockWriter(columns)
-            with _talking():
+            with _abandoned_on_disconnect():
                 channel.send_file(file.size, file.write)
-        with _talking():
+        with _abandoned_on_disconnect():
             channel.send({"end": True})
     return []
 
 
 def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
-    plan = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
-    collator, tensors = Collator(plan), list(plan.hints)
+    spec = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
+    collator, tensors = Collator(spec), list(spec.hints)
     while True:
-        with _talking():
+        with _abandoned_on_disconnect():
             channel.send({})
             header, buffers = channel.receive(_scattered.fresh)
         if not buffers:
             return
         block = _blocks.Block(pa.py_buffer(buffers[0]))
         bounds = itertools.pairwise([0, *itertools.accumulate(header["batches"])])
-        if _views.are_simple(block, tensors):
-            whole = collator.columns(_views.InPlace(block, buffers[0]), [])
+        if _views.can_view(block, tensors):
+            whole = collator.columns(_views.BlockView(block, buffers[0]), [])
             for start, end in bounds:
                 yield {
                     name: _columns.part(each, start, end - start) for name, each in whole.items()
@@ -138,7 +140,7 @@ def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, 
 
 
 @contextlib.contextmanager
-def _talking() -> Iterator[None]:
+def _abandoned_on_disconnect() -> Iterator[None]:
     try:
         yield
     except ConnectionError:

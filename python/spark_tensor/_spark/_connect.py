@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from spark_tensor._block import _batching, _blocks, _order
+from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load import _states
@@ -25,6 +25,7 @@ from spark_tensor._load._batch_samplers import (
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
+from spark_tensor._order import _batching, _shuffle
 from spark_tensor._spark import _session, _writer
 from spark_tensor._storage import _convert
 from spark_tensor._tensor import _columns
@@ -39,22 +40,22 @@ _SPARKS_BITS, _OUR_BITS = 33, 40
 _ORDERING = ("shuffle_seed", "shuffle_buffer_bytes", "key")
 
 
-def origin(df: DataFrame, plan: LoaderSpec, spooled: bool) -> WorkerShard:
+def open_shard(df: DataFrame, spec: LoaderSpec, spooled: bool) -> WorkerShard:
     if df.isStreaming:
         raise TensorError(
             "A stream cannot be iterated over. Load each micro-batch in foreachBatch."
         )
-    spools = spooled or plan.options.keys() & {*_ORDERING, "element_budget"}
-    if plan.options.get("shuffle_partitions") and not {"key", "shuffle_seed"} & plan.options.keys():
+    spools = spooled or spec.options.keys() & {*_ORDERING, "element_budget"}
+    if spec.options.get("shuffle_partitions") and not {"key", "shuffle_seed"} & spec.options.keys():
         raise TensorError("Spark Connect sends the partitions in their order. Use shuffle_seed.")
-    return _Spooled(df, plan) if spools else _Streamed(df, plan)
+    return _SpoolShard(df, spec) if spools else _StreamShard(df, spec)
 
 
-class _Fetched(WorkerShard):
+class _ConnectShard(WorkerShard):
     route, is_on_driver = "Spark Connect", True
 
-    def __init__(self, df: DataFrame, plan: LoaderSpec, source: str) -> None:
-        super().__init__(plan)
+    def __init__(self, df: DataFrame, spec: LoaderSpec, source: str) -> None:
+        super().__init__(spec)
         cells = _writer.with_cells(_session.verified(df))
         # Spark hashes neither maps nor variants.
         hashed = [
@@ -64,12 +65,12 @@ class _Fetched(WorkerShard):
             for each in cells.schema
         ]
         self._frame = cells.select("*", sql.monotonically_increasing_id(), sql.xxhash64(*hashed))
-        options = {name: plan.options.get(name) for name in _ORDERING} | {
-            "batch_size": plan.batch_size,
-            "element_budget": plan.budget,
-            "drop_last": plan.drops_last,
-            "uneven": plan.evening,
-            "seed": plan.seed,
+        options = {name: spec.options.get(name) for name in _ORDERING} | {
+            "batch_size": spec.batch_size,
+            "element_budget": spec.budget,
+            "drop_last": spec.drops_last,
+            "uneven": spec.uneven,
+            "seed": spec.seed,
             "source": f"{source} under Spark Connect",
         }
         self._fresh: State = {"version": 2, "epoch": 0, "step": 0, "data": "0"}
@@ -100,40 +101,42 @@ class _Fetched(WorkerShard):
     def _laid_out(self, table: pa.Table) -> tuple[dict[str, Any], Array, Array]:
         """Returns the user's columns, and each row's id and a hash of its values."""
         *own, numbers, hashes = table.columns
-        readers = [
+        decoders = [
             _convert.of_cells(field.name, field.spec)
             if field.spec
-            else _convert.Reader(field, column.type)
-            for field, column in zip(self.plan.fields, own, strict=True)
+            else _convert.ColumnDecoder(field, column.type)
+            for field, column in zip(self.spec.fields, own, strict=True)
         ]
         partitions, positions = np.divmod(numbers.to_numpy(), 1 << _SPARKS_BITS)
-        columns = _convert.laid_out(readers, pa.table(own, self.plan.names))
+        columns = _convert.laid_out(decoders, pa.table(own, self.spec.names))
         return columns, partitions << _OUR_BITS | positions, hashes.to_numpy()
 
 
-class _Streamed(_Fetched):
+class _StreamShard(_ConnectShard):
     """One pass in the query's order. Its state identifies the rows that were consumed."""
 
-    def __init__(self, df: DataFrame, plan: LoaderSpec) -> None:
-        super().__init__(df, plan, "stream")
+    def __init__(self, df: DataFrame, spec: LoaderSpec) -> None:
+        super().__init__(df, spec, "stream")
         self.check(self.initial())
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        feed = BatchSampler()
-        feed.start = _states.before(resumed, epoch) | (
+    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        sampler = BatchSampler()
+        sampler.start = _states.before(resumed, epoch) | (
             {"data": "0"} if epoch > resumed["epoch"] else {}
         )
-        feed.jobs = iter(()) if epoch < resumed["epoch"] else self._jobs(feed.start, dropped)
-        return feed
+        sampler.tasks = (
+            iter(()) if epoch < resumed["epoch"] else self._tasks(sampler.start, dropped)
+        )
+        return sampler
 
-    def _jobs(self, start: State, dropped: Callable[[int], None]) -> Iterator[GatherTask]:
-        plan, number, seen, fingerprint = self.plan, 0, 0, 0
-        size = plan.batch_size if plan.evening == "fill" else None
-        for table in self._tables(plan.batch_size, 0):
+    def _tasks(self, start: State, dropped: Callable[[int], None]) -> Iterator[GatherTask]:
+        spec, number, seen, fingerprint = self.spec, 0, 0, 0
+        size = spec.batch_size if spec.uneven == "fill" else None
+        for table in self._tables(spec.batch_size, 0):
             columns, ids, hashes = self._laid_out(table)
-            sums = np.cumsum(_order.mix(0, np.arange(seen, seen + len(ids)), hashes))
+            sums = np.cumsum(_shuffle.seeded_hash(0, np.arange(seen, seen + len(ids)), hashes))
             steps = []
-            for rows in _batching.in_ranges(len(ids), plan.batch_size, plan.drops_last):
+            for rows in _batching.in_ranges(len(ids), spec.batch_size, spec.drops_last):
                 number, data = number + 1, f"{(fingerprint + int(sums[rows[-1]])) % 2**64:x}"
                 if number == start["step"] and data != start["data"]:
                     raise _states.other_data(start, data)
@@ -147,57 +150,59 @@ class _Streamed(_Fetched):
                 yield GatherTask(Blocks.of([block]), steps)
         if number < start["step"]:
             raise _states.other_data(start, f"{seen} rows")
-        dropped(seen % plan.batch_size if plan.drops_last else 0)
+        dropped(seen % spec.batch_size if spec.drops_last else 0)
 
 
-class _Spooled(_Fetched):
+class _SpoolShard(_ConnectShard):
     """Its files have no names once they are mapped, so nothing is left if the process dies."""
 
-    def __init__(self, df: DataFrame, plan: LoaderSpec) -> None:
-        super().__init__(df, plan, "spool")
-        key, budget = plan.options.get("key"), plan.budget
-        _columns.check_names([name for name in (key, budget and budget.column) if name], plan.names)
+    def __init__(self, df: DataFrame, spec: LoaderSpec) -> None:
+        super().__init__(df, spec, "spool")
+        key, budget = spec.options.get("key"), spec.budget
+        _columns.check_names([name for name in (key, budget and budget.column) if name], spec.names)
         blocks, all_ids, fingerprint = [], [np.empty(0, np.int64)], 0
         buckets: dict[int, int] = {}
         for table in self._tables(1, _SPOOL_BLOCK_BYTES):
             columns, ids, hashes = self._laid_out(table)
             ids = ids if key is None else _key_ids(key, columns[key][0])
-            marks = {_blocks.ID: ids} | self._measured(columns, len(ids))
+            metadata = {_blocks.ID: ids} | self._metadata_columns(columns, len(ids))
             if budget is not None:
-                found = np.unique(budget.buckets(marks[_blocks.ELEMENTS]), return_counts=True)
+                found = np.unique(budget.buckets(metadata[_blocks.ELEMENTS]), return_counts=True)
                 for bucket, count in zip(*(each.tolist() for each in found), strict=True):
                     buckets[bucket] = buckets.get(bucket, 0) + count
-            blocks.append(_spill(columns | {n: (pa.array(v), {}) for n, v in marks.items()}))
+            blocks.append(_spill(columns | {n: (pa.array(v), {}) for n, v in metadata.items()}))
             all_ids.append(ids)
-            fingerprint += int(_order.mix(0, ids, hashes).sum())
+            fingerprint += int(_shuffle.seeded_hash(0, ids, hashes).sum())
         ids = np.concatenate(all_ids)
         self.rows, order = len(ids), None
-        if plan.options.keys() & _ORDERING:
-            order = _order.mix(plan.seed, _order.EXCHANGE, 0, ids).view(np.int64).argsort()
+        if spec.options.keys() & _ORDERING:
+            order = (
+                _shuffle.seeded_hash(spec.seed, _shuffle.EXCHANGE, 0, ids).view(np.int64).argsort()
+            )
             if key is not None and (np.diff(ids[order]) == 0).any():
                 raise TensorError(
                     f'The key column "{key}" holds a value twice. Name a column that is unique, or none.'
                 )
-        sizes = [(self.rows, plan.batch_size)]
+        sizes = [(self.rows, spec.batch_size)]
         if budget is not None:
             sizes = [
-                (n, min(plan.batch_size, budget.elements // top)) for top, n in buckets.items()
+                (n, min(spec.batch_size, budget.elements // top)) for top, n in buckets.items()
             ]
-        steps = sum(n // size if plan.drops_last else -(-n // size) for n, size in sizes)
+        steps = sum(n // size if spec.drops_last else -(-n // size) for n, size in sizes)
         self._spool = Spool(Blocks.of(blocks), order, self.rows, steps, steps, 0)
         self._fresh["data"] = f"{self.rows} rows, {fingerprint % 2**64:x}"
         self.check(self.initial())
 
-    def _measured(self, columns: dict[str, Any], count: int) -> dict[str, Array]:
-        plan, marks = self.plan, {}
-        if not {"shuffle_buffer_bytes", "element_budget"} & plan.options.keys():
+    def _metadata_columns(self, columns: dict[str, Any], count: int) -> dict[str, Array]:
+        spec, metadata = self.spec, {}
+        if not {"shuffle_buffer_bytes", "element_budget"} & spec.options.keys():
             return {}
         picked = Blocks.of([Block(_blocks.to_bytes(columns))]).pick(np.arange(count))
-        if "shuffle_buffer_bytes" in plan.options:
-            marks[_blocks.SIZE] = picked.sizes(plan.names)
-        if plan.budget is not None:
-            name, most, _ = plan.budget
-            column = Collator(dataclasses.replace(plan, images={})).columns(picked, [])[name]
+        if "shuffle_buffer_bytes" in spec.options:
+            metadata[_blocks.SIZE] = picked.sizes(spec.names)
+        if spec.budget is not None:
+            name, most, _ = spec.budget
+            column = Collator(dataclasses.replace(spec, images={})).columns(picked, [])[name]
             if not isinstance(column, Tensors) and not column.is_numeric:
                 raise TensorError(
                     f'Column "{name}" has no elements to count. Give the budget a column of tensors or arrays.'
@@ -210,8 +215,8 @@ class _Spooled(_Fetched):
                     f'A row of column "{name}" has {lengths.max()} elements, over the budget of {most} '
                     "for a batch. Raise the budget, or cut the row."
                 )
-            marks[_blocks.ELEMENTS] = lengths
-        return marks
+            metadata[_blocks.ELEMENTS] = lengths
+        return metadata
 
     def steps(self) -> int:
         return self._spool.steps
@@ -221,8 +226,8 @@ class _Spooled(_Fetched):
         if state["data"] != self._fresh["data"] or state["step"] > self.steps():
             raise _states.other_data(state, self._fresh["data"])
 
-    def feed(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        return SpoolSampler(self._spool, self.plan, epoch, resumed, dropped)
+    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        return SpoolSampler(self._spool, self.spec, epoch, resumed, dropped)
 
     def close(self) -> None:
         self._spool = self._spool._replace(blocks=Blocks.of([]), order=None)
@@ -238,7 +243,7 @@ def _key_ids(name: str, keys: pa.Array) -> Array:
             f'The key column "{name}" is {keys.type}. Use an integer, string or binary column.'
         )
     keys = pa.concat_arrays([keys])  # It may be a slice.
-    return _order.key_ids(_blocks.data(keys), _blocks.offsets(keys))
+    return _shuffle.key_ids(_blocks.data(keys), _blocks.offsets(keys))
 
 
 def _spill(columns: dict[str, Any]) -> Block:

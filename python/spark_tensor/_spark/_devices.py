@@ -66,7 +66,7 @@ def _number(address: str) -> int | None:
     return int(address) if is_index else None
 
 
-class Holding(NamedTuple):
+class GpuAssignment(NamedTuple):
     """What a worker tells the others about its GPUs."""
 
     numbers: list[int]
@@ -74,9 +74,9 @@ class Holding(NamedTuple):
     cuda_has_started: bool
 
 
-def holding() -> Holding:
+def assignment() -> GpuAssignment:
     numbers = [number for number in map(_number, addresses()) if number is not None]
-    return Holding(numbers, _listed(), bool(numbers) and _cuda_has_started())
+    return GpuAssignment(numbers, _listed(), bool(numbers) and _cuda_has_started())
 
 
 def _cuda_has_started() -> bool:
@@ -89,7 +89,7 @@ def _cuda_has_started() -> bool:
 
 
 @contextlib.contextmanager
-def numbered_by_rank(machine: Sequence[Holding], local_rank: int) -> Iterator[None]:
+def numbered_by_rank(machine: Sequence[GpuAssignment], local_rank: int) -> Iterator[None]:
     """Shows CUDA the job's GPUs alone, in the order of the ranks, as trainers take for granted."""
     firsts = [each.numbers[0] for each in machine if each.numbers]
     listed = machine[0].listed

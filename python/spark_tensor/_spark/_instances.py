@@ -12,7 +12,7 @@ _MOST = 2
 _BUILT: dict[tuple[str, ...], Any] = {}
 
 
-class Function:
+class LazyFunction:
     def __init__(
         self,
         fn: Callable[..., Any],

@@ -40,7 +40,7 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
     return Data(_open(df, options, "spool", use_torch=use_torch, spooled=True))
 
 
-def planned(df: DataFrame, options: Options, use_torch: bool) -> tuple[DataFrame, LoaderSpec]:
+def frame_spec(df: DataFrame, options: Options, use_torch: bool) -> tuple[DataFrame, LoaderSpec]:
     """Returns the DataFrame, with a column for each struct field that is named, and its spec."""
     df = _fields.added(df, _options.rules(options))
     exact = _session.is_case_sensitive(df.sparkSession)
@@ -51,22 +51,22 @@ def _open(
     df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool
 ) -> LoaderCore:
     _session.require(df.sparkSession)
-    df, plan = planned(df, options, use_torch)
-    device = device_for(plan)
-    origin: WorkerShard
+    df, spec = frame_spec(df, options, use_torch)
+    device = device_for(spec)
+    shard: WorkerShard
     with refusals(), _session.cancellable(df.sparkSession):
         if _session.is_connect(df.sparkSession):
-            origin = _connect.origin(df, plan, spooled)
+            shard = _connect.open_shard(df, spec, spooled)
         else:
-            path = _session.bridge(df.sparkSession, call).serve(df._jdf, plan.for_jvm(), spooled)
-            origin = JvmShard(ControlClient(path), plan, is_on_driver=True)
-    return LoaderCore(origin, device)
+            path = _session.bridge(df.sparkSession, call).serve(df._jdf, spec.for_jvm(), spooled)
+            shard = JvmShard(ControlClient(path), spec, is_on_driver=True)
+    return LoaderCore(shard, device)
 
 
-def _once(source: LoaderCore, epoch: int | None) -> Batches:
+def _once(core: LoaderCore, epoch: int | None) -> Batches:
     try:
-        resumed = source.origin.initial()
-        return Batches(source, resumed["epoch"] if epoch is None else epoch, resumed, None)
+        resumed = core.shard.initial()
+        return Batches(core, resumed["epoch"] if epoch is None else epoch, resumed, None)
     except BaseException:
-        source.close()
+        core.close()
         raise

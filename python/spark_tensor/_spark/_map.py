@@ -11,9 +11,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _blocks, _columnar, _copies, _reader, _session, _writer
+from spark_tensor._spark import (
+    _arrow_batches,
+    _columnar,
+    _reader,
+    _session,
+    _shared_function,
+    _writer,
+)
 from spark_tensor._spark._frames import reference
-from spark_tensor._spark._instances import Function
+from spark_tensor._spark._instances import LazyFunction
 from spark_tensor._spark._mapping import SAMPLE, Mapper
 from spark_tensor._tensor import _columns, _formats, _functions
 from spark_tensor._tensor._columns import VALUE
@@ -68,13 +75,17 @@ def map_batches(
         )
     seen = StructType([field for field in df.schema if field.name not in kept])
     bare = batch_format == "default" and _reader.is_pure(seen)
-    step: _functions.Step = _functions.BatchFunction(
-        Function(fn, fn_constructor_args, fn_constructor_kwargs), batch_format, bare, rules, kept
+    function: _functions.ColumnsFunction = _functions.BatchFunction(
+        LazyFunction(fn, fn_constructor_args, fn_constructor_kwargs),
+        batch_format,
+        bare,
+        rules,
+        kept,
     )
     if max_copies is not None:
-        step = _copies.Shared(step, at_least("max_copies", max_copies, 1))
+        function = _shared_function.SharedFunction(function, at_least("max_copies", max_copies, 1))
     limits = at_least("batch_size", batch_size, 1), at_least("max_batch_bytes", max_batch_bytes, 1)
-    mapper = Mapper(df.schema, step, kept, _options.names(as_arrays))
+    mapper = Mapper(df.schema, function, kept, _options.names(as_arrays))
     return _apply(df, mapper, schema, limits, resources)
 
 
@@ -83,14 +94,14 @@ def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) 
 
     A null row of a pure dataset stays null, and the function does not see it.
     """
-    step = _functions.RowFunction(Function(fn), _reader.is_pure(df.schema), many=False)
-    return _apply(df, Mapper(df.schema, step, [], []), schema)
+    function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=False)
+    return _apply(df, Mapper(df.schema, function, [], []), schema)
 
 
 def flat_map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) -> DataFrame:
     """Is `map` with a function that returns, or yields, any number of rows."""
-    step = _functions.RowFunction(Function(fn), _reader.is_pure(df.schema), many=True)
-    return _apply(df, Mapper(df.schema, step, [], []), schema)
+    function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=True)
+    return _apply(df, Mapper(df.schema, function, [], []), schema)
 
 
 def _apply(
@@ -131,7 +142,7 @@ def _in_arrow(
     schema = df.schema
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for results in work(_blocks.read(batches, _reader.CellReader(schema), *limits)):
+        for results in work(_arrow_batches.read(batches, _reader.CellReader(schema), *limits)):
             yield writer.encode(results)
         # Spark replaces a worker that leaves input unread, and a model is lost with it.
         next(batches, None)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyspark.sql.types import BinaryType, BooleanType, StructField, StructType
 
-from spark_tensor._spark import _blocks, _writer
-from spark_tensor._spark._writer import CellWriter, Checked
+from spark_tensor._spark import _arrow_batches, _writer
+from spark_tensor._spark._writer import CellWriter, CheckedColumns
 from spark_tensor._tensor import _columns, _functions, _lists, _results
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -24,12 +24,14 @@ class Mapper:
     """The `kept` columns go around the function: here if they come, and else in the JVM."""
 
     schema: StructType
-    step: _functions.Step
+    function: _functions.ColumnsFunction
     kept: list[str]
     as_arrays: list[str]
 
-    def run(self, writer: CellWriter, batches: Iterator[Columns]) -> Iterator[Sequence[Checked]]:
-        return _blocks.grouped(self._whole(batches, writer), writer)
+    def run(
+        self, writer: CellWriter, batches: Iterator[Columns]
+    ) -> Iterator[Sequence[CheckedColumns]]:
+        return _arrow_batches.grouped(self._whole(batches, writer), writer)
 
     def _whole(self, batches: Iterator[Columns], writer: CellWriter) -> Iterator[Columns]:
         plain = {f.name: writer.arrow_types[f.name] for f in writer.schema if not TensorSpec.of(f)}
@@ -38,7 +40,7 @@ class Mapper:
                 result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
             yield result
 
-    def sample(self, batches: Iterator[Columns]) -> Iterator[Sequence[Checked]]:
+    def sample(self, batches: Iterator[Columns]) -> Iterator[Sequence[CheckedColumns]]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
         known: dict[str, StructField | None] = {}
         guessed: dict[str, StructField | None] = {}
@@ -80,7 +82,7 @@ class Mapper:
         for given in batches:
             start, around = 0, [name for name in self.kept if name in given]
             seen = {name: column for name, column in given.items() if name not in around}
-            for count, result in self.step(seen, expected):
+            for count, result in self.function(seen, expected):
                 if self.kept and (
                     _results.same_length(result) != count or set(self.kept) & set(result)
                 ):

@@ -20,7 +20,7 @@ from spark_tensor._load import _opened, _worker, _worker_rank
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
-from spark_tensor._load._worker import MAIN, Place, Report, Worker
+from spark_tensor._load._worker import MAIN, Report, Worker, WorkerContext
 from spark_tensor._spark import _devices, _loaders, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
@@ -71,43 +71,43 @@ def run_workers(
     loads: dict[str, tuple[DataFrame | Loadable, Options]] = {MAIN: (df, options)}
     for name, load in (data or {}).items():
         loads[name] = (load[0], shared | load[1]) if isinstance(load, tuple) else (load, shared)
-    plans, opened, frames = {}, {}, {}
+    specs, datasets, frames = {}, {}, {}
     for name, (rows, own) in loads.items():
         if isinstance(rows, Loadable):
-            opened[name], plans[name] = rows, _opened.plan_for(rows, own, use_torch)
+            datasets[name], specs[name] = rows, _opened.spec_for(rows, own, use_torch)
         else:
-            frames[name], plans[name] = _loaders.planned(rows, own, use_torch)
-    if local_mode and not all(plan.options.get("exchange", True) for plan in plans.values()):
+            frames[name], specs[name] = _loaders.frame_spec(rows, own, use_torch)
+    if local_mode and not all(spec.options.get("exchange", True) for spec in specs.values()):
         raise TensorError(
             "In local mode, rows are always dealt out on this machine. Remove exchange."
         )
-    gpus = _local_gpus(plans[MAIN]) if local_mode else 0
-    count = max(gpus, 1) if num_workers is None else at_least("num_workers", num_workers, 1)
-    if 0 < gpus < count:
+    gpus = _local_gpus(specs[MAIN]) if local_mode else 0
+    world_size = max(gpus, 1) if num_workers is None else at_least("num_workers", num_workers, 1)
+    if 0 < gpus < world_size:
         raise TensorError(
-            f"{count} workers need a GPU each, and this machine has {gpus}. Use fewer, or the device cpu."
+            f"{world_size} workers need a GPU each, and this machine has {gpus}. Use fewer, or the device cpu."
         )
-    job = bridge.job(spark._jsparkSession, count)
+    job = bridge.job(spark._jsparkSession, world_size)
     with _reports.listening(job, on_report), refusals(), _session.cancellable(spark):
         if not local_mode:
             job.checkCluster(bool(frames))
         for name, frame in frames.items():
-            job.add(name, frame._jdf, plans[name].for_jvm())
-        work = functools.partial(_worker.run, fn, plans, opened, uuid.uuid4().hex)
+            job.add(name, frame._jdf, specs[name].for_jvm())
+        work = functools.partial(_worker.run, fn, specs, datasets, uuid.uuid4().hex)
         if local_mode:
             return _run_here(work, list(job.onDriver()), gpus > 0, use_torch)
         sockets: pyspark.RDD[str] = pyspark.RDD(
             job.onExecutors(), spark.sparkContext, pyspark.serializers.UTF8Deserializer()
         )
-        devices = {str(plan.options.get("device", "auto")) for plan in plans.values()}
+        devices = {str(spec.options.get("device", "auto")) for spec in specs.values()}
         # As bytes, since a module that it imports may start CUDA before the GPUs are numbered.
         cores = int(spark.sparkContext.getConf().get("spark.executor.cores") or 0) or None
-        task = functools.partial(_run_task, dumps(work), count, use_torch, devices, cores)
-        return (sockets.barrier() if count > 1 else sockets).mapPartitions(task).collect()
+        task = functools.partial(_run_task, dumps(work), world_size, use_torch, devices, cores)
+        return (sockets.barrier() if world_size > 1 else sockets).mapPartitions(task).collect()
 
 
-def _local_gpus(plan: LoaderSpec) -> int:
-    if not plan.use_torch or str(plan.options.get("device", "auto")) not in ("auto", "cuda"):
+def _local_gpus(spec: LoaderSpec) -> int:
+    if not spec.use_torch or str(spec.options.get("device", "auto")) not in ("auto", "cuda"):
         return 0
     from spark_tensor._load import _torch
 
@@ -116,7 +116,7 @@ def _local_gpus(plan: LoaderSpec) -> int:
 
 def _run_task(
     work: bytes,
-    count: int,
+    world_size: int,
     use_torch: bool,
     devices: set[str],
     cores: int | None,
@@ -127,62 +127,73 @@ def _run_task(
         # Spark replaces a worker that leaves input unread, as one that may have started CUDA must be.
         next(sockets, None)
     server = ControlClient(path)
-    task: Any = pyspark.BarrierTaskContext.get() if count > 1 else pyspark.TaskContext.get()
+    task: Any = pyspark.BarrierTaskContext.get() if world_size > 1 else pyspark.TaskContext.get()
     rank = task.partitionId()
     hosts = (
         [info.address.rsplit(":", 1)[0].strip("[]") for info in task.getTaskInfos()]
-        if count > 1
+        if world_size > 1
         else [_LOOPBACK]
     )
     with ExitStack() as stack:
         master = None
         if use_torch and rank == 0:
             master = stack.enter_context(_store(hosts[0] if len(set(hosts)) > 1 else _LOOPBACK))
-        said = [json.dumps([master, _devices.holding()])]
-        if count > 1:
+        said = [json.dumps([master, _devices.assignment()])]
+        if world_size > 1:
             said = server.ask("gather", text=said[0])["texts"]
-        masters, holdings = zip(*map(json.loads, said), strict=True)
+        masters, assignments = zip(*map(json.loads, said), strict=True)
         master = tuple(masters[0]) if use_torch else None
-        here = [_devices.Holding(*holdings[i]) for i in range(count) if hosts[i] == hosts[rank]]
+        here = [
+            _devices.GpuAssignment(*assignments[i])
+            for i in range(world_size)
+            if hosts[i] == hosts[rank]
+        ]
         local_rank = hosts[:rank].count(hosts[rank])
         # A device that is named by its number keeps it.
         if not any(":" in device for device in devices):
             stack.enter_context(_devices.numbered_by_rank(here, local_rank))
-        place = Place(
+        context = WorkerContext(
             socket=path,
             rank=rank,
-            count=count,
+            world_size=world_size,
             local_rank=local_rank,
-            local_count=len(here),
+            local_world_size=len(here),
             machine=list(dict.fromkeys(hosts)).index(hosts[rank]),
             gpu=_devices.task_gpu(required=use_torch and bool(devices & {"auto", "cuda"})),
             attempt=task.attemptNumber(),
             master=master,
-            seat=_worker_rank.among(hosts, rank),
+            worker_rank=_worker_rank.among(hosts, rank),
             executor_cores=cores,
         )
-        result = pickle.loads(work)(place)
-        if count > 1 and use_torch:
+        result = pickle.loads(work)(context)
+        if world_size > 1 and use_torch:
             server.ask("gather", text="")  # The others may still need rank 0's store.
     yield result
 
 
 def _run_here(
-    work: Callable[[Place], Any], sockets: list[str], on_gpus: bool, use_torch: bool
+    work: Callable[[WorkerContext], Any], sockets: list[str], on_gpus: bool, use_torch: bool
 ) -> list[Any]:
-    count = len(sockets)
+    world_size = len(sockets)
     with ExitStack() as stack:
         master = stack.enter_context(_store(_LOOPBACK)) if use_torch else None
-        threads = stack.enter_context(ThreadPoolExecutor(count, "spark-tensor-rank"))
+        threads = stack.enter_context(ThreadPoolExecutor(world_size, "spark-tensor-rank"))
         futures, children = [], []
         for rank, path in enumerate(sockets):
             # As torchrun has it, so that the ranks do not each take every core.
-            child = Child(f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if count > 1 else {})
+            child = Child(
+                f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if world_size > 1 else {}
+            )
             stack.callback(child.close)
-            gpu, seat = rank if on_gpus else None, _worker_rank.WorkerRank(rank, count, 1)
-            place = Place(path, rank, count, rank, count, 0, gpu, 0, master, seat)
+            gpu, worker_rank = (
+                rank if on_gpus else None,
+                _worker_rank.WorkerRank(rank, world_size, 1),
+            )
+            context = WorkerContext(
+                path, rank, world_size, rank, world_size, 0, gpu, 0, master, worker_rank
+            )
             children.append(child)
-            futures.append(threads.submit(child.call, place))
+            futures.append(threads.submit(child.call, context))
         for future in as_completed(futures):
             future.result()
         for child in children:

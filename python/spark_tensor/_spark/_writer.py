@@ -20,7 +20,7 @@ from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import TensorSpec
 
 # A batch's columns in the schema's order and types, with tensors that are not yet cells.
-Checked: TypeAlias = list[Ragged | pa.Array]
+CheckedColumns: TypeAlias = list[Ragged | pa.Array]
 
 # The narrowest type of Spark's that holds every value.
 _WIDER = {
@@ -86,7 +86,7 @@ class CellWriter:
     def write(self, columns: Mapping[str, Column]) -> pa.RecordBatch:
         return self.encode([self.checked(columns)])
 
-    def checked(self, columns: Mapping[str, Column]) -> Checked:
+    def checked(self, columns: Mapping[str, Column]) -> CheckedColumns:
         if set(columns) != set(self.schema.names):
             raise TensorError(
                 f"The function returned the columns {list(columns)}, but {self._source} "
@@ -108,7 +108,7 @@ class CellWriter:
                     )
         return parts
 
-    def encode(self, batches: Sequence[Checked]) -> pa.RecordBatch:
+    def encode(self, batches: Sequence[CheckedColumns]) -> pa.RecordBatch:
         """Makes one of several batches."""
         arrays = []
         for field, parts in zip(self.schema, zip(*batches, strict=True), strict=True):

@@ -77,11 +77,11 @@ class BlockCache:
         key: str,
         size: int,
         fetch: Callable[[], Fetched],
-        urge: Callable[[], None] | None,
+        make_room: Callable[[], None] | None,
     ) -> Contents | None:
         """Maps a block of about `size` bytes, which one process fetches while the others wait.
 
-        With no room it returns None or, given `urge`, calls that until it gives up on the disk.
+        With no room it returns None or, given `make_room`, calls that until it gives up on the disk.
         """
         done, part = (self.folder / (key + suffix) for suffix in (".block", ".part"))
         deadline = time.monotonic() + _PATIENCE
@@ -101,11 +101,11 @@ class BlockCache:
                     continue
             if claim is not None:
                 return self._fill(claim, part, done, fetch)
-            if urge is None:
+            if make_room is None:
                 return None
             if time.monotonic() > deadline:
                 return self._in_memory(fetch()[0])
-            urge()
+            make_room()
             time.sleep(0.02)
 
     def _fill(self, claim: int, part: Path, done: Path, fetch: Callable[[], Fetched]) -> Contents:

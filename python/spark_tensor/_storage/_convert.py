@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
-from spark_tensor._storage import _pieces
+from spark_tensor._storage import _column_builder
 from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested, _ragged
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import HINT, PLAIN, UDT_KINDS, TensorSpec, parse
 
-Laid = tuple[pa.Array, dict[bytes, str]]
+BlockArray = tuple[pa.Array, dict[bytes, str]]
 """A column as a block holds it, and its field's metadata."""
 
 
-class Reader(NamedTuple):
+class ColumnDecoder(NamedTuple):
     """One column. `decode` is for tensors, and gives None for nulls of no known dtype."""
 
     field: Field
@@ -25,7 +25,7 @@ class Reader(NamedTuple):
     decode: Callable[[pa.Field, pa.Array], Ragged | None] | None = None
 
 
-def reader(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Reader:
+def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> ColumnDecoder:
     """`in_spark` is the column in Spark's JSON schema, if Spark wrote it."""
     declared, notes = (in_spark or {}).get("type"), (in_spark or {}).get("metadata") or {}
     udt = declared.get("class", "") if isinstance(declared, dict) else ""
@@ -37,52 +37,54 @@ def reader(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Reader
         if PLAIN in notes:
             return _of_lists(field, parse(*notes[PLAIN].split(" ", 1)))
         if (spec := _lists.canonical_spec(field)) is not None:
-            return Reader(Field(field.name, spec), field.type, _canonical)
+            return ColumnDecoder(Field(field.name, spec), field.type, _canonical)
         if (spec := _foreign.spec_of(field)) is not None:
             return _of_lists(field, spec)
     # Spark's files do not say that their INT96 times are UTC.
     kind = pa.timestamp("us", "UTC") if declared == "timestamp" else usual(field.type)
     numeric = _lists.depth(kind) is not None
     is_vector = udt.endswith(".VectorUDT")
-    return Reader(Field(field.name, None, is_vector, numeric, _nested.of(declared)), kind)
+    return ColumnDecoder(Field(field.name, None, is_vector, numeric, _nested.of(declared)), kind)
 
 
-def of_cells(name: str, spec: TensorSpec) -> Reader:
+def of_cells(name: str, spec: TensorSpec) -> ColumnDecoder:
     rank = 1 if spec.shape is None else len(spec.shape)
 
     def decode(_: pa.Field, cells: pa.Array) -> Ragged | None:
         return _cells.decode_column(cells, spec.dtype, rank)
 
-    return Reader(Field(name, spec), pa.large_binary(), decode)
+    return ColumnDecoder(Field(name, spec), pa.large_binary(), decode)
 
 
-def to_block(readers: Sequence[Reader], table: pa.Table) -> pa.Buffer:
+def to_block(decoders: Sequence[ColumnDecoder], table: pa.Table) -> pa.Buffer:
     """The table has a column for each reader, in their order."""
-    return _blocks.to_bytes(laid_out(readers, table))
+    return _blocks.to_bytes(laid_out(decoders, table))
 
 
-def laid_out(readers: Sequence[Reader], table: pa.Table) -> dict[str, Laid]:
+def laid_out(decoders: Sequence[ColumnDecoder], table: pa.Table) -> dict[str, BlockArray]:
     columns = {}
-    for own, field, chunks in zip(readers, table.schema, table.columns, strict=True):
-        with in_column(own.field.name):
+    for decoder, field, chunks in zip(decoders, table.schema, table.columns, strict=True):
+        with in_column(decoder.field.name):
             # One binary array holds 2 GiB, and a table may be more.
-            large = own.type == pa.large_binary() and chunks.num_chunks > 1
-            array = _columns.one_array(chunks.cast(own.type) if large else chunks)
-            columns[own.field.name] = column(own, field, array)
+            large = decoder.type == pa.large_binary() and chunks.num_chunks > 1
+            array = _columns.one_array(chunks.cast(decoder.type) if large else chunks)
+            columns[decoder.field.name] = column(decoder, field, array)
     return columns
 
 
-def column(own: Reader, field: pa.Field, array: pa.Array) -> Laid:
-    if own.decode is None:
-        return _blocks.of_plain(_cast(array, own.type))
-    return _of_tensors(own, own.decode(field, array), len(array))
+def column(decoder: ColumnDecoder, field: pa.Field, array: pa.Array) -> BlockArray:
+    if decoder.decode is None:
+        return _blocks.of_plain(_cast(array, decoder.type))
+    return _of_tensors(decoder, decoder.decode(field, array), len(array))
 
 
-def joined(own: Reader, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> Laid:
+def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> BlockArray:
     """Does what `column` does for rows that come in pieces, of which it holds one at a time."""
-    if own.decode is None:
-        return _blocks.of_plain(_pieces.array(own.type, (_cast(a, own.type) for _, a in pieces)))
-    decode, counts = own.decode, []
+    if decoder.decode is None:
+        return _blocks.of_plain(
+            _column_builder.array(decoder.type, (_cast(a, decoder.type) for _, a in pieces))
+        )
+    decode, counts = decoder.decode, []
 
     def decoded() -> Iterator[Ragged | int]:
         for field, array in pieces:
@@ -90,24 +92,28 @@ def joined(own: Reader, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> Laid:
             rows = decode(field, array)
             yield len(array) if rows is None else rows
 
-    return _of_tensors(own, _pieces.tensors(decoded()), sum(counts))
+    return _of_tensors(decoder, _column_builder.tensors(decoded()), sum(counts))
 
 
-def constant(own: Reader, value: pa.Scalar | None, rows: int) -> Laid:
+def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> BlockArray:
     """Is for a partition column, and with no value for a column that a file lacks."""
-    spec = own.field.spec
+    spec = decoder.field.spec
     if spec is None:
         return _blocks.of_plain(
-            pa.nulls(rows, own.type) if value is None else _cast(pa.repeat(value, rows), own.type)
+            pa.nulls(rows, decoder.type)
+            if value is None
+            else _cast(pa.repeat(value, rows), decoder.type)
         )
     rank = 1 if spec.shape is None else len(spec.shape)
     nulls = None if spec.dtype is None else _ragged.nulls(rows, spec.dtype, rank)
-    return _of_tensors(own, nulls, rows)
+    return _of_tensors(decoder, nulls, rows)
 
 
-def _of_tensors(own: Reader, rows: Ragged | None, count: int) -> Laid:
-    assert own.field.spec is not None
-    return (pa.nulls(count), {}) if rows is None else _blocks.of_tensors(own.field.spec.kind, rows)
+def _of_tensors(decoder: ColumnDecoder, rows: Ragged | None, count: int) -> BlockArray:
+    assert decoder.field.spec is not None
+    return (
+        (pa.nulls(count), {}) if rows is None else _blocks.of_tensors(decoder.field.spec.kind, rows)
+    )
 
 
 def without_encodings(array: pa.Array) -> pa.Array:
@@ -128,9 +134,9 @@ def _respelt(stored: pa.DataType, wanted: pa.DataType) -> pa.DataType:
         exact, held = {each.name: each for each in wanted}, {each.name for each in stored}
         alike = {name.lower(): each for name, each in exact.items() if name not in held}
         fields = []
-        for own in stored:
-            twin = exact.get(own.name) or alike.get(own.name.lower()) or own
-            fields.append(own.with_name(twin.name).with_type(_respelt(own.type, twin.type)))
+        for field in stored:
+            twin = exact.get(field.name) or alike.get(field.name.lower()) or field
+            fields.append(field.with_name(twin.name).with_type(_respelt(field.type, twin.type)))
         return pa.struct(fields)
     if pa.types.is_map(stored) and pa.types.is_map(wanted):
         key = stored.key_field.with_type(_respelt(stored.key_type, wanted.key_type))
@@ -164,8 +170,8 @@ def _canonical(field: pa.Field, array: pa.Array) -> Ragged | None:
     return None if found is None else found[1]
 
 
-def _of_lists(field: pa.Field, spec: TensorSpec) -> Reader:
+def _of_lists(field: pa.Field, spec: TensorSpec) -> ColumnDecoder:
     kind = usual(field.type)
-    return Reader(
+    return ColumnDecoder(
         Field(field.name, spec), kind, lambda _, array: _foreign.rows_of(_cast(array, kind), spec)
     )

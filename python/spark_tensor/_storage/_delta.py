@@ -58,7 +58,7 @@ def of_log(
     version, names = _replay_order(folder, log, version)
     adds: dict[str, Any] = {}
     latest: dict[str, Any] = {}
-    for actions in _retries.each(lambda name: list(_actions(folder, name)), names, 16):
+    for actions in _retries.in_parallel(lambda name: list(_actions(folder, name)), names, 16):
         # A commit removes and adds one path to change its deletion vector.
         for kind, action in sorted(actions, key=lambda pair: pair[0] != "remove"):
             if kind == "add":
@@ -73,7 +73,7 @@ def of_log(
     mapping = dict(table["configuration"] or {}).get("delta.columnMapping.mode", "none")
     _check(folder, latest["protocol"], mapping, adds)
     schema = {each["name"]: each for each in json.loads(table["schemaString"])["fields"]}
-    readers, stored = [], {}
+    decoders, stored = [], {}
     for name in _block_index.chosen(list(schema), columns):
         field = schema[name]
         if mapping != "none" and "physicalName" in json.dumps(field["type"]):
@@ -82,24 +82,24 @@ def of_log(
         stored[name] = (
             name if mapping == "none" else field["metadata"]["delta.columnMapping.physicalName"]
         )
-        readers.append(_convert.reader(pa.field(name, _arrow_type(field["type"])), field))
-    keys = {stored[r.field.name]: r for r in readers if r.field.name in table["partitionColumns"]}
-    files = _retries.each(lambda path: _file(folder, path, adds[path]["size"]), sorted(adds))
+        decoders.append(_convert.decoder(pa.field(name, _arrow_type(field["type"])), field))
+    keys = {stored[r.field.name]: r for r in decoders if r.field.name in table["partitionColumns"]}
+    files = _retries.in_parallel(lambda path: _file(folder, path, adds[path]["size"]), sorted(adds))
     parts = []
     for part in _footers.read(folder, files, with_heads=False):
         texts = dict(adds[part.file.name]["partitionValues"] or {})
         values = {key: _value(folder, texts.get(key), each) for key, each in keys.items()}
         parts.append(part._replace(values=values))
-    catalog = _parquet.RowGroups(folder, parts, readers, stored)
+    index = _parquet.RowGroups(folder, parts, decoders, stored)
     logical = {physical: name for name, physical in stored.items()}
     sources = [("its log", _classes.in_spark(schema.values()))]
     for part in parts:
         found = part.classes()
         sources.append((part.file.name, {logical[n]: found[n] for n in found if n in logical}))
-    catalog.classes = _classes.agreed(folder.where, sources, stored)
-    catalog.kind, catalog.version = f"a Delta table at version {version}", version
-    catalog.identity = _block_index.digest(f"{table['id']} {version}".encode())
-    return catalog
+    index.classes = _classes.agreed(folder.where, sources, stored)
+    index.kind, index.version = f"a Delta table at version {version}", version
+    index.identity = _block_index.digest(f"{table['id']} {version}".encode())
+    return index
 
 
 def _replay_order(folder: Folder, log: list[File], version: int | None) -> tuple[int, list[str]]:
@@ -161,11 +161,11 @@ def _file(folder: Folder, path: str, size: int) -> File:
     with folder.naming(path, "is missing, as after a VACUUM"):
         file = folder.file(path)
         if file.size != size:
-            raise _folders.Changed(f"has {file.size} bytes, and {size} in the log")
+            raise _folders.FileChanged(f"has {file.size} bytes, and {size} in the log")
         return file
 
 
-def _value(folder: Folder, text: str | None, column: _convert.Reader) -> pa.Scalar:
+def _value(folder: Folder, text: str | None, column: _convert.ColumnDecoder) -> pa.Scalar:
     kind = column.type
     if not text:
         return pa.scalar(None, kind)

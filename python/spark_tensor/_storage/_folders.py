@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from spark_tensor._storage._retries import GivenUp
+from spark_tensor._storage._retries import RetriesExhausted
 from spark_tensor._tensor._errors import TensorError
 
 
@@ -22,7 +22,7 @@ class File(NamedTuple):
     """It also changes when a rewrite keeps the version, and at times for nothing: for cache keys."""
 
 
-class Changed(Exception):
+class FileChanged(Exception):
     """A file is not the version that was asked for."""
 
 
@@ -84,7 +84,7 @@ class Folder:
 
     def require_unchanged(self, file: File) -> None:
         if self.file(file.name).version != file.version:
-            raise Changed
+            raise FileChanged
 
     def text(self, name: str) -> bytes | None:
         """Returns a small file, or None if it is missing."""
@@ -104,12 +104,12 @@ class Folder:
             if missing is None:
                 raise
             raise TensorError(f"{part} in {self.where} {missing}. {anew}") from failure
-        except Changed as failure:
+        except FileChanged as failure:
             problem = str(failure) or "has changed since it was opened"
             raise TensorError(f"{part} in {self.where} {problem}. {anew}") from failure
         except TensorError as refusal:
             raise TensorError(f"{part} in {self.where}: {refusal}") from refusal
-        except (GivenUp, OSError, pa.ArrowException) as failure:
+        except (RetriesExhausted, OSError, pa.ArrowException) as failure:
             raise TensorError(f"{part} in {self.where} cannot be read: {failure}") from failure
 
 

@@ -17,7 +17,7 @@ _SAMPLE_BYTES = 16 << 10
 _FIRST_READ = 64 << 10
 
 
-class Part(NamedTuple):
+class TableFile(NamedTuple):
     """One file of a table."""
 
     file: File
@@ -46,18 +46,18 @@ class Part(NamedTuple):
         return _classes.in_arrow(self.footer.metadata) | _classes.in_spark(self.spark_fields())
 
 
-def read(folder: Folder, files: Sequence[File], with_heads: bool) -> list[Part]:
+def read(folder: Folder, files: Sequence[File], with_heads: bool) -> list[TableFile]:
     """`with_heads` starts each checksum with the first values, which cost another request."""
 
-    def part(file: File) -> Part:
+    def part(file: File) -> TableFile:
         with folder.naming(file.name), folder.open(file) as source:
             head = source.read_buffer(_SAMPLE_BYTES) if with_heads else pa.py_buffer(b"")
             tail = _tail(source, file.size)
             footer = pq.read_metadata(pa.BufferReader(tail))
             sample = tail[max(0, len(tail) - footer.serialized_size - _SAMPLE_BYTES) :]
-            return Part(file, footer, crc32(sample, crc32(head)))
+            return TableFile(file, footer, crc32(sample, crc32(head)))
 
-    return _retries.each(part, files)
+    return _retries.in_parallel(part, files)
 
 
 def _tail(source: Any, size: int) -> pa.Buffer:

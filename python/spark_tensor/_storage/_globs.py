@@ -38,19 +38,21 @@ def expand(pattern: Folder) -> Matches:
     for segment in segments:
         folders = [name for name, file in found.items() if file is None]
         if segment == "**":
-            below = {file.name for files in _retries.each(root.files, folders) for file in files}
+            below = {
+                file.name for files in _retries.in_parallel(root.files, folders) for file in files
+            }
             inner = {name[: slash.start()] for name in below for slash in re.finditer("/", name)}
             starts = tuple(f"{name}/" if name else "" for name in folders)
             found = dict.fromkeys({*folders, *(name for name in inner if name.startswith(starts))})
             continue
         found = {}
-        for entries in _retries.each(root.entries, folders):
+        for entries in _retries.in_parallel(root.entries, folders):
             seen.update(entries)
             names = {name.rpartition("/")[2]: name for name in entries}
             for name in [segment] if segment in names else _matching(segment, list(names)):
                 found[names[name]] = entries[names[name]]
     folders = [name for name, file in found.items() if file is None]
-    inside = [file for files in _retries.each(root.files, folders) for file in files]
+    inside = [file for files in _retries.in_parallel(root.files, folders) for file in files]
     files = {file.name: file for file in (*found.values(), *inside) if file is not None}
     return Matches(root, sorted(files.values()), seen | files.keys())
 
@@ -95,4 +97,4 @@ def listed(paths: Sequence[str], options: Mapping[str, Any] | None) -> tuple[Fol
             "no folder or glob."
         )
 
-    return folder, _retries.each(file, sorted(names))
+    return folder, _retries.in_parallel(file, sorted(names))

@@ -21,7 +21,7 @@ _HEADER_TYPE, _HEADER, _BODY_LENGTH = 1, 2, 3
 _DICTIONARY, _RECORD_BATCH = 2, 3
 
 
-class _Span(NamedTuple):
+class _BatchRange(NamedTuple):
     file: File
     schema_end: int
     start: int
@@ -42,13 +42,15 @@ class HuggingFaceFolder(_block_index.BlockIndex):
                 raise TensorError("It is not what save_to_disk writes. Save again.") from failure
             if not names or any("/" in name for name in names):
                 raise TensorError("It lists no files of this folder. Save a dataset with rows.")
-        self._spans = [span for spans in _retries.each(self._scan, names, 16) for span in spans]
+        self._spans = [
+            span for spans in _retries.in_parallel(self._scan, names, 16) for span in spans
+        ]
         with folder.naming(names[0]), folder.open(folder.file(names[0])) as source:
             self._schema = schema = pa.ipc.open_stream(source).schema
             self._names = _block_index.chosen(schema.names, columns)
-            self._readers = [_convert.reader(schema.field(name)) for name in self._names]
-        self.fields = [each.field for each in self._readers]
-        self.types = [each.type for each in self._readers]
+            self._decoders = [_convert.decoder(schema.field(name)) for name in self._names]
+        self.fields = [each.field for each in self._decoders]
+        self.types = [each.type for each in self._decoders]
         info = folder.text(INFO) or b"{}"
         with folder.naming(INFO):
             try:
@@ -64,8 +66,8 @@ class HuggingFaceFolder(_block_index.BlockIndex):
             json.dumps([state.get("_fingerprint"), listing]).encode()
         )
 
-    def _scan(self, name: str) -> list[_Span]:
-        spans: list[_Span] = []
+    def _scan(self, name: str) -> list[_BatchRange]:
+        spans: list[_BatchRange] = []
         with self.folder.naming(name):
             file = self.folder.file(name)
             with self.folder.open(file) as source:
@@ -75,7 +77,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
                     if spans and end - spans[-1].start <= _BLOCK_BYTES:
                         spans[-1] = spans[-1]._replace(end=end, rows=spans[-1].rows + rows)
                     elif rows:
-                        spans.append(_Span(file, schema_end, start, end, rows))
+                        spans.append(_BatchRange(file, schema_end, start, end, rows))
         return spans
 
     def name(self, index: int) -> str:
@@ -97,7 +99,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
             raise TensorError("It has other columns than the first file. Save the dataset again.")
         table = table.select(self._names)
         table.validate(full=True)
-        block = _convert.to_block(self._readers, table)
+        block = _convert.to_block(self._decoders, table)
         return block, crc32(block)
 
 

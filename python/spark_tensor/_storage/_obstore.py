@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from spark_tensor._storage import _retries
-from spark_tensor._storage._folders import Changed, File
-from spark_tensor._storage._retries import Doubtful, Outage
+from spark_tensor._storage._folders import File, FileChanged
+from spark_tensor._storage._retries import Outage, ProbablyPermanent
 
 # For each scheme, what the names of its store's environment variables start with.
 SCHEMES = dict.fromkeys(("s3", "s3a"), "AWS_") | {"gs": "GOOGLE_"}
@@ -111,7 +111,7 @@ def _failures() -> Iterator[None]:
     try:
         yield
     except PreconditionError as failure:
-        raise Changed from failure
+        raise FileChanged from failure
     except (BaseError, ValueError) as failure:
         reason, _, details = str(failure).partition("\n\nDebug source")
         kind: type[Exception] = OSError
@@ -120,7 +120,7 @@ def _failures() -> Iterator[None]:
         elif "ListResponseBody" in details:
             kind = Outage
         elif "InvalidListResponse" in details:
-            kind = Doubtful
+            kind = ProbablyPermanent
         elif "HttpError" in details and "builder error" not in reason:
             kind = Unanswered
         remedy = "Check the address, the credentials and storage_options."

@@ -13,9 +13,9 @@ import pyarrow as pa
 from spark_tensor._block import _blocks
 from spark_tensor._storage import _block_index, _calendar, _convert, _retries
 from spark_tensor._storage._cache import Fetched, crc32
-from spark_tensor._storage._convert import Reader
+from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import Folder
-from spark_tensor._storage._footers import Part
+from spark_tensor._storage._footers import TableFile
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._errors import TensorError, in_column
 
@@ -27,35 +27,39 @@ PIECE_BYTES = 16 << 20
 _SAMPLE_ROWS, _SAMPLE_STEP = 4096, 64
 
 
-class _Stored(NamedTuple):
+class _FileColumn(NamedTuple):
     """A column that is read, in one file."""
 
-    reader: Reader
+    decoder: ColumnDecoder
     name: str
     leaves: list[int]
     is_legacy: bool
 
 
-class _Group(NamedTuple):
-    part: Part
+class _RowGroup(NamedTuple):
+    part: TableFile
     number: int
 
 
 class RowGroups(_block_index.BlockIndex):
     def __init__(
-        self, folder: Folder, parts: list[Part], readers: list[Reader], stored: Mapping[str, str]
+        self,
+        folder: Folder,
+        parts: list[TableFile],
+        decoders: list[ColumnDecoder],
+        stored: Mapping[str, str],
     ) -> None:
         """`stored` has each column's name in the files. A file that lacks one has nulls in it."""
-        self.folder, self._readers, self._stored = folder, readers, stored
-        self.fields = [each.field for each in readers]
-        self.types = [each.type for each in readers]
-        columns = [(each.field, stored[each.field.name], each.type) for each in readers]
+        self.folder, self._decoders, self._stored = folder, decoders, stored
+        self.fields = [each.field for each in decoders]
+        self.types = [each.type for each in decoders]
+        columns = [(each.field, stored[each.field.name], each.type) for each in decoders]
         self._columns = _block_index.digest(str(columns).encode())
         numbers = [
             [n for n in range(part.footer.num_row_groups) if part.footer.row_group(n).num_rows]
             for part in parts
         ]
-        self._groups = [_Group(p, n) for p, own in zip(parts, numbers, strict=True) for n in own]
+        self._groups = [_RowGroup(p, n) for p, own in zip(parts, numbers, strict=True) for n in own]
         self._samples: dict[object, dict[str, tuple[int, int]]] = {}
         self._row_bytes = self._sampled_row_bytes()
         counts = []
@@ -64,52 +68,54 @@ class RowGroups(_block_index.BlockIndex):
             constant = sum(pa.repeat(value, 1).nbytes for value in part.values.values())
             for group in map(part.footer.row_group, own):
                 rows, leaves = group.num_rows, _leaf_bytes(group, widths)
-                framing = 1024 + (512 + 8 * rows) * len(readers) + constant * rows
+                framing = 1024 + (512 + 8 * rows) * len(decoders) + constant * rows
                 decoded = sum(self._decoded_bytes(column, rows, leaves) for column in held)
                 counts.append((rows, 1 + sum(leaves), framing + decoded))
         self.rows, self.sizes, self.footprints = np.array(counts, np.int64).reshape(-1, 3).T
 
-    def _held(self, part: Part) -> list[_Stored]:
+    def _held(self, part: TableFile) -> list[_FileColumn]:
         """Returns the columns that are read from a file. A partition's value comes before the file's."""
         leaves = _leaves(part)
         # Delta's names match a file's in any case.
         spelt = {name.lower(): name for name in leaves}
         notes, schema, held = part.footer.metadata or {}, part.footer.schema, []
-        for own in self._readers:
+        for own in self._decoders:
             wanted = self._stored[own.field.name]
             name = wanted if wanted in leaves else spelt.get(wanted.lower())
             if name is not None and wanted not in part.values:
                 legacy = any(_calendar.is_legacy(notes, schema.column(i)) for i in leaves[name])
-                held.append(_Stored(own, name, leaves[name], legacy))
+                held.append(_FileColumn(own, name, leaves[name], legacy))
         return held
 
-    def _decoded_bytes(self, column: _Stored, rows: int, leaves: list[int]) -> int:
-        if (row := _fixed_row_bytes(column.reader)) is not None:
+    def _decoded_bytes(self, column: _FileColumn, rows: int, leaves: list[int]) -> int:
+        if (row := _fixed_row_bytes(column.decoder)) is not None:
             return rows * row
-        sampled = rows * self._row_bytes.get(column.reader.field.name, 0)
+        sampled = rows * self._row_bytes.get(column.decoder.field.name, 0)
         return max(sum(leaves[i] for i in column.leaves), math.ceil(sampled))
 
     def _sampled_row_bytes(self) -> dict[str, float]:
         """Measures a decoded row of each column of compact text, in the first, middle and last groups."""
         totals: dict[str, tuple[int, int]] = {}
-        for sample in _retries.each(self._sample_read, self._sampled_groups()):
+        for sample in _retries.in_parallel(self._sample_read, self._sampled_groups()):
             for name, (size, rows) in sample.items():
                 before = totals.get(name, (0, 0))
                 totals[name] = before[0] + size, before[1] + rows
         return {name: size / rows for name, (size, rows) in totals.items()}
 
-    def _sampled_groups(self) -> list[_Group]:
+    def _sampled_groups(self) -> list[_RowGroup]:
         count = len(self._groups)
         return [self._groups[i] for i in sorted({0, count // 2, count - 1})] if count else []
 
-    def _sample_read(self, group: _Group) -> dict[str, tuple[int, int]]:
-        varying = [each for each in self._held(group.part) if _fixed_row_bytes(each.reader) is None]
+    def _sample_read(self, group: _RowGroup) -> dict[str, tuple[int, int]]:
+        varying = [
+            each for each in self._held(group.part) if _fixed_row_bytes(each.decoder) is None
+        ]
         found = self._sample(group, {each.name: each.leaves for each in varying})
-        return {each.reader.field.name: found[each.name] for each in varying if each.name in found}
+        return {each.decoder.field.name: found[each.name] for each in varying if each.name in found}
 
     @functools.cached_property
     def text_scale(self) -> int:
-        def sizes(group: _Group) -> tuple[int, float]:
+        def sizes(group: _RowGroup) -> tuple[int, float]:
             metadata, columns = group.part.footer.row_group(group.number), _leaves(group.part)
             leaves = _leaf_bytes(metadata, _widths(group.part))
             growth = [
@@ -118,10 +124,12 @@ class RowGroups(_block_index.BlockIndex):
             ]
             return 1 + sum(leaves), sum(growth)
 
-        stored, growth = np.sum([(1, 0), *_retries.each(sizes, self._sampled_groups())], 0)
+        stored, growth = np.sum([(1, 0), *_retries.in_parallel(sizes, self._sampled_groups())], 0)
         return 1 << int(1 + growth / stored).bit_length() - 1
 
-    def _sample(self, group: _Group, leaves: Mapping[str, list[int]]) -> dict[str, tuple[int, int]]:
+    def _sample(
+        self, group: _RowGroup, leaves: Mapping[str, list[int]]
+    ) -> dict[str, tuple[int, int]]:
         """Returns the decoded bytes of the first rows of each column of compact text, and their number."""
         chunks = group.part.footer.row_group(group.number).column
         names = [name for name, own in leaves.items() if any(_is_compact(chunks(i)) for i in own)]
@@ -165,7 +173,7 @@ class RowGroups(_block_index.BlockIndex):
             decoded = dict(self._decode(self._groups[index], source))
         self.folder.require_unchanged(part.file)
         columns = {}
-        for own in self._readers:
+        for own in self._decoders:
             name = own.field.name
             value = part.values.get(self._stored[name])
             columns[name] = decoded.get(name) or _convert.constant(own, value, rows)
@@ -177,12 +185,12 @@ class RowGroups(_block_index.BlockIndex):
         parts = _blocks.to_parts(columns)
         return parts, functools.reduce(lambda checksum, each: crc32(each, checksum), parts, 0)
 
-    def _decode(self, group: _Group, source: Any) -> Iterator[tuple[str, _convert.Laid]]:
+    def _decode(self, group: _RowGroup, source: Any) -> Iterator[tuple[str, _convert.BlockArray]]:
         """Reads small columns several at once, and a large one some rows at a time."""
         part, number = group
         metadata = part.footer.row_group(number)
         rows, leaves = metadata.num_rows, _leaf_bytes(metadata, _widths(part))
-        small: list[list[_Stored]] = []
+        small: list[list[_FileColumn]] = []
         room = -1
         for column in self._held(part):
             size = max(
@@ -206,7 +214,9 @@ class RowGroups(_block_index.BlockIndex):
             yield from (_laid_out(column, [table], in_pieces=False) for column in columns)
 
 
-def _laid_out(column: _Stored, tables: Iterable[Any], in_pieces: bool) -> tuple[str, _convert.Laid]:
+def _laid_out(
+    column: _FileColumn, tables: Iterable[Any], in_pieces: bool
+) -> tuple[str, _convert.BlockArray]:
     def pieces() -> Iterator[tuple[pa.Field, pa.Array]]:
         for table in tables:
             _retries.check_stop()
@@ -215,7 +225,7 @@ def _laid_out(column: _Stored, tables: Iterable[Any], in_pieces: bool) -> tuple[
                 _calendar.require_modern(array)
             yield table.schema.field(column.name), array
 
-    own = column.reader
+    own = column.decoder
     with in_column(own.field.name):
         laid = (
             _convert.joined(own, pieces()) if in_pieces else _convert.column(own, *next(pieces()))
@@ -223,7 +233,7 @@ def _laid_out(column: _Stored, tables: Iterable[Any], in_pieces: bool) -> tuple[
     return own.field.name, laid
 
 
-def _leaves(part: Part) -> dict[str, list[int]]:
+def _leaves(part: TableFile) -> dict[str, list[int]]:
     """Returns the numbers of each column's leaves."""
     leaves: dict[str, list[int]] = {}
     for i, path in enumerate(part.parsed().reader.column_paths):
@@ -231,7 +241,7 @@ def _leaves(part: Part) -> dict[str, list[int]]:
     return leaves
 
 
-def _widths(part: Part) -> list[int]:
+def _widths(part: TableFile) -> list[int]:
     """Returns the bytes of each leaf's decoded values, or 0 if those vary."""
     widths = []
     for leaf in map(part.footer.schema.column, range(part.footer.num_columns)):
@@ -250,8 +260,8 @@ def _leaf_bytes(group: Any, widths: list[int]) -> list[int]:
     ]
 
 
-def _fixed_row_bytes(reader: Reader) -> int | None:
-    spec = reader.field.spec
+def _fixed_row_bytes(decoder: ColumnDecoder) -> int | None:
+    spec = decoder.field.spec
     if spec is None or spec.kind != "fixed" or spec.dtype is None or spec.shape is None:
         return None
     return math.prod(length or 0 for length in spec.shape) * spec.dtype.itemsize

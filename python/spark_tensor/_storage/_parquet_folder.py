@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from spark_tensor._storage import _block_index, _classes, _convert, _footers, _partitions
-from spark_tensor._storage._convert import Reader
+from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import File, Folder
-from spark_tensor._storage._footers import Part
+from spark_tensor._storage._footers import TableFile
 from spark_tensor._storage._parquet import RowGroups
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._spec import TensorSpec
@@ -20,7 +20,7 @@ _UNITS = ["s", "ms", "us", "ns"]
 class _Schema(NamedTuple):
     """That of some files, of which `part` is the first."""
 
-    part: Part
+    part: TableFile
     arrow: pa.Schema
     fields: dict[str, pa.Field]
     in_spark: dict[str, Any]
@@ -47,24 +47,24 @@ def of_files(
     first = schemas[0]
     later = [name for name in declared | partitions if name not in first.fields]
     names = _block_index.chosen([*first.arrow.names, *later], columns)
-    readers = [
-        _convert.reader(pa.field(name, partitions[name].type))
+    decoders = [
+        _convert.decoder(pa.field(name, partitions[name].type))
         if name in partitions
-        else _reader(folder, schemas, name)
+        else _decoder(folder, schemas, name)
         for name in names
     ]
-    catalog = RowGroups(folder, parts, readers, dict(zip(names, names, strict=True)))
+    index = RowGroups(folder, parts, decoders, dict(zip(names, names, strict=True)))
     sources = ((schema.part.file.name, schema.part.classes()) for schema in schemas)
-    catalog.classes = _classes.agreed(folder.where, sources, names)
+    index.classes = _classes.agreed(folder.where, sources, names)
     listing = [(part.file.name, part.file.size, part.checksum) for part in parts]
-    catalog.kind, catalog.identity = (
+    index.kind, index.identity = (
         "Parquet files",
         _block_index.digest(json.dumps(listing).encode()),
     )
-    return catalog
+    return index
 
 
-def _distinct_schemas(folder: Folder, parts: list[Part]) -> list[_Schema]:
+def _distinct_schemas(folder: Folder, parts: list[TableFile]) -> list[_Schema]:
     found: dict[tuple[bytes, ...], _Schema] = {}
     for part in parts:
         with folder.naming(part.file.name):
@@ -88,13 +88,13 @@ def _require_common_column(folder: Folder, schemas: list[_Schema]) -> None:
             )
 
 
-def _reader(folder: Folder, schemas: list[_Schema], name: str) -> Reader:
+def _decoder(folder: Folder, schemas: list[_Schema], name: str) -> ColumnDecoder:
     """Returns what reads a column in all files. It is null in those that lack it."""
     known, source = None, ""
     for schema in schemas:
         with folder.naming(schema.part.file.name):
             if name in schema.fields:
-                found = _convert.reader(schema.fields[name], schema.in_spark.get(name))
+                found = _convert.decoder(schema.fields[name], schema.in_spark.get(name))
                 known, source = known or found, source or schema.part.file.name
                 _require_same(found, known, source)
                 known = _without_conflict(known, found)
@@ -107,7 +107,7 @@ def _reader(folder: Folder, schemas: list[_Schema], name: str) -> Reader:
     return known
 
 
-def _require_same(own: Reader, other: Reader, source: str) -> None:
+def _require_same(own: ColumnDecoder, other: ColumnDecoder, source: str) -> None:
     mine, theirs = own.field.spec, other.field.spec
     # The width of offsets and the unit of times are the writer's habit. Nulls have no type.
     kinds = {str(each.type).replace("large_", "") for each in (own, other)} - {"null"}
@@ -121,7 +121,7 @@ def _require_same(own: Reader, other: Reader, source: str) -> None:
         )
 
 
-def _without_conflict(known: Reader, found: Reader) -> Reader:
+def _without_conflict(known: ColumnDecoder, found: ColumnDecoder) -> ColumnDecoder:
     """Files of cells may have different hints. Their rows are checked against each other anyway."""
     if pa.types.is_null(known.type):
         return found

@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from spark_tensor._ipc._process import Child
 from spark_tensor._storage import _retries
-from spark_tensor._storage._folders import Changed, File, Folder
+from spark_tensor._storage._folders import File, FileChanged, Folder
 from spark_tensor._storage._obstore import SCHEMES, Client, Received, Unanswered
-from spark_tensor._storage._retries import Doubtful, Outage
+from spark_tensor._storage._retries import Outage, ProbablyPermanent
 from spark_tensor._tensor._errors import TensorError
 
 _ADDRESS = re.compile(r"(\w+):(?://([^/]*))?(/.*|)", re.DOTALL)
@@ -34,7 +34,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-class Remote(Folder):
+class RemoteFolder(Folder):
     def __init__(self, where: str, options: Mapping[str, Any]) -> None:
         super().__init__(where)
         self._options = dict(options)
@@ -58,7 +58,9 @@ class Remote(Folder):
         try:
             result = _retries.interruptibly(once)
         except Unanswered as failure:
-            raise (self._outage if self._has_answered else Doubtful)(*failure.args) from failure
+            raise (self._outage if self._has_answered else ProbablyPermanent)(
+                *failure.args
+            ) from failure
         except Outage as failure:
             self._has_answered = True
             raise self._outage(*failure.args) from failure
@@ -71,7 +73,7 @@ class Remote(Folder):
     @property
     def _outage(self) -> type[Exception]:
         """Whoever gives obstore a `retry_config` has chosen how long to wait."""
-        return Doubtful if self._options.get("retry_config") else Outage
+        return ProbablyPermanent if self._options.get("retry_config") else Outage
 
     def _url(self) -> str:
         """Obstore takes a URL, in which a key's #, ? and % must be escaped."""
@@ -91,7 +93,7 @@ class Remote(Folder):
     def parent(self) -> Folder | None:
         if not self.name:
             return None
-        parent = Remote(self.where.rpartition("/")[0], self._options)
+        parent = RemoteFolder(self.where.rpartition("/")[0], self._options)
         parent._has_answered = self._has_answered
         return parent
 
@@ -113,7 +115,7 @@ class Remote(Folder):
 
     def read(self, name: str) -> pa.Buffer:
         # Another writer may replace the file between two parts of the transfer.
-        with contextlib.suppress(Changed):
+        with contextlib.suppress(FileChanged):
             return self.transfer(name, 0, None, "")
         return self.transfer(name, 0, None, "")
 
@@ -135,16 +137,16 @@ class Remote(Folder):
         return parts[0] if len(parts) == 1 else pa.py_buffer(b"".join(parts))
 
     def open(self, file: File) -> Any:
-        return _Ranges(self, file)
+        return _RemoteFile(self, file)
 
     def require_unchanged(self, file: File) -> None:
         """Each request has named the version that it wants."""
 
 
-class _Ranges(io.RawIOBase):
+class _RemoteFile(io.RawIOBase):
     """One version of a remote file, read by a request for each range."""
 
-    def __init__(self, folder: Remote, file: File) -> None:
+    def __init__(self, folder: RemoteFolder, file: File) -> None:
         self._folder, self._file, self._at = folder, file, 0
 
     def readable(self) -> bool:
@@ -189,4 +191,4 @@ def folder_at(path: str, options: Mapping[str, Any] | None) -> Folder:
         )
     if not host:
         raise TensorError(f"{path} names no bucket. Write it as {scheme}://bucket/folder.")
-    return Remote(f"{scheme}://{host}{re.sub('/+', '/', key).rstrip('/')}", options or {})
+    return RemoteFolder(f"{scheme}://{host}{re.sub('/+', '/', key).rstrip('/')}", options or {})

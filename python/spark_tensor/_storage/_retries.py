@@ -26,11 +26,11 @@ class Outage(Exception):
     """The store is overloaded or out of reach, or a transfer has stalled or broken off."""
 
 
-class Doubtful(Exception):
+class ProbablyPermanent(Exception):
     """A failure that is probably for good, such as wrong bytes. It gets a few quick attempts."""
 
 
-class GivenUp(Exception):
+class RetriesExhausted(Exception):
     """The last of a request's failures. No caller tries again."""
 
 
@@ -43,7 +43,7 @@ def pool(threads: int, stop: threading.Event) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "spark-tensor-fetch", setattr, (_own, "stop", stop))
 
 
-def each(
+def in_parallel(
     request: Callable[[Item], Result], items: Iterable[Item], threads: int = 32
 ) -> list[Result]:
     """Makes a request for each item, many at once. A failure or an interrupt ends the others."""
@@ -67,14 +67,14 @@ def retried(request: Callable[[], Result]) -> Result:
         check_stop()
         try:
             return request()
-        except Doubtful as failure:
+        except ProbablyPermanent as failure:
             doubts += 1
             if doubts == _ATTEMPTS:
-                raise GivenUp(*failure.args) from failure
+                raise RetriesExhausted(*failure.args) from failure
         except Outage as failure:
             deadline = deadline or now() + PATIENCE
             if now() >= deadline:
-                raise GivenUp(*failure.args) from failure
+                raise RetriesExhausted(*failure.args) from failure
         # The jitter keeps the workers of a job from coming back all at once.
         pause(delay * random.SystemRandom().uniform(0.5, 1))
         delay = min(2 * delay, _LONGEST_PAUSE)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spark_tensor._storage import _block_index, _classes, _retries
 from spark_tensor._storage._cache import crc32
-from spark_tensor._storage._folders import Changed, Folder
+from spark_tensor._storage._folders import FileChanged, Folder
 from spark_tensor._tensor import _nested
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError
@@ -75,8 +75,8 @@ class Snapshot(_block_index.BlockIndex):
             contents = self.folder.read(self._files[index])
             try:
                 self.check(index, contents)
-            except Changed as damage:
-                raise _retries.Doubtful(
+            except FileChanged as damage:
+                raise _retries.ProbablyPermanent(
                     f"it {damage}. Copy or write the snapshot again."
                 ) from damage
             return contents
@@ -88,14 +88,18 @@ class Snapshot(_block_index.BlockIndex):
 
     def check(self, index: int, contents: pa.Buffer) -> None:
         if len(contents) != self.sizes[index]:
-            raise Changed(f"has {len(contents)} bytes, and was written with {self.sizes[index]}")
+            raise FileChanged(
+                f"has {len(contents)} bytes, and was written with {self.sizes[index]}"
+            )
         if crc32(contents) != self._checksums[index]:
-            raise Changed("has changed since it was written: its checksum differs")
+            raise FileChanged("has changed since it was written: its checksum differs")
         batch = pa.ipc.open_file(contents).get_batch(0)
         if batch.num_rows != self.rows[index]:
-            raise Changed(f"has {batch.num_rows} rows, and the manifest says {self.rows[index]}")
+            raise FileChanged(
+                f"has {batch.num_rows} rows, and the manifest says {self.rows[index]}"
+            )
         if lacking := sorted(set(self._names) - set(batch.schema.names)):
-            raise Changed(f'has no column "{lacking[0]}", which the manifest lists')
+            raise FileChanged(f'has no column "{lacking[0]}", which the manifest lists')
 
 
 def _type(column: dict[str, str]) -> pa.DataType:

@@ -27,22 +27,22 @@ _ALL: "weakref.WeakSet[BlockStore]" = weakref.WeakSet()
 
 
 class BlockStore:
-    def __init__(self, catalog: BlockIndex, cache_dir: str | None, cache_bytes: int | None) -> None:
-        self.catalog = catalog
+    def __init__(self, index: BlockIndex, cache_dir: str | None, cache_bytes: int | None) -> None:
+        self.index = index
         self._cache_options = cache_dir, cache_bytes
-        self._names = [field.name for field in catalog.fields]
-        self._starts = offsets_of(catalog.rows)
+        self._names = [field.name for field in index.fields]
+        self._starts = offsets_of(index.rows)
         self.rows = int(self._starts[-1])
-        self.bytes = int(catalog.footprints.sum())
+        self.bytes = int(index.footprints.sum())
         self.row_bytes = self.bytes / max(1, self.rows)
-        largest = int(catalog.footprints.max(initial=1))
+        largest = int(index.footprints.max(initial=1))
         self.fetchers = min(16, max(2, _FETCHING_BYTES // largest))
         self._most_kept = min(_KEPT_BLOCKS, _KEPT_BYTES // largest)
         self._is_underestimated = False
         self._verified: dict[int, Any] = {}
         self._kept: OrderedDict[int, Block] = OrderedDict()
         self._releases = 0
-        """Counts calls of `let_go`, so that a fetch that ends after one keeps nothing."""
+        """Counts calls of `release_blocks`, so that a fetch that ends after one keeps nothing."""
         self.lock = threading.Lock()
         _ALL.add(self)
 
@@ -53,86 +53,86 @@ class BlockStore:
     def in_order(self) -> Blocks:
         return Blocks(self._starts, self._load, self.row_bytes)
 
-    def _load(self, indices: list[int]) -> list[Block]:
-        if self.catalog.in_place or sum(index not in self._kept for index in indices) < 2:
-            return [self.block(index) for index in indices]
-        return _retries.each(self.block, indices, self.fetchers)
+    def _load(self, numbers: list[int]) -> list[Block]:
+        if self.index.in_place or sum(number not in self._kept for number in numbers) < 2:
+            return [self.block(number) for number in numbers]
+        return _retries.in_parallel(self.block, numbers, self.fetchers)
 
-    def block(self, index: int) -> Block:
-        block = self.fetch(index, urgent=True)
+    def block(self, number: int) -> Block:
+        block = self.fetch(number, urgent=True)
         assert block is not None
         return block
 
-    def fetch(self, index: int, urgent: bool) -> Block | None:
+    def fetch(self, number: int, urgent: bool) -> Block | None:
         """Returns None if it is not urgent, and the cache has no room."""
-        catalog, releases = self.catalog, self._releases
-        with catalog.folder.naming(catalog.name(index)):
-            block = self._in_place(index) if catalog.in_place else self._cached(index, urgent)
+        index, releases = self.index, self._releases
+        with index.folder.naming(index.name(number)):
+            block = self._in_place(number) if index.in_place else self._cached(number, urgent)
         if block is not None:
-            block.source = catalog.name(index)
-        if not catalog.in_place and block is not None and block.bytes > catalog.footprints[index]:
+            block.source = index.name(number)
+        if not index.in_place and block is not None and block.bytes > index.footprints[number]:
             self._is_underestimated = True
         if not self._may_keep():
-            self.let_go()
+            self.release_blocks()
         elif block is not None and releases == self._releases:
             with self.lock:
-                self._kept[index] = block
-                self._kept.move_to_end(index)
+                self._kept[number] = block
+                self._kept.move_to_end(number)
                 if len(self._kept) > self._most_kept:
                     self._kept.popitem(last=False)
         return block
 
     def _may_keep(self) -> bool:
         """A kept block cannot be evicted, so blocks are kept only if none has to be."""
-        if self.catalog.in_place:
+        if self.index.in_place:
             return True
         unsure = self._is_underestimated or self.cache.has_overflowed
         return self.bytes < self.cache.limit and not unsure
 
-    def _in_place(self, index: int) -> Block:
-        path = self.catalog.path(index)
+    def _in_place(self, number: int) -> Block:
+        path = self.index.path(number)
         seen = path.stat()
         version = seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns
-        verified, block = self._verified.get(index) == version, self._kept.get(index)
+        verified, block = self._verified.get(number) == version, self._kept.get(number)
         if verified and block is not None:
             return block
         with pa.memory_map(str(path)) as file:
             contents = file.read_buffer()
         if not verified:
-            self._kept.pop(index, None)
-            self.catalog.check(index, contents)
-            self._verified[index] = version
-        return self._block(index, contents, is_mapped=True)
+            self._kept.pop(number, None)
+            self.index.check(number, contents)
+            self._verified[number] = version
+        return self._block(number, contents, is_mapped=True)
 
-    def _cached(self, index: int, urgent: bool) -> Block | None:
-        if (block := self._kept.get(index)) is not None:
+    def _cached(self, number: int, urgent: bool) -> Block | None:
+        if (block := self._kept.get(number)) is not None:
             return block
         found = self.cache.get(
-            digest(self.catalog.key(index).encode()),
-            int(np.minimum(self.catalog.footprints[index], self.cache.limit)),
-            functools.partial(self.catalog.fetch, index),
-            _let_go if urgent else None,
+            digest(self.index.key(number).encode()),
+            int(np.minimum(self.index.footprints[number], self.cache.limit)),
+            functools.partial(self.index.fetch, number),
+            _release_all if urgent else None,
         )
-        return None if found is None else self._block(index, *found)
+        return None if found is None else self._block(number, *found)
 
-    def _block(self, index: int, contents: pa.Buffer, is_mapped: bool) -> Block:
-        block = Block(contents, self._names, int(self._starts[index]))
+    def _block(self, number: int, contents: pa.Buffer, is_mapped: bool) -> Block:
+        block = Block(contents, self._names, int(self._starts[number]))
         block.mapping = contents if is_mapped else None
         # The checksum has touched all of it, and a window may read only a small part.
         if self.bytes > _RESIDENT_BYTES:
             block.drop_pages()
         return block
 
-    def let_go(self) -> None:
-        if not self.catalog.in_place:
+    def release_blocks(self) -> None:
+        if not self.index.in_place:
             with self.lock:
                 self._releases += 1
                 self._kept.clear()
 
 
-def _let_go() -> None:
+def _release_all() -> None:
     for store in list(_ALL):
-        store.let_go()
+        store.release_blocks()
 
 
 def _unlock_in_fork() -> None:

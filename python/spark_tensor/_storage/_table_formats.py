@@ -25,7 +25,7 @@ _PARQUET = (".parquet", ".parq", ".pq")
 _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
 
 
-def catalog_at(
+def open_index(
     path: str | Sequence[str],
     options: Mapping[str, Any] | None,
     columns: list[str] | None,
@@ -93,7 +93,7 @@ def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[Fi
     # Some writers use other extensions, or none. One file answers for all of an extension.
     kinds = {file: PurePosixPath(file.name).suffix.lower() or file.name for file in visible}
     samples = {kind: file for file, kind in kinds.items() if kind not in _PARQUET and file.size}
-    sampled = dict(zip(samples, _retries.each(is_parquet, samples.values()), strict=True))
+    sampled = dict(zip(samples, _retries.in_parallel(is_parquet, samples.values()), strict=True))
     found = [file for file, kind in kinds.items() if kind in _PARQUET or sampled.get(kind)]
     names = dict.fromkeys(file.name for file in found)
     _folder_checks.refuse_part_of_table(folder, seen, names)

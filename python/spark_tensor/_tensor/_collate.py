@@ -34,7 +34,7 @@ def collate(
 
     Rows that are all null, and have no shape of their own, are filled in the `earlier` rows' shape.
     """
-    column = _number_coercion.measured(column, rule.dtype)
+    column = _number_coercion.as_numbers(column, rule.dtype)
     if isinstance(column, Plain):
         if not column.is_numeric:
             if rule.fill is not None and rule == ColumnRule(fill=rule.fill):

@@ -27,7 +27,7 @@ Columns: TypeAlias = dict[str, Column]
 Expected: TypeAlias = Mapping[str, pa.DataType]
 
 # Gives the results in order, each with the number of input rows that it stands for.
-Step: TypeAlias = Callable[[Columns, Expected], Iterator[tuple[int, Columns]]]
+ColumnsFunction: TypeAlias = Callable[[Columns, Expected], Iterator[tuple[int, Columns]]]
 
 
 class Function(Protocol):
@@ -177,7 +177,7 @@ class RowFunction:
                 raise TensorError(
                     "flat_map needs a list of rows. Return one; an empty one drops the row."
                 )
-            rows.extend(map(_rows.snapshot, returned if self.many else [returned]))
+            rows.extend(map(_rows.copied, returned if self.many else [returned]))
         result = {}
         for name, cells in _rows.transposed(rows, self.bare).items():
             with in_column(name):

@@ -9,7 +9,7 @@ from spark_tensor._tensor._errors import TensorError
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def measured(column: Column, dtype: str | None) -> Column:
+def as_numbers(column: Column, dtype: str | None) -> Column:
     """Returns int64 for an integer `dtype`, and else float64; and other columns as they are."""
     if dtype is None or not isinstance(column, Plain):
         return column

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._tensor import _arrays, _nodes, _numbers
+from spark_tensor._tensor import _arrays, _numbers, _torch_interop
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
@@ -36,10 +36,10 @@ class Masked(_Pair):
         """Is torch's `Tensor.to`. The mask follows to the device, and stays bool."""
         if not self._holds_numbers():
             return self
-        return Masked(*_nodes.moved(self.values, (self.mask,), *args, **kwargs))
+        return Masked(*_torch_interop.moved(self.values, (self.mask,), *args, **kwargs))
 
     def pin_memory(self) -> "Masked":
-        return Masked(*_nodes.pinned(*self)) if self._holds_numbers() else self
+        return Masked(*_torch_interop.pinned(*self)) if self._holds_numbers() else self
 
     def _holds_numbers(self) -> bool:
         dtype = getattr(self.values, "dtype", None)
@@ -63,7 +63,7 @@ class Padded(tuple[Any, Any]):
         padded = super().__new__(cls, (values, mask))
         if lengths is not _ABSENT:
             padded.lengths = lengths
-        _nodes.announce()
+        _torch_interop.announce()
         return padded
 
     def __getattr__(self, name: str) -> Any:
@@ -82,10 +82,12 @@ class Padded(tuple[Any, Any]):
 
     def to(self, *args: Any, **kwargs: Any) -> "Padded":
         """Is torch's `Tensor.to`. The mask and the lengths follow to the device, in their dtypes."""
-        return Padded(*_nodes.moved(self.values, (self.mask, self.lengths), *args, **kwargs))
+        return Padded(
+            *_torch_interop.moved(self.values, (self.mask, self.lengths), *args, **kwargs)
+        )
 
     def pin_memory(self) -> "Padded":
-        return Padded(*_nodes.pinned(*self, self.lengths))
+        return Padded(*_torch_interop.pinned(*self, self.lengths))
 
     @property
     def values(self) -> Any:
@@ -96,7 +98,7 @@ class Padded(tuple[Any, Any]):
         return self[1]
 
 
-_nodes.declare(Padded, ("values", "mask", "lengths"), Padded)
+_torch_interop.declare(Padded, ("values", "mask", "lengths"), Padded)
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class Padding:
             )
 
 
-def keyed(batch: dict[str, Any], masks: dict[str, str | bool]) -> dict[str, Any]:
+def split_masks(batch: dict[str, Any], masks: dict[str, str | bool]) -> dict[str, Any]:
     """Splits the columns whose `Padding` has a name for the mask, or wants none."""
     for name, key in masks.items():
         batch[name], mask = batch[name]

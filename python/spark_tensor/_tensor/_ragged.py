@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from spark_tensor._tensor import _arrays, _nodes
+from spark_tensor._tensor import _arrays, _torch_interop
 from spark_tensor._tensor._arrays import Array, as_numpy, is_torch
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padded, Padding, masks
@@ -149,10 +149,12 @@ class Ragged:
 
     def to(self, *args: Any, **kwargs: Any) -> "Ragged":
         """Is torch's `Tensor.to`. The offsets and shapes follow to the device, and stay int64."""
-        return trusted(*_nodes.moved(self.values, (self.offsets, self.shapes), *args, **kwargs))
+        return trusted(
+            *_torch_interop.moved(self.values, (self.offsets, self.shapes), *args, **kwargs)
+        )
 
     def pin_memory(self) -> "Ragged":
-        return trusted(*_nodes.pinned(self.values, self.offsets, self.shapes))
+        return trusted(*_torch_interop.pinned(self.values, self.offsets, self.shapes))
 
     def to_nested(self) -> Any:
         """Returns torch's jagged tensor over the same values. Only a row's first axis may vary."""
@@ -163,7 +165,7 @@ class Ragged:
                 f"A nested tensor has no nulls, and varies in its rows' first axis alone: this is {self}. "
                 "Use padded()."
             )
-        lengths, values = shapes[:, 0], _nodes.tensor(self.values)
+        lengths, values = shapes[:, 0], _torch_interop.tensor(self.values)
         return sys.modules["torch"].nested.nested_tensor_from_jagged(
             values.reshape(int(lengths.sum()), *tail),
             _beside(values, offsets_of(lengths)),
@@ -262,7 +264,7 @@ def trusted(values: Any, offsets: Any, shapes: Any) -> Ragged:
     return ragged
 
 
-_nodes.declare(Ragged, ("values", "offsets", "shapes"), trusted)
+_torch_interop.declare(Ragged, ("values", "offsets", "shapes"), trusted)
 
 
 def of_stacked(array: Array, mask: Array | None = None) -> Ragged:
@@ -314,6 +316,6 @@ def present(ragged: Ragged) -> Array:
 def _beside(values: Any, array: Any) -> Any:
     """Returns an array in the library, and on the device, of the values."""
     if is_torch(values):
-        _nodes.announce()
+        _torch_interop.announce()
         return sys.modules["torch"].as_tensor(array, device=values.device)
     return as_numpy(array)

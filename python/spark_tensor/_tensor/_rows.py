@@ -101,17 +101,17 @@ def kept_arrays(rows: Ragged, source: Plain) -> Plain | None:
     )
 
 
-def snapshot(row: Any) -> Any:
+def copied(row: Any) -> Any:
     """Copies a returned row to any depth, since the function may change it for the next."""
     if type(row) in _IMMUTABLE:
         return row
     if isinstance(row, Mapping):
-        return {name: snapshot(value) for name, value in row.items()}
+        return {name: copied(value) for name, value in row.items()}
     if _arrays.is_array(row):
         array = _arrays.as_numpy(row)
         return copy.deepcopy(array) if array.dtype == object else array.copy()
     if type(row) is list and _IMMUTABLE.issuperset(map(type, row)):
         return row.copy()
     if type(row) in (list, tuple):
-        return type(row)(map(snapshot, row))
+        return type(row)(map(copied, row))
     return row if isinstance(row, np.generic) else copy.deepcopy(row)

@@ -140,7 +140,7 @@ def _size(data: Data, args: Any, argument: str, rows: int) -> None:
     """Gives a loader the `rows` that a Trainer's argument asks for in this process."""
     options, asked = options_of(data), getattr(args, argument)
     own = None if data in _RESIZED else options.get("batch_size")
-    if own is None and data.state_dict()["version"] == _states.OPENED:
+    if own is None and data.state_dict()["version"] == _states.DATASET_VERSION:
         options["batch_size"] = rows
         _RESIZED.add(data)
         return

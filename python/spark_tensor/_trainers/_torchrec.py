@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spark_tensor._tensor import _columns, _nodes
+from spark_tensor._tensor import _columns, _torch_interop
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
 
@@ -45,10 +45,10 @@ def keyed_jagged(
 def _flat(column: Any) -> tuple[Any, Any]:
     """Returns the values, and how many each row has."""
     if isinstance(column, Ragged):
-        return _nodes.tensor(column.values), _nodes.tensor(column.offsets).diff()
+        return _torch_interop.tensor(column.values), _torch_interop.tensor(column.offsets).diff()
     if not hasattr(column, "dtype"):
         raise TensorError(f"A {type(column).__name__} holds no ids. Load it with no pad or fill.")
-    ids = _nodes.tensor(column)
+    ids = _torch_interop.tensor(column)
     width = ids.shape[1:].numel()
     return ids.reshape(-1), ids.new_full(
         [len(ids)], width, dtype=importlib.import_module("torch").int64

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from spark_tensor._block import _order, _window_layout
-from spark_tensor._block._window_layout import cut
+from spark_tensor._order import _shuffle, _window_layout
+from spark_tensor._order._window_layout import cut
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
@@ -60,14 +60,14 @@ class EpochOrder:
         self._settings, self._epoch, self.is_shuffled = settings, epoch, settings.shuffled
         self.blocks = np.arange(len(rows))
         if settings.shuffled:
-            self.blocks = _order.Permutation(len(rows), self._seed(_order.BLOCKS))(self.blocks)
+            self.blocks = _shuffle.Permutation(len(rows), self._seed(_shuffle.BLOCKS))(self.blocks)
         self.rows, window = rows[self.blocks], settings.window_bytes
         weights = _weights(sizes[self.blocks], window)
         layout: _window_layout.WindowLayout
         if settings.span == 1 or not len(rows):
             layout = _window_layout.WholeBlocks(self.rows, weights, settings.lanes, window)
         else:
-            seed = self._seed(_order.STRIPES)
+            seed = self._seed(_shuffle.STRIPES)
             layout = _window_layout.StripedBlocks(self.rows, weights, window, settings.span, seed)
         self.edges, self.stripes = layout.edges, layout.stripes
 
@@ -77,47 +77,49 @@ class EpochOrder:
     def window_at(self, position: int) -> int:
         return bisect.bisect_right(self.edges, position) - 1
 
-    def permutation(self, window: int) -> _order.Permutation | None:
+    def permutation(self, window: int) -> _shuffle.Permutation | None:
         """Returns the order of a window's rows, counted from its edge."""
         if not self._settings.shuffled:
             return None
         size = self.edges[window + 1] - self.edges[window]
-        return _order.Permutation(size, self._seed(_order.WINDOW, window))
+        return _shuffle.Permutation(size, self._seed(_shuffle.WINDOW, window))
 
     def _seed(self, use: int, number: int = 0) -> int:
-        return int(_order.mix(self._settings.seed, use, self._epoch, number)[0])
+        return int(_shuffle.seeded_hash(self._settings.seed, use, self._epoch, number)[0])
 
 
 class StepSchedule:
     """The steps that are left of an epoch. Each takes the next rows of the lanes, dealt round-robin."""
 
     def __init__(
-        self, rows: int, consumed: int, lanes: int, workers: int, batch_size: int, ending: Ending
+        self, rows: int, consumed: int, lanes: int, world_size: int, batch_size: int, ending: Ending
     ) -> None:
-        self._rows, self._lanes, self._workers = rows, lanes, workers
+        self._rows, self._lanes, self._world_size = rows, lanes, world_size
         self._shrinks = ending == "shrink"
-        self.size = workers * batch_size
+        self.size = world_size * batch_size
         whole, rest = divmod(rows - consumed, self.size)
-        self.count = whole + (rest >= {"drop_short": self.size, "drop": workers}.get(ending, 1))
-        if self._shrinks and self.count * workers > rows:
+        self.count = whole + (rest >= {"drop_short": self.size, "drop": world_size}.get(ending, 1))
+        if self._shrinks and self.count * world_size > rows:
             raise TensorError(
-                f"{workers} workers cannot each take {self.count} steps from {rows} rows. "
+                f"{world_size} workers cannot each take {self.count} steps from {rows} rows. "
                 "Use fewer workers, larger batches, drop_uneven or fill_uneven."
             )
         # A resume with too few rows left for all workers takes the last consumed ones again.
-        self._consumed = min(consumed, rows - self.count * workers) if self._shrinks else consumed
+        self._consumed = (
+            min(consumed, rows - self.count * world_size) if self._shrinks else consumed
+        )
 
     def before(self, step: int) -> int:
         """Returns the rows that all workers have consumed before a step."""
         plain = min(self._consumed + step * self.size, self._rows)
         # A last step with fewer rows than workers takes some from the one before.
-        spared = (self.count - step) * self._workers if self._shrinks else 0
+        spared = (self.count - step) * self._world_size if self._shrinks else 0
         return min(plain, self._rows - spared)
 
     def runs(self, start: int, end: int, rank: int) -> dict[int, range]:
         """Returns a rank's stretch of a step's rows, taken lane by lane, as positions by lane."""
         lanes = self._lanes
-        skip, stop = (cut(end - start, self._workers, each) for each in (rank, rank + 1))
+        skip, stop = (cut(end - start, self._world_size, each) for each in (rank, rank + 1))
         if lanes == 1:
             return {0: range(start + skip, start + stop)} if skip < stop else {}
 

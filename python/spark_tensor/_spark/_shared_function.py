@@ -28,20 +28,18 @@ from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._spark import _devices
 from spark_tensor._tensor._errors import RemoteError, TensorError
-from spark_tensor._tensor._functions import Columns, Expected, Step
+from spark_tensor._tensor._functions import Columns, ColumnsFunction, Expected
 
 _IDLE_SECONDS = 30
-_START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from spark_tensor._spark._copies import serve; serve()"
-)
+_START = "import sys; sys.path[:] = sys.argv[3:]; from spark_tensor._spark._shared_function import serve; serve()"
 
 
-class Shared:
-    def __init__(self, step: Step, copies: int) -> None:
-        self._step, self._copies, self._id = step, copies, uuid.uuid4().hex
+class SharedFunction:
+    def __init__(self, function: ColumnsFunction, copies: int) -> None:
+        self._function, self._copies, self._id = function, copies, uuid.uuid4().hex
 
     def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
-        with self._turn() as path, socket.socket(socket.AF_UNIX) as connection:
+        with self._free_copy() as path, socket.socket(socket.AF_UNIX) as connection:
             channel = MessageChannel(connection)
             try:
                 if connection.connect_ex(path):
@@ -49,7 +47,7 @@ class Shared:
                     connection.connect(path)
                 if channel.receive_object():  # It is new.
                     gpu = _devices.task_gpu(required=False)
-                    channel.send_object((_pickled(self._step), gpu))
+                    channel.send_object((_pickled(self._function), gpu))
                 channel.send_object((given, expected))
                 results = []
                 while isinstance(last := channel.receive_object(), tuple):
@@ -66,15 +64,15 @@ class Shared:
         yield from results
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[str]:
+    def _free_copy(self) -> Iterator[str]:
         """Gives the socket of a copy that no other task is using."""
         name = hashlib.sha256(repr([self._id, _devices.addresses()]).encode()).hexdigest()[:24]
         paths = [f"{_folder()}/{name}-{copy}" for copy in range(self._copies)]
         tries = [(path, fcntl.LOCK_NB) for path in paths]
         while True:
-            for path, patience in [*tries, (random.SystemRandom().choice(paths), 0)]:
+            for path, blocking in [*tries, (random.SystemRandom().choice(paths), 0)]:
                 with open(f"{path}.lock", "a") as lock:
-                    if _took(lock.fileno(), patience):
+                    if _try_lock(lock.fileno(), blocking):
                         yield path
                         return
 
@@ -86,9 +84,9 @@ class _Pickler(cloudpickle.CloudPickler):
         return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
-def _pickled(step: Step) -> bytes:
+def _pickled(function: ColumnsFunction) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(step)  # type: ignore[no-untyped-call]
+    _Pickler(file).dump(function)  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 
@@ -100,10 +98,10 @@ def _accumulated() -> dict[int, Any]:
     return amounts
 
 
-def _took(lock: int, patience: int) -> bool:
+def _try_lock(lock: int, blocking: int) -> bool:
     """A copy that ends deletes its lock file, which then locks nothing."""
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | patience)
+        fcntl.flock(lock, fcntl.LOCK_EX | blocking)
     except BlockingIOError:
         return False
     return os.fstat(lock).st_nlink > 0
@@ -139,28 +137,28 @@ def serve() -> None:
     listener = socket.socket(fileno=int(descriptor))
     listener.set_inheritable(False)
     listener.settimeout(_IDLE_SECONDS)
-    step: Step | None = None
+    function: ColumnsFunction | None = None
     while True:
         try:
             connection, _ = listener.accept()
         except TimeoutError:
             with open(f"{path}.lock", "a") as lock:
-                if _took(lock.fileno(), fcntl.LOCK_NB):
+                if _try_lock(lock.fileno(), fcntl.LOCK_NB):
                     os.unlink(path)
                     os.unlink(lock.name)
                     return
             continue
         with connection, contextlib.suppress(ConnectionError):  # Its task was killed.
             channel = MessageChannel(connection)
-            channel.send_object(step is None)
+            channel.send_object(function is None)
             try:
-                if step is None:
+                if function is None:
                     pickled, gpu = channel.receive_object()
                     _devices.adopt(gpu)
                 arguments = channel.receive_object()
-                step = step or pickle.loads(pickled)
+                function = function or pickle.loads(pickled)
                 # One at a time, since the function may reuse its arrays.
-                for result in step(*arguments):
+                for result in function(*arguments):
                     channel.send_object(result)
                 channel.send_object(_accumulated())
             except Exception as error:

@@ -9,7 +9,7 @@ import numpy as np
 from spark_tensor._tensor._arrays import Array
 
 Rows: TypeAlias = range | Array
-Evening: TypeAlias = Literal["shrink", "drop", "fill"]
+Uneven: TypeAlias = Literal["shrink", "drop", "fill"]
 # Past the given bounds there are four buckets to each doubling, so padding adds at most 25%.
 _BUCKETS_PER_DOUBLING = 4
 
@@ -55,8 +55,8 @@ def in_buckets(
         yield from (rest for _, rest in sorted(waiting.items()) if len(rest))
 
 
-def evened(
-    batches: Iterator[Rows], count: int, rows: int, steps: int, evening: Evening, size: int | None
+def in_equal_steps(
+    batches: Iterator[Rows], count: int, rows: int, steps: int, uneven: Uneven, size: int | None
 ) -> Iterator[tuple[Rows, int]]:
     """Turns `count` batches of so many `rows` into `steps`, each with its rows that are no filler.
 
@@ -66,7 +66,7 @@ def evened(
     for batch in itertools.islice(batches, steps):
         count, rows, steps = count - 1, rows - len(batch), steps - 1
         missing = steps - count
-        if evening == "fill":
+        if uneven == "fill":
             yield filled(batch, size), len(batch)
         elif missing <= 0:
             yield batch, len(batch)

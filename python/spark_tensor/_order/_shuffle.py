@@ -18,7 +18,7 @@ _ROW_OVERHEAD = 192
 _PICKS_AT_ONCE = 4096
 
 
-def mix(seed: int, *values: int | Array) -> Array:
+def seeded_hash(seed: int, *values: int | Array) -> Array:
     """Hashes a seed with one value after another. The last may be many, for a result each."""
     mixed = _unsigned(seed)
     for value in values:
@@ -28,7 +28,7 @@ def mix(seed: int, *values: int | Array) -> Array:
 
 def row_seeds(seed: int, epoch: int, ids: Array) -> Array:
     """Returns the first number that Java's first transform would draw for each row."""
-    return _scramble(mix(seed, 0, TRANSFORM, epoch, ids) + _GOLDEN_RATIO)
+    return _scramble(seeded_hash(seed, 0, TRANSFORM, epoch, ids) + _GOLDEN_RATIO)
 
 
 def uniforms(seeds: Array, count: int) -> Array:
@@ -72,7 +72,7 @@ class Permutation:
         # Each round's function, as a table.
         self._rounds = [
             _scramble(key + halves).view(np.int64) & self._mask
-            for key in mix(seed, np.arange(_ROUNDS))
+            for key in seeded_hash(seed, np.arange(_ROUNDS))
         ]
 
     def __call__(self, numbers: Array) -> Array:
@@ -118,7 +118,7 @@ def through_buffer(
 ) -> Iterator[Array]:
     """Fills a buffer up to a size, and from then on makes room at random. It takes rows and their sizes."""
     randoms = itertools.chain.from_iterable(
-        mix(seed, np.arange(at, at + _PICKS_AT_ONCE)).tolist()
+        seeded_hash(seed, np.arange(at, at + _PICKS_AT_ONCE)).tolist()
         for at in itertools.count(0, _PICKS_AT_ONCE)
     )
     rows: list[int] = []

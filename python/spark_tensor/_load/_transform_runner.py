@@ -10,7 +10,7 @@ import numpy as np
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
-from spark_tensor._load._generators import Generators
+from spark_tensor._load._generators import GeneratorSeeder
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
@@ -19,24 +19,24 @@ from spark_tensor._tensor._errors import BadRows, RemoteError, TensorError
 from spark_tensor._tensor._padding import Padded
 
 
-class Transformers:
+class TransformRunner:
     """They last from epoch to epoch. One that has died is replaced."""
 
-    def __init__(self, plan: LoaderSpec) -> None:
-        self._plan = LoaderSpec(
-            plan.fields, {**plan.options, "collate_fn": None}, plan.rules, False, {}
+    def __init__(self, spec: LoaderSpec) -> None:
+        self._spec = LoaderSpec(
+            spec.fields, {**spec.options, "collate_fn": None}, spec.rules, False, {}
         )
         self._pickled = b""
         self._is_closed = False
         self._sent: dict[Child, bytes | None] = {}
         """Each process, with the pickled plan that it has."""
         self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-        for _ in range(plan.processes):
+        for _ in range(spec.processes):
             self._idle.put(self._start())
 
     def refresh(self) -> None:
         """Takes the transform as it is now, for an epoch that starts."""
-        pickled = dumps(self._plan)
+        pickled = dumps(self._spec)
         if pickled != self._pickled:
             self._pickled = pickled
 
@@ -84,7 +84,7 @@ class Transformers:
         return batch
 
     def _start(self) -> Child:
-        child = Child("The transform", _Runner(), {"OMP_NUM_THREADS": "1"})
+        child = Child("The transform", _TransformProcess(), {"OMP_NUM_THREADS": "1"})
         self._sent[child] = None
         return child
 
@@ -97,11 +97,11 @@ class Transformers:
         return child
 
 
-class _Runner:
+class _TransformProcess:
     """What a process keeps between batches."""
 
     def __init__(self) -> None:
-        self._loaded: tuple[LoaderSpec, Generators] | None = None
+        self._loaded: tuple[LoaderSpec, GeneratorSeeder] | None = None
 
     def __call__(self, pickled: bytes | None, columns: dict[str, Column], seeds: Array) -> Any:
         if pickled is not None:
@@ -109,7 +109,7 @@ class _Runner:
                 self._loaded[1].release()
                 self._loaded = None
                 gc.collect()
-            self._loaded = pickle.loads(pickled), Generators()
+            self._loaded = pickle.loads(pickled), GeneratorSeeder()
         assert self._loaded is not None
-        plan, generators = self._loaded
-        return assemble(plan, transformed(plan, columns, seeds, generators))
+        spec, generators = self._loaded
+        return assemble(spec, transformed(spec, columns, seeds, generators))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from spark_tensor._block import _order
+from spark_tensor._order import _shuffle
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import offsets_of
 
@@ -128,7 +128,7 @@ class StripedBlocks:
 
     def _turn(self, slots: Array, section: Array | int) -> Array:
         """Returns which of a section's stripes goes to the first part. Section 0 is the tail."""
-        bits = _order.mix(self._seed, (slots << 32) + section)
+        bits = _shuffle.seeded_hash(self._seed, (slots << 32) + section)
         return (bits >> np.uint64(1)).view(np.int64) % self._parts
 
     def _tails(self, slots: Array, parts: Array | int) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_tensor._block import _epoch_order, _order
+from spark_tensor._order import _epoch_order, _shuffle
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import offsets_of
 
@@ -16,7 +16,7 @@ from spark_tensor._tensor._ragged import offsets_of
 _WHOLE = 720720
 
 
-class Stretch(NamedTuple):
+class SourceRun(NamedTuple):
     """Neighbouring positions in one lane of one pass over a source.
 
     A source's rows are counted over all its passes. `first` is that count for the first of these,
@@ -61,7 +61,7 @@ class SourceInterleaver:
 
         return bisect.bisect_left(range(1 << 62), True, key=is_over)
 
-    def stretches(self, first: int, count: int, lanes: int) -> Iterator[Stretch]:
+    def runs(self, first: int, count: int, lanes: int) -> Iterator[SourceRun]:
         """Is for the rows `first`, `first + lanes` and so on. A turn is one row in each lane."""
         turn, rest = divmod(first, lanes)
         bounds = zip(self.counts(turn), self.counts(turn + count), self._rows, strict=True)
@@ -70,7 +70,7 @@ class SourceInterleaver:
                 lap, dealt = divmod(start * lanes + rest, rows)
                 offset, lane = divmod(dealt, lanes)
                 positions = _epoch_order.lane_of(rows, lanes, lane)[offset : offset + end - start]
-                yield Stretch(source, lap, lane, positions, start * lanes + rest)
+                yield SourceRun(source, lap, lane, positions, start * lanes + rest)
                 start += len(positions)
 
 
@@ -87,7 +87,7 @@ class WeightedSampler:
         ends = np.concatenate([[0], sums.cumsum()])
         self._edges = ends / ends[-1] * count
         parts = self._edges.astype(np.int64)
-        firsts = parts + (self._inside(parts) < self._edges - parts)
+        firsts = parts + (self._jitter(parts) < self._edges - parts)
         points = np.diff(firsts)
         shares = np.maximum(points > 0, points // -(-count // len(sums)) * split)
         self.blocks = np.arange(len(sums)).repeat(shares)
@@ -102,10 +102,10 @@ class WeightedSampler:
         """Returns the row that each of a share's points falls on, given its block's weights."""
         parts, ends = np.arange(*self._firsts[share : share + 2]), weights.cumsum()
         low, high = self._edges[self.blocks[share] :][:2]
-        points = (parts + self._inside(parts) - low) / (high - low) * ends[-1]
+        points = (parts + self._jitter(parts) - low) / (high - low) * ends[-1]
         rows: Array = np.minimum(ends.searchsorted(points, "right"), ends.searchsorted(ends[-1]))
         return rows
 
-    def _inside(self, parts: Array) -> Array:
-        bits = _order.mix(self._seed, _order.DRAW, self._lap, parts)
+    def _jitter(self, parts: Array) -> Array:
+        bits = _shuffle.seeded_hash(self._seed, _shuffle.DRAW, self._lap, parts)
         return (bits >> np.uint64(11)).astype(np.float64) * 2.0**-53

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from spark_tensor._spark._reader import CellReader
-from spark_tensor._spark._writer import CellWriter, Checked
+from spark_tensor._spark._writer import CellWriter, CheckedColumns
 from spark_tensor._tensor import _columns, _ragged, _results
 from spark_tensor._tensor._columns import Column, Tensors
 from spark_tensor._tensor._ragged import Ragged
@@ -37,9 +37,11 @@ def read(
         yield from (decode(table.slice(at, rows)) for at in starts)
 
 
-def grouped(results: Iterator[Mapping[str, Column]], writer: CellWriter) -> Iterator[list[Checked]]:
+def grouped(
+    results: Iterator[Mapping[str, Column]], writer: CellWriter
+) -> Iterator[list[CheckedColumns]]:
     """Gives the results that travel together. Each must be sent before the next is asked for."""
-    held: list[Checked] = []
+    held: list[CheckedColumns] = []
     size, since = 0, time.monotonic()
     for result in results:
         new = [writer.checked(result)] if _results.same_length(result) else []
