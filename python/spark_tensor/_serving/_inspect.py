@@ -1,23 +1,42 @@
-"""Describes a snapshot, a table or a model. It runs none of a model's code."""
+"""The command `spark-tensor inspect`. It runs none of a model's code."""
 
+import hashlib
 import json
+import reprlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
 from spark_tensor._load import _opened
 from spark_tensor._serving._loaded import signature
+from spark_tensor._storage import _retries
+from spark_tensor._storage._snapshot import Snapshot
+from spark_tensor._storage._store import BlockStore
+from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._numbers import at_least
+
+_WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
 
 
-def lines(path: str) -> Iterator[str]:
+def lines(path: str, rows: int = 5, verify: bool = False) -> Iterator[str]:
+    """Describes a dataset or a model. With `verify`, damage raises once all of it has been listed."""
+    at_least("--rows", rows, 0)
     file = Path(path, "manifest.json")
     if not file.is_file():
-        return _data(_opened.open(path))
+        yield from _dataset(_opened.open(path), rows, verify)
+        return
     try:
-        return iter(list(_model(json.loads(file.read_bytes()), file.parent)))
+        manifest = json.loads(file.read_bytes())
+        yield from list(_model(manifest, file.parent))
+        if verify:
+            yield _verify_weights(
+                file.with_name(_WEIGHTS_FILES[manifest["weights"]]), manifest["sha256"]
+            )
+    except TensorError:
+        raise
     except (ValueError, LookupError, TypeError) as failure:
         raise TensorError(
             f"{file} is no model's manifest: {failure!r}. Save the model again."
@@ -46,14 +65,73 @@ def _step(step: dict[str, Any]) -> str:
     return f"{own['step']}: {padded or own.get('output') or own.get('class')}"
 
 
-def _data(data: _opened.Dataset) -> Iterator[str]:
-    catalog = _opened.store_of(data).index
-    version = "" if catalog.version is None else f" at version {catalog.version}"
-    yield (
-        f"{catalog.kind}{version}: {len(data):,} rows, {len(catalog.rows):,} blocks, "
-        f"{int(np.sum(catalog.sizes)):,} bytes"
-    )
-    yield f"identity: {catalog.identity}"
+def _verify_weights(file: Path, sha256: str) -> str:
+    digest, remedy = hashlib.sha256(), "Copy or save the model again."
+    try:
+        with file.open("rb") as weights:
+            while piece := weights.read(1 << 20):
+                digest.update(piece)
+    except OSError as failure:
+        raise TensorError(f"{file} cannot be read: {failure.strerror}. {remedy}") from failure
+    if digest.hexdigest() != sha256:
+        raise TensorError(f"{file} has changed since it was saved: its checksum differs. {remedy}")
+    return f"verified: {file.name} matches its checksum"
+
+
+def _dataset(data: _opened.Dataset, rows: int, verify: bool) -> Iterator[str]:
+    store = _opened.store_of(data)
+    index = store.index
+    yield f"{index.kind}: {len(data):,} rows, {len(index.rows):,} blocks, {index.sizes.sum():,} bytes"
+    yield f"identity: {index.identity}"
+    if isinstance(index, Snapshot):
+        yield f"shuffled at writing: {'yes' if index.is_shuffled else 'no'}"
     yield "columns:"
-    for field, kind in zip(catalog.fields, catalog.types, strict=True):
-        yield f"  {field.name}: {field.spec or kind}"
+    for field, kind in zip(index.fields, index.types, strict=True):
+        yield f"  {field.name}: {field.spec or ('other' if kind == pa.null() else kind)}"
+    if verify:
+        yield from _verify_blocks(store)
+    for number in range(min(rows, len(data))):
+        row = data[number]
+        yield f"row {number}:"
+        for name, value in (row if isinstance(row, dict) else {data.columns[0]: row}).items():
+            yield f"  {name}: {_ShortText().repr(value)}"
+
+
+def _verify_blocks(store: BlockStore) -> Iterator[str]:
+    """Fetches every block from where it is stored, and not from the cache, which could hide damage."""
+    index, count = store.index, len(store.index.rows)
+
+    def problem(block: int) -> str:
+        try:
+            with index.folder.naming(index.name(block)):
+                index.fetch(block)
+        except TensorError as damage:
+            return str(damage)
+        return ""
+
+    problems = list(filter(None, _retries.in_parallel(problem, range(count), store.fetchers)))
+    yield from (f"bad: {each}" for each in problems)
+    if problems:
+        raise TensorError(f"{len(problems):,} of {count:,} blocks are damaged or missing.")
+    if isinstance(index, Snapshot):
+        yield f"verified: all {count:,} blocks match their checksums"
+    else:
+        yield f"verified: all {count:,} blocks decode; checksums were compared only where the files have them"
+
+
+class _ShortText(reprlib.Repr):
+    """Abbreviates a cell. `reprlib` calls the method that is named for a value's type."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = 60
+
+    def repr_ndarray(self, array: _arrays.Array, level: int) -> str:
+        first = list(array.flat[: self.maxlist + 1])
+        return f"{_arrays.signature(array.dtype, array.shape)} {self.repr_list(first, level)}"
+
+    def repr_bytes(self, value: bytes, level: int) -> str:
+        return f"{len(value):,} bytes"
+
+    def repr_instance(self, value: Any, level: int) -> str:
+        return "null" if value is None else str(value)[: self.maxstring]
