@@ -1,14 +1,15 @@
-"""Preprocessors, as stages of a pyspark.ml Pipeline. The JVM fits and runs them: see docs/models.md.
+"""Preprocessors, as stages of a pyspark.ml Pipeline. They are fitted and run in Java: see docs/models.md.
 
-A column's result replaces it, unless an output is named. Arguments are the Java stages' params.
+Columns that a stage does not write pass through.
 """
 
 import decimal
 import functools
 import importlib
+import inspect
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from pyspark.ml import Estimator, Model, PipelineModel, Transformer
 from pyspark.ml.param import Param, Params
@@ -44,7 +45,7 @@ def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
 
 
 def _whole(name: str) -> Callable[[Any], int]:
-    """The JVM's stage has the narrower range."""
+    """Returns a converter to int32. The Java stage checks the param's own range."""
     return functools.partial(_numbers.length, name, lowest=-(2**31))
 
 
@@ -69,13 +70,15 @@ _INSTEAD = "Here, use Spark's own stages or st.map_batches"
 
 
 class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
-    _names: ClassVar[Sequence[str]] = ()
+    def __init_subclass__(cls, params: Sequence[str] = ()) -> None:
+        """Declares a Param for each argument of the class's constructor, or for each of `params`."""
+        if cls.__module__ == __name__ and "__init__" in vars(cls):
+            for name in params or list(inspect.signature(cls.__init__).parameters)[1:]:
+                setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
 
-    def __init_subclass__(cls) -> None:
-        for name in cls._names:
-            setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
-
-    def _given(self, **params: Any) -> None:
+    def __init__(self, **params: Any) -> None:
+        """Sets the params that are not None. The Java stage has the defaults of the others."""
+        super().__init__()
         self._set(**{name: value for name, value in params.items() if value is not None})
 
     def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
@@ -90,16 +93,21 @@ class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
 
 
 class PreprocessorModel(_Stage, Model):
-    """A fitted preprocessor, or a chain of them that runs in one pass."""
+    """A fitted preprocessor, or a chain of them that runs in one pass. `fit` and `chain` return one.
 
-    _names = ("steps",)
+    Args:
+        steps: The fitted steps, as the JSON in which they are stored.
+    """
 
     def __init__(self, steps: Sequence[str] = ()) -> None:
-        super().__init__()
-        self._given(steps=json.dumps(list(steps)))
+        super().__init__(steps=json.dumps(list(steps)))
 
     def categories(self, output: str) -> list[Any]:
-        """Returns what the numbers in an encoder's output stand for."""
+        """Returns an encoder's categories. A category's position in the list is its number.
+
+        Args:
+            output: The column that the encoder writes.
+        """
         step = self._encoder(output)
         if step["step"] == "hash":
             raise TensorError(
@@ -108,7 +116,11 @@ class PreprocessorModel(_Stage, Model):
         return list(map(_CATEGORY[step["kind"].upper()], step["categories"]))
 
     def cardinality(self, output: str) -> int:
-        """Returns the rows that an embedding needs for an encoder's output; one-hot, its length."""
+        """Returns how many ids an encoder can give, which is the rows that an embedding needs.
+
+        Args:
+            output: The column that the encoder writes. If it is one-hot, the result is its length.
+        """
         step = self._encoder(output)
         known: int = step.get("buckets") or len(step["categories"])
         return known + bool(step["keepUnknown"] and not step.get("oneHot"))
@@ -131,12 +143,12 @@ class PreprocessorModel(_Stage, Model):
             return DataFrame(models.transform(self._chain(), dataset._jdf), dataset.sparkSession)
 
 
-class _Fitted(_Stage, Estimator[PreprocessorModel]):
+class _Estimator(_Stage, Estimator[PreprocessorModel]):
     def _fit(self, dataset: DataFrame) -> PreprocessorModel:
         return PreprocessorModel([self._steps(dataset.sparkSession, dataset)])
 
 
-class _Given(_Stage, Transformer):
+class _Transformer(_Stage, Transformer):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return PreprocessorModel([self._steps(dataset.sparkSession)]).transform(dataset)
 
@@ -144,10 +156,18 @@ class _Given(_Stage, Transformer):
 Names = Sequence[str] | None
 
 
-class Concatenator(_Fitted):
-    """Flattens numbers, vectors and tensors into one tensor, by default `features` of float32."""
+class Concatenator(_Estimator):
+    """Flattens numbers, arrays, vectors and tensors into one tensor with one axis.
 
-    _names = ("include", "exclude", "outputCol", "dtype")
+    Fitting settles the columns and their widths, so an excluded label need not be there later.
+
+    Args:
+        include: The columns to join, in order. By default, all that are not excluded.
+        exclude: The columns to leave out, such as the label.
+        outputCol: The result's name, by default "features".
+        dtype: The result's dtype. By default it is float32, and fitting then refuses an integer
+            column with values beyond 2^24, which float32 would round.
+    """
 
     def __init__(
         self,
@@ -157,13 +177,10 @@ class Concatenator(_Fitted):
         outputCol: str | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
-        self._given(include=include, exclude=exclude, outputCol=outputCol, dtype=dtype)
+        super().__init__(include=include, exclude=exclude, outputCol=outputCol, dtype=dtype)
 
 
-class _Scaler(_Fitted):
-    _names = ("inputCols", "outputCols", "axis", "dtype")
-
+class _Scaler(_Estimator):
     def __init__(
         self,
         inputCols: Names = None,
@@ -172,22 +189,47 @@ class _Scaler(_Fitted):
         axis: int | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
-        self._given(inputCols=inputCols, outputCols=outputCols, axis=axis, dtype=dtype)
+        super().__init__(inputCols=inputCols, outputCols=outputCols, axis=axis, dtype=dtype)
 
 
 class TensorStandardScaler(_Scaler):
-    """Scales to a mean of 0 and a deviation of 1: each element, or each channel on `axis`."""
+    """Scales numbers, vectors and tensors to a mean of 0 and a population deviation of 1.
+
+    Fitting takes one pass, and ignores nulls and NaNs. A constant becomes 0.
+
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        outputCols: A name for each result. By default, each replaces its input.
+        axis: A row's axis of channels, such as -1, for one statistic per channel. That also suits
+            ragged rows. By default, each element has its own.
+        dtype: The result's floating dtype, by default float32.
+    """
 
 
 class TensorMinMaxScaler(_Scaler):
-    """Scales so that the fitted rows lie from 0 to 1: each element, or each channel on `axis`."""
+    """Scales numbers, vectors and tensors so that the fitted rows lie from 0 to 1.
+
+    Fitting takes one pass, and ignores nulls and NaNs. A constant becomes 0.
+
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        outputCols: A name for each result. By default, each replaces its input.
+        axis: A row's axis of channels, such as -1, for one statistic per channel. That also suits
+            ragged rows. By default, each element has its own.
+        dtype: The result's floating dtype, by default float32.
+    """
 
 
-class TensorImputer(_Fitted):
-    """Replaces nulls and NaNs by the `strategy`: mean, most_frequent, or constant with `fillValue`."""
+class TensorImputer(_Estimator):
+    """Replaces nulls and NaNs in numbers, strings, vectors and fixed tensors.
 
-    _names = ("inputCols", "outputCols", "strategy", "fillValue")
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        outputCols: A name for each result. By default, each replaces its input.
+        strategy: "mean" (the default) for each element's mean, with which integers become float64;
+            "most_frequent" for the commonest string or integer; or "constant".
+        fillValue: The constant. Giving it makes "constant" the default strategy.
+    """
 
     def __init__(
         self,
@@ -197,34 +239,54 @@ class TensorImputer(_Fitted):
         strategy: str | None = None,
         fillValue: float | str | None = None,
     ) -> None:
-        super().__init__()
-        self._given(
+        super().__init__(
             inputCols=inputCols, outputCols=outputCols, strategy=strategy, fillValue=fillValue
         )
 
 
-class _Encoder(_Fitted):
-    _names = ("inputCols", "outputCols", "keepUnknown")
-
+class _Encoder(_Estimator):
     def __init__(
         self, inputCols: Names = None, *, outputCols: Names = None, keepUnknown: bool | None = None
     ) -> None:
-        super().__init__()
-        self._given(inputCols=inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
+        super().__init__(inputCols=inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
 
 
 class TensorOneHotEncoder(_Encoder):
-    """Turns categories into float32 tensors. With `keepUnknown`, a new one gives all zeros."""
+    """Turns categories into float32 tensors with a 1 for the category, or for each in an array.
+
+    It numbers up to 1,000,000 strings, integers, decimals or booleans in ascending order.
+
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        outputCols: A name for each result. By default, each replaces its input.
+        keepUnknown: Whether a null or a new value gives all zeros. By default it is an error.
+    """
 
 
 class TensorOrdinalEncoder(_Encoder):
-    """Turns categories into their numbers. With `keepUnknown`, a new one gives their count."""
+    """Turns categories into int64 ids, and arrays of them into ragged ids.
+
+    It numbers up to 1,000,000 strings, integers, decimals or booleans in ascending order.
+
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        outputCols: A name for each result. By default, each replaces its input.
+        keepUnknown: Whether a null or a new value gets the id after the last category's. By
+            default it is an error.
+    """
 
 
-class TensorHashingEncoder(_Encoder):
-    """Turns any categories into ids below `buckets`. With `keepUnknown`, a null gives that number."""
+class TensorHashingEncoder(_Estimator):
+    """Turns any number of categories into int64 ids, and arrays of them into ragged ids.
 
-    _names = ("buckets",)  # type: ignore[assignment]
+    An id is the CRC-32 of the value's text in UTF-8, modulo `buckets`. Fitting reads no rows.
+
+    Args:
+        inputCols: The columns to read. One may be a struct's field, such as "user.age".
+        buckets: How many ids there are. It must be given.
+        outputCols: A name for each result. By default, each replaces its input.
+        keepUnknown: Whether a null gets the id `buckets`. By default it is an error.
+    """
 
     def __init__(
         self,
@@ -234,14 +296,22 @@ class TensorHashingEncoder(_Encoder):
         outputCols: Names = None,
         keepUnknown: bool | None = None,
     ) -> None:
-        super().__init__(inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
-        self._given(buckets=buckets)
+        super().__init__(
+            inputCols=inputCols, buckets=buckets, outputCols=outputCols, keepUnknown=keepUnknown
+        )
 
 
-class TensorNormalizer(_Given):
-    """Computes (x - mean) / std, with one of each or one for each channel on `axis`."""
+class TensorNormalizer(_Transformer):
+    """Computes `(x - mean) / std` with the values that you give. It needs no fitting.
 
-    _names = ("inputCol", "outputCol", "mean", "std", "axis", "dtype")
+    Args:
+        inputCol: The column to read.
+        outputCol: The result's name. By default, it replaces the input.
+        mean: One value, or one for each channel.
+        std: As many values as `mean`.
+        axis: A row's axis of channels, by default the last.
+        dtype: The result's floating dtype, by default float32.
+    """
 
     def __init__(
         self,
@@ -253,30 +323,31 @@ class TensorNormalizer(_Given):
         axis: int | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
-        self._given(
+        super().__init__(
             inputCol=inputCol, outputCol=outputCol, mean=mean, std=std, axis=axis, dtype=dtype
         )
 
 
-class ImagePreparer(_Given):
-    """Turns image files or uint8 tensors into tensors, by a loader's `steps` without the random ones.
+class ImagePreparer(_Transformer):
+    """Turns image files, or uint8 tensors of `[height, width, channels]`, into a network's input.
 
-    Or by its other arguments it resizes, crops the centre, divides by 255 and normalizes, to float32
-    of [channels, height, width]. With `upright` false, the EXIF orientation is not applied.
+    Give either `steps`, or the arguments from `resize` to `upright`. Those resize, crop the centre,
+    divide by 255 and normalize, to float32 of `[channels, height, width]`. Either way, all results
+    must have one size.
+
+    Args:
+        inputCol: The column to read.
+        outputCol: The result's name. By default, it replaces the input.
+        resize: The shorter side, or the height and width, in pixels.
+        method: The interpolation for `resize`, by default "bilinear".
+        crop: The side, or the height and width, of the centre to keep.
+        mean: What to subtract from each channel after the division. Its length is the number of
+            channels. By default, three zeros.
+        std: What to divide each channel by. By default, ones.
+        upright: Whether a file's EXIF orientation is applied. By default it is.
+        steps: A loader's steps from `spark_tensor.images`. Random crops become centre crops, and
+            random flips are left out.
     """
-
-    _names = (
-        "inputCol",
-        "outputCol",
-        "resize",
-        "method",
-        "crop",
-        "mean",
-        "std",
-        "upright",
-        "steps",
-    )
 
     def __init__(
         self,
@@ -291,9 +362,8 @@ class ImagePreparer(_Given):
         upright: bool | None = None,
         steps: Sequence[images.Step] | None = None,
     ) -> None:
-        super().__init__()
         size = (crop, crop) if isinstance(crop, int) else crop
-        self._given(
+        super().__init__(
             inputCol=inputCol,
             outputCol=outputCol,
             resize=resize,
@@ -306,15 +376,18 @@ class ImagePreparer(_Given):
         )
 
 
-class BatchMapper(_Stage, Transformer):
-    """Applies a Python function, or an instance of a class, as `map_batches` does.
+class BatchMapper(_Stage, Transformer, params=("function", "batchFormat")):
+    """Applies your own Python function to batches, as `map_batches` does.
 
-    It gets a dict of NumPy arrays, or the `batch_format`, and returns all columns that go on.
-    `save_model` stores any function. A Pipeline's `save` stores only the name of one that a module
-    defines at its top level.
+    `save_model` stores any function, even a lambda. A Pipeline's `save` stores only its name, so
+    there it must be defined at the top level of a module.
+
+    Args:
+        fn: A function, or a class whose instance is called. It gets a batch, and returns all
+            columns that go on. In a saved model it must return one row for each, which depends on
+            no other row and on nothing random.
+        batch_format: The form of a batch, as for `map_batches`. By default, a dict of NumPy arrays.
     """
-
-    _names = ("function", "batchFormat")
 
     def __init__(
         self,
@@ -322,9 +395,8 @@ class BatchMapper(_Stage, Transformer):
         *,
         batch_format: _formats.BatchFormat | None = None,
     ) -> None:
-        super().__init__()
         _formats.check_format(batch_format or "numpy")
-        self._given(batchFormat=batch_format)
+        super().__init__(batchFormat=batch_format)
         self._fn = fn
 
     def write(self) -> MLWriter:
@@ -334,7 +406,7 @@ class BatchMapper(_Stage, Transformer):
                 raise TensorError(
                     f"Cannot save {name}: a function is stored by its name. Define it at the top level of a module."
                 )
-            self._given(function=f"{module}:{name}")
+            self._set(function=f"{module}:{name}")
         return super().write()
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
@@ -353,14 +425,19 @@ class BatchMapper(_Stage, Transformer):
 
 
 def chain(*stages: Transformer) -> PreprocessorModel:
-    """Joins fitted stages and PipelineModels, and refuses one that the JVM does not run."""
+    """Joins stages into one `PreprocessorModel`, which runs them in one pass over the data.
+
+    Args:
+        *stages: Fitted stages of this module, those that need no fitting, and `PipelineModel`s of
+            those. A `BatchMapper` and Spark's own stages are refused.
+    """
     steps: list[str] = []
     for stage in stages:
         if isinstance(stage, PipelineModel):
             steps += chain(*stage.stages)._chain()
         elif isinstance(stage, PreprocessorModel):
             steps += stage._chain()
-        elif isinstance(stage, _Given):
+        elif isinstance(stage, _Transformer):
             steps.append(stage._steps(SparkSession.active()))
         elif isinstance(stage, BatchMapper):
             raise TensorError(
@@ -369,7 +446,7 @@ def chain(*stages: Transformer) -> PreprocessorModel:
         else:
             remedy = (
                 "Fit it first."
-                if isinstance(stage, _Fitted)
+                if isinstance(stage, _Estimator)
                 else (
                     "Use those of spark_tensor.ml; or save the model without it, and give it to predict as the preprocessor."
                 )

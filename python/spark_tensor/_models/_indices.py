@@ -1,4 +1,4 @@
-"""Has an export refuse the indices that torch refuses.
+"""Makes an ONNX export refuse the indices that torch refuses.
 
 ONNX counts a negative index from the end. While a module is traced, such an index is replaced by
 one past the end, which the runtime refuses.

@@ -12,7 +12,7 @@ _USUAL = ("attention_mask", "attn_mask", "mask")
 
 
 class Call(NamedTuple):
-    """`features` include the masks. `padded` is the JSON of the JVM's Pad.Padded."""
+    """How the network is called. `features` include the masks. `padded` is Java's Pad.Padded, as JSON."""
 
     features: list[str]
     padded: list[dict[str, Any]]
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 def call(
     network: Network, features: list[str], pad: Mapping[str, Padding], columns: Collection[str]
 ) -> Call:
-    """`columns` are those that the preprocessor gives. docs/models.md has the rules."""
+    """Places the masks among the features. `columns` are what the preprocessor gives; docs/models.md has the rules."""
     _columns.check_names(list(pad), features)
     names, paddings = list(features), dict(pad)
     named = {each.mask for each in pad.values()}
@@ -70,7 +70,7 @@ def _like(padding: Padding) -> Padding:
 
 
 def _place(network: Network, column: str, names: list[str]) -> str | bool:
-    """Returns the name of a mask that nobody has named, or False if the network takes none."""
+    """Chooses a name for a mask that the user has not named, or returns False if the network takes none."""
     own = f"{column}_mask"
     if not set(names) <= set(network.parameters):
         # By position, and only where a mask is due.

@@ -17,14 +17,14 @@ _OPSET = 18
 
 
 class Argument(NamedTuple):
-    """`free` are the axes whose lengths vary."""
+    """An argument of the network. `free` are the axes whose lengths vary."""
 
     name: str
     free: list[int]
 
 
 class Written(NamedTuple):
-    """`results` are those of each trial, unless the JVM is to run the file for them."""
+    """An exported network. `results` has its outputs for each trial, or is None if Java must run it."""
 
     file: str
     outputs: list[str]
@@ -32,13 +32,13 @@ class Written(NamedTuple):
 
 
 class Network:
-    """`parameters` are the names of what it takes, of which it cannot do without the `required`."""
+    """A network to save. `parameters` name its arguments, and `required` those that have no default."""
 
     parameters: list[str]
     required: list[str]
 
     def mask_dtype(self, name: str, position: int) -> str:
-        """Returns that of a mask that no `Padding` has named."""
+        """Returns the dtype of a mask that no `Padding` has named."""
         raise NotImplementedError
 
     def write(
@@ -96,7 +96,7 @@ class Module(Network):
         self._module, self._outputs, self._format = module, outputs, format
         try:
             declared = list(inspect.signature(module.forward).parameters.values())
-        except ValueError:  # It is TorchScript's.
+        except ValueError:  # A TorchScript method has no signature.
             declared = []
         named = [
             each
@@ -107,7 +107,7 @@ class Module(Network):
         self.required = [each.name for each in named if each.default is each.empty]
 
     def mask_dtype(self, name: str, position: int) -> str:
-        """Is the loader's, but for the one that transformers take."""
+        """Returns bool, as a loader's masks are, but int64 for a transformer's `attention_mask`."""
         taker = [name] if name in self.parameters else self.parameters[position:][:1] or [name]
         return "int64" if taker == ["attention_mask"] else "bool"
 
@@ -192,7 +192,7 @@ def _export(
 
 
 def _name(graph: Any, inputs: list[str], outputs: Sequence[str]) -> None:
-    """A graph has each name once, and torch's own renaming does not see to that."""
+    """Names the inputs and outputs, and keeps all names unique, which torch's own renaming does not."""
     names = dict(zip(graph.inputs, inputs, strict=True))
     for value, name in zip(graph.outputs, outputs, strict=True):
         names.setdefault(value, f"{name}/out" if name in inputs else name)

@@ -30,15 +30,29 @@ def predict(
     on_error: Literal["raise", "null"] = "raise",
     key: str | None = None,
 ) -> DataFrame:
-    """Returns the `keep` columns, by default all, and a saved model's outputs. It runs in the JVM.
+    """Scores the raw rows of a DataFrame with a saved model, in Spark's executors.
 
-    `features` are the columns for the model's inputs, if their names differ. A `preprocessor` that
-    could not be saved with the model, such as a stage of Spark's, is applied first. `resources` is
-    a ResourceProfile for the prediction's stage.
+    The session needs the model's engine, as from `configure(builder, engines="onnx")`.
 
-    A model's Python functions can do anything that you can, and run only with `trust_code`. A row
-    whose image cannot be decoded, or on which a function raises, is named by its `key`; with
-    `on_error="null"`, it gets null outputs.
+    Args:
+        df: Raw rows. Those that have been through the model's own preprocessing are refused.
+        path: The model's folder, on any Hadoop file system.
+        features: The columns for the model's inputs, in their order, if their names differ.
+        keep: The columns to return beside the outputs. By default, all of them.
+        batch_size: The most rows in a batch. A batch also ends at 256 MiB of input.
+        device: "cpu", "cuda", or one such as "cuda:1". "auto" is the task's GPU, or else the CPU.
+        as_arrays: Whether outputs are nested Spark arrays, and not tensors.
+        resources: A `ResourceProfile` with what the prediction's tasks need, such as a GPU.
+        preprocessor: A stage to apply first that could not be saved with the model, such as
+            one of Spark's own.
+        trust_code: Whether the model's Python functions may run. They can do anything that you can.
+        on_error: What happens to a row whose image cannot be decoded, on which a function raises,
+            or which has a null feature: "raise" fails the job, and "null" gives it null outputs.
+        key: The column that identifies such a row in messages. By default it is `path`, or else
+            the first column of integers or strings.
+
+    Returns:
+        The kept columns and the outputs. An output with one value for each row is a plain column.
     """
     instead = "To predict here, give st.map_batches a class that loads the network"
     models = _session.bridge(df.sparkSession, "predict", instead).models()
@@ -48,7 +62,7 @@ def predict(
     named = [None if each is None else _options.names(each) for each in (features, keep)]
     size, context = at_least("batch_size", batch_size, 1), df.sparkSession.sparkContext
     if resources is not None:
-        # The JVM's profile, which a builder may not have made yet.
+        # Java needs its own ResourceProfile object, which may not have been made yet.
         resources = context.emptyRDD().withResources(resources)._jrdd.getResourceProfile()
     python = None
     if flag("trust_code", trust_code):

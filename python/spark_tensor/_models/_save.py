@@ -45,16 +45,25 @@ def save_model(
     pad: Mapping[str, float | Padding] | None = None,
     classes: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Writes a new folder with the network, its preprocessing and its signature.
+    """Saves a network with its preprocessing, for `predict`, `load_model` and the server.
 
-    The `module` is torch's, or the path of an ONNX file. `example` has raw rows, of which the first
-    few give the signature. `features` are the columns that the module takes after the
-    `preprocessor`, in its order; a ragged one is two arguments, its values and offsets. `outputs`
-    name what it returns: by default a dict's keys, or "output". Names that are keys of that dict
-    pick from it.
-
-    `pad` is the loader's. A padded feature is its values and its mask, and its length stays free.
-    The model keeps the class names of the example's columns, and `classes` adds those of others.
+    Args:
+        path: A folder that does not exist yet, on any Hadoop file system.
+        module: A torch module, or the path of a local ONNX file. A file is run once, so the session
+            needs the ONNX engine.
+        example: Raw rows. The first few give the dtypes and shapes of the inputs.
+        features: The columns that the network takes after the `preprocessor`. They go by name if
+            its arguments have those names, and else in order. A ragged one is two arguments: its
+            flat values, and its int64 offsets.
+        outputs: Names for the network's results, in order. Names that are keys of a dict that it
+            returns pick from that. The default is the dict's keys, an ONNX file's own names,
+            "output", or for a tuple "output_0" and so on.
+        preprocessor: A fitted stage of `spark_tensor.ml`, or a `PipelineModel` of those. Only the
+            steps that lead to the features are saved.
+        format: How a module is exported. "torchscript" needs a torch that has `torch.jit.trace`.
+        pad: The fill value or `Padding` of each feature whose rows differ in length, as for a
+            loader. The model pads each batch, and gives the network a mask if it takes one.
+        classes: Class names by label column. Those of the example's columns are kept anyway.
     """
     is_file = isinstance(module, str | os.PathLike)
     if format not in ("onnx", "torchscript") or (is_file and format != "onnx"):
@@ -86,16 +95,16 @@ def save_model(
         steps, columns = _steps(models, stages, rows)
         call = _masks.call(network, names, paddings, columns)
         python = models.python(sys.executable, _code.installed_path(), {})
-        opened = models.saving(steps, json.dumps(call.padded), rows._jdf, call.features, python)
-        with contextlib.closing(opened) as saving:
-            trials = [list(map(_cells.decode, each)) for each in saving.arguments()]
-            arguments = list(_arguments(json.loads(saving.features()), call))
+        saver = models.saving(steps, json.dumps(call.padded), rows._jdf, call.features, python)
+        with contextlib.closing(saver):
+            trials = [list(map(_cells.decode, each)) for each in saver.arguments()]
+            arguments = list(_arguments(json.loads(saver.features()), call))
             file, named, results = network.write(
                 scratch, arguments, trials, call.by_name and len(arguments) == len(call.features)
             )
             cells = [[bytearray(_cells.encode(a)) for a in each] for each in results or ()] or None
             with _paths.storage_errors(spark, f"Cannot write the model {folder}"):
-                by_length = saving.save(format, file, named, class_names, cells, folder)
+                by_length = saver.save(format, file, named, class_names, cells, folder)
             if by_length:
                 warnings.warn(
                     "This network gets no mask, or padding changes its outputs, so only rows of one "

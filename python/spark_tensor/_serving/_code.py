@@ -1,4 +1,4 @@
-"""A Python function as a model stores it: its pickle, and the versions of what that needs."""
+"""Stores a Python function in a model: its pickle, and the versions of the packages that it needs."""
 
 import base64
 import contextlib
@@ -19,43 +19,43 @@ from spark_tensor._tensor._errors import TensorError
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _CACHED = type(functools.cache(len))
-_MOST_BYTES = 64 << 20
-# The characters in a piece. Some JSON parsers take no more than five million.
-_PIECE = 1 << 20
+_MAX_BYTES = 64 << 20
+# The pickle is stored in pieces, since some JSON parsers refuse a string of five million characters.
+_PIECE_LENGTH = 1 << 20
 
 
 def installed_path() -> list[str]:
-    """Returns the path without the user's own folders, which a server would lack."""
+    """Returns `sys.path` without the user's own folders, which a server would lack."""
     return [str(each) for each in sys.path if next(Path(each).glob("*.dist-info"), None)]
 
 
 def stored(fn: Callable[..., Any], batch_format: str = "numpy") -> dict[str, Any]:
-    """Installed packages are named. The script's own code, and its modules', goes in whole."""
+    """Returns a function's stored form. The user's own modules are pickled by value, and packages by name."""
     import cloudpickle
 
     name = getattr(fn, "__name__", type(fn).__name__)
     with contextlib.ExitStack() as stack:
-        whole = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        by_value = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
         while True:
-            pickled, modules, imported = _pickled(fn, name, whole)
-            if not (more := {each for each in modules - whole if _is_local(each)}):
+            pickled, modules, imported = _pickled(fn, name, by_value)
+            if not (more := {each for each in modules - by_value if _is_local(each)}):
                 break
             for module in (sys.modules[each] for each in more):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            whole |= more
+            by_value |= more
     if late := sorted(filter(_is_local, imported)):
         raise TensorError(
             f"Cannot save {name}: it imports {late} as it runs, and a server would lack that. "
             "Import at the top of the file, or install it as a package."
         )
-    if len(pickled) > _MOST_BYTES:
+    if len(pickled) > _MAX_BYTES:
         raise TensorError(
             f"Cannot save {name}: with what it refers to, it has {len(pickled)} bytes, over the limit "
-            f"of {_MOST_BYTES}. Give a class whose constructor loads that."
+            f"of {_MAX_BYTES}. Give a class whose constructor loads that."
         )
     tops = {
-        each.partition(".")[0] for each in (modules - whole) | imported | {"numpy", batch_format}
+        each.partition(".")[0] for each in (modules - by_value) | imported | {"numpy", batch_format}
     }
     needed = {package for top in tops - {"spark_tensor"} for package in _packages().get(top, ())}
     text = base64.b64encode(pickled).decode()
@@ -63,12 +63,12 @@ def stored(fn: Callable[..., Any], batch_format: str = "numpy") -> dict[str, Any
         "name": name,
         "python": _PYTHON,
         "packages": {each: importlib.metadata.version(each) for each in sorted(needed)},
-        "code": [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)],
+        "code": [text[at : at + _PIECE_LENGTH] for at in range(0, len(text), _PIECE_LENGTH)],
     }
 
 
 def loaded(step: dict[str, Any]) -> Any:
-    """Runs the model's code."""
+    """Checks the versions of Python and the packages, and unpickles a function. That runs the model's code."""
     if step["python"] != _PYTHON:
         raise TensorError(
             f"{step['name']} was saved by Python {step['python']}, whose code Python {_PYTHON} cannot "
@@ -89,19 +89,19 @@ def loaded(step: dict[str, Any]) -> Any:
     return pickle.loads(base64.b64decode("".join(step["code"])))
 
 
-def _pickled(fn: Any, name: str, whole: set[str]) -> tuple[bytes, set[str], set[str]]:
-    """Also returns the modules that it refers to, and those that its own code imports."""
+def _pickled(fn: Any, name: str, by_value: set[str]) -> tuple[bytes, set[str], set[str]]:
+    """Returns the pickle, the modules that it refers to, and those that its code imports as it runs."""
     import cloudpickle
 
     modules: set[str] = set()
     imported: set[str] = set()
 
-    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+    class RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, _CACHED) and (
                 value.__module__ == "__main__" or _is_local(value.__module__)
             ):
-                # It would go by its name.
+                # Otherwise it would be pickled by name.
                 modules.add(value.__module__)
                 return _cached(value)
             if isinstance(value, types.CodeType):
@@ -114,7 +114,7 @@ def _pickled(fn: Any, name: str, whole: set[str]) -> tuple[bytes, set[str], set[
 
     file = io.BytesIO()
     try:
-        Noting(file, 5).dump(fn)
+        RecordingPickler(file, 5).dump(fn)
     except Exception as failure:
         raise TensorError(
             f"Cannot save {name}: {failure}. Let it refer to no session, DataFrame, lock or open file."

@@ -1,4 +1,4 @@
-"""Starts the server's archive."""
+"""Builds the command that starts Java from the server's jar."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ _ARCHIVE = "spark-tensor-server.jar"
 
 
 def command(main: str) -> list[str]:
-    """Returns what runs a class of the command line. JAVA_OPTS has more of the JVM's options."""
+    """Returns the command that runs the class `main`, with any options from JAVA_OPTS."""
     package = Path(__file__).resolve().parents[1]
     # In a wheel, or in a checkout.
     places = (package / "jars", package.parents[1] / "serving/target/spark-4")

@@ -24,7 +24,11 @@ from spark_tensor._tensor._spec import TensorSpec
 
 
 class Model(Closing):
-    """A loaded model. Its steps and its network run in a JVM of its own, which ends with it."""
+    """A saved model that `load_model` has loaded, for prediction without Spark.
+
+    Its preprocessing and its network run in a Java process of its own, which ends when the model is
+    closed. Use it in a `with` block, or call `close`.
+    """
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._lock, self._owner = threading.Lock(), os.getpid()
@@ -56,12 +60,19 @@ class Model(Closing):
         self.outputs: dict[str, str] = {
             port["name"]: signature(port) for port in manifest["outputs"]
         }
+        """The dtype and shape of a row of each column that `predict` returns."""
 
     def predict(self, batch: Any) -> dict[str, Any]:
-        """Returns each output as an array, or as a Ragged if its length varies.
+        """Runs the model's preprocessing and its network on raw rows.
 
-        The batch has raw rows: a dict of columns, a pandas DataFrame, an Arrow table, or the bare
-        column of a model with one input. Other columns are ignored.
+        Args:
+            batch: A dict of columns, a pandas DataFrame, an Arrow table, or the bare column of a model
+                with one input. Columns that are no inputs are ignored. Python's own numbers take the
+                input's dtype, and an array is converted only if no value changes. In a pandas column
+                for integers, NaN is a null.
+
+        Returns:
+            Each output by name: an array whose first axis is the rows, or a `Ragged` if its length varies.
         """
         given = _results.by_name(batch)
         if given is None and len(self._inputs) > 1:
@@ -119,10 +130,16 @@ def load_model(
     device: str = "cpu",
     jars: Sequence[str | os.PathLike[str]] = (),
 ) -> Model:
-    """Loads a saved model from a local folder, with no SparkSession. It needs Java.
+    """Loads a saved model into this Python process. It needs Java 17, and no Spark.
 
-    Its Python functions can do anything that you can, and run only with `trust_code`. `jars` have
-    any Java classes that it names.
+    The environment variable `JAVA_OPTS` has any options for the model's Java process.
+
+    Args:
+        path: The local folder that `save_model` wrote. Copy a remote one to this machine first.
+        trust_code: Whether the model's Python functions may run. They can do anything that you can.
+            Without it, a model that has any is refused.
+        device: "cpu", "cuda", or one such as "cuda:1".
+        jars: Local jars with any Java classes that the model names.
     """
     options = {
         "folder": _local(path),
@@ -146,7 +163,7 @@ def signature(port: Mapping[str, Any]) -> str:
 
 
 def _column(value: Any, port: Mapping[str, Any]) -> Column:
-    """Python's own numbers take the port's dtype. Any others must fit it with no change."""
+    """Converts a column for an input. Python's numbers take its dtype, and others must fit unchanged."""
     if port["dtype"] == "string" and port["shape"] and not isinstance(value, Plain):
         value = [row.tolist() if _arrays.is_array(row) else row for row in value]
     column = _results.column_of(value)
@@ -184,7 +201,7 @@ def _column(value: Any, port: Mapping[str, Any]) -> Column:
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int) -> None:
-    """It ends with its input, and its workers end with it."""
+    """Closes the Java process's input, which ends it and its Python workers."""
     if os.getpid() == owner:
         try:
             process.communicate(timeout=5)

@@ -1,4 +1,4 @@
-"""The types that a function's columns had in training, which it gets and gives in serving too."""
+"""Gives a function's input and results in serving the types that they had in training."""
 
 import base64
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ def written(types: Mapping[str, TensorSpec | pa.DataType]) -> str:
 
 
 class OtherColumns(TensorError):
-    """No row is to blame for it."""
+    """A function has other columns than in training, which is no single row's fault."""
 
 
 class Types:
@@ -47,7 +47,7 @@ class Types:
                 self.plain[field.name] = field.type
 
     def conformed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
-        """Returns the columns in their order of training."""
+        """Converts the columns to the types of training, and returns them in that order."""
         if columns.keys() != set(self._names):
             raise OtherColumns(
                 f"A function has the columns {list(columns)} here, and had {self._names} in the "
@@ -95,7 +95,7 @@ def _plain(column: Column, kind: pa.DataType) -> Column:
 
 
 def _decimals(floats: pa.Array, kind: pa.DataType) -> pa.Array:
-    """By its shortest text, 19.99 stays that, where its bits are 19.98999…."""
+    """Converts through the shortest text, so that 19.99 stays 19.99 and not 19.98999…."""
     unit, context = Decimal(1).scaleb(-kind.scale), Context(kind.precision, ROUND_HALF_UP)
     try:
         values = floats.to_pylist()

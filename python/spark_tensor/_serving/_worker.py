@@ -1,4 +1,4 @@
-"""The process in which the JVM has a model's functions run, over its standard input and output."""
+"""The process that runs a model's functions for Java's PythonProcess, over standard input and output."""
 
 import os
 import signal
@@ -70,7 +70,7 @@ def main() -> None:
 
 
 def _end_with(parent: int) -> None:
-    """A function that hangs would never see its input end."""
+    """Exits when the parent has, since a function that hangs would never see its input end."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)
