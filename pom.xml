@@ -43,12 +43,17 @@
     <delta.version>4.0.1</delta.version>
     <spark-testing-base.version>3.3.1_1.4.0</spark-testing-base.version>
 
+    <commons-compress.version>1.23.0</commons-compress.version>
+    <snappy.version>1.1.10.7</snappy.version>
+    <zstd.version>1.5.6-9</zstd.version>
+    <lz4.version>1.11.0</lz4.version>
     <djl.version>0.36.0</djl.version>
     <libtorch.version>2.7.1</libtorch.version>
     <libtorch.platform>linux-x86_64</libtorch.platform>
     <withSources>false</withSources>
     <!-- The server's archive has no Spark in it, so one line builds it. -->
     <server.skip>false</server.skip>
+    <test.fixtures>${root}/core/src/testFixtures/java</test.fixtures>
     <!-- With false, one build lists every warning. -->
     <lint.strict>true</lint.strict>
     <errorprone>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone>
@@ -195,6 +200,24 @@
           </executions>
         </plugin>
         <plugin>
+          <!-- Test code that several modules share. Each compiles it, so that a build which skips
+               the tests needs no jar of them. -->
+          <groupId>org.codehaus.mojo</groupId>
+          <artifactId>build-helper-maven-plugin</artifactId>
+          <version>3.6.1</version>
+          <executions>
+            <execution>
+              <id>test-fixtures</id>
+              <goals>
+                <goal>add-test-source</goal>
+              </goals>
+              <configuration>
+                <sources>${test.fixtures}</sources>
+              </configuration>
+            </execution>
+          </executions>
+        </plugin>
+        <plugin>
           <artifactId>maven-clean-plugin</artifactId>
           <version>3.4.0</version>
         </plugin>
@@ -243,6 +266,7 @@
             </environmentVariables>
             <systemPropertyVariables>
               <root>${root}</root>
+              <target>${project.build.directory}</target>
               <log4j2.configurationFile>${root}/bin/log4j2.properties</log4j2.configurationFile>
             </systemPropertyVariables>
             <properties>

@@ -14,6 +14,7 @@
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
     <maven.javadoc.skip>true</maven.javadoc.skip>
+    <test.fixtures>${root}/core/src/testFixtures/java,${root}/torch/src/testFixtures/java</test.fixtures>
     <!-- The Hadoop of the Spark under test, and an AWS SDK that suits it. -->
     <hadoop.version>3.4.1</hadoop.version>
     <aws.group>software.amazon.awssdk</aws.group>
@@ -193,6 +194,15 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>build-helper-maven-plugin</artifactId>
+      </plugin>
+    </plugins>
+  </build>
 
   <profiles>
     <profile>

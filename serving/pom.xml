@@ -85,6 +85,10 @@
     </resources>
     <plugins>
       <plugin>
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>build-helper-maven-plugin</artifactId>
+      </plugin>
+      <plugin>
         <!-- The runnable archive, beside the library's jar. It has ONNX Runtime for Linux and
              Apple silicon; libtorch, which is three times its size, is left out. -->
         <artifactId>maven-shade-plugin</artifactId>

@@ -133,7 +133,7 @@ def test_every_layout_and_dtype_has_the_same_pixels(spark, tmp_path):
 
 def test_files_are_decoded_as_the_jvm_s_tests_expect(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
-    runpy.run_path(ROOT / "integration-tests/src/test/python/image_cases.py")
+    runpy.run_path(ROOT / "core/src/test/python/image_cases.py")
     checked = 0
     for line in capsys.readouterr().out.splitlines():
         name, call, _, _, shape, pixels = line.split("\t")

@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
@@ -52,7 +53,7 @@ final class Cluster implements AutoCloseable {
                 "" + port,
                 "--webui-port",
                 "0")));
-    SparkSuite.eventually(() -> log("master").contains("ALIVE"));
+    eventually(() -> log("master").contains("ALIVE"));
     startWorker("first", "\"0\", \"1\"", Map.of());
     startWorker("second", "\"4\", \"7\"", Map.of("CUDA_VISIBLE_DEVICES", "7,4"));
   }

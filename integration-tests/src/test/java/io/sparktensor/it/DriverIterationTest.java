@@ -1,5 +1,9 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.eventually;
+import static io.sparktensor.testing.TestSupport.longs;
+import static io.sparktensor.testing.TestSupport.ourThreads;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.CloseableIterator;

@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -8,6 +9,8 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
+import io.sparktensor.testing.Python;
+import io.sparktensor.testing.TestFiles;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -30,7 +33,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("line")
 class FileReadingTest extends SparkSuite {
-  static final Path FIXTURES = Path.of("src/test/resources/fixtures");
+  static final Path FIXTURES = TestFiles.FIXTURES;
   private static final String SPLIT_BYTES = "spark.sql.files.maxPartitionBytes";
 
   @TempDir static Path relatives;

@@ -1,5 +1,8 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.eventually;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
@@ -9,6 +12,7 @@ import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.testing.Python;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

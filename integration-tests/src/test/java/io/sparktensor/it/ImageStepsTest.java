@@ -1,5 +1,8 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.distance;
+import static io.sparktensor.testing.TestSupport.noise;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -12,18 +15,12 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.spark.Snapshots;
 import io.sparktensor.spark.TorchLoader;
-import io.sparktensor.torch.TorchBatches;
-import io.sparktensor.torch.TorchData;
-import io.sparktensor.torch.TorchTensors;
-import io.sparktensor.torch.snapshot.SnapshotLoader;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
-import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Random;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.stream.IntStream;
@@ -40,17 +37,11 @@ class ImageStepsTest extends SparkSuite {
   private static final double[] STD = {0.5, 0.25, 2};
   private static final ImageSteps SMALL = ImageSteps.decode().resize(4, 6);
 
-  private static Tensor noise(int seed, int height, int width) {
-    byte[] bytes = new byte[height * width * 3];
-    new Random(seed).nextBytes(bytes);
-    return Tensor.fromBytes(DType.UINT8, bytes, height, width, 3);
-  }
-
   /** The rows with these ids are cut short. */
   private Dataset<Row> photos(int count, int... damaged) {
     List<Row> rows = new ArrayList<>();
     for (int id = 0; id < count; id++) {
-      byte[] file = Images.encodeJpeg(noise(id, 20 + id % 7, 40), 90);
+      byte[] file = Images.encodeJpeg(noise(id, DType.UINT8, 20 + id % 7, 40, 3), 90);
       boolean cut = Arrays.binarySearch(damaged, id) >= 0;
       rows.add(RowFactory.create(id, cut ? Arrays.copyOf(file, file.length - 99) : file));
     }
@@ -61,28 +52,6 @@ class ImageStepsTest extends SparkSuite {
     return Snapshots.write(rows, scratch.resolve("photos").toString(), SaveMode.Overwrite);
   }
 
-  private static double distance(Tensor left, Tensor right) {
-    assertThat(left.shape()).isEqualTo(right.shape());
-    return Arrays.stream(left.cast(DType.FLOAT64).subtract(right).toDoubleArray())
-        .map(Math::abs)
-        .max()
-        .orElseThrow();
-  }
-
-  @Test
-  void javaDrawsTheCropsAndFlipsThatPythonDoes() throws Exception {
-    ImageSteps steps =
-        ImageSteps.decode().resize(18).randomCrop(17, 20).randomResizedCrop(8, 9).randomFlip();
-    SnapshotLoader loader =
-        SnapshotLoader.of(snapshot(photos(64))).batchSize(64).shuffle(3).images("content", steps);
-    String pixels = Python.run("image_functions.py", scratch.resolve("photos")).strip();
-    Tensor python = Tensor.fromBytes(DType.UINT8, HexFormat.of().parseHex(pixels), 64, 3, 8, 9);
-    try (TorchData data = loader.open()) {
-      assertThat(distance(first(data.epoch(1)), python)).isLessThanOrEqualTo(2);
-      assertThat(distance(first(data.epoch(2)), python)).isGreaterThan(50);
-    }
-  }
-
   private static Tensor channelsFirst(Tensor image) {
     return Tensor.stack(
         IntStream.range(0, 3)
@@ -90,13 +59,9 @@ class ImageStepsTest extends SparkSuite {
             .toList());
   }
 
-  private static Tensor first(TorchBatches batches) {
-    return TorchTensors.toTensor(batches.next().get("content"));
-  }
-
   @Test
   void everyLayoutAndDtypeHasTheSamePixels() {
-    Tensor image = noise(1, 20, 30);
+    Tensor image = noise(1, DType.UINT8, 20, 30, 3);
     Tensor plain = Images.flip(Images.crop(Images.resize(image, 10), 8, 11));
     TorchLoader loader = TorchLoader.of(table("x", TensorKind.RAGGED, image));
     ImageSteps steps = ImageSteps.decode().resize(10).centerCrop(8, 11).randomFlip(1);

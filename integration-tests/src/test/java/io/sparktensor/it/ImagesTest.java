@@ -1,13 +1,16 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.distance;
+import static io.sparktensor.testing.TestSupport.noise;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;
-import io.sparktensor.ImageMode;
 import io.sparktensor.Images;
 import io.sparktensor.Tensor;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.testing.Python;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -17,7 +20,6 @@ import java.util.HashSet;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
-import java.util.Random;
 import java.util.Set;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -29,13 +31,7 @@ import org.assertj.core.api.SoftAssertions;
 import org.junit.jupiter.api.Test;
 
 class ImagesTest extends SparkSuite {
-  private static final Tensor NOISE = noise(DType.UINT8, 3);
-
-  private static Tensor noise(DType dtype, int channels) {
-    byte[] bytes = new byte[20 * 30 * channels * dtype.bytes()];
-    new Random(channels).nextBytes(bytes);
-    return Tensor.fromBytes(dtype, bytes, 20, 30, channels);
-  }
+  private static final Tensor NOISE = noise(3, DType.UINT8, 20, 30, 3);
 
   private Dataset<Row> files(byte[]... contents) {
     return throughParquet(
@@ -54,7 +50,10 @@ class ImagesTest extends SparkSuite {
             .lines()
             .map(line -> line.split("\t", -1))
             .collect(Collectors.groupingBy(each -> each[0]));
-    assertThat(byFile).hasSizeGreaterThan(30);
+    // Core's tests decode every file. These have each function, mode and option among their calls.
+    Set<String> calls = new HashSet<>();
+    byFile.values().removeIf(cases -> !calls.addAll(cases.stream().map(each -> each[1]).toList()));
+    assertThat(calls).hasSizeGreaterThan(30);
     SoftAssertions softly = new SoftAssertions();
     byFile.forEach(
         (file, cases) -> {
@@ -96,31 +95,6 @@ class ImagesTest extends SparkSuite {
     assertThat(column(named.where("class = 'ant'"), "label")).containsExactly(1L);
     assertRefused(
         () -> Tensors.readImages(spark(), scratch + "/val", List.of("cow")), "ant/images");
-  }
-
-  private static double distance(Tensor left, Tensor right) {
-    return Arrays.stream(left.cast(DType.FLOAT64).subtract(right).toDoubleArray())
-        .map(Math::abs)
-        .max()
-        .orElseThrow();
-  }
-
-  @Test
-  void whatIsEncodedDecodesAgain() {
-    for (DType dtype : List.of(DType.UINT8, DType.UINT16)) {
-      for (int channels = 1; channels <= 4; channels++) {
-        Tensor image = noise(dtype, channels);
-        assertThat(Images.decode(Images.encodePng(image), ImageMode.UNCHANGED)).isEqualTo(image);
-      }
-    }
-    for (int channels : new int[] {1, 3}) {
-      Tensor smooth = Images.resize(Images.crop(noise(DType.UINT8, channels), 2, 2), 64, 64);
-      assertThat(
-              distance(Images.decode(Images.encodeJpeg(smooth, 100), ImageMode.UNCHANGED), smooth))
-          .isLessThan(8);
-    }
-    assertRefused(() -> Images.encodePng(NOISE.divide(255)), "float64[20,30,3]", "cast");
-    assertRefused(() -> Images.encodeJpeg(noise(DType.UINT8, 4), 90), "1 or 3 channels");
   }
 
   @Test
@@ -199,7 +173,5 @@ class ImagesTest extends SparkSuite {
     assertThat(IntStream.range(0, 200).mapToObj(batch::get).collect(Collectors.toSet()))
         .hasSize(8)
         .isEqualTo(possible);
-    assertThat(Images.flip(longs(1, 2, 3, 4).reshape(2, 2)))
-        .isEqualTo(longs(2, 1, 4, 3).reshape(2, 2));
   }
 }

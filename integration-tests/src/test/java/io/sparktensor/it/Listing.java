@@ -5,14 +5,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.DType;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.testing.TestFiles;
 import java.math.BigInteger;
-import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -64,16 +62,7 @@ final class Listing {
           ? row.asText()
           : row.isBoolean() ? (Object) row.asBoolean() : exact(row.numberValue());
     }
-    DType dtype = DType.parse(column.get("dtype").asText());
-    JsonNode values = row.get("values");
-    ByteBuffer bytes = ByteBuffer.allocate(values.size() * dtype.bytes());
-    values.forEach(
-        each ->
-            Tensor.scalar(dtype, each.isBoolean() ? (Number) each.asInt() : each.numberValue())
-                .copyTo(bytes));
-    JsonNode shape = row.get("shape");
-    return Tensor.fromBytes(dtype, bytes.array())
-        .reshape(IntStream.range(0, shape.size()).map(axis -> shape.get(axis).asInt()).toArray());
+    return TestFiles.listedTensor(DType.parse(column.get("dtype").asText()), row);
   }
 
   private static Object exact(Number number) {

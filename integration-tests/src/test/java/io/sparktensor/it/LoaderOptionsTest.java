@@ -1,5 +1,8 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.eventually;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 

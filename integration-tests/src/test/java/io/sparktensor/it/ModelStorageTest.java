@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.ml.Preprocessor;
@@ -13,7 +14,6 @@ import java.io.IOException;
 import java.net.URI;
 import java.nio.file.Files;
 import java.util.List;
-import java.util.Map;
 import java.util.Random;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.Path;
@@ -71,28 +71,6 @@ class ModelStorageTest extends SparkSuite {
     assertThat(SavedModel.load(scratch.resolve("model")).digest()).isEqualTo(model.digest());
     Predictor loaded = Predictor.load(spark(), inVault("model"));
     assertRefused(() -> loaded.features("a", "b"), "[id: int64[]]");
-  }
-
-  @Test
-  void classNamesAreSavedAndAModelWithNoneKeepsItsVersion() throws IOException {
-    SavedModel plain = model(new byte[] {1}, Preprocessor.none(), spark().range(1).toDF());
-    Map<String, List<String>> classes = Map.of("label", List.of("dog", "cat"));
-    plain.withClasses(classes).save(scratch.resolve("named"));
-    SavedModel loaded = SavedModel.load(scratch.resolve("named"));
-    assertThat(loaded.classes()).isEqualTo(classes);
-    assertThat(loaded.withClasses(Map.of()).digest()).isEqualTo(plain.digest());
-    plain.save(scratch.resolve("plain"));
-    assertThat(scratch.resolve("plain/manifest.json"))
-        .content()
-        .startsWith("{\"version\":1,")
-        .doesNotContain("classes");
-  }
-
-  @Test
-  void aPreprocessorThatReachesNoFeatureIsRefused() {
-    Dataset<Row> rows = spark().sql("SELECT 1 AS x, 'cat' AS y");
-    Preprocessor steps = new TensorOrdinalEncoder().setInputCols("y").fit(rows).preprocessor();
-    assertRefused(() -> model(new byte[0], steps, rows.drop("y")), "[y]", "[x]", "skip");
   }
 
   @Test

@@ -1,11 +1,13 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.testing.Python;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;

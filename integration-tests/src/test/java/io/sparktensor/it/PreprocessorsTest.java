@@ -1,5 +1,7 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.expr;
 import static org.apache.spark.sql.functions.lit;
@@ -320,10 +322,5 @@ class PreprocessorsTest extends SparkSuite {
     assertRefused(lambda::write, "lambda", "public class");
     assertRefused(() -> PreprocessorModel.chain(lambda).preprocessor().toJson(), "lambda");
     assertRefused(() -> PreprocessorModel.chain(new Tokenizer()), "Tokenizer", "before predicting");
-    Preprocessor foreign =
-        Preprocessor.parse(
-            "{\"version\":1,\"steps\":[{\"step\":\"function\",\"class\":\"java.util.Timer\"}]}");
-    assertRefused(() -> foreign.apply(Batch.empty()), "java.util.Timer", "TensorFunction");
-    assertRefused(() -> Preprocessor.parse("{\"version\":2}"), "version \"2\"", "Upgrade");
   }
 }

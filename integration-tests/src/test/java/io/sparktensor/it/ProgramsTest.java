@@ -7,6 +7,7 @@ import io.sparktensor.examples.Bags;
 import io.sparktensor.examples.Digits;
 import io.sparktensor.examples.Hello;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.testing.Python;
 import java.io.File;
 import java.io.IOException;
 import java.io.UncheckedIOException;

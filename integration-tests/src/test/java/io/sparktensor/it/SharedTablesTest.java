@@ -1,5 +1,7 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.Batch;
@@ -7,6 +9,7 @@ import io.sparktensor.DType;
 import io.sparktensor.Tensor;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
+import io.sparktensor.testing.Python;
 import java.io.File;
 import java.util.Arrays;
 import java.util.List;

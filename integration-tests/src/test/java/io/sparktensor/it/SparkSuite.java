@@ -1,10 +1,10 @@
 package io.sparktensor.it;
 
-import static org.assertj.core.api.Assertions.assertThat;
+import static io.sparktensor.testing.TestSupport.eventually;
+import static io.sparktensor.testing.TestSupport.ourThreads;
 
 import com.holdenkarau.spark.testing.JavaDataFrameSuiteBase;
 import io.sparktensor.Tensor;
-import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.spark.Tensors;
@@ -19,8 +19,6 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
-import java.util.concurrent.locks.LockSupport;
-import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.stream.IntStream;
 import org.apache.spark.SparkConf;
@@ -75,37 +73,6 @@ abstract class SparkSuite extends JavaDataFrameSuiteBase {
     runAfterClass();
   }
 
-  static List<String> ourThreads() {
-    return Thread.getAllStackTraces().keySet().stream()
-        .map(Thread::getName)
-        .filter(name -> name.startsWith("spark-tensor"))
-        .toList();
-  }
-
-  static void eventually(BooleanSupplier condition) {
-    for (int tries = 0; !condition.getAsBoolean(); tries++) {
-      assertThat(tries)
-          .as(
-              "still waiting, with %d native bytes and the threads %s",
-              Tensors.nativeMemoryBytes(), ourThreads())
-          .isLessThan(3000);
-      LockSupport.parkNanos(20_000_000);
-    }
-  }
-
-  /** Asserts that the failure has one of our refusals among its causes, with all these words. */
-  static void assertRefused(ThrowingCallable call, String... words) {
-    Throwable thrown = Assertions.catchThrowable(call);
-    Throwable refusal = thrown;
-    while (refusal != null && !(refusal instanceof TensorException)) {
-      refusal = refusal.getCause();
-    }
-    if (refusal == null) {
-      throw new AssertionError("Expected a TensorException", thrown);
-    }
-    assertThat(refusal.getMessage()).contains(words);
-  }
-
   static String printed(ThrowingCallable program) {
     PrintStream console = System.out;
     ByteArrayOutputStream text = new ByteArrayOutputStream();
@@ -116,10 +83,6 @@ abstract class SparkSuite extends JavaDataFrameSuiteBase {
       System.setOut(console);
     }
     return text.toString(StandardCharsets.UTF_8);
-  }
-
-  static Tensor longs(long... values) {
-    return Tensor.of(values);
   }
 
   /** Returns a tensor column and an {@code id} that counts its rows. */

@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.Batch;
@@ -7,6 +8,10 @@ import io.sparktensor.Snapshot;
 import io.sparktensor.spark.Snapshots;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.testing.Epochs;
+import io.sparktensor.testing.Python;
+import io.sparktensor.testing.TableStates;
+import io.sparktensor.testing.TestFiles;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.snapshot.SnapshotLoader;
 import java.io.IOException;
@@ -57,7 +62,7 @@ class SparkTablesTest extends SparkSuite {
 
   @Test
   void theFirstReleasesTablesHaveWhatSparkReads() {
-    Path stored = Cluster.ROOT.resolve("integration-tests/src/test/stored/0.1.0");
+    Path stored = TestFiles.STORED.resolve("0.1.0");
     Dataset<Row> frame = spark().read().parquet(stored.resolve("parquet").toString());
     for (String name : frame.columns()) {
       List<Object> expected =
@@ -98,10 +103,10 @@ class SparkTablesTest extends SparkSuite {
             .shuffle(5)
             .batchSize(6)
             .workers(2)
-            .mapWorkers(worker -> SnapshotLoadingTest.ids(worker.epoch(0)));
+            .mapWorkers(worker -> Epochs.ids(worker.epoch(0)));
     SnapshotLoader local = SnapshotLoader.of(open(scratch.resolve("cells")).select("id"));
     try (TorchData second = local.shuffle(5).batchSize(6).rank(1, 2, 1).open()) {
-      assertThat(ranks.get(1)).isEqualTo(SnapshotLoadingTest.ids(second.epoch(0)));
+      assertThat(ranks.get(1)).isEqualTo(Epochs.ids(second.epoch(0)));
     }
   }
 

@@ -1,5 +1,6 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import ai.djl.Model;
@@ -20,6 +21,7 @@ import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorImputer;
 import io.sparktensor.spark.ml.TensorMinMaxScaler;
 import io.sparktensor.spark.ml.TensorOneHotEncoder;
+import io.sparktensor.testing.TestFiles;
 import io.sparktensor.torch.Models;
 import io.sparktensor.torch.TorchBatches;
 import java.io.File;
@@ -45,7 +47,7 @@ import org.junit.jupiter.api.Test;
  */
 @Tag("line")
 class StoredFilesTest extends SparkSuite {
-  private static final Path STORED = Path.of("src/test/stored").toAbsolutePath();
+  private static final Path STORED = TestFiles.STORED;
 
   /** The stored models name this class. */
   public static final class Network implements Supplier<Block> {

@@ -1,17 +1,15 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.apache.spark.sql.functions.lit;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
-import ai.djl.ndarray.NDList;
-import ai.djl.nn.Block;
-import ai.djl.nn.LambdaBlock;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.Batch;
-import io.sparktensor.Padding;
 import io.sparktensor.TensorKind;
 import io.sparktensor.examples.Tabular;
 import io.sparktensor.ml.Preprocessor;
@@ -24,6 +22,7 @@ import io.sparktensor.spark.Tensors;
 import io.sparktensor.spark.ml.Concatenator;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorOrdinalEncoder;
+import io.sparktensor.testing.TorchScript;
 import io.sparktensor.torch.LoadedModel;
 import io.sparktensor.torch.Models;
 import java.io.IOException;
@@ -31,14 +30,8 @@ import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
-import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
-import java.util.function.Supplier;
-import java.util.zip.ZipEntry;
-import java.util.zip.ZipOutputStream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.junit.jupiter.api.Test;
@@ -106,35 +99,8 @@ class TrainToServeTest extends SparkSuite {
         () -> Predictor.of(model).device("cuda:7").predict(trips).collect(), "device cpu");
   }
 
-  /** Gives each row's running sum. */
-  public static final class Sums implements Supplier<Block> {
-    @Override
-    public Block get() {
-      return new LambdaBlock(given -> new NDList(given.get(0).mul(given.get(1)).cumSum(1)));
-    }
-  }
-
   @Test
-  void aPaddedFeatureKeepsItsLengthFree() {
-    Weights none = Weights.of(Weights.Kind.DJL, new byte[] {2, 0, 0, 0, 0}, Sums.class.getName());
-    SavedModel model =
-        Models.create(
-            none,
-            Preprocessor.none(),
-            Batch.of("ids", longs(1, 2, 3, 4).reshape(2, 2)),
-            List.of("ids", "ids.mask"),
-            List.of("sums"),
-            Map.of("ids", Padding.with(9)));
-    assertThat(model.outputs()).hasToString("[sums: int64[?]]");
-    try (LoadedModel loaded = LoadedModel.open(model, "cpu")) {
-      Batch rows = Batch.empty().with("ids", List.of(longs(5), longs(1, 2, 3, 4, 5)));
-      assertThat(loaded.predict(rows).tensors("sums"))
-          .containsExactly(longs(5), longs(1, 3, 6, 10, 15));
-    }
-  }
-
-  @Test
-  void aStepForTheLabelIsLeftOutAndADamagedModelIsRefused() throws IOException {
+  void aStepForTheLabelIsLeftOutOfASavedModel() throws IOException {
     Dataset<Row> rows = spark().sql("SELECT 1 AS x, 'cat' AS label");
     Preprocessor both =
         PreprocessorModel.chain(
@@ -152,19 +118,14 @@ class TrainToServeTest extends SparkSuite {
     Predictor.save(spark(), model, folder.toUri().toString());
     assertThat(scratch.toFile().list()).containsExactly("model");
     assertThat(SavedModel.load(folder).inputs()).hasToString("[x: int32[]]");
-    assertRefused(() -> model.save(folder), "exists");
-    assertRefused(() -> LoadedModel.open(model, "cpu"), "ONNX weights do not load");
-    Files.write(folder.resolve("model.onnx"), new byte[] {2});
-    assertRefused(() -> SavedModel.load(folder), "not those that its manifest");
-    Files.writeString(folder.resolve("manifest.json"), "{\"version\": 4}");
-    assertRefused(() -> SavedModel.load(folder), "version \"4\"", "Upgrade");
     assertRefused(() -> Predictor.load(spark(), scratch.toString()), "no saved model");
   }
 
   @Test
   void aTorchScriptFileWithSeveralOutputsScoresRaggedRows() throws IOException {
     Path file =
-        torchScript(
+        TorchScript.write(
+            scratch,
             """
             def forward(self: __torch__.Net, values: Tensor, offsets: Tensor) -> Tuple[Tensor, Tensor]:
               bounds = torch.unfold(offsets, 0, 2, 1)
@@ -181,46 +142,5 @@ class TrainToServeTest extends SparkSuite {
     Dataset<Row> scored = Predictor.of(model).predict(bags);
     assertThat(column(scored, "bounds")).containsExactly(longs(0, 2), longs(2, 5), longs(5, 6));
     assertThat(column(scored, "first")).containsExactly(7L, 8L, 9L);
-  }
-
-  @Test
-  void aTraceRunsOnAnotherDeviceThanItWasMadeOn() throws IOException {
-    Path file =
-        torchScript(
-            """
-            def forward(self: __torch__.Net, id: Tensor) -> Tensor:
-              ones = torch.ones([1], dtype=4, layout=None, device=torch.device("cuda:0"), pin_memory=False)
-              return torch.add(id, ones)
-            """);
-    Weights weights = Weights.torchScript(file);
-    Files.write(file, new byte[0]);
-    Dataset<Row> ids = spark().range(2).toDF();
-    SavedModel model =
-        Models.create(
-            weights, Preprocessor.none(), Tensors.head(ids, 2), List.of("id"), List.of("next"));
-    assertThat(column(Predictor.of(model).predict(ids), "next")).containsExactly(1L, 2L);
-  }
-
-  /** Writes the archive that torch.jit.save writes for a module with no parameters. */
-  private Path torchScript(String forward) throws IOException {
-    Map<String, String> entries =
-        Map.of(
-            "version",
-            "3\n",
-            "constants.pkl",
-            "\200\2).",
-            "data.pkl",
-            "\200\2c__torch__\nNet\n)\201}(X\10\0\0\0training\211ub.",
-            "code/__torch__.py",
-            "class Net(Module):\n  __parameters__ = []\n  __buffers__ = []\n  training : bool\n"
-                + forward.indent(2));
-    Path file = scratch.resolve("net.pt");
-    try (ZipOutputStream zip = new ZipOutputStream(Files.newOutputStream(file))) {
-      for (Map.Entry<String, String> entry : entries.entrySet()) {
-        zip.putNextEntry(new ZipEntry("net/" + entry.getKey()));
-        zip.write(entry.getValue().getBytes(StandardCharsets.ISO_8859_1));
-      }
-    }
-    return file;
   }
 }

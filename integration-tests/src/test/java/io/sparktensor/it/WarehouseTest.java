@@ -1,5 +1,7 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.TestSupport.assertRefused;
+import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.DType;

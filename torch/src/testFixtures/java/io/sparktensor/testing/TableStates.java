@@ -1,4 +1,4 @@
-package io.sparktensor.it;
+package io.sparktensor.testing;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -14,13 +14,13 @@ import java.util.List;
 import java.util.Map;
 
 /** Holds the two languages to one order of a table's rows, and hands states both ways. */
-final class TableStates {
+public final class TableStates {
   private TableStates() {}
 
   /** Windows of one block, of a few and of all, so that the blocks' sizes must be equal too. */
   private static final long[] WINDOWS = {150, 400, 900, 2500, 6000, 1 << 30};
 
-  static void assertShared(Path scratch, List<Path> tables) throws Exception {
+  public static void assertShared(Path scratch, List<Path> tables) throws Exception {
     List<SnapshotLoader> loaders = new ArrayList<>();
     List<List<List<Long>>> epochs = new ArrayList<>();
     List<Map<String, Object>> cases = new ArrayList<>();
@@ -29,7 +29,7 @@ final class TableStates {
       for (long window : WINDOWS) {
         SnapshotLoader loader = SnapshotLoader.of(data).batchSize(2).shuffle(5).windowBytes(window);
         try (TorchData rows = loader.open()) {
-          List<List<Long>> steps = SnapshotLoadingTest.ids(rows.epoch(0));
+          List<List<Long>> steps = Epochs.ids(rows.epoch(0));
           rows.epoch(0).next().close();
           String state = rows.state().toString();
           cases.add(
@@ -46,7 +46,7 @@ final class TableStates {
     String[] states = json.readValue(file, String[].class);
     for (int i = 0; i < cases.size(); i++) {
       try (TorchData rows = loaders.get(i).resume(LoaderState.parse(states[i])).open()) {
-        assertThat(SnapshotLoadingTest.ids(rows.epoch(0)))
+        assertThat(Epochs.ids(rows.epoch(0)))
             .isEqualTo(epochs.get(i).subList(2, epochs.get(i).size()));
       }
     }

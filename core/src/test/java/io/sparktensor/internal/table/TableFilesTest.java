@@ -1,14 +1,12 @@
-package io.sparktensor.it;
+package io.sparktensor.internal.table;
 
-import static io.sparktensor.it.SparkSuite.assertRefused;
+import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.Batch;
 import io.sparktensor.Snapshot;
-import io.sparktensor.torch.TorchData;
-import io.sparktensor.torch.snapshot.SnapshotLoader;
+import io.sparktensor.testing.LocalSuite;
+import io.sparktensor.testing.WrittenTables;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -16,38 +14,14 @@ import java.nio.file.attribute.FileTime;
 import java.time.LocalDateTime;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.LongStream;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.Timeout;
-import org.junit.jupiter.api.io.TempDir;
 
-/** Which files a path stands for, and which columns they give. No Spark is started. */
-class TableFilesTest {
-  private static final Path IDS = GoldenSnapshotTest.GOLDEN.resolve("1/ids");
-
-  @TempDir static Path written;
-  @TempDir Path scratch;
-  @TempDir Path cache;
-
-  @BeforeAll
-  static void write() throws Exception {
-    Python.run("table_files.py", written);
-  }
-
-  @AfterEach
-  void noThreadIsLeft() {
-    assertThat(SparkSuite.ourThreads()).isEmpty();
-  }
-
+/** Which files a path stands for, and which columns they give. */
+class TableFilesTest extends LocalSuite {
   /** Copies a file that was written. One that is named by a number has that as its one x. */
   private Path put(Object source, String name) throws IOException {
-    Path file = scratch.resolve(name);
-    Files.createDirectories(file.getParent());
-    return Files.write(file, Files.readAllBytes(written.resolve(source + ".parquet")));
+    return WrittenTables.copy(WrittenTables.small(source.toString()), scratch.resolve(name));
   }
 
   private Snapshot open(String name) {
@@ -71,7 +45,6 @@ class TableFilesTest {
     }
     assertThat(values(open("t/{test,valid}-*"), "x")).containsExactly(0L);
     Files.delete(test);
-    assertThat(state(listed)).isEqualTo(state(open("t"))).isEqualTo(state(open("t/*.parquet")));
     put(1, "t/train-00000-of-00001.parquet");
     assertRefused(() -> open("t"), "\"train\" in 1 and in 2 shards");
     for (String name : List.of("u/my_train.pq", "u/my_val.pq", "v/k=0/train.pq", "v/k=1/test.pq")) {
@@ -82,12 +55,6 @@ class TableFilesTest {
     assertRefused(() -> Snapshot.open(List.of()), "empty");
     assertRefused(() -> Snapshot.open(List.of(first, first)), "twice");
     assertRefused(() -> Snapshot.open(List.of(first, scratch.resolve("u"))), "is no file");
-  }
-
-  private String state(Snapshot data) {
-    try (TorchData rows = SnapshotLoader.of(data.withCache(cache, 1 << 25)).open()) {
-      return rows.state().toString();
-    }
   }
 
   @Test
@@ -195,56 +162,5 @@ class TableFilesTest {
     assertThat(open("t").get(15_000).values("x", Long.class)).containsExactly(15_000L);
     Files.setLastModifiedTime(put("after", "t/a.parquet"), FileTime.fromMillis(0));
     assertThat(open("t").get(15_000).values("x", Long.class)).containsExactly(7L);
-  }
-
-  @Test
-  void textCountsAtItsDecodedSize() {
-    Snapshot repeated = Snapshot.open(written.resolve("text.parquet")).withCache(cache, 1 << 20);
-    assertRefused(() -> SnapshotLoader.of(repeated).open().close(), "withCache");
-    Snapshot sparse = Snapshot.open(written.resolve("sparse.parquet")).withCache(cache, 20_000);
-    SnapshotLoader.of(sparse).open().close();
-    assertThat(values(Snapshot.open(written.resolve("large.parquet")), "text"))
-        .endsWith("8".repeat(50_000), "9".repeat(50_000));
-  }
-
-  @Test
-  void aBlockWithOtherRowsThanItsManifestSaysIsNamed() throws IOException {
-    ObjectMapper json = new ObjectMapper();
-    ObjectNode manifest = (ObjectNode) json.readTree(IDS.resolve("snapshot.json").toFile());
-    ObjectNode block = (ObjectNode) manifest.path("blocks").get(0);
-    String file = block.path("file").asText();
-    int rows = block.path("rows").intValue();
-    Files.createDirectories(scratch.resolve(file).getParent());
-    Files.copy(IDS.resolve(file), scratch.resolve(file));
-    for (int listed : List.of(rows - 1, rows + 1)) {
-      block.put("rows", listed);
-      json.writeValue(scratch.resolve("snapshot.json").toFile(), manifest);
-      assertRefused(() -> open("").get(0), file, rows + " rows", "says " + listed);
-    }
-  }
-
-  @Test
-  @Timeout(60)
-  void aBusyStoreIsWaitedForUntilTheLoaderIsClosed() throws InterruptedException {
-    AtomicInteger requests = new AtomicInteger();
-    CountDownLatch waiting = new CountDownLatch(1);
-    String folder = IDS.toString();
-    Snapshot.Reader busy =
-        file -> {
-          int request = file.endsWith(".arrow") ? requests.incrementAndGet() : 6;
-          if (request > 6) {
-            waiting.countDown();
-          }
-          if (request != 6) {
-            throw new IOException("Server returned HTTP response code: 503");
-          }
-          return Files.newInputStream(Path.of(folder, file));
-        };
-    Snapshot data = Snapshot.open("the store", busy).withCache(cache, 1 << 25);
-    assertThat(data.get(3).values("id", Long.class)).containsExactly(3L);
-    try (TorchData rows = SnapshotLoader.of(data).open()) {
-      var unused = rows.epoch(0);
-      waiting.await();
-    }
   }
 }

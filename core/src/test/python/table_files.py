@@ -1,4 +1,4 @@
-"""Writes the small Parquet files that TableFilesTest opens."""
+"""Writes the small Parquet files that the tests of tables and their loaders open."""
 
 import datetime
 import json
@@ -39,6 +39,16 @@ put("ants.parquet", {"x": [0]}, notes)
 
 for name, middle in {"before": 15_000, "after": 7}.items():
     put(f"{name}.parquet", {"x": [*range(15_000), middle, *range(15_001, 30_000)]}, **PLAIN)
+
+put("ids.parquet", {"id": range(200, 237)})
+for part in range(20):
+    rows = range(200 * part, 200 * (part + 1))
+    documents = {"id": rows, "text": ["x" * 1000] * 200}
+    put(f"documents.parquet/{part:02}.parquet", documents, write_statistics=False)
+for names in (["cat", "dog"], ["dog", "cat"]):
+    field = {"name": "label", "type": "long", "metadata": {"sparktensor.classes": names}}
+    notes = {"org.apache.spark.sql.parquet.row.metadata": json.dumps({"fields": [field]})}
+    put(f"{names[0]}_first.parquet", {"label": [0, 1]}, notes)
 
 put("text.parquet", {"text": ["x" * 5000] * 400}, row_group_size=100)
 put("sparse.parquet", {"text": [*[""] * 399, "x" * 5000]})
