@@ -3,7 +3,6 @@ package io.sparktensor;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.arrow.ArrowExport;
 import io.sparktensor.internal.arrow.ArrowImport;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.NestedTensors;
@@ -34,7 +33,7 @@ public final class Batch {
 
   /** Returns a batch with no columns and no rows, to add columns to. */
   public static Batch empty() {
-    return new Batch(new BatchColumns(List.of(), BatchArena.HEAP));
+    return new Batch(BatchColumns.onHeap(List.of()));
   }
 
   /** Returns a batch of one column; see {@link #with(String, Tensor)}. */
@@ -150,7 +149,7 @@ public final class Batch {
 
   /** Adds or replaces a ragged column, even if the rows' shapes agree. */
   public Batch with(String name, List<? extends @Nullable Tensor> rows) {
-    return with(Column.ofTensors(name, TensorSpec.of(TensorKind.RAGGED), Tensor.views(rows)));
+    return with(Column.ofTensors(name, TensorSpec.of(TensorKind.RAGGED), Internals.views(rows)));
   }
 
   /** Adds or replaces the column that has the vector's name, with a copy of the vector. */

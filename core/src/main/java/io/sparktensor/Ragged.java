@@ -46,7 +46,7 @@ public final class Ragged implements Serializable {
   /** Copies rows that all have {@code dtype}. */
   public static Ragged of(DType dtype, List<? extends @Nullable Tensor> rows) {
     return new Ragged(
-        Column.ofTensors(NAME, TensorSpec.ragged(dtype), Tensor.views(rows)).concatenate(null));
+        Column.ofTensors(NAME, TensorSpec.ragged(dtype), Internals.views(rows)).concatenate(null));
   }
 
   /**

@@ -161,11 +161,8 @@ public final class Tensor implements Serializable {
           "Cannot stack no tensors, which have no shape. Use zeros(dtype, 0, …).");
     }
     return new Tensor(
-        Column.ofTensors("rows", TensorSpec.of(TensorKind.FIXED), views(rows)).stack(null));
-  }
-
-  static List<@Nullable TensorView> views(List<? extends @Nullable Tensor> rows) {
-    return rows.stream().<@Nullable TensorView>map(row -> row == null ? null : row.view).toList();
+        Column.ofTensors("rows", TensorSpec.of(TensorKind.FIXED), Internals.views(rows))
+            .stack(null));
   }
 
   private static Tensor fill(DType dtype, int size, int[] shape, Consumer<ByteBuffer> writer) {
@@ -183,7 +180,7 @@ public final class Tensor implements Serializable {
   }
 
   public int rank() {
-    return view.shape().length;
+    return view.rank();
   }
 
   /** Returns the number of elements. */
@@ -380,15 +377,8 @@ public final class Tensor implements Serializable {
     throw new InvalidObjectException("A tensor is serialized as its cell.");
   }
 
-  private static final class Serialized implements Serializable {
-    @Serial private static final long serialVersionUID = 1;
-
-    private final byte[] cell;
-
-    Serialized(byte[] cell) {
-      this.cell = cell;
-    }
-
+  @SuppressWarnings("ArrayRecordComponent") // Never compared.
+  private record Serialized(byte[] cell) implements Serializable {
     @Serial
     private Object readResolve() {
       return new Tensor(Cells.decode(cell));

@@ -2,7 +2,6 @@ package io.sparktensor;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import io.sparktensor.internal.tensor.Shapes;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -14,6 +13,9 @@ import org.jspecify.annotations.Nullable;
 public final class TensorSpec implements Serializable {
   /** An axis whose length varies, printed as {@code ?}. */
   public static final int ANY = -1;
+
+  /** The most axes that a tensor may have. */
+  public static final int MAX_RANK = 32;
 
   @Serial private static final long serialVersionUID = 1;
 
@@ -53,10 +55,10 @@ public final class TensorSpec implements Serializable {
 
   public TensorSpec withShape(int... shape) {
     int lowest = kind == TensorKind.RAGGED ? ANY : 0;
-    if (shape.length > Shapes.MAX_RANK || Arrays.stream(shape).anyMatch(n -> n < lowest)) {
+    if (shape.length > MAX_RANK || Arrays.stream(shape).anyMatch(n -> n < lowest)) {
       throw new TensorException(
           "A %s column cannot have the shape %s. Give at most %d lengths of 0 or more; only a ragged column may use TensorSpec.ANY."
-              .formatted(kind, Arrays.toString(shape), Shapes.MAX_RANK));
+              .formatted(kind, Arrays.toString(shape), MAX_RANK));
     }
     return new TensorSpec(kind, dtype, shape.clone());
   }
@@ -95,6 +97,6 @@ public final class TensorSpec implements Serializable {
   /** Returns the dtype and shape, such as {@code uint8[?,?,3]}; {@code ?[...]} knows neither. */
   public String signature() {
     return (dtype == null ? "?" : dtype.toString())
-        + (shape == null ? "[...]" : Shapes.format(shape));
+        + (shape == null ? "[...]" : Arrays.toString(shape).replace(" ", "").replace("-1", "?"));
   }
 }

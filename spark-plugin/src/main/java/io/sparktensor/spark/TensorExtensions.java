@@ -1,7 +1,7 @@
 package io.sparktensor.spark;
 
 import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
-import io.sparktensor.spark.internal.sql.functions.Registration;
+import io.sparktensor.spark.internal.sql.functions.SqlFunctions;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import org.apache.spark.sql.SparkSessionExtensions;
@@ -22,7 +22,7 @@ public final class TensorExtensions implements SparkSessionExtensionsProvider {
     TensorFields.register();
     Telemetry.optOut();
     try {
-      Registration.inject(extensions);
+      SqlFunctions.inject(extensions);
     } catch (LinkageError e) {
       LOG.warn("This Spark lacks classes that spark-tensor needs for its SQL functions.", e);
     }

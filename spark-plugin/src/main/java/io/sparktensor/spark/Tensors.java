@@ -10,7 +10,6 @@ import io.sparktensor.TensorFunction;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.memory.BufferPool;
@@ -23,7 +22,7 @@ import io.sparktensor.spark.internal.source.parquet.WriteOptions;
 import io.sparktensor.spark.internal.source.snapshot.SnapshotRule;
 import io.sparktensor.spark.internal.sql.convert.Conversions;
 import io.sparktensor.spark.internal.sql.convert.PlainForm;
-import io.sparktensor.spark.internal.sql.functions.Registration;
+import io.sparktensor.spark.internal.sql.functions.SqlFunctions;
 import io.sparktensor.spark.internal.train.DriverTensors;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import io.sparktensor.spark.internal.udf.RowWriter;
@@ -64,7 +63,7 @@ public final class Tensors {
   public static void register(SparkSession spark) {
     TensorFields.register();
     Telemetry.optOut();
-    Registration.register(spark);
+    SqlFunctions.register(spark);
     try {
       SnapshotRule.register(spark);
     } catch (LinkageError e) {
@@ -94,7 +93,7 @@ public final class Tensors {
 
   /** Returns a pure dataset whose row i is an int64 tensor of {@code shape}, filled with i. */
   public static Dataset<Row> range(SparkSession spark, long rows, int... shape) {
-    return Conversions.range(spark, rows, TensorSpec.fixed(DType.INT64, shape));
+    return Conversions.range(spark, rows, shape);
   }
 
   /** Returns a pure, fixed dataset with a row for each index of the tensor's first axis. */
@@ -130,7 +129,7 @@ public final class Tensors {
     StructType schema =
         new StructType(columns.stream().map(JavaTypes::require).toArray(StructField[]::new));
     return spark.createDataFrame(
-        new RowWriter(schema, false).write(new BatchColumns(columns, BatchArena.HEAP)), schema);
+        new RowWriter(schema, false).write(BatchColumns.onHeap(columns)), schema);
   }
 
   /** Returns a nullable tensor field, for a schema. */

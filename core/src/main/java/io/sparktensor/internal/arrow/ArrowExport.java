@@ -89,9 +89,8 @@ public final class ArrowExport {
     RowShapes shapes = rows.shapes();
     int count = shapes.rows();
     child(count);
-    buffers.add(scope.share(Cast.of(shapes.offsets(count + 1), DType.INT32)));
-    Field data =
-        ArrowTypes.parent("data", ArrowType.List.INSTANCE, Map.of(), elements(rows.values()));
+    buffers.add(scope.share(Cast.of(shapes.offsets(count + 1, BatchArena.HEAP), DType.INT32)));
+    Field data = ArrowTypes.list("data", elements(rows.values()));
 
     boolean mixed = shapes.hasMixedRanks();
     int[] offsets = new int[count + 1];

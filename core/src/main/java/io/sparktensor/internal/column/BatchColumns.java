@@ -9,6 +9,10 @@ import org.jspecify.annotations.Nullable;
 
 /** The columns of one batch, and the memory that they are gathered into: the inside of a Batch. */
 public record BatchColumns(List<Column> columns, BatchArena scope) {
+  public static BatchColumns onHeap(List<Column> columns) {
+    return new BatchColumns(columns, BatchArena.HEAP);
+  }
+
   public int rows() {
     return columns.isEmpty() ? 0 : columns.get(0).rows();
   }
@@ -51,6 +55,6 @@ public record BatchColumns(List<Column> columns, BatchArena scope) {
 
   /** Is {@link #with(Column)} for the rows of a tensor. With just one axis, they are numbers. */
   public BatchColumns with(String name, TensorView stacked, boolean @Nullable [] present) {
-    return with(Column.ofStacked(name, stacked, present, stacked.shape().length == 1));
+    return with(Column.ofStacked(name, stacked, present, stacked.rank() == 1));
   }
 }

@@ -47,11 +47,10 @@ public final class BatchConcat {
       throw new TensorException(
           "These batches have different columns. Give each those of the first.");
     }
-    return new BatchColumns(
+    return BatchColumns.onHeap(
         first.names().stream()
             .map(name -> join(batches.stream().map(batch -> batch.column(name)).toList()))
-            .toList(),
-        BatchArena.HEAP);
+            .toList());
   }
 
   private static Column join(List<Column> parts) {

@@ -32,27 +32,29 @@ public final class Column {
   /** The rows of a column, and its index in their chunks. */
   public record Origin(RowSelection rows, int index) {}
 
-  public Column(ColumnCollator packer) {
-    this.packer = packer;
+  /** Makes a column of the values at {@code index} in the chunks of some rows. */
+  public Column(SpecCheck check, RowSelection rows, int index, BatchArena scope) {
+    this(check, UnaryOperator.identity(), rows, index, scope);
+  }
+
+  private Column(
+      SpecCheck check,
+      UnaryOperator<DType> conversion,
+      RowSelection rows,
+      int index,
+      BatchArena scope) {
+    this.packer = new ColumnCollator(check, conversion, rows, index, scope);
   }
 
   public static Column of(ColumnType type, Chunk chunk) {
-    return new Column(
-        new ColumnCollator(
-            new SpecCheck(type),
-            UnaryOperator.identity(),
-            RowSelection.of(chunk),
-            0,
-            BatchArena.HEAP));
+    return new Column(new SpecCheck(type), RowSelection.of(chunk), 0, BatchArena.HEAP);
   }
 
   /** Returns a column for each check, over some rows. */
   public static List<Column> over(List<SpecCheck> checks, RowSelection rows, BatchArena scope) {
     List<Column> columns = new ArrayList<>();
     for (SpecCheck check : checks) {
-      columns.add(
-          new Column(
-              new ColumnCollator(check, UnaryOperator.identity(), rows, columns.size(), scope)));
+      columns.add(new Column(check, rows, columns.size(), scope));
     }
     return columns;
   }
@@ -64,7 +66,7 @@ public final class Column {
    */
   public static Column ofStacked(
       String name, TensorView values, boolean @Nullable [] present, boolean plain) {
-    if (values.shape().length == 0) {
+    if (values.rank() == 0) {
       throw new TensorException(
           "Column \"%s\" is given as %s, which has no axis for the rows. Reshape it to [1]."
               .formatted(name, values));
@@ -250,19 +252,24 @@ public final class Column {
 
   /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
   public Column converting(UnaryOperator<DType> conversion) {
-    return new Column(packer.converting(conversion));
+    return new Column(
+        packer.check(), conversion, packer.selection(), packer.index(), packer.scope());
   }
 
   public Column renamed(String name) {
     return name.equals(name())
         ? this
-        : new Column(
-            packer.checking(
-                new SpecCheck(new ColumnType(name, type().form(), type().spec(), null))));
+        : with(
+            new SpecCheck(new ColumnType(name, type().form(), type().spec(), null)),
+            packer.selection());
   }
 
   public Column take(int[] rows) {
-    return new Column(packer.take(rows));
+    return with(packer.check(), packer.selection().take(rows));
+  }
+
+  private Column with(SpecCheck check, RowSelection rows) {
+    return new Column(check, packer.conversion(), rows, packer.index(), packer.scope());
   }
 
   /** The chunks are released when the scope's lease ends, so every read of them holds it. */

@@ -14,61 +14,24 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Collates one column of one batch: checks every row's header, then gathers the rows once. */
-public final class ColumnCollator {
-  private final SpecCheck check;
-  private final UnaryOperator<DType> conversion;
-  private final RowSelection rows;
-  private final int index;
-  private final BatchArena scope;
-
+record ColumnCollator(
+    SpecCheck check,
+    UnaryOperator<DType> conversion,
+    RowSelection selection,
+    int index,
+    BatchArena scope) {
   /** Sees a run of equally shaped rows, or one null row as a null span. */
   interface Visitor {
     void visit(int row, int count, @Nullable RowPointer span);
   }
 
-  /**
-   * @param conversion gives the dtype to gather into, from the column's own
-   */
-  public ColumnCollator(
-      SpecCheck check,
-      UnaryOperator<DType> conversion,
-      RowSelection rows,
-      int index,
-      BatchArena scope) {
-    this.check = check;
-    this.conversion = conversion;
-    this.rows = rows;
-    this.index = index;
-    this.scope = scope;
-  }
-
-  ColumnCollator take(int[] indices) {
-    return new ColumnCollator(check, conversion, rows.take(indices), index, scope);
-  }
-
-  ColumnCollator converting(UnaryOperator<DType> other) {
-    return new ColumnCollator(check, other, rows, index, scope);
-  }
-
-  ColumnCollator checking(SpecCheck other) {
-    return new ColumnCollator(other, conversion, rows, index, scope);
-  }
-
   Column.@Nullable Origin origin() {
     DType own = check.dtype();
-    return own == null || conversion.apply(own) == own ? new Column.Origin(rows, index) : null;
-  }
-
-  SpecCheck check() {
-    return check;
+    return own == null || conversion.apply(own) == own ? new Column.Origin(selection, index) : null;
   }
 
   int rows() {
-    return rows.size();
-  }
-
-  BatchArena scope() {
-    return scope;
+    return selection.size();
   }
 
   @Nullable Object listed(int row) {
@@ -77,11 +40,11 @@ public final class ColumnCollator {
       return locate(row, new RowPointer(), null) ? view(row) : null;
     }
     Object value = value(row);
-    return value == null ? null : rows.chunk(row).listed(value);
+    return value == null ? null : selection.chunk(row).listed(value);
   }
 
   @Nullable Object value(int row) {
-    return rows.chunk(row).value(index, rows.row(row));
+    return selection.chunk(row).value(index, selection.row(row));
   }
 
   /** Returns {@code [rows, …]}. Without a fill, a null is an error. */
@@ -133,7 +96,7 @@ public final class ColumnCollator {
    */
   @Nullable ContiguousRows packed(boolean stacking) {
     ContiguousRows packed =
-        check.type().form() == ColumnType.Form.OTHER ? null : ContiguousRows.of(rows, index);
+        check.type().form() == ColumnType.Form.OTHER ? null : ContiguousRows.of(selection, index);
     if (packed == null) {
       return null;
     }
@@ -190,9 +153,9 @@ public final class ColumnCollator {
     while (row < rows()) {
       boolean present = locate(row, span, elementFill);
       if (present) {
-        check.check(span, rows.first() + row, stacking);
+        check.check(span, selection.first() + row, stacking);
       }
-      int count = present && span.rows > 1 ? rows.run(row, span.rows) : 1;
+      int count = present && span.rows > 1 ? selection.run(row, span.rows) : 1;
       if (present && check.type().form() == ColumnType.Form.LIST) {
         // A sparse vector has just been made dense, on the heap.
         long bytes = (long) span.size * requireNonNull(check.dtype()).bytes();
@@ -214,7 +177,7 @@ public final class ColumnCollator {
     if (!locate(row, span, null)) {
       throw new TensorException(
           "Column \"%s\" is null in row %d. Ask isNull first, or filter such rows out."
-              .formatted(check.type().name(), rows.first() + row));
+              .formatted(check.type().name(), selection.first() + row));
     }
     // A chunk lasts as long as the scope's lease.
     span.lease = span.lease == Lease.FOREVER ? scope.lease() : span.lease;
@@ -228,10 +191,10 @@ public final class ColumnCollator {
           "Column \"%s\" holds no numbers. Read it with values(\"%<s\", type).".formatted(name));
     }
     try {
-      return rows.chunk(row).locate(index, rows.row(row), span, elementFill);
+      return selection.chunk(row).locate(index, selection.row(row), span, elementFill);
     } catch (TensorException e) {
       throw new TensorException(
-          "Column \"%s\", row %d: %s".formatted(name, rows.first() + row, e.getMessage()), e);
+          "Column \"%s\", row %d: %s".formatted(name, selection.first() + row, e.getMessage()), e);
     }
   }
 
@@ -248,7 +211,7 @@ public final class ColumnCollator {
   TensorException nullRow(int row) {
     return new TensorException(
         "Cannot collate column \"%s\": row %d is null. Filter such rows out, or give a fill, and then mask(\"%1$s\") tells which rows are real."
-            .formatted(check.type().name(), rows.first() + row));
+            .formatted(check.type().name(), selection.first() + row));
   }
 
   /** Returns one row in the dtype that the column is gathered into. */

@@ -188,7 +188,7 @@ public final class ForeignTensor {
   }
 
   private static int[] anyShape(int rank) {
-    CorruptFile.check(rank >= 0 && rank <= Shapes.MAX_RANK, "it claims " + rank + " axes");
+    CorruptFile.check(rank >= 0 && rank <= TensorSpec.MAX_RANK, "it claims " + rank + " axes");
     int[] shape = new int[rank];
     Arrays.fill(shape, TensorSpec.ANY);
     return shape;

@@ -3,11 +3,11 @@ package io.sparktensor.internal.image;
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.tensor.Resample;
 import io.sparktensor.internal.tensor.Slices;
 import io.sparktensor.internal.tensor.TensorView;
-import java.util.function.IntUnaryOperator;
+import java.util.List;
 import java.util.random.RandomGenerator;
+import java.util.stream.Stream;
 
 /** Crops, mirrors and resizes images. */
 public final class Geometry {
@@ -17,7 +17,7 @@ public final class Geometry {
 
   /** Returns its argument if that has the axes of an image. */
   public static TensorView image(TensorView view) {
-    int rank = view.shape().length;
+    int rank = view.rank();
     if (rank < 2 || rank > 3 || view.size() == 0) {
       throw new TensorException(
           view
@@ -73,15 +73,20 @@ public final class Geometry {
 
   public static TensorView resize(TensorView image, int shorterSide, Interpolation method) {
     int[] shape = image(image).shape();
-    int shorter = Math.min(shape[0], shape[1]);
-    IntUnaryOperator scaled =
-        length -> (int) Math.min(Integer.MAX_VALUE, (long) length * shorterSide / shorter);
-    return resize(image, scaled.applyAsInt(shape[0]), scaled.applyAsInt(shape[1]), method);
+    List<Integer> size = scaled(shape[0], shape[1], shorterSide);
+    return resize(image, size.get(0), size.get(1), method);
   }
 
   public static TensorView resize(TensorView image, int height, int width, Interpolation method) {
     checkSize(height, width);
     return Resample.of(image(image), height, width, method);
+  }
+
+  /** Returns the height and width in the same proportions that have this shorter side. */
+  static List<Integer> scaled(int height, int width, long shorterSide) {
+    return Stream.of(height, width)
+        .map(own -> (int) Math.min(Integer.MAX_VALUE, own * shorterSide / Math.min(height, width)))
+        .toList();
   }
 
   public static void checkSize(int height, int width) {

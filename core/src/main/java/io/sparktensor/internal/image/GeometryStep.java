@@ -6,7 +6,6 @@ import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
 import java.io.Serializable;
 import java.util.List;
-import java.util.stream.Stream;
 
 /** A step that resizes, crops or flips. A size is a height and a width. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "move")
@@ -25,12 +24,7 @@ public sealed interface GeometryStep extends Serializable {
     }
 
     List<Integer> of(int height, int width) {
-      long shorter = Math.min(height, width);
-      return size.size() == 2
-          ? size
-          : Stream.of(height, width)
-              .map(own -> (int) Math.min(Integer.MAX_VALUE, (long) own * size.get(0) / shorter))
-              .toList();
+      return size.size() == 2 ? size : Geometry.scaled(height, width, size.get(0));
     }
   }
 

@@ -8,8 +8,6 @@ import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.tensor.Box;
-import io.sparktensor.internal.tensor.ByteResample;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Shapes;
@@ -138,7 +136,7 @@ public final class ImageColumn {
       Box window = stage.window();
       TensorView next =
           TensorView.allocate(DType.UINT8, window.height(), window.width(), program.channels());
-      run(image, stage, ByteResample.into(next, false));
+      run(image, stage, ImageRows.interleaved(next));
       image = next;
     }
     return new Planned(image, plan);
@@ -146,15 +144,12 @@ public final class ImageColumn {
 
   private void write(Planned image, TensorView out) {
     ImagePlan plan = image.plan();
-    run(
-        image.image(),
-        plan.last(),
-        dtype == DType.UINT8 && program.channelsLast()
-            ? ByteResample.into(out, plan.flips)
-            : new ImageRows(out, plan.last().window(), program.channelsLast(), plan.flips, levels));
+    ImageRows rows =
+        new ImageRows(out, plan.last().window(), program.channelsLast(), plan.flips, levels);
+    run(image.image(), plan.last(), rows);
   }
 
-  private static void run(TensorView image, ImagePlan.Stage stage, ByteResample.Rows out) {
+  private static void run(TensorView image, ImagePlan.Stage stage, ImageRows out) {
     ByteResample.of(
         image, stage.cut(), stage.height(), stage.width(), stage.window(), stage.method(), out);
   }

@@ -87,7 +87,7 @@ public final class ImageEncoder {
   }
 
   private static int channels(TensorView image) {
-    return Geometry.image(image).shape().length == 3 ? image.shape()[2] : 1;
+    return Geometry.image(image).rank() == 3 ? image.shape()[2] : 1;
   }
 
   private static TensorException refusal(TensorView image, String rule) {

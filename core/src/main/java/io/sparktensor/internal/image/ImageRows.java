@@ -1,12 +1,10 @@
 package io.sparktensor.internal.image;
 
-import io.sparktensor.internal.tensor.Box;
-import io.sparktensor.internal.tensor.ByteResample;
 import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 
 /** Writes an image's rows in its final layout and dtype. */
-final class ImageRows implements ByteResample.Rows {
+final class ImageRows {
   private final ByteBuffer out;
   private final int height;
   private final int width;
@@ -25,12 +23,22 @@ final class ImageRows implements ByteResample.Rows {
     this.channelsLast = channelsLast;
     this.flipped = flipped;
     this.levels = levels;
-    this.line = new byte[width];
+    this.line = new byte[channelsLast ? out.size() / height : width];
   }
 
-  @Override
-  public void accept(int y, int[][] planes) {
+  /** Returns a writer of uint8 {@code [height, width, channels]}. */
+  static ImageRows interleaved(TensorView out) {
+    return new ImageRows(out, Box.whole(out.shape()[0], out.shape()[1]), true, false, new int[0][]);
+  }
+
+  /** Writes row {@code y}, which is given as one array of levels for each channel. */
+  void accept(int y, int[][] planes) {
     int channels = planes.length;
+    if (bytes == 1 && channelsLast) {
+      interleave(planes);
+      out.put(y * line.length, line);
+      return;
+    }
     for (int channel = 0; channel < channels; channel++) {
       int start = channelsLast ? y * width * channels + channel : (channel * height + y) * width;
       if (bytes == 1) {
@@ -40,6 +48,18 @@ final class ImageRows implements ByteResample.Rows {
         int step = channelsLast ? channels : 1;
         int at = flipped ? start + (width - 1) * step : start;
         widen(planes[channel], levels[channel], at * bytes, (flipped ? -step : step) * bytes);
+      }
+    }
+  }
+
+  private void interleave(int[][] planes) {
+    byte[] row = line;
+    int step = flipped ? -planes.length : planes.length;
+    for (int channel = 0; channel < planes.length; channel++) {
+      int[] plane = planes[channel];
+      int at = flipped ? row.length - planes.length + channel : channel;
+      for (int x = 0; x < plane.length; x++) {
+        row[at + x * step] = (byte) plane[x];
       }
     }
   }

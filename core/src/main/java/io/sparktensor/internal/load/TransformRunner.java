@@ -13,7 +13,6 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.ColumnCollator;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.RowSelection;
@@ -27,7 +26,6 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /** Applies one {@link RowTransform} to the rows of each batch, in parallel. */
@@ -75,15 +73,7 @@ final class TransformRunner {
         continue;
       }
       RowSelection selection = RowSelection.of(new ObjectChunk(values));
-      columns.put(
-          name,
-          new Column(
-              new ColumnCollator(
-                  check(name, values, columns.get(name)),
-                  UnaryOperator.identity(),
-                  selection,
-                  0,
-                  scope)));
+      columns.put(name, new Column(check(name, values, columns.get(name)), selection, 0, scope));
     }
     return new ArrayList<>(columns.values());
   }

@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 record AxisLines(TensorView packed, int count, int length, int axis) {
   static AxisLines of(TensorView view, @Nullable Integer axis) {
     TensorView source = axis == null ? Rearrange.flatten(view) : view;
-    int last = source.shape().length - 1;
+    int last = source.rank() - 1;
     int at = Rearrange.axis(axis == null ? 0 : axis, last + 1, view);
     TensorView moved = Rearrange.moveAxis(source, at, last).packed();
     return new AxisLines(
@@ -21,23 +21,9 @@ record AxisLines(TensorView packed, int count, int length, int axis) {
         at);
   }
 
-  double[] doubles() {
-    return JavaArrays.toFlat(Cast.of(packed, DType.FLOAT64), double[].class);
-  }
-
-  /** Returns integer elements; uint64 as its bits. */
-  long[] longs() {
-    long[] values = new long[packed.size()];
-    return packed.read(
-        in -> {
-          KernelBuffers.read(packed.dtype(), in, 0, values, values.length);
-          return values;
-        });
-  }
-
   /** Gives one value for each line the shape of the tensor without the axis. */
   TensorView reduced(TensorView values) {
-    return values.reshape(Arrays.copyOf(packed.shape(), packed.shape().length - 1));
+    return values.reshape(Arrays.copyOf(packed.shape(), packed.rank() - 1));
   }
 
   /** Gives new lines of some length the tensor's other axes, and puts theirs back in its place. */

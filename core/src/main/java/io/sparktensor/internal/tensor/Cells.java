@@ -2,6 +2,7 @@ package io.sparktensor.internal.tensor;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorSpec;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
@@ -102,7 +103,7 @@ public final class Cells {
               .formatted(version, code, VERSION, CODES.size() - 1));
     }
     int header = headerSize(rank);
-    if (rank > Shapes.MAX_RANK || header > length) {
+    if (rank > TensorSpec.MAX_RANK || header > length) {
       throw damaged("it claims " + rank + " axes in " + length + " bytes");
     }
     DType dtype = CODES.get(code);

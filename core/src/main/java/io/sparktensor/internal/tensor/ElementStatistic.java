@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
@@ -17,7 +16,12 @@ public final class ElementStatistic {
     /** The population variance, as NumPy's {@code var} gives by default. */
     VARIANCE,
     MIN,
-    MAX
+    MAX;
+
+    /** Returns whether the result has the rows' dtype. Otherwise it is float64. */
+    public boolean keepsDType() {
+      return this == MIN || this == MAX;
+    }
   }
 
   private final Statistic statistic;
@@ -43,10 +47,10 @@ public final class ElementStatistic {
     one.count = 1;
     one.dtype = row.dtype();
     one.shape = row.shape();
-    if (statistic == Statistic.MIN || statistic == Statistic.MAX) {
+    if (statistic.keepsDType()) {
       one.extreme = row;
     } else {
-      one.first = AxisLines.of(row, null).doubles();
+      one.first = JavaArrays.toDoubles(row);
       one.spread = new double[statistic == Statistic.VARIANCE ? row.size() : 0];
     }
     return merge(one);
@@ -91,32 +95,21 @@ public final class ElementStatistic {
         Arrays.stream(statistic == Statistic.VARIANCE ? spread : first)
             .map(value -> value / divisor)
             .toArray();
-    return JavaArrays.fromFlat(values, new int[0]).reshape(shape);
+    return JavaArrays.of(values).reshape(shape);
   }
 
   /** Returns bytes for {@link #fromBytes} in the same release. */
   public byte[] toBytes() {
-    byte[] cell =
-        Cells.encode(
-            extreme != null
-                ? extreme
-                : JavaArrays.fromFlat(first, new int[0])
-                    .reshape(count == 0 ? new int[] {0} : shape));
-    byte[] name = dtype.name().getBytes(StandardCharsets.UTF_8);
+    TensorView values =
+        extreme != null
+            ? extreme
+            : JavaArrays.of(first).reshape(count == 0 ? new int[] {0} : shape);
+    byte[] cell = Cells.encode(values);
     ByteBuffer out =
         ByteBuffer.allocate(
-            Long.BYTES
-                + 2 * Integer.BYTES
-                + name.length
-                + cell.length
-                + spread.length * Double.BYTES);
-    out.putLong(count)
-        .putInt(name.length)
-        .put(name)
-        .putInt(cell.length)
-        .put(cell)
-        .asDoubleBuffer()
-        .put(spread);
+            Long.BYTES + 2 * Integer.BYTES + cell.length + spread.length * Double.BYTES);
+    out.putLong(count).putInt(Cells.codeOf(dtype)).putInt(cell.length).put(cell);
+    out.asDoubleBuffer().put(spread);
     return out.array();
   }
 
@@ -124,22 +117,18 @@ public final class ElementStatistic {
     ByteBuffer in = ByteBuffer.wrap(bytes);
     ElementStatistic summary = new ElementStatistic(statistic);
     summary.count = in.getLong();
-    summary.dtype = DType.valueOf(new String(sized(in), StandardCharsets.UTF_8));
-    TensorView values = Cells.decode(sized(in));
+    summary.dtype = Cells.dtypeOf(in.getInt());
+    byte[] cell = new byte[in.getInt()];
+    in.get(cell);
+    TensorView values = Cells.decode(cell);
     summary.shape = values.shape();
-    if (statistic != Statistic.MIN && statistic != Statistic.MAX) {
-      summary.first = JavaArrays.toFlat(values, double[].class);
+    if (!statistic.keepsDType()) {
+      summary.first = JavaArrays.toDoubles(values);
     } else if (summary.count > 0) {
       summary.extreme = values;
     }
     summary.spread = new double[in.remaining() / Double.BYTES];
     in.asDoubleBuffer().get(summary.spread);
     return summary;
-  }
-
-  private static byte[] sized(ByteBuffer in) {
-    byte[] bytes = new byte[in.getInt()];
-    in.get(bytes);
-    return bytes;
   }
 }

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.tensor;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.DType;
 import java.lang.invoke.MethodType;
 import java.math.BigDecimal;
@@ -34,6 +36,10 @@ public final class Elements {
     };
   }
 
+  public static Object box(TensorView scalar) {
+    return scalar.lease().during(() -> box(scalar.dtype(), scalar.buffer(), scalar.offset()));
+  }
+
   /** Boxes the element at a byte offset as {@link #javaDType}, and uint64 as a BigDecimal. */
   public static Object box(DType dtype, ByteBuffer buffer, int at) {
     if (dtype.isFloating()) {
@@ -49,6 +55,13 @@ public final class Elements {
       case INT64 -> (Object) value;
       default -> new BigDecimal(Long.toUnsignedString(value));
     };
+  }
+
+  /** Reverses {@link #box}: returns a boxed primitive, or a BigDecimal as uint64, with rank 0. */
+  public static TensorView scalar(Object number) {
+    return number instanceof BigDecimal wide
+        ? Cast.scalar(wide, DType.UINT64)
+        : requireNonNull(unbox(number));
   }
 
   /** Returns a boxed primitive as a tensor of rank 0, or null for any other object. */

@@ -94,6 +94,21 @@ public final class JavaArrays {
     return arrayType.cast(Cast.of(view, dtype).read(in -> get(in, array)));
   }
 
+  /** Copies every element as a double. Integers beyond 2^53 are rounded. */
+  public static double[] toDoubles(TensorView view) {
+    return toFlat(Cast.of(view, DType.FLOAT64), double[].class);
+  }
+
+  /** Copies every element of an integer dtype as a long; a uint64 as its bits. */
+  static long[] toLongs(TensorView view) {
+    long[] values = new long[view.size()];
+    return view.read(
+        in -> {
+          KernelBuffers.read(view.dtype(), in, 0, values, values.length);
+          return values;
+        });
+  }
+
   private static void putNested(@Nullable Object array, int[] shape, int axis, ByteBuffer out) {
     if (array == null || Array.getLength(array) != shape[axis]) {
       throw new TensorException(

@@ -51,7 +51,7 @@ public final class KernelBuffers {
     }
   }
 
-  static void read(DType dtype, ByteBuffer in, int at, double[] out, int count) {
+  public static void read(DType dtype, ByteBuffer in, int at, double[] out, int count) {
     if (dtype == DType.FLOAT64) {
       window(in, at, count * Double.BYTES).asDoubleBuffer().get(out, 0, count);
       return;
@@ -85,7 +85,7 @@ public final class KernelBuffers {
   }
 
   /** Keeps the low bits of each value; for bool, whether it is not zero. */
-  static void write(DType dtype, long[] in, ByteBuffer out, int at, int count) {
+  public static void write(DType dtype, long[] in, ByteBuffer out, int at, int count) {
     if (dtype.bytes() == Long.BYTES) {
       window(out, at, count * Long.BYTES).asLongBuffer().put(in, 0, count);
       return;
@@ -100,7 +100,7 @@ public final class KernelBuffers {
   }
 
   /** Writes float64, float16 or bfloat16. */
-  static void write(DType dtype, double[] in, ByteBuffer out, int at, int count) {
+  public static void write(DType dtype, double[] in, ByteBuffer out, int at, int count) {
     if (dtype == DType.FLOAT64) {
       window(out, at, count * Double.BYTES).asDoubleBuffer().put(in, 0, count);
       return;

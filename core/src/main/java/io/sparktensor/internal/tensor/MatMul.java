@@ -13,13 +13,23 @@ public final class MatMul {
     void multiply(int m, int k, int n, A left, int leftAt, A right, int rightAt, A out, int outAt);
   }
 
+  /** A stack of products of an [m, k] by an [k, n] matrix, with {@code size} elements in all. */
+  private record Products(int m, int k, int n, int size) {
+    <A> A run(Gemm<A> gemm, A left, A right, A out) {
+      for (int i = 0; i < size / (m * n); i++) {
+        gemm.multiply(m, k, n, left, i * m * k, right, i * k * n, out, i * m * n);
+      }
+      return out;
+    }
+  }
+
   private MatMul() {}
 
   /** Floats go to the given BLAS; integers wrap, which no BLAS does. */
   public static TensorView of(
       TensorView left, TensorView right, Gemm<float[]> floats, Gemm<double[]> doubles) {
-    int leftRank = left.shape().length;
-    int rightRank = right.shape().length;
+    int leftRank = left.rank();
+    int rightRank = right.rank();
     if (leftRank == 0
         || rightRank == 0
         || left.shape()[leftRank - 1] != right.shape()[Math.max(0, rightRank - 2)]) {
@@ -39,11 +49,10 @@ public final class MatMul {
       TensorView a, TensorView b, Gemm<float[]> floats, Gemm<double[]> doubles) {
     int[] stack =
         Shapes.broadcast(
-            Arrays.copyOf(a.shape(), a.shape().length - 2),
-            Arrays.copyOf(b.shape(), b.shape().length - 2));
-    int m = a.shape()[a.shape().length - 2];
-    int k = a.shape()[a.shape().length - 1];
-    int n = b.shape()[b.shape().length - 1];
+            Arrays.copyOf(a.shape(), a.rank() - 2), Arrays.copyOf(b.shape(), b.rank() - 2));
+    int m = a.shape()[a.rank() - 2];
+    int k = a.shape()[a.rank() - 1];
+    int n = b.shape()[b.rank() - 1];
     TensorView result = TensorView.allocate(a.dtype(), withMatrix(stack, m, n));
     if (result.size() == 0 || k == 0) {
       return result;
@@ -51,48 +60,27 @@ public final class MatMul {
     TensorView left = a.broadcast(withMatrix(stack, m, k));
     TensorView right = b.broadcast(withMatrix(stack, k, n));
     int size = result.size();
+    Products products = new Products(m, k, n, size);
     if (!a.dtype().isFloating()) {
       long[] out =
-          each(
+          products.run(
               MatMul::integers,
-              m,
-              k,
-              n,
-              size,
-              AxisLines.of(left, null).longs(),
-              AxisLines.of(right, null).longs(),
+              JavaArrays.toLongs(left),
+              JavaArrays.toLongs(right),
               new long[size]);
       KernelBuffers.write(a.dtype(), out, result.buffer(), 0, size);
       return result;
     }
     Object out =
         a.dtype() == DType.FLOAT64
-            ? each(
-                doubles,
-                m,
-                k,
-                n,
-                size,
-                JavaArrays.toFlat(left, double[].class),
-                JavaArrays.toFlat(right, double[].class),
-                new double[size])
-            : each(
+            ? products.run(
+                doubles, JavaArrays.toDoubles(left), JavaArrays.toDoubles(right), new double[size])
+            : products.run(
                 floats,
-                m,
-                k,
-                n,
-                size,
                 JavaArrays.toFlat(left, float[].class),
                 JavaArrays.toFlat(right, float[].class),
                 new float[size]);
     return Cast.rounded(JavaArrays.fromFlat(out, result.shape()), a.dtype());
-  }
-
-  private static <A> A each(Gemm<A> gemm, int m, int k, int n, int size, A left, A right, A out) {
-    for (int i = 0; i < size / (m * n); i++) {
-      gemm.multiply(m, k, n, left, i * m * k, right, i * k * n, out, i * m * n);
-    }
-    return out;
   }
 
   private static void integers(

@@ -21,15 +21,14 @@ public enum MinMax {
   /** Returns int64 positions; of equal elements, the first. */
   public TensorView indexOf(TensorView view, @Nullable Integer axis) {
     AxisLines lines = AxisLines.of(view, axis);
-    return lines.reduced(JavaArrays.fromFlat(best(lines, 1), new int[0]));
+    return lines.reduced(JavaArrays.of(best(lines, 1)));
   }
 
   /** Returns the {@code k} best along an axis, the best first, or else their int64 positions. */
   public TensorView top(TensorView view, int k, int axis, boolean positions) {
     AxisLines lines = AxisLines.of(view, axis);
     long[] best = best(lines, k);
-    return lines.restored(
-        positions ? JavaArrays.fromFlat(best, new int[0]) : pick(lines, best, k), k);
+    return lines.restored(positions ? JavaArrays.of(best) : pick(lines, best, k), k);
   }
 
   /** Returns the better of each two elements, with broadcasting and promotion. */
@@ -38,8 +37,8 @@ public enum MinMax {
     DType dtype = Arithmetic.promote(List.of(left.dtype(), right.dtype()));
     TensorView result = Cast.of(left, dtype).broadcast(shape).copy();
     TensorView other = Cast.of(right, dtype).broadcast(shape).copy();
-    long[] own = keys(AxisLines.of(result, null));
-    long[] others = keys(AxisLines.of(other, null));
+    long[] own = keys(result);
+    long[] others = keys(other);
     for (int i = 0; i < own.length; i++) {
       if (others[i] > own[i]) {
         result.buffer().put(i * dtype.bytes(), other.buffer(), i * dtype.bytes(), dtype.bytes());
@@ -54,7 +53,7 @@ public enum MinMax {
           "Cannot pick %d of the %d elements along an axis. Filter out tensors that are too short."
               .formatted(k, lines.length()));
     }
-    long[] keys = keys(lines);
+    long[] keys = keys(lines.packed());
     long[] best = new long[lines.count() * k];
     for (int line = 0; k > 0 && line < lines.count(); line++) {
       int start = line * lines.length();
@@ -80,14 +79,14 @@ public enum MinMax {
   }
 
   /** Returns a number for each element that is larger the better it is. */
-  private long[] keys(AxisLines lines) {
-    DType dtype = lines.packed().dtype();
+  private long[] keys(TensorView view) {
+    DType dtype = view.dtype();
     long flip = this == MIN ? -1 : 0;
     if (!dtype.isFloating()) {
       long sign = dtype == DType.UINT64 ? Long.MIN_VALUE : 0;
-      return Arrays.stream(lines.longs()).map(value -> value ^ sign ^ flip).toArray();
+      return Arrays.stream(JavaArrays.toLongs(view)).map(value -> value ^ sign ^ flip).toArray();
     }
-    return Arrays.stream(lines.doubles())
+    return Arrays.stream(JavaArrays.toDoubles(view))
         .mapToLong(
             value -> {
               // Adding zero makes -0.0 equal to 0.0.
@@ -102,20 +101,14 @@ public enum MinMax {
   private static TensorView pick(AxisLines lines, long[] positions, int perLine) {
     TensorView result = TensorView.allocate(lines.packed().dtype(), positions.length);
     int width = result.dtype().bytes();
-    return lines
-        .packed()
-        .read(
-            in -> {
-              for (int i = 0; i < positions.length; i++) {
-                result
-                    .buffer()
-                    .put(
-                        i * width,
-                        in,
-                        (i / perLine * lines.length() + (int) positions[i]) * width,
-                        width);
-              }
-              return result;
-            });
+    TensorView source = lines.packed();
+    return source.read(
+        in -> {
+          for (int i = 0; i < positions.length; i++) {
+            int element = i / perLine * lines.length() + (int) positions[i];
+            result.buffer().put(i * width, in, element * width, width);
+          }
+          return result;
+        });
   }
 }

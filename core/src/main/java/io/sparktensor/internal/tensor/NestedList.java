@@ -1,6 +1,5 @@
 package io.sparktensor.internal.tensor;
 
-import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
@@ -64,7 +63,7 @@ public interface NestedList {
           "The arrays are not rectangular: axis %d has the lengths %d and %d in one row. Pad them, or flatten them."
               .formatted(axis, length, length()));
     }
-    boolean leaf = target.shape().length == 1;
+    boolean leaf = target.rank() == 1;
     TensorView numbers = leaf ? numbers() : null;
     if (numbers != null) {
       Cast.of(numbers, target.dtype()).copyTo(target.buffer(), target.offset());
@@ -80,11 +79,7 @@ public interface NestedList {
         }
         fill.repeatInto(part.buffer(), part.offset(), part.size());
       } else if (leaf) {
-        Object number = number(i);
-        TensorView scalar =
-            number instanceof BigDecimal wide
-                ? Cast.scalar(wide, DType.UINT64)
-                : requireNonNull(Elements.unbox(number));
+        TensorView scalar = Elements.scalar(number(i));
         Cast.of(scalar, target.dtype()).copyTo(part.buffer(), part.offset());
       } else {
         list(i).copy(part, axis + 1, fill);

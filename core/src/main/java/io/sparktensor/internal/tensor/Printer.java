@@ -18,9 +18,8 @@ public final class Printer {
   }
 
   private static void append(TensorView view, boolean shorten, StringBuilder text) {
-    if (view.shape().length == 0) {
-      text.append(
-          view.lease().during(() -> Elements.box(view.dtype(), view.buffer(), view.offset())));
+    if (view.rank() == 0) {
+      text.append(Elements.box(view));
       return;
     }
     int length = view.shape()[0];

@@ -27,7 +27,7 @@ public final class Rearrange {
 
   /** With no axes, reverses them. */
   public static TensorView transpose(TensorView view, int @Nullable [] axes) {
-    int rank = view.shape().length;
+    int rank = view.rank();
     return view.permute(
         axes == null
             ? IntStream.range(0, rank).map(i -> rank - 1 - i).toArray()
@@ -35,7 +35,7 @@ public final class Rearrange {
   }
 
   public static TensorView moveAxis(TensorView view, int from, int to) {
-    List<Integer> axes = new ArrayList<>(IntStream.range(0, view.shape().length).boxed().toList());
+    List<Integer> axes = new ArrayList<>(IntStream.range(0, view.rank()).boxed().toList());
     axes.add(to, axes.remove(from));
     return view.permute(axes.stream().mapToInt(Integer::intValue).toArray());
   }
@@ -45,7 +45,7 @@ public final class Rearrange {
     if (axis == null) {
       return view.reshape(Arrays.stream(view.shape()).filter(length -> length != 1).toArray());
     }
-    int at = axis(axis, view.shape().length, view);
+    int at = axis(axis, view.rank(), view);
     if (view.shape()[at] != 1) {
       throw new TensorException(
           "Axis %d of %s is not of length 1. Squeeze another, or slice it first."
@@ -56,9 +56,7 @@ public final class Rearrange {
 
   public static TensorView unsqueeze(TensorView view, int axis) {
     return moveAxis(
-        view.reshape(Shapes.prepend(1, view.shape())),
-        0,
-        axis(axis, view.shape().length + 1, view));
+        view.reshape(Shapes.prepend(1, view.shape())), 0, axis(axis, view.rank() + 1, view));
   }
 
   public static TensorView stack(List<TensorView> views, int axis) {
@@ -67,11 +65,11 @@ public final class Rearrange {
 
   public static TensorView concat(List<TensorView> views, int axis) {
     TensorView first = views.get(0);
-    int at = axis(axis, first.shape().length, first);
+    int at = axis(axis, first.rank(), first);
     int[] pattern = first.shape().clone();
     pattern[at] = TensorSpec.ANY;
     for (TensorView view : views) {
-      if (!Shapes.matches(pattern, view.shape(), view.shape().length)) {
+      if (!Shapes.matches(pattern, view.shape())) {
         throw new TensorException(
             "Cannot join %s and %s on axis %d. Their other axes must agree; pad or reshape one."
                 .formatted(first, view, axis));
@@ -98,7 +96,7 @@ public final class Rearrange {
    * {@code widths} has what to add before and after each axis in turn, or one such pair for all.
    */
   public static TensorView pad(TensorView view, int[] widths, Number fill) {
-    int rank = view.shape().length;
+    int rank = view.rank();
     if ((widths.length != 2 && widths.length != 2 * rank)
         || Arrays.stream(widths).anyMatch(width -> width < 0)) {
       throw new TensorException(

@@ -1,6 +1,7 @@
 package io.sparktensor.internal.tensor;
 
 import io.sparktensor.DType;
+import io.sparktensor.TensorSpec;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 
@@ -11,7 +12,7 @@ import java.util.Arrays;
 public final class RowPointer {
   private static final ByteBuffer NOWHERE = TensorView.wrap(new byte[0]);
 
-  public final int[] dims = new int[Shapes.MAX_RANK];
+  public final int[] dims = new int[TensorSpec.MAX_RANK];
   public int rank;
   public DType dtype = DType.BOOL;
   public ByteBuffer buffer = NOWHERE;
@@ -37,7 +38,7 @@ public final class RowPointer {
   /** Points at a whole tensor as one row. */
   public void point(TensorView row) {
     TensorView packed = row.packed();
-    rank = packed.shape().length;
+    rank = packed.rank();
     System.arraycopy(packed.shape(), 0, dims, 0, rank);
     point(packed.dtype(), packed.buffer(), packed.offset(), packed.size());
     lease = packed.lease();

@@ -8,7 +8,6 @@ import java.util.StringJoiner;
 
 /** Arithmetic on shapes, and the limits that every tensor obeys. */
 public final class Shapes {
-  public static final int MAX_RANK = 32;
 
   /** What is left of Java's largest array beside a cell's header. */
   public static final int MAX_BYTES = Integer.MAX_VALUE - 1023;
@@ -17,9 +16,10 @@ public final class Shapes {
 
   /** Returns the number of elements, and refuses a shape that no tensor can have. */
   public static int size(DType dtype, int[] shape) {
-    if (shape.length > MAX_RANK) {
+    if (shape.length > TensorSpec.MAX_RANK) {
       throw new TensorException(
-          "A tensor has at most %d axes, not %d. Merge some.".formatted(MAX_RANK, shape.length));
+          "A tensor has at most %d axes, not %d. Merge some."
+              .formatted(TensorSpec.MAX_RANK, shape.length));
     }
     // Empty axes are left out of the limit, so that no loop over the others is unbounded.
     long product = 1;
@@ -52,6 +52,11 @@ public final class Shapes {
       text.add(length == TensorSpec.ANY ? "?" : Integer.toString(length));
     }
     return text.toString();
+  }
+
+  /** Returns whether a shape fits a pattern, in which {@link TensorSpec#ANY} fits any length. */
+  public static boolean matches(int[] pattern, int[] shape) {
+    return matches(pattern, shape, shape.length);
   }
 
   /** Returns whether the first {@code rank} of {@code dims} fit a shape that may hold ANY. */

@@ -67,7 +67,7 @@ public final class Slices implements Serializable {
   }
 
   public TensorView apply(TensorView view) {
-    int untouched = view.shape().length - count(Kind.INDEX) - count(Kind.RANGE);
+    int untouched = view.rank() - count(Kind.INDEX) - count(Kind.RANGE);
     if (untouched < 0) {
       throw refusal("it names more axes than " + view + " has");
     }

@@ -26,7 +26,7 @@ public final class Sums {
     if (view.dtype().isFloating()) {
       return lines.reduced(rounded(totals(lines, value -> value), view.dtype()));
     }
-    long[] values = lines.longs();
+    long[] values = JavaArrays.toLongs(lines.packed());
     long[] sums = new long[lines.count()];
     Arrays.setAll(
         sums,
@@ -56,7 +56,7 @@ public final class Sums {
 
   public static TensorView softmax(TensorView view, int axis) {
     AxisLines lines = AxisLines.of(view, axis);
-    double[] values = lines.doubles();
+    double[] values = JavaArrays.toDoubles(lines.packed());
     for (int from = 0; from < values.length; from += lines.length()) {
       int to = from + lines.length();
       double largest = Arrays.stream(values, from, to).max().orElseThrow();
@@ -78,8 +78,8 @@ public final class Sums {
       throw new TensorException(
           "Cannot compare %s with %s. Give them one shape.".formatted(left, right));
     }
-    double[] a = AxisLines.of(left, null).doubles();
-    double[] b = AxisLines.of(right, null).doubles();
+    double[] a = JavaArrays.toDoubles(left);
+    double[] b = JavaArrays.toDoubles(right);
     if (left.dtype() == DType.FLOAT64 || right.dtype() == DType.FLOAT64) {
       rescale(a);
       rescale(b);
@@ -108,7 +108,7 @@ public final class Sums {
   }
 
   private static double[] totals(AxisLines lines, DoubleUnaryOperator term) {
-    double[] values = lines.doubles();
+    double[] values = JavaArrays.toDoubles(lines.packed());
     double[] totals = new double[lines.count()];
     for (int line = 0; line < totals.length; line++) {
       for (int i = line * lines.length(); i < (line + 1) * lines.length(); i++) {
@@ -119,6 +119,6 @@ public final class Sums {
   }
 
   private static TensorView rounded(double[] values, DType dtype) {
-    return Cast.rounded(JavaArrays.fromFlat(values, new int[0]), dtype);
+    return Cast.rounded(JavaArrays.of(values), dtype);
   }
 }

@@ -67,6 +67,10 @@ public final class TensorView {
     return shape;
   }
 
+  public int rank() {
+    return shape.length;
+  }
+
   public int size() {
     return size;
   }

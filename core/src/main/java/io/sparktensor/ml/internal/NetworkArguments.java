@@ -94,7 +94,7 @@ public final class NetworkArguments {
   }
 
   private static void check(Port feature, DType dtype, int[] row, int[] shape) {
-    if (!dtype.toString().equals(feature.dtype()) || !Shapes.matches(shape, row, row.length)) {
+    if (!dtype.toString().equals(feature.dtype()) || !Shapes.matches(shape, row)) {
       throw new TensorException(
           "The network takes %s, and a row is %s%s. Cast or reshape the column."
               .formatted(feature, dtype, Shapes.format(row)));

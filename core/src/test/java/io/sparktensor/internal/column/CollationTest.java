@@ -21,7 +21,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.function.Supplier;
-import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.Float4Vector;
 import org.apache.arrow.vector.IntVector;
@@ -53,11 +52,7 @@ class CollationTest {
 
   private static Batch batch(BatchArena scope, TensorKind kind, RowSelection rows) {
     SpecCheck check = new SpecCheck(ColumnType.tensor("x", TensorSpec.of(kind)));
-    return Internals.batch(
-        new BatchColumns(
-            List.of(
-                new Column(new ColumnCollator(check, UnaryOperator.identity(), rows, 0, scope))),
-            scope));
+    return Internals.batch(new BatchColumns(List.of(new Column(check, rows, 0, scope)), scope));
   }
 
   private static Batch batch(BatchArena scope, TensorKind kind, List<Tensor> rows) {

@@ -34,13 +34,16 @@ public final class Lists {
   private Lists() {}
 
   /**
-   * Copies an array of any depth, or a vector.
+   * Copies a number, an array of any depth, or a vector into a tensor.
    *
    * @param fill what a null inside it becomes; the result then has the fill's dtype
    */
   public static TensorView read(Object value, DataType type, @Nullable TensorView fill) {
     if (Schemas.isVector(type)) {
       return readVector((InternalRow) value);
+    }
+    if (!(type instanceof ArrayType)) {
+      return Elements.scalar(external(value));
     }
     DType own = requireNonNull(Schemas.elementDType(type));
     return new Items((ArrayData) value, own).toTensor(depth(type), own, fill);
@@ -57,8 +60,7 @@ public final class Lists {
   public static Object write(TensorView view) {
     int[] shape = view.shape();
     if (shape.length == 0) {
-      Object value =
-          view.lease().during(() -> Elements.box(view.dtype(), view.buffer(), view.offset()));
+      Object value = Elements.box(view);
       return value instanceof BigDecimal wide ? Decimal.apply(wide, 20, 0) : value;
     }
     if (shape.length > 1 || view.dtype() == DType.UINT64) {
@@ -88,7 +90,7 @@ public final class Lists {
   private static TensorView readVector(InternalRow vector) {
     double[] values = vector.getArray(VALUES).toDoubleArray();
     if (vector.getByte(KIND) == DENSE) {
-      return JavaArrays.fromFlat(values, new int[0]);
+      return JavaArrays.of(values);
     }
     return NestedList.dense(
         vector.getInt(SIZE), vector.getArray(INDICES).toIntArray(), i -> values[i]);
@@ -112,16 +114,19 @@ public final class Lists {
 
     @Override
     public Object number(int index) {
-      Object element = array.get(index, Schemas.sparkType(dtype));
-      return element instanceof Decimal wide ? wide.toJavaBigDecimal() : element;
+      return external(array.get(index, Schemas.sparkType(dtype)));
     }
 
     @Override
     public @Nullable TensorView numbers() {
       return dtype == DType.UINT64 || IntStream.range(0, length()).anyMatch(array::isNullAt)
           ? null
-          : JavaArrays.fromFlat(primitives(array, dtype), new int[0]);
+          : JavaArrays.of(primitives(array, dtype));
     }
+  }
+
+  private static Object external(Object number) {
+    return number instanceof Decimal wide ? wide.toJavaBigDecimal() : number;
   }
 
   private static Object primitives(ArrayData array, DType dtype) {

@@ -146,6 +146,13 @@ public final class Schemas {
         .orElse(UINT64);
   }
 
+  /** Returns {@code depth} nested arrays of a dtype's Spark type. */
+  public static DataType nestedArrays(DType dtype, int depth, boolean containsNull) {
+    return depth == 0
+        ? sparkType(dtype)
+        : DataTypes.createArrayType(nestedArrays(dtype, depth - 1, containsNull), containsNull);
+  }
+
   public static StructField field(StructType schema, String name) {
     List<String> names = List.of(schema.fieldNames());
     int index = names.indexOf(spelled(name, names));

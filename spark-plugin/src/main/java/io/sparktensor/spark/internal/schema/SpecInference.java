@@ -168,7 +168,7 @@ public final class SpecInference {
                 .formatted(column, dtype, rowDType));
       } else if (shape == null || rowShape == null) {
         shape = null;
-      } else if (!Shapes.matches(shape, rowShape, rowShape.length)) {
+      } else if (!Shapes.matches(shape, rowShape)) {
         if (kind == TensorKind.FIXED) {
           throw new TensorException(
               "Column \"%s\" is fixed, but has rows of both %s%s and %2$s%s. Resize them, or mark the column with Tensors.asRagged(df, \"%1$s\")."

@@ -10,8 +10,6 @@ import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.ColumnCollator;
-import io.sparktensor.internal.column.FlatteningIterator;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
@@ -25,7 +23,6 @@ import io.sparktensor.torch.internal.DeviceChoice;
 import java.util.Iterator;
 import java.util.List;
 import java.util.function.BiFunction;
-import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.jspecify.annotations.Nullable;
@@ -51,8 +48,7 @@ public final class DriverTensors {
     CloseableIterator<List<@Nullable Tensor>> lists =
         open(frame, ROWS_AT_ONCE, BYTES_AT_ONCE, Batcher.Overflow.SPLIT, Batch::tensors);
     return new Rows(
-        lists,
-        FlatteningIterator.<@Nullable Tensor>of(() -> lists.hasNext() ? lists.next() : null));
+        lists, PullIterator.<@Nullable Tensor>flatten(() -> lists.hasNext() ? lists.next() : null));
   }
 
   private static <T> CloseableIterator<T> open(
@@ -75,9 +71,7 @@ public final class DriverTensors {
             if (rows == null) {
               return null;
             }
-            Column column =
-                new Column(
-                    new ColumnCollator(check, UnaryOperator.identity(), rows, 0, BatchArena.HEAP));
+            Column column = new Column(check, rows, 0, BatchArena.HEAP);
             return form.apply(
                 Internals.batch(new BatchColumns(List.of(column), BatchArena.HEAP)), column.name());
           }

@@ -5,7 +5,7 @@ import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockBytes;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Spool;
-import io.sparktensor.internal.column.FlatteningIterator;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.load.BatchSampler;
 import io.sparktensor.internal.load.CollateOptions;
@@ -110,7 +110,7 @@ public record LoaderSpec(
   Iterator<byte[]> encoded(RowReader rows, int partition) {
     RowsToBlocks blocks =
         new RowsToBlocks(rows, blockSchema(true), options, partition, hosts.taskPool());
-    return FlatteningIterator.of(
+    return PullIterator.flatten(
         () -> {
           Block block = blocks.next();
           if (block == null) {

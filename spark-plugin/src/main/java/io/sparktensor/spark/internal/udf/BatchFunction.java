@@ -7,7 +7,6 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.memory.HostMemory;
@@ -104,9 +103,8 @@ public interface BatchFunction extends Serializable {
   private static Batch pure(String column, @Nullable Object output) {
     if (output instanceof Tensor stacked) {
       return Internals.batch(
-          new BatchColumns(
-              List.of(Column.ofStacked(column, Internals.view(stacked), null, false)),
-              BatchArena.HEAP));
+          BatchColumns.onHeap(
+              List.of(Column.ofStacked(column, Internals.view(stacked), null, false))));
     }
     if (output instanceof Ragged ragged) {
       return Batch.empty().with(column, ragged);

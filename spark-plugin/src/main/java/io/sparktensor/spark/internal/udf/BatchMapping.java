@@ -7,12 +7,8 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
-import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.Chunk;
 import io.sparktensor.internal.column.Column;
-import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.column.FlatteningIterator;
-import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
@@ -103,7 +99,7 @@ public final class BatchMapping {
         rows -> {
           BatchReader reader = new BatchReader(input, RowChunk.of(rows, input.schema()), step);
           RowWriter writer = new RowWriter(schema, sampled);
-          return FlatteningIterator.of(
+          return PullIterator.flatten(
               () ->
                   reader.next(
                       (given, outputs) ->
@@ -199,18 +195,13 @@ public final class BatchMapping {
   public static Batch head(Dataset<Row> frame, int rows) {
     Iterator<Row> taken =
         PageChecks.verified(Schemas.withRawCells(frame)).takeAsList(rows).iterator();
-    RowSelection selection =
-        new Batcher(
-                RowChunk.of(taken, frame.schema()), rows, Long.MAX_VALUE, Batcher.Overflow.SPLIT)
-            .next();
-    List<ColumnType> types = Schemas.columns(frame.schema());
-    return Internals.batch(
-        new BatchColumns(
-            selection == null
-                ? types.stream().map(type -> Column.of(type, new ObjectChunk(List.of()))).toList()
-                : Column.over(
-                    types.stream().map(SpecCheck::new).toList(), selection, BatchArena.HEAP),
-            BatchArena.HEAP));
+    PullIterator<Chunk> chunks = RowChunk.of(taken, frame.schema());
+    RowSelection selection = new RowSelection(0, rows);
+    for (Chunk row = chunks.next(); row != null; row = chunks.next()) {
+      selection.add(row, 0, 0);
+    }
+    List<SpecCheck> checks = Schemas.columns(frame.schema()).stream().map(SpecCheck::new).toList();
+    return Internals.batch(BatchColumns.onHeap(Column.over(checks, selection, BatchArena.HEAP)));
   }
 
   private static List<String> schemaOf(Batch output, @Nullable TensorKind rowKind) {

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.udf;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.spark.internal.compat.CaseClass;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.source.scan.FusedRows;
@@ -28,7 +29,7 @@ import scala.Function1;
 import scala.reflect.ClassTag$;
 
 /** Runs a step over batches. Its rows are made only if what follows is not a step of ours. */
-public final class BatchesExec extends SparkPlan implements QueryRows.InColumns {
+public final class BatchesExec extends SparkPlan implements CaseClass, QueryRows.InColumns {
   @Serial private static final long serialVersionUID = 1;
   private static final String ROWS = "numOutputRows";
   private static final String SCANNED = "numScannedRows";
@@ -150,28 +151,15 @@ public final class BatchesExec extends SparkPlan implements QueryRows.InColumns 
     return new BatchesExec(call, indices, output, others.head());
   }
 
-  private List<Object> elements() {
+  @Override
+  public List<Object> constructorArguments() {
     return List.of(call, indices, output, child);
   }
 
   @Override
-  public int productArity() {
-    return elements().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return elements().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof BatchesExec;
-  }
-
-  @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof BatchesExec that && elements().equals(that.elements());
+    return other instanceof BatchesExec that
+        && constructorArguments().equals(that.constructorArguments());
   }
 
   @Override

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.udf;
 
+import io.sparktensor.spark.internal.compat.CaseClass;
 import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Shim;
@@ -19,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * A step over batches in a logical plan. Nothing is moved across it, since that would change its
  * batches.
  */
-public final class BatchesPlan extends LogicalPlan {
+public final class BatchesPlan extends LogicalPlan implements CaseClass {
   final Call call;
   final scala.collection.immutable.List<Attribute> inputs;
   private final scala.collection.immutable.List<Attribute> output;
@@ -43,7 +44,6 @@ public final class BatchesPlan extends LogicalPlan {
     }
   }
 
-  /** Catalyst copies a node by reflection, with its product elements as arguments. */
   public BatchesPlan(
       Call call,
       scala.collection.Seq<Attribute> inputs,
@@ -100,28 +100,15 @@ public final class BatchesPlan extends LogicalPlan {
     return new BatchesPlan(call, inputs, output, others.head());
   }
 
-  private List<Object> elements() {
+  @Override
+  public List<Object> constructorArguments() {
     return List.of(call, inputs, output, child);
   }
 
   @Override
-  public int productArity() {
-    return elements().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return elements().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof BatchesPlan;
-  }
-
-  @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof BatchesPlan that && elements().equals(that.elements());
+    return other instanceof BatchesPlan that
+        && constructorArguments().equals(that.constructorArguments());
   }
 
   @Override

@@ -97,7 +97,7 @@ final class FieldRules {
   boolean holdsAll(@Nullable DType common, int @Nullable [] pattern) {
     return common != null
         && common == dtype
-        && (shape == null || (pattern != null && Shapes.matches(shape, pattern, pattern.length)));
+        && (shape == null || (pattern != null && Shapes.matches(shape, pattern)));
   }
 
   void checkNullable() {
@@ -136,7 +136,7 @@ final class FieldRules {
           "a row of " + row,
           "Cast it to " + dtype + (sampled ? "." : ", or declare " + row.dtype() + "."));
     }
-    if (shape != null && !Shapes.matches(shape, row.shape(), row.shape().length)) {
+    if (shape != null && !Shapes.matches(shape, row.shape())) {
       throw refusal(
           "a row of " + row,
           "If shapes vary, make it ragged: return a list or a Ragged from a batch function, or declare TensorSpec.ragged with TensorMapper's output or schema.");
@@ -151,7 +151,7 @@ final class FieldRules {
       if (row != null
           && (sampled
               || Schemas.isVector(field.dataType())
-              || row.shape().length != depth
+              || row.rank() != depth
               || Elements.javaDType(row.dtype()) != Schemas.elementDType(field.dataType()))) {
         throw refusal(
             "a row of " + row, "Declare it with Tensors.field, or cast and reshape it to match.");

@@ -2,7 +2,6 @@ package io.sparktensor.spark.internal.udf;
 
 import io.sparktensor.Internals;
 import io.sparktensor.internal.block.Block;
-import io.sparktensor.internal.column.FlatteningIterator;
 import io.sparktensor.internal.column.PullIterator;
 import java.util.Iterator;
 import org.apache.spark.sql.types.StructType;
@@ -26,7 +25,7 @@ record FunctionOperator(
     ResultBlocks results =
         new ResultBlocks(result, sampled, batching.blocksOf(result), reader.pool());
     Iterator<Block> blocks =
-        FlatteningIterator.of(
+        PullIterator.flatten(
             () ->
                 reader.next(
                     (given, outputs) ->

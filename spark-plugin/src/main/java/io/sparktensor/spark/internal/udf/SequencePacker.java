@@ -6,7 +6,6 @@ import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -172,12 +171,11 @@ public record SequencePacker(String column, int length, @Nullable Long separator
       segments.add(JavaArrays.of(row.stream().mapToInt(Piece::size).toArray()));
     }
     return Internals.batch(
-        new BatchColumns(
+        BatchColumns.onHeap(
             List.of(
                 Column.ofStacked(column, tokens, null, false),
                 Column.ofStacked(
                     POSITIONS, JavaArrays.fromFlat(positions, tokens.shape()), null, false),
-                Column.ofTensors(SEGMENTS, TensorSpec.ragged(DType.INT32), segments)),
-            BatchArena.HEAP));
+                Column.ofTensors(SEGMENTS, TensorSpec.ragged(DType.INT32), segments))));
   }
 }

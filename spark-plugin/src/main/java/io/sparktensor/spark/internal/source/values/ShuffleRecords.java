@@ -5,7 +5,7 @@ import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.block.BlockPartitioner;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Exchange;
-import io.sparktensor.internal.column.FlatteningIterator;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.RowsToBlocks;
@@ -36,7 +36,7 @@ public final class ShuffleRecords {
             exchange,
             new BlockBuilder(schema, pool));
     AtomicBoolean owesCounts = new AtomicBoolean(counted);
-    return FlatteningIterator.of(
+    return PullIterator.flatten(
         () -> {
           BlockPartitioner.Dealt dealt = dealer.next();
           if (dealt != null) {

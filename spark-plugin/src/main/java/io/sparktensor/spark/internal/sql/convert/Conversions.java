@@ -1,11 +1,15 @@
 package io.sparktensor.spark.internal.sql.convert;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
+import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.SpecInference;
@@ -25,12 +29,24 @@ import org.jspecify.annotations.Nullable;
 public final class Conversions {
   private Conversions() {}
 
-  public static Dataset<Row> range(SparkSession spark, long rows, TensorSpec spec) {
-    Shapes.size(spec.dtype().orElseThrow(), spec.shape().orElseThrow());
+  public static Dataset<Row> range(SparkSession spark, long rows, int[] shape) {
+    TensorSpec spec = TensorSpec.fixed(DType.INT64, shape);
+    int[] lengths = shape.clone();
+    long bytes = (long) Long.BYTES * Shapes.size(DType.INT64, shape);
+    Kernel full =
+        Kernel.ofColumn(
+            "tensor_full",
+            Schemas.VALUE,
+            spec,
+            TensorFields.type(spec.kind()),
+            ids -> {
+              HeapGuard.checkCarries("A cell", bytes);
+              return Cells.encode(Internals.view(Tensor.full(DType.INT64, (Long) ids[0], lengths)));
+            });
     return spark
         .range(Checks.atLeast("The number of rows", rows, 0))
         .select(
-            KernelExpression.call(new RangeRow(spec), functions.col("id"))
+            KernelExpression.call(full, functions.col("id"))
                 .as(Schemas.VALUE, TensorFields.withHint(Metadata.empty(), spec)));
   }
 
@@ -53,7 +69,9 @@ public final class Conversions {
     }
     TensorSpec hint = wanted.dtype().or(input.spec()::dtype).map(wanted::withDType).orElse(wanted);
     // A tensor's hinted dtype may be stale, and only a dtype that was asked for may convert it.
-    Kernel kernel = new ToTensor(column, field.dataType(), input.isTensor() ? wanted : hint, fill);
+    Kernel kernel =
+        ConversionKernels.toTensor(
+            column, field.dataType(), input.isTensor() ? wanted : hint, fill);
     return replace(frame, column, kernel, TensorFields.withHint(field.metadata(), hint));
   }
 
@@ -77,18 +95,19 @@ public final class Conversions {
   public static Dataset<Row> toArray(Dataset<Row> frame, String column, boolean nested) {
     StructField field = Schemas.field(frame.schema(), column);
     TensorSpec spec = SpecInference.require(frame, column, nested);
-    Kernel kernel =
-        new ToArray(
-            column,
-            spec.dtype().orElseThrow(),
-            nested ? spec.shape().orElseThrow().length : ToArray.FLAT);
+    int rank = nested ? spec.shape().orElseThrow().length : ConversionKernels.FLAT;
+    Kernel kernel = ConversionKernels.toArray(column, spec.dtype().orElseThrow(), rank);
     return replace(frame, column, kernel, TensorFields.withoutHint(field.metadata()));
   }
 
   public static Dataset<Row> toVector(Dataset<Row> frame, String column) {
     StructField field = Schemas.field(frame.schema(), column);
     Schemas.tensorSpec(field);
-    return replace(frame, column, new ToVector(column), TensorFields.withoutHint(field.metadata()));
+    return replace(
+        frame,
+        column,
+        ConversionKernels.toVector(column),
+        TensorFields.withoutHint(field.metadata()));
   }
 
   private static Dataset<Row> replace(

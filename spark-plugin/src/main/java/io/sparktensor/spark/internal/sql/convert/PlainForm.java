@@ -1,18 +1,14 @@
 package io.sparktensor.spark.internal.sql.convert;
 
-import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
-import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
@@ -37,8 +33,6 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
-import org.apache.spark.sql.types.DataTypes;
-import org.apache.spark.sql.types.Decimal;
 import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.MetadataBuilder;
 import org.apache.spark.sql.types.StructField;
@@ -74,7 +68,7 @@ public final class PlainForm {
               .putString(KEY, spec.toString())
               .build();
       columns.add(
-          KernelExpression.call(new Unpack(field.name(), spec), Schemas.ref(field.name()))
+          KernelExpression.call(unpack(field.name(), spec), Schemas.ref(field.name()))
               .as(field.name(), metadata));
     }
     return frame.select(columns.toArray(Column[]::new));
@@ -87,7 +81,29 @@ public final class PlainForm {
           "The result's type depends on the dtype and, if fixed, the shape, and this tensor is %s. Give them, as in 'uint8[8,8]'."
               .formatted(spec));
     }
-    return new Unpack(column, spec);
+    DType dtype = spec.dtype().orElseThrow();
+    boolean fixed = spec.kind() == TensorKind.FIXED;
+    DataType type =
+        fixed
+            ? Schemas.nestedArrays(dtype, spec.shape().orElseThrow().length, true)
+            : Schemas.dataAndShape(Schemas.sparkType(dtype));
+    return Kernel.ofColumn(
+        "tensor_to_plain",
+        column,
+        spec,
+        type,
+        cells -> {
+          TensorView view = Cells.decode((byte[]) cells[0]);
+          if (view.dtype() != dtype || !fits(spec, view)) {
+            throw new TensorException(
+                "It is %s, and has a row of %s. Give it one dtype with tensor_cast, or mark it with tensor_as_ragged."
+                    .formatted(spec, view));
+          }
+          return fixed
+              ? Lists.write(view)
+              : Values.struct(
+                  Lists.write(Rearrange.flatten(view)), Lists.write(JavaArrays.of(view.shape())));
+        });
   }
 
   /** Returns the specs that {@link #toPlain} recorded. */
@@ -123,134 +139,80 @@ public final class PlainForm {
     if (spec == null) {
       return Schemas.ref(field.name());
     }
-    DataType values = Pack.values(field.dataType());
+    DataType values = valuesType(field.dataType());
     if (Schemas.elementDType(values) == null && !values.equals(Schemas.UINT64)) {
       throw new TensorException(
           "Column \"%s\" is %s, which is not what toPlain makes. Convert it with Tensors.toTensor."
               .formatted(field.name(), field.dataType().simpleString()));
     }
     return KernelExpression.call(
-            new Pack(field.name(), field.dataType(), spec), Schemas.ref(field.name()))
+            pack(field.name(), field.dataType(), spec), Schemas.ref(field.name()))
         .as(
             field.name(),
             TensorFields.withHint(
                 new MetadataBuilder().withMetadata(field.metadata()).remove(KEY).build(), spec));
   }
 
-  private record Unpack(String column, TensorSpec spec) implements Kernel {
-    @Override
-    public String name() {
-      return "tensor_to_plain";
-    }
-
-    @Override
-    public DataType resultType() {
-      DataType element = Schemas.sparkType(spec.dtype().orElseThrow());
-      if (spec.kind() == TensorKind.RAGGED) {
-        return Schemas.dataAndShape(element);
-      }
-      for (int axis = 0; axis < spec.shape().orElseThrow().length; axis++) {
-        element = DataTypes.createArrayType(element);
-      }
-      return element;
-    }
-
-    @Override
-    public Object apply(Object[] arguments) {
-      TensorView view = SpecInference.decode(column, (byte[]) arguments[0]);
-      if (view.dtype() != spec.dtype().orElseThrow() || !fits(spec, view)) {
-        throw new TensorException(
-            "Column \"%s\" is %s, and has a row of %s. Give it one dtype with tensor_cast, or mark it with tensor_as_ragged."
-                .formatted(column, spec, view));
-      }
-      return spec.kind() == TensorKind.FIXED
-          ? Lists.write(view)
-          : Values.struct(
-              Lists.write(Rearrange.flatten(view)), Lists.write(JavaArrays.of(view.shape())));
-    }
+  private static boolean fits(TensorSpec spec, TensorView view) {
+    return spec.shape().map(shape -> Shapes.matches(shape, view.shape())).orElse(true);
   }
 
-  private static boolean fits(TensorSpec spec, TensorView view) {
-    return spec.shape()
-        .map(shape -> Shapes.matches(shape, view.shape(), view.shape().length))
-        .orElse(true);
+  /**
+   * Returns the type of the {@code data} of a ragged plain column, and any other type unchanged.
+   */
+  private static DataType valuesType(DataType input) {
+    return input instanceof StructType struct
+            && struct.size() == 2
+            && struct.fields()[0].dataType() instanceof ArrayType data
+            && struct.asNullable().equals(Schemas.dataAndShape(data.elementType()))
+        ? data
+        : input;
   }
 
   /**
    * Refuses rows that the spec does not hold exactly: anyone may have written to a shared table.
    */
-  private record Pack(String column, DataType input, TensorSpec spec) implements Kernel {
-    static DataType values(DataType input) {
-      return input instanceof StructType struct
-              && struct.size() == 2
-              && struct.fields()[0].dataType() instanceof ArrayType data
-              && struct.asNullable().equals(Schemas.dataAndShape(data.elementType()))
-          ? data
-          : input;
-    }
+  private static Kernel pack(String column, DataType input, TensorSpec spec) {
+    return Kernel.ofColumn(
+        "tensor_from_plain",
+        column,
+        spec,
+        TensorFields.type(spec.kind()),
+        values -> {
+          TensorView stored = read(values[0], input, spec);
+          TensorView view = Cast.of(stored, spec.dtype().orElse(stored.dtype()));
+          if (!fits(spec, view) || !isSame(Cast.of(view, stored.dtype()), stored)) {
+            throw new TensorException(
+                "A row of %s does not fit %s exactly. Give fromPlain a spec that holds every row."
+                    .formatted(stored, spec));
+          }
+          return Cells.encode(view);
+        });
+  }
 
-    @Override
-    public String name() {
-      return "tensor_from_plain";
-    }
+  private static boolean isSame(TensorView left, TensorView right) {
+    return left.equals(right)
+        || Arrays.equals(JavaArrays.toDoubles(left), JavaArrays.toDoubles(right));
+  }
 
-    @Override
-    public DataType resultType() {
-      return TensorFields.type(spec.kind());
-    }
-
-    @Override
-    public Object apply(Object[] arguments) {
-      try {
-        TensorView stored = read(arguments[0]);
-        TensorView view = Cast.of(stored, spec.dtype().orElse(stored.dtype()));
-        if (!fits(spec, view) || !isSame(Cast.of(view, stored.dtype()), stored)) {
-          throw new TensorException(
-              "A row of %s does not fit %s exactly. Give fromPlain a spec that holds every row."
-                  .formatted(stored, spec));
-        }
-        return Cells.encode(view);
-      } catch (TensorException e) {
-        throw Failures.inColumn(column, e);
+  private static TensorView read(Object value, DataType input, TensorSpec spec) {
+    if (input instanceof StructType && value instanceof InternalRow row) {
+      if (row.isNullAt(0) || row.isNullAt(1)) {
+        throw new TensorException("A row lacks its data or its shape. Set both, or make it null.");
       }
+      TensorView values = Lists.read(row.getArray(0), valuesType(input), null);
+      TensorView shape =
+          Lists.read(row.getArray(1), Schemas.nestedArrays(DType.INT32, 1, true), null);
+      return values.reshape(JavaArrays.toFlat(shape, int[].class));
     }
-
-    private static boolean isSame(TensorView left, TensorView right) {
-      return left.equals(right)
-          || Arrays.equals(
-              Internals.tensor(Cast.of(left, DType.FLOAT64)).toDoubleArray(),
-              Internals.tensor(Cast.of(right, DType.FLOAT64)).toDoubleArray());
-    }
-
-    private TensorView read(Object value) {
-      if (input instanceof StructType && value instanceof InternalRow row) {
-        if (row.isNullAt(0) || row.isNullAt(1)) {
-          throw new TensorException(
-              "A row lacks its data or its shape. Set both, or make it null.");
-        }
-        return Lists.read(row.getArray(0), values(input), null)
-            .reshape(
-                Internals.tensor(
-                        Lists.read(
-                            row.getArray(1),
-                            DataTypes.createArrayType(DataTypes.IntegerType),
-                            null))
-                    .toIntArray());
-      }
-      if (Lists.depth(input) == 0) {
-        return value instanceof Decimal wide
-            ? Cast.scalar(wide.toJavaBigDecimal(), DType.UINT64)
-            : requireNonNull(Elements.unbox(value));
-      }
-      TensorView nested = Lists.read(value, input, null);
-      // Arrays do not show the lengths that follow an empty axis.
-      int[] shape = spec.shape().orElse(nested.shape());
-      int empty = Arrays.stream(nested.shape()).boxed().toList().indexOf(0);
-      return empty >= 0
-              && shape.length == nested.shape().length
-              && Arrays.equals(shape, 0, empty + 1, nested.shape(), 0, empty + 1)
-          ? nested.reshape(shape)
-          : nested;
-    }
+    TensorView nested = Lists.read(value, input, null);
+    // Arrays do not show the lengths that follow an empty axis.
+    int[] shape = spec.shape().orElse(nested.shape());
+    int empty = Arrays.stream(nested.shape()).boxed().toList().indexOf(0);
+    return empty >= 0
+            && shape.length == nested.rank()
+            && Arrays.equals(shape, 0, empty + 1, nested.shape(), 0, empty + 1)
+        ? nested.reshape(shape)
+        : nested;
   }
 }

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.tensor.ElementStatistic;
+import io.sparktensor.internal.tensor.ElementStatistic.Statistic;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -59,7 +59,7 @@ public final class Argument {
     if (given instanceof GetStructField field) {
       metadata = field.childSchema().fields()[field.ordinal()].metadata();
       if (field.child() instanceof KernelExpression call
-          && call.kernel() instanceof InStruct wrapped) {
+          && call.kernel().body() instanceof InStruct wrapped) {
         bare = new KernelExpression(call.children(), wrapped.kernel());
       }
     }
@@ -125,7 +125,7 @@ public final class Argument {
     return new Argument(new Inline(expression), origin, null);
   }
 
-  public Argument aggregated(ElementStatistic.Statistic statistic, TensorSpec result) {
+  public Argument aggregated(Statistic statistic, TensorSpec result) {
     return new Argument(new TensorAggregate(expression, statistic, result, 0, 0), origin, null);
   }
 
@@ -133,10 +133,18 @@ public final class Argument {
     if (spec == null || !(expression instanceof KernelExpression call)) {
       return expression;
     }
+    Kernel bare = call.kernel();
+    DataType struct = new StructType().add(TensorFields.field(Schemas.VALUE, spec));
+    Kernel wrapped =
+        new Kernel(
+            bare.name(),
+            bare.options(),
+            bare.constants(),
+            bare.errorContext(),
+            struct,
+            new InStruct(bare));
     return new GetStructField(
-        new KernelExpression(call.children(), new InStruct(call.kernel(), spec)),
-        0,
-        Option.apply(Schemas.VALUE));
+        new KernelExpression(call.children(), wrapped), 0, Option.apply(Schemas.VALUE));
   }
 
   @Override
@@ -144,25 +152,10 @@ public final class Argument {
     return expression instanceof NamedExpression named ? named.name() : expression.sql();
   }
 
-  private record InStruct(Kernel kernel, TensorSpec spec) implements Kernel {
-    @Override
-    public String name() {
-      return kernel.name();
-    }
-
-    @Override
-    public List<String> options() {
-      return kernel.options();
-    }
-
-    @Override
-    public DataType resultType() {
-      return new StructType().add(TensorFields.field(Schemas.VALUE, spec));
-    }
-
+  private record InStruct(Kernel kernel) implements Kernel.Body {
     @Override
     public Object apply(Object[] arguments) {
-      return new GenericInternalRow(new Object[] {kernel.apply(arguments)});
+      return new GenericInternalRow(new Object[] {kernel.body().apply(arguments)});
     }
   }
 }

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.sql.expressions;
 
+import io.sparktensor.spark.internal.compat.CaseClass;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Shim;
 import java.io.Serial;
@@ -23,13 +24,12 @@ import org.apache.spark.sql.types.DataType;
 import org.jspecify.annotations.Nullable;
 
 /** Calls a {@link Kernel} from generated code, with null if any argument is. */
-public final class KernelExpression extends Expression implements Serializable {
+public final class KernelExpression extends Expression implements CaseClass, Serializable {
   @Serial private static final long serialVersionUID = 1;
 
   private final scala.collection.immutable.List<Expression> children;
   private final Kernel kernel;
 
-  /** Catalyst copies a node by reflection, with its product elements as arguments. */
   public KernelExpression(scala.collection.Seq<Expression> children, Kernel kernel) {
     this.children = children.toList();
     this.kernel = kernel;
@@ -137,18 +137,8 @@ public final class KernelExpression extends Expression implements Serializable {
   }
 
   @Override
-  public int productArity() {
-    return 2;
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return List.of(children, kernel).get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof KernelExpression;
+  public List<Object> constructorArguments() {
+    return List.of(children, kernel);
   }
 
   @Override

@@ -4,7 +4,9 @@ import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.ElementStatistic;
+import io.sparktensor.internal.tensor.ElementStatistic.Statistic;
 import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.spark.internal.compat.CaseClass;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.Serial;
@@ -25,22 +27,17 @@ import org.jspecify.annotations.Nullable;
  * do.
  */
 public final class TensorAggregate extends TypedImperativeAggregate<ElementStatistic>
-    implements Serializable {
+    implements CaseClass, Serializable {
   @Serial private static final long serialVersionUID = 1;
 
   private final Expression child;
-  private final ElementStatistic.Statistic statistic;
+  private final Statistic statistic;
   private final TensorSpec spec;
   private final int mutableOffset;
   private final int inputOffset;
 
-  /** Catalyst copies a node by reflection, with its product elements as arguments. */
   public TensorAggregate(
-      Expression child,
-      ElementStatistic.Statistic statistic,
-      TensorSpec spec,
-      int mutableOffset,
-      int inputOffset) {
+      Expression child, Statistic statistic, TensorSpec spec, int mutableOffset, int inputOffset) {
     this.child = child;
     this.statistic = statistic;
     this.spec = spec;
@@ -144,28 +141,15 @@ public final class TensorAggregate extends TypedImperativeAggregate<ElementStati
     return withNewChildrenInternal((scala.collection.IndexedSeq<Expression>) others);
   }
 
-  private List<Object> parts() {
+  @Override
+  public List<Object> constructorArguments() {
     return List.of(child, statistic, spec, mutableOffset, inputOffset);
   }
 
   @Override
-  public int productArity() {
-    return parts().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return parts().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof TensorAggregate;
-  }
-
-  @Override
   public boolean equals(@Nullable Object other) {
-    return other instanceof TensorAggregate that && parts().equals(that.parts());
+    return other instanceof TensorAggregate that
+        && constructorArguments().equals(that.constructorArguments());
   }
 
   @Override

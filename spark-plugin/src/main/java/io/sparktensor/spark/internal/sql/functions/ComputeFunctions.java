@@ -5,7 +5,7 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.tensor.Arithmetic;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.ElementStatistic;
+import io.sparktensor.internal.tensor.ElementStatistic.Statistic;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.MinMax;
 import io.sparktensor.internal.tensor.Sums;
@@ -18,7 +18,7 @@ import java.math.BigDecimal;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.UnaryOperator;
-import java.util.stream.Stream;
+import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.Decimal;
 import org.apache.spark.sql.types.DecimalType;
@@ -126,46 +126,38 @@ final class ComputeFunctions {
                 call.valueOf(
                     DataTypes.DoubleType,
                     List.of(call.tensor(0), call.tensor(1)),
-                    ComputeFunctions::cosine)));
-  }
-
-  static List<FunctionDefinition> aggregates() {
-    return List.of(
+                    ComputeFunctions::cosine)),
         aggregate(
-            ElementStatistic.Statistic.SUM,
-            "Sums each element over the rows, as float64.",
-            "float64[2] [4.0, 8.0]"),
+            Statistic.SUM, "Sums each element over the rows, as float64.", "float64[2] [4.0, 8.0]"),
         aggregate(
-            ElementStatistic.Statistic.MEAN,
+            Statistic.MEAN,
             "Averages each element over the rows, as float64.",
             "float64[2] [2.0, 4.0]"),
         aggregate(
-            ElementStatistic.Statistic.VARIANCE,
+            Statistic.VARIANCE,
             "Gives each element's population variance, as float64.",
             "float64[2] [1.0, 4.0]"),
         aggregate(
-            ElementStatistic.Statistic.MIN,
+            Statistic.MIN,
             "Gives each element's least value, in the rows' dtype.",
             "int32[2] [1, 2]"),
         aggregate(
-            ElementStatistic.Statistic.MAX,
+            Statistic.MAX,
             "Gives each element's greatest value, in the rows' dtype.",
             "int32[2] [3, 6]"));
   }
 
-  private static FunctionDefinition aggregate(
-      ElementStatistic.Statistic statistic, String summary, String result) {
+  private static FunctionDefinition aggregate(Statistic statistic, String summary, String result) {
     String name = "tensor_agg_" + statistic.name().toLowerCase(Locale.ROOT);
     return new FunctionDefinition(
         name + "(t)",
         summary,
         name + "(tensor(a)) FROM VALUES (array(1, 2)), (array(3, 6)) AS t(a) => " + result,
         call -> {
-          boolean exact =
-              statistic == ElementStatistic.Statistic.MIN
-                  || statistic == ElementStatistic.Statistic.MAX;
           return call.tensor(0)
-              .aggregated(statistic, exact ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64));
+              .aggregated(
+                  statistic,
+                  statistic.keepsDType() ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64));
         });
   }
 
@@ -175,44 +167,44 @@ final class ComputeFunctions {
         name + "(left, right)",
         summary,
         name + "(" + VECTOR + ", 2) => " + result,
-        call -> {
-          if (call.get(0).spec() != null && call.get(1).spec() != null) {
-            return call.combine(
-                List.of(call.get(0), call.get(1)),
-                op::resultDType,
-                views -> op.apply(views.get(0), views.get(1)));
-          }
-          int at = call.get(0).spec() != null ? 0 : 1;
-          TensorSpec spec = call.spec(at);
-          Argument number = call.get(1 - at);
-          DType numberDType =
-              number.type() instanceof DecimalType decimal
-                  ? (decimal.scale() > 0 ? DType.FLOAT64 : DType.INT64)
-                  : Schemas.elementDType(number.type());
-          if (numberDType == null || numberDType == DType.BOOL || Lists.depth(number.type()) > 0) {
-            throw call.refusal(1 - at, "a tensor or a number", "Make one with tensor(…).");
-          }
-          boolean fraction = numberDType.isFloating();
-          TensorSpec hint =
-              spec.dtype()
-                  .map(
-                      dtype ->
-                          spec.withDType(
-                              op.resultDType(List.of(dtype, op.dtypeOfNumber(dtype, fraction)))))
-                  .orElse(spec);
-          return call.tensorOf(
-              hint,
-              at == 0 ? List.of(call.get(0), number) : List.of(number, call.get(1)),
-              values -> {
-                TensorView tensor = Cells.decode((byte[]) values[at]);
-                TensorView scalar =
-                    Cast.scalar(
-                        values[1 - at] instanceof Decimal decimal
-                            ? decimal.toJavaBigDecimal()
-                            : (Number) values[1 - at],
-                        op.dtypeOfNumber(tensor.dtype(), fraction));
-                return Cells.encode(at == 0 ? op.apply(tensor, scalar) : op.apply(scalar, tensor));
-              });
+        call ->
+            call.get(0).spec() != null && call.get(1).spec() != null
+                ? call.combine(
+                    List.of(call.get(0), call.get(1)),
+                    op::resultDType,
+                    views -> op.apply(views.get(0), views.get(1)))
+                : withNumber(call, op));
+  }
+
+  /** Plans arithmetic between a tensor and a plain number, which may be on either side. */
+  private static Argument withNumber(FunctionCall call, Arithmetic op) {
+    int at = call.get(0).spec() != null ? 0 : 1;
+    TensorSpec spec = call.spec(at);
+    DataType number = call.get(1 - at).type();
+    DType numberDType =
+        number instanceof DecimalType decimal
+            ? (decimal.scale() > 0 ? DType.FLOAT64 : DType.INT64)
+            : Schemas.elementDType(number);
+    if (numberDType == null || numberDType == DType.BOOL || Lists.depth(number) > 0) {
+      throw call.refusal(1 - at, "a tensor or a number", "Make one with tensor(…).");
+    }
+    boolean fraction = numberDType.isFloating();
+    TensorSpec hint =
+        spec.dtype()
+            .map(dtype -> op.resultDType(List.of(dtype, op.dtypeOfNumber(dtype, fraction))))
+            .map(spec::withDType)
+            .orElse(spec);
+    return call.tensorOf(
+        hint,
+        List.of(call.get(0), call.get(1)),
+        values -> {
+          TensorView tensor = Cells.decode((byte[]) values[at]);
+          Number value =
+              values[1 - at] instanceof Decimal decimal
+                  ? decimal.toJavaBigDecimal()
+                  : (Number) values[1 - at];
+          TensorView scalar = Cast.scalar(value, op.dtypeOfNumber(tensor.dtype(), fraction));
+          return Cells.encode(at == 0 ? op.apply(tensor, scalar) : op.apply(scalar, tensor));
         });
   }
 
@@ -228,25 +220,15 @@ final class ComputeFunctions {
     if (call.integer(1) != null) {
       return floating(call, Sums::mean);
     }
-    return call.valueOf(
+    return call.inspect(
         DataTypes.DoubleType,
-        List.of(call.tensor(0)),
-        cells -> {
-          TensorView view = Cells.decode((byte[]) cells[0]);
-          return view.size() == 0 ? null : Elements.asDouble(Sums.mean(view, null, DType.FLOAT64));
-        });
+        view -> view.size() == 0 ? null : Elements.asDouble(Sums.mean(view, null, DType.FLOAT64)));
   }
 
   private static Argument clip(FunctionCall call) {
     Number lowest = call.number(1, 0);
     Number highest = call.number(2, 0);
-    boolean fraction =
-        Stream.of(lowest, highest)
-            .anyMatch(
-                bound ->
-                    bound instanceof Double
-                        || bound instanceof Float
-                        || bound instanceof BigDecimal);
+    boolean fraction = isFraction(lowest) || isFraction(highest);
     return call.map(
             dtype -> Arithmetic.ADD.dtypeOfNumber(dtype, fraction),
             view -> {
@@ -256,6 +238,10 @@ final class ComputeFunctions {
                   Cast.bound(highest, dtype, false));
             })
         .keepingShapeOf(call.spec(0));
+  }
+
+  private static boolean isFraction(Number bound) {
+    return bound instanceof Double || bound instanceof Float || bound instanceof BigDecimal;
   }
 
   private static Argument exact(

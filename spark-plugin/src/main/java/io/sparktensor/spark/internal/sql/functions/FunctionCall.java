@@ -8,12 +8,14 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
+import io.sparktensor.spark.internal.sql.expressions.Kernel;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -38,7 +40,7 @@ final class FunctionCall {
     R apply(List<TensorView> operands);
   }
 
-  interface UnaryOp<R> extends Serializable {
+  interface UnaryOp<R extends @Nullable Object> extends Serializable {
     R apply(TensorView tensor);
   }
 
@@ -160,38 +162,46 @@ final class FunctionCall {
         operands -> op.apply(operands.get(0)));
   }
 
+  /** Applies {@code op} to the first argument, and hints that the result is {@code spec}. */
+  Argument mapTo(TensorSpec spec, UnaryOp<TensorView> op) {
+    return tensorOf(
+        spec, List.of(tensor(0)), cells -> Cells.encode(op.apply(Cells.decode((byte[]) cells[0]))));
+  }
+
+  /** Applies an {@code op} that keeps the dtype. {@code shape} may hold ANY, or be unknown. */
+  Argument mapToShape(int @Nullable [] shape, TensorKind kindIfUnknown, UnaryOp<TensorView> op) {
+    TensorSpec spec = shape == null ? TensorSpec.of(kindIfUnknown) : specOf(shape);
+    return mapTo(spec(0).dtype().map(spec::withDType).orElse(spec), op);
+  }
+
+  /** Returns a spec with this shape, which is ragged if any length is ANY. */
+  static TensorSpec specOf(int[] shape) {
+    boolean varies = Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY);
+    return TensorSpec.of(varies ? TensorKind.RAGGED : TensorKind.FIXED).withShape(shape);
+  }
+
   /** Returns a tensor that is ragged if any operand is, with as much of a hint as theirs allow. */
   Argument combine(List<Argument> operands, Function<List<DType>, DType> dtype, Op<TensorView> op) {
     List<TensorSpec> specs =
         operands.stream().map(operand -> requireNonNull(operand.spec())).toList();
-    TensorSpec spec =
-        TensorSpec.of(
-            specs.stream().anyMatch(each -> each.kind() == TensorKind.RAGGED)
-                ? TensorKind.RAGGED
-                : TensorKind.FIXED);
-    if (specs.stream().allMatch(each -> each.dtype().isPresent())) {
-      spec =
-          spec.withDType(
-              dtype.apply(specs.stream().map(each -> each.dtype().orElseThrow()).toList()));
-      if (spec.kind() == TensorKind.FIXED && specs.stream().allMatch(FunctionCall::allowsTrial)) {
-        spec =
-            spec.withShape(
-                op.apply(
-                        specs.stream()
-                            .map(
-                                each ->
-                                    TensorView.allocate(
-                                        each.dtype().orElseThrow(), each.shape().orElseThrow()))
-                            .toList())
-                    .shape());
+    boolean fixed = specs.stream().allMatch(each -> each.kind() == TensorKind.FIXED);
+    List<DType> dtypes = specs.stream().flatMap(each -> each.dtype().stream()).toList();
+    TensorSpec spec = TensorSpec.of(fixed ? TensorKind.FIXED : TensorKind.RAGGED);
+    if (dtypes.size() == specs.size()) {
+      spec = spec.withDType(dtype.apply(dtypes));
+      if (fixed && specs.stream().allMatch(FunctionCall::allowsTrial)) {
+        spec = spec.withShape(op.apply(specs.stream().map(FunctionCall::zeros).toList()).shape());
       }
     }
-    return tensorOf(
-        spec,
-        operands,
-        cells ->
-            Cells.encode(
-                op.apply(Arrays.stream(cells).map(cell -> Cells.decode((byte[]) cell)).toList())));
+    return tensorOf(spec, operands, cells -> Cells.encode(op.apply(decode(cells))));
+  }
+
+  private static List<TensorView> decode(Object[] cells) {
+    return Arrays.stream(cells).map(cell -> Cells.decode((byte[]) cell)).toList();
+  }
+
+  private static TensorView zeros(TensorSpec spec) {
+    return TensorView.allocate(spec.dtype().orElseThrow(), spec.shape().orElseThrow());
   }
 
   private static boolean allowsTrial(TensorSpec spec) {
@@ -203,7 +213,7 @@ final class FunctionCall {
   }
 
   /** Returns a plain value made from the first argument alone, in Catalyst's form. */
-  Argument inspect(DataType type, UnaryOp<Object> op) {
+  Argument inspect(DataType type, UnaryOp<@Nullable Object> op) {
     return valueOf(type, List.of(tensor(0)), cells -> op.apply(Cells.decode((byte[]) cells[0])));
   }
 
@@ -224,18 +234,19 @@ final class FunctionCall {
     return view;
   }
 
-  Argument tensorOf(TensorSpec spec, List<Argument> inputs, NamedKernel.Body body) {
+  Argument tensorOf(TensorSpec spec, List<Argument> inputs, Kernel.Body body) {
     return valueOf(TensorFields.type(spec.kind()), inputs, body).withSpec(spec);
   }
 
-  Argument valueOf(DataType type, List<Argument> inputs, NamedKernel.Body body) {
+  Argument valueOf(DataType type, List<Argument> inputs, Kernel.Body body) {
     List<String> options =
         arguments.stream()
             .filter(argument -> inputs.stream().noneMatch(input -> input.comesFrom(argument)))
             .map(Argument::toString)
             .toList();
+    Kernel.Body guarded = values -> HeapGuard.carried(body.apply(values));
     return Argument.call(
-        new NamedKernel(definition.name(), options, toString(), type, body), inputs);
+        new Kernel(definition.name(), options, options, toString(), type, guarded), inputs);
   }
 
   @Override

@@ -19,14 +19,6 @@ public record FunctionDefinition(
     return usage.substring(0, usage.indexOf('('));
   }
 
-  public String exampleCall() {
-    return example.substring(0, example.indexOf(" => "));
-  }
-
-  public String exampleResult() {
-    return example.substring(example.indexOf(" => ") + " => ".length());
-  }
-
   /** Plans one call, and refuses arguments that no row could make valid. */
   public Argument plan(List<Argument> arguments) {
     int required = usage.endsWith("()") ? 0 : usage.split("\\[", -1)[0].split(",", -1).length;

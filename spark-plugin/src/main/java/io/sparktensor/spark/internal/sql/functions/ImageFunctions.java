@@ -129,8 +129,7 @@ final class ImageFunctions {
       FunctionCall call, int height, int width, FunctionCall.UnaryOp<TensorView> op) {
     TensorSpec input = call.spec(0);
     int[] shape = input.shape().orElse(null);
-    TensorSpec spec =
-        TensorSpec.of(height == TensorSpec.ANY ? TensorKind.RAGGED : TensorKind.FIXED);
+
     if (shape != null) {
       if (shape.length < 2 || shape.length > 3) {
         throw call.refusal(
@@ -138,11 +137,8 @@ final class ImageFunctions {
       }
       shape[0] = height;
       shape[1] = width;
-      spec = MakeFunctions.byShape(shape);
     }
-    return call.tensorOf(
-        input.dtype().map(spec::withDType).orElse(spec),
-        List.of(call.tensor(0)),
-        cells -> Cells.encode(op.apply(Cells.decode((byte[]) cells[0]))));
+    return call.mapToShape(
+        shape, height == TensorSpec.ANY ? TensorKind.RAGGED : TensorKind.FIXED, op);
   }
 }

@@ -36,7 +36,7 @@ final class InspectFunctions {
             call ->
                 call.inspect(
                     DataTypes.createArrayType(DataTypes.IntegerType, false),
-                    view -> Lists.write(JavaArrays.fromFlat(view.shape(), new int[0])))),
+                    view -> Lists.write(JavaArrays.of(view.shape())))),
         new FunctionDefinition(
             "tensor_dtype(t)",
             "Gives the dtype's name.",
@@ -47,7 +47,7 @@ final class InspectFunctions {
             "tensor_rank(t)",
             "Gives the number of axes.",
             "tensor_rank(" + MATRIX + ") => 2",
-            call -> call.inspect(DataTypes.IntegerType, view -> view.shape().length)),
+            call -> call.inspect(DataTypes.IntegerType, view -> view.rank())),
         new FunctionDefinition(
             "tensor_size(t)",
             "Gives the number of elements.",

@@ -9,12 +9,9 @@ import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.sql.convert.ConversionKernels;
 import io.sparktensor.spark.internal.sql.convert.PlainForm;
-import io.sparktensor.spark.internal.sql.convert.ToArray;
-import io.sparktensor.spark.internal.sql.convert.ToTensor;
-import io.sparktensor.spark.internal.sql.convert.ToVector;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -38,7 +35,8 @@ final class MakeFunctions {
             "tensor_to_array(tensor(array(array(1, 2), array(3, 4)))) => [1, 2, 3, 4]",
             call ->
                 Argument.call(
-                    new ToArray(call.tensor(0).toString(), call.knownDType(0), ToArray.FLAT),
+                    ConversionKernels.toArray(
+                        call.tensor(0).toString(), call.knownDType(0), ConversionKernels.FLAT),
                     List.of(call.tensor(0)))),
         new FunctionDefinition(
             "tensor_to_plain(t[, signature])",
@@ -58,10 +56,7 @@ final class MakeFunctions {
             "tensor_cast(tensor(array(1.9, -1.9)), 'int8') => int8[2] [1, -1]",
             call -> {
               DType dtype = DType.parse(call.text(1));
-              return call.tensorOf(
-                  call.spec(0).withDType(dtype),
-                  List.of(call.tensor(0)),
-                  cells -> Cells.encode(Cast.of(Cells.decode((byte[]) cells[0]), dtype)));
+              return call.mapTo(call.spec(0).withDType(dtype), view -> Cast.of(view, dtype));
             }),
         new FunctionDefinition(
             "tensor_as_ragged(t)",
@@ -101,7 +96,7 @@ final class MakeFunctions {
               int[] shape =
                   Objects.requireNonNullElse(call.integers(2), new int[] {TensorSpec.ANY});
               return call.tensorOf(
-                  byShape(shape).withDType(dtype),
+                  FunctionCall.specOf(shape).withDType(dtype),
                   List.of(call.binary(0)),
                   bytes ->
                       Cells.encode(
@@ -112,10 +107,10 @@ final class MakeFunctions {
             "tensor_to_vector(t)",
             "Gives a flat, dense MLlib vector. An integer that float64 would round is an error.",
             "tensor_to_vector(tensor(array(1, 2))) => [1.0,2.0]",
-            call -> {
-              return Argument.call(
-                  new ToVector(call.tensor(0).toString()), List.of(call.tensor(0)));
-            }));
+            call ->
+                Argument.call(
+                    ConversionKernels.toVector(call.tensor(0).toString()),
+                    List.of(call.tensor(0)))));
   }
 
   private static Argument tensor(FunctionCall call) {
@@ -124,7 +119,9 @@ final class MakeFunctions {
     int[] shape = dtypeSecond ? null : call.integers(1);
     TensorSpec own = call.get(0).spec();
     TensorSpec spec =
-        shape != null ? byShape(shape) : TensorSpec.of(own != null ? own.kind() : TensorKind.FIXED);
+        shape != null
+            ? FunctionCall.specOf(shape)
+            : TensorSpec.of(own != null ? own.kind() : TensorKind.FIXED);
     return convert(
         call,
         dtypeSecond || call.size() == 3
@@ -135,31 +132,20 @@ final class MakeFunctions {
   private static Argument convert(FunctionCall call, TensorSpec wanted) {
     Argument input = call.get(0).withoutDecimals();
     TensorSpec own = input.spec();
-    if (own == null && Schemas.elementDType(input.type()) == null) {
+    DType element = Schemas.elementDType(input.type());
+    if (own == null && element == null) {
       throw call.refusal(0, "a tensor, a number, a vector or arrays of numbers", "Cast it first.");
     }
     Optional<DType> dtype =
-        wanted
-            .dtype()
-            .or(
-                () ->
-                    own == null
-                        ? Optional.ofNullable(Schemas.elementDType(input.type()))
-                        : own.dtype());
+        wanted.dtype().or(() -> own == null ? Optional.ofNullable(element) : own.dtype());
     TensorSpec hint = dtype.map(wanted::withDType).orElse(wanted);
     if (wanted.shape().isEmpty() && own != null && own.kind() == wanted.kind()) {
       hint = shaped(hint, own.shape().orElse(null));
     }
     return call.tensorOf(
-        hint, List.of(input), new ToTensor(input.toString(), input.type(), wanted, null)::apply);
-  }
-
-  static TensorSpec byShape(int[] shape) {
-    return TensorSpec.of(
-            Arrays.stream(shape).anyMatch(length -> length == TensorSpec.ANY)
-                ? TensorKind.RAGGED
-                : TensorKind.FIXED)
-        .withShape(shape);
+        hint,
+        List.of(input),
+        ConversionKernels.toTensor(input.toString(), input.type(), wanted, null)::apply);
   }
 
   private static TensorSpec shaped(TensorSpec spec, int @Nullable [] shape) {

@@ -11,7 +11,6 @@ import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Slices;
-import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
@@ -115,26 +114,19 @@ final class RearrangeFunctions {
     int length = Checks.atLeast("The length", call.integer(1, 0), 0);
     Number fill = call.number(2, 0);
     boolean left = call.choice(3, Side.RIGHT) == Side.LEFT;
-    TensorSpec input = call.spec(0);
-    int[] shape = input.shape().orElse(null);
+    int[] shape = call.spec(0).shape().orElse(null);
     if (shape != null && shape.length == 0) {
       throw call.refusal(0, "a tensor with an axis", "Reshape it first.");
     }
-    TensorSpec spec =
-        shape == null
-            ? TensorSpec.of(TensorKind.FIXED)
-            : MakeFunctions.byShape(Shapes.prepend(length, Shapes.tail(shape)));
-    return call.tensorOf(
-        input.dtype().map(spec::withDType).orElse(spec),
-        List.of(call.tensor(0)),
-        cells -> {
-          TensorView row = Cells.decode((byte[]) cells[0]);
-          int own = row.shape()[Rearrange.axis(0, row.shape().length, row)];
-          int[] widths = new int[2 * row.shape().length];
+    return call.mapToShape(
+        shape == null ? null : Shapes.prepend(length, Shapes.tail(shape)),
+        TensorKind.FIXED,
+        row -> {
+          int own = row.shape()[Rearrange.axis(0, row.rank(), row)];
+          int[] widths = new int[2 * row.rank()];
           widths[left ? 0 : 1] = Math.max(0, length - own);
           int start = left ? Math.max(0, own - length) : 0;
-          return Cells.encode(
-              Rearrange.pad(row.slice(0, start, start + Math.min(own, length)), widths, fill));
+          return Rearrange.pad(row.slice(0, start, start + Math.min(own, length)), widths, fill);
         });
   }
 
@@ -162,7 +154,7 @@ final class RearrangeFunctions {
     return call.inspect(
             rows,
             view -> {
-              int length = view.shape()[Rearrange.axis(0, view.shape().length, view)];
+              int length = view.shape()[Rearrange.axis(0, view.rank(), view)];
               return Values.structs(
                   IntStream.range(0, length).mapToObj(i -> Cells.encode(view.at(i))).toList());
             })

@@ -1,6 +1,7 @@
-package io.sparktensor.internal.tensor;
+package io.sparktensor.internal.image;
 
 import io.sparktensor.Interpolation;
+import io.sparktensor.internal.tensor.TensorView;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
@@ -12,7 +13,7 @@ import java.util.Arrays;
  * instructions only to combine whole arrays of ints. So a pixel is one int, and the pass across
  * runs on strips of the image that have been turned on their side.
  */
-public final class ByteResample {
+final class ByteResample {
   static final int MOST_CHANNELS = 4;
   private static final int BITS = 22;
 
@@ -27,11 +28,6 @@ public final class ByteResample {
   private final int channels;
   private final boolean overshoots;
 
-  /** Takes the rows of a result, each with an array for each channel. */
-  public interface Rows {
-    void accept(int y, int[][] planes);
-  }
-
   private ByteResample(ByteBuffer in, int[] shape, boolean overshoots) {
     this.in = in;
     this.channels = shape.length == 3 ? shape[2] : 1;
@@ -40,14 +36,14 @@ public final class ByteResample {
   }
 
   /** Resizes the {@code cut} of an image to a height and a width, and gives the {@code window}. */
-  public static void of(
+  static void of(
       TensorView image,
       Box cut,
       int height,
       int width,
       Box window,
       Interpolation method,
-      Rows out) {
+      ImageRows out) {
     FilterTaps down = new FilterTaps(cut.height(), height, window.top(), window.height(), method);
     FilterTaps across = new FilterTaps(cut.width(), width, window.left(), window.width(), method);
     // The roundings of many weights add up, too.
@@ -66,23 +62,6 @@ public final class ByteResample {
           }
           return out;
         });
-  }
-
-  /** Returns what writes rows as {@code [height, width, channels]}. */
-  public static Rows into(TensorView result, boolean flipped) {
-    byte[] row = new byte[result.size() / result.shape()[0]];
-    ByteBuffer out = result.bytes();
-    return (y, planes) -> {
-      for (int channel = 0; channel < planes.length; channel++) {
-        int[] plane = planes[channel];
-        int at = flipped ? row.length - planes.length + channel : channel;
-        int step = flipped ? -planes.length : planes.length;
-        for (int x = 0; x < plane.length; x++) {
-          row[at + x * step] = (byte) plane[x];
-        }
-      }
-      out.put(y * row.length, row);
-    };
   }
 
   private int[][] rows(Box box) {

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.tensor;
+package io.sparktensor.internal.image;
 
 import io.sparktensor.Interpolation;
 

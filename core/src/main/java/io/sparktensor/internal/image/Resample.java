@@ -1,16 +1,20 @@
-package io.sparktensor.internal.tensor;
+package io.sparktensor.internal.image;
 
 import io.sparktensor.DType;
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Cells;
+import io.sparktensor.internal.tensor.KernelBuffers;
+import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /** Resizes the first two axes of a tensor, with a filter that widens as the image shrinks. */
-public final class Resample {
+final class Resample {
   private Resample() {}
 
-  public static TensorView of(TensorView image, int height, int width, Interpolation method) {
+  static TensorView of(TensorView image, int height, int width, Interpolation method) {
     int[] shape = image.shape().clone();
     shape[0] = height;
     shape[1] = width;
@@ -25,7 +29,7 @@ public final class Resample {
     if (image.dtype() == DType.UINT8
         && result.size() / height / width <= ByteResample.MOST_CHANNELS) {
       Box whole = Box.whole(image.shape()[0], image.shape()[1]);
-      ByteResample.Rows rows = ByteResample.into(result, false);
+      ImageRows rows = ImageRows.interleaved(result);
       ByteResample.of(image, whole, height, width, Box.whole(height, width), method, rows);
       return result;
     }
