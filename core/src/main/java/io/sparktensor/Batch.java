@@ -17,18 +17,18 @@ import org.apache.arrow.vector.VectorSchemaRoot;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Some rows of a table, by column. It is immutable: methods that change it return another batch.
+ * A batch of rows, stored by column. It is immutable: methods that change it return another batch.
  *
  * <p>The batch that a function receives, and its tensors and Arrow vectors, are views of reused
  * memory. They are valid until the function returns, may be part of what it returns, and throw if
  * they are read later.
  */
 public final class Batch {
-  final BatchColumns table;
+  final BatchColumns columns;
   private volatile @Nullable VectorSchemaRoot arrow;
 
-  Batch(BatchColumns table) {
-    this.table = table;
+  Batch(BatchColumns columns) {
+    this.columns = columns;
   }
 
   /** Returns a batch with no columns and no rows, to add columns to. */
@@ -41,12 +41,14 @@ public final class Batch {
     return empty().with(name, stacked);
   }
 
+  /** Returns the number of rows. */
   public int rows() {
-    return table.rows();
+    return columns.rows();
   }
 
+  /** Returns the names of the columns, in order. */
   public List<String> columnNames() {
-    return table.names();
+    return columns.names();
   }
 
   /**
@@ -54,37 +56,37 @@ public final class Batch {
    * vectors of one length, stack too. A null is an error.
    */
   public Tensor tensor(String name) {
-    return new Tensor(table.column(name).stack(null));
+    return new Tensor(columns.column(name).stack(null));
   }
 
-  /** Returns {@link #tensor(String)} with {@code fill} for nulls; {@link #mask} tells the rows. */
+  /** Returns {@link #tensor(String)} with {@code fill} for nulls. See also {@link #mask}. */
   public Tensor tensor(String name, Number fill) {
-    return new Tensor(table.column(name).stack(fill));
+    return new Tensor(columns.column(name).stack(fill));
   }
 
   /** Returns bool[rows], true where a row is not null. */
   public Tensor mask(String name) {
-    return Tensor.of(table.column(name).present());
+    return Tensor.of(columns.column(name).present());
   }
 
   /** Returns a column of tensors, arrays or vectors as values, offsets and shapes. */
   public Ragged ragged(String name) {
-    return new Ragged(table.column(name).concatenate(null));
+    return new Ragged(columns.column(name).concatenate(null));
   }
 
   /** Returns {@link #ragged(String)} with {@code fill} for nulls inside arrays. */
   public Ragged ragged(String name, Number fill) {
-    return new Ragged(table.column(name).concatenate(fill));
+    return new Ragged(columns.column(name).concatenate(fill));
   }
 
   /** Gathers a column straight into a padded tensor. A null row is all fill. */
   public Padded padded(String name, Padding padding) {
-    return Ragged.padded(table.column(name), padding);
+    return Ragged.padded(columns.column(name), padding);
   }
 
-  /** Returns one tensor per row, or null for a null. They are no views, and may be kept. */
+  /** Returns one tensor per row, or null for a null. They are copies, which you may keep. */
   public List<@Nullable Tensor> tensors(String name) {
-    return table.column(name).tensors(null).stream()
+    return columns.column(name).tensors(null).stream()
         .<@Nullable Tensor>map(row -> row == null ? null : new Tensor(row))
         .toList();
   }
@@ -98,9 +100,9 @@ public final class Batch {
   public <T> List<@Nullable T> values(String name, Class<T> type) {
     return Checks.allOf(
         name,
-        table.column(name).type().isTensor()
+        columns.column(name).type().isTensor()
             ? tensors(name)
-            : NestedTensors.values(table.column(name), Tensor::new),
+            : NestedTensors.values(columns.column(name), Tensor::new),
         type);
   }
 
@@ -109,13 +111,13 @@ public final class Batch {
    * memory as {@link #tensor} and {@link #ragged}. Do not change or close the vectors.
    */
   public VectorSchemaRoot toArrow() {
-    return table
+    return columns
         .scope()
         .lease()
         .during(
             () -> {
               VectorSchemaRoot root =
-                  arrow == null ? ArrowExport.export(table.columns(), table.scope()) : arrow;
+                  arrow == null ? ArrowExport.export(columns.columns(), columns.scope()) : arrow;
               arrow = root;
               return root;
             });
@@ -123,7 +125,7 @@ public final class Batch {
 
   /** Returns the task's allocator, for Arrow vectors that you make, and close before you return. */
   public BufferAllocator allocator() {
-    return table.scope().allocator();
+    return columns.scope().allocator();
   }
 
   /**
@@ -131,7 +133,7 @@ public final class Batch {
    * the tensor has just one axis, a plain column of numbers.
    */
   public Batch with(String name, Tensor stacked) {
-    return new Batch(table.with(name, stacked.view, null));
+    return new Batch(columns.with(name, stacked.view, null));
   }
 
   /**
@@ -139,7 +141,7 @@ public final class Batch {
    */
   public Batch with(String name, Tensor stacked, Tensor mask) {
     boolean[] present = flags(mask, stacked.rank() == 0 ? 0 : stacked.shape()[0]);
-    return new Batch(table.with(name, stacked.view, present));
+    return new Batch(columns.with(name, stacked.view, present));
   }
 
   /** Adds or replaces a ragged column. */
@@ -154,7 +156,7 @@ public final class Batch {
 
   /** Adds or replaces the column that has the vector's name, with a copy of the vector. */
   public Batch with(FieldVector vector) {
-    return with(ArrowImport.read(vector, table.scope()));
+    return with(ArrowImport.read(vector, columns.scope()));
   }
 
   /** Adds or replaces a plain column, with values as a Spark {@code Row} takes them. */
@@ -177,18 +179,19 @@ public final class Batch {
 
   /** Keeps these columns, in this order. */
   public Batch select(String... names) {
-    return of(Arrays.stream(names).distinct().map(table::column).toList());
+    return of(Arrays.stream(names).distinct().map(columns::column).toList());
   }
 
+  /** Removes these columns, each of which must exist. */
   public Batch drop(String... names) {
-    List<Column> rest = new ArrayList<>(table.columns());
-    Arrays.stream(names).map(table::column).forEach(rest::remove);
+    List<Column> rest = new ArrayList<>(columns.columns());
+    Arrays.stream(names).map(columns::column).forEach(rest::remove);
     return of(rest);
   }
 
   /** Returns a view of these rows, in this order. A row may be taken more than once. */
   public Batch take(int... rows) {
-    return new Batch(table.take(rows));
+    return new Batch(columns.take(rows));
   }
 
   /** Returns a view of the rows from {@code from} up to, but not including, {@code to}. */
@@ -217,10 +220,10 @@ public final class Batch {
   }
 
   private Batch with(Column column) {
-    return new Batch(table.with(column));
+    return new Batch(columns.with(column));
   }
 
-  private Batch of(List<Column> columns) {
-    return new Batch(new BatchColumns(columns, table.scope()));
+  private Batch of(List<Column> kept) {
+    return new Batch(new BatchColumns(kept, columns.scope()));
   }
 }

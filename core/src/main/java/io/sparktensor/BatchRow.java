@@ -12,13 +12,14 @@ public final class BatchRow {
     this.index = index;
   }
 
+  /** Returns whether the named column is null in this row. */
   public boolean isNull(String name) {
-    return !batch.table.column(name).isPresent(index);
+    return !batch.columns.column(name).isPresent(index);
   }
 
   /** Returns a view of a tensor, number, array or vector. A null is an error. */
   public Tensor tensor(String name) {
-    return new Tensor(batch.table.column(name).view(index));
+    return new Tensor(batch.columns.column(name).view(index));
   }
 
   /** Returns any value as a Spark {@code Row} holds it, such as the {@code byte[]} of a JPEG. */

@@ -2,7 +2,7 @@ package io.sparktensor;
 
 import java.util.Locale;
 
-/** The channels that {@link Images#decode} gives. All but {@link #UNCHANGED} give uint8. */
+/** The channels that {@link Images#decode} returns. All modes but {@link #UNCHANGED} give uint8. */
 public enum ImageMode {
   GRAY,
   GRAY_ALPHA,

@@ -14,11 +14,13 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How a column of image files, or of uint8 {@code [height, width, channels]}, becomes a tensor: for
- * a loader's {@code images}, and for an {@code ImagePreparer}. Each method returns a changed copy.
+ * The steps that turn image files, or uint8 {@code [height, width, channels]} tensors, into a
+ * batch. A loader's {@code images} option and an {@code ImagePreparer} take them. Each method
+ * returns a changed copy.
  *
  * <p>Resizes and crops run in the order given. The result is uint8 of {@code [channels, height,
- * width]}, unless it is normalized or told otherwise.
+ * width]}, unless {@link #normalize}, {@link #dtype} or {@link #channelsLast} changes that. All
+ * images of a column must come out in one size.
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class ImageSteps implements Serializable {
@@ -42,18 +44,20 @@ public final class ImageSteps implements Serializable {
     return new ImageSteps();
   }
 
+  /** Starts with decoding to the channels of {@code mode}, which cannot be {@code UNCHANGED}. */
   public static ImageSteps decode(ImageMode mode) {
     return decode().with(next -> next.mode = mode);
   }
 
-  /** With false, the EXIF orientation is not applied, as in Pillow's {@code open}. */
+  /** Sets whether the EXIF orientation is applied, which it is by default. */
   public ImageSteps upright(boolean turn) {
     return with(next -> next.upright = turn);
   }
 
   /**
-   * Lets libjpeg-turbo decode a JPEG at 1/2, 1/4 or 1/8 of its size, as long as that leaves so many
-   * times the lengths that it is then resized to.
+   * Lets libjpeg-turbo decode a JPEG faster, at 1/2, 1/4 or 1/8 of its size, as long as that stays
+   * at least {@code gap} times the size that it is then resized to. By default, it is decoded in
+   * full.
    */
   public ImageSteps reducingGap(double gap) {
     if (!(gap >= 1)) {
@@ -62,27 +66,32 @@ public final class ImageSteps implements Serializable {
     return with(next -> next.reducingGap = gap);
   }
 
-  /** Resizes bilinearly, with antialiasing, and keeps the proportions. */
+  /** Resizes bilinearly so that the shorter side has this length, and keeps the proportions. */
   public ImageSteps resize(int shorterSide) {
     return resize(shorterSide, Interpolation.BILINEAR);
   }
 
+  /** Resizes by {@code method} so that the shorter side has this length. */
   public ImageSteps resize(int shorterSide, Interpolation method) {
     return then(new GeometryStep.Resize(List.of(shorterSide), method));
   }
 
+  /** Resizes bilinearly, with antialiasing, to this size in pixels. */
   public ImageSteps resize(int height, int width) {
     return resize(height, width, Interpolation.BILINEAR);
   }
 
+  /** Resizes by {@code method} to this size in pixels. */
   public ImageSteps resize(int height, int width, Interpolation method) {
     return then(new GeometryStep.Resize(List.of(height, width), method));
   }
 
+  /** Crops the centre to this size in pixels. An image that is too small is an error. */
   public ImageSteps centerCrop(int height, int width) {
     return then(new GeometryStep.CenterCrop(List.of(height, width)));
   }
 
+  /** Crops at a random place to this size in pixels. An image that is too small is an error. */
   public ImageSteps randomCrop(int height, int width) {
     return then(new GeometryStep.RandomCrop(List.of(height, width)));
   }
@@ -94,6 +103,10 @@ public final class ImageSteps implements Serializable {
     return randomResizedCrop(height, width, 0.08, 1, 3.0 / 4, 4.0 / 3, Interpolation.BILINEAR);
   }
 
+  /**
+   * Crops a random share of the area, from {@code leastScale} to {@code mostScale}, with a width
+   * over height from {@code leastRatio} to {@code mostRatio}, and resizes it by {@code method}.
+   */
   public ImageSteps randomResizedCrop(
       int height,
       int width,
@@ -115,6 +128,7 @@ public final class ImageSteps implements Serializable {
     return randomFlip(0.5);
   }
 
+  /** Swaps left and right with this probability, after all resizes and crops. */
   public ImageSteps randomFlip(double probability) {
     return then(new GeometryStep.RandomFlip(probability));
   }
@@ -129,20 +143,20 @@ public final class ImageSteps implements Serializable {
         });
   }
 
-  /** Sets uint8, float32, float16 or bfloat16. A float is divided by 255. */
+  /** Sets the dtype: uint8, float32, float16 or bfloat16. Floats are divided by 255. */
   public ImageSteps dtype(DType result) {
     return with(next -> next.dtype = result);
   }
 
-  /** Gives {@code [height, width, channels]}. */
+  /** Puts the channels on the last axis: {@code [height, width, channels]}. */
   public ImageSteps channelsLast() {
     return with(next -> next.channelsLast = true);
   }
 
   /**
-   * Returns the steps for validation and serving. A flip goes, and a random crop becomes the
-   * centre. A random resized crop to 224 becomes a resize to 256 and the centre: that is 8/7 of the
-   * crop's longer side.
+   * Returns the steps for validation and serving. A flip is left out, and a random crop becomes a
+   * centre crop. A random resized crop becomes a resize to 8/7 of its longer side and a centre
+   * crop, such as 256 and then 224.
    */
   public ImageSteps withoutRandom() {
     return with(next -> next.moves = program.withoutRandom().moves());
@@ -158,8 +172,8 @@ public final class ImageSteps implements Serializable {
     return new ImageProgram(mode, upright, reducingGap, moves, mean, std, result, channelsLast);
   }
 
-  private ImageSteps then(GeometryStep move) {
-    return with(next -> next.moves = Stream.concat(moves.stream(), Stream.of(move)).toList());
+  private ImageSteps then(GeometryStep step) {
+    return with(next -> next.moves = Stream.concat(moves.stream(), Stream.of(step)).toList());
   }
 
   private ImageSteps with(Consumer<ImageSteps> change) {

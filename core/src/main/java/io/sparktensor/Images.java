@@ -6,9 +6,9 @@ import io.sparktensor.internal.image.ImageEncoder;
 import java.util.random.RandomGenerator;
 
 /**
- * Images as tensors of {@code [height, width, channels]}, or {@code [height, width]}. These serve a
- * {@link RowTransform} or a batch UDF; the SQL functions run the same code. Crops and flips are
- * views.
+ * Operations on images, which are tensors of {@code [height, width, channels]}, or {@code [height,
+ * width]}. Call them in a {@link RowTransform} or a batch UDF; the SQL functions run the same code.
+ * Crops and flips are views.
  */
 public final class Images {
   private Images() {}
@@ -18,6 +18,7 @@ public final class Images {
     return decode(file, ImageMode.RGB);
   }
 
+  /** Decodes an image file to the channels of {@code mode}, turned upright. */
   public static Tensor decode(byte[] file, ImageMode mode) {
     return decode(file, mode, true);
   }
@@ -33,12 +34,12 @@ public final class Images {
     return new Tensor(ImageDecoder.decode(file, mode, upright));
   }
 
-  /** Encodes uint8 with 1 to 4 channels, or uint16 likewise, with no loss. */
+  /** Encodes uint8 or uint16 with 1 to 4 channels as a PNG, with no loss. */
   public static byte[] encodePng(Tensor image) {
     return ImageEncoder.png(image.view);
   }
 
-  /** Encodes uint8 with 1 or 3 channels, at a quality from 1 to 100. */
+  /** Encodes uint8 with 1 or 3 channels as a JPEG, at a quality from 1 to 100. */
   public static byte[] encodeJpeg(Tensor image, int quality) {
     return ImageEncoder.jpeg(image.view, quality);
   }
@@ -48,6 +49,7 @@ public final class Images {
     return resize(image, height, width, Interpolation.BILINEAR);
   }
 
+  /** Resizes by {@code method}, and keeps the dtype. */
   public static Tensor resize(Tensor image, int height, int width, Interpolation method) {
     return new Tensor(Geometry.resize(image.view, height, width, method));
   }
@@ -62,6 +64,7 @@ public final class Images {
     return new Tensor(Geometry.crop(image.view, height, width));
   }
 
+  /** Returns the rectangle whose first pixel is in row {@code top} and column {@code left}. */
   public static Tensor crop(Tensor image, int height, int width, int top, int left) {
     return new Tensor(Geometry.crop(image.view, height, width, top, left));
   }
@@ -76,7 +79,7 @@ public final class Images {
     return new Tensor(Geometry.mirror(Geometry.image(image.view), 1));
   }
 
-  /** Flips half of the time. */
+  /** Swaps left and right with a probability of one half. */
   public static Tensor randomFlip(Tensor image, RandomGenerator random) {
     Tensor flipped = flip(image);
     return random.nextBoolean() ? flipped : image;

@@ -42,7 +42,7 @@ public final class Internals {
   }
 
   public static BatchColumns columns(Batch batch) {
-    return batch.table;
+    return batch.columns;
   }
 
   public static RaggedChunk chunk(Ragged rows) {

@@ -9,7 +9,7 @@ import java.util.Arrays;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** How to pad rows of different shapes into one tensor. Each method returns a changed copy. */
+/** Says how to pad rows of different shapes into one tensor. Each method returns a changed copy. */
 @DefaultSerializer(JavaSerializer.class)
 public final class Padding implements Serializable {
   @Serial private static final long serialVersionUID = 1;
@@ -60,6 +60,7 @@ public final class Padding implements Serializable {
     return new Padding(fill, axes, left, LONGEST, Checks.atLeast("The multiple", multiple, 1));
   }
 
+  /** Returns the value that padding is filled with. */
   public Number fill() {
     return fill;
   }
@@ -69,6 +70,7 @@ public final class Padding implements Serializable {
     return Optional.ofNullable(axes).map(int[]::clone);
   }
 
+  /** Returns whether the fill comes before the values. */
   public boolean isLeft() {
     return left;
   }

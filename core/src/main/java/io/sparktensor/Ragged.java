@@ -72,10 +72,12 @@ public final class Ragged implements Serializable {
     return new Ragged(new RaggedChunk(values.reshape(-1).view, shapes, 1));
   }
 
+  /** Returns the number of rows, null ones included. */
   public int rows() {
     return chunk.rows();
   }
 
+  /** Returns the dtype of all rows. */
   public DType dtype() {
     return values().dtype();
   }
@@ -100,7 +102,7 @@ public final class Ragged implements Serializable {
     return new Tensor(chunk.shapes().shapes(chunk.rank()));
   }
 
-  /** Returns a view of one row. */
+  /** Returns a view of one row, or null for a null row. */
   public @Nullable Tensor get(int row) {
     TensorView view = chunk.value(0, Objects.checkIndex(row, rows()));
     return view == null ? null : new Tensor(view);
@@ -154,6 +156,7 @@ public final class Ragged implements Serializable {
     return padded(Padding.with(fill));
   }
 
+  /** Copies the rows into one tensor, padded as {@code padding} says. */
   public Padded padded(Padding padding) {
     return padded(Column.ofRagged(NAME, chunk), padding);
   }

@@ -46,31 +46,37 @@ public final class Tensor implements Serializable {
     this.view = view;
   }
 
+  /** Copies the values into a bool tensor of this shape. */
   public static Tensor of(boolean[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
-  /** Returns int8 values. For uint8, use {@link #fromBytes}. */
+  /** Copies the values into an int8 tensor of this shape. For uint8, use {@link #fromBytes}. */
   public static Tensor of(byte[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
+  /** Copies the values into an int16 tensor of this shape. */
   public static Tensor of(short[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
+  /** Copies the values into an int32 tensor of this shape. */
   public static Tensor of(int[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
+  /** Copies the values into an int64 tensor of this shape. */
   public static Tensor of(long[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
+  /** Copies the values into a float32 tensor of this shape. */
   public static Tensor of(float[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
 
+  /** Copies the values into a float64 tensor of this shape. */
   public static Tensor of(double[] values, int... shape) {
     return new Tensor(JavaArrays.fromFlat(values, shape));
   }
@@ -171,14 +177,17 @@ public final class Tensor implements Serializable {
     return new Tensor(result);
   }
 
+  /** Returns the type of the elements. */
   public DType dtype() {
     return view.dtype();
   }
 
+  /** Returns the length of each axis, in a new array. */
   public int[] shape() {
     return view.shape().clone();
   }
 
+  /** Returns the number of axes. */
   public int rank() {
     return view.rank();
   }
@@ -188,6 +197,7 @@ public final class Tensor implements Serializable {
     return view.size();
   }
 
+  /** Returns the number of bytes that the elements take. */
   public int byteSize() {
     return view.byteSize();
   }
@@ -226,46 +236,57 @@ public final class Tensor implements Serializable {
     return new Tensor(Cast.of(view, dtype));
   }
 
+  /** Adds elementwise, with broadcasting. */
   public Tensor add(Tensor other) {
     return new Tensor(Arithmetic.ADD.apply(view, other.view));
   }
 
+  /** Adds an integer to each element. An integer dtype must be able to hold it. */
   public Tensor add(long other) {
     return new Tensor(Arithmetic.ADD.apply(view, other));
   }
 
+  /** Adds a number to each element. An integer tensor gives float64. */
   public Tensor add(double other) {
     return new Tensor(Arithmetic.ADD.apply(view, other));
   }
 
+  /** Subtracts elementwise, with broadcasting. */
   public Tensor subtract(Tensor other) {
     return new Tensor(Arithmetic.SUBTRACT.apply(view, other.view));
   }
 
+  /** Subtracts an integer from each element. An integer dtype must be able to hold it. */
   public Tensor subtract(long other) {
     return new Tensor(Arithmetic.SUBTRACT.apply(view, other));
   }
 
+  /** Subtracts a number from each element. An integer tensor gives float64. */
   public Tensor subtract(double other) {
     return new Tensor(Arithmetic.SUBTRACT.apply(view, other));
   }
 
+  /** Multiplies elementwise, with broadcasting. */
   public Tensor multiply(Tensor other) {
     return new Tensor(Arithmetic.MULTIPLY.apply(view, other.view));
   }
 
+  /** Multiplies each element by an integer. An integer dtype must be able to hold it. */
   public Tensor multiply(long other) {
     return new Tensor(Arithmetic.MULTIPLY.apply(view, other));
   }
 
+  /** Multiplies each element by a number. An integer tensor gives float64. */
   public Tensor multiply(double other) {
     return new Tensor(Arithmetic.MULTIPLY.apply(view, other));
   }
 
+  /** Divides elementwise, with broadcasting. Two integer tensors give float64. */
   public Tensor divide(Tensor other) {
     return new Tensor(Arithmetic.DIVIDE.apply(view, other.view));
   }
 
+  /** Divides each element by a number. An integer tensor gives float64. */
   public Tensor divide(double other) {
     return new Tensor(Arithmetic.DIVIDE.apply(view, other));
   }
@@ -298,32 +319,37 @@ public final class Tensor implements Serializable {
     return view.at(index);
   }
 
-  /** Copies the elements, row-major. Like its siblings, it refuses a dtype that may not fit. */
+  /** Copies the elements, row-major. The dtype must be bool. */
   public boolean[] toBooleanArray() {
     return JavaArrays.toFlat(view, boolean[].class);
   }
 
-  /** Copies int8 elements. For the raw bytes of any dtype, use {@link #toBytes}. */
+  /** Copies int8 or bool elements. For the raw bytes of any dtype, use {@link #toBytes}. */
   public byte[] toByteArray() {
     return JavaArrays.toFlat(view, byte[].class);
   }
 
+  /** Copies the elements, row-major. Every value of the dtype must fit in a short. */
   public short[] toShortArray() {
     return JavaArrays.toFlat(view, short[].class);
   }
 
+  /** Copies the elements, row-major. Every value of the dtype must fit in an int. */
   public int[] toIntArray() {
     return JavaArrays.toFlat(view, int[].class);
   }
 
+  /** Copies the elements, row-major. Every value of the dtype must fit in a long. */
   public long[] toLongArray() {
     return JavaArrays.toFlat(view, long[].class);
   }
 
+  /** Copies the elements, row-major. Every value of the dtype must fit in a float exactly. */
   public float[] toFloatArray() {
     return JavaArrays.toFlat(view, float[].class);
   }
 
+  /** Copies the elements, row-major. Cast int64 and uint64 first, since a double may round them. */
   public double[] toDoubleArray() {
     return JavaArrays.toFlat(view, double[].class);
   }

@@ -10,6 +10,7 @@ import java.util.List;
  * them copied straight into one destination; a plain list stays a list of tensors.
  */
 public record TensorChunks(List<Tensor> chunks) {
+  /** Takes one or more tensors that differ only in the length of their first axis. */
   public TensorChunks {
     chunks = List.copyOf(chunks);
     Checks.atLeast("The number of chunks", chunks.size(), 1);
@@ -25,6 +26,7 @@ public record TensorChunks(List<Tensor> chunks) {
     }
   }
 
+  /** Returns these tensors as the chunks of one. */
   public static TensorChunks of(Tensor... chunks) {
     return new TensorChunks(List.of(chunks));
   }

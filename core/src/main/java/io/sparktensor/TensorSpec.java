@@ -49,10 +49,12 @@ public final class TensorSpec implements Serializable {
     return ragged(dtype).withShape(shape);
   }
 
+  /** Returns a copy with this dtype. */
   public TensorSpec withDType(DType dtype) {
     return new TensorSpec(kind, dtype, shape);
   }
 
+  /** Returns a copy with this shape of a row. Only a ragged column may use {@link #ANY}. */
   public TensorSpec withShape(int... shape) {
     int lowest = kind == TensorKind.RAGGED ? ANY : 0;
     if (shape.length > MAX_RANK || Arrays.stream(shape).anyMatch(n -> n < lowest)) {
@@ -63,10 +65,12 @@ public final class TensorSpec implements Serializable {
     return new TensorSpec(kind, dtype, shape.clone());
   }
 
+  /** Returns whether the column is fixed or ragged. */
   public TensorKind kind() {
     return kind;
   }
 
+  /** Returns the dtype, or nothing when it is unknown. */
   public Optional<DType> dtype() {
     return Optional.ofNullable(dtype);
   }

@@ -13,8 +13,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The failures of some rows of a batch. It is the cause of a refusal, by which a loader or a
- * prediction can tell which rows those are, and leave them out.
+ * Says which rows of a batch failed, and why. It is attached as the cause of a {@link
+ * TensorException}, so that a loader or a prediction can leave those rows out.
  */
 public final class BadRows extends RuntimeException {
   @Serial private static final long serialVersionUID = 1;
@@ -41,7 +41,7 @@ public final class BadRows extends RuntimeException {
     this.failures = failures;
   }
 
-  /** Returns null if the failure is not that of some rows. */
+  /** Finds one among the causes of a failure, or returns null. */
   public static @Nullable BadRows in(@Nullable Throwable failure) {
     return Failures.find(failure, BadRows.class);
   }
@@ -50,7 +50,7 @@ public final class BadRows extends RuntimeException {
     return failures.navigableKeySet();
   }
 
-  /** Returns the numbers of the others among so many rows. */
+  /** Returns the rows from 0 to {@code count - 1} that did not fail. */
   public int[] others(int count) {
     return IntStream.range(0, count).filter(row -> !failures.containsKey(row)).toArray();
   }
@@ -59,7 +59,7 @@ public final class BadRows extends RuntimeException {
     return requireNonNull(failures.get(row));
   }
 
-  /** Returns a row's failure, in its own class, with what users know the row by. */
+  /** Returns a row's failure, of its original class, with a note that identifies the row. */
   public RuntimeException named(int row, String name) {
     RuntimeException failure = failure(row);
     String note = "The row is " + name + ".";
@@ -70,7 +70,9 @@ public final class BadRows extends RuntimeException {
     return failure;
   }
 
-  /** Returns the refusal of some rows for a batch in which they come so much later. */
+  /**
+   * Returns the same error with {@code offset} added to the numbers of its bad rows, if it has any.
+   */
   public static TensorException shifted(TensorException refusal, int offset) {
     BadRows bad = in(refusal);
     if (bad == null) {

@@ -39,7 +39,7 @@ public final class Checks {
                 what, name, Arrays.toString(type.getEnumConstants()).toLowerCase(Locale.ROOT)));
   }
 
-  /** Returns a name as the one column that has it in any case spells it; or else as it is. */
+  /** Returns the one column name that equals {@code name} ignoring case, or else {@code name}. */
   public static String spelled(String name, Collection<String> columns) {
     if (columns.contains(name)) {
       return name;
@@ -59,7 +59,7 @@ public final class Checks {
         "There is no column \"%s\". Use one of %s.".formatted(name, columns));
   }
 
-  /** Returns the values of a column as a class that they must all have. */
+  /** Casts each value of a column to {@code type}, and refuses one of another class. */
   public static <T> List<@Nullable T> allOf(String column, List<?> values, Class<T> type) {
     List<@Nullable T> typed = new ArrayList<>(values.size());
     for (Object value : values) {

@@ -25,7 +25,10 @@ public final class Failures {
         : new TensorException(summary(failure), failure);
   }
 
-  /** Spark's messages hold whole stack traces, and often not the cause that they started from. */
+  /**
+   * Describes a failure briefly, with its root cause. Spark's own messages hold whole stack traces,
+   * and often omit that cause.
+   */
   public static String summary(Throwable failure) {
     TensorException refusal = find(failure, TensorException.class);
     if (refusal != null) {
@@ -45,7 +48,7 @@ public final class Failures {
         .collect(Collectors.joining(" "));
   }
 
-  /** Returns the first of a class among a failure and its causes. */
+  /** Returns the failure or the first of its causes that has this class, or null. */
   public static <T> @Nullable T find(@Nullable Throwable failure, Class<T> kind) {
     return failure == null || kind.isInstance(failure)
         ? kind.cast(failure)

@@ -7,7 +7,7 @@ import java.util.Objects;
 public final class UserClasses {
   private UserClasses() {}
 
-  /** None of the class's code runs unless it is of the expected type. */
+  /** Instantiates a class by name. None of its code runs unless it has the expected type. */
   public static <T> T create(String name, Class<T> type) {
     try {
       return Class.forName(name, false, Thread.currentThread().getContextClassLoader())

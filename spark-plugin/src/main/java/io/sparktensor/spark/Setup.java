@@ -11,8 +11,9 @@ import java.util.UUID;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Something costly that functions need on executors, such as a model. Create it on the driver, and
- * call {@link #get} inside the function. A value that is {@link AutoCloseable} is closed for you.
+ * A value that functions need on executors and that is costly to make, such as a model. Create it
+ * on the driver, and call {@link #get} inside the function. A value that is {@link AutoCloseable}
+ * is closed for you.
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class Setup<T> implements Serializable {
@@ -23,6 +24,7 @@ public final class Setup<T> implements Serializable {
   /** Makes the value, where it is first needed. */
   @FunctionalInterface
   public interface Factory<T> extends Serializable {
+    /** Returns a new value, which must not be null. */
     T create() throws Exception;
   }
 
@@ -52,7 +54,10 @@ public final class Setup<T> implements Serializable {
     return perExecutor(factory, DEFAULT_IDLE);
   }
 
-  /** Is {@link #perExecutor(Factory)} with another time to keep an unused value. */
+  /**
+   * Like {@link #perExecutor(Factory)}, but closes the value once it is unused for {@code
+   * keepIdle}.
+   */
   public static <T> Setup<T> perExecutor(Factory<T> factory, Duration keepIdle) {
     return new Setup<>(factory, keepIdle);
   }

@@ -57,6 +57,7 @@ public final class TensorMapper {
     this.schema = schema;
   }
 
+  /** Returns a mapper over this data, with the default options. */
   public static TensorMapper of(Dataset<?> data) {
     return new TensorMapper(data.toDF(), DEFAULT_BATCH_SIZE, DEFAULT_MAX_BATCH_BYTES, null, null);
   }
@@ -67,13 +68,18 @@ public final class TensorMapper {
         frame, Checks.atLeast("batchSize", rows, 1), maxBatchBytes, schema, resources);
   }
 
-  /** Ends a batch before it passes this size; 64 MiB by default. A larger row travels alone. */
+  /**
+   * Ends a batch before it passes this size; 64 MiB by default. A larger row is a batch by itself.
+   */
   public TensorMapper maxBatchBytes(long bytes) {
     return new TensorMapper(
         frame, batchSize, Checks.atLeast("maxBatchBytes", bytes, 1), schema, resources);
   }
 
-  /** Declares the result, as empty and streaming input need. See {@link Tensors#field}. */
+  /**
+   * Declares the result's columns, so that no sample run is needed. Empty and streaming input
+   * require it. {@link Tensors#field} makes a tensor field.
+   */
   public TensorMapper schema(StructType schema) {
     return new TensorMapper(frame, batchSize, maxBatchBytes, schema, resources);
   }
@@ -109,7 +115,8 @@ public final class TensorMapper {
   }
 
   /**
-   * Is {@link #mapTensors} for a pure dataset of either kind, with each batch as a {@link Ragged}.
+   * Like {@link #mapTensors}, but takes a fixed or a ragged dataset, and passes each batch as a
+   * {@link Ragged}, null rows included.
    */
   public Dataset<Row> mapRagged(TensorFunction<Ragged, ?> function) {
     return runPure(BatchFunction.ofRagged(column(), function), null);
@@ -120,7 +127,7 @@ public final class TensorMapper {
     return flatMap(row -> Collections.singletonList(function.apply(row)));
   }
 
-  /** Is {@link #map} with any number of rows for each. A null row stays one null row. */
+  /** Like {@link #map}, but the function returns any number of rows. A null row stays null. */
   public Dataset<Row> flatMap(TensorFunction<Tensor, List<Tensor>> function) {
     return runPure(
         BatchFunction.ofRows(column(), function),

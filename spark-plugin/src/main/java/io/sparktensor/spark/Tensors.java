@@ -57,7 +57,7 @@ public final class Tensors {
   private Tensors() {}
 
   /**
-   * Readies a running session to which the jar was added late, as in a notebook. SQL functions and
+   * Sets up a running session to which the jar was added late, as in a notebook. SQL functions and
    * bean encoders need this.
    */
   public static void register(SparkSession spark) {
@@ -113,6 +113,7 @@ public final class Tensors {
     return fromTensors(spark, rows, shapes > 1 ? TensorKind.RAGGED : TensorKind.FIXED);
   }
 
+  /** Returns a pure dataset of this kind, with a row for each tensor. */
   public static Dataset<Row> fromTensors(
       SparkSession spark, List<? extends @Nullable Tensor> rows, TensorKind kind) {
     return from(
@@ -161,7 +162,10 @@ public final class Tensors {
     return Conversions.toTensor(data.toDF(), column, spec, null);
   }
 
-  /** Is {@link #toTensor(Dataset, String, TensorSpec)} with a fill for nulls inside arrays. */
+  /**
+   * Like {@link #toTensor(Dataset, String, TensorSpec)}, but replaces each null inside an array by
+   * {@code fill}.
+   */
   public static Dataset<Row> toTensor(
       Dataset<?> data, String column, TensorSpec spec, Number fill) {
     return Conversions.toTensor(data.toDF(), column, spec, fill);
@@ -187,7 +191,7 @@ public final class Tensors {
     return Conversions.toArray(data.toDF(), column, false);
   }
 
-  /** Is {@link #toArray} with one level of arrays per axis. Rank 0 gives a plain column. */
+  /** Like {@link #toArray}, but with one level of arrays per axis. Rank 0 gives a plain column. */
   public static Dataset<Row> toNestedArray(Dataset<?> data, String column) {
     return Conversions.toArray(data.toDF(), column, true);
   }
@@ -211,42 +215,49 @@ public final class Tensors {
     return fromPlain(data, PlainForm.recorded(data.schema()));
   }
 
-  /** Is {@link #fromPlain(Dataset)} for a store that drops column metadata. */
+  /**
+   * Like {@link #fromPlain(Dataset)}, for a store that drops column metadata. {@code specs} has the
+   * spec of each tensor column, by name.
+   */
   public static Dataset<Row> fromPlain(Dataset<?> data, Map<String, TensorSpec> specs) {
     return PlainForm.fromPlain(data.toDF(), specs);
   }
 
   /**
-   * Packs rows of token ids, each whole, into rows of one length that end in zeros. The result has
-   * that column, {@code position_ids} and {@code segment_lengths}.
+   * Packs the documents of a column of token ids into rows of {@code length} tokens, filled up with
+   * zeros. Only a document that is longer than a row is split, and no token is dropped. The result
+   * has that column, {@code position_ids} and {@code segment_lengths}.
    */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length) {
     return SequencePacker.plan(data.toDF(), column, length, null);
   }
 
-  /** Is {@link #pack(Dataset, String, int)} with the rows end to end, and a token after each. */
+  /**
+   * Like {@link #pack(Dataset, String, int)}, but joins the documents end to end, with the token
+   * {@code separator} after each. A document that does not fit continues in the next row.
+   */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length, long separator) {
     return SequencePacker.plan(data.toDF(), column, length, separator);
   }
 
-  /** Is {@link TensorMapper#mapBatches} with no other option. */
+  /** Calls {@link TensorMapper#mapBatches} on batches of at most {@code batchSize} rows. */
   public static Dataset<Row> mapBatches(
       Dataset<?> data, int batchSize, TensorFunction<Batch, Batch> function) {
     return TensorMapper.of(data).batchSize(batchSize).mapBatches(function);
   }
 
-  /** Is {@link TensorMapper#mapTensors} with no other option. */
+  /** Calls {@link TensorMapper#mapTensors} on batches of at most {@code batchSize} rows. */
   public static Dataset<Row> mapTensors(
       Dataset<?> pure, int batchSize, TensorFunction<Tensor, ?> function) {
     return TensorMapper.of(pure).batchSize(batchSize).mapTensors(function);
   }
 
-  /** Is {@link TensorMapper#map} with no option. */
+  /** Calls {@link TensorMapper#map}, which applies a function to each row. */
   public static Dataset<Row> map(Dataset<?> pure, TensorFunction<Tensor, Tensor> function) {
     return TensorMapper.of(pure).map(function);
   }
 
-  /** Is {@link TensorMapper#flatMap} with no option. */
+  /** Calls {@link TensorMapper#flatMap}, which turns each row into any number of rows. */
   public static Dataset<Row> flatMap(
       Dataset<?> pure, TensorFunction<Tensor, List<Tensor>> function) {
     return TensorMapper.of(pure).flatMap(function);

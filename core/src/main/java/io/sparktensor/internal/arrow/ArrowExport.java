@@ -35,7 +35,7 @@ public final class ArrowExport {
     this.scope = scope;
   }
 
-  /** Returns vectors that the scope owns. */
+  /** Returns vectors that the arena owns. */
   public static VectorSchemaRoot export(List<Column> columns, BatchArena scope) {
     List<FieldVector> vectors = new ArrayList<>();
     for (Column column : columns) {

@@ -23,8 +23,8 @@ import org.apache.arrow.memory.BufferAllocator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The memory of one batch or group: reused buffers, the lease on them, and the Arrow vectors over
- * them.
+ * Owns the memory of one batch, or of a group of batches: pooled buffers, the lease that guards
+ * them, and the Arrow vectors over them.
  */
 public final class BatchArena implements AutoCloseable {
   /** For batches that users build: plain heap memory, one thread, and no end. */
@@ -32,7 +32,7 @@ public final class BatchArena implements AutoCloseable {
 
   private static final long SMALL_SLAB = 1 << 20;
 
-  private final @Nullable TaskResources workspace;
+  private final @Nullable TaskResources resources;
   private final Lease lease;
   private final IdentityHashMap<ByteBuffer, Slab> slabs = new IdentityHashMap<>();
   private final Map<DType, Slab> filling = new EnumMap<>(DType.class);
@@ -44,18 +44,18 @@ public final class BatchArena implements AutoCloseable {
   private boolean viewsRows;
   private final List<AutoCloseable> vectors = new ArrayList<>();
 
-  BatchArena(@Nullable TaskResources workspace) {
-    this.workspace = workspace;
-    this.lease = workspace == null ? Lease.FOREVER : new Lease();
+  BatchArena(@Nullable TaskResources resources) {
+    this.resources = resources;
+    this.lease = resources == null ? Lease.FOREVER : new Lease();
   }
 
   public Lease lease() {
     return lease;
   }
 
-  /** Returns room with arbitrary contents. */
+  /** Allocates a tensor, whose contents are arbitrary. */
   public TensorView allocate(DType dtype, int... shape) {
-    if (workspace == null) {
+    if (resources == null) {
       return TensorView.allocate(dtype, shape);
     }
     int bytes = Shapes.size(dtype, shape) * dtype.bytes();
@@ -64,7 +64,7 @@ public final class BatchArena implements AutoCloseable {
       if (slab == null || !slab.hasRoom(bytes)) {
         long doubled = slab == null ? 0 : Math.min(2L * slab.buffer.bytes().capacity(), SMALL_SLAB);
         long shared = Math.min(Math.max(Slab.aligned(bytes) * batchesLeft, doubled), groupBytes);
-        slab = new Slab(workspace.pool().acquire((int) Math.max(bytes, shared)), dtype);
+        slab = new Slab(resources.pool().acquire((int) Math.max(bytes, shared)), dtype);
         slabs.put(slab.buffer.bytes(), slab);
         if (shared > 0) {
           filling.put(dtype, slab);
@@ -96,18 +96,18 @@ public final class BatchArena implements AutoCloseable {
     }
   }
 
-  /** Tells that so many batches of a group are still to come, whose tensors then share buffers. */
+  /** Says how many batches of a group are still to come, so that their tensors share buffers. */
   public void expect(int batches, long bytes) {
     batchesLeft = batches;
     groupBytes = bytes;
   }
 
-  /** Lets a column be a view of its block. No row of that may be gathered twice. */
+  /** Lets a column be a view of its block's pooled buffer. No row may then be gathered twice. */
   public void allowBorrowing() {
     borrows = true;
   }
 
-  /** Is {@link #allowBorrowing} for any memory. The rows must be held until the scope is sealed. */
+  /** Lets a column be a view of any chunk. The rows must be held until {@link #seal}. */
   public void allowViews() {
     borrows = true;
     viewsRows = true;
@@ -124,7 +124,7 @@ public final class BatchArena implements AutoCloseable {
     }
   }
 
-  /** Returns a view of a pool's buffer, which the scope then holds too; or null if it may not. */
+  /** Returns a view of a pooled buffer and retains that, or null if borrowing is not allowed. */
   @Nullable TensorView borrow(BufferPool.Buffer buffer, DType dtype, int start, int[] shape) {
     if (!borrows) {
       return null;
@@ -140,7 +140,7 @@ public final class BatchArena implements AutoCloseable {
     }
   }
 
-  /** Counts one more batch. The scope closes when all are released. */
+  /** Counts one more batch. The arena closes when all are released. */
   public void retain() {
     openBatches.incrementAndGet();
   }
@@ -152,7 +152,7 @@ public final class BatchArena implements AutoCloseable {
   }
 
   /**
-   * Returns the view itself if it lies packed in this scope as {@code dtype}, else a copy that
+   * Returns the view itself if it lies packed in this arena as {@code dtype}, else a copy that
    * does.
    */
   public TensorView adopt(TensorView view, DType dtype) {
@@ -162,7 +162,7 @@ public final class BatchArena implements AutoCloseable {
     return Gather.join(List.of(view), dtype, view.shape(), this);
   }
 
-  /** Returns the elements as an Arrow buffer, with no copy if they are in this scope already. */
+  /** Returns the elements as an Arrow buffer, with no copy if they are in this arena already. */
   public ArrowBuf share(TensorView view) {
     TensorView own = adopt(view, view.dtype());
     return requireNonNull(slabOf(own)).buffer.arrow().slice(own.offset(), own.byteSize());
@@ -185,18 +185,18 @@ public final class BatchArena implements AutoCloseable {
     return vector;
   }
 
-  /** Runs parts 0 to {@code parts - 1}, on several threads if this scope has them. */
+  /** Runs parts 0 to {@code parts - 1}, on several threads if this arena has them. */
   public void parallel(int parts, IntConsumer part) {
-    if (workspace == null || parts < 2) {
+    if (resources == null || parts < 2) {
       IntStream.range(0, parts).forEach(part);
     } else {
-      workspace.threads().parallel(parts, part);
+      resources.threads().parallel(parts, part);
     }
   }
 
-  /** Ends every view and vector, and keeps the buffers' contents until {@link #close}. */
+  /** Invalidates every view and vector, but keeps the buffers' contents until {@link #close}. */
   public void seal() {
-    if (workspace != null) {
+    if (resources != null) {
       lease.end();
       synchronized (slabs) {
         Failures.closeAll(vectors);
@@ -207,13 +207,13 @@ public final class BatchArena implements AutoCloseable {
 
   @Override
   public void close() {
-    if (workspace != null) {
+    if (resources != null) {
       seal();
       synchronized (slabs) {
         slabs.values().forEach(slab -> slab.buffer.release());
         slabs.clear();
       }
-      workspace.forget(this);
+      resources.forget(this);
     }
   }
 
@@ -225,10 +225,10 @@ public final class BatchArena implements AutoCloseable {
   }
 
   private TaskResources attached() {
-    if (workspace == null) {
+    if (resources == null) {
       throw new TensorException(
           "A batch built with Batch.of or Batch.empty has no Arrow memory. Derive it from the batch that the function was given.");
     }
-    return workspace;
+    return resources;
   }
 }

@@ -7,7 +7,10 @@ import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** The columns of one batch, and the memory that they are gathered into: the inside of a Batch. */
+/**
+ * The columns of one batch, and the memory that they are gathered into. The public {@code Batch}
+ * wraps one.
+ */
 public record BatchColumns(List<Column> columns, BatchArena scope) {
   public static BatchColumns onHeap(List<Column> columns) {
     return new BatchColumns(columns, BatchArena.HEAP);
@@ -53,7 +56,7 @@ public record BatchColumns(List<Column> columns, BatchArena scope) {
     return new BatchColumns(changed, scope);
   }
 
-  /** Is {@link #with(Column)} for the rows of a tensor. With just one axis, they are numbers. */
+  /** Adds or replaces a column with a tensor's rows. With one axis, they are plain numbers. */
   public BatchColumns with(String name, TensorView stacked, boolean @Nullable [] present) {
     return with(Column.ofStacked(name, stacked, present, stacked.rank() == 1));
   }

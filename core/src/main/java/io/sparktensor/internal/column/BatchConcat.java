@@ -12,14 +12,17 @@ import java.util.stream.IntStream;
 
 /** Joins the rows of batches that have the same columns. */
 public final class BatchConcat {
-  /** What is done with some rows. */
+  /** A function from a batch to a batch. */
   public interface Work<E extends Exception> {
     BatchColumns on(BatchColumns rows) throws E;
   }
 
   private BatchConcat() {}
 
-  /** Works on at most so many rows at once. Rows that are refused keep their numbers among all. */
+  /**
+   * Applies {@code work} to at most {@code most} rows at a time, and joins the results. An error
+   * numbers its bad rows within the whole batch.
+   */
   public static <E extends Exception> BatchColumns inParts(
       BatchColumns rows, int most, Work<E> work) throws E {
     if (rows.rows() <= most) {

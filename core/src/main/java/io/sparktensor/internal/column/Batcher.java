@@ -7,7 +7,7 @@ import org.jspecify.annotations.Nullable;
 public final class Batcher implements PullIterator<RowSelection> {
   /** What to do when the next row would take a batch past the byte limit. */
   public enum Overflow {
-    /** End the batch early. A row that is too large by itself travels alone. */
+    /** End the batch early. A row that is too large by itself is a batch of one. */
     SPLIT,
     /** Fail, because a smaller batch would change what a model learns. */
     REFUSE

@@ -4,7 +4,7 @@ import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.internal.tensor.TensorView;
 import org.jspecify.annotations.Nullable;
 
-/** Some rows, in any layout: objects, a tensor or a block. Collation reads them where they lie. */
+/** Rows in any layout: Java objects, a tensor or a block. Collation reads them in place. */
 public interface Chunk {
   int rows();
 
@@ -21,21 +21,21 @@ public interface Chunk {
   }
 
   /**
-   * Points {@code span} at the numbers of one value, and returns false if it is null.
+   * Points {@code pointer} at the numbers of one value, and returns false if it is null.
    *
    * @param fill what a null inside a list becomes; without it, such a null is an error
    */
-  boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill);
+  boolean locate(int column, int row, RowPointer pointer, @Nullable TensorView fill);
 
   /** Returns one value as a Java object. */
   @Nullable Object value(int column, int row);
 
-  /** Returns one of its values as a {@code List} if that is an engine's own kind of list. */
+  /** Converts a value that is a Scala sequence, or the like, to a {@code List}. */
   default Object listed(Object value) {
     return value;
   }
 
-  /** Returns a column whole, if it is that simple. */
+  /** Returns a column's buffers if it is a {@link ContiguousColumn}, and else null. */
   default @Nullable ContiguousColumn packed(int column) {
     return null;
   }

@@ -21,11 +21,11 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One column of one batch. Its rows stay in their chunks until a form is asked for, so a column
- * that only passes through is never gathered.
+ * One column of one batch. Its rows stay in their chunks until they are stacked, concatenated or
+ * padded, so a column that only passes through is never gathered.
  */
 public final class Column {
-  private final ColumnCollator packer;
+  private final ColumnCollator collator;
   private volatile @Nullable TensorView stacked;
   private volatile @Nullable RaggedChunk concatenated;
 
@@ -43,14 +43,14 @@ public final class Column {
       RowSelection rows,
       int index,
       BatchArena scope) {
-    this.packer = new ColumnCollator(check, conversion, rows, index, scope);
+    this.collator = new ColumnCollator(check, conversion, rows, index, scope);
   }
 
   public static Column of(ColumnType type, Chunk chunk) {
     return new Column(new SpecCheck(type), RowSelection.of(chunk), 0, BatchArena.HEAP);
   }
 
-  /** Returns a column for each check, over some rows. */
+  /** Returns a column of these rows for each check, in order. */
   public static List<Column> over(List<SpecCheck> checks, RowSelection rows, BatchArena scope) {
     List<Column> columns = new ArrayList<>();
     for (SpecCheck check : checks) {
@@ -106,33 +106,33 @@ public final class Column {
   }
 
   public ColumnType type() {
-    return packer.check().type();
+    return collator.check().type();
   }
 
   public String name() {
     return type().name();
   }
 
-  /** Returns null if its rows are converted on their way. */
+  /** Returns where its rows are stored, or null if gathering converts their dtype. */
   public @Nullable Origin origin() {
-    return read(packer::origin);
+    return read(collator::origin);
   }
 
   /** Returns the hint, completed by the rows checked so far. */
   public TensorSpec spec() {
-    return packer.check().spec();
+    return collator.check().spec();
   }
 
   public int rows() {
-    return packer.rows();
+    return collator.rows();
   }
 
   /** Checks the header of every tensor now, rather than when the column is gathered. */
   public Column checked() {
-    if (type().isTensor() && read(() -> packer.packed(false)) == null) {
+    if (type().isTensor() && read(() -> collator.contiguous(false)) == null) {
       read(
           () -> {
-            packer.walk(null, false, (row, count, span) -> {});
+            collator.walk(null, false, (row, count, pointer) -> {});
             return this;
           });
     }
@@ -144,7 +144,7 @@ public final class Column {
     if (known != null) {
       return known;
     }
-    TensorView values = read(() -> packer.stack(fill));
+    TensorView values = read(() -> collator.stack(fill));
     stacked = fill == null ? values : null;
     return values;
   }
@@ -154,7 +154,7 @@ public final class Column {
     if (known != null) {
       return known;
     }
-    RaggedChunk rows = read(() -> packer.concatenate(fill));
+    RaggedChunk rows = read(() -> collator.concatenate(fill));
     concatenated = fill == null ? rows : null;
     return rows;
   }
@@ -164,7 +164,7 @@ public final class Column {
     RaggedChunk rows = concatenate(null);
     for (int row = 0; row < rows.rows(); row++) {
       if (rows.shapes().isNull(row)) {
-        throw packer.nullRow(row);
+        throw collator.nullRow(row);
       }
     }
     return rows;
@@ -172,7 +172,7 @@ public final class Column {
 
   /** A null row is all padding, and masked. A null inside a list needs {@code nullFill}. */
   public PaddedRows pad(Padding padding, @Nullable Number nullFill) {
-    return read(() -> new Padder(packer, padding, nullFill).pad());
+    return read(() -> new Padder(collator, padding, nullFill).pad());
   }
 
   /** Returns which rows are not null. */
@@ -181,13 +181,13 @@ public final class Column {
     return read(
         () -> {
           if (type().form() == ColumnType.Form.OTHER) {
-            IntStream.range(0, rows()).forEach(row -> present[row] = packer.value(row) != null);
+            IntStream.range(0, rows()).forEach(row -> present[row] = collator.value(row) != null);
           } else {
             Number anyFill = type().form() == ColumnType.Form.LIST ? 0 : null;
-            packer.walk(
+            collator.walk(
                 anyFill,
                 false,
-                (row, count, span) -> Arrays.fill(present, row, row + count, span != null));
+                (row, count, pointer) -> Arrays.fill(present, row, row + count, pointer != null));
           }
           return present;
         });
@@ -198,17 +198,18 @@ public final class Column {
     List<@Nullable TensorView> tensors = new ArrayList<>(rows());
     return read(
         () -> {
-          packer.walk(
+          collator.walk(
               fill,
               false,
-              (row, count, span) -> {
-                if (span == null) {
+              (row, count, pointer) -> {
+                if (pointer == null) {
                   tensors.add(null);
                   return;
                 }
-                TensorView first = span.view();
+                TensorView first = pointer.view();
                 for (int i = 0; i < count; i++) {
-                  TensorView view = packer.converted(first.region(i * span.size, first.shape()));
+                  TensorView view =
+                      collator.converted(first.region(i * pointer.size, first.shape()));
                   tensors.add(Cells.own(view));
                 }
               });
@@ -225,7 +226,7 @@ public final class Column {
     return read(
         () -> {
           for (int row = 0; row < rows(); row++) {
-            values.add(packer.value(row));
+            values.add(collator.value(row));
           }
           return Collections.<@Nullable Object>unmodifiableList(values);
         });
@@ -233,7 +234,7 @@ public final class Column {
 
   /** Returns a row as its Java value, in which an array is a {@code List} and a tensor a view. */
   public @Nullable Object listed(int row) {
-    return this.<@Nullable Object>read(() -> packer.listed(row));
+    return this.<@Nullable Object>read(() -> collator.listed(row));
   }
 
   public boolean hasNullRow() {
@@ -245,15 +246,15 @@ public final class Column {
     return take(new int[] {row}).present()[0];
   }
 
-  /** Returns one row where it lies, under the batch's lease. A null is an error. */
+  /** Returns a view of one row, under the batch's lease. A null is an error. */
   public TensorView view(int row) {
-    return read(() -> packer.view(row));
+    return read(() -> collator.view(row));
   }
 
   /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
   public Column converting(UnaryOperator<DType> conversion) {
     return new Column(
-        packer.check(), conversion, packer.selection(), packer.index(), packer.scope());
+        collator.check(), conversion, collator.selection(), collator.index(), collator.scope());
   }
 
   public Column renamed(String name) {
@@ -261,19 +262,19 @@ public final class Column {
         ? this
         : with(
             new SpecCheck(new ColumnType(name, type().form(), type().spec(), null)),
-            packer.selection());
+            collator.selection());
   }
 
   public Column take(int[] rows) {
-    return with(packer.check(), packer.selection().take(rows));
+    return with(collator.check(), collator.selection().take(rows));
   }
 
   private Column with(SpecCheck check, RowSelection rows) {
-    return new Column(check, packer.conversion(), rows, packer.index(), packer.scope());
+    return new Column(check, collator.conversion(), rows, collator.index(), collator.scope());
   }
 
-  /** The chunks are released when the scope's lease ends, so every read of them holds it. */
+  /** The chunks are released when the arena's lease ends, so every read of them holds it. */
   private <T extends @Nullable Object> T read(Supplier<T> reader) {
-    return packer.scope().lease().during(reader);
+    return collator.scope().lease().during(reader);
   }
 }

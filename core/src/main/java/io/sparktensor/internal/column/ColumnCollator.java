@@ -13,16 +13,20 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Collates one column of one batch: checks every row's header, then gathers the rows once. */
+/**
+ * Collates one column of one batch: checks every row's header, then gathers the rows
+ * once.\n\n@param conversion gives the dtype to gather into, from the column's own\n@param index
+ * the column's index in the chunks of the selection
+ */
 record ColumnCollator(
     SpecCheck check,
     UnaryOperator<DType> conversion,
     RowSelection selection,
     int index,
     BatchArena scope) {
-  /** Sees a run of equally shaped rows, or one null row as a null span. */
+  /** Receives a run of equally shaped rows, or a null pointer for one null row. */
   interface Visitor {
-    void visit(int row, int count, @Nullable RowPointer span);
+    void visit(int row, int count, @Nullable RowPointer pointer);
   }
 
   Column.@Nullable Origin origin() {
@@ -55,17 +59,17 @@ record ColumnCollator(
           "Column \"%s\" is ragged, so it is never stacked. Ask for ragged(\"%<s\"), or convert it with Tensors.asFixed."
               .formatted(type.name()));
     }
-    ContiguousRows packed = packed(true);
-    if (packed != null) {
-      return run(packed, Shapes.prepend(rows(), requireNonNull(check.shape())));
+    ContiguousRows contiguous = contiguous(true);
+    if (contiguous != null) {
+      return run(contiguous, Shapes.prepend(rows(), requireNonNull(check.shape())));
     }
     Gather gather = new Gather(rows());
     walk(
         fill,
         true,
-        (row, count, span) -> {
-          if (span != null) {
-            gather.add(span, 0, count * span.size, (long) row * span.size);
+        (row, count, pointer) -> {
+          if (pointer != null) {
+            gather.add(pointer, 0, count * pointer.size, (long) row * pointer.size);
           } else if (fill == null) {
             throw nullRow(row);
           }
@@ -79,66 +83,67 @@ record ColumnCollator(
 
   /** Returns the rows end to end. A null row stays null; the fill is for nulls inside lists. */
   RaggedChunk concatenate(@Nullable Number fill) {
-    ContiguousRows packed = packed(false);
-    if (packed != null) {
-      RowShapes shapes = packed.shapes();
+    ContiguousRows contiguous = contiguous(false);
+    if (contiguous != null) {
+      RowShapes shapes = contiguous.shapes();
       return new RaggedChunk(
-          run(packed, new int[] {shapes.offset(rows())}), shapes, check.rankOf(shapes));
+          run(contiguous, new int[] {shapes.offset(rows())}), shapes, check.rankOf(shapes));
     }
     Gather gather = new Gather(rows());
-    RowShapes shapes = survey(fill, gather);
+    RowShapes shapes = readShapes(fill, gather);
     TensorView values = run(gather, new int[] {shapes.offset(rows())}, null);
     return new RaggedChunk(values, shapes, check.rankOf(shapes));
   }
 
   /**
-   * Returns null if the rows must be walked one by one, which also finds the first that is wrong.
+   * Checks the rows if they allow the fast path. Returns null if they must be walked one by one,
+   * which also finds the first bad row.
    */
-  @Nullable ContiguousRows packed(boolean stacking) {
-    ContiguousRows packed =
+  @Nullable ContiguousRows contiguous(boolean stacking) {
+    ContiguousRows contiguous =
         check.type().form() == ColumnType.Form.OTHER ? null : ContiguousRows.of(selection, index);
-    if (packed == null) {
+    if (contiguous == null) {
       return null;
     }
-    RowPointer span = new RowPointer();
+    RowPointer pointer = new RowPointer();
     try {
-      for (int row : packed.telling()) {
-        locate(row, span, null);
-        check.check(span, row, stacking);
+      for (int row : contiguous.rowsToCheck()) {
+        locate(row, pointer, null);
+        check.check(pointer, row, stacking);
       }
-      return packed;
+      return contiguous;
     } catch (TensorException refusal) {
       return null;
     }
   }
 
-  private TensorView run(ContiguousRows packed, int[] shape) {
+  private TensorView run(ContiguousRows contiguous, int[] shape) {
     DType dtype = dtype();
-    if (packed.areScattered(dtype)) {
+    if (contiguous.areScattered(dtype)) {
       TensorView target = scope.allocate(dtype, shape);
-      packed.copyTo(target);
+      contiguous.copyTo(target);
       return target;
     }
-    TensorView borrowed = packed.borrow(scope, dtype, shape);
-    return borrowed != null ? borrowed : run(packed.gather(), shape, null);
+    TensorView borrowed = contiguous.borrow(scope, dtype, shape);
+    return borrowed != null ? borrowed : run(contiguous.gather(), shape, null);
   }
 
   /** Returns the shape of every row, and lists their elements in {@code gather} if there is one. */
-  RowShapes survey(@Nullable Number fill, @Nullable Gather gather) {
+  RowShapes readShapes(@Nullable Number fill, @Nullable Gather gather) {
     RowShapes shapes = new RowShapes(rows());
     walk(
         fill,
         false,
-        (row, count, span) -> {
-          if (span == null) {
+        (row, count, pointer) -> {
+          if (pointer == null) {
             shapes.addNull();
             return;
           }
           if (gather != null) {
-            gather.add(span, 0, count * span.size, shapes.offset(row));
+            gather.add(pointer, 0, count * pointer.size, shapes.offset(row));
           }
           for (int i = 0; i < count; i++) {
-            shapes.add(span.dims, span.rank, span.size);
+            shapes.add(pointer.dims, pointer.rank, pointer.size);
           }
         });
     return shapes;
@@ -147,22 +152,22 @@ record ColumnCollator(
   void walk(@Nullable Number fill, boolean stacking, Visitor visitor) {
     TensorView elementFill =
         fill != null && check.type().form() == ColumnType.Form.LIST ? scalar(fill) : null;
-    RowPointer span = new RowPointer();
+    RowPointer pointer = new RowPointer();
     int row = 0;
     long listed = 0;
     while (row < rows()) {
-      boolean present = locate(row, span, elementFill);
+      boolean present = locate(row, pointer, elementFill);
       if (present) {
-        check.check(span, selection.first() + row, stacking);
+        check.check(pointer, selection.first() + row, stacking);
       }
-      int count = present && span.rows > 1 ? selection.run(row, span.rows) : 1;
+      int count = present && pointer.rows > 1 ? selection.run(row, pointer.rows) : 1;
       if (present && check.type().form() == ColumnType.Form.LIST) {
         // A sparse vector has just been made dense, on the heap.
-        long bytes = (long) span.size * requireNonNull(check.dtype()).bytes();
+        long bytes = (long) pointer.size * requireNonNull(check.dtype()).bytes();
         listed = stacking ? rows() * bytes : listed + count * bytes;
         scope.checkBatchBytes(check.type().name(), rows(), listed);
       }
-      visitor.visit(row, count, present ? span : null);
+      visitor.visit(row, count, present ? pointer : null);
       row += count;
     }
   }
@@ -171,27 +176,27 @@ record ColumnCollator(
     scope.checkBatchBytes(check.type().name(), dtype(), rows(), rowShape);
   }
 
-  /** A row by itself need not agree with the others: a transform may be about to resize it. */
+  /** Returns one row unchecked against the others, since a transform may be about to resize it. */
   TensorView view(int row) {
-    RowPointer span = new RowPointer();
-    if (!locate(row, span, null)) {
+    RowPointer pointer = new RowPointer();
+    if (!locate(row, pointer, null)) {
       throw new TensorException(
           "Column \"%s\" is null in row %d. Ask isNull first, or filter such rows out."
               .formatted(check.type().name(), selection.first() + row));
     }
-    // A chunk lasts as long as the scope's lease.
-    span.lease = span.lease == Lease.FOREVER ? scope.lease() : span.lease;
-    return converted(span.view());
+    // A chunk lasts as long as the arena's lease.
+    pointer.lease = pointer.lease == Lease.FOREVER ? scope.lease() : pointer.lease;
+    return converted(pointer.view());
   }
 
-  private boolean locate(int row, RowPointer span, @Nullable TensorView elementFill) {
+  private boolean locate(int row, RowPointer pointer, @Nullable TensorView elementFill) {
     String name = check.type().name();
     if (check.type().form() == ColumnType.Form.OTHER) {
       throw new TensorException(
           "Column \"%s\" holds no numbers. Read it with values(\"%<s\", type).".formatted(name));
     }
     try {
-      return selection.chunk(row).locate(index, selection.row(row), span, elementFill);
+      return selection.chunk(row).locate(index, selection.row(row), pointer, elementFill);
     } catch (TensorException e) {
       throw new TensorException(
           "Column \"%s\", row %d: %s".formatted(name, selection.first() + row, e.getMessage()), e);

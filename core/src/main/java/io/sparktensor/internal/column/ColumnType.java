@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
  * A column's name, and how its values collate.
  *
  * @param spec for a tensor column, its kind and hints; for numbers and lists, their dtype
- * @param origin the engine's own description of the column, which core only carries along
+ * @param origin the engine's description of the column, such as Spark's {@code StructField}
  */
 public record ColumnType(String name, Form form, TensorSpec spec, @Nullable Serializable origin)
     implements Serializable {

@@ -6,14 +6,14 @@ import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One column of a chunk, if it has no null and its rows differ in one axis at most. Such rows are
- * gathered with no look at each one's shape.
+ * One column of a chunk that has no null, and whose rows differ in one axis at most. Such rows are
+ * gathered without reading each one's shape.
  *
- * @param shape the very same array for chunks that agree
+ * @param shape the same array instance for all chunks that have this shape
  * @param offsets null if all rows have one size
- * @param width that of a row, or else of an offset
- * @param unit the bytes that an offset counts in
- * @param pooled what {@code data} is the start of, if that is a pool's
+ * @param width the bytes of a row or, if there are offsets, of one offset
+ * @param unit the number of bytes that an offset counts in
+ * @param pooled the pooled buffer that {@code data} is the start of, if any
  */
 @SuppressWarnings("ArrayRecordComponent") // Compared by identity.
 public record ContiguousColumn(

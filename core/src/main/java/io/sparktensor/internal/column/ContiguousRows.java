@@ -5,7 +5,10 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
-/** One column of some rows, all of which are {@link ContiguousColumn} alike. */
+/**
+ * The fast path of collation: selected rows whose chunks are all {@link ContiguousColumn}s of one
+ * shape.
+ */
 final class ContiguousRows {
   /** For a longer row, the cost of a call is lost in that of the copy. */
   private static final int SHORT_ROW = 1024;
@@ -30,7 +33,7 @@ final class ContiguousRows {
     this.lengths = new int[pieces];
   }
 
-  /** Returns null if the rows are not. */
+  /** Returns null if some row's chunk is not contiguous, or has another shape. */
   static @Nullable ContiguousRows of(RowSelection rows, int column) {
     ContiguousColumn first = rows.size() == 0 ? null : rows.chunk(0).packed(column);
     if (first == null) {
@@ -55,7 +58,7 @@ final class ContiguousRows {
   }
 
   /** Returns some rows such that, if those fit a spec, all do. */
-  int[] telling() {
+  int[] rowsToCheck() {
     return shortest == longest ? new int[] {0} : new int[] {0, shortest, longest};
   }
 
@@ -68,9 +71,7 @@ final class ContiguousRows {
     return RowShapes.of(first.shape(), sizes);
   }
 
-  /**
-   * Returns the rows where they lie, or null unless that is one stretch that the scope can hold.
-   */
+  /** Returns a view of the rows, or null unless they are one range that the arena may borrow. */
   @Nullable TensorView borrow(BatchArena scope, DType dtype, int[] shape) {
     if (dtype != first.dtype() || !rows.isOneRun()) {
       return null;

@@ -44,25 +44,25 @@ public final class Gather {
   public static TensorView join(
       List<TensorView> views, DType dtype, int[] shape, BatchArena scope) {
     Gather gather = new Gather(views.size());
-    RowPointer span = new RowPointer();
+    RowPointer pointer = new RowPointer();
     long start = 0;
     for (TensorView view : views) {
-      span.point(view);
-      gather.add(span, 0, view.size(), start);
+      pointer.point(view);
+      gather.add(pointer, 0, view.size(), start);
       start += view.size();
     }
     return gather.run(dtype, shape, null, scope);
   }
 
-  /** Adds {@code count} elements from element {@code skip} of a span. Starts must ascend. */
-  void add(RowPointer span, int skip, int count, long start) {
-    if (span.lease != Lease.FOREVER) {
-      leases.add(span.lease);
+  /** Adds {@code count} elements from element {@code skip} of a pointer. Starts must ascend. */
+  void add(RowPointer pointer, int skip, int count, long start) {
+    if (pointer.lease != Lease.FOREVER) {
+      leases.add(pointer.lease);
     }
-    add(span.buffer, span.dtype, span.offset + skip * span.dtype.bytes(), count, start);
+    add(pointer.buffer, pointer.dtype, pointer.offset + skip * pointer.dtype.bytes(), count, start);
   }
 
-  /** Is {@link #add(Span, int, int, long)} for memory that needs no lease. */
+  /** Adds {@code count} elements of memory that needs no lease. */
   void add(ByteBuffer source, DType dtype, int offset, int count, long start) {
     if (count == 0) {
       return;

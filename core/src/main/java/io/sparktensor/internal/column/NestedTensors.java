@@ -13,11 +13,11 @@ import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Where a column of opened data has tensors inside arrays, structs and maps. Its blocks hold those
- * as cells. It is the column's {@link ColumnType#origin}.
+ * Records where a dataset's column has tensors inside arrays, structs and maps. Blocks store those
+ * as cells. It serves as the column's {@link ColumnType#origin}.
  *
- * @param parts those with tensors in them: a struct's by their fields' names, and an array's or a
- *     map's by the names in Spark's JSON
+ * @param parts the children that contain tensors, by field name for a struct, and by the key in
+ *     Spark's JSON for an array or a map
  */
 public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
     implements Serializable {
@@ -52,14 +52,14 @@ public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
     return parts.isEmpty() ? null : new NestedTensors(type.has("fields"), parts);
   }
 
-  /** Returns a column's values, with what {@code face} makes of each tensor inside them. */
-  public static List<@Nullable Object> values(Column column, Function<TensorView, Object> face) {
+  /** Returns a column's values, with {@code wrap} applied to each tensor inside them. */
+  public static List<@Nullable Object> values(Column column, Function<TensorView, Object> wrap) {
     if (!(column.type().origin() instanceof NestedTensors nested)) {
       return column.values();
     }
     return column.values().stream()
         .<@Nullable Object>map(
-            value -> nested.decoded(value, cell -> face.apply(Cells.decode(cell))))
+            value -> nested.decoded(value, cell -> wrap.apply(Cells.decode(cell))))
         .toList();
   }
 

@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 public final class NumberCoercion {
   private NumberCoercion() {}
 
-  /** Returns float64 if it is {@code floating}, else int64; and a column of numbers as it is. */
+  /** Converts to float64 if {@code floating}, else to int64. A column of numbers is unchanged. */
   public static Column of(Column column, boolean floating) {
     if (column.type().form() != ColumnType.Form.OTHER) {
       return column;
@@ -41,7 +41,7 @@ public final class NumberCoercion {
     return Column.ofStacked(column.name(), numbers, column.present(), true);
   }
 
-  /** Is {@link #of} for decimals alone, and leaves any other column as it is. */
+  /** Like {@link #of} for a column of decimals. Any other column is unchanged. */
   public static Column ofDecimals(Column column, boolean floating) {
     return column.type().form() == ColumnType.Form.OTHER
             && column.values().stream().allMatch(each -> each == null || each instanceof BigDecimal)
@@ -77,7 +77,7 @@ public final class NumberCoercion {
     throw refusal(column);
   }
 
-  /** Is for a column of any other type. */
+  /** Returns the error for a column that cannot be read as numbers. */
   public static TensorException refusal(String column) {
     return new TensorException(
         "Column \"%s\" holds no tensors, numbers or arrays of numbers, so it passes through as a list. To collate it, cast it first."

@@ -9,8 +9,8 @@ import org.jspecify.annotations.Nullable;
 
 /** One column of Java objects, such as tensors, boxed numbers or strings. */
 public record ObjectChunk(List<? extends @Nullable Object> values) implements Chunk {
-  /** Points {@code span} at a tensor or a boxed number. */
-  public static void point(Object value, RowPointer span) {
+  /** Points {@code pointer} at a tensor or a boxed number. */
+  public static void point(Object value, RowPointer pointer) {
     TensorView view = value instanceof TensorView tensor ? tensor : Elements.unbox(value);
     if (view == null) {
       throw new TensorException(
@@ -18,7 +18,7 @@ public record ObjectChunk(List<? extends @Nullable Object> values) implements Ch
               + value.getClass().getName()
               + " is no tensor or number. Give every row the same type.");
     }
-    span.point(view);
+    pointer.point(view);
   }
 
   @Override
@@ -32,10 +32,10 @@ public record ObjectChunk(List<? extends @Nullable Object> values) implements Ch
   }
 
   @Override
-  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
+  public boolean locate(int column, int row, RowPointer pointer, @Nullable TensorView fill) {
     Object value = values.get(row);
     if (value != null) {
-      point(value, span);
+      point(value, pointer);
     }
     return value != null;
   }

@@ -16,24 +16,24 @@ final class Padder {
   private static final TensorView FALSE = Cast.scalar(0, DType.BOOL);
   private static final TensorView TRUE = Cast.scalar(1, DType.BOOL);
 
-  private final ColumnCollator packer;
+  private final ColumnCollator collator;
   private final Padding padding;
   private final @Nullable Number nullFill;
   private final RowShapes shapes;
   private final int rank;
   private final int[] axes;
 
-  /** Sees one stretch of a row that is contiguous in the padded row too. */
+  /** Receives a range of a row's elements that is contiguous in the padded row too. */
   private interface Run {
     void accept(int from, long to, int count);
   }
 
-  Padder(ColumnCollator packer, Padding padding, @Nullable Number nullFill) {
+  Padder(ColumnCollator collator, Padding padding, @Nullable Number nullFill) {
     this.nullFill = nullFill;
-    this.packer = packer;
+    this.collator = collator;
     this.padding = padding;
-    this.shapes = packer.survey(nullFill, null);
-    this.rank = packer.check().rankOf(shapes);
+    this.shapes = collator.readShapes(nullFill, null);
+    this.rank = collator.check().rankOf(shapes);
     this.axes = padding.axes().orElseGet(() -> IntStream.range(0, rank).toArray());
     if (shapes.hasMixedRanks()) {
       throw refusal("its rows differ in rank. Reshape them to " + rank + " axes first");
@@ -47,23 +47,23 @@ final class Padder {
 
   PaddedRows pad() {
     int[] shape = paddedShape();
-    packer.checkBatchBytes(shape);
+    collator.checkBatchBytes(shape);
     int rowSize = Shapes.size(DType.BOOL, shape);
     Gather gather = new Gather(shapes.rows());
-    packer.walk(
+    collator.walk(
         nullFill,
         false,
-        (first, count, span) -> {
-          for (int i = 0; span != null && i < count; i++) {
-            int skip = i * span.size;
+        (first, count, pointer) -> {
+          for (int i = 0; pointer != null && i < count; i++) {
+            int skip = i * pointer.size;
             runs(
-                span.shape(),
+                pointer.shape(),
                 shape,
                 (long) (first + i) * rowSize,
-                (from, to, length) -> gather.add(span, skip + from, length, to));
+                (from, to, length) -> gather.add(pointer, skip + from, length, to));
           }
         });
-    TensorView values = packer.run(gather, Shapes.prepend(shapes.rows(), shape), padding.fill());
+    TensorView values = collator.run(gather, Shapes.prepend(shapes.rows(), shape), padding.fill());
     long[] lengths = new long[shapes.rows()];
     Arrays.setAll(
         lengths, row -> shapes.isNull(row) ? 0 : axes.length == 0 ? 1 : shapes.dim(row, axes[0]));
@@ -72,7 +72,7 @@ final class Padder {
 
   private int[] paddedShape() {
     int[] shape = new int[rank];
-    int[] hint = packer.check().spec().shape().orElse(shape);
+    int[] hint = collator.check().spec().shape().orElse(shape);
     for (int axis = 0; axis < rank; axis++) {
       int shortest = Integer.MAX_VALUE;
       int longest = shapes.isAllNull() ? Math.max(0, hint[axis]) : 0;
@@ -99,7 +99,7 @@ final class Padder {
   }
 
   private TensorView mask(int[] shape) {
-    TensorView mask = packer.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
+    TensorView mask = collator.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
     FALSE.repeatInto(mask.buffer(), mask.offset(), mask.size());
     int rowSize = Shapes.size(DType.BOOL, shape);
     for (int row = 0; row < shapes.rows(); row++) {
@@ -145,6 +145,6 @@ final class Padder {
 
   private TensorException refusal(String problem) {
     return new TensorException(
-        "Cannot pad column \"" + packer.check().type().name() + "\": " + problem + ".");
+        "Cannot pad column \"" + collator.check().type().name() + "\": " + problem + ".");
   }
 }

@@ -8,7 +8,7 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A stream that is pulled. The caller owns each item that it takes. */
+/** An iterator with one method. The caller owns each item that it takes. */
 @FunctionalInterface
 public interface PullIterator<T> {
   /** Returns the next item, or null at the end and from then on. */

@@ -5,7 +5,7 @@ import io.sparktensor.internal.tensor.TensorView;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One ragged column whose rows lie end to end: the inside of a {@code Ragged}.
+ * One ragged column whose rows lie end to end. The public {@code Ragged} wraps one.
  *
  * @param values a packed tensor with one axis
  * @param rank the rank of its widest row, or what is known of the column's if every row is null
@@ -22,11 +22,11 @@ public record RaggedChunk(TensorView values, RowShapes shapes, int rank) impleme
   }
 
   @Override
-  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
+  public boolean locate(int column, int row, RowPointer pointer, @Nullable TensorView fill) {
     if (shapes.isNull(row)) {
       return false;
     }
-    span.point(view(row));
+    pointer.point(view(row));
     return true;
   }
 

@@ -47,7 +47,7 @@ public final class RowSelection implements AutoCloseable {
     bytes += rowBytes;
   }
 
-  /** Is {@link #add} for neighbouring rows, at least one. */
+  /** Like {@link #add}, for one or more neighbouring rows. */
   void addAll(Chunk chunk, int from, int to, long allBytes) {
     add(chunk, from, allBytes);
     reserve(size + to - from - 1);
@@ -103,8 +103,8 @@ public final class RowSelection implements AutoCloseable {
   }
 
   /**
-   * Returns {@code total} rows: these over and over, of which the first {@code real} are no filler.
-   * It refuses rows that would take over {@code maxBytes}, before it lists them.
+   * Returns {@code total} rows by repeating these. All after the first {@code real} count as
+   * filler. A result over {@code maxBytes} is refused before it is built.
    */
   public RowSelection filled(int real, int total, long maxBytes) {
     long all = 0;
@@ -172,7 +172,7 @@ public final class RowSelection implements AutoCloseable {
     return some;
   }
 
-  /** Is for chunks that are held as a whole, and not one by one. */
+  /** Runs {@code release} at {@link #close}, for chunks that the caller retains as a group. */
   public void onClose(Runnable release) {
     atClose.add(release);
   }

@@ -102,8 +102,8 @@ public final class RowShapes implements Serializable {
   }
 
   /**
-   * Returns the rows' shape with ANY for the first axis; null if they differ in another, or one is
-   * null.
+   * Returns the rows' common shape, with ANY for the first axis. Returns null if they differ in
+   * another axis, or if a row is null.
    */
   public int @Nullable [] pattern() {
     if (minRank != maxRank || maxRank == 0 || dimOffsets[rows] != rows * maxRank) {

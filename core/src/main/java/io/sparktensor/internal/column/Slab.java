@@ -5,7 +5,9 @@ import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.TensorView;
 
-/** A buffer of a scope that holds tensors of one dtype, so that a GPU can take them in one copy. */
+/**
+ * A buffer of an arena that holds tensors of one dtype, so that a GPU can take them in one copy.
+ */
 public final class Slab {
   private static final int ALIGNMENT = 64;
 

@@ -9,8 +9,8 @@ import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Holds one column to one dtype and, where it must stack, one shape, across all batches of a task.
- * What the column's hint leaves open, its first row settles. Safe for several threads.
+ * Checks that a column keeps one dtype and, if it is stacked, one shape, across all batches of a
+ * task. The first row decides whatever the column's hint leaves open. Safe for several threads.
  */
 public final class SpecCheck {
   private final ColumnType type;

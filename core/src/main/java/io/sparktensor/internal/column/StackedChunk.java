@@ -42,12 +42,12 @@ public final class StackedChunk implements Chunk {
   }
 
   @Override
-  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
+  public boolean locate(int column, int row, RowPointer pointer, @Nullable TensorView fill) {
     if (present != null && !present[row]) {
       return false;
     }
-    span.point(values.region(row * rowSize, rowShape));
-    span.rows = present == null ? rows() - row : 1;
+    pointer.point(values.region(row * rowSize, rowShape));
+    pointer.rows = present == null ? rows() - row : 1;
     return true;
   }
 

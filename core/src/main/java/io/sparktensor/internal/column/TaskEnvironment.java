@@ -5,14 +5,14 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What the engine around a task lends to it.
+ * What a task needs from the engine that runs it, which is Spark or none.
  *
  * @param name names the task's threads and allocator
  * @param maxBytes the limit on its native memory
  * @param context wraps the body of each thread that it starts
  * @param checkAlive throws if the task is being killed
  * @param codec converts the engine's own values to and from Arrow, if it has any
- * @param cores tells how many it can count on just now
+ * @param cores gives the number of cores that the task may use at the moment
  */
 public record TaskEnvironment(
     String name,
@@ -22,7 +22,8 @@ public record TaskEnvironment(
     @Nullable ValueCodec codec,
     IntSupplier cores) {
   /**
-   * Is that of a process with no engine, which shares its machine with a launcher's other ranks.
+   * Returns the environment of a process with no Spark. It divides the machine's cores among the
+   * local ranks of a launcher such as torchrun.
    */
   public static TaskEnvironment alone(String name, long maxBytes) {
     String ranks = System.getenv().getOrDefault("LOCAL_WORLD_SIZE", "").strip();

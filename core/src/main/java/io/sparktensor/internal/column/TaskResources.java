@@ -48,7 +48,7 @@ public final class TaskResources implements AutoCloseable {
     return pool;
   }
 
-  /** Starts the life of one batch, or of a group. */
+  /** Opens the arena of one batch, or of a group of batches. */
   public BatchArena openScope() {
     BatchArena scope = new BatchArena(this);
     open.add(scope);
@@ -62,7 +62,9 @@ public final class TaskResources implements AutoCloseable {
     pool.trim();
   }
 
-  /** Ends the work. What others still hold of its memory stays valid until {@link #close}. */
+  /**
+   * Stops the threads and checks for leaks. Memory still in use stays valid until {@link #close}.
+   */
   public void finish() {
     threads.close();
     checkNoLeak(pool.drain());

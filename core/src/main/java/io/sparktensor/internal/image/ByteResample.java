@@ -9,12 +9,12 @@ import java.nio.ByteOrder;
 import java.util.Arrays;
 
 /**
- * Is {@link Resample} for uint8 of up to 4 channels, in Pillow's fixed point. The JIT uses vector
- * instructions only to combine whole arrays of ints. So a pixel is one int, and the pass across
- * runs on strips of the image that have been turned on their side.
+ * The fast path of {@link Resample}, for uint8 with up to 4 channels. It uses Pillow's fixed-point
+ * arithmetic. The JIT vectorizes only loops over whole int arrays, so each pixel is packed into one
+ * int, and the horizontal pass runs on transposed strips of the image.
  */
 final class ByteResample {
-  static final int MOST_CHANNELS = 4;
+  static final int MAX_CHANNELS = 4;
   private static final int BITS = 22;
 
   /** The most rows in a strip, which is to stay in the cache. */
@@ -47,8 +47,8 @@ final class ByteResample {
     FilterTaps down = new FilterTaps(cut.height(), height, window.top(), window.height(), method);
     FilterTaps across = new FilterTaps(cut.width(), width, window.left(), window.width(), method);
     // The roundings of many weights add up, too.
-    boolean overshoots = method == Interpolation.BICUBIC || down.most + across.most > 1000;
-    Box read = cut.inner(new Box(down.first[0], across.first[0], down.span(), across.span()));
+    boolean overshoots = method == Interpolation.BICUBIC || down.maxTaps + across.maxTaps > 1000;
+    Box read = cut.inner(new Box(down.first[0], across.first[0], down.pointer(), across.pointer()));
     image.read(
         in -> {
           ByteResample resample = new ByteResample(in, image.shape(), overshoots);
@@ -83,7 +83,7 @@ final class ByteResample {
     int pitch = box.width() * channels;
     byte[] strip = new byte[high * pitch + Integer.BYTES];
     // Only the columns that one output draws on are kept.
-    int[][] columns = new int[taps.most][high];
+    int[][] columns = new int[taps.maxTaps][high];
     int[][] rows = new int[box.height()][taps.first.length];
     int[] sum = new int[high];
     int[] pixels = new int[high];
@@ -109,7 +109,7 @@ final class ByteResample {
     return rows;
   }
 
-  /** With fewer than four channels, the next pixel's fill the int, and are never used. */
+  /** Copies a column of pixels. With under four channels, the ints' high bytes are never used. */
   private static void gather(byte[] strip, int start, int pitch, int[] column) {
     for (int y = 0, at = start; y < column.length; y++, at += pitch) {
       column[y] = (int) PIXEL.get(strip, at);
@@ -122,7 +122,7 @@ final class ByteResample {
     }
   }
 
-  /** Gives one channel of the line number {@code at}. {@code lines} may be a ring. */
+  /** Computes one channel of output line {@code at}. {@code lines} may be a ring buffer. */
   private void combine(int[][] lines, FilterTaps taps, int at, int channel, int[] sum) {
     Arrays.fill(sum, 1 << (BITS - 1));
     double[] weights = taps.weights[at];

@@ -6,9 +6,9 @@ import io.sparktensor.Interpolation;
 final class FilterTaps {
   final int[] first;
   final double[][] weights;
-  final int most;
+  final int maxTaps;
 
-  /** Has those of {@code count} outputs from {@code start} on. */
+  /** Computes the taps of {@code count} outputs from {@code start}, for resizing a length. */
   FilterTaps(int from, int to, int start, int count, Interpolation method) {
     double step = (double) from / to;
     double widening = Math.max(1, step);
@@ -37,11 +37,11 @@ final class FilterTaps {
       weights[at] = row;
       longest = Math.max(longest, row.length);
     }
-    most = longest;
+    maxTaps = longest;
   }
 
   /** Returns how many inputs lie from the first that it reads to the last. */
-  int span() {
+  int pointer() {
     int last = first.length - 1;
     return first[last] + weights[last].length - first[0];
   }

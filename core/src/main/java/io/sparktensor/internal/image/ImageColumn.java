@@ -21,7 +21,7 @@ import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Takes the rows of a column through image steps, in parallel, straight into a batch's memory. */
+/** Runs image steps on a column's rows, in parallel, and writes straight into a batch's memory. */
 public final class ImageColumn {
   private final ImageProgram program;
   private final DType dtype;
@@ -29,7 +29,7 @@ public final class ImageColumn {
   /** For each channel and level, the bits of its float. */
   private final int[][] levels;
 
-  /** That of the first image, if the steps leave it open. */
+  /** The height and width of every result. If the steps do not fix it, the first image does. */
   private final AtomicReference<List<Integer>> size;
 
   private record Planned(TensorView image, ImagePlan plan) {
@@ -59,7 +59,7 @@ public final class ImageColumn {
   /**
    * Returns the images under a new name. A refusal of some rows has {@link BadRows} as its cause.
    *
-   * @param seeds gives each row's
+   * @param seeds gives the random seed of each row
    * @param keepsNulls whether a null row stays null, and is not refused
    */
   public Column apply(

@@ -7,7 +7,7 @@ import java.io.EOFException;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** One file. Its size is known before a JPEG is decoded, so that its reduction can be chosen. */
+/** Decodes one file. A JPEG's size is known beforehand, so that a reduction can be chosen. */
 public final class ImageDecoder {
   private static final String REMEDY = "Repair or remove it";
 
@@ -48,9 +48,12 @@ public final class ImageDecoder {
     return stored(orientation > 4 ? 0 : 1);
   }
 
-  /** Only libjpeg-turbo reduces. {@code brief} pixels last until this thread decodes again. */
-  TensorView pixels(int reduction, boolean brief) {
-    TensorView pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, brief);
+  /**
+   * Returns the pixels, shrunk by {@code reduction} if libjpeg-turbo decodes them. If {@code
+   * temporary}, they are valid only until this thread decodes again.
+   */
+  TensorView pixels(int reduction, boolean temporary) {
+    TensorView pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, temporary);
     return Geometry.upright(pixels == null ? byImageIo() : pixels, orientation).packed();
   }
 

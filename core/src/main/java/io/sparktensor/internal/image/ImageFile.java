@@ -12,9 +12,9 @@ import java.util.List;
 import java.util.Set;
 import java.util.zip.CRC32;
 
-/** An image file, with what lies around its pixels read. ImageIO ignores EXIF and checksums. */
+/** Parses an image file's header and metadata, since ImageIO ignores EXIF and checksums. */
 final class ImageFile {
-  /** Where Pillow too refuses a file: a few bytes can claim any size. */
+  /** The same limit as Pillow's. A few bytes can claim any size. */
   private static final long MAX_PIXELS = 180_000_000;
 
   private static final byte[] JPEG = HexFormat.of().parseHex("ffd8ff");
@@ -37,7 +37,7 @@ final class ImageFile {
   private static final int WEBP_PROFILE = 0x20;
   private static final int WEBP_ALPHA = 0x10;
 
-  /** It is told by the first bytes, since names often lie. */
+  /** A file's format, which is detected from its first bytes, since names often lie. */
   enum Format {
     JPEG,
     PNG,
@@ -59,7 +59,7 @@ final class ImageFile {
   boolean isYcck;
 
   /**
-   * The file, with its colour profile hidden, and the parts that libjpeg or libpng would ignore.
+   * The file to decode. Its colour profile, and parts that libjpeg or libpng ignore, are hidden.
    */
   byte[] bytes;
 

@@ -2,14 +2,16 @@ package io.sparktensor.internal.image;
 
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.tensor.Box;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
 import java.util.function.IntUnaryOperator;
 
-/** Where one image is cut, resized and flipped. It is Python's {@code _geometry}, draw for draw. */
+/**
+ * Decides where one image is cropped, resized and flipped. It draws the same random numbers, in the
+ * same order, as the Python package.
+ */
 final class ImagePlan {
   private static final int TRIES = 10;
 
@@ -28,11 +30,11 @@ final class ImagePlan {
       if (gap == 0 || method == Interpolation.NEAREST) {
         return 1;
       }
-      double room = Math.min((double) cut.height() / height, (double) cut.width() / width) / gap;
-      return Integer.highestOneBit((int) Math.max(1, Math.min(8, room)));
+      double space = Math.min((double) cut.height() / height, (double) cut.width() / width) / gap;
+      return Integer.highestOneBit((int) Math.max(1, Math.min(8, space)));
     }
 
-    /** Returns the same for a smaller form of the image. */
+    /** Returns this stage for an image that was decoded at a reduced size. */
     Stage reduced(int wholeHeight, int wholeWidth, int[] smaller) {
       int bottom = scaled(cut.top() + cut.height(), smaller[0], wholeHeight);
       int right = scaled(cut.left() + cut.width(), smaller[1], wholeWidth);
@@ -62,20 +64,20 @@ final class ImagePlan {
     return stages.get(stages.size() - 1);
   }
 
-  private void add(GeometryStep move) {
+  private void add(GeometryStep step) {
     int height = last().window().height();
     int width = last().window().width();
-    if (move instanceof GeometryStep.Resize resize) {
+    if (step instanceof GeometryStep.Resize resize) {
       resize(resize.of(height, width), resize.method());
-    } else if (move instanceof GeometryStep.CenterCrop crop) {
+    } else if (step instanceof GeometryStep.CenterCrop crop) {
       // An odd margin is halved to the even number, as torchvision does it.
       crop(crop.size(), margin -> (int) Math.rint(margin / 2.0));
-    } else if (move instanceof GeometryStep.RandomCrop crop) {
+    } else if (step instanceof GeometryStep.RandomCrop crop) {
       crop(crop.size(), margin -> (int) (uniform() * (margin + 1)));
-    } else if (move instanceof GeometryStep.RandomResizedCrop crop) {
+    } else if (step instanceof GeometryStep.RandomResizedCrop crop) {
       stages.set(stages.size() - 1, last().cropped(area(crop, height, width)));
       resize(crop.size(), crop.method());
-    } else if (move instanceof GeometryStep.RandomFlip flip) {
+    } else if (step instanceof GeometryStep.RandomFlip flip) {
       flips ^= uniform() < flip.p();
     }
   }
@@ -103,7 +105,7 @@ final class ImagePlan {
         new Stage(cut, size.get(0), size.get(1), method, Box.whole(size.get(0), size.get(1))));
   }
 
-  /** Has torchvision's distribution: the first of ten tries that fits, or else the centre. */
+  /** Draws a crop as torchvision does: the first of ten tries that fits, or else the centre. */
   private Box area(GeometryStep.RandomResizedCrop crop, int height, int width) {
     double[] drawn = new double[2 * TRIES + 2];
     Arrays.setAll(drawn, unused -> uniform());

@@ -10,7 +10,7 @@ import java.util.Collections;
 import java.util.List;
 
 /**
- * The inside of an {@code ImageSteps}, and its stored form.
+ * The settings that a public {@code ImageSteps} wraps. Its JSON is their stored form.
  *
  * @param reducingGap 0 to decode every JPEG in full
  * @param mean one for each channel, or none
@@ -58,18 +58,18 @@ public record ImageProgram(
   /** Returns the height and width of every result; nothing if those depend on the image. */
   public List<Integer> size() {
     List<Integer> known = List.of();
-    for (GeometryStep move : moves) {
-      if (move instanceof GeometryStep.Resize resize) {
+    for (GeometryStep step : moves) {
+      if (step instanceof GeometryStep.Resize resize) {
         if (resize.size().size() == 2) {
           known = resize.size();
         } else if (!known.isEmpty()) {
           known = resize.of(known.get(0), known.get(1));
         }
-      } else if (move instanceof GeometryStep.CenterCrop crop) {
+      } else if (step instanceof GeometryStep.CenterCrop crop) {
         known = crop.size();
-      } else if (move instanceof GeometryStep.RandomCrop crop) {
+      } else if (step instanceof GeometryStep.RandomCrop crop) {
         known = crop.size();
-      } else if (move instanceof GeometryStep.RandomResizedCrop crop) {
+      } else if (step instanceof GeometryStep.RandomResizedCrop crop) {
         known = crop.size();
       }
     }
@@ -89,24 +89,24 @@ public record ImageProgram(
 
   public ImageProgram withoutRandom() {
     List<GeometryStep> fixed = new ArrayList<>();
-    for (GeometryStep move : moves) {
-      if (move instanceof GeometryStep.RandomResizedCrop crop) {
+    for (GeometryStep step : moves) {
+      if (step instanceof GeometryStep.RandomResizedCrop crop) {
         fixed.add(
             new GeometryStep.Resize(List.of(Collections.max(crop.size()) * 8 / 7), crop.method()));
         fixed.add(new GeometryStep.CenterCrop(crop.size()));
-      } else if (move instanceof GeometryStep.RandomCrop crop) {
+      } else if (step instanceof GeometryStep.RandomCrop crop) {
         fixed.add(new GeometryStep.CenterCrop(crop.size()));
-      } else if (!(move instanceof GeometryStep.RandomFlip)) {
-        fixed.add(move);
+      } else if (!(step instanceof GeometryStep.RandomFlip)) {
+        fixed.add(step);
       }
     }
     return new ImageProgram(
         mode, upright, reducingGap, List.copyOf(fixed), mean, std, dtype, channelsLast);
   }
 
-  private static boolean blends(GeometryStep move) {
-    return (move instanceof GeometryStep.Resize resize && resize.method() != Interpolation.NEAREST)
-        || (move instanceof GeometryStep.RandomResizedCrop crop
+  private static boolean blends(GeometryStep step) {
+    return (step instanceof GeometryStep.Resize resize && resize.method() != Interpolation.NEAREST)
+        || (step instanceof GeometryStep.RandomResizedCrop crop
             && crop.method() != Interpolation.NEAREST);
   }
 }

@@ -95,7 +95,7 @@ final class ImageReaders {
     return new BufferedImage(palette, screen, false, null);
   }
 
-  /** So may that of an animated WebP. */
+  /** An animated WebP's first frame may also cover only a part of its picture. */
   private static BufferedImage onCanvas(BufferedImage frame, ImageFile file) {
     int width = frame.getWidth();
     int height = frame.getHeight();

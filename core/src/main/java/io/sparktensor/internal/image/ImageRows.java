@@ -14,7 +14,10 @@ final class ImageRows {
   private final int[][] levels;
   private final byte[] line;
 
-  /** {@code levels} has the bits of each channel's floats; uint8 needs none, and channels first. */
+  /**
+   * {@code levels} maps each channel's 256 levels to the bits of a float, unless the result is
+   * uint8.
+   */
   ImageRows(TensorView out, Box size, boolean channelsLast, boolean flipped, int[][] levels) {
     this.out = out.bytes();
     this.height = size.height();

@@ -27,7 +27,7 @@ final class Resample {
     }
     TensorView result = Cells.allocate(image.dtype(), shape);
     if (image.dtype() == DType.UINT8
-        && result.size() / height / width <= ByteResample.MOST_CHANNELS) {
+        && result.size() / height / width <= ByteResample.MAX_CHANNELS) {
       Box whole = Box.whole(image.shape()[0], image.shape()[1]);
       ImageRows rows = ImageRows.interleaved(result);
       ByteResample.of(image, whole, height, width, Box.whole(height, width), method, rows);
@@ -69,7 +69,7 @@ final class Resample {
     FilterTaps across = new FilterTaps(from[1], result.shape()[1], 0, result.shape()[1], method);
     double[] source = new double[from[1] * channels];
     double[] sum = new double[result.shape()[1] * channels];
-    double[][] recent = new double[down.most][sum.length];
+    double[][] recent = new double[down.maxTaps][sum.length];
     long[] whole = new long[sum.length];
     Cast narrow = new Cast(dtype);
     ByteBuffer wide = TensorView.wrap(new byte[dtype.isFloating() ? sum.length * Double.BYTES : 0]);
@@ -79,12 +79,12 @@ final class Resample {
       double[] weights = down.weights[y];
       for (; next < down.first[y] + weights.length; next++) {
         KernelBuffers.read(dtype, in, next * source.length * dtype.bytes(), source, source.length);
-        across.apply(source, recent[next % down.most], channels);
-        settle(recent[next % down.most], dtype);
+        across.apply(source, recent[next % down.maxTaps], channels);
+        roundToRange(recent[next % down.maxTaps], dtype);
       }
       Arrays.fill(sum, 0);
       for (int tap = 0; tap < weights.length; tap++) {
-        double[] row = recent[(down.first[y] + tap) % down.most];
+        double[] row = recent[(down.first[y] + tap) % down.maxTaps];
         double weight = weights[tap];
         for (int i = 0; i < sum.length; i++) {
           sum[i] += weight * row[i];
@@ -95,7 +95,7 @@ final class Resample {
         KernelBuffers.write(DType.FLOAT64, sum, wide, 0, sum.length);
         narrow.convert(DType.FLOAT64, wide, 0, out, at, sum.length);
       } else {
-        settle(sum, dtype);
+        roundToRange(sum, dtype);
         for (int i = 0; i < sum.length; i++) {
           whole[i] =
               sum[i] < 0x1p63 || dtype != DType.UINT64
@@ -108,7 +108,7 @@ final class Resample {
   }
 
   /** Rounds to values that an integer dtype holds. A bicubic filter overshoots at edges. */
-  private static void settle(double[] values, DType dtype) {
+  private static void roundToRange(double[] values, DType dtype) {
     if (dtype.isFloating()) {
       return;
     }

@@ -27,7 +27,7 @@ final class TurboJpeg {
   private static final ThreadLocal<ByteBuffer> SCRATCH =
       ThreadLocal.withInitial(() -> ByteBuffer.allocateDirect(0));
 
-  private static final int MOST_SCRATCH = 4 << 20;
+  private static final int MAX_SCRATCH_BYTES = 4 << 20;
   private static final Logger LOG = LoggerFactory.getLogger(TurboJpeg.class);
   private static final AtomicBoolean WARNED = new AtomicBoolean();
   private static final @Nullable Api API = load();
@@ -64,11 +64,11 @@ final class TurboJpeg {
 
   /**
    * Returns RGB at 1/2, 1/4 or 1/8 of the size, rounded up, or in full. It returns null for a file
-   * that it has any doubt about, so that ImageIO alone says what is damage.
+   * that it has any doubt about, so that ImageIO alone decides which files are damaged.
    *
-   * @param brief whether the result need last only until this thread's next call
+   * @param temporary whether the result need last only until this thread's next call
    */
-  static @Nullable TensorView decode(ImageFile file, int reduction, boolean brief) {
+  static @Nullable TensorView decode(ImageFile file, int reduction, boolean temporary) {
     if (API == null) {
       if (reduction > 1 && !WARNED.getAndSet(true)) {
         LOG.warn(
@@ -80,9 +80,9 @@ final class TurboJpeg {
     int width = (file.width + reduction - 1) / reduction;
     int[] shape = {height, width, 3};
     int size = Shapes.size(DType.UINT8, shape);
-    boolean reuses = brief && size <= MOST_SCRATCH;
+    boolean reuses = temporary && size <= MAX_SCRATCH_BYTES;
     if (reuses && SCRATCH.get().capacity() < size) {
-      SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MOST_SCRATCH, 2 * size)));
+      SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MAX_SCRATCH_BYTES, 2 * size)));
     }
     TensorView pixels =
         reuses
@@ -91,7 +91,7 @@ final class TurboJpeg {
     return Binding.decode(API, file.bytes, pixels) ? pixels : null;
   }
 
-  /** All that links to JNA. */
+  /** The only code that links to JNA, so that the outer class loads without it. */
   private static final class Binding {
     static Api load() {
       return Native.load("turbojpeg", Api.class);

@@ -14,7 +14,7 @@ public enum Arithmetic {
   MULTIPLY,
   DIVIDE;
 
-  /** From the narrowest up: a result takes the first that holds both operands. */
+  /** The dtypes that a result may be promoted to, narrowest first. */
   private static final List<DType> PROMOTIONS =
       List.of(DType.INT8, DType.INT16, DType.INT32, DType.INT64, DType.FLOAT32);
 

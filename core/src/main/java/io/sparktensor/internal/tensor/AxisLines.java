@@ -21,12 +21,12 @@ record AxisLines(TensorView packed, int count, int length, int axis) {
         at);
   }
 
-  /** Gives one value for each line the shape of the tensor without the axis. */
+  /** Reshapes one value per line to the tensor's shape without the axis. */
   TensorView reduced(TensorView values) {
     return values.reshape(Arrays.copyOf(packed.shape(), packed.rank() - 1));
   }
 
-  /** Gives new lines of some length the tensor's other axes, and puts theirs back in its place. */
+  /** Reshapes lines of {@code newLength} to a tensor, with their axis back in its place. */
   TensorView restored(TensorView values, int newLength) {
     int[] shape = packed.shape().clone();
     shape[shape.length - 1] = newLength;

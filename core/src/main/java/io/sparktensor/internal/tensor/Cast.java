@@ -54,7 +54,8 @@ public final class Cast {
   }
 
   /**
-   * Is {@link #scalar} for a lower or upper limit, which may lie beyond the dtype on its own side.
+   * Like {@link #scalar}, for a lower or upper bound. A lower bound below the dtype's range, or an
+   * upper bound above it, is clamped.
    */
   public static TensorView bound(Number value, DType to, boolean lower) {
     if (to.isFloating()) {

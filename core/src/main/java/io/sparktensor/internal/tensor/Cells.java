@@ -56,14 +56,14 @@ public final class Cells {
 
   /** Returns the tensor in a form that owns its memory and that {@link #encode} need not copy. */
   public static TensorView own(TensorView view) {
-    return isWholeCell(view) ? view : behindHeader(view.dtype(), view.shape(), encode(view));
+    return isWholeCell(view) ? view : viewOfCell(view.dtype(), view.shape(), encode(view));
   }
 
-  /** Returns zeros behind a header, for the caller to fill. */
+  /** Returns zeros that follow a cell's header, for the caller to fill. */
   public static TensorView allocate(DType dtype, int[] shape) {
     byte[] cell =
         HeapGuard.allocate(headerSize(shape.length) + Shapes.size(dtype, shape) * dtype.bytes());
-    TensorView view = behindHeader(dtype, shape, cell);
+    TensorView view = viewOfCell(dtype, shape, cell);
     writeHeader(dtype, shape, view.buffer());
     return view;
   }
@@ -84,13 +84,13 @@ public final class Cells {
 
   /** Returns a view of the cell, which must not change afterwards. */
   public static TensorView decode(byte[] cell) {
-    RowPointer span = new RowPointer();
-    locate(TensorView.wrap(cell), 0, cell.length, span);
-    return span.view();
+    RowPointer pointer = new RowPointer();
+    locate(TensorView.wrap(cell), 0, cell.length, pointer);
+    return pointer.view();
   }
 
-  /** Checks the header of the cell at {@code start} and points {@code span} at its elements. */
-  public static void locate(ByteBuffer buffer, int start, int length, RowPointer span) {
+  /** Checks the header of the cell at {@code start} and points {@code pointer} at its elements. */
+  public static void locate(ByteBuffer buffer, int start, int length, RowPointer pointer) {
     if (length < PREFIX || buffer.get(start) != MAGIC) {
       throw damaged("its " + length + " bytes do not start with a tensor header");
     }
@@ -111,7 +111,7 @@ public final class Cells {
     boolean empty = false;
     for (int axis = 0; axis < rank; axis++) {
       int dim = buffer.getInt(start + headerSize(axis));
-      span.dims[axis] = dim;
+      pointer.dims[axis] = dim;
       empty |= dim == 0;
       bytes *= Math.max(dim, 1);
       if (dim < 0 || bytes > Shapes.MAX_BYTES) {
@@ -119,11 +119,11 @@ public final class Cells {
       }
     }
     int expected = empty ? 0 : (int) bytes;
-    span.rank = rank;
-    span.point(dtype, buffer, start + header, expected / dtype.bytes());
+    pointer.rank = rank;
+    pointer.point(dtype, buffer, start + header, expected / dtype.bytes());
     if (expected != length - header) {
       throw damaged(
-          "%s needs %d bytes of data, and it has %d".formatted(span, expected, length - header));
+          "%s needs %d bytes of data, and it has %d".formatted(pointer, expected, length - header));
     }
   }
 
@@ -148,7 +148,7 @@ public final class Cells {
     return true;
   }
 
-  private static TensorView behindHeader(DType dtype, int[] shape, byte[] cell) {
+  private static TensorView viewOfCell(DType dtype, int[] shape, byte[] cell) {
     return new TensorView(
         dtype, shape, TensorView.wrap(cell), headerSize(shape.length), Lease.FOREVER);
   }

@@ -56,7 +56,7 @@ public final class ElementStatistic {
     return merge(one);
   }
 
-  /** Returns the merged summary, which is this one or the other, changed. */
+  /** Returns the statistic over the rows of both. It reuses, and changes, one of the two. */
   public ElementStatistic merge(ElementStatistic other) {
     if (count == 0 || other.count == 0) {
       return count == 0 ? other : this;

@@ -3,7 +3,10 @@ package io.sparktensor.internal.tensor;
 import io.sparktensor.TensorException;
 import org.jspecify.annotations.Nullable;
 
-/** Refuses what the heap cannot take, since running it out ends an executor or the driver. */
+/**
+ * Refuses values that the heap cannot hold, since running out of memory ends an executor or the
+ * driver.
+ */
 public final class HeapGuard {
   /** Beside a value, Spark holds a row buffer of twice its size, and a copy from that. */
   private static final int COPIES = 5;
@@ -21,7 +24,7 @@ public final class HeapGuard {
     }
   }
 
-  /** Returns a cell, or any other of Catalyst's values, that Spark can pass on. */
+  /** Returns its argument, after checking that Spark can pass it on if it is a cell. */
   public static <T extends @Nullable Object> T carried(T value) {
     if (value instanceof byte[] cell) {
       checkCarries("A cell", cell.length);
@@ -37,7 +40,7 @@ public final class HeapGuard {
     }
   }
 
-  /** It has no cause: Spark ends a JVM that has an {@link OutOfMemoryError} among the causes. */
+  /** Returns an error with no cause, since Spark exits on an {@link OutOfMemoryError} cause. */
   public static TensorException refusal(String problem) {
     return new TensorException(
         "%s, and this JVM's heap has %d MiB. Make it smaller, or raise spark.executor.memory; on the driver and in local mode, spark.driver.memory; without Spark, -Xmx."

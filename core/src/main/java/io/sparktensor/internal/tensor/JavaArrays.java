@@ -35,7 +35,7 @@ public final class JavaArrays {
     return DTYPES.get(primitive);
   }
 
-  /** Returns room for {@code size} elements in a shape; no lengths mean one axis. */
+  /** Allocates a cell of {@code size} elements in a shape; no lengths mean one axis. */
   public static TensorView allocate(DType dtype, int size, int[] shape) {
     return Cells.allocate(
         dtype, shape.length == 0 ? new int[] {size} : Shapes.resolve(dtype, shape, size));

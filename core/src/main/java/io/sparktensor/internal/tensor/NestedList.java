@@ -1,6 +1,5 @@
 package io.sparktensor.internal.tensor;
 
-
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import java.math.BigDecimal;
@@ -8,7 +7,7 @@ import java.nio.DoubleBuffer;
 import java.util.function.IntToDoubleFunction;
 import org.jspecify.annotations.Nullable;
 
-/** A list of numbers or of other lists, as any engine holds it, on its way to a tensor. */
+/** Reads nested lists of numbers, however they are stored, and copies them into a tensor. */
 public interface NestedList {
   int length();
 

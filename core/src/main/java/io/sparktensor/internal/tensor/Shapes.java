@@ -9,7 +9,7 @@ import java.util.StringJoiner;
 /** Arithmetic on shapes, and the limits that every tensor obeys. */
 public final class Shapes {
 
-  /** What is left of Java's largest array beside a cell's header. */
+  /** The most bytes in a tensor: Java's largest array, less space for a cell's header. */
   public static final int MAX_BYTES = Integer.MAX_VALUE - 1023;
 
   private Shapes() {}
@@ -72,7 +72,10 @@ public final class Shapes {
     return true;
   }
 
-  /** Writes the shape of a row from a pattern with one ANY at most, and returns its rank. */
+  /**
+   * Writes the shape that has {@code size} elements and fits a pattern with at most one ANY into
+   * {@code dims}, and returns its rank.
+   */
   public static int complete(int[] pattern, int size, int[] dims) {
     int known = 1;
     int free = -1;

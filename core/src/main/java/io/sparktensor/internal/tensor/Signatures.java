@@ -13,7 +13,9 @@ public final class Signatures {
 
   private Signatures() {}
 
-  /** Returns as much of a signature as can be true of a kind. */
+  /**
+   * Returns the spec of a signature, without any part that is malformed or impossible for the kind.
+   */
   public static TensorSpec parse(TensorKind kind, String signature) {
     TensorSpec spec = TensorSpec.of(kind);
     Matcher hint = SIGNATURE.matcher(signature);

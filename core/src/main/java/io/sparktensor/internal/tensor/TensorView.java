@@ -10,9 +10,9 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Elements of one dtype in a little-endian buffer: the inside of a {@code Tensor}. The buffer is
- * shared, so it is only ever addressed by absolute index, and arrays are not copied on the way in
- * or out.
+ * Elements of one dtype in a little-endian buffer. The public {@code Tensor} wraps one. The buffer
+ * is shared, so it is only ever addressed by absolute index, and arrays are not copied on the way
+ * in or out.
  */
 public final class TensorView {
   private final DType dtype;

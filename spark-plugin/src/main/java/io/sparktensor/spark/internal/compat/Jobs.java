@@ -4,7 +4,7 @@ import java.util.UUID;
 import java.util.function.Supplier;
 import org.apache.spark.SparkContext;
 
-/** Spark lets a job run on when the thread that waits for it is interrupted. */
+/** Cancels jobs, which Spark lets run on when the thread that waits for them is interrupted. */
 public final class Jobs {
   private Jobs() {}
 

@@ -4,7 +4,7 @@ import io.sparktensor.TensorException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tells a jar that was built for another Spark or Scala, which would fail later on some missing
+ * Detects a jar that was built for another Spark or Scala, which would fail later on some missing
  * method.
  */
 public final class RightJar {

@@ -6,7 +6,7 @@ import org.apache.spark.TaskContext$;
 import org.apache.spark.resource.ResourceInformation;
 import org.jspecify.annotations.Nullable;
 
-/** What a running task tells the threads that work for it. */
+/** Gives a Spark task's context to the threads that work for it. */
 public final class Tasks {
   private Tasks() {}
 

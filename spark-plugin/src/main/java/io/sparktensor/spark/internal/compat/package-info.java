@@ -1,4 +1,4 @@
-/** What differs between Sparks, and the few internals of its scheduler and rows that all share. */
+/** Wraps what differs between Spark releases, and the internals of its scheduler and rows. */
 @NullMarked
 package io.sparktensor.spark.internal.compat;
 

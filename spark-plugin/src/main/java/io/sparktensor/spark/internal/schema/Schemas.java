@@ -32,7 +32,7 @@ public final class Schemas {
   /** The one column of a pure tensor dataset. */
   public static final String VALUE = "value";
 
-  /** What uint64 becomes, and so what converts back to it. */
+  /** The Spark type that uint64 converts to and from. */
   public static final DataType UINT64 = DataTypes.createDecimalType(20, 0);
 
   private static final Map<DataType, DType> NUMBERS =

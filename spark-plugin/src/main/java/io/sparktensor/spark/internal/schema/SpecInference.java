@@ -132,7 +132,7 @@ public final class SpecInference {
     }
   }
 
-  /** What some rows of a column have in common. */
+  /** The dtype and shape that the rows seen so far have in common. */
   private static final class Common implements Serializable {
     @Serial private static final long serialVersionUID = 1;
 

@@ -23,7 +23,7 @@ public final class HadoopBytes implements OpenFile {
     return size;
   }
 
-  /** By a seek and not a positioned read, which opens a local file anew each time. */
+  /** Seeks and reads, since Hadoop's positioned read opens a local file anew each time. */
   @Override
   public void readFully(long position, byte[] into, int offset, int length) throws IOException {
     if (length > 0) {

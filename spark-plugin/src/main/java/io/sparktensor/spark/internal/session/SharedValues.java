@@ -34,14 +34,14 @@ public final class SharedValues {
   /** The entry whose factory this thread is running. */
   private static final ThreadLocal<@Nullable Entry> MAKING = new ThreadLocal<>();
 
-  /** Holds what is asked for on the driver, and never lets go. */
+  /** The holder of values that are asked for on the driver. It never releases them. */
   private static final Object DRIVER = new Object();
 
   static {
     Runtime.getRuntime()
         .addShutdownHook(
             new Thread(
-                () -> ENTRIES.values().forEach(entry -> entry.expire(entry.arrivals.get()))));
+                () -> ENTRIES.values().forEach(entry -> entry.expire(entry.acquisitions.get()))));
   }
 
   private SharedValues() {}
@@ -78,8 +78,8 @@ public final class SharedValues {
     private final Set<Object> holders = new HashSet<>();
     private final List<Entry> needed = new ArrayList<>();
 
-    /** Lets a timer tell whether anyone came since it was set. */
-    private final AtomicLong arrivals = new AtomicLong();
+    /** Counts new holders, so that a timer can tell whether the value was used since it was set. */
+    private final AtomicLong acquisitions = new AtomicLong();
 
     private @Nullable Object value;
     private boolean closed;
@@ -101,7 +101,7 @@ public final class SharedValues {
       Object holder =
           asking != null ? asking : task != null ? (Object) task.taskAttemptId() : DRIVER;
       if (holders.add(holder)) {
-        arrivals.incrementAndGet();
+        acquisitions.incrementAndGet();
         if (asking != null) {
           asking.needed.add(this);
         } else if (task != null) {
@@ -128,18 +128,18 @@ public final class SharedValues {
 
     private synchronized void leave(Object holder) {
       holders.remove(holder);
-      long arrived = arrivals.get();
+      long seen = acquisitions.get();
       if (holders.isEmpty() && keepIdle.isZero()) {
         close();
       } else if (holders.isEmpty()) {
         CompletableFuture.delayedExecutor(keepIdle.toMillis(), TimeUnit.MILLISECONDS)
-            .execute(() -> expire(arrived));
+            .execute(() -> expire(seen));
       }
     }
 
-    synchronized void expire(long arrived) {
+    synchronized void expire(long seen) {
       try {
-        if (arrivals.get() == arrived && holders.isEmpty()) {
+        if (acquisitions.get() == seen && holders.isEmpty()) {
           close();
         }
       } catch (RuntimeException e) {

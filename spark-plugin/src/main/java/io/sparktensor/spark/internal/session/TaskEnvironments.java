@@ -41,10 +41,10 @@ public record TaskEnvironments(long maxBytes, String timeZone) implements Serial
 
   /** Returns native memory that lasts until the running task ends. */
   public BufferPool taskPool() {
-    TaskResources workspace = new TaskResources(current(), 1, PageableMemory.INSTANCE);
+    TaskResources resources = new TaskResources(current(), 1, PageableMemory.INSTANCE);
     TaskContext.get()
-        .addTaskCompletionListener((TaskCompletionListener) ended -> workspace.close());
-    return workspace.pool();
+        .addTaskCompletionListener((TaskCompletionListener) ended -> resources.close());
+    return resources.pool();
   }
 
   public TaskEnvironment current() {

@@ -1,4 +1,4 @@
-/** What a session lends to a job: its settings, its file systems and room for shared values. */
+/** Settings, files, task environments and shared values of a Spark session. */
 @NullMarked
 package io.sparktensor.spark.internal.session;
 

@@ -9,8 +9,11 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads a partition into blocks that end between batches, so that a batch is a view of one. */
 final class BatchBlocks implements PullIterator<Block> {
-  /** A slow query's blocks are one batch each, since a limit may need no more. */
-  private static final long PATIENCE_NANOS = 2_000_000;
+  /**
+   * How long to read more batches into one block. A slow query's blocks are thus one batch each,
+   * since a limit may need no more.
+   */
+  private static final long MAX_WAIT_NANOS = 2_000_000;
 
   private final RowReader reader;
   private final BatchOptions batching;
@@ -50,6 +53,6 @@ final class BatchBlocks implements PullIterator<Block> {
     }
     return builder.rows() % batching.batchSize() != 0
         || (builder.bytes() + builder.rows() < blockBytes
-            && System.nanoTime() - start < PATIENCE_NANOS);
+            && System.nanoTime() - start < MAX_WAIT_NANOS);
   }
 }

@@ -18,13 +18,13 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 
-/** A user's function of any form, as one from a batch to the batches that it gives, in order. */
+/** Maps one batch to any number of batches. Every kind of user function is adapted to this. */
 public interface BatchFunction extends Serializable {
   List<Batch> apply(Batch input) throws Exception;
 
   /**
-   * A step in two halves, of which the second runs on another thread, beside the next batch's
-   * first.
+   * A function in two halves. {@code ready} prepares a batch and returns the second half, which
+   * runs on another thread while the next batch is prepared.
    */
   interface Overlapping extends BatchFunction {
     Callable<List<Batch>> ready(Batch input) throws Exception;
@@ -40,7 +40,7 @@ public interface BatchFunction extends Serializable {
     return "a Java function";
   }
 
-  /** Returns the memory that its batches are gathered into. It is asked in the task. */
+  /** Returns the memory that its batches are gathered into. It is called in the task. */
   default HostMemory staging() {
     return PageableMemory.INSTANCE;
   }

@@ -43,7 +43,10 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
-/** Plans a step over batches: on columns where that is possible, and else on {@code Row}s. */
+/**
+ * Plans a {@link BatchFunction} over a DataFrame: on columns where that is possible, and else on
+ * {@code Row}s, which needs only Spark's public API.
+ */
 public final class BatchMapping {
   /** The sample is one batch of at most this many rows, and more only while a type is unknown. */
   private static final int SAMPLE_ROWS = 256;
@@ -113,8 +116,8 @@ public final class BatchMapping {
   }
 
   /**
-   * Runs the step on one batch, on an executor, and returns the schema of its result; nothing for a
-   * stream or when no result shows one.
+   * Runs the function on one batch, on an executor, and returns the schema of its result; nothing
+   * for a stream or when no result shows one.
    *
    * @param rowKind the kind of a row function's result, which has no form to show it
    */
@@ -143,7 +146,7 @@ public final class BatchMapping {
         .map(json -> (StructType) DataType.fromJson(json));
   }
 
-  /** Returns the tallies of all rows, from one pass. Those that are given must be empty. */
+  /** Adds all rows to statistics that start empty, in one pass, and returns them. */
   public <T extends ColumnStatistics<T>> List<T> tally(List<T> empty) {
     BatchOptions input = batching;
     List<T> start = new ArrayList<>(empty);

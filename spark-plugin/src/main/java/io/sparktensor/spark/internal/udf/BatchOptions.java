@@ -13,7 +13,7 @@ import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How a step takes its input, as it travels to executors.
+ * Says how an operator's input is cut into batches. It is sent to executors.
  *
  * @param resources what the tasks of its stage need, if that is not the default
  */
@@ -33,7 +33,7 @@ public record BatchOptions(
     return new Batcher(chunks::next, batchSize, maxBytes, Batcher.Overflow.SPLIT);
   }
 
-  /** Each call gives another, whose blocks do not mix with this one's. */
+  /** Returns a new block schema. Blocks of different instances cannot be mixed. */
   public BlockSchema blocksOf(StructType columns) {
     return new BlockSchema(new SparkColumns(columns, hosts.timeZone()), List.of());
   }

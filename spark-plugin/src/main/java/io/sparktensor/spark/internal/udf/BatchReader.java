@@ -25,16 +25,16 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.util.TaskCompletionListener;
 import org.jspecify.annotations.Nullable;
 
-/** Runs a step on each batch of one partition, in memory that later batches reuse. */
+/** Runs a function on each batch of one partition, in memory that later batches reuse. */
 final class BatchReader implements AutoCloseable {
-  private final TaskResources workspace;
+  private final TaskResources resources;
   private final List<SpecCheck> checks;
   private final Batcher batcher;
-  private final BatchFunction step;
+  private final BatchFunction function;
   private @Nullable Started ahead;
 
-  /** A batch that a step was given. */
-  record Given(RowSelection rows, BatchArena scope) implements AutoCloseable {
+  /** The rows and the memory of a batch that the function was given. */
+  record InputBatch(RowSelection rows, BatchArena scope) implements AutoCloseable {
     @Override
     public void close() {
       scope.close();
@@ -42,37 +42,38 @@ final class BatchReader implements AutoCloseable {
     }
   }
 
-  private record Started(Given given, Future<List<Batch>> outputs) {}
+  private record Started(InputBatch given, Future<List<Batch>> outputs) {}
 
-  BatchReader(BatchOptions batching, PullIterator<? extends Chunk> input, BatchFunction step) {
+  BatchReader(BatchOptions batching, PullIterator<? extends Chunk> input, BatchFunction function) {
     Telemetry.optOut();
-    this.step = step;
+    this.function = function;
     this.checks = Schemas.columns(batching.schema()).stream().map(SpecCheck::new).toList();
     this.batcher = batching.batcher(input);
     TaskEnvironment host = batching.hosts().current();
-    this.workspace = new TaskResources(host, TaskResources.defaultThreads(host), step.staging());
+    this.resources =
+        new TaskResources(host, TaskResources.defaultThreads(host), function.staging());
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }
 
   BufferPool pool() {
-    return workspace.pool();
+    return resources.pool();
   }
 
   /** Returns null after the last batch. The outputs are valid while {@code finish} runs. */
-  <T> @Nullable T next(BiFunction<Given, List<Batch>, T> finish) {
+  <T> @Nullable T next(BiFunction<InputBatch, List<Batch>, T> finish) {
     Tasks.checkAlive(TaskContext.get());
     try {
-      if (step instanceof BatchFunction.Overlapping overlapping) {
+      if (function instanceof BatchFunction.Overlapping overlapping) {
         return nextOverlapped(overlapping, finish);
       }
-      try (Given given = take()) {
+      try (InputBatch given = take()) {
         if (given == null) {
-          workspace.finish();
+          resources.finish();
           return null;
         }
         given.scope().allowViews();
-        return finish.apply(given, step.apply(batchOf(given)));
+        return finish.apply(given, function.apply(batchOf(given)));
       }
     } catch (Exception e) {
       throw Failures.rethrow(e);
@@ -81,22 +82,22 @@ final class BatchReader implements AutoCloseable {
 
   /** While one batch runs, this thread reads and readies the next. One runs at a time. */
   private <T> @Nullable T nextOverlapped(
-      BatchFunction.Overlapping overlapping, BiFunction<Given, List<Batch>, T> finish)
+      BatchFunction.Overlapping overlapping, BiFunction<InputBatch, List<Batch>, T> finish)
       throws Exception {
     Started current = ahead == null ? start(overlapping, null) : ahead;
     if (current == null) {
-      workspace.finish();
+      resources.finish();
       return null;
     }
     ahead = start(overlapping, current);
-    try (Given given = current.given()) {
+    try (InputBatch given = current.given()) {
       return finish.apply(given, current.outputs().get());
     }
   }
 
   private @Nullable Started start(BatchFunction.Overlapping overlapping, @Nullable Started before)
       throws Exception {
-    Given given = take();
+    InputBatch given = take();
     if (given == null) {
       return null;
     }
@@ -107,17 +108,17 @@ final class BatchReader implements AutoCloseable {
       }
     } finally {
       // It frees what was readied.
-      workspace.threads().pool().execute(run);
+      resources.threads().pool().execute(run);
     }
     return new Started(given, run);
   }
 
-  private @Nullable Given take() {
+  private @Nullable InputBatch take() {
     RowSelection rows = batcher.next();
-    return rows == null ? null : new Given(rows, workspace.openScope());
+    return rows == null ? null : new InputBatch(rows, resources.openScope());
   }
 
-  private Batch batchOf(Given given) {
+  private Batch batchOf(InputBatch given) {
     List<Column> columns = Column.over(checks, given.rows(), given.scope());
     columns.forEach(Column::checked);
     return Internals.batch(new BatchColumns(columns, given.scope()));
@@ -125,6 +126,6 @@ final class BatchReader implements AutoCloseable {
 
   @Override
   public void close() {
-    workspace.close();
+    resources.close();
   }
 }

@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 import scala.Function1;
 import scala.reflect.ClassTag$;
 
-/** Runs a step over batches. Its rows are made only if what follows is not a step of ours. */
+/** Runs an {@link Operator}. It makes Spark rows only if its parent is not another such node. */
 public final class BatchesExec extends SparkPlan implements CaseClass, QueryRows.InColumns {
   @Serial private static final long serialVersionUID = 1;
   private static final String ROWS = "numOutputRows";

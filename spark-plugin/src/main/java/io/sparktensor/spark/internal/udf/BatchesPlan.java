@@ -17,8 +17,8 @@ import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A step over batches in a logical plan. Nothing is moved across it, since that would change its
- * batches.
+ * An {@link Operator} in a logical plan. Catalyst moves nothing across it, since that would change
+ * its batches.
  */
 public final class BatchesPlan extends LogicalPlan implements CaseClass {
   final Call call;

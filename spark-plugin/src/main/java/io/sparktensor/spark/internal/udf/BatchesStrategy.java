@@ -31,20 +31,21 @@ import org.apache.spark.sql.execution.SparkStrategy;
  * Plans a {@link BatchesPlan}, with any projection above it that only picks and renames columns.
  */
 final class BatchesStrategy extends SparkStrategy {
-  private static final Set<SparkSessionExtensions> KNOWING =
+  private static final Set<SparkSessionExtensions> REGISTERED =
       Collections.newSetFromMap(new WeakHashMap<>());
 
   /**
-   * A session asks its extensions anew for each query, and shares them with those that are made
-   * from it, as for a stream. {@code step} is planned on trial, so that other internals show now.
+   * Adds the strategy to a running session, which reads its extensions anew for each query and
+   * shares them with its clones, such as a stream's. {@code step} is planned once as a trial, so
+   * that a Spark with other internals fails now.
    */
   static synchronized void register(SparkSession spark, BatchesPlan step) {
     SparkSessionExtensions extensions = Shim.extensions(spark);
-    if (!KNOWING.contains(extensions)) {
+    if (!REGISTERED.contains(extensions)) {
       BatchesStrategy strategy = new BatchesStrategy();
       strategy.apply(step);
       extensions.injectPlannerStrategy(session -> strategy);
-      KNOWING.add(extensions);
+      REGISTERED.add(extensions);
     }
   }
 

@@ -24,7 +24,7 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructField;
 import org.jspecify.annotations.Nullable;
 
-/** Holds what a function returns to one field of its schema, in one task. */
+/** Checks and converts what a function returns for one field of its schema, in one task. */
 final class FieldRules {
   private final StructField field;
   private final boolean sampled;
@@ -63,7 +63,7 @@ final class FieldRules {
     if (column.type().isTensor()) {
       return arrays(column);
     }
-    if (isAsItCame(column)) {
+    if (isPassedThrough(column)) {
       return column.values();
     }
     List<@Nullable Object> values = new ArrayList<>();
@@ -73,8 +73,8 @@ final class FieldRules {
     return values;
   }
 
-  /** Returns whether it is a column of the input, and has this field's type. */
-  boolean isAsItCame(Column column) {
+  /** Returns whether the column came unchanged from the input, and has this field's type. */
+  boolean isPassedThrough(Column column) {
     return column.type().origin() instanceof StructField origin
         && origin.dataType().equals(field.dataType());
   }
@@ -83,7 +83,7 @@ final class FieldRules {
    * Returns whether the elements of a stacked column are this field's numbers or arrays, bit for
    * bit.
    */
-  boolean takesAsItLies(Column column) {
+  boolean needsNoConversion(Column column) {
     return !(sampled && column.type().isTensor())
         && !Schemas.isVector(field.dataType())
         && column.spec().dtype().orElseThrow() != DType.UINT64
@@ -94,7 +94,7 @@ final class FieldRules {
   /**
    * Returns whether any tensors of a dtype and a pattern of shapes pass {@link #check} from now on.
    */
-  boolean holdsAll(@Nullable DType common, int @Nullable [] pattern) {
+  boolean acceptsAll(@Nullable DType common, int @Nullable [] pattern) {
     return common != null
         && common == dtype
         && (shape == null || (pattern != null && Shapes.matches(shape, pattern)));

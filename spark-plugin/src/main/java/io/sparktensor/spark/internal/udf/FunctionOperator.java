@@ -12,16 +12,16 @@ import org.apache.spark.sql.types.StructType;
  * @param sampled whether the result's schema came from a sample run, and not from the user
  */
 record FunctionOperator(
-    BatchFunction step, BatchOptions batching, StructType result, boolean sampled)
+    BatchFunction function, BatchOptions batching, StructType result, boolean sampled)
     implements Operator {
   @Override
   public String name() {
-    return step.name();
+    return function.name();
   }
 
   @Override
   public PullIterator<Block> open(PullIterator<Block> input) {
-    BatchReader reader = new BatchReader(batching, input, step);
+    BatchReader reader = new BatchReader(batching, input, function);
     ResultBlocks results =
         new ResultBlocks(result, sampled, batching.blocksOf(result), reader.pool());
     Iterator<Block> blocks =

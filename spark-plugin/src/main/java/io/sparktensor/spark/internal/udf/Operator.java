@@ -5,7 +5,10 @@ import io.sparktensor.internal.column.PullIterator;
 import java.io.Serializable;
 import org.apache.spark.sql.types.StructType;
 
-/** One step of a plan, from blocks to blocks. Whoever takes a block releases it. */
+/**
+ * A batch UDF, preprocessor or prediction, as a function from blocks to blocks. Whoever takes a
+ * block releases it.
+ */
 public interface Operator extends Serializable {
   /** Returns what {@code explain()} shows. */
   String name();

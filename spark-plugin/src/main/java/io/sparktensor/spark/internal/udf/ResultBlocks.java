@@ -32,7 +32,7 @@ final class ResultBlocks {
   private final BlockSchema blocks;
   private final BufferPool pool;
   private final Map<Integer, Function1<Row, InternalRow>> encoders = new HashMap<>();
-  private final RowPointer span = new RowPointer();
+  private final RowPointer pointer = new RowPointer();
 
   ResultBlocks(StructType schema, boolean sampled, BlockSchema blocks, BufferPool pool) {
     this.schema = schema;
@@ -41,7 +41,7 @@ final class ResultBlocks {
     this.pool = pool;
   }
 
-  Block write(BatchColumns batch, BatchReader.Given given) {
+  Block write(BatchColumns batch, BatchReader.InputBatch given) {
     List<Column> columns = rules.inOrder(batch);
     BlockAssembler block = new BlockAssembler(blocks, batch.rows(), given.scope(), pool);
     for (int i = 0; i < columns.size(); i++) {
@@ -50,7 +50,7 @@ final class ResultBlocks {
       if (blocks.columns().get(i).isTensor()) {
         addTensors(block, i, column, field);
         check(block.column(i), batch.rows(), field);
-      } else if (!(field.isAsItCame(column) && block.pass(i, column.origin()))) {
+      } else if (!(field.isPassedThrough(column) && block.pass(i, column.origin()))) {
         addValues(block, i, column, field);
       }
       if (block.column(i).hasNulls()) {
@@ -74,13 +74,13 @@ final class ResultBlocks {
     }
   }
 
-  /** Where the layout itself fits the field, the first row tells for all. */
+  /** Checks each row. If the block's layout guarantees a fit, the first row is enough. */
   private void check(BlockColumn tensors, int rows, FieldRules field) {
     for (int row = 0; row < rows; row++) {
       if (!tensors.isNull(row)) {
-        tensors.locate(row, span);
-        field.check(span.view());
-        if (field.holdsAll(tensors.dtype(), tensors.shape())) {
+        tensors.locate(row, pointer);
+        field.check(pointer.view());
+        if (field.acceptsAll(tensors.dtype(), tensors.shape())) {
           return;
         }
       }
@@ -88,7 +88,7 @@ final class ResultBlocks {
   }
 
   private void addValues(BlockAssembler block, int index, Column column, FieldRules field) {
-    if (isStacked(column) && field.takesAsItLies(column)) {
+    if (isStacked(column) && field.needsNoConversion(column)) {
       block.stacked(index, column.stack(null));
       return;
     }
@@ -113,7 +113,7 @@ final class ResultBlocks {
     return only(column) instanceof StackedChunk rows && !rows.hasNulls();
   }
 
-  /** Returns the chunk that a column is all of, in its order. */
+  /** Returns the chunk whose rows are exactly the column's, in order, or null. */
   private static @Nullable Chunk only(Column column) {
     Column.Origin origin = column.origin();
     return origin != null

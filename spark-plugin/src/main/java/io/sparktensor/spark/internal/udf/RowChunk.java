@@ -25,7 +25,7 @@ import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.SizeEstimator;
 import org.jspecify.annotations.Nullable;
 
-/** One {@code Row} of {@link Schemas#withRawCells}. */
+/** A chunk of one {@code Row}, from a DataFrame that {@link Schemas#withRawCells} made. */
 record RowChunk(Row row, List<Reader> readers) implements Chunk {
   /** What is needed to read one column of every row. */
   record Reader(ColumnType.Form form, DataType type, UnaryOperator<@Nullable Object> toInternal) {
@@ -51,18 +51,19 @@ record RowChunk(Row row, List<Reader> readers) implements Chunk {
   }
 
   @Override
-  public boolean locate(int column, int unused, RowPointer span, @Nullable TensorView fill) {
+  public boolean locate(int column, int unused, RowPointer pointer, @Nullable TensorView fill) {
     Object value = row.get(column);
     if (value == null) {
       return false;
     }
     Reader reader = readers.get(column);
     if (value instanceof byte[] cell) {
-      Cells.locate(TensorView.wrap(cell), 0, cell.length, span);
+      Cells.locate(TensorView.wrap(cell), 0, cell.length, pointer);
     } else if (reader.form() == ColumnType.Form.LIST) {
-      span.point(Lists.read(requireNonNull(reader.toInternal().apply(value)), reader.type(), fill));
+      pointer.point(
+          Lists.read(requireNonNull(reader.toInternal().apply(value)), reader.type(), fill));
     } else {
-      ObjectChunk.point(value, span);
+      ObjectChunk.point(value, pointer);
     }
     return true;
   }

@@ -14,7 +14,7 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
-/** Turns the batches that a function returns into rows, and holds them to one schema. */
+/** Turns the batches that a function returns into rows, and checks them against one schema. */
 public final class RowWriter {
   private final StructType schema;
   private final boolean sampled;

@@ -102,7 +102,7 @@ public record SequencePacker(String column, int length, @Nullable Long separator
     return rows.isEmpty() ? List.of() : List.of(written(documents.values(), rows));
   }
 
-  /** Puts the longest first, each where it leaves the least room. Only what fits no row is cut. */
+  /** Puts the longest first, each where it leaves the least space. Only what fits no row is cut. */
   private List<List<Piece>> bestFit(RowShapes shapes) {
     List<Piece> pieces = new ArrayList<>();
     for (int row = 0; row < shapes.rows(); row++) {
@@ -112,38 +112,38 @@ public record SequencePacker(String column, int length, @Nullable Long separator
     }
     pieces.sort(Comparator.comparingInt(Piece::size).reversed());
     List<List<Piece>> rows = new ArrayList<>();
-    TreeMap<Integer, Deque<List<Piece>>> byRoom = new TreeMap<>();
+    TreeMap<Integer, Deque<List<Piece>>> bySpace = new TreeMap<>();
     for (Piece piece : pieces) {
-      Map.Entry<Integer, Deque<List<Piece>>> tightest = byRoom.ceilingEntry(piece.size());
+      Map.Entry<Integer, Deque<List<Piece>>> tightest = bySpace.ceilingEntry(piece.size());
       List<Piece> row = tightest == null ? new ArrayList<>() : tightest.getValue().remove();
       if (tightest == null) {
         rows.add(row);
       } else if (tightest.getValue().isEmpty()) {
-        byRoom.remove(tightest.getKey());
+        bySpace.remove(tightest.getKey());
       }
       row.add(piece);
-      int room = (tightest == null ? length : tightest.getKey()) - piece.size();
-      byRoom.computeIfAbsent(room, none -> new ArrayDeque<>()).add(row);
+      int space = (tightest == null ? length : tightest.getKey()) - piece.size();
+      bySpace.computeIfAbsent(space, none -> new ArrayDeque<>()).add(row);
     }
     return rows;
   }
 
   private List<List<Piece>> endToEnd(RowShapes shapes) {
     List<List<Piece>> rows = new ArrayList<>();
-    int room = 0;
+    int space = 0;
     for (int row = 0; row < shapes.rows(); row++) {
       int at = shapes.offset(row);
       int end = shapes.offset(row + 1);
       for (boolean done = at == end; !done; ) {
-        if (room == 0) {
+        if (space == 0) {
           rows.add(new ArrayList<>());
-          room = length;
+          space = length;
         }
-        done = end - at < room;
-        Piece piece = new Piece(at, Math.min(room, end - at), done);
+        done = end - at < space;
+        Piece piece = new Piece(at, Math.min(space, end - at), done);
         rows.get(rows.size() - 1).add(piece);
         at += piece.elements();
-        room -= piece.size();
+        space -= piece.size();
       }
     }
     return rows;

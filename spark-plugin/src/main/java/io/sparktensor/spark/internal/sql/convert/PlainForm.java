@@ -1,6 +1,5 @@
 package io.sparktensor.spark.internal.sql.convert;
 
-
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
@@ -40,7 +39,8 @@ import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tensors as types that every engine has: nested arrays if fixed, and data with a shape if ragged.
+ * Converts tensors to and from types that every engine has: nested arrays if they are fixed, and a
+ * struct of data and shape if they are ragged.
  */
 public final class PlainForm {
   /** The key in a column's metadata, whose value is such as {@code fixed uint8[8,8]}. */

@@ -28,7 +28,8 @@ import org.jspecify.annotations.Nullable;
 import scala.Option;
 
 /**
- * A resolved expression with its tensor hint: what functions take and give.
+ * A resolved expression with its tensor hint. SQL functions take and return these while a query is
+ * planned.
  *
  * <p>Spark lets a column inherit metadata from two kinds of expression, a column and a struct's
  * field. So a function hands its tensor to Spark as the field of a struct of one, which needs no
@@ -94,7 +95,7 @@ public final class Argument {
     return new Argument(expression, origin, hint);
   }
 
-  /** For a function that changes no shape: hints the input's, which may be a ragged one. */
+  /** Hints the input's shape, fixed or ragged, for a function that keeps it. */
   public Argument keepingShapeOf(TensorSpec input) {
     return input.shape().map(shape -> withSpec(requireNonNull(spec).withShape(shape))).orElse(this);
   }

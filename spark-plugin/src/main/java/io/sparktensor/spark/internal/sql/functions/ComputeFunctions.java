@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 final class ComputeFunctions {
   private static final String VECTOR = "tensor(array(3, 4))";
   private static final String MATRIX = "tensor(array(array(1, 4), array(3, 2)))";
-  private static final String PLAIN = " With no axis, of all elements, as a plain ";
+  private static final String PLAIN = " With no axis, it covers all elements and returns a plain ";
 
   private interface Reduction extends Serializable {
     TensorView apply(TensorView view, @Nullable Integer axis);
@@ -42,17 +42,13 @@ final class ComputeFunctions {
 
   static List<FunctionDefinition> all() {
     return List.of(
-        arithmetic(
-            Arithmetic.ADD,
-            "Adds, with broadcasting. Either side may be a number.",
-            "int32[2] [5, 6]"),
-        arithmetic(Arithmetic.SUBTRACT, "Subtracts likewise.", "int32[2] [1, 2]"),
-        arithmetic(Arithmetic.MULTIPLY, "Multiplies elementwise likewise.", "int32[2] [6, 8]"),
-        arithmetic(
-            Arithmetic.DIVIDE, "Divides likewise. Integers give float64.", "float64[2] [1.5, 2.0]"),
+        arithmetic(Arithmetic.ADD, "Adds", "int32[2] [5, 6]"),
+        arithmetic(Arithmetic.SUBTRACT, "Subtracts", "int32[2] [1, 2]"),
+        arithmetic(Arithmetic.MULTIPLY, "Multiplies", "int32[2] [6, 8]"),
+        arithmetic(Arithmetic.DIVIDE, "Divides", "float64[2] [1.5, 2.0]"),
         new FunctionDefinition(
             "tensor_clip(t, lowest, highest)",
-            "Limits the elements to a range of two numbers.",
+            "Limits the elements to the range from lowest to highest.",
             "tensor_clip(" + MATRIX + ", 2, 3) => int32[2,2] [[2, 3], [3, 2]]",
             ComputeFunctions::clip),
         new FunctionDefinition(
@@ -62,32 +58,32 @@ final class ComputeFunctions {
             call -> exact(call, Sums::sumDType, Sums::sum)),
         new FunctionDefinition(
             "tensor_mean(t[, axis])",
-            "Averages along an axis." + PLAIN + "double, which is null if there are none.",
+            "Averages along an axis." + PLAIN + "double, or null for an empty tensor.",
             "tensor_mean(" + MATRIX + ") => 2.5",
             ComputeFunctions::mean),
         new FunctionDefinition(
             "tensor_min(t[, axis])",
-            "Gives the least along an axis." + PLAIN + "value.",
+            "Returns the minimum along an axis." + PLAIN + "value.",
             "tensor_min(" + MATRIX + ", 1) => int32[2] [1, 2]",
             call -> exact(call, UnaryOperator.identity(), MinMax.MIN::of)),
         new FunctionDefinition(
             "tensor_max(t[, axis])",
-            "Gives the greatest along an axis." + PLAIN + "value.",
+            "Returns the maximum along an axis." + PLAIN + "value.",
             "tensor_max(" + MATRIX + ") => 4",
             call -> exact(call, UnaryOperator.identity(), MinMax.MAX::of)),
         new FunctionDefinition(
             "tensor_argmin(t[, axis])",
-            "Gives the position of the first least along an axis." + PLAIN + "bigint.",
+            "Returns the position of the first minimum along an axis." + PLAIN + "bigint.",
             "tensor_argmin(" + MATRIX + ", 0) => int64[2] [0, 1]",
             call -> position(call, MinMax.MIN)),
         new FunctionDefinition(
             "tensor_argmax(t[, axis])",
-            "Gives the position of the first greatest along an axis." + PLAIN + "bigint.",
+            "Returns the position of the first maximum along an axis." + PLAIN + "bigint.",
             "tensor_argmax(" + MATRIX + ") => 1",
             call -> position(call, MinMax.MAX)),
         new FunctionDefinition(
             "tensor_norm(t[, axis])",
-            "Gives the Euclidean norm along an axis." + PLAIN + "double.",
+            "Returns the Euclidean norm along an axis." + PLAIN + "double.",
             "tensor_norm(" + VECTOR + ") => 5.0",
             call -> floating(call, Sums::norm)),
         new FunctionDefinition(
@@ -101,7 +97,7 @@ final class ComputeFunctions {
                     views -> Blas.multiply(views.get(0), views.get(1)))),
         new FunctionDefinition(
             "tensor_softmax(t[, axis])",
-            "Gives exponentials that sum to 1 along an axis; by default, the last.",
+            "Computes the softmax along an axis, by default the last.",
             "tensor_softmax(tensor(array(7, 7))) => float64[2] [0.5, 0.5]",
             call -> {
               int axis = call.integer(1, -1);
@@ -110,17 +106,17 @@ final class ComputeFunctions {
             }),
         new FunctionDefinition(
             "tensor_top_k(t, k[, axis])",
-            "Gives the k greatest along an axis, by default the last, the greatest first.",
+            "Returns the k greatest elements along an axis, in descending order. The default axis is the last.",
             "tensor_top_k(tensor(array(5, 9, 7)), 2) => int32[2] [9, 7]",
             call -> top(call, false)),
         new FunctionDefinition(
             "tensor_top_k_indices(t, k[, axis])",
-            "Gives their positions.",
+            "Returns the positions of the elements that tensor_top_k returns.",
             "tensor_top_k_indices(tensor(array(5, 9, 7)), 2) => int64[2] [1, 2]",
             call -> top(call, true)),
         new FunctionDefinition(
             "tensor_cosine_similarity(left, right)",
-            "Gives the cosine of two tensors of one shape as a plain double; null if one is all zeros, or is not finite.",
+            "Returns the cosine of two tensors of one shape as a plain double. It is null if either is all zeros, or has an element that is not finite.",
             "tensor_cosine_similarity(" + VECTOR + ", tensor(array(4, 3))) => 0.96",
             call ->
                 call.valueOf(
@@ -128,22 +124,24 @@ final class ComputeFunctions {
                     List.of(call.tensor(0), call.tensor(1)),
                     ComputeFunctions::cosine)),
         aggregate(
-            Statistic.SUM, "Sums each element over the rows, as float64.", "float64[2] [4.0, 8.0]"),
+            Statistic.SUM,
+            "Sums each element over the rows of a group, as float64.",
+            "float64[2] [4.0, 8.0]"),
         aggregate(
             Statistic.MEAN,
-            "Averages each element over the rows, as float64.",
+            "Averages each element over the rows of a group, as float64.",
             "float64[2] [2.0, 4.0]"),
         aggregate(
             Statistic.VARIANCE,
-            "Gives each element's population variance, as float64.",
+            "Returns each element's population variance over the rows of a group, as float64.",
             "float64[2] [1.0, 4.0]"),
         aggregate(
             Statistic.MIN,
-            "Gives each element's least value, in the rows' dtype.",
+            "Returns each element's minimum over the rows of a group, in the rows' dtype.",
             "int32[2] [1, 2]"),
         aggregate(
             Statistic.MAX,
-            "Gives each element's greatest value, in the rows' dtype.",
+            "Returns each element's maximum over the rows of a group, in the rows' dtype.",
             "int32[2] [3, 6]"));
   }
 
@@ -161,11 +159,13 @@ final class ComputeFunctions {
         });
   }
 
-  private static FunctionDefinition arithmetic(Arithmetic op, String summary, String result) {
+  private static FunctionDefinition arithmetic(Arithmetic op, String verb, String result) {
     String name = "tensor_" + op.name().toLowerCase(Locale.ROOT);
     return new FunctionDefinition(
         name + "(left, right)",
-        summary,
+        verb
+            + " elementwise, with broadcasting. Either side may be a number."
+            + (op == Arithmetic.DIVIDE ? " Integers give float64." : ""),
         name + "(" + VECTOR + ", 2) => " + result,
         call ->
             call.get(0).spec() != null && call.get(1).spec() != null

@@ -6,12 +6,12 @@ import java.util.List;
 import java.util.function.Function;
 
 /**
- * One SQL function: all that its registration, {@code DESCRIBE FUNCTION} and the reference page
- * need.
+ * Defines one SQL function, for its registration, {@code DESCRIBE FUNCTION} and the reference page.
  *
  * @param usage such as {@code tensor_sum(t[, axis])}. Brackets mark optional arguments, and {@code
  *     …} any more
- * @param example a call, and after {@code =>} what Spark shows for it
+ * @param example a call, and after {@code =>} what Spark shows for it\n * @param body runs once,
+ *     when the query is planned, and returns the expression that runs for each row
  */
 public record FunctionDefinition(
     String usage, String summary, String example, Function<FunctionCall, Argument> body) {

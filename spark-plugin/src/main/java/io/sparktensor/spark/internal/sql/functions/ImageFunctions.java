@@ -28,12 +28,12 @@ final class ImageFunctions {
     return List.of(
         new FunctionDefinition(
             "tensor_decode_image(file[, mode[, upright]])",
-            "Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP to a ragged [height, width, channels]. The mode is rgb by default, or gray, gray_alpha, rgba, unchanged or index. With upright false, the EXIF orientation is ignored.",
+            "Decodes a JPEG, PNG, WebP, TIFF, GIF or BMP to a ragged tensor of [height, width, channels]. The mode is rgb (the default), gray, gray_alpha, rgba, unchanged or index. If upright is false, the EXIF orientation is ignored.",
             "tensor_shape(tensor_decode_image(tensor_encode_image(" + IMAGE + "))) => [2, 2, 3]",
             call -> decode(call, false)),
         new FunctionDefinition(
             "try_tensor_decode_image(file[, mode[, upright]])",
-            "Is tensor_decode_image with null for a file that cannot be decoded.",
+            "Works like tensor_decode_image, but returns null for a file that cannot be decoded.",
             "try_tensor_decode_image(X'FFD8FF') IS NULL => true",
             call -> decode(call, true)),
         new FunctionDefinition(
@@ -43,12 +43,12 @@ final class ImageFunctions {
             ImageFunctions::encode),
         new FunctionDefinition(
             "tensor_resize_image(image, height[, width[, method]])",
-            "Resizes to a fixed column, by bilinear (the default), bicubic or nearest. One length alone is that of the shorter side, and the proportions stay.",
+            "Resizes to a height and a width, which gives a fixed column. The method is bilinear (the default), bicubic or nearest. Given only one length, it resizes the shorter side to that and keeps the proportions.",
             "tensor_resize_image(" + IMAGE + ", 1, 2) => uint8[1,2] [[40, 80]]",
             ImageFunctions::resize),
         new FunctionDefinition(
             "tensor_crop_image(image, height, width[, top, left])",
-            "Crops to a fixed column; by default, the centre.",
+            "Crops to a height and a width, which gives a fixed column. Without top and left, it takes the centre.",
             "tensor_crop_image(" + IMAGE + ", 1, 2, 1, 0) => uint8[1,2] [[80, 120]]",
             ImageFunctions::crop));
   }

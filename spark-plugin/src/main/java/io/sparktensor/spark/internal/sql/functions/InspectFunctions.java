@@ -26,12 +26,12 @@ final class InspectFunctions {
     return List.of(
         new FunctionDefinition(
             "tensor_version()",
-            "Gives the version of the jar.",
+            "Returns the version of the jar.",
             "tensor_version() LIKE '%.%.%' => true",
             call -> Argument.text(Version.read())),
         new FunctionDefinition(
             "tensor_shape(t)",
-            "Gives the length of each axis.",
+            "Returns the length of each axis.",
             "tensor_shape(" + MATRIX + ") => [2, 3]",
             call ->
                 call.inspect(
@@ -39,23 +39,23 @@ final class InspectFunctions {
                     view -> Lists.write(JavaArrays.of(view.shape())))),
         new FunctionDefinition(
             "tensor_dtype(t)",
-            "Gives the dtype's name.",
+            "Returns the dtype's name.",
             "tensor_dtype(" + MATRIX + ") => int32",
             call ->
                 call.inspect(DataTypes.StringType, view -> Values.text(view.dtype().toString()))),
         new FunctionDefinition(
             "tensor_rank(t)",
-            "Gives the number of axes.",
+            "Returns the number of axes.",
             "tensor_rank(" + MATRIX + ") => 2",
             call -> call.inspect(DataTypes.IntegerType, view -> view.rank())),
         new FunctionDefinition(
             "tensor_size(t)",
-            "Gives the number of elements.",
+            "Returns the number of elements.",
             "tensor_size(" + MATRIX + ") => 6",
             call -> call.inspect(DataTypes.IntegerType, TensorView::size)),
         new FunctionDefinition(
             "tensor_get(t[, index, …])",
-            "Gives one element as a plain value. It takes an index per axis, which may be a column; a negative one counts from the end.",
+            "Returns one element as a plain value. It takes an index per axis, which may be a column; a negative one counts from the end.",
             "tensor_get(" + MATRIX + ", 1, -1) => 6",
             InspectFunctions::get));
   }

@@ -26,12 +26,12 @@ final class MakeFunctions {
     return List.of(
         new FunctionDefinition(
             "tensor(values[, shape[, dtype]])",
-            "Makes a tensor of arrays, an MLlib vector or a number. A flat array is arranged in the shape; with -1 in the shape, the column is ragged. A dtype may stand in the shape's place.",
+            "Makes a tensor from arrays, an MLlib vector or a number. A flat array is arranged in the shape, and a length of -1 makes the column ragged. The second argument may be the dtype instead.",
             "tensor(array(1, 2, 3, 4), array(2, 2), 'uint8') => uint8[2,2] [[1, 2], [3, 4]]",
             MakeFunctions::tensor),
         new FunctionDefinition(
             "tensor_to_array(t)",
-            "Gives the elements as a flat, row-major array.",
+            "Returns the elements as a flat, row-major array.",
             "tensor_to_array(tensor(array(array(1, 2), array(3, 4)))) => [1, 2, 3, 4]",
             call ->
                 Argument.call(
@@ -40,7 +40,7 @@ final class MakeFunctions {
                     List.of(call.tensor(0)))),
         new FunctionDefinition(
             "tensor_to_plain(t[, signature])",
-            "Gives the plain form for shared tables: nested arrays if fixed, and data with a shape if ragged. The signature stands in for a lost hint.",
+            "Converts to types that any engine reads: nested arrays for a fixed column, and a struct of data and shape for a ragged one. If the column has lost its hint, give a signature such as uint8[8,8].",
             "tensor_to_plain(tensor(array(1, 2), array(2, 1)), 'int32[2,1]') => [[1], [2]]",
             call ->
                 Argument.call(
@@ -65,12 +65,12 @@ final class MakeFunctions {
             call -> convert(call, TensorSpec.of(TensorKind.RAGGED))),
         new FunctionDefinition(
             "tensor_as_fixed(t[, shape])",
-            "Makes a fixed column. With a shape, a row that has another is an error at once.",
+            "Makes a fixed column. If a shape is given, a row with another shape is an error.",
             "tensor_as_fixed(tensor_as_ragged(array(1, 2)), array(2)) => int32[2] [1, 2]",
             call -> convert(call, shaped(TensorSpec.of(TensorKind.FIXED), call.integers(1)))),
         new FunctionDefinition(
             "tensor_to_cell(t)",
-            "Gives the stored cell, header included, as binary.",
+            "Returns the stored cell, header included, as binary.",
             "hex(tensor_to_cell(tensor(array(7Y)))) => D40101010100000007",
             call -> call.inspect(DataTypes.BinaryType, Cells::encode)),
         new FunctionDefinition(
@@ -84,12 +84,12 @@ final class MakeFunctions {
                     cells -> Cells.encode(Cells.decode((byte[]) cells[0])))),
         new FunctionDefinition(
             "tensor_to_bytes(t)",
-            "Gives the elements as little-endian, row-major bytes.",
+            "Returns the elements as little-endian, row-major bytes.",
             "hex(tensor_to_bytes(tensor(array(1S, 2S)))) => 01000200",
             call -> call.inspect(DataTypes.BinaryType, view -> Internals.tensor(view).toBytes())),
         new FunctionDefinition(
             "tensor_from_bytes(bytes, dtype[, shape])",
-            "Reads such bytes. With no shape, or -1 in it, the column is ragged.",
+            "Reads little-endian, row-major bytes as a tensor. With no shape, or -1 in it, the column is ragged.",
             "tensor_from_bytes(X'01000200', 'int16') => int16[2] [1, 2]",
             call -> {
               DType dtype = DType.parse(call.text(1));
@@ -105,7 +105,7 @@ final class MakeFunctions {
             }),
         new FunctionDefinition(
             "tensor_to_vector(t)",
-            "Gives a flat, dense MLlib vector. An integer that float64 would round is an error.",
+            "Returns a flat, dense MLlib vector. An integer that float64 would round is an error.",
             "tensor_to_vector(tensor(array(1, 2))) => [1.0,2.0]",
             call ->
                 Argument.call(

@@ -42,7 +42,7 @@ final class RearrangeFunctions {
             }),
         new FunctionDefinition(
             "tensor_transpose(t[, axes])",
-            "Puts the axes in this order; by default, in reverse.",
+            "Puts the axes in the given order, or by default reverses them.",
             "tensor_transpose(" + MATRIX + ") => int32[2,2] [[1, 3], [2, 4]]",
             call -> {
               int[] axes = call.integers(1);
@@ -55,7 +55,7 @@ final class RearrangeFunctions {
             call -> call.map(SAME, new Slices(call.text(1))::apply)),
         new FunctionDefinition(
             "tensor_squeeze(t[, axis])",
-            "Removes an axis of length 1; by default, all of them.",
+            "Removes an axis of length 1, or by default all such axes.",
             "tensor_squeeze(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
             call -> {
               Integer axis = call.integer(1);
@@ -76,17 +76,17 @@ final class RearrangeFunctions {
             call -> call.map(SAME, Rearrange::flatten)),
         new FunctionDefinition(
             "tensor_concat(t[, t, …][, axis])",
-            "Joins tensors on an axis; by default, the first.",
+            "Joins tensors on an axis, by default the first.",
             "tensor_concat(" + PAIR + ", tensor(array(3))) => int32[3] [1, 2, 3]",
             call -> join(call, false)),
         new FunctionDefinition(
             "tensor_stack(t[, t, …][, axis])",
-            "Joins tensors of one shape on a new axis; by default, the first.",
+            "Joins tensors of one shape on a new axis, by default the first.",
             "tensor_stack(" + PAIR + ", " + PAIR + ", 1) => int32[2,2] [[1, 1], [2, 2]]",
             call -> join(call, true)),
         new FunctionDefinition(
             "tensor_pad(t, widths[, fill])",
-            "Adds a fill, 0 by default. The widths are those before and after each axis in turn, or one pair for all.",
+            "Pads with a fill, which is 0 by default. The widths say how much to add before and after each axis in turn; a single pair applies to all axes.",
             "tensor_pad(" + PAIR + ", array(1, 2), 9) => int32[5] [9, 1, 2, 9, 9]",
             call -> {
               int[] widths = requireNonNull(call.integers(1));
@@ -95,12 +95,12 @@ final class RearrangeFunctions {
             }),
         new FunctionDefinition(
             "tensor_pad_to(t, length[, fill[, side]])",
-            "Pads or cuts the first axis to a length, at its right end or its left. The result is fixed, unless another axis varies.",
+            "Pads or truncates the first axis to a length. The fill is 0 by default, and the side is right (the default) or left. The result is fixed, unless another axis varies.",
             "tensor_pad_to(" + PAIR + ", 3, 9, 'left') => int32[3] [9, 1, 2]",
             RearrangeFunctions::padTo),
         new FunctionDefinition(
             "tensor_explode(t)",
-            "Gives a row, in the column value, for each index of the first axis. Like explode, it gives none for a null.",
+            "Returns a row for each index of the first axis, in a column named value. Like explode, it returns no row for a null.",
             "tensor_explode(tensor(array(array(1, 2)))) => int32[2] [1, 2]",
             RearrangeFunctions::explode));
   }

@@ -38,7 +38,7 @@ public final class SqlFunctions {
     extensions.injectPostHocResolutionRule(spark -> check);
   }
 
-  /** Leaves a function alone that the session has already. */
+  /** Adds the functions that a running session does not have yet. */
   public static void register(SparkSession spark) {
     FunctionRegistry registry = spark.sessionState().functionRegistry();
     Set<String> known =
