@@ -70,8 +70,9 @@ class BoundariesTest {
           "org.apache.spark.unsafe..");
 
   /**
-   * The public classes that all of core speaks in. They cannot leave their package, so they count
-   * as part of the lowest layer, and the rest of it as wrappers above the columns.
+   * The public classes that all of core uses. They cannot leave their package, so they and the
+   * checks of {@code io.sparktensor.internal} count as the lowest layer, and the rest of it as
+   * wrappers above the columns.
    */
   private static final Set<String> VOCABULARY =
       Set.of(
@@ -83,11 +84,28 @@ class BoundariesTest {
           "TensorKind",
           "TensorSpec");
 
+  private static final String LOWEST = "vocabulary";
+
   private static String layerOf(JavaClass type) {
     String name = type.getName().replaceFirst("^io\\.sparktensor\\.", "").replaceFirst("\\$.*", "");
     return VOCABULARY.contains(name) || type.getPackageName().equals("io.sparktensor.internal")
-        ? "io.sparktensor.internal.tensor"
+        ? LOWEST
         : type.getPackageName();
+  }
+
+  @Test
+  void theVocabularyDependsOnNoOtherLayer() {
+    DescribedPredicate<JavaClass> lowest =
+        DescribedPredicate.describe(
+            "are the vocabulary", type -> layerOf(type.getBaseComponentType()).equals(LOWEST));
+    noClasses()
+        .that(lowest)
+        .should()
+        .dependOnClassesThat(
+            JavaClass.Predicates.resideInAnyPackage(CORE)
+                .and(JavaClass.Predicates.resideOutsideOfPackage("..shaded.."))
+                .and(DescribedPredicate.not(lowest)))
+        .check(ALL);
   }
 
   @Test
