@@ -14,9 +14,10 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Collates one column of one batch: checks every row's header, then gathers the rows
- * once.\n\n@param conversion gives the dtype to gather into, from the column's own\n@param index
- * the column's index in the chunks of the selection
+ * Collates one column of one batch: checks every row's header, then gathers the rows once.
+ *
+ * @param conversion gives the dtype to gather into, from the column's own
+ * @param index the column's index in the chunks of the selection
  */
 record ColumnCollator(
     SpecCheck check,

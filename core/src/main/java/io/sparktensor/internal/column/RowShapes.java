@@ -18,7 +18,7 @@ public final class RowShapes implements Serializable {
   private final boolean[] nulls;
   private int[] dims;
   private int rows;
-  private int minRank = Shapes.MAX_RANK;
+  private int minRank = TensorSpec.MAX_RANK;
   private int maxRank;
 
   public RowShapes(int capacity) {
