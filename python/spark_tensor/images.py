@@ -1,6 +1,8 @@
-"""Image steps, for a loader's `images` and for `ml.ImagePreparer`. docs/images.md has the rules.
+"""Image steps, for a loader's `images` option and for `ml.ImagePreparer`.
 
-A size is one length, or a height and a width.
+A list has any `Decode` first, then resizes, crops and flips, and then any `Normalize` and `Output`.
+Its result is uint8 of [channels, height, width], unless a step says otherwise. Random steps draw
+from the loader's seed, the epoch and the row.
 """
 
 import math
@@ -32,7 +34,7 @@ _METHODS = ("bilinear", "bicubic", "nearest")
 
 
 class Step:
-    """What all steps are."""
+    """The base class of all image steps."""
 
     def _set(self, **checked: Any) -> None:
         for name, value in checked.items():
@@ -63,11 +65,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Decode(Step):
-    """How files are decoded. It comes first, and may be left out.
+    """Chooses how files are decoded. It comes first, and may be left out.
 
-    With `upright` false, the EXIF orientation is not applied, as in Pillow's `open`. With a
-    `reducing_gap`, a JPEG is decoded at 1/2, 1/4 or 1/8 of its size, as long as that leaves so many
-    times the lengths that it is then resized to.
+    Args:
+        mode: The channels of the result. "index" gives a palette's indices, for masks of class ids.
+        upright: Whether to apply the EXIF orientation. Pillow's `open` does not.
+        reducing_gap: Decodes a JPEG at 1/2, 1/4 or 1/8 of its size, as long as that leaves this
+            many times the lengths that it is then resized to. By default it is decoded in full.
     """
 
     mode: Literal["rgb", "rgba", "gray", "gray_alpha", "index"] = "rgb"
@@ -83,7 +87,12 @@ class Decode(Step):
 
 @dataclass(frozen=True)
 class Resize(Step):
-    """Resizes with antialiasing. One length is that of the shorter side, and the proportions stay."""
+    """Resizes, with antialiasing.
+
+    Args:
+        size: A height and a width; or the length of the shorter side, which keeps the proportions.
+        method: "bilinear", "bicubic" or "nearest".
+    """
 
     size: _Size
     method: _Method = "bilinear"
@@ -95,6 +104,8 @@ class Resize(Step):
 
 @dataclass(frozen=True)
 class CenterCrop(Step):
+    """Crops the centre to `size`: one length, or a height and a width. A smaller image fails."""
+
     size: _Size
 
     def __post_init__(self) -> None:
@@ -103,6 +114,8 @@ class CenterCrop(Step):
 
 @dataclass(frozen=True)
 class RandomCrop(Step):
+    """Crops a random part to `size`: one length, or a height and a width. A smaller image fails."""
+
     size: _Size
 
     def __post_init__(self) -> None:
@@ -111,7 +124,14 @@ class RandomCrop(Step):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(Step):
-    """Crops a share of the area within `scale`, at a width over height within `ratio`, and resizes."""
+    """Crops a random part and resizes it, with torchvision's distribution.
+
+    Args:
+        size: The result's height and width, or one length for both.
+        scale: The least and the greatest share of the image's area to crop.
+        ratio: The least and the greatest width over height of the crop.
+        method: "bilinear", "bicubic" or "nearest".
+    """
 
     size: _Size
     scale: Sequence[float] = (0.08, 1.0)
@@ -128,7 +148,7 @@ class RandomResizedCrop(Step):
 
 @dataclass(frozen=True)
 class RandomFlip(Step):
-    """Swaps left and right, with the probability `p`."""
+    """Swaps left and right with the probability `p`, after any resizes and crops."""
 
     p: float = 0.5
 
@@ -140,7 +160,7 @@ class RandomFlip(Step):
 
 @dataclass(frozen=True)
 class Normalize(Step):
-    """Computes (x / 255 - mean) / std, with one of each or one for each channel."""
+    """Computes `(x / 255 - mean) / std`. Both `mean` and `std` are a number, or one for each channel."""
 
     mean: float | Sequence[float]
     std: float | Sequence[float]
@@ -153,7 +173,13 @@ class Normalize(Step):
 
 @dataclass(frozen=True)
 class Output(Step):
-    """The result's form. The dtype is uint8, or float32 after `Normalize`; any float is divided by 255."""
+    """Chooses the form of the result.
+
+    Args:
+        dtype: uint8, float32, float16 or bfloat16. Floats are divided by 255. The default is uint8,
+            or float32 after `Normalize`.
+        layout: "chw" for channels first, or "hwc" for channels last.
+    """
 
     dtype: Any = None
     layout: Literal["chw", "hwc"] = "chw"
@@ -166,10 +192,10 @@ class Output(Step):
 
 
 def without_random(steps: Sequence[Step]) -> list[Step]:
-    """Returns the steps for validation and serving.
+    """Returns `steps` with nothing random in them, for validation and serving.
 
-    A flip goes, and a random crop becomes the centre. `RandomResizedCrop(224)` becomes `Resize(256)`
-    and `CenterCrop(224)`: the resize is to 8/7 of the crop's longer side.
+    A flip goes, and a random crop becomes the centre. `RandomResizedCrop(224)` becomes
+    `Resize(256)` and `CenterCrop(224)`: the resize is to 8/7 of the crop's longer side.
     """
     fixed: list[Step] = []
     for step in steps:

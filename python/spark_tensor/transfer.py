@@ -22,12 +22,12 @@ _ALIGNMENT = 256
 
 @functools.cache
 def _side_stream(device: torch.device) -> Any:
-    """One for each GPU: torch keeps freed memory for the stream that it was taken on."""
+    """Returns the one stream for copies to a GPU, since torch keeps freed memory by stream."""
     return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 class _Cuda:
-    """All that is asked of CUDA, so that a test can stand in for it."""
+    """Wraps every call of CUDA, so that a test can stand in for it."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -71,19 +71,26 @@ class _Slot:
 
 
 class Sent:
-    """Tensors on their way to the GPU."""
+    """Tensors on their way to the GPU, from `Transfer.send`."""
 
     def __init__(self, cuda: _Cuda, tensors: list[torch.Tensor], event: Any) -> None:
         self._cuda, self._tensors, self._event = cuda, tensors, event
 
     def wait(self) -> list[torch.Tensor]:
-        """Returns them, yours to keep. The calling thread's stream waits for them, and the CPU does not."""
+        """Returns the tensors, yours to keep. This thread's CUDA stream waits for them; the CPU does
+        not.
+        """
         self._cuda.hand_over(self._tensors, self._event)
         return self._tensors
 
 
 class Transfer:
-    """A ring of page-locked buffers, for one thread. None is refilled before its last copy has ended."""
+    """Copies tensors to a GPU through a ring of page-locked buffers. It is for one thread.
+
+    Args:
+        device: The GPU.
+        buffers: The number of buffers. None is refilled before its last copy has ended.
+    """
 
     def __init__(self, device: torch.device | str, buffers: int = 2) -> None:
         self._cuda = _Cuda(torch.device(device))
@@ -92,12 +99,15 @@ class Transfer:
         self._staged: _Slot | None = None
 
     def stage(self, sizes: Sequence[int]) -> list[Array]:
-        """Returns page-locked bytes to fill. The next `send` takes views of them with no copy on the host."""
+        """Returns a page-locked uint8 array to fill for each of `sizes`, which are in bytes.
+
+        The next `send` takes views of those with no copy on the host.
+        """
         self._staged, parts = self._carve(sizes)
         return [part.numpy() for part in parts]
 
     def send(self, tensors: Sequence[torch.Tensor]) -> Sent:
-        """Starts copying. Tensors that were not staged are copied into a buffer first."""
+        """Starts copying `tensors`. Those that were not staged are copied into a buffer first."""
         slot, self._staged = self._staged, None
         sources = list(tensors)
         loose = [
@@ -139,7 +149,7 @@ class Transfer:
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
-    """Any other is left to its own `to`, which keeps its class and layout."""
+    """Tells whether a tensor can be staged. Others go by their own `to`, which keeps their layout."""
     return (
         type(tensor) is torch.Tensor
         and tensor.is_cpu

@@ -1,4 +1,4 @@
-"""What a user closes, by a call or with `with`."""
+"""A base for objects that a user closes, by a call or with `with`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ class Closing:
     _finish: Callable[[], Any]
 
     def close(self) -> None:
+        """Stops any work and frees what this holds. The end of a `with` block calls it."""
         self._finish()
 
     def __enter__(self) -> "Self":

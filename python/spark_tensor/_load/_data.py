@@ -1,4 +1,4 @@
-"""What a loader hands to its user: data with epochs, and an epoch's batches."""
+"""The loader that a user holds, and the iterator over one of its epochs."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from spark_tensor._load import _lightning, _options, _states, _stats, _worker_rank
 from spark_tensor._load._batch_samplers import PlannedBatch, WorkerShard
@@ -20,12 +20,9 @@ from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 
 class EpochProgress:
-    """How far the consumer of a pass has come, and where its time went. It holds no rows."""
+    """How far the user has come in an epoch, and where the time went. It holds no rows."""
 
     def __init__(self, start: State) -> None:
         self._start = start
@@ -46,13 +43,16 @@ class EpochProgress:
 
 
 class LoaderCore:
-    """One load, with what is kept between its passes. It refers to no user-held object."""
+    """The state that a loader keeps between epochs.
+
+    It refers to neither `Data` nor `Batches`, so that their finalizers can close it.
+    """
 
     def __init__(self, shard: WorkerShard, device: Any) -> None:
         self.shard, self.spec, self.device = shard, shard.spec, device
         self.counts = StatsCounter()
         self.progress: EpochProgress | None = None
-        """That of the latest pass."""
+        """That of the latest epoch."""
         self.current: EpochPipeline | None = None
         self._transforms: TransformRunner | None = None
         self._final: Stats | None = None
@@ -126,10 +126,14 @@ def _is_in_data_loader() -> bool:
 
 
 class Batches(Closing, Iterator[Any]):
-    """One epoch. Its batches are yours to keep. Closing or dropping it frees all that it holds."""
+    """An iterator over the batches of one epoch. A second loop over it is an error.
+
+    Its batches are yours to keep. Closing it, or dropping the last reference to it, cancels its
+    work and frees all that it holds.
+    """
 
     def __init__(self, core: LoaderCore, epoch: int, resumed: State, owner: "Data | None") -> None:
-        """With no `owner`, this is the source's only epoch, and closes it."""
+        """With no `owner`, this is the only epoch of `core`, and closes that when it ends."""
         self._core, self._owner = core, owner
         self._pipeline, self._progress = core.start(epoch, resumed)
         self._bar = _bar(core, epoch)
@@ -149,7 +153,7 @@ class Batches(Closing, Iterator[Any]):
         return self._rest()
 
     def _rest(self) -> Iterator[Any]:
-        """Is an iterator of its own, which `islice` and its like may ask again after its end."""
+        """Returns a separate iterator, which `islice` may loop over again after the epoch's end."""
         while True:
             try:
                 yield next(self)
@@ -186,27 +190,34 @@ class Batches(Closing, Iterator[Any]):
         return batch
 
     def state(self) -> str:
-        """Returns one line of JSON that counts the batches handed out so far. Give it to `resume`."""
+        """Returns the state after the last batch handed out, as a line of JSON for `resume=`."""
         return _states.text(self._progress.state())
 
     def stats(self) -> Stats:
+        """Returns the loader's statistics so far, which name its bottleneck."""
         return self._core.stats()
 
 
 class Data(Closing):
-    """A loader: a spool on local disk, or a share of opened data. Each pass is the next epoch."""
+    """A loader, from `Dataset.loader`, `Recipe.loader` or `spool`. Each loop over it is the next
+    epoch.
 
+    `len(loader)` is its `steps`. Use it in a `with` block, which frees its threads, processes and
+    files. `Options` describes what it can be given.
+    """
+
+    # Lightning calls `set_epoch` on a loader's `sampler`, and then reads its `batch_sampler`.
+    sampler = property(lambda self: self)
     batch_sampler = None
-    """Lightning reads it wherever it finds a `sampler`."""
 
     def __init__(self, core: LoaderCore) -> None:
         self._core, self._shard = core, core.shard
         self._finish = weakref.finalize(self, core.close)
         self._loaded_state: State | None = None
-        """What stands in for the state that the options gave."""
+        """If set, it replaces the state that the options gave."""
         self._next_epoch: int | None = None
         self._is_repositioned = True
-        """Whether `_next_epoch` and `_loaded_state` are newer than the latest pass."""
+        """Whether `_next_epoch` and `_loaded_state` are newer than the latest epoch."""
         self._lightning_epoch: _lightning.Epoch | None = None
         """Lightning's latest epoch, if that trains on this loader."""
         self._lightning_note: dict[str, int] | None = None
@@ -214,29 +225,35 @@ class Data(Closing):
         self._is_from_lightning = False
         """Whether `_loaded_state` came from such a checkpoint, and so holds for one of its epochs alone."""
         self.rows: int = core.shard.rows
-        """Those of this spool, or of all the opened data."""
+        """The number of rows in this rank's spool or, for a dataset, in an epoch of all ranks."""
         self.device: Any = core.device
-        """The torch.device that the batches are on, and that the model belongs on."""
+        """The torch.device that the batches are on, and that the model belongs on; None for NumPy."""
 
     @property
     def steps(self) -> int:
-        """The batches in each whole epoch, which is the same on every worker."""
+        """The number of batches in a whole epoch, which is the same on every rank."""
         return self._shard.steps() or 0
 
     @property
     def first_epoch(self) -> int:
-        """0 or, when resuming, the first epoch that has batches left."""
+        """The epoch to start at: 0 or, when resuming, the first that has batches left."""
         resumed = self._resumed()
         return int(resumed["epoch"] + self._shard.has_ended(resumed))
 
     def epoch(self, epoch: int) -> Batches:
-        """Starts an epoch, and closes the one before. The same number always gives the same batches."""
+        """Starts epoch number `epoch`, counted from 0, and closes the one before.
+
+        The same number always gives the same batches, less any that a resumed state has consumed.
+        """
         batches = Batches(self._core, epoch, self._resumed(), self)
         self._next_epoch, self._is_repositioned = epoch + 1, False
         return batches
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the next pass. After a resume, that gives what was left: none of an earlier epoch."""
+        """Has the next loop run epoch number `epoch`.
+
+        After a resume, the state's own epoch gives what was left of it, and an earlier one nothing.
+        """
         progress = None if self._is_repositioned else self._core.progress
         # A trainer counts its steps, and so never runs a pass into its end.
         if progress and progress.step and self._shard.has_ended(progress.state()):
@@ -265,31 +282,29 @@ class Data(Closing):
         start = _states.before(self._resumed(), self._next_epoch)
         return _lightning.Epoch(loop, epoch, self.steps, start)
 
-    @property
-    def sampler(self) -> "Self":
-        """Is itself, since this is where Lightning looks for `set_epoch`."""
-        return self
-
     def state_dict(self) -> dict[str, Any]:
-        """Returns the state after the last batch that was handed out. Any worker's serves all."""
+        """Returns the state after the last batch handed out, for `load_state_dict` or `resume=`.
+
+        It is a small dict that JSON can hold. The state of any one rank serves all ranks.
+        """
         core = self._core
         if core.progress is None or (self._is_repositioned and core.current is None):
             state = _states.before(self._resumed(), self._next_epoch or 0)
         else:
             state = core.progress.state()
-        if (
-            self._lightning_epoch or self._lightning_note
-        ) and _lightning.calling_loop() is not None:
-            state = self._lightning_epoch.trained(state) if self._lightning_epoch else state
-            state = state | {
-                _states.LIGHTNING: self._lightning_epoch.note
-                if self._lightning_epoch
-                else self._lightning_note
-            }
+        fit, note = self._lightning_epoch, self._lightning_note
+        if (fit or note) and _lightning.calling_loop() is not None:
+            state = fit.trained(state) if fit else state
+            state = state | {_states.LIGHTNING: fit.note if fit else note}
         return _states.parse(state)
 
     def load_state_dict(self, state: Mapping[str, Any] | str) -> None:
-        """Has the next pass go on after the batches that a state has counted."""
+        """Has the next loop go on with the batch after `state`, from `state_dict()` or `state()`.
+
+        Raises:
+            TensorError: If the state was made on other data, or with options that give another
+                order.
+        """
         parsed = _states.parse(state)
         note = parsed.pop(_states.LIGHTNING, None)
         self._shard.check(parsed)
@@ -300,7 +315,7 @@ class Data(Closing):
         self._loaded_state, self._next_epoch, self._is_repositioned = parsed, None, True
 
     def state(self) -> str:
-        """Is `state_dict` as one line of JSON."""
+        """Returns `state_dict()` as one line of JSON."""
         return _states.text(self.state_dict())
 
     def stats(self) -> Stats:
@@ -308,11 +323,11 @@ class Data(Closing):
         return self._core.stats()
 
     def __iter__(self) -> Iterator[Any]:
-        """A pass counts from its first `next`, since trainers make iterators that they never use."""
-        epoch, resumed = (
-            self.first_epoch if self._next_epoch is None else self._next_epoch,
-            self._resumed(),
-        )
+        """Starts the epoch only at the first `next`, since trainers make iterators that they never
+        use.
+        """
+        epoch = self.first_epoch if self._next_epoch is None else self._next_epoch
+        resumed = self._resumed()
         with self.epoch(epoch) as batches:
             while True:
                 if self._lightning_epoch is not None:
@@ -354,7 +369,7 @@ def _finish(core: LoaderCore, ending: EpochPipeline, bar: Any, closes_core: bool
 
 
 def _bar(core: LoaderCore, epoch: int) -> Any:
-    """By default, a driver's pass gets one after two seconds, in a terminal or a notebook."""
+    """Returns a progress bar, or None if the options ask for none or tqdm is missing."""
     asked = core.spec.options.get("progress")
     if asked is False or (asked is None and not core.shard.is_on_driver):
         return None

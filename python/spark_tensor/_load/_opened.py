@@ -1,4 +1,4 @@
-"""Snapshots and tables, opened with no Spark."""
+"""Datasets: snapshots and tables that are read where they lie, with no Spark."""
 
 import functools
 import operator
@@ -46,7 +46,7 @@ class Address(NamedTuple):
 
 
 class Loadable:
-    """What workers load with no Spark."""
+    """The base of `Dataset` and `Recipe`."""
 
     def _shardable(self) -> ShardableDataset:
         raise NotImplementedError
@@ -59,10 +59,16 @@ class Loadable:
         use_torch: bool = True,
         **options: "Unpack[Options]",
     ) -> Data:
-        """Returns this rank's batches. Each pass over the result is the next epoch.
+        """Returns a loader of this rank's share of the rows. Each loop over it is the next epoch.
 
-        The rank, the number of workers and the GPU are by default those of torch.distributed, or of
-        torchrun's environment.
+        Args:
+            rank: This process's number, from 0. By default it is torch.distributed's, or else from
+                a launcher's `RANK`, or else 0.
+            world_size: The number of training processes. By default it is torch.distributed's, or
+                else from `WORLD_SIZE`, or else 1.
+            use_torch: Whether batches hold torch tensors, as they do by default, or NumPy arrays.
+            **options: `batch_size`, `shuffle_seed`, `resume` and the others in
+                `spark_tensor.Options`.
         """
         spec = spec_for(self, options, use_torch)
         device = device_for(spec, _worker_rank.gpu)
@@ -73,7 +79,10 @@ class Loadable:
 
 
 class Recipe(Loadable):
-    """A mix of opened data, or a sample of it. Its length is the rows of an epoch."""
+    """A mix or a weighted sample of datasets, from `mix`, `Dataset.weighted` or `Dataset.balanced`.
+
+    It has a dataset's `loader`, and `len(recipe)` is the number of rows in an epoch.
+    """
 
     def __init__(
         self,
@@ -105,10 +114,11 @@ class Recipe(Loadable):
 
 
 class Dataset(Loadable):
-    """Opened data. It is a sequence of its rows, and so a map-style dataset for torch.
+    """A snapshot or a table, from `open` or `snapshot`. Train on it with `loader`.
 
-    `data[i]` is a dict of NumPy values, or the array of a pure tensor dataset. A list, an array or a
-    slice of numbers gives a batch.
+    It is also a sequence of its rows, and so a map-style dataset for torch. `data[i]` is a dict of
+    NumPy values, or the array of a pure tensor dataset. A list, an array or a slice of row numbers
+    gives a NumPy batch.
     """
 
     def __init__(self, address: Address) -> None:
@@ -125,6 +135,7 @@ class Dataset(Loadable):
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns that are read."""
         return [field.name for field in self._store.index.fields]
 
     @property
@@ -138,11 +149,19 @@ class Dataset(Loadable):
         return {name: list(classes) for name, classes in self._store.index.classes.items()}
 
     def weighted(self, column: str) -> Recipe:
-        """Draws as many rows for each epoch, each as likely as its number in a column."""
+        """Returns a recipe that draws `len(self)` rows an epoch, each as likely as its value in
+        `column`.
+
+        The values are finite numbers from 0, with no null. The call reads the whole column.
+        """
         return self._sampled(column, balanced=False)
 
     def balanced(self, column: str) -> Recipe:
-        """Draws as many rows for each epoch, with each class in a column equally likely."""
+        """Returns a recipe that draws `len(self)` rows an epoch, with each class equally likely.
+
+        `column` has the classes, as integers, strings or booleans with no null. The call reads it
+        twice.
+        """
         return self._sampled(column, balanced=True)
 
     def _sampled(self, column: str, balanced: bool) -> Recipe:
@@ -155,7 +174,13 @@ class Dataset(Loadable):
         return ShardableDataset([Source(self._store)])
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
-        """Is `data[rows]`, with a loader's options for the forms and dtypes of columns."""
+        """Returns some rows as one NumPy batch, as `data[rows]` does.
+
+        Args:
+            rows: A list, an array or a slice of row numbers.
+            **options: Any of `dtypes`, `fill`, `ragged`, `pad`, `per_row`, `stack` and
+                `batch_format`, as in `spark_tensor.Options`.
+        """
         _options.check_known(options)
         if options.keys() - _COLLATION:
             raise TensorError(f"take has only the options {sorted(_COLLATION)}. Use a loader.")
@@ -247,11 +272,18 @@ def open(
     cache_dir: "str | os.PathLike[str] | None" = None,
     cache_bytes: int | None = None,
 ) -> Dataset:
-    """Opens a snapshot, Parquet files, a Delta table or a saved Hugging Face dataset, in place.
+    """Opens a snapshot, Parquet files, a Delta table or a saved Hugging Face dataset, with no Spark.
 
-    The path is local, or in S3, GCS or Azure, for which `storage_options` go to obstore. Parquet
-    files may also be given as a glob or a list, and are read in the order of their names. Blocks
-    that are remote or must be decoded go through a cache that your processes on a machine share.
+    Args:
+        path: A local path, or one in S3, GCS or Azure. Parquet files may also be given as a glob or
+            a list, and are read in the order of their names.
+        columns: The columns to read; by default all.
+        version: The version of a Delta table; by default the newest.
+        storage_options: Settings for obstore, such as `aws_endpoint`, `client_options` or
+            `retry_config`. By default, credentials come from the environment or the machine's role.
+        cache_dir: The folder for the cache of remote and decoded blocks, which your processes on a
+            machine share. By default it is among the temporary files.
+        cache_bytes: The most that the cache may hold; by default half of its disk's free space.
     """
     data = Dataset(
         Address(

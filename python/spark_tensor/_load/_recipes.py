@@ -1,4 +1,4 @@
-"""Mixes of opened data."""
+"""Checks the arguments of `mix`."""
 
 import math
 import numbers
@@ -22,11 +22,17 @@ def mix(
     until: int | Literal["first", "all"] = "first",
     source_column: str | None = None,
 ) -> Recipe:
-    """Takes rows from opened data, or samples of it, in the proportions of `weights` or of their rows.
+    """Returns a recipe that takes rows from several datasets in fixed proportions.
 
-    An epoch lasts `until` the first source has given all its rows, or all have, or for so many rows.
-    With "all", each epoch starts the sources anew; otherwise they go on where they were.
-    `source_column` adds each row's place in `sources`.
+    Args:
+        sources: A list or dict of up to 1,024 datasets with the same columns, or of their
+            `weighted` or `balanced` samples.
+        weights: A number above 0 for each source, as a list or by name. By default, the sources
+            count by their rows.
+        until: When an epoch ends. With "first", the default, that is when one source has given all
+            its rows; with "all", when all have; with a number, after that many rows. With "all",
+            each epoch starts the sources anew; otherwise they go on where they were.
+        source_column: The name of an int64 column to add, with each row's position in `sources`.
     """
     given: Any = sources if isinstance(sources, Mapping | Sequence) else [None]
     named = dict(given) if isinstance(given, Mapping) else dict(enumerate(given))
@@ -74,7 +80,7 @@ def _require_same_classes(sources: Mapping[Any, Dataset]) -> None:
 
 
 def _forms(data: Dataset) -> dict[str, str]:
-    """A snapshot's manifest does not know the types that hold no numbers, so it asks a block."""
+    """Describes each column's type. It reads a block, since a manifest has only numeric types."""
     store = store_of(data)
     stored = store.block(0).columns
     store.release_blocks()

@@ -12,7 +12,7 @@ _NEGLIGIBLE = 0.1
 
 
 class StatsCounter:
-    """What has been counted since the last `take`, by the names of the JVM's Meter."""
+    """Adds up rows, bytes and times from any thread, under the names that Java's StatsCounter uses."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -48,7 +48,19 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Stats:
-    """Where a loader's time went. `waited` and `consuming` are the consumer's, in seconds."""
+    """Where a loader's time went, from `stats()`. Print it for a summary.
+
+    Attributes:
+        stages: For each stage that has run (scan, spool, read, transform, collate, transfer), a
+            named tuple of its `rows`, its `bytes`, the seconds that it was `busy`, and the seconds
+            that the next stage `waited` for it.
+        waited: The seconds that your loop waited for batches.
+        consuming: The seconds that your loop spent between batches.
+        dropped_rows: The rows left out by `drop_last` or `drop_uneven`.
+        skipped_rows: The rows left out by `on_error="skip"`.
+        route: How the rows reached the loader.
+        verdict: A sentence that names the bottleneck, and what to do about it.
+    """
 
     stages: dict[str, Stage]
     waited: float
@@ -64,7 +76,7 @@ class Stats:
 
 
 def summary(counts: Counter[str], route: str, slow_reads: str) -> Stats:
-    """Has the words of the JVM's LoaderStats. `slow_reads` is the remedy for those."""
+    """Words the counts as Java's LoaderStats does. `slow_reads` is the advice if reading is slow."""
     every = {
         name: Stage(
             counts[f"{name} rows"],

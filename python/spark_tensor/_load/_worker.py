@@ -1,4 +1,4 @@
-"""One of the processes that train together."""
+"""What runs in each process of `run_workers`."""
 
 import contextlib
 import dataclasses
@@ -23,7 +23,13 @@ MAIN = "main"
 
 
 class Report(NamedTuple):
-    """What a worker sent. `attempt` is 0, unless Spark has retried a lone worker from the top."""
+    """What `on_report` gets on the driver when a worker calls `report`.
+
+    Attributes:
+        rank: The rank of that worker.
+        attempt: 0, unless Spark has retried a lone worker from the start.
+        values: What the worker gave to `report`.
+    """
 
     rank: int
     attempt: int
@@ -32,7 +38,7 @@ class Report(NamedTuple):
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """Who and where a worker is. `master` is the address of torch.distributed's store."""
+    """A worker's ranks, GPU and connections. `master` is the address of torch.distributed's store."""
 
     socket: str
     rank: int
@@ -51,20 +57,24 @@ class WorkerContext:
 
 
 class Worker(Data):
-    """What a worker's function gets. As Data, it is its shard of the main DataFrame."""
+    """What the function of `run_workers` gets: a loader of this rank's share of the main data.
+
+    It has all the members of `Data`, such as `epoch`, `device` and `state_dict`.
+    """
 
     def __init__(self, context: WorkerContext, loaders: Mapping[str, LoaderCore]) -> None:
         super().__init__(loaders[MAIN])
         self._context = context
         self._others = {name: Data(core) for name, core in loaders.items() if name != MAIN}
-        self.rank, self.count, self.local_rank = (
-            context.rank,
-            context.world_size,
-            context.local_rank,
-        )
+        self.rank: int = context.rank
+        """This worker's number, from 0."""
+        self.count: int = context.world_size
+        """The world size: the number of workers."""
+        self.local_rank: int = context.local_rank
+        """Its number among the workers of its machine, from 0."""
 
     def data(self, name: str) -> Data:
-        """Returns its shard of a DataFrame that was given in `data`."""
+        """Returns this rank's loader of what `run_workers` was given as `data[name]`."""
         if name not in self._others:
             raise TensorError(
                 f'This worker has no data "{name}", only {list(self._others)}. Add it with data=.'
@@ -72,11 +82,11 @@ class Worker(Data):
         return self._others[name]
 
     def loader(self, name: str | None = None) -> Data:
-        """Returns the loader of its main data, or of any that was given in `data`."""
+        """Returns `data(name)`, or with no `name` the loader of the main data."""
         return self if name in (None, MAIN) else self.data(str(name))
 
     def report(self, values: Mapping[str, Any]) -> None:
-        """Sends values to the driver's `on_report`, and returns once that has seen them."""
+        """Sends the picklable `values` to the driver's `on_report`, and waits until that returns."""
         self._context.tell_driver(Report(self.rank, self._context.attempt, dict(values)))
 
 
@@ -87,6 +97,7 @@ def run(
     run_id: str,
     context: WorkerContext,
 ) -> Any:
+    """Opens a worker's loaders, and calls the user's function in torchrun's environment."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(_distributed(context, run_id))
         try:

@@ -29,11 +29,14 @@ _CHUNK_BYTES = 16 << 20
 def from_numpy(
     spark: SparkSession, data: Any, *, ragged: bool | Collection[str] = False
 ) -> DataFrame:
-    """Makes a DataFrame of an array or a list of arrays, or of a dict or pandas DataFrame of those.
+    """Makes a DataFrame of arrays. The first axis is the row; an array of one axis is a plain column.
 
-    The first axis is the row, and an array with one axis is a plain column. A list may hold None,
-    and is fixed if its shapes agree. `ragged` names the columns that are ragged whatever their
-    shapes; True means all that have arrays. With no names, the column is "value".
+    Args:
+        spark: The session.
+        data: An array or a list of arrays, which becomes the column "value"; or a dict, pandas
+            DataFrame, Arrow table or Hugging Face dataset of columns. A list may hold None, and
+            makes a fixed column if its shapes agree.
+        ragged: The columns that are ragged whatever their shapes, or True for all that hold arrays.
     """
     _session.require(spark)
     data = _results.unwrapped(data)
@@ -107,7 +110,14 @@ def range(
     *,
     num_partitions: int | None = None,
 ) -> DataFrame:
-    """Returns a pure tensor dataset whose row i is an int64 array of `shape`, filled with i."""
+    """Returns a pure tensor dataset, whose row i is an int64 array filled with i.
+
+    Args:
+        spark: The session.
+        rows: The number of rows.
+        shape: The shape of each row.
+        num_partitions: The number of partitions; by default Spark's default parallelism.
+    """
     _session.require(spark)
     spec = TensorSpec("fixed", "int64", shape)
     parts = None if num_partitions is None else at_least("num_partitions", num_partitions, 1)
@@ -122,10 +132,15 @@ def range(
 def to_numpy(
     df: DataFrame, *, fill: Mapping[str, Any] | None = None, ragged: Collection[str] = ()
 ) -> Any:
-    """Collects a dict of columns, or the bare column of a pure tensor dataset.
+    """Collects a DataFrame as a dict of columns, or as the bare column of a pure tensor dataset.
 
-    A fixed column is one array, and a ragged one a Ragged. A null in a fixed or numeric column is an
-    error; with a `fill`, that column comes as Masked. `ragged` names array columns that vary.
+    A fixed column becomes one array, and a ragged one a `Ragged`.
+
+    Args:
+        df: The rows, which must fit in the driver's memory.
+        fill: By column, a value for its nulls; the column then comes as `Masked`. Without one, a
+            null in a fixed or numeric column is an error.
+        ragged: The array columns whose lengths vary.
     """
     _session.require(df.sparkSession)
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
@@ -159,9 +174,9 @@ def _collected(df: DataFrame) -> pa.Table:
 
 
 def describe(df: DataFrame) -> dict[str, TensorSpec]:
-    """Returns the kind, dtype and shape of each tensor column, from one job over every cell.
+    """Returns the kind, dtype and shape of each tensor column of `df`, from a job over all its rows.
 
-    For a stream, or a column of nothing but nulls, it returns the hint.
+    For a stream, or a column of nothing but nulls, it returns what the schema records.
     """
     _session.require(df.sparkSession)
     specs = {field.name: spec for field in df.schema if (spec := TensorSpec.of(field))}
@@ -216,7 +231,12 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
 
 
 def from_plain(df: DataFrame, specs: Mapping[str, TensorSpec] | None = None) -> DataFrame:
-    """Undoes `to_plain`. Give `specs` if the store has dropped the columns' metadata."""
+    """Turns the plain arrays that `to_plain` made back into tensor columns.
+
+    Args:
+        df: The rows, as read from a table.
+        specs: Each tensor column's spec, needed if the table has dropped the columns' metadata.
+    """
     bridge = _session.bridge(df.sparkSession, "from_plain")
     schema = StructType([spec.field(name) for name, spec in specs.items()]).json() if specs else ""
     with refusals():

@@ -16,9 +16,14 @@ def read_images(
 ) -> DataFrame:
     """Returns the `path`, `class`, `label` and undecoded `image` of each image file below a folder.
 
-    The class is the folder below that one which the file is in, at any depth. The label is its
-    position in `classes`. By default those are sorted, and a split such as `val` has the numbers
-    of the `train` beside it. The label column's metadata has the names.
+    A file's class is the outermost folder that it is in below `folder`, and its label is that
+    class's number. The label column's metadata has the class names.
+
+    Args:
+        spark: The session.
+        folder: A folder on any Hadoop file system.
+        classes: The class names in the order of their labels. By default they are sorted, and a
+            split such as `val` has the numbers of the `train` beside it.
     """
     _session.require(spark)
     reader = spark.read.format("tensor-images")

@@ -21,9 +21,15 @@ if TYPE_CHECKING:
 def iter_batches(
     df: DataFrame, *, epoch: int | None = None, **options: "Unpack[Options]"
 ) -> Batches:
-    """Brings one epoch to the driver in bounded memory, as NumPy arrays or in a `batch_format`.
+    """Brings one epoch of a DataFrame to the driver as NumPy batches, in bounded memory.
 
-    A batch is a dict, or the bare column of a pure tensor dataset. The epoch is 0, or the resumed one.
+    A batch is a dict of columns, the bare column of a pure tensor dataset, or in the
+    `batch_format`.
+
+    Args:
+        df: The rows. Each call runs the query; `spool` runs it once for many epochs.
+        epoch: The epoch whose shuffle and augmentations to use; by default 0, or the resumed one.
+        **options: `batch_size`, `shuffle_seed`, `resume` and the others in `spark_tensor.Options`.
     """
     return _once(_open(df, options, "iter_batches", use_torch=False, spooled=False), epoch)
 
@@ -31,12 +37,26 @@ def iter_batches(
 def iter_torch_batches(
     df: DataFrame, *, epoch: int | None = None, **options: "Unpack[Options]"
 ) -> Batches:
-    """Is `iter_batches` with torch tensors on a `device`. Columns with no numbers are lists."""
+    """Brings one epoch of a DataFrame to the driver as torch tensors on a device.
+
+    It works as `iter_batches` does. Columns that hold no numbers come as lists.
+
+    Args:
+        df: The rows.
+        epoch: The epoch whose shuffle and augmentations to use; by default 0, or the resumed one.
+        **options: `batch_size`, `device`, `resume` and the others in `spark_tensor.Options`.
+    """
     return _once(_open(df, options, "iter_torch_batches", use_torch=True, spooled=False), epoch)
 
 
 def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]") -> Data:
-    """Runs the query once, and keeps its rows on the driver's disk for any number of epochs."""
+    """Runs a query once, keeps its rows on the driver's disk, and returns a loader of them.
+
+    Args:
+        df: The rows. Their copy is deleted when the loader is closed.
+        use_torch: Whether batches hold torch tensors, as they do by default, or NumPy arrays.
+        **options: `batch_size`, `shuffle_seed`, `resume` and the others in `spark_tensor.Options`.
+    """
     return Data(_open(df, options, "spool", use_torch=use_torch, spooled=True))
 
 

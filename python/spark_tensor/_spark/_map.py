@@ -52,17 +52,28 @@ def map_batches(
     max_copies: int | None = None,
     resources: Any = None,
 ) -> DataFrame:
-    """Applies a function, or an instance of a class, to each batch. docs/python.md has the rules.
+    """Applies a function, or an instance of a class, to each batch of a DataFrame.
 
-    It gets a dict of NumPy arrays and Raggeds, the bare column of a pure tensor dataset, or the
-    `batch_format`. It returns any of those, with any columns and any number of rows. Without a
-    `schema`, it is first run on one small batch, and so sees those rows twice.
-
-    `passthrough` columns go around the function. `as_arrays` names results to store as plain arrays.
-    A column with a `fill` comes as Masked, and `ragged` names array columns that vary in length.
-
-    With `max_copies`, the tasks of a machine share so many instances of a class. `resources` is a
-    ResourceProfile for the function's stage.
+    Args:
+        df: The rows.
+        fn: A function, or a class with `__call__` that is built once in each Python worker. It gets
+            a batch, and returns one in any format, with any columns and any number of rows.
+        batch_size: The most rows in a batch, by default 1,024. A batch never spans partitions.
+        batch_format: "numpy" (a dict of arrays and `Ragged`s), "pyarrow" or "pandas". The default
+            is a dict, or the bare column of a pure tensor dataset.
+        schema: The result's columns: a `StructType`, DDL, a `TensorSpec`, or a dict of specs and
+            Spark types. Without it, `fn` first runs on up to 256 rows, and so sees those twice.
+            Empty and streaming input need it.
+        passthrough: Columns that go around `fn`, which must then return a row for each.
+        as_arrays: Results to store as nested Spark arrays, and not as tensors.
+        fill: By column, a value for its nulls; the column then comes as `Masked`.
+        ragged: The array columns whose lengths vary.
+        max_batch_bytes: The size that ends a batch early, by default 64 MiB.
+        fn_constructor_args: The positional arguments with which a class is built.
+        fn_constructor_kwargs: Its keyword arguments.
+        max_copies: How many instances of a class the tasks of a machine share, for each GPU. By
+            default, each Python worker has its own.
+        resources: A `ResourceProfile` for this stage; by default the session's.
     """
     _formats.check_format(batch_format)
     loose = _session.loose_names(df)
@@ -90,16 +101,25 @@ def map_batches(
 
 
 def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) -> DataFrame:
-    """Applies a function to each row: a dict, or the array of a pure tensor dataset.
+    """Calls `fn` on each row, and returns a DataFrame of the rows that it returns.
 
-    A null row of a pure dataset stays null, and the function does not see it.
+    Args:
+        df: The rows. A null row of a pure tensor dataset stays null, and `fn` does not see it.
+        fn: Takes and returns a dict of NumPy values, or the array of a pure tensor dataset.
+        schema: The result's columns, as in `map_batches`; by default from a sample run.
     """
     function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=False)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
 
 def flat_map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) -> DataFrame:
-    """Is `map` with a function that returns, or yields, any number of rows."""
+    """Calls `fn` on each row, and keeps every row that it returns or yields.
+
+    Args:
+        df: The rows.
+        fn: Takes a row as in `map`, and returns or yields any number of rows.
+        schema: The result's columns, as in `map_batches`; by default from a sample run.
+    """
     function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=True)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
@@ -157,7 +177,7 @@ def _in_arrow(
 
 
 def _sampled(df: DataFrame, mapper: Mapper, limits: tuple[int, int], resources: Any) -> StructType:
-    """An empty result decides only if no partition shows another."""
+    """Finds the result's schema by a sample run. An empty result counts only if all are empty."""
     found = []
     if not df.isStreaming:
         small = min(limits[0], _SAMPLE_ROWS), limits[1]

@@ -8,10 +8,16 @@ from spark_tensor._tensor._errors import TensorError, refusals
 
 
 def pack(df: DataFrame, column: str, length: int, *, separator: int | None = None) -> DataFrame:
-    """Returns the token ids of `column` in rows of `length`, with position_ids and segment_lengths.
+    """Packs documents into rows of one length, and adds `position_ids` and `segment_lengths`.
 
-    By default, each document stays whole, and a row ends in zeros. With a `separator`, the documents
-    lie end to end, with that token after each.
+    A document that is longer than a row is split over several rows, so no token is lost.
+
+    Args:
+        df: The documents, one in each row.
+        column: The column of token ids.
+        length: The number of tokens in each row of the result.
+        separator: With a token id, the documents lie end to end, with that token after each. By
+            default, each document stays whole, and a row ends in zeros.
     """
     bridge = _session.bridge(df.sparkSession, "pack")
     if not isinstance(column, str):

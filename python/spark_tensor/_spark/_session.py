@@ -54,7 +54,10 @@ def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
     Call it after any `config` of spark.jars or spark.submit.pyFiles, which it adds to. If a session
     is running, `getOrCreate` returns that one, so it is registered now.
 
-    `predict` needs one of the `engines`, "onnx" or "torchscript", which Spark fetches as it starts.
+    Args:
+        builder: A `SparkSession.builder`, which is returned.
+        engines: What `predict` needs to run networks: "onnx", "torchscript" or both. Spark fetches
+            them as it starts.
     """
     untyped: Any = builder
     wanted = [engines] if isinstance(engines, str) else list(engines)
@@ -109,7 +112,7 @@ def _register_on_creation(builder: Any, engines: list[str]) -> None:
 
 
 def register(spark: SparkSession) -> None:
-    """Readies a running session, as in a notebook. It adds the jar if the session has none."""
+    """Adds the jar and the SQL functions to `spark`, a session that is running, as in a notebook."""
     if not is_connect(spark):
         if _load_bridge(spark) is None:
             _ADDED.add(jar_path())
@@ -164,7 +167,10 @@ def require(spark: SparkSession) -> None:
 
 
 def bridge(spark: SparkSession, call: str, instead: str = "") -> Any:
-    """Returns the JVM's half of this package. `instead` is what to do under Spark Connect."""
+    """Returns Java's Bridge, through which this package calls into the driver's JVM.
+
+    Under Spark Connect it refuses `call`, and suggests what to do `instead`.
+    """
     if is_connect(spark):
         raise TensorError(
             f"{call} works inside the driver's JVM, which Spark Connect does not reach. Run it in "
@@ -191,7 +197,7 @@ def _load_bridge(spark: SparkSession) -> Any:
 
 
 def _driver_loader(spark: SparkSession) -> Any:
-    """Returns the loader of --jars. ADD JAR would load our classes twice, in two loaders below it."""
+    """Returns the class loader of --jars. ADD JAR would load our classes twice, in two below it."""
     jvm: Any = spark._jvm
     loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
     added = spark._jsparkSession.sharedState().jarClassLoader()
@@ -214,7 +220,7 @@ def verified(df: DataFrame) -> DataFrame:
 
 
 def _check_pages(spark: SparkSession) -> None:
-    """Spark's reader otherwise takes a damaged page for values. PageChecks is the JVM's twin."""
+    """Has Spark compare page checksums, as Java's side does, or it would read damage as values."""
     if spark.conf.get(_PAGE_CHECKS, None) is None:
         spark.conf.set(_PAGE_CHECKS, "true")
 

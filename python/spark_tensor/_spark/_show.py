@@ -27,11 +27,16 @@ _SMALLEST_IMAGE = 8
 def show(
     df: DataFrame, n: int = 10, *, images: Collection[str] | None = None, size: int = 96
 ) -> None:
-    """Shows n rows, with images as thumbnails and other tensors as summaries. Outside IPython, as text.
+    """Shows rows in a notebook, with images as thumbnails and other tensors as summaries.
 
-    Images are image files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels
-    last. `images` names the columns to draw instead; those may have channels first, and any dtype,
-    which is scaled to its range.
+    Outside IPython, it prints text.
+
+    Args:
+        df: The rows.
+        n: How many rows to show.
+        images: The columns to draw, which may have channels first and any dtype. By default it
+            draws image files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels last.
+        size: The longer side of a thumbnail, in pixels.
     """
     _session.require(df.sparkSession)
     n, size = at_least("n", n, 0), at_least("size", size, 1)

@@ -26,10 +26,19 @@ def snapshot(
     block_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Writes the rows as blocks, in one job, and returns them opened. They appear whole or not at all.
+    """Writes a DataFrame in the form that loads fastest, and returns it as a dataset.
 
-    With a `shuffle_seed`, all rows are shuffled first, so a loader needs few blocks to start.
-    Spark writes with its own credentials; `storage_options` are for the result.
+    The snapshot appears whole or not at all.
+
+    Args:
+        df: The rows.
+        path: The snapshot's folder, on any Hadoop file system.
+        mode: What to do if there is a snapshot already: "error", "overwrite", "append" or "ignore".
+        shuffle_seed: Shuffles all rows first, so that a loader needs few blocks to start. By
+            default, rows keep their order.
+        block_bytes: About the size of each block file; by default 32 MiB.
+        storage_options: As in `open`, for reading the result. Spark writes with its own
+            credentials.
     """
     _session.require(df.sparkSession)
     if str(mode).lower() not in _MODES:

@@ -31,7 +31,8 @@ _SAMPLE_ROWS, _SAMPLE_BYTES, _WORTHWHILE_RATIO = 32, 1 << 15, 3
 def writer(df: DataFrame) -> DataFrameWriter:
     """Returns `df.write` with the Parquet options that load fastest.
 
-    It runs the query for its first rows, to see whether their tensors are worth compressing.
+    It runs the query for its first rows, to see whether their tensors are worth compressing. Only
+    readers with spark-tensor see tensors in the files; for others, call `to_plain` first.
     """
     spark = df.sparkSession
     _session.require(spark)
@@ -72,7 +73,9 @@ def _write_options(df: DataFrame) -> dict[str, str]:
 
 
 def to_plain(df: DataFrame) -> DataFrame:
-    """Turns every tensor column into plain arrays, for a table that others read without the jar."""
+    """Turns every tensor column of `df` into plain arrays, for a table that others read without the
+    jar.
+    """
     spark = df.sparkSession
     _session.require(spark)
     with refusals():

@@ -46,15 +46,24 @@ def run_workers(
     use_torch: bool = True,
     **options: "Unpack[Options]",
 ) -> list[Result]:
-    """Deals the rows out to workers, runs `fn(worker)` on each, and returns the results by rank.
+    """Runs `fn(worker)` in processes that train together, and returns their results by rank.
 
-    The query runs once, and every worker takes the same number of steps in each `worker.epoch(n)`.
-    The environment is torchrun's, so `fn` can call `torch.distributed.init_process_group`.
+    Each worker has its share of the rows, and takes the same number of steps in an epoch. Its
+    environment is torchrun's, so `fn` can call `torch.distributed.init_process_group`. If a worker
+    fails, its exception is raised here. This needs a classic session, and not Spark Connect.
 
-    With opened data in place of a DataFrame, no query runs, and the workers start at once.
-
-    `data` adds more of either, such as a validation set, each alone or with its own options. With
-    `local_mode`, the workers are processes on this machine, by default one for each GPU.
+    Args:
+        df: A DataFrame, whose query runs once; or a dataset or recipe, which workers read
+            themselves.
+        fn: The training function, which takes a `Worker`.
+        num_workers: The world size. The default is 1, or in local mode the number of GPUs.
+        data: More data by name, such as a validation set, for `worker.data(name)`. Each has the
+            main `batch_size`, `device`, `pin_memory`, `prefetch_batches` and `threads`; give a pair
+            `(data, options)` for other options.
+        on_report: Called on the driver with each `Report`. If it raises, the job fails.
+        local_mode: Whether to run the workers on this machine. By default they run on executors.
+        use_torch: Whether batches hold torch tensors, as they do by default, or NumPy arrays.
+        **options: `batch_size`, `shuffle_seed`, `resume` and the others in `spark_tensor.Options`.
     """
     spark = SparkSession.getActiveSession() if isinstance(df, Loadable) else df.sparkSession
     spark = spark or SparkSession._instantiatedSession
@@ -122,6 +131,7 @@ def _run_task(
     cores: int | None,
     sockets: Iterator[str],
 ) -> Iterator[Any]:
+    """Runs one worker in a Spark task, once all have exchanged their hosts and GPUs."""
     path = next(sockets)
     if not _devices.addresses():
         # Spark replaces a worker that leaves input unread, as one that may have started CUDA must be.
@@ -174,6 +184,7 @@ def _run_task(
 def _run_here(
     work: Callable[[WorkerContext], Any], sockets: list[str], on_gpus: bool, use_torch: bool
 ) -> list[Any]:
+    """Runs the workers as child processes of the driver."""
     world_size = len(sockets)
     with ExitStack() as stack:
         master = stack.enter_context(_store(_LOOPBACK)) if use_torch else None

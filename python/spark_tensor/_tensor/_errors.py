@@ -1,4 +1,4 @@
-"""Refusals, and how failures cross from the JVM and from other processes."""
+"""Our errors, and how they are recovered from the stack traces of the JVM and other processes."""
 
 import re
 from collections.abc import Iterator
@@ -9,22 +9,22 @@ _LONGEST = 1200
 
 
 class TensorError(ValueError):
-    """A refusal by spark-tensor. The message gives the problem, the values and the remedy."""
+    """Raised for input that spark-tensor refuses. The message gives the problem and the remedy."""
 
     __module__ = "spark_tensor"
 
     def __str__(self) -> str:
-        """One that quotes a long input loses its middle."""
+        """Cuts the middle out of a message that quotes a long input."""
         text, half = ValueError.__str__(self), _LONGEST // 2
         return text if len(text) <= _LONGEST else f"{text[: half - 3]} … {text[-half:]}"
 
 
 class UnknownOption(TensorError, TypeError):
-    """As Python's own error for an unknown keyword is a TypeError."""
+    """It is a TypeError too, since that is what Python raises for an unknown keyword."""
 
 
 class BadRows(Exception):
-    """Has the failure of each of some rows of a batch. It never reaches a user."""
+    """Carries the failures of some rows of a batch, by row. It never reaches a user."""
 
     def __init__(self, failures: dict[int, Any]) -> None:
         super().__init__(failures)
@@ -88,7 +88,7 @@ def refusal_in(trace: str) -> TensorError | None:
 
 @contextmanager
 def refusals() -> Iterator[None]:
-    """Raises a refusal that Spark has wrapped as the TensorError that it is."""
+    """Unwraps a TensorError, or Java's TensorException, that Spark has wrapped in its own error."""
     try:
         yield
     except TensorError:
@@ -102,6 +102,7 @@ def refusals() -> Iterator[None]:
 
 @contextmanager
 def in_column(name: str) -> Iterator[None]:
+    """Puts a column's name before the message of any TensorError."""
     try:
         yield
     except TensorError as refusal:

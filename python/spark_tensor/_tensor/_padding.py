@@ -24,7 +24,12 @@ class _Pair(NamedTuple):
 
 
 class Masked(_Pair):
-    """A column whose null rows were filled. The mask is true for the others."""
+    """A column whose nulls were replaced by a fill. It unpacks as `values, mask`.
+
+    Args:
+        values: The column, as an array, a tensor or a `Ragged`.
+        mask: A bool for each row, which is false where the row was null.
+    """
 
     __slots__ = ()
 
@@ -33,12 +38,13 @@ class Masked(_Pair):
         return super().__new__(cls, *(values if mask is _ABSENT else (values, mask)))
 
     def to(self, *args: Any, **kwargs: Any) -> "Masked":
-        """Is torch's `Tensor.to`. The mask follows to the device, and stays bool."""
+        """Calls torch's `Tensor.to(*args, **kwargs)` on the values. The mask follows to the device."""
         if not self._holds_numbers():
             return self
         return Masked(*_torch_interop.moved(self.values, (self.mask,), *args, **kwargs))
 
     def pin_memory(self) -> "Masked":
+        """Returns a copy in page-locked memory, as torch tensors."""
         return Masked(*_torch_interop.pinned(*self)) if self._holds_numbers() else self
 
     def _holds_numbers(self) -> bool:
@@ -49,8 +55,10 @@ class Masked(_Pair):
 class Padded(tuple[Any, Any]):
     """Rows padded into one array. It unpacks as `values, mask`.
 
-    The mask has the rows and then each padded axis, and is true where a value is real. The lengths
-    are each row's own on the first padded axis.
+    Args:
+        values: The padded rows.
+        mask: Bools of [rows, each padded axis], which are true where a value is not padding.
+        lengths: Each row's own length on the first padded axis; by default counted from the mask.
     """
 
     lengths: Any
@@ -81,12 +89,13 @@ class Padded(tuple[Any, Any]):
         return dict(zip(self._fields, self, strict=True))
 
     def to(self, *args: Any, **kwargs: Any) -> "Padded":
-        """Is torch's `Tensor.to`. The mask and the lengths follow to the device, in their dtypes."""
+        """Calls torch's `Tensor.to(*args, **kwargs)` on the values. The rest follows to the device."""
         return Padded(
             *_torch_interop.moved(self.values, (self.mask, self.lengths), *args, **kwargs)
         )
 
     def pin_memory(self) -> "Padded":
+        """Returns a copy in page-locked memory, as torch tensors."""
         return Padded(*_torch_interop.pinned(*self, self.lengths))
 
     @property
@@ -103,13 +112,16 @@ _torch_interop.declare(Padded, ("values", "mask", "lengths"), Padded)
 
 @dataclass(frozen=True)
 class Padding:
-    """How to pad. By default, every axis is padded at its end to the longest row.
+    """How to pad a column. By default, every axis is padded at its end to the batch's longest row.
 
-    `axes` are those of a row that may vary. `length` is a fixed length for them, and
-    `multiple_of` rounds the longest up. `left` puts the fill before the values.
-
-    In a loader, a name as `mask` makes the column its bare values, and adds the mask as int64 under
-    that name. False gives the values alone.
+    Args:
+        fill: The number to pad with.
+        axes: The axes of a row that may vary, counted from 0; by default all.
+        left: Whether to put the fill before the values.
+        length: A fixed length for those axes. A longer row is an error.
+        multiple_of: Rounds the longest length up to a multiple of this.
+        mask: In a loader, True gives the column as `Padded`. A name gives its bare values, and adds
+            the mask as an int64 column of that name. False gives the values alone.
     """
 
     fill: float = 0

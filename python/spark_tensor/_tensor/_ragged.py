@@ -33,11 +33,16 @@ def _int64(name: str, given: Any) -> _arrays.Array:
 
 
 class Ragged:
-    """A ragged column of a batch, in NumPy arrays or torch tensors. It is a sequence of its rows.
+    """The rows of a ragged column, end to end in NumPy arrays or torch tensors.
 
-    `values` is flat. `offsets` is int64[rows + 1], in elements. `shapes` is int64[rows, rank], with
-    -1 for an axis that a row lacks; without it, rows have one axis. A null row has no axes and no
-    elements. Arithmetic with a number, or with a Ragged of the same shapes, is elementwise.
+    It is a sequence of its rows, in which a null row is None. Arithmetic with a number, or with a
+    Ragged of the same shapes, is elementwise. It is never stacked or broadcast.
+
+    Args:
+        values: The elements of all rows, on one axis.
+        offsets: Where each row starts in `values`, and then their number: int64[rows + 1].
+        shapes: Each row's shape, as int64[rows, rank], with -1 for an axis that a row lacks. A null
+            row has no axes and no elements. By default, rows have one axis.
     """
 
     __slots__ = ("offsets", "shapes", "values")
@@ -70,7 +75,7 @@ class Ragged:
 
     @staticmethod
     def from_rows(rows: Iterable[Any], dtype: Any = None) -> "Ragged":
-        """Copies arrays of one dtype, and None for null rows. All nulls need `dtype`."""
+        """Copies `rows`: arrays of one dtype, or None for nulls. If all are null, give the `dtype`."""
         given = list(rows)
         arrays = [None if row is None else _arrays.as_tensor(row) for row in given]
         # An empty Python list has no dtype of its own.
@@ -103,6 +108,7 @@ class Ragged:
 
     @property
     def dtype(self) -> Any:
+        """The NumPy or torch dtype of the values."""
         return self.values.dtype
 
     @property
@@ -111,7 +117,7 @@ class Ragged:
         return self.offsets[:-1]
 
     def padded(self, fill: "float | Padding" = 0) -> Padded:
-        """Copies the rows into one dense array, on the same device. A null row is all fill."""
+        """Copies the rows into one dense array, padded by `fill`: a number, or a `Padding`."""
         padding = fill if isinstance(fill, Padding) else Padding(fill)
         places, mask, lengths = masks(as_numpy(self.shapes), present(self), padding)
         filler = _arrays.scalar(padding.fill, _arrays.dtype_of(self.dtype))
@@ -134,7 +140,7 @@ class Ragged:
         return Padded(dense, _beside(dense, mask), _beside(dense, lengths))
 
     def with_values(self, values: Any) -> "Ragged":
-        """Returns the same rows with other elements, such as `np.log(ragged.values)`."""
+        """Returns rows of the same shapes with other flat `values`, such as `np.log(ragged.values)`."""
         if tuple(values.shape) != tuple(self.values.shape):
             raise TensorError(
                 f"These rows hold {len(self.values)} elements, and the new values have the shape "
@@ -143,17 +149,19 @@ class Ragged:
         return trusted(values, _beside(values, self.offsets), _beside(values, self.shapes))
 
     def astype(self, dtype: Any) -> "Ragged":
+        """Returns the rows converted to `dtype`, by the rules of NumPy or torch."""
         return (
             self.to(dtype) if is_torch(self.values) else self.with_values(self.values.astype(dtype))
         )
 
     def to(self, *args: Any, **kwargs: Any) -> "Ragged":
-        """Is torch's `Tensor.to`. The offsets and shapes follow to the device, and stay int64."""
+        """Calls torch's `Tensor.to(*args, **kwargs)` on the values. The rest follows to the device."""
         return trusted(
             *_torch_interop.moved(self.values, (self.offsets, self.shapes), *args, **kwargs)
         )
 
     def pin_memory(self) -> "Ragged":
+        """Returns a copy in page-locked memory, as torch tensors."""
         return trusted(*_torch_interop.pinned(self.values, self.offsets, self.shapes))
 
     def to_nested(self) -> Any:
@@ -177,7 +185,7 @@ class Ragged:
         return len(self.shapes)
 
     def __bool__(self) -> bool:
-        """As a sequence, it is true if it has rows. A comparison has a truth for each element."""
+        """True if it has rows. One of bools, as from a comparison, needs exactly one element."""
         if str(self.dtype).removeprefix("torch.") != "bool":
             return len(self) > 0
         if len(self.values) != 1:
@@ -258,7 +266,7 @@ class Ragged:
 
 
 def trusted(values: Any, offsets: Any, shapes: Any) -> Ragged:
-    """Wraps parts that are known to agree."""
+    """Makes a Ragged with no checks, of parts that are known to agree."""
     ragged = object.__new__(Ragged)
     ragged.values, ragged.offsets, ragged.shapes = values, offsets, shapes
     return ragged

@@ -16,7 +16,7 @@ _RESIZED: "weakref.WeakSet[Data]" = weakref.WeakSet()
 
 
 def for_trainer(trainer: Trainer) -> Trainer:
-    """Lets a `transformers.Trainer` have loaders as its datasets, and returns it.
+    """Lets `trainer`, a `transformers.Trainer`, have loaders as its datasets, and returns it.
 
     Its checkpoints then hold the loader's state. Datasets of other kinds work as before.
     """
@@ -25,6 +25,8 @@ def for_trainer(trainer: Trainer) -> Trainer:
 
 
 class _Adapter:
+    """Replaces the methods by which a Trainer makes its DataLoaders, and adds a callback."""
+
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self._scored: _Batches | None = None
@@ -88,7 +90,7 @@ class _Adapter:
         return result
 
     def _gather(self, tensors: Any) -> Any:
-        """The ranks' batches may differ in rows, where Accelerate's would repeat some."""
+        """Gathers batches that may differ in rows between ranks. Accelerate would repeat some rows."""
         assert self._scored is not None
         if self._loss_is_next:  # It comes repeated by the Trainer's own batch size.
             tensors, self._loss_is_next = tensors[:1].repeat(self._scored.rows), False
@@ -109,7 +111,7 @@ class _Adapter:
         return len(range(0, len(self._trainer.train_dataset), args.gradient_accumulation_steps))
 
     def _store(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """It takes all batches of an update at once, and so has used all that were handed out."""
+        """Saves the state after an update, when the Trainer has used all batches handed out."""
         data = self._trainer.train_dataset
         if isinstance(data, Data):
             own = {"state": data.state_dict(), "updates": self._updates(args)}
@@ -158,7 +160,7 @@ def _size(data: Data, args: Any, argument: str, rows: int) -> None:
 
 
 class _Batches:
-    """What the Trainer asks of a DataLoader."""
+    """Stands in for a DataLoader, with the members that the Trainer uses."""
 
     def __init__(self, data: Data, trainer: Any) -> None:
         transformers = importlib.import_module("transformers")

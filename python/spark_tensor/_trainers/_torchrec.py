@@ -12,9 +12,12 @@ from spark_tensor._tensor._ragged import Ragged
 def keyed_jagged(
     batch: Mapping[str, Any], keys: Sequence[str], weights: Sequence[str] | None = None
 ) -> Any:
-    """Returns a `KeyedJaggedTensor` of some columns: ragged ids, or the same number for each row.
+    """Joins columns of ids into TorchRec's `KeyedJaggedTensor`.
 
-    `weights` names a column for each key, with as many values in each row.
+    Args:
+        batch: A loader's batch.
+        keys: The columns of integer ids: ragged, or with the same number in each row.
+        weights: For each key, a column with a weight for each of its ids. None by default.
     """
     torch = importlib.import_module("torch")
     if isinstance(keys, str) or not keys or len(keys if weights is None else weights) != len(keys):
