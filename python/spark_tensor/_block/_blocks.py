@@ -18,7 +18,7 @@ from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Kind
 
-# What the JVM has noted of each row, in columns after the user's.
+# A spool's metadata for each row, in columns after the user's.
 ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
 _DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
 # Arrow counts a fixed value's bits in an int.
@@ -43,7 +43,7 @@ class BlockColumn:
         elif _lists.is_number(array.type):
             self.dtype, self.shape = self.dtype or np.dtype(array.type.to_pandas_dtype()), ()
         self.type = _usual(field).type
-        """That of the column in Spark's own Arrow batches, if it holds no tensors."""
+        """The column's type in Spark's own Arrow batches, if it holds no tensors."""
         self.dense: Array | None = None
         """The bytes as [rows, width], if the rows have one shape and none is null."""
         if self.shape is not None and is_fixed(array.type) and not array.null_count:
@@ -52,7 +52,7 @@ class BlockColumn:
 
     @functools.cached_property
     def form(self) -> str:
-        """Text that is equal for the columns whose rows can be copied together."""
+        """A key that is equal for columns whose rows can be copied in one call."""
         return f"{self.array.type} {self.dtype} {self.shape} {self.dense is None}"
 
     @functools.cached_property
@@ -69,13 +69,13 @@ class Block:
         self.rows: int = batch.num_rows
         self.bytes: int = batch.get_total_buffer_size()
         self.first = first
-        """The number of its first row in opened data, which has no column of ids."""
+        """The number of its first row in a dataset, which has no column of ids."""
         self.source = ""
-        """In opened data, its file or its part of one, for messages."""
+        """In a dataset, its file or its part of one, for messages."""
         self.sampled_rows: pa.Buffer | None = None
         """In a pass by weight, the row that each of its positions stands for, as int32."""
         self.mapping: pa.Buffer | None = None
-        """In opened data, its file's memory, unless it had to stay on the heap."""
+        """In a dataset, its file's memory, unless it had to stay on the heap."""
         self.columns: dict[str, BlockColumn] = {}
         wanted = None if names is None else set(names)
         for field, array in zip(batch.schema, batch.columns, strict=True):
@@ -90,7 +90,7 @@ class Block:
 
     @functools.cached_property
     def largest_row(self) -> int:
-        """Returns at least the bytes of its largest row."""
+        """An upper bound on the bytes of a row."""
         dense = [each.dense.shape[1] for each in self.columns.values() if each.dense is not None]
         varying = [each.array for each in self.columns.values() if each.dense is None]
         rows = np.arange(self.rows if varying else 0)
@@ -141,6 +141,7 @@ class _Parts(io.RawIOBase):
 
 
 def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
+    """Returns a column that holds no tensors as a block stores it, with its field's metadata."""
     return (array.cast(pa.uint8()), {_DTYPE: "bool"}) if array.type == pa.bool_() else (array, {})
 
 
@@ -206,7 +207,7 @@ def _buffer(array: pa.Array, index: int, dtype: Any, count: int) -> Array:
 
 
 def _usual(field: pa.Field) -> pa.Field:
-    """A block keeps booleans as bytes."""
+    """Returns the field with the type that Spark gives it. A block stores booleans as bytes."""
     metadata, kind = field.metadata or {}, field.type
     if _OPAQUE in metadata:
         raise TensorError(

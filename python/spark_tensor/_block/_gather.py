@@ -66,7 +66,7 @@ def ranges_of(starts: Array, rows: Array) -> Array:
 
 
 class _FormGroup(NamedTuple):
-    """The picked rows of some blocks whose column has one form, and their places in the result."""
+    """The picked rows of blocks that store a column in one form, and their `places` in the result."""
 
     stored: list[BlockColumn]
     owners: Array
@@ -86,10 +86,10 @@ class _FormGroup(NamedTuple):
 
 
 class RowSelection:
-    """Rows in some order. Each has an `index` among the blocks, and a number in its block."""
+    """Rows picked from blocks, in some order. Each is a block's `index` and a row number in that."""
 
     numbers: Array | None = None
-    """In a recipe, where a row may come twice, what stands in for the ids."""
+    """In a recipe, where a row may come twice, a number for each occurrence that serves as its id."""
     labels: tuple[str, Array] | None = None
     """A column to add, with each row's source."""
 
@@ -193,7 +193,7 @@ class RowSelection:
         return np.asarray(firsts.take(self._index) + self._rows)
 
     def largest_row(self) -> int:
-        """Returns at least the bytes of the largest."""
+        """Returns an upper bound on the bytes of a row."""
         return max([block.largest_row for block in self._blocks])
 
     def sizes(self, names: Sequence[str]) -> Array:
@@ -271,7 +271,7 @@ def _sampled_rows(blocks: Sequence[Block], index: Array, rows: Array) -> Array:
 
 
 def _as_binary(cells: pa.Array) -> pa.Array:
-    """A null row of a fixed column has bytes, and must not keep them."""
+    """Converts fixed-size cells to variable ones, in which a null has no bytes."""
     if pa.types.is_large_binary(cells.type):
         return cells
     return pc.take(cells.cast(pa.large_binary()), np.arange(len(cells)))

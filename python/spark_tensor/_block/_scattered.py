@@ -29,7 +29,7 @@ _LEAST_ITEMS = 512
 
 
 def fresh(size: int) -> Array:
-    """Arrow's allocator keeps freed memory, and so spares the page faults of a new mapping."""
+    """Allocates bytes from Arrow, which reuses freed memory and so spares page faults."""
     return np.frombuffer(pa.allocate_buffer(size), np.uint8)
 
 

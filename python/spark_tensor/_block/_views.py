@@ -1,4 +1,4 @@
-"""All rows of a block where they lie, for whoever owns the block's memory."""
+"""Reads all rows of a block with no copy, for a caller that owns the block's memory."""
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from spark_tensor._tensor._ragged import Ragged
 
 
 class BlockView(RowSelection):
-    """Its tensors must have no nulls, and vary in one axis at most."""
+    """Selects a whole block, and gives writable views of it. The block must pass `can_view`."""
 
     def __init__(self, block: Block, memory: Array) -> None:
         self.rows = block.rows
@@ -44,12 +44,13 @@ class BlockView(RowSelection):
         return _ragged.trusted(values, offsets, shapes_of(stored, stored.array))
 
     def _writable(self, part: Array) -> Array:
-        """Arrow gives what it has read as read-only."""
+        """Returns the same bytes as a view of the caller's memory, since Arrow's are read-only."""
         start = part.ctypes.data - self._memory.ctypes.data if part.size else 0
         return self._memory[start : start + part.size]
 
 
 def can_view(block: Block, tensors: list[str]) -> bool:
+    """Tells whether the `tensors` columns have no nulls, and vary in one axis at most."""
     return all(
         each.shape is not None
         and not each.array.null_count

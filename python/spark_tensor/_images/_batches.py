@@ -1,4 +1,4 @@
-"""Turns the image columns of a pass into batches, on threads that share each batch's rows."""
+"""Turns image columns into batches, on threads that share each batch's rows."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -33,12 +33,12 @@ class ImageBatcher:
         self._finishers: dict[str, Callable[[Any], Any]] = {}
 
     def pixel_bytes(self, name: str, rows: int) -> int | None:
-        """Returns those of a batch as uint8, if they are known and are made on the host."""
+        """Returns the bytes of a batch as uint8, if they are known and it is made on the host."""
         elements = self._elements(name, rows)
         return elements if self._gpu is None else None
 
     def _elements(self, name: str, rows: int) -> int | None:
-        """Returns those of a batch, if the images' size is known, and refuses too many."""
+        """Returns the elements of a batch, if the images' size is known, and refuses too many."""
         program, size = self.programs[name], self._sizes[name]
         if not size:
             return None

@@ -1,7 +1,7 @@
-"""Reads what lies around the pixels of a JPEG, a PNG or a WebP, by the rules of the JVM's ImageFile.
+"""Reads what lies around the pixels of a JPEG, a PNG or a WebP, by the same rules as Java.
 
-Pillow has other rules: it refuses a PNG for a large or damaged note, misses a wrong checksum of
-the pixels, and takes an orientation from XMP. It also holds the GIL ten times as long.
+Pillow has other rules: it refuses a PNG for a large or damaged note, misses a wrong checksum of the
+pixels, and takes an orientation from XMP. It also holds the GIL ten times as long.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ _ADAM7 = [
 class Png(NamedTuple):
     depth: int
     transparent_level: int | None
-    """That of a grey image. Pillow misreads it at most depths."""
+    """The transparent level of a grey image. Pillow misreads it at most depths."""
     is_interlaced: bool
     stream_size: int
     pixel_chunks: list[memoryview]

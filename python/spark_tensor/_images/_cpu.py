@@ -112,7 +112,7 @@ def nearest(stage: Stage) -> list[Array]:
 
 
 def _packed(image: Array) -> Array:
-    """`tobytes` holds the GIL, and is slow on an image that has been turned."""
+    """Returns an image with packed pixels. `tobytes` is slow on others, and holds the GIL."""
     if image.strides[1] == image.shape[2]:
         return image
     return np.stack([image[..., channel] for channel in range(image.shape[2])], -1)

@@ -25,7 +25,7 @@ _BITS_PER_SAMPLE = 258
 
 
 class ImageFile:
-    """Its `size` is read at once, and is that of the upright image."""
+    """An encoded image. `size` is the height and width once it is upright."""
 
     def __init__(self, contents: memoryview, how: images.Decode) -> None:
         self.contents, self._how = contents, how

@@ -1,4 +1,4 @@
-"""Where one image is cut, resized and flipped. It is the JVM's ImagePlan, draw for draw."""
+"""Where one image is cut, resized and flipped. Java's ImagePlan draws the same random numbers."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -67,7 +67,7 @@ def random_count(steps: Sequence[Any]) -> int:
 
 
 def size(steps: Sequence[Any]) -> tuple[int, int] | None:
-    """Returns that of every result, unless it depends on the image."""
+    """Returns the height and width of every result, or None if they depend on the image."""
     known: Any = None
     for step in steps:
         if len(getattr(step, "size", ())) == 2:
@@ -127,7 +127,7 @@ def _crop(step: Any, height: int, width: int, random: Iterator[float]) -> Box:
 
 
 def _area(step: images.RandomResizedCrop, height: int, width: int, drawn: list[float]) -> Box:
-    """Has torchvision's distribution: the first of ten tries that fits, or else the centre."""
+    """Draws a crop as torchvision does: the first of ten tries that fits, or else the centre."""
     (least, most), (narrowest, widest) = step.scale, step.ratio
     for at in range(0, 2 * _TRIES, 2):
         area = height * width * (least + drawn[at] * (most - least))

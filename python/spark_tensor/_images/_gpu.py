@@ -80,7 +80,7 @@ def decoded(
 
 
 def _decode(files: list[torch.Tensor], device: torch.device) -> list[torch.Tensor | None]:
-    """One refused file fails its whole call, so that is halved until the file is alone."""
+    """Decodes files, with None for a refused one. That fails its whole call, so the call is halved."""
     from torchvision.io import ImageReadMode, decode_jpeg
 
     if device.type == "cuda":

@@ -24,7 +24,7 @@ _GEOMETRY_STEPS = {
 
 @dataclass(frozen=True)
 class ImageProgram:
-    """`geometry` are the steps that resize, crop and flip."""
+    """`geometry` has the steps that resize, crop and flip."""
 
     decode: images.Decode
     geometry: tuple[Any, ...]
@@ -89,7 +89,7 @@ class ImageProgram:
         return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
     def stored(self) -> dict[str, Any]:
-        """Returns the JSON of the JVM's ImageProgram."""
+        """Returns the JSON that Java's ImageProgram reads."""
         geometry = [
             {"move": _GEOMETRY_STEPS[type(each)], **dataclasses.asdict(each)}
             for each in self.geometry

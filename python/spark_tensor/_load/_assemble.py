@@ -63,7 +63,7 @@ def _converted(spec: LoaderSpec, name: str, column: Column) -> Column:
 def transformed(
     spec: LoaderSpec, columns: dict[str, Column], seeds: Array, generators: GeneratorSeeder
 ) -> dict[str, Column]:
-    """Calls the plan's transform on each row, with that row's seed."""
+    """Calls the user's transform on each row, with the generators seeded by that row's seed."""
     transform: Any = spec.transform
     _check_vectors(spec, columns)
     handed = {name: _formats.cells(columns[name]) for name in spec.names}

@@ -14,12 +14,12 @@ from spark_tensor._load._stats import StatsCounter
 from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._padding import Masked, Padded
 
-# As in the JVM's Entry.
+# A row's id is its partition, and then its position there in so many bits, as in Java.
 _POSITION_BITS = 40
 
 
 def named(bad: BadRows, picked: RowSelection, spec: LoaderSpec) -> dict[int, Exception]:
-    """Returns the failures in order. Each keeps its class, and says which row it is of."""
+    """Returns the failures by row, each with a note that says where its row is in the data."""
     failures = dict(sorted(bad.failures.items()))
     for row, failure in failures.items():
         note = f"The row is {_name(picked, row, spec)}."
@@ -46,7 +46,7 @@ def _name(picked: RowSelection, row: int, spec: LoaderSpec) -> str:
 
 
 def without(task: GatherTask, failures: Mapping[int, Exception]) -> GatherTask:
-    """Takes rows out of a job of one step."""
+    """Returns a task of one batch without the rows that have failed."""
     (step,) = task.steps
     real = step.real - sum(row < step.real for row in failures)
     rows = np.delete(np.asarray(step.rows), list(failures))
@@ -63,7 +63,10 @@ def emptied(batch: Any) -> Any:
 
 
 class SkippedRows:
-    """Counts in the order of the batches, so that the limit is always met at the same one."""
+    """Warns of skipped rows, and enforces `max_errors`.
+
+    It is called in the order of the batches, so that every run meets the limit at the same batch.
+    """
 
     def __init__(self, spec: LoaderSpec, counts: StatsCounter) -> None:
         self._limit, self._counts = spec.options.get("max_errors", 100), counts

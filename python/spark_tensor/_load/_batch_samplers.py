@@ -1,4 +1,4 @@
-"""Which rows each batch of a pass has, and where they come from."""
+"""Which rows each batch of an epoch has, and where they come from."""
 
 import functools
 import itertools
@@ -23,7 +23,11 @@ _MOST_BATCHES = 256
 
 
 class PlannedBatch(NamedTuple):
-    """One batch. `number` counts from 1; it, `data` and `consumed` are of the state after it."""
+    """One step's rows, of which the first `real` are not filler.
+
+    `number` (the step, from 1), `data` (the fingerprint) and `consumed` (the rows of all ranks)
+    make up the resume state after it.
+    """
 
     rows: Rows
     real: int
@@ -33,13 +37,13 @@ class PlannedBatch(NamedTuple):
 
 
 class GatherTask(NamedTuple):
-    """Batches that are gathered together. `find` gives the blocks' row for each of the steps'."""
+    """Batches that are gathered together. `find` maps their positions to rows of `blocks`."""
 
     blocks: Blocks
     steps: list[PlannedBatch]
     find: Callable[[Array], Array] = np.asarray
     annotate: Callable[[RowSelection, Array], None] | None = None
-    """Tells the rows what their blocks do not know of them."""
+    """Notes on the picked rows what their blocks do not hold: in a mix, their ids and sources."""
 
     def pick(self) -> RowSelection:
         positions = _batching.joined([step.rows for step in self.steps])
@@ -53,24 +57,24 @@ class GatherTask(NamedTuple):
 
 
 class BatchSampler:
-    """One pass. `start` is the state before it."""
+    """Plans one epoch's batches. `start` is the resume state before the first."""
 
     start: State
     tasks: Iterator[GatherTask]
     task_bytes: float = GROUP_BYTES
     is_checked = False
-    """Whether the JVM has counted these rows as read, and held their batches to the limit."""
+    """Whether the JVM has already counted these rows as read, and checked their batches' sizes."""
 
     def interrupt(self) -> None:
-        """Ends a wait for the next job."""
+        """Ends a wait for the next task. Any thread may call it."""
 
     def close(self) -> None:
-        """Is called when nothing reads the jobs any more."""
+        """Frees the blocks, once nothing reads the tasks any more."""
         self.tasks = iter(())
 
 
 class WorkerShard:
-    """Where one loader's rows are. A stream does not know its rows and steps."""
+    """One rank's rows, over all epochs. A stream does not know its `rows` and `steps`."""
 
     route: str
     """How the rows arrive, for the statistics."""
@@ -95,7 +99,7 @@ class WorkerShard:
         raise NotImplementedError
 
     def check(self, state: State) -> None:
-        """Refuses a state that it cannot go on from."""
+        """Refuses a state that was made on other data, or with other options."""
         raise NotImplementedError
 
     def has_ended(self, state: State) -> bool:
@@ -107,10 +111,11 @@ class WorkerShard:
         return int((self.steps() or 0) - state["step"])
 
     def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+        """Starts an epoch. At its end, the sampler calls `dropped` with the rows that it left out."""
         raise NotImplementedError
 
     def total(self, counted: Counter[str]) -> Counter[str]:
-        """Adds some counts, and returns all."""
+        """Adds the latest counts of the statistics, and returns the totals."""
         self._counted.update(counted)
         return self._counted
 
@@ -122,7 +127,7 @@ class WorkerShard:
 
 
 def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[PlannedBatch]]:
-    """The first groups are small, so that the first batch is soon there."""
+    """Groups batches to be gathered together. The first groups are small, for a quick start."""
     group: list[PlannedBatch] = []
     rows, most = 0, 1
     for step in steps:
@@ -136,11 +141,11 @@ def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[Pl
 
 
 class Spool(NamedTuple):
-    """A worker's blocks, mapped. Its rows make so many `batches`, which it evens out to `steps`."""
+    """One rank's rows in mapped blocks. They make `batches` batches, which are evened to `steps`."""
 
     blocks: Blocks
     order: Array | None
-    """The row for each position of the canonical order, unless those are equal."""
+    """The stored row for each position of the unshuffled order; None if they are the same."""
     rows: int
     batches: int
     steps: int
@@ -148,6 +153,8 @@ class Spool(NamedTuple):
 
 
 class SpoolSampler(BatchSampler):
+    """Plans an epoch of a spool, in the same order as Java does."""
+
     def __init__(
         self,
         spool: Spool,

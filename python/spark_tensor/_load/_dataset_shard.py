@@ -1,4 +1,4 @@
-"""One worker's share of opened data. It asks the other workers nothing."""
+"""One rank's share of a dataset, which it computes without asking the other ranks."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ class DatasetShard(WorkerShard):
     def __init__(
         self, data: ShardableDataset, spec: LoaderSpec, worker_rank: Callable[[], WorkerRank]
     ) -> None:
-        """It asks for its seat at each use, since a process group may start after it."""
+        """`worker_rank` is called at each use, since the process group may start after the loader."""
         super().__init__(spec)
         self._data, self.route = data, data.kind
         group = spec.options.get("tensor_parallel") or 1
@@ -76,9 +76,9 @@ class DatasetShard(WorkerShard):
         self._data.release_blocks()
 
     def _window(self, state: State | None) -> tuple[int, int]:
-        """Returns its bytes, and what those are divided by to allow for text that grows when decoded.
+        """Returns the window's bytes, and a divisor for those that allows for decoded text.
 
-        That is from a sample, so a state keeps it.
+        The divisor comes from a sample, which may differ between runs, so a state stores it.
         """
         default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
         window = self.spec.options.get("window_bytes") or _saved(state, "window") or default
@@ -153,7 +153,7 @@ class _DatasetSampler(BatchSampler):
             settings, start["epoch"], self._pool, worker_rank.rank * data.fetchers
         )
         self._read: dict[int, range] = {}
-        """What the steps since the last job take of each lane."""
+        """What the steps since the last task take of each lane."""
         self._ahead: set[int] = set()
         """The lanes that this rank keeps reading, and does not merely touch in a short step."""
         self.task_bytes = max(GROUP_BYTES, spec.batch_size * data.row_bytes)
@@ -184,7 +184,7 @@ class _DatasetSampler(BatchSampler):
         self._dropped(len(_epoch_order.lane_of(rows - end, world_size, rank)))
 
     def _tasks(self) -> Iterator[GatherTask]:
-        # A job holds its windows, so it must not span many.
+        # A task holds its windows, so it must not span many.
         most_rows = min(GROUP_BYTES, self._settings.window_bytes / 4) / max(1, self._data.row_bytes)
         for steps in _batch_samplers.grouped(self._steps(), most_rows):
             read, self._read = self._read, {}

@@ -20,10 +20,11 @@ class _UserGenerator(NamedTuple):
 
 
 class GeneratorSeeder:
-    """Each process has a copy of a transform's own generators, so unseeded they would repeat.
+    """Finds and seeds a transform's generators, whose copies in each process would give the same
+    numbers.
 
     The first row runs with those as they came, so that what a transform sets up at its first call
-    is the same in all processes. It runs again if it has used one, or has made one.
+    is the same in all processes. That row runs again if it has used a generator, or has made one.
     """
 
     def __init__(self) -> None:
@@ -80,7 +81,7 @@ def _find() -> list[Any]:
 
 
 def _objects() -> Iterator[Any]:
-    """The collector lists neither torch's generators nor containers that hold only such objects."""
+    """Gives every object, also those that gc does not track, such as torch's generators."""
     objects = gc.get_objects()
     while objects:
         yield from objects

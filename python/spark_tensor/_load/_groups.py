@@ -30,12 +30,15 @@ Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
 
 
 class PerBatch(list[Any]):
-    """A column that was collated batch by batch."""
+    """A column that had to be collated batch by batch: an item for each."""
 
 
 @dataclass
 class BatchGroup:
-    """`starts` has each batch's first row. A Ragged's offsets begin anew for each, at its `elements`."""
+    """The collated columns of several batches. `starts` has the first row of each, and then the end.
+
+    A Ragged's offsets restart from 0 for each batch, and `elements` has where its values start.
+    """
 
     starts: list[int]
     columns: dict[str, Any] = field(default_factory=dict)
@@ -48,7 +51,7 @@ class BatchGroup:
     def cut(
         self, moved: dict[str, Any] | None = None, view: Callable[[Any], Any] = lambda part: part
     ) -> Iterator[dict[str, Any]]:
-        """Gives the batches. `moved` are the columns on some device, and `view` sees each cut."""
+        """Gives the batches, with `view` applied to each slice. `moved` has the columns on a device."""
         columns = self.columns if moved is None else self.finish(moved)
         for i, (start, end) in enumerate(itertools.pairwise(self.starts)):
             batch = {}
@@ -68,7 +71,7 @@ class BatchGroup:
 
 
 class Collator:
-    """Holds each column to one dtype and, where it stacks, one shape. Several threads may call it."""
+    """Gathers and collates columns, and checks their dtypes and shapes. It is thread-safe."""
 
     def __init__(
         self,
@@ -116,7 +119,7 @@ class Collator:
     def group(
         self, picked: RowSelection, steps: list[PlannedBatch], stage: Allocator | None
     ) -> BatchGroup:
-        """Columns that need no more than a copy are gathered straight into what `stage` gives."""
+        """Collates the batches `steps`. Dense columns go straight into the buffers from `stage`."""
         group = BatchGroup([0, *itertools.accumulate(len(step.rows) for step in steps)])
         sizes = {
             each.name: size
@@ -249,7 +252,7 @@ class Collator:
 
 
 def _refuse_bare_paths(images: pa.Array) -> None:
-    """Hugging Face leaves out the bytes of images that are files on a disk. No such row is skipped."""
+    """Refuses Hugging Face images that have a path and no bytes, even where bad rows are skipped."""
     if not pa.types.is_struct(images.type) or "path" not in images.type.names:
         return
     for image in images.to_pylist():

@@ -83,7 +83,7 @@ class JvmShard(WorkerShard):
 
 
 class _StreamSampler(BatchSampler):
-    """Each message is a block that holds whole batches."""
+    """Reads an epoch that the JVM streams. Each message is a block that holds whole batches."""
 
     is_checked = True
 

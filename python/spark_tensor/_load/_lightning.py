@@ -39,7 +39,7 @@ class Epoch:
         self._mark = (self._count.processed, start)
 
     def before_batch(self, state: State) -> None:
-        """Takes the loader's state before it hands out a batch."""
+        """Notes the loader's state before it hands out a batch."""
         if self._mark[0] != self._count.processed:
             self._mark = (self._count.processed, state)
 
@@ -50,12 +50,12 @@ class Epoch:
 
 
 def guessed_note(loop: Any, state: State, steps: int) -> dict[str, int]:
-    """Stands in where a checkpoint has none. The state of a loader that cycles is epochs ahead."""
+    """Makes up the note that a checkpoint lacks. A loader that cycles may be epochs ahead."""
     return {"epoch": min(state["epoch"], loop.epoch_progress.current.started - 1), "steps": steps}
 
 
 def first_pass(loop: Any, epoch: int, steps: int) -> int:
-    """A loader that cycles takes several passes in an epoch, and each gets an order of its own."""
+    """Returns the loader's epoch for Lightning's. One that cycles has several in each of those."""
     batches = loop.max_batches
     return epoch * (-(-batches // steps) if steps and isinstance(batches, int) and batches else 1)
 

@@ -1,4 +1,4 @@
-"""Holds a batch to `max_batch_bytes` before its memory is taken, also where collating enlarges it."""
+"""Enforces `max_batch_bytes` before a batch's memory is taken, also where collating enlarges it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ def check(spec: LoaderSpec, rows: int, size: int) -> None:
 
 
 def check_rows(spec: LoaderSpec, task: GatherTask, picked: RowSelection) -> None:
-    """Checks each batch of a job by the size that its rows have in their blocks."""
+    """Checks each batch of a task by the size that its rows have in their blocks."""
     counts = [len(step.rows) for step in task.steps]
     if max(counts) * (task.blocks.largest_row or picked.largest_row()) > limit(spec):
         sizes = np.add.reduceat(picked.sizes(spec.names), np.cumsum([0, *counts[:-1]]))
@@ -89,7 +89,7 @@ def filled_bytes(column: Tensors, rule: ColumnRule) -> int:
 def regrouped(
     tasks: Iterator[GatherTask], row_bytes: Callable[[], float | None]
 ) -> Iterator[GatherTask]:
-    """Splits groups of batches by what a row has taken once collated, which is None at first."""
+    """Splits tasks that would be too large once collated. `row_bytes` gives None until it is known."""
     for task in tasks:
         steps = task.steps
         while steps:

@@ -23,7 +23,7 @@ _MOST_PROCESSES, _MOST_IMAGE_THREADS = 16, 64
 
 @dataclass(frozen=True)
 class LoaderSpec:
-    """One loader's options and columns, as they travel to the process that takes its batches."""
+    """One loader's columns and options. It is pickled to the process that takes the batches."""
 
     fields: list[Field]
     options: Options
@@ -31,7 +31,7 @@ class LoaderSpec:
     use_torch: bool
     images: dict[str, ImageProgram]
     most_cores: int | None = None
-    """Those of a worker's executor, if Spark has set them."""
+    """The cores of a worker's executor, if Spark has set them."""
 
     @staticmethod
     def of(
@@ -138,7 +138,7 @@ class LoaderSpec:
 
     @property
     def threads(self) -> int:
-        """Returns those that gather, which also wait for disks and devices."""
+        """The number of threads that gather, which also wait for disks and devices."""
         return self._count(2, 8)
 
     @property
@@ -187,7 +187,7 @@ class LoaderSpec:
         return self.transform is not None or self.gives_tables
 
     def rule(self, name: str, numeric: bool) -> ColumnRule:
-        """A single dtype is that of every column with numbers, and may only round floats."""
+        """Returns how to collate a column. A single `dtypes` applies if the column is `numeric`."""
         rule, dtype = self.rules.get(name, ColumnRule()), self.options.get("dtypes")
         if (
             dtype is None

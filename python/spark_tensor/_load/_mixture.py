@@ -1,4 +1,4 @@
-"""Reads several stores in given proportions, each whole or by weight. It is the JVM's Mixture."""
+"""Reads several sources in given proportions, in the same order as Java does."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -40,7 +40,7 @@ class Mixture(ShardableDataset):
         self.identity = digest(";".join([str(rows), *described]).encode())
 
     def epoch_rows(self, settings: OrderSettings) -> int:
-        """A turn is a row in each lane, so an epoch that has all rows must end with a whole turn."""
+        """Returns the rows of an epoch. With until="all", they are rounded up to fill every lane."""
         if not settings.restarts:
             return self.rows
         lanes = settings.lanes
@@ -64,13 +64,15 @@ class Mixture(ShardableDataset):
 
 
 class _EnteredRun(NamedTuple):
-    """A stretch of a source, with the windows that it lies in."""
+    """Neighbouring positions of one source, with the windows that they lie in."""
 
     windows: list[Window]
     positions: range
 
 
 class _MixtureReader:
+    """A *lap* is one pass over a source. An epoch may have several laps of it, or a part of one."""
+
     def __init__(
         self, data: Mixture, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
     ) -> None:
@@ -140,7 +142,7 @@ def _edges(step: PlannedBatch, span: range) -> list[int]:
 
 
 class _MixedRows:
-    """The rows of one job."""
+    """Maps the positions of one task to rows of its blocks, and notes each row's source."""
 
     def __init__(
         self, data: Mixture, entered: Sequence[_EnteredRun], places: Array, numbers: Array

@@ -226,6 +226,7 @@ def checked(given: Options, is_dataset: bool) -> Options:
 
 
 def names(given: Collection[str]) -> list[str]:
+    """Returns column names as a list. One name may be given alone."""
     found: list[Any] = (
         list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     )
@@ -235,7 +236,7 @@ def names(given: Collection[str]) -> list[str]:
 
 
 def rules(options: Options, columns: Sequence[str] = ()) -> dict[str, ColumnRule]:
-    """The names of `columns` may be given in any case."""
+    """Returns how to collate each column that the options name. `columns` match in any case."""
     found: dict[str, ColumnRule] = {}
 
     def change(name: str, **changes: Any) -> None:

@@ -1,4 +1,4 @@
-"""One pass: a thread chooses the rows, and several gather, transform, collate and transfer them."""
+"""Runs an epoch: one thread plans batches, and several gather, transform, collate and send them."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ _GATHERING_BYTES = 256 << 20
 
 
 class _TaskResult(NamedTuple):
-    """The consumer's thread calls `batches`."""
+    """A finished task. `batches` is called on the user's thread, to wait for any transfer there."""
 
     steps: list[PlannedBatch]
     batches: Callable[[], Iterator[Any]] | None
@@ -84,7 +84,7 @@ class EpochPipeline:
         self._ahead = deque(self._reader.submit(self._read) for _ in range(depth))
 
     def next(self) -> tuple[PlannedBatch | None, Any]:
-        """Returns no step at the end."""
+        """Returns the next batch with its plan, or (None, None) at the end."""
         while (item := next(self._batches, None)) is None:
             if not self._done and not self._wait():
                 return None, None
@@ -97,7 +97,7 @@ class EpochPipeline:
         return item
 
     def _empty(self) -> Callable[[], Iterator[Any]]:
-        """Gives a batch with no rows, so that the steps stay equal. Another batch shows its form."""
+        """Makes an empty batch for a step whose rows were all skipped, in the form of another batch."""
         waiting = 0
         while self._blank is None:
             if waiting == len(self._done) and not self._wait():
@@ -125,7 +125,7 @@ class EpochPipeline:
         return running is not None
 
     def close(self) -> None:
-        """Does not wait for the threads, since the garbage collector may call it on one of them."""
+        """Stops the threads, but does not wait: the garbage collector may call this on one of them."""
         sampler, self._sampler = self._sampler, None
         if sampler is None:
             return
@@ -167,7 +167,7 @@ class EpochPipeline:
         return results
 
     def _run(self, task: GatherTask) -> _TaskResult:
-        """A batch with rows that fail is made again without them."""
+        """Makes a task's batches. If rows fail and may be skipped, it tries again without them."""
         steps = task.steps
         skipped: list[Exception] = []
         if not self._is_checked:

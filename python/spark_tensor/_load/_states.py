@@ -1,4 +1,4 @@
-"""Resume states, as dicts of what the JVM's State writes."""
+"""Resume states, as dicts of the JSON that Java's ResumeState writes."""
 
 import json
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 from spark_tensor._tensor._errors import TensorError
 
 State: TypeAlias = dict[str, Any]
-# Those of opened data, which resumes by its count of rows. In the first, a window has whole blocks,
-# and the sources of a recipe never start anew.
+# The versions of a dataset's states, which resume by a count of rows. In version 3, a window has
+# whole blocks, and the sources of a recipe never start anew. A DataFrame's states are 1 and 2.
 WHOLE_BLOCKS_VERSION, DATASET_VERSION = 3, 4
 # In a Lightning checkpoint, the key for Lightning's epoch and the loader's length at that time.
 LIGHTNING = "lightning"
@@ -46,7 +46,7 @@ def at(state: State, epoch: int, step: int = 0, rows: int = 0) -> State:
 
 
 def before(resumed: State, epoch: int) -> State:
-    """Returns the state of a consumer that has taken no batch of a pass."""
+    """Returns the state before the first batch of `epoch` that is left after `resumed`."""
     return resumed if epoch <= resumed["epoch"] else at(resumed, epoch)
 
 

@@ -32,7 +32,7 @@ _torch_interop.announce()
 
 
 def resolve(given: Any, assigned: int | None) -> torch.device:
-    """`assigned` is the GPU of this task or rank."""
+    """Turns the `device` option into a torch device. `assigned` is the GPU of this task or rank."""
     if isinstance(given, str) and given == "auto":
         given = "cpu" if assigned is None else "cuda"
     try:
@@ -67,7 +67,10 @@ def store(host: str, port: int, listener: int) -> Any:
 
 
 class DeviceSender:
-    """The last stage of one pass. Sending runs ahead on any threads, and its result in the consumer's."""
+    """Moves an epoch's batches to the device.
+
+    The `send` methods run ahead on any thread, and return a function for the user's thread to call.
+    """
 
     def __init__(self, device: torch.device, pin_memory: bool, collated: bool) -> None:
         """`collated` tells that a user's function has made the batches."""
@@ -82,7 +85,7 @@ class DeviceSender:
             self._gpu = torch.cuda.current_device() or _worker_rank.gpu() or 0
 
     def enter_thread(self) -> None:
-        """A new thread is on GPU 0, where even pinning memory would open a context."""
+        """Sets a new thread's GPU. On the default, GPU 0, even pinning memory would open a context."""
         if self._gpu is not None:
             torch.cuda.set_device(self._gpu)
 
@@ -119,7 +122,7 @@ class DeviceSender:
             transfer.close()
 
     def _transfer(self) -> Transfer:
-        """Each thread has a ring of its own."""
+        """Returns this thread's own ring of buffers."""
         thread = threading.get_ident()
         if thread not in self._transfers:
             self._transfers[thread] = Transfer(self._device)

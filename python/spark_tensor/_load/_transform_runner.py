@@ -20,7 +20,7 @@ from spark_tensor._tensor._padding import Padded
 
 
 class TransformRunner:
-    """They last from epoch to epoch. One that has died is replaced."""
+    """Keeps a pool of processes from epoch to epoch, and replaces any that dies."""
 
     def __init__(self, spec: LoaderSpec) -> None:
         self._spec = LoaderSpec(
@@ -29,19 +29,22 @@ class TransformRunner:
         self._pickled = b""
         self._is_closed = False
         self._sent: dict[Child, bytes | None] = {}
-        """Each process, with the pickled plan that it has."""
+        """Each process, with the pickled spec that it has."""
         self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
         for _ in range(spec.processes):
             self._idle.put(self._start())
 
     def refresh(self) -> None:
-        """Takes the transform as it is now, for an epoch that starts."""
+        """Pickles the transform anew for an epoch that starts. If unchanged, it is not sent again."""
         pickled = dumps(self._spec)
         if pickled != self._pickled:
             self._pickled = pickled
 
     def assemble(self, columns: dict[str, Column], seeds: Array, forms: dict[str, str]) -> Any:
-        """`forms` has those of the pass's other batches, since each process sees only its own."""
+        """Transforms and collates a batch in an idle process.
+
+        `forms` has each column's dtype and shape in the epoch's other batches, to compare with.
+        """
         child = self._idle.get()
         try:
             try:
@@ -74,7 +77,7 @@ class TransformRunner:
 
     def _call(self, child: Child, columns: dict[str, Column], seeds: Array) -> Any:
         pickled, sent = self._pickled, self._sent[child]
-        self._sent[child] = None  # Until the process has shown that it could load the plan.
+        self._sent[child] = None  # Until the process has shown that it could load the spec.
         try:
             batch = child.call(None if sent is pickled else pickled, columns, seeds)
         except BadRows as bad:
@@ -98,7 +101,7 @@ class TransformRunner:
 
 
 class _TransformProcess:
-    """What a process keeps between batches."""
+    """Runs in each child process, and keeps the transform between batches."""
 
     def __init__(self) -> None:
         self._loaded: tuple[LoaderSpec, GeneratorSeeder] | None = None

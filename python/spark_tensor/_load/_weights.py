@@ -1,4 +1,4 @@
-"""How likely each row of opened data is to be drawn."""
+"""How likely each row of a dataset is to be drawn."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _MOST_CLASSES = 1_000_000
 
 
 class RowWeights:
-    """It holds one number for each block, and for each class. Blocks give the rest as they are read."""
+    """Keeps each block's total weight, and each class's size. A row's is computed from its block."""
 
     def __init__(self, store: BlockStore, column: str, balanced: bool) -> None:
         self._column = column

@@ -1,4 +1,4 @@
-"""The windows that one pass over opened data is reading, and those that it fetches ahead."""
+"""The shuffle windows that a pass over a source is reading, and those that it fetches ahead."""
 
 import itertools
 import time
@@ -46,7 +46,7 @@ class _BlockRequest:
 
 
 class Window:
-    """Its rows are numbered as if its blocks, whole, were laid end to end."""
+    """One shuffle window. `find` maps positions to rows of its blocks, laid whole and end to end."""
 
     def __init__(
         self, order: EpochOrder, number: int, request: Callable[[int], _BlockRequest]
@@ -81,6 +81,8 @@ def _drop_pages(requests: list[_BlockRequest]) -> None:
 
 
 class WindowReader:
+    """Holds the present and the next window of each lane, and fetches their blocks."""
+
     def __init__(
         self,
         order: EpochOrder,
@@ -88,12 +90,12 @@ class WindowReader:
         pool: Executor,
         fetch_offset: int,
     ) -> None:
-        """The ranks of a machine start shuffled windows at their own `fetch_offset`, and so fetch more at once."""
+        """Each rank starts fetching a window at its own `fetch_offset`, so that they share the work."""
         self._order, self._fetch, self._pool, self._fetch_offset = order, fetch, pool, fetch_offset
         self._held: dict[int, dict[int, Window]] = {}
-        """By lane and number: the windows of the last job that read a lane, and the next."""
+        """By lane and number: the windows of the last task that read a lane, and the next."""
         self._alive: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
-        """Those, and the ones that jobs under way still have."""
+        """The held windows, and those that tasks under way still have."""
         self._requests: weakref.WeakValueDictionary[int, _BlockRequest] = (
             weakref.WeakValueDictionary()
         )
@@ -144,7 +146,7 @@ class WindowReader:
 
 
 class TaskWindows:
-    """The windows of one job. Its rows are numbered as if all their blocks were laid end to end."""
+    """The windows of one task. Rows are numbered as if all their blocks were laid end to end."""
 
     def __init__(self, windows: Sequence[Window]) -> None:
         distinct = list(dict.fromkeys(windows))

@@ -1,4 +1,4 @@
-"""Who a worker is, among all that read the same opened data."""
+"""Finds a process's rank, the world size and its GPU, from torch.distributed or a launcher."""
 
 import os
 import sys
@@ -11,14 +11,14 @@ from spark_tensor._tensor._numbers import at_least
 
 
 class WorkerRank(NamedTuple):
-    """The ranks of one machine are neighbours. The rank is -1 until a process group tells it."""
+    """The ranks of a machine are consecutive. `rank` is -1 until the process group has started."""
 
     rank: int
     world_size: int
     machines: int
 
     def known(self) -> "WorkerRank":
-        """Returns itself, once it has its rank."""
+        """Returns itself, or raises if the rank is still unknown."""
         if self.rank < 0:
             raise TensorError(
                 f"This process is one of {self.world_size} workers, and its launcher has set no RANK. "
@@ -27,7 +27,7 @@ class WorkerRank(NamedTuple):
         return self
 
     def grouped(self, size: int) -> "WorkerRank":
-        """Returns the one seat of each so many neighbouring ranks."""
+        """Returns the rank among tensor-parallel groups of `size` neighbouring ranks."""
         if self.world_size % size:
             raise TensorError(
                 f"{self.world_size} workers make no groups of {size}. Give a tensor_parallel that divides them."
@@ -37,14 +37,14 @@ class WorkerRank(NamedTuple):
 
 
 def among(hosts: Sequence[str], index: int) -> WorkerRank:
-    """Seats a worker among all, which are given by their hosts in any order."""
+    """Ranks worker number `index`, so that those on one of the `hosts` are consecutive."""
     machines = list(dict.fromkeys(hosts))
     order = sorted(range(len(hosts)), key=lambda each: machines.index(hosts[each]))
     return WorkerRank(order.index(index), len(hosts), len(machines))
 
 
 def find(rank: int | None, world_size: int | None, lanes: int | None) -> WorkerRank:
-    """What is not given is torch.distributed's, or else in a launcher's variables."""
+    """Takes what is not given from torch.distributed, or else from a launcher's variables."""
     group = process_group()
     launched = _variable("WORLD_SIZE") if group is None else group.get_world_size()
     size = (launched or 1) if world_size is None else at_least("world_size", world_size, 1)
@@ -61,7 +61,7 @@ def find(rank: int | None, world_size: int | None, lanes: int | None) -> WorkerR
 
 
 def _launched_rank() -> int | None:
-    """Lightning's launcher sets no RANK, but the ranks on and of the machine."""
+    """Reads RANK, or computes it from LOCAL_RANK and NODE_RANK, as Lightning's launcher needs."""
     rank, local, node = map(_variable, ("RANK", "LOCAL_RANK", "NODE_RANK"))
     if rank is not None or local is None or node is None:
         return rank
@@ -70,7 +70,7 @@ def _launched_rank() -> int | None:
 
 
 def _machines(world_size: int, lanes: int | None) -> int:
-    """They decide the order, so every rank must come to the same number."""
+    """Counts the machines. That decides the order, so every rank must come to the same number."""
     for name in ("GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_STEP_NUM_NODES"):
         if count := _variable(name):
             return count

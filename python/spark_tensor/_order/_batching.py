@@ -1,4 +1,4 @@
-"""Cuts an order of rows into batches, and those into equal steps, as the JVM does."""
+"""Cuts an order of rows into batches, and evens out their number across ranks, as Java does."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,9 +58,10 @@ def in_buckets(
 def in_equal_steps(
     batches: Iterator[Rows], count: int, rows: int, steps: int, uneven: Uneven, size: int | None
 ) -> Iterator[tuple[Rows, int]]:
-    """Turns `count` batches of so many `rows` into `steps`, each with its rows that are no filler.
+    """Turns `count` batches, of `rows` rows in all, into exactly `steps` batches.
 
-    Filler makes a batch of `size`, if that is given.
+    Each comes with the number of its rows that are not filler. Filler makes a batch of `size`, if
+    given.
     """
     batch: Rows = range(0)
     for batch in itertools.islice(batches, steps):

@@ -1,9 +1,9 @@
-"""The order of an epoch of opened data, and each rank's part in it.
+"""The order of an epoch of a dataset, and each rank's part in it.
 
-It is that of the JVM's EpochOrder and StepSchedule, and stored states replay it, so it must never change.
-The blocks are permuted, and their rows are given to windows. A *position* counts rows over the
-windows, laid end to end, and that sequence is cut into lanes of equal rows. Rows are permuted in
-each window.
+Java's EpochOrder and StepSchedule are the same, and stored states replay it, so it must never
+change. The blocks are permuted, their rows are given to windows, and the rows of each window are
+permuted. A *position* counts rows over the windows, laid end to end. That sequence is cut into
+*lanes* of equal rows, usually one for each machine.
 """
 
 import bisect
@@ -22,7 +22,7 @@ _MOST_BLOCKS = 4096
 
 
 class OrderSettings(NamedTuple):
-    """What a state keeps of the order. With no shuffle, windows are only what is fetched ahead."""
+    """The settings that decide the order. With no shuffle, a window is only the read-ahead."""
 
     shuffled: bool
     seed: int
@@ -54,7 +54,10 @@ def cache_needed(rows: Array, sizes: Array, footprints: Array, settings: OrderSe
 
 
 class EpochOrder:
-    """`blocks` has the block in each slot, and `rows` its rows. `edges` divides the positions."""
+    """A *slot* is a place among the permuted blocks. `blocks` and `rows` have an entry for each.
+
+    `edges` has the first position of each window, and then the number of rows.
+    """
 
     def __init__(self, rows: Array, sizes: Array, settings: OrderSettings, epoch: int) -> None:
         self._settings, self._epoch, self.is_shuffled = settings, epoch, settings.shuffled

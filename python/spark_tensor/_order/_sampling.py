@@ -1,4 +1,4 @@
-"""Which rows a recipe takes. These are the JVM's SourceInterleaver and WeightedSampler, and stored states replay them."""
+"""Which rows a recipe takes. Java's classes are the same, and stored states replay both."""
 
 import bisect
 import itertools
@@ -62,7 +62,7 @@ class SourceInterleaver:
         return bisect.bisect_left(range(1 << 62), True, key=is_over)
 
     def runs(self, first: int, count: int, lanes: int) -> Iterator[SourceRun]:
-        """Is for the rows `first`, `first + lanes` and so on. A turn is one row in each lane."""
+        """Maps the mix's rows `first`, `first + lanes` and so on to `count` rows of the sources."""
         turn, rest = divmod(first, lanes)
         bounds = zip(self.counts(turn), self.counts(turn + count), self._rows, strict=True)
         for source, (start, end, rows) in enumerate(bounds):

@@ -1,4 +1,4 @@
-"""The seeded orders of rows. They are the JVM's, and stored states replay them, so none may change."""
+"""Seeded hashes and shuffles. Java's are the same, and stored states replay them, so none may change."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ PIECE = 1 << 15
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 6
 _MIN_HALF_BITS = 4
-# It counts towards the size of a shuffle buffer.
+# The bytes that each row counts in a shuffle buffer beside its own.
 _ROW_OVERHEAD = 192
 _PICKS_AT_ONCE = 4096
 
@@ -38,7 +38,7 @@ def uniforms(seeds: Array, count: int) -> Array:
 
 
 def key_ids(data: Array, offsets: Array) -> Array:
-    """Hashes keys that are bytes, as the JVM's Entry does."""
+    """Hashes string or binary keys, as Java does for a loader's `key`."""
     lengths = np.diff(offsets)
     ids = lengths.astype(np.uint64)
     rows = np.arange(len(ids))
@@ -96,7 +96,7 @@ class Permutation:
 
 
 class CachedLookup:
-    """Few positions take as many calls of NumPy as many do, so it finds their neighbours too."""
+    """Wraps `find`. For a few positions it also finds their neighbours, which costs NumPy no more."""
 
     def __init__(self, find: Callable[[Array], Array], size: int) -> None:
         self._find, self._size = find, size
@@ -116,7 +116,7 @@ class CachedLookup:
 def through_buffer(
     pieces: Iterable[tuple[Array, Array]], max_bytes: int, seed: int
 ) -> Iterator[Array]:
-    """Fills a buffer up to a size, and from then on makes room at random. It takes rows and their sizes."""
+    """Shuffles through a buffer of `max_bytes`. Each piece has some rows and their sizes."""
     randoms = itertools.chain.from_iterable(
         seeded_hash(seed, np.arange(at, at + _PICKS_AT_ONCE)).tolist()
         for at in itertools.count(0, _PICKS_AT_ONCE)

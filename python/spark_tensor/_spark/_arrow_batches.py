@@ -1,4 +1,4 @@
-"""Between Spark's Arrow batches and a function's.
+"""Regroups Spark's Arrow batches into a function's batches, and its results back.
 
 A call of NumPy, Arrow or the JVM costs more than a small batch's bytes do, so small batches are
 decoded and encoded a block at a time.

@@ -16,7 +16,7 @@ Operand: TypeAlias = Column | str | float | Sequence[Any] | _arrays.Array
 
 
 def call(name: str, *arguments: Any) -> Column:
-    """Trailing Nones are arguments that were left out."""
+    """Calls a SQL function by name. Trailing Nones are arguments that were left out."""
     spark = SparkSession.getActiveSession()
     if spark is not None:
         _session.require(spark)

@@ -35,7 +35,7 @@ _OTHERS = (
 
 
 class _Abandoned(BaseException):
-    """The task needs no more rows. A function's own errors are never this."""
+    """The JVM has closed the socket, since its task needs no more rows."""
 
 
 def mapped(
@@ -46,7 +46,7 @@ def mapped(
     limits: tuple[int, int],
     resources: Any,
 ) -> DataFrame | None:
-    """Returns None where the rows must go by way of mapInArrow."""
+    """Runs `work` by the socket route. Returns None if the rows must go by mapInArrow instead."""
     spark = df.sparkSession
     seen, returned = (
         StructType([f for f in each if f.name not in kept]) for each in (df.schema, result)
@@ -78,7 +78,7 @@ def mapped(
 
 
 def _has_block_form(kind: DataType) -> bool:
-    """Tells the types that lie in a block just as in Spark's Arrow batches."""
+    """Tells whether a type is laid out in a block just as in Spark's Arrow batches."""
     if isinstance(kind, types.ArrayType):
         element = kind.elementType
         return not isinstance(element, types.BooleanType) and _has_block_form(element)

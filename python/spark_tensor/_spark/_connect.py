@@ -83,7 +83,7 @@ class _ConnectShard(WorkerShard):
         _states.check_options(state, self._fresh)
 
     def _tables(self, multiple: int, size: int) -> Iterator[pa.Table]:
-        """Gives tables of about a size, whose rows are a multiple of a number but for the last."""
+        """Runs the query, and gives tables of about `size` bytes and a `multiple` of some rows."""
         replies = _session.arrow_from_connect(self._frame, "to_table_as_iterator")
         held: list[pa.Table] = []
         rows = taken = 0
@@ -113,7 +113,7 @@ class _ConnectShard(WorkerShard):
 
 
 class _StreamShard(_ConnectShard):
-    """One pass in the query's order. Its state identifies the rows that were consumed."""
+    """Streams the rows in the query's order. Its state has a fingerprint of those consumed."""
 
     def __init__(self, df: DataFrame, spec: LoaderSpec) -> None:
         super().__init__(df, spec, "stream")
@@ -154,7 +154,7 @@ class _StreamShard(_ConnectShard):
 
 
 class _SpoolShard(_ConnectShard):
-    """Its files have no names once they are mapped, so nothing is left if the process dies."""
+    """Spools the rows to temporary files, which are unlinked once mapped and so never left behind."""
 
     def __init__(self, df: DataFrame, spec: LoaderSpec) -> None:
         super().__init__(df, spec, "spool")

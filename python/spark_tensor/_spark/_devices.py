@@ -57,7 +57,7 @@ def _listed() -> list[str] | None:
 
 
 def _number(address: str) -> int | None:
-    """An address is an entry of the list, where a UUID may be cut short; or else an index into it."""
+    """Returns CUDA's number for Spark's address: an entry of CUDA_VISIBLE_DEVICES, or an index."""
     listed = _listed()
     for number, entry in enumerate(listed or ()):
         if address == entry or (entry.startswith("GPU-") and address.startswith(entry)):
@@ -80,7 +80,7 @@ def assignment() -> GpuAssignment:
 
 
 def _cuda_has_started() -> bool:
-    """CUDA reads the variable once. Even torch.cuda.is_available() makes it do so."""
+    """Tells whether CUDA has read CUDA_VISIBLE_DEVICES, which it does only once."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:

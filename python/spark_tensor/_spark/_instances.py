@@ -13,6 +13,8 @@ _BUILT: dict[tuple[str, ...], Any] = {}
 
 
 class LazyFunction:
+    """A user's function, or a class that `get` builds on its first use in this process."""
+
     def __init__(
         self,
         fn: Callable[..., Any],

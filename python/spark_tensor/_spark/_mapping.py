@@ -21,7 +21,7 @@ _SAMPLE_BATCHES = 16
 
 @dataclass(frozen=True)
 class Mapper:
-    """The `kept` columns go around the function: here if they come, and else in the JVM."""
+    """Runs a function over batches. The `kept` columns go around it, here or else in the JVM."""
 
     schema: StructType
     function: _functions.ColumnsFunction
@@ -102,7 +102,7 @@ def _is_whole(fields: Mapping[str, StructField | None]) -> bool:
 
 
 def _is_default(column: Column) -> bool:
-    """Tells what NumPy, torch and pandas make of an empty list, whatever would have been in it."""
+    """Tells whether a column has the type that NumPy, torch or pandas gives any empty list."""
     if isinstance(column, Tensors):
         return column.kind == "ragged" and column.rows.dtype.kind == "f"
     return bool(pa.types.is_floating(column.array.type) or pa.types.is_null(column.array.type))

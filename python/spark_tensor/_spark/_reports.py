@@ -1,4 +1,4 @@
-"""Hears, on the driver, what workers report and how they fail."""
+"""Receives, on the driver, what workers report and how they fail."""
 
 import os
 import pickle
@@ -16,7 +16,7 @@ from spark_tensor._tensor._errors import RemoteError
 
 @contextmanager
 def listening(job: Any, on_report: Callable[[Report], object] | None) -> Iterator[None]:
-    """Closes the job. If that fails, it raises the first cause, and not what followed from it."""
+    """Passes reports to `on_report`, and closes the job. If that fails, it raises the first cause."""
     causes: list[Exception] = []
 
     def listen(path: str) -> None:

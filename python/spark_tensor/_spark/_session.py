@@ -20,7 +20,7 @@ from spark_tensor._tensor._errors import TensorError
 
 _BRIDGE = "io.sparktensor.spark.internal.python.Bridge"
 _PAGE_CHECKS = "parquet.page.verify-checksum.enabled"
-# Each one's artifact, and a class in it.
+# Each engine's Maven artifact, and a class in it.
 _ENGINES = {
     "onnx": ("onnxruntime:onnxruntime-engine", "onnxruntime/engine/OrtEngine"),
     "torchscript": ("pytorch:pytorch-engine", "pytorch/engine/PtEngine"),

@@ -99,7 +99,7 @@ def _accumulated() -> dict[int, Any]:
 
 
 def _try_lock(lock: int, blocking: int) -> bool:
-    """A copy that ends deletes its lock file, which then locks nothing."""
+    """Locks a file, unless it is taken, or has been deleted by a copy that ended."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | blocking)
     except BlockingIOError:
@@ -108,7 +108,7 @@ def _try_lock(lock: int, blocking: int) -> bool:
 
 
 def _folder() -> str:
-    """Each executor may have a TMPDIR of its own, and too long a one for a socket."""
+    """Returns a private folder in /tmp. TMPDIR may differ by executor, or be too long for a socket."""
     folder = f"/tmp/spark-tensor-copies-{os.getuid()}"
     os.makedirs(folder, 0o700, exist_ok=True)
     found = os.lstat(folder)
@@ -132,6 +132,7 @@ def _start(path: str) -> None:
 
 
 def serve() -> None:
+    """The main loop of a copy's process: it runs one task's batch at a time, until it is idle."""
     descriptor, path = sys.argv[1:3]
     del sys.argv[1:]
     listener = socket.socket(fileno=int(descriptor))

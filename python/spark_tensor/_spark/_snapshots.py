@@ -68,7 +68,7 @@ def snapshot(
 
 
 def _manifest_version(folder: str | None) -> tuple[int, int] | None:
-    """Every commit makes a new file."""
+    """Returns what identifies a local manifest's file, which every commit replaces."""
     if folder is not None:
         with contextlib.suppress(OSError):
             status = os.stat(os.path.join(folder, MANIFEST))

@@ -17,7 +17,7 @@ from spark_tensor._tensor._arrays import signature
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._spec import HINT, PLAIN, TensorSpec
 
-# Those of the JVM's WriteOptions, which has the reasons.
+# The same options as in Java's WriteOptions, which gives the reasons.
 _OPTIONS = {
     "parquet.block.size": str(32 << 20),
     "parquet.page.size": str(256 << 10),

@@ -64,7 +64,10 @@ def with_cells(df: DataFrame) -> DataFrame:
 
 
 class CellWriter:
-    """Holds batches to a schema. Spark takes them as `stored`, and `wrap` makes tensors of that."""
+    """Checks batches against a schema, and encodes their tensors as binary cells.
+
+    Spark takes the batches in the schema `stored`, and `wrap` turns the cells into tensor columns.
+    """
 
     def __init__(self, schema: StructType, source: str) -> None:
         self.schema = schema
@@ -109,7 +112,7 @@ class CellWriter:
         return parts
 
     def encode(self, batches: Sequence[CheckedColumns]) -> pa.RecordBatch:
-        """Makes one of several batches."""
+        """Joins several batches into one."""
         arrays = []
         for field, parts in zip(self.schema, zip(*batches, strict=True), strict=True):
             with in_column(field.name):
@@ -175,7 +178,7 @@ def _holds_a_barred_null(array: pa.Array, kind: DataType) -> bool:
 
 
 def arrow_type(kind: DataType) -> pa.DataType:
-    """Newer releases of PySpark must be told the zone that older ones assume."""
+    """Converts a Spark type. Newer releases of PySpark must be told that the zone is UTC."""
     convert: Any = to_arrow_type
     asks = "timezone" in inspect.signature(convert).parameters
     return convert(kind, timezone="UTC") if asks else convert(kind)

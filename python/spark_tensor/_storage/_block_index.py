@@ -1,4 +1,4 @@
-"""What is known of opened data before any block is read."""
+"""What is known of a dataset before any block is read."""
 
 import functools
 import hashlib
@@ -18,19 +18,26 @@ from spark_tensor._tensor._errors import TensorError
 
 
 class BlockIndex:
-    """The arrays have an entry for each block. No block is empty."""
+    """Lists and fetches a dataset's blocks. Each format has a subclass, which `open_index` chooses.
+
+    The arrays have an entry for each block, and no block is empty. A subclass sets the attributes,
+    and implements `name`, `key` and `fetch`; `path` and `check` are only for blocks that are
+    `in_place`.
+    """
 
     kind: str
+    """The format, in words for messages, such as "a snapshot"."""
     folder: Folder
     identity: str
+    """A digest that changes with the rows. Resume states store it, and Java's is the same."""
     fields: list[Field]
     types: list[pa.DataType]
-    """Those of the fields that hold no tensors, as far as they are known without a block."""
+    """Each field's Arrow type, as far as it is known without a block. Unused for tensors."""
     rows: Array
     sizes: Array
-    """What each block counts for in a window, whichever columns are read."""
+    """The bytes that each block counts in a window, whichever columns are read."""
     footprints: Array
-    """About what each takes in the cache."""
+    """About the bytes that each block takes in the cache."""
     version: int | None = None
     is_shuffled = False
     """Whether all rows were shuffled together when they were written."""
@@ -45,7 +52,7 @@ class BlockIndex:
         return 1
 
     def no_rows(self) -> dict[str, Column]:
-        """Is for data that has no block to show the forms of its columns."""
+        """Returns empty columns, for a dataset that has no block to show their forms."""
         columns: dict[str, Column] = {}
         for (name, spec, is_vector, *_), kind in zip(self.fields, self.types, strict=True):
             if spec is None:
@@ -57,10 +64,11 @@ class BlockIndex:
         return columns
 
     def name(self, index: int) -> str:
+        """Names a block for error messages."""
         raise NotImplementedError
 
     def key(self, index: int) -> str:
-        """Returns text that differs whenever what `fetch` gives does."""
+        """Returns a block's key in the cache, which must differ whenever what `fetch` gives does."""
         raise NotImplementedError
 
     def fetch(self, index: int) -> Fetched:
@@ -68,10 +76,11 @@ class BlockIndex:
         raise NotImplementedError
 
     def path(self, index: int) -> Path:
-        """Is for blocks in place, as `check` is."""
+        """Returns the local file of a block."""
         raise NotImplementedError
 
     def check(self, index: int, contents: pa.Buffer) -> None:
+        """Raises FileChanged unless `contents` are what was written as that block."""
         raise NotImplementedError
 
 

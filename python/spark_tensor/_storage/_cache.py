@@ -34,7 +34,7 @@ crc32 = zlib.crc32
 # A file is a block, and then its CRC-32.
 TRAILER = 4
 _COUNTER = 8
-# So long may batches that are under way take to let go of their blocks.
+# The seconds to wait for batches under way to release their blocks.
 _PATIENCE = 2.0
 _POLL = 0.005
 
@@ -81,7 +81,8 @@ class BlockCache:
     ) -> Contents | None:
         """Maps a block of about `size` bytes, which one process fetches while the others wait.
 
-        With no room it returns None or, given `make_room`, calls that until it gives up on the disk.
+        If the cache is full, it returns None. Given `make_room`, it calls that for a while instead,
+        and then keeps the block in memory.
         """
         done, part = (self.folder / (key + suffix) for suffix in (".block", ".part"))
         deadline = time.monotonic() + _PATIENCE
@@ -109,7 +110,7 @@ class BlockCache:
             time.sleep(0.02)
 
     def _fill(self, claim: int, part: Path, done: Path, fetch: Callable[[], Fetched]) -> Contents:
-        """If the cache is cleared meanwhile, `part` may be another's, and the block stays in memory."""
+        """Fetches a block into its `part` file. If the cache is cleared meanwhile, it stays in memory."""
         try:
             contents, checksum = fetch()
             parts = contents if isinstance(contents, list) else [contents]
@@ -142,7 +143,7 @@ class BlockCache:
             _unlock(claim)
 
     def _checked(self, done: Path) -> pa.Buffer | None:
-        """Deletes a copy that a crash of the machine, or anyone, has damaged."""
+        """Maps a cached block, or returns None if it is absent. A damaged one is deleted."""
         _make_private(self.folder)
         try:
             mapped, seen = _map(done)
@@ -215,7 +216,7 @@ def _whole(contents: pa.Buffer | list[pa.Buffer]) -> pa.Buffer:
 
 
 def _wait_until_unlocked(part: Path) -> None:
-    """It polls, since the other fetch may be waiting out an outage when this loader is closed."""
+    """Polls, so that closing the loader ends the wait even if the other fetch is in an outage."""
     while True:
         with contextlib.suppress(BlockingIOError), _lock(part, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return
@@ -285,6 +286,6 @@ def _lock(path: Path, how: int, flags: int = os.O_RDWR) -> Iterator[int]:
 
 
 def _unlock(descriptor: int) -> None:
-    """Closing is not enough, if a fork has the descriptor too."""
+    """Unlocks before it closes, since a fork that has the descriptor would keep the lock."""
     fcntl.flock(descriptor, fcntl.LOCK_UN)
     os.close(descriptor)

@@ -17,7 +17,7 @@ _BYTES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
 def tensors(pieces: Iterable[Ragged | int]) -> Ragged | None:
-    """A number stands for so many nulls. Returns None if no piece shows a dtype."""
+    """Joins pieces, of which a number stands for so many nulls. Returns None if none has a dtype."""
     values, sizes, shapes = bytearray(), [], []
     dtype = hinted = None
     for piece in pieces:
@@ -45,7 +45,7 @@ def tensors(pieces: Iterable[Ragged | int]) -> Ragged | None:
 
 
 def array(kind: pa.DataType, pieces: Iterable[pa.Array]) -> pa.Array:
-    """Text and lists get 64-bit offsets if they outgrow those of their type."""
+    """Joins pieces. Text and lists get 64-bit offsets if they outgrow those of their type."""
     builder = _Builder(kind)
     for piece in pieces:
         builder.add(piece)

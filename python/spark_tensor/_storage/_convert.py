@@ -18,7 +18,7 @@ BlockArray = tuple[pa.Array, dict[bytes, str]]
 
 
 class ColumnDecoder(NamedTuple):
-    """One column. `decode` is for tensors, and gives None for nulls of no known dtype."""
+    """How to read one column. `decode` is for tensors, and gives None for nulls of no known dtype."""
 
     field: Field
     type: pa.DataType
@@ -26,7 +26,7 @@ class ColumnDecoder(NamedTuple):
 
 
 def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> ColumnDecoder:
-    """`in_spark` is the column in Spark's JSON schema, if Spark wrote it."""
+    """Chooses how to read a column. `in_spark` is its field in Spark's JSON schema, if any."""
     declared, notes = (in_spark or {}).get("type"), (in_spark or {}).get("metadata") or {}
     udt = declared.get("class", "") if isinstance(declared, dict) else ""
     with in_column(field.name):
@@ -96,7 +96,7 @@ def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) 
 
 
 def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> BlockArray:
-    """Is for a partition column, and with no value for a column that a file lacks."""
+    """Repeats a partition's `value`, or gives nulls for a column that a file lacks."""
     spec = decoder.field.spec
     if spec is None:
         return _blocks.of_plain(

@@ -53,7 +53,7 @@ def _has_log(folder: Folder, log: str) -> bool:
 
 
 def refuse_part_of_table(folder: Folder, seen: Collection[str], files: Collection[str]) -> None:
-    """A table with a log keeps the files that were removed from it. `seen` has the names listed."""
+    """Refuses files inside a table with a log, which may have removed them. `seen` has all names."""
     for inside, log in sorted({found.group(1, 2) for found in map(_IN_LOG.match, seen) if found}):
         file = next((file for file in files if file.startswith(inside)), None)
         if file is not None and _has_log(folder, inside + log):
@@ -112,7 +112,7 @@ def refuse_copies(folder: Folder, visible: Collection[str], files: Collection[st
 
 
 def refuse_splits(folder: Folder, files: Collection[str]) -> None:
-    """Files in different folders are told apart by their partitions."""
+    """Refuses a folder whose file names show several splits, or an incomplete set of shards."""
     folders: dict[str, dict[tuple[str, str], str]] = {}
     shards: Counter[str] = Counter()
     for file in sorted(files):

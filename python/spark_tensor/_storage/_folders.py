@@ -19,7 +19,7 @@ class File(NamedTuple):
     version: str
     """If this changes while the data is open, the file is refused."""
     stamp: str
-    """It also changes when a rewrite keeps the version, and at times for nothing: for cache keys."""
+    """For cache keys: it changes even if a rewrite keeps the version, and at times for no reason."""
 
 
 class FileChanged(Exception):
@@ -27,12 +27,12 @@ class FileChanged(Exception):
 
 
 class Folder:
-    """One on this machine. A missing file is a FileNotFoundError."""
+    """A folder on this machine, and the base of `RemoteFolder`. A missing file is a FileNotFoundError."""
 
     def __init__(self, where: str) -> None:
         self.where = where
         self.origin = where
-        """What tells it from a folder of the same name in another store."""
+        """For cache keys: it differs for a folder of the same name in another store."""
 
     @property
     def name(self) -> str:

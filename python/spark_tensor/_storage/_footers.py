@@ -23,7 +23,7 @@ class TableFile(NamedTuple):
     file: File
     footer: pq.FileMetaData
     checksum: int
-    """That of its footer and some values, which tells it from others and not from its copies."""
+    """A checksum of its footer and some values, which is the same for a copy of the file."""
     values: Mapping[str, pa.Scalar] = {}
     """Its value in each partition column."""
 

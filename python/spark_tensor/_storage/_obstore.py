@@ -83,7 +83,7 @@ class Client:
 
 
 def _arguments(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Given any options for its client, obstore reads none from the environment. So this does."""
+    """Adds the environment's client settings, which obstore ignores once it is given any."""
     arguments, client = dict(options), dict(_TIMEOUTS)
     prefix = SCHEMES[url.partition(":")[0].lower()] or ("AWS_", "AZURE_")
     for variable, value in os.environ.items():
@@ -105,7 +105,7 @@ def _file(listed: Mapping[str, Any]) -> File:
 
 @contextlib.contextmanager
 def _failures() -> Iterator[None]:
-    """Obstore has one type for nearly all failures, so its text must tell them apart."""
+    """Sorts obstore's failures by whether to try again. Only their text tells them apart."""
     from obstore.exceptions import BaseError, PreconditionError
 
     try:

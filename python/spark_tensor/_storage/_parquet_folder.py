@@ -18,7 +18,7 @@ _UNITS = ["s", "ms", "us", "ns"]
 
 
 class _Schema(NamedTuple):
-    """That of some files, of which `part` is the first."""
+    """A schema that some files share. `part` is the first of them."""
 
     part: TableFile
     arrow: pa.Schema
@@ -30,7 +30,7 @@ class _Schema(NamedTuple):
 def of_files(
     folder: Folder, files: list[File], columns: list[str] | None, chosen: bool = False
 ) -> RowGroups:
-    """Files that were `chosen`, by a glob or a list, may lie in folders that are no partitions."""
+    """Indexes Parquet files. Those `chosen` by a glob or a list may lie in any folders."""
     parts = _footers.read(folder, files, with_heads=True)
     # Writers give a file with no rows any schema.
     used = [i for i, part in enumerate(parts) if part.footer.num_rows] or [0]
@@ -122,7 +122,7 @@ def _require_same(own: ColumnDecoder, other: ColumnDecoder, source: str) -> None
 
 
 def _without_conflict(known: ColumnDecoder, found: ColumnDecoder) -> ColumnDecoder:
-    """Files of cells may have different hints. Their rows are checked against each other anyway."""
+    """Merges two files' decoders of a column. Specs may differ, since rows are checked anyway."""
     if pa.types.is_null(known.type):
         return found
     if pa.types.is_timestamp(known.type) and pa.types.is_timestamp(found.type):

@@ -72,11 +72,11 @@ class RemoteFolder(Folder):
 
     @property
     def _outage(self) -> type[Exception]:
-        """Whoever gives obstore a `retry_config` has chosen how long to wait."""
+        """The error for an outage. With the user's `retry_config`, obstore has waited already."""
         return ProbablyPermanent if self._options.get("retry_config") else Outage
 
     def _url(self) -> str:
-        """Obstore takes a URL, in which a key's #, ? and % must be escaped."""
+        """Returns the URL for obstore, in which a key's #, ? and % are escaped."""
         scheme, host, key = self._parts()
         return self.where if self._is_url else f"{scheme}://{host}{quote(key)}"
 
@@ -140,7 +140,7 @@ class RemoteFolder(Folder):
         return _RemoteFile(self, file)
 
     def require_unchanged(self, file: File) -> None:
-        """Each request has named the version that it wants."""
+        """Does nothing, since each request has named the version that it wants."""
 
 
 class _RemoteFile(io.RawIOBase):

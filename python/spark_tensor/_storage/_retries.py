@@ -27,11 +27,11 @@ class Outage(Exception):
 
 
 class ProbablyPermanent(Exception):
-    """A failure that is probably for good, such as wrong bytes. It gets a few quick attempts."""
+    """A failure that will probably recur, such as wrong bytes. It gets a few quick attempts."""
 
 
 class RetriesExhausted(Exception):
-    """The last of a request's failures. No caller tries again."""
+    """The last failure of a request. No caller tries again."""
 
 
 class Stopped(Exception):

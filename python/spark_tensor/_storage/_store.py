@@ -1,4 +1,4 @@
-"""Gives the blocks of opened data, mapped and checked: where they lie, or from the cache."""
+"""Gives a dataset's blocks, mapped and checked: where they lie, or from the cache."""
 
 import functools
 import os
@@ -83,7 +83,7 @@ class BlockStore:
         return block
 
     def _may_keep(self) -> bool:
-        """A kept block cannot be evicted, so blocks are kept only if none has to be."""
+        """Tells whether all blocks fit the cache. Only then are they kept, which prevents eviction."""
         if self.index.in_place:
             return True
         unsure = self._is_underestimated or self.cache.has_overflowed

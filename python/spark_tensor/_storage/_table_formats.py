@@ -1,4 +1,4 @@
-"""Tells what a path holds."""
+"""Tells which format a path holds, and opens its index. A new format gets a branch here."""
 
 import contextlib
 import re

@@ -76,7 +76,7 @@ def as_numpy(value: Any) -> Array:
 
 
 def as_tensor(value: Any) -> Array:
-    """Is `as_numpy`, and refuses what a cell cannot hold."""
+    """Converts as `as_numpy` does, and refuses a dtype or a rank that a tensor cannot have."""
     array = as_numpy(value)
     if array.ndim > MAX_RANK:
         raise TensorError(f"A tensor has at most {MAX_RANK} axes, not {array.ndim}. Merge some.")

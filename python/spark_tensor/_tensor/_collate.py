@@ -17,7 +17,7 @@ from spark_tensor._tensor._spec import TensorSpec
 
 @dataclass(frozen=True)
 class ColumnRule:
-    """What was asked for one column. The forms are those of the JVM's ColumnRule."""
+    """How to collate one column. The forms are those of Java's ColumnRule."""
 
     form: Literal["by_kind", "stacked", "ragged", "padded", "rows"] = "by_kind"
     dtype: str | None = None
@@ -30,9 +30,10 @@ class ColumnRule:
 def collate(
     column: Column, rule: ColumnRule, *, keep_nulls: bool, earlier: tuple[int, ...] | None = None
 ) -> Any:
-    """With `keep_nulls`, ragged rows may be null; a loader refuses that, as the JVM does.
+    """Returns a column as the user gets it: an array, a list, a Ragged, a Padded or a Masked.
 
-    Rows that are all null, and have no shape of their own, are filled in the `earlier` rows' shape.
+    Ragged rows may be null only with `keep_nulls`. If all rows are null and the column has no
+    shape, they are filled in the shape of the `earlier` rows.
     """
     column = _number_coercion.as_numbers(column, rule.dtype)
     if isinstance(column, Plain):
@@ -111,7 +112,7 @@ def converted(rows: Ragged, rule: ColumnRule) -> Ragged:
 
 
 def _changes_values(before: Array, after: Array) -> bool:
-    """A float that is rounded to a narrower float does not count."""
+    """Tells whether a cast has changed a value, other than by rounding a float."""
     if after.dtype.kind in "iub":
         return not _arrays.holds(after.dtype, before)
     if before.dtype.kind not in "iu" or not before.size:

@@ -31,6 +31,8 @@ class Tensors:
 
 @dataclass(frozen=True)
 class Plain:
+    """A column that holds no tensors, other than inside arrays, structs or maps."""
+
     array: pa.Array
     is_vector: bool = False
     nesting: Nesting | None = None
@@ -45,7 +47,7 @@ class Plain:
         return values if self.nesting is None else [self.nesting.decoded(each) for each in values]
 
     def rows(self, fill: float | None = None, dtype: str | None = None) -> Ragged:
-        """Where there is a null inside a row to fill, that is done in `dtype`."""
+        """Returns numbers, arrays or vectors as rows. Nulls inside them get `fill`, in `dtype`."""
         if not self.is_vector:
             return _lists.from_lists(self.array, fill, dtype)
         _, _, indices, values = self.array.flatten()
@@ -88,6 +90,7 @@ class Field(NamedTuple):
 
 
 def is_pure(fields: Sequence[Field]) -> bool:
+    """Tells whether these are the columns of a pure tensor dataset: one tensor, named "value"."""
     return [field.name for field in fields] == [VALUE] and fields[0].spec is not None
 
 
@@ -98,7 +101,7 @@ def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def spelled(name: str, names: Sequence[str]) -> str:
-    """Returns a name as the one column that has it in any case spells it; or else as it is."""
+    """Returns the one of `names` that equals `name` but for case, or else `name` itself."""
     if name in names or not isinstance(name, str):
         return name
     alike = [each for each in names if each.lower() == name.lower()]
@@ -113,7 +116,10 @@ def check_names(wanted: Sequence[str], names: Sequence[str]) -> None:
 
 
 class Check:
-    """Holds a column to one dtype and, if it is fixed, one shape. Its first row settles the rest."""
+    """Checks that a column keeps one dtype and, if it is fixed, one shape.
+
+    Its first row settles what the spec leaves open. `source` and `remedy` are words for the error.
+    """
 
     def __init__(self, spec: TensorSpec, source: str, remedy: str) -> None:
         self.spec = spec

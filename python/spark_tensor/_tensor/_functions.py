@@ -26,7 +26,8 @@ from spark_tensor._tensor._ragged import Ragged
 Columns: TypeAlias = dict[str, Column]
 Expected: TypeAlias = Mapping[str, pa.DataType]
 
-# Gives the results in order, each with the number of input rows that it stands for.
+# Takes a batch and the expected types, and gives the results in order, each with the number of
+# input rows that it stands for.
 ColumnsFunction: TypeAlias = Callable[[Columns, Expected], Iterator[tuple[int, Columns]]]
 
 
@@ -36,7 +37,7 @@ class Function(Protocol):
 
 
 class Unreadable:
-    """A column that makes no array. It can be returned as it is, and any other use raises why."""
+    """Stands in for a column that makes no array. Any use but returning it raises the reason."""
 
     def __init__(self, column: Column, refusal: TensorError) -> None:
         self._column, self._refusal = column, refusal

@@ -113,7 +113,7 @@ def to_lists(rows: Ragged) -> pa.Array:
 
 
 def flat(values: Array) -> pa.Array:
-    """Arrow has no bfloat16, and float32 holds it exactly."""
+    """Converts flat numbers. Arrow has no bfloat16, so that becomes float32, which is exact."""
     return pa.array(
         values.astype(np.float32) if _arrays.name_of(values.dtype) == "bfloat16" else values
     )
@@ -206,7 +206,7 @@ def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | No
 
 
 def extension(field: pa.Field) -> tuple[str, bytes]:
-    """PyArrow turns the types that it knows into classes, and leaves the others as metadata."""
+    """Returns a field's extension name and metadata, whether or not PyArrow knows the type."""
     kind = field.type
     if isinstance(kind, pa.FixedShapeTensorType):
         return _FIXED, json.dumps({"shape": kind.shape, "permutation": kind.permutation}).encode()
@@ -234,6 +234,6 @@ def _lengths(lists: pa.Array) -> Array:
 def _fixed_lists(
     item: pa.Field, values: pa.Array, size: int, rows: int, nulls: pa.Array | None
 ) -> pa.Array:
-    """By buffers, since from_arrays divides by a size that may be 0."""
+    """Builds fixed-size lists from buffers, since from_arrays divides by a size that may be 0."""
     validity = None if nulls is None else pa.array(~np.asarray(nulls)).buffers()[1]
     return pa.Array.from_buffers(pa.list_(item, size), rows, [validity], children=[values])

@@ -26,6 +26,6 @@ def flag(name: str, value: Any) -> bool:
 
 
 def length(name: str, value: Any, lowest: int = 0) -> int:
-    """Is `at_least`, and also takes a float with no fraction, as from a division."""
+    """Checks as `at_least` does, but also takes a float with no fraction, as from a division."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return at_least(name, int(value) if whole else value, lowest)

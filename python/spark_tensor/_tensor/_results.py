@@ -53,7 +53,7 @@ def by_name(batch: Any) -> dict[str, Any] | None:
 def column_of(
     value: Any, list_kind: Kind = "ragged", expected: pa.DataType | None = None
 ) -> Column:
-    """A list of arrays gets `list_kind`. Python's own objects are read as the `expected` type."""
+    """Reads a value as a column. A list of arrays gets `list_kind`, and objects the `expected` type."""
     if isinstance(value, Tensors | Plain):
         return value
     if isinstance(value, Ragged):
@@ -121,7 +121,7 @@ def _masked(value: Masked) -> Column:
 
 
 def _without_missing(series: Any) -> list[Any]:
-    """Among objects, pandas marks a missing one with None, NA or NaN."""
+    """Replaces the NA and NaN by which pandas marks missing objects with None."""
     if all(isinstance(each, float) or each is None for each in series):
         return list(series)
     return [None if missing else each for each, missing in zip(series, series.isna(), strict=True)]
@@ -152,7 +152,7 @@ def _plain(values: list[Any], expected: pa.DataType | None) -> pa.Array:
 
 
 def _loses(given: Any, stored: Any) -> bool:
-    """PyArrow cuts fractions off, and drops unknown fields, to fit values into a nested type."""
+    """Tells whether PyArrow has cut off a fraction or dropped a field, to fit a nested type."""
     if given is stored:
         return False
     if isinstance(given, dict) and isinstance(stored, dict):

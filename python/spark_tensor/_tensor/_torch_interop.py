@@ -1,4 +1,4 @@
-"""What torch expects of a container of tensors. None of it imports torch before it is needed."""
+"""Lets Ragged, Padded and Masked work in torch. Nothing here imports torch before it is needed."""
 
 import importlib
 import sys
@@ -17,6 +17,7 @@ def declare(kind: type, parts: tuple[str, ...], build: Callable[..., Any]) -> No
 
 
 def announce() -> None:
+    """Registers the declared classes, if torch has been imported by now."""
     while _WAITING and "torch" in sys.modules:
         _register(*_WAITING.pop())
 
