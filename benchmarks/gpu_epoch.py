@@ -22,10 +22,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 from spark_tensor import transfer
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
-from spark_tensor._load._batch_samplers import Spool, SpoolSampler
+from spark_tensor._load._batch_samplers import Spool, SpoolSampler, WorkerShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._pipeline import EpochPipeline
-from spark_tensor._load._stats import StatsCounter
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -56,13 +55,9 @@ def write(folder: Path, rows: int, batch_size: int) -> Spool:
 
 def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]]:
     fields = [Field("x", TensorSpec("fixed")), Field("label", None, holds_numbers=True)]
-    spec = LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True)
-    sampler = SpoolSampler(
-        spool, spec, number, {"epoch": 0, "step": 0, "data": ""}, lambda dropped: None
-    )
-    running = EpochPipeline(
-        sampler, number, spec, {"x": ""}, torch.device("cuda", 0), None, StatsCounter()
-    )
+    shard = WorkerShard(LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True))
+    sampler = SpoolSampler(shard, spool, number, {"epoch": 0, "step": 0, "data": ""})
+    running = EpochPipeline(shard, sampler, number, torch.device("cuda", 0), None)
     try:
         while (batch := running.next()[1]) is not None:
             yield batch

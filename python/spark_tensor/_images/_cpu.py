@@ -88,10 +88,8 @@ def _staged(image: Array, stage: Stage) -> Array:
         down, across = cut.shape[0] / stage.size[0], cut.shape[1] / stage.size[1]
         x, y = left * across, top * down
         # Rounding must not take the box past the edge.
-        wide, high = (
-            min(width * across, cut.shape[1] - x - 1e-9),
-            min(height * down, cut.shape[0] - y - 1e-9),
-        )
+        wide = min(width * across, cut.shape[1] - x - 1e-9)
+        high = min(height * down, cut.shape[0] - y - 1e-9)
         options = options.copy()
         options.crop_box = resizer.CropBox(x, y, wide, high)
     kind = _PIXELS[cut.shape[2] - 1]

@@ -13,6 +13,7 @@ from spark_tensor._block._gather import Blocks, RowSelection
 from spark_tensor._load import _states
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
+from spark_tensor._load._stats import StatsCounter
 from spark_tensor._order import _batching, _shuffle
 from spark_tensor._order._batching import Rows
 from spark_tensor._tensor._arrays import Array
@@ -85,7 +86,7 @@ class WorkerShard:
 
     def __init__(self, spec: LoaderSpec) -> None:
         self.spec, self.hints = spec, spec.hints
-        self._counted: Counter[str] = Counter()
+        self.counts = StatsCounter()
 
     def steps(self) -> int | None:
         return None
@@ -110,14 +111,13 @@ class WorkerShard:
         """Returns the batches of a state's epoch that come after it."""
         return int((self.steps() or 0) - state["step"])
 
-    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        """Starts an epoch. At its end, the sampler calls `dropped` with the rows that it left out."""
+    def sampler(self, epoch: int, resumed: State) -> BatchSampler:
+        """Starts an epoch, after any batches that `resumed` has counted."""
         raise NotImplementedError
 
-    def total(self, counted: Counter[str]) -> Counter[str]:
-        """Adds the latest counts of the statistics, and returns the totals."""
-        self._counted.update(counted)
-        return self._counted
+    def totals(self) -> Counter[str]:
+        """Returns the counts for the statistics, over all epochs so far."""
+        return self.counts.totals()
 
     def end_pass(self) -> None:
         pass
@@ -155,15 +155,9 @@ class Spool(NamedTuple):
 class SpoolSampler(BatchSampler):
     """Plans an epoch of a spool, in the same order as Java does."""
 
-    def __init__(
-        self,
-        spool: Spool,
-        spec: LoaderSpec,
-        epoch: int,
-        resumed: State,
-        dropped: Callable[[int], None],
-    ) -> None:
-        self._spool, self._spec, self._dropped = spool, spec, dropped
+    def __init__(self, shard: WorkerShard, spool: Spool, epoch: int, resumed: State) -> None:
+        spec = shard.spec
+        self._spool, self._spec, self._counts = spool, spec, shard.counts
         self._seed = int(_shuffle.seeded_hash(spec.seed, _shuffle.SHUFFLE, epoch, spool.rank)[0])
         self._buffer = spec.options.get("shuffle_buffer_bytes")
         shuffles = "shuffle_seed" in spec.options and self._buffer is None
@@ -199,7 +193,7 @@ class SpoolSampler(BatchSampler):
         for number, (rows, real) in enumerate(steps, 1):
             left -= real
             yield PlannedBatch(rows, real, number, data)
-        self._dropped(left)
+        self._counts.add("dropped rows", left)
 
     def _reordered(self) -> Iterator[Rows]:
         spec, budget, count = self._spec, self._spec.budget, self._spool.rows

@@ -1,7 +1,6 @@
 """The loader that a user holds, and the iterator over one of its epochs."""
 
 import contextlib
-import functools
 import os
 import sys
 import time
@@ -50,7 +49,6 @@ class LoaderCore:
 
     def __init__(self, shard: WorkerShard, device: Any) -> None:
         self.shard, self.spec, self.device = shard, shard.spec, device
-        self.counts = StatsCounter()
         self.progress: EpochProgress | None = None
         """That of the latest epoch."""
         self.current: EpochPipeline | None = None
@@ -74,15 +72,11 @@ class LoaderCore:
         if self._transforms is not None:
             self._transforms.refresh()
         epoch = at_least("The epoch", epoch, 0)
-        sampler = self.shard.sampler(
-            epoch, resumed, functools.partial(self.counts.add, "dropped rows")
-        )
+        sampler = self.shard.sampler(epoch, resumed)
         if self.progress is not None:
-            self.progress.report(self.counts)
+            self.progress.report(self.shard.counts)
         self.progress = EpochProgress(sampler.start)
-        self.current = EpochPipeline(
-            sampler, epoch, self.spec, self.shard.hints, self.device, self._transforms, self.counts
-        )
+        self.current = EpochPipeline(self.shard, sampler, epoch, self.device, self._transforms)
         return self.current, self.progress
 
     def end(self, ending: EpochPipeline | None) -> None:
@@ -95,9 +89,8 @@ class LoaderCore:
         if self._final is not None:
             return self._final
         if self.progress is not None:
-            self.progress.report(self.counts)
-        counts = self.shard.total(self.counts.take())
-        return _stats.summary(counts, self.shard.route, self.shard.slow_reads)
+            self.progress.report(self.shard.counts)
+        return _stats.summary(self.shard.totals(), self.shard.route, self.shard.slow_reads)
 
     def close(self) -> None:
         self.end(self.current)

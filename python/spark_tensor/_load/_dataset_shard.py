@@ -14,6 +14,7 @@ from spark_tensor._load._batch_samplers import (
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._shardable import ShardableDataset
 from spark_tensor._load._states import State
+from spark_tensor._load._windows import FetchPool
 from spark_tensor._load._worker_rank import WorkerRank
 from spark_tensor._order import _batching, _epoch_order
 from spark_tensor._order._epoch_order import OrderSettings, StepSchedule
@@ -32,9 +33,9 @@ class DatasetShard(WorkerShard):
     ) -> None:
         """`worker_rank` is called at each use, since the process group may start after the loader."""
         super().__init__(spec)
-        self._data, self.route = data, data.kind
+        self.data, self.route = data, data.kind
         group = spec.options.get("tensor_parallel") or 1
-        self._worker_rank: Callable[[], WorkerRank] = lambda: worker_rank().grouped(group)
+        self.worker_rank: Callable[[], WorkerRank] = lambda: worker_rank().grouped(group)
         self._shuffled = "shuffle_seed" in spec.options
         initial = self.initial()
         self.check(initial)
@@ -48,11 +49,11 @@ class DatasetShard(WorkerShard):
         settings = self._settings(state)
         own = self.fresh_state(state)
         _states.check_options(state, own)
-        if state["data"] != own["data"] or state["rows"] > self._data.epoch_rows(settings):
+        if state["data"] != own["data"] or state["rows"] > self.data.epoch_rows(settings):
             raise _states.other_data(state, f"{self.route} ({own['data']})")
         # A machine whose ranks end inside a lane shares that with the next.
-        lanes, rest = divmod(settings.lanes, self._worker_rank().machines)
-        self._data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
+        lanes, rest = divmod(settings.lanes, self.worker_rank().machines)
+        self.data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
         for consumed in (0, state["rows"]):
             self._schedule(settings, consumed)
         self._loaded = state
@@ -63,17 +64,13 @@ class DatasetShard(WorkerShard):
     def steps_left(self, state: State) -> int:
         return self._schedule(self._settings(state), state["rows"]).count
 
-    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+    def sampler(self, epoch: int, resumed: State) -> BatchSampler:
         start, settings = _states.before(resumed, epoch), self._settings(resumed)
-        consumed = self._data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
-        schedule = self._schedule(settings, consumed)
-        worker_rank = self._worker_rank().known()
-        return _DatasetSampler(
-            self._data, self.spec, worker_rank, settings, schedule, start, dropped
-        )
+        consumed = self.data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
+        return _DatasetSampler(self, settings, self._schedule(settings, consumed), start)
 
     def close(self) -> None:
-        self._data.release_blocks()
+        self.data.release_blocks()
 
     def _window(self, state: State | None) -> tuple[int, int]:
         """Returns the window's bytes, and a divisor for those that allows for decoded text.
@@ -83,7 +80,7 @@ class DatasetShard(WorkerShard):
         default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
         window = self.spec.options.get("window_bytes") or _saved(state, "window") or default
         if state is None or not self._shuffled:
-            return window, self._data.text_scale()
+            return window, self.data.text_scale()
         return window, _saved(state, "text_scale") or 1
 
     def _settings(self, state: State | None) -> OrderSettings:
@@ -93,10 +90,10 @@ class DatasetShard(WorkerShard):
         return OrderSettings(
             self._shuffled,
             self.spec.seed,
-            options.get("lanes") or _saved(state, "lanes") or self._worker_rank().machines,
+            options.get("lanes") or _saved(state, "lanes") or self.worker_rank().machines,
             max(1, window // scale),
             span if self._shuffled and is_latest else 1,
-            is_latest and self._data.until == "all",
+            is_latest and self.data.until == "all",
         )
 
     def fresh_state(self, state: State | None = None) -> State:
@@ -112,14 +109,14 @@ class DatasetShard(WorkerShard):
         if version == _states.DATASET_VERSION:
             options["span"] = str(settings.span) if settings.shuffled else "none"
             options |= {"text_scale": str(scale)} if settings.shuffled and scale > 1 else {}
-            options |= {} if self._data.until is None else {"until": self._data.until}
+            options |= {} if self.data.until is None else {"until": self.data.until}
         position = {"version": version, "epoch": 0, "step": 0, "rows": 0}
-        return position | {"data": self._data.identity, "options": dict(sorted(options.items()))}
+        return position | {"data": self.data.identity, "options": dict(sorted(options.items()))}
 
     def _schedule(self, settings: OrderSettings, consumed: int) -> StepSchedule:
-        spec, world_size = self.spec, self._worker_rank().world_size
+        spec, world_size = self.spec, self.worker_rank().world_size
         ending: _epoch_order.Ending = "drop_short" if spec.drops_last else spec.uneven
-        rows = self._data.epoch_rows(settings)
+        rows = self.data.epoch_rows(settings)
         return StepSchedule(rows, consumed, settings.lanes, world_size, spec.batch_size, ending)
 
 
@@ -130,28 +127,16 @@ def _saved(state: State | None, name: str) -> int:
 
 class _DatasetSampler(BatchSampler):
     def __init__(
-        self,
-        data: ShardableDataset,
-        spec: LoaderSpec,
-        worker_rank: WorkerRank,
-        settings: OrderSettings,
-        schedule: StepSchedule,
-        start: State,
-        dropped: Callable[[int], None],
+        self, shard: DatasetShard, settings: OrderSettings, schedule: StepSchedule, start: State
     ) -> None:
-        self._data, self._spec, self._worker_rank, self._settings = (
-            data,
-            spec,
-            worker_rank,
-            settings,
-        )
-        self._schedule, self._dropped, self.start = schedule, dropped, start
+        data, spec = shard.data, shard.spec
+        self._shard, self._settings, self._schedule, self.start = shard, settings, schedule, start
+        self._worker_rank = shard.worker_rank().known()
         self._stop = threading.Event()
         self._rows = data.epoch_rows(settings)
         self._pool = _retries.pool(data.fetchers, self._stop)
-        self._reader = data.reader(
-            settings, start["epoch"], self._pool, worker_rank.rank * data.fetchers
-        )
+        pool = FetchPool(self._pool, self._worker_rank.rank * data.fetchers)
+        self._reader = data.reader(settings, start["epoch"], pool)
         self._read: dict[int, range] = {}
         """What the steps since the last task take of each lane."""
         self._ahead: set[int] = set()
@@ -161,7 +146,7 @@ class _DatasetSampler(BatchSampler):
 
     def _steps(self) -> Iterator[PlannedBatch]:
         schedule, (rank, world_size, _), rows = self._schedule, self._worker_rank, self._rows
-        size = self._spec.batch_size if self._spec.uneven == "fill" else None
+        size = self._shard.spec.batch_size if self._shard.spec.uneven == "fill" else None
         end = schedule.before(0)
         for step in range(1, schedule.count + 1):
             start, end = end, schedule.before(step)
@@ -181,11 +166,13 @@ class _DatasetSampler(BatchSampler):
                 self.start["data"],
                 rows if step == schedule.count else end,
             )
-        self._dropped(len(_epoch_order.lane_of(rows - end, world_size, rank)))
+        dropped = _epoch_order.lane_of(rows - end, world_size, rank)
+        self._shard.counts.add("dropped rows", len(dropped))
 
     def _tasks(self) -> Iterator[GatherTask]:
         # A task holds its windows, so it must not span many.
-        most_rows = min(GROUP_BYTES, self._settings.window_bytes / 4) / max(1, self._data.row_bytes)
+        most_bytes = min(GROUP_BYTES, self._settings.window_bytes / 4)
+        most_rows = most_bytes / max(1, self._shard.data.row_bytes)
         for steps in _batch_samplers.grouped(self._steps(), most_rows):
             read, self._read = self._read, {}
             yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)

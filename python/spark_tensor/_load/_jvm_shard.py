@@ -5,7 +5,7 @@ import functools
 import json
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -44,9 +44,9 @@ class JvmShard(WorkerShard):
     def check(self, state: State) -> None:
         self._server.ask("check", state=_states.text(state))
 
-    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+    def sampler(self, epoch: int, resumed: State) -> BatchSampler:
         if "blocks" in self._description:
-            return SpoolSampler(self._spool, self.spec, epoch, resumed, dropped)
+            return SpoolSampler(self, self._spool, epoch, resumed)
         return _StreamSampler(self._server, epoch)
 
     @functools.cached_property
@@ -66,8 +66,8 @@ class JvmShard(WorkerShard):
             description["rank"],
         )
 
-    def total(self, counted: Counter[str]) -> Counter[str]:
-        reply = self._server.ask("stats", counted=counted)
+    def totals(self) -> Counter[str]:
+        reply = self._server.ask("stats", counted=self.counts.take())
         self.route = reply["route"]
         return Counter(reply["counts"])
 

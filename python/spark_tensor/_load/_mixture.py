@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from spark_tensor._block._gather import Blocks, RowSelection
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._shardable import EpochReader, ShardableDataset, Source
-from spark_tensor._load._windows import TaskWindows, Window, WindowReader
+from spark_tensor._load._windows import FetchPool, TaskWindows, Window, WindowReader
 from spark_tensor._order import _batching, _epoch_order
 from spark_tensor._order._epoch_order import OrderSettings
 from spark_tensor._order._sampling import SourceInterleaver
@@ -57,10 +56,8 @@ class Mixture(ShardableDataset):
             span=1 if span == 1 else max(2, -(-span * shares[source] // sum(shares))),
         )
 
-    def reader(
-        self, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
-    ) -> EpochReader:
-        return _MixtureReader(self, settings, epoch, pool, fetch_offset)
+    def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> EpochReader:
+        return _MixtureReader(self, settings, epoch, pool)
 
 
 class _EnteredRun(NamedTuple):
@@ -73,15 +70,8 @@ class _EnteredRun(NamedTuple):
 class _MixtureReader:
     """A *lap* is one pass over a source. An epoch may have several laps of it, or a part of one."""
 
-    def __init__(
-        self, data: Mixture, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
-    ) -> None:
-        self._data, self._settings, self._pool, self._fetch_offset = (
-            data,
-            settings,
-            pool,
-            fetch_offset,
-        )
+    def __init__(self, data: Mixture, settings: OrderSettings, epoch: int, pool: FetchPool) -> None:
+        self._data, self._settings, self._pool = data, settings, pool
         self._rows = data.epoch_rows(settings)
         self._first = 0 if settings.restarts else epoch * self._rows
         self._first_laps = [0] * len(data.sources)
@@ -122,10 +112,7 @@ class _MixtureReader:
                 if key[0] != source or key[1] >= lap - 1
             }
             settings = self._data.source_settings(source, self._settings)
-            windows = self._data.sources[source].windows(
-                settings, lap, self._pool, self._fetch_offset
-            )
-            self._laps[source, lap] = windows
+            self._laps[source, lap] = self._data.sources[source].windows(settings, lap, self._pool)
         return self._laps[source, lap]
 
     def close(self) -> None:

@@ -4,17 +4,16 @@ import contextlib
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _bad_rows, _limits
 from spark_tensor._load._assemble import assemble
-from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch
+from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch, WorkerShard
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._stats import StatsCounter
 from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import BadRows, TensorError
 
@@ -39,19 +38,18 @@ class _TaskResult(NamedTuple):
 class EpochPipeline:
     def __init__(
         self,
+        shard: WorkerShard,
         sampler: BatchSampler,
         epoch: int,
-        spec: LoaderSpec,
-        hints: Mapping[str, str],
         device: Any,
         transforms: TransformRunner | None,
-        counts: StatsCounter,
     ) -> None:
+        spec, counts = shard.spec, shard.counts
         self._sampler: BatchSampler | None = sampler
         self._is_checked = sampler.is_checked
         self._spec, self._transforms, self._counts = spec, transforms, counts
         self._images = _images(spec, device)
-        self._collator = Collator(spec, hints, epoch, self._images)
+        self._collator = Collator(spec, shard.hints, epoch, self._images)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
         self._collate_fn = spec.options.get("collate_fn")
@@ -176,9 +174,8 @@ class EpochPipeline:
             since = time.perf_counter_ns()
             picked = task.pick()
             try:
-                return self._make_batches(task, picked, since)._replace(
-                    steps=steps, skipped=skipped
-                )
+                result = self._make_batches(task, picked, since)
+                return result._replace(steps=steps, skipped=skipped)
             except BadRows as bad:
                 failures = _bad_rows.named(bad, picked, self._spec)
             if not self._spec.skips:

@@ -3,7 +3,6 @@
 import copy
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +12,7 @@ from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._weights import RowWeights
-from spark_tensor._load._windows import TaskWindows, WindowReader
+from spark_tensor._load._windows import FetchPool, TaskWindows, WindowReader
 from spark_tensor._order import _epoch_order
 from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._sampling import WeightedSampler
@@ -47,14 +46,12 @@ class Source(NamedTuple):
         sizes, footprints = index.sizes[blocks], index.footprints[blocks]
         return _epoch_order.cache_needed(rows, sizes, footprints, settings)
 
-    def windows(
-        self, settings: OrderSettings, lap: int, pool: Executor, fetch_offset: int
-    ) -> WindowReader:
+    def windows(self, settings: OrderSettings, lap: int, pool: FetchPool) -> WindowReader:
         """Starts pass number `lap` over the rows."""
         (store, weights), index = self, self.store.index
         if weights is None:
             order = EpochOrder(index.rows, index.sizes, settings, lap)
-            return WindowReader(order, store.fetch, pool, fetch_offset)
+            return WindowReader(order, store.fetch, pool)
         sampler = self._sampler(weights, settings, lap)
 
         def fetch(share: int, urgent: bool) -> Block | None:
@@ -66,7 +63,7 @@ class Source(NamedTuple):
             return block
 
         order = EpochOrder(sampler.counts, index.sizes[sampler.blocks], settings, lap)
-        return WindowReader(order, fetch, pool, fetch_offset)
+        return WindowReader(order, fetch, pool)
 
     def _sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
         return WeightedSampler(weights.sums, self.store.rows, settings.seed, lap, settings.span > 1)
@@ -124,12 +121,8 @@ class ShardableDataset:
         for source in self.sources:
             source.store.release_blocks()
 
-    def reader(
-        self, settings: OrderSettings, epoch: int, pool: Executor, fetch_offset: int
-    ) -> EpochReader:
-        windows = self.sources[0].windows(
-            self.source_settings(0, settings), epoch, pool, fetch_offset
-        )
+    def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> EpochReader:
+        windows = self.sources[0].windows(self.source_settings(0, settings), epoch, pool)
         return _SourceReader(windows, self.row_bytes)
 
 

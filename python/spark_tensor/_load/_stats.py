@@ -31,7 +31,12 @@ class StatsCounter:
             self._counts[f"{stage} busy (ns)"] += now - since
         return now
 
+    def totals(self) -> Counter[str]:
+        with self._lock:
+            return self._counts.copy()
+
     def take(self) -> Counter[str]:
+        """Returns the counts and starts again from zero, for a caller that adds them up elsewhere."""
         with self._lock:
             counts, self._counts = self._counts, Counter()
         return counts

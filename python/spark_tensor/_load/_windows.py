@@ -5,6 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from spark_tensor._tensor._ragged import offsets_of
 
 # A window that the cache had no room for is asked for again after so many seconds.
 _PAUSE = 0.1
+
+
+class FetchPool(NamedTuple):
+    """A rank's threads for fetching. Ranks start a window at different `offset`s, to share the work."""
+
+    threads: Executor
+    offset: int
 
 
 class _BlockRequest:
@@ -84,14 +92,9 @@ class WindowReader:
     """Holds the present and the next window of each lane, and fetches their blocks."""
 
     def __init__(
-        self,
-        order: EpochOrder,
-        fetch: Callable[[int, bool], Block | None],
-        pool: Executor,
-        fetch_offset: int,
+        self, order: EpochOrder, fetch: Callable[[int, bool], Block | None], pool: FetchPool
     ) -> None:
-        """Each rank starts fetching a window at its own `fetch_offset`, so that they share the work."""
-        self._order, self._fetch, self._pool, self._fetch_offset = order, fetch, pool, fetch_offset
+        self._order, self._fetch, self._pool = order, fetch, pool
         self._held: dict[int, dict[int, Window]] = {}
         """By lane and number: the windows of the last task that read a lane, and the next."""
         self._alive: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
@@ -115,7 +118,9 @@ class WindowReader:
         return [self._held[lane][number] for number in range(first, last + 1)]
 
     def _request(self, index: int) -> _BlockRequest:
-        return self._requests.setdefault(index, _BlockRequest(self._fetch, index, self._pool))
+        return self._requests.setdefault(
+            index, _BlockRequest(self._fetch, index, self._pool.threads)
+        )
 
     def _fetch_ahead(self, lane: int, position: int) -> None:
         first = self._order.window_at(self._order.lane(lane).start)
@@ -126,8 +131,8 @@ class WindowReader:
                 continue
             window.asked, requests = time.monotonic(), window.requests
             if self._order.is_shuffled:
-                fetch_offset = self._fetch_offset % len(requests)
-                requests = requests[fetch_offset:] + requests[:fetch_offset]
+                offset = self._pool.offset % len(requests)
+                requests = requests[offset:] + requests[:offset]
             else:
                 row = window.find(np.array([max(window.edge, position)]))[0]
                 requests = requests[window.rows.cumsum().searchsorted(row, "right") :]

@@ -1,6 +1,6 @@
 """Which rows each window of an epoch has.
 
-The JVM's WindowLayout is the same, and stored states replay it, so it must never change.
+Java's WindowLayout is the same, and stored states replay it, so it must never change.
 """
 
 from typing import NamedTuple, Protocol

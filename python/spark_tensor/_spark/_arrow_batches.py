@@ -73,11 +73,9 @@ def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterato
             count = min(len(batch), rows_left, max(bytes_left // each, 0 if held else 1))
             if count:
                 held.append(batch.slice(0, count))
-                batch, rows_left, bytes_left = (
-                    batch.slice(count),
-                    rows_left - count,
-                    bytes_left - count * each,
-                )
+                batch = batch.slice(count)
+                rows_left -= count
+                bytes_left -= count * each
             if count == 0 or rows_left == 0:
                 yield pa.Table.from_batches(held)
                 held, rows_left, bytes_left = [], rows, size

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -119,17 +119,15 @@ class _StreamShard(_ConnectShard):
         super().__init__(df, spec, "stream")
         self.check(self.initial())
 
-    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
+    def sampler(self, epoch: int, resumed: State) -> BatchSampler:
         sampler = BatchSampler()
-        sampler.start = _states.before(resumed, epoch) | (
-            {"data": "0"} if epoch > resumed["epoch"] else {}
-        )
-        sampler.tasks = (
-            iter(()) if epoch < resumed["epoch"] else self._tasks(sampler.start, dropped)
-        )
+        sampler.start = _states.before(resumed, epoch)
+        if epoch > resumed["epoch"]:
+            sampler.start["data"] = "0"
+        sampler.tasks = iter(()) if epoch < resumed["epoch"] else self._tasks(sampler.start)
         return sampler
 
-    def _tasks(self, start: State, dropped: Callable[[int], None]) -> Iterator[GatherTask]:
+    def _tasks(self, start: State) -> Iterator[GatherTask]:
         spec, number, seen, fingerprint = self.spec, 0, 0, 0
         size = spec.batch_size if spec.uneven == "fill" else None
         for table in self._tables(spec.batch_size, 0):
@@ -150,7 +148,7 @@ class _StreamShard(_ConnectShard):
                 yield GatherTask(Blocks.of([block]), steps)
         if number < start["step"]:
             raise _states.other_data(start, f"{seen} rows")
-        dropped(seen % spec.batch_size if spec.drops_last else 0)
+        self.counts.add("dropped rows", seen % spec.batch_size if spec.drops_last else 0)
 
 
 class _SpoolShard(_ConnectShard):
@@ -226,8 +224,8 @@ class _SpoolShard(_ConnectShard):
         if state["data"] != self._fresh["data"] or state["step"] > self.steps():
             raise _states.other_data(state, self._fresh["data"])
 
-    def sampler(self, epoch: int, resumed: State, dropped: Callable[[int], None]) -> BatchSampler:
-        return SpoolSampler(self._spool, self.spec, epoch, resumed, dropped)
+    def sampler(self, epoch: int, resumed: State) -> BatchSampler:
+        return SpoolSampler(self, self._spool, epoch, resumed)
 
     def close(self) -> None:
         self._spool = self._spool._replace(blocks=Blocks.of([]), order=None)

@@ -196,10 +196,8 @@ def _run_here(
                 f"Worker {rank}", work, {"OMP_NUM_THREADS": "1"} if world_size > 1 else {}
             )
             stack.callback(child.close)
-            gpu, worker_rank = (
-                rank if on_gpus else None,
-                _worker_rank.WorkerRank(rank, world_size, 1),
-            )
+            gpu = rank if on_gpus else None
+            worker_rank = _worker_rank.WorkerRank(rank, world_size, 1)
             context = WorkerContext(
                 path, rank, world_size, rank, world_size, 0, gpu, 0, master, worker_rank
             )

@@ -57,10 +57,8 @@ def of_files(
     sources = ((schema.part.file.name, schema.part.classes()) for schema in schemas)
     index.classes = _classes.agreed(folder.where, sources, names)
     listing = [(part.file.name, part.file.size, part.checksum) for part in parts]
-    index.kind, index.identity = (
-        "Parquet files",
-        _block_index.digest(json.dumps(listing).encode()),
-    )
+    index.kind = "Parquet files"
+    index.identity = _block_index.digest(json.dumps(listing).encode())
     return index
 
 

@@ -8,15 +8,7 @@ from typing import Any, NoReturn, Protocol, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import (
-    _arrays,
-    _collate,
-    _columns,
-    _formats,
-    _ragged,
-    _results,
-    _rows,
-)
+from spark_tensor._tensor import _arrays, _collate, _columns, _formats, _ragged, _results, _rows
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -114,32 +106,24 @@ class BatchFunction:
         named = _results.by_name(returned)
         result = {}
         for name, value in ({VALUE: returned} if named is None else named).items():
-            source = given.get(name)
-            if isinstance(value, Unreadable):
-                result[name] = value._column
-                continue
+            source, is_same = given.get(name), value is handed.get(name)
+            # An array of one axis is a plain column, unless it is known to stand for tensors.
+            is_tensors = (named is None and self.bare) or (
+                is_same and isinstance(source, Tensors) and source.shape == ()
+            )
             with in_column(name):
-                if _results.is_pandas(returned):
+                if isinstance(value, Unreadable):
+                    result[name] = value._column
+                elif _results.is_pandas(returned):
                     result[name] = _rows.of_cells(name, value, given, expected.get(name))
                 elif isinstance(source, Plain) and (
                     _is_objects(value) or (source.nesting and type(value) is list)
                 ):
-                    result[name] = _rows.kept_type(list(value), source) or _results.column_of(
-                        value, "ragged", expected.get(name)
-                    )
-                elif isinstance(source, Plain) and value is handed.get(name):
+                    kept = _rows.kept_type(list(value), source)
+                    result[name] = kept or _results.column_of(value, "ragged", expected.get(name))
+                elif isinstance(source, Plain) and is_same:
                     result[name] = _same_type(value, source)
-                elif (
-                    named is None
-                    and self.bare
-                    and _is_dense(value)
-                    or (
-                        isinstance(source, Tensors)
-                        and source.shape == ()
-                        and value is handed.get(name)
-                        and _is_dense(value)
-                    )
-                ):
+                elif is_tensors and _is_dense(value):
                     result[name] = _results.stacked(value)
                 else:
                     result[name] = _results.column_of(value, "ragged", expected.get(name))

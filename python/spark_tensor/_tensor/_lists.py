@@ -150,10 +150,8 @@ def to_canonical(
                 pa.field("item", pa.int32()), lengths, axes.shape[1], len(rows), None
             )
             known_as = _VARIABLE
-        storage, metadata = (
-            pa.StructArray.from_arrays([data, shapes], ["data", "shape"], mask=nulls),
-            "{}",
-        )
+        storage = pa.StructArray.from_arrays([data, shapes], ["data", "shape"], mask=nulls)
+        metadata = "{}"
     return pa.field(name, storage.type, metadata={_NAME: known_as, _METADATA: metadata}), storage
 
 
@@ -192,10 +190,8 @@ def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | No
     wrapped = _WRAPPED.get(extension(data.type.value_field)[0])
     if wrapped is not None:
         values = values != 0 if wrapped == "bool" else values.view(_arrays.dtype_of(wrapped))
-    shapes, sizes = (
-        np.full((len(real), lengths.shape[1]), -1, np.int64),
-        np.zeros(len(real), np.int64),
-    )
+    shapes = np.full((len(real), lengths.shape[1]), -1, np.int64)
+    sizes = np.zeros(len(real), np.int64)
     shapes[real], sizes[real] = lengths, _lengths(data)
     rows = Ragged(values, _ragged.offsets_of(sizes), shapes)
     order = options.get("permutation")

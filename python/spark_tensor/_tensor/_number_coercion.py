@@ -17,10 +17,8 @@ def as_numbers(column: Column, dtype: str | None) -> Column:
     if pa.types.is_date(array.type):
         return Plain(array.cast(pa.date32()).view(pa.int32()))
     if pa.types.is_timestamp(array.type):
-        ticks, unit = (
-            array.view(pa.int64()).fill_null(0).to_numpy(),
-            TICKS_PER_SECOND[array.type.unit],
-        )
+        ticks = array.view(pa.int64()).fill_null(0).to_numpy()
+        unit = TICKS_PER_SECOND[array.type.unit]
         nulls = array.is_null().to_numpy(zero_copy_only=False)
         return Plain(pa.array(ticks // unit if whole else ticks / unit, mask=nulls))
     if not pa.types.is_decimal(array.type):

@@ -33,10 +33,7 @@ def transposed(rows: list[Any], bare: bool) -> dict[str, list[Any]]:
 
 
 def of_cells(
-    name: str,
-    cells: Any,
-    given: Mapping[str, Column],
-    expected: pa.DataType | None,
+    name: str, cells: Any, given: Mapping[str, Column], expected: pa.DataType | None
 ) -> Column:
     """Reads a column that was returned row by row, and so has no form to show its kind.
 
