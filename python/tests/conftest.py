@@ -11,9 +11,7 @@ import spark_tensor as st
 from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).parents[2]
-# Every process that a test starts imports this checkout's package, and stays on loopback.
 os.environ |= {
-    "PYTHONPATH": str(ROOT / "python"),
     "PYSPARK_PYTHON": sys.executable,
     "SPARK_LOCAL_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
@@ -21,6 +19,28 @@ os.environ |= {
 # Short tests spend more on the optimizing compiler than it saves.
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+# Idle threads of torch and NumPy would otherwise spin, on cores that other tests need.
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+# The imports make millions of objects, which the collector would visit again and again.
+gc.set_threshold(100_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "session" in item.fixturenames:
+            item.add_marker("jvm")
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # Native libraries report what is still alive at exit as leaked.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_imports():
+    """Hides what has been imported so far from the collector, which the leak check runs."""
+    gc.collect()
+    gc.freeze()
 
 
 def onnx_engine_jars():
@@ -37,6 +57,9 @@ def session(tmp_path_factory):
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.log.level", "FATAL")
         .config("spark.sql.shuffle.partitions", "3")
+        .config("spark.executorEnv.PYTHONPATH", str(ROOT / "python/tests/daemon"))
+        .config("spark.python.daemon.module", "preloaded_daemon")
+        .config("spark.python.task.killTimeout", "100ms")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
     )
     builder.config("spark.jars", ",".join(onnx_engine_jars()))
@@ -66,7 +89,7 @@ def leaked_resources(spark):
     """Returns the jobs, threads, native memory and files that are still there."""
     jvm = spark._jvm
     threads = jvm.java.lang.Thread.getAllStackTraces().keySet().toString()
-    local = Path(spark.sparkContext.getConf().get("spark.local.dir"))
+    local = Path(spark.conf.get("spark.local.dir"))
     found = {
         "jobs": spark.sparkContext.statusTracker().getActiveJobsIds(),
         "JVM threads": "spark-tensor" in threads and threads,

@@ -1,10 +1,12 @@
 import json
+import os
 import re
 import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,9 +55,16 @@ def refused(*words):
     assert [word for word in words if word not in found[2]] == [], found[2]
 
 
+def checkout_env():
+    """Returns the environment for a process that imports the package from this checkout."""
+    return os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+
+
 def run_python(code):
     """Runs code in a new interpreter, which must succeed, and returns what it has printed."""
-    return subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
+    return subprocess.check_output(
+        [sys.executable, "-c", code], env=checkout_env(), text=True, timeout=60
+    )
 
 
 def wait_until(condition):

@@ -21,3 +21,8 @@ def truncated(file):
 
 
 FILES = [photo(n, size) for n, size in enumerate([(100, 75), (75, 100), (41, 43), (300, 50)])]
+
+
+def fail_on_id_5(row):
+    """A transform. Its process imports this module, which is much lighter than one of tests."""
+    return {"more": np.ones(2) * {n: n for n in range(99) if n != 5}[row["id"]]}

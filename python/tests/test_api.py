@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+import pytest
 import spark_tensor as st
 from conftest import ROOT
 from helpers import serve_command
@@ -64,6 +65,7 @@ def test_the_package_is_as_listed():
     assert_listed("python.txt", list(listing("st", st)))
 
 
+@pytest.mark.jvm
 def test_the_server_s_flags_are_as_listed():
     text = subprocess.check_output(serve_command("--help"), text=True)
     assert_listed("serve.txt", sorted(set(re.findall(r"--[a-z-]+", text))))

@@ -14,7 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import collect_column, get, infer, post, refused, run_python, serving, wait_until
+from helpers import (
+    checkout_env,
+    collect_column,
+    get,
+    infer,
+    post,
+    refused,
+    run_python,
+    serving,
+    wait_until,
+)
 from image_files import FILES, truncated
 from pyspark.ml import Pipeline, PipelineModel
 from spark_tensor import ml
@@ -124,6 +134,7 @@ def test_code_runs_only_where_it_is_trusted(spark, saved):
     served, inspected = (
         subprocess.run(
             [*command, each, folder],
+            env=checkout_env(),
             capture_output=True,
             text=True,
             check=False,

@@ -7,13 +7,16 @@ import sys
 
 import pytest
 from conftest import ROOT
+from helpers import checkout_env
 
 pytestmark = pytest.mark.deployed
 
 
 def run(name, *arguments, status=0):
     command = [sys.executable, ROOT / f"examples/training/{name}.py", *arguments]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run(
+        command, env=checkout_env(), stdout=subprocess.PIPE, text=True, check=False
+    )
     assert done.returncode == status
     return done.stdout
 

@@ -17,7 +17,7 @@ import torchvision
 from conftest import ROOT
 from fake_cuda import TwoGpus
 from helpers import refused
-from image_files import FILES, photo, truncated
+from image_files import FILES, fail_on_id_5, photo, truncated
 from PIL import Image, ImageOps
 from spark_tensor import images, ml
 from spark_tensor._images import _batches, _files, _geometry, _gpu
@@ -208,10 +208,6 @@ def test_a_file_that_is_cut_short_is_named_by_its_place(spark, tmp_path, kind):
         load_images(tmp_path, files, SMALL["x"])
     df = spark.createDataFrame([(file,) for file in files], "x binary")
     assert [r[0] for r in df.selectExpr("try_tensor_decode_image(x) IS NULL").collect()] == [0, 1]
-
-
-def fail_on_id_5(row):
-    return {"more": np.ones(2) * {n: n for n in range(99) if n != 5}[row["id"]]}
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])

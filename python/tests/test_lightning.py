@@ -10,7 +10,7 @@ import pytest
 import snapshots
 import spark_tensor as st
 from conftest import ROOT
-from helpers import refused
+from helpers import checkout_env, refused
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from snapshots import sorted_ids
 
@@ -147,6 +147,6 @@ def test_the_manual_s_program_gives_each_of_two_devices_its_half(tmp_path):
     program = program.replace(step, step + record.replace("batch.", "batch['x'][:, 0]."))
     program = program.replace("Trainer(", "Trainer(accelerator='cpu', devices=2, ")
     (tmp_path / "train.py").write_text(program)
-    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, env=checkout_env(), check=True)
     halves = [json.loads((tmp_path / f"{n}.txt").read_text().split("\n")[0]) for n in range(2)]
     assert [len(half) for half in halves] == [32, 32] and sorted_ids(halves) == list(range(64))

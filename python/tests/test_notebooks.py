@@ -14,6 +14,7 @@ def test_a_notebook_runs_and_its_own_checks_hold(name, tmp_path, monkeypatch):
     images = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
     if name == "incremental-learning" and not images.is_dir() and "CI" not in os.environ:
         pytest.skip("Set FASHION_MNIST to a folder with its four .gz files.")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     path = ROOT / f"examples/notebooks/{name}.ipynb"
     notebook = nbformat.read(path, 4)

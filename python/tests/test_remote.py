@@ -17,7 +17,7 @@ import pytest
 import snapshots
 import spark_tensor as st
 from conftest import ROOT
-from helpers import refused
+from helpers import checkout_env, refused
 from s3_server import S3Server
 from snapshots import batch_ids, ids_by_rank, ids_by_step, sorted_ids
 from werkzeug.wrappers import Response
@@ -166,7 +166,7 @@ import spark_tensor as st
 data = st.open("s3://bucket/data", storage_options={s3.options}, cache_dir="{tmp_path}/cache", cache_bytes=100_000)
 list(data.loader(use_torch=False, **{SHUFFLED}))
 """
-    with subprocess.Popen([sys.executable, "-c", code]) as process:
+    with subprocess.Popen([sys.executable, "-c", code], env=checkout_env()) as process:
         s3.hook = lambda request, response: len(s3.paths) >= 20 and process.kill()
     assert process.returncode == -signal.SIGKILL and list(tmp_path.glob("cache/*/*.part"))
     s3.hook = None

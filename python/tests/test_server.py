@@ -16,6 +16,7 @@ import pytest
 from helpers import serving
 from PIL import Image
 
+pytestmark = pytest.mark.jvm
 INFER = "/v2/models/m/infer"
 RAW = {"Inference-Header-Content-Length": "0"}
 

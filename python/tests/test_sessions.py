@@ -12,6 +12,7 @@ import pyspark
 import pytest
 import spark_tensor as st
 from conftest import ROOT, onnx_engine_jars
+from helpers import checkout_env
 
 pytestmark = pytest.mark.deployed
 BUILDER = """
@@ -156,7 +157,7 @@ for call in (st.to_numpy, st.describe, st.show, st.writer, lambda df: st.snapsho
     except st.TensorError:
         pass
 """
-    with subprocess.Popen(server, cwd=tmp_path) as process:
+    with subprocess.Popen(server, cwd=tmp_path, env=checkout_env()) as process:
         try:
             lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
             older = os.pathsep.join(map(str, [ROOT / "python", ROOT / ".venv/spark/3.5.10"]))

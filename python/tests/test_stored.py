@@ -18,6 +18,7 @@ from spark_tensor import images, ml
 
 import torch
 
+pytestmark = pytest.mark.jvm
 STORED = Path(__file__).with_name("stored")
 ROWS = {
     "picture": np.arange(96, dtype=np.uint8).reshape(2, 4, 4, 3),

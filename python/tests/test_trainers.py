@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import snapshots
 import spark_tensor as st
-from helpers import refused, run_python
+from helpers import checkout_env, refused, run_python
 from snapshots import ids_by_rank, sorted_ids
 from torch.utils import _pytree as pytree
 
@@ -36,7 +36,7 @@ def runs(tmp_path_factory):
         snapshots.write(out / "data", [40, 61]),
         out,
     ]
-    subprocess.run([sys.executable, *launch.split(), *job], check=True)
+    subprocess.run([sys.executable, *launch.split(), *job], env=checkout_env(), check=True)
     return [json.loads((out / f"{rank}.json").read_text()) for rank in range(2)]
 
 
