@@ -140,7 +140,7 @@ def test_files_are_decoded_as_the_jvm_s_tests_expect(tmp_path, monkeypatch, caps
         mode = call.split("'")[1] if "'" in call else "rgb"
         if call.startswith("tensor_decode_image") and mode != "unchanged":
             how = images.Decode(mode, upright="false" not in call)
-            ours = _files.File(memoryview((tmp_path / name).read_bytes()), how).pixels()
+            ours = _files.ImageFile(memoryview((tmp_path / name).read_bytes()), how).pixels()
             assert (",".join(map(str, ours.shape)), ours.tobytes().hex()) == (shape, pixels), name
             checked += 1
     assert checked > 150
@@ -276,7 +276,9 @@ def test_torchvision_decodes_what_it_takes_and_the_cpu_the_rest(device, monkeypa
         return decode(spoilt, where)
 
     def batch(where, rows):
-        stage = _batches.Images({"x": ImageProgram.of(steps)}, 1, where, lambda rows, size: None)
+        stage = _batches.ImageBatcher(
+            {"x": ImageProgram.of(steps)}, 1, where, lambda rows, size: None
+        )
         try:
             return stage.batch(
                 "x", list(map(memoryview, rows)), np.arange(7, dtype=np.uint64), True

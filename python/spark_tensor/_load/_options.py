@@ -9,7 +9,7 @@ import inspect
 import itertools
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict, cast
 
 from spark_tensor._load import _states
 from spark_tensor._tensor import _arrays, _columns
@@ -222,7 +222,7 @@ def checked(given: Options, is_dataset: bool) -> Options:
                 )
             if callable(check):
                 options[name] = check(name, options[name])
-    return Options(**options)
+    return cast(Options, options)
 
 
 def names(given: Collection[str]) -> list[str]:

@@ -100,10 +100,12 @@ class Padded(tuple[Any, Any]):
 
     @property
     def values(self) -> Any:
+        """The padded rows."""
         return self[0]
 
     @property
     def mask(self) -> Any:
+        """True where a value is not padding."""
         return self[1]
 
 
