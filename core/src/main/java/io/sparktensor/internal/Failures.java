@@ -39,7 +39,7 @@ public final class Failures {
     return own.contains(root) ? own : own + " Its cause is " + root;
   }
 
-  /** The frames of a trace are indented, in Java and in Python. */
+  /** Drops the indented lines, which are the frames of a Java or Python stack trace. */
   private static String withoutTrace(Throwable failure) {
     return failure
         .toString()

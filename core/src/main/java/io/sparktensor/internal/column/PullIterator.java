@@ -1,10 +1,8 @@
 package io.sparktensor.internal.column;
 
-import static java.util.Objects.requireNonNull;
-
 import java.util.Iterator;
 import java.util.List;
-import java.util.Objects;
+import java.util.Optional;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -16,9 +14,9 @@ public interface PullIterator<T> {
 
   /** Iterates over the items of some lists. It pulls a list only when the one before is used up. */
   static <T extends @Nullable Object> Iterator<T> flatten(PullIterator<List<T>> lists) {
-    return Stream.<@Nullable List<T>>generate(lists::next)
-        .takeWhile(Objects::nonNull)
-        .<T>flatMap(list -> requireNonNull(list).stream())
+    return Stream.generate(() -> Optional.ofNullable(lists.next()))
+        .takeWhile(Optional::isPresent)
+        .<T>flatMap(list -> list.orElseThrow().stream())
         .iterator();
   }
 }

@@ -7,7 +7,7 @@ import java.util.Arrays;
 
 /** Reads tags of a TIFF, or of EXIF, which has the same layout. */
 final class Exif {
-  /** It precedes EXIF in a JPEG. Some writers repeat it, or put it in other formats too. */
+  /** The marker before EXIF in a JPEG. Some writers repeat it, or put it in other formats too. */
   static final byte[] MARKER = "Exif\0\0".getBytes(StandardCharsets.US_ASCII);
 
   private static final int ORIENTATION_TAG = 0x112;

@@ -36,6 +36,7 @@ public final class Elements {
     };
   }
 
+  /** Boxes a tensor of rank 0. */
   public static Object box(TensorView scalar) {
     return scalar.lease().during(() -> box(scalar.dtype(), scalar.buffer(), scalar.offset()));
   }

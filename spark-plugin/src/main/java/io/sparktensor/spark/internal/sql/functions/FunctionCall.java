@@ -244,7 +244,11 @@ final class FunctionCall {
             .filter(argument -> inputs.stream().noneMatch(input -> input.comesFrom(argument)))
             .map(Argument::toString)
             .toList();
-    Kernel.Body guarded = values -> HeapGuard.carried(body.apply(values));
+    Kernel.Body guarded =
+        values -> {
+          Object result = body.apply(values);
+          return result == null ? null : HeapGuard.carried(result);
+        };
     return Argument.call(
         new Kernel(definition.name(), options, options, toString(), type, guarded), inputs);
   }
