@@ -54,6 +54,7 @@
     <!-- The server's archive has no Spark in it, so one line builds it. -->
     <server.skip>false</server.skip>
     <test.fixtures>${root}/core/src/testFixtures/java</test.fixtures>
+    <test.hugePages/>
     <!-- With false, one build lists every warning. -->
     <lint.strict>true</lint.strict>
     <errorprone>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-sources/.*</errorprone>
@@ -260,13 +261,19 @@
           <configuration>
             <!-- Spark logs each task that a test makes fail, so that goes to surefire-reports. -->
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
-            <argLine>@"${root}/bin/jvm.options" -Xmx2g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m</argLine>
+            <!-- Most of a test JVM's code runs only briefly, so compiling it twice or collecting
+                 garbage on several threads takes more CPU time than it saves. -->
+            <argLine>@"${root}/bin/jvm.options" -Xmx2g -Xmn256m -XX:+UseSerialGC -XX:MetaspaceSize=1g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m ${test.hugePages}</argLine>
             <environmentVariables>
               <SPARK_LOCAL_IP>127.0.0.1</SPARK_LOCAL_IP>
+              <!-- On tensors as small as the tests', more threads only spin. -->
+              <OMP_NUM_THREADS>1</OMP_NUM_THREADS>
             </environmentVariables>
             <systemPropertyVariables>
               <root>${root}</root>
               <target>${project.build.directory}</target>
+              <!-- The rules name packages, so they need not read Spark's classes. -->
+              <archunit.resolveMissingDependenciesFromClassPath>false</archunit.resolveMissingDependenciesFromClassPath>
               <log4j2.configurationFile>${root}/bin/log4j2.properties</log4j2.configurationFile>
             </systemPropertyVariables>
             <properties>
@@ -348,6 +355,8 @@
       <id>spark-4.3</id>
       <properties>
         <spark.line>4.3</spark.line>
+        <!-- The other modules' tests would run on the same libraries as by default. -->
+        <skipTests>true</skipTests>
         <server.skip>true</server.skip>
       </properties>
     </profile>
@@ -394,6 +403,17 @@
           </plugin>
         </plugins>
       </build>
+    </profile>
+    <profile>
+      <id>linux</id>
+      <activation>
+        <os>
+          <name>linux</name>
+        </os>
+      </activation>
+      <properties>
+        <test.hugePages>-XX:+UseTransparentHugePages</test.hugePages>
+      </properties>
     </profile>
     <profile>
       <id>apple-silicon</id>

@@ -219,6 +219,7 @@
     <profile>
       <id>spark-4.3</id>
       <properties>
+        <skipTests>false</skipTests>
         <spark.version>4.3.0</spark.version>
         <scala.version>2.13.18</scala.version>
         <arrow.version>19.0.0</arrow.version>

@@ -1,9 +1,16 @@
 package io.sparktensor.testing;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import io.sparktensor.Batch;
+import io.sparktensor.Snapshot;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 
@@ -24,6 +31,21 @@ public final class WrittenTables {
   /** Returns a Parquet file of a few columns, from {@code table_files.py}. */
   public static Path small(String name) {
     return writtenBy("table_files.py").resolve(name + ".parquet");
+  }
+
+  /** Asserts that each of {@link #READABLE} has the values that were written. */
+  public static void assertValues(Path cache) throws IOException {
+    for (String name : READABLE) {
+      JsonNode expected = new ObjectMapper().readTree(foreign(name + ".json").toFile());
+      Batch rows = LocalSuite.all(Snapshot.open(foreign(name)).withCache(cache, 1 << 20));
+      assertThat(expected.fieldNames()).toIterable().containsExactlyElementsOf(rows.columnNames());
+      for (String column : rows.columnNames()) {
+        assertThat(rows.values(column, Object.class))
+            .as("%s of %s", column, name)
+            .map(value -> value instanceof byte[] raw ? HexFormat.of().formatHex(raw) : "" + value)
+            .containsExactly(new ObjectMapper().treeToValue(expected.get(column), String[].class));
+      }
+    }
   }
 
   /** Copies a file, and makes the folders above the target. */

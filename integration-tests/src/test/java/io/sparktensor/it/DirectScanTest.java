@@ -44,7 +44,7 @@ class DirectScanTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    return SharedTablesTest.withDelta(super.conf());
+    return withDelta(super.conf());
   }
 
   private Dataset<Row> rows() {

@@ -17,6 +17,7 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import org.apache.spark.SparkConf;
 import org.apache.spark.sql.DataFrameReader;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -31,7 +32,6 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-@Tag("line")
 class FileReadingTest extends SparkSuite {
   static final Path FIXTURES = TestFiles.FIXTURES;
   private static final String SPLIT_BYTES = "spark.sql.files.maxPartitionBytes";
@@ -41,6 +41,11 @@ class FileReadingTest extends SparkSuite {
   @BeforeAll
   static void writeRelatives() throws Exception {
     Python.run("file_cases.py", relatives);
+  }
+
+  @Override
+  public SparkConf conf() {
+    return withoutCodegen(super.conf());
   }
 
   @AfterEach
@@ -84,12 +89,14 @@ class FileReadingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void everyFixtureReadsAsExpected() throws IOException {
     checkFolder(FIXTURES, 27, 1);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {1, 5})
+  @Tag("line")
   void soDoTheirRelativesWholeAndInSplits(int splits) throws IOException {
     checkFolder(relatives, 35, splits);
   }
@@ -116,6 +123,7 @@ class FileReadingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void onlyTheSelectedColumnsAreRead() {
     for (String name : List.of("nul.arrow", "nul.parquet")) {
       assertThat(reader().load(relatives.resolve(name).toString()).count()).isOne();
@@ -131,6 +139,7 @@ class FileReadingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void optionsChooseArraysFormatsAndRows() throws IOException {
     String splits = relatives.resolve("splits.npz").toString();
     assertThat(reader().option("columns", " test ").load(splits).count()).isEqualTo(2);
@@ -180,6 +189,7 @@ class FileReadingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void sparksPathAndCorruptFileOptionsApply() throws IOException {
     Path first = Files.createDirectories(scratch.resolve("day=1"));
     Path second = Files.createDirectories(scratch.resolve("day=2"));
@@ -211,6 +221,7 @@ class FileReadingTest extends SparkSuite {
 
   @ParameterizedTest
   @ValueSource(strings = {"v1", "v2"})
+  @Tag("line")
   void readsTheCellsThatSparksOwnParquetWrites(String version) {
     Tensor[] rows = new Tensor[3000];
     Arrays.setAll(

@@ -16,7 +16,9 @@ import io.sparktensor.testing.Python;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Comparator;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -32,7 +34,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-@Tag("line")
 class FileWritingTest extends SparkSuite {
   private static final List<String> FORMATS = List.of("parquet", "arrow", "safetensors", "npy");
 
@@ -67,6 +68,7 @@ class FileWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void pyArrowNumPyAndWeReadBackEveryDtype() throws Exception {
     Random random = new Random(4);
     Map<String, Dataset<Row>> written = new LinkedHashMap<>();
@@ -108,6 +110,7 @@ class FileWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void sparksOwnReaderSeesTheTrueValuesOfUnsignedElements() {
     Dataset<Row> wide =
         spark()
@@ -119,6 +122,7 @@ class FileWritingTest extends SparkSuite {
 
   @ParameterizedTest
   @ValueSource(strings = {"parquet", "arrow"})
+  @Tag("line")
   void manyRowsAndPlainTypesSurvivePartitionsAndBatches(String format) {
     Dataset<Row> frame =
         spark()
@@ -133,10 +137,13 @@ class FileWritingTest extends SparkSuite {
     String path = scratch + "/table";
     frame.write().format("tensor").option("format", format).partitionBy("part").save(path);
     assertThat(hinted(load(path), "x")).isEqualTo("ragged int64[?]");
-    assertThat(load(path).orderBy("id").collectAsList().equals(frame.collectAsList())).isTrue();
+    List<Row> loaded = new ArrayList<>(load(path).collectAsList());
+    loaded.sort(Comparator.comparingLong(row -> row.getLong(0)));
+    assertThat(loaded.equals(frame.collectAsList())).isTrue();
   }
 
   @Test
+  @Tag("line")
   void noRowsKeepTheirSchema() {
     for (String format : FORMATS) {
       Dataset<Row> none =

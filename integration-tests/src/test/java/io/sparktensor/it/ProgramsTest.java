@@ -24,6 +24,7 @@ import java.util.stream.Collectors;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** The examples and benchmarks, and the jar in a JVM that has no DJL. */
@@ -113,6 +114,7 @@ class ProgramsTest extends SparkSuite {
   }
 
   @Test
+  @Tag("cluster")
   void usersWhoWantNoTorchNeedNeitherDjlNorMllib() throws Exception {
     String classPath =
         Arrays.stream(System.getProperty("java.class.path").split(File.pathSeparator, -1))
@@ -124,6 +126,8 @@ class ProgramsTest extends SparkSuite {
         new ProcessBuilder(
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
                 "@" + ROOT.resolve("bin/jvm.options"),
+                "-XX:TieredStopAtLevel=1",
+                "-XX:+UseSerialGC",
                 "-cp",
                 classPath,
                 WithoutTorch.class.getName())

@@ -19,6 +19,7 @@ import java.util.stream.Stream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 class SharedTablesTest extends SparkSuite {
@@ -26,13 +27,7 @@ class SharedTablesTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    return withDelta(super.conf());
-  }
-
-  static SparkConf withDelta(SparkConf conf) {
-    return conf.set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
-        .set("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
-        .set("spark.databricks.delta.snapshotPartitions", "1");
+    return withDelta(withoutCodegen(super.conf()));
   }
 
   private Dataset<Row> rows(long first) {
@@ -67,6 +62,7 @@ class SharedTablesTest extends SparkSuite {
   }
 
   @Test
+  @Tag("cluster")
   void aSparkWithoutOurJarOpensThePlainForm() throws Exception {
     Tensors.toPlain(rows(0)).write().format("delta").save(scratch.toString());
     String classPath =
@@ -79,6 +75,7 @@ class SharedTablesTest extends SparkSuite {
                     System.getProperty("java.home") + "/bin/java",
                     "@" + System.getProperty("root") + "/bin/jvm.options",
                     "-XX:TieredStopAtLevel=1",
+                    "-XX:+UseSerialGC",
                     "-cp",
                     classPath,
                     "src/test/programs/PlainSpark.java",

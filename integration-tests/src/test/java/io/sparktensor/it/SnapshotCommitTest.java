@@ -50,7 +50,6 @@ import org.junit.jupiter.params.provider.ValueSource;
  * Writers that meet in one snapshot: on a local disk, on S3A against moto, and on a file system of
  * which nothing is known.
  */
-@Tag("line")
 class SnapshotCommitTest extends SparkSuite {
   /** What happens once, when a write reaches the step of that name. */
   private static final Map<String, ThrowingCallable> HOOKS = new ConcurrentHashMap<>();
@@ -234,6 +233,7 @@ class SnapshotCommitTest extends SparkSuite {
 
   @ParameterizedTest
   @ValueSource(strings = {"file", "s3a", "other"})
+  @Tag("line")
   void anAppendFollowsWhatCameFirstAndAnOverwriteFails(String scheme) throws IOException {
     startWithThreeRows(scheme);
     overtaken(rows(4, 5), SaveMode.Append, () -> write(rows(3, 4), SaveMode.Append));
@@ -294,6 +294,7 @@ class SnapshotCommitTest extends SparkSuite {
 
   @ParameterizedTest
   @ValueSource(strings = {"file", "s3a", "other"})
+  @Tag("line")
   void writersThatCommitAtOnceLoseNothing(String scheme) {
     startWithThreeRows(scheme);
     race(3, SaveMode.Append, SaveMode.Append, SaveMode.Append);
@@ -306,6 +307,7 @@ class SnapshotCommitTest extends SparkSuite {
 
   @ParameterizedTest
   @ValueSource(strings = {"file", "s3a", "other"})
+  @Tag("line")
   void aWriterThatStallsInItsCommitNeverUndoesAnother(String scheme) throws IOException {
     startWithThreeRows(scheme);
     List<Throwable> other = new ArrayList<>();
@@ -345,6 +347,7 @@ class SnapshotCommitTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aFullDiskAtTheFirstCommitLeavesNothing() throws IOException {
     path = "file:" + scratch;
     HOOKS.put(

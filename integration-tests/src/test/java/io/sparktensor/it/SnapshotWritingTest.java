@@ -34,7 +34,6 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Snapshots, as Spark writes them and reads them back. */
-@Tag("line")
 class SnapshotWritingTest extends SparkSuite {
   private static final AtomicBoolean FIRST_ATTEMPT = new AtomicBoolean();
 
@@ -72,6 +71,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void sparkReadsEveryColumnBackInItsOrderAndInParallel() {
     Dataset<Row> rows = GoldenSnapshotTest.everyType(spark());
     writer(rows).option("blockBytes", 1).save(path());
@@ -89,6 +89,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void sqlWritesAndReads() {
     numbers(0, 5).createOrReplaceTempView("numbers");
     spark()
@@ -109,6 +110,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void eachModeDoesWhatItSays() throws IOException {
     Snapshot first = Snapshots.write(numbers(0, 6), path(), SaveMode.ErrorIfExists);
     assertRefused(() -> writer(numbers(0, 1)).save(path()), "already", "overwrite");
@@ -136,6 +138,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aFailedJobLeavesWhatWasThereAndARetriedTaskCountsOnce() throws IOException {
     Dataset<Row> failing = numbers(0, 90).where("assert_true(id != 80) IS NULL");
     assertThatThrownBy(() -> writer(failing).option("blockBytes", 100).save(path()));
@@ -180,6 +183,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aSnapshotFromTheFirstReleaseTakesAnAppend() throws IOException {
     FileUtils.copyDirectory(new File("src/test/snapshots/1/ids"), new File(path()));
     List<Long> expected = new ArrayList<>(ids(read()));
@@ -189,6 +193,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aWriteThatNamesNoFormatKeepsASnapshotOne() {
     writer(numbers(0, 2)).save(path());
     numbers(2, 3).write().format("tensor").mode("append").save(path());
@@ -202,6 +207,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void anOverwriteFromItselfDoesNotLoseALaterAppend() {
     writer(numbers(0, 2)).save(path());
     Dataset<Row> compacted = read().coalesce(1);
@@ -266,6 +272,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void classNamesComeBackAndAnAppendWithOthersIsRefused() {
     writer(labelled("cat", "dog")).option("shuffleSeed", 1).save(path());
     writer(labelled("cat", "dog")).mode("append").save(path());
@@ -299,6 +306,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aSeedShufflesAllRowsTheSameWayEachTime() {
     List<List<Long>> orders = new ArrayList<>();
     for (int seed : new int[] {1, 1, 2}) {
@@ -311,6 +319,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void whatMakesNoSnapshotIsRefused() throws IOException {
     Snapshots.write(numbers(0, 0), path(), SaveMode.Overwrite);
     assertThat(read().count()).isZero();

@@ -45,7 +45,21 @@ abstract class SparkSuite extends JavaDataFrameSuiteBase {
         .setAppName("test")
         .set("spark.ui.enabled", "false")
         .set("spark.driver.host", "127.0.0.1")
-        .set("spark.sql.shuffle.partitions", "3");
+        .set("spark.sql.shuffle.partitions", "3")
+        .set("spark.sql.codegen.cache.maxEntries", "2000")
+        .set("spark.sql.ui.explainMode", "simple");
+  }
+
+  /** For tests of what is stored, whose many small queries take longer to compile than to run. */
+  static SparkConf withoutCodegen(SparkConf conf) {
+    return conf.set("spark.sql.codegen.wholeStage", "false")
+        .set("spark.sql.codegen.factoryMode", "NO_CODEGEN");
+  }
+
+  static SparkConf withDelta(SparkConf conf) {
+    return conf.set("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension")
+        .set("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog")
+        .set("spark.databricks.delta.snapshotPartitions", "1");
   }
 
   @Override

@@ -34,8 +34,7 @@ import org.junit.jupiter.api.Test;
 class SparkTablesTest extends SparkSuite {
   @Override
   public SparkConf conf() {
-    return SharedTablesTest.withDelta(super.conf())
-        .set("spark.databricks.delta.snapshotPartitions", "1")
+    return withDelta(withoutCodegen(super.conf()))
         .set("spark.hadoop.fs.viewfs.impl.disable.cache", "true");
   }
 

@@ -59,7 +59,7 @@ class StoredFilesTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    return SharedTablesTest.withDelta(super.conf());
+    return withDelta(withoutCodegen(super.conf()));
   }
 
   private Dataset<Row> rows() {

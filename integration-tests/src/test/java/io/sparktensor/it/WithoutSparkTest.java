@@ -7,6 +7,7 @@ import io.sparktensor.testing.Python;
 import io.sparktensor.testing.TestFiles;
 import io.sparktensor.testing.WrittenTables;
 import java.io.File;
+import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -21,6 +22,11 @@ import org.junit.jupiter.api.io.TempDir;
 @Tag("line")
 class WithoutSparkTest {
   @TempDir Path scratch;
+
+  @Test
+  void thisLinesParquetDecodesWhatWasWritten() throws IOException {
+    WrittenTables.assertValues(scratch);
+  }
 
   @Test
   void tablesNeedNoSparkAndSnapshotsNeedNoParquet() throws Exception {
@@ -45,6 +51,7 @@ class WithoutSparkTest {
             Path.of(System.getProperty("java.home"), "bin", "java").toString(),
             "@" + TestFiles.ROOT.resolve("bin/jvm.options"),
             "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
             "-Dtorch=" + torch,
             "-cp",
             classPath,

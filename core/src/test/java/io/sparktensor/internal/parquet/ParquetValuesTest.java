@@ -4,8 +4,6 @@ import static io.sparktensor.testing.TestSupport.assertRefused;
 import static io.sparktensor.testing.TestSupport.longs;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.Batch;
 import io.sparktensor.DType;
 import io.sparktensor.Snapshot;
@@ -17,7 +15,6 @@ import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
-import java.util.HexFormat;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
@@ -30,18 +27,7 @@ class ParquetValuesTest extends LocalSuite {
 
   @Test
   void everyValueIsWhatWasWritten() throws IOException {
-    for (String name : WrittenTables.READABLE) {
-      JsonNode expected =
-          new ObjectMapper().readTree(WrittenTables.foreign(name + ".json").toFile());
-      Batch rows = all(open(name));
-      assertThat(expected.fieldNames()).toIterable().containsExactlyElementsOf(rows.columnNames());
-      for (String column : rows.columnNames()) {
-        assertThat(rows.values(column, Object.class))
-            .as("%s of %s", column, name)
-            .map(value -> value instanceof byte[] raw ? HexFormat.of().formatHex(raw) : "" + value)
-            .containsExactly(new ObjectMapper().treeToValue(expected.get(column), String[].class));
-      }
-    }
+    WrittenTables.assertValues(cache);
     assertThat(open("types").specs())
         .hasToString("{x=fixed uint8[2,3], turned=fixed uint8[3,2], ray=ragged int32[?,?]}");
     Batch rows = open("types").get(2, 2);

@@ -8,11 +8,12 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.source.parquet.OlderParquetView;
+import io.sparktensor.testing.Python;
+import io.sparktensor.testing.TestFiles;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -30,7 +31,6 @@ import org.junit.jupiter.params.provider.MethodSource;
 
 /** Seeded damage to files of every format ends in rows or in our own error, in little memory. */
 class MutationTest {
-  private static final Path ROOT = Path.of(System.getProperty("root"));
   private static final int MUTANTS = Integer.getInteger("mutants", 300);
   private static final long[] EXTREMES = {
     0, -1, 1 << 28, Integer.MAX_VALUE, Integer.MIN_VALUE, 1L << 40, Long.MAX_VALUE
@@ -45,17 +45,8 @@ class MutationTest {
     // As in production, where a failed assert of theirs would be an exception further on.
     MutationTest.class.getClassLoader().setPackageAssertionStatus("org.apache.parquet", false);
     OlderParquetView.install(CONF);
-    Process python =
-        new ProcessBuilder(
-                ROOT + "/.venv/bin/python",
-                "-B",
-                ROOT + "/integration-tests/src/test/python/mutation_seeds.py",
-                made.toString())
-            .redirectErrorStream(true)
-            .start();
-    String output = new String(python.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
-    assertThat(python.waitFor()).as(output).isZero();
-    return Stream.of(made, ROOT.resolve("integration-tests/src/test/resources/fixtures"))
+    Python.run("mutation_seeds.py", made);
+    return Stream.of(made, TestFiles.FIXTURES)
         .flatMap(folder -> Arrays.stream(folder.toFile().listFiles()))
         .filter(file -> !file.getName().matches("expected.json|npy_(u?int|float).*"))
         .map(File::toPath)
