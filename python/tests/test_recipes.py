@@ -151,7 +151,7 @@ def test_a_table_that_is_opened_twice_needs_room_in_the_cache_once(tmp_path):
 
     def mixed(names, size):
         cache = {"cache_dir": tmp_path / "cache", "cache_bytes": size}
-        return st.mix([st.open(tmp_path / name, **cache) for name in names])
+        return st.mix([st.open(tmp_path / name, **cache) for name in names], until="all")
 
     with pytest.raises(st.TensorError, match="Give cache_bytes=") as refusal:
         mixed("a", 10_000).loader()
