@@ -4,27 +4,37 @@ import json
 import re
 
 import pytest
+import spark_tensor as st
 from conftest import ROOT
 from helpers import post, serving
 
 import torch
 
-PAGES = {page.stem: page.read_text() for page in sorted(ROOT.glob("docs/*.md"))}
+FILES = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = {page.stem: page.read_text() for page in FILES}
 
 
 def blocks(name, language="python"):
     return re.findall(f"```{language}\n(.*?)```", PAGES[name], re.DOTALL)
 
 
-def run(name, **names):
+def run(code, **names):
     names["__name__"] = "__main__"
-    exec("\n".join(blocks(name)), names)  # noqa: S102 - the manual's own code
+    exec(code, names)  # noqa: S102 - the manual's own code
     return names
+
+
+def check_prints(code, capsys, **names):
+    """A comment after a `print` is a line that the code must print."""
+    run(code, **names).clear()
+    printed = capsys.readouterr().out.splitlines()
+    for expected in re.findall(r"print\(.*\)  # (.*)", code):
+        assert expected in printed
 
 
 @pytest.fixture
 def folder(spark, tmp_path, monkeypatch):
-    """Is the working folder of both Python and Spark."""
+    """Makes a new folder the working folder of both Python and Spark."""
     hadoop = spark._jvm.org.apache.hadoop.fs
     files = hadoop.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
     before = files.getWorkingDirectory()
@@ -35,22 +45,27 @@ def folder(spark, tmp_path, monkeypatch):
     spark.conf.unset("spark.tensor.maxTaskMemory")
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name)])
+@pytest.mark.parametrize(
+    "name", [name for name in PAGES if blocks(name) and name not in ("tutorial", "serve")]
+)
 def test_a_page_s_code_prints_what_it_says(spark, folder, capsys, name):
-    run(name, spark=spark).clear()
-    printed = capsys.readouterr().out
-    for expected in re.findall(r"print\(.*\)  # (.*)", "\n".join(blocks(name))):
-        assert expected in printed.splitlines()
-    if name == "tutorial":
-        assert blocks("serving", "sh")[:2] == blocks(name, "sh")[1:]
-        with serving(folder / "fares", "--trust-code") as (address, _):
-            status, text = post(address, blocks(name, "sh")[2].split("'")[1])
+    check_prints("\n".join(blocks(name)), capsys, spark=spark)
+
+
+def test_the_tutorial_s_model_is_served_as_the_guide_says(spark, folder, capsys):
+    check_prints("\n".join(blocks("tutorial")), capsys)
+    assert blocks("serve", "sh")[:2] == blocks("tutorial", "sh")[1:]
+    with serving(folder / "fares", "--trust-code") as (address, _):
+        status, text = post(address, blocks("tutorial", "sh")[2].split("'")[1])
         assert status == 200 and round(json.loads(text)["outputs"][0]["data"][0], 1) == 7
+        client = "\n".join(blocks("serve")).replace("localhost:8000", address)
+        check_prints(client.replace('"fares"', '"m"'), capsys)
 
 
 def test_the_program_with_checkpoints_ends_the_same_though_it_is_stopped(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    whole = run("checkpoints")["model"].weight
+    program = blocks("resume")[0]
+    whole = run(program)["model"].weight
     (tmp_path / "checkpoint.pt").unlink()
     steps, step = [], torch.optim.Adam.step
 
@@ -62,21 +77,21 @@ def test_the_program_with_checkpoints_ends_the_same_though_it_is_stopped(tmp_pat
 
     monkeypatch.setattr(torch.optim.Adam, "step", counted)
     with pytest.raises(KeyboardInterrupt):
-        run("checkpoints")
-    assert torch.equal(run("checkpoints")["model"].weight, whole) and len(steps) == 28 + 35
+        run(program)
+    assert torch.equal(run(program)["model"].weight, whole) and len(steps) == 28 + 35
 
 
 def test_troubleshooting_quotes_real_errors():
     files = [*ROOT.glob("*/src/main/**/*.java"), *ROOT.glob("python/spark_tensor/**/*.py")]
     # With the parts of each message joined.
     source = re.sub(r'"\s*\+?\s*f?"', "", "".join(file.read_text() for file in files))
-    cells = re.findall(r'^\| "(.*?)" \|', PAGES["troubleshooting"], re.MULTILINE)
-    quotes = [quote for cell in cells for quote in cell.split('", "')]
+    entries = re.findall(r'^\*\*"(.*?)"\*\*', PAGES["troubleshooting"], re.MULTILINE)
+    quotes = [quote for entry in entries for quote in entry.split('" or "')]
     assert len(quotes) > 20 and [quote for quote in quotes if quote not in source] == []
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *FILES]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
@@ -84,3 +99,9 @@ def test_links_lead_somewhere():
             assert anchor in [
                 re.sub(r"[^\w -]", "", each).replace(" ", "-").lower() for each in titles
             ], (page, file, anchor)
+
+
+def test_the_reference_has_every_public_name():
+    entries = set(re.findall(r"^::: spark_tensor\.(\w+)", "".join(PAGES.values()), re.MULTILINE))
+    # The module `transfer` is a check to run, and has nothing to call.
+    assert {name for name in dir(st) if not name.startswith("_")} - entries == {"transfer"}

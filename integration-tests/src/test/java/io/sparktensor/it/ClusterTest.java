@@ -137,7 +137,7 @@ class ClusterTest {
     String output =
         cluster.run(
             "shell",
-            Files.readString(Cluster.ROOT.resolve("docs/deploying.md")).split("```(scala)?", -1)[1]
+            Files.readString(Cluster.ROOT.resolve("docs/deploy.md")).split("```(scala)?", -1)[1]
                 + "println(\"gpus: \" + io.sparktensor.it.job.Gpus.chosen(spark, \"%s\"))\n"
                     .formatted(folder.resolve("gpus")),
             "spark-shell",

@@ -6,7 +6,6 @@ import io.sparktensor.DType;
 import io.sparktensor.Images;
 import io.sparktensor.Tensor;
 import java.io.ByteArrayOutputStream;
-import java.io.File;
 import java.io.IOException;
 import java.lang.invoke.MethodHandles;
 import java.lang.reflect.Method;
@@ -16,21 +15,29 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.Test;
 
-/** Runs each page's first Java and the SQL, and compiles the other Java. */
+/** Runs the manual's Java and SQL. A comment after a println is what it must print. */
 class ManualTest extends SparkSuite {
   private static final String AROUND =
       """
       package io.sparktensor.it;
+      import ai.djl.Model;
+      import ai.djl.ndarray.types.*;
       import io.sparktensor.*;
+      import io.sparktensor.examples.Tabular;
+      import io.sparktensor.ml.*;
+      import io.sparktensor.serving.*;
       import io.sparktensor.spark.*;
       import io.sparktensor.spark.ml.*;
       import io.sparktensor.torch.*;
       import io.sparktensor.torch.snapshot.*;
+      import java.net.*;
+      import java.nio.file.Path;
       import java.util.*;
       import org.apache.spark.ml.Pipeline;
       import org.apache.spark.ml.PipelineModel;
@@ -40,48 +47,49 @@ class ManualTest extends SparkSuite {
       class Snippets { %s }
       """;
 
-  /** A page's later blocks may use its {@code df}. */
   private static final String METHOD =
-      "static void run%d(SparkSession spark, String path%s) throws Exception { %s }";
+      "static void run%d(SparkSession spark, String path) throws Exception { %s }";
 
-  private record Block(String code, boolean isFirst) {}
-
-  private static List<Block> blocks(String language) throws IOException {
-    List<Block> blocks = new ArrayList<>();
-    for (File page : Cluster.ROOT.resolve("docs").toFile().listFiles()) {
-      int before = blocks.size();
-      Pattern.compile("(?s)```" + language + "\n(.*?)```")
-          .matcher(Files.readString(page.toPath()))
-          .results()
-          .forEach(block -> blocks.add(new Block(block.group(1), blocks.size() == before)));
-    }
-    assertThat(blocks).isNotEmpty();
-    return blocks;
-  }
-
-  @Test
-  void itsJavaPrintsWhatThePageSays() throws Exception {
-    List<Block> blocks = blocks("java");
-    Class<?> snippets = compiled(blocks);
-    for (int i = 0; i < blocks.size(); i++) {
-      if (blocks.get(i).isFirst()) {
-        Method run = snippets.getDeclaredMethod("run" + i, SparkSession.class, String.class);
-        String path = scratch.resolve("page" + i).toString();
-        String printed = printed(() -> run.invoke(null, spark(), path));
-        Pattern.compile("println.*; // (.*)")
-            .matcher(blocks.get(i).code())
+  /** Returns each page's blocks, joined. A block that follows an HTML comment is not to be run. */
+  private static List<String> pages(String language) throws IOException {
+    Pattern block = Pattern.compile("(?s)(-->\n)?```" + language + "\n(.*?)```");
+    List<String> pages = new ArrayList<>();
+    try (Stream<Path> files = Files.walk(Cluster.ROOT.resolve("docs"))) {
+      for (Path page : files.filter(file -> file.toString().endsWith(".md")).sorted().toList()) {
+        block
+            .matcher(Files.readString(page))
             .results()
-            .forEach(expected -> assertThat(printed).contains(expected.group(1)));
+            .map(
+                found ->
+                    (found.group(1) == null ? "%s" : "if (false) {%s}").formatted(found.group(2)))
+            .reduce(String::concat)
+            .ifPresent(pages::add);
       }
     }
+    assertThat(pages).isNotEmpty();
+    return pages;
   }
 
-  /** Beside this class, so that Spark's tasks find its lambdas. */
-  private Class<?> compiled(List<Block> blocks) throws Exception {
+  /** The pages share a folder, so serve.md finds the model that predict.md has saved. */
+  @Test
+  void itsJavaPrintsWhatThePageSays() throws Exception {
+    List<String> pages = pages("java");
+    Class<?> snippets = compiled(pages);
+    for (int i = 0; i < pages.size(); i++) {
+      Method run = snippets.getDeclaredMethod("run" + i, SparkSession.class, String.class);
+      String printed = printed(() -> run.invoke(null, spark(), scratch.toString()));
+      Pattern.compile("println.*; // (.*)")
+          .matcher(pages.get(i))
+          .results()
+          .forEach(expected -> assertThat(printed).contains(expected.group(1)));
+    }
+  }
+
+  /** Defines the class beside this one, so that Spark's tasks find its lambdas. */
+  private Class<?> compiled(List<String> pages) throws Exception {
     StringBuilder methods = new StringBuilder();
-    for (int i = 0; i < blocks.size(); i++) {
-      Block block = blocks.get(i);
-      methods.append(METHOD.formatted(i, block.isFirst() ? "" : ", Dataset<Row> df", block.code()));
+    for (int i = 0; i < pages.size(); i++) {
+      methods.append(METHOD.formatted(i, pages.get(i)));
     }
     Path source = Files.writeString(scratch.resolve("Snippets.java"), AROUND.formatted(methods));
     ByteArrayOutputStream errors = new ByteArrayOutputStream();
@@ -100,9 +108,9 @@ class ManualTest extends SparkSuite {
         scratch.resolve("photo.png"), Images.encodePng(Tensor.full(DType.UINT8, 7, 30, 40, 3)));
     Files.writeString(scratch.resolve("damaged.png"), "no picture");
     // A new block needs its own expectation here.
-    assertThat(blocks("sql")).hasSize(1);
+    assertThat(pages("sql")).hasSize(1);
     Dataset<Row> result =
-        spark().sql(blocks("sql").get(0).code().replace("/data/photos", scratch.toString()));
+        spark().sql(pages("sql").get(0).replace("/data/photos", scratch.toString()));
     assertThat(hinted(result, "image")).isEqualTo("fixed uint8[224,224,3]");
     assertThat(column(result, "image"))
         .containsExactlyInAnyOrder(Tensor.full(DType.UINT8, 7, 224, 224, 3), null);
