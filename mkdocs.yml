@@ -5,9 +5,8 @@ strict: true
 use_directory_urls: false
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections, navigation.footer]
+  name: readthedocs
+  navigation_depth: 2
 
 validation:
   omitted_files: warn
@@ -16,8 +15,6 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
 plugins:

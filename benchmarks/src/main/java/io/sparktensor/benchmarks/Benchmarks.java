@@ -16,7 +16,7 @@ import picocli.CommandLine.Parameters;
 @Command(
     name = "bin/benchmark",
     description =
-        "Makes the data, runs each path in turn, and prints a table. For the race against Ray Data, PyArrow and PySpark, see bin/benchmark peers --help; against Ray Serve, bin/benchmark serving --help; for JMH, bin/benchmark kernels -h.",
+        "Makes the data, runs each path in turn, and prints a table. For the race against Ray Data, PyArrow and PySpark, see bin/benchmark peers --help; against Ray Serve, bin/benchmark serving --help; for JMH, bin/benchmark kernels -h. bin/benchmark headline redraws the README's chart.",
     showDefaultValues = true)
 public final class Benchmarks implements Callable<Integer> {
   enum Job {

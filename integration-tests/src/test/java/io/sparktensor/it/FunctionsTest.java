@@ -42,7 +42,7 @@ import org.junit.jupiter.api.Test;
 
 @Tag("line")
 class FunctionsTest extends SparkSuite {
-  private static final Path PAGE = Path.of(System.getProperty("root"), "docs", "functions.md");
+  private static final Path PAGE = Path.of(System.getProperty("root"), "docs/reference/sql.md");
   private static final Pattern DESCRIPTION =
       Pattern.compile("Usage: (.*?) - ([^\n]*).*> SELECT (.*);\\s*([^\n]*)", Pattern.DOTALL);
   private static final Tensor SQUARE = longs(1, 2, 3, 4).reshape(2, 2);
