@@ -19,6 +19,8 @@ os.environ |= {
 # Short tests spend more on the optimizing compiler than it saves.
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+    # Fewer page faults.
+    os.environ[name] += " -XX:+UseTransparentHugePages" if sys.platform == "linux" else ""
 # Idle threads of torch and NumPy would otherwise spin, on cores that other tests need.
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 # The imports make millions of objects, which the collector would visit again and again.

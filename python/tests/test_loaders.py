@@ -222,6 +222,8 @@ def test_a_data_loader_s_workers_do_not_each_give_every_row(tmp_path):
 
     pq.write_table(pa.table({"id": range(4)}), tmp_path / "rows.parquet")
     with st.open(tmp_path / "rows.parquet").loader() as loader:
+        batches = iter(DataLoader(Wrapped(), None, num_workers=2, multiprocessing_context="fork"))
         with pytest.raises(st.TensorError, match="each worker would give every row"):
-            list(DataLoader(Wrapped(), None, num_workers=2, multiprocessing_context="fork"))
+            list(batches)
+        batches._shutdown_workers()  # Left to the garbage collector, each takes 5 s to stop.
         assert [batch["id"].tolist() for batch in DataLoader(Wrapped(), None)] == [[0, 1, 2, 3]]
