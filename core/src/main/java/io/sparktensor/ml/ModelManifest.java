@@ -1,6 +1,7 @@
 package io.sparktensor.ml;
 
 import com.fasterxml.jackson.annotation.JsonInclude;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.preprocess.Json;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.PythonFunction;
@@ -27,17 +28,6 @@ record ModelManifest(
 
   private static final int WITH_CLASSES = 3;
 
-  /** The fields of versions 1 and 2. */
-  private record WithoutClasses(
-      int version,
-      List<Port> inputs,
-      List<PreprocessingStep> steps,
-      List<Port> features,
-      List<Port> outputs,
-      Weights.Kind weights,
-      String blockClass,
-      String sha256) {}
-
   static ModelManifest of(Signature signature, List<Port> outputs, Weights weights) {
     return new ModelManifest(
         versionOf(signature.steps(), Map.of()),
@@ -53,20 +43,11 @@ record ModelManifest(
 
   /** {@code what} names the text in errors. */
   static ModelManifest parse(String what, String text) {
-    if (SavedModel.checkVersion(what, text, WITH_CLASSES) == WITH_CLASSES) {
-      return Json.read(what, text, ModelManifest.class);
+    ObjectNode stored = Json.readStored(what, text, WITH_CLASSES);
+    if (stored.path("version").asInt() < WITH_CLASSES) {
+      stored.putIfAbsent("classes", stored.objectNode());
     }
-    WithoutClasses read = Json.read(what, text, WithoutClasses.class);
-    return new ModelManifest(
-        read.version(),
-        read.inputs(),
-        read.steps(),
-        read.features(),
-        read.outputs(),
-        read.weights(),
-        read.blockClass(),
-        read.sha256(),
-        Map.of());
+    return Json.read(what, stored, ModelManifest.class);
   }
 
   ModelManifest withClasses(Map<String, List<String>> names) {

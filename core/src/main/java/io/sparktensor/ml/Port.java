@@ -22,17 +22,21 @@ import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 
 /**
- * A column in a model's signature.
+ * The name, dtype and shape of a column in a model's signature.
  *
+ * @param name the column's name
  * @param dtype a {@link DType}'s name, or {@code string} or {@code binary}
  * @param shape that of a row: empty for one value, and with -1 for a length that varies
  */
 @DefaultSerializer(JavaSerializer.class)
 public record Port(String name, String dtype, List<Integer> shape) implements Serializable {
+  /** The dtype of a column of text. */
   public static final String STRING = "string";
+
+  /** The dtype of a column of bytes, such as image files. */
   public static final String BINARY = "binary";
 
-  /** Returns nothing for strings and bytes. */
+  /** Returns the column's tensor spec, or nothing for strings and bytes. */
   public Optional<TensorSpec> spec() {
     if (dtype.equals(STRING) || dtype.equals(BINARY)) {
       return Optional.empty();
@@ -43,7 +47,7 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
             .withShape(shape.stream().mapToInt(Integer::intValue).toArray()));
   }
 
-  /** Returns the same with other lengths on some axes. */
+  /** Returns a copy in which the chosen axes have this length. */
   Port with(IntPredicate axes, int length) {
     return new Port(
         name,
@@ -53,7 +57,10 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
             .toList());
   }
 
-  /** Python also takes dates and times, as text, and arrays whose lengths differ. */
+  /**
+   * Returns the port of an input to a model with Python functions. Those also take dates and times,
+   * as text, and arrays whose lengths differ.
+   */
   static Port forPython(Batch example, String name, boolean encodedEach) {
     Column column = Internals.columns(example).column(name);
     if (column.type().form() == ColumnType.Form.LIST) {
@@ -74,7 +81,10 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
     return ofInput(example, name, encodedEach);
   }
 
-  /** A request has a decimal as a number, and an encoder's arrays in any length. */
+  /**
+   * Returns the port of a raw input. A decimal becomes a number, and an encoder's arrays may have
+   * any length.
+   */
   static Port ofInput(Batch example, String name, boolean encodedEach) {
     Column column = Internals.columns(example).column(name);
     if (column.type().form() != ColumnType.Form.OTHER) {
@@ -90,7 +100,7 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
         : of(example, name);
   }
 
-  /** Takes what a column's hint lacks from its first value. */
+  /** Returns a column's port. What its hint leaves open is taken from its first value. */
   static Port of(Batch example, String name) {
     Column column = Internals.columns(example).column(name);
     boolean numeric = column.type().form() != ColumnType.Form.OTHER;

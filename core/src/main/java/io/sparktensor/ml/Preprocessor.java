@@ -38,17 +38,19 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
     this.steps = List.copyOf(steps);
   }
 
-  /** Returns the one that changes nothing. */
+  /** Returns a preprocessor with no steps. */
   public static Preprocessor none() {
     return new Preprocessor(List.of());
   }
 
   /** Reads what {@link #toJson} wrote. */
   public static Preprocessor parse(String json) {
-    SavedModel.checkVersion("This preprocessor", json, VERSION);
-    return new Preprocessor(Json.read("This preprocessor", json, Stored.class).steps());
+    String what = "This preprocessor";
+    return new Preprocessor(
+        Json.read(what, Json.readStored(what, json, VERSION), Stored.class).steps());
   }
 
+  /** Returns a preprocessor that runs these steps and then those of {@code next}. */
   public Preprocessor then(Preprocessor next) {
     return new Preprocessor(Stream.concat(steps.stream(), next.steps.stream()).toList());
   }
@@ -69,7 +71,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
   }
 
   /**
-   * Returns its stored form.
+   * Returns the steps as JSON, for {@link #parse}.
    *
    * @throws TensorException if it has a function that was not given as a class
    */
@@ -86,7 +88,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    * Returns the steps that some columns depend on, and replaces {@code needed} with the columns
    * that those read. A step for the label alone is left out, so that the label is not missed.
    */
-  Preprocessor toward(Set<String> needed, Batch example) {
+  Preprocessor leadingTo(Set<String> needed, Batch example) {
     int last = steps.size() - 1;
     while (last >= 0 && steps.get(last) instanceof PreprocessingStep.Declared) {
       last--;

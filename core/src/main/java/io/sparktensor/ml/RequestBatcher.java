@@ -33,10 +33,10 @@ public final class RequestBatcher implements AutoCloseable {
       Batch rows, long arrival, CompletableFuture<Batch> answer, boolean alone) {}
 
   /**
-   * Starts a thread, which alone calls the function.
+   * Starts one thread, which makes all calls of the function.
    *
    * @param function must give one row for each, in order, that depends on no other row
-   * @param maxRows ends a batch. A larger request runs alone, in parts of this size
+   * @param maxRows the most rows in a batch. A larger request runs alone, in parts of this size
    * @param maxWait how long the oldest request waits for others
    * @param maxQueued how many requests may wait
    */
@@ -45,7 +45,10 @@ public final class RequestBatcher implements AutoCloseable {
     this(function, maxRows, maxWait, maxQueued, 1);
   }
 
-  /** Has so many batches under way at once, so that one that is slow holds no others up. */
+  /**
+   * Starts {@code threads} threads, which call the function at the same time, so that a slow batch
+   * delays no others. The other arguments are those of the shorter constructor.
+   */
   public RequestBatcher(
       TensorFunction<Batch, Batch> function,
       int maxRows,
@@ -67,7 +70,7 @@ public final class RequestBatcher implements AutoCloseable {
   }
 
   /**
-   * Queues some rows.
+   * Queues a request's rows. The future gets the function's results for those rows.
    *
    * @throws RejectedExecutionException if the queue is full, or this is closed
    */
@@ -155,7 +158,10 @@ public final class RequestBatcher implements AutoCloseable {
     }
   }
 
-  /** They go back to the front, where any thread may take them: one of them may hang. */
+  /**
+   * Puts requests back at the front of the queue, to run alone. Any thread may take them, since one
+   * of them may hang.
+   */
   private synchronized void retry(List<Request> requests) {
     for (int i = requests.size() - 1; i >= 0; i--) {
       Request request = requests.get(i);

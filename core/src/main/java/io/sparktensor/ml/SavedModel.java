@@ -2,7 +2,6 @@ package io.sparktensor.ml;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
-import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
@@ -42,17 +41,12 @@ public final class SavedModel implements Serializable {
   private final Weights weights;
 
   /** Null unless its code is trusted. */
-  @SuppressWarnings("UnusedVariable") // Steps reads it.
   final @Nullable PythonSettings python;
 
-  /** Reads one of a model's files by its name, from any store. */
+  /** Opens a model's files, in any store. */
   public interface Reader {
-    byte[] read(String name) throws IOException;
-
-    /** Is called for the weights. Override it to keep them off the heap. */
-    default InputStream open(String name) throws IOException {
-      return new ByteArrayInputStream(read(name));
-    }
+    /** Opens the file {@code name} of the model's folder. The caller closes the stream. */
+    InputStream open(String name) throws IOException;
   }
 
   private SavedModel(ModelManifest manifest, Weights weights, @Nullable PythonSettings python) {
@@ -63,11 +57,11 @@ public final class SavedModel implements Serializable {
   }
 
   /**
-   * Takes the signature from some raw rows. Only the steps that lead to the features are kept, and
-   * only the columns that those read become inputs.
+   * Makes a model, with its signature taken from the raw rows in {@code example}. Only the steps
+   * that lead to the features are kept, and only the columns that those read become inputs.
    *
    * @param features the columns that the network takes after preprocessing, in its order
-   * @param outputs what it gives, in its order
+   * @param outputs what the network gives, in its order
    * @throws TensorException if a server could not run the preprocessor, or none of its steps leads
    *     to a feature
    */
@@ -89,32 +83,25 @@ public final class SavedModel implements Serializable {
     return new SavedModel(ModelManifest.of(signature, outputs, weights), weights, null);
   }
 
+  /** Reads a model from a local folder, and checks its weights against their checksum. */
   public static SavedModel load(Path folder) throws IOException {
     if (Files.isRegularFile(folder)) {
       throw new TensorException(
           folder + " is a file, and a saved model is a folder. Give the folder that save made.");
     }
-    return load(
-        folder.toString(),
-        new Reader() {
-          @Override
-          public byte[] read(String name) throws IOException {
-            return Files.readAllBytes(folder.resolve(name));
-          }
-
-          @Override
-          public InputStream open(String name) throws IOException {
-            return Files.newInputStream(folder.resolve(name));
-          }
-        });
+    return load(folder.toString(), name -> Files.newInputStream(folder.resolve(name)));
   }
 
-  /** {@code where} names the folder in errors. */
+  /**
+   * Reads a model from any store, through {@code files}. {@code where} names the folder in errors.
+   */
   public static SavedModel load(String where, Reader files) throws IOException {
     try {
-      String what = "The manifest of " + where;
-      String text = new String(files.read(MANIFEST), StandardCharsets.UTF_8);
-      ModelManifest manifest = ModelManifest.parse(what, text);
+      ModelManifest manifest;
+      try (InputStream in = files.open(MANIFEST)) {
+        String text = new String(in.readAllBytes(), StandardCharsets.UTF_8);
+        manifest = ModelManifest.parse("The manifest of " + where, text);
+      }
       Weights weights;
       try (InputStream in = files.open(fileOf(manifest.weights()))) {
         weights = Weights.read(manifest.weights(), in, manifest.blockClass());
@@ -134,25 +121,25 @@ public final class SavedModel implements Serializable {
     }
   }
 
-  /** Writes a new folder, which appears whole or not at all. */
+  /** Writes the model to a local folder, which must not exist. It appears whole or not at all. */
   public void save(Path folder) throws IOException {
     Path target = folder.toAbsolutePath();
     if (Files.exists(target)) {
       throw new TensorException(
           folder + " exists. Save each version of a model to a folder of its own.");
     }
-    Path draft = Files.createDirectories(target.resolveSibling("." + UUID.randomUUID()));
+    Path temporary = Files.createDirectories(target.resolveSibling("." + UUID.randomUUID()));
     Map<String, InputStream> files = files();
     try {
       for (Map.Entry<String, InputStream> file : files.entrySet()) {
-        Files.copy(file.getValue(), draft.resolve(file.getKey()));
+        Files.copy(file.getValue(), temporary.resolve(file.getKey()));
       }
-      Files.move(draft, target, StandardCopyOption.ATOMIC_MOVE);
+      Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
     } finally {
       for (String name : files.keySet()) {
-        Files.deleteIfExists(draft.resolve(name));
+        Files.deleteIfExists(temporary.resolve(name));
       }
-      Files.deleteIfExists(draft);
+      Files.deleteIfExists(temporary);
     }
   }
 
@@ -173,8 +160,8 @@ public final class SavedModel implements Serializable {
   }
 
   /**
-   * Returns the same model, with leave to run its Python functions, which can do anything that you
-   * can. Without that, whatever would run them refuses.
+   * Returns a copy that may run its Python functions, which can do anything that you can. Without
+   * this, prediction and serving refuse a model that has such functions.
    *
    * @param executable a Python that has the model's packages, wherever the model runs
    * @param workers how many processes run the functions; 0 for one for each caller at once
@@ -195,14 +182,17 @@ public final class SavedModel implements Serializable {
     return List.copyOf(manifest.inputs());
   }
 
+  /** Returns the steps that turn the inputs into the features. */
   public Preprocessor preprocessor() {
     return preprocessor;
   }
 
+  /** Returns the columns that the network takes after preprocessing, in its order. */
   public List<Port> features() {
     return List.copyOf(manifest.features());
   }
 
+  /** Returns the columns that the network gives, in its order. */
   public List<Port> outputs() {
     return List.copyOf(manifest.outputs());
   }
@@ -219,6 +209,7 @@ public final class SavedModel implements Serializable {
     return new SavedModel(manifest.withClasses(copy), weights, python);
   }
 
+  /** Returns the network. */
   public Weights weights() {
     return weights;
   }
@@ -228,17 +219,6 @@ public final class SavedModel implements Serializable {
     return HexFormat.of()
         .formatHex(
             Weights.newDigest().digest(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
-  }
-
-  /** Returns the version. */
-  static int checkVersion(String what, String json, int known) {
-    JsonNode version = Json.read(what, json, JsonNode.class).path("version");
-    if (version.asInt() < 1 || version.asInt() > known) {
-      throw new TensorException(
-          "%s has the version \"%s\", and this release reads up to %d. Upgrade spark-tensor."
-              .formatted(what, version, known));
-    }
-    return version.asInt();
   }
 
   private static String fileOf(Weights.Kind kind) {

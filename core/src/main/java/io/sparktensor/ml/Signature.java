@@ -14,9 +14,8 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Set;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 
-/** What a model takes and does before its network, as some raw rows show it. */
+/** A model's inputs, preprocessing steps and features, as found by running on example rows. */
 record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> features) {
   static Signature of(Preprocessor preprocessor, Batch example, List<String> features) {
     Pad pad = Pad.endOf(preprocessor.steps);
@@ -24,11 +23,16 @@ record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> fe
     pad.columns().forEach(each -> needed.remove(each.mask()));
     pad.columns().forEach(each -> needed.add(each.column()));
     List<PreprocessingStep> given = Pad.before(preprocessor.steps);
-    Preprocessor steps = new Preprocessor(given).toward(needed, example);
+    Preprocessor steps = new Preprocessor(given).leadingTo(needed, example);
     if (steps.steps.isEmpty() && !given.isEmpty()) {
       throw new TensorException(
           "The preprocessor writes %s, and none of that reaches the features %s, so prediction would skip it. Name the columns that it writes as the features, or leave it out."
-              .formatted(outputs(given), features));
+              .formatted(
+                  PreprocessingStep.declared(given).stream()
+                      .map(PreprocessingStep.Declared::output)
+                      .distinct()
+                      .toList(),
+                  features));
     }
     Batch raw =
         example.select(
@@ -44,17 +48,6 @@ record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> fe
         raw.columnNames().stream().map(name -> input(raw, name, parsed)).toList(),
         parsed,
         features.stream().map(name -> feature(prepared, name, pad)).toList());
-  }
-
-  private static List<String> outputs(List<PreprocessingStep> steps) {
-    return steps.stream()
-        .flatMap(
-            step ->
-                step instanceof PreprocessingStep.Declared own
-                    ? Stream.of(own.output())
-                    : Stream.empty())
-        .distinct()
-        .toList();
   }
 
   private static Port input(Batch raw, String name, List<PreprocessingStep> steps) {

@@ -23,8 +23,11 @@ import java.util.HexFormat;
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class Weights implements Serializable {
+  /** The format of a network. */
   public enum Kind {
+    /** An ONNX graph with its weights. */
     ONNX,
+    /** A TorchScript archive. */
     TORCHSCRIPT,
     /** The parameters of a DJL block, which a class of the user's builds. */
     DJL
@@ -43,16 +46,20 @@ public final class Weights implements Serializable {
     this.sha256 = HexFormat.of().formatHex(digest.digest());
   }
 
-  /** Reads an ONNX file that has its data inside it. */
+  /** Reads an ONNX file of at most 2 GiB, which must not keep its weights in other files. */
   public static Weights onnx(Path file) throws IOException {
     return read(Kind.ONNX, file);
   }
 
+  /** Reads a TorchScript archive. */
   public static Weights torchScript(Path file) throws IOException {
     return read(Kind.TORCHSCRIPT, file);
   }
 
-  /** {@code blockClass} is empty for any kind but DJL. */
+  /**
+   * Copies a network from {@code bytes}. For the kind DJL, {@code blockClass} names the {@code
+   * Supplier<Block>} that builds it; for the others it is empty.
+   */
   public static Weights of(Kind kind, byte[] bytes, String blockClass) {
     try {
       return read(kind, new ByteArrayInputStream(bytes), blockClass);
@@ -61,7 +68,7 @@ public final class Weights implements Serializable {
     }
   }
 
-  /** Is {@link #of} for a stream, which it reads to its end and leaves open. */
+  /** Copies a network from a stream, as {@link #of} does from bytes. The stream is left open. */
   public static Weights read(Kind kind, InputStream in, String blockClass) throws IOException {
     return new Weights(kind, in, blockClass);
   }
@@ -72,14 +79,17 @@ public final class Weights implements Serializable {
     }
   }
 
+  /** Returns the network's format. */
   public Kind kind() {
     return kind;
   }
 
+  /** Returns a new stream of the network's bytes. */
   public InputStream open() {
     return bytes.open();
   }
 
+  /** Returns the name of the class that builds a DJL block, or an empty string for another kind. */
   public String blockClass() {
     return blockClass;
   }

@@ -28,14 +28,20 @@ import org.eclipse.jetty.util.thread.QueuedThreadPool;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Serves one saved model. */
+/** An HTTP server for one saved model, which speaks the Open Inference Protocol. */
 public final class ModelServer implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(ModelServer.class);
 
-  /** With the three later steps of a stop, it is within Kubernetes' 30 seconds before SIGKILL. */
+  /**
+   * How long a stop waits for requests. With its three later steps, it fits in the 30 seconds that
+   * Kubernetes allows before SIGKILL.
+   */
   private static final long DRAIN_MILLIS = Long.getLong("spark.tensor.drainMillis", 25_000);
 
-  /** For each of those: the last answers to leave, and Jetty's and the batcher's threads to end. */
+  /**
+   * The time for each later step: sending the last answers, ending Jetty's threads, and ending the
+   * batcher's.
+   */
   private static final long STEP_MILLIS = 1000;
 
   /** For health checks and refusals, while every admitted request holds a thread. */
@@ -50,8 +56,9 @@ public final class ModelServer implements AutoCloseable {
   }
 
   /**
-   * Returns once the model is loaded and the port is open. One with Python functions must come from
-   * {@link SavedModel#trustCode}, and has a batch under way for each of its workers.
+   * Starts a server, and returns once the model is loaded and the port is open. A model with Python
+   * functions must come from {@link SavedModel#trustCode}, and runs one batch for each of its
+   * workers at a time.
    */
   public static ModelServer start(SavedModel model, ServerOptions options) {
     List<AutoCloseable> parts = new ArrayList<>();
@@ -139,6 +146,7 @@ public final class ModelServer implements AutoCloseable {
     return request;
   }
 
+  /** Returns the port that it listens on, which it chose itself if the options gave 0. */
   public int port() {
     return port;
   }

@@ -48,6 +48,10 @@ public final class Predictor {
     this.model = model;
   }
 
+  /**
+   * Returns a predictor for a model. To run its Python functions, pass the result of {@link
+   * SavedModel#trustCode}.
+   */
   public static Predictor of(SavedModel model) {
     return new Predictor(model);
   }
@@ -83,44 +87,48 @@ public final class Predictor {
     return with(next -> next.kept = List.of(columns));
   }
 
-  /** Sets the most rows in a batch; 256 by default. */
+  /** Sets the most rows in a batch; 256 by default. A batch also ends at 256 MiB of input. */
   public Predictor batchSize(int rows) {
     return with(next -> next.batchSize = Checks.atLeast("batchSize", rows, 1));
   }
 
-  /** Is {@link TorchLoader#device}: by default the task's GPU, else the CPU. */
+  /**
+   * Sets the device, such as {@code cpu} or {@code cuda:1}. By default it is the task's GPU if it
+   * has one, and else the CPU.
+   */
   public Predictor device(String name) {
     return with(next -> next.device = DeviceChoice.parse(name));
   }
 
-  /** Is {@link TensorMapper#resources}. */
+  /** Sets the resources, such as GPUs, that the tasks of the prediction's stage need. */
   public Predictor resources(ResourceProfile profile) {
     return with(next -> next.resources = profile);
   }
 
   /**
-   * With true, a row whose image cannot be decoded, or on which a Python function raises, gets null
-   * outputs, and a warning in the executor's log. By default it fails the job.
+   * With true, a row gets null outputs, and a warning in the executor's log, if its image cannot be
+   * decoded, a Python function raises on it, or a feature is null. By default it fails the job.
    */
   public Predictor nullOnError(boolean lenient) {
     return with(next -> next.nullOnError = lenient);
   }
 
   /**
-   * Sets the column by which a row that fails is named; by default {@code path}, or the first id.
+   * Sets the column that identifies a failing row in messages. By default it is {@code path}, or
+   * else the first column of integers or strings.
    */
   public Predictor key(String column) {
     return with(next -> next.key = column);
   }
 
-  /** Gives outputs as nested plain arrays, and not as tensors. */
+  /** With true, outputs are nested Spark arrays. By default they are tensors. */
   public Predictor asArrays(boolean plain) {
     return with(next -> next.arrays = plain);
   }
 
   /**
-   * Returns the kept columns and the outputs. An output with one value for each row is a plain
-   * column.
+   * Scores raw rows, and returns the kept columns and the outputs. An output with one value for
+   * each row is a plain column.
    */
   public Dataset<Row> predict(Dataset<?> data) {
     Prediction.Options options =

@@ -23,12 +23,15 @@ public final class LoadedModel implements AutoCloseable {
     this.saved = saved;
   }
 
-  /** The device is {@code cpu}, {@code cuda} or one such as {@code cuda:1}. */
+  /** Loads a model onto a device: {@code cpu}, {@code cuda}, or one such as {@code cuda:1}. */
   public static LoadedModel open(SavedModel saved, String device) {
     return open(saved, device, 0);
   }
 
-  /** {@code threads} is how many one ONNX prediction uses; 0 for all cores. */
+  /**
+   * Loads a model onto a device. {@code threads} is how many one ONNX prediction uses; 0 for all
+   * cores.
+   */
   public static LoadedModel open(SavedModel saved, String device, int threads) {
     return new LoadedModel(new Scorer(saved, ModelInternals.python(saved), device, threads), saved);
   }
@@ -39,7 +42,7 @@ public final class LoadedModel implements AutoCloseable {
   public Batch predict(Batch rows) {
     enter();
     try {
-      return scorer.ready(rows).get();
+      return scorer.prepare(rows).get();
     } finally {
       leave();
     }
@@ -50,7 +53,10 @@ public final class LoadedModel implements AutoCloseable {
     return saved.classes();
   }
 
-  /** Ends any Python functions at once, which fails the predictions that wait for them. */
+  /**
+   * Frees the model. Any Python functions end at once, which fails the predictions that wait for
+   * them.
+   */
   @Override
   public synchronized void close() {
     if (!closed) {

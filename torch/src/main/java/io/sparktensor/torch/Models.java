@@ -56,7 +56,12 @@ public final class Models {
     }
   }
 
-  /** Is {@link SavedModel#of}, with the outputs' dtypes and shapes from a trial run on the CPU. */
+  /**
+   * Makes a model from a network, its fitted preprocessing and a few raw rows in {@code example}.
+   * {@code features} are the columns that the network takes after preprocessing, and {@code
+   * outputs} name its results, both in its order. A trial run on the CPU finds the outputs' dtypes
+   * and shapes.
+   */
   public static SavedModel create(
       Weights weights,
       Preprocessor preprocessor,
@@ -67,9 +72,9 @@ public final class Models {
   }
 
   /**
-   * Also pads some features, as a loader does, so that their lengths stay free. The feature {@code
-   * NAME.mask} is the mask of the padded column {@code NAME}, as int64. An output that is as long
-   * as a padded feature is cut to each row's own length.
+   * Makes a model that pads the features in {@code pad}, as a loader does, so that their lengths
+   * stay free. The feature {@code NAME.mask} is the mask of the padded column {@code NAME}, as
+   * int64. An output that is as long as a padded feature is cut to each row's own length.
    */
   public static SavedModel create(
       Weights weights,
@@ -90,7 +95,7 @@ public final class Models {
             });
     List<PreprocessingStep> steps = ModelInternals.steps(preprocessor);
     padded.addAll(pad.isEmpty() ? Pad.endOf(steps).columns() : List.of());
-    return Network.tried(
+    return Network.traceOutputs(
         new ModelTracer(Pad.before(steps), padded, example, features), weights, outputs);
   }
 }

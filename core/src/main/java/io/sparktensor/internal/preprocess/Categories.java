@@ -6,14 +6,15 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A list that finds an element at once. Every task has its own copy of up to a million names, so
- * they lie in one string: as objects in a map, each would take a hundred bytes more.
+ * A list of category names with a constant-time {@code indexOf}. Every task has its own copy of up
+ * to a million names, so they share one string: as objects in a map, each would take a hundred
+ * bytes more.
  */
 final class Categories extends AbstractList<String> implements Serializable {
   private final String joined;
   private final int[] starts;
 
-  /** A hash table of positions plus one, at most half full, which is probed in line. */
+  /** A hash table with linear probing, at most half full. A slot has a position plus one, or 0. */
   private final int[] slots;
 
   Categories(List<String> names) {

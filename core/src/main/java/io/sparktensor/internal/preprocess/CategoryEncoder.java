@@ -6,22 +6,15 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.JavaArrays;
-import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** A step that gives each category a number. */
-public interface CategoryEncoder extends PreprocessingStep.Declared {
-  String input();
+public interface CategoryEncoder extends PreprocessingStep.OneInput {
 
   long code(@Nullable Object value);
 
-  /** Returns how many numbers it can give or, one-hot, the length of its rows. */
+  /** Returns how many different numbers it can give; for one-hot output, the length of a row. */
   int cardinality();
-
-  @Override
-  default List<String> reads() {
-    return List.of(input());
-  }
 
   @Override
   default ColumnType result(ColumnType column) {
@@ -37,10 +30,12 @@ public interface CategoryEncoder extends PreprocessingStep.Declared {
     return Internals.values(batch.column(input())).stream().mapToLong(this::code).toArray();
   }
 
-  /** Returns a step that is one, or the one inside it. */
+  /**
+   * Returns the step if it is an encoder, the encoder inside an {@link EncodeEach}, or else null.
+   */
   static @Nullable CategoryEncoder in(PreprocessingStep step) {
     return step instanceof EncodeEach each
         ? each.coding()
-        : step instanceof CategoryEncoder coding ? coding : null;
+        : step instanceof CategoryEncoder encoder ? encoder : null;
   }
 }

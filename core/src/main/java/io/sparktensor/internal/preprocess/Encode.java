@@ -24,7 +24,9 @@ public record Encode(
     boolean oneHot,
     boolean keepUnknown)
     implements CategoryEncoder {
-  /** Values of another kind would match no category, and so are refused. */
+  /**
+   * The kind of the fitted values. Values of another kind would match no category, and are refused.
+   */
   public enum Kind {
     STRINGS,
     NUMBERS,
@@ -57,7 +59,7 @@ public record Encode(
         : value.toString();
   }
 
-  /** Refuses a column whose values are like this one, if they are of another kind. */
+  /** Refuses a value that is of another kind than the fitted categories. */
   public void require(Object sample) {
     Kind found = Kind.of(input, sample);
     if (found != kind) {

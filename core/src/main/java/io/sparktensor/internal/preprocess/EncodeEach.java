@@ -14,7 +14,10 @@ import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Encodes the elements of arrays: as ragged ids or, one-hot, as a 1 for each that a row has. */
+/**
+ * Encodes each element of an array column: as ragged ids or, one-hot, as a 1 for each category in
+ * the row.
+ */
 public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.Declared {
   @Override
   public List<String> reads() {
@@ -67,7 +70,9 @@ public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.De
     return hot;
   }
 
-  /** Returns the elements of a row, which a request has as a tensor; or null for a null. */
+  /**
+   * Returns the elements of a row, or null for a null row. In a request, the row may be a tensor.
+   */
   static @Nullable List<?> items(Column column, int row) {
     Object value = column.listed(row);
     if (value == null || value instanceof List) {

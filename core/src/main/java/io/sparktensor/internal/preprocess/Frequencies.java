@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 /** How often each category occurs. Nulls are left out. */
 @DefaultSerializer(JavaSerializer.class)
 public final class Frequencies implements ColumnStatistics<Frequencies> {
-  private static final int MOST = 1_000_000;
+  private static final int MAX_CATEGORIES = 1_000_000;
 
   private final String column;
   private final boolean inArrays;
@@ -74,7 +74,7 @@ public final class Frequencies implements ColumnStatistics<Frequencies> {
     return inArrays ? new EncodeEach(encoder) : encoder;
   }
 
-  /** Returns them in ascending order. */
+  /** Returns the categories in ascending order. */
   private List<String> categories() {
     if (counts.isEmpty()) {
       throw new TensorException(
@@ -89,7 +89,7 @@ public final class Frequencies implements ColumnStatistics<Frequencies> {
         .toList();
   }
 
-  /** Of those that are equally frequent, returns the least. */
+  /** Returns the most frequent category. A tie goes to the one that sorts first. */
   public String mostFrequent() {
     return Collections.max(
         categories(), Comparator.comparingLong(name -> counts.getOrDefault(name, 0L)));
@@ -97,10 +97,10 @@ public final class Frequencies implements ColumnStatistics<Frequencies> {
 
   private void count(String key, long times) {
     counts.merge(key, times, Long::sum);
-    if (counts.size() > MOST) {
+    if (counts.size() > MAX_CATEGORIES) {
       throw new TensorException(
           "Column \"%s\" has over %d different values. Use TensorHashingEncoder, or group them first."
-              .formatted(column, MOST));
+              .formatted(column, MAX_CATEGORIES));
     }
   }
 }

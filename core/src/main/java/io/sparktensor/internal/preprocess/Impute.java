@@ -22,11 +22,7 @@ import java.util.List;
  */
 public record Impute(
     String input, String output, StatisticLayout layout, List<String> fill, boolean mean)
-    implements PreprocessingStep.Declared {
-  @Override
-  public List<String> reads() {
-    return List.of(input);
-  }
+    implements PreprocessingStep.OneInput {
 
   @Override
   public ColumnType result(ColumnType column) {

@@ -21,11 +21,11 @@ public final class Moments implements ColumnStatistics<Moments> {
   private long[] counts = {};
   private double[] means = {};
 
-  /** The squared distances from the means. Summing squares would cancel. */
-  private double[] spreads = {};
+  /** The sums of squared distances from the means. A sum of plain squares would lose precision. */
+  private double[] squaredDeviations = {};
 
-  private double[] least = {};
-  private double[] most = {};
+  private double[] minima = {};
+  private double[] maxima = {};
 
   public Moments(String column, @Nullable Integer axis) {
     this.column = column;
@@ -69,12 +69,19 @@ public final class Moments implements ColumnStatistics<Moments> {
     for (int i = 0; i < counts.length; i++) {
       if (other.counts[i] > 0) {
         include(
-            i, other.counts[i], other.means[i], other.spreads[i], other.least[i], other.most[i]);
+            i,
+            other.counts[i],
+            other.means[i],
+            other.squaredDeviations[i],
+            other.minima[i],
+            other.maxima[i]);
       }
     }
   }
 
-  /** By the population's deviation. What never varies is only shifted. */
+  /**
+   * Returns the step that standardizes by the population's deviation. A constant is only shifted.
+   */
   public Scale standardizing(String output, DType dtype) {
     return new Scale(
         column,
@@ -82,7 +89,7 @@ public final class Moments implements ColumnStatistics<Moments> {
         dtype,
         complete(),
         each(i -> means[i]),
-        each(i -> divisor(i, Math.sqrt(spreads[i] / (double) counts[i]))));
+        each(i -> divisor(i, Math.sqrt(squaredDeviations[i] / (double) counts[i]))));
   }
 
   public Scale toUnitRange(String output, DType dtype) {
@@ -91,8 +98,8 @@ public final class Moments implements ColumnStatistics<Moments> {
         output,
         dtype,
         complete(),
-        each(i -> least[i]),
-        each(i -> divisor(i, most[i] - least[i])));
+        each(i -> minima[i]),
+        each(i -> divisor(i, maxima[i] - minima[i])));
   }
 
   public Impute imputing(String output) {
@@ -105,10 +112,10 @@ public final class Moments implements ColumnStatistics<Moments> {
   }
 
   private double divisor(int i, double spread) {
-    if (least[i] == most[i]) {
+    if (minima[i] == maxima[i]) {
       return 1;
     }
-    return most[i] - least[i] <= NumericColumn.noise(source, means[i])
+    return maxima[i] - minima[i] <= NumericColumn.noise(source, means[i])
         ? Scale.NOISY_CONSTANT
         : spread;
   }
@@ -117,21 +124,21 @@ public final class Moments implements ColumnStatistics<Moments> {
     layout = first;
     counts = new long[first.size()];
     means = new double[counts.length];
-    spreads = new double[counts.length];
-    least = new double[counts.length];
-    most = new double[counts.length];
-    Arrays.fill(least, Double.POSITIVE_INFINITY);
-    Arrays.fill(most, Double.NEGATIVE_INFINITY);
+    squaredDeviations = new double[counts.length];
+    minima = new double[counts.length];
+    maxima = new double[counts.length];
+    Arrays.fill(minima, Double.POSITIVE_INFINITY);
+    Arrays.fill(maxima, Double.NEGATIVE_INFINITY);
   }
 
   private void include(int i, long count, double mean, double spread, double low, double high) {
     double share = (double) count / (double) (counts[i] + count);
     double distance = mean - means[i];
     means[i] += distance * share;
-    spreads[i] += spread + distance * distance * share * (double) counts[i];
+    squaredDeviations[i] += spread + distance * distance * share * (double) counts[i];
     counts[i] += count;
-    least[i] = Math.min(least[i], low);
-    most[i] = Math.max(most[i], high);
+    minima[i] = Math.min(minima[i], low);
+    maxima[i] = Math.max(maxima[i], high);
   }
 
   private StatisticLayout complete() {

@@ -19,7 +19,7 @@ public final class NumericColumn {
   final RowShapes shapes;
   final double[] values;
 
-  /** That of the values before they became doubles. */
+  /** The dtype that the values had before they became doubles. */
   final DType dtype;
 
   /** With {@code nullsAsNaN}, a null inside an array is no error. */
@@ -54,7 +54,9 @@ public final class NumericColumn {
     return type;
   }
 
-  /** Returns the type of a column that has this one's form, and other values. */
+  /**
+   * Returns the type of a result with this spec: a plain number if the input is one, else a tensor.
+   */
   public static ColumnType like(ColumnType input, String output, TensorSpec spec) {
     return new ColumnType(
         output,

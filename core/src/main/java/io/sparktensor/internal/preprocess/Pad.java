@@ -75,11 +75,13 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength)
     }
   }
 
-  /** Axes are those of a row. */
+  /**
+   * Says that an output's axis is as long as a padded column's axis. Both count the axes of a row.
+   */
   public record Cut(String output, int outputAxis, String column, int axis)
       implements Serializable {}
 
-  /** Returns the one that ends some steps, or else {@link #NONE}. */
+  /** Returns the last step if it is a Pad, or else {@link #NONE}. */
   public static Pad endOf(List<PreprocessingStep> steps) {
     return !steps.isEmpty() && steps.get(steps.size() - 1) instanceof Pad pad ? pad : NONE;
   }
@@ -117,7 +119,7 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength)
     return result;
   }
 
-  /** Returns the numbers of the rows that may run together. */
+  /** Groups the rows' indices by their padded lengths. */
   public Collection<List<Integer>> groups(BatchColumns unpadded) {
     Map<List<Integer>, List<Integer>> groups = new LinkedHashMap<>();
     for (int row = 0; row < unpadded.rows(); row++) {
@@ -133,7 +135,7 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength)
     return groups.values();
   }
 
-  /** Returns an output's rows, without what lies in the padding. */
+  /** Returns an output's rows, each cut back to its length before padding. */
   public List<TensorView> rowsOf(String output, TensorView stacked, BatchColumns unpadded) {
     List<TensorView> rows = new ArrayList<>();
     IntStream.range(0, stacked.shape()[0]).forEach(row -> rows.add(stacked.at(row)));

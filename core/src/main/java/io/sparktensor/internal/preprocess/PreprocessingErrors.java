@@ -5,7 +5,8 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * Gathering a column refuses in a loader's words. A fitted step or a network has no such options.
+ * Rewords errors for users of a model. Collation's errors suggest a loader's options, which a
+ * fitted step or a network does not have.
  */
 public final class PreprocessingErrors {
   /** A message is its problem, in one sentence, and then its remedy. */

@@ -7,7 +7,7 @@ import io.sparktensor.internal.column.ColumnType;
 import java.io.Serializable;
 import java.util.List;
 
-/** One fitted step. It writes one column, unless it is a user's function. */
+/** One fitted preprocessing step. It writes one column, unless it pads or is a user's function. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "step")
 @JsonSubTypes({
   @JsonSubTypes.Type(value = Concatenate.class, name = "concatenate"),
@@ -16,7 +16,6 @@ import java.util.List;
   @JsonSubTypes.Type(value = Encode.class, name = "encode"),
   @JsonSubTypes.Type(value = Hash.class, name = "hash"),
   @JsonSubTypes.Type(value = EncodeEach.class, name = "each"),
-  @JsonSubTypes.Type(value = PrepareImage.class, name = "image"),
   @JsonSubTypes.Type(value = RunImageSteps.class, name = "imageSteps"),
   @JsonSubTypes.Type(value = UserFunction.class, name = "function"),
   @JsonSubTypes.Type(value = PythonFunction.class, name = "python"),
@@ -25,18 +24,35 @@ import java.util.List;
 public interface PreprocessingStep extends Serializable {
   BatchColumns apply(BatchColumns batch);
 
-  /** Returns the step without what it runs on just now. */
+  /**
+   * Returns the form that is saved. For a Python function, that is the one with no processes bound.
+   */
   default PreprocessingStep stored() {
     return this;
   }
 
-  /** A step whose columns are known without running it. */
+  /** Returns the {@link Declared} steps among {@code steps}. */
+  static List<Declared> declared(List<PreprocessingStep> steps) {
+    return steps.stream().filter(Declared.class::isInstance).map(Declared.class::cast).toList();
+  }
+
+  /** A step that declares which columns it reads and writes, so that a schema needs no run. */
   interface Declared extends PreprocessingStep {
     List<String> reads();
 
     String output();
 
-    /** Returns the column that it writes, given the first that it reads. */
+    /** Returns the type of the column that it writes, given that of the first that it reads. */
     ColumnType result(ColumnType input);
+  }
+
+  /** A declared step that reads one column. */
+  interface OneInput extends Declared {
+    String input();
+
+    @Override
+    default List<String> reads() {
+      return List.of(input());
+    }
   }
 }

@@ -6,22 +6,16 @@ import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.image.ImageColumn;
 import io.sparktensor.internal.image.ImageProgram;
-import java.util.List;
 
-/** Takes a column through image steps that draw nothing at random. */
+/** Applies image steps to a column, with the random ones replaced or left out. */
 public record RunImageSteps(String input, String output, ImageProgram steps)
-    implements PreprocessingStep.Declared {
+    implements PreprocessingStep.OneInput {
   public RunImageSteps {
     steps = steps.checked().withoutRandom();
     if (steps.size().isEmpty()) {
       throw new TensorException(
           "These steps give images no one size. End them with a crop, or a resize to a height and a width.");
     }
-  }
-
-  @Override
-  public List<String> reads() {
-    return List.of(input);
   }
 
   @Override

@@ -21,10 +21,10 @@ public record Scale(
     StatisticLayout layout,
     List<Double> shift,
     List<Double> scale)
-    implements PreprocessingStep.Declared {
+    implements PreprocessingStep.OneInput {
   /**
-   * The scale of an element that varied only by rounding. It is shifted like a constant, and what
-   * is within that noise becomes exactly 0. To a reader that knows no better, it is as good as 1.
+   * A scale that marks an element which varied only by rounding. It is shifted like a constant, and
+   * values within that noise become exactly 0. A reader that ignores the mark divides by almost 1.
    */
   static final double NOISY_CONSTANT = Math.nextUp(1.0);
 
@@ -38,11 +38,6 @@ public record Scale(
           "Cannot scale column \"%s\" to %s by %d means and %d deviations. Give a floating dtype, and as many finite numbers of each, with no deviation of 0; remove infinities before fitting."
               .formatted(input, dtype, shift.size(), scale.size()));
     }
-  }
-
-  @Override
-  public List<String> reads() {
-    return List.of(input);
   }
 
   @Override
@@ -100,7 +95,7 @@ public record Scale(
           FloatBuffer in = bytes.asFloatBuffer();
           while (out.hasRemaining()) {
             in.get(row);
-            // Apart, so that the JIT divides several at once.
+            // Separate loops, so that the JIT vectorizes the division.
             for (int i = 0; i < row.length; i++) {
               wide[i] = row[i];
             }

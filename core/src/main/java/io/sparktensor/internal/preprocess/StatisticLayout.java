@@ -8,13 +8,16 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Which statistic each element of a row belongs to.
+ * Maps each element of a row to its statistic: its own, or that of its channel.
  *
- * @param axis that of the channels, which may count from the end; null for one statistic per
+ * @param axis the axis of the channels, which may count from the end; null for one statistic per
  *     element
- * @param shape that of a row or, with an axis, the number of channels alone
+ * @param shape the shape of a row or, with an axis, the number of channels alone
  */
 public record StatisticLayout(@Nullable Integer axis, List<Integer> shape) implements Serializable {
+  /** One statistic for a plain number, or for all elements of a row. */
+  public static final StatisticLayout SCALAR = new StatisticLayout(null, List.of());
+
   static StatisticLayout of(@Nullable Integer axis, int[] row, String column) {
     return new StatisticLayout(
         axis,

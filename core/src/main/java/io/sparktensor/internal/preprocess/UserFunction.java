@@ -11,7 +11,7 @@ import io.sparktensor.internal.UserClasses;
 import io.sparktensor.internal.column.BatchColumns;
 import org.jspecify.annotations.Nullable;
 
-/** A user's batch function. Only its class's name is ever stored. */
+/** A user's Java batch function. Only its class's name is ever stored. */
 public final class UserFunction implements PreprocessingStep {
   private final @Nullable String className;
   private final @Nullable TensorFunction<Batch, Batch> given;
@@ -37,7 +37,9 @@ public final class UserFunction implements PreprocessingStep {
     return className;
   }
 
-  /** Refuses a class that is missing, before any batch needs it. */
+  /**
+   * Returns the function, which it instantiates on the first call. Throws if the class is missing.
+   */
   @SuppressWarnings("unchecked")
   public TensorFunction<Batch, Batch> function() {
     TensorFunction<Batch, Batch> function = given == null ? made : given;

@@ -14,6 +14,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
+import io.sparktensor.internal.python.MessageChannel.Message;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
@@ -30,16 +31,17 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A batch as a message, as Python's {@code _serving/_messages.py} has it. Numbers and files are
- * three buffers: which rows are not null, their shapes, and their elements. All else is JSON.
+ * Converts a batch to and from a message, in the layout that Python's {@code _serving/_messages.py}
+ * uses too. A column of numbers or bytes takes three buffers: which rows are not null, their
+ * shapes, and their elements. Any other column is JSON in the header.
  */
 public final class BatchMessages {
   private BatchMessages() {}
 
-  public static Message write(BatchColumns table) {
-    Message message = Message.empty();
+  public static Message write(BatchColumns batch) {
+    Message message = new Message(MessageChannel.newHeader(), new ArrayList<>());
     ArrayNode columns = message.header().putArray("columns");
-    for (Column column : table.columns()) {
+    for (Column column : batch.columns()) {
       ObjectNode entry = columns.addObject().put("name", column.name());
       ColumnType type = column.type();
       if (type.form() != ColumnType.Form.OTHER) {
@@ -65,7 +67,7 @@ public final class BatchMessages {
       String name = entry.path("name").asText();
       String form = entry.path("form").asText();
       if (form.equals("json")) {
-        List<?> values = Message.JSON.convertValue(entry.path("values"), List.class);
+        List<?> values = MessageChannel.JSON.convertValue(entry.path("values"), List.class);
         columns.add(Column.of(other(name), new ObjectChunk(values)));
       } else {
         columns.add(column(name, form, rows(entry, buffers)));
@@ -108,10 +110,10 @@ public final class BatchMessages {
     DType dtype = DType.parse(entry.path("dtype").asText());
     int[] dims = new int[entry.path("rank").intValue()];
     RowShapes shapes = new RowShapes(present.length);
-    for (byte real : present) {
+    for (byte isPresent : present) {
       Arrays.setAll(dims, unused -> (int) lengths.get());
       int[] own = Arrays.stream(dims).takeWhile(length -> length >= 0).toArray();
-      if (real == 0) {
+      if (isPresent == 0) {
         shapes.addNull();
       } else {
         shapes.add(own, own.length, Shapes.size(dtype, own));

@@ -10,9 +10,9 @@ public final class PythonFailure extends RuntimeException {
 
   /** How it failed. */
   public enum Kind {
-    /** Its rows or its results do not have the types of training. */
+    /** Its input or its results do not have the types that they had in training. */
     REFUSED,
-    /** Its results do not have the columns of training, for which no row is to blame. */
+    /** It returned other columns than in training, which is no single row's fault. */
     MISFIT,
     RAISED,
     ENDED,
@@ -21,7 +21,7 @@ public final class PythonFailure extends RuntimeException {
 
   public final Kind kind;
 
-  /** Python's traceback, or nothing. */
+  /** Python's traceback, or an empty string. */
   public final String trace;
 
   PythonFailure(Kind kind, String message, String trace) {
@@ -33,7 +33,7 @@ public final class PythonFailure extends RuntimeException {
     }
   }
 
-  /** Returns null if a failure has none among its causes. */
+  /** Returns the PythonFailure among a failure and its causes, or null. */
   public static @Nullable PythonFailure in(@Nullable Throwable failure) {
     return Failures.find(failure, PythonFailure.class);
   }

@@ -20,13 +20,14 @@ import org.jspecify.annotations.Nullable;
 public final class PythonPool implements AutoCloseable {
   private final PythonSettings settings;
   private final List<PythonFunction> functions;
-  private final Semaphore places;
+  private final Semaphore permits;
   private final Deque<PythonProcess> idle = new ConcurrentLinkedDeque<>();
   private final Set<PythonProcess> all = new HashSet<>();
   private boolean closed;
 
   /**
-   * Returns once every process has loaded the functions among some steps. With none, it has none.
+   * Starts the processes, and waits until each has loaded the Python functions among {@code steps}.
+   * If there are no such functions, it starts none.
    */
   public PythonPool(@Nullable PythonSettings trusted, List<PreprocessingStep> steps) {
     functions = PythonFunction.in(steps);
@@ -35,7 +36,7 @@ public final class PythonPool implements AutoCloseable {
     }
     settings =
         trusted != null ? trusted : new PythonSettings("", List.of(), Map.of(), 0, Duration.ZERO);
-    places = new Semaphore(settings.workers() == 0 ? Integer.MAX_VALUE : settings.workers(), true);
+    permits = new Semaphore(settings.workers() == 0 ? Integer.MAX_VALUE : settings.workers(), true);
     try {
       for (int i = 0; !functions.isEmpty() && i < Math.max(1, settings.workers()); i++) {
         idle.add(start());
@@ -47,20 +48,22 @@ public final class PythonPool implements AutoCloseable {
     }
   }
 
-  /** Returns the steps, with each function in a form that runs here. */
-  public List<PreprocessingStep> bound(List<PreprocessingStep> steps) {
+  /** Returns the steps, with each Python function replaced by a step that calls this pool. */
+  public List<PreprocessingStep> bind(List<PreprocessingStep> steps) {
     return steps.stream()
         .map(
             step ->
-                step instanceof PythonFunction own ? new Bound(own, functions.indexOf(own)) : step)
+                step instanceof PythonFunction own
+                    ? new BoundFunction(own, functions.indexOf(own))
+                    : step)
         .toList();
   }
 
-  private final class Bound implements PreprocessingStep {
+  private final class BoundFunction implements PreprocessingStep {
     private final PythonFunction function;
     private final int index;
 
-    Bound(PythonFunction function, int index) {
+    BoundFunction(PythonFunction function, int index) {
       this.function = function;
       this.index = index;
     }
@@ -76,7 +79,7 @@ public final class PythonPool implements AutoCloseable {
         return call(batch);
       } catch (PythonFailure failure) {
         BadRows.Found found = new BadRows.Found();
-        blame(batch, 0, batch.rows(), failure, found);
+        findFailingRows(batch, 0, batch.rows(), failure, found);
         found.throwIfAny();
         throw failure.kind == PythonFailure.Kind.REFUSED
             ? new TensorException(String.valueOf(failure.getMessage()), failure)
@@ -84,8 +87,10 @@ public final class PythonPool implements AutoCloseable {
       }
     }
 
-    /** Halves rows on which the function has raised, until it finds those that do so alone. */
-    private void blame(
+    /**
+     * Bisects a range of rows on which the function has raised, to find the rows that fail alone.
+     */
+    private void findFailingRows(
         BatchColumns batch, int from, int to, PythonFailure failure, BadRows.Found found) {
       if (failure.kind == PythonFailure.Kind.ENDED
           || failure.kind == PythonFailure.Kind.TIMED_OUT) {
@@ -104,20 +109,20 @@ public final class PythonPool implements AutoCloseable {
           BatchColumns unused =
               call(batch.take(IntStream.range(ends[half], ends[half + 1]).toArray()));
         } catch (PythonFailure again) {
-          blame(batch, ends[half], ends[half + 1], again, found);
+          findFailingRows(batch, ends[half], ends[half + 1], again, found);
         }
       }
     }
 
     private BatchColumns call(BatchColumns batch) {
-      places.acquireUninterruptibly();
+      permits.acquireUninterruptibly();
       try {
-        PythonProcess process = living(idle.pollFirst());
+        PythonProcess process = aliveOrNew(idle.pollFirst());
         try {
           return process.call(index, function.name(), batch);
         } finally {
-          // A new one waits at the back, while it starts.
-          PythonProcess next = living(process);
+          // A replacement goes to the back of the queue, since it is still starting.
+          PythonProcess next = aliveOrNew(process);
           if (next == process) {
             idle.addFirst(next);
           } else {
@@ -125,12 +130,12 @@ public final class PythonPool implements AutoCloseable {
           }
         }
       } finally {
-        places.release();
+        permits.release();
       }
     }
   }
 
-  private PythonProcess living(@Nullable PythonProcess process) {
+  private PythonProcess aliveOrNew(@Nullable PythonProcess process) {
     if (process != null && process.isAlive()) {
       return process;
     }

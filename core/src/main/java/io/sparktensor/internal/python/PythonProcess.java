@@ -1,9 +1,11 @@
 package io.sparktensor.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.preprocess.PythonFunction;
+import io.sparktensor.internal.python.MessageChannel.Message;
 import java.io.File;
 import java.io.IOException;
 import java.net.URI;
@@ -20,19 +22,20 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** One process with a model's functions. It serves one thread at a time. */
+/** A Python process that runs a model's functions. Only one thread may use it at a time. */
 final class PythonProcess {
   private static final String PACKAGE = "spark_tensor/__init__.py";
 
-  /** No file in the working folder is to stand in for a module. */
+  /** Takes the working folder off the path, so that no file there hides a module. */
   private static final String MAIN =
       "import sys; sys.path[:] = filter(None, sys.path); from spark_tensor._serving._worker import main; main()";
 
-  /** It may have torch and a tokenizer to load. */
+  /** Loading may take long, since it can import torch or read a tokenizer. */
   private static final Duration START = Duration.ofMinutes(10);
 
   private final PythonSettings settings;
   private final Process process;
+  private final MessageChannel channel;
   private @Nullable List<PythonFunction> unsent;
 
   /** Does not wait for Python to start. */
@@ -58,9 +61,10 @@ final class PythonProcess {
               .formatted(e.getMessage()),
           e);
     }
+    channel = MessageChannel.overPipes(process.getInputStream(), process.getOutputStream());
   }
 
-  /** The jar that has this class has the Python package of its own release too. */
+  /** Returns this class's jar, which also holds the Python package of the same release. */
   private static List<String> ownPackage() {
     URL found = PythonProcess.class.getClassLoader().getResource(PACKAGE);
     Matcher place =
@@ -68,14 +72,13 @@ final class PythonProcess {
     return place.matches() ? List.of(Path.of(URI.create(place.group(1))).toString()) : List.of();
   }
 
-  /** Returns once the functions are loaded, or refuses them. */
+  /** Sends the functions on the first call, and throws if Python cannot load them. */
   void load() {
     if (unsent != null) {
-      Message all = Message.empty();
-      all.header().putPOJO("functions", unsent);
+      ObjectNode header = MessageChannel.newHeader().putPOJO("functions", unsent);
       unsent = null;
       try {
-        exchange(all, START, "Loading the model's code");
+        exchange(new Message(header, List.of()), START, "Loading the model's code");
       } catch (RuntimeException e) {
         kill();
         if (!(e instanceof PythonFailure failure)) {
@@ -121,8 +124,8 @@ final class PythonProcess {
             });
     Message reply;
     try {
-      request.write(process.getOutputStream());
-      reply = Message.read(process.getInputStream());
+      channel.send(request);
+      reply = channel.receive();
     } catch (IOException e) {
       throw ended(late.get(), timeout, who);
     } catch (RuntimeException | Error e) {

@@ -19,8 +19,8 @@ public record PythonSettings(
     int workers,
     Duration timeout)
     implements Serializable {
-  /** Where no request is waiting, only a function that hangs is to be ended. */
-  public static final Duration PATIENT = Duration.ofMinutes(10);
+  /** The timeout outside a server. No client is waiting, so it only ends a function that hangs. */
+  public static final Duration BATCH_JOB_TIMEOUT = Duration.ofMinutes(10);
 
   public PythonSettings withPath(List<String> other) {
     return new PythonSettings(executable, other, environment, workers, timeout);

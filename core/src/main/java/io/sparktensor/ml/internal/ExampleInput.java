@@ -9,12 +9,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 
-/** Some rows that a network is tried on, and how they are padded for that. */
+/** The input of one trial run of a network: example rows, before and after padding. */
 record ExampleInput(BatchColumns unpadded, Pad pad, BatchColumns padded) {
-  private static final int MOST_ROWS = 4;
+  private static final int MAX_ROWS = 4;
 
-  /** A shorter row is not cut, since a network may need a least length. */
-  private static final int CUTTABLE = 8;
+  /** A shorter row is not cut, since a network may need a minimum length. */
+  private static final int MIN_LENGTH_TO_CUT = 8;
 
   /** An exporter takes a length of 1 for a constant, so a lone row comes twice. */
   private static ExampleInput of(BatchColumns rows, Pad pad) {
@@ -23,9 +23,9 @@ record ExampleInput(BatchColumns unpadded, Pad pad, BatchColumns padded) {
   }
 
   /**
-   * Returns the trial of the rows as they are. If a length is free, there follow some rows each
-   * alone, and last those together, padded further. None is longer than the first, unless that is
-   * short.
+   * Returns the inputs of all trials. The first has the rows as they are. If a padded length is
+   * free, a few rows follow one at a time, and then those rows together with more padding. No trial
+   * is longer than the first, unless its rows are too short to cut.
    */
   static List<ExampleInput> all(BatchColumns rows, Pad pad) {
     ExampleInput first = of(rows, pad);
@@ -36,7 +36,7 @@ record ExampleInput(BatchColumns unpadded, Pad pad, BatchColumns padded) {
     for (Pad.Padded each : pad.columns()) {
       real = real.filter(row -> rows.column(each.column()).view(row).size() > 0);
     }
-    BatchColumns some = first.varied(rows.take(real.limit(MOST_ROWS).toArray()));
+    BatchColumns some = first.withShorterRows(rows.take(real.limit(MAX_ROWS).toArray()));
     List<ExampleInput> all = new ArrayList<>(List.of(first));
     for (int row = 0; row < some.rows(); row++) {
       all.add(of(some.take(new int[] {row}), pad));
@@ -72,7 +72,7 @@ record ExampleInput(BatchColumns unpadded, Pad pad, BatchColumns padded) {
   }
 
   /** Shortens each column whose rows all have one padded length. */
-  private BatchColumns varied(BatchColumns rows) {
+  private BatchColumns withShorterRows(BatchColumns rows) {
     BatchColumns result = rows;
     for (Pad.Padded each : pad.columns()) {
       if (new Pad(List.of(each), List.of(), false).groups(rows).size() > 1) {
@@ -84,7 +84,7 @@ record ExampleInput(BatchColumns unpadded, Pad pad, BatchColumns padded) {
         TensorView row = column.view(i);
         for (int axis : axes(each).toArray()) {
           int own = row.shape()[axis];
-          row = own < CUTTABLE ? row : row.slice(axis, 0, own * 3 / 4);
+          row = own < MIN_LENGTH_TO_CUT ? row : row.slice(axis, 0, own * 3 / 4);
         }
         cut.add(row.copy());
       }

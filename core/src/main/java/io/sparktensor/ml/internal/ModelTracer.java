@@ -27,8 +27,9 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
 /**
- * A model whose network is still to be tried. What that gives for the trials tells its outputs:
- * which of their axes vary, and whether padding changes them.
+ * Learns a model's outputs from trial runs on example rows: their dtypes, which of their axes vary,
+ * and whether padding changes them. The caller runs the network on {@link #arguments}, and passes
+ * the results to {@link #finish}.
  */
 public final class ModelTracer {
   private final Batch example;
@@ -37,10 +38,12 @@ public final class ModelTracer {
   private final Pad pad;
   private final List<ExampleInput> trials;
 
-  /** The steps that the model has kept, as they run here. */
+  /** The steps that lead to the features, with any Python functions bound to their processes. */
   private final Preprocessor kept;
 
-  /** Any Python functions among the steps must be bound, until {@link #finish}. */
+  /**
+   * Any Python functions among the steps must stay bound to a pool until {@link #finish} returns.
+   */
   public ModelTracer(
       List<PreprocessingStep> steps,
       List<Pad.Padded> padded,
@@ -66,7 +69,7 @@ public final class ModelTracer {
     this.trials = ExampleInput.all(rows, pad);
   }
 
-  /** Returns it with no weights and no outputs. */
+  /** Returns the model so far, which has no weights and no outputs. */
   public SavedModel model() {
     return model;
   }
@@ -78,7 +81,7 @@ public final class ModelTracer {
         .toList();
   }
 
-  /** {@code results} are the network's, for each trial. */
+  /** Returns the finished model. {@code results} has the network's outputs for each trial. */
   public SavedModel finish(Weights weights, List<String> names, List<List<TensorView>> results) {
     for (int i = 0; i < trials.size(); i++) {
       int rows = trials.get(i).unpadded().rows();
@@ -92,33 +95,27 @@ public final class ModelTracer {
     }
     List<Port> outputs = new ArrayList<>();
     List<Pad.Cut> cuts = new ArrayList<>();
+    boolean byLength = trials.size() > 1 && !hasMask();
     for (String name : names) {
-      List<TensorView> all = results.stream().map(each -> each.get(outputs.size())).toList();
-      outputs.add(output(name, all, cuts));
+      List<TensorView> perTrial = results.stream().map(each -> each.get(outputs.size())).toList();
+      outputs.add(output(name, perTrial, cuts));
+      byLength = byLength || (trials.size() > 1 && changesWithPadding(name, perTrial, cuts));
     }
-    boolean byLength =
-        trials.size() > 1
-            && (!hasMask()
-                || IntStream.range(0, names.size())
-                    .anyMatch(
-                        i ->
-                            changes(
-                                names.get(i),
-                                results.stream().map(each -> each.get(i)).toList(),
-                                cuts)));
     List<String> features = model.features().stream().map(Port::name).toList();
     return SavedModel.of(
         weights, with(new Pad(pad.columns(), cuts, byLength)), example, features, outputs);
   }
 
-  /** With none, a few rows whose answers agree would show nothing of the others. */
+  /** Without a mask, padding may change any row's answer, even if the few trial rows agree. */
   private boolean hasMask() {
     return pad.columns().stream()
         .anyMatch(each -> !each.mask().isEmpty() || each.column().endsWith("mask"));
   }
 
-  /** Tells whether a row's output alone differs from that among others, with more padding. */
-  private boolean changes(String output, List<TensorView> results, List<Pad.Cut> cuts) {
+  /**
+   * Returns whether any row's output alone differs from its output among others, with more padding.
+   */
+  private boolean changesWithPadding(String output, List<TensorView> results, List<Pad.Cut> cuts) {
     int last = trials.size() - 1;
     List<TensorView> together = trials.get(last).rowsOf(output, results.get(last), cuts);
     return IntStream.range(1, last)
@@ -168,7 +165,7 @@ public final class ModelTracer {
     return model.features().stream().map(Port::name).map(pad::source).distinct();
   }
 
-  /** A null row says nothing of the network's arguments. */
+  /** Returns the features of the rows that have no null, since a network cannot be run on one. */
   private BatchColumns withoutNulls(BatchColumns all) {
     List<Column> columns = sources().map(all::column).toList();
     for (Column column : columns) {
@@ -213,7 +210,7 @@ public final class ModelTracer {
     }
   }
 
-  /** Allows for sums in another order. */
+  /** Compares two tensors, with a tolerance for floats that were summed in another order. */
   private static boolean agree(TensorView left, TensorView right) {
     if (!Arrays.equals(left.shape(), right.shape())) {
       return false;

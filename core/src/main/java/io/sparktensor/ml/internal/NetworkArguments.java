@@ -17,11 +17,14 @@ import io.sparktensor.ml.Port;
 import java.util.ArrayList;
 import java.util.List;
 
-/** The tensors that a network is called with. */
+/** Turns a preprocessed batch into the tensors that a network is called with. */
 public final class NetworkArguments {
   private NetworkArguments() {}
 
-  /** A ragged feature is two, its values and its offsets. A padded one has been padded already. */
+  /**
+   * Returns one tensor for each feature, but two for a ragged one: its values and its offsets. The
+   * batch must have been padded already.
+   */
   public static List<TensorView> of(BatchColumns batch, List<Port> features, Pad pad) {
     List<TensorView> all = new ArrayList<>();
     for (Port feature : features) {
@@ -39,7 +42,9 @@ public final class NetworkArguments {
     return all;
   }
 
-  /** Returns the result of a model's steps, and refuses one with other rows. */
+  /**
+   * Returns the preprocessed columns, after checking that they have as many rows as the raw ones.
+   */
   public static BatchColumns oneForEach(Batch raw, Batch prepared) {
     if (prepared.rows() != raw.rows()) {
       throw new IllegalStateException(

@@ -1,4 +1,4 @@
-/** Not API: how the other modules see inside a preprocessor. */
+/** Prepares a network's arguments, and learns its outputs from trial runs. Not API. */
 @NullMarked
 package io.sparktensor.ml.internal;
 

@@ -20,12 +20,18 @@ final class InferResponse {
   /** About what a float takes as text. */
   private static final int JSON_VALUE_BYTES = 12;
 
-  /** What a length is taken for if no input shows it, as when a function tokenizes text. */
+  /**
+   * The length to assume for a ragged output if no input shows one, as when a function tokenizes
+   * text.
+   */
   private static final int USUAL_LENGTH = 512;
 
   private InferResponse() {}
 
-  /** Estimates the answer's size. An output that is not wanted is computed all the same. */
+  /**
+   * Estimates the answer's bytes for each row. Outputs that were not asked for count too, since
+   * they are computed.
+   */
   static long bytesPerRow(SavedModel model, InferRequest request) {
     boolean varies =
         model.outputs().stream().anyMatch(port -> port.shape().contains(TensorSpec.ANY));

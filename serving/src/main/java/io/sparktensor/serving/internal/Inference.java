@@ -26,7 +26,10 @@ import org.slf4j.LoggerFactory;
 final class Inference {
   private static final Logger LOG = LoggerFactory.getLogger(Inference.class);
 
-  /** A JSON body of small integers is several times its size as tensors, and is copied once. */
+  /**
+   * Requests may take this fraction of the heap, 1/16. A JSON body of small integers is several
+   * times its size as tensors, and is copied once.
+   */
   private static final int HEAP_SHARE = 16;
 
   private final SavedModel model;
@@ -34,7 +37,7 @@ final class Inference {
   private final RequestBatcher batcher;
   private final Metrics metrics;
   private final Semaphore requests;
-  private final MemoryLimiter budget;
+  private final MemoryLimiter memory;
   private final Set<CompletableFuture<Batch>> awaited = ConcurrentHashMap.newKeySet();
   private volatile boolean abandoned;
 
@@ -44,13 +47,13 @@ final class Inference {
     this.batcher = batcher;
     this.metrics = metrics;
     this.requests = new Semaphore(options.maxRequests());
-    this.budget =
+    this.memory =
         new MemoryLimiter(
             Math.max(options.maxBodyBytes(), Runtime.getRuntime().maxMemory() / HEAP_SHARE));
   }
 
   Reply answer(Request request) throws IOException {
-    MemoryLimiter.Claim claim = budget.new Claim();
+    MemoryLimiter.Claim claim = memory.new Claim();
     Request.addCompletionListener(request, failure -> claim.shrinkTo(0));
     Reply reply;
     try {
@@ -92,10 +95,13 @@ final class Inference {
     }
   }
 
-  /** A small request can ask for a huge answer. */
+  /**
+   * Estimates the answer's size, and refuses one that is too large, as even a small request's can
+   * be.
+   */
   private long answerBytes(InferRequest request) {
     long row = Math.max(1, InferResponse.bytesPerRow(model, request));
-    long most = Math.max(1, Math.min(budget.capacity, 1 << 30) / row);
+    long most = Math.max(1, Math.min(memory.capacity, 1 << 30) / row);
     if (request.rows().rows() > most) {
       throw new RequestException(
           HttpStatus.PAYLOAD_TOO_LARGE_413,
@@ -147,7 +153,10 @@ final class Inference {
     }
   }
 
-  /** The library's remedies are for a DataFrame's owner. Those of a user's own mapper are kept. */
+  /**
+   * Rewords an error for an HTTP client, who cannot follow a remedy about DataFrames. An error from
+   * a user's own mapper is left as it is.
+   */
   private static String forClient(TensorException refusal) {
     StackTraceElement[] trace = refusal.getStackTrace();
     return trace.length > 0 && !trace[0].getClassName().startsWith("io.sparktensor.")

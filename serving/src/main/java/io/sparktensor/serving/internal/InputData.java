@@ -18,7 +18,7 @@ import java.util.stream.IntStream;
 import org.eclipse.jetty.http.HttpStatus;
 import org.jspecify.annotations.Nullable;
 
-/** The bytes of one input, as a column. Nothing is allocated for more than the body holds. */
+/** Turns the data of one input into a column. It never allocates for more than the body holds. */
 final class InputData {
   /** One thread runs the model, and every other request waits while it works through these. */
   private static final int MAX_ROWS = 100_000;
@@ -54,7 +54,7 @@ final class InputData {
     return values(port, shape[0], values);
   }
 
-  /** Returns strings or files as so many rows: of one each, or of lists if the port has an axis. */
+  /** Splits strings or files into rows: one value each, or lists if the port has an axis. */
   static Column values(Port port, int rows, List<? extends @Nullable Object> flat) {
     int width = flat.size() / Math.max(1, rows);
     return Column.ofValues(
@@ -68,8 +68,8 @@ final class InputData {
   }
 
   /**
-   * Takes a body with no JSON. As in Triton, it is one row if it is {@code BYTES}, with no length
-   * before it, or if a row has an axis that varies. Else its size tells the rows.
+   * Reads a body with no JSON. As in Triton, it is one row if the input is {@code BYTES} or has an
+   * axis that varies. Otherwise its size gives the number of rows.
    */
   static Column fromRaw(Port port, byte[] body) {
     if (port.spec().isEmpty()) {

@@ -98,7 +98,7 @@ final class JsonData {
     return dtype;
   }
 
-  /** Visits each value but the missing ones, and returns which rows are not those. */
+  /** Visits each value that is not null, and returns which rows are not null. */
   private boolean[] walk(Values values) throws IOException {
     // The elements in a list at each depth. The last is for rows of one value, sent as [rows, 1].
     long[] sizes = new long[shape.length + 1];

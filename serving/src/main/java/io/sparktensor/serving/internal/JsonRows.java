@@ -21,8 +21,8 @@ final class JsonRows {
   private JsonRows() {}
 
   /**
-   * Returns null if the data is not of that kind. In {@code shape}, the length is -1 or the
-   * longest.
+   * Returns null if the data is flat or its rows have one length. {@code shape[1]} is -1 or the
+   * longest row's length.
    */
   @SuppressWarnings("deprecation") // As in RequestJson.
   static @Nullable Column read(Port port, int[] shape, byte[] body, int start, int end)

@@ -2,9 +2,11 @@ package io.sparktensor.serving.internal;
 
 import org.eclipse.jetty.http.HttpStatus;
 
-/** The bytes that the bodies and answers of all requests may take together. */
+/** Limits the bytes that the bodies and answers of all requests take together. */
 final class MemoryLimiter {
-  /** Each request has these without asking, so that large ones never lock small ones out. */
+  /**
+   * These bytes of each request are not counted, so that large requests never lock small ones out.
+   */
   private static final int FREE_BYTES = 64 << 10;
 
   final long capacity;
@@ -20,11 +22,14 @@ final class MemoryLimiter {
         "The requests under way take all the memory that they may. Try again later.");
   }
 
-  /** What one request holds. */
+  /** The bytes that one request holds. */
   final class Claim {
     private long held;
 
-    /** Holds this much in all, or nothing if it is refused. A request that is alone never is. */
+    /**
+     * Raises the claim to {@code bytes}. If there is no room, releases it and returns false. A
+     * request that is alone always gets room.
+     */
     boolean growTo(long bytes) {
       synchronized (MemoryLimiter.this) {
         long wanted = Math.max(0, bytes - FREE_BYTES);

@@ -63,7 +63,7 @@ public final class RequestBody {
     }
   }
 
-  /** Returns null if there is no room for it. */
+  /** Reads the body, or returns null if the memory limit has no room for it. */
   private byte @Nullable [] keep(long most, MemoryLimiter.Claim claim) throws IOException {
     byte[] bytes = new byte[(int) Math.min(most, FIRST_BYTES)];
     while (size < most) {

@@ -2,7 +2,7 @@ package io.sparktensor.serving.internal;
 
 import org.eclipse.jetty.http.HttpStatus;
 
-/** Why a request gets no result, in words for an HTTP client. */
+/** An HTTP error status, with a message for the client. */
 final class RequestException extends RuntimeException {
   private static final int QUOTED = 120;
 

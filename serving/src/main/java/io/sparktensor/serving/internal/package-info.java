@@ -1,4 +1,4 @@
-/** The server's insides. */
+/** The server's routes, request parsing and limits. Not API. */
 @NullMarked
 package io.sparktensor.serving.internal;
 

@@ -24,18 +24,22 @@ public final class BatchMapper extends TensorTransformer {
           "functionClass",
           "the function, as a public class with a constructor of no arguments");
 
+  /** Creates a stage with a random uid. */
   public BatchMapper() {
     this(Stages.uid(BatchMapper.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public BatchMapper(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<BatchMapper> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setFunctionClass} sets. */
   public Param<String> functionClass() {
     return functionClass;
   }
@@ -48,6 +52,7 @@ public final class BatchMapper extends TensorTransformer {
 
   private @Nullable TensorFunction<Batch, Batch> function;
 
+  /** Sets the function, as a lambda or an object. Such a mapper cannot be saved or served. */
   public BatchMapper setFunction(TensorFunction<Batch, Batch> value) {
     function = value;
     clear(functionClass);

@@ -16,7 +16,7 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
-/** A preprocessor that fits each of some columns by itself, all in one pass. */
+/** A stage that fits each of its input columns separately, all in one pass. */
 public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends TensorEstimator {
   private final StringArrayParam inputCols =
       new StringArrayParam(this, "inputCols", "the columns to read");
@@ -27,14 +27,17 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     super(uid);
   }
 
+  /** Returns the param that {@link #setInputCols} sets. */
   public StringArrayParam inputCols() {
     return inputCols;
   }
 
+  /** Returns the param that {@link #setOutputCols} sets. */
   public StringArrayParam outputCols() {
     return outputCols;
   }
 
+  /** Sets the columns to read. One may be a struct's field, such as {@code user.age}. */
   @SuppressWarnings("unchecked")
   public S setInputCols(String... names) {
     return (S) set(inputCols, names);
@@ -46,19 +49,19 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     return (S) set(outputCols, names);
   }
 
-  abstract List<PreprocessingStep> learn(
+  abstract List<PreprocessingStep> fitSteps(
       Dataset<Row> data, List<String> inputs, List<String> outputs);
 
-  /** Returns what is known of a result before fitting. */
-  abstract ColumnType draft(StructField input, String output);
+  /** Returns what is known of a result's type before fitting. */
+  abstract ColumnType resultType(StructField input, String output);
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> table) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> table) {
     Dataset<Row> data = StructFields.added(table, inputs());
     List<String> columns = List.of(data.columns());
     UnaryOperator<List<String>> spelled =
         names -> names.stream().map(name -> Schemas.spelled(name, columns)).toList();
-    return learn(data, spelled.apply(inputs()), spelled.apply(outputs()));
+    return fitSteps(data, spelled.apply(inputs()), spelled.apply(outputs()));
   }
 
   @Override
@@ -67,7 +70,8 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     for (int i = 0; i < inputs().size(); i++) {
       // One that is not there may come from a function earlier in the pipeline.
       if (List.of(input.fieldNames()).contains(inputs().get(i))) {
-        schema = StepSchemas.with(schema, draft(input.apply(inputs().get(i)), outputs().get(i)));
+        schema =
+            StepSchemas.with(schema, resultType(input.apply(inputs().get(i)), outputs().get(i)));
       }
     }
     return schema;

@@ -47,18 +47,22 @@ public final class Concatenator extends TensorEstimator {
   private final Param<String> dtype =
       new Param<>(this, "dtype", "the result's dtype; float32 by default");
 
+  /** Creates a stage with a random uid. */
   public Concatenator() {
     this(Stages.uid(Concatenator.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public Concatenator(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<Concatenator> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setInclude} sets. */
   public StringArrayParam include() {
     return include;
   }
@@ -69,6 +73,7 @@ public final class Concatenator extends TensorEstimator {
     return this;
   }
 
+  /** Returns the param that {@link #setExclude} sets. */
   public StringArrayParam exclude() {
     return exclude;
   }
@@ -79,6 +84,7 @@ public final class Concatenator extends TensorEstimator {
     return this;
   }
 
+  /** Returns the param that {@link #setOutputCol} sets. */
   public Param<String> outputCol() {
     return outputCol;
   }
@@ -89,18 +95,22 @@ public final class Concatenator extends TensorEstimator {
     return this;
   }
 
+  /** Returns the param that {@link #setDtype} sets. */
   public Param<String> dtype() {
     return dtype;
   }
 
-  /** Sets the result's dtype; float32 by default. */
+  /**
+   * Sets the result's dtype. By default it is float32, and fitting then refuses an integer column
+   * with values beyond 2^24, which float32 would round.
+   */
   public Concatenator setDtype(DType value) {
     set(dtype, value.toString());
     return this;
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> table) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> table) {
     Dataset<Row> data =
         StructFields.added(table, List.of(Stages.value(this, include, new String[0])));
     UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();
@@ -141,7 +151,7 @@ public final class Concatenator extends TensorEstimator {
     }
     Column[] largest =
         integers.stream()
-            .map(name -> functions.col("`" + name.replace("`", "``") + "`"))
+            .map(Schemas::ref)
             .map(
                 column ->
                     functions.max(

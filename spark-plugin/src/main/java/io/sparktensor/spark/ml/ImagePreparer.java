@@ -6,8 +6,8 @@ import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.image.ImageProgram;
+import io.sparktensor.internal.preprocess.ImageParams;
 import io.sparktensor.internal.preprocess.Json;
-import io.sparktensor.internal.preprocess.PrepareImage;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.RunImageSteps;
 import io.sparktensor.ml.ModelInternals;
@@ -22,9 +22,10 @@ import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 
 /**
- * Turns image files, or uint8 tensors of {@code [height, width, channels]}, into tensors. It runs a
- * loader's {@link ImageSteps}, without the random ones. Or by its other params it resizes, crops
- * the centre, divides by 255 and normalizes, to float32 of {@code [channels, height, width]}.
+ * Turns image files, or uint8 tensors of {@code [height, width, channels]}, into a network's input.
+ * Either give it a loader's {@link ImageSteps}, which it runs without the random ones, or set the
+ * other params. Those resize, crop the centre, divide by 255 and normalize, to float32 of {@code
+ * [channels, height, width]}.
  */
 public final class ImagePreparer extends TensorTransformer {
   private final Param<String> inputCol = new Param<>(this, "inputCol", "the column to read");
@@ -49,18 +50,22 @@ public final class ImagePreparer extends TensorTransformer {
   private final Param<String> steps =
       new Param<>(this, "steps", "image steps as they are stored, in place of the other params");
 
+  /** Creates a stage with a random uid. */
   public ImagePreparer() {
     this(Stages.uid(ImagePreparer.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public ImagePreparer(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<ImagePreparer> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setInputCol} sets. */
   public Param<String> inputCol() {
     return inputCol;
   }
@@ -71,6 +76,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setOutputCol} sets. */
   public Param<String> outputCol() {
     return outputCol;
   }
@@ -81,16 +87,18 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setResize} sets. */
   public IntArrayParam resize() {
     return resize;
   }
 
-  /** Sets the shorter side, or the height and width. */
+  /** Sets the size to resize to, in pixels: the shorter side, or the height and width. */
   public ImagePreparer setResize(int... value) {
     set(resize, value);
     return this;
   }
 
+  /** Returns the param that {@link #setMethod} sets. */
   public Param<String> method() {
     return method;
   }
@@ -101,6 +109,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setCrop} sets. */
   public IntArrayParam crop() {
     return crop;
   }
@@ -111,6 +120,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setMean} sets. */
   public DoubleArrayParam mean() {
     return mean;
   }
@@ -121,6 +131,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setStd} sets. */
   public DoubleArrayParam std() {
     return std;
   }
@@ -131,6 +142,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setUpright} sets. */
   public BooleanParam upright() {
     return upright;
   }
@@ -141,6 +153,7 @@ public final class ImagePreparer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setSteps} sets. */
   public Param<String> steps() {
     return steps;
   }
@@ -176,8 +189,7 @@ public final class ImagePreparer extends TensorTransformer {
   private PreprocessingStep byParams(String input, String output) {
     double[] shift = Stages.value(this, mean, new double[3]);
     double[] ones = Arrays.stream(shift).map(each -> 1).toArray();
-    PrepareImage step =
-        new PrepareImage(
+    return new ImageParams(
             input,
             output,
             Arrays.stream(Stages.value(this, resize, new int[0])).boxed().toList(),
@@ -185,7 +197,7 @@ public final class ImagePreparer extends TensorTransformer {
                 "The method", Stages.value(this, method, "bilinear"), Interpolation.class),
             Arrays.stream(Stages.value(this, crop, new int[0])).boxed().toList(),
             Arrays.stream(shift).boxed().toList(),
-            Arrays.stream(Stages.value(this, std, ones)).boxed().toList());
-    return Stages.value(this, upright, true).equals(true) ? step : step.asSteps(false);
+            Arrays.stream(Stages.value(this, std, ones)).boxed().toList())
+        .toStep((Boolean) Stages.value(this, upright, true));
   }
 }

@@ -32,7 +32,7 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
   private final Param<String> steps;
   private @Nullable Preprocessor preprocessor;
 
-  /** For {@link #read}. */
+  /** Creates an empty model with this uid, for Spark to load a saved one into. */
   public PreprocessorModel(String uid) {
     this.uid = uid;
     this.steps = new Param<>(this, "steps", "the fitted steps, as they are stored");
@@ -43,6 +43,7 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
     this.preprocessor = preprocessor;
   }
 
+  /** Wraps a preprocessor as a Spark ML stage. */
   public static PreprocessorModel of(Preprocessor preprocessor) {
     return new PreprocessorModel(Stages.uid(PreprocessorModel.class), preprocessor);
   }
@@ -70,11 +71,12 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
     return of(all);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<PreprocessorModel> read() {
     return new StepFiles.Reader<>();
   }
 
-  /** Returns its form with no Spark in it. */
+  /** Returns the fitted steps in a form that runs without Spark. */
   public Preprocessor preprocessor() {
     if (preprocessor == null) {
       preprocessor = Preprocessor.parse(Stages.required(this, steps));
@@ -82,9 +84,12 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
     return preprocessor;
   }
 
-  /** Returns the categories that an encoder's output stands for, as text, by their numbers. */
+  /**
+   * Returns the categories of the encoder that writes the column {@code output}, as text. A
+   * category's position in the list is its number.
+   */
   public List<String> categories(String output) {
-    if (!(coding(output) instanceof Encode encoder)) {
+    if (!(encoderOf(output) instanceof Encode encoder)) {
       throw new TensorException(
           "Column \"%s\" is hashed, so its categories are unknown. Ask for its cardinality."
               .formatted(output));
@@ -92,27 +97,31 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
     return encoder.categories();
   }
 
-  /** Returns the rows that an embedding needs for an encoder's output; one-hot, its length. */
+  /**
+   * Returns how many ids the encoder of the column {@code output} can give, which is the rows that
+   * an embedding needs. For a one-hot encoder, returns the length of its tensors.
+   */
   public int cardinality(String output) {
-    return coding(output).cardinality();
+    return encoderOf(output).cardinality();
   }
 
-  private CategoryEncoder coding(String output) {
-    Map<String, CategoryEncoder> codings = new LinkedHashMap<>();
+  private CategoryEncoder encoderOf(String output) {
+    Map<String, CategoryEncoder> encoders = new LinkedHashMap<>();
     for (PreprocessingStep step : ModelInternals.steps(preprocessor())) {
-      CategoryEncoder coding = CategoryEncoder.in(step);
-      if (coding != null) {
-        codings.put(coding.output(), coding);
+      CategoryEncoder encoder = CategoryEncoder.in(step);
+      if (encoder != null) {
+        encoders.put(encoder.output(), encoder);
       }
     }
-    CategoryEncoder found = codings.get(output);
+    CategoryEncoder found = encoders.get(output);
     if (found == null) {
       throw new TensorException(
-          "No encoder writes \"%s\". Use one of %s.".formatted(output, codings.keySet()));
+          "No encoder writes \"%s\". Use one of %s.".formatted(output, encoders.keySet()));
     }
     return found;
   }
 
+  /** Returns the param that holds the fitted steps as JSON in a saved model. */
   public Param<String> steps() {
     return steps;
   }

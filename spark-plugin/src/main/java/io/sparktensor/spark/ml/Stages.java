@@ -14,7 +14,6 @@ import io.sparktensor.internal.preprocess.ColumnStatistics;
 import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.Frequencies;
 import io.sparktensor.internal.preprocess.NumericColumn;
-import io.sparktensor.internal.preprocess.PrepareImage;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.RunImageSteps;
 import io.sparktensor.internal.tensor.Shapes;
@@ -81,11 +80,11 @@ final class Stages {
                 .distinct()
                 .map(Schemas::ref)
                 .toArray(org.apache.spark.sql.Column[]::new));
-    List<T> tallies =
+    List<T> statistics =
         new BatchMapping(read, BATCH_ROWS, BATCH_BYTES, null)
             .tally(inputs.stream().map(empty).toList());
     return IntStream.range(0, inputs.size())
-        .mapToObj(i -> result.apply(tallies.get(i), outputs.get(i)))
+        .mapToObj(i -> result.apply(statistics.get(i), outputs.get(i)))
         .toList();
   }
 
@@ -110,38 +109,35 @@ final class Stages {
   }
 
   /**
-   * Steps run together, in one pass. A function's columns are unknown, so it needs a sample run.
+   * Runs all steps in one pass. With a user's function, the result's schema comes from a sample
+   * run.
    */
   static Dataset<Row> transform(Dataset<Row> given, Preprocessor preprocessor) {
     Dataset<Row> wider = StructFields.added(given, StepSchemas.reads(preprocessor));
     Set<String> onlyRead = new HashSet<>(List.of(wider.columns()));
     List.of(given.columns()).forEach(onlyRead::remove);
-    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
-      if (step instanceof PreprocessingStep.Declared declared) {
-        onlyRead.remove(declared.output());
-      }
-    }
-    Dataset<Row> result = applied(asRead(wider, preprocessor), preprocessor);
+    StepSchemas.declared(preprocessor).forEach(step -> onlyRead.remove(step.output()));
+    Dataset<Row> result = runSteps(withStepSpelling(wider, preprocessor), preprocessor);
     return onlyRead.isEmpty() ? result : result.drop(onlyRead.toArray(String[]::new));
   }
 
-  /** Returns the count of a column's categories, or of those in its arrays. */
+  /** Returns an empty counter of a column's categories, or of those in its arrays. */
   static Frequencies frequencies(Dataset<Row> data, String name) {
     return new Frequencies(name, StepSchemas.holdsArrays(Schemas.field(data.schema(), name)));
   }
 
-  /** Returns the ids that an encoder makes of a column. */
+  /** Returns the type of the ids that an encoder makes of a column. */
   static ColumnType ids(StructField input, String output) {
     return StepSchemas.holdsArrays(input)
         ? ColumnType.tensor(output, TensorSpec.ragged(DType.INT64, TensorSpec.ANY))
         : new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
   }
 
-  private static Dataset<Row> applied(Dataset<Row> data, Preprocessor preprocessor) {
+  private static Dataset<Row> runSteps(Dataset<Row> data, Preprocessor preprocessor) {
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
-    TensorFunction<Batch, Batch> naming =
+    TensorFunction<Batch, Batch> run =
         batch -> {
           try {
             return preprocessor.apply(batch);
@@ -151,56 +147,48 @@ final class Stages {
         };
     for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
       if (!(step instanceof PreprocessingStep.Declared declared)) {
-        return marked(mapper.mapBatches(naming), preprocessor);
+        return marked(mapper.mapBatches(run), preprocessor);
       }
       schema = StepSchemas.after(schema, declared);
     }
-    return mapper.schema(schema).mapBatches(naming);
+    return mapper.schema(schema).mapBatches(run);
   }
 
   /** Renames the columns that a step names in another case, as {@code withColumn} would. */
-  private static Dataset<Row> asRead(Dataset<Row> data, Preprocessor preprocessor) {
+  private static Dataset<Row> withStepSpelling(Dataset<Row> data, Preprocessor preprocessor) {
     List<String> columns = List.of(data.columns());
     Map<String, String> renamed = new HashMap<>();
-    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
-      if (step instanceof PreprocessingStep.Declared declared) {
-        declared.reads().forEach(name -> renamed.putIfAbsent(Schemas.spelled(name, columns), name));
-      }
-    }
+    StepSchemas.reads(preprocessor)
+        .forEach(name -> renamed.putIfAbsent(Schemas.spelled(name, columns), name));
     List<String> names = columns.stream().map(name -> renamed.getOrDefault(name, name)).toList();
     return names.equals(columns) ? data : data.toDF(names.toArray(String[]::new));
   }
 
+  /** Records the steps in the metadata of the columns that they wrote. See {@link AppliedSteps}. */
   private static Dataset<Row> marked(Dataset<Row> result, Preprocessor preprocessor) {
     Dataset<Row> marked = result;
-    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
+    for (PreprocessingStep.Declared step : StepSchemas.declared(preprocessor)) {
       StructType schema = marked.schema();
-      if (step instanceof PreprocessingStep.Declared declared
-          && schema.getFieldIndex(declared.output()).isDefined()) {
-        String name = declared.output();
-        marked =
-            marked.withColumn(
-                name,
-                Schemas.ref(name)
-                    .as(name, AppliedSteps.mark(schema.apply(name), declared, schema).metadata()));
+      String name = step.output();
+      if (schema.getFieldIndex(name).isDefined()) {
+        StructField field = AppliedSteps.mark(schema.apply(name), step, schema);
+        marked = marked.withColumn(name, Schemas.ref(name).as(name, field.metadata()));
       }
     }
     return marked;
   }
 
-  /** Images and one-hot rows come out far larger than they go in. */
+  /**
+   * Bounds a batch by its results, since images and one-hot rows come out far larger than they go
+   * in.
+   */
   private static int rowsPerBatch(Preprocessor preprocessor) {
     long bytes = 1;
-    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
-      if (step instanceof PrepareImage
-          || step instanceof RunImageSteps
+    for (PreprocessingStep.Declared step : StepSchemas.declared(preprocessor)) {
+      if (step instanceof RunImageSteps
           || (CategoryEncoder.in(step) instanceof Encode encoder && encoder.oneHot())) {
-        ColumnType any = ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED));
-        bytes +=
-            (long) Float.BYTES
-                * Shapes.size(
-                    DType.BOOL,
-                    ((PreprocessingStep.Declared) step).result(any).spec().shape().orElseThrow());
+        ColumnType result = step.result(ColumnType.tensor("", TensorSpec.of(TensorKind.FIXED)));
+        bytes += (long) Float.BYTES * Shapes.size(DType.BOOL, result.spec().shape().orElseThrow());
       }
     }
     return (int) Math.max(1, Math.min(BATCH_ROWS, BATCH_BYTES / bytes));

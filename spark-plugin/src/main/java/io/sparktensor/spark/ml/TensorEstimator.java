@@ -18,7 +18,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
     this.uid = uid;
   }
 
-  abstract List<PreprocessingStep> learn(Dataset<Row> data);
+  abstract List<PreprocessingStep> fitSteps(Dataset<Row> data);
 
   @Override
   public String uid() {
@@ -27,7 +27,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
 
   @Override
   public PreprocessorModel fit(Dataset<?> data) {
-    return new PreprocessorModel(uid, ModelInternals.preprocessor(learn(data.toDF())))
+    return new PreprocessorModel(uid, ModelInternals.preprocessor(fitSteps(data.toDF())))
         .setParent(this);
   }
 

@@ -16,7 +16,10 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 
-/** Turns any number of categories into ids below a bound. Fitting reads only the schema. */
+/**
+ * Turns any number of categories into ids: the CRC-32 of a value's text in UTF-8, modulo the number
+ * of buckets. An array gives ragged ids. Fitting reads only the schema.
+ */
 public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEncoder> {
   private final IntParam buckets = new IntParam(this, "buckets", "how many ids there are");
   private final BooleanParam keepUnknown =
@@ -25,27 +28,33 @@ public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEnc
           "keepUnknown",
           "whether a null gives the number of buckets; by default it is an error");
 
+  /** Creates a stage with a random uid. */
   public TensorHashingEncoder() {
     this(Stages.uid(TensorHashingEncoder.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorHashingEncoder(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorHashingEncoder> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setBuckets} sets. */
   public IntParam buckets() {
     return buckets;
   }
 
+  /** Sets how many ids there are. It has no default. */
   public TensorHashingEncoder setBuckets(int value) {
     set(buckets, value);
     return this;
   }
 
+  /** Returns the param that {@link #setKeepUnknown} sets. */
   public BooleanParam keepUnknown() {
     return keepUnknown;
   }
@@ -57,7 +66,7 @@ public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEnc
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     int count = (Integer) Stages.required(this, buckets);
     boolean keeps = (Boolean) Stages.value(this, keepUnknown, false);
     List<PreprocessingStep> steps = new ArrayList<>();
@@ -70,7 +79,7 @@ public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEnc
   }
 
   @Override
-  ColumnType draft(StructField input, String output) {
+  ColumnType resultType(StructField input, String output) {
     return Stages.ids(input, output);
   }
 }

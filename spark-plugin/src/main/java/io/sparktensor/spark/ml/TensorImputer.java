@@ -36,31 +36,36 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
           "what replaces them: mean (the default, for each element; integers become float64), most_frequent (of strings or integers) or constant");
   private final Param<String> fillValue = new Param<>(this, "fillValue", "the constant, as text");
 
+  /** Creates a stage with a random uid. */
   public TensorImputer() {
     this(Stages.uid(TensorImputer.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorImputer(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorImputer> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setStrategy} sets. */
   public Param<String> strategy() {
     return strategy;
   }
 
   /**
-   * Sets what replaces them: mean (the default, for each element; integers become float64),
-   * most_frequent (of strings or integers) or constant.
+   * Sets what replaces a null or a NaN: {@code mean} (the default, for each element; integers
+   * become float64), {@code most_frequent} (of strings or integers) or {@code constant}.
    */
   public TensorImputer setStrategy(String value) {
     set(strategy, value);
     return this;
   }
 
+  /** Returns the param that {@link #setFillValue} sets. */
   public Param<String> fillValue() {
     return fillValue;
   }
@@ -78,7 +83,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     if (chosen() == Strategy.MEAN) {
       return Stages.fit(data, inputs, outputs, name -> new Moments(name, null), Moments::imputing);
     }
@@ -97,15 +102,11 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   @Override
-  ColumnType draft(StructField field, String output) {
+  ColumnType resultType(StructField field, String output) {
     ColumnType input = Schemas.column(field);
     ColumnType result =
         new Impute(
-                input.name(),
-                output,
-                new StatisticLayout(null, List.of()),
-                List.of(),
-                chosen() == Strategy.MEAN)
+                input.name(), output, StatisticLayout.SCALAR, List.of(), chosen() == Strategy.MEAN)
             .result(input);
     return result.isTensor() ? ColumnType.tensor(output, TensorSpec.of(TensorKind.FIXED)) : result;
   }
@@ -125,7 +126,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
       Dataset<Row> data, String input, String output, String fill) {
     DataType type = Schemas.field(data.schema(), input).dataType();
     if (type.equals(DataTypes.StringType)) {
-      return new Impute(input, output, new StatisticLayout(null, List.of()), List.of(fill), false);
+      return new Impute(input, output, StatisticLayout.SCALAR, List.of(fill), false);
     }
     String number =
         type.equals(DataTypes.BooleanType)

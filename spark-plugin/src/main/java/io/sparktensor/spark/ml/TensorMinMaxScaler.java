@@ -12,10 +12,12 @@ public final class TensorMinMaxScaler extends TensorScaler<TensorMinMaxScaler> {
     this(Stages.uid(TensorMinMaxScaler.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorMinMaxScaler(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorMinMaxScaler> read() {
     return new DefaultParamsReader<>();
   }

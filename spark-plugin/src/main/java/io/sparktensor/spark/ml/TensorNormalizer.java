@@ -25,18 +25,22 @@ public final class TensorNormalizer extends TensorTransformer {
   private final Param<String> dtype =
       new Param<>(this, "dtype", "the result's dtype; float32 by default");
 
+  /** Creates a stage with a random uid. */
   public TensorNormalizer() {
     this(Stages.uid(TensorNormalizer.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorNormalizer(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorNormalizer> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setInputCol} sets. */
   public Param<String> inputCol() {
     return inputCol;
   }
@@ -47,6 +51,7 @@ public final class TensorNormalizer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setOutputCol} sets. */
   public Param<String> outputCol() {
     return outputCol;
   }
@@ -57,26 +62,29 @@ public final class TensorNormalizer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setMean} sets. */
   public DoubleArrayParam mean() {
     return mean;
   }
 
-  /** Sets what is subtracted. */
+  /** Sets the mean to subtract: one value, or one for each channel. */
   public TensorNormalizer setMean(double... value) {
     set(mean, value);
     return this;
   }
 
+  /** Returns the param that {@link #setStd} sets. */
   public DoubleArrayParam std() {
     return std;
   }
 
-  /** Sets what divides. */
+  /** Sets the deviation to divide by, with as many values as the mean. */
   public TensorNormalizer setStd(double... value) {
     set(std, value);
     return this;
   }
 
+  /** Returns the param that {@link #setAxis} sets. */
   public IntParam axis() {
     return axis;
   }
@@ -87,6 +95,7 @@ public final class TensorNormalizer extends TensorTransformer {
     return this;
   }
 
+  /** Returns the param that {@link #setDtype} sets. */
   public Param<String> dtype() {
     return dtype;
   }
@@ -103,7 +112,7 @@ public final class TensorNormalizer extends TensorTransformer {
     List<Double> shift = Arrays.stream(Stages.required(this, mean)).boxed().toList();
     StatisticLayout layout =
         shift.size() == 1
-            ? new StatisticLayout(null, List.of())
+            ? StatisticLayout.SCALAR
             : new StatisticLayout((Integer) Stages.value(this, axis, -1), List.of(shift.size()));
     return ModelInternals.preprocessor(
         List.of(

@@ -14,8 +14,9 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 
 /**
- * Turns strings, integers or booleans into float32 tensors with a 1 for their category, in
- * ascending order.
+ * Turns strings, integers, decimals or booleans into float32 tensors with a 1 for their category.
+ * An array gets a 1 for each of its elements. Up to 1,000,000 categories are numbered in ascending
+ * order.
  */
 public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncoder> {
   private final BooleanParam keepUnknown =
@@ -24,18 +25,22 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
           "keepUnknown",
           "whether a null or a value that was not fitted gives all zeros; by default it is an error");
 
+  /** Creates a stage with a random uid. */
   public TensorOneHotEncoder() {
     this(Stages.uid(TensorOneHotEncoder.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorOneHotEncoder(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorOneHotEncoder> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setKeepUnknown} sets. */
   public BooleanParam keepUnknown() {
     return keepUnknown;
   }
@@ -49,7 +54,7 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
@@ -60,7 +65,7 @@ public final class TensorOneHotEncoder extends ColumnEstimator<TensorOneHotEncod
   }
 
   @Override
-  ColumnType draft(StructField input, String output) {
+  ColumnType resultType(StructField input, String output) {
     return ColumnType.tensor(output, TensorSpec.of(TensorKind.FIXED).withDType(DType.FLOAT32));
   }
 }

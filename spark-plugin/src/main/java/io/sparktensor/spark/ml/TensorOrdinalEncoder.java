@@ -10,7 +10,10 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 
-/** Turns strings, integers or booleans into the number of their category, in ascending order. */
+/**
+ * Turns strings, integers, decimals or booleans into the int64 number of their category. An array
+ * gives ragged ids. Up to 1,000,000 categories are numbered in ascending order.
+ */
 public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEncoder> {
   private final BooleanParam keepUnknown =
       new BooleanParam(
@@ -18,18 +21,22 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
           "keepUnknown",
           "whether a null or a value that was not fitted gives the number of categories; by default it is an error");
 
+  /** Creates a stage with a random uid. */
   public TensorOrdinalEncoder() {
     this(Stages.uid(TensorOrdinalEncoder.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorOrdinalEncoder(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorOrdinalEncoder> read() {
     return new DefaultParamsReader<>();
   }
 
+  /** Returns the param that {@link #setKeepUnknown} sets. */
   public BooleanParam keepUnknown() {
     return keepUnknown;
   }
@@ -44,7 +51,7 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
@@ -55,7 +62,7 @@ public final class TensorOrdinalEncoder extends ColumnEstimator<TensorOrdinalEnc
   }
 
   @Override
-  ColumnType draft(StructField input, String output) {
+  ColumnType resultType(StructField input, String output) {
     return Stages.ids(input, output);
   }
 }

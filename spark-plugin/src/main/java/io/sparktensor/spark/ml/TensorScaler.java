@@ -13,7 +13,10 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.StructField;
 
-/** Shifts and scales each element or channel by its statistics, which it fits in one pass. */
+/**
+ * Shifts and scales each element or channel by its statistics. It fits those in one pass, which
+ * ignores nulls and NaNs. A constant becomes 0.
+ */
 public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEstimator<S> {
   private final IntParam axis =
       new IntParam(
@@ -29,6 +32,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
 
   abstract PreprocessingStep scaling(Moments moments, String output, DType result);
 
+  /** Returns the param that {@link #setAxis} sets. */
   public IntParam axis() {
     return axis;
   }
@@ -42,6 +46,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
     return (S) set(axis, value);
   }
 
+  /** Returns the param that {@link #setDtype} sets. */
   public Param<String> dtype() {
     return dtype;
   }
@@ -53,7 +58,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   }
 
   @Override
-  List<PreprocessingStep> learn(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
@@ -63,7 +68,7 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   }
 
   @Override
-  ColumnType draft(StructField field, String output) {
+  ColumnType resultType(StructField field, String output) {
     ColumnType input = StepSchemas.asNumbers(field);
     return NumericColumn.like(input, output, input.spec().withDType(result()));
   }

@@ -12,10 +12,12 @@ public final class TensorStandardScaler extends TensorScaler<TensorStandardScale
     this(Stages.uid(TensorStandardScaler.class));
   }
 
+  /** Creates a stage with this uid, as Spark does to load or copy one. */
   public TensorStandardScaler(String uid) {
     super(uid);
   }
 
+  /** Returns the reader that loads a saved stage. */
   public static MLReader<TensorStandardScaler> read() {
     return new DefaultParamsReader<>();
   }

@@ -17,7 +17,7 @@ public abstract class TensorTransformer extends Transformer implements DefaultPa
     this.uid = uid;
   }
 
-  /** Returns its form with no Spark in it. */
+  /** Returns this stage's steps in a form that runs without Spark. */
   public abstract Preprocessor preprocessor();
 
   @Override

@@ -33,7 +33,7 @@ import java.util.Map;
 import java.util.OptionalInt;
 import java.util.function.Supplier;
 
-/** Weights in their DJL engine. */
+/** A network that is loaded in its DJL engine. */
 public final class Network implements AutoCloseable {
   private final Model model;
 
@@ -72,7 +72,7 @@ public final class Network implements AutoCloseable {
     }
   }
 
-  /** By a path, since DJL reads a stream into memory whole before the runtime sees it. */
+  /** Loads from a temporary file, since DJL would first read a whole stream into memory. */
   private void loadFile(Weights weights, OptionalInt gpu, int threads)
       throws IOException, MalformedModelException {
     // Alone in its folder, because ONNX may name files beside it.
@@ -92,12 +92,12 @@ public final class Network implements AutoCloseable {
     }
   }
 
-  /** Copies the arguments onto the device, and returns the run, which frees them. */
-  public Supplier<List<TensorView>> ready(List<TensorView> given, BatchArena scope) {
+  /** Copies the arguments onto the device. The result runs the network once, and frees them. */
+  public Supplier<List<TensorView>> prepare(List<TensorView> given, BatchArena arena) {
     NDManager manager = model.getNDManager().newSubManager();
     NDList arguments = new NDList();
     try {
-      given.forEach(each -> arguments.add(upload(manager, scope, each)));
+      given.forEach(each -> arguments.add(upload(manager, arena, each)));
     } catch (RuntimeException | Error e) {
       manager.close();
       throw e;
@@ -111,14 +111,14 @@ public final class Network implements AutoCloseable {
     };
   }
 
-  /** Runs a draft's trials on the CPU, and returns the model. */
-  public static SavedModel tried(ModelTracer draft, Weights weights, List<String> outputs) {
-    requireTypes(draft.model());
+  /** Runs the tracer's trials on the CPU, and returns the finished model. */
+  public static SavedModel traceOutputs(ModelTracer tracer, Weights weights, List<String> outputs) {
+    requireTypes(tracer.model());
     List<List<TensorView>> results = new ArrayList<>();
     try (Network network = new Network(weights, OptionalInt.empty(), 0)) {
-      for (List<TensorView> arguments : draft.arguments()) {
+      for (List<TensorView> arguments : tracer.arguments()) {
         try {
-          results.add(network.ready(arguments, BatchArena.HEAP).get());
+          results.add(network.prepare(arguments, BatchArena.HEAP).get());
         } catch (EngineException | IllegalArgumentException e) {
           throw new TensorException(
               "The network fails on %s: %s. Give the features that it takes, in its order; a padded length must be free in it, or fixed in the padding."
@@ -127,20 +127,20 @@ public final class Network implements AutoCloseable {
         }
       }
     }
-    return draft.finish(weights, outputs, results);
+    return tracer.finish(weights, outputs, results);
   }
 
   static void requireTypes(SavedModel model) {
     model.features().forEach(each -> DjlTypes.require(each.name(), DType.parse(each.dtype())));
   }
 
-  /** From the batch's staging memory if it has any, with no further copy on the host. */
-  private static NDArray upload(NDManager manager, BatchArena scope, TensorView view) {
-    if (scope == BatchArena.HEAP || view.size() == 0) {
+  /** Copies a tensor to the device, straight from the batch's staging memory if it has any. */
+  private static NDArray upload(NDManager manager, BatchArena arena, TensorView view) {
+    if (arena == BatchArena.HEAP || view.size() == 0) {
       return DjlArrays.copy(view, manager);
     }
     return manager.create(
-        scope.adopt(view, view.dtype()).bytes(),
+        arena.adopt(view, view.dtype()).bytes(),
         new Shape(Arrays.stream(view.shape()).asLongStream().toArray()),
         DjlTypes.toDjl(view.dtype()));
   }

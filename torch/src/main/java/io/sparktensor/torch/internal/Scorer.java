@@ -33,7 +33,7 @@ import org.jspecify.annotations.Nullable;
  * A saved model on a device: its preprocessing and its network. Several threads may use it at once.
  */
 public final class Scorer implements AutoCloseable {
-  /** The most that one run's one-hot rows take: with a million categories, each is 4 MB. */
+  /** Bounds the one-hot rows of one run. With a million categories, each row takes 4 MB. */
   private static final int ONE_HOT_BYTES = 32 << 20;
 
   private final SavedModel saved;
@@ -43,7 +43,7 @@ public final class Scorer implements AutoCloseable {
   private final Network network;
   private final int maxRows;
 
-  /** With no settings for Python, it refuses a model with code. */
+  /** If {@code trusted} is null, a model with Python functions is refused. */
   public Scorer(SavedModel saved, @Nullable PythonSettings trusted, String device, int threads) {
     List<PreprocessingStep> steps = ModelInternals.steps(saved.preprocessor());
     long rowBytes = 1;
@@ -58,7 +58,7 @@ public final class Scorer implements AutoCloseable {
     this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
     this.pad = Pad.endOf(steps);
     this.python = new PythonPool(trusted, steps);
-    this.preprocessor = ModelInternals.preprocessor(python.bound(Pad.before(steps)));
+    this.preprocessor = ModelInternals.preprocessor(python.bind(Pad.before(steps)));
     try {
       this.network =
           new Network(saved.weights(), DeviceChoice.parse(device).resolve(null, null), threads);
@@ -69,16 +69,16 @@ public final class Scorer implements AutoCloseable {
   }
 
   /** Preprocesses raw rows and copies them to the device. The result runs the network, once. */
-  public Supplier<Batch> ready(Batch rows) {
+  public Supplier<Batch> prepare(Batch rows) {
     if (rows.rows() == 0) {
-      return this::none;
+      return this::noRows;
     }
     if (rows.rows() > maxRows) {
       BatchColumns all =
           BatchConcat.inParts(
               Internals.columns(rows),
               maxRows,
-              part -> Internals.columns(ready(Internals.batch(part)).get()));
+              part -> Internals.columns(prepare(Internals.batch(part)).get()));
       return () -> Internals.batch(all);
     }
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
@@ -90,7 +90,7 @@ public final class Scorer implements AutoCloseable {
   private Supplier<Batch> run(BatchColumns prepared) {
     Network.requireTypes(saved);
     List<TensorView> arguments = NetworkArguments.of(pad.apply(prepared), saved.features(), pad);
-    Supplier<List<TensorView>> results = network.ready(arguments, prepared.scope());
+    Supplier<List<TensorView>> results = network.prepare(arguments, prepared.scope());
     return () -> outputs(prepared, results.get());
   }
 
@@ -108,7 +108,7 @@ public final class Scorer implements AutoCloseable {
     return Internals.batch(BatchConcat.of(parts).take(places));
   }
 
-  private Batch none() {
+  private Batch noRows() {
     List<TensorView> results = new ArrayList<>();
     for (Port port : saved.outputs()) {
       int[] shape = port.shape().stream().mapToInt(length -> Math.max(0, length)).toArray();
@@ -143,7 +143,7 @@ public final class Scorer implements AutoCloseable {
     return Internals.batch(outputs);
   }
 
-  /** Kills the Python processes. It is safe beside predictions, which {@link #close} is not. */
+  /** Kills the Python processes. Unlike {@link #close}, this is safe while predictions run. */
   public void endFunctions() {
     python.close();
   }

@@ -101,11 +101,11 @@ public final class Serve implements Callable<Integer> {
   boolean help;
 
   public static void main(String[] args) {
-    prepare();
+    setDefaultProperties();
     System.exit(new CommandLine(new Serve()).execute(args));
   }
 
-  static void prepare() {
+  static void setDefaultProperties() {
     System.getProperties().putIfAbsent("org.slf4j.simpleLogger.defaultLogLevel", "warn");
     // It warns of a lack of CUDA whatever the device.
     System.getProperties()
@@ -114,8 +114,8 @@ public final class Serve implements Callable<Integer> {
     System.getProperties().putIfAbsent("ai.djl.onnx.disable_alternative", "true");
   }
 
-  /** Has this thread, and those that it starts, find classes in some jars too. */
-  static void add(List<Path> jars) throws IOException {
+  /** Puts the jars on the class path of this thread, and of the threads that it starts. */
+  static void addJars(List<Path> jars) throws IOException {
     List<URL> urls = new ArrayList<>();
     for (Path jar : jars) {
       urls.add(jar.toRealPath().toUri().toURL());
@@ -128,7 +128,7 @@ public final class Serve implements Callable<Integer> {
   @Override
   public Integer call() throws InterruptedException {
     try {
-      add(jars);
+      addJars(jars);
       SavedModel model = SavedModel.load(folder);
       if (trustCode) {
         Checks.atLeast("--python-workers", pythonWorkers, 1);

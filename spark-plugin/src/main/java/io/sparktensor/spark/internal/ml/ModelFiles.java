@@ -12,34 +12,18 @@ import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.SparkSession;
 
-/** Saved models on any Hadoop file system. */
+/** Reads and writes saved models on any Hadoop file system. */
 public final class ModelFiles {
-  /** A reader that keeps the weights off the heap. */
-  interface Streams extends SavedModel.Reader {
-    @Override
-    InputStream open(String name) throws IOException;
-
-    @Override
-    default byte[] read(String name) throws IOException {
-      try (InputStream in = open(name)) {
-        return in.readAllBytes();
-      }
-    }
-  }
-
   private ModelFiles() {}
 
   public static SavedModel load(SparkSession spark, String folder) throws IOException {
     FileSystem files = fileSystem(spark, folder);
-    return load(folder, name -> files.open(new Path(folder, name)));
-  }
-
-  static SavedModel load(String where, Streams files) throws IOException {
-    return SavedModel.load(where, files);
+    return SavedModel.load(folder, name -> files.open(new Path(folder, name)));
   }
 
   /**
-   * Where a rename copies, as on S3, it goes by name, and the weights' checksum guards a reader.
+   * Writes a temporary folder, and renames it. Where a rename copies file by file, as on S3, the
+   * weights' checksum protects a reader that comes too early.
    */
   public static void save(SparkSession spark, SavedModel model, String folder) throws IOException {
     FileSystem files = fileSystem(spark, folder);
@@ -48,20 +32,20 @@ public final class ModelFiles {
       model.save(local.pathToFile(target).toPath());
       return;
     }
-    Path draft = new Path(target.getParent(), "." + UUID.randomUUID());
+    Path temporary = new Path(target.getParent(), "." + UUID.randomUUID());
     try {
       for (Map.Entry<String, InputStream> file : model.files().entrySet()) {
-        try (OutputStream out = files.create(new Path(draft, file.getKey()))) {
+        try (OutputStream out = files.create(new Path(temporary, file.getKey()))) {
           file.getValue().transferTo(out);
         }
       }
-      if (files.exists(target) || !files.rename(draft, target)) {
+      if (files.exists(target) || !files.rename(temporary, target)) {
         throw new TensorException(
             folder
                 + " exists, or cannot be made. Save each version of a model to a folder of its own.");
       }
     } finally {
-      files.delete(draft, true);
+      files.delete(temporary, true);
     }
   }
 

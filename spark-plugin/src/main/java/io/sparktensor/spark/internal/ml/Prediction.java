@@ -72,7 +72,8 @@ public record Prediction(
   /**
    * What a task needs of a predictor's options.
    *
-   * @param python with a path of names among the session's files; null unless code is trusted
+   * @param python null unless the model's code is trusted. Its path has names for {@link
+   *     SparkFiles#get}
    */
   public record Options(
       DeviceChoice device,
@@ -189,7 +190,7 @@ public record Prediction(
     }
   }
 
-  /** A label that the network takes must stand for the class that it did in training. */
+  /** Refuses an input column whose class names are numbered differently than in training. */
   private static void requireClasses(StructField field, @Nullable List<String> trained) {
     if (trained == null || !field.metadata().contains(ClassNames.SPARK_KEY)) {
       return;
@@ -204,7 +205,10 @@ public record Prediction(
     }
   }
 
-  /** Text for numbers, or the reverse, would else fail row by row, and might give only nulls. */
+  /**
+   * Refuses text where the model takes numbers, or the reverse. Otherwise every row would fail
+   * alone, and might silently get nulls.
+   */
   private static void requireKind(StructField field, Port input) {
     boolean text = input.spec().isEmpty();
     if (text ? field.dataType() instanceof NumericType : field.dataType() instanceof StringType) {
@@ -267,7 +271,7 @@ public record Prediction(
       int[] rows = good;
       try {
         Supplier<Batch> run =
-            loaded.ready(Internals.batch(rows.length == raw.rows() ? raw : raw.take(rows)));
+            loaded.prepare(Internals.batch(rows.length == raw.rows() ? raw : raw.take(rows)));
         return () -> List.of(withKept(batch, Internals.columns(run.get()), rows));
       } catch (TensorException e) {
         BadRows bad = BadRows.in(e);
@@ -290,7 +294,9 @@ public record Prediction(
         : given.withPath(given.path().stream().map(SparkFiles::get).toList());
   }
 
-  /** {@code rows} are those of the batch that have outputs. */
+  /**
+   * Joins the kept columns and the outputs. {@code rows} are the batch's rows that have outputs.
+   */
   private Batch withKept(Batch batch, BatchColumns outputs, int[] rows) {
     BatchColumns result = Internals.columns(batch.select(kept.toArray(String[]::new)));
     for (Column output : outputs.columns()) {

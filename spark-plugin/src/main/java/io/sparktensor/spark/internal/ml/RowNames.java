@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Says which row of a DataFrame has failed. */
 public final class RowNames {
-  /** The column by which sources of files know their rows. */
+  /** The column in which the file readers give each row's path. */
   static final String PATH = "path";
 
   private RowNames() {}

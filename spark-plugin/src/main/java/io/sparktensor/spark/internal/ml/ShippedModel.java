@@ -18,7 +18,8 @@ import org.apache.spark.TaskContext;
 
 /**
  * A model that executors fetch from the driver, a piece at a time. A broadcast would put all of it
- * on both heaps, twice. Like one, it is on offer while a plan on the driver refers to this.
+ * on both heaps, twice. Like a broadcast, it stays available while a plan on the driver refers to
+ * it.
  */
 final class ShippedModel implements Serializable {
   private static final int PIECE_BYTES = 256 << 10;
@@ -50,7 +51,7 @@ final class ShippedModel implements Serializable {
   /** Runs in a task. */
   SavedModel fetch() throws IOException {
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);
-    return ModelFiles.load("the driver's model", name -> new Fetched(driver, name));
+    return SavedModel.load("the driver's model", name -> new RemoteFile(driver, name));
   }
 
   private static byte[] piece(Map<String, InputStream> files, Object[] message) {
@@ -66,13 +67,13 @@ final class ShippedModel implements Serializable {
     }
   }
 
-  private static final class Fetched extends InputStream {
+  private static final class RemoteFile extends InputStream {
     private final DriverChannel.Sender driver;
     private final String name;
     private ByteArrayInputStream piece = new ByteArrayInputStream(new byte[0]);
     private long position;
 
-    Fetched(DriverChannel.Sender driver, String name) {
+    RemoteFile(DriverChannel.Sender driver, String name) {
       this.driver = driver;
       this.name = name;
     }

@@ -9,7 +9,6 @@ import org.apache.hadoop.fs.Path;
 import org.apache.spark.ml.param.Params;
 import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.DefaultParamsWriter;
-import org.apache.spark.sql.SparkSession;
 
 /**
  * Stores long steps in a file beside a stage's metadata. As a param, they would pass through a task
@@ -23,19 +22,7 @@ public final class StepFiles {
 
   private StepFiles() {}
 
-  public static void write(SparkSession spark, String stage, String steps) throws IOException {
-    try (OutputStream out = ModelFiles.fileSystem(spark, stage).create(new Path(stage, FILE))) {
-      out.write(steps.getBytes(StandardCharsets.UTF_8));
-    }
-  }
-
-  public static String read(SparkSession spark, String stage) throws IOException {
-    try (InputStream in = ModelFiles.fileSystem(spark, stage).open(new Path(stage, FILE))) {
-      return new String(in.readAllBytes(), StandardCharsets.UTF_8);
-    }
-  }
-
-  /** Writes a stage whose param is not set, and its steps. */
+  /** Writes the steps' file, and the metadata of a stage whose param {@code steps} is not set. */
   public static final class Writer extends DefaultParamsWriter {
     private final String steps;
 
@@ -46,8 +33,9 @@ public final class StepFiles {
 
     @Override
     public void saveImpl(String path) {
-      try {
-        write(sparkSession(), path, steps);
+      try (OutputStream out =
+          ModelFiles.fileSystem(sparkSession(), path).create(new Path(path, FILE))) {
+        out.write(steps.getBytes(StandardCharsets.UTF_8));
       } catch (IOException e) {
         throw Failures.rethrow(e);
       }
@@ -55,15 +43,17 @@ public final class StepFiles {
     }
   }
 
-  /** Reads a stage in either form. */
+  /** Reads a stage whose steps are in its param or in the file. */
   public static final class Reader<T extends Params> extends DefaultParamsReader<T> {
     @Override
     public T load(String path) {
       T stage = super.load(path);
-      try {
-        if (!stage.isSet(stage.getParam(PARAM))) {
-          stage.set(stage.getParam(PARAM), read(sparkSession(), path));
-        }
+      if (stage.isSet(stage.getParam(PARAM))) {
+        return stage;
+      }
+      try (InputStream in =
+          ModelFiles.fileSystem(sparkSession(), path).open(new Path(path, FILE))) {
+        stage.set(stage.getParam(PARAM), new String(in.readAllBytes(), StandardCharsets.UTF_8));
         return stage;
       } catch (IOException e) {
         throw Failures.rethrow(e);

@@ -10,31 +10,29 @@ import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.udt.internal.TensorFields;
-import java.math.BigDecimal;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.stream.Stream;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.DecimalType;
+import org.apache.spark.sql.types.NumericType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
-/** The columns that a preprocessor's steps give, found with no job. */
+/** Works out the schema that a preprocessor's steps give, without running a job. */
 public final class StepSchemas {
   private StepSchemas() {}
 
   /** Skips a step whose input is not there: a function before it, in the pipeline, may add that. */
   public static StructType transformSchema(StructType input, Preprocessor preprocessor) {
     StructType schema = input;
-    for (PreprocessingStep step : ModelInternals.steps(preprocessor)) {
-      if (step instanceof PreprocessingStep.Declared declared
-          && List.of(schema.fieldNames()).containsAll(declared.reads())) {
-        schema = after(schema, declared);
+    for (PreprocessingStep.Declared step : declared(preprocessor)) {
+      if (List.of(schema.fieldNames()).containsAll(step.reads())) {
+        schema = after(schema, step);
       }
     }
     return schema;
@@ -88,27 +86,26 @@ public final class StepSchemas {
 
   /** Returns the columns that the declared steps read. */
   public static List<String> reads(Preprocessor preprocessor) {
-    return ModelInternals.steps(preprocessor).stream()
-        .flatMap(
-            step ->
-                step instanceof PreprocessingStep.Declared own
-                    ? own.reads().stream()
-                    : Stream.empty())
-        .toList();
+    return declared(preprocessor).stream().flatMap(step -> step.reads().stream()).toList();
   }
 
+  public static List<PreprocessingStep.Declared> declared(Preprocessor preprocessor) {
+    return PreprocessingStep.declared(ModelInternals.steps(preprocessor));
+  }
+
+  /**
+   * Returns a value like those of a column, so that an encoder can check their kind with no job.
+   */
   private static Optional<Object> sample(DataType type) {
-    return Optional.<Object>ofNullable(
-        type instanceof DecimalType
-            ? BigDecimal.ZERO
-            : type.equals(DataTypes.StringType)
-                ? ""
-                : type.equals(DataTypes.BooleanType)
-                    ? (Object) false
-                    : type.equals(DataTypes.FloatType) || type.equals(DataTypes.DoubleType)
-                        ? (Object) 0.0
-                        : type instanceof org.apache.spark.sql.types.NumericType
-                            ? (Object) 0L
-                            : null);
+    if (type.equals(DataTypes.FloatType) || type.equals(DataTypes.DoubleType)) {
+      return Optional.of(0.0);
+    }
+    if (type instanceof NumericType) {
+      return Optional.of(0L);
+    }
+    if (type.equals(DataTypes.BooleanType)) {
+      return Optional.of(false);
+    }
+    return type.equals(DataTypes.StringType) ? Optional.of("") : Optional.empty();
   }
 }

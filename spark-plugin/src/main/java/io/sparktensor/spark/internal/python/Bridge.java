@@ -71,17 +71,23 @@ public final class Bridge {
     return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 
-  /** Is an Object, so that Py4J's look at this class needs no MLlib. */
+  /**
+   * Returns a {@link ModelBridge}, typed as Object so that Py4J can reflect on this class without
+   * MLlib.
+   */
   public Object models() {
     return new ModelBridge();
   }
 
-  /** Returns what Python maps a function over, to have it run by {@link #mapped}. */
+  /**
+   * Returns the RDD over which Python maps a function, before it passes the result to {@link
+   * #mapped}.
+   */
   public JavaRDD<Object> sockets(SparkSession spark) {
     return new PythonWorker.Sockets(spark.sparkContext()).toJavaRDD();
   }
 
-  /** Returns null if the route on columns is not open. */
+  /** Plans a Python function on blocks. Returns null if this session cannot run plans on blocks. */
   public @Nullable Dataset<Row> mapped(
       Dataset<Row> frame,
       JavaRDD<?> function,
@@ -105,14 +111,17 @@ public final class Bridge {
     return ColumnarSupport.attempt(frame, () -> BatchesPlan.of(frame, operator));
   }
 
-  /** Gives rows that Python has just handed over their names and tensor types; or returns null. */
+  /**
+   * Restores the names and tensor types of rows that came from Python. Returns null if this session
+   * cannot run plans on blocks.
+   */
   public @Nullable Dataset<Row> retyped(Dataset<Row> cells, String schema) {
     return ColumnarSupport.attempt(cells, () -> Plans.retyped(cells, schema(schema)));
   }
 
   /**
-   * Returns tensors as binary, and all columns under their numbers. Py4J would take a call for
-   * each.
+   * Returns tensors as binary cells, and names the columns c0, c1 and so on. Doing that from Python
+   * would take a Py4J call for each column.
    */
   public Dataset<Row> cells(Dataset<Row> frame) {
     Dataset<Row> numbered =

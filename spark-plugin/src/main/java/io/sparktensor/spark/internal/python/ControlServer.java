@@ -3,11 +3,11 @@ package io.sparktensor.spark.internal.python;
 import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.ResumeState;
+import io.sparktensor.internal.python.MessageChannel;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -23,40 +23,40 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Answers one Python process's questions, and takes its reports. Each connection carries one
- * request.
+ * Answers one Python process's requests about its loaders, and receives its reports. Each
+ * connection carries one request.
  */
 final class ControlServer implements AutoCloseable {
   static final String MAIN = "main";
 
   private static final Logger LOG = LoggerFactory.getLogger(ControlServer.class);
 
-  private final Map<String, PythonLoader> data;
+  private final Map<String, PythonLoader> loaders;
   private final Consumer<byte[]> reporter;
   private final Function<String, List<String>> allGather;
   private final LocalSocket socket;
 
-  /** Takes over the data. */
+  /** Owns the loaders from here on, and closes them. */
   ControlServer(
-      Map<String, PythonLoader> data,
+      Map<String, PythonLoader> loaders,
       Consumer<byte[]> reporter,
       Function<String, List<String>> allGather) {
-    this(data, reporter, allGather, ControlServer::start);
+    this(loaders, reporter, allGather, ControlServer::start);
   }
 
   /** Serves each connection on {@code threads}. */
   ControlServer(
-      Map<String, PythonLoader> data,
+      Map<String, PythonLoader> loaders,
       Consumer<byte[]> reporter,
       Function<String, List<String>> allGather,
       Executor threads) {
     this.allGather = allGather;
-    this.data = data;
+    this.loaders = loaders;
     this.reporter = reporter;
     try {
       socket = new LocalSocket();
     } catch (TensorException e) {
-      Failures.closeAll(data.values());
+      Failures.closeAll(loaders.values());
       throw e;
     }
     start(() -> accept(threads));
@@ -66,14 +66,14 @@ final class ControlServer implements AutoCloseable {
     return socket.path();
   }
 
-  /** Whatever ends this closes the socket, or Python would wait in its backlog for ever. */
+  /** Accepts connections. It closes the socket however it ends, or Python would wait for ever. */
   private void accept(Executor threads) {
-    Wire unserved = null;
+    MessageChannel unserved = null;
     try (socket) {
       while (true) {
-        Wire wire = socket.accept();
-        unserved = wire;
-        threads.execute(() -> serve(wire));
+        MessageChannel channel = socket.accept();
+        unserved = channel;
+        threads.execute(() -> serve(channel));
         unserved = null;
       }
     } catch (ClosedChannelException e) {
@@ -84,45 +84,45 @@ final class ControlServer implements AutoCloseable {
     }
   }
 
-  private void serve(Wire wire) {
-    try (wire) {
+  private void serve(MessageChannel channel) {
+    try (channel) {
       ObjectNode reply;
       try {
-        reply = answer(wire.receive(), wire);
+        reply = answer(channel.receiveHeader(), channel);
       } catch (Throwable e) { // Spark throws checked exceptions that it has not declared.
         StringWriter trace = new StringWriter();
         e.printStackTrace(new PrintWriter(trace));
-        reply = JsonNodeFactory.instance.objectNode().put("error", trace.toString());
+        reply = MessageChannel.newHeader().put("error", trace.toString());
       }
-      wire.send(reply);
+      channel.send(reply);
     } catch (IOException e) {
       LOG.debug("Python has hung up, as it does when it leaves an epoch early.", e);
     }
   }
 
-  private ObjectNode answer(JsonNode request, Wire wire) throws IOException {
-    Supplier<PythonLoader> served =
-        () -> requireNonNull(data.get(request.path("data").asText(MAIN)));
+  private ObjectNode answer(JsonNode request, MessageChannel channel) throws IOException {
+    Supplier<PythonLoader> loader =
+        () -> requireNonNull(loaders.get(request.path("data").asText(MAIN)));
     switch (request.path("do").asText()) {
       case "describe" -> {
-        return served.get().describe();
+        return loader.get().describe();
       }
       case "stats" -> {
-        return served.get().stats(request.path("counted"));
+        return loader.get().stats(request.path("counted"));
       }
-      case "check" -> served.get().check(ResumeState.parse(request.path("state").asText()));
-      case "stream" -> served.get().stream(request.path("epoch").intValue(), wire);
+      case "check" -> loader.get().check(ResumeState.parse(request.path("state").asText()));
+      case "stream" -> loader.get().stream(request.path("epoch").intValue(), channel);
       case "gather" -> {
-        ObjectNode reply = JsonNodeFactory.instance.objectNode();
+        ObjectNode reply = MessageChannel.newHeader();
         allGather.apply(request.path("text").asText()).forEach(reply.putArray("texts")::add);
         return reply;
       }
-      case "end" -> served.get().endPass();
-      case "report" -> reporter.accept(wire.buffer(request, "A report"));
+      case "end" -> loader.get().endPass();
+      case "report" -> reporter.accept(channel.receiveBytes(request, "A report"));
       case "close" -> close();
       default -> throw new IllegalArgumentException(request.toString());
     }
-    return JsonNodeFactory.instance.objectNode();
+    return MessageChannel.newHeader();
   }
 
   private static void start(Runnable body) {
@@ -133,7 +133,7 @@ final class ControlServer implements AutoCloseable {
 
   @Override
   public void close() {
-    List<AutoCloseable> all = new ArrayList<>(data.values());
+    List<AutoCloseable> all = new ArrayList<>(loaders.values());
     all.add(socket);
     Failures.closeAll(all);
   }

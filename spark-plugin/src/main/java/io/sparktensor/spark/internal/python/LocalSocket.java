@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.python;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.python.MessageChannel;
 import java.io.IOException;
 import java.net.StandardProtocolFamily;
 import java.net.UnixDomainSocketAddress;
@@ -40,8 +41,8 @@ final class LocalSocket implements AutoCloseable {
     return path.toString();
   }
 
-  Wire accept() throws IOException {
-    return new Wire(listener.accept());
+  MessageChannel accept() throws IOException {
+    return new MessageChannel(listener.accept());
   }
 
   /** Connections that were accepted stay open. */

@@ -31,11 +31,14 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.jspecify.annotations.Nullable;
 
-/** What {@code spark_tensor.ml} calls. Preprocessors cross as their JSON. */
+/**
+ * What Python's stages, {@code save_model} and {@code predict} call. A {@code chain} is a list of
+ * preprocessors as JSON.
+ */
 public final class ModelBridge {
   /**
-   * Fits a stage of {@code io.sparktensor.spark.ml}, or with no frame, takes one that needs no
-   * fitting.
+   * Builds a stage of {@code io.sparktensor.spark.ml} from its params, fits it on {@code frame} if
+   * it is an estimator, and returns its steps as JSON.
    */
   public String steps(String stageName, String params, @Nullable Dataset<Row> frame)
       throws ReflectiveOperationException, IOException {
@@ -68,14 +71,13 @@ public final class ModelBridge {
         StructFields.added(example, features), StepSchemas.reads(parse(chain)));
   }
 
-  /** Is {@link #transform} without the steps whose inputs are not there, such as the label's. */
+  /** Applies the steps whose inputs are present, and skips the others, such as the label's. */
   public Dataset<Row> transformAvailable(List<String> chain, Dataset<Row> frame) {
     Set<String> columns = new HashSet<>(List.of(frame.columns()));
     List<PreprocessingStep> steps = new ArrayList<>();
-    for (PreprocessingStep step : ModelInternals.steps(parse(chain))) {
-      if (step instanceof PreprocessingStep.Declared declared
-          && columns.containsAll(declared.reads())) {
-        columns.add(declared.output());
+    for (PreprocessingStep.Declared step : StepSchemas.declared(parse(chain))) {
+      if (columns.containsAll(step.reads())) {
+        columns.add(step.output());
         steps.add(step);
       }
     }
@@ -87,10 +89,16 @@ public final class ModelBridge {
   public PythonSettings python(
       String executable, List<String> path, Map<String, String> environment) {
     return new PythonSettings(
-        executable, List.copyOf(path), Map.copyOf(environment), 0, PythonSettings.PATIENT);
+        executable,
+        List.copyOf(path),
+        Map.copyOf(environment),
+        0,
+        PythonSettings.BATCH_JOB_TIMEOUT);
   }
 
-  /** {@code padded} is JSON. Close the result. */
+  /**
+   * Starts to save a model. {@code padded} is a JSON array of {@link Pad.Padded}. Close the result.
+   */
   public ModelSaver saving(
       List<String> chain,
       String padded,

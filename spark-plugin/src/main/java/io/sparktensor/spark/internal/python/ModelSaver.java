@@ -27,11 +27,13 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.jspecify.annotations.Nullable;
 
-/** One call of Python's {@code save_model}. Tensors cross as cells. */
+/**
+ * The Java side of one call of Python's {@code save_model}. Tensors are passed as encoded cells.
+ */
 public final class ModelSaver implements AutoCloseable {
   private final SparkSession spark;
   private final PythonPool python;
-  private final ModelTracer draft;
+  private final ModelTracer tracer;
 
   ModelSaver(
       List<PreprocessingStep> steps,
@@ -42,10 +44,10 @@ public final class ModelSaver implements AutoCloseable {
     spark = example.sparkSession();
     python = new PythonPool(settings, steps);
     try {
-      draft =
+      tracer =
           new ModelTracer(
-              python.bound(steps), padded, Tensors.head(example, Integer.MAX_VALUE), features);
-      SavedModel model = draft.model();
+              python.bind(steps), padded, Tensors.head(example, Integer.MAX_VALUE), features);
+      SavedModel model = tracer.model();
       model
           .inputs()
           .forEach(input -> AppliedSteps.requireRaw(example.schema().apply(input.name()), model));
@@ -55,19 +57,19 @@ public final class ModelSaver implements AutoCloseable {
     }
   }
 
-  /** Returns their ports, as JSON. */
+  /** Returns the ports of the network's features, as JSON. */
   public String features() {
-    return Json.write(draft.model().features());
+    return Json.write(tracer.model().features());
   }
 
   public List<List<byte[]>> arguments() {
-    return draft.arguments().stream()
+    return tracer.arguments().stream()
         .map(each -> each.stream().map(Cells::encode).toList())
         .toList();
   }
 
   /**
-   * Returns whether only rows of one length may run together.
+   * Writes the model, and returns whether only rows of one padded length may run together.
    *
    * @param results the network's for each trial, or null to run it here
    */
@@ -81,20 +83,20 @@ public final class ModelSaver implements AutoCloseable {
       throws IOException {
     boolean onnx = Checks.choice("The format", kind, Weights.Kind.class) == Weights.Kind.ONNX;
     Weights weights = onnx ? Weights.onnx(Path.of(file)) : Weights.torchScript(Path.of(file));
-    boolean runs =
+    boolean hasOnnxRuntime =
         ModelSaver.class.getClassLoader().getResource("ai/djl/onnxruntime/engine/OrtEngine.class")
             != null;
     SavedModel model;
     if (results != null) {
       List<List<TensorView>> views =
           results.stream().map(each -> each.stream().map(Cells::decode).toList()).toList();
-      model = draft.finish(weights, List.copyOf(outputs), views);
-      if (onnx && runs) {
+      model = tracer.finish(weights, List.copyOf(outputs), views);
+      if (onnx && hasOnnxRuntime) {
         // The exporter writes operators that the runtime lacks for some dtypes.
         new Network(weights, OptionalInt.empty(), 0).close();
       }
-    } else if (runs) {
-      model = Network.tried(draft, weights, List.copyOf(outputs));
+    } else if (hasOnnxRuntime) {
+      model = Network.traceOutputs(tracer, weights, List.copyOf(outputs));
     } else {
       throw new TensorException(
           "An ONNX file is run once, to learn its outputs, and this session lacks the engine. Build it with st.configure(builder, engines=\"onnx\").");

@@ -2,7 +2,6 @@ package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ArrayNode;
-import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockAssembler;
@@ -14,6 +13,7 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.python.MessageChannel;
 import io.sparktensor.spark.internal.compat.Tasks;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -21,39 +21,44 @@ import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One partition on its way through a Python function. The worker asks for each group of batches,
- * and sends blocks of results when it has them; {@code _columnar.py} is its side.
+ * Runs one partition through a Python function. The Python worker asks for each group of batches,
+ * and sends blocks of results when it has them. {@code _columnar.py} is the other side.
  */
 final class PythonBlocks implements PullIterator<Block> {
-  private static final int MOST_BATCHES = 1024;
+  private static final int MAX_BATCHES = 1024;
 
-  /** A slow function gets few batches at once, since a limit above may need no more. */
-  private static final long PATIENCE_NANOS = 20_000_000;
+  /**
+   * Groups grow while Python answers within this time. A slow function gets few batches at once,
+   * since a limit later in the query may need no more.
+   */
+  private static final long QUICK_NANOS = 20_000_000;
 
-  private final PythonOperator plan;
+  private final PythonOperator operator;
   private final Batcher batcher;
   private final BufferPool pool;
-  private final BlockSchema given;
-  private final BlockSchema seen;
-  private final BlockSchema returned;
-  private final BlockSchema whole;
+  private final BlockSchema inputSchema;
+  private final BlockSchema sentSchema;
+  private final BlockSchema returnedSchema;
+  private final BlockSchema resultSchema;
 
-  /** The groups whose kept columns wait for results, and how many rows of the first have theirs. */
+  /**
+   * The groups whose kept columns wait for results. {@code answered} rows of the first have theirs.
+   */
   private final Deque<RowSelection> waiting = new ArrayDeque<>();
 
   private int answered;
   private @Nullable PythonWorker worker;
-  private int batches = 1;
+  private int groupBatches = 1;
   private long sentAt;
 
-  PythonBlocks(PythonOperator plan, PullIterator<Block> input) {
-    this.plan = plan;
-    this.batcher = plan.batching().batcher(input);
-    this.pool = plan.batching().hosts().taskPool();
-    this.given = plan.batching().blocksOf(plan.batching().schema());
-    this.seen = plan.withoutKept(plan.batching().schema());
-    this.returned = plan.withoutKept(plan.result());
-    this.whole = plan.batching().blocksOf(plan.result());
+  PythonBlocks(PythonOperator operator, PullIterator<Block> input) {
+    this.operator = operator;
+    this.batcher = operator.batching().batcher(input);
+    this.pool = operator.batching().hosts().taskPool();
+    this.inputSchema = operator.batching().blocksOf(operator.batching().schema());
+    this.sentSchema = operator.withoutKept(operator.batching().schema());
+    this.returnedSchema = operator.withoutKept(operator.result());
+    this.resultSchema = operator.batching().blocksOf(operator.result());
   }
 
   @Override
@@ -63,14 +68,14 @@ final class PythonBlocks implements PullIterator<Block> {
     if (worker == null && first == null) {
       return null;
     }
-    PythonWorker python = worker == null ? new PythonWorker(plan.function()) : worker;
+    PythonWorker python = worker == null ? new PythonWorker(operator.function()) : worker;
     worker = python;
-    Wire wire = python.wire();
+    MessageChannel channel = python.channel();
     while (true) {
-      JsonNode message = python.talk(wire::receive);
+      JsonNode message = python.receive(channel::receiveHeader);
       if (message.has("sizes")) {
-        Block results = python.talk(() -> wire.block(message, returned, pool));
-        return plan.kept().isEmpty() ? results : withKept(results);
+        Block results = python.receive(() -> channel.receiveBlock(message, returnedSchema, pool));
+        return operator.kept().isEmpty() ? results : withKept(results);
       }
       if (message.has("end")) {
         python.finish();
@@ -85,32 +90,36 @@ final class PythonBlocks implements PullIterator<Block> {
 
   private void send(@Nullable RowSelection first, PythonWorker python) {
     Tasks.checkAlive(TaskContext.get());
-    ObjectNode header = JsonNodeFactory.instance.objectNode();
+    ObjectNode header = MessageChannel.newHeader();
     if (first == null) {
-      python.tell(header, null);
+      python.send(header, null);
       return;
     }
-    batches =
-        System.nanoTime() - sentAt < PATIENCE_NANOS
-            ? Math.min(2 * batches, MOST_BATCHES)
-            : Math.max(1, batches / 2);
+    groupBatches =
+        System.nanoTime() - sentAt < QUICK_NANOS
+            ? Math.min(2 * groupBatches, MAX_BATCHES)
+            : Math.max(1, groupBatches / 2);
     RowSelection group = group(first, header.putArray("batches"));
-    BlockAssembler sent = new BlockAssembler(seen, group.size(), BatchArena.HEAP, pool);
-    for (int i = 0; i < seen.columns().size(); i++) {
-      sent.pass(i, new Column.Origin(group, given.indexOf(seen.columns().get(i).name())));
+    BlockAssembler sent = new BlockAssembler(sentSchema, group.size(), BatchArena.HEAP, pool);
+    for (int i = 0; i < sentSchema.columns().size(); i++) {
+      sent.pass(
+          i, new Column.Origin(group, inputSchema.indexOf(sentSchema.columns().get(i).name())));
     }
     Block block = sent.finish(group);
     sentAt = System.nanoTime();
-    python.tell(header, block);
+    python.send(header, block);
     block.release();
-    if (plan.kept().isEmpty()) {
+    if (operator.kept().isEmpty()) {
       group.close();
     } else {
       waiting.add(group);
     }
   }
 
-  /** It ends with a block that holds several batches, since it is then a view of that. */
+  /**
+   * Joins batches into a group. A group stops at the end of a block that holds several batches, so
+   * that it can be sent as a view of that block.
+   */
   private RowSelection group(RowSelection first, ArrayNode sizes) {
     RowSelection group = new RowSelection(first.first(), first.size());
     RowSelection batch = first;
@@ -122,14 +131,16 @@ final class PythonBlocks implements PullIterator<Block> {
       group.addAll(batch, 0, batch.size());
       batch.close();
       batch =
-          endsBlock || sizes.size() >= batches || group.bytes() >= plan.blockBytes()
+          endsBlock || sizes.size() >= groupBatches || group.bytes() >= operator.blockBytes()
               ? null
               : batcher.next();
     }
     return group;
   }
 
-  /** Python has made sure that there is a result for each row. */
+  /**
+   * Adds the kept columns to the results. Python has checked that there is one result for each row.
+   */
   private Block withKept(Block results) {
     try (RowSelection rows = new RowSelection(0, results.rows())) {
       while (rows.size() < results.rows()) {
@@ -141,13 +152,15 @@ final class PythonBlocks implements PullIterator<Block> {
           waiting.remove().close();
         }
       }
-      BlockAssembler both = new BlockAssembler(whole, rows.size(), BatchArena.HEAP, pool);
+      BlockAssembler both = new BlockAssembler(resultSchema, rows.size(), BatchArena.HEAP, pool);
       RowSelection made = RowSelection.of(results);
-      for (int i = 0; i < whole.columns().size(); i++) {
-        String name = whole.columns().get(i).name();
-        boolean kept = plan.kept().contains(name);
+      for (int i = 0; i < resultSchema.columns().size(); i++) {
+        String name = resultSchema.columns().get(i).name();
+        boolean kept = operator.kept().contains(name);
         both.pass(
-            i, new Column.Origin(kept ? rows : made, (kept ? given : returned).indexOf(name)));
+            i,
+            new Column.Origin(
+                kept ? rows : made, (kept ? inputSchema : returnedSchema).indexOf(name)));
       }
       Block block = both.finish(rows);
       results.release();

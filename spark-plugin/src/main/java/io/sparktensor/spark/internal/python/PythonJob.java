@@ -43,10 +43,13 @@ public final class PythonJob implements AutoCloseable {
   private final BlockingQueue<Report> reports = new LinkedBlockingQueue<>();
   private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
 
-  /** A pickled report, whose worker waits for {@link #acknowledge}; or with no bytes, its death. */
+  /**
+   * A worker's pickled report. The worker waits for {@link #acknowledge}. An empty report means
+   * that the worker has died.
+   */
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
   public record Report(int rank, byte[] pickled, CompletableFuture<Boolean> seen) {
-    /** Returns the size. Py4J would copy the bytes many times. */
+    /** Writes the report to a file, and returns its size. Py4J would copy the bytes many times. */
     public int saveTo(String path) throws IOException {
       Files.write(Path.of(path), pickled);
       return pickled.length;
@@ -90,7 +93,7 @@ public final class PythonJob implements AutoCloseable {
             inbox.channel()));
   }
 
-  /** Deals the rows out on this machine, and returns each rank's socket. */
+  /** Shards the rows on this machine, and returns the path of each rank's socket. */
   public List<String> onDriver() {
     List<Map<String, PythonLoader>> ranks =
         Stream.<Map<String, PythonLoader>>generate(HashMap::new).limit(workers).toList();
@@ -113,7 +116,7 @@ public final class PythonJob implements AutoCloseable {
     return paths;
   }
 
-  /** The last has the rank -1. */
+  /** Waits for a report. After {@link #close}, it returns one with the rank -1. */
   public Report nextReport() throws InterruptedException {
     return reports.take();
   }

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ArrayNode;
-import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.LoaderStats;
 import io.sparktensor.internal.Failures;
@@ -13,6 +12,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.SpoolShard;
 import io.sparktensor.internal.load.StatsCounter;
+import io.sparktensor.internal.python.MessageChannel;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.train.LoaderSpec;
 import io.sparktensor.spark.internal.train.Spooled;
@@ -26,22 +26,25 @@ import java.util.stream.Stream;
 import org.apache.spark.api.java.JavaRDD;
 import org.jspecify.annotations.Nullable;
 
-/** One load as Python sees it: a spool whose files it maps, or a stream. */
+/**
+ * The Java side of a Python loader over a DataFrame. It has either a spool, whose files Python
+ * maps, or a stream of blocks.
+ */
 final class PythonLoader implements AutoCloseable {
-  private final LoaderSpec load;
-  private final StatsCounter meter;
+  private final LoaderSpec spec;
+  private final StatsCounter stats;
   private final @Nullable Spooled spooled;
   private final @Nullable JavaRDD<RowReader> rows;
   private @Nullable PythonStream current;
   private boolean closed;
 
   private PythonLoader(
-      LoaderSpec load,
-      StatsCounter meter,
+      LoaderSpec spec,
+      StatsCounter stats,
       @Nullable Spooled spooled,
       @Nullable JavaRDD<RowReader> rows) {
-    this.load = load;
-    this.meter = meter;
+    this.spec = spec;
+    this.stats = stats;
     this.spooled = spooled;
     this.rows = rows;
   }
@@ -55,13 +58,11 @@ final class PythonLoader implements AutoCloseable {
   }
 
   ObjectNode describe() {
-    ResumeState resume = load.options().resume;
+    ResumeState resume = spec.options().resume;
     ObjectNode json =
-        JsonNodeFactory.instance
-            .objectNode()
-            .put("resumed_epoch", resume == null ? 0 : resume.epoch());
+        MessageChannel.newHeader().put("resumed_epoch", resume == null ? 0 : resume.epoch());
     ObjectNode hints = json.putObject("hints");
-    Schemas.columns(load.schema()).stream()
+    Schemas.columns(spec.schema()).stream()
         .filter(ColumnType::isTensor)
         .forEach(column -> hints.put(column.name(), column.spec().signature()));
     if (spooled == null) {
@@ -85,17 +86,17 @@ final class PythonLoader implements AutoCloseable {
     requireNonNull(spooled).shard().check(state);
   }
 
-  /** Ends the pass before, and returns when this one has ended. */
-  void stream(int epoch, Wire wire) throws IOException {
-    start(epoch, wire).send();
+  /** Stops any earlier pass, streams this epoch, and returns when it has ended. */
+  void stream(int epoch, MessageChannel channel) throws IOException {
+    start(epoch, channel).send();
   }
 
-  private synchronized PythonStream start(int epoch, Wire wire) {
+  private synchronized PythonStream start(int epoch, MessageChannel channel) {
     if (closed) {
       throw new CancellationException("The loader is closed.");
     }
     endPass();
-    current = new PythonStream(requireNonNull(rows), load, epoch, meter, wire);
+    current = new PythonStream(requireNonNull(rows), spec, epoch, stats, channel);
     return current;
   }
 
@@ -108,20 +109,19 @@ final class PythonLoader implements AutoCloseable {
   }
 
   /**
-   * Adds what Python has counted, by the names of {@link StatsCounter#names}, and returns the
-   * whole.
+   * Adds Python's counters, which are keyed by {@link StatsCounter#names}, and returns the totals.
    */
   ObjectNode stats(JsonNode counted) {
     counted
         .fieldNames()
         .forEachRemaining(
-            name -> meter.add(StatsCounter.names().indexOf(name), counted.get(name).longValue()));
-    ObjectNode json = JsonNodeFactory.instance.objectNode().put("route", meter.snapshot().route());
+            name -> stats.add(StatsCounter.names().indexOf(name), counted.get(name).longValue()));
+    ObjectNode json = MessageChannel.newHeader().put("route", stats.snapshot().route());
     ObjectNode counts = json.putObject("counts");
     List<String> names = StatsCounter.names();
-    IntStream.range(0, names.size()).forEach(slot -> counts.put(names.get(slot), meter.get(slot)));
+    IntStream.range(0, names.size()).forEach(slot -> counts.put(names.get(slot), stats.get(slot)));
     // The scan runs in Spark's tasks, which count for the whole job.
-    LoaderStats.Stage scan = load.stats().total().stage("scan");
+    LoaderStats.Stage scan = spec.stats().total().stage("scan");
     counts
         .put("scan rows", scan.rows())
         .put("scan bytes", scan.bytes())
@@ -133,7 +133,7 @@ final class PythonLoader implements AutoCloseable {
   public synchronized void close() {
     if (!closed) {
       closed = true;
-      load.stats().conclude(meter.snapshot());
+      spec.stats().conclude(stats.snapshot());
       Failures.closeAll(
           Stream.<AutoCloseable>of(this::endPass, spooled == null ? null : spooled.spool())
               .filter(Objects::nonNull)

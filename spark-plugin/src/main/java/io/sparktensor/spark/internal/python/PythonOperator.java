@@ -24,7 +24,9 @@ record PythonOperator(RDD<?> function, BatchOptions batching, StructType result,
     return "a Python function";
   }
 
-  /** A turn of the socket, and a call of NumPy, cost more than a small batch's bytes do. */
+  /**
+   * Small batches travel in groups, since a round trip and a NumPy call cost more than their bytes.
+   */
   @Override
   public long blockBytes() {
     return 1 << 20;
@@ -35,7 +37,7 @@ record PythonOperator(RDD<?> function, BatchOptions batching, StructType result,
     return new PythonBlocks(this, input);
   }
 
-  /** Returns the blocks of the columns that travel. */
+  /** Returns the block schema of the columns that cross the socket. */
   BlockSchema withoutKept(StructType schema) {
     return batching.blocksOf(
         new StructType(

@@ -1,7 +1,6 @@
 package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.node.ArrayNode;
-import com.fasterxml.jackson.databind.node.JsonNodeFactory;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
@@ -12,6 +11,7 @@ import io.sparktensor.internal.load.BatchSampler;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.python.MessageChannel;
 import io.sparktensor.spark.internal.train.DriverBlocks;
 import io.sparktensor.spark.internal.train.LoaderSpec;
 import java.io.IOException;
@@ -20,41 +20,46 @@ import java.util.concurrent.CompletableFuture;
 import org.apache.spark.api.java.JavaRDD;
 
 /**
- * One pass on the driver that has no spool. Its batches are chosen here, as for Java, and go to
- * Python in blocks, by way of the socket: such a pass writes nothing to disk.
+ * Streams one pass from the driver to Python, with no spool and so no disk. Batches are chosen as
+ * for a Java loader, and are sent over the socket in blocks.
  */
 final class PythonStream {
   private static final long BLOCK_BYTES = 2 << 20;
 
-  private final Wire wire;
-  private final StatsCounter meter;
-  private final TaskResources workspace;
+  private final MessageChannel channel;
+  private final StatsCounter stats;
+  private final TaskResources resources;
   private final DriverBlocks blocks;
-  private final BatchSampler feed;
+  private final BatchSampler sampler;
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
 
-  PythonStream(JavaRDD<RowReader> rows, LoaderSpec load, int epoch, StatsCounter meter, Wire wire) {
-    this.wire = wire;
-    this.meter = meter;
-    this.workspace = new TaskResources(load.hosts().current(), 1, PageableMemory.INSTANCE);
-    this.blocks = new DriverBlocks(rows, load);
+  PythonStream(
+      JavaRDD<RowReader> rows,
+      LoaderSpec spec,
+      int epoch,
+      StatsCounter stats,
+      MessageChannel channel) {
+    this.channel = channel;
+    this.stats = stats;
+    this.resources = new TaskResources(spec.hosts().current(), 1, PageableMemory.INSTANCE);
+    this.blocks = new DriverBlocks(rows, spec);
     try {
-      this.feed = blocks.feed(epoch, workspace, meter);
+      this.sampler = blocks.feed(epoch, resources, stats);
     } catch (RuntimeException e) {
-      workspace.close();
+      resources.close();
       throw e;
     }
   }
 
   /** Sends as fast as Python empties the socket, and returns when the pass has ended. */
   void send() throws IOException {
-    try (feed;
-        workspace) {
-      wire.send(JsonNodeFactory.instance.objectNode().put("state", feed.start().toString()));
-      BlockBuilder builder = new BlockBuilder(blocks.schema(), workspace.pool());
-      BatchGrouper groups = new BatchGrouper(feed, () -> BLOCK_BYTES, meter);
+    try (sampler;
+        resources) {
+      channel.send(MessageChannel.newHeader().put("state", sampler.start().toString()));
+      BlockBuilder builder = new BlockBuilder(blocks.schema(), resources.pool());
+      BatchGrouper groups = new BatchGrouper(sampler, () -> BLOCK_BYTES, stats);
       for (List<BatchSampler.Batched> group = groups.next(); group != null; group = groups.next()) {
-        ObjectNode header = JsonNodeFactory.instance.objectNode();
+        ObjectNode header = MessageChannel.newHeader();
         ArrayNode batches = header.putArray("batches");
         builder.expect(
             group.stream().mapToInt(batch -> batch.rows().size()).sum(),
@@ -70,7 +75,7 @@ final class PythonStream {
           batch.rows().close();
         }
         Block block = builder.finish();
-        wire.send(header, block);
+        channel.send(header, block);
         block.release();
       }
     } finally {
@@ -81,7 +86,7 @@ final class PythonStream {
   /** Returns once the pass has cancelled its job and freed its threads. */
   void stop() {
     try {
-      Failures.closeAll(List.<AutoCloseable>of(wire, workspace.threads(), blocks));
+      Failures.closeAll(List.<AutoCloseable>of(channel, resources.threads(), blocks));
     } finally {
       ended.join();
     }

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.python;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.python.MessageChannel;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.ReadErrors;
@@ -27,12 +28,12 @@ import scala.reflect.ClassTag$;
  * reuse. Spark hands it only the path of a socket, on which the rows then travel.
  */
 final class PythonWorker {
-  private static final long PATIENCE_MILLIS = 1000;
+  private static final long EXIT_WAIT_MILLIS = 1000;
 
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
-  private final Wire wire;
+  private final MessageChannel channel;
 
-  /** What Python maps its function over. The one element of a partition is its socket's path. */
+  /** The RDD that Python maps its function over. A partition's one element is its socket's path. */
   static final class Sockets extends RDD<Object> {
     @Serial private static final long serialVersionUID = 1;
 
@@ -47,25 +48,25 @@ final class PythonWorker {
 
     @Override
     public scala.collection.Iterator<Object> compute(Partition partition, TaskContext task) {
-      return Scala.iterator(List.<Object>of(((PythonLoader) partition).path()).iterator());
+      return Scala.iterator(List.<Object>of(((SocketPartition) partition).path()).iterator());
     }
   }
 
-  private record PythonLoader(int index, String path) implements Partition {}
+  private record SocketPartition(int index, String path) implements Partition {}
 
   /** {@code function} is an RDD over {@link Sockets}. */
   PythonWorker(RDD<?> function) {
     TaskContext task = TaskContext.get();
     LocalSocket socket = new LocalSocket();
     try (socket) {
-      scala.collection.Iterator<?> nothing =
-          function.compute(new PythonLoader(task.partitionId(), socket.path()), task);
+      scala.collection.Iterator<?> results =
+          function.compute(new SocketPartition(task.partitionId(), socket.path()), task);
       Thread thread =
           new Thread(
-              Tasks.within(task, () -> await(nothing, socket)), "spark-tensor-python-worker");
+              Tasks.within(task, () -> await(results, socket)), "spark-tensor-python-worker");
       thread.setDaemon(true);
       thread.start();
-      wire = socket.accept();
+      channel = socket.accept();
     } catch (IOException e) {
       throw e instanceof ClosedChannelException ? explain(e) : Failures.rethrow(e);
     }
@@ -74,39 +75,39 @@ final class PythonWorker {
         ended.whenComplete(
             (more, failure) -> {
               if (failure != null) {
-                Failures.closeAll(List.of(wire));
+                Failures.closeAll(List.of(channel));
               }
             });
     // This comes before Spark's own listener, which would kill a worker that has not ended.
     task.addTaskCompletionListener((TaskCompletionListener) done -> abandon());
   }
 
-  private void await(scala.collection.Iterator<?> nothing, LocalSocket socket) {
+  private void await(scala.collection.Iterator<?> results, LocalSocket socket) {
     try (socket) {
-      ended.complete(nothing.hasNext());
+      ended.complete(results.hasNext());
     } catch (Throwable failure) {
       ended.completeExceptionally(failure);
     }
   }
 
-  Wire wire() {
-    return wire;
+  MessageChannel channel() {
+    return channel;
   }
 
-  <T> T talk(ReadErrors.Work<T> onWire) {
+  <T> T receive(ReadErrors.Work<T> read) {
     try {
-      return onWire.run();
+      return read.run();
     } catch (IOException e) {
       throw explain(e);
     }
   }
 
-  void tell(ObjectNode header, @Nullable Block block) {
+  void send(ObjectNode header, @Nullable Block block) {
     try {
       if (block == null) {
-        wire.send(header);
+        channel.send(header);
       } else {
-        wire.send(header, block);
+        channel.send(header, block);
       }
     } catch (IOException e) {
       throw explain(e);
@@ -125,7 +126,9 @@ final class PythonWorker {
     }
   }
 
-  /** A socket breaks because Python has failed, or the task was killed, which says more. */
+  /**
+   * Throws Python's failure or the task's kill if either broke the socket, since those say more.
+   */
   private RuntimeException explain(IOException broken) {
     Tasks.checkAlive(TaskContext.get());
     finish();
@@ -133,10 +136,10 @@ final class PythonWorker {
   }
 
   void abandon() {
-    Failures.closeAll(List.of(wire));
+    Failures.closeAll(List.of(channel));
     ended
         .exceptionally(failure -> false)
-        .completeOnTimeout(false, PATIENCE_MILLIS, TimeUnit.MILLISECONDS)
+        .completeOnTimeout(false, EXIT_WAIT_MILLIS, TimeUnit.MILLISECONDS)
         .join();
   }
 }
