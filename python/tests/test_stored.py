@@ -24,6 +24,8 @@ ROWS = {
     "picture": np.arange(96, dtype=np.uint8).reshape(2, 4, 4, 3),
     "ids": [np.array([1, 2, 3]), np.array([4])],
 }
+PHOTOS = {"photo": (np.arange(594) ** 2 % 251).astype(np.uint8).reshape(2, 9, 11, 3)}
+CLASSES = {"label": ["cat", "chèvre"]}
 
 
 class Network(torch.nn.Module):
@@ -31,7 +33,26 @@ class Network(torch.nn.Module):
         return {"corner": picture[:, :, 0, 0], "sums": (ids * mask).cumsum(1)}
 
 
+def releases_with(name):
+    found = [path.parent for path in STORED.glob(f"*/{name}")]
+    assert found
+    return found
+
+
+def store_with_classes(spark, folder):
+    """Stores an ImagePreparer that was given no steps, alone and in a model with class names."""
+    df = st.from_numpy(spark, PHOTOS)
+    preparer = ml.ImagePreparer(
+        "photo", resize=6, method="bicubic", crop=(4, 5), mean=[0.4, 0.5, 0.6], std=[0.2, 0.3, 0.7]
+    )
+    ml.chain(preparer).save(str(folder / "chain"))
+    options = {"features": ["photo"], "preprocessor": preparer, "classes": CLASSES}
+    st.save_model(folder / "classes", torch.nn.Flatten(), df, **options)
+    np.save(folder / "photos.npy", st.to_numpy(preparer.transform(df))["photo"])
+
+
 def store(spark, folder):
+    store_with_classes(spark, folder)
     df = st.from_numpy(spark, ROWS)
     steps = [images.RandomCrop(2), images.Normalize(0, 1 / 255)]
     stages = [ml.ImagePreparer("picture", steps=steps)]
@@ -48,8 +69,7 @@ def store(spark, folder):
 def test_every_release_s_models_give_their_answers(request, name, factor):
     if "STORED_ADD" in os.environ and name == "steps":
         store(request.getfixturevalue("spark"), STORED / os.environ["STORED_ADD"])
-    assert list(STORED.iterdir())
-    for release in STORED.iterdir():
+    for release in releases_with(name):
         steps = json.loads((release / name / "manifest.json").read_text())["steps"]
         if not all(
             sys.version.startswith(f"{step['python']}.") for step in steps if "python" in step
@@ -65,7 +85,24 @@ def test_every_release_s_models_give_their_answers(request, name, factor):
 
 def test_every_release_s_pipeline_transforms(spark):
     df = st.from_numpy(spark, {"picture": ROWS["picture"], "word": ["a", "b"]})
-    for release in STORED.iterdir():
+    for release in releases_with("pipeline"):
         rows = st.to_numpy(PipelineModel.load(str(release / "pipeline")).transform(df))
         assert np.allclose(rows["picture"][:, :, 0, 0], ROWS["picture"][:, 1, 1])
         assert rows["word"].tolist() == [zlib.crc32(word) % 1000 for word in (b"a", b"b")]
+
+
+def test_every_release_s_model_keeps_its_class_names_and_its_pixels():
+    for release in releases_with("classes"):
+        assert json.loads((release / "classes/manifest.json").read_text())["version"] >= 3
+        with st.load_model(release / "classes") as model:
+            assert model.classes == CLASSES
+            pixels = model.predict(PHOTOS)["output"]
+        assert pixels.tobytes() == np.load(release / "photos.npy").tobytes()
+
+
+def test_every_release_s_image_preparer_gives_the_same_bits(spark):
+    df = st.from_numpy(spark, PHOTOS)
+    for release in releases_with("chain"):
+        chain = ml.PreprocessorModel.load(str(release / "chain"))
+        pixels = st.to_numpy(chain.transform(df))["photo"]
+        assert pixels.tobytes() == np.load(release / "photos.npy").tobytes()
