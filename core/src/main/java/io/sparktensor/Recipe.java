@@ -1,8 +1,8 @@
 package io.sparktensor;
 
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.snapshot.Mixture;
-import io.sparktensor.internal.snapshot.RowWeights;
+import io.sparktensor.internal.dataset.Mixture;
+import io.sparktensor.internal.dataset.RowWeights;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;

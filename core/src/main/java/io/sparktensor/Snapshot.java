@@ -2,8 +2,8 @@ package io.sparktensor;
 
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.snapshot.BlockCache;
-import io.sparktensor.internal.snapshot.OpenedDataset;
+import io.sparktensor.internal.dataset.BlockCache;
+import io.sparktensor.internal.dataset.OpenedDataset;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.NioFolder;

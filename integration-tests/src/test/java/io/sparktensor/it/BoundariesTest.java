@@ -144,6 +144,8 @@ class BoundariesTest {
         "parquet",
         "table",
         "snapshot",
+        "order",
+        "dataset",
         "preprocess",
         "python",
         "load");

@@ -1,8 +1,17 @@
 package io.sparktensor.internal.block;
 
-/** Finds which of some ranges, laid end to end, a number is in. */
+/** The start offsets of ranges that are laid end to end. */
 public final class Offsets {
   private Offsets() {}
+
+  /** Returns where each range starts, and then where the last one ends. */
+  public static long[] of(long[] lengths) {
+    long[] offsets = new long[lengths.length + 1];
+    for (int i = 0; i < lengths.length; i++) {
+      offsets[i + 1] = offsets[i] + lengths[i];
+    }
+    return offsets;
+  }
 
   /**
    * Returns the last of the first {@code count} starts that is at most the number. It has no branch

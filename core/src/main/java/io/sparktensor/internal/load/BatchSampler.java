@@ -6,7 +6,7 @@ import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
-import io.sparktensor.internal.snapshot.ShardableDataset;
+import io.sparktensor.internal.dataset.ShardableDataset;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;

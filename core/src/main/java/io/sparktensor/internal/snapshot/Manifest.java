@@ -4,7 +4,6 @@ import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
@@ -28,21 +27,21 @@ import java.util.zip.CRC32;
  * @param shuffled whether all rows were shuffled together when they were written
  */
 public record Manifest(
-    List<Described> columns, String sparkSchema, List<Listed> blocks, boolean shuffled) {
+    List<ColumnEntry> columns, String sparkSchema, List<BlockEntry> blocks, boolean shuffled) {
   public static final String FILE = "snapshot.json";
   private static final int VERSION = 1;
   private static final Pattern SAFE_NAME = Pattern.compile("(\\w[\\w.-]*/)*\\w[\\w.-]*");
 
   /**
-   * One column.
+   * One column. The names of the components are the keys in the stored JSON.
    *
    * @param kind fixed, ragged, number, list, vector or other
    * @param signature as in {@link TensorSpec#signature}
    */
-  public record Described(String name, String kind, String signature) implements Serializable {
-    public static Described of(ColumnType column, boolean vector) {
+  public record ColumnEntry(String name, String kind, String signature) implements Serializable {
+    public static ColumnEntry of(ColumnType column, boolean vector) {
       String form = vector ? "vector" : column.form().name().toLowerCase(Locale.ROOT);
-      return new Described(
+      return new ColumnEntry(
           column.name(),
           column.isTensor() ? column.spec().kind().toString() : form,
           column.spec().signature());
@@ -61,7 +60,7 @@ public record Manifest(
     }
 
     /** A part of nothing but nulls knows no more than the hint that all parts have. */
-    private Described joined(Described other) {
+    private ColumnEntry joined(ColumnEntry other) {
       boolean knows = isSettled();
       if (knows && other.isSettled() && !equals(other)) {
         throw new TensorException(
@@ -77,9 +76,12 @@ public record Manifest(
     }
   }
 
-  /** One block. Its file is named from the snapshot's folder. */
+  /**
+   * One block, with its file's path in the snapshot's folder. The names of the components are the
+   * keys in the stored JSON.
+   */
   @DefaultSerializer(JavaSerializer.class)
-  public record Listed(String file, int rows, int bytes, long crc32) implements Serializable {
+  public record BlockEntry(String file, int rows, int bytes, long crc32) implements Serializable {
     /** Refuses a file's contents, unless they are this block. */
     public void check(String snapshot, ByteBuffer contents) {
       CRC32 checksum = new CRC32();
@@ -91,7 +93,7 @@ public record Manifest(
       }
     }
 
-    void check(String snapshot, long size, long checksum) {
+    public void check(String snapshot, long size, long checksum) {
       if (size != bytes) {
         throw refusal(snapshot, "has %d bytes, and was written with %d".formatted(size, bytes));
       }
@@ -104,7 +106,7 @@ public record Manifest(
       return refusal(snapshot, "is missing");
     }
 
-    TensorException refusal(String snapshot, String problem) {
+    public TensorException refusal(String snapshot, String problem) {
       return new TensorException(
           "The block %s of %s %s. If the snapshot was overwritten, open it anew; else copy or write it again."
               .formatted(file, snapshot, problem));
@@ -127,18 +129,18 @@ public record Manifest(
     if (version < 1 || json.path("columns").isEmpty() || !json.path("blocks").isArray()) {
       throw damaged(snapshot, "it lacks its version, columns or blocks");
     }
-    List<Described> columns = new ArrayList<>();
+    List<ColumnEntry> columns = new ArrayList<>();
     for (JsonNode column : json.path("columns")) {
       columns.add(
-          new Described(
+          new ColumnEntry(
               column.path("name").asText(),
               column.path("kind").asText(),
               column.path("signature").asText()));
     }
-    List<Listed> blocks = new ArrayList<>();
+    List<BlockEntry> blocks = new ArrayList<>();
     for (JsonNode entry : json.path("blocks")) {
-      Listed block =
-          new Listed(
+      BlockEntry block =
+          new BlockEntry(
               entry.path("file").asText(),
               entry.path("rows").intValue(),
               entry.path("bytes").intValue(),
@@ -164,27 +166,12 @@ public record Manifest(
   public byte[] toBytes() throws IOException {
     ObjectMapper mapper = new ObjectMapper();
     ObjectNode json = mapper.createObjectNode().put("version", VERSION);
-    ArrayNode described = json.putArray("columns");
-    for (Described column : columns) {
-      described
-          .addObject()
-          .put("name", column.name())
-          .put("kind", column.kind())
-          .put("signature", column.signature());
-    }
+    json.set("columns", mapper.valueToTree(columns));
     json.set("spark_schema", mapper.readTree(sparkSchema));
     if (shuffled) {
       json.put("shuffled", true);
     }
-    ArrayNode listed = json.putArray("blocks");
-    for (Listed block : blocks) {
-      listed
-          .addObject()
-          .put("file", block.file())
-          .put("rows", block.rows())
-          .put("bytes", block.bytes())
-          .put("crc32", block.crc32());
-    }
+    json.set("blocks", mapper.valueToTree(blocks));
     return mapper.writeValueAsBytes(json);
   }
 
@@ -193,8 +180,8 @@ public record Manifest(
    * writes were never shuffled together.
    */
   public Manifest followedBy(List<Manifest> parts, boolean partsAreShuffled) {
-    List<Described> joined = new ArrayList<>(columns);
-    List<Listed> all = new ArrayList<>(blocks);
+    List<ColumnEntry> joined = new ArrayList<>(columns);
+    List<BlockEntry> all = new ArrayList<>(blocks);
     for (Manifest part : parts) {
       for (int i = 0; i < joined.size(); i++) {
         joined.set(i, joined.get(i).joined(part.columns.get(i)));
@@ -207,10 +194,10 @@ public record Manifest(
   }
 
   public long rows() {
-    return blocks.stream().mapToLong(Listed::rows).sum();
+    return blocks.stream().mapToLong(BlockEntry::rows).sum();
   }
 
   public long bytes() {
-    return blocks.stream().mapToLong(Listed::bytes).sum();
+    return blocks.stream().mapToLong(BlockEntry::bytes).sum();
   }
 }

@@ -23,7 +23,7 @@ public final class PartWriter {
   private final List<SpecCheck> checks;
   private final String prefix;
   private final Creator creator;
-  private final List<Manifest.Listed> written = new ArrayList<>();
+  private final List<Manifest.BlockEntry> written = new ArrayList<>();
 
   public interface Creator {
     OutputStream create(String file) throws IOException;
@@ -45,16 +45,16 @@ public final class PartWriter {
     CRC32 checksum = new CRC32();
     try (OutputStream out = new CheckedOutputStream(creator.create(file), checksum)) {
       int bytes = Math.toIntExact(BlockWriter.writeTo(block, out));
-      written.add(new Manifest.Listed(file, block.rows(), bytes, checksum.getValue()));
+      written.add(new Manifest.BlockEntry(file, block.rows(), bytes, checksum.getValue()));
     }
   }
 
   /** Returns what it has written, with the hints completed by the rows. */
   public Manifest part() {
-    List<Manifest.Described> columns = new ArrayList<>();
-    for (Manifest.Described column : empty.columns()) {
+    List<Manifest.ColumnEntry> columns = new ArrayList<>();
+    for (Manifest.ColumnEntry column : empty.columns()) {
       String signature = checks.get(columns.size()).spec().signature();
-      columns.add(new Manifest.Described(column.name(), column.kind(), signature));
+      columns.add(new Manifest.ColumnEntry(column.name(), column.kind(), signature));
     }
     return new Manifest(columns, empty.sparkSchema(), written, false);
   }

@@ -1,4 +1,4 @@
-/** Opened data: a snapshot's manifest, the order of epochs, and how blocks are fetched. */
+/** The snapshot format: its manifest, and the writer of its block files. */
 @NullMarked
 package io.sparktensor.internal.snapshot;
 

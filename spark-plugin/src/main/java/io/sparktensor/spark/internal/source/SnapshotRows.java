@@ -27,7 +27,7 @@ public final class SnapshotRows implements Iterator<InternalRow> {
 
   private final Path folder;
   private final Configuration conf;
-  private final Iterator<Manifest.Listed> blocks;
+  private final Iterator<Manifest.BlockEntry> blocks;
   private final SparkColumns columns;
   private final BlockSchema schema;
   private byte[] file = {};
@@ -35,7 +35,7 @@ public final class SnapshotRows implements Iterator<InternalRow> {
   private int row;
 
   public SnapshotRows(
-      Path folder, Configuration conf, StructType wanted, Iterator<Manifest.Listed> blocks) {
+      Path folder, Configuration conf, StructType wanted, Iterator<Manifest.BlockEntry> blocks) {
     this.folder = folder;
     this.conf = conf;
     this.blocks = blocks;
@@ -99,7 +99,7 @@ public final class SnapshotRows implements Iterator<InternalRow> {
     return new GenericInternalRow(values);
   }
 
-  private Block read(Manifest.Listed listed) {
+  private Block read(Manifest.BlockEntry listed) {
     Path path = new Path(folder, listed.file());
     // One byte more shows a file that has grown.
     file = file.length > listed.bytes() ? file : new byte[listed.bytes() + 1];

@@ -55,7 +55,7 @@ final class SnapshotSource implements SourceFile {
   public Cursor read(List<String> table, List<StructField> wanted, FileRange split) {
     StructType own =
         new StructType(wanted.stream().map(each -> field(each.name())).toArray(StructField[]::new));
-    List<Manifest.Listed> blocks = split.start() == 0 ? manifest.blocks() : List.of();
+    List<Manifest.BlockEntry> blocks = split.start() == 0 ? manifest.blocks() : List.of();
     SnapshotRows rows = new SnapshotRows(folder, conf, own, blocks.iterator());
     return values -> {
       if (!rows.hasNext()) {

@@ -1,9 +1,9 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.internal.dataset.ShardableDataset;
 import io.sparktensor.internal.load.DatasetShard;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.WorkerRank;
-import io.sparktensor.internal.snapshot.ShardableDataset;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.torch.internal.DeviceChoice;

@@ -2,8 +2,8 @@ package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.Internals;
 import io.sparktensor.Snapshot;
+import io.sparktensor.internal.dataset.OpenedDataset;
 import io.sparktensor.internal.formats.OpenFile;
-import io.sparktensor.internal.snapshot.OpenedDataset;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.ListableFolder;
 import io.sparktensor.internal.table.NioFolder;

@@ -24,11 +24,11 @@ final class SnapshotColumns {
 
   /** Returns a manifest with no blocks. */
   static Manifest describe(StructType schema) {
-    List<Manifest.Described> columns =
+    List<Manifest.ColumnEntry> columns =
         Schemas.columns(schema).stream()
             .map(
                 column ->
-                    Manifest.Described.of(
+                    Manifest.ColumnEntry.of(
                         column, Schemas.isVector(schema.apply(column.name()).dataType())))
             .toList();
     return new Manifest(columns, schema.asNullable().json(), List.of(), false);

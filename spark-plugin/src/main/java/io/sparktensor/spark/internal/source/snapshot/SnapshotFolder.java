@@ -181,7 +181,7 @@ final class SnapshotFolder {
   }
 
   private static Set<String> files(Manifest manifest) {
-    return manifest.blocks().stream().map(Manifest.Listed::file).collect(Collectors.toSet());
+    return manifest.blocks().stream().map(Manifest.BlockEntry::file).collect(Collectors.toSet());
   }
 
   private static Set<String> folders(Set<String> files) {

@@ -45,7 +45,7 @@ import scala.Tuple2;
  * @param folder where this write's blocks go, from the root
  */
 record SnapshotTask(
-    List<Manifest.Described> columns,
+    List<Manifest.ColumnEntry> columns,
     StructType schema,
     TaskEnvironments hosts,
     Broadcast<SerializableConfiguration> conf,

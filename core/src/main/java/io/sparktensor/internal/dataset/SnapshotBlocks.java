@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import static java.util.Objects.requireNonNull;
 
@@ -8,6 +8,7 @@ import io.sparktensor.internal.block.BlockFile;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.NestedTensors;
 import io.sparktensor.internal.formats.ForeignJson;
+import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.table.ClassNames;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.RetryingFolder;
@@ -50,7 +51,7 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
     Manifest manifest = Manifest.parse(folder.toString(), text);
     JsonNode inSpark = ForeignJson.parse(manifest.sparkSchema()).path("fields");
     List<ColumnType> columns = new ArrayList<>();
-    for (Manifest.Described column : manifest.columns()) {
+    for (Manifest.ColumnEntry column : manifest.columns()) {
       columns.add(NestedTensors.noted(column.type(), inSpark.path(columns.size()).path("type")));
     }
     return new SnapshotBlocks(folder, manifest, StoredTable.digest(text), columns);
@@ -144,13 +145,13 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
 
   @Override
   public ByteBuffer check(int block, ByteBuffer file, boolean whole) {
-    Manifest.Listed listed = manifest.blocks().get(block);
+    Manifest.BlockEntry listed = manifest.blocks().get(block);
     listed.check(folder.toString(), file.remaining(), listed.crc32());
     if (whole) {
       listed.check(folder.toString(), file);
       Set<String> held = new HashSet<>();
       new BlockFile(file).fields().forEach(field -> held.add(field.getName()));
-      for (Manifest.Described column : manifest.columns()) {
+      for (Manifest.ColumnEntry column : manifest.columns()) {
         if (!held.contains(column.name())) {
           throw listed.refusal(
               folder.toString(),

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
 import java.io.Serial;
 import java.io.Serializable;
@@ -28,10 +28,10 @@ public final class SourceInterleaver implements Serializable {
    * @param first the count of the source's rows, over all passes, before the first of these. Each
    *     next one is as many further as there are lanes
    */
-  record Stretch(int source, int lap, StepSchedule.Run run, long first) {}
+  public record Stretch(int source, int lap, StepSchedule.Run run, long first) {}
 
   /** With no weights, the sources count by their rows, exactly. */
-  SourceInterleaver(double[] weights, long[] rows) {
+  public SourceInterleaver(double[] weights, long[] rows) {
     double most = Arrays.stream(weights).max().orElse(0);
     this.rows = rows;
     this.sums = new long[rows.length + 1];
@@ -41,16 +41,16 @@ public final class SourceInterleaver implements Serializable {
     }
   }
 
-  long weight(int source) {
+  public long weight(int source) {
     return sums[source + 1] - sums[source];
   }
 
-  long totalWeight() {
+  public long totalWeight() {
     return sums[rows.length];
   }
 
   /** Returns how many of the first turns each source has. */
-  long[] counts(long turns) {
+  public long[] counts(long turns) {
     long[] counts = new long[rows.length];
     deal(turns, 0, rows.length, counts);
     return counts;
@@ -74,7 +74,7 @@ public final class SourceInterleaver implements Serializable {
   }
 
   /** Returns after how many turns a source has given all its rows, or all have. */
-  long turnsUntil(boolean all, int lanes) {
+  public long turnsUntil(boolean all, int lanes) {
     long low = 0;
     long high = 1L << 62;
     while (low < high) {
@@ -96,7 +96,7 @@ public final class SourceInterleaver implements Serializable {
   /**
    * Is for the rows {@code first}, {@code first + lanes} and so on. A turn is a row in each lane.
    */
-  List<Stretch> stretches(long first, long count, int lanes) {
+  public List<Stretch> stretches(long first, long count, int lanes) {
     long[] starts = counts(first / lanes);
     long[] ends = counts(first / lanes + count);
     List<Stretch> stretches = new ArrayList<>();

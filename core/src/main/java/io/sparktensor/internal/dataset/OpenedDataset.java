@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
@@ -15,6 +15,9 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.memory.Mappings;
+import io.sparktensor.internal.order.EpochOrder;
+import io.sparktensor.internal.order.WeightedSampler;
+import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.ListableFolder;
 import io.sparktensor.internal.table.RetryingFolder;
@@ -84,8 +87,7 @@ public final class OpenedDataset implements ShardableDataset {
     this.blocks = catalog.blocks();
     this.cache = cache;
     this.isLarge = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum() > RESIDENT_BYTES;
-    this.starts =
-        WindowLayout.offsets(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
+    this.starts = Offsets.of(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
   }
 
   /** The version is a Delta table's, or null for the newest and for any other data. */
@@ -147,8 +149,7 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public Reader reader(EpochOrder.Settings settings, int epoch) {
-    return new WindowReader(
-        this, new EpochOrder(blocks, own(settings), epoch), null, new BlockFetcher());
+    return new WindowReader(this, null, own(settings), epoch, new BlockFetcher());
   }
 
   @Override
@@ -168,10 +169,6 @@ public final class OpenedDataset implements ShardableDataset {
 
   boolean isShuffled() {
     return catalog.isShuffled();
-  }
-
-  BlockCache cache() {
-    return cache;
   }
 
   public Map<String, List<String>> classes() {
@@ -209,24 +206,24 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public void requireRoom(EpochOrder.Settings settings, int lanes) {
-    long needed = cacheNeeded(null, own(settings), lanes);
-    if (needed > 0) {
-      cache.require(needed, own(settings).span() > 1);
-    }
+    BlockCache.requireAll(List.of(cacheNeed(null, own(settings), lanes)));
   }
 
-  /** Returns the room that so many lanes take in the cache, in a pass by weight if it has draws. */
-  long cacheNeeded(@Nullable WeightedSampler draws, EpochOrder.Settings settings, int lanes) {
+  /** Returns what {@code lanes} lanes keep in the cache, when rows are drawn by any weights. */
+  BlockCache.Need cacheNeed(@Nullable RowWeights weights, EpochOrder.Settings settings, int lanes) {
+    String name = folder + " " + identity();
     if (blocks.isEmpty() || catalog.local(0) != null) {
-      return 0;
+      return new BlockCache.Need(cache, name, 0, 0, false);
     }
+    WeightedSampler draws = weights == null ? null : weights.sampler(rows(), settings, 0);
     List<StoredTable.Extent> read = draws == null ? blocks : draws.extents(blocks);
     LongSummaryStatistics footprints =
         IntStream.range(0, read.size())
             .mapToLong(i -> catalog.footprint(draws == null ? i : draws.block(i)))
             .summaryStatistics();
+    long windows = lanes * EpochOrder.cacheNeeded(read, footprints, settings);
     long all = IntStream.range(0, blocks.size()).mapToLong(catalog::footprint).sum();
-    return Math.min(all, lanes * EpochOrder.cacheNeeded(read, footprints, settings));
+    return new BlockCache.Need(cache, name, windows, all, settings.span() > 1);
   }
 
   /** Copies some rows to the heap. */

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;

@@ -1,9 +1,12 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.block.RowCodec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.order.EpochOrder;
+import io.sparktensor.internal.order.SourceInterleaver;
+import io.sparktensor.internal.order.StepSchedule;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.Reader;
 import java.io.Serializable;
@@ -28,13 +31,7 @@ public record Mixture(
     implements ShardableDataset {
   private static final int MOST_SOURCES = 1024;
 
-  public record Part(OpenedDataset data, @Nullable RowWeights weights) {
-    private @Nullable WeightedSampler draws(EpochOrder.Settings own, int lap) {
-      return weights == null
-          ? null
-          : new WeightedSampler(weights, data.rows(), own.seed(), lap, own.span() > 1);
-    }
-  }
+  public record Part(OpenedDataset data, @Nullable RowWeights weights) {}
 
   /** Its epoch ends with the first source that does. With no weights, they count by their rows. */
   public static Mixture of(List<Part> given, double[] weights) {
@@ -155,20 +152,11 @@ public record Mixture(
 
   @Override
   public void requireRoom(EpochOrder.Settings settings, int lanes) {
-    Map<BlockCache, Long> needs = new HashMap<>();
-    boolean striped = false;
-    for (int source = 0; source < parts.size(); source++) {
-      OpenedDataset data = parts.get(source).data();
-      EpochOrder.Settings own = settingsOf(source, settings);
-      long needed = data.cacheNeeded(parts.get(source).draws(own, 0), own, lanes);
-      if (needed > 0) {
-        needs.merge(data.cache(), needed, Long::sum);
-        striped |= own.span() > 1;
-      }
+    List<BlockCache.Need> needs = new ArrayList<>();
+    for (Part part : parts) {
+      needs.add(part.data().cacheNeed(part.weights(), settingsOf(needs.size(), settings), lanes));
     }
-    for (Map.Entry<BlockCache, Long> need : needs.entrySet()) {
-      need.getKey().require(need.getValue(), striped);
-    }
+    BlockCache.requireAll(needs);
   }
 
   @Override
@@ -251,16 +239,12 @@ public record Mixture(
       Map<Integer, WindowReader> over = own.headMap(lap - 1);
       over.values().forEach(WindowReader::leave);
       over.clear();
-      return own.computeIfAbsent(lap, none -> windows(source, lap));
-    }
-
-    private WindowReader windows(int source, int lap) {
       Part part = data.parts.get(source);
-      EpochOrder.Settings own = data.settingsOf(source, settings);
-      WeightedSampler draws = part.draws(own, lap);
-      List<StoredTable.Extent> blocks = part.data().blocks();
-      EpochOrder order = new EpochOrder(draws == null ? blocks : draws.extents(blocks), own, lap);
-      return new WindowReader(part.data(), order, draws, fetcher);
+      return own.computeIfAbsent(
+          lap,
+          none ->
+              new WindowReader(
+                  part.data(), part.weights(), data.settingsOf(source, settings), lap, fetcher));
     }
 
     @Override

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
 import io.sparktensor.internal.block.Offsets;
 import io.sparktensor.internal.block.Permutation;
@@ -35,12 +35,12 @@ public final class EpochOrder {
    */
   public record Settings(
       boolean shuffled, long seed, int lanes, long windowBytes, int span, boolean restarts) {
-    Settings withSpan(int blocks) {
+    public Settings withSpan(int blocks) {
       return new Settings(shuffled, seed, lanes, windowBytes, blocks, restarts);
     }
   }
 
-  EpochOrder(List<StoredTable.Extent> listed, Settings settings, int epoch) {
+  public EpochOrder(List<StoredTable.Extent> listed, Settings settings, int epoch) {
     this.settings = settings;
     this.epoch = epoch;
     blocks = LongStream.range(0, listed.size()).toArray();
@@ -73,7 +73,7 @@ public final class EpochOrder {
   }
 
   /** Returns about the footprint of the blocks that a lane's present and next window read. */
-  static long cacheNeeded(
+  public static long cacheNeeded(
       List<StoredTable.Extent> blocks, LongSummaryStatistics footprints, Settings settings) {
     long window = settings.windowBytes();
     double share;
@@ -88,28 +88,28 @@ public final class EpochOrder {
   }
 
   /** Returns the block that is at some place of the sequence. */
-  int block(int slot) {
+  public int block(int slot) {
     return (int) blocks[slot];
   }
 
-  List<WindowLayout.Stripe> stripes(int window) {
+  public List<WindowLayout.Stripe> stripes(int window) {
     return layout.stripes(window);
   }
 
-  int windowAt(long position) {
+  public int windowAt(long position) {
     return Offsets.floor(edges, edges.length - 1, position);
   }
 
-  long edge(int window) {
+  public long edge(int window) {
     return edges[window];
   }
 
-  boolean isShuffled() {
+  public boolean isShuffled() {
     return settings.shuffled();
   }
 
   /** Returns the order of a window's rows, counted from its edge. */
-  Permutation permutation(int window) {
+  public Permutation permutation(int window) {
     return new Permutation(
         edges[window + 1] - edges[window],
         SeededHash.of(settings.seed(), SeededHash.WINDOW, epoch, window));

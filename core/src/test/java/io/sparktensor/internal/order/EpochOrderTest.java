@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import static java.util.Objects.requireNonNull;
 
@@ -6,6 +6,8 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.order.EpochOrder;
+import io.sparktensor.internal.order.WeightedSampler;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -67,12 +69,9 @@ public final class RowWeights implements Serializable {
     return (classes == null ? "weighted " : "balanced ") + column.name();
   }
 
-  int blocks() {
-    return sums.length;
-  }
-
-  double sum(int block) {
-    return sums[block];
+  /** Returns the draws of one pass over the dataset's {@code rows}. */
+  WeightedSampler sampler(long rows, EpochOrder.Settings settings, int pass) {
+    return new WeightedSampler(sums, rows, settings.seed(), pass, settings.span() > 1);
   }
 
   /** Returns the weight up to the end of each row. */

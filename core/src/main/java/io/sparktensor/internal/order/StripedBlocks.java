@@ -1,5 +1,6 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
+import io.sparktensor.internal.block.Offsets;
 import io.sparktensor.internal.block.SeededHash;
 import java.math.BigDecimal;
 import java.math.RoundingMode;
@@ -40,7 +41,7 @@ final class StripedBlocks implements WindowLayout {
     this.seed = seed;
     windows = windowCount(weights, windowBytes);
     parts = spread(rows, windows, span);
-    long[] before = WindowLayout.offsets(weights);
+    long[] before = Offsets.of(weights);
     long size = StepSchedule.ceilDiv(before[rows.length], windows);
     homes = new int[rows.length];
     stripeRows = new long[rows.length];
@@ -55,7 +56,7 @@ final class StripedBlocks implements WindowLayout {
       }
     }
     numbers = IntStream.range(0, windows).filter(each -> counts[each] > 0).toArray();
-    edges = WindowLayout.offsets(Arrays.stream(counts).filter(each -> each > 0).toArray());
+    edges = Offsets.of(Arrays.stream(counts).filter(each -> each > 0).toArray());
   }
 
   /** Returns the windows of an epoch. On average, one is an eighth of a block or more. */

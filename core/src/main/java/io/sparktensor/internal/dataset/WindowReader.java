@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import static java.util.Objects.requireNonNull;
 
@@ -7,6 +7,10 @@ import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.Offsets;
 import io.sparktensor.internal.block.Permutation;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.order.EpochOrder;
+import io.sparktensor.internal.order.StepSchedule;
+import io.sparktensor.internal.order.WeightedSampler;
+import io.sparktensor.internal.order.WindowLayout;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -22,6 +26,7 @@ import org.jspecify.annotations.Nullable;
 final class WindowReader implements ShardableDataset.Reader {
   private final OpenedDataset data;
   private final EpochOrder order;
+  private final @Nullable RowWeights weights;
   private final @Nullable WeightedSampler draws;
   private final BlockFetcher fetcher;
 
@@ -33,12 +38,19 @@ final class WindowReader implements ShardableDataset.Reader {
 
   private record Key(int lane, int number) {}
 
-  /** With {@code draws}, the order is of their blocks and points. */
+  /** With {@code weights}, the order is that of the sampler's shares, and not of the blocks. */
   WindowReader(
-      OpenedDataset data, EpochOrder order, @Nullable WeightedSampler draws, BlockFetcher fetcher) {
+      OpenedDataset data,
+      @Nullable RowWeights weights,
+      EpochOrder.Settings settings,
+      int pass,
+      BlockFetcher fetcher) {
     this.data = data;
-    this.order = order;
-    this.draws = draws;
+    this.weights = weights;
+    this.draws = weights == null ? null : weights.sampler(data.rows(), settings, pass);
+    this.order =
+        new EpochOrder(
+            draws == null ? data.blocks() : draws.extents(data.blocks()), settings, pass);
     this.fetcher = fetcher;
   }
 
@@ -108,8 +120,7 @@ final class WindowReader implements ShardableDataset.Reader {
       permutation = order.isShuffled() ? order.permutation(key.number()) : null;
       List<WindowLayout.Stripe> stripes = order.stripes(key.number());
       slots = stripes.stream().mapToInt(WindowLayout.Stripe::slot).distinct().toArray();
-      starts =
-          WindowLayout.offsets(stripes.stream().mapToLong(WindowLayout.Stripe::length).toArray());
+      starts = Offsets.of(stripes.stream().mapToLong(WindowLayout.Stripe::length).toArray());
       owners = stripes.stream().mapToInt(each -> Arrays.binarySearch(slots, each.slot())).toArray();
       firsts = stripes.stream().mapToLong(WindowLayout.Stripe::first).toArray();
       long rows = starts[owners.length];
@@ -177,10 +188,11 @@ final class WindowReader implements ShardableDataset.Reader {
           throw Failures.rethrow(e);
         }
         blocks[index] = block;
-        if (draws != null && drawnRows != null) {
+        if (weights != null && draws != null && drawnRows != null) {
           Block contents = block;
           drawnRows[index] =
-              drawn.computeIfAbsent(slots[index], slot -> draws.rows(order.block(slot), contents));
+              drawn.computeIfAbsent(
+                  slots[index], slot -> draws.rows(order.block(slot), weights.ends(contents)));
         }
       }
       return block;

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import static java.util.Objects.requireNonNull;
 
@@ -22,8 +22,10 @@ import java.nio.file.attribute.FileTime;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -58,6 +60,31 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   }
 
   private record Entry(Path path, long size, FileTime used) {}
+
+  /**
+   * What one reader keeps in a cache: the bytes of its windows, but never more than the whole
+   * dataset.
+   *
+   * @param striped whether its windows take stripes from a span of blocks
+   */
+  record Need(
+      BlockCache cache, String dataset, long windowBytes, long datasetBytes, boolean striped) {}
+
+  /** Refuses a cache that is too small for its readers. Those of one dataset share its blocks. */
+  static void requireAll(List<Need> needs) {
+    Map<BlockCache, Map<String, Long>> bytes = new HashMap<>();
+    for (Need need : needs) {
+      if (need.datasetBytes > 0) {
+        Map<String, Long> byDataset = bytes.computeIfAbsent(need.cache, none -> new HashMap<>());
+        long together = byDataset.getOrDefault(need.dataset, 0L) + need.windowBytes;
+        byDataset.put(need.dataset, Math.min(together, need.datasetBytes));
+      }
+    }
+    boolean striped = needs.stream().anyMatch(Need::striped);
+    bytes.forEach(
+        (cache, byDataset) ->
+            cache.require(byDataset.values().stream().mapToLong(n -> n).sum(), striped));
+  }
 
   private Path folder() throws IOException {
     Path base = Path.of(parent == null ? System.getProperty("java.io.tmpdir") : parent);

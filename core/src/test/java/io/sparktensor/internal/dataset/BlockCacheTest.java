@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -8,6 +8,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Comparator;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -37,6 +38,16 @@ class BlockCacheTest {
     delete(folder);
     Files.createSymbolicLink(folder, scratch);
     assertThatThrownBy(() -> cache.require(1, false)).hasMessageContaining("a link");
+  }
+
+  @Test
+  void readersOfOneDatasetNeedNoMoreThanAllOfIt() {
+    BlockCache cache = new BlockCache(scratch.toString(), 1000);
+    BlockCache.Need table = new BlockCache.Need(cache, "table", 700, 900, false);
+    BlockCache.requireAll(List.of(table, table));
+    BlockCache.Need other = new BlockCache.Need(cache, "other", 200, 900, false);
+    assertThatThrownBy(() -> BlockCache.requireAll(List.of(table, table, other)))
+        .hasMessageContaining("need 1100");
   }
 
   @Test

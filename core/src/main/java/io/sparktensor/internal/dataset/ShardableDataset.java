@@ -1,7 +1,9 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.order.EpochOrder;
+import io.sparktensor.internal.order.StepSchedule;
 import java.io.Serializable;
 import java.util.List;
 import java.util.function.Consumer;

@@ -1,6 +1,5 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
-import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.table.StoredTable;
 import java.util.ArrayList;
@@ -15,8 +14,8 @@ import java.util.List;
  * has several times the mean of points has as many shares, so that its rows come throughout the
  * pass.
  */
-final class WeightedSampler {
-  private final RowWeights weights;
+public final class WeightedSampler {
+
   private final long seed;
   private final int lap;
   private final double[] edges;
@@ -24,21 +23,21 @@ final class WeightedSampler {
 
   private record Share(int block, long first, int points) {}
 
-  WeightedSampler(RowWeights weights, long count, long seed, int lap, boolean split) {
-    this.weights = weights;
+  public WeightedSampler(double[] blockWeights, long count, long seed, int lap, boolean split) {
+
     this.seed = seed;
     this.lap = lap;
-    double[] ends = new double[weights.blocks() + 1];
-    for (int block = 0; block < weights.blocks(); block++) {
-      ends[block + 1] = ends[block] + weights.sum(block);
+    double[] ends = new double[blockWeights.length + 1];
+    for (int block = 0; block < blockWeights.length; block++) {
+      ends[block + 1] = ends[block] + blockWeights[block];
     }
     edges = Arrays.stream(ends).map(end -> end / ends[ends.length - 1] * (double) count).toArray();
     long[] firsts =
         Arrays.stream(edges)
             .mapToLong(edge -> (long) edge + (inside((long) edge) < edge % 1 ? 1 : 0))
             .toArray();
-    long mean = StepSchedule.ceilDiv(count, weights.blocks());
-    for (int block = 0; block < weights.blocks(); block++) {
+    long mean = StepSchedule.ceilDiv(count, blockWeights.length);
+    for (int block = 0; block < blockWeights.length; block++) {
       long points = firsts[block + 1] - firsts[block];
       long parts = Math.max(Math.min(points, 1), split ? points / mean : 0);
       for (long i = 0; i < parts; i++) {
@@ -50,20 +49,24 @@ final class WeightedSampler {
   }
 
   /** Returns the shares, with their points as their rows, and the sizes of their blocks. */
-  List<StoredTable.Extent> extents(List<StoredTable.Extent> all) {
+  public List<StoredTable.Extent> extents(List<StoredTable.Extent> all) {
     return shares.stream()
         .map(each -> new StoredTable.Extent(each.points(), all.get(each.block()).bytes()))
         .toList();
   }
 
-  int block(int share) {
+  public int block(int share) {
     return shares.get(share).block();
   }
 
-  /** Returns the row that each of a share's points falls on. */
-  int[] rows(int share, Block contents) {
+  /**
+   * Returns the row that each of a share's points falls on.
+   *
+   * @param ends the running sum of the weights of the block's rows
+   */
+  public int[] rows(int share, double[] ends) {
     int block = block(share);
-    double[] ends = weights.ends(contents);
+
     double total = ends[ends.length - 1];
     int[] rows = new int[shares.get(share).points()];
     int row = 0;

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import io.sparktensor.internal.column.TaskThreads;
 import java.util.List;

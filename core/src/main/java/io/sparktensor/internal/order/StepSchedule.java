@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
 import io.sparktensor.TensorException;
 import java.util.ArrayList;
@@ -96,7 +96,7 @@ public final class StepSchedule {
     return total / parts * part + Math.min(part, total % parts);
   }
 
-  static long ceilDiv(long dividend, long divisor) {
+  public static long ceilDiv(long dividend, long divisor) {
     return -Math.floorDiv(-dividend, divisor);
   }
 }

@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.dataset;
 
 import java.io.IOException;
 import java.nio.file.AccessDeniedException;

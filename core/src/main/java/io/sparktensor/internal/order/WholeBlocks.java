@@ -1,4 +1,4 @@
-package io.sparktensor.internal.snapshot;
+package io.sparktensor.internal.order;
 
 import io.sparktensor.internal.block.Offsets;
 import java.util.ArrayList;
@@ -11,8 +11,8 @@ final class WholeBlocks implements WindowLayout {
   private final long[] edges;
 
   WholeBlocks(long[] rows, long[] weights, int lanes, long windowBytes) {
-    starts = WindowLayout.offsets(rows);
-    long[] ends = WindowLayout.offsets(weights);
+    starts = Offsets.of(rows);
+    long[] ends = Offsets.of(weights);
     long total = starts[rows.length];
     LongStream.Builder firsts = LongStream.builder();
     for (int lane = 0; lane < Math.min(lanes, total); lane++) {
