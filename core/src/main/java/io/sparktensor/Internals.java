@@ -54,7 +54,7 @@ public final class Internals {
   }
 
   public static OpenedDataset dataset(Snapshot snapshot) {
-    return snapshot.opened;
+    return snapshot.dataset;
   }
 
   public static Mixture mixture(Recipe recipe) {

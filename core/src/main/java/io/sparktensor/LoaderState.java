@@ -9,14 +9,14 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How far a loader's consumer has come. Store it beside the model, as {@link #toString} or by Java
- * serialization; a loader that resumes from it yields exactly the batches that were left.
+ * The position of a training loop in its data. Store it beside the model, as {@link #toString} or
+ * by Java serialization. A loader that resumes from it yields exactly the batches that were left.
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class LoaderState implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
-  // A State's fields. Java serialization stores them by these names, and no version for the first.
+  // Java serialization stores these by name. States of version 1 were stored with no version.
   private final int version;
   private final int epoch;
   private final long step;
@@ -38,6 +38,7 @@ public final class LoaderState implements Serializable {
     return new LoaderState(ResumeState.parse(text));
   }
 
+  /** Returns the epoch, counted from 0. */
   public int epoch() {
     return epoch;
   }

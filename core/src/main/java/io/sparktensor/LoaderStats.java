@@ -11,12 +11,13 @@ import java.util.StringJoiner;
 /**
  * Where a loader's time went.
  *
- * @param stages those of scan, spool, read, transform, collate and transfer that did any work
- * @param waited how long the consumer waited for batches
- * @param consuming how long the consumer took between batches
+ * @param stages the stages that did any work, among scan, spool, read, transform, collate and
+ *     transfer
+ * @param waited how long the training loop waited for batches
+ * @param consuming how long the training loop took between batches
  * @param droppedRows the rows left out by {@code dropLast} or to even out steps, in finished epochs
- * @param route whether the query was planned as a direct scan, or why not. The loader's totals
- *     count the rows that came so in the stage scan
+ * @param route whether the query was planned as a direct scan, or why not. In a loader's totals,
+ *     the stage scan counts the rows that were read directly
  * @param skippedRows the rows that failed, and were left out by {@code skipErrors}
  */
 @DefaultSerializer(JavaSerializer.class)
@@ -35,22 +36,16 @@ public record LoaderStats(
   private static final Duration TOO_SHORT = Duration.ofSeconds(1);
 
   /**
-   * One stage.
+   * The rows and bytes that went through one stage, and its times.
    *
-   * @param busy its working time, summed over the batches that it had under way at once
-   * @param waited how long whatever comes after it waited for it
+   * @param busy its working time, summed over the batches that it worked on at once
+   * @param waited how long the next stage waited for it
    */
   @DefaultSerializer(JavaSerializer.class)
   public record Stage(String name, long rows, long bytes, Duration busy, Duration waited)
       implements Serializable {}
 
-  /** Has no skipped rows. */
-  public LoaderStats(
-      List<Stage> stages, Duration waited, Duration consuming, long droppedRows, String route) {
-    this(stages, waited, consuming, droppedRows, route, 0);
-  }
-
-  /** Returns one stage; all zeros if it did no work. */
+  /** Returns the stage called {@code name}, which is all zeros if it did no work. */
   public Stage stage(String name) {
     return stages.stream()
         .filter(stage -> stage.name().equals(name))

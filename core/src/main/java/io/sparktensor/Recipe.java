@@ -7,7 +7,10 @@ import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** A mix of opened data, or a sample of it, for a loader. Each option returns a changed copy. */
+/**
+ * A mix of datasets, or a weighted sample of one, to give to a loader. Each option returns a
+ * changed copy.
+ */
 public final class Recipe {
   final Mixture mixture;
 
@@ -15,66 +18,83 @@ public final class Recipe {
     this.mixture = mixture;
   }
 
-  /** Takes each row once, as a source of a mix. */
+  /** Returns a recipe that takes each row of {@code data} once, as a source for {@link #mix}. */
   public static Recipe of(Snapshot data) {
     return one(data, null);
   }
 
-  /** Draws as many rows for each epoch, each as likely as its number in a column. */
+  /**
+   * Returns a recipe whose epochs draw as many rows as {@code data} has, each in proportion to its
+   * weight in {@code column}. Weights are finite numbers from 0. This call reads the whole column.
+   */
   public static Recipe weighted(Snapshot data, String column) {
-    return one(data, new RowWeights(data.opened, column, false));
-  }
-
-  /** Draws as many rows for each epoch, with each class in a column equally likely. */
-  public static Recipe balanced(Snapshot data, String column) {
-    return one(data, new RowWeights(data.opened, column, true));
-  }
-
-  private static Recipe one(Snapshot data, @Nullable RowWeights weights) {
-    return new Recipe(Mixture.of(List.of(new Mixture.Part(data.opened, weights)), new double[0]));
+    return one(data, new RowWeights(data.dataset, column, false));
   }
 
   /**
-   * Takes rows from sources in the proportions of the weights, or with none, of their rows. An
-   * epoch lasts until a source has given all its rows, and each goes on in the next where it was.
+   * Returns a recipe whose epochs draw as many rows as {@code data} has, with each class in {@code
+   * column} equally likely. There may be up to 1,000,000 classes: integers, strings or booleans.
+   */
+  public static Recipe balanced(Snapshot data, String column) {
+    return one(data, new RowWeights(data.dataset, column, true));
+  }
+
+  private static Recipe one(Snapshot data, @Nullable RowWeights weights) {
+    return new Recipe(
+        Mixture.of(List.of(new Mixture.Source(data.dataset, weights)), new double[0]));
+  }
+
+  /**
+   * Mixes up to 1,024 {@code sources} with the same columns, in the proportions of {@code weights}
+   * or, with none, of their row counts. By default, an epoch ends when one source has given all its
+   * rows, and each source goes on in the next epoch where it was.
    */
   public static Recipe mix(List<Recipe> sources, double... weights) {
-    List<Mixture.Part> parts = new ArrayList<>();
+    List<Mixture.Source> parts = new ArrayList<>();
     for (Recipe source : sources) {
       Mixture own = source.mixture;
-      if (own.parts().size() > 1
-          || own.label() != null
-          || own.rows() != own.parts().get(0).data().rows()) {
+      if (own.sources().size() > 1
+          || own.sourceColumn() != null
+          || own.rows() != own.sources().get(0).dataset().rows()) {
         throw new TensorException(
             "A source is a mix, or has options. Give what of, weighted or balanced returns.");
       }
-      parts.addAll(own.parts());
+      parts.addAll(own.sources());
     }
     return new Recipe(Mixture.of(parts, weights));
   }
 
-  /** Has every epoch start the sources anew, and last until all have given all their rows. */
+  /** Makes every epoch start the sources anew, and last until each has given all its rows. */
   public Recipe untilAll() {
     return new Recipe(mixture.withAllRows());
   }
 
-  /** Has an epoch last so many rows. */
+  /** Makes each epoch last {@code rows} rows. */
   public Recipe until(long rows) {
     long count = Checks.atLeast("An epoch's rows", rows, 1);
-    return new Recipe(new Mixture(mixture.parts(), mixture.blend(), count, false, mixture.label()));
+    return new Recipe(
+        new Mixture(
+            mixture.sources(), mixture.interleaver(), count, false, mixture.sourceColumn()));
   }
 
-  /** Adds an int64 column with each row's place among the sources. */
+  /**
+   * Adds the int64 column {@code name}, with the index of each row's source. Transforms do not see
+   * it.
+   */
   public Recipe sourceColumn(String name) {
     if (mixture.columns().stream().anyMatch(column -> column.name().equals(name))) {
       throw new TensorException(
           "There is a column \"%s\" already. Name the source anew.".formatted(name));
     }
     return new Recipe(
-        new Mixture(mixture.parts(), mixture.blend(), mixture.rows(), mixture.untilAll(), name));
+        new Mixture(
+            mixture.sources(), mixture.interleaver(), mixture.rows(), mixture.untilAll(), name));
   }
 
-  /** Returns those of an epoch. */
+  /**
+   * Returns the number of rows in an epoch. With {@link #untilAll} and several lanes, a loader's
+   * epoch may have a few more.
+   */
   public long rows() {
     return mixture.rows();
   }

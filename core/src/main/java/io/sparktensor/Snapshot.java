@@ -16,14 +16,15 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * A snapshot or a table, opened with no Spark. Its blocks are read as they are needed. It holds
- * nothing that must be closed. {@code SnapshotLoader} makes torch batches of it.
+ * A dataset: a snapshot or a table, opened with no Spark. Its blocks are read as they are needed,
+ * and it holds nothing that must be closed. {@code SnapshotLoader} and {@code TorchLoader} make
+ * torch batches of it.
  */
 public final class Snapshot {
-  final OpenedDataset opened;
+  final OpenedDataset dataset;
 
-  Snapshot(OpenedDataset opened) {
-    this.opened = opened;
+  Snapshot(OpenedDataset dataset) {
+    this.dataset = dataset;
   }
 
   /** Opens a file by its name inside the snapshot's folder. */
@@ -40,35 +41,34 @@ public final class Snapshot {
   }
 
   /**
-   * Opens a snapshot, a Parquet file or folder, a Delta table or a split from Hugging Face's {@code
-   * save_to_disk}. A local snapshot is mapped where it lies, and all else goes through a cache. A
-   * path that does not exist is taken as a glob of Parquet files.
+   * Opens the snapshot, Parquet file or folder, Delta table or split from Hugging Face's {@code
+   * save_to_disk} at {@code folder}. A local snapshot is mapped in place, and everything else goes
+   * through a cache. A path that does not exist is taken as a glob of Parquet files.
    */
   public static Snapshot open(Path folder) {
     return new Snapshot(OpenedDataset.of(new NioFolder(folder), null));
   }
 
-  /** Opens Parquet files as one table, in the order of their names. */
+  /** Opens Parquet {@code files} as one table, in the order of their names. */
   public static Snapshot open(List<Path> files) {
     return new Snapshot(
         OpenedDataset.of(FileList.of(files.stream().map(NioFolder::new).toList()), null));
   }
 
-  /** Opens a Delta table as it was at a version. */
+  /** Opens the Delta {@code table} as it was at {@code version}. */
   public static Snapshot open(Path table, long version) {
     return new Snapshot(OpenedDataset.of(new NioFolder(table), version));
   }
 
   /**
-   * Opens a snapshot in any store, as by {@code file -> hadoop.open(new Path(folder, file))}.
-   *
-   * @param name what messages call it
+   * Opens a snapshot, but no table, in any store. {@code reader} opens its files, as {@code file ->
+   * hadoop.open(new Path(folder, file))} does, and messages call it {@code name}.
    */
   public static Snapshot open(String name, Reader reader) {
-    return new Snapshot(OpenedDataset.of(new Streamed(name, reader), null));
+    return new Snapshot(OpenedDataset.of(new ReaderFolder(name, reader), null));
   }
 
-  private record Streamed(String name, Reader reader) implements Folder, Serializable {
+  private record ReaderFolder(String name, Reader reader) implements Folder, Serializable {
     @Override
     public InputStream open(String file) throws IOException {
       return reader.open(file);
@@ -81,34 +81,38 @@ public final class Snapshot {
   }
 
   /**
-   * Returns the same rows with only these columns. A table decodes no others, so it does not refuse
-   * them either.
+   * Returns the same rows with only these columns, in this order. A table decodes no others, so
+   * this can leave out a column that cannot be read.
    */
   public Snapshot select(String... columns) {
-    return new Snapshot(opened.select(List.of(columns)));
+    return new Snapshot(dataset.select(List.of(columns)));
   }
 
   /**
-   * Keeps fetched and decoded blocks in a folder that your JVMs on a machine share, up to a size.
+   * Returns the same rows, with up to {@code bytes} of fetched and decoded blocks cached in a
+   * private folder inside {@code folder}. Your JVMs on a machine share it. By default, the cache is
+   * among the temporary files, and may take half of that disk's free space.
    */
   public Snapshot withCache(Path folder, long bytes) {
     return new Snapshot(
-        opened.through(
+        dataset.withCache(
             new BlockCache(folder.toString(), Checks.atLeast("The cache's size", bytes, 1))));
   }
 
+  /** Returns the number of rows. */
   public long rows() {
-    return opened.rows();
+    return dataset.rows();
   }
 
+  /** Returns the names of the columns. */
   public List<String> columns() {
-    return opened.names();
+    return dataset.names();
   }
 
   /** Returns the kind, dtype and shape of each tensor column. */
   public Map<String, TensorSpec> specs() {
     Map<String, TensorSpec> specs = new LinkedHashMap<>();
-    opened.columns().stream()
+    dataset.columns().stream()
         .filter(ColumnType::isTensor)
         .forEach(column -> specs.put(column.name(), column.spec()));
     return specs;
@@ -116,16 +120,16 @@ public final class Snapshot {
 
   /** Returns the class names of each column that has some. A label is an index in them. */
   public Map<String, List<String>> classes() {
-    return opened.classes();
+    return dataset.classes();
   }
 
-  /** Copies some rows, by their numbers, into a batch that you may keep. */
+  /** Copies the rows with these numbers, from 0, into a batch that you may keep. */
   public Batch get(long... rows) {
-    return new Batch(opened.take(rows));
+    return new Batch(dataset.take(rows));
   }
 
   @Override
   public String toString() {
-    return "Snapshot(%s, %d rows of %s)".formatted(opened, rows(), columns());
+    return "Snapshot(%s, %d rows of %s)".formatted(dataset, rows(), columns());
   }
 }

@@ -34,7 +34,8 @@ class LoaderStatsTest {
                     Duration.ofSeconds(waited),
                     Duration.ofSeconds(100 - waited),
                     0,
-                    "a direct scan")
+                    "a direct scan",
+                    0)
                 .verdict())
         .contains("waited " + waited + "%", "bottleneck is " + bottleneck)
         .doesNotContain("\n");

@@ -192,7 +192,7 @@ public final class Staging {
     }
 
     @Override
-    public Batched next() {
+    public PlannedBatch next() {
       try {
         allowed.acquire();
       } catch (InterruptedException e) {
@@ -202,7 +202,7 @@ public final class Staging {
       columns.forEach(
           chunk ->
               IntStream.range(0, chunkRows).forEach(row -> rows.add(chunk, row, chunk.bytes(row))));
-      return new Batched(rows, start());
+      return new PlannedBatch(rows, start());
     }
 
     @Override

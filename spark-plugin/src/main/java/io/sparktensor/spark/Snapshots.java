@@ -18,19 +18,26 @@ public final class Snapshots {
 
   private Snapshots() {}
 
-  /** Writes the rows in their order, in one job. The snapshot appears whole or not at all. */
+  /**
+   * Writes the rows of {@code data} to the folder {@code path} in their order, and opens the
+   * result. {@code mode} says what to do if a snapshot is there. The snapshot appears whole or not
+   * at all.
+   */
   public static Snapshot write(Dataset<?> data, String path, SaveMode mode) {
     return written(data, path, mode, null);
   }
 
-  /** Shuffles all rows first, so that a loader needs few blocks for its first batch. */
+  /**
+   * Writes a snapshot after shuffling all rows by {@code shuffleSeed}. A loader then needs only one
+   * window of blocks for its first batch, which suits large data in remote storage.
+   */
   public static Snapshot write(Dataset<?> data, String path, SaveMode mode, long shuffleSeed) {
     return written(data, path, mode, shuffleSeed);
   }
 
   /**
-   * Opens a snapshot, a table or a glob of Parquet files in place, on any file system that the
-   * session has.
+   * Opens the snapshot, table or glob of Parquet files at {@code path} in place, on any file system
+   * that the session has.
    */
   public static Snapshot open(SparkSession spark, String path) {
     return HadoopFolder.open(path, spark.sessionState().newHadoopConf(), null);

@@ -4,16 +4,20 @@ import io.sparktensor.torch.TorchData;
 import java.util.Map;
 
 /**
- * One of the tasks that train together. As a {@link TorchData}, it is its shard of the main data.
+ * One of the tasks that train together. Its {@link TorchData} methods are for its shard of the main
+ * data.
  */
 public interface TorchWorker extends TorchData {
-  /** Returns its number, from 0. */
+  /** Returns this worker's rank, from 0. */
   int rank();
 
-  /** Returns the number of workers. */
+  /** Returns the number of workers, which is the world size. */
   int count();
 
-  /** Returns its shard of data that was added with {@link TorchLoader#withData}. */
+  /**
+   * Returns this worker's shard of the data that {@link TorchLoader#withData} added as {@code
+   * name}.
+   */
   TorchData data(String name);
 
   /**

@@ -13,24 +13,28 @@ import org.jspecify.annotations.Nullable;
  * longer, attach a {@code duplicate()} to another manager.
  */
 public interface TorchBatch extends AutoCloseable {
+
+  /** Returns the number of rows, with any filler. */
   int rows();
 
   /** Returns the only array: that of a pure tensor dataset, or of a collate function. */
   NDArray get();
 
-  /** Returns a stacked or padded column. */
+  /** Returns the stacked or padded column {@code name}, whose first axis is the rows. */
   NDArray get(String name);
 
-  /** Returns what is real in a filled column (bool[rows]) or in a padded one. */
+  /** Returns a mask that is false where column {@code name} was filled (bool[rows]) or padded. */
   NDArray mask(String name);
 
+  /** Returns the ragged column {@code name}, as values and offsets. */
   TorchRagged ragged(String name);
 
+  /** Returns the padded column {@code name}, with its mask and lengths. */
   TorchPadded padded(String name);
 
   /**
-   * Returns a column that is a list: Java values for one that holds no numbers, or an {@code
-   * NDArray} for each row.
+   * Returns column {@code name} as a list of {@code type}: Java values if it holds no numbers, or
+   * with the option {@code perRow}, an {@code NDArray} for each row.
    */
   <T> List<@Nullable T> values(String name, Class<T> type);
 

@@ -6,7 +6,10 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import java.util.function.Consumer;
 
-/** One pass of batches. Close each batch after use; closing this closes those that are left. */
+/**
+ * The batches of one epoch. Close each batch after use. Closing this closes those that are left,
+ * and frees the epoch's threads and buffers.
+ */
 public interface TorchBatches extends CloseableIterator<TorchBatch> {
   /** Returns the device that the batches are on, and that the model belongs on. */
   Device device();

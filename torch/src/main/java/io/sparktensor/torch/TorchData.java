@@ -6,21 +6,27 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import java.util.List;
 
-/** Rows that give any number of epochs: a spool on local disk, or a share of a snapshot. */
+/**
+ * One worker's rows, for any number of epochs: a spool on local disk, or its share of a dataset.
+ */
 public interface TorchData extends AutoCloseable {
   /**
-   * Starts an epoch, and closes the one before. The same number always gives the same batches. When
-   * resuming, it gives those that were left: none for an epoch before {@link #firstEpoch}.
+   * Starts {@code epoch}, counted from 0, and closes the one before. The same number always gives
+   * the same batches. When resuming, it gives those that were left: none for an epoch before {@link
+   * #firstEpoch}.
    */
   TorchBatches epoch(int epoch);
 
   /** Returns 0 or, when resuming, the first epoch that has batches left. */
   int firstEpoch();
 
-  /** Returns the batches in each whole epoch, which is the same on every worker. */
+  /** Returns the number of batches in a whole epoch, which is the same on every worker. */
   long steps();
 
-  /** Returns the rows in this spool, or in the whole snapshot. */
+  /**
+   * Returns the number of rows in this worker's spool or, for a dataset, in an epoch of all
+   * workers.
+   */
   long rows();
 
   /** Returns the device that the batches are on, and that the model belongs on. */
@@ -33,12 +39,16 @@ public interface TorchData extends AutoCloseable {
   LoaderStats stats();
 
   /**
-   * Returns a DJL dataset, for {@code EasyTrain.fit}. Each pass over it is the next epoch. A ragged
-   * column gives two arrays, values and offsets; a padded one gives values and mask.
+   * Returns a DJL dataset for {@code EasyTrain.fit}, with the columns {@code inputs} as its data
+   * and {@code labels} as its labels. Each pass over it is the next epoch. A ragged column gives
+   * two arrays, values and offsets; a padded one gives values and mask.
    */
   Dataset asDataset(List<String> inputs, List<String> labels);
 
-  /** Closes the current epoch and deletes the spool. A worker's data is closed for it. */
+  /**
+   * Closes the current epoch and deletes any spool. A worker's data is closed when its function
+   * returns.
+   */
   @Override
   void close();
 }

@@ -29,9 +29,7 @@ public final class ArrowColumns implements RowCodec {
   private final List<ColumnType> columns;
   private final Map<String, Field> fields = new HashMap<>();
 
-  /**
-   * @param stored the fields of any one block
-   */
+  /** {@code stored} are the Arrow fields of any one block. */
   public ArrowColumns(List<ColumnType> columns, List<Field> stored) {
     this.columns = columns;
     stored.forEach(field -> fields.put(field.getName(), field));
@@ -99,9 +97,9 @@ public final class ArrowColumns implements RowCodec {
 
   @Override
   public void locateList(
-      int column, BlockColumn values, int row, RowPointer span, @Nullable TensorView fill) {
+      int column, BlockColumn values, int row, RowPointer pointer, @Nullable TensorView fill) {
     if (values.layout.kind == ColumnLayout.Kind.STRUCT) {
-      locateVector(values, row, span);
+      locateVector(values, row, pointer);
       return;
     }
     int rank = 0;
@@ -109,21 +107,21 @@ public final class ArrowColumns implements RowCodec {
       rank++;
     }
     DType own = columns.get(column).spec().dtype().orElseThrow();
-    span.point(new Items(values, row, span).toTensor(rank, own, fill));
+    pointer.point(new Items(values, row, pointer).toTensor(rank, own, fill));
   }
 
   private static boolean isList(BlockColumn values) {
     return values.layout.kind == ColumnLayout.Kind.LIST;
   }
 
-  private static void locateVector(BlockColumn vectors, int row, RowPointer span) {
-    vectors.child(VALUES).locateList(row, span);
+  private static void locateVector(BlockColumn vectors, int row, RowPointer pointer) {
+    vectors.child(VALUES).locateList(row, pointer);
     if (read(vectors.child(INDICES), row) instanceof List<?> indices) {
-      span.point(
+      pointer.point(
           NestedList.dense(
               (Integer) requireNonNull(read(vectors.child(SIZE), row)),
               indices.stream().mapToInt(index -> (Integer) index).toArray(),
-              i -> span.buffer.getDouble(span.offset + i * Double.BYTES)));
+              i -> pointer.buffer.getDouble(pointer.offset + i * Double.BYTES)));
     }
   }
 

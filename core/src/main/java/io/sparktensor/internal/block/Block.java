@@ -13,7 +13,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Rows as columns, in memory or in a mapped file. It is the unit of everything after the scan. */
+/** Some rows as columns, in memory or in a mapped file. All stages after the scan use blocks. */
 public final class Block implements Chunk {
   private final BlockSchema schema;
   private final int rows;
@@ -21,23 +21,11 @@ public final class Block implements Chunk {
   private final List<BufferPool.Buffer> pooled;
   private final BlockColumn[] varying;
   private final long fixedBytes;
-  private final long firstId;
+  private long firstId;
   private @Nullable String source;
 
-  /**
-   * @param pooled the buffers that the block holds until its last release
-   */
+  /** The block holds the {@code pooled} buffers until its last release. */
   Block(BlockSchema schema, int rows, BlockColumn[] columns, List<BufferPool.Buffer> pooled) {
-    this(schema, rows, columns, pooled, 0);
-  }
-
-  Block(
-      BlockSchema schema,
-      int rows,
-      BlockColumn[] columns,
-      List<BufferPool.Buffer> pooled,
-      long firstId) {
-    this.firstId = firstId;
     this.schema = schema;
     this.rows = rows;
     this.columns = columns;
@@ -55,8 +43,9 @@ public final class Block implements Chunk {
     this.fixedBytes = fixed;
   }
 
-  /** Notes its file, or its part of one, for messages. Only opened data has that. */
-  public Block from(String file) {
+  /** Notes where a dataset's block is from: its file, for messages, and its first row's number. */
+  public Block from(String file, long firstRow) {
+    firstId = firstRow;
     source = file;
     return this;
   }
@@ -95,24 +84,24 @@ public final class Block implements Chunk {
     return nodes;
   }
 
-  public long mark(MetadataColumn mark, int row) {
-    return marks(mark).getLong(row * Long.BYTES);
+  public long metadata(MetadataColumn column, int row) {
+    return metadataBuffer(column).getLong(row * Long.BYTES);
   }
 
-  /** Returns a row's {@link MetadataColumn#ID} or, in a snapshot, its number. */
+  /** Returns a row's {@link MetadataColumn#ID} or, in a dataset, its number. */
   public long id(int row) {
-    return schema.marks().contains(MetadataColumn.ID)
-        ? mark(MetadataColumn.ID, row)
+    return schema.metadataColumns().contains(MetadataColumn.ID)
+        ? metadata(MetadataColumn.ID, row)
         : firstId + row;
   }
 
-  /** Returns a mark's int64 for each row. */
-  public ByteBuffer marks(MetadataColumn mark) {
-    return columns[schema.indexOf(mark)].data;
+  /** Returns a metadata column's int64 for each row. */
+  public ByteBuffer metadataBuffer(MetadataColumn column) {
+    return columns[schema.indexOf(column)].data;
   }
 
-  /** Returns the same rows, and their memory, with a value for each of the schema's marks. */
-  public Block marked(List<long[]> values) {
+  /** Returns a block that takes over these rows, with values for its metadata columns. */
+  public Block withMetadata(List<long[]> values) {
     BlockColumn[] all = columns.clone();
     for (int i = 0; i < values.size(); i++) {
       int at = schema.columns().size() + i;
@@ -135,7 +124,7 @@ public final class Block implements Chunk {
     return bytes(row, row + 1);
   }
 
-  /** Returns the memory that all rows take, without their marks. */
+  /** Returns the bytes of all rows, without the metadata columns. */
   public long bytes() {
     return bytes(0, rows);
   }
@@ -161,15 +150,15 @@ public final class Block implements Chunk {
   }
 
   @Override
-  public boolean locate(int column, int row, RowPointer span, @Nullable TensorView fill) {
+  public boolean locate(int column, int row, RowPointer pointer, @Nullable TensorView fill) {
     BlockColumn values = columns[column];
     if (values.isNull(row)) {
       return false;
     }
     if (values.layout.isTensor() || values.layout.dtype != null) {
-      values.locate(row, span);
-    } else if (!values.locateList(row, span)) {
-      schema.codec().locateList(column, values, row, span, fill);
+      values.locate(row, pointer);
+    } else if (!values.locateList(row, pointer)) {
+      schema.codec().locateList(column, values, row, pointer, fill);
     }
     return true;
   }
@@ -183,9 +172,9 @@ public final class Block implements Chunk {
     if (!values.layout.isTensor()) {
       return schema.codec().value(column, values, row);
     }
-    RowPointer span = new RowPointer();
-    values.locate(row, span);
-    return Cells.own(span.view().copy());
+    RowPointer pointer = new RowPointer();
+    values.locate(row, pointer);
+    return Cells.own(pointer.view().copy());
   }
 
   @Override

@@ -23,27 +23,27 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Puts a block together from the columns that a function has returned. Whatever lies in one piece
- * already is not copied, and the block holds the memory that it lies in.
+ * Puts a block together from the columns that a batch function has returned. A column that is
+ * contiguous already is not copied: the block retains its memory.
  */
 public final class BlockAssembler {
   private final BlockSchema schema;
   private final int rows;
-  private final BatchArena scope;
+  private final BatchArena arena;
   private final BufferPool pool;
   private final BlockColumn[] columns;
   private final Set<BufferPool.Buffer> shared = new HashSet<>();
   private final List<BufferPool.Buffer> own = new ArrayList<>();
 
   /**
-   * Starts a block of so many rows.
+   * Starts a block of {@code rows} rows.
    *
-   * @param scope that of the batch which the function was given; it must still be open
+   * @param arena that of the batch which the function was given; it must still be open
    */
-  public BlockAssembler(BlockSchema schema, int rows, BatchArena scope, BufferPool pool) {
+  public BlockAssembler(BlockSchema schema, int rows, BatchArena arena, BufferPool pool) {
     this.schema = schema;
     this.rows = rows;
-    this.scope = scope;
+    this.arena = arena;
     this.pool = pool;
     this.columns = new BlockColumn[schema.columns().size()];
   }
@@ -52,7 +52,7 @@ public final class BlockAssembler {
     return columns[index];
   }
 
-  /** Takes a column from the blocks that it lies in, and returns false if it does not. */
+  /** Passes an input column through from its blocks, and returns false if it is not in blocks. */
   public boolean pass(int index, Column.@Nullable Origin origin) {
     if (origin == null) {
       return false;
@@ -136,15 +136,15 @@ public final class BlockAssembler {
             values);
   }
 
-  /** Copies the first column of a chunk, whose memory is on the heap or in the scope. */
+  /** Copies the first column of a chunk, whose memory is on the heap or in the arena. */
   public void tensors(int index, Chunk chunk) {
-    RowPointer span = new RowPointer();
+    RowPointer pointer = new RowPointer();
     build(
         index,
         builder -> {
           for (int row = 0; row < rows; row++) {
-            if (chunk.locate(0, row, span, null)) {
-              builder.addTensor(span);
+            if (chunk.locate(0, row, pointer, null)) {
+              builder.addTensor(pointer);
             } else {
               builder.addNull();
             }
@@ -152,16 +152,16 @@ public final class BlockAssembler {
         });
   }
 
-  /** Has all rows of a column added. */
+  /** Builds a column with {@code fill}, which must add all its rows. */
   public void build(int index, Consumer<ColumnBuilder> fill) {
     ColumnBuilder builder = new ColumnBuilder(schema.layouts().get(index), new BlockMemory(pool));
     fill.accept(builder);
     columns[index] = builder.finish(own);
   }
 
-  /** Returns a block that its taker must release. It may view any block of {@code input}. */
+  /** Returns the block, which the caller must release. It may share the input's memory. */
   public Block finish(RowSelection input) {
-    shared.addAll(scope.buffers());
+    shared.addAll(arena.buffers());
     for (int at = 0; at < input.size(); at += input.run(at, input.size())) {
       if (input.chunk(at) instanceof Block block) {
         shared.addAll(block.buffers());
@@ -172,9 +172,9 @@ public final class BlockAssembler {
     return new Block(schema, rows, columns, own);
   }
 
-  /** The memory of any other batch may be gone before the block is. */
+  /** Returns a contiguous view that lasts as long as the block. One of another batch is copied. */
   private TensorView kept(TensorView view) {
-    return view.lease() == Lease.FOREVER || view.lease() == scope.lease()
+    return view.lease() == Lease.FOREVER || view.lease() == arena.lease()
         ? view.packed()
         : view.copy();
   }

@@ -8,10 +8,10 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Builds one block after another. Whoever fills the columns also counts the rows. */
+/** Builds one block after another. Whoever fills its columns must call {@link #added}. */
 public final class BlockBuilder {
   private final BlockSchema schema;
-  private final BlockMemory room;
+  private final BlockMemory memory;
   private final ColumnBuilder[] columns;
 
   /** With no pool, blocks are on the heap, and need no release. */
@@ -21,10 +21,10 @@ public final class BlockBuilder {
 
   BlockBuilder(BlockSchema schema, List<ColumnLayout> layouts, @Nullable BufferPool pool) {
     this.schema = schema;
-    this.room = new BlockMemory(pool);
+    this.memory = new BlockMemory(pool);
     this.columns =
         layouts.stream()
-            .map(layout -> new ColumnBuilder(layout, room))
+            .map(layout -> new ColumnBuilder(layout, memory))
             .toArray(ColumnBuilder[]::new);
   }
 
@@ -32,23 +32,23 @@ public final class BlockBuilder {
     return columns[index];
   }
 
-  /** Tells that blocks are likely to end at so many rows, or else at so many bytes. */
+  /** Sizes the buffers for blocks that will likely end at these rows, or else at these bytes. */
   public void expect(int rows, long bytes) {
-    room.expectedRows = rows;
-    room.expectedLimit = bytes;
+    memory.expectedRows = rows;
+    memory.expectedLimit = bytes;
   }
 
-  /** Several rows are counted before they are copied, since buffers grow by the size of a row. */
+  /** Counts rows. Count several before copying them, since buffers grow by the mean row size. */
   public void added(int rows) {
-    room.rows += rows;
+    memory.rows += rows;
   }
 
   public int rows() {
-    return room.rows;
+    return memory.rows;
   }
 
   public long bytes() {
-    return room.used;
+    return memory.used;
   }
 
   /** Copies neighbouring rows. */
@@ -59,7 +59,7 @@ public final class BlockBuilder {
     }
   }
 
-  /** Is {@link #add(Block, int, int)} for a block of another schema with the same types. */
+  /** Copies neighbouring rows from a block of another schema with the same types. */
   public void addForeign(Block block, int from, int to) {
     added(to - from);
     for (int i = 0; i < block.schema().columns().size(); i++) {
@@ -86,9 +86,9 @@ public final class BlockBuilder {
     List<BufferPool.Buffer> held = new ArrayList<>();
     BlockColumn[] done = new BlockColumn[columns.length];
     Arrays.setAll(done, i -> columns[i].finish(held));
-    Block block = new Block(schema, room.rows, done, held);
-    room.lastRows = room.rows;
-    room.rows = 0;
+    Block block = new Block(schema, memory.rows, done, held);
+    memory.lastRows = memory.rows;
+    memory.rows = 0;
     return block;
   }
 }

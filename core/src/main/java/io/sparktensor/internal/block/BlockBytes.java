@@ -12,8 +12,8 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * A block as one array, on its way to another JVM of the same job. An exchange sends many small
- * ones, for which Arrow's own messages would be mostly schema.
+ * Encodes a block as one array, to send to another JVM of the same job. An exchange sends many
+ * small blocks, for which Arrow's own messages would be mostly schema.
  */
 public final class BlockBytes {
   private static final int NONE = -1;

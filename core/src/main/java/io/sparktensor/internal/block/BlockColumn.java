@@ -42,9 +42,7 @@ public final class BlockColumn {
   final @Nullable ContiguousColumn packed;
   private final BufferPool.@Nullable Buffer pooled;
 
-  /**
-   * @param pooled what {@code data} is the start of, if that is a pool's
-   */
+  /** {@code pooled} is the pool's buffer that starts with {@code data}, if there is one. */
   BlockColumn(
       ColumnLayout layout,
       int rows,
@@ -87,7 +85,7 @@ public final class BlockColumn {
             items.pooled());
   }
 
-  /** Returns some neighbouring rows in the same memory, as a column of another schema has them. */
+  /** Returns a view of some neighbouring rows, with the layouts of another schema. */
   BlockColumn view(ColumnLayout declared, int from, int to) {
     ColumnLayout own =
         !declared.isTensor() || layout.isUnsettled()
@@ -144,10 +142,7 @@ public final class BlockColumn {
     return hasNulls() && (validity.get(row >>> 3) >> (row & 7) & 1) == 0;
   }
 
-  /**
-   * Returns where a row starts in the data or, for a list, in its child. Row i + 1 starts at its
-   * end.
-   */
+  /** Returns where a row starts in the data or, for a list, in its child. Rows lie end to end. */
   public int start(int row) {
     // No block reaches 2 GiB, so the low half of a long offset is all of it.
     return layout.hasOffsets() ? offsets.getInt(row * layout.width) : row * layout.width;
@@ -184,32 +179,30 @@ public final class BlockColumn {
     };
   }
 
-  /** Points {@code span} at a tensor or a number, which must not be null. */
-  public void locate(int row, RowPointer span) {
+  /** Points {@code pointer} at a tensor or a number, which must not be null. */
+  public void locate(int row, RowPointer pointer) {
     BlockColumn elements = this;
     DType dtype = layout.dtype;
     if (layout.kind == ColumnLayout.Kind.STRUCT) {
       elements = child(DATA);
       dtype = dtype == null ? Cells.dtypeOf(child(DTYPES).data.get(row)) : dtype;
       BlockColumn shapes = child(SHAPES);
-      span.rank = shapes.start(row + 1) - shapes.start(row);
-      for (int axis = 0; axis < span.rank; axis++) {
-        span.dims[axis] = shapes.child(0).data.getInt((shapes.start(row) + axis) * Integer.BYTES);
+      pointer.rank = shapes.start(row + 1) - shapes.start(row);
+      for (int axis = 0; axis < pointer.rank; axis++) {
+        pointer.dims[axis] =
+            shapes.child(0).data.getInt((shapes.start(row) + axis) * Integer.BYTES);
       }
     }
     int start = elements.start(row);
     int size = (elements.start(row + 1) - start) / requireNonNull(dtype).bytes();
     if (layout.kind != ColumnLayout.Kind.STRUCT) {
-      span.rank = Shapes.complete(requireNonNull(layout.shape), size, span.dims);
+      pointer.rank = Shapes.complete(requireNonNull(layout.shape), size, pointer.dims);
     }
-    span.point(dtype, elements.data, start, size);
+    pointer.point(dtype, elements.data, start, size);
   }
 
-  /**
-   * Points {@code span} at a flat list of numbers. Returns false for any other, or if it has a
-   * null.
-   */
-  public boolean locateList(int row, RowPointer span) {
+  /** Points at a flat list of numbers. Returns false for a nested list, or one with a null. */
+  public boolean locateList(int row, RowPointer pointer) {
     BlockColumn items = child(0);
     DType dtype = items.layout.dtype;
     if (layout.kind != ColumnLayout.Kind.LIST
@@ -218,9 +211,9 @@ public final class BlockColumn {
             && IntStream.range(start(row), start(row + 1)).anyMatch(items::isNull))) {
       return false;
     }
-    span.rank = 1;
-    span.dims[0] = start(row + 1) - start(row);
-    span.point(dtype, items.data, start(row) * dtype.bytes(), span.dims[0]);
+    pointer.rank = 1;
+    pointer.dims[0] = start(row + 1) - start(row);
+    pointer.point(dtype, items.data, start(row) * dtype.bytes(), pointer.dims[0]);
     return true;
   }
 

@@ -5,6 +5,7 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import org.apache.arrow.flatbuf.Buffer;
 import org.apache.arrow.flatbuf.FieldNode;
@@ -15,6 +16,7 @@ import org.apache.arrow.vector.ipc.message.ArrowBlock;
 import org.apache.arrow.vector.ipc.message.ArrowFooter;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
+import org.jspecify.annotations.Nullable;
 
 /** Views the bytes of a block file that {@link BlockWriter} wrote, and whose checksum holds. */
 public final class BlockFile {
@@ -52,19 +54,19 @@ public final class BlockFile {
     return fields;
   }
 
-  /** Returns the schema's columns, which it finds by name. */
-  public Block view(BlockSchema schema, long firstId) {
-    return view(schema, firstId, List.of());
+  /** Returns all fields, metadata columns too, of a file that was written with this very schema. */
+  Block viewAll(BlockSchema schema) {
+    BlockColumn[] columns = new BlockColumn[fields.size()];
+    Arrays.setAll(columns, i -> next(schema.layouts().get(i).stored(fields.get(i))));
+    return new Block(schema, (int) batch.length(), columns, List.of());
   }
 
   /**
-   * Is {@link #view(BlockSchema, long)} for bytes in a pool's buffer, which the block takes over.
+   * Returns the schema's columns, which it finds by name.
+   *
+   * @param memory the pool's buffer that holds the file, if any. The block takes it over
    */
-  public Block view(BlockSchema schema, BufferPool.Buffer memory) {
-    return view(schema, 0, List.of(memory));
-  }
-
-  private Block view(BlockSchema schema, long firstId, List<BufferPool.Buffer> held) {
+  public Block view(BlockSchema schema, BufferPool.@Nullable Buffer memory) {
     nodes = 0;
     buffers = 0;
     BlockColumn[] columns = new BlockColumn[schema.columns().size()];
@@ -76,7 +78,8 @@ public final class BlockFile {
         columns[index] = next(schema.layouts().get(index).stored(field));
       }
     }
-    return new Block(schema, (int) batch.length(), columns, held, firstId);
+    return new Block(
+        schema, (int) batch.length(), columns, memory == null ? List.of() : List.of(memory));
   }
 
   private BlockColumn next(ColumnLayout layout) {

@@ -20,7 +20,7 @@ import org.apache.arrow.vector.ipc.message.MessageSerializer;
 import org.apache.arrow.vector.types.pojo.Schema;
 
 /**
- * What stands before and after the buffers in an Arrow IPC file of one record batch. Arrow's own
+ * The bytes before and after the buffers in an Arrow IPC file of one record batch. Arrow's own
  * writer would need the whole batch in memory.
  */
 final class BlockFraming {

@@ -10,10 +10,10 @@ import org.jspecify.annotations.Nullable;
 
 /** The memory of the block that is being built: how much it has used, and how its buffers grow. */
 final class BlockMemory {
-  /** A pool would spend more on smaller buffers than the heap does. */
+  /** Smaller buffers are on the heap, where they cost less than in a pool. */
   private static final int POOLED = 32 << 10;
 
-  /** A file's word for a buffer's size is taken once so much of it has come. */
+  /** The size that a file declares is trusted only once this many bytes have really come. */
   private static final int TRUSTED = 4 << 20;
 
   private final @Nullable BufferPool pool;
@@ -35,7 +35,7 @@ final class BlockMemory {
     BufferPool.@Nullable Buffer pooled;
     private int lastSize;
 
-    /** What its file says it will hold, or 0. */
+    /** The size that its file declares, or 0. */
     long expected;
 
     /** Adds bytes of any contents, which may replace the buffer, and returns where they start. */

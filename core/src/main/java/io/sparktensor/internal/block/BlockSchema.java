@@ -7,16 +7,16 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
-/** The columns that the blocks of one load have: the user's, and then the marks. */
+/** The columns that some blocks share: the user's, and then the metadata columns. */
 public final class BlockSchema {
   private final RowCodec codec;
-  private final List<MetadataColumn> marks;
+  private final List<MetadataColumn> metadataColumns;
   private final List<ColumnLayout> layouts = new ArrayList<>();
   private final Map<String, Integer> indices = new HashMap<>();
 
-  public BlockSchema(RowCodec codec, List<MetadataColumn> marks) {
+  public BlockSchema(RowCodec codec, List<MetadataColumn> metadataColumns) {
     this.codec = codec;
-    this.marks = marks;
+    this.metadataColumns = metadataColumns;
     for (ColumnType column : codec.columns()) {
       indices.put(column.name(), layouts.size());
       layouts.add(
@@ -24,18 +24,19 @@ public final class BlockSchema {
               ? ColumnLayout.tensors(column.name(), column.isRagged())
               : codec.layout(layouts.size()));
     }
-    marks.forEach(mark -> layouts.add(ColumnLayout.numbers(mark.columnName(), DType.INT64)));
+    metadataColumns.forEach(
+        column -> layouts.add(ColumnLayout.numbers(column.columnName(), DType.INT64)));
   }
 
-  private BlockSchema(BlockSchema marked) {
-    this.codec = marked.codec;
-    this.marks = List.of();
-    indices.putAll(marked.indices);
-    layouts.addAll(marked.layouts.subList(0, codec.columns().size()));
+  private BlockSchema(BlockSchema original) {
+    this.codec = original.codec;
+    this.metadataColumns = List.of();
+    indices.putAll(original.indices);
+    layouts.addAll(original.layouts.subList(0, codec.columns().size()));
   }
 
-  /** Returns a schema for blocks that can be built from this one's. */
-  public BlockSchema withoutMarks() {
+  /** Returns a schema of the user's columns alone, whose blocks can be built from this one's. */
+  public BlockSchema withoutMetadata() {
     return new BlockSchema(this);
   }
 
@@ -47,19 +48,19 @@ public final class BlockSchema {
     return codec.columns();
   }
 
-  public List<MetadataColumn> marks() {
-    return marks;
+  public List<MetadataColumn> metadataColumns() {
+    return metadataColumns;
   }
 
   public int indexOf(String column) {
     return indices.getOrDefault(column, -1);
   }
 
-  int indexOf(MetadataColumn mark) {
-    return columns().size() + marks.indexOf(mark);
+  int indexOf(MetadataColumn column) {
+    return columns().size() + metadataColumns.indexOf(column);
   }
 
-  /** Returns those of a block with no rows. */
+  /** Returns the layouts of a block with no rows. */
   List<ColumnLayout> layouts() {
     return layouts;
   }

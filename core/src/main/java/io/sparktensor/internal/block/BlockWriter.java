@@ -5,7 +5,6 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -40,12 +39,11 @@ public final class BlockWriter {
   private static final int DATA = 2;
   private static final int REGIONS = 3;
 
-  /** Takes what remains of some bytes at a position. Those that are never written are zeros. */
+  /** Writes a buffer's remaining bytes at a position. Bytes that are never written are zeros. */
   interface Target {
     void write(ByteBuffer bytes, long position) throws IOException;
   }
 
-  private final BlockSchema schema;
   private final List<ColumnLayout> layouts;
   private final List<Node> nodes = new ArrayList<>();
   private final long bodyStart;
@@ -65,7 +63,7 @@ public final class BlockWriter {
       this.layout = layout;
     }
 
-    /** Returns the bytes of each region with so many more rows, and so much more data. */
+    /** Returns the bytes of each region after adding {@code moreRows} and {@code moreData}. */
     long[] sizes(long moreRows, long moreData) {
       long count = rows + moreRows;
       return new long[] {
@@ -76,11 +74,9 @@ public final class BlockWriter {
     }
   }
 
-  /**
-   * @param capacity about the bytes to make room for; with 0, just those of {@code first}
-   */
+  /** Makes room for about {@code capacity} bytes or, with 0, for just the first block. */
   BlockWriter(Block first, long capacity) throws IOException {
-    schema = first.schema();
+
     layouts = first.columns().stream().map(column -> column.layout).toList();
     List<long[]> sizes = new ArrayList<>();
     for (BlockColumn column : first.nodes()) {
@@ -102,7 +98,8 @@ public final class BlockWriter {
       nodes.get(i).starts[REGIONS] = at;
     }
     bodyEnd = at;
-    if (bodyEnd > Shapes.MAX_BYTES) {
+    // The footer is no larger than the head.
+    if (bodyEnd + bodyStart > Shapes.MAX_BYTES) {
       throw Shapes.tooLarge("A row of about " + total + " bytes");
     }
   }
@@ -192,7 +189,7 @@ public final class BlockWriter {
     rows += block.rows();
   }
 
-  /** Completes the file, and returns how much of it {@link #open} needs. */
+  /** Completes the file, and returns its size. */
   long finish(Target target) throws IOException {
     for (Node node : nodes) {
       target.write(BlockColumn.validity(node.nulls, node.rows).duplicate(), node.starts[VALIDITY]);
@@ -200,28 +197,7 @@ public final class BlockWriter {
     BlockFraming framing = framing(bodyEnd - bodyStart);
     target.write(framing.head(), 0);
     target.write(framing.tail(), bodyEnd);
-    return bodyEnd;
-  }
-
-  /** Returns a view of the finished file. */
-  Block open(ByteBuffer file) {
-    Iterator<Node> each = nodes.iterator();
-    BlockColumn[] columns = new BlockColumn[layouts.size()];
-    Arrays.setAll(columns, i -> open(each, file));
-    return new Block(schema, rows, columns, List.of());
-  }
-
-  private static BlockColumn open(Iterator<Node> each, ByteBuffer file) {
-    Node node = each.next();
-    long[] sizes = storedSizes(node);
-    ByteBuffer[] buffers = new ByteBuffer[REGIONS];
-    Arrays.setAll(
-        buffers,
-        i -> file.slice((int) node.starts[i], (int) sizes[i]).order(ByteOrder.LITTLE_ENDIAN));
-    List<BlockColumn> children = new ArrayList<>();
-    node.layout.children.forEach(child -> children.add(open(each, file)));
-    return new BlockColumn(
-        node.layout, node.rows, buffers[VALIDITY], buffers[OFFSETS], buffers[DATA], children, null);
+    return bodyEnd + framing.tail().remaining();
   }
 
   private static long[] storedSizes(Node node) {

@@ -10,8 +10,8 @@ import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads the cells of one layout that lie end to end, each after its length, with few checks for
- * each.
+ * A fast check for cells of one dtype and shape that lie end to end, each after its length, as in a
+ * Parquet page.
  */
 final class CellRun {
   private final int[] header;
@@ -37,7 +37,7 @@ final class CellRun {
     unit = Math.abs(Arrays.stream(shape).asLongStream().reduce(dtype.bytes(), (a, b) -> a * b));
   }
 
-  /** Returns null for a layout that keeps the shapes too. */
+  /** Returns null for a layout that stores a shape for each row. */
   static @Nullable CellRun of(ColumnLayout layout) {
     return layout.isTensor() && layout.hasData() && layout.dtype != null && layout.shape != null
         ? new CellRun(layout.dtype, layout.shape)

@@ -14,31 +14,31 @@ import org.jspecify.annotations.Nullable;
 public final class ColumnBuilder {
   private static final ByteBuffer ZEROS = ByteBuffer.allocate(4096);
 
-  /** A null takes a fixed row's width, so a column of wider tensors gets offsets for it. */
+  /** A null takes a fixed row's bytes, so a column of wider rows switches to offsets for it. */
   private static final int WIDEST_NULL = 256;
 
-  private final BlockMemory room;
+  private final BlockMemory memory;
   private final BlockMemory.Bytes offsets;
   private final BlockMemory.Bytes data;
   private final BitSet nulls = new BitSet();
-  private final RowPointer span = new RowPointer();
+  private final RowPointer pointer = new RowPointer();
   private ColumnLayout layout;
   private List<ColumnBuilder> children;
   private ByteBuffer wrapped = BlockColumn.NONE;
   private @Nullable CellRun run;
   private int rows;
 
-  ColumnBuilder(ColumnLayout layout, BlockMemory room) {
-    this.room = room;
+  ColumnBuilder(ColumnLayout layout, BlockMemory memory) {
+    this.memory = memory;
     this.run = CellRun.of(layout);
-    this.offsets = room.new Bytes();
-    this.data = room.new Bytes();
+    this.offsets = memory.new Bytes();
+    this.data = memory.new Bytes();
     this.layout = layout;
-    this.children = childrenOf(layout, room);
+    this.children = childrenOf(layout, memory);
   }
 
-  private static List<ColumnBuilder> childrenOf(ColumnLayout layout, BlockMemory room) {
-    return layout.children.stream().map(child -> new ColumnBuilder(child, room)).toList();
+  private static List<ColumnBuilder> childrenOf(ColumnLayout layout, BlockMemory memory) {
+    return layout.children.stream().map(child -> new ColumnBuilder(child, memory)).toList();
   }
 
   ColumnLayout layout() {
@@ -49,7 +49,7 @@ public final class ColumnBuilder {
     return children.get(index);
   }
 
-  /** Tells about what all its values will take, so that a large buffer is not copied to grow. */
+  /** Gives an estimate of the bytes of all values, so that a large buffer is not copied to grow. */
   public void expect(long bytes) {
     data.expected = Math.max(data.expected, bytes);
   }
@@ -113,8 +113,8 @@ public final class ColumnBuilder {
       wrapped = TensorView.wrap(bytes);
     }
     if (layout.isTensor()) {
-      Cells.locate(wrapped, from, length, span);
-      addTensor(span);
+      Cells.locate(wrapped, from, length, pointer);
+      addTensor(pointer);
     } else {
       data.put(wrapped, from, length);
       endRow();
@@ -122,8 +122,8 @@ public final class ColumnBuilder {
   }
 
   /**
-   * Adds up to so many cells that follow a buffer's position, each after its length, and passes
-   * them. Returns how many: it stops at any that {@link #addBytes} would have to look into.
+   * Adds up to {@code most} cells from the buffer's position, each after its length, and advances
+   * the position. Returns how many it added: it stops at a cell that needs {@link #addBytes}.
    */
   public int addCells(ByteBuffer cells, int most) {
     CellRun alike = run;
@@ -167,13 +167,13 @@ public final class ColumnBuilder {
     endRow();
   }
 
-  /** Lays the rows so far out again. A column widens only a few times in its life. */
+  /** Copies the rows so far into a wider layout. A column widens only a few times. */
   private void widen(ColumnLayout wider) {
     List<BufferPool.Buffer> held = new ArrayList<>();
     BlockColumn before = finish(held);
     layout = wider;
     run = CellRun.of(wider);
-    children = childrenOf(wider, room);
+    children = childrenOf(wider, memory);
     addEach(before, 0, before.rows, new RowPointer());
     held.forEach(BufferPool.Buffer::release);
   }
@@ -184,7 +184,7 @@ public final class ColumnBuilder {
       widen(source.layout);
     }
     if (source.layout != layout) {
-      addEach(source, from, to, span);
+      addEach(source, from, to, pointer);
       return;
     }
     for (int row = from; source.hasNulls() && row < to; row++) {

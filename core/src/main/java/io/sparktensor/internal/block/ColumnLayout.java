@@ -27,11 +27,12 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A tensor column takes the narrowest layout that holds its rows: {@code FixedSizeBinary} for
  * one shape, {@code LargeBinary} for one axis that varies, and else a struct of the data and the
- * shapes. Rows that disagree with their column are so carried to where they are refused by name, or
- * mended by a transform. The layouts of one column are interned, and compared by identity.
+ * shapes. A block can therefore hold rows that do not fit their column's spec; a later stage
+ * refuses them by name, or a transform mends them. The layouts of one column are interned, and
+ * compared by identity.
  */
 public final class ColumnLayout {
-  /** Marks bytes that are the engine's own form of a value, and names its type. */
+  /** The metadata key that names a field's type if its bytes are in Spark's own form. */
   public static final String OPAQUE = "sparktensor.opaque";
 
   private static final String DTYPE = "sparktensor.dtype";
@@ -54,12 +55,12 @@ public final class ColumnLayout {
   final Field field;
   final Kind kind;
 
-  /** That of a value if it is fixed, and else that of an offset. */
+  /** The bytes of a value if the kind is fixed, and else those of an offset. */
   final int width;
 
   final List<ColumnLayout> children;
 
-  /** Null for what is no number or tensor, and for tensors that differ in it. */
+  /** Null unless it holds numbers, or tensors of one dtype. */
   final @Nullable DType dtype;
 
   /** With ANY for each axis that varies; null if the rank does. */
@@ -96,7 +97,7 @@ public final class ColumnLayout {
     this.width = widthOf(type);
   }
 
-  /** Returns text that tells its values from those of other types, however they are stored. */
+  /** Returns the type as text, which is equal for types that differ only in how they are stored. */
   public String type() {
     if (field.getType() instanceof ArrowType.Timestamp time) {
       return "Timestamp in " + time.getUnit() + (time.getTimezone() == null ? "" : " with a zone");
@@ -110,10 +111,7 @@ public final class ColumnLayout {
         : field.getType().toString().replace("Large", "") + (inside.isEmpty() ? "" : inside);
   }
 
-  /**
-   * Returns the layout of a field that is no tensor. Booleans take a byte, so that they can be
-   * viewed.
-   */
+  /** Returns the layout of a non-tensor field. Booleans take a byte, so they can be viewed. */
   public static ColumnLayout of(Field field) {
     DType dtype = field.getType() instanceof ArrowType.Int ? dtypeIn(field) : null;
     dtype = dtype == null ? ArrowTypes.dtype(field) : dtype;
@@ -172,6 +170,7 @@ public final class ColumnLayout {
     return family != null;
   }
 
+  /** Returns whether it is that of a tensor column that has had only nulls. */
   boolean isUnsettled() {
     return isTensor() && kind == Kind.FIXED && dtype == null;
   }

@@ -1,7 +1,9 @@
 package io.sparktensor.internal.block;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Checks;
 import java.io.Serializable;
+import java.util.Arrays;
 import java.util.List;
 
 /**
@@ -15,6 +17,13 @@ public record ElementBudget(String column, int elements, List<Integer> bounds)
     implements Serializable {
   /** Past the given bounds there are four buckets to each doubling, so padding adds at most 25%. */
   private static final int BUCKETS_PER_DOUBLING = 4;
+
+  /** Checks a user's numbers, and sorts the bounds. */
+  public static ElementBudget of(String column, int elements, int... bounds) {
+    Arrays.stream(bounds).forEach(bound -> Checks.atLeast("A bucket's bound", bound, 1));
+    List<Integer> sorted = Arrays.stream(bounds).sorted().distinct().boxed().toList();
+    return new ElementBudget(column, Checks.atLeast("The element budget", elements, 1), sorted);
+  }
 
   /** Returns the longest length in a row's bucket. */
   public int bucketOf(int length) {

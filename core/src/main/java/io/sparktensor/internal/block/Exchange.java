@@ -4,17 +4,18 @@ import java.io.Serializable;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.function.BiConsumer;
 import java.util.stream.IntStream;
 
 /**
- * Deals rows out to workers. All rows are ordered by a seeded hash of their id, and each worker
- * gets an equal stretch of that order, so that shards differ by one row at most and mix all of the
- * input.
+ * Divides a DataFrame's rows among workers. All rows are ordered by a seeded hash of their id, and
+ * each worker gets an equal stretch of that order. Shards therefore differ by one row at most, and
+ * mix all of the input.
  *
- * <p>Nobody knows the number of rows before they are sent. So they are sent to buckets, many to a
- * worker, each a range of the hash, and their counts follow. From those, a worker knows which
- * buckets cover its stretch; one on a border is fetched by both neighbours, and each keeps its own
- * part.
+ * <p>The number of rows is not known before they are sent. So they are sent to buckets, many for
+ * each worker, each a range of the hash, and the buckets' counts follow. From those, a worker knows
+ * which buckets cover its stretch. A bucket on a border is fetched by both neighbours, and each
+ * keeps its own part.
  */
 public record Exchange(long seed, int workers, int buckets) implements Serializable {
   /** A worker fetches about one bucket that it does not keep. */
@@ -38,7 +39,7 @@ public record Exchange(long seed, int workers, int buckets) implements Serializa
   }
 
   void forEachBucket(Block block, Visitor visitor) {
-    ByteBuffer ids = block.marks(MetadataColumn.ID);
+    ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
     for (int row = 0; row < block.rows(); row++) {
       visitor.visit(row, bucketOf(ids.getLong(row * Long.BYTES)));
     }
@@ -73,8 +74,8 @@ public record Exchange(long seed, int workers, int buckets) implements Serializa
     return new Stretch(first, end, fetched, from - before, rows);
   }
 
-  /** Carries the exchange out on one machine: fills each worker's spool from a sealed one. */
-  public List<Stretch> deal(Spool all, List<Spool> shards) {
+  /** Runs the exchange on one machine: fills each worker's spool from {@code all}, and seals it. */
+  public void distribute(Spool all, List<Spool> shards, BiConsumer<Spool, Stretch> seal) {
     long[] counts = new long[buckets()];
     all.blocks().forEach(block -> forEachBucket(block, (row, bucket) -> counts[bucket]++));
     List<Stretch> stretches =
@@ -91,6 +92,6 @@ public record Exchange(long seed, int workers, int buckets) implements Serializa
             }
           });
     }
-    return stretches;
+    IntStream.range(0, workers).forEach(rank -> seal.accept(shards.get(rank), stretches.get(rank)));
   }
 }

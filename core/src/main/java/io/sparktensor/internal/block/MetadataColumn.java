@@ -2,17 +2,15 @@ package io.sparktensor.internal.block;
 
 import java.util.Locale;
 
-/** What is noted of each row as it enters, in int64 columns after the user's. */
+/** The int64 columns that a loader adds after the user's, when rows become blocks. */
 public enum MetadataColumn {
-  /**
-   * Says which row it is wherever it goes: a hash of its key if there is one, else its position.
-   */
+  /** Identifies a row: a hash of its key if there is one, else its partition and position. */
   ID,
   /** A hash of its values, for the fingerprint in a state. */
   HASH,
-  /** Its size as the engine's record. That decides the order of a shuffle buffer. */
+  /** Its size as a Spark row, which decides the order of a shuffle buffer. */
   SIZE,
-  /** The length by which a budget batches it. */
+  /** Its number of elements, by which an element budget batches it. */
   ELEMENTS;
 
   String columnName() {

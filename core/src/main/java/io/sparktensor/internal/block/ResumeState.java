@@ -9,30 +9,33 @@ import io.sparktensor.TensorException;
 import java.io.IOException;
 import java.io.Serializable;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 
 /**
- * How far a loader's consumer has come: the inside of a {@code LoaderState}. Its JSON is a stored
- * format.
+ * The position of a training loop in its data, which the public {@code LoaderState} wraps. Its JSON
+ * is a stored format.
  *
- * @param rows for opened data, how many of the epoch's rows all workers have consumed
+ * @param rows for a dataset, how many of the epoch's rows all workers have consumed
  * @param data a fingerprint of the rows
- * @param options those that decide which rows are in which batch
+ * @param options the options that decide which rows are in which batch
  */
 public record ResumeState(
     int version, int epoch, long step, long rows, String data, Map<String, String> options)
     implements Serializable {
   /**
-   * The versions differ in {@code data}: 1 has checksums of Spark's rows, and 2 {@link RowHashes}.
+   * The version of a DataFrame's states, whose fingerprint is from {@link RowHashes}. That of
+   * version 1 is from checksums of Spark's rows.
    */
   public static final int VERSION = 2;
 
-  /** That of opened data, which resumes by {@code rows}. */
-  public static final int OPENED = 4;
+  /** The version of a dataset's states, which resume by {@code rows}. */
+  public static final int DATASET_VERSION = 4;
 
-  /** An earlier one of opened data. A window has whole blocks, and sources never start anew. */
-  public static final int WHOLE_BLOCKS = 3;
+  /** An earlier version for datasets: windows have whole blocks, and sources never restart. */
+  public static final int WHOLE_BLOCKS_VERSION = 3;
 
   public static ResumeState parse(String text) {
     JsonNode json;
@@ -47,16 +50,16 @@ public record ResumeState(
           e);
     }
     JsonNode version = json.path("version");
-    if (version.isInt() && version.intValue() > OPENED) {
+    if (version.isInt() && version.intValue() > DATASET_VERSION) {
       throw new TensorException(
           "This loader state has version %s, and this release reads up to %d. Upgrade spark-tensor."
-              .formatted(version, OPENED));
+              .formatted(version, DATASET_VERSION));
     }
     JsonNode epoch = json.path("epoch");
     JsonNode step = json.path("step");
     JsonNode rows = json.path("rows");
     if (!version.isInt()
-        || (version.intValue() >= WHOLE_BLOCKS && !(rows.isInt() || rows.isLong()))
+        || (version.intValue() >= WHOLE_BLOCKS_VERSION && !(rows.isInt() || rows.isLong()))
         || rows.longValue() < 0
         || version.intValue() < 1
         || !epoch.isInt()
@@ -81,6 +84,38 @@ public record ResumeState(
         options);
   }
 
+  /** Refuses to resume a loader whose order-deciding options are not this state's. */
+  public void checkOptions(Map<String, String> signature, boolean isDataset) {
+    if (isDataset != (version >= WHOLE_BLOCKS_VERSION)) {
+      throw new TensorException(
+          "Cannot resume from this state: it was made on %s. Load the data as it was then, or start without it."
+              .formatted(isDataset ? "a DataFrame" : "opened data, and this is a DataFrame"));
+    }
+    List<String> differences =
+        signature.keySet().stream()
+            .filter(name -> !Objects.equals(options.get(name), signature.get(name)))
+            .map(
+                name ->
+                    "%s was %s and is now %s"
+                        .formatted(name, options.get(name), signature.get(name)))
+            .toList();
+    if (!differences.isEmpty()) {
+      throw new TensorException(
+          "Cannot resume from this state: "
+              + String.join("; ", differences)
+              + ". Use the options and the call that made it, or start without it.");
+    }
+  }
+
+  /** Refuses to resume on other rows, or on fewer than this state has consumed. */
+  public void checkData(String fingerprint, boolean hasItsSteps) {
+    if (!hasItsSteps || !data.equals(fingerprint)) {
+      throw new TensorException(
+          "Cannot resume from step %d of this state: it was made on other data (%s), or on this data (%s) in another order. Load the same rows, with a key if their files or partitions may differ; or start without it."
+              .formatted(step, data, fingerprint));
+    }
+  }
+
   /** Returns one line of JSON. */
   @Override
   public String toString() {
@@ -90,7 +125,7 @@ public record ResumeState(
             .put("version", version)
             .put("epoch", epoch)
             .put("step", step);
-    if (version >= WHOLE_BLOCKS) {
+    if (version >= WHOLE_BLOCKS_VERSION) {
       json.put("rows", rows);
     }
     json.put("data", data);

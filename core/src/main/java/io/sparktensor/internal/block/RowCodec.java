@@ -6,7 +6,7 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What only the engine knows of a table's columns. */
+/** Describes a block's columns, and reads their values: by Spark's types, or by Arrow's alone. */
 public interface RowCodec {
   List<ColumnType> columns();
 
@@ -16,14 +16,14 @@ public interface RowCodec {
   /** Returns a value that is no tensor and not null, and that shares nothing with the block. */
   @Nullable Object value(int column, BlockColumn values, int row);
 
-  /** Does {@link Chunk#listed}. */
+  /** Implements {@link Chunk#listed} for blocks. */
   default Object listed(Object value) {
     return value;
   }
 
-  /** Does {@link Chunk#locate} for a list that is not flat, or has a null inside. */
+  /** Implements {@link Chunk#locate} for a list that is nested, or has a null inside. */
   void locateList(
-      int column, BlockColumn values, int row, RowPointer span, @Nullable TensorView fill);
+      int column, BlockColumn values, int row, RowPointer pointer, @Nullable TensorView fill);
 
   /** Returns a hash of the columns' names and types. */
   long fingerprint();

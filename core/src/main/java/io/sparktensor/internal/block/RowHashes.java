@@ -13,7 +13,7 @@ public final class RowHashes {
   private static final long NULL = 0x6E756C6CL;
 
   private final CRC32C checksum = new CRC32C();
-  private final RowPointer span = new RowPointer();
+  private final RowPointer pointer = new RowPointer();
   private ByteBuffer source = BlockColumn.NONE;
   private ByteBuffer window = BlockColumn.NONE.duplicate();
 
@@ -32,13 +32,17 @@ public final class RowHashes {
       return NULL;
     }
     if (column.layout.isTensor()) {
-      column.locate(row, span);
-      long form = Cells.codeOf(span.dtype) + 1L;
-      for (int axis = 0; axis < span.rank; axis++) {
-        form = join(form, span.dims[axis]);
+      column.locate(row, pointer);
+      long form = Cells.codeOf(pointer.dtype) + 1L;
+      for (int axis = 0; axis < pointer.rank; axis++) {
+        form = join(form, pointer.dims[axis]);
       }
       return join(
-          form, crc(span.buffer, span.offset, span.offset + span.size * span.dtype.bytes()));
+          form,
+          crc(
+              pointer.buffer,
+              pointer.offset,
+              pointer.offset + pointer.size * pointer.dtype.bytes()));
     }
     int start = column.start(row);
     int end = column.start(row + 1);

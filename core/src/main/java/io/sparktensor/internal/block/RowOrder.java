@@ -24,12 +24,12 @@ final class RowOrder {
   private final long[] keys = new long[FEW];
   private final long[] rows = new long[FEW];
 
-  /** Starts with each row under the key that its id gives. */
+  /** Writes a pair for each row, whose sort key is {@code key} of the row's id. */
   RowOrder(TempFile file, List<Block> blocks, LongUnaryOperator key) throws IOException {
     ByteBuffer pairs = TensorView.wrap(new byte[256 << 10]);
     long row = 0;
     for (Block block : blocks) {
-      ByteBuffer ids = block.marks(MetadataColumn.ID);
+      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
       for (int i = 0; i < block.rows(); i++) {
         pairs.putLong(key.applyAsLong(ids.getLong(i * Long.BYTES))).putLong(row++);
         if (!pairs.hasRemaining() || i == block.rows() - 1) {
@@ -78,7 +78,8 @@ final class RowOrder {
   }
 
   /**
-   * Sorts in place by the highest digit in which the keys differ, since no library sorts a file.
+   * Sorts pairs in place, by a radix sort from the highest digit in which the keys differ. No
+   * library sorts a mapped file.
    */
   void sort(long from, long to) {
     long least = Long.MAX_VALUE;
@@ -106,20 +107,20 @@ final class RowOrder {
     }
     long[] starts = next.clone();
     if (count > FEW) {
-      dealInPlace(starts, next, least, shift);
+      partitionInPlace(starts, next, least, shift);
     } else {
-      dealFromHeap(from, count, next, least, shift);
+      partitionFromHeap(from, count, next, least, shift);
     }
     for (int digit = 1; digit < starts.length; digit++) {
       if (starts[digit] - starts[digit - 1] > DIGIT_BITS) {
         sort(starts[digit - 1], starts[digit]);
       } else {
-        insert(starts[digit - 1], starts[digit]);
+        insertionSort(starts[digit - 1], starts[digit]);
       }
     }
   }
 
-  private void dealInPlace(long[] starts, long[] next, long least, int shift) {
+  private void partitionInPlace(long[] starts, long[] next, long least, int shift) {
     for (int digit = 0; digit + 1 < starts.length; digit++) {
       while (next[digit] < starts[digit + 1]) {
         // Each swap settles one pair, and none waits for the one before.
@@ -134,7 +135,7 @@ final class RowOrder {
     }
   }
 
-  private void dealFromHeap(long from, int count, long[] next, long least, int shift) {
+  private void partitionFromHeap(long from, int count, long[] next, long least, int shift) {
     for (int i = 0; i < count; i++) {
       keys[i] = key(from + i);
       rows[i] = row(from + i);
@@ -144,7 +145,7 @@ final class RowOrder {
     }
   }
 
-  private void insert(long from, long to) {
+  private void insertionSort(long from, long to) {
     for (long pair = from + 1; pair < to; pair++) {
       long key = key(pair);
       long row = row(pair);

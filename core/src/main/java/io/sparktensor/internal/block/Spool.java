@@ -2,6 +2,7 @@ package io.sparktensor.internal.block;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -22,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * arrive, given a canonical order, and then read in any order, straight from the page cache.
  */
 public final class Spool implements AutoCloseable {
-  /** A spool is shuffled as a whole, and a gather from few blocks is the faster. */
+  /** The size of a file. It is large, since a shuffled gather is faster from few blocks. */
   private static final long BLOCK_BYTES = 1L << 30;
 
   /** Smaller blocks are joined before they are written. */
@@ -46,7 +47,7 @@ public final class Spool implements AutoCloseable {
   private long bytes;
   private long rows;
   private long largestRow;
-  private long sum;
+  private long fingerprint;
 
   /** It deletes its files when it is closed. */
   public Spool(Supplier<Path> newFile, BlockSchema schema) {
@@ -60,13 +61,21 @@ public final class Spool implements AutoCloseable {
     this.pending = new BlockBuilder(schema, null);
   }
 
-  /** Copies a block. Several threads may. */
+  /** Copies a block. Several threads may call this at once. */
   public synchronized void add(Block block) {
     if (isWorthWriting(block.rows(), 2 * block.bytes()) && pending.hasLayoutsOf(block)) {
       flush(blockBytes);
       write(block, blockBytes);
     } else {
       add(block, 0, block.rows());
+    }
+  }
+
+  /** Copies and releases each block. */
+  public void addAll(PullIterator<Block> input) {
+    for (Block block = input.next(); block != null; block = input.next()) {
+      add(block);
+      block.release();
     }
   }
 
@@ -96,10 +105,10 @@ public final class Spool implements AutoCloseable {
       }
       writer.append(block, files.get(blocks.size()));
       bytes += block.bytes();
-      ByteBuffer ids = block.marks(MetadataColumn.ID);
-      ByteBuffer hashes = block.marks(MetadataColumn.HASH);
+      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
+      ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
       for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
-        sum += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+        fingerprint += SeededHash.of(ids.getLong(at), hashes.getLong(at));
       }
       largestRow = Math.max(largestRow, block.largestRow());
     } catch (IOException e) {
@@ -117,7 +126,8 @@ public final class Spool implements AutoCloseable {
     if (writer != null) {
       TempFile file = files.get(blocks.size());
       long size = writer.finish(file);
-      Block block = writer.open(file.map(FileChannel.MapMode.READ_ONLY, size, size).get(0));
+      ByteBuffer contents = file.map(FileChannel.MapMode.READ_ONLY, size, size).get(0);
+      Block block = new BlockFile(contents).viewAll(schema);
       blocks.add(block);
       rows += block.rows();
       starts = Arrays.copyOf(starts, starts.length + 1);
@@ -126,7 +136,7 @@ public final class Spool implements AutoCloseable {
     }
   }
 
-  /** Ends the adding, and keeps the order in which the rows came. */
+  /** Ends the adding of rows, and keeps them in the order in which they came. */
   public synchronized void seal() {
     flush(0);
     try {
@@ -164,13 +174,13 @@ public final class Spool implements AutoCloseable {
     }
     order.sort(0, rows);
     if (key != null) {
-      settleTies(order, key);
+      breakTies(order, key);
     }
-    forget(order, 0, first);
-    forget(order, first + kept, rows);
+    removeFromFingerprint(order, 0, first);
+    removeFromFingerprint(order, first + kept, rows);
     if (byId && needsHashes) {
       for (long pair = first; pair < first + kept; pair++) {
-        order.set(pair, mark(MetadataColumn.ID, order.row(pair)), order.row(pair));
+        order.set(pair, metadata(MetadataColumn.ID, order.row(pair)), order.row(pair));
       }
       order.sort(first, first + kept);
     }
@@ -178,24 +188,24 @@ public final class Spool implements AutoCloseable {
     rows = kept;
   }
 
-  private void forget(RowOrder sorted, long from, long to) {
+  private void removeFromFingerprint(RowOrder sorted, long from, long to) {
     for (long pair = from; pair < to; pair++) {
-      sum -=
+      fingerprint -=
           SeededHash.of(
-              mark(MetadataColumn.ID, sorted.row(pair)),
-              mark(MetadataColumn.HASH, sorted.row(pair)));
+              metadata(MetadataColumn.ID, sorted.row(pair)),
+              metadata(MetadataColumn.HASH, sorted.row(pair)));
     }
   }
 
   /** Returns a hash of the rows' ids and contents. The ids decide their order. */
   public long fingerprint() {
-    return sum;
+    return fingerprint;
   }
 
   private boolean idsAscend() {
     long last = Long.MIN_VALUE;
     for (Block block : blocks) {
-      LongBuffer ids = block.marks(MetadataColumn.ID).asLongBuffer();
+      LongBuffer ids = block.metadataBuffer(MetadataColumn.ID).asLongBuffer();
       while (ids.hasRemaining()) {
         long id = ids.get();
         if (id < last) {
@@ -207,8 +217,11 @@ public final class Spool implements AutoCloseable {
     return true;
   }
 
-  /** Equal ids are a key that is there twice or, about once in 2^64 pairs, two keys of one hash. */
-  private void settleTies(RowOrder sorted, String key) {
+  /**
+   * Refuses a key that is there twice. Two keys with one hash, about once in 2^64 pairs, are
+   * ordered by their rows' hashes.
+   */
+  private void breakTies(RowOrder sorted, String key) {
     int column = schema.indexOf(key);
     for (long pair = 1; pair < rows; pair++) {
       if (sorted.key(pair - 1) == sorted.key(pair)) {
@@ -219,7 +232,7 @@ public final class Spool implements AutoCloseable {
               "The key column \"%s\" holds a value twice. Name a column that is unique, or none."
                   .formatted(key));
         }
-        if (mark(MetadataColumn.HASH, left) > mark(MetadataColumn.HASH, right)) {
+        if (metadata(MetadataColumn.HASH, left) > metadata(MetadataColumn.HASH, right)) {
           sorted.set(pair - 1, sorted.key(pair), right);
           sorted.set(pair, sorted.key(pair), left);
         }
@@ -231,9 +244,9 @@ public final class Spool implements AutoCloseable {
     return Offsets.floor(starts, starts.length - 1, row);
   }
 
-  private long mark(MetadataColumn mark, long row) {
+  private long metadata(MetadataColumn column, long row) {
     int block = blockOf(row);
-    return blocks.get(block).mark(mark, (int) (row - starts[block]));
+    return blocks.get(block).metadata(column, (int) (row - starts[block]));
   }
 
   private @Nullable Object value(int column, long row) {
@@ -259,9 +272,9 @@ public final class Spool implements AutoCloseable {
     }
   }
 
-  /** Returns a mark of the row at a position of the canonical order. */
-  public long markAt(MetadataColumn mark, long position) {
-    return mark(mark, order == null ? position : order.get(position));
+  /** Returns a metadata column's value at a position of the canonical order. */
+  public long metadataAt(MetadataColumn column, long position) {
+    return metadata(column, order == null ? position : order.get(position));
   }
 
   public BlockSchema schema() {
@@ -272,7 +285,7 @@ public final class Spool implements AutoCloseable {
     return rows;
   }
 
-  /** Returns the number of rows that were added, of which an exchange leaves some to others. */
+  /** Returns the number of rows that were added, including those that are other workers'. */
   public long addedRows() {
     return starts[blocks.size()];
   }
@@ -286,7 +299,7 @@ public final class Spool implements AutoCloseable {
     return largestRow;
   }
 
-  public List<Block> blocks() {
+  List<Block> blocks() {
     return blocks;
   }
 
@@ -294,7 +307,7 @@ public final class Spool implements AutoCloseable {
     return files.subList(0, blocks.size()).stream().map(file -> file.path).toList();
   }
 
-  /** Returns the file that starts with the row number for each position, unless those are equal. */
+  /** Returns the file with the row number for each position, or null if no row has moved. */
   public @Nullable Path orderFile() {
     return order == null ? null : files.get(blocks.size()).path;
   }

@@ -1,4 +1,4 @@
-/** Rows at rest, as blocks of columns, and the orders in which they are read. */
+/** Blocks of rows in Arrow's columns: how they are built, written, exchanged and spooled. */
 @NullMarked
 package io.sparktensor.internal.block;
 

@@ -30,8 +30,8 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Local copies of blocks, in a folder that all of a user's JVMs on a machine share. They agree by
- * file locks and renames alone, so a JVM that is killed leaves nothing that the next one cannot
+ * Local copies of blocks, in a folder that all of a user's JVMs on a machine share. They coordinate
+ * by file locks and renames alone, so a JVM that is killed leaves nothing that the next one cannot
  * clear.
  *
  * @param parent null for a folder among the temporary files
@@ -43,19 +43,22 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   private static final String PARTIAL = ".part";
   private static final long POLL_MILLIS = 20;
 
-  /** A lock is the whole process's, and ends when it closes any channel to the file. */
+  /**
+   * The files that this JVM is writing. File locks cannot tell that: a lock belongs to the whole
+   * process, and ends when it closes any channel to the file.
+   */
   private static final Set<Path> WRITING = new HashSet<>();
 
-  /** An eviction frees this part of the limit too, so that the next blocks need no listing. */
+  /** An eviction frees an extra sixteenth of the limit, so that the next blocks need no listing. */
   private static final int SPARE = 16;
 
   interface Contents {
     void writeTo(Space space) throws IOException;
   }
 
-  /** A decoded block's size is known only once its writer has been chosen. */
+  /** Lets a writer reserve its room late, since a block's size is known only once it is decoded. */
   interface Space {
-    /** Waits for room, and returns where to write at most so many bytes. */
+    /** Waits for room, and returns a stream that takes at most {@code bytes}. */
     OutputStream reserve(long bytes) throws IOException;
   }
 
@@ -115,14 +118,14 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     }
   }
 
-  /** Returns the copy, which one thread of one process writes while the others wait. */
+  /** Returns a key's file. If there is none, one thread of one process writes it; others wait. */
   Path get(String key, Contents contents) throws IOException {
     while (true) {
       Path folder = folder();
       try {
         return get(folder, key, contents);
       } catch (NoSuchFileException gone) {
-        // If it is a file of the cache, that was cleared meanwhile.
+        // A missing file inside the cache means that the cache was cleared, so try again.
         if (gone.getFile() == null || !gone.getFile().startsWith(folder.toString())) {
           throw gone;
         }
@@ -175,7 +178,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     }
   }
 
-  /** Ends a claim, and deletes what it has left. */
+  /** Unlocks a partial file, and deletes it if it was not finished. */
   private static void release(FileChannel claimed, Path partial, Path lock) throws IOException {
     synchronized (WRITING) {
       WRITING.remove(partial);
@@ -194,7 +197,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     return String.valueOf(Files.readAttributes(file, BasicFileAttributes.class).fileKey());
   }
 
-  /** The file has its full size before it is written, so that others count it. */
+  /** Waits for room, and gives the file its full size at once, so that others count it. */
   private OutputStream reserve(FileChannel claimed, Path lock, long size) throws IOException {
     while (true) {
       synchronized (WRITING) {
@@ -222,7 +225,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     return channel;
   }
 
-  /** Deletes the file if its writer has died. */
+  /** Returns whether a live process is writing a partial file. If none is, it deletes the file. */
   private static boolean isBeingWritten(Path partial) throws IOException {
     if (WRITING.contains(partial)) {
       return true;
@@ -237,8 +240,9 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
   }
 
   /**
-   * Returns false if others' fetches must end first. The lock file has a count that is never below
-   * what the folder holds, so the folder is listed only when that count passes the limit.
+   * Evicts blocks until {@code size} more bytes fit, and returns false if other fetches must end
+   * first. The lock file holds an upper bound on the folder's bytes, so the folder is listed only
+   * when that passes the limit.
    */
   private boolean makeRoom(Path folder, FileChannel lock, long size) throws IOException {
     ByteBuffer count = ByteBuffer.allocate(Long.BYTES);
@@ -258,7 +262,7 @@ public record BlockCache(@Nullable String parent, long limit) implements Seriali
     return fits;
   }
 
-  /** Deletes what was used longest ago, down to a size if it can, and returns what is left. */
+  /** Deletes the least recently used blocks down to a size, and returns the bytes left. */
   private static long evict(List<Entry> entries, long target) throws IOException {
     long used = total(entries);
     for (Entry entry : entries) {

@@ -7,17 +7,17 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.UnaryOperator;
 
-/** Maps the blocks of one pass on threads of its own, and at its end unmaps what is left. */
+/** Fetches and maps an epoch's blocks on its own threads. Closing it unmaps those left. */
 final class BlockFetcher implements AutoCloseable {
   private static final int THREADS = 8;
 
   private final TaskThreads threads = new TaskThreads("fetch", THREADS, UnaryOperator.identity());
   private final Set<OpenedDataset.Mapped> mapped = ConcurrentHashMap.newKeySet();
 
-  CompletableFuture<OpenedDataset.Mapped> map(OpenedDataset data, int index) {
+  CompletableFuture<OpenedDataset.Mapped> map(OpenedDataset dataset, int index) {
     return CompletableFuture.supplyAsync(
         () -> {
-          OpenedDataset.Mapped block = data.map(index);
+          OpenedDataset.Mapped block = dataset.map(index);
           mapped.add(block);
           return block;
         },

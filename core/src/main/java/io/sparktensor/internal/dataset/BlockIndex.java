@@ -10,10 +10,11 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Some columns of opened data, and where its block files come from. */
+/** The chosen columns of a snapshot or a table, its blocks, and how to get each as a file. */
 interface BlockIndex {
   String kind();
 
+  /** Returns a hash of the data, which resume states store. */
   String identity();
 
   /** Returns null unless it is a Delta table. */
@@ -31,28 +32,25 @@ interface BlockIndex {
     return Map.of();
   }
 
-  /** Refuses a column that cannot be read. */
+  /** Returns the columns' types, or refuses a column that cannot be read. */
   List<ColumnType> columns();
 
   BlockIndex select(List<String> names);
 
   List<StoredTable.Extent> blocks();
 
-  /** Returns about what a block takes in the cache. */
+  /** Estimates the bytes that a block takes in the cache. */
   long footprint(int block);
 
-  /**
-   * Returns how many times their extents the blocks take with all text decoded, down to a power of
-   * two.
-   */
+  /** Returns by what factor blocks grow when their text is decoded, down to a power of two. */
   default long textScale() {
     return 1;
   }
 
-  /** Returns what messages call a block. */
+  /** Returns a block's name for messages. */
   String name(int block);
 
-  /** Returns its file if that is on this machine, and so needs no cache. */
+  /** Returns a block's file if that is on this machine, and so needs no cache. */
   @Nullable Path local(int block);
 
   /** Returns the name of a block's copy in the cache. */
@@ -61,12 +59,12 @@ interface BlockIndex {
   void fetch(int block, BlockCache.Space space) throws IOException;
 
   /**
-   * Returns the block file that is in a local file or a copy, or refuses that as damaged.
+   * Checks a local or cached file, and returns the part that is the block file.
    *
    * @param whole whether to compare the checksum too
    */
   ByteBuffer check(int block, ByteBuffer file, boolean whole);
 
-  /** Returns the refusal for a block whose file is gone. */
+  /** Returns the error for a block whose file is gone. */
   TensorException missing(int block);
 }

@@ -22,57 +22,70 @@ import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Opened data in given proportions, each whole or by weight: the inside of a Recipe.
+ * Datasets that are read in given proportions, each whole or sampled by weight. It implements the
+ * public {@code Recipe}.
  *
- * @param label the name of a column to add, with each row's source
+ * @param rows the rows of an epoch
+ * @param sourceColumn the name of a column to add, with the index of each row's source
  */
 public record Mixture(
-    List<Part> parts, SourceInterleaver blend, long rows, boolean untilAll, @Nullable String label)
+    List<Source> sources,
+    SourceInterleaver interleaver,
+    long rows,
+    boolean untilAll,
+    @Nullable String sourceColumn)
     implements ShardableDataset {
   private static final int MOST_SOURCES = 1024;
 
-  public record Part(OpenedDataset data, @Nullable RowWeights weights) {}
+  public record Source(OpenedDataset dataset, @Nullable RowWeights weights) {}
 
-  /** Its epoch ends with the first source that does. With no weights, they count by their rows. */
-  public static Mixture of(List<Part> given, double[] weights) {
+  /**
+   * Returns a mix whose epoch ends when one source has given all its rows. With no weights, each
+   * source's weight is its number of rows.
+   */
+  public static Mixture of(List<Source> given, double[] weights) {
     if (given.isEmpty() || given.size() > MOST_SOURCES) {
       throw new TensorException(
           "There are %d sources. Give from 1 to %d.".formatted(given.size(), MOST_SOURCES));
     }
-    OpenedDataset first = given.get(0).data();
-    List<Part> parts = new ArrayList<>();
-    Map<String, String> wanted = forms(first);
-    for (Part part : given) {
-      if (part.data().rows() == 0 || !forms(part.data()).equals(wanted)) {
+    OpenedDataset first = given.get(0).dataset();
+    List<Source> sources = new ArrayList<>();
+    Map<String, String> wanted = columnTypes(first);
+    for (Source source : given) {
+      if (source.dataset().rows() == 0 || !columnTypes(source.dataset()).equals(wanted)) {
         throw new TensorException(
             "%s has %d rows of %s, and the first source has %s. Give some rows, and select the same columns in the same types."
-                .formatted(part.data(), part.data().rows(), forms(part.data()), wanted));
+                .formatted(
+                    source.dataset(),
+                    source.dataset().rows(),
+                    columnTypes(source.dataset()),
+                    wanted));
       }
-      parts.add(new Part(part.data().select(first.names()), part.weights()));
+      sources.add(new Source(source.dataset().select(first.names()), source.weights()));
     }
-    long[] rows = parts.stream().mapToLong(part -> part.data().rows()).toArray();
+    long[] rows = sources.stream().mapToLong(source -> source.dataset().rows()).toArray();
     if ((weights.length > 0 && weights.length != rows.length)
         || !Arrays.stream(weights).allMatch(each -> each > 0 && Double.isFinite(each))) {
       throw new TensorException(
           "The weights are %s. Give a number above 0 for each of the %d sources."
               .formatted(Arrays.toString(weights), rows.length));
     }
-    SourceInterleaver blend = new SourceInterleaver(weights, rows);
-    requireSameClasses(parts);
-    return new Mixture(parts, blend, blend.turnsUntil(false, 1), false, null);
+    SourceInterleaver interleaver = new SourceInterleaver(weights, rows);
+    requireSameClasses(sources);
+    return new Mixture(sources, interleaver, interleaver.turnsUntil(false, 1), false, null);
   }
 
-  private static void requireSameClasses(List<Part> parts) {
+  private static void requireSameClasses(List<Source> sources) {
     Map<String, List<String>> known = new HashMap<>();
-    for (Part part : parts) {
-      for (Map.Entry<String, List<String>> own : part.data().classes().entrySet()) {
+    for (Source source : sources) {
+      for (Map.Entry<String, List<String>> own : source.dataset().classes().entrySet()) {
         List<String> first = known.computeIfAbsent(own.getKey(), none -> own.getValue());
         if (!first.equals(own.getValue())) {
           throw new TensorException(
               "The column \"%s\" of %s has the classes %s, and an earlier source has %s, so one number would stand for two classes. Number the labels of all sources by one list of classes."
                   .formatted(
                       own.getKey(),
-                      part.data(),
+                      source.dataset(),
                       own.getValue().stream().limit(20).toList(),
                       first.stream().limit(20).toList()));
         }
@@ -81,48 +94,55 @@ public record Mixture(
   }
 
   public Mixture withAllRows() {
-    return new Mixture(parts, blend, blend.turnsUntil(true, 1), true, label);
+    return new Mixture(sources, interleaver, interleaver.turnsUntil(true, 1), true, sourceColumn);
   }
 
-  /** A turn is a row in each lane, so an epoch that has all rows must end with a whole turn. */
+  /** A turn gives a row to each lane, so an epoch with all rows is rounded up to whole turns. */
   @Override
   public long rows(EpochOrder.Settings settings) {
-    return settings.restarts() ? blend.turnsUntil(true, settings.lanes()) * settings.lanes() : rows;
+    return settings.restarts()
+        ? interleaver.turnsUntil(true, settings.lanes()) * settings.lanes()
+        : rows;
   }
 
   @Override
   public long textScale() {
-    return parts.stream().mapToLong(part -> part.data().textScale()).max().orElseThrow();
+    return sources.stream().mapToLong(source -> source.dataset().textScale()).max().orElseThrow();
   }
 
   /** The sources share the window equally, and the span by their weights. */
   private EpochOrder.Settings settingsOf(int source, EpochOrder.Settings given) {
     long span =
         StepSchedule.ceilDiv(
-            Math.multiplyExact(blend.weight(source), given.span()), blend.totalWeight());
+            Math.multiplyExact(interleaver.weight(source), given.span()),
+            interleaver.totalWeight());
     return new EpochOrder.Settings(
         given.shuffled(),
         given.seed() + source,
         given.lanes(),
-        Math.max(1, given.windowBytes() / parts.size()),
-        given.span() == 1 || parts.get(source).data().isShuffled() ? 1 : (int) Math.max(2, span),
+        Math.max(1, given.windowBytes() / sources.size()),
+        given.span() == 1 || sources.get(source).dataset().isShuffled()
+            ? 1
+            : (int) Math.max(2, span),
         given.restarts());
   }
 
-  /** A snapshot's manifest does not know the types that hold no numbers, so it asks a block. */
-  private static Map<String, String> forms(OpenedDataset data) {
-    Map<String, String> forms = new TreeMap<>();
-    if (data.rows() > 0) {
-      try (OpenedDataset.Mapped first = data.map(0)) {
+  /** Returns each column's type. It reads a block, since a manifest has only numeric types. */
+  private static Map<String, String> columnTypes(OpenedDataset dataset) {
+    Map<String, String> columnTypes = new TreeMap<>();
+    if (dataset.rows() > 0) {
+      try (OpenedDataset.Mapped first = dataset.map(0)) {
         RowCodec codec = first.block().schema().codec();
         for (ColumnType column : codec.columns()) {
-          forms.put(
+          columnTypes.put(
               column.name(),
-              column.isTensor() ? column.spec().toString() : codec.layout(forms.size()).type());
+              column.isTensor()
+                  ? column.spec().toString()
+                  : codec.layout(columnTypes.size()).type());
         }
       }
     }
-    return forms;
+    return columnTypes;
   }
 
   @Override
@@ -133,13 +153,13 @@ public record Mixture(
   @Override
   public String identity() {
     StringJoiner text = new StringJoiner(";").add(Long.toString(rows));
-    for (int i = 0; i < parts.size(); i++) {
-      RowWeights weights = parts.get(i).weights();
+    for (int i = 0; i < sources.size(); i++) {
+      RowWeights weights = sources.get(i).weights();
       text.add(
           String.join(
               ",",
-              parts.get(i).data().identity(),
-              Long.toString(blend.weight(i)),
+              sources.get(i).dataset().identity(),
+              Long.toString(interleaver.weight(i)),
               weights == null ? "" : weights.name()));
     }
     return StoredTable.digest(text.toString());
@@ -147,74 +167,78 @@ public record Mixture(
 
   @Override
   public List<ColumnType> columns() {
-    return parts.get(0).data().columns();
+    return sources.get(0).dataset().columns();
   }
 
   @Override
   public void requireRoom(EpochOrder.Settings settings, int lanes) {
     List<BlockCache.Need> needs = new ArrayList<>();
-    for (Part part : parts) {
-      needs.add(part.data().cacheNeed(part.weights(), settingsOf(needs.size(), settings), lanes));
+    for (Source source : sources) {
+      needs.add(
+          source.dataset().cacheNeed(source.weights(), settingsOf(needs.size(), settings), lanes));
     }
     BlockCache.requireAll(needs);
   }
 
   @Override
   public Opener reference() {
-    List<Sent> sent = parts.stream().map(p -> new Sent(p.data().reference(), p.weights())).toList();
-    return new Reference(sent, blend, rows, untilAll, label);
+    List<Sent> sent =
+        sources.stream().map(p -> new Sent(p.dataset().reference(), p.weights())).toList();
+    return new Reference(sent, interleaver, rows, untilAll, sourceColumn);
   }
 
-  private record Sent(OpenedDataset.Reference data, @Nullable RowWeights weights)
+  private record Sent(OpenedDataset.Reference dataset, @Nullable RowWeights weights)
       implements Serializable {}
 
   private record Reference(
-      List<Sent> parts,
-      SourceInterleaver blend,
+      List<Sent> sources,
+      SourceInterleaver interleaver,
       long rows,
       boolean untilAll,
-      @Nullable String label)
+      @Nullable String sourceColumn)
       implements Opener {
     @Override
     public Mixture open() {
-      List<Part> opened = parts.stream().map(p -> new Part(p.data().open(), p.weights())).toList();
-      return new Mixture(opened, blend, rows, untilAll, label);
+      List<Source> opened =
+          sources.stream().map(p -> new Source(p.dataset().open(), p.weights())).toList();
+      return new Mixture(opened, interleaver, rows, untilAll, sourceColumn);
     }
   }
 
   @Override
   public Reader reader(EpochOrder.Settings settings, int epoch) {
-    return new Pass(this, settings, epoch);
+    return new MixReader(this, settings, epoch);
   }
 
   @Override
   public String toString() {
-    return "the recipe of " + parts.stream().map(Part::data).toList();
+    return "the recipe of " + sources.stream().map(Source::dataset).toList();
   }
 
-  private static final class Pass implements Reader {
-    private final Mixture data;
+  private static final class MixReader implements Reader {
+    private final Mixture mixture;
     private final EpochOrder.Settings settings;
     private final long first;
-    private final int[] firstLaps;
+    private final int[] firstPasses;
     private final BlockFetcher fetcher = new BlockFetcher();
 
-    /** For each source, its latest passes. */
-    private final Map<Integer, TreeMap<Integer, WindowReader>> laps = new HashMap<>();
+    /** For each source, the readers of its latest passes, by their number. */
+    private final Map<Integer, TreeMap<Integer, WindowReader>> passes = new HashMap<>();
 
     private LongStream.Builder numbers = LongStream.builder();
 
-    Pass(Mixture data, EpochOrder.Settings settings, int epoch) {
-      this.data = data;
+    MixReader(Mixture mixture, EpochOrder.Settings settings, int epoch) {
+      this.mixture = mixture;
       this.settings = settings;
-      this.first = settings.restarts() ? 0 : Math.multiplyExact(data.rows, epoch);
-      this.firstLaps = new int[data.parts.size()];
+      this.first = settings.restarts() ? 0 : Math.multiplyExact(mixture.rows, epoch);
+      this.firstPasses = new int[mixture.sources.size()];
       if (settings.restarts()) {
-        long[] turns = data.blend.counts(data.rows(settings) / settings.lanes());
+        long[] turns = mixture.interleaver.counts(mixture.rows(settings) / settings.lanes());
         for (int i = 0; i < turns.length; i++) {
           long each =
-              StepSchedule.ceilDiv(turns[i] * settings.lanes(), data.parts.get(i).data().rows());
-          firstLaps[i] = Math.toIntExact(epoch * each);
+              StepSchedule.ceilDiv(
+                  turns[i] * settings.lanes(), mixture.sources.get(i).dataset().rows());
+          firstPasses[i] = Math.toIntExact(epoch * each);
         }
       }
     }
@@ -224,34 +248,39 @@ public record Mixture(
         StepSchedule.Run run, boolean ahead, RowSelection into, Consumer<Runnable> releases) {
       int lanes = settings.lanes();
       long start = first + (run.from() - run.laneStart()) * lanes + run.lane();
-      for (SourceInterleaver.Stretch each :
-          data.blend.stretches(start, run.to() - run.from(), lanes)) {
-        lap(each.source(), firstLaps[each.source()] + each.lap())
+      for (SourceInterleaver.SourceRun each :
+          mixture.interleaver.runs(start, run.to() - run.from(), lanes)) {
+        readerOf(each.source(), firstPasses[each.source()] + each.pass())
             .select(each.run(), ahead, into, releases);
         for (long i = 0; i < each.run().to() - each.run().from(); i++) {
-          numbers.add((each.first() + i * lanes) * data.parts.size() + each.source());
+          numbers.add((each.first() + i * lanes) * mixture.sources.size() + each.source());
         }
       }
     }
 
-    private WindowReader lap(int source, int lap) {
-      TreeMap<Integer, WindowReader> own = laps.computeIfAbsent(source, none -> new TreeMap<>());
-      Map<Integer, WindowReader> over = own.headMap(lap - 1);
+    private WindowReader readerOf(int source, int pass) {
+      TreeMap<Integer, WindowReader> own = passes.computeIfAbsent(source, none -> new TreeMap<>());
+      Map<Integer, WindowReader> over = own.headMap(pass - 1);
       over.values().forEach(WindowReader::leave);
       over.clear();
-      Part part = data.parts.get(source);
+      Source read = mixture.sources.get(source);
       return own.computeIfAbsent(
-          lap,
+          pass,
           none ->
               new WindowReader(
-                  part.data(), part.weights(), data.settingsOf(source, settings), lap, fetcher));
+                  read.dataset(),
+                  read.weights(),
+                  mixture.settingsOf(source, settings),
+                  pass,
+                  fetcher));
     }
 
     @Override
-    public Drawn drawn() {
-      Drawn drawn = new Drawn(numbers.build().toArray(), data.parts.size(), data.label);
+    public MixedRows mixedRows() {
+      MixedRows mixedRows =
+          new MixedRows(numbers.build().toArray(), mixture.sources.size(), mixture.sourceColumn);
       numbers = LongStream.builder();
-      return drawn;
+      return mixedRows;
     }
 
     @Override

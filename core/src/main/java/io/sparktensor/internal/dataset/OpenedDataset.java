@@ -42,13 +42,16 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** A snapshot or a table, and its blocks as they are asked for: the inside of a Snapshot. */
+/**
+ * A snapshot or a table, whose blocks are fetched, checked and mapped on demand. It implements the
+ * public {@code Snapshot}.
+ */
 public final class OpenedDataset implements ShardableDataset {
-  /** Data up to this size is left resident once its checksums have been compared. */
+  /** Up to this size, a dataset's pages stay in memory after their checksums have been compared. */
   private static final long RESIDENT_BYTES = 1L << 30;
 
   private final Folder folder;
-  private final BlockIndex catalog;
+  private final BlockIndex blockIndex;
   private final List<StoredTable.Extent> blocks;
   private final BlockCache cache;
   private final long[] starts;
@@ -59,11 +62,11 @@ public final class OpenedDataset implements ShardableDataset {
 
   private @Nullable BlockSchema schema;
 
-  /** A block, which nothing may read once this is closed. */
+  /** A mapped block. Nothing may read it after it is closed. */
   static final class Mapped implements AutoCloseable {
     private final Block block;
 
-    // It is no record, whose hash would read every byte of this.
+    // The class is not a record, whose hashCode would read every byte of this.
     private final ByteBuffer file;
 
     private Mapped(Block block, ByteBuffer file) {
@@ -81,32 +84,32 @@ public final class OpenedDataset implements ShardableDataset {
     }
   }
 
-  private OpenedDataset(Folder folder, BlockIndex catalog, BlockCache cache) {
+  private OpenedDataset(Folder folder, BlockIndex blockIndex, BlockCache cache) {
     this.folder = folder;
-    this.catalog = catalog;
-    this.blocks = catalog.blocks();
+    this.blockIndex = blockIndex;
+    this.blocks = blockIndex.blocks();
     this.cache = cache;
     this.isLarge = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum() > RESIDENT_BYTES;
     this.starts = Offsets.of(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
   }
 
-  /** The version is a Delta table's, or null for the newest and for any other data. */
+  /** Opens a folder. The version is a Delta table's, or null for the newest or for other data. */
   public static OpenedDataset of(Folder folder, @Nullable Long version) {
     if (version != null) {
       Checks.atLeast("The version", version.longValue(), 0);
     }
-    BlockIndex catalog = SnapshotBlocks.of(folder);
-    if (catalog == null && folder instanceof ListableFolder tree) {
+    BlockIndex blockIndex = SnapshotBlocks.of(folder);
+    if (blockIndex == null && folder instanceof ListableFolder tree) {
       StoredTable table = TableFormats.open(tree, version);
-      catalog = new TableBlocks(folder, table, table.names());
-    } else if (catalog == null) {
+      blockIndex = new TableBlocks(folder, table, table.names());
+    } else if (blockIndex == null) {
       throw new TensorException(
           "%s has no %s, so it is no snapshot, or one whose job has not ended. Open a table by its java.nio or Hadoop path, which can be listed."
               .formatted(folder, Manifest.FILE));
     } else if (version != null) {
       throw TableFormats.noVersions(folder);
     }
-    return new OpenedDataset(folder, catalog, BlockCache.DEFAULT);
+    return new OpenedDataset(folder, blockIndex, BlockCache.DEFAULT);
   }
 
   public OpenedDataset select(List<String> names) {
@@ -121,11 +124,11 @@ public final class OpenedDataset implements ShardableDataset {
         throw Checks.noColumn(name, all);
       }
     }
-    return new OpenedDataset(folder, catalog.select(names), cache);
+    return new OpenedDataset(folder, blockIndex.select(names), cache);
   }
 
-  public OpenedDataset through(BlockCache other) {
-    return new OpenedDataset(folder, catalog, other);
+  public OpenedDataset withCache(BlockCache other) {
+    return new OpenedDataset(folder, blockIndex, other);
   }
 
   /** What another JVM needs to open the same data, without the list of its blocks. */
@@ -143,7 +146,7 @@ public final class OpenedDataset implements ShardableDataset {
         throw new TensorException(
             "%s has been overwritten since it was opened. Open it anew.".formatted(folder));
       }
-      return now.select(columns).through(cache);
+      return now.select(columns).withCache(cache);
     }
   }
 
@@ -154,25 +157,25 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public Reference reference() {
-    return new Reference(folder, catalog.version(), identity(), names(), cache);
+    return new Reference(folder, blockIndex.version(), identity(), names(), cache);
   }
 
-  /** Rows that were shuffled at writing need no stripes. */
+  /** Returns the settings to read with. Rows that were shuffled at writing need no stripes. */
   private EpochOrder.Settings own(EpochOrder.Settings settings) {
     return isShuffled() ? settings.withSpan(1) : settings;
   }
 
   @Override
   public long textScale() {
-    return catalog.textScale();
+    return blockIndex.textScale();
   }
 
   boolean isShuffled() {
-    return catalog.isShuffled();
+    return blockIndex.isShuffled();
   }
 
   public Map<String, List<String>> classes() {
-    return catalog.classes();
+    return blockIndex.classes();
   }
 
   public List<StoredTable.Extent> blocks() {
@@ -181,22 +184,22 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public String kind() {
-    return catalog.kind();
+    return blockIndex.kind();
   }
 
   @Override
   public String identity() {
-    return catalog.identity();
+    return blockIndex.identity();
   }
 
   public List<String> names() {
-    return catalog.names();
+    return blockIndex.names();
   }
 
   /** Refuses a table's column that cannot be read. */
   @Override
   public List<ColumnType> columns() {
-    return catalog.columns();
+    return blockIndex.columns();
   }
 
   @Override
@@ -212,17 +215,17 @@ public final class OpenedDataset implements ShardableDataset {
   /** Returns what {@code lanes} lanes keep in the cache, when rows are drawn by any weights. */
   BlockCache.Need cacheNeed(@Nullable RowWeights weights, EpochOrder.Settings settings, int lanes) {
     String name = folder + " " + identity();
-    if (blocks.isEmpty() || catalog.local(0) != null) {
+    if (blocks.isEmpty() || blockIndex.local(0) != null) {
       return new BlockCache.Need(cache, name, 0, 0, false);
     }
-    WeightedSampler draws = weights == null ? null : weights.sampler(rows(), settings, 0);
-    List<StoredTable.Extent> read = draws == null ? blocks : draws.extents(blocks);
+    WeightedSampler sampler = weights == null ? null : weights.sampler(rows(), settings, 0);
+    List<StoredTable.Extent> read = sampler == null ? blocks : sampler.extents(blocks);
     LongSummaryStatistics footprints =
         IntStream.range(0, read.size())
-            .mapToLong(i -> catalog.footprint(draws == null ? i : draws.block(i)))
+            .mapToLong(i -> blockIndex.footprint(sampler == null ? i : sampler.block(i)))
             .summaryStatistics();
     long windows = lanes * EpochOrder.cacheNeeded(read, footprints, settings);
-    long all = IntStream.range(0, blocks.size()).mapToLong(catalog::footprint).sum();
+    long all = IntStream.range(0, blocks.size()).mapToLong(blockIndex::footprint).sum();
     return new BlockCache.Need(cache, name, windows, all, settings.span() > 1);
   }
 
@@ -260,22 +263,22 @@ public final class OpenedDataset implements ShardableDataset {
     return new BatchColumns(Column.over(checks, selection, BatchArena.HEAP), BatchArena.HEAP);
   }
 
-  /** Fetches a block if it must, and checks it. Several threads may. */
+  /** Fetches a block if it must, checks it, and maps it. Several threads may call this at once. */
   Mapped map(int index) {
-    Path local = catalog.local(index);
+    Path local = blockIndex.local(index);
     try {
       return local != null ? map(index, local) : RetryingFolder.retried(() -> fetch(index));
     } catch (FileNotFoundException | NoSuchFileException e) {
-      throw catalog.missing(index);
+      throw blockIndex.missing(index);
     } catch (IOException e) {
       throw e.getCause() instanceof TensorException damage
           ? damage
-          : RetryingFolder.unreadable(folder, catalog.name(index), e);
+          : RetryingFolder.unreadable(folder, blockIndex.name(index), e);
     }
   }
 
   private Mapped fetch(int index) throws IOException {
-    Path cached = cache.get(catalog.key(index), space -> catalog.fetch(index, space));
+    Path cached = cache.get(blockIndex.key(index), space -> blockIndex.fetch(index, space));
     try {
       return map(index, cached);
     } catch (TensorException | NoSuchFileException e) {
@@ -304,7 +307,7 @@ public final class OpenedDataset implements ShardableDataset {
     }
     try {
       boolean whole = !version.equals(verified.get(index));
-      ByteBuffer checked = catalog.check(index, file, whole);
+      ByteBuffer checked = blockIndex.check(index, file, whole);
       verified.put(index, version);
       if (whole && isLarge) {
         // The checksum has made all of it resident, and a window may read only a small part.
@@ -312,7 +315,8 @@ public final class OpenedDataset implements ShardableDataset {
         return null;
       }
       BlockFile parsed = new BlockFile(checked);
-      return new Mapped(parsed.view(schema(parsed), starts[index]).from(catalog.name(index)), file);
+      return new Mapped(
+          parsed.view(schema(parsed), null).from(blockIndex.name(index), starts[index]), file);
     } catch (RuntimeException e) {
       Mappings.unmap(file);
       throw e;

@@ -18,8 +18,8 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How likely each row of opened data is to be drawn. It holds one number for each block, and for
- * each class. Blocks give the rest as they are read.
+ * The sampling weights of a dataset's rows. It keeps only the sum of each block and the size of
+ * each class, and reads a row's weight from its block when that is needed.
  */
 public final class RowWeights implements Serializable {
   @Serial private static final long serialVersionUID = 1;
@@ -29,8 +29,8 @@ public final class RowWeights implements Serializable {
   private final @Nullable HashMap<Object, Long> classes;
   private final double[] sums;
 
-  public RowWeights(OpenedDataset data, String name, boolean balanced) {
-    OpenedDataset alone = data.select(List.of(Checks.spelled(name, data.names())));
+  public RowWeights(OpenedDataset dataset, String name, boolean balanced) {
+    OpenedDataset alone = dataset.select(List.of(Checks.spelled(name, dataset.names())));
     column = alone.columns().get(0);
     classes = balanced ? new HashMap<>() : null;
     sums = new double[alone.blocks().size()];
@@ -64,7 +64,7 @@ public final class RowWeights implements Serializable {
     }
   }
 
-  /** Returns what a state's identity has of it. */
+  /** Returns the text that stands for these weights in a recipe's identity. */
   String name() {
     return (classes == null ? "weighted " : "balanced ") + column.name();
   }
@@ -74,7 +74,7 @@ public final class RowWeights implements Serializable {
     return new WeightedSampler(sums, rows, settings.seed(), pass, settings.span() > 1);
   }
 
-  /** Returns the weight up to the end of each row. */
+  /** Returns the running sum of the weights of a block's rows. */
   double[] ends(Block block) {
     double[] ends = values(block).stream().mapToDouble(this::weight).toArray();
     for (int row = 1; row < ends.length; row++) {

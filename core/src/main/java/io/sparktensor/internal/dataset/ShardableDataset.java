@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** Rows that workers share out with no Spark: opened data, or a recipe. */
+/** Rows that workers can share out with no Spark: a dataset, or a mix of datasets. */
 public interface ShardableDataset {
   /** Returns what it is, such as "a snapshot". */
   String kind();
@@ -18,10 +18,10 @@ public interface ShardableDataset {
 
   List<ColumnType> columns();
 
-  /** Returns those of an epoch. */
+  /** Returns the number of rows in an epoch. */
   long rows();
 
-  /** Returns those of an epoch in some order, which may be a few more. */
+  /** Returns the number of rows in an epoch with these settings, which may be a few more. */
   default long rows(EpochOrder.Settings settings) {
     return rows();
   }
@@ -31,49 +31,51 @@ public interface ShardableDataset {
     return false;
   }
 
-  /** Returns how many times larger than in their files its blocks are, through their text. */
+  /** Returns by what factor its blocks grow when their text is decoded. */
   long textScale();
 
-  /** Refuses a cache that cannot hold the present and the next window of so many lanes. */
+  /** Refuses a cache that cannot hold the present and the next window of {@code lanes} lanes. */
   void requireRoom(EpochOrder.Settings settings, int lanes);
 
   Reader reader(EpochOrder.Settings settings, int epoch);
 
-  /** Returns what another JVM needs to open the same. */
+  /** Returns what another JVM needs to open the same data. */
   Opener reference();
 
   interface Opener extends Serializable {
     ShardableDataset open();
   }
 
-  /** One pass. One thread uses it. */
+  /** Reads the rows of one epoch, on one thread. */
   interface Reader extends AutoCloseable {
     /**
-     * Adds the rows of a run. They last until what it gives to {@code releases} has been run.
+     * Adds the rows of a run to {@code into}. They stay valid until the callbacks that it gives to
+     * {@code releases} have run.
      *
-     * @param ahead whether more of the lane will be read
+     * @param ahead whether to fetch ahead, since more of the lane will be read
      */
     void select(
         StepSchedule.Run run, boolean ahead, RowSelection into, Consumer<Runnable> releases);
 
-    /** Returns what tells apart the rows since the last call; null if their blocks do. */
-    default @Nullable Drawn drawn() {
+    /** Describes the rows that a mix has selected since the last call. Other data gives null. */
+    default @Nullable MixedRows mixedRows() {
       return null;
     }
 
-    /** Nothing may be reading its rows. */
+    /** Unmaps all blocks. Nothing may be reading their rows. */
     @Override
     void close();
   }
 
   /**
-   * What a recipe knows of a batch's rows, of which filler repeats the first.
+   * The draw and the source of each row in a batch of a mix. Filler rows repeat the first ones.
    *
-   * @param label the name of a column to add, with each row's source
+   * @param numbers for each row, the number of its draw times {@code sources}, plus its source
+   * @param sourceColumn the name of a column to add, with each row's source
    */
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
-  record Drawn(long[] numbers, int sources, @Nullable String label) {
-    /** Returns what stands in for a row's id, since a row may come twice. */
+  record MixedRows(long[] numbers, int sources, @Nullable String sourceColumn) {
+    /** Returns a number that replaces the row's id in seeds, since a row may be drawn twice. */
     public long number(int row) {
       return numbers[row % numbers.length];
     }

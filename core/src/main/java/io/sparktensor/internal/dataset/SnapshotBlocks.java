@@ -29,7 +29,7 @@ import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** The blocks that a manifest lists, which are fetched whole and as they are. */
+/** A snapshot's blocks. They are block files already, so they are mapped or copied unchanged. */
 record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<ColumnType> columns)
     implements BlockIndex {
   /** Returns null if the folder has no manifest. */

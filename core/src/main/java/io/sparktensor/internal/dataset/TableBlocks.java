@@ -25,7 +25,7 @@ import java.util.zip.CRC32;
 import java.util.zip.CheckedOutputStream;
 import org.jspecify.annotations.Nullable;
 
-/** A table's blocks, each decoded into a block file that is followed by its CRC-32. */
+/** A table's blocks. Each is decoded into the cache as a block file, followed by its CRC-32. */
 final class TableBlocks implements BlockIndex {
   /** Half of the heap, in KiB. Blocks are decoded there, as many at once as fit. */
   private static final int HEAP =
@@ -47,7 +47,7 @@ final class TableBlocks implements BlockIndex {
     this.names = names;
   }
 
-  /** Only when they are needed, so that {@link #select} can leave out those that are refused. */
+  /** Looks the columns up on first use, so that {@link #select} can leave out unreadable ones. */
   private synchronized List<TableColumn> chosen() {
     if (chosen == null) {
       Set<String> seen = new HashSet<>();

@@ -22,15 +22,18 @@ import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The windows that one pass is reading, and those that it fetches ahead. One thread uses it. */
+/**
+ * Finds the rows at the positions of an {@link EpochOrder}. It keeps the blocks of each lane's
+ * present window mapped, and fetches those of the next. One thread uses it.
+ */
 final class WindowReader implements ShardableDataset.Reader {
-  private final OpenedDataset data;
+  private final OpenedDataset dataset;
   private final EpochOrder order;
   private final @Nullable RowWeights weights;
-  private final @Nullable WeightedSampler draws;
+  private final @Nullable WeightedSampler sampler;
   private final BlockFetcher fetcher;
 
-  /** The pass holds each of these once, and so does every batch that has its rows. */
+  /** The open windows. This reader retains each, and so does every batch with its rows. */
   private final Map<Key, Window> current = new HashMap<>();
 
   /** By slot, the rows that were drawn from the blocks of the current windows. */
@@ -40,17 +43,17 @@ final class WindowReader implements ShardableDataset.Reader {
 
   /** With {@code weights}, the order is that of the sampler's shares, and not of the blocks. */
   WindowReader(
-      OpenedDataset data,
+      OpenedDataset dataset,
       @Nullable RowWeights weights,
       EpochOrder.Settings settings,
       int pass,
       BlockFetcher fetcher) {
-    this.data = data;
+    this.dataset = dataset;
     this.weights = weights;
-    this.draws = weights == null ? null : weights.sampler(data.rows(), settings, pass);
+    this.sampler = weights == null ? null : weights.sampler(dataset.rows(), settings, pass);
     this.order =
         new EpochOrder(
-            draws == null ? data.blocks() : draws.extents(data.blocks()), settings, pass);
+            sampler == null ? dataset.blocks() : sampler.extents(dataset.blocks()), settings, pass);
     this.fetcher = fetcher;
   }
 
@@ -79,7 +82,7 @@ final class WindowReader implements ShardableDataset.Reader {
     }
   }
 
-  /** Lets each window go with the last batch that has its rows. */
+  /** Gives up this reader's references, so that each window is unmapped with its last batch. */
   void leave() {
     current.values().forEach(Window::release);
     current.clear();
@@ -106,7 +109,7 @@ final class WindowReader implements ShardableDataset.Reader {
 
     private final long[] firsts;
 
-    /** The stripe in which each short stretch of positions starts, which spares a search. */
+    /** The stripe in which each short range of positions starts, which saves a search. */
     private final int[] guide;
 
     private final int guideShift;
@@ -128,7 +131,7 @@ final class WindowReader implements ShardableDataset.Reader {
       guide = new int[(int) (rows >> guideShift) + 1];
       Arrays.setAll(guide, i -> Offsets.floor(starts, owners.length, (long) i << guideShift));
       blocks = new Block[slots.length];
-      drawnRows = draws == null ? null : new int[slots.length][];
+      drawnRows = sampler == null ? null : new int[slots.length][];
     }
 
     boolean has(int slot) {
@@ -154,7 +157,7 @@ final class WindowReader implements ShardableDataset.Reader {
     private void request(int index) {
       int block = order.block(slots[index]);
       fetches.computeIfAbsent(
-          index, unused -> fetcher.map(data, draws == null ? block : draws.block(block)));
+          index, unused -> fetcher.map(dataset, sampler == null ? block : sampler.block(block)));
     }
 
     void select(long from, int count, RowSelection into) {
@@ -188,11 +191,11 @@ final class WindowReader implements ShardableDataset.Reader {
           throw Failures.rethrow(e);
         }
         blocks[index] = block;
-        if (weights != null && draws != null && drawnRows != null) {
+        if (weights != null && sampler != null && drawnRows != null) {
           Block contents = block;
           drawnRows[index] =
               drawn.computeIfAbsent(
-                  slots[index], slot -> draws.rows(order.block(slot), weights.ends(contents)));
+                  slots[index], slot -> sampler.rows(order.block(slot), weights.ends(contents)));
         }
       }
       return block;

@@ -7,38 +7,40 @@ import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Joins small batches into groups, since handing one to another thread, or to a GPU, costs more
- * than its bytes do. The first groups are small, and so are those of a slow feed.
+ * Joins small batches into groups, since handing one to another thread or to a GPU has a fixed
+ * cost. The first groups are small, and so are those of a slow input.
  */
-public final class BatchGrouper implements PullIterator<List<BatchSampler.Batched>> {
+public final class BatchGrouper implements PullIterator<List<BatchSampler.PlannedBatch>> {
   static final long BYTES = 8 << 20;
   private static final int MOST_BATCHES = 256;
   private static final long PATIENCE_NANOS = 5_000_000;
 
-  private final PullIterator<BatchSampler.Batched> feed;
+  private final PullIterator<BatchSampler.PlannedBatch> sampler;
   private final LongSupplier maxBytes;
-  private final StatsCounter meter;
+  private final StatsCounter counter;
   private int batches = 1;
   private boolean ended;
   private @Nullable RuntimeException failure;
 
-  /** A group ends before a batch like its last would take it past {@code maxBytes}. */
+  /** Ends a group when one more batch as large as its last would take it past {@code maxBytes}. */
   public BatchGrouper(
-      PullIterator<BatchSampler.Batched> feed, LongSupplier maxBytes, StatsCounter meter) {
-    this.feed = feed;
+      PullIterator<BatchSampler.PlannedBatch> sampler,
+      LongSupplier maxBytes,
+      StatsCounter counter) {
+    this.sampler = sampler;
     this.maxBytes = maxBytes;
-    this.meter = meter;
+    this.counter = counter;
   }
 
   @Override
-  public @Nullable List<BatchSampler.Batched> next() {
+  public @Nullable List<BatchSampler.PlannedBatch> next() {
     long start = System.nanoTime();
-    List<BatchSampler.Batched> group = new ArrayList<>();
+    List<BatchSampler.PlannedBatch> group = new ArrayList<>();
     long rows = 0;
     long bytes = 0;
     try {
       while (!ended && group.size() < batches) {
-        BatchSampler.Batched batch = feed.next();
+        BatchSampler.PlannedBatch batch = sampler.next();
         ended = batch == null;
         if (batch != null) {
           group.add(batch);
@@ -51,7 +53,7 @@ public final class BatchGrouper implements PullIterator<List<BatchSampler.Batche
         }
       }
     } catch (RuntimeException e) {
-      // It takes its place after the batches before it.
+      // Thrown later, once the batches before it have been taken.
       failure = e;
       ended = true;
     }
@@ -62,11 +64,11 @@ public final class BatchGrouper implements PullIterator<List<BatchSampler.Batche
       return null;
     }
     batches = Math.min(2 * batches, MOST_BATCHES);
-    meter.worked(StatsCounter.Step.READ, rows, bytes, start);
+    counter.worked(StatsCounter.Stage.READ, rows, bytes, start);
     return group;
   }
 
-  static long bytes(List<BatchSampler.Batched> group) {
+  static long bytes(List<BatchSampler.PlannedBatch> group) {
     return group.stream().mapToLong(batch -> batch.rows().bytes()).sum();
   }
 }

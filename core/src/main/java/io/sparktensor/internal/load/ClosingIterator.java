@@ -11,7 +11,10 @@ import java.util.Iterator;
 import java.util.NoSuchElementException;
 import org.jspecify.annotations.Nullable;
 
-/** Iterates over a source, and stops what feeds it at the end, at a failure, or when abandoned. */
+/**
+ * Iterates over a {@link PullIterator}, and runs a clean-up at the end, at a failure, at close, or
+ * when it is garbage collected.
+ */
 public class ClosingIterator<T> implements CloseableIterator<T> {
   private static final Cleaner CLEANER = Cleaner.create();
 
@@ -23,7 +26,7 @@ public class ClosingIterator<T> implements CloseableIterator<T> {
   private @Nullable T next;
   private @Nullable RuntimeException failure;
 
-  /** Neither argument may refer to this iterator, or it is never found abandoned. */
+  /** Neither argument may refer to this iterator, or it is never collected. */
   public ClosingIterator(PullIterator<T> source, Runnable stop) {
     this.source = source;
     this.stop = CLEANER.register(this, stop);
@@ -75,7 +78,7 @@ public class ClosingIterator<T> implements CloseableIterator<T> {
     return item;
   }
 
-  /** Sees each item as the consumer takes it. {@link #hasNext} fetches one without that. */
+  /** Called when {@link #next} returns an item, and not when {@link #hasNext} fetches it ahead. */
   protected void handingOut(T item) {}
 
   @Override

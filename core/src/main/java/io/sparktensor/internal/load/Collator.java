@@ -34,46 +34,45 @@ import java.util.stream.IntStream;
 /** Turns selected rows into staged batches. Several threads may call it at once. */
 final class Collator {
   private final List<SpecCheck> checks;
-  private final List<TransformRunner> transformers = new ArrayList<>();
+  private final List<TransformRunner> transforms = new ArrayList<>();
   private final Map<String, ImageColumn> images = new HashMap<>();
 
-  /** The images that travel as uint8, and are normalized on their device. */
+  /** The image columns that travel as uint8, and are normalized on their device. */
   private final Map<String, ImageProgram> raw = new HashMap<>();
 
   private final AtomicLong growth = new AtomicLong(1);
   private final RowFailures failures;
   private final LoadOptions options;
-  private final BatchTarget destination;
-  private final TaskResources workspace;
-  private final StatsCounter meter;
+  private final BatchTarget target;
+  private final TaskResources resources;
+  private final StatsCounter counter;
 
   Collator(
       List<ColumnType> columns,
       LoadOptions options,
-      BatchTarget destination,
-      TaskResources workspace,
-      StatsCounter meter) {
+      BatchTarget target,
+      TaskResources resources,
+      StatsCounter counter) {
     this.checks = columns.stream().map(SpecCheck::new).toList();
     this.options = options;
-    this.destination = destination;
-    this.workspace = workspace;
-    this.meter = meter;
-    this.failures = new RowFailures(columns, options, meter);
+    this.target = target;
+    this.resources = resources;
+    this.counter = counter;
+    this.failures = new RowFailures(columns, options, counter);
     options.images.forEach(
         (name, program) -> {
-          if (destination.copies()
+          if (target.copies()
               && program.dtype().isFloating()
               && options.transforms.isEmpty()
-              && options.collation.function() == null
-              && options.collation.rule(name).equals(ColumnRule.DEFAULT)) {
+              && options.collateFunction == null
+              && options.rule(name).equals(ColumnRule.DEFAULT)) {
             raw.put(name, program);
           }
           images.put(name, new ImageColumn(program, raw.containsKey(name)));
         });
     for (RowTransform transform : options.transforms) {
-      transformers.add(
-          new TransformRunner(
-              transform, SeededHash.of(options.seed, transformers.size()), options.collation));
+      transforms.add(
+          new TransformRunner(transform, SeededHash.of(options.seed, transforms.size()), options));
     }
   }
 
@@ -82,78 +81,78 @@ final class Collator {
     return growth.get();
   }
 
-  /** Closes the rows. */
-  HostGroup collate(List<BatchSampler.Batched> group) {
-    BatchArena scope = workspace.openScope();
-    scope.limitBatches(options.maxBatchBytes);
-    if (options.collation.function() == null) {
-      scope.allowBorrowing();
+  /** Collates a group of batches into one arena, and closes their rows. */
+  HostGroup collate(List<BatchSampler.PlannedBatch> group) {
+    BatchArena arena = resources.openScope();
+    arena.limitBatches(options.maxBatchBytes);
+    if (options.collateFunction == null) {
+      arena.allowBorrowing();
     }
     List<HostBatch> staged = new ArrayList<>(group.size());
     RuntimeException failure = null;
     long start = System.nanoTime();
     try {
-      for (BatchSampler.Batched batched : group) {
-        scope.expect(group.size() - staged.size(), group.size() == 1 ? 0 : BatchGrouper.BYTES);
-        Transformed rows = transformed(batched, scope);
-        // A transform counts for itself, and its groups are of one batch.
+      for (BatchSampler.PlannedBatch planned : group) {
+        arena.expect(group.size() - staged.size(), group.size() == 1 ? 0 : BatchGrouper.BYTES);
+        Transformed rows = transformed(planned, arena);
+        // A transform's time is counted apart. With one, a group has a single batch.
         start = options.changesRows() ? System.nanoTime() : start;
-        staged.add(collate(rows.columns(), rows.kept(), scope));
+        staged.add(collate(rows.columns(), rows.kept(), arena));
       }
     } catch (Exception e) {
       failure = Failures.rethrow(e);
     } finally {
       // First, so that no view that a function has kept still reads the rows.
-      scope.seal();
-      group.forEach(batched -> batched.rows().close());
+      arena.seal();
+      group.forEach(planned -> planned.rows().close());
     }
     long stored = Math.max(1, BatchGrouper.bytes(group));
-    HostGroup collated = new HostGroup(staged, scope, failure);
+    HostGroup collated = new HostGroup(staged, arena, failure);
     growth.accumulateAndGet(collated.bytes() / stored, Math::max);
-    meter.worked(StatsCounter.Step.COLLATE, collated.rows(), collated.bytes(), start);
+    counter.worked(StatsCounter.Stage.COLLATE, collated.rows(), collated.bytes(), start);
     return collated;
   }
 
-  private HostBatch collate(List<Column> columns, BatchSampler.Batched batched, BatchArena scope)
-      throws Exception {
-    RowSelection rows = batched.rows();
+  private HostBatch collate(
+      List<Column> columns, BatchSampler.PlannedBatch planned, BatchArena arena) throws Exception {
+    RowSelection rows = planned.rows();
     columns.replaceAll(
         column -> {
-          DType wanted = options.collation.rule(column.name()).dtype();
+          DType wanted = options.rule(column.name()).dtype();
           return wanted == null ? column : NumberCoercion.of(column, wanted.isFloating());
         });
     columns.replaceAll(column -> column.converting(conversion(column.name())));
-    ShardableDataset.Drawn drawn = batched.drawn();
-    String label = drawn == null ? null : drawn.label();
-    if (drawn != null && label != null) {
-      long[] sources = IntStream.range(0, rows.size()).mapToLong(drawn::source).toArray();
-      columns.add(Column.ofStacked(label, JavaArrays.of(sources), null, true));
+    ShardableDataset.MixedRows mixedRows = planned.mixedRows();
+    String sourceColumn = mixedRows == null ? null : mixedRows.sourceColumn();
+    if (mixedRows != null && sourceColumn != null) {
+      long[] sources = IntStream.range(0, rows.size()).mapToLong(mixedRows::source).toArray();
+      columns.add(Column.ofStacked(sourceColumn, JavaArrays.of(sources), null, true));
     }
     if (options.realColumn != null) {
       boolean[] real = new boolean[rows.size()];
       Arrays.fill(real, 0, rows.realRows(), true);
       columns.add(Column.ofStacked(options.realColumn, JavaArrays.of(real), null, true));
     }
-    Batch batch = Internals.batch(new BatchColumns(columns, scope));
-    TensorFunction<Batch, ?> function = options.collation.function();
-    return new StagingCopier(options.collation, destination, scope, raw)
-        .stage(rows.size(), function == null ? batch : function.apply(batch), batched.state());
+    Batch batch = Internals.batch(new BatchColumns(columns, arena));
+    TensorFunction<Batch, ?> function = options.collateFunction;
+    return new StagingCopier(options, target, arena, raw)
+        .stage(rows.size(), function == null ? batch : function.apply(batch), planned.state());
   }
 
-  private record Transformed(BatchSampler.Batched kept, List<Column> columns) {}
+  private record Transformed(BatchSampler.PlannedBatch kept, List<Column> columns) {}
 
-  /** A batch with rows that fail is made again without them. */
-  private Transformed transformed(BatchSampler.Batched batched, BatchArena scope) {
+  /** Runs the image steps and transforms. If some rows fail, it runs again without them. */
+  private Transformed transformed(BatchSampler.PlannedBatch planned, BatchArena arena) {
     if (!options.changesRows()) {
-      return new Transformed(batched, Column.over(checks, batched.rows(), scope));
+      return new Transformed(planned, Column.over(checks, planned.rows(), arena));
     }
     long start = System.nanoTime();
-    BatchSampler.Batched kept = batched;
+    BatchSampler.PlannedBatch kept = planned;
     while (true) {
       try {
-        List<Column> columns = changed(kept, scope);
-        meter.worked(
-            StatsCounter.Step.TRANSFORM, kept.rows().size(), batched.rows().bytes(), start);
+        List<Column> columns = changed(kept, arena);
+        counter.worked(
+            StatsCounter.Stage.TRANSFORM, kept.rows().size(), planned.rows().bytes(), start);
         return new Transformed(kept, columns);
       } catch (TensorException e) {
         if (!(e.getCause() instanceof BadRows bad)) {
@@ -164,33 +163,31 @@ final class Collator {
     }
   }
 
-  private List<Column> changed(BatchSampler.Batched batched, BatchArena scope) {
-    List<Column> columns = Column.over(checks, batched.rows(), scope);
-    IntToLongFunction seeds = row -> batched.random(SeededHash.of(options.seed, 0), row).nextLong();
+  private List<Column> changed(BatchSampler.PlannedBatch planned, BatchArena arena) {
+    List<Column> columns = Column.over(checks, planned.rows(), arena);
+    IntToLongFunction seeds = row -> planned.random(SeededHash.of(options.seed, 0), row).nextLong();
     columns.replaceAll(
         column -> {
           ImageColumn steps = images.get(column.name());
-          return steps == null ? column : steps.apply(column, column.name(), seeds, false, scope);
+          return steps == null ? column : steps.apply(column, column.name(), seeds, false, arena);
         });
-    for (TransformRunner transformer : transformers) {
-      columns = transformer.apply(columns, batched, scope);
+    for (TransformRunner runner : transforms) {
+      columns = runner.apply(columns, planned, arena);
     }
-    if (batched.rows().size() > 0) {
-      options.collation.check(columns.stream().map(Column::type).toList());
+    if (planned.rows().size() > 0) {
+      options.checkRules(columns.stream().map(Column::type).toList());
     }
     return columns;
   }
 
-  /**
-   * With no function to see the rows first, they are gathered in the destination's dtype at once.
-   */
+  /** Returns the dtype to gather a column in: with no collate function, the device's own. */
   private UnaryOperator<DType> conversion(String column) {
-    DType wanted = options.collation.rule(column).dtype();
+    DType wanted = options.rule(column).dtype();
     if (wanted != null) {
       return own -> wanted;
     }
-    return options.collation.function() == null
-        ? own -> destination.accept(column, own)
+    return options.collateFunction == null
+        ? own -> target.accept(column, own)
         : UnaryOperator.identity();
   }
 }

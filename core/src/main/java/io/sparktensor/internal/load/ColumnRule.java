@@ -45,7 +45,7 @@ public record ColumnRule(
     return new ColumnRule(form, dtype, null, text, padding);
   }
 
-  /** Adds what another rule asks for. */
+  /** Returns this rule with another's settings on top. */
   ColumnRule and(ColumnRule other) {
     ColumnRule both = other.form == Form.BY_KIND ? this : withForm(other.form, other.padding);
     both = other.dtype == null ? both : both.withDType(other.dtype);

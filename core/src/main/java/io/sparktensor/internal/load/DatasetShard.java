@@ -10,28 +10,29 @@ import io.sparktensor.internal.dataset.Mixture;
 import io.sparktensor.internal.dataset.ShardableDataset;
 import io.sparktensor.internal.order.EpochOrder;
 import io.sparktensor.internal.order.StepSchedule;
+import io.sparktensor.internal.order.UnevenSteps;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
-/** One worker's share of opened data. It asks the other workers nothing. */
-public final class DatasetShard implements WorkerShard {
-  static final String LANES = "lanes";
+/** One worker's share of a dataset. It computes that alone, without talking to other workers. */
+public final class DatasetShard extends WorkerShard {
+  private static final String LANES = "lanes";
   private static final String WINDOW = "window";
   private static final String SPAN = "span";
   private static final String TEXT_SCALE = "text_scale";
 
-  /** A batch of 256 rows then comes from four fifths of the blocks that it would with no limit. */
+  /** The default span, with which a batch of 256 mixes 4/5 as many blocks as with no limit. */
   private static final int SPAN_BLOCKS = 640;
 
   private static final long SHUFFLE_WINDOW = 1L << 30;
   private static final long READ_AHEAD = 256L << 20;
 
-  private final ShardableDataset data;
-  private final LoadOptions options;
-  private final WorkerRank seat;
+  private final ShardableDataset dataset;
+
+  private final WorkerRank worker;
   private final EpochOrder.Settings order;
   private final Map<String, String> signature = new TreeMap<>();
   private final ResumeState start;
@@ -39,30 +40,30 @@ public final class DatasetShard implements WorkerShard {
   private final long epochRows;
 
   /** Refuses a state that does not fit. */
-  public DatasetShard(ShardableDataset data, LoadOptions options, WorkerRank seat) {
-    this.data = data;
-    this.options = options;
-    this.seat = seat;
-    check(data, options);
+  public DatasetShard(
+      ShardableDataset dataset, LoadOptions given, WorkerRank worker, StatsCounter counter) {
+    super(checked(dataset, given), dataset.columns(), counter);
+    this.dataset = dataset;
+    this.worker = worker;
     boolean shuffled = options.shuffle == LoadOptions.Shuffle.FULL;
     version =
         options.resume == null
-            ? ResumeState.OPENED
-            : Math.max(ResumeState.WHOLE_BLOCKS, options.resume.version());
-    boolean latest = version == ResumeState.OPENED;
+            ? ResumeState.DATASET_VERSION
+            : Math.max(ResumeState.WHOLE_BLOCKS_VERSION, options.resume.version());
+    boolean latest = version == ResumeState.DATASET_VERSION;
     long window = setting(options.windowBytes, WINDOW, shuffled ? SHUFFLE_WINDOW : READ_AHEAD);
-    // It allows for text that grows when decoded. That is from a sample, so a state keeps it.
+    // Windows shrink where text grows when decoded. The factor is sampled, so the state stores it.
     long scale =
-        options.resume == null || !shuffled ? data.textScale() : setting(null, TEXT_SCALE, 1);
+        options.resume == null || !shuffled ? dataset.textScale() : setting(null, TEXT_SCALE, 1);
     order =
         new EpochOrder.Settings(
             shuffled,
             options.seed,
-            (int) setting(options.lanes, LANES, seat.machines()),
+            (int) setting(options.lanes, LANES, worker.machines()),
             Math.max(1, window / scale),
             shuffled && latest ? (int) setting(options.spanBlocks, SPAN, SPAN_BLOCKS) : 1,
-            latest && data.untilAll());
-    epochRows = data.rows(order);
+            latest && dataset.untilAll());
+    epochRows = dataset.rows(order);
     signature.put(LANES, Integer.toString(order.lanes()));
     signature.put("seed", Long.toString(options.seed));
     signature.put(WINDOW, shuffled ? Long.toString(window) : "none");
@@ -71,30 +72,34 @@ public final class DatasetShard implements WorkerShard {
       if (shuffled && scale > 1) {
         signature.put(TEXT_SCALE, Long.toString(scale));
       }
-      if (data instanceof Mixture) {
+      if (dataset instanceof Mixture) {
         signature.put("until", order.restarts() ? "all" : "rows");
       }
     }
     start = options.resume == null ? state(0, 0, 0) : options.resume;
-    Epoch.checkOptions(start, signature);
-    if (!start.data().equals(data.identity()) || start.rows() > epochRows) {
+    start.checkOptions(signature, true);
+    if (!start.data().equals(dataset.identity()) || start.rows() > epochRows) {
       throw new TensorException(
           "Cannot resume from this state: it was made on other data (%s), and %s is %s. Open that data, or start without it."
-              .formatted(start.data(), data, data.identity()));
+              .formatted(start.data(), dataset, dataset.identity()));
     }
     // A machine whose ranks end inside a lane shares that with the next.
-    int lanes = order.lanes() / seat.machines() + (order.lanes() % seat.machines() == 0 ? 0 : 2);
-    data.requireRoom(order, Math.min(lanes, order.lanes()));
+    int lanes =
+        order.lanes() / worker.machines() + (order.lanes() % worker.machines() == 0 ? 0 : 2);
+    dataset.requireRoom(order, Math.min(lanes, order.lanes()));
     schedule(0);
   }
 
-  public static void check(ShardableDataset data, LoadOptions options) {
-    options.check(data.columns());
-    if (data instanceof Mixture mix
-        && mix.label() != null
-        && mix.label().equals(options.realColumn)) {
+  /** Returns the options with the dataset's spelling of each column, or refuses them. */
+  public static LoadOptions checked(ShardableDataset dataset, LoadOptions given) {
+    List<String> names = dataset.columns().stream().map(ColumnType::name).toList();
+    LoadOptions options = given.spelled(name -> Checks.spelled(name, names));
+    options.check(dataset.columns());
+    if (dataset instanceof Mixture mix
+        && mix.sourceColumn() != null
+        && mix.sourceColumn().equals(options.realColumn)) {
       throw new TensorException(
-          "\"%s\" names the source. Give fillUneven another name.".formatted(mix.label()));
+          "\"%s\" names the source. Give fillUneven another name.".formatted(mix.sourceColumn()));
     }
     if (options.reorders()
         || options.key != null
@@ -103,14 +108,10 @@ public final class DatasetShard implements WorkerShard {
       throw new TensorException(
           "elementBudget, shuffleBuffer, shufflePartitions, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
     }
+    return options;
   }
 
-  /** Returns the options with each column's name in the case that the data has it in. */
-  public static LoadOptions spelled(ShardableDataset data, LoadOptions options) {
-    List<String> names = data.columns().stream().map(ColumnType::name).toList();
-    return options.spelled(name -> Checks.spelled(name, names));
-  }
-
+  /** Returns an option as it was given, or else the resumed state's, or else the default. */
   private long setting(@Nullable Number given, String name, long otherwise) {
     String saved = options.resume == null ? "" : options.resume.options().getOrDefault(name, "");
     return given != null
@@ -119,28 +120,23 @@ public final class DatasetShard implements WorkerShard {
   }
 
   private ResumeState state(int epoch, long step, long rows) {
-    return new ResumeState(version, epoch, step, rows, data.identity(), signature);
+    return new ResumeState(version, epoch, step, rows, dataset.identity(), signature);
   }
 
   private StepSchedule schedule(long consumed) {
-    StepSchedule.Ending ending =
-        switch (options.evening) {
-          case SHRINK -> StepSchedule.Ending.SHRINK;
-          case DROP -> StepSchedule.Ending.DROP_UNEVEN;
-          case FILL -> StepSchedule.Ending.FILL;
-        };
     return new StepSchedule(
         epochRows,
         consumed,
         order.lanes(),
-        seat.workers(),
+        worker.workers(),
         options.maxRows(),
-        options.dropLast ? StepSchedule.Ending.DROP_SHORT : ending);
+        options.uneven,
+        options.dropLast);
   }
 
   @Override
-  public BatchSampler epoch(int epoch, StatsCounter meter) {
-    return new Pass(Checks.atLeast("The epoch", epoch, 0), meter);
+  public BatchSampler epoch(int epoch, StatsCounter epochCounter) {
+    return new EpochSampler(Checks.atLeast("The epoch", epoch, 0), epochCounter);
   }
 
   @Override
@@ -154,7 +150,7 @@ public final class DatasetShard implements WorkerShard {
     return start.epoch() + (over ? 1 : 0);
   }
 
-  /** Returns those of all workers. */
+  /** Returns the rows of all workers in an epoch. */
   @Override
   public long rows() {
     return epochRows;
@@ -165,23 +161,18 @@ public final class DatasetShard implements WorkerShard {
     return schedule(0).count();
   }
 
-  @Override
-  public List<ColumnType> columns() {
-    return data.columns();
-  }
-
-  private final class Pass implements BatchSampler {
+  private final class EpochSampler implements BatchSampler {
     private final ResumeState before;
     private final StepSchedule steps;
     private final ShardableDataset.Reader windows;
-    private final StatsCounter meter;
+    private final StatsCounter epochCounter;
     private long step;
 
-    Pass(int epoch, StatsCounter meter) {
+    EpochSampler(int epoch, StatsCounter epochCounter) {
       this.before = epoch <= start.epoch() ? start : state(epoch, 0, 0);
       this.steps = schedule(epoch < start.epoch() ? epochRows : before.rows());
-      this.windows = data.reader(order, epoch);
-      this.meter = meter;
+      this.windows = dataset.reader(order, epoch);
+      this.epochCounter = epochCounter;
     }
 
     @Override
@@ -190,15 +181,16 @@ public final class DatasetShard implements WorkerShard {
     }
 
     @Override
-    public @Nullable Batched next() {
+    public @Nullable PlannedBatch next() {
       if (step == steps.count()) {
         long left = epochRows - steps.before(step++);
-        meter.dropped(left / seat.workers() + (seat.rank() < left % seat.workers() ? 1 : 0));
+        epochCounter.dropped(
+            left / worker.workers() + (worker.rank() < left % worker.workers() ? 1 : 0));
       }
       if (step > steps.count()) {
         return null;
       }
-      List<StepSchedule.Run> own = steps.runs(step, seat.rank());
+      List<StepSchedule.Run> own = steps.runs(step, worker.rank());
       List<Runnable> releases = new ArrayList<>();
       RowSelection rows = new RowSelection(steps.before(step), options.maxRows());
       // A rank that is left with no row takes its filler from the first.
@@ -208,15 +200,15 @@ public final class DatasetShard implements WorkerShard {
       if (rows.bytes() > options.maxBatchBytes) {
         throw Batcher.tooLarge(options.maxRows(), rows.size(), options.maxBatchBytes);
       }
-      if (options.evening == LoadOptions.Evening.FILL && !steps.isFull(step)) {
+      if (options.uneven == UnevenSteps.FILL && !steps.isFull(step)) {
         rows =
             rows.filled(own.isEmpty() ? 0 : rows.size(), options.maxRows(), options.maxBatchBytes);
       }
       releases.forEach(rows::onClose);
       step++;
       long consumed = step == steps.count() ? epochRows : steps.before(step);
-      return new Batched(
-          rows, state(before.epoch(), before.step() + step, consumed), windows.drawn());
+      return new PlannedBatch(
+          rows, state(before.epoch(), before.step() + step, consumed), windows.mixedRows());
     }
 
     @Override

@@ -1,6 +1,5 @@
 package io.sparktensor.internal.load;
 
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
@@ -13,10 +12,10 @@ import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.order.UnevenSteps;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
 import java.util.function.LongConsumer;
 import java.util.function.Predicate;
@@ -24,8 +23,8 @@ import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One pass over some rows: batches them, numbers the batches, and skips those that a resumed state
- * has seen. Skipped batches are never collated.
+ * One epoch over a DataFrame's rows, from a stream or a spool. It batches them, numbers the
+ * batches, and skips those that a resumed state has seen. Skipped batches are never collated.
  */
 public final class Epoch implements BatchSampler {
   private static final long LARGEST_VIEW = 256 << 20;
@@ -35,7 +34,7 @@ public final class Epoch implements BatchSampler {
   private final Map<String, String> signature;
   private final Fingerprint fingerprint;
   private final ResumeState start;
-  private final List<AutoCloseable> resources = new ArrayList<>();
+  private final List<AutoCloseable> closeables = new ArrayList<>();
   private PullIterator<RowSelection> batches = () -> null;
   private long step;
 
@@ -56,27 +55,27 @@ public final class Epoch implements BatchSampler {
   }
 
   /**
-   * Returns a pass over rows that are read once, as they come. Such a state identifies the rows
+   * Returns a pass over rows that are read once, as they come. Its states identify only the rows
    * that were consumed, since the rest are not known yet.
    *
    * @param stream numbers this stream among those that share a seed
-   * @param blocks on the heap, if the options reorder rows
+   * @param blocks must be on the heap if the options reorder rows
    */
-  public static BatchSampler ofStream(
+  public static Epoch ofStream(
       int epoch,
       LoadOptions options,
       PullIterator<Block> blocks,
       BlockSchema schema,
       int stream,
       BufferPool pool,
-      StatsCounter meter) {
+      StatsCounter counter) {
     Map<String, String> signature = options.signature(1, "stream");
     if (options.resume != null) {
-      checkOptions(options.resume, signature);
+      options.resume.checkOptions(signature, false);
     }
-    boolean fills = options.evening == LoadOptions.Evening.FILL && options.budget == null;
+    boolean fills = options.uneven == UnevenSteps.FILL && options.budget == null;
     Fingerprint consumed =
-        schema.marks().contains(MetadataColumn.HASH)
+        schema.metadataColumns().contains(MetadataColumn.HASH)
             ? new StreamFingerprint(schema, options.resumesVersion1())
             : () -> "";
     PullIterator<RowSelection> rows =
@@ -89,28 +88,26 @@ public final class Epoch implements BatchSampler {
             rows,
             pool,
             SeededHash.of(options.seed, SeededHash.SHUFFLE, epoch, stream),
-            meter::dropped,
+            counter::dropped,
             batches -> fills ? filled(batches, options) : batches);
   }
 
-  /**
-   * Returns the one pass over a partition, in which a batch is a view of its block where it can be.
-   */
+  /** Returns the one pass over a partition. Where it can, a batch is a view of its block. */
   public static BatchSampler ofPartition(
       LoadOptions options,
       RowReader reader,
       BlockSchema schema,
       int partition,
-      TaskResources workspace,
-      StatsCounter meter) {
+      TaskResources resources,
+      StatsCounter counter) {
     long limit =
-        Math.min(options.maxBatchBytes, Math.min(LARGEST_VIEW, workspace.host().maxBytes() / 8));
+        Math.min(options.maxBatchBytes, Math.min(LARGEST_VIEW, resources.host().maxBytes() / 8));
     RowsToBlocks blocks =
         options.reorders()
             ? new RowsToBlocks(reader, schema, options, partition, null)
-            : new RowsToBlocks(reader, schema, options, partition, workspace.pool())
+            : new RowsToBlocks(reader, schema, options, partition, resources.pool())
                 .inBatches(options.maxRows(), limit);
-    return ofStream(0, options, blocks, schema, partition, workspace.pool(), meter);
+    return ofStream(0, options, blocks, schema, partition, resources.pool(), counter);
   }
 
   private static PullIterator<RowSelection> filled(
@@ -125,23 +122,24 @@ public final class Epoch implements BatchSampler {
   }
 
   /**
-   * Gives the pass its rows.
+   * Sets the epoch's input.
    *
-   * @param rows the batches, unless the options reorder rows
-   * @param pool null if they are in a spool
+   * @param rows whole batches or, if the options reorder rows, pieces of any size
+   * @param pool null if the rows are in a spool
+   * @param evenOut makes the number of steps the same for all workers
    */
   Epoch over(
       PullIterator<RowSelection> rows,
       @Nullable BufferPool pool,
       long seed,
       LongConsumer dropped,
-      UnaryOperator<PullIterator<RowSelection>> evening) {
+      UnaryOperator<PullIterator<RowSelection>> evenOut) {
     if (options.reorders()) {
       ReorderingBatcher reordered = new ReorderingBatcher(rows, pool, options, seed);
-      resources.add(reordered);
-      batches = evening.apply(kept(reordered, reordered::isFull, dropped));
+      closeables.add(reordered);
+      batches = evenOut.apply(kept(reordered, reordered::isFull, dropped));
     } else {
-      batches = evening.apply(kept(rows, batch -> batch.size() == options.maxRows(), dropped));
+      batches = evenOut.apply(kept(rows, batch -> batch.size() == options.maxRows(), dropped));
     }
     return this;
   }
@@ -159,35 +157,10 @@ public final class Epoch implements BatchSampler {
     };
   }
 
-  static void checkOptions(ResumeState state, Map<String, String> signature) {
-    Map<String, String> saved = state.options();
-    boolean opened = signature.containsKey(DatasetShard.LANES);
-    if (opened != (state.version() >= ResumeState.WHOLE_BLOCKS)) {
-      throw new TensorException(
-          "Cannot resume from this state: it was made on %s. Load the data as it was then, or start without it."
-              .formatted(opened ? "a DataFrame" : "opened data, and this is a DataFrame"));
-    }
-    List<String> differences =
-        signature.keySet().stream()
-            .filter(name -> !Objects.equals(saved.get(name), signature.get(name)))
-            .map(
-                name ->
-                    "%s was %s and is now %s".formatted(name, saved.get(name), signature.get(name)))
-            .toList();
-    if (!differences.isEmpty()) {
-      throw new TensorException(
-          "Cannot resume from this state: "
-              + String.join("; ", differences)
-              + ". Use the options and the call that made it, or start without it.");
-    }
-  }
-
-  static void checkData(ResumeState state, String fingerprint, boolean hasItsSteps) {
-    if (!hasItsSteps || !state.data().equals(fingerprint)) {
-      throw new TensorException(
-          "Cannot resume from step %d of this state: it was made on other data (%s), or on this data (%s) in another order. Load the same rows, with a key if their files or partitions may differ; or start without it."
-              .formatted(state.step(), state.data(), fingerprint));
-    }
+  /** Closes {@code resource} when this pass is closed. */
+  public Epoch closing(AutoCloseable resource) {
+    closeables.add(resource);
+    return this;
   }
 
   @Override
@@ -196,19 +169,19 @@ public final class Epoch implements BatchSampler {
   }
 
   @Override
-  public @Nullable Batched next() {
+  public @Nullable PlannedBatch next() {
     if (epoch < start.epoch()) {
       return null;
     }
     while (step < start.step()) {
       try (RowSelection seen = take()) {
         if (seen == null || step == start.step()) {
-          checkData(start, fingerprint.value(), seen != null);
+          start.checkData(fingerprint.value(), seen != null);
         }
       }
     }
     RowSelection batch = take();
-    return batch == null ? null : new Batched(batch, state(step));
+    return batch == null ? null : new PlannedBatch(batch, state(step));
   }
 
   private ResumeState state(long steps) {
@@ -226,6 +199,6 @@ public final class Epoch implements BatchSampler {
 
   @Override
   public void close() {
-    Failures.closeAll(resources);
+    Failures.closeAll(closeables);
   }
 }

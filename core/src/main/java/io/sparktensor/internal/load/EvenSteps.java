@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.order.UnevenSteps;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
@@ -23,7 +24,7 @@ final class EvenSteps implements PullIterator<RowSelection> {
   private long rowsLeft;
   private @Nullable RowSelection last;
 
-  /** The input's rows must need no release. */
+  /** The input's rows must be in blocks that need no release, as a spool's are. */
   EvenSteps(
       PullIterator<RowSelection> input,
       SpoolShard.Summary own,
@@ -54,7 +55,7 @@ final class EvenSteps implements PullIterator<RowSelection> {
     }
     long steps = batches.max().orElseThrow();
     long fewest = shards.stream().mapToLong(SpoolShard.Summary::rows).min().orElseThrow();
-    if (fewest < (options.evening == LoadOptions.Evening.FILL ? Math.min(steps, 1) : steps)) {
+    if (fewest < (options.uneven == UnevenSteps.FILL ? Math.min(steps, 1) : steps)) {
       throw new TensorException(
           "Every worker must take %d steps, but one has only %d rows; they have %s. Use %s%s."
               .formatted(
@@ -69,10 +70,10 @@ final class EvenSteps implements PullIterator<RowSelection> {
     return steps;
   }
 
-  /** Whoever drops a short last batch wants no other short ones. */
+  /** Returns whether to drop batches. {@code dropLast} allows no short batch, so no splitting. */
   private static boolean drops(LoadOptions options) {
-    return options.evening == LoadOptions.Evening.DROP
-        || (options.dropLast && options.evening == LoadOptions.Evening.SHRINK);
+    return options.uneven == UnevenSteps.DROP
+        || (options.dropLast && options.uneven == UnevenSteps.SHRINK);
   }
 
   @Override
@@ -90,7 +91,7 @@ final class EvenSteps implements PullIterator<RowSelection> {
     }
     stepsLeft--;
     RowSelection batch = pieces.poll();
-    if (options.evening != LoadOptions.Evening.FILL) {
+    if (options.uneven != UnevenSteps.FILL) {
       return batch;
     }
     RowSelection source = batch == null ? requireNonNull(last) : batch;
@@ -101,11 +102,12 @@ final class EvenSteps implements PullIterator<RowSelection> {
   }
 
   /**
-   * Missing steps come from the last batches, and from earlier ones only if those lack the rows.
+   * Splits a batch to make up missing steps. The last batches are split, and earlier ones only if
+   * those have too few rows.
    */
   private void cut(RowSelection batch) {
     long missing = stepsLeft - 1 - batchesLeft;
-    if (options.evening == LoadOptions.Evening.FILL || missing <= 0) {
+    if (options.uneven == UnevenSteps.FILL || missing <= 0) {
       pieces.add(batch);
       return;
     }

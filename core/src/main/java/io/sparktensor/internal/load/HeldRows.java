@@ -18,7 +18,8 @@ import java.util.concurrent.atomic.AtomicLong;
  */
 final class HeldRows implements AutoCloseable {
   /**
-   * The objects around each held row. It counts towards a buffer's size, so it must never change.
+   * The heap that is counted for each row beyond its values. It decides what fits a shuffle buffer,
+   * and so the order: it must never change.
    */
   static final int ROW_OVERHEAD = 192;
 
@@ -26,7 +27,7 @@ final class HeldRows implements AutoCloseable {
   private static final long JOINED_BYTES = 1 << 20;
   private static final AtomicLong TOTAL = new AtomicLong();
 
-  /** Where a row is now. */
+  /** A row's place, which changes when its block is compacted. */
   static final class Row {
     Block block;
     int index;
@@ -37,8 +38,8 @@ final class HeldRows implements AutoCloseable {
       this.index = index;
     }
 
-    long mark(MetadataColumn mark) {
-      return block.mark(mark, index);
+    long metadata(MetadataColumn column) {
+      return block.metadata(column, index);
     }
 
     long bytes() {
@@ -56,9 +57,7 @@ final class HeldRows implements AutoCloseable {
   private long bytes;
   private long residentBytes;
 
-  /**
-   * @param onHeap whether the rows themselves are, and not in a spool
-   */
+  /** With {@code onHeap}, the rows' values are on the heap, and not in a spool. */
   HeldRows(LoadOptions options, boolean onHeap) {
     this.options = options;
     this.onHeap = onHeap;
@@ -92,7 +91,7 @@ final class HeldRows implements AutoCloseable {
     change(-cost(row));
   }
 
-  /** The oldest blocks have the fewest rows left. */
+  /** Joins the rows that are left in the oldest blocks, which have the fewest, into new blocks. */
   private void compact(BlockSchema schema) {
     int left = residents.size();
     while (left > 0 && residentBytes > bytes + bytes / 3 + SLACK) {
@@ -108,10 +107,10 @@ final class HeldRows implements AutoCloseable {
           }
         }
       }
-      // Through bytes, which leaves no room to spare in its buffers.
+      // Encoding and decoding trims the spare capacity of its buffers.
       Block block = BlockBytes.decode(schema, BlockBytes.encode(joined.finish()));
       for (int i = 0; i < moved.size(); i++) {
-        // In another layout, a row may take other room.
+        // A row's size may differ in the new block's layout.
         Row row = moved.get(i);
         long before = cost(row);
         row.block = block;

@@ -27,7 +27,7 @@ public record HostBatch(
     @Nullable Object result,
     Map<String, TensorView> masks,
     ResumeState state,
-    BatchArena scope)
+    BatchArena arena)
     implements AutoCloseable {
   /** Images as uint8, which become floats of {@code dtype} on their device. */
   public record RawImages(TensorView pixels, ImageProgram steps, DType dtype) {}
@@ -36,7 +36,8 @@ public record HostBatch(
       TensorView values, TensorView offsets, TensorView shapes, RowShapes rowShapes, int rank) {}
 
   /**
-   * Rebuilds the maps and lists of a result, giving each other object and its path to {@code leaf}.
+   * Copies the maps and lists of a result, and replaces every other object by what {@code leaf}
+   * returns for it and its path.
    */
   public static @Nullable Object transform(
       @Nullable Object node, String path, BiFunction<String, Object, Object> leaf) {
@@ -59,6 +60,6 @@ public record HostBatch(
 
   @Override
   public void close() {
-    scope.release();
+    arena.release();
   }
 }

@@ -15,58 +15,60 @@ import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One pass of a loader, up to batches in host memory. Whoever drives it pulls one group at a time,
- * and closes each of its batches; a batch carries its resume state.
+ * One epoch of a loader, from the choice of rows to collated batches in host memory. The caller
+ * pulls one group at a time, and closes each of its batches.
  */
 public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable {
 
-  private final TaskResources workspace;
+  private final TaskResources resources;
   private final LoadOptions options;
-  private final StatsCounter meter;
+  private final StatsCounter counter;
   private final List<PrefetchStage<?, ?>> stages = new CopyOnWriteArrayList<>();
-  private final BatchSampler feed;
+  private final BatchSampler sampler;
   private final PullIterator<HostGroup> collated;
+  private AutoCloseable atStop = () -> {};
   private boolean stopped;
 
   /** Starts reading. */
   public HostBatches(
-      TaskEnvironment host,
+      TaskEnvironment environment,
       LoadOptions options,
       List<ColumnType> columns,
-      BatchTarget destination,
-      StatsCounter meter,
-      Function<TaskResources, BatchSampler> feed) {
-    this.workspace = new TaskResources(host, options.threadCount(host), destination.staging());
+      BatchTarget target,
+      StatsCounter counter,
+      Function<TaskResources, BatchSampler> sampler) {
+    this.resources =
+        new TaskResources(environment, options.threadCount(environment), target.staging());
     this.options = options;
-    this.meter = meter;
+    this.counter = counter;
     try {
-      Collator collator = new Collator(columns, options, destination, workspace, meter);
-      this.feed = feed.apply(workspace);
-      // A function takes long enough over one batch, and each thread needs its own.
+      Collator collator = new Collator(columns, options, target, resources, counter);
+      this.sampler = sampler.apply(resources);
+      // With a user's function, batches are not grouped, so that each thread can work on one.
       long groupBytes =
           options.callsFunctions() ? 0 : Math.min(BatchGrouper.BYTES, maxQueuedBytes() / 4);
-      PrefetchStage<List<BatchSampler.Batched>, HostGroup> stage =
+      PrefetchStage<List<BatchSampler.PlannedBatch>, HostGroup> stage =
           new PrefetchStage<>(
               new BatchGrouper(
-                  this::read, () -> groupBytes / Math.max(1, collator.growth() / 4), meter),
+                  this::read, () -> groupBytes / Math.max(1, collator.growth() / 4), counter),
               collator::collate,
               BatchGrouper::bytes,
-              options.depth(workspace.threads().count()),
+              options.depth(resources.threads().count()),
               maxQueuedBytes());
       stage.onWait(
-          nanos -> meter.waitedFor(StatsCounter.Step.READ, nanos),
-          nanos -> meter.waitedFor(StatsCounter.Step.COLLATE, nanos));
+          nanos -> counter.waitedFor(StatsCounter.Stage.READ, nanos),
+          nanos -> counter.waitedFor(StatsCounter.Stage.COLLATE, nanos));
 
-      this.collated = start("read", stage, workspace.threads().pool());
+      this.collated = start("read", stage, resources.threads().pool());
     } catch (RuntimeException | Error e) {
-      workspace.close();
+      resources.close();
       throw e;
     }
   }
 
-  private BatchSampler.@Nullable Batched read() {
-    workspace.host().checkAlive().run();
-    return feed.next();
+  private BatchSampler.@Nullable PlannedBatch read() {
+    resources.host().checkAlive().run();
+    return sampler.next();
   }
 
   @Override
@@ -74,18 +76,16 @@ public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable
     return collated.next();
   }
 
-  /** Returns the state of a consumer that has taken no batch. */
+  /** Returns the resume state before the first batch. */
   public ResumeState start() {
-    return feed.start();
+    return sampler.start();
   }
 
-  public StatsCounter meter() {
-    return meter;
+  public StatsCounter counter() {
+    return counter;
   }
 
-  /**
-   * Hands every group to {@code transfer} on one more thread, ahead of whoever pulls the results.
-   */
+  /** Adds a stage that calls {@code transfer} on each group, ahead and on its own thread. */
   public <T> PullIterator<T> transferred(Function<HostGroup, T> transfer) {
     PrefetchStage<HostGroup, T> stage =
         new PrefetchStage<>(
@@ -93,19 +93,25 @@ public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable
             group -> {
               long start = System.nanoTime();
               T moved = transfer.apply(group);
-              meter.worked(StatsCounter.Step.TRANSFER, group.rows(), group.bytes(), start);
+              counter.worked(StatsCounter.Stage.TRANSFER, group.rows(), group.bytes(), start);
               return moved;
             },
             HostGroup::bytes,
             options.prefetch,
             maxQueuedBytes());
-    stage.onWait(upstream -> {}, nanos -> meter.waitedFor(StatsCounter.Step.TRANSFER, nanos));
+    stage.onWait(upstream -> {}, nanos -> counter.waitedFor(StatsCounter.Stage.TRANSFER, nanos));
     return start("transfer", stage, Runnable::run);
   }
 
   /** Returns how much a stage may queue, so that the others and the open batches still fit. */
   public long maxQueuedBytes() {
-    return Math.max(1, workspace.host().maxBytes() / 8);
+    return Math.max(1, resources.host().maxBytes() / 8);
+  }
+
+  /** Closes {@code resource} once the reading has ended. */
+  public synchronized HostBatches closing(AutoCloseable resource) {
+    atStop = resource;
+    return this;
   }
 
   /** Ends the reading and every thread. Batches that were handed out stay valid. */
@@ -113,24 +119,24 @@ public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable
     if (!stopped) {
       stopped = true;
       stages.forEach(PrefetchStage::close);
-      Failures.closeAll(List.of(workspace.threads(), feed));
+      Failures.closeAll(List.of(resources.threads(), sampler, atStop));
     }
   }
 
   /** Stops, and frees all memory but that of these batches. */
   public void keepOnly(Collection<HostBatch> batches) {
     stop();
-    workspace.keepOnly(batches.stream().map(HostBatch::scope).collect(Collectors.toSet()));
+    resources.keepOnly(batches.stream().map(HostBatch::arena).collect(Collectors.toSet()));
   }
 
   /** Stops, and frees the memory of every batch. */
   @Override
   public void close() {
-    Failures.closeAll(List.<AutoCloseable>of(this::stop, workspace));
+    Failures.closeAll(List.<AutoCloseable>of(this::stop, resources));
   }
 
   private <T> PullIterator<T> start(String role, PrefetchStage<?, T> stage, Executor executor) {
     stages.add(stage);
-    return stage.start(role, workspace.threads(), executor);
+    return stage.start(role, resources.threads(), executor);
   }
 }

@@ -1,7 +1,9 @@
 package io.sparktensor.internal.load;
 
+import io.sparktensor.Batch;
 import io.sparktensor.RowTransform;
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.block.ElementBudget;
 import io.sparktensor.internal.block.Exchange;
@@ -9,9 +11,11 @@ import io.sparktensor.internal.block.MetadataColumn;
 import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.NumberCoercion;
 import io.sparktensor.internal.column.TaskEnvironment;
 import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.image.ImageProgram;
+import io.sparktensor.internal.order.UnevenSteps;
 import java.io.Serial;
 import java.io.Serializable;
 import java.util.ArrayList;
@@ -24,11 +28,17 @@ import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A loader's options, as they travel to executors. Whoever changes one works on a copy. */
+/**
+ * A loader's options, as they are sent to executors. Change only a fresh {@link #clone}, and
+ * replace its collections, which clones share.
+ *
+ * <p>The public loaders document each option. One that changes which rows are in which batch must
+ * also go into the states: in {@link #signature} for a DataFrame, and in {@link DatasetShard} for a
+ * dataset.
+ */
 public final class LoadOptions implements Serializable, Cloneable {
   @Serial private static final long serialVersionUID = 1;
 
-  public static final int DEFAULT_MAX_ERRORS = 100;
   private static final int DEFAULT_BATCH_SIZE = 256;
   private static final int MOST_THREADS = 64;
 
@@ -48,7 +58,7 @@ public final class LoadOptions implements Serializable, Cloneable {
     /** Shuffles the files of a query that reads each by itself, and the partitions of any other. */
     FILES("stream of shuffled files");
 
-    /** It is stored in states. */
+    /** The name that states store. */
     private final String source;
 
     StreamOrder(String source) {
@@ -56,20 +66,13 @@ public final class LoadOptions implements Serializable, Cloneable {
     }
   }
 
-  /** How workers come to take the same number of steps. */
-  public enum Evening {
-    SHRINK,
-    DROP,
-    FILL
-  }
-
   public @Nullable Integer batchSize;
   public @Nullable ElementBudget budget;
   public long maxBatchBytes = 1L << 30;
   public boolean dropLast;
-  public Evening evening = Evening.SHRINK;
+  public UnevenSteps uneven = UnevenSteps.SHRINK;
 
-  /** With {@link Evening#FILL}, the added column that tells real rows from filler. */
+  /** With {@link UnevenSteps#FILL}, the added column that tells real rows from filler. */
   public @Nullable String realColumn;
 
   public long seed;
@@ -80,18 +83,21 @@ public final class LoadOptions implements Serializable, Cloneable {
   public boolean exchange = true;
   public @Nullable ResumeState resume;
 
-  // For opened data. Each is null for that of the resumed state, or else the default.
+  // For datasets. Null means the value in the resumed state, or else the default.
   public @Nullable Integer lanes;
   public @Nullable Long windowBytes;
   public @Nullable Integer spanBlocks;
 
-  public CollateOptions collation = CollateOptions.DEFAULT;
+  public Map<String, ColumnRule> rules = Map.of();
+  public @Nullable TensorFunction<Batch, ?> collateFunction;
   public List<RowTransform> transforms = List.of();
   public Map<String, ImageProgram> images = Map.of();
 
-  /** How many rows a pass may skip. Null for none, with the first one's own failure. */
+  /** How many rows an epoch may skip. If null, the first row that fails throws its own error. */
   public @Nullable Integer maxErrors;
 
+  public String device = "auto";
+  public boolean progress;
   public int prefetch = 2;
 
   /** Null for as many as suit the machine that runs the loader. */
@@ -103,7 +109,8 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   /**
-   * Returns a copy with other names. Beside a transform, a rule may be for a column that it adds.
+   * Returns a copy with each column's name mapped by {@code spelling}. With a transform the rules
+   * keep their names, since they may be for columns that it adds.
    */
   public LoadOptions spelled(UnaryOperator<String> spelling) {
     LoadOptions copy = clone();
@@ -113,7 +120,10 @@ public final class LoadOptions implements Serializable, Cloneable {
             ? null
             : new ElementBudget(
                 spelling.apply(budget.column()), budget.elements(), budget.bounds());
-    copy.collation = transforms.isEmpty() ? collation.spelled(spelling) : collation;
+    if (transforms.isEmpty()) {
+      copy.rules = new HashMap<>();
+      rules.forEach((name, rule) -> copy.rules.merge(spelling.apply(name), rule, ColumnRule::and));
+    }
     copy.images = new HashMap<>();
     images.forEach((name, steps) -> copy.images.put(spelling.apply(name), steps));
     return copy;
@@ -125,7 +135,8 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   /**
-   * A buffer mixes only neighbours, so it needs its input shuffled. A resumed job keeps its order.
+   * Returns the order of a stream's input. A shuffle buffer mixes only neighbours, so it needs its
+   * input shuffled too. A resumed job keeps the order of its state.
    */
   public StreamOrder streamOrder() {
     if (!shufflesPartitions && shuffle != Shuffle.BUFFER) {
@@ -143,7 +154,7 @@ public final class LoadOptions implements Serializable, Cloneable {
   /** Refuses options that do not fit the columns, or each other. */
   public void check(List<ColumnType> columns) {
     if (!changesRows()) {
-      collation.check(columns);
+      checkRules(columns);
     }
     List<String> names = columns.stream().map(ColumnType::name).toList();
     for (String name : images.keySet()) {
@@ -156,15 +167,53 @@ public final class LoadOptions implements Serializable, Cloneable {
           "There is a column \"%s\" already. Give fillUneven a new name for its mask."
               .formatted(realColumn));
     }
-    if (dropLast && evening == Evening.FILL) {
+    if (dropLast && uneven == UnevenSteps.FILL) {
       throw new TensorException(
           "dropLast drops the rows that fillUneven would fill up. Choose one of them.");
     }
   }
 
-  public void even(Evening how, @Nullable String mask) {
-    evening = how;
+  /** Refuses a rule for a column that is not there, or that it does not suit. */
+  void checkRules(List<ColumnType> columns) {
+    for (String name : rules.keySet()) {
+      ColumnType column =
+          columns.stream()
+              .filter(each -> each.name().equals(name))
+              .findFirst()
+              .orElseThrow(
+                  () -> Checks.noColumn(name, columns.stream().map(ColumnType::name).toList()));
+      String text = rule(name).text();
+      if (text != null && column.form() != ColumnType.Form.OTHER) {
+        throw new TensorException(
+            "Column \"%s\" holds numbers, and its fill is \"%s\". Give a number."
+                .formatted(name, text));
+      }
+      // With a dtype, its values will tell whether they are decimals, dates or times.
+      if (column.form() == ColumnType.Form.OTHER
+          && (rule(name).dtype() == null || text != null)
+          && (text == null || !rule(name).equals(ColumnRule.DEFAULT.withText(text)))) {
+        throw NumberCoercion.refusal(name);
+      }
+    }
+  }
+
+  public void shuffle(Shuffle how, long shuffleSeed) {
+    shuffle = how;
+    seed = shuffleSeed;
+  }
+
+  public void evenOut(UnevenSteps how, @Nullable String mask) {
+    uneven = how;
     realColumn = mask;
+  }
+
+  public ColumnRule rule(String column) {
+    return rules.getOrDefault(column, ColumnRule.DEFAULT);
+  }
+
+  public void changeRule(String column, UnaryOperator<ColumnRule> change) {
+    rules = new HashMap<>(rules);
+    rules.put(column, change.apply(rule(column)));
   }
 
   public void addImages(String column, ImageProgram steps) {
@@ -186,7 +235,10 @@ public final class LoadOptions implements Serializable, Cloneable {
     return shuffle == Shuffle.BUFFER || budget != null;
   }
 
-  /** A load that resumes keeps the version of its state, whose fingerprint it has to compute. */
+  /**
+   * Returns the version of the states to write. A resumed job keeps that of its state, since
+   * fingerprints differ between versions.
+   */
   int stateVersion() {
     return resume == null ? ResumeState.VERSION : resume.version();
   }
@@ -195,25 +247,25 @@ public final class LoadOptions implements Serializable, Cloneable {
     return stateVersion() == 1;
   }
 
-  /** Returns what must be noted of each row. A stream with no state needs the least. */
-  public List<MetadataColumn> marks(boolean resumable) {
-    List<MetadataColumn> marks = new ArrayList<>();
+  /** Returns the metadata columns that blocks need. A stream with no state needs the fewest. */
+  public List<MetadataColumn> metadataColumns(boolean resumable) {
+    List<MetadataColumn> metadataColumns = new ArrayList<>();
     if (resumable || needsSpool() || changesRows()) {
-      marks.add(MetadataColumn.ID);
+      metadataColumns.add(MetadataColumn.ID);
     }
     if (resumable || needsSpool()) {
-      marks.add(MetadataColumn.HASH);
+      metadataColumns.add(MetadataColumn.HASH);
     }
     if (shuffle == Shuffle.BUFFER || resumesVersion1()) {
-      marks.add(MetadataColumn.SIZE);
+      metadataColumns.add(MetadataColumn.SIZE);
     }
     if (budget != null) {
-      marks.add(MetadataColumn.ELEMENTS);
+      metadataColumns.add(MetadataColumn.ELEMENTS);
     }
-    return marks;
+    return metadataColumns;
   }
 
-  /** Ends a spool that has all its rows in the input's order. Only a key reorders them. */
+  /** Seals a spool whose rows came in the input's order. Only a key reorders them. */
   public void sealInOrder(Spool spool) {
     if (key == null) {
       spool.seal();
@@ -222,10 +274,7 @@ public final class LoadOptions implements Serializable, Cloneable {
     }
   }
 
-  /**
-   * Ends a spool whose rows came in any order. With no stretch, it keeps all, as a lone worker
-   * does.
-   */
+  /** Seals a spool whose rows came in any order. With no stretch, it keeps them all. */
   public void sealExchanged(Spool spool, Exchange.@Nullable Stretch stretch) {
     spool.seal(new Exchange(seed, 1), stretch, key, key == null && shuffle == Shuffle.NONE);
   }
@@ -235,37 +284,36 @@ public final class LoadOptions implements Serializable, Cloneable {
   }
 
   boolean callsFunctions() {
-    return collation.function() != null || changesRows();
+    return collateFunction != null || changesRows();
   }
 
-  public int threadCount(TaskEnvironment host) {
+  public int threadCount(TaskEnvironment environment) {
     if (threads != null) {
       return threads;
     }
     return callsFunctions()
-        ? Math.min(MOST_THREADS, host.cores().getAsInt())
-        : TaskResources.defaultThreads(host);
+        ? Math.min(MOST_THREADS, environment.cores().getAsInt())
+        : TaskResources.defaultThreads(environment);
   }
 
   /**
-   * Returns how many groups are ready or under way. Threads share the gather of one batch, so two
-   * keep them busy; a function works on a batch alone, so then each thread needs its own.
+   * Returns how many groups may be ready or under way. Threads share the gather of one batch, so
+   * two groups keep them busy. A collate function runs on one thread, so then each needs a group.
    */
   int depth(int threadCount) {
-    return prefetch
-        + Math.min(threadCount, collation.function() == null ? 2 : Integer.MAX_VALUE)
-        - 1;
+    return prefetch + Math.min(threadCount, collateFunction == null ? 2 : Integer.MAX_VALUE) - 1;
   }
 
   /**
-   * Returns what decides which rows are in which batch. The names and values are stored in states.
+   * Returns the options that decide which of a DataFrame's rows are in which batch. States store
+   * these names and values.
    */
   Map<String, String> signature(int workers, String source) {
     Map<String, String> signature = new TreeMap<>();
     signature.put("batchSize", Integer.toString(maxRows()));
     signature.put("elementBudget", budget == null ? "none" : budget.toString());
     signature.put("dropLast", Boolean.toString(dropLast));
-    signature.put("uneven", evening.name().toLowerCase(Locale.ROOT));
+    signature.put("uneven", uneven.name().toLowerCase(Locale.ROOT));
     signature.put("seed", Long.toString(seed));
     signature.put(
         "shuffle",

@@ -17,11 +17,11 @@ import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One step of a pipeline, run ahead of its consumer. A thread of its own pulls the input, an
+ * One stage of a pipeline, run ahead of its consumer. A thread of its own pulls the input, an
  * executor does the work, and the results come out in order, bounded by count and by bytes.
  *
- * <p>A failure takes its place in that order. Results that nobody takes are freed by the {@link
- * Workspace}, which must be closed after this stage.
+ * <p>An exception is thrown at its place in that order. Results that nobody takes are freed by the
+ * {@link io.sparktensor.internal.column.TaskResources}, which must be closed after this stage.
  */
 public final class PrefetchStage<I, O> implements PullIterator<O>, AutoCloseable {
   private final Deque<Pending<O>> queue = new ArrayDeque<>();
@@ -39,7 +39,7 @@ public final class PrefetchStage<I, O> implements PullIterator<O>, AutoCloseable
 
   private record Pending<O>(Future<O> result, long bytes) {}
 
-  /** Once {@code maxBytes} by {@code weight} are queued, nothing more starts. */
+  /** No work starts while {@code depth} items are queued, or their weights reach the limit. */
   public PrefetchStage(
       PullIterator<I> input,
       Function<I, O> work,
@@ -54,7 +54,8 @@ public final class PrefetchStage<I, O> implements PullIterator<O>, AutoCloseable
   }
 
   /**
-   * Tells how long the consumer waits for the input to give an item, and then for the work on it.
+   * Sets the listeners for the nanoseconds that the consumer waits: first for the input to give an
+   * item, and then for the work on it.
    */
   void onWait(LongConsumer forInput, LongConsumer forWork) {
     waitedForInput = forInput;
@@ -62,7 +63,7 @@ public final class PrefetchStage<I, O> implements PullIterator<O>, AutoCloseable
   }
 
   public PrefetchStage<I, O> start(String role, TaskThreads threads, Executor executor) {
-    threads.start(role, () -> feed(executor));
+    threads.start(role, () -> pullInput(executor));
     return this;
   }
 
@@ -106,7 +107,7 @@ public final class PrefetchStage<I, O> implements PullIterator<O>, AutoCloseable
     notifyAll();
   }
 
-  private void feed(Executor executor) {
+  private void pullInput(Executor executor) {
     try {
       while (awaitRoom()) {
         I item = input.next();

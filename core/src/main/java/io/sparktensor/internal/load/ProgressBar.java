@@ -10,20 +10,17 @@ public final class ProgressBar {
   private static final int WIDTH = 20;
   private static final long REDRAW_NANOS = Duration.ofMillis(200).toNanos();
 
-  private final PrintStream out;
-  private final String title;
+  private final PrintStream out = System.err;
+  private final int epoch;
   private final LongToDoubleFunction fraction;
   private final long start = System.nanoTime();
   private long drawn = start - REDRAW_NANOS;
   private long step;
   private long rows;
 
-  /**
-   * @param fraction gives the share that is done after a number of steps
-   */
-  public ProgressBar(PrintStream out, String title, LongToDoubleFunction fraction) {
-    this.out = out;
-    this.title = title;
+  /** {@code fraction} gives the share that is done after a number of steps. */
+  public ProgressBar(int epoch, LongToDoubleFunction fraction) {
+    this.epoch = epoch;
     this.fraction = fraction;
   }
 
@@ -45,8 +42,8 @@ public final class ProgressBar {
     int filled = (int) (done * WIDTH);
     out.printf(
         Locale.ROOT,
-        "\r%s [%s%s] %3.0f%%  %,d batches, %,.0f rows/s ",
-        title,
+        "\repoch %d [%s%s] %3.0f%%  %,d batches, %,.0f rows/s ",
+        epoch,
         "#".repeat(filled),
         " ".repeat(WIDTH - filled),
         100 * done,

@@ -14,8 +14,8 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Batches rows that a shuffle buffer or a budget takes out of their order. A bucket's batch leaves
- * when it is full, and the rest at the end. With no budget, there is one bucket.
+ * Batches rows through a shuffle buffer, length buckets, or both. A bucket becomes a batch when it
+ * is full, or at the end. With no element budget, there is one bucket.
  */
 final class ReorderingBatcher implements PullIterator<RowSelection>, AutoCloseable {
   private static final long HEAP_BYTES = 32 << 20;
@@ -73,7 +73,8 @@ final class ReorderingBatcher implements PullIterator<RowSelection>, AutoCloseab
   public @Nullable RowSelection next() {
     ElementBudget budget = options.budget;
     for (HeldRows.Row row = rows.next(); row != null; row = rows.next()) {
-      int longest = budget == null ? 0 : budget.bucketOf((int) row.mark(MetadataColumn.ELEMENTS));
+      int longest =
+          budget == null ? 0 : budget.bucketOf((int) row.metadata(MetadataColumn.ELEMENTS));
       int full = fullSize(longest);
       Bucket bucket = buckets.computeIfAbsent(longest, unused -> new Bucket());
       bucket.rows.add(row);
@@ -90,10 +91,10 @@ final class ReorderingBatcher implements PullIterator<RowSelection>, AutoCloseab
       }
       if (bucket.rows.size() == full) {
         buckets.remove(longest);
-        return leaving(bucket);
+        return toBatch(bucket);
       }
     }
-    return buckets.isEmpty() ? null : leaving(buckets.pollFirstEntry().getValue());
+    return buckets.isEmpty() ? null : toBatch(buckets.pollFirstEntry().getValue());
   }
 
   private static void moveOffHeap(Bucket bucket, BufferPool pool) {
@@ -118,7 +119,8 @@ final class ReorderingBatcher implements PullIterator<RowSelection>, AutoCloseab
             budget == null
                 ? 0
                 : budget.bucketOf(
-                    (int) ((Block) batch.chunk(0)).mark(MetadataColumn.ELEMENTS, batch.row(0))));
+                    (int)
+                        ((Block) batch.chunk(0)).metadata(MetadataColumn.ELEMENTS, batch.row(0))));
   }
 
   private int fullSize(int longest) {
@@ -127,7 +129,7 @@ final class ReorderingBatcher implements PullIterator<RowSelection>, AutoCloseab
         : options.budget.rowsPerBatch(longest, options.maxRows());
   }
 
-  private RowSelection leaving(Bucket bucket) {
+  private RowSelection toBatch(Bucket bucket) {
     RowSelection batch =
         new RowSelection(options.budget == null ? position : 0, bucket.rows.size());
     for (HeldRows.Row row : bucket.rows) {

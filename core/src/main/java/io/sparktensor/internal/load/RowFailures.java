@@ -20,16 +20,16 @@ public final class RowFailures {
 
   private final LoadOptions options;
   private final List<String> columns;
-  private final StatsCounter meter;
+  private final StatsCounter counter;
   private final AtomicLong skipped = new AtomicLong();
 
-  RowFailures(List<ColumnType> columns, LoadOptions options, StatsCounter meter) {
+  RowFailures(List<ColumnType> columns, LoadOptions options, StatsCounter counter) {
     this.columns = columns.stream().map(ColumnType::name).toList();
     this.options = options;
-    this.meter = meter;
+    this.counter = counter;
   }
 
-  /** Returns a key as a message has it. Of a long path, the end tells most. */
+  /** Formats a row's key for a message. A long one is cut to its end, where paths differ most. */
   public static String shown(@Nullable Object key) {
     String text =
         key instanceof byte[] bytes ? HexFormat.of().formatHex(bytes) : String.valueOf(key);
@@ -38,31 +38,31 @@ public final class RowFailures {
   }
 
   /** Returns the batch without its bad rows, or throws the failure of one. */
-  BatchSampler.Batched without(BadRows bad, BatchSampler.Batched batched) {
+  BatchSampler.PlannedBatch without(BadRows bad, BatchSampler.PlannedBatch planned) {
     for (int row : bad.rows()) {
       Integer limit = options.maxErrors;
       if (limit == null) {
-        throw bad.named(row, name(batched, row));
+        throw bad.named(row, name(planned, row));
       }
-      if (row < batched.rows().realRows()) {
+      if (row < planned.rows().realRows()) {
         String text =
-            "%s The row is %s.".formatted(Failures.summary(bad.failure(row)), name(batched, row));
+            "%s The row is %s.".formatted(Failures.summary(bad.failure(row)), name(planned, row));
         if (skipped.incrementAndGet() > limit) {
           throw new TensorException(
               "More than %d rows have failed in this epoch. Repair them, or raise the limit of skipErrors. The last: %s"
                   .formatted(limit, text),
               bad.failure(row));
         }
-        meter.skipped(1);
+        counter.skipped(1);
         LOG.warn("A row is skipped. {}", text);
       }
     }
-    return batched.take(bad.others(batched.rows().size()));
+    return planned.take(bad.others(planned.rows().size()));
   }
 
-  private String name(BatchSampler.Batched batched, int row) {
-    Block block = (Block) batched.rows().chunk(row);
-    int position = batched.rows().row(row);
+  private String name(BatchSampler.PlannedBatch planned, int row) {
+    Block block = (Block) planned.rows().chunk(row);
+    int position = planned.rows().row(row);
     String key = Objects.requireNonNullElse(options.key, "path");
     String value =
         columns.contains(key)

@@ -6,14 +6,17 @@ import org.jspecify.annotations.Nullable;
 /** One partition of a query, which the engine writes into blocks. */
 public interface RowReader {
   /**
-   * Adds up to so many rows, or none, and stops once the block has so many bytes. Returns false at
-   * the end and from then on.
+   * Adds up to {@code rows} rows, possibly none, and stops once the block has {@code bytes} bytes.
+   * Returns false at the end and from then on.
    */
   boolean read(BlockBuilder block, int rows, long bytes, @Nullable Records records);
 
-  /** Sees each row as the engine's own record, on which released orders and states depend. */
+  /**
+   * Receives each row in Spark's own binary form. Its size decides the order of a shuffle buffer,
+   * and its bytes the fingerprint in states of version 1.
+   */
   interface Records {
-    /** If not, the array may be empty. */
+    /** Returns whether {@link #add} reads the bytes. If not, it may be given an empty array. */
     boolean needsBytes();
 
     void add(byte[] bytes, int length);

@@ -23,7 +23,7 @@ import java.util.stream.LongStream;
 import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
-/** Where a partition's rows become blocks, and get their marks. */
+/** Turns a partition's rows into blocks, and computes their {@link MetadataColumn}s. */
 public final class RowsToBlocks implements PullIterator<Block> {
   private static final long BLOCK_BYTES = 1 << 20;
   private static final int BLOCK_ROWS = 8192;
@@ -35,8 +35,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
   private final LoadOptions options;
   private final BlockBuilder builder;
   private final RowHashes hashes = new RowHashes();
-  private final @Nullable RecordMarks records;
-  private final RowPointer span = new RowPointer();
+  private final @Nullable RecordMetadata records;
+  private final RowPointer pointer = new RowPointer();
   private int batchRows;
   private long limit = BLOCK_BYTES;
   private long position;
@@ -54,15 +54,16 @@ public final class RowsToBlocks implements PullIterator<Block> {
     this.options = options;
     this.builder = new BlockBuilder(schema, pool);
     this.records =
-        schema.marks().contains(MetadataColumn.SIZE)
-            ? new RecordMarks(options.resumesVersion1())
+        schema.metadataColumns().contains(MetadataColumn.SIZE)
+            ? new RecordMetadata(options.resumesVersion1())
             : null;
     this.position = (long) partition << POSITION_BITS;
   }
 
   /**
-   * Ends blocks between batches, up to a size, so that a batch is a view of one. A slow query's
-   * blocks are one batch each, so that none waits for the next.
+   * Makes blocks end between batches of {@code rows}, so that a batch is a view of one block of up
+   * to {@code maxBytes}. A slow query gets one batch in each block, so that no batch waits for the
+   * next.
    */
   RowsToBlocks inBatches(int rows, long maxBytes) {
     batchRows = rows;
@@ -84,7 +85,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
     }
     builder.expect(builder.rows(), limit);
     Block block = builder.finish();
-    return block.marked(schema.marks().stream().map(mark -> values(mark, block)).toList());
+    return block.withMetadata(
+        schema.metadataColumns().stream().map(metadata -> values(metadata, block)).toList());
   }
 
   private boolean wantsMore(long start) {
@@ -98,8 +100,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
         : rows % batchRows != 0 || (small && System.nanoTime() - start < PATIENCE_NANOS);
   }
 
-  private long[] values(MetadataColumn mark, Block block) {
-    return switch (mark) {
+  private long[] values(MetadataColumn metadata, Block block) {
+    return switch (metadata) {
       case ID ->
           options.key == null
               ? each(block, row -> position++)
@@ -128,8 +130,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
 
   private long hashOfKey(Block block, int column, int row) {
     ColumnType type = schema.columns().get(column);
-    if (type.form() == ColumnType.Form.NUMBER && block.locate(column, row, span, null)) {
-      return Elements.asLong(span.view());
+    if (type.form() == ColumnType.Form.NUMBER && block.locate(column, row, pointer, null)) {
+      return Elements.asLong(pointer.view());
     }
     Object key = block.value(column, row);
     if (key == null) {
@@ -146,26 +148,26 @@ public final class RowsToBlocks implements PullIterator<Block> {
     return hash;
   }
 
-  /** A null has none. */
+  /** Returns the number of elements in a row, which is 0 for a null. */
   private long elements(Block block, int column, int row) {
     ColumnType type = schema.columns().get(column);
     TensorView anyFill =
         type.isTensor() ? null : TensorView.allocate(type.spec().dtype().orElseThrow());
     try {
-      return block.locate(column, row, span, anyFill) ? span.size : 0;
+      return block.locate(column, row, pointer, anyFill) ? pointer.size : 0;
     } catch (TensorException e) {
       throw Failures.inColumn(type.name(), e);
     }
   }
 
   /** Notes each record's size and, for a state of version 1, its checksum. */
-  private static final class RecordMarks implements RowReader.Records {
+  private static final class RecordMetadata implements RowReader.Records {
     private final boolean checks;
     private final CRC32C checksum = new CRC32C();
     private LongStream.Builder sizes = LongStream.builder();
     private LongStream.Builder checksums = LongStream.builder();
 
-    RecordMarks(boolean checks) {
+    RecordMetadata(boolean checks) {
       this.checks = checks;
     }
 

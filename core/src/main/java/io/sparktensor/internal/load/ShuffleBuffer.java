@@ -8,7 +8,7 @@ import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Shuffles a stream: fills a buffer up to a size, and from then on makes room at random. */
+/** Shuffles a stream: keeps a buffer filled up to a size, and takes rows from it at random. */
 final class ShuffleBuffer implements PullIterator<HeldRows.Row> {
   private final PullIterator<HeldRows.Row> input;
   private final long maxBytes;
@@ -45,6 +45,6 @@ final class ShuffleBuffer implements PullIterator<HeldRows.Row> {
   }
 
   private static long cost(HeldRows.Row row) {
-    return row.mark(MetadataColumn.SIZE) + HeldRows.ROW_OVERHEAD;
+    return row.metadata(MetadataColumn.SIZE) + HeldRows.ROW_OVERHEAD;
   }
 }

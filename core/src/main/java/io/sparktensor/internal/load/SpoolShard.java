@@ -8,24 +8,26 @@ import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.Batcher;
-import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** A sealed spool and what its worker has agreed with the others: the source of its epochs. */
-public final class SpoolShard implements WorkerShard {
-  /** The rows that are looked up at once. */
+/**
+ * One worker's rows of a DataFrame: a sealed spool, which it owns, and the number of steps that all
+ * workers have agreed on.
+ */
+public final class SpoolShard extends WorkerShard {
+  /** How many rows are looked up at once. */
   private static final int PIECE = 1024;
 
   private final Spool spool;
-  private final LoadOptions options;
+
   private final int rank;
   private final Summary own;
   private final long steps;
@@ -33,9 +35,9 @@ public final class SpoolShard implements WorkerShard {
   private final Map<String, String> signature;
 
   /**
-   * What a worker tells the others.
+   * What each worker sends to all others.
    *
-   * @param batches how many its rows make by themselves
+   * @param batches the number of batches that its rows make before steps are evened out
    */
   record Summary(long rows, long batches, long fingerprint) {
     static Summary of(Spool spool, LoadOptions options) {
@@ -57,14 +59,19 @@ public final class SpoolShard implements WorkerShard {
   }
 
   /**
-   * Agrees on the steps, and refuses a state that does not fit. Every worker comes to the same end.
+   * Agrees on the number of steps, and refuses a state that does not fit. Every worker gets the
+   * same result.
    *
    * @param allGather sends a text to all workers, and returns each one's by rank
    */
   public SpoolShard(
-      Spool spool, LoadOptions options, int rank, Function<String, List<String>> allGather) {
+      Spool spool,
+      LoadOptions options,
+      int rank,
+      Function<String, List<String>> allGather,
+      StatsCounter counter) {
+    super(options, spool.schema().columns(), counter);
     this.spool = spool;
-    this.options = options;
     this.rank = rank;
     this.own = Summary.of(spool, options);
     List<Summary> all = allGather.apply(own.toString()).stream().map(Summary::parse).toList();
@@ -83,21 +90,24 @@ public final class SpoolShard implements WorkerShard {
 
   /** Refuses a state that these rows and options cannot go on from. */
   public void check(ResumeState state) {
-    Epoch.checkOptions(state, signature);
+    state.checkOptions(signature, false);
     if (state.version() != options.stateVersion()) {
       throw new TensorException(
           "This state has version %d, and this spool was made for version %d. Give the state as the option resume, which comes before the spool."
               .formatted(state.version(), options.stateVersion()));
     }
-    Epoch.checkData(state, fingerprint, state.step() <= steps);
+    state.checkData(fingerprint, state.step() <= steps);
   }
 
   /** Returns the shards of workers that are all in this JVM. */
-  public static List<SpoolShard> together(List<Spool> spools, LoadOptions options) {
+  public static List<SpoolShard> together(
+      List<Spool> spools, LoadOptions options, Function<Spool, StatsCounter> counters) {
     List<String> all = spools.stream().map(spool -> Summary.of(spool, options).toString()).toList();
-    return IntStream.range(0, spools.size())
-        .mapToObj(rank -> new SpoolShard(spools.get(rank), options, rank, own -> all))
-        .toList();
+    List<SpoolShard> shards = new ArrayList<>();
+    for (Spool spool : spools) {
+      shards.add(new SpoolShard(spool, options, shards.size(), own -> all, counters.apply(spool)));
+    }
+    return shards;
   }
 
   @Override
@@ -117,8 +127,8 @@ public final class SpoolShard implements WorkerShard {
   }
 
   @Override
-  public List<ColumnType> columns() {
-    return spool.schema().columns();
+  public void close() {
+    spool.close();
   }
 
   @Override
@@ -129,23 +139,27 @@ public final class SpoolShard implements WorkerShard {
   }
 
   @Override
-  public BatchSampler epoch(int epoch, StatsCounter meter) {
+  public BatchSampler epoch(int epoch, StatsCounter epochCounter) {
     long seed = SeededHash.of(options.seed, SeededHash.SHUFFLE, epoch, rank);
     return new Epoch(epoch, options, signature, () -> fingerprint)
         .over(
-            new Reading(
+            new SpoolReader(
                 options.shuffle == LoadOptions.Shuffle.FULL
                     ? new Permutation(spool.rows(), seed)
                     : null),
             null,
             seed,
             dropped -> {},
-            batches -> new EvenSteps(batches, own, steps, options, meter::dropped));
+            batches -> new EvenSteps(batches, own, steps, options, epochCounter::dropped));
   }
 
-  /** Returns the number of batches that this worker's rows make by themselves. */
+  /** Returns the number of batches that this worker's rows make before steps are evened out. */
   public long ownBatches() {
     return own.batches();
+  }
+
+  public Spool spool() {
+    return spool;
   }
 
   public int rank() {
@@ -153,12 +167,12 @@ public final class SpoolShard implements WorkerShard {
   }
 
   /** Gives the rows batch by batch or, if they are reordered next, in pieces. */
-  private final class Reading implements PullIterator<RowSelection> {
+  private final class SpoolReader implements PullIterator<RowSelection> {
     private final @Nullable Permutation permutation;
     private final long[] positions = new long[PIECE];
     private long next;
 
-    Reading(@Nullable Permutation permutation) {
+    SpoolReader(@Nullable Permutation permutation) {
       this.permutation = permutation;
     }
 
@@ -189,7 +203,8 @@ public final class SpoolShard implements WorkerShard {
     for (long row = 0; row < spool.rows(); row++) {
       hash =
           SeededHash.of(
-              hash + spool.markAt(MetadataColumn.ID, row), spool.markAt(MetadataColumn.HASH, row));
+              hash + spool.metadataAt(MetadataColumn.ID, row),
+              spool.metadataAt(MetadataColumn.HASH, row));
     }
     return hash;
   }
@@ -202,7 +217,7 @@ public final class SpoolShard implements WorkerShard {
     Map<Integer, Long> buckets = new HashMap<>();
     for (long row = 0; row < spool.rows(); row++) {
       buckets.merge(
-          budget.bucketOf((int) spool.markAt(MetadataColumn.ELEMENTS, row)), 1L, Long::sum);
+          budget.bucketOf((int) spool.metadataAt(MetadataColumn.ELEMENTS, row)), 1L, Long::sum);
     }
     return buckets.entrySet().stream()
         .mapToLong(

@@ -31,31 +31,31 @@ import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** Brings every tensor of one batch's result into its staging memory, if it is not there yet. */
+/**
+ * Collates each column by its rule, and copies every tensor of a batch's result into staging
+ * memory, unless it is there already.
+ */
 final class StagingCopier {
-  private final CollateOptions collation;
-  private final BatchTarget destination;
-  private final BatchArena scope;
+  private final LoadOptions options;
+  private final BatchTarget target;
+  private final BatchArena arena;
   private final Map<String, TensorView> masks = new HashMap<>();
   private final Map<String, ImageProgram> raw;
   private long bytes;
 
-  /** {@code raw} are the columns of images that their device is to normalize. */
+  /** {@code raw} has the image columns that are normalized on the device. */
   StagingCopier(
-      CollateOptions collation,
-      BatchTarget destination,
-      BatchArena scope,
-      Map<String, ImageProgram> raw) {
+      LoadOptions options, BatchTarget target, BatchArena arena, Map<String, ImageProgram> raw) {
     this.raw = raw;
-    this.collation = collation;
-    this.destination = destination;
-    this.scope = scope;
+    this.options = options;
+    this.target = target;
+    this.arena = arena;
   }
 
   HostBatch stage(int rows, @Nullable Object result, ResumeState state) {
     Object staged = HostBatch.transform(result, "", this::leaf);
-    scope.retain();
-    return new HostBatch(rows, bytes, staged, masks, state, scope);
+    arena.retain();
+    return new HostBatch(rows, bytes, staged, masks, state, arena);
   }
 
   private Object leaf(String name, Object value) {
@@ -91,7 +91,7 @@ final class StagingCopier {
 
   private Object column(Column column) {
     String name = column.name();
-    ColumnRule rule = collation.rule(name);
+    ColumnRule rule = options.rule(name);
     if (column.type().form() == ColumnType.Form.OTHER) {
       String text = rule.text();
       if (text == null) {
@@ -127,15 +127,15 @@ final class StagingCopier {
     ImageProgram steps = raw.get(name);
     return steps == null
         ? stacked
-        : new HostBatch.RawImages(stacked, steps, destination.accept(name, steps.dtype()));
+        : new HostBatch.RawImages(stacked, steps, target.accept(name, steps.dtype()));
   }
 
   private HostBatch.StagedRagged ragged(String name, RaggedChunk rows) {
     RowShapes shapes = rows.shapes();
     return new HostBatch.StagedRagged(
         view(name, rows.values()),
-        view(name, shapes.offsets(rows.rows() + 1, scope)),
-        view(name, shapes.shapes(rows.rank(), scope)),
+        view(name, shapes.offsets(rows.rows() + 1, arena)),
+        view(name, shapes.shapes(rows.rank(), arena)),
         shapes,
         rows.rank());
   }
@@ -149,11 +149,11 @@ final class StagingCopier {
     TensorView first = chunks.get(0);
     int rows = Math.toIntExact(chunks.stream().mapToLong(chunk -> chunk.shape()[0]).sum());
     int[] shape = Shapes.prepend(rows, Shapes.tail(first.shape()));
-    return view(name, Gather.join(chunks, destination.accept(name, first.dtype()), shape, scope));
+    return view(name, Gather.join(chunks, target.accept(name, first.dtype()), shape, arena));
   }
 
   private TensorView view(String name, TensorView view) {
-    TensorView staged = scope.adopt(view, destination.accept(name, view.dtype()));
+    TensorView staged = arena.adopt(view, target.accept(name, view.dtype()));
     bytes += staged.byteSize();
     return staged;
   }

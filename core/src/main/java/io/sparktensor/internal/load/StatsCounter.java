@@ -13,12 +13,12 @@ import org.jspecify.annotations.Nullable;
 
 /** Counts a loader's work, from any thread, and passes every count on to its parent. */
 public final class StatsCounter {
-  /** Takes counts, by their index in {@link #names}. */
+  /** Receives each count with its index in {@link #names}. */
   public interface Sink {
     void add(int slot, long amount);
   }
 
-  public enum Step {
+  public enum Stage {
     SCAN,
     SPOOL,
     READ,
@@ -27,13 +27,13 @@ public final class StatsCounter {
     TRANSFER
   }
 
-  // Where each count lies: four for each step, then those of the whole loader.
+  // The index of each count: four for each stage, then those of the whole loader.
   private static final int ROWS = 0;
   private static final int BYTES = 1;
   private static final int BUSY = 2;
   private static final int WAITED = 3;
-  private static final int PER_STEP = 4;
-  private static final int CONSUMER_WAITED = Step.values().length * PER_STEP;
+  private static final int PER_STAGE = 4;
+  private static final int CONSUMER_WAITED = Stage.values().length * PER_STAGE;
   private static final int CONSUMING = CONSUMER_WAITED + 1;
   private static final int DROPPED = CONSUMER_WAITED + 2;
   private static final int SKIPPED = CONSUMER_WAITED + 3;
@@ -58,14 +58,14 @@ public final class StatsCounter {
   }
 
   /** Counts work that began at a {@link System#nanoTime} and ends now. */
-  public void worked(Step step, long rows, long bytes, long since) {
-    add(slot(step, BUSY), System.nanoTime() - since);
-    add(slot(step, ROWS), rows);
-    add(slot(step, BYTES), bytes);
+  public void worked(Stage stage, long rows, long bytes, long since) {
+    add(slot(stage, BUSY), System.nanoTime() - since);
+    add(slot(stage, ROWS), rows);
+    add(slot(stage, BYTES), bytes);
   }
 
-  void waitedFor(Step step, long nanos) {
-    add(slot(step, WAITED), nanos);
+  void waitedFor(Stage stage, long nanos) {
+    add(slot(stage, WAITED), nanos);
   }
 
   public void consumer(long consumingNanos, long waitedNanos) {
@@ -83,27 +83,27 @@ public final class StatsCounter {
 
   public static List<String> names() {
     List<String> names = new ArrayList<>();
-    for (Step step : Step.values()) {
+    for (Stage stage : Stage.values()) {
       Stream.of("rows", "bytes", "busy (ns)", "waited for (ns)")
-          .forEach(count -> names.add(step.name().toLowerCase(Locale.ROOT) + " " + count));
+          .forEach(count -> names.add(stage.name().toLowerCase(Locale.ROOT) + " " + count));
     }
     Collections.addAll(
         names, "consumer waited (ns)", "consumer busy (ns)", "dropped rows", "skipped rows");
     return names;
   }
 
-  public LoaderStats snapshot() {
+  public LoaderStats toStats() {
     List<LoaderStats.Stage> stages =
-        Arrays.stream(Step.values())
-            .filter(step -> counts.get(slot(step, BUSY)) > 0)
+        Arrays.stream(Stage.values())
+            .filter(stage -> counts.get(slot(stage, BUSY)) > 0)
             .map(
-                step ->
+                stage ->
                     new LoaderStats.Stage(
-                        step.name().toLowerCase(Locale.ROOT),
-                        counts.get(slot(step, ROWS)),
-                        counts.get(slot(step, BYTES)),
-                        time(slot(step, BUSY)),
-                        time(slot(step, WAITED))))
+                        stage.name().toLowerCase(Locale.ROOT),
+                        counts.get(slot(stage, ROWS)),
+                        counts.get(slot(stage, BYTES)),
+                        time(slot(stage, BUSY)),
+                        time(slot(stage, WAITED))))
             .toList();
     return new LoaderStats(
         stages,
@@ -115,8 +115,8 @@ public final class StatsCounter {
   }
 
   @SuppressWarnings("EnumOrdinal") // The slots never leave one release.
-  private static int slot(Step step, int count) {
-    return step.ordinal() * PER_STEP + count;
+  private static int slot(Stage stage, int count) {
+    return stage.ordinal() * PER_STAGE + count;
   }
 
   private Duration time(int slot) {

@@ -8,7 +8,7 @@ import io.sparktensor.internal.column.RowSelection;
 
 /** Identifies the rows that a stream has given so far, since the rest are not known yet. */
 final class StreamFingerprint implements Epoch.Fingerprint {
-  /** CRC-32C's, with the lowest power in the highest bit. */
+  /** The polynomial of CRC-32C, with the lowest power in the highest bit. */
   private static final int POLYNOMIAL = 0x82F63B78;
 
   private final long schema;
@@ -25,10 +25,10 @@ final class StreamFingerprint implements Epoch.Fingerprint {
   public void add(RowSelection batch) {
     for (int i = 0; i < batch.size(); i++) {
       Block block = (Block) batch.chunk(i);
-      long own = block.mark(MetadataColumn.HASH, batch.row(i));
+      long own = block.metadata(MetadataColumn.HASH, batch.row(i));
       hash =
           version1
-              ? appended(hash, own, block.mark(MetadataColumn.SIZE, batch.row(i)))
+              ? appended(hash, own, block.metadata(MetadataColumn.SIZE, batch.row(i)))
               : SeededHash.of(hash, own);
     }
     rows += batch.size();
@@ -40,7 +40,8 @@ final class StreamFingerprint implements Epoch.Fingerprint {
   }
 
   /**
-   * Version 1 has one checksum over all records. This extends it by a record's own, and its size.
+   * Combines two CRCs. States of version 1 have one checksum over all records, which this extends
+   * by one record's checksum and size.
    */
   private static long appended(long checksum, long own, long size) {
     int shifted = (int) checksum;

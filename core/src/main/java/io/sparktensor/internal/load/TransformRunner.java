@@ -32,26 +32,26 @@ import org.jspecify.annotations.Nullable;
 final class TransformRunner {
   private final RowTransform transform;
   private final long seed;
-  private final CollateOptions collation;
+  private final LoadOptions options;
   private final Map<String, SpecCheck> checks = new ConcurrentHashMap<>();
   private final AtomicReference<@Nullable List<String>> names = new AtomicReference<>();
 
-  TransformRunner(RowTransform transform, long seed, CollateOptions collation) {
+  TransformRunner(RowTransform transform, long seed, LoadOptions options) {
     this.transform = transform;
     this.seed = seed;
-    this.collation = collation;
+    this.options = options;
   }
 
-  List<Column> apply(List<Column> input, BatchSampler.Batched batched, BatchArena scope) {
-    Batch batch = Internals.batch(new BatchColumns(input, scope));
-    Map<?, ?>[] outputs = new Map<?, ?>[batched.rows().size()];
+  List<Column> apply(List<Column> input, BatchSampler.PlannedBatch planned, BatchArena arena) {
+    Batch batch = Internals.batch(new BatchColumns(input, arena));
+    Map<?, ?>[] outputs = new Map<?, ?>[planned.rows().size()];
     BadRows.Found failures = new BadRows.Found();
-    scope.parallel(
+    arena.parallel(
         outputs.length,
         row -> {
           Map<String, ?> output;
           try {
-            output = transform.apply(batch.row(row), batched.random(seed, row));
+            output = transform.apply(batch.row(row), planned.random(seed, row));
           } catch (InterruptedException e) {
             throw Failures.rethrow(e);
           } catch (Exception e) {
@@ -73,7 +73,7 @@ final class TransformRunner {
         continue;
       }
       RowSelection selection = RowSelection.of(new ObjectChunk(values));
-      columns.put(name, new Column(check(name, values, columns.get(name)), selection, 0, scope));
+      columns.put(name, new Column(check(name, values, columns.get(name)), selection, 0, arena));
     }
     return new ArrayList<>(columns.values());
   }
@@ -96,7 +96,8 @@ final class TransformRunner {
   }
 
   /**
-   * A column's first value settles its type. Tensors keep the kind that they replace, unless told.
+   * Returns the check for a column that the transform returned. Its first value settles its type.
+   * Tensors are ragged if the column that they replace is, unless a rule says otherwise.
    */
   private SpecCheck check(String name, List<@Nullable Object> values, @Nullable Column replaced) {
     SpecCheck known = checks.get(name);
@@ -112,7 +113,7 @@ final class TransformRunner {
       }
       return new SpecCheck(replaced.type());
     }
-    ColumnRule.Form form = collation.rule(name).form();
+    ColumnRule.Form form = options.rule(name).form();
     boolean ragged =
         form == ColumnRule.Form.BY_KIND
             ? replaced != null && replaced.type().isRagged()

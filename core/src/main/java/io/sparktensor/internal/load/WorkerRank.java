@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Who a worker is. The ranks of one machine are neighbours.
+ * A worker's rank and the world size. The ranks on one machine are consecutive.
  *
  * @param machines how many the workers are spread over
  */
@@ -32,7 +32,7 @@ public record WorkerRank(int rank, int workers, int machines) implements Seriali
         number(environment, "RANK", workers == 1 ? 0 : -1), workers, Math.max(1, machines));
   }
 
-  /** Seats a worker among all, which are given by their hosts in any order. */
+  /** Ranks a worker, given every worker's host, so that each host's ranks are consecutive. */
   public static WorkerRank among(List<String> hosts, int index) {
     List<String> machines = hosts.stream().distinct().toList();
     int own = machines.indexOf(hosts.get(index));

@@ -4,19 +4,33 @@ import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.column.ColumnType;
 import java.util.List;
 
-/** The rows that one worker takes in every epoch: from its spool, or its share of opened data. */
-public interface WorkerShard {
-  BatchSampler epoch(int epoch, StatsCounter meter);
+/** The rows that one worker takes in every epoch: its spool, or its share of a dataset. */
+public abstract class WorkerShard implements AutoCloseable {
+  public final LoadOptions options;
+  public final List<ColumnType> columns;
+
+  /** Counts the work of all epochs. */
+  public final StatsCounter counter;
+
+  WorkerShard(LoadOptions options, List<ColumnType> columns, StatsCounter counter) {
+    this.options = options;
+    this.columns = columns;
+    this.counter = counter;
+  }
+
+  public abstract BatchSampler epoch(int epoch, StatsCounter epochCounter);
 
   /** Returns the state before any batch is taken. */
-  ResumeState start();
+  public abstract ResumeState start();
 
   /** Returns 0 or, when resuming, the first epoch that has batches left. */
-  int firstEpoch();
+  public abstract int firstEpoch();
 
-  long rows();
+  public abstract long rows();
 
-  long steps();
+  public abstract long steps();
 
-  List<ColumnType> columns();
+  /** Deletes what it keeps on disk. No epoch may be running. */
+  @Override
+  public void close() {}
 }

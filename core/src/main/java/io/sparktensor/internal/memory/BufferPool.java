@@ -15,7 +15,7 @@ import org.apache.arrow.memory.ForeignAllocation;
 import org.apache.arrow.memory.OutOfMemoryException;
 import org.jspecify.annotations.Nullable;
 
-/** Reuses native buffers. Arrow's allocator keeps their account and enforces the limit. */
+/** Reuses native buffers. Arrow's allocator counts their bytes and enforces the limit. */
 public final class BufferPool implements AutoCloseable {
   private static final int SMALLEST = 4096;
   private static final AtomicLong TOTAL_BYTES = new AtomicLong();
@@ -112,7 +112,7 @@ public final class BufferPool implements AutoCloseable {
     }
   }
 
-  /** Frees each buffer as soon as it is not lent, and returns the bytes of those that are. */
+  /** Stops reusing buffers, so that each is freed on release. Returns the bytes still lent. */
   public synchronized long drain() {
     draining = true;
     trim();

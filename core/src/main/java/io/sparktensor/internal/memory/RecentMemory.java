@@ -10,9 +10,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Keeps large freed blocks for a moment, for the executor's next task. The first touch of fresh
- * memory takes several times as long as a copy into it. A new block first displaces as many kept
- * bytes.
+ * Keeps large freed allocations for a second, for the executor's next task. The first touch of
+ * fresh memory takes several times as long as a copy into it. A new allocation first frees as many
+ * kept bytes.
  */
 final class RecentMemory implements HostMemory {
   private static final long SMALLEST = 256 << 10;

@@ -11,8 +11,8 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * Keeps what one pass frees for the next, which asks for the same sizes. Pinning fresh memory, or
- * faulting it in, takes longer than a small epoch does.
+ * Keeps the memory that one epoch frees for the next, which asks for the same sizes. Pinning fresh
+ * memory, or faulting it in, takes longer than a small epoch does.
  */
 public final class RetainedMemory implements HostMemory, AutoCloseable {
   private final HostMemory source;
@@ -33,7 +33,7 @@ public final class RetainedMemory implements HostMemory, AutoCloseable {
         return address;
       }
     }
-    // Make way for as much as is new, so that sizes which never come again do not pile up.
+    // Free as much as is allocated, so that sizes which never come again do not pile up.
     long freed = 0;
     while (freed < bytes && !kept.isEmpty()) {
       freed += drop(Collections.min(kept, Comparator.comparingLong(this::size)));

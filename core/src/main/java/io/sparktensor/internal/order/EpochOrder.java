@@ -10,15 +10,16 @@ import java.util.LongSummaryStatistics;
 import java.util.stream.LongStream;
 
 /**
- * The order of one epoch of opened data. Stored states replay it, and Python's {@code
+ * The order of one epoch of a dataset. Stored states replay it, and Python's {@code
  * _epoch_order.py} is the same, so it must never change.
  *
- * <p>The blocks are permuted, and their rows are given to windows. A <em>position</em> counts rows
- * over the windows, laid end to end, and that sequence is cut into lanes of equal rows. Rows are
- * permuted in each window.
+ * <p>The blocks are permuted, and a <em>slot</em> is a block's place in that permutation. Their
+ * rows are divided among <em>windows</em>, and permuted inside each. A <em>position</em> counts
+ * rows over the windows, laid end to end. That sequence is cut into <em>lanes</em> of equal length,
+ * which are read side by side, usually one on each machine.
  */
 public final class EpochOrder {
-  /** Small blocks count as larger, since each one in a window is a mapping. */
+  /** The most blocks in a window, since each is a mapping. Smaller blocks count as larger. */
   private static final int MOST_BLOCKS = 4096;
 
   private final Settings settings;
@@ -28,7 +29,8 @@ public final class EpochOrder {
   private final long[] edges;
 
   /**
-   * What a state keeps of the order. With no shuffle, windows are only what is fetched ahead.
+   * The options that decide the order, which states store. With no shuffle, a window is only the
+   * amount that is fetched ahead.
    *
    * @param span how many blocks a window takes stripes from. With 1, it takes whole blocks
    * @param restarts whether the sources of a recipe start anew in each epoch
@@ -72,7 +74,7 @@ public final class EpochOrder {
     return blocks.stream().mapToLong(block -> Math.max(block.bytes(), least)).toArray();
   }
 
-  /** Returns about the footprint of the blocks that a lane's present and next window read. */
+  /** Estimates the cached bytes of the blocks that a lane's present and next window read. */
   public static long cacheNeeded(
       List<StoredTable.Extent> blocks, LongSummaryStatistics footprints, Settings settings) {
     long window = settings.windowBytes();
@@ -87,7 +89,7 @@ public final class EpochOrder {
     return Math.round(share * (double) footprints.getSum()) + 2 * footprints.getMax();
   }
 
-  /** Returns the block that is at some place of the sequence. */
+  /** Returns the number of the block in a slot. */
   public int block(int slot) {
     return (int) blocks[slot];
   }
@@ -100,6 +102,7 @@ public final class EpochOrder {
     return Offsets.floor(edges, edges.length - 1, position);
   }
 
+  /** Returns a window's first position. */
   public long edge(int window) {
     return edges[window];
   }
@@ -108,7 +111,7 @@ public final class EpochOrder {
     return settings.shuffled();
   }
 
-  /** Returns the order of a window's rows, counted from its edge. */
+  /** Returns the order of a window's rows, counted from its first position. */
   public Permutation permutation(int window) {
     return new Permutation(
         edges[window + 1] - edges[window],

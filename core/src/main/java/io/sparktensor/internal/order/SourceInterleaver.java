@@ -10,13 +10,14 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Deals an endless sequence of turns out to sources, as evenly as their weights allow. Stored
- * states replay it, and Python's {@code _sampling.py} is the same, so it must never change.
+ * Decides which source of a mix has each turn of an endless sequence, as evenly as their weights
+ * allow. A turn gives one row to each lane. Stored states replay it, and Python's {@code
+ * _sampling.py} is the same, so it must never change.
  */
 public final class SourceInterleaver implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
-  /** What the largest weight becomes. Each number up to 16 divides it. */
+  /** Weights are scaled to integers, with this as the largest. Each number up to 16 divides it. */
   private static final int WHOLE = 720720;
 
   private final long[] sums;
@@ -28,9 +29,9 @@ public final class SourceInterleaver implements Serializable {
    * @param first the count of the source's rows, over all passes, before the first of these. Each
    *     next one is as many further as there are lanes
    */
-  public record Stretch(int source, int lap, StepSchedule.Run run, long first) {}
+  public record SourceRun(int source, int pass, StepSchedule.Run run, long first) {}
 
-  /** With no weights, the sources count by their rows, exactly. */
+  /** With no weights, each source's weight is its number of rows. */
   public SourceInterleaver(double[] weights, long[] rows) {
     double most = Arrays.stream(weights).max().orElse(0);
     this.rows = rows;
@@ -52,11 +53,11 @@ public final class SourceInterleaver implements Serializable {
   /** Returns how many of the first turns each source has. */
   public long[] counts(long turns) {
     long[] counts = new long[rows.length];
-    deal(turns, 0, rows.length, counts);
+    countTurns(turns, 0, rows.length, counts);
     return counts;
   }
 
-  private void deal(long turns, int low, int high, long[] counts) {
+  private void countTurns(long turns, int low, int high, long[] counts) {
     if (high - low == 1) {
       counts[low] = turns;
       return;
@@ -69,8 +70,8 @@ public final class SourceInterleaver implements Serializable {
             .multiply(BigDecimal.valueOf(part))
             .divide(BigDecimal.valueOf(whole), RoundingMode.HALF_UP)
             .longValueExact();
-    deal(left, low, middle, counts);
-    deal(turns - left, middle, high, counts);
+    countTurns(left, low, middle, counts);
+    countTurns(turns - left, middle, high, counts);
   }
 
   /** Returns after how many turns a source has given all its rows, or all have. */
@@ -94,12 +95,13 @@ public final class SourceInterleaver implements Serializable {
   }
 
   /**
-   * Is for the rows {@code first}, {@code first + lanes} and so on. A turn is a row in each lane.
+   * Returns where {@code count} rows of one lane come from: the mix's rows {@code first}, {@code
+   * first + lanes} and so on.
    */
-  public List<Stretch> stretches(long first, long count, int lanes) {
+  public List<SourceRun> runs(long first, long count, int lanes) {
     long[] starts = counts(first / lanes);
     long[] ends = counts(first / lanes + count);
-    List<Stretch> stretches = new ArrayList<>();
+    List<SourceRun> runs = new ArrayList<>();
     for (int source = 0; source < rows.length; source++) {
       for (long turn = starts[source]; turn < ends[source]; ) {
         long counted = turn * lanes + first % lanes;
@@ -109,13 +111,13 @@ public final class SourceInterleaver implements Serializable {
         long laneEnd = StepSchedule.cut(rows[source], lanes, lane + 1);
         long from = laneStart + dealt / lanes;
         long to = Math.min(laneEnd, from + ends[source] - turn);
-        int lap = Math.toIntExact(counted / rows[source]);
-        stretches.add(
-            new Stretch(
-                source, lap, new StepSchedule.Run(from, to, laneStart, laneEnd, lane), counted));
+        int pass = Math.toIntExact(counted / rows[source]);
+        runs.add(
+            new SourceRun(
+                source, pass, new StepSchedule.Run(from, to, laneStart, laneEnd, lane), counted));
         turn += to - from;
       }
     }
-    return stretches;
+    return runs;
   }
 }

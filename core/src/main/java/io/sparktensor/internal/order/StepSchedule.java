@@ -5,9 +5,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Which positions each worker takes in each step of what is left of an epoch. The lanes are dealt
- * round-robin into one sequence, and a step takes its next rows. Python's {@code _epoch_order.py}
- * is the same.
+ * Says which positions each worker takes in each remaining step of an epoch. The lanes are
+ * interleaved round-robin into one sequence, and each step takes its next rows. Python's {@code
+ * _epoch_order.py} is the same.
  */
 public final class StepSchedule {
   private final long rows;
@@ -18,33 +18,25 @@ public final class StepSchedule {
   private final boolean shrinks;
   private final long count;
 
-  /** What is done about a last step that is short. */
-  public enum Ending {
-    /** If it has fewer rows than workers, it takes some from the step before. */
-    SHRINK,
-    DROP_SHORT,
-    /** It is dropped if it has fewer rows than workers. */
-    DROP_UNEVEN,
-    FILL
-  }
-
   /** Neighbouring positions, and the bounds of their lane. */
   public record Run(long from, long to, long laneStart, long laneEnd, int lane) {}
 
   public StepSchedule(
-      long rows, long consumed, int lanes, int workers, int batchSize, Ending ending) {
+      long rows,
+      long consumed,
+      int lanes,
+      int workers,
+      int batchSize,
+      UnevenSteps uneven,
+      boolean dropLast) {
     this.rows = rows;
     this.lanes = lanes;
     this.workers = workers;
     this.size = (long) workers * batchSize;
-    this.shrinks = ending == Ending.SHRINK;
+    this.shrinks = uneven == UnevenSteps.SHRINK && !dropLast;
     long left = rows - consumed;
-    long least =
-        switch (ending) {
-          case DROP_SHORT -> size;
-          case DROP_UNEVEN -> workers;
-          case SHRINK, FILL -> 1;
-        };
+    // The fewest rows for which a short last step is taken.
+    long least = dropLast ? size : uneven == UnevenSteps.DROP ? workers : 1;
     this.count = left / size + (left % size >= least ? 1 : 0);
     if (shrinks && count * workers > rows) {
       throw new TensorException(
@@ -69,7 +61,7 @@ public final class StepSchedule {
     return before(step + 1) - before(step) == size;
   }
 
-  /** Returns a rank's stretch of the step's rows, taken lane by lane. */
+  /** Returns the positions that a rank takes in a step, lane by lane. */
   public List<Run> runs(long step, int rank) {
     long start = before(step);
     long end = before(step + 1);
@@ -91,7 +83,7 @@ public final class StepSchedule {
     return runs;
   }
 
-  /** Returns where one of some equal parts starts. The first parts have the remainder. */
+  /** Returns where one of some equal parts of a total starts. The first get the remainder. */
   static long cut(long total, int parts, int part) {
     return total / parts * part + Math.min(part, total % parts);
   }

@@ -19,8 +19,8 @@ import java.util.stream.IntStream;
  */
 final class StripedBlocks implements WindowLayout {
   /**
-   * A window is made of about so many stripes. More would mix little better, and would take more
-   * memory, since the system maps some pages around each.
+   * About how many stripes a window has. More would mix little better, and would take more memory,
+   * since the system maps some pages around each.
    */
   private static final int STRIPES = 1024;
 
@@ -31,7 +31,7 @@ final class StripedBlocks implements WindowLayout {
   private final int[] homes;
   private final long[] stripeRows;
 
-  /** The windows that have any rows. */
+  /** The numbers of the windows that have any rows. */
   private final int[] numbers;
 
   private final long[] edges;
@@ -59,7 +59,7 @@ final class StripedBlocks implements WindowLayout {
     edges = Offsets.of(Arrays.stream(counts).filter(each -> each > 0).toArray());
   }
 
-  /** Returns the windows of an epoch. On average, one is an eighth of a block or more. */
+  /** Returns the number of windows in an epoch. On average, one is an eighth of a block or more. */
   static int windowCount(long[] weights, long windowBytes) {
     long total = Arrays.stream(weights).sum();
     return (int) Math.min(8L * weights.length, StepSchedule.ceilDiv(total, windowBytes));

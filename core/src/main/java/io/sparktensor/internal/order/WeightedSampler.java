@@ -7,26 +7,27 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * One pass by weight. The weights lie end to end, and one point is drawn in each equal part. Stored
- * states replay it, and Python's {@code _sampling.py} is the same, so it must never change.
+ * Draws the rows of one pass by their weights, by stratified sampling: the weights lie end to end,
+ * and one point is drawn in each equal part. Stored states replay it, and Python's {@code
+ * _sampling.py} is the same, so it must never change.
  *
- * <p>The pass reads <em>shares</em>: runs of points in one block. If they are split, a block that
- * has several times the mean of points has as many shares, so that its rows come throughout the
- * pass.
+ * <p>A <em>share</em> is a run of points in one block, and takes the place of a block in the {@link
+ * EpochOrder}. With {@code split}, a block with several times the mean number of points has as many
+ * shares, so that its rows come throughout the pass.
  */
 public final class WeightedSampler {
 
   private final long seed;
-  private final int lap;
+  private final int pass;
   private final double[] edges;
   private final List<Share> shares = new ArrayList<>();
 
   private record Share(int block, long first, int points) {}
 
-  public WeightedSampler(double[] blockWeights, long count, long seed, int lap, boolean split) {
+  public WeightedSampler(double[] blockWeights, long count, long seed, int pass, boolean split) {
 
     this.seed = seed;
-    this.lap = lap;
+    this.pass = pass;
     double[] ends = new double[blockWeights.length + 1];
     for (int block = 0; block < blockWeights.length; block++) {
       ends[block + 1] = ends[block] + blockWeights[block];
@@ -34,7 +35,7 @@ public final class WeightedSampler {
     edges = Arrays.stream(ends).map(end -> end / ends[ends.length - 1] * (double) count).toArray();
     long[] firsts =
         Arrays.stream(edges)
-            .mapToLong(edge -> (long) edge + (inside((long) edge) < edge % 1 ? 1 : 0))
+            .mapToLong(edge -> (long) edge + (offsetIn((long) edge) < edge % 1 ? 1 : 0))
             .toArray();
     long mean = StepSchedule.ceilDiv(count, blockWeights.length);
     for (int block = 0; block < blockWeights.length; block++) {
@@ -73,7 +74,9 @@ public final class WeightedSampler {
     for (int i = 0; i < rows.length; i++) {
       long part = shares.get(share).first() + i;
       double point =
-          ((double) part + inside(part) - edges[block]) / (edges[block + 1] - edges[block]) * total;
+          ((double) part + offsetIn(part) - edges[block])
+              / (edges[block + 1] - edges[block])
+              * total;
       while (ends[row] <= point && ends[row] < total) {
         row++;
       }
@@ -82,7 +85,7 @@ public final class WeightedSampler {
     return rows;
   }
 
-  private double inside(long part) {
-    return (double) (SeededHash.of(seed, SeededHash.DRAW, lap, part) >>> 11) * 0x1p-53;
+  private double offsetIn(long part) {
+    return (double) (SeededHash.of(seed, SeededHash.DRAW, pass, part) >>> 11) * 0x1p-53;
   }
 }

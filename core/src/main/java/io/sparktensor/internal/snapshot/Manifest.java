@@ -59,7 +59,7 @@ public record Manifest(
       return new ColumnType(name, form, Signatures.parse(stacking, signature), null);
     }
 
-    /** A part of nothing but nulls knows no more than the hint that all parts have. */
+    /** Merges this with another part's column. A part of only nulls may lack dtype or shape. */
     private ColumnEntry joined(ColumnEntry other) {
       boolean knows = isSettled();
       if (knows && other.isSettled() && !equals(other)) {
@@ -82,7 +82,7 @@ public record Manifest(
    */
   @DefaultSerializer(JavaSerializer.class)
   public record BlockEntry(String file, int rows, int bytes, long crc32) implements Serializable {
-    /** Refuses a file's contents, unless they are this block. */
+    /** Refuses a file whose size, checksum or number of rows is not this block's. */
     public void check(String snapshot, ByteBuffer contents) {
       CRC32 checksum = new CRC32();
       checksum.update(contents.duplicate());

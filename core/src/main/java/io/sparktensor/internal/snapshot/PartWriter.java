@@ -14,9 +14,12 @@ import java.util.Locale;
 import java.util.zip.CRC32;
 import java.util.zip.CheckedOutputStream;
 
-/** Writes one task's rows as blocks of a snapshot, and holds each tensor column to one form. */
+/**
+ * Writes one task's rows as blocks of a snapshot, and checks that each tensor column keeps one
+ * dtype and, unless it is ragged, one shape.
+ */
 public final class PartWriter {
-  /** A request's cost is small beside this, and a window of 1 GiB mixes 32 blocks. */
+  /** A block's size: a request's cost is small beside it, and a 1 GiB window mixes 32. */
   public static final long BLOCK_BYTES = 32 << 20;
 
   private final Manifest empty;
@@ -29,9 +32,7 @@ public final class PartWriter {
     OutputStream create(String file) throws IOException;
   }
 
-  /**
-   * @param prefix starts the name of each file, and of no other task's
-   */
+  /** {@code prefix} starts the name of each file, and must differ from other tasks'. */
   public PartWriter(Manifest empty, String prefix, Creator creator) {
     this.empty = empty;
     this.checks = empty.columns().stream().map(each -> new SpecCheck(each.type())).toList();
@@ -49,7 +50,7 @@ public final class PartWriter {
     }
   }
 
-  /** Returns what it has written, with the hints completed by the rows. */
+  /** Returns a manifest of the written blocks, with the dtypes and shapes of their rows. */
   public Manifest part() {
     List<Manifest.ColumnEntry> columns = new ArrayList<>();
     for (Manifest.ColumnEntry column : empty.columns()) {

@@ -90,8 +90,8 @@ final class FakeCluster implements AutoCloseable {
       throws IOException {
     folder = Files.createTempDirectory("spools");
     Exchange exchange = new Exchange(options.seed, workers);
-    BlockSchema schema = new BlockSchema(CODEC, options.marks(true));
-    List<BlockPartitioner.Dealt> sent = new ArrayList<>();
+    BlockSchema schema = new BlockSchema(CODEC, options.metadataColumns(true));
+    List<BlockPartitioner.BucketBlock> sent = new ArrayList<>();
     long[] counts = new long[exchange.buckets()];
     for (int i = 0; i < partitions.size(); i++) {
       BlockPartitioner dealer =
@@ -129,7 +129,10 @@ final class FakeCluster implements AutoCloseable {
       List<String> summaries =
           spools.stream().map(spool -> SpoolShard.Summary.of(spool, options).toString()).toList();
       spools.forEach(
-          spool -> shards.add(new SpoolShard(spool, options, shards.size(), own -> summaries)));
+          spool ->
+              shards.add(
+                  new SpoolShard(
+                      spool, options, shards.size(), own -> summaries, new StatsCounter(null))));
     } catch (RuntimeException e) {
       close();
       throw e;
@@ -166,7 +169,7 @@ final class FakeCluster implements AutoCloseable {
   static List<Step> drain(BatchSampler feed) {
     List<Step> steps = new ArrayList<>();
     try (feed) {
-      for (BatchSampler.Batched batch = feed.next(); batch != null; batch = feed.next()) {
+      for (BatchSampler.PlannedBatch batch = feed.next(); batch != null; batch = feed.next()) {
         try (RowSelection rows = batch.rows()) {
           steps.add(
               new Step(

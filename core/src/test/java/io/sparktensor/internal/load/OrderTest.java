@@ -185,7 +185,7 @@ class OrderTest {
   @EnabledOnOs(OS.LINUX)
   void aFullDiskIsAClearError(@TempDir Path folder) throws IOException {
     Path full = Files.createSymbolicLink(folder.resolve("data"), Path.of("/dev/full"));
-    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
+    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.metadataColumns(true));
     try (Spool spool = new Spool(() -> full, schema)) {
       spool.add(FakeCluster.blocks(keys, 0, schema, options).next());
       assertThatThrownBy(spool::seal)

@@ -11,9 +11,9 @@ import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.column.TaskEnvironment;
 import io.sparktensor.internal.column.TaskResources;
 import io.sparktensor.internal.load.FakeCluster.Step;
-import io.sparktensor.internal.load.LoadOptions.Evening;
 import io.sparktensor.internal.load.LoadOptions.Shuffle;
 import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.order.UnevenSteps;
 import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -88,7 +88,7 @@ class SpoolShardTest {
   @Property(seed = "6", tries = 400)
   void everyRowIsSeenOnceInEqualSteps(@ForAll long seed, @ForAll boolean fill) throws IOException {
     Job job = new Job(seed);
-    job.options.evening = fill || !job.canShrink() ? Evening.FILL : Evening.SHRINK;
+    job.options.uneven = fill || !job.canShrink() ? UnevenSteps.FILL : UnevenSteps.SHRINK;
     try (FakeCluster cluster = job.start()) {
       assertThat(cluster.shards)
           .allSatisfy(
@@ -103,7 +103,7 @@ class SpoolShardTest {
           if (job.options.budget == null) {
             assertThat(steps)
                 .filteredOn(step -> step.rows() < job.options.batchSize)
-                .hasSizeLessThanOrEqualTo(job.options.evening == Evening.FILL ? 0 : 2);
+                .hasSizeLessThanOrEqualTo(job.options.uneven == UnevenSteps.FILL ? 0 : 2);
           }
         }
       }
@@ -112,7 +112,7 @@ class SpoolShardTest {
 
   private static void checkSize(Step step, LoadOptions options) {
     assertThat(step.rows()).isBetween(1, options.batchSize);
-    if (options.evening == Evening.SHRINK) {
+    if (options.uneven == UnevenSteps.SHRINK) {
       assertThat(step.keys()).as("no filler").hasSize(step.rows());
     }
     if (options.budget != null) {
@@ -126,7 +126,7 @@ class SpoolShardTest {
       @ForAll long seed, @ForAll boolean dropLast, @ForAll boolean exchange) throws IOException {
     Job job = new Job(seed);
     job.options.dropLast = dropLast;
-    job.options.evening = dropLast ? Evening.SHRINK : Evening.DROP;
+    job.options.uneven = dropLast ? UnevenSteps.SHRINK : UnevenSteps.DROP;
     job.options.exchange = exchange;
     FakeCluster started;
     try {
@@ -141,7 +141,7 @@ class SpoolShardTest {
       List<List<Step>> workers = cluster.epoch(3, meter);
       assertThat(keys(workers))
           .doesNotHaveDuplicates()
-          .hasSize(job.keys.size() - (int) meter.snapshot().droppedRows());
+          .hasSize(job.keys.size() - (int) meter.toStats().droppedRows());
       assertThat(workers).allSatisfy(steps -> assertThat(steps).hasSameSizeAs(workers.get(0)));
       if (dropLast && job.options.budget == null) {
         assertThat(workers.stream().flatMap(List::stream))
@@ -179,10 +179,11 @@ class SpoolShardTest {
   }
 
   @Property(seed = "9", tries = 200)
-  void aNewJobResumesWithExactlyTheBatchesThatWereLeft(@ForAll long seed, @ForAll Evening evening)
-      throws IOException {
+  void aNewJobResumesWithExactlyTheBatchesThatWereLeft(
+      @ForAll long seed, @ForAll UnevenSteps evening) throws IOException {
     Job job = new Job(seed);
-    job.options.evening = evening == Evening.SHRINK && !job.canShrink() ? Evening.FILL : evening;
+    job.options.uneven =
+        evening == UnevenSteps.SHRINK && !job.canShrink() ? UnevenSteps.FILL : evening;
     List<List<Step>> first;
     List<List<Step>> second;
     try (FakeCluster cluster = job.start()) {
@@ -258,7 +259,7 @@ class SpoolShardTest {
   }
 
   private static List<Step> stream(List<Long> keys, LoadOptions options) {
-    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.marks(true));
+    BlockSchema schema = new BlockSchema(FakeCluster.CODEC, options.metadataColumns(true));
     TaskEnvironment host = TaskEnvironment.alone("test", 1 << 30);
     try (TaskResources workspace = new TaskResources(host, 1, PageableMemory.INSTANCE)) {
       return FakeCluster.drain(

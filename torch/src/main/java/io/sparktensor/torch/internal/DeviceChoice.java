@@ -66,7 +66,8 @@ public record DeviceChoice(Kind kind, @Nullable Integer ordinal) implements Seri
   }
 
   /**
-   * An address is an entry of the list, where a UUID may be cut short; or else an index into it.
+   * Returns the index of a GPU's address in the visible list, or -1. The list may have a UUID cut
+   * short, and an address that is not in it may itself be an index.
    */
   private static int find(String address, @Nullable String visible) {
     int index = address.matches("\\d{1,4}") ? Integer.parseInt(address) : -1;

@@ -43,7 +43,7 @@ public class Placement implements BatchTarget {
     return of(choice.resolve(assigned, System.getenv("CUDA_VISIBLE_DEVICES")));
   }
 
-  /** Is for a process that a launcher such as torchrun has started. Null is no rank. */
+  /** Returns the device of a process that a launcher such as torchrun may have ranked. */
   public static Placement ofLocalRank(DeviceChoice choice, @Nullable String localRank) {
     int gpus = torch().getGpuCount();
     // A launcher that shows each rank only its own GPU leaves it as number 0.
@@ -114,7 +114,7 @@ public class Placement implements BatchTarget {
     return device.isGpu();
   }
 
-  /** Returns once the copy, if there is one, is complete. */
+  /** Makes a DJL array of a view. On a GPU, the copy is complete when this returns. */
   public NDArray upload(NDManager manager, TensorView view) {
     Shape shape = DjlArrays.shape(view);
     DataType type = DjlTypes.toDjl(view.dtype());

@@ -6,8 +6,7 @@ import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
-import io.sparktensor.spark.internal.train.LoaderSpec;
-import io.sparktensor.spark.internal.train.LocalLoaders;
+import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
 import io.sparktensor.spark.internal.udf.BatchOptions;
 import io.sparktensor.spark.internal.udf.BatchesPlan;
 import io.sparktensor.spark.internal.udf.ColumnarSupport;
@@ -63,11 +62,11 @@ public final class Bridge {
    * @param spool whether to spool it even if one pass in its order would not need that
    */
   public String serve(Dataset<Row> frame, String options, boolean spool) throws IOException {
-    LoaderSpec.Planned plan = PythonOptions.plan(ControlServer.MAIN, frame, options);
+    DataFrameLoaderSpec spec = PythonOptions.plan(ControlServer.MAIN, frame, options);
     PythonLoader data =
-        spool || plan.load().options().needsSpool()
-            ? PythonLoader.of(LocalLoaders.driverSpool(plan))
-            : PythonLoader.streaming(plan);
+        spool || spec.options().needsSpool()
+            ? PythonLoader.of(spec, spec.driverShard())
+            : PythonLoader.streaming(spec);
     return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 

@@ -4,11 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.spark.internal.train.LoaderSpec;
-import io.sparktensor.spark.internal.train.LocalLoaders;
-import io.sparktensor.spark.internal.train.Spooled;
+import io.sparktensor.internal.load.SpoolShard;
+import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
+import io.sparktensor.spark.internal.train.Worker;
 import io.sparktensor.spark.internal.train.WorkerInbox;
-import io.sparktensor.spark.internal.train.WorkerInputs;
 import io.sparktensor.spark.internal.train.WorkerJob;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -21,8 +20,6 @@ import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
-import java.util.function.BiFunction;
-import java.util.function.Function;
 import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
@@ -38,7 +35,7 @@ public final class PythonJob implements AutoCloseable {
 
   private final SparkSession spark;
   private final int workers;
-  private final Map<String, LoaderSpec.Planned> plans = new LinkedHashMap<>();
+  private final Map<String, DataFrameLoaderSpec> specs = new LinkedHashMap<>();
   private final List<AutoCloseable> resources = new ArrayList<>();
   private final BlockingQueue<Report> reports = new LinkedBlockingQueue<>();
   private final CompletableFuture<Boolean> closed = new CompletableFuture<>();
@@ -71,37 +68,29 @@ public final class PythonJob implements AutoCloseable {
   }
 
   public void add(String name, Dataset<Row> frame, String options) throws IOException {
-    plans.put(name, PythonOptions.plan(name, frame, options));
+    specs.put(name, PythonOptions.plan(name, frame, options));
   }
 
   /**
    * Returns an RDD whose tasks each give the path of a socket that is served until the task ends.
    */
   public JavaRDD<Object> onExecutors() {
-    WorkerInputs inputs =
-        new WorkerInputs(spark.sparkContext(), List.copyOf(plans.values()), workers);
-    resources.add(inputs);
-    WorkerInbox inbox =
-        new WorkerInbox(
-            spark.sparkContext(),
-            (rank, attempt, values) -> deliver(rank, (byte[]) requireNonNull(values.get(REPORT))));
-    resources.add(inbox);
-    return inputs.map(
-        new Serve(
-            List.copyOf(plans.keySet()),
-            plans.values().stream().map(LoaderSpec.Planned::load).toList(),
-            inbox.channel()));
+    WorkerInbox.Listener listener =
+        (rank, attempt, values) -> deliver(rank, (byte[]) requireNonNull(values.get(REPORT)));
+    WorkerJob job = new WorkerJob(spark, workers, specs.values(), listener);
+    resources.add(job);
+    return job.map(new Serve(specs));
   }
 
   /** Shards the rows on this machine, and returns the path of each rank's socket. */
   public List<String> onDriver() {
     List<Map<String, PythonLoader>> ranks =
         Stream.<Map<String, PythonLoader>>generate(HashMap::new).limit(workers).toList();
-    plans.forEach(
-        (name, plan) -> {
-          List<Spooled> shards = LocalLoaders.driverShards(plan, workers);
+    specs.forEach(
+        (name, spec) -> {
+          List<SpoolShard> shards = spec.driverShards(workers);
           for (int rank = 0; rank < workers; rank++) {
-            PythonLoader served = PythonLoader.of(shards.get(rank));
+            PythonLoader served = PythonLoader.of(spec, shards.get(rank));
             resources.add(served);
             ranks.get(rank).put(name, served);
           }
@@ -137,30 +126,23 @@ public final class PythonJob implements AutoCloseable {
     Failures.closeAll(resources);
   }
 
-  private record Serve(List<String> names, List<LoaderSpec> loads, String inbox)
-      implements WorkerInputs.Task {
+  private record Serve(Map<String, DataFrameLoaderSpec> specs) implements WorkerJob.Task {
     @Override
-    public Object run(
-        int rank,
-        BiFunction<Integer, LoaderSpec, Spooled> spool,
-        Function<String, List<String>> allGather) {
+    public Object run(Worker worker) {
       TaskContext task = TaskContext.get();
       Map<String, PythonLoader> data = new HashMap<>();
       task.addTaskCompletionListener(
           (TaskCompletionListener) ended -> Failures.closeAll(data.values()));
-      for (int input = 0; input < loads.size(); input++) {
-        data.put(names.get(input), PythonLoader.of(spool.apply(input, loads.get(input))));
-      }
+      specs.forEach(
+          (name, spec) -> data.put(name, PythonLoader.of(spec, spec.workerShard(worker))));
       ControlServer server =
           new ControlServer(
-              data,
-              pickled -> WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, pickled)),
-              allGather);
+              data, pickled -> worker.report(Map.of(REPORT, pickled)), worker.allGather());
       task.addTaskFailureListener(
           (TaskFailureListener)
               (failed, failure) -> {
                 if (!failed.isInterrupted() && failure.toString().contains("exited unexpectedly")) {
-                  WorkerInbox.sendReport(inbox, rank, 0, Map.of(REPORT, new byte[0]));
+                  worker.report(Map.of(REPORT, new byte[0]));
                 }
               });
       task.addTaskCompletionListener((TaskCompletionListener) ended -> server.close());

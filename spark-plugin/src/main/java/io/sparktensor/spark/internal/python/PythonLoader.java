@@ -13,9 +13,7 @@ import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.SpoolShard;
 import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.python.MessageChannel;
-import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.spark.internal.train.LoaderSpec;
-import io.sparktensor.spark.internal.train.Spooled;
+import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -31,30 +29,30 @@ import org.jspecify.annotations.Nullable;
  * maps, or a stream of blocks.
  */
 final class PythonLoader implements AutoCloseable {
-  private final LoaderSpec spec;
+  private final DataFrameLoaderSpec spec;
   private final StatsCounter stats;
-  private final @Nullable Spooled spooled;
+  private final @Nullable SpoolShard shard;
   private final @Nullable JavaRDD<RowReader> rows;
   private @Nullable PythonStream current;
   private boolean closed;
 
   private PythonLoader(
-      LoaderSpec spec,
+      DataFrameLoaderSpec spec,
       StatsCounter stats,
-      @Nullable Spooled spooled,
+      @Nullable SpoolShard shard,
       @Nullable JavaRDD<RowReader> rows) {
     this.spec = spec;
     this.stats = stats;
-    this.spooled = spooled;
+    this.shard = shard;
     this.rows = rows;
   }
 
-  static PythonLoader of(Spooled spooled) {
-    return new PythonLoader(spooled.load(), spooled.meter(), spooled, null);
+  static PythonLoader of(DataFrameLoaderSpec spec, SpoolShard shard) {
+    return new PythonLoader(spec, shard.counter, shard, null);
   }
 
-  static PythonLoader streaming(LoaderSpec.Planned plan) {
-    return new PythonLoader(plan.load(), plan.load().stats().newMeter(), null, plan.readers());
+  static PythonLoader streaming(DataFrameLoaderSpec spec) {
+    return new PythonLoader(spec, spec.stats().newCounter(), null, spec.readers());
   }
 
   ObjectNode describe() {
@@ -62,19 +60,19 @@ final class PythonLoader implements AutoCloseable {
     ObjectNode json =
         MessageChannel.newHeader().put("resumed_epoch", resume == null ? 0 : resume.epoch());
     ObjectNode hints = json.putObject("hints");
-    Schemas.columns(spec.schema()).stream()
+    spec.columns().stream()
         .filter(ColumnType::isTensor)
         .forEach(column -> hints.put(column.name(), column.spec().signature()));
-    if (spooled == null) {
+    if (shard == null) {
       return json;
     }
-    SpoolShard shard = spooled.shard();
-    Path order = spooled.spool().orderFile();
+
+    Path order = shard.spool().orderFile();
     ArrayNode files = json.putArray("blocks");
-    spooled.spool().blockFiles().forEach(file -> files.add(file.toAbsolutePath().toString()));
+    shard.spool().blockFiles().forEach(file -> files.add(file.toAbsolutePath().toString()));
     return json.put("order", order == null ? null : order.toAbsolutePath().toString())
         .put("first_epoch", shard.firstEpoch())
-        .put("largest_row", spooled.spool().largestRow())
+        .put("largest_row", shard.spool().largestRow())
         .put("rank", shard.rank())
         .put("rows", shard.rows())
         .put("batches", shard.ownBatches())
@@ -83,7 +81,7 @@ final class PythonLoader implements AutoCloseable {
   }
 
   void check(ResumeState state) {
-    requireNonNull(spooled).shard().check(state);
+    requireNonNull(shard).check(state);
   }
 
   /** Stops any earlier pass, streams this epoch, and returns when it has ended. */
@@ -116,7 +114,7 @@ final class PythonLoader implements AutoCloseable {
         .fieldNames()
         .forEachRemaining(
             name -> stats.add(StatsCounter.names().indexOf(name), counted.get(name).longValue()));
-    ObjectNode json = MessageChannel.newHeader().put("route", stats.snapshot().route());
+    ObjectNode json = MessageChannel.newHeader().put("route", stats.toStats().route());
     ObjectNode counts = json.putObject("counts");
     List<String> names = StatsCounter.names();
     IntStream.range(0, names.size()).forEach(slot -> counts.put(names.get(slot), stats.get(slot)));
@@ -133,11 +131,9 @@ final class PythonLoader implements AutoCloseable {
   public synchronized void close() {
     if (!closed) {
       closed = true;
-      spec.stats().conclude(stats.snapshot());
+      spec.stats().addVerdict(stats.toStats());
       Failures.closeAll(
-          Stream.<AutoCloseable>of(this::endPass, spooled == null ? null : spooled.spool())
-              .filter(Objects::nonNull)
-              .toList());
+          Stream.<AutoCloseable>of(this::endPass, shard).filter(Objects::nonNull).toList());
     }
   }
 }

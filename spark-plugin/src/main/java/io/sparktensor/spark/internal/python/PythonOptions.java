@@ -4,87 +4,61 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.internal.block.ElementBudget;
 import io.sparktensor.internal.block.ResumeState;
-import io.sparktensor.internal.load.CollateOptions;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.spark.internal.train.LoaderSpec;
-import io.sparktensor.torch.internal.DeviceChoice;
+import io.sparktensor.internal.order.UnevenSteps;
+import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
 import java.io.IOException;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.function.Consumer;
-import java.util.stream.IntStream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 
-/** Reads the loader options that {@code _options.py} has checked and written. */
+/**
+ * Reads the loader options that {@code _options.py} has checked and written. Python collates by
+ * itself, so only those that choose a DataFrame's rows and batches come here.
+ */
 final class PythonOptions {
-
   private PythonOptions() {}
 
-  static LoaderSpec.Planned plan(String name, Dataset<Row> frame, String text) throws IOException {
-    JsonNode json = new ObjectMapper().readTree(text);
+  static DataFrameLoaderSpec plan(String name, Dataset<Row> frame, String text) throws IOException {
+    ObjectMapper mapper = new ObjectMapper();
+    JsonNode json = mapper.readTree(text);
     LoadOptions options = new LoadOptions();
-    given(json, "batch_size", rows -> options.batchSize = rows.intValue());
-    given(json, "max_batch_bytes", bytes -> options.maxBatchBytes = bytes.longValue());
-    given(json, "drop_last", drop -> options.dropLast = drop.asBoolean());
-    given(
-        json,
-        "drop_uneven",
-        drop -> options.evening = drop.asBoolean() ? LoadOptions.Evening.DROP : options.evening);
-    given(
-        json,
-        "fill_uneven",
-        column -> {
-          options.evening = LoadOptions.Evening.FILL;
-          options.realColumn = column.asText();
-        });
-    given(json, "seed", seed -> options.seed = seed.longValue());
-    given(
-        json,
-        "shuffle_seed",
-        seed -> {
-          options.seed = seed.longValue();
-          options.shuffle = LoadOptions.Shuffle.FULL;
-        });
-    given(
-        json,
-        "shuffle_buffer_bytes",
-        bytes -> {
-          options.bufferBytes = bytes.longValue();
-          options.shuffle = LoadOptions.Shuffle.BUFFER;
-        });
-    given(json, "shuffle_partitions", on -> options.shufflesPartitions = on.asBoolean());
-    given(json, "key", column -> options.key = column.asText());
-    given(json, "exchange", exchange -> options.exchange = exchange.asBoolean());
-    given(json, "resume", state -> options.resume = ResumeState.parse(state.asText()));
-    given(json, "threads", count -> options.threads = count.intValue());
-    given(
-        json,
-        "element_budget",
-        budget ->
-            options.budget =
-                new ElementBudget(
-                    budget.get(0).asText(),
-                    budget.get(1).intValue(),
-                    Arrays.stream(ints(budget.get(2))).boxed().toList()));
-    // Python collates. These only have the columns checked, and hinted where they may be null.
+    options.batchSize = mapper.convertValue(json.get("batch_size"), Integer.class);
+    options.threads = mapper.convertValue(json.get("threads"), Integer.class);
+    options.maxBatchBytes = json.path("max_batch_bytes").asLong(options.maxBatchBytes);
+    options.dropLast = json.path("drop_last").asBoolean();
+    options.seed = json.path("seed").asLong();
+    options.shufflesPartitions = json.path("shuffle_partitions").asBoolean();
+    options.key = json.path("key").textValue();
+    options.exchange = json.path("exchange").asBoolean(options.exchange);
+    if (json.hasNonNull("fill_uneven")) {
+      options.evenOut(UnevenSteps.FILL, json.get("fill_uneven").asText());
+    } else if (json.path("drop_uneven").asBoolean()) {
+      options.evenOut(UnevenSteps.DROP, null);
+    }
+    if (json.hasNonNull("shuffle_seed")) {
+      options.shuffle(LoadOptions.Shuffle.FULL, json.get("shuffle_seed").longValue());
+    }
+    if (json.hasNonNull("shuffle_buffer_bytes")) {
+      options.shuffle = LoadOptions.Shuffle.BUFFER;
+      options.bufferBytes = json.get("shuffle_buffer_bytes").longValue();
+    }
+    if (json.hasNonNull("resume")) {
+      options.resume = ResumeState.parse(json.get("resume").asText());
+    }
+    if (json.hasNonNull("element_budget")) {
+      JsonNode budget = json.get("element_budget");
+      int[] bounds = mapper.convertValue(budget.get(2), int[].class);
+      options.budget = ElementBudget.of(budget.get(0).asText(), budget.get(1).intValue(), bounds);
+    }
+    // These rules only have the columns checked, and given a hint where they may be null.
     Map<String, ColumnRule> rules = new HashMap<>();
     json.path("collated").forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT));
     json.path("nullable")
         .forEach(column -> rules.put(column.asText(), ColumnRule.DEFAULT.withFill(0)));
-    options.collation = new CollateOptions(rules, null);
-    return LoaderSpec.plan(name, frame, options, DeviceChoice.AUTO, false);
-  }
-
-  private static int[] ints(JsonNode array) {
-    return IntStream.range(0, array.size()).map(i -> array.get(i).intValue()).toArray();
-  }
-
-  private static void given(JsonNode json, String name, Consumer<JsonNode> use) {
-    if (json.hasNonNull(name)) {
-      use.accept(json.get(name));
-    }
+    options.rules = rules;
+    return DataFrameLoaderSpec.plan(name, frame, options);
   }
 }

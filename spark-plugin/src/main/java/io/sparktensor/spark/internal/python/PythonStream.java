@@ -12,8 +12,8 @@ import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.python.MessageChannel;
+import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
 import io.sparktensor.spark.internal.train.DriverBlocks;
-import io.sparktensor.spark.internal.train.LoaderSpec;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -35,16 +35,16 @@ final class PythonStream {
 
   PythonStream(
       JavaRDD<RowReader> rows,
-      LoaderSpec spec,
+      DataFrameLoaderSpec spec,
       int epoch,
       StatsCounter stats,
       MessageChannel channel) {
     this.channel = channel;
     this.stats = stats;
-    this.resources = new TaskResources(spec.hosts().current(), 1, PageableMemory.INSTANCE);
+    this.resources = new TaskResources(spec.environment(), 1, PageableMemory.INSTANCE);
     this.blocks = new DriverBlocks(rows, spec);
     try {
-      this.sampler = blocks.feed(epoch, resources, stats);
+      this.sampler = blocks.sampler(epoch, resources, stats);
     } catch (RuntimeException e) {
       resources.close();
       throw e;
@@ -58,13 +58,15 @@ final class PythonStream {
       channel.send(MessageChannel.newHeader().put("state", sampler.start().toString()));
       BlockBuilder builder = new BlockBuilder(blocks.schema(), resources.pool());
       BatchGrouper groups = new BatchGrouper(sampler, () -> BLOCK_BYTES, stats);
-      for (List<BatchSampler.Batched> group = groups.next(); group != null; group = groups.next()) {
+      for (List<BatchSampler.PlannedBatch> group = groups.next();
+          group != null;
+          group = groups.next()) {
         ObjectNode header = MessageChannel.newHeader();
         ArrayNode batches = header.putArray("batches");
         builder.expect(
             group.stream().mapToInt(batch -> batch.rows().size()).sum(),
             group.stream().mapToLong(batch -> batch.rows().bytes()).sum());
-        for (BatchSampler.Batched batch : group) {
+        for (BatchSampler.PlannedBatch batch : group) {
           builder.add(batch.rows());
           batches
               .addArray()

@@ -106,7 +106,7 @@ public final class SnapshotRows implements Iterator<InternalRow> {
     try (InputStream in = path.getFileSystem(conf).open(path)) {
       ByteBuffer contents = ByteBuffer.wrap(file, 0, in.readNBytes(file, 0, listed.bytes() + 1));
       listed.check(folder.toString(), contents);
-      return new BlockFile(contents).view(schema, 0);
+      return new BlockFile(contents).view(schema, null);
     } catch (FileNotFoundException e) {
       throw listed.missing(folder.toString());
     } catch (IOException e) {

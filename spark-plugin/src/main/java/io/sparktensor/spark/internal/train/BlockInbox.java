@@ -89,7 +89,7 @@ final class BlockInbox implements DriverChannel.Receiver {
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
   private record Received(int partition, byte[] bytes) {}
 
-  /** Where the next task must start. */
+  /** The partition and the block at which the next task must start. */
   record Position(int partition, long blocks) {}
 
   /** Waits until there is room, and returns null if nothing is left to send. */

@@ -4,44 +4,36 @@ import io.sparktensor.internal.dataset.ShardableDataset;
 import io.sparktensor.internal.load.DatasetShard;
 import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.WorkerRank;
-import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.internal.load.WorkerShard;
+import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
-import io.sparktensor.torch.internal.DeviceChoice;
-import io.sparktensor.torch.internal.Placement;
-import io.sparktensor.torch.internal.load.DeviceData;
-import java.io.Serializable;
+import java.io.Serial;
 import org.apache.spark.sql.SparkSession;
 
-/** One loader of a snapshot in one job, as it travels to executors. */
-public record DatasetLoaderSpec(
-    ShardableDataset.Opener data,
-    LoadOptions options,
-    DeviceChoice device,
-    TaskEnvironments hosts,
-    JobStats stats)
-    implements Serializable {
-  /** Refuses on the driver what every worker would. */
-  public static DatasetLoaderSpec plan(
-      SparkSession spark,
-      String name,
-      ShardableDataset data,
-      LoadOptions given,
-      DeviceChoice device) {
-    LoadOptions options = DatasetShard.spelled(data, given);
-    DatasetShard.check(data, options);
-    JobStats stats = new JobStats(spark.sparkContext(), name, data.kind());
-    return new DatasetLoaderSpec(
-        data.reference(), options, device, TaskEnvironments.of(spark), stats);
+/** A run over a snapshot, a table or a recipe, which each worker opens and shards by itself. */
+public final class DatasetLoaderSpec extends LoaderSpec {
+  @Serial private static final long serialVersionUID = 1;
+
+  private final ShardableDataset.Opener dataset;
+
+  /** Refuses on the driver the options that every worker would refuse. */
+  public DatasetLoaderSpec(
+      SparkSession spark, String name, ShardableDataset dataset, LoadOptions options) {
+    super(
+        DatasetShard.checked(dataset, options),
+        TaskEnvironments.of(spark),
+        new JobStats(spark.sparkContext(), name, dataset.kind()));
+    this.dataset = dataset.reference();
   }
 
-  public DeviceData open(WorkerRank seat, boolean showsProgress) {
-    return new DeviceData(
-        new DatasetShard(data.open(), options, seat),
-        () -> {},
-        options,
-        hosts.current(),
-        Placement.of(device, Tasks.assignedGpu()),
-        stats.newMeter(),
-        showsProgress);
+  @Override
+  public WorkerShard driverShard() {
+    return new DatasetShard(dataset.open(), options, WorkerRank.ALONE, stats.newCounter());
+  }
+
+  @Override
+  public WorkerShard workerShard(Worker worker) {
+    WorkerRank rank = WorkerRank.among(worker.allGather().apply(Cluster.host()), worker.rank());
+    return new DatasetShard(dataset.open(), options, rank, stats.newCounter());
   }
 }

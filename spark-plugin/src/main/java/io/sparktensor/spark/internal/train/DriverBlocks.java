@@ -49,7 +49,7 @@ import scala.runtime.BoxedUnit;
 public final class DriverBlocks implements PullIterator<Block>, AutoCloseable {
   private static final long POLL_MILLIS = 250;
 
-  /** The rows of a larger batch wait in native memory. */
+  /** A batch that is larger than this is collected in native memory, and not on the heap. */
   private static final long HEAP_BATCH_BYTES = 32 << 20;
 
   /** Spark's job statistics lag by up to a second, so one look proves nothing. */
@@ -60,58 +60,60 @@ public final class DriverBlocks implements PullIterator<Block>, AutoCloseable {
    */
   private static final Map<Object, BlockInbox> JOBS = new ConcurrentHashMap<>();
 
-  private final LoaderSpec load;
+  private final DataFrameLoaderSpec spec;
   private final BlockSchema schema;
   private final BlockInbox inbox;
-  private final DriverChannel channel;
+
   private final CountDownLatch jobsEnded = new CountDownLatch(1);
 
   private JavaRDD<RowReader> rows;
   private IntUnaryOperator order = IntUnaryOperator.identity();
   private @Nullable BufferPool pool;
   private int batchRows;
+  private volatile @Nullable DriverChannel channel;
 
-  public DriverBlocks(JavaRDD<RowReader> rows, LoaderSpec load) {
-    this(rows, load, load.blockSchema(true));
+  public DriverBlocks(JavaRDD<RowReader> rows, DataFrameLoaderSpec spec) {
+    this(rows, spec, spec.blockSchema(true));
   }
 
-  DriverBlocks(JavaRDD<RowReader> rows, LoaderSpec load, BlockSchema schema) {
+  DriverBlocks(JavaRDD<RowReader> rows, DataFrameLoaderSpec spec, BlockSchema schema) {
     this.rows = rows;
-    this.load = load;
+    this.spec = spec;
     this.schema = schema;
     this.inbox = new BlockInbox(rows.getNumPartitions());
-    this.channel = new DriverChannel(rows.context(), inbox);
   }
 
-  /** Starts on one of {@code threads}. Closing those cancels the running job. */
+  /** Starts running Spark jobs on one of {@code threads}. Closing those cancels the running job. */
   void start(TaskThreads threads) {
-    threads.start("jobs", this::runJobs);
+    DriverChannel opened = new DriverChannel(rows.context(), inbox);
+    channel = opened;
+    threads.start("jobs", () -> runJobs(opened.name()));
   }
 
-  /** Is {@link #start(Threads)} for a reader that holds so many rows at once, and releases them. */
-  void start(TaskResources workspace, int heldRows) {
-    pool = workspace.pool();
+  /** Starts for a reader that holds {@code heldRows} rows at once, and releases the blocks. */
+  void start(TaskResources resources, int heldRows) {
+    pool = resources.pool();
     batchRows = heldRows;
-    start(workspace.threads());
+    start(resources.threads());
   }
 
-  /** Starts one pass, which closes this. */
-  public BatchSampler feed(int epoch, TaskResources workspace, StatsCounter meter) {
-    LoadOptions options = load.options();
+  /** Starts one epoch. Closing the result closes this. */
+  public BatchSampler sampler(int epoch, TaskResources resources, StatsCounter counter) {
+    LoadOptions options = spec.options;
     try {
       long seed = SeededHash.of(options.seed, SeededHash.BLOCKS, epoch, 0);
-      if (options.streamOrder() == LoadOptions.StreamOrder.FILES && load.hasIndependentFiles()) {
+      if (options.streamOrder() == LoadOptions.StreamOrder.FILES
+          && spec.query.hasIndependentFiles()) {
         rows = ShuffledFiles.of(rows, seed);
       } else if (options.streamOrder() != LoadOptions.StreamOrder.INPUT) {
         long[] shuffled = LongStream.range(0, rows.getNumPartitions()).toArray();
         new Permutation(shuffled.length, seed).apply(shuffled, shuffled.length);
         order = position -> (int) shuffled[position];
       }
-      BatchSampler feed =
-          Epoch.ofStream(epoch, load.options(), this, schema, 0, workspace.pool(), meter)
-              .closing(this);
-      start(workspace, options.reorders() ? 0 : options.maxRows());
-      return feed;
+      BatchSampler sampler =
+          Epoch.ofStream(epoch, options, this, schema, 0, resources.pool(), counter).closing(this);
+      start(resources, options.reorders() ? 0 : options.maxRows());
+      return sampler;
     } catch (RuntimeException e) {
       close();
       throw e;
@@ -148,13 +150,13 @@ public final class DriverBlocks implements PullIterator<Block>, AutoCloseable {
   @Override
   public void close() {
     inbox.fail(new CancellationException("The iterator is closed."));
-    channel.close();
+    Optional.ofNullable(channel).ifPresent(DriverChannel::close);
   }
 
-  private void runJobs() {
+  private void runJobs(String channelName) {
     try {
       for (BlockInbox.Position next = inbox.awaitRoom(); next != null; next = inbox.awaitRoom()) {
-        run(next);
+        run(channelName, next);
       }
     } catch (Throwable failure) {
       inbox.fail(failure);
@@ -163,13 +165,15 @@ public final class DriverBlocks implements PullIterator<Block>, AutoCloseable {
     }
   }
 
-  private void run(BlockInbox.Position from) throws InterruptedException, ExecutionException {
+  private void run(String channelName, BlockInbox.Position from)
+      throws InterruptedException, ExecutionException {
     int partition = order.applyAsInt(from.partition());
     SimpleFutureAction<BoxedUnit> job =
         rows.context()
             .submitJob(
                 rows.rdd(),
-                new BlockSender(channel.name(), load.forSending(), from.partition(), from.blocks()),
+                new BlockSender(
+                    channelName, spec.withoutFunctions(), from.partition(), from.blocks()),
                 Scala.seq(List.<Object>of(partition)),
                 (index, finished) -> BoxedUnit.UNIT,
                 () -> BoxedUnit.UNIT);

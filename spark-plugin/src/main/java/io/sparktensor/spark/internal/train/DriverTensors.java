@@ -19,7 +19,6 @@ import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.spark.internal.schema.Schemas;
-import io.sparktensor.torch.internal.DeviceChoice;
 import java.util.Iterator;
 import java.util.List;
 import java.util.function.BiFunction;
@@ -27,7 +26,7 @@ import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.jspecify.annotations.Nullable;
 
-/** Iterates over a pure tensor dataset on the driver, in heap memory that the user may keep. */
+/** Iterates over one tensor column on the driver, in heap memory that the user may keep. */
 public final class DriverTensors {
   private static final int ROWS_AT_ONCE = 256;
   private static final long BYTES_AT_ONCE = 8L << 20;
@@ -58,12 +57,10 @@ public final class DriverTensors {
       Batcher.Overflow overflow,
       BiFunction<Batch, String, T> form) {
     SpecCheck check = new SpecCheck(Schemas.column(Schemas.pure(frame.schema())));
-    LoaderSpec.Planned plan =
-        LoaderSpec.plan("rows", frame, new LoadOptions(), DeviceChoice.AUTO, false);
-    DriverBlocks blocks = new DriverBlocks(plan.readers(), plan.load());
-    TaskResources workspace =
-        new TaskResources(plan.load().hosts().current(), 1, PageableMemory.INSTANCE);
-    blocks.start(workspace, overflow == Batcher.Overflow.REFUSE ? batchSize : 0);
+    DataFrameLoaderSpec spec = DataFrameLoaderSpec.plan("rows", frame, new LoadOptions());
+    DriverBlocks blocks = new DriverBlocks(spec.readers(), spec);
+    TaskResources resources = new TaskResources(spec.environment(), 1, PageableMemory.INSTANCE);
+    blocks.start(resources, overflow == Batcher.Overflow.REFUSE ? batchSize : 0);
     Batcher batcher = new Batcher(blocks::next, batchSize, maxBytes, overflow);
     PullIterator<T> batches =
         () -> {
@@ -77,7 +74,7 @@ public final class DriverTensors {
           }
         };
     return new ClosingIterator<>(
-        batches, () -> Failures.closeAll(List.of(workspace.threads(), blocks, workspace)));
+        batches, () -> Failures.closeAll(List.of(resources.threads(), blocks, resources)));
   }
 
   private record Rows(CloseableIterator<?> lists, Iterator<@Nullable Tensor> rows)

@@ -28,8 +28,8 @@ public final class JobStats implements Serializable {
     verdicts = spark.collectionAccumulator(prefix + "verdict");
   }
 
-  /** Returns a meter whose counts also go to the job's. */
-  public StatsCounter newMeter() {
+  /** Returns a counter that also adds to the job's accumulators. */
+  public StatsCounter newCounter() {
     return new StatsCounter(this::add, route);
   }
 
@@ -37,8 +37,8 @@ public final class JobStats implements Serializable {
     counts.get(slot).add(amount);
   }
 
-  /** Adds a task's verdict, at its end. */
-  public void conclude(LoaderStats task) {
+  /** Shows a task's {@link LoaderStats#verdict} in Spark's UI. Call it at the task's end. */
+  public void addVerdict(LoaderStats task) {
     verdicts.add(task.verdict());
   }
 
@@ -47,6 +47,6 @@ public final class JobStats implements Serializable {
     for (int slot = 0; slot < counts.size(); slot++) {
       total.add(slot, counts.get(slot).sum());
     }
-    return total.snapshot();
+    return total.toStats();
   }
 }

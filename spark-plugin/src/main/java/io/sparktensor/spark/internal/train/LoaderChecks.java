@@ -6,14 +6,10 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.NumberCoercion;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
-import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.SpecInference;
-import java.time.Duration;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.locks.LockSupport;
-import org.apache.spark.SparkContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.DataType;
@@ -21,7 +17,7 @@ import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.sql.types.StructType;
 
-/** Refuses, on the driver, what a loader could only fail on later. */
+/** Checks a loader's options against a DataFrame on the driver, before any task runs. */
 public final class LoaderChecks {
   private static final Set<DataType> KEY_TYPES =
       Set.of(
@@ -32,28 +28,23 @@ public final class LoaderChecks {
           DataTypes.StringType,
           DataTypes.BinaryType);
 
-  /**
-   * How long an executor takes to register, at an application's start or in place of a lost one.
-   */
-  private static final Duration START_UP = Duration.ofSeconds(30);
-
   private LoaderChecks() {}
 
-  private static boolean isMeasure(DataType type) {
+  private static boolean convertsToNumbers(DataType type) {
     return type instanceof DecimalType
         || List.of(DataTypes.DateType, DataTypes.TimestampType, DataTypes.TimestampNTZType)
             .contains(type);
   }
 
-  /** Returns the frame with the hints that the options need. */
+  /** Refuses options that do not fit, and returns the frame with the hints that they need. */
   static Dataset<Row> prepare(Dataset<Row> frame, LoadOptions options) {
     StructType schema = frame.schema();
     List<ColumnType> columns = Schemas.columns(schema);
     options.check(columns);
     for (ColumnType column : options.transforms.isEmpty() ? columns : List.<ColumnType>of()) {
       if (column.form() == ColumnType.Form.OTHER
-          && options.collation.rule(column.name()).dtype() != null
-          && !isMeasure(schema.apply(column.name()).dataType())) {
+          && options.rule(column.name()).dtype() != null
+          && !convertsToNumbers(schema.apply(column.name()).dataType())) {
         throw NumberCoercion.refusal(column.name());
       }
     }
@@ -76,7 +67,7 @@ public final class LoaderChecks {
     }
     Dataset<Row> hinted = frame;
     for (ColumnType column : columns) {
-      hinted = hintedForNulls(hinted, column, options.collation.rule(column.name()));
+      hinted = hintedForNulls(hinted, column, options.rule(column.name()));
     }
     return hinted;
   }
@@ -100,25 +91,5 @@ public final class LoaderChecks {
         frame,
         column.name(),
         dtypeIsEnough ? spec.dtype().map(column.spec()::withDType).orElse(column.spec()) : spec);
-  }
-
-  /** Spark itself would wait ten minutes for slots before it gave up. */
-  static void checkBarrier(SparkContext spark, int workers) {
-    if (spark.getConf().getBoolean("spark.dynamicAllocation.enabled", false)) {
-      throw new TensorException(
-          "%d workers must start together, which Spark refuses under dynamic allocation. Set spark.dynamicAllocation.enabled to false, or use one worker."
-              .formatted(workers));
-    }
-    long start = System.nanoTime();
-    while (Cluster.slots(spark) < workers
-        && !spark.isLocal()
-        && System.nanoTime() - start < START_UP.toNanos()) {
-      LockSupport.parkNanos(Duration.ofMillis(100).toNanos());
-    }
-    if (Cluster.slots(spark) < workers) {
-      throw new TensorException(
-          "%d workers must run at once, but the cluster has %d task slots. Use fewer workers, add executors, or lower spark.task.cpus or spark.task.resource.gpu.amount."
-              .formatted(workers, Cluster.slots(spark)));
-    }
   }
 }

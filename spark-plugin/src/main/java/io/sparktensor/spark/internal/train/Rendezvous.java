@@ -12,7 +12,8 @@ import java.util.function.Function;
 import org.apache.spark.TaskContext;
 
 /**
- * Lets each worker hear from all. Spark's own {@code allGather} looks for its answer once a second.
+ * An all-gather of strings among workers, through the driver. Spark's own {@code allGather} polls
+ * only once a second.
  */
 final class Rendezvous implements DriverChannel.Receiver {
   private final int workers;
@@ -24,7 +25,7 @@ final class Rendezvous implements DriverChannel.Receiver {
     this.workers = workers;
   }
 
-  /** Returns a worker's end. It sends a text, and gives each worker's by rank, from any thread. */
+  /** Returns a worker's all-gather, for any thread. It sends a text, and gives all by rank. */
   static Function<String, List<String>> join(String channel, int rank) {
     TaskContext task = TaskContext.get();
     DriverChannel.Sender driver = new DriverChannel.Sender(channel);

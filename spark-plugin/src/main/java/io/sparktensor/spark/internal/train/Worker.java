@@ -1,59 +1,36 @@
 package io.sparktensor.spark.internal.train;
 
-import io.sparktensor.TensorException;
-import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.tensor.HeapGuard;
-import io.sparktensor.torch.TorchData;
+import io.sparktensor.internal.block.Spool;
+import java.util.List;
 import java.util.Map;
-import java.util.Set;
+import java.util.function.Function;
 
 /**
- * One worker in its task.
+ * One worker of a {@link WorkerJob}, inside its task.
  *
- * @param all its data by name, the main data first
+ * @param inputs the job's DataFrames, in the order of the slot's inputs
+ * @param allGather sends a text to all workers, and returns each one's by rank
+ * @param inbox the channel of the driver's {@link WorkerInbox}
  */
-public record Worker(int rank, int count, int attempt, Map<String, TorchData> all, String inbox)
-    implements AutoCloseable {
-  private static final Set<Class<?>> REPORTABLE =
-      Set.of(
-          Boolean.class,
-          Byte.class,
-          Short.class,
-          Integer.class,
-          Long.class,
-          Float.class,
-          Double.class,
-          String.class,
-          byte[].class);
-
-  public TorchData data(String name) {
-    TorchData data = all.get(name);
-    if (data == null) {
-      throw new TensorException(
-          "This worker has no data \"%s\", only %s. Add it with withData."
-              .formatted(name, all.keySet()));
-    }
-    return data;
+public record Worker(
+    WorkerSlots.Slot slot,
+    int worldSize,
+    List<DataFrameLoaderSpec> inputs,
+    List<RowRouting> routings,
+    Function<String, List<String>> allGather,
+    String inbox) {
+  public int rank() {
+    return slot.rank();
   }
 
+  /** Sends values to the driver, and returns once its listener has seen them. */
   public void report(Map<String, ?> values) {
-    values.forEach(
-        (name, value) -> {
-          if (value == null || !REPORTABLE.contains(value.getClass())) {
-            throw new TensorException(
-                "Cannot report \"%s\", which is %s. Send a boxed primitive, a String or a byte[]."
-                    .formatted(
-                        name, value == null ? "null" : "a " + value.getClass().getTypeName()));
-          }
-          if (value instanceof byte[] bytes) {
-            HeapGuard.checkCarries("A report", bytes.length);
-          }
-        });
-    WorkerInbox.sendReport(inbox, rank, attempt, values);
+    WorkerInbox.sendReport(inbox, rank(), slot.task().attemptNumber(), values);
   }
 
-  @Override
-  public void close() {
-    Failures.closeAll(all.values());
+  /** Fills a spool with this worker's rows of a DataFrame, and seals it. */
+  void receive(DataFrameLoaderSpec spec, Spool spool) {
+    int input = inputs.indexOf(spec);
+    routings.get(input).receive(slot, input, spec, worldSize, spool);
   }
 }

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.train;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.TaskThreads;
 import io.sparktensor.spark.internal.compat.DriverChannel;
@@ -19,8 +20,9 @@ import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
 
 /**
- * Hears from running workers: their reports, which go to a listener one at a time, and their
- * failures, of which a barrier stage would pass on only the text.
+ * Receives the reports and the exceptions of running workers, on the driver. Reports go to a
+ * listener one at a time. Exceptions come this way because a barrier stage passes on only their
+ * text.
  */
 public final class WorkerInbox implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(WorkerInbox.class);
@@ -37,7 +39,7 @@ public final class WorkerInbox implements AutoCloseable {
     void accept(int rank, int attempt, Map<String, Object> values);
   }
 
-  public WorkerInbox(SparkContext spark, Listener listener) {
+  WorkerInbox(SparkContext spark, Listener listener) {
     this.listener = listener;
     this.channel =
         new DriverChannel(
@@ -52,12 +54,12 @@ public final class WorkerInbox implements AutoCloseable {
                         }));
   }
 
-  public String channel() {
+  String channel() {
     return channel.name();
   }
 
-  /** Runs on a worker, and returns once the listener has. */
-  public static void sendReport(String channel, int rank, int attempt, Map<String, ?> values) {
+  /** Sends a report from a worker, and returns once the listener has seen it. */
+  static void sendReport(String channel, int rank, int attempt, Map<String, ?> values) {
     if (!new DriverChannel.Sender(channel)
         .ask(rank, attempt, new LinkedHashMap<String, Object>(values))) {
       throw new TensorException(
@@ -65,8 +67,19 @@ public final class WorkerInbox implements AutoCloseable {
     }
   }
 
-  /** Runs on a worker that is about to throw {@code failure}, whatever happens here. */
-  static void sendFailure(String channel, int rank, Throwable failure) {
+  /** Runs a worker's task. One of several sends the driver any exception before it throws it. */
+  static <R> R reportingFailure(Worker worker, TensorFunction<Worker, R> task) {
+    try {
+      return task.apply(worker);
+    } catch (Exception e) {
+      if (worker.worldSize() > 1 && !worker.slot().task().isInterrupted()) {
+        sendFailure(worker.inbox(), worker.rank(), e);
+      }
+      throw Failures.rethrow(e);
+    }
+  }
+
+  private static void sendFailure(String channel, int rank, Throwable failure) {
     try {
       ByteBuffer serialized = serializer().serialize(failure, THROWABLE);
       byte[] bytes = new byte[serialized.remaining()];

@@ -1,49 +1,171 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.load.RowReader;
+import io.sparktensor.spark.internal.compat.Cluster;
+import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Jobs;
+import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.session.Settings;
+import io.sparktensor.spark.internal.session.TaskEnvironments;
+import java.io.Serializable;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.List;
-import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Function;
+import java.util.stream.IntStream;
+import org.apache.spark.SparkContext;
 import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.SparkSession;
+import org.jspecify.annotations.Nullable;
+import scala.Function1;
+import scala.reflect.ClassTag;
+import scala.reflect.ClassTag$;
 
 /**
- * Runs a function on workers: one Spark job, whose last stage is a barrier if there are several.
+ * Sends the rows of DataFrames to workers, and runs a function on each: one Spark job, whose last
+ * stage is a barrier if there are several workers. Closing it deletes what Spark keeps of the rows.
  */
-public final class WorkerJob {
-  private WorkerJob() {}
+public final class WorkerJob implements AutoCloseable {
+  /** How long an executor may take to register, at the start or in place of a lost one. */
+  private static final Duration START_UP = Duration.ofSeconds(30);
 
-  /** Refuses a cluster that cannot run the workers, before any query has run. */
+  private final SparkContext spark;
+  private final int workers;
+  private final List<DataFrameLoaderSpec> inputs = new ArrayList<>();
+  private final List<RowRouting> routings = new ArrayList<>();
+  private final List<RDD<?>> sent = new ArrayList<>();
+  private final DriverChannel rendezvous;
+  private final WorkerInbox inbox;
+
+  /** Refuses a cluster that cannot run the workers. Call it before any query runs. */
   public static void check(SparkSession spark, int workers, boolean spools) {
     if (spools) {
       Settings.checkSpoolAllowed(spark);
     }
     if (workers > 1) {
-      LoaderChecks.checkBarrier(spark.sparkContext(), workers);
+      checkBarrier(spark.sparkContext(), workers);
     }
   }
 
-  /** Returns the function's results by rank. The first name is the main data's. */
-  @SuppressWarnings("unchecked")
-  public static <R> List<R> run(
-      SparkSession spark,
-      List<String> names,
-      List<LoaderSpec.Planned> plans,
-      Map<String, DatasetLoaderSpec> opened,
+  /** Spark itself would wait ten minutes for slots before it gave up. */
+  private static void checkBarrier(SparkContext spark, int workers) {
+    if (spark.getConf().getBoolean("spark.dynamicAllocation.enabled", false)) {
+      throw new TensorException(
+          "%d workers must start together, which Spark refuses under dynamic allocation. Set spark.dynamicAllocation.enabled to false, or use one worker."
+              .formatted(workers));
+    }
+    long start = System.nanoTime();
+    while (Cluster.slots(spark) < workers
+        && !spark.isLocal()
+        && System.nanoTime() - start < START_UP.toNanos()) {
+      LockSupport.parkNanos(Duration.ofMillis(100).toNanos());
+    }
+    if (Cluster.slots(spark) < workers) {
+      throw new TensorException(
+          "%d workers must run at once, but the cluster has %d task slots. Use fewer workers, add executors, or lower spark.task.cpus or spark.task.resource.gpu.amount."
+              .formatted(workers, Cluster.slots(spark)));
+    }
+  }
+
+  public WorkerJob(
+      SparkSession session,
       int workers,
-      WorkerInbox.Listener listener,
-      TensorFunction<Worker, R> function) {
-    List<LoaderSpec> loads = plans.stream().map(LoaderSpec.Planned::load).toList();
-    try (WorkerInputs inputs = new WorkerInputs(spark.sparkContext(), plans, workers);
-        WorkerInbox inbox = new WorkerInbox(spark.sparkContext(), listener)) {
-      JavaRDD<Object> results =
-          inputs.map(new WorkerTask(names, loads, opened, workers, inbox.channel(), function));
-      try {
-        return (List<R>) Jobs.cancellable(spark.sparkContext(), results::collect);
-      } catch (Exception e) {
-        throw inbox.explain(e);
+      Collection<? extends LoaderSpec> specs,
+      WorkerInbox.Listener listener) {
+    this.spark = session.sparkContext();
+    this.workers = workers;
+    try {
+      for (LoaderSpec spec : specs) {
+        if (spec instanceof DataFrameLoaderSpec frame) {
+          send(frame);
+        }
       }
+    } catch (Exception e) {
+      deleteSent();
+      throw e;
+    }
+    this.rendezvous = new DriverChannel(spark, new Rendezvous(workers));
+    this.inbox = new WorkerInbox(spark, listener);
+  }
+
+  private void send(DataFrameLoaderSpec spec) {
+    JavaRDD<RowReader> rows = spec.readers();
+    RowRouting routing = RowRouting.of(spec, workers, rows.getNumPartitions());
+    RDD<?> blocks = routing.send(rows, spec, workers);
+    inputs.add(spec);
+    routings.add(routing);
+    sent.add(blocks);
+    routing.prepare(blocks);
+  }
+
+  /** What each worker does. */
+  public interface Task extends Serializable {
+    @Nullable Object run(Worker worker);
+  }
+
+  /** Returns an RDD with one partition for each worker, which holds the result of its task. */
+  public JavaRDD<Object> map(Task task) {
+    WorkerSlots slots =
+        new WorkerSlots(
+            spark,
+            sent,
+            workers,
+            (input, partition, rank) ->
+                routings.get(input) != RowRouting.OWN || partition % workers == rank);
+    ClassTag<Object> any = ClassTag$.MODULE$.AnyRef();
+    Runner runner = new Runner(task, inputs, routings, workers, rendezvous.name(), inbox.channel());
+    return (workers == 1
+            ? slots.mapPartitions(runner, false, any)
+            : slots.barrier().mapPartitions(runner, false, any))
+        .toJavaRDD();
+  }
+
+  /** Returns the results by rank, or throws the first failure of a worker or of the listener. */
+  @SuppressWarnings("unchecked")
+  public <R> List<R> run(TensorFunction<Worker, R> task) {
+    JavaRDD<Object> results = map(worker -> WorkerInbox.reportingFailure(worker, task));
+    try {
+      return (List<R>) Jobs.cancellable(spark, results::collect);
+    } catch (Exception e) {
+      throw inbox.explain(e);
+    }
+  }
+
+  @Override
+  public void close() {
+    Failures.closeAll(List.of(inbox, rendezvous, this::deleteSent));
+  }
+
+  private void deleteSent() {
+    IntStream.range(0, sent.size()).forEach(i -> routings.get(i).delete(sent.get(i)));
+  }
+
+  private record Runner(
+      Task task,
+      List<DataFrameLoaderSpec> inputs,
+      List<RowRouting> routings,
+      int workers,
+      String rendezvous,
+      String inbox)
+      implements Function1<
+              scala.collection.Iterator<WorkerSlots.Slot>, scala.collection.Iterator<Object>>,
+          Serializable {
+    @Override
+    public scala.collection.Iterator<Object> apply(
+        scala.collection.Iterator<WorkerSlots.Slot> slots) {
+      TaskEnvironments.becomeWorker();
+      WorkerSlots.Slot slot = slots.next();
+      Function<String, List<String>> allGather =
+          workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.rank());
+      Object result = task.run(new Worker(slot, workers, inputs, routings, allGather, inbox));
+      return Scala.seq(Collections.<Object>singletonList(result)).iterator();
     }
   }
 }

@@ -3,6 +3,7 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.io.Serial;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashSet;
@@ -10,7 +11,6 @@ import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
-import java.util.stream.IntStream;
 import org.apache.spark.Dependency;
 import org.apache.spark.NarrowDependency;
 import org.apache.spark.Partition;
@@ -21,9 +21,10 @@ import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
 /**
- * One partition per worker, whose task may read chosen partitions of other RDDs. It depends on the
- * shuffles behind those RDDs and not on the RDDs themselves, so Spark runs what they need first,
- * and barrier mode, which refuses a union or a coalesce in its stage, sees none.
+ * An RDD with one partition for each worker, whose task may read chosen partitions of other RDDs.
+ * It depends on the shuffles behind those RDDs and not on the RDDs themselves. Spark therefore runs
+ * what they need first, and barrier mode, which refuses a union or a coalesce in its stage, sees
+ * none.
  */
 @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
 final class WorkerSlots extends RDD<WorkerSlots.Slot> {
@@ -51,22 +52,20 @@ final class WorkerSlots extends RDD<WorkerSlots.Slot> {
   WorkerSlots(SparkContext spark, List<RDD<?>> inputs, int workers, Assigner assigner) {
     super(spark, Scala.seq(shufflesBehind(inputs)), ClassTag$.MODULE$.apply(Slot.class));
     this.inputs = inputs;
-    this.assignments =
-        IntStream.range(0, workers)
-            .mapToObj(
-                rank ->
-                    new Assignment(
-                        rank,
-                        IntStream.range(0, inputs.size())
-                            .mapToObj(
-                                input ->
-                                    Arrays.stream(inputs.get(input).partitions())
-                                        .filter(
-                                            partition ->
-                                                assigner.assigns(input, partition.index(), rank))
-                                        .toList())
-                            .toList()))
-            .toArray(Partition[]::new);
+    this.assignments = new Partition[workers];
+    Arrays.setAll(assignments, rank -> assign(inputs, assigner, rank));
+  }
+
+  private static Assignment assign(List<RDD<?>> inputs, Assigner assigner, int rank) {
+    List<List<Partition>> partitions = new ArrayList<>();
+    for (RDD<?> rdd : inputs) {
+      int input = partitions.size();
+      partitions.add(
+          Arrays.stream(rdd.partitions())
+              .filter(each -> assigner.assigns(input, each.index(), rank))
+              .toList());
+    }
+    return new Assignment(rank, partitions);
   }
 
   private static List<Dependency<?>> shufflesBehind(List<RDD<?>> inputs) {

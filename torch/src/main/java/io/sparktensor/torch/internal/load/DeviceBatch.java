@@ -31,8 +31,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A staged batch as DJL arrays. */
 final class DeviceBatch implements TorchBatch {
-  private final int rows;
-  private final long bytes;
+
   private final BiFunction<NDManager, TensorView, NDArray> upload;
   private final boolean viewsHost;
   private final NDManager manager;
@@ -43,17 +42,14 @@ final class DeviceBatch implements TorchBatch {
   private final @Nullable Object result;
   private final AtomicBoolean closed = new AtomicBoolean();
 
-  /**
-   * @param viewsHost whether the arrays go on reading {@code host}, which this then takes over
-   */
+  /** With {@code viewsHost}, the arrays share the host batch's memory, and this closes it. */
   DeviceBatch(
       HostBatch host,
       BiFunction<NDManager, TensorView, NDArray> upload,
       boolean viewsHost,
       NDManager parent,
       Consumer<DeviceBatch> onClose) {
-    this.rows = host.rows();
-    this.bytes = host.bytes();
+
     this.host = host;
     this.upload = upload;
     this.viewsHost = viewsHost;
@@ -67,13 +63,9 @@ final class DeviceBatch implements TorchBatch {
     return host;
   }
 
-  long bytes() {
-    return bytes;
-  }
-
   @Override
   public int rows() {
-    return rows;
+    return host.rows();
   }
 
   @Override

@@ -33,7 +33,7 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
   private final boolean resumable;
   private volatile ResumeState state;
 
-  /** Takes over {@code host}. */
+  /** Starts handing out the batches of {@code host}, and closes that in the end. */
   public static TorchBatches open(
       HostBatches host, Placement placement, @Nullable ProgressBar bar, boolean resumable) {
     try {
@@ -71,7 +71,7 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
 
   @Override
   public LoaderStats stats() {
-    return delivery.host.meter().snapshot();
+    return delivery.host.counter().toStats();
   }
 
   @Override
@@ -81,22 +81,22 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
 
   @Override
   public void close() {
-    // Its own stop too, which waits if another thread is in the middle of one.
+    // The second stop waits, in case another thread is in the middle of the first.
     Failures.closeAll(List.<AutoCloseable>of(super::close, delivery::stop, delivery::closeBatches));
   }
 
   /** Frees the loader's memory once it has stopped and the user has closed the last batch. */
   private static final class Delivery implements PullIterator<TorchBatch> {
-    /** So many batches may be open at once whatever their size. */
+    /** This many batches may be open at once, whatever their size. */
     private static final int ALWAYS_OPEN = 3;
 
     private final HostBatches host;
     private final Placement placement;
     private final NDManager manager;
-    private final PullIterator<Moved> groups;
+    private final PullIterator<PullIterator<DeviceBatch>> groups;
     private final Set<DeviceBatch> open = new HashSet<>();
     private final @Nullable ProgressBar bar;
-    private Moved group = new Moved(() -> null, null);
+    private PullIterator<DeviceBatch> group = () -> null;
     private long openBytes;
     private long delivered;
     private boolean complete;
@@ -110,28 +110,24 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
       this.groups = placement.copies() ? host.transferred(this::copied) : () -> viewed(host.next());
     }
 
-    /** A group on the device, and what ended it early. */
-    private record Moved(PullIterator<DeviceBatch> batches, @Nullable RuntimeException failure) {}
-
-    private Moved copied(HostGroup staged) {
+    /** Copies a group to the device at once, and frees its staging memory. */
+    private PullIterator<DeviceBatch> copied(HostGroup staged) {
       Deque<DeviceBatch> batches = new ArrayDeque<>();
-      try (BatchArena scope = staged.scope();
-          GroupUpload upload = new GroupUpload(scope, placement, manager)) {
-        staged
-            .batches()
-            .forEach(
-                batch ->
-                    batches.add(new DeviceBatch(batch, upload::cut, false, manager, this::closed)));
+      try (BatchArena arena = staged.arena();
+          GroupUpload upload = new GroupUpload(arena, placement, manager)) {
+        for (HostBatch batch : staged.batches()) {
+          batches.add(new DeviceBatch(batch, upload::cut, false, manager, this::closed));
+        }
       }
-      return new Moved(batches::poll, staged.failure());
+      return () -> staged.orFailure(batches.poll());
     }
 
-    private @Nullable Moved viewed(@Nullable HostGroup staged) {
+    private @Nullable PullIterator<DeviceBatch> viewed(@Nullable HostGroup staged) {
       if (staged == null) {
         return null;
       }
       Iterator<HostBatch> batches = staged.batches().iterator();
-      return new Moved(() -> batches.hasNext() ? view(batches.next()) : null, staged.failure());
+      return () -> staged.orFailure(batches.hasNext() ? view(batches.next()) : null);
     }
 
     private synchronized DeviceBatch view(HostBatch batch) {
@@ -140,17 +136,14 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
     }
 
     private @Nullable DeviceBatch take() {
-      DeviceBatch batch = group.batches().next();
+      DeviceBatch batch = group.next();
       while (batch == null) {
-        if (group.failure() != null) {
-          throw group.failure();
-        }
-        Moved next = groups.next();
+        PullIterator<DeviceBatch> next = groups.next();
         if (next == null) {
           return null;
         }
         group = next;
-        batch = group.batches().next();
+        batch = group.next();
       }
       return batch;
     }
@@ -160,7 +153,7 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
       long asked = System.nanoTime();
       DeviceBatch batch = take();
       long now = System.nanoTime();
-      host.meter().consumer(delivered == 0 ? 0 : asked - delivered, now - asked);
+      host.counter().consumer(delivered == 0 ? 0 : asked - delivered, now - asked);
       delivered = now;
       synchronized (this) {
         complete = batch == null;
@@ -174,11 +167,11 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
       return batch;
     }
 
-    /** Until this, a batch is the loader's to free. */
+    /** Notes that the user has a batch. Before that, stopping the loader frees it. */
     synchronized void handOut(DeviceBatch batch) {
       refuseIfStopped();
       open.add(batch);
-      openBytes += batch.bytes();
+      openBytes += batch.host().bytes();
     }
 
     private void refuseIfStopped() {
@@ -208,7 +201,7 @@ public final class DeviceBatches extends ClosingIterator<TorchBatch> implements 
 
     private synchronized void closed(DeviceBatch batch) {
       if (open.remove(batch)) {
-        openBytes -= batch.bytes();
+        openBytes -= batch.host().bytes();
         freeIfUnused();
       }
     }

@@ -9,7 +9,6 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.column.TaskEnvironment;
 import io.sparktensor.internal.load.HostBatches;
-import io.sparktensor.internal.load.LoadOptions;
 import io.sparktensor.internal.load.ProgressBar;
 import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.load.WorkerShard;
@@ -23,35 +22,22 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** One worker's epochs, on one device. */
-public final class DeviceData implements TorchData {
+public class DeviceData implements TorchData {
   private final WorkerShard shard;
-  private final AutoCloseable spool;
-  private final LoadOptions options;
-  private final TaskEnvironment host;
+
+  private final TaskEnvironment environment;
   private final RetainedMemory staging;
   private final Placement placement;
-  private final StatsCounter meter;
-  private final boolean showsProgress;
+
   private @Nullable TorchBatches current;
   private boolean closed;
 
-  /** Takes over the spool, if the rows are in one. */
-  public DeviceData(
-      WorkerShard shard,
-      AutoCloseable spool,
-      LoadOptions options,
-      TaskEnvironment host,
-      Placement placement,
-      StatsCounter meter,
-      boolean showsProgress) {
+  /** Takes over the shard, and closes it in the end. */
+  public DeviceData(TaskEnvironment environment, Placement placement, WorkerShard shard) {
     this.shard = shard;
-    this.spool = spool;
-    this.options = options;
-    this.host = host;
+    this.environment = environment;
     this.staging = new RetainedMemory(placement.staging());
     this.placement = placement.stagingIn(staging);
-    this.meter = meter;
-    this.showsProgress = showsProgress;
   }
 
   @Override
@@ -73,23 +59,20 @@ public final class DeviceData implements TorchData {
   }
 
   private TorchBatches start(int epoch, AutoCloseable atEnd, boolean resumable) {
-    StatsCounter pass = meter.child();
+    StatsCounter counter = shard.counter.child();
     HostBatches batches =
         new HostBatches(
-            host,
-            options,
-            shard.columns(),
+            environment,
+            shard.options,
+            shard.columns,
             placement,
-            pass,
-            workspace -> shard.epoch(epoch, pass).closing(atEnd));
-    return DeviceBatches.open(
-        batches,
-        placement,
-        showsProgress
-            ? new ProgressBar(
-                System.err, "epoch " + epoch, step -> (double) step / Math.max(1, shard.steps()))
-            : null,
-        resumable);
+            counter,
+            unused -> shard.epoch(epoch, counter));
+    ProgressBar bar =
+        shard.options.progress
+            ? new ProgressBar(epoch, step -> (double) step / Math.max(1, shard.steps()))
+            : null;
+    return DeviceBatches.open(batches.closing(atEnd), placement, bar, resumable);
   }
 
   @Override
@@ -119,7 +102,7 @@ public final class DeviceData implements TorchData {
 
   @Override
   public LoaderStats stats() {
-    return meter.snapshot();
+    return shard.counter.toStats();
   }
 
   @Override
@@ -133,7 +116,7 @@ public final class DeviceData implements TorchData {
       closed = true;
       // The epoch first: its threads are reading the spool.
       Failures.closeAll(
-          Stream.<AutoCloseable>of(current, spool, staging).filter(Objects::nonNull).toList());
+          Stream.<AutoCloseable>of(current, shard, staging).filter(Objects::nonNull).toList());
     }
   }
 }

@@ -13,23 +13,23 @@ import io.sparktensor.torch.internal.Placement;
 import java.util.IdentityHashMap;
 
 /**
- * Copies a group's buffers to a GPU, each as one, and cuts the batches' tensors from them there. A
- * cut keeps its buffer's memory for as long as it lives.
+ * Copies each buffer of a group to a GPU in one transfer, and slices the batches' tensors from it
+ * there. A slice keeps its buffer's memory for as long as it lives.
  */
 final class GroupUpload implements AutoCloseable {
-  private final BatchArena scope;
+  private final BatchArena arena;
   private final Placement placement;
   private final NDManager manager;
   private final IdentityHashMap<Slab, NDArray> uploaded = new IdentityHashMap<>();
 
-  GroupUpload(BatchArena scope, Placement placement, NDManager parent) {
-    this.scope = scope;
+  GroupUpload(BatchArena arena, Placement placement, NDManager parent) {
+    this.arena = arena;
     this.placement = placement;
     this.manager = parent.newSubManager();
   }
 
   NDArray cut(NDManager owner, TensorView view) {
-    Slab slab = requireNonNull(scope.slabOf(view));
+    Slab slab = requireNonNull(arena.slabOf(view));
     TensorView whole = slab.whole();
     if (view.size() == 0 || view.size() == whole.size()) {
       return placement.upload(owner, view);

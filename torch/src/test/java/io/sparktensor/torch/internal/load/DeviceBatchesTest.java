@@ -97,12 +97,12 @@ class DeviceBatchesTest {
     BatchSampler feed =
         new BatchSampler() {
           @Override
-          public Batched next() {
+          public PlannedBatch next() {
             return rows.hasNext()
-                ? new Batched(
+                ? new PlannedBatch(
                     RowSelection.of(new ObjectChunk(List.of(Internals.view(rows.next())))),
                     start(),
-                    new ShardableDataset.Drawn(new long[1], 1, null))
+                    new ShardableDataset.MixedRows(new long[1], 1, null))
                 : null;
           }
 

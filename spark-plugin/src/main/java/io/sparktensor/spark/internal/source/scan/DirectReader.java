@@ -230,7 +230,7 @@ final class DirectReader implements RowReader {
     DirectFile file = files.poll();
     if (file != null) {
       meter.worked(
-          StatsCounter.Step.SCAN,
+          StatsCounter.Stage.SCAN,
           rows,
           file.parquet.bytesRead(),
           System.nanoTime() - file.parquet.busyNanos());

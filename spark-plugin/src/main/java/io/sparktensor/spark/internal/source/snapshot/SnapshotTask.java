@@ -87,7 +87,7 @@ record SnapshotTask(
   }
 
   private BlockSchema marked() {
-    return blockSchema(new LoadOptions().marks(true));
+    return blockSchema(new LoadOptions().metadataColumns(true));
   }
 
   private Iterator<Tuple2<Integer, byte[]>> deal(RowReader rows, int partition, Exchange exchange) {
@@ -100,7 +100,7 @@ record SnapshotTask(
     try (Spool spool = new Spool(Cluster::newLocalFile, marked())) {
       blocks.forEachRemaining(sent -> spool.add(BlockBytes.decode(spool.schema(), sent._2())));
       spool.seal(exchange, null, null, false);
-      return write(new Sorted(spool), spool.schema().withoutMarks());
+      return write(new Sorted(spool), spool.schema().withoutMetadata());
     }
   }
 

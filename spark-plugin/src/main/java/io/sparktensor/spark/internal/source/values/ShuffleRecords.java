@@ -38,7 +38,7 @@ public final class ShuffleRecords {
     AtomicBoolean owesCounts = new AtomicBoolean(counted);
     return PullIterator.flatten(
         () -> {
-          BlockPartitioner.Dealt dealt = dealer.next();
+          BlockPartitioner.BucketBlock dealt = dealer.next();
           if (dealt != null) {
             return List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
           }
