@@ -263,7 +263,7 @@
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
             <!-- Most of a test JVM's code runs only briefly, so compiling it twice or collecting
                  garbage on several threads takes more CPU time than it saves. -->
-            <argLine>@"${root}/bin/jvm.options" -Xmx2g -Xmn256m -XX:+UseSerialGC -XX:MetaspaceSize=1g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m ${test.hugePages}</argLine>
+            <argLine>@"${root}/bin/jvm.options" -Xms1g -Xmx2g -Xmn256m -XX:+UseSerialGC -XX:MetaspaceSize=1g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m ${test.hugePages}</argLine>
             <environmentVariables>
               <SPARK_LOCAL_IP>127.0.0.1</SPARK_LOCAL_IP>
               <!-- On tensors as small as the tests', more threads only spin. -->

@@ -68,7 +68,7 @@ class SnapshotCommitTest extends SparkSuite {
   static void startStore() throws IOException {
     String python = System.getProperty("root") + "/.venv/bin/python";
     store =
-        new ProcessBuilder(python, "-B", "-W", "ignore", "src/test/python/object_store.py")
+        new ProcessBuilder(python, "-W", "ignore", "src/test/python/object_store.py")
             .redirectErrorStream(true)
             .start();
     endpoint = "http://127.0.0.1:" + store.inputReader(StandardCharsets.UTF_8).readLine();
@@ -82,7 +82,7 @@ class SnapshotCommitTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    SparkConf conf = super.conf();
+    SparkConf conf = withoutCodegen(super.conf());
     Map.of(
             "impl", WatchedS3.class.getName(),
             "endpoint", endpoint,

@@ -132,8 +132,8 @@ class ModelServerTest {
 
   @Test
   void aRawBodyGetsABinaryAnswer() throws Exception {
-    ByteBuffer row =
-        ByteBuffer.allocate(16).order(ByteOrder.LITTLE_ENDIAN).putLong(1L << 53).putLong(1);
+    ByteBuffer row = ByteBuffer.allocate(16);
+    row.order(ByteOrder.LITTLE_ENDIAN).putLong(1L << 53).putLong(1);
     HttpRequest request =
         to(INFER)
             .header(HEADER_LENGTH, "0")
