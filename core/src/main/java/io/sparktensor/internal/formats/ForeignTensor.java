@@ -151,8 +151,11 @@ public final class ForeignTensor {
     return Cells.encode(permutation == null ? stored : stored.permute(permutation));
   }
 
-  /** Returns the cell of a row that is not null. */
-  public byte[] read(IpcArray column, long row) throws IOException {
+  /** Returns a row of an IPC array as a cell, or null for a null. */
+  public byte @Nullable [] read(IpcArray column, long row) throws IOException {
+    if (column.isNull(row)) {
+      return null;
+    }
     IpcArray list = column;
     int[] rowShape = shape;
     if (kind == TensorKind.RAGGED) {

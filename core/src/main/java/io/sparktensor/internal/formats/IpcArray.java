@@ -87,22 +87,27 @@ public final class IpcArray {
     return hasNulls;
   }
 
+  public boolean isDictionary() {
+    return dictionary != null;
+  }
+
+  public void requireRange(long from, int count) {
+    CorruptFile.check(from >= 0 && from <= length - count, "an index lies outside its array");
+  }
+
   public boolean isNull(long index) throws IOException {
-    CorruptFile.check(index >= 0 && index < length, "an index lies outside its array");
+    requireRange(index, 1);
     return buffers.isEmpty() || (hasNulls && !buffers.get(0).bit(index));
   }
 
-  /** Returns null unless the array is dictionary-encoded. */
-  public @Nullable Entry lookUp(long index) throws IOException {
-    if (dictionary == null) {
-      return null;
-    }
+  /** Returns where a value of a dictionary-encoded array lies in its dictionary. */
+  public Entry lookUp(long index) throws IOException {
     long key = integer(index);
     key =
         requireNonNull(dtype).isSignedInteger()
             ? key
             : key & (-1L >>> (Long.SIZE - Byte.SIZE * width));
-    for (IpcArray part : dictionary) {
+    for (IpcArray part : requireNonNull(dictionary)) {
       if (key < part.length) {
         return new Entry(part, key);
       }

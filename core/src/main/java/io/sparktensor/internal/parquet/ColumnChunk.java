@@ -2,7 +2,6 @@ package io.sparktensor.internal.parquet;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.formats.CorruptFile;
-import java.util.List;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
 /**
@@ -11,12 +10,7 @@ import org.apache.parquet.hadoop.metadata.CompressionCodecName;
  * @param entries the number of values and nulls in all its pages
  */
 public record ColumnChunk(
-    List<String> path,
-    long start,
-    long storedBytes,
-    long expandedBytes,
-    long entries,
-    CompressionCodecName codec) {
+    long start, long storedBytes, long expandedBytes, long entries, CompressionCodecName codec) {
   public static TensorException encrypted() {
     return new TensorException("It is encrypted. Read it with Spark's own parquet format.");
   }

@@ -19,6 +19,7 @@ import java.time.temporal.ChronoUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
+import org.apache.spark.sql.types.Decimal;
 
 /** A leaf whose values a block holds in another form, or in a wider type than the file's. */
 final class ConvertedValues extends ColumnValues {
@@ -47,11 +48,15 @@ final class ConvertedValues extends ColumnValues {
   static ColumnValues of(DataPages pages, SchemaNode leaf, Field wanted, boolean legacy) {
     Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
     ArrowType type = stored.getType();
-    CorruptFile.check(isStorable(type, leaf.physical()), RowGroups.MISMATCH);
+    CorruptFile.check(isStorable(type, leaf.physical()), RowGroupReader.MISMATCH);
     DType own = ArrowTypes.dtype(stored);
     DType asked = ArrowTypes.dtype(wanted);
     if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(own), wanted)) {
       return new FlatValues(pages, asked == null ? own : asked);
+    }
+    if (asked == DType.FLOAT16 && leaf.physical() == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY) {
+      // Spark 3.5's Parquet library does not know the annotation, so it may have been dropped.
+      return new FlatValues(pages, asked);
     }
     boolean same = type.equals(wanted.getType());
     if (!same && !(type instanceof ArrowType.Null) && !Scalars.widens(stored, wanted)) {

@@ -4,7 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.MissingNode;
+import io.sparktensor.DType;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.formats.IpcField;
@@ -14,11 +16,12 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.parquet.format.FileMetaData;
 import org.apache.parquet.format.KeyValue;
 import org.apache.parquet.format.SchemaElement;
-import org.apache.parquet.schema.MessageType;
+import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
 import org.jspecify.annotations.Nullable;
 
 /** The columns of a Parquet file, and what Spark or Arrow has noted of them. */
@@ -30,7 +33,7 @@ public final class FileSchema {
   final List<SchemaNode> columns;
   final List<SchemaNode> leaves;
   final int[] widths;
-  final MessageType message;
+
   final LegacyCalendar calendar;
   private final Map<String, Place> places = new HashMap<>();
   private final Map<String, Place> byLowerCase = new HashMap<>();
@@ -42,7 +45,7 @@ public final class FileSchema {
   public static final class Shared {
     private final Map<List<?>, FileSchema> known = new ConcurrentHashMap<>();
 
-    FileSchema of(FileMetaData footer) {
+    public FileSchema of(FileMetaData footer) {
       Map<String, String> notes = new HashMap<>();
       Objects.requireNonNullElse(footer.getKey_value_metadata(), List.<KeyValue>of())
           .forEach(
@@ -81,7 +84,7 @@ public final class FileSchema {
       from = place.to();
     }
     widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
-    message = new MessageType("schema", SchemaNode.types(columns));
+
     if (!arrow.isEmpty()) {
       IpcField.ofFooter(arrow).forEach(field -> inArrow.put(field.name(), field));
     }
@@ -113,6 +116,51 @@ public final class FileSchema {
   @Nullable Place find(String name) {
     Place exact = places.get(name);
     return exact != null ? exact : byLowerCase.get(name.toLowerCase(Locale.ROOT));
+  }
+
+  /** Returns the position of a leaf among all leaves. Its path must be unique. */
+  int indexOf(SchemaNode leaf) {
+    Place place = requireNonNull(places.get(leaf.path().get(0)));
+    int[] found =
+        IntStream.range(place.from(), place.to())
+            .filter(i -> leaves.get(i).path().equals(leaf.path()))
+            .toArray();
+    CorruptFile.check(found.length == 1, RowGroupReader.MISMATCH);
+    return found[0];
+  }
+
+  /**
+   * Returns whether a column of this exact name is stored as Spark writes such values, so that they
+   * need no conversion.
+   *
+   * @param dtype null for strings and bytes
+   * @param inList whether each row is a list of the values
+   */
+  public boolean storesAsSpark(String name, @Nullable DType dtype, boolean inList) {
+    Place place = places.get(name);
+    if (place == null
+        || places.size() < columns.size()
+        || (inList && place.node().kind() != SchemaNode.Kind.LIST)) {
+      return false;
+    }
+    SchemaNode leaf = inList ? place.node().children().get(0) : place.node();
+    if (leaf.kind() != SchemaNode.Kind.LEAF
+        || (inList && !(leaf.path().size() == 3 && leaf.path().get(1).equals("list")))) {
+      return false;
+    }
+    return dtype == null
+        ? leaf.physical() == PrimitiveTypeName.BINARY
+            && List.of("", "STRING", "UTF8").contains(leaf.annotation())
+        : ParquetTypes.type(leaf, null).equals(ArrowTypes.plain(dtype));
+  }
+
+  /** Returns how many lists lie around the float16 values of a column, or 0 if it has others. */
+  public int float16Lists(String name) {
+    SchemaNode node = requireNonNull(find(name)).node();
+    while (node.kind() == SchemaNode.Kind.LIST) {
+      node = node.children().get(0);
+    }
+    return node.annotation().equals("FLOAT16") ? node.repeats() : 0;
   }
 
   /** Returns the name of the column that has this one in any letter case, if there is one. */

@@ -44,7 +44,27 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
    *
    * @param compact which of them are text or bytes in a compact encoding
    */
-  public record Group(int rows, List<ColumnChunk> chunks, BitSet compact) {}
+  public record Group(int rows, List<ColumnChunk> chunks, BitSet compact) {
+    public static int checkedRows(long rows) {
+      CorruptFile.check(
+          rows >= 0 && rows <= Integer.MAX_VALUE, "a row group claims " + rows + " rows");
+      return (int) rows;
+    }
+
+    long bytes(FileSchema schema, String column) {
+      FileSchema.Place place = schema.find(column);
+      return place == null ? 0 : bytes(schema, place.from(), place.to());
+    }
+
+    long bytes(FileSchema schema, int fromLeaf, int toLeaf) {
+      long bytes = 0;
+      for (int i = fromLeaf; i < toLeaf; i++) {
+        long fixed = chunks.get(i).entries() * schema.widths[i];
+        bytes += fixed > 0 ? fixed : chunks.get(i).expandedBytes();
+      }
+      return bytes;
+    }
+  }
 
   /**
    * The checksum covers the footer and the last values, as Python's does.
@@ -99,20 +119,17 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
   }
 
   private static Group group(RowGroup group, FileSchema schema, long fileSize) {
-    CorruptFile.check(group.getColumnsSize() == schema.leaves.size(), RowGroups.MISMATCH);
-    CorruptFile.check(
-        group.getNum_rows() >= 0 && group.getNum_rows() <= Integer.MAX_VALUE,
-        "a row group claims " + group.getNum_rows() + " rows");
+    CorruptFile.check(group.getColumnsSize() == schema.leaves.size(), RowGroupReader.MISMATCH);
+    int rows = Group.checkedRows(group.getNum_rows());
     List<ColumnChunk> chunks = new ArrayList<>();
     BitSet compact = new BitSet();
-    for (SchemaNode leaf : schema.leaves) {
-      ColumnMetaData stored = group.getColumns().get(chunks.size()).getMeta_data();
+    for (int leaf = 0; leaf < schema.leaves.size(); leaf++) {
+      ColumnMetaData stored = group.getColumns().get(leaf).getMeta_data();
       CorruptFile.check(stored != null, "a column has no metadata");
       long dictionary = stored.getDictionary_page_offset();
       long data = stored.getData_page_offset();
       ColumnChunk chunk =
           new ColumnChunk(
-              leaf.path(),
               dictionary > 0 && dictionary < data ? dictionary : data,
               stored.getTotal_compressed_size(),
               stored.getTotal_uncompressed_size(),
@@ -120,12 +137,11 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
               CompressionCodecName.fromParquet(stored.getCodec()));
       chunk.requireInside(fileSize);
       compact.set(
-          chunks.size(),
-          schema.widths[chunks.size()] == 0
-              && stored.getEncodings().stream().anyMatch(COMPACT::contains));
+          leaf,
+          schema.widths[leaf] == 0 && stored.getEncodings().stream().anyMatch(COMPACT::contains));
       chunks.add(chunk);
     }
-    return new Group((int) group.getNum_rows(), chunks, compact);
+    return new Group(rows, chunks, compact);
   }
 
   public boolean isEmpty() {
@@ -134,23 +150,12 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
 
   /** Returns what a row group counts for in a window. Stored states depend on it. */
   public long bytes(int group) {
-    return bytes(group, 0, schema.leaves.size());
+    return groups.get(group).bytes(schema, 0, schema.leaves.size());
   }
 
   /** Returns a column's part of that, and 0 if the file lacks it. */
   public long bytes(int group, String column) {
-    FileSchema.Place place = schema.find(column);
-    return place == null ? 0 : bytes(group, place.from(), place.to());
-  }
-
-  long bytes(int group, int fromLeaf, int toLeaf) {
-    long bytes = 0;
-    for (int i = fromLeaf; i < toLeaf; i++) {
-      ColumnChunk chunk = groups.get(group).chunks().get(i);
-      long fixed = chunk.entries() * schema.widths[i];
-      bytes += fixed > 0 ? fixed : chunk.expandedBytes();
-    }
-    return bytes;
+    return groups.get(group).bytes(schema, column);
   }
 
   /** Returns whether a column may take far more than that once it is decoded. */

@@ -18,20 +18,24 @@ final class ForeignValues extends ColumnValues {
   private final @Nullable ListLeaf shapes;
   private final int[] shape;
 
-  ForeignValues(RowGroups file, int group, String name, ForeignTensor type) throws IOException {
+  ForeignValues(RowGroupReader group, SchemaNode column, ForeignTensor type) {
     this.type = type;
     this.shape = type.storedShape().clone();
     boolean fixed = type.spec().kind() == TensorKind.FIXED;
     data =
         new ListLeaf(
-            file.schema(),
-            fixed ? file.pages(group, name) : file.pages(group, name, ForeignTensor.DATA),
+            group,
+            column,
+            fixed ? column : SchemaNode.find(column.children(), ForeignTensor.DATA),
             type.dtype());
     shapes =
         fixed
             ? null
             : new ListLeaf(
-                file.schema(), file.pages(group, name, ForeignTensor.SHAPE), type.lengthType());
+                group,
+                column,
+                SchemaNode.find(column.children(), ForeignTensor.SHAPE),
+                type.lengthType());
   }
 
   @Override

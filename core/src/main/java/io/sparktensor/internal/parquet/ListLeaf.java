@@ -9,8 +9,6 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.BitSet;
-import org.apache.parquet.schema.MessageType;
-import org.apache.parquet.schema.Type;
 import org.jspecify.annotations.Nullable;
 
 /** Reads one list of numbers per row, as runs of values, into a reused buffer. */
@@ -25,17 +23,16 @@ final class ListLeaf {
   private final int emptyLevel;
   private final int valueLevel;
 
-  ListLeaf(MessageType schema, DataPages pages, DType dtype) {
-    this.pages = pages;
-    String[] path = pages.column.getPath();
-    CorruptFile.check(
-        pages.column.getMaxRepetitionLevel() == 1, "a tensor is not stored as one list");
-    int depth = 1;
-    while (!schema.getType(Arrays.copyOf(path, depth)).isRepetition(Type.Repetition.REPEATED)) {
-      depth++;
+  /** Reads {@code list}, which is {@code column} itself or a field of it. */
+  ListLeaf(RowGroupReader group, SchemaNode column, @Nullable SchemaNode list, DType dtype) {
+    if (list == null
+        || list.kind() != SchemaNode.Kind.LIST
+        || list.children().get(0).kind() != SchemaNode.Kind.LEAF) {
+      throw CorruptFile.of("a tensor is not stored as one list");
     }
-    rowLevel = depth == 1 ? 0 : schema.getMaxDefinitionLevel(path[0]);
-    emptyLevel = schema.getMaxDefinitionLevel(Arrays.copyOf(path, depth)) - 1;
+    pages = group.pages(list.children().get(0));
+    rowLevel = column.defined();
+    emptyLevel = list.defined();
     valueLevel = pages.column.getMaxDefinitionLevel();
     numbers = new NumberDecoder(pages, dtype);
   }

@@ -11,7 +11,7 @@ import org.apache.arrow.vector.types.pojo.Field;
 import org.jspecify.annotations.Nullable;
 
 /** Puts a column of any type together from the levels of its leaves, into a block's column. */
-abstract class NestedValues {
+public abstract class NestedValues {
   /** All leaves that are read. Each has an entry for a null or an empty list above it. */
   final List<DataPages> leaves;
 
@@ -22,8 +22,8 @@ abstract class NestedValues {
   /** Adds the value at which the leaves stand. */
   abstract void add(ColumnBuilder to) throws IOException;
 
-  /** Adds so many rows of a column that is inside no other. */
-  void addRows(int rows, ColumnBuilder to) throws IOException {
+  /** Adds the next rows of a top-level column. */
+  public void addRows(int rows, ColumnBuilder to) throws IOException {
     for (int row = 0; row < rows; row++) {
       add(to);
     }
@@ -37,9 +37,12 @@ abstract class NestedValues {
     } while (first.advance() && first.repetitions.peek() == repeats);
   }
 
-  /** Reads only the fields of a struct that are wanted. Those that the file lacks are null. */
-  static NestedValues of(RowGroups file, int group, SchemaNode node, Field wanted)
-      throws IOException {
+  /**
+   * Reads only the fields of a struct that are wanted. Those that the file lacks are null.
+   *
+   * @param oneBlock whether all rows go into one block, whose buffers can then be sized in advance
+   */
+  static NestedValues of(RowGroupReader group, SchemaNode node, Field wanted, boolean oneBlock) {
     SchemaNode.Kind kind =
         switch (wanted.getType().getTypeID()) {
           case List -> SchemaNode.Kind.LIST;
@@ -51,25 +54,25 @@ abstract class NestedValues {
       throw unlike(ParquetTypes.field("", node, null, null).getType(), wanted);
     }
     if (kind == SchemaNode.Kind.LEAF) {
-      DataPages pages = file.pages(group, node.path().toArray(String[]::new));
-      ColumnValues values = ConvertedValues.of(pages, node, wanted, file.isLegacy(node));
-      return new Leaf(pages, values, file.expectedBytes(group, node));
+      DataPages pages = group.pages(node);
+      ColumnValues values =
+          ConvertedValues.of(pages, node, wanted, group.schema.calendar.appliesTo(node));
+      return new Leaf(pages, values, oneBlock ? group.expectedBytes(node) : 0);
     }
     if (kind == SchemaNode.Kind.STRUCT) {
-      return struct(file, group, node, wanted, false);
+      return struct(group, node, wanted, oneBlock, false);
     }
     SchemaNode item = node.children().get(0);
     Field wantedItem = wanted.getChildren().get(0);
     return new Items(
         node,
         kind == SchemaNode.Kind.MAP
-            ? struct(file, group, item, wantedItem, true)
-            : of(file, group, item, wantedItem));
+            ? struct(group, item, wantedItem, oneBlock, true)
+            : of(group, item, wantedItem, oneBlock));
   }
 
   private static NestedValues struct(
-      RowGroups file, int group, SchemaNode node, Field wanted, boolean byPosition)
-      throws IOException {
+      RowGroupReader group, SchemaNode node, Field wanted, boolean oneBlock, boolean byPosition) {
     List<@Nullable NestedValues> fields = new ArrayList<>();
     List<DataPages> leaves = new ArrayList<>();
     for (Field field : wanted.getChildren()) {
@@ -77,7 +80,7 @@ abstract class NestedValues {
           byPosition
               ? node.children().get(fields.size())
               : SchemaNode.find(node.children(), field.getName());
-      NestedValues values = stored == null ? null : of(file, group, stored, field);
+      NestedValues values = stored == null ? null : of(group, stored, field, oneBlock);
       fields.add(values);
       leaves.addAll(values == null ? List.of() : values.leaves);
     }
@@ -135,7 +138,7 @@ abstract class NestedValues {
     }
 
     @Override
-    void addRows(int rows, ColumnBuilder to) throws IOException {
+    public void addRows(int rows, ColumnBuilder to) throws IOException {
       addNext(rows, to);
     }
 

@@ -20,8 +20,8 @@ public class PageInput {
 
   static final String WRONG_LENGTH = "a page is not as long as its header says";
 
-  long bytes;
-  long nanos;
+  private long bytes;
+  private long nanos;
 
   private final FileBytes file;
   private final boolean local;
@@ -31,7 +31,16 @@ public class PageInput {
     this.local = local;
   }
 
-  /** Returns the least that is worth a read. */
+  public final long bytesRead() {
+    return bytes;
+  }
+
+  /** Returns the time that reading and decompressing pages has taken. */
+  public final long busyNanos() {
+    return nanos;
+  }
+
+  /** Returns the fewest bytes that are worth a read. */
   final int leastRead() {
     return local ? 16 << 10 : REMOTE_READ;
   }

@@ -20,7 +20,6 @@ import org.jspecify.annotations.Nullable;
 /** The types that the fields of a Parquet file have in a block. */
 final class ParquetTypes {
   private static final Pattern INTEGER = Pattern.compile("(U?)INT_(\\d+)");
-  private static final int MOST_DIGITS = 38;
 
   private ParquetTypes() {}
 
@@ -66,10 +65,10 @@ final class ParquetTypes {
     if (arrow != null
         && own.getType() instanceof ArrowType.Int
         && (arrow.type() == IpcType.DURATION || arrow.type() == IpcType.INT)) {
-      Field noted = IpcTypes.field(arrow);
+      Field noted = IpcTypes.field(name, arrow, false);
       // Durations, and the booleans and 16-bit floats that travel as integers.
       if (bytes(noted) == bytes(own)) {
-        return new Field(name, noted.getFieldType(), List.of());
+        return noted;
       }
     }
     return own;
@@ -149,7 +148,7 @@ final class ParquetTypes {
   }
 
   private static ArrowType decimal(int precision, int scale) {
-    if (precision > MOST_DIGITS) {
+    if (precision > IpcTypes.MOST_DECIMAL_DIGITS) {
       throw IpcTypes.unsupported("decimals of " + precision + " digits");
     }
     return new ArrowType.Decimal(precision, scale, 128);

@@ -6,12 +6,12 @@ import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
 import java.util.stream.Stream;
+import org.apache.parquet.column.ColumnDescriptor;
+import org.apache.parquet.format.FieldRepetitionType;
 import org.apache.parquet.format.LogicalType;
 import org.apache.parquet.format.SchemaElement;
-import org.apache.parquet.schema.GroupType;
 import org.apache.parquet.schema.PrimitiveType;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
-import org.apache.parquet.schema.Type;
 import org.apache.parquet.schema.Type.Repetition;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +25,6 @@ import org.jspecify.annotations.Nullable;
 record SchemaNode(
     Kind kind,
     SchemaElement element,
-    Type type,
     List<String> path,
     int defined,
     int repeats,
@@ -60,50 +59,39 @@ record SchemaNode(
       int definedAbove,
       int repeatsAbove) {
     CorruptFile.check(element.isSetRepetition_type(), "a field of its schema has no repetition");
-    Repetition repetition = Repetition.valueOf(element.getRepetition_type().name());
-    int defined = definedAbove + (repetition == Repetition.REQUIRED ? 0 : 1);
-    int repeats = repeatsAbove + (repetition == Repetition.REPEATED ? 1 : 0);
+    FieldRepetitionType repetition = element.getRepetition_type();
+    boolean repeated = repetition == FieldRepetitionType.REPEATED;
+    int defined = definedAbove + (repetition == FieldRepetitionType.REQUIRED ? 0 : 1);
+    int repeats = repeatsAbove + (repeated ? 1 : 0);
     List<String> path = Stream.concat(above.stream(), Stream.of(element.getName())).toList();
     List<SchemaNode> fields = fields(element.getNum_children(), rest, path, defined, repeats);
-    Type type =
-        fields.isEmpty() && element.isSetType()
-            ? new PrimitiveType(
-                repetition, physical(element), element.getType_length(), element.getName())
-            : new GroupType(repetition, element.getName(), types(fields));
-    Kind kind = type.isPrimitive() ? Kind.LEAF : Kind.STRUCT;
-    SchemaNode own =
-        new SchemaNode(kind, element, type, path, defined, repeats, fields).collapsed();
+    Kind kind = fields.isEmpty() && element.isSetType() ? Kind.LEAF : Kind.STRUCT;
+    SchemaNode own = new SchemaNode(kind, element, path, defined, repeats, fields).collapsed();
     // A repeated field is a list of itself, unless its parent says that it is the list.
-    return repetition == Repetition.REPEATED
-        ? new SchemaNode(Kind.LIST, element, type, path, definedAbove, repeats, List.of(own))
+    return repeated
+        ? new SchemaNode(Kind.LIST, element, path, definedAbove, repeats, List.of(own))
         : own;
   }
 
   private SchemaNode collapsed() {
-    if (children.size() != 1 || !children.get(0).type.isRepetition(Repetition.REPEATED)) {
+    if (children.size() != 1 || !children.get(0).isRepeated()) {
       return this;
     }
     SchemaNode item = children.get(0).children.get(0);
     int fields = item.kind == Kind.STRUCT ? item.children.size() : 0;
     String annotation = annotation();
     if (annotation.startsWith("MAP") && fields == 2) {
-      return new SchemaNode(Kind.MAP, element, type, path, defined, repeats + 1, List.of(item));
+      return new SchemaNode(Kind.MAP, element, path, defined, repeats + 1, List.of(item));
     }
     // Older writers have no group around the element.
     boolean wrapped =
         fields == 1
-            && !item.children.get(0).type.isRepetition(Repetition.REPEATED)
+            && !item.children.get(0).isRepeated()
             && !item.name().equals("array")
             && !item.name().equals(name() + "_tuple");
     return annotation.equals("LIST")
         ? new SchemaNode(
-            Kind.LIST,
-            element,
-            type,
-            path,
-            defined,
-            repeats + 1,
-            wrapped ? item.children : List.of(item))
+            Kind.LIST, element, path, defined, repeats + 1, wrapped ? item.children : List.of(item))
         : this;
   }
 
@@ -123,17 +111,20 @@ record SchemaNode(
     return kind == Kind.LEAF ? Stream.of(this) : children.stream().flatMap(SchemaNode::leaves);
   }
 
-  PrimitiveTypeName physical() {
-    return physical(element);
+  private boolean isRepeated() {
+    return element.getRepetition_type() == FieldRepetitionType.REPEATED;
   }
 
-  private static PrimitiveTypeName physical(SchemaElement element) {
+  /** Describes a leaf to the Parquet library. */
+  ColumnDescriptor descriptor() {
+    PrimitiveType type =
+        new PrimitiveType(Repetition.OPTIONAL, physical(), element.getType_length(), name());
+    return new ColumnDescriptor(path.toArray(String[]::new), type, repeats, defined);
+  }
+
+  PrimitiveTypeName physical() {
     String name = element.getType().name();
     return name.equals("BYTE_ARRAY") ? PrimitiveTypeName.BINARY : PrimitiveTypeName.valueOf(name);
-  }
-
-  static List<Type> types(List<SchemaNode> fields) {
-    return fields.stream().map(SchemaNode::type).toList();
   }
 
   /** Prefers the exact name. Delta's names match a file's in any case. */

@@ -20,15 +20,18 @@ final class BlockDecoder {
   }
 
   static Block block(List<TableColumn> columns, int rows, Filler filler) throws IOException {
-    BlockBuilder block = builder(columns, rows);
+    BlockBuilder block = builder(columns);
+    block.added(rows);
     for (int i = 0; i < columns.size(); i++) {
       TableColumn column = columns.get(i);
       block.column(i).expect(column.fixedRowBytes() * rows);
       try {
         if (column.storage() == TableColumn.Storage.LISTS) {
-          BlockBuilder lists = builder(List.of(TableColumn.of(column.field())), rows);
+          BlockBuilder lists = builder(List.of(TableColumn.of(column.field())));
+          lists.added(rows);
           filler.fill(column, lists.column(0));
-          ListTensors.add(column, lists.finish().column(0), rows, block.column(i));
+          new ListTensors(column.field(), column.type().spec())
+              .add(lists.finish().column(0), rows, block.column(i));
         } else {
           filler.fill(column, block.column(i));
         }
@@ -39,13 +42,11 @@ final class BlockDecoder {
     return block.finish();
   }
 
-  private static BlockBuilder builder(List<TableColumn> columns, int rows) {
+  static BlockBuilder builder(List<TableColumn> columns) {
     ArrowColumns codec =
         new ArrowColumns(
             columns.stream().map(TableColumn::type).toList(),
             columns.stream().map(TableColumn::field).toList());
-    BlockBuilder builder = new BlockBuilder(new BlockSchema(codec, List.of()), null);
-    builder.added(rows);
-    return builder;
+    return new BlockBuilder(new BlockSchema(codec, List.of()), null);
   }
 }

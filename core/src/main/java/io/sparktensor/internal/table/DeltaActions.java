@@ -8,7 +8,8 @@ import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.parquet.Footer;
-import io.sparktensor.internal.parquet.GroupReader;
+import io.sparktensor.internal.parquet.PageInput;
+import io.sparktensor.internal.parquet.RowGroupReader;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -70,15 +71,15 @@ final class DeltaActions {
 
   private static List<JsonNode> rows(FileBytes file, boolean local) throws IOException {
     Footer footer = Footer.read(file, new FileSchema.Shared(), false);
-    GroupReader reader = new GroupReader(footer, file, local);
+    PageInput input = new PageInput(file, local);
     List<JsonNode> actions = new ArrayList<>();
-    for (int i = 0; i < footer.groups().size(); i++) {
-      int group = i;
+    for (int group = 0; group < footer.groups().size(); group++) {
+      RowGroupReader reader = new RowGroupReader(footer, group, input);
       Block block =
           BlockDecoder.block(
               CHECKPOINT,
               footer.groups().get(group).rows(),
-              (column, to) -> reader.add(group, column.name(), column.field(), to));
+              (column, to) -> reader.addAll(column.name(), column.field(), to));
       for (int column = 0; column < CHECKPOINT.size(); column++) {
         for (int row = 0; row < block.rows(); row++) {
           Object action = block.value(column, row);

@@ -11,6 +11,7 @@ import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.formats.ForeignTensor;
+import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcBatch;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.IpcFile;
@@ -145,7 +146,8 @@ final class HuggingFaceFolder implements StoredTable {
   }
 
   private static TableColumn columnOf(IpcField field) {
-    return TableColumn.of(IpcTypes.field(field), field, MissingNode.getInstance());
+    return TableColumn.of(
+        IpcTypes.field(field.name(), field, false), field, MissingNode.getInstance());
   }
 
   private static IpcField find(List<IpcField> fields, String name) {
@@ -203,14 +205,29 @@ final class HuggingFaceFolder implements StoredTable {
     IpcField field = find(stream.fields(), column.name());
     CorruptFile.check(columnOf(field).equals(column), "it has another type than in the first file");
     ForeignTensor foreign = ForeignTensor.of(field);
+    IpcDecoder decoder = new IpcDecoder(field, false);
     IpcFile.Batches batches = stream.batches(new FileRange(0, size), List.of(field));
     for (IpcBatch next = batches.next(); next != null; next = batches.next()) {
       try (IpcBatch batch = next) {
+        IpcArray array = batch.column(field);
+        int rows = (int) batch.share().to();
         if (foreign == null) {
-          IpcColumns.add(batch.column(field), 0, (int) batch.share().to(), to);
+          decoder.add(array, 0, rows, to);
         } else {
-          IpcColumns.addTensors(foreign, batch.column(field), batch.share().to(), to);
+          addTensors(foreign, array, rows, to);
         }
+      }
+    }
+  }
+
+  private static void addTensors(ForeignTensor type, IpcArray array, int rows, ColumnBuilder to)
+      throws IOException {
+    for (int row = 0; row < rows; row++) {
+      byte[] cell = type.read(array, row);
+      if (cell == null) {
+        to.addNull();
+      } else {
+        to.addBytes(cell, 0, cell.length);
       }
     }
   }

@@ -3,53 +3,138 @@ package io.sparktensor.internal.table;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.block.BlockColumn;
 import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.ForeignTensor;
+import io.sparktensor.internal.formats.IpcTypes;
+import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Lease;
 import io.sparktensor.internal.tensor.RowPointer;
+import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
+import java.io.IOException;
 import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
+import org.jspecify.annotations.Nullable;
 
-/** Makes tensors of a decoded column of nested lists, or of structs of data and a shape. */
-final class ListTensors {
-  /** What Spark has for uint64. */
-  static final ArrowType SPARKS_UINT64 = new ArrowType.Decimal(20, 0, 128);
+/**
+ * Makes tensors from a decoded column of nested lists, or of structs with data and a shape. That is
+ * how our plain form, Hugging Face's {@code Array2D} to {@code Array5D} and lists of float16 are
+ * stored.
+ */
+public final class ListTensors {
+  private final TensorSpec spec;
+  private final Field field;
+  private final DType stored;
 
-  private ListTensors() {}
+  /** The positions of a struct's data and shape, or -1 for nested lists. */
+  private final int data;
 
-  /** Refuses rows that the column's dtype does not hold exactly: anyone may have written them. */
-  static void add(TableColumn column, BlockColumn lists, int rows, ColumnBuilder to) {
-    TensorSpec spec = column.type().spec();
-    Field field = column.field();
-    boolean shaped = field.getType() instanceof ArrowType.Struct;
-    int data = shaped ? part(field, ForeignTensor.DATA) : 0;
-    int shape = shaped ? part(field, ForeignTensor.SHAPE) : 0;
-    Field elements = shaped ? field.getChildren().get(data) : field;
-    DType stored = dtype(elements);
-    RowPointer span = new RowPointer();
+  private final int shape;
+
+  ListTensors(Field field, TensorSpec spec) {
+    boolean isStruct = field.getType() instanceof ArrowType.Struct;
+    this.spec = spec;
+    this.field = field;
+    this.stored = dtype(field);
+    this.data = isStruct ? part(field, ForeignTensor.DATA) : -1;
+    this.shape = isStruct ? part(field, ForeignTensor.SHAPE) : -1;
+  }
+
+  /**
+   * Reads tensors that are stored as one list for each axis. The spec must have a dtype and a rank.
+   */
+  public static ListTensors of(TensorSpec spec) {
+    Field field = IpcTypes.number("item", spec.dtype().orElseThrow());
+    for (int axis = 0; axis < spec.shape().orElseThrow().length; axis++) {
+      field = ArrowTypes.list("item", field);
+    }
+    return new ListTensors(field, spec);
+  }
+
+  /** Returns the type to which the lists must be decoded. */
+  public Field field() {
+    return field;
+  }
+
+  void add(BlockColumn lists, int rows, ColumnBuilder to) {
+    RowPointer pointer = new RowPointer();
     for (int row = 0; row < rows; row++) {
       if (lists.isNull(row)) {
         to.addNull();
-        continue;
+      } else {
+        pointer.point(tensor(lists, row));
+        to.addTensor(pointer);
       }
-      TensorView tensor = read(elements, stored, shaped ? lists.child(data) : lists, row);
-      if (shaped) {
-        Field axes = field.getChildren().get(shape);
-        TensorView lengths = read(axes, dtype(axes), lists.child(shape), row);
-        tensor = tensor.reshape(JavaArrays.toFlat(Cast.of(lengths, DType.INT32), int[].class));
-      } else if (tensor.size() == 0) {
-        tensor = completed(tensor, spec);
-      }
-      span.point(exactly(tensor, spec.dtype().orElse(stored)));
-      to.addTensor(span);
     }
+  }
+
+  /** Reads some rows as cells, and refuses a row whose shape does not match the spec. */
+  public ColumnValues cells(FileRange.Rows rows, ColumnCursor.Decoder decoder) {
+    ColumnCursor lists = new ColumnCursor(field, rows, decoder);
+    RowPointer pointer = new RowPointer();
+    return new ColumnValues() {
+      @Override
+      public void next() throws IOException {
+        byte[] cell = nextCopy();
+        isNull = cell == null;
+        bytes = cell == null ? bytes : cell;
+        length = bytes.length;
+      }
+
+      @Override
+      public byte @Nullable [] nextCopy() throws IOException {
+        return lists.next((values, row) -> Cells.encode(matching(values, row)));
+      }
+
+      @Override
+      public void addNext(int count, ColumnBuilder to) throws IOException {
+        for (int row = 0; row < count; row++) {
+          TensorView tensor = lists.next(ListTensors.this::matching);
+          if (tensor == null) {
+            to.addNull();
+          } else {
+            pointer.point(tensor);
+            to.addTensor(pointer);
+          }
+        }
+      }
+    };
+  }
+
+  private TensorView matching(BlockColumn lists, int row) {
+    TensorView tensor = tensor(lists, row);
+    if (!Shapes.matches(spec.shape().orElseThrow(), tensor.shape(), tensor.shape().length)) {
+      throw new TensorException(
+          "A row's lists have the shape %s, and its column is %s. Pad or flatten its lists, and write it again."
+              .formatted(Shapes.format(tensor.shape()), spec));
+    }
+    return tensor;
+  }
+
+  /**
+   * Refuses a row that the column's dtype does not hold exactly, since anyone may have written it.
+   */
+  private TensorView tensor(BlockColumn column, int row) {
+    TensorView tensor;
+    if (data < 0) {
+      tensor = read(field, stored, column, row);
+      tensor = tensor.size() == 0 ? completed(tensor, spec) : tensor;
+    } else {
+      tensor = read(field.getChildren().get(data), stored, column.child(data), row);
+      Field axes = field.getChildren().get(shape);
+      TensorView lengths = read(axes, dtype(axes), column.child(shape), row);
+      tensor = tensor.reshape(JavaArrays.toFlat(Cast.of(lengths, DType.INT32), int[].class));
+    }
+    return exactly(tensor, spec.dtype().orElse(stored));
   }
 
   /** Returns that of the stored elements. */
@@ -57,7 +142,8 @@ final class ListTensors {
     if (field.getType() instanceof ArrowType.Struct) {
       return dtype(field.getChildren().get(part(field, ForeignTensor.DATA)));
     }
-    DType dtype = field.getType().equals(SPARKS_UINT64) ? DType.UINT64 : TableColumn.dtypeIn(field);
+    DType dtype =
+        field.getType().equals(IpcTypes.SPARK_UINT64) ? DType.UINT64 : TableColumn.dtypeIn(field);
     if (dtype == null) {
       throw new TensorException(
           "It is declared a tensor, and holds no numbers. Leave it out with select.");
@@ -73,7 +159,7 @@ final class ListTensors {
 
   /** The elements of a row lie together, however deep its lists are. */
   private static TensorView read(Field field, DType dtype, BlockColumn column, int row) {
-    IntStream.Builder shape = IntStream.builder();
+    int[] lengths = new int[0];
     Field type = field;
     BlockColumn level = column;
     int from = row;
@@ -85,14 +171,15 @@ final class ListTensors {
       if (type.getChildren().isEmpty()) {
         break;
       }
-      shape.add(length(level, from, to));
+      lengths = Arrays.copyOf(lengths, lengths.length + 1);
+      lengths[lengths.length - 1] = length(level, from, to, lengths.length - 1);
       from = level.start(from);
       to = level.start(to);
       level = level.child(0);
       type = type.getChildren().get(0);
     }
-    int[] lengths = shape.build().toArray();
-    if (!type.getType().equals(SPARKS_UINT64)) {
+
+    if (!type.getType().equals(IpcTypes.SPARK_UINT64)) {
       return new TensorView(dtype, lengths, level.data(), level.start(from), Lease.FOREVER);
     }
     TensorView narrow = TensorView.allocate(DType.UINT64, lengths);
@@ -105,13 +192,13 @@ final class ListTensors {
     return narrow;
   }
 
-  private static int length(BlockColumn lists, int from, int to) {
+  private static int length(BlockColumn lists, int from, int to, int axis) {
     int length = from == to ? 0 : lists.start(from + 1) - lists.start(from);
     for (int i = from + 1; i < to; i++) {
       if (lists.start(i + 1) - lists.start(i) != length) {
         throw new TensorException(
-            "A row's arrays are not rectangular: one axis has the lengths %d and %d. Write it again."
-                .formatted(length, lists.start(i + 1) - lists.start(i)));
+            "A row's arrays are not rectangular: axis %d has the lengths %d and %d. Write it again."
+                .formatted(axis, length, lists.start(i + 1) - lists.start(i)));
       }
     }
     return length;

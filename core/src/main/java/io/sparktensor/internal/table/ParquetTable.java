@@ -7,7 +7,8 @@ import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.parquet.Footer;
-import io.sparktensor.internal.parquet.GroupReader;
+import io.sparktensor.internal.parquet.PageInput;
+import io.sparktensor.internal.parquet.RowGroupReader;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -195,7 +196,7 @@ abstract class ParquetTable implements StoredTable {
           reader -> {
             Map<String, Double> found = new HashMap<>();
             for (String name : compact) {
-              found.put(name, reader.sampledBytes(number, name) / blocks.get(block).rows());
+              found.put(name, reader.sampledBytes(name) / blocks.get(block).rows());
             }
             return found;
           });
@@ -233,7 +234,7 @@ abstract class ParquetTable implements StoredTable {
   }
 
   private interface GroupReading<T> {
-    T read(GroupReader reader) throws IOException;
+    T read(RowGroupReader reader) throws IOException;
   }
 
   private <T> T read(int block, GroupReading<T> reading) {
@@ -242,10 +243,15 @@ abstract class ParquetTable implements StoredTable {
         tree,
         part.file(),
         name(block),
-        bytes -> reading.read(new GroupReader(part.footer(), bytes, tree.local("") != null)));
+        bytes ->
+            reading.read(
+                new RowGroupReader(
+                    part.footer(),
+                    groups.get(block).number(),
+                    new PageInput(bytes, tree.local("") != null))));
   }
 
-  private void add(GroupReader reader, Group group, TableColumn column, ColumnBuilder to)
+  private void add(RowGroupReader reader, Group group, TableColumn column, ColumnBuilder to)
       throws IOException {
     Part part = group.part();
     String name = stored(column.name());
@@ -261,9 +267,9 @@ abstract class ParquetTable implements StoredTable {
             ? ForeignTensor.of(inArrow)
             : null;
     if (foreign == null) {
-      reader.add(group.number(), name, column.field(), to);
+      reader.addAll(name, column.field(), to);
     } else {
-      reader.add(group.number(), name, foreign, to);
+      reader.addAll(name, foreign, to);
     }
   }
 }

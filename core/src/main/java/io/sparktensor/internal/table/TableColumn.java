@@ -11,7 +11,7 @@ import io.sparktensor.internal.column.NestedTensors;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.formats.IpcTypes;
-import io.sparktensor.internal.formats.ListedTensor;
+import io.sparktensor.internal.formats.ListSpecs;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Signatures;
 import java.util.Map;
@@ -98,8 +98,7 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
     if (inArrow.extensionName().equals(ArrowTypes.MIXED_RANKS)) {
       return TensorSpec.ragged(ListTensors.dtype(field));
     }
-    ListedTensor listed = ListedTensor.of(inArrow);
-    return listed == null ? null : listed.spec();
+    return ListSpecs.ofHuggingFace(inArrow);
   }
 
   /** Returns the dtype of a number, or of those inside lists, and null for any other type. */
@@ -108,7 +107,7 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
       return ArrowTypes.dtype(field);
     }
     Field item = field.getChildren().get(0);
-    return item.getType().equals(ListTensors.SPARKS_UINT64) ? DType.UINT64 : dtypeIn(item);
+    return item.getType().equals(IpcTypes.SPARK_UINT64) ? DType.UINT64 : dtypeIn(item);
   }
 
   /** Returns the bytes of each row if it is a fixed tensor of a known form, and else -1. */

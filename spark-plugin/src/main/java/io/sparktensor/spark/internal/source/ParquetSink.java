@@ -6,6 +6,7 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Shim;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -72,9 +73,9 @@ final class ParquetSink implements Sink {
         new WriteChannel(Channels.newChannel(message)), arrow.canonicalSchema(table));
     Map<String, String> footer =
         Map.of(
-            ParquetSource.ARROW_SCHEMA,
+            FileSchema.ARROW,
             Base64.getEncoder().encodeToString(message.toByteArray()),
-            ParquetSource.SPARK_SCHEMA,
+            FileSchema.SPARK,
             asArrays(
                     table,
                     dtype ->

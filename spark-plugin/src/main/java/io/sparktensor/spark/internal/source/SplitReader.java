@@ -44,7 +44,7 @@ record SplitReader(
           Rows rows =
               new Rows(
                   part,
-                  SourceFiles.open(
+                  DataFiles.open(
                       part.toPath(),
                       conf.value().value(),
                       options,
@@ -74,27 +74,27 @@ record SplitReader(
   private static final class Rows implements Iterator<InternalRow> {
     private final Object path;
     private final long listedSize;
-    private @Nullable SourceFile file;
-    private SourceFile.Cursor cursor = row -> false;
+    private @Nullable DataFile file;
+    private DataFile.Cursor cursor = row -> false;
     private @Nullable Object[] values = {};
     private boolean ready;
 
-    Rows(PartitionedFile part, SourceFile file) {
+    Rows(PartitionedFile part, DataFile file) {
       this.path = part.toPath();
       this.listedSize = part.fileSize();
       this.file = file;
     }
 
     void start(StructType given, StructType selected, FileRange split) throws IOException {
-      SourceFile source = requireNonNull(file);
-      StructType table = SourceFiles.spelled(given, source);
-      StructType wanted = SourceFiles.spelled(selected, source);
+      DataFile source = requireNonNull(file);
+      StructType table = DataFiles.spelled(given, source);
+      StructType wanted = DataFiles.spelled(selected, source);
       if (source.size() != listedSize) {
         throw new TensorException(
             "It has %d bytes, and had %d when it was listed. Read it anew, or run REFRESH TABLE."
                 .formatted(source.size(), listedSize));
       }
-      SourceFiles.requireTable(source, table);
+      DataFiles.requireTable(source, table);
       values = new Object[wanted.size()];
       cursor = source.read(List.of(table.fieldNames()), List.of(wanted.fields()), split);
     }
@@ -118,7 +118,7 @@ record SplitReader(
     }
 
     void close() {
-      SourceFile open = file;
+      DataFile open = file;
       file = null;
       cursor = row -> false;
       values = new Object[0];

@@ -69,7 +69,7 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
                     .thenComparing(each -> each.getPath().toString()))
             .toList()) {
       try {
-        return Option.apply(SourceFiles.schema(file, conf, options));
+        return Option.apply(DataFiles.schema(file, conf, options));
       } catch (TensorException e) {
         refusal = Objects.requireNonNullElse(refusal, e);
         if (!lenient) {
@@ -150,7 +150,7 @@ public final class TensorFileFormat implements FileFormat, DataSourceRegister {
         format == Format.PARQUET
             ? new ParquetFileFormat().prepareWrite(spark, job, given, schema)
             : null;
-    return new Writers(format, parquet, spark.conf().get("spark.sql.session.timeZone"));
+    return new WriterFactory(format, parquet, spark.conf().get("spark.sql.session.timeZone"));
   }
 
   /** Spark compares formats to tell whether two plans read the same, as for a cached table. */

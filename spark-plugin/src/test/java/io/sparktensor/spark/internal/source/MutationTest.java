@@ -117,7 +117,7 @@ class MutationTest {
     FileRange all = new FileRange(0, Files.size(file));
     Options options = new Options(scala.collection.immutable.Map$.MODULE$.empty());
     StructType schema =
-        SourceFiles.schema(new FileStatus(all.length(), false, 1, 0, 0, path), CONF, options);
+        DataFiles.schema(new FileStatus(all.length(), false, 1, 0, 0, path), CONF, options);
     // The plain columns of Parquet are Spark's to read.
     List<StructField> wanted =
         Arrays.stream(schema.fields())
@@ -127,8 +127,8 @@ class MutationTest {
     ReadErrors.file(
         path,
         () -> {
-          try (SourceFile source = SourceFiles.open(path, CONF, options, all, plain -> null)) {
-            SourceFile.Cursor rows = source.read(List.of(schema.fieldNames()), wanted, all);
+          try (DataFile source = DataFiles.open(path, CONF, options, all, plain -> null)) {
+            DataFile.Cursor rows = source.read(List.of(schema.fieldNames()), wanted, all);
             Object[] row = new Object[wanted.size()];
             int count = 0;
             while (count < 10_000 && rows.next(row)) {

@@ -1,37 +1,44 @@
 package io.sparktensor.spark.internal.source.parquet;
 
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.parquet.ColumnChunk;
-import io.sparktensor.internal.parquet.PageInput;
-import io.sparktensor.internal.parquet.RowGroups;
+import io.sparktensor.internal.parquet.FileSchema;
+import io.sparktensor.internal.parquet.Footer;
+import io.sparktensor.internal.parquet.RowGroupReader;
 import io.sparktensor.spark.internal.compat.Shim;
 import java.io.IOException;
-import java.util.Arrays;
+import java.util.BitSet;
 import java.util.List;
-import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.HadoopReadOptions;
 import org.apache.parquet.column.statistics.Statistics;
 import org.apache.parquet.crypto.ParquetCryptoRuntimeException;
+import org.apache.parquet.format.converter.ParquetMetadataConverter;
 import org.apache.parquet.hadoop.ParquetFileReader;
 import org.apache.parquet.hadoop.metadata.BlockMetaData;
 import org.apache.parquet.hadoop.metadata.ColumnChunkMetaData;
+import org.apache.parquet.hadoop.metadata.ColumnPath;
+import org.apache.parquet.hadoop.metadata.ParquetMetadata;
 import org.apache.parquet.hadoop.util.HadoopInputFile;
 import org.apache.parquet.schema.MessageType;
 import org.jspecify.annotations.Nullable;
 
-/** The row groups of one split. Parquet's library reads the footer, and core the pages. */
-public final class ParquetFile extends RowGroups implements AutoCloseable {
+/**
+ * The row groups of one split of a Parquet file. The Parquet library reads the footer, so that the
+ * split has exactly the row groups that Spark's own reader gives it. Core decodes the pages.
+ */
+public final class ParquetFile implements AutoCloseable {
   private final Path path;
   private final Path readable;
   private final Configuration conf;
   private final long size;
-  private final MessageType schema;
-  private final Map<String, String> metadata;
+  private final ParquetMetadata metadata;
   private final List<BlockMetaData> groups;
-  private final List<List<ColumnChunk>> chunks;
+  private final List<ColumnPath> leaves;
+  private final Footer footer;
   private @Nullable HadoopPages input;
 
   /** Reads the footer, and holds nothing open until a page is asked for. */
@@ -63,14 +70,25 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
             HadoopReadOptions.builder(conf, readable)
                 .withRange(split.start(), split.start() + split.length())
                 .build())) {
-      schema = reader.getFileMetaData().getSchema();
-      metadata = reader.getFileMetaData().getKeyValueMetaData();
+      metadata = reader.getFooter();
       groups = reader.getRowGroups().stream().filter(group -> group.getRowCount() > 0).toList();
     }
-    chunks =
-        groups.stream()
-            .map(group -> group.getColumns().stream().map(this::checked).toList())
-            .toList();
+    leaves = messageType().getPaths().stream().map(ColumnPath::get).toList();
+    ParquetMetadata schemaOnly = new ParquetMetadata(metadata.getFileMetaData(), List.of());
+    footer =
+        new Footer(
+            new FileSchema.Shared()
+                .of(new ParquetMetadataConverter().toParquetMetadata(1, schemaOnly)),
+            groups.stream().map(this::checked).toList(),
+            0);
+  }
+
+  private Footer.Group checked(BlockMetaData group) {
+    List<ColumnChunk> chunks = group.getColumns().stream().map(this::checked).toList();
+    CorruptFile.check(
+        group.getColumns().stream().map(ColumnChunkMetaData::getPath).toList().equals(leaves),
+        RowGroupReader.MISMATCH);
+    return new Footer.Group(Footer.Group.checkedRows(group.getRowCount()), chunks, new BitSet());
   }
 
   private ColumnChunk checked(ColumnChunkMetaData stored) {
@@ -79,7 +97,6 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
     }
     ColumnChunk chunk =
         new ColumnChunk(
-            Arrays.asList(stored.getPath().toArray()),
             stored.getStartingPos(),
             stored.getTotalSize(),
             stored.getTotalUncompressedSize(),
@@ -98,13 +115,16 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
     return size;
   }
 
-  @Override
-  public MessageType schema() {
-    return schema;
+  public FileSchema schema() {
+    return footer.schema();
+  }
+
+  public MessageType messageType() {
+    return metadata.getFileMetaData().getSchema();
   }
 
   public @Nullable String metadata(String key) {
-    return metadata.get(key);
+    return metadata.getFileMetaData().getKeyValueMetaData().get(key);
   }
 
   public int groups() {
@@ -117,22 +137,22 @@ public final class ParquetFile extends RowGroups implements AutoCloseable {
 
   /** Returns those of a top-level column of single values, or null. */
   public @Nullable Statistics<?> statistics(int group, String name) {
-    return groups.get(group).getColumns().stream()
-        .filter(chunk -> Arrays.equals(chunk.getPath().toArray(), new String[] {name}))
-        .findFirst()
-        .map(ColumnChunkMetaData::getStatistics)
-        .orElse(null);
+    int leaf = leaves.indexOf(ColumnPath.get(name));
+    return leaf < 0 ? null : groups.get(group).getColumns().get(leaf).getStatistics();
   }
 
-  @Override
-  protected List<ColumnChunk> chunks(int group) {
-    return chunks.get(group);
+  /** The first call opens the file. */
+  public RowGroupReader reader(int group) throws IOException {
+    input = input == null ? HadoopPages.open(path, conf) : input;
+    return new RowGroupReader(footer, group, input);
   }
 
-  @Override
-  protected PageInput open() throws IOException {
-    input = HadoopPages.open(path, conf);
-    return input;
+  public long bytesRead() {
+    return input == null ? 0 : input.bytesRead();
+  }
+
+  public long busyNanos() {
+    return input == null ? 0 : input.busyNanos();
   }
 
   @Override

@@ -9,9 +9,6 @@ import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.spark.internal.source.values.ValueForm;
 import io.sparktensor.udt.internal.TensorFields;
-import org.apache.parquet.schema.LogicalTypeAnnotation;
-import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
-import org.apache.parquet.schema.Type;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.catalyst.expressions.UnsafeProjection;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
@@ -32,26 +29,14 @@ final class DirectColumns {
   /** Refuses a column that is missing, or that Spark would convert. */
   static ColumnValues.Opener of(ParquetFile file, String name, DataType type)
       throws DirectScan.Unfit {
-    String otherwise =
-        "column \"" + name + "\" is not stored under that exact name as " + type.simpleString();
-    DirectScan.require(file.schema().containsField(name), otherwise);
-    Type stored = file.schema().getType(name);
-    if (!(type instanceof ArrayType array)) {
-      DirectScan.require(holds(stored, type), otherwise);
-      return ColumnValues.flat(file, name, number(type));
-    }
-    Type list = onlyChild(stored);
-    Type element = list == null ? null : onlyChild(list);
+    boolean isList = type instanceof ArrayType;
+    DType dtype = number(type instanceof ArrayType array ? array.elementType() : type);
     DirectScan.require(
-        list != null
-            && element != null
-            && !stored.isRepetition(Type.Repetition.REPEATED)
-            && LogicalTypeAnnotation.listType().equals(stored.getLogicalTypeAnnotation())
-            && list.isRepetition(Type.Repetition.REPEATED)
-            && list.getName().equals("list")
-            && holds(element, array.elementType()),
-        otherwise);
-    return ColumnValues.arrays(file, name, requireNonNull(number(array.elementType())));
+        file.schema().storesAsSpark(name, dtype, isList),
+        "column \"" + name + "\" is not stored under that exact name as " + type.simpleString());
+    return isList
+        ? group -> file.reader(group).arrays(name, requireNonNull(dtype))
+        : group -> file.reader(group).flat(name, dtype);
   }
 
   /** Gives every row one value of any type, as that of a partition's folder. */
@@ -79,37 +64,6 @@ final class DirectColumns {
     values.offset = (int) (values.bits >> Integer.SIZE);
     values.length = (int) values.bits;
     return group -> values;
-  }
-
-  private static boolean holds(Type stored, DataType type) {
-    if (!stored.isPrimitive() || stored.isRepetition(Type.Repetition.REPEATED)) {
-      return false;
-    }
-    PrimitiveTypeName physical = stored.asPrimitiveType().getPrimitiveTypeName();
-    LogicalTypeAnnotation logical = stored.getLogicalTypeAnnotation();
-    DType dtype = number(type);
-    if (dtype == null) {
-      return physical == PrimitiveTypeName.BINARY
-          && (logical == null || logical.equals(LogicalTypeAnnotation.stringType()));
-    }
-    PrimitiveTypeName usual =
-        switch (dtype) {
-          case BOOL -> PrimitiveTypeName.BOOLEAN;
-          case FLOAT32 -> PrimitiveTypeName.FLOAT;
-          case FLOAT64 -> PrimitiveTypeName.DOUBLE;
-          case INT64 -> PrimitiveTypeName.INT64;
-          default -> PrimitiveTypeName.INT32;
-        };
-    return physical == usual
-        && (logical == null
-            ? dtype != DType.INT8 && dtype != DType.INT16
-            : logical.equals(LogicalTypeAnnotation.intType(Byte.SIZE * dtype.bytes(), true)));
-  }
-
-  private static @Nullable Type onlyChild(Type type) {
-    return type.isPrimitive() || type.asGroupType().getFieldCount() != 1
-        ? null
-        : type.asGroupType().getType(0);
   }
 
   private static boolean isBytes(DataType type) {

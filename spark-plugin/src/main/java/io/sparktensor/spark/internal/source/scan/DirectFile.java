@@ -4,9 +4,9 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.parquet.ColumnValues;
-import io.sparktensor.spark.internal.source.ParquetSource;
+import io.sparktensor.spark.internal.source.DataFiles;
+import io.sparktensor.spark.internal.source.ParquetDataFile;
 import io.sparktensor.spark.internal.source.ReadErrors;
-import io.sparktensor.spark.internal.source.SourceFiles;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -33,15 +33,10 @@ final class DirectFile {
         ParquetFile.open(
             part.toPath(), scan.conf().value().value(), new FileRange(part.start(), part.length()));
     DirectScan.require(parquet.size() == part.fileSize(), "it has changed since it was listed");
-    ParquetSource source = null;
+    ParquetDataFile source = null;
     if (scan.table() != null) {
-      source =
-          new ParquetSource(
-              parquet,
-              unused -> {
-                throw new IllegalStateException();
-              });
-      SourceFiles.requireTable(source, scan.table());
+      source = new ParquetDataFile(parquet, null);
+      DataFiles.requireTable(source, scan.table());
     }
     for (Attribute column :
         Stream.concat(scan.output().stream(), scan.tested().stream()).toList()) {

@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.block.BlockColumn;
 import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.parquet.ArrayValues;
+import io.sparktensor.internal.table.ColumnCursor;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
@@ -40,16 +41,12 @@ import org.apache.spark.unsafe.types.UTF8String;
 import org.jspecify.annotations.Nullable;
 
 /** How the values of one type go from an unsafe row into a block's column, and come back. */
-public record ValueForm(Writer writer, Reader reader) {
+public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
   private static final int WIDE = 16;
   private static final long NANOS_PER_MICRO = 1000;
 
   interface Writer {
     void write(SpecializedGetters from, int index, ColumnBuilder to);
-  }
-
-  interface Reader {
-    Object read(BlockColumn from, int row);
   }
 
   public void write(SpecializedGetters from, int index, ColumnBuilder to) {

@@ -9,10 +9,11 @@ import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
-import io.sparktensor.internal.formats.ListedTensor;
+import io.sparktensor.internal.formats.ListSpecs;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.parquet.FileSchema;
-import io.sparktensor.spark.internal.compat.Shim;
+import io.sparktensor.internal.parquet.NestedValues;
+import io.sparktensor.internal.table.ListTensors;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
 import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
@@ -21,11 +22,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
-import java.util.stream.IntStream;
 import org.apache.hadoop.fs.Path;
-import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.parquet.schema.MessageType;
-import org.apache.parquet.schema.Type;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.execution.datasources.parquet.ParquetToSparkSchemaConverter;
 import org.apache.spark.sql.internal.SQLConf;
@@ -35,27 +33,26 @@ import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
 /** A Parquet file. Its tensors are decoded here, and Spark's own reader gives the other columns. */
-public final class ParquetSource implements SourceFile {
-  static final String ARROW_SCHEMA = FileSchema.ARROW;
-  static final String SPARK_SCHEMA = FileSchema.SPARK;
+public final class ParquetDataFile implements DataFile {
 
   private final ParquetFile file;
-  private final MessageType schema;
-  private final Function<Path, scala.collection.Iterator<InternalRow>> others;
-  private final Map<String, IpcField> arrowFields = new HashMap<>();
+  private final FileSchema schema;
+  private final @Nullable Function<Path, scala.collection.Iterator<InternalRow>> others;
+
   private final Map<String, StructField> sparkFields = new HashMap<>();
 
-  /** {@code others} reads the wanted columns that are no tensors, from the same split. */
-  public ParquetSource(
-      ParquetFile file, Function<Path, scala.collection.Iterator<InternalRow>> others) {
+  /**
+   * Wraps an open file.
+   *
+   * @param others reads the wanted columns that are no tensors, from the same split; null if the
+   *     caller reads none
+   */
+  public ParquetDataFile(
+      ParquetFile file, @Nullable Function<Path, scala.collection.Iterator<InternalRow>> others) {
     this.file = file;
     this.others = others;
     this.schema = file.schema();
-    String arrow = file.metadata(ARROW_SCHEMA);
-    if (arrow != null) {
-      IpcField.ofFooter(arrow).forEach(field -> arrowFields.put(field.name(), field));
-    }
-    String spark = file.metadata(SPARK_SCHEMA);
+    String spark = file.metadata(FileSchema.SPARK);
     if (spark != null) {
       for (StructField field : ((StructType) DataType.fromJson(spark)).fields()) {
         sparkFields.put(field.name(), field);
@@ -70,29 +67,27 @@ public final class ParquetSource implements SourceFile {
 
   @Override
   public List<String> names() {
-    return schema.getFields().stream().map(Type::getName).toList();
+    return schema.names();
   }
 
   @Override
   public StructField field(String name) {
-    ForeignTensor tensor = foreign(name);
-    if (tensor != null) {
-      return TensorFields.field(name, tensor.spec());
-    }
-    ListedTensor listed = listed(name);
-    if (listed != null) {
-      return TensorFields.field(name, listed.spec());
+    ForeignTensor foreign = foreign(name);
+    TensorSpec spec = foreign == null ? listsSpec(name) : foreign.spec();
+    if (spec != null) {
+      return TensorFields.field(name, spec);
     }
     StructField field = sparkFields.get(name);
     if (field != null) {
       return field;
     }
     try {
-      if (arrowFields.containsKey(name) && holdsFloat16(arrowFields.get(name))) {
+      IpcField inArrow = schema.inArrow(name);
+      if (inArrow != null && holdsFloat16(inArrow)) {
         throw new IllegalArgumentException("float16 outside a tensor");
       }
       return new ParquetToSparkSchemaConverter(SQLConf.get())
-          .convert(new MessageType(schema.getName(), schema.getType(name)))
+          .convert(new MessageType("schema", file.messageType().getType(name)))
           .fields()[0];
     } catch (Exception e) { // Spark's AnalysisException is a checked one.
       throw new TensorException(
@@ -109,7 +104,9 @@ public final class ParquetSource implements SourceFile {
             .map(field -> TensorFields.kind(field.dataType()) == null ? null : cells(field.name()))
             .toArray(ColumnValues.Opener[]::new);
     scala.collection.Iterator<InternalRow> plain =
-        Arrays.asList(tensors).contains(null) ? others.apply(file.readablePath()) : null;
+        Arrays.asList(tensors).contains(null)
+            ? requireNonNull(others).apply(file.readablePath())
+            : null;
     return new Cursor() {
       private final @Nullable ColumnValues[] columns = new ColumnValues[wanted.size()];
       private int group = -1;
@@ -127,13 +124,7 @@ public final class ParquetSource implements SourceFile {
         for (int i = 0, next = 0; i < row.length; i++) {
           ColumnValues column = columns[i];
           if (column != null) {
-            row[i] =
-                ReadErrors.value(
-                    wanted.get(i).name(),
-                    () -> {
-                      column.next();
-                      return column.copy();
-                    });
+            row[i] = ReadErrors.value(wanted.get(i).name(), column::nextCopy);
           } else {
             row[i] =
                 requireNonNull(rest).isNullAt(next)
@@ -162,57 +153,54 @@ public final class ParquetSource implements SourceFile {
     };
   }
 
+  /** Reads a column of tensors as cells, however it is stored. */
   public ColumnValues.Opener cells(String name) {
-    ListedTensor listed = listed(name);
     ForeignTensor foreign = foreign(name);
-    if (foreign == null && listed != null) {
-      return ColumnValues.listed(file, name, listed);
+    if (foreign != null) {
+      return group -> file.reader(group).tensors(name, foreign);
     }
-    return foreign == null
-        ? ColumnValues.flat(file, name, null)
-        : ColumnValues.foreign(file, name, foreign);
+    TensorSpec spec = listsSpec(name);
+    if (spec == null) {
+      return group -> file.reader(group).flat(name, null);
+    }
+    ListTensors lists = ListTensors.of(spec);
+    return group -> {
+      NestedValues values = file.reader(group).nested(name, lists.field());
+      return lists.cells(
+          new FileRange.Rows(0, file.rows(group)), (from, count, to) -> values.addRows(count, to));
+    };
   }
 
-  /**
-   * Returns whether it can be read only as tensors. Nested lists are left to a schema that asks for
-   * them.
-   */
-  boolean holdsTensors(String name) {
-    StructField field = sparkFields.get(name);
-    return foreign(name) != null || (field != null && TensorFields.kind(field.dataType()) != null);
+  /** Spark's reader checks and converts the columns that are no tensors, nested lists included. */
+  @Override
+  public boolean acceptsAsIs(StructField wanted) {
+    StructField own = sparkFields.get(wanted.name());
+    return foreign(wanted.name()) == null
+        && (own == null || TensorFields.kind(own.dataType()) == null)
+        && TensorFields.kind(wanted.dataType()) == null;
   }
 
   private @Nullable ForeignTensor foreign(String name) {
-    IpcField field = arrowFields.get(name);
+    IpcField field = schema.inArrow(name);
     return field == null ? null : ForeignTensor.of(field);
   }
 
-  private @Nullable ListedTensor listed(String name) {
-    IpcField field = arrowFields.get(name);
+  /** Returns null unless the column holds tensors as nested lists. */
+  private @Nullable TensorSpec listsSpec(String name) {
+    IpcField field = schema.inArrow(name);
     if (field != null) {
-      ListedTensor declared = ListedTensor.of(field);
-      return declared == null ? ListedTensor.ofHalves(field) : declared;
+      TensorSpec declared = ListSpecs.ofHuggingFace(field);
+      return declared == null ? ListSpecs.ofFloat16(field) : declared;
     }
     // Other writers leave no Arrow schema.
-    Type level = schema.getType(name);
-    int rank = 0;
-    while (!level.isPrimitive()
-        && level.asGroupType().getFieldCount() == 1
-        && (level.isRepetition(Type.Repetition.REPEATED)
-            || LogicalTypeAnnotation.listType().equals(level.getLogicalTypeAnnotation()))) {
-      level = level.asGroupType().getType(0);
-      rank += level.isRepetition(Type.Repetition.REPEATED) ? 1 : 0;
-    }
-    LogicalTypeAnnotation half = Shim.parquetFloat16();
-    return rank > 0 && half != null && half.equals(level.getLogicalTypeAnnotation())
-        ? ListedTensor.of(
-            DType.FLOAT16, IntStream.range(0, rank).map(axis -> TensorSpec.ANY).toArray())
-        : null;
+    int[] shape = new int[schema.float16Lists(name)];
+    Arrays.fill(shape, TensorSpec.ANY);
+    return shape.length == 0 ? null : TensorSpec.ragged(DType.FLOAT16, shape);
   }
 
   private static boolean holdsFloat16(IpcField field) {
     return field.dtype() == DType.FLOAT16
-        || field.children().stream().anyMatch(ParquetSource::holdsFloat16);
+        || field.children().stream().anyMatch(ParquetDataFile::holdsFloat16);
   }
 
   @Override

@@ -10,12 +10,12 @@ import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
 /** Makes the writer of each file, on an executor. */
-final class Writers extends OutputWriterFactory {
+final class WriterFactory extends OutputWriterFactory {
   private final Format format;
   private final @Nullable OutputWriterFactory parquet;
   private final String timeZone;
 
-  Writers(Format format, @Nullable OutputWriterFactory parquet, String timeZone) {
+  WriterFactory(Format format, @Nullable OutputWriterFactory parquet, String timeZone) {
     this.format = format;
     this.parquet = parquet;
     this.timeZone = timeZone;

@@ -7,13 +7,21 @@ import org.apache.spark.sql.types.StructField;
 import org.jspecify.annotations.Nullable;
 
 /** One open file, in Spark's terms. */
-interface SourceFile extends AutoCloseable {
+interface DataFile extends AutoCloseable {
   long size();
 
   List<String> names();
 
   /** Returns a column as this file has it, or refuses one that cannot be read. */
   StructField field(String name) throws IOException;
+
+  /**
+   * Returns whether a column can be read as {@code wanted} without comparing that to {@link
+   * #field}.
+   */
+  default boolean acceptsAsIs(StructField wanted) {
+    return false;
+  }
 
   /** Refuses columns that do not make one table. */
   default void checkTogether(List<String> names) throws IOException {}

@@ -10,7 +10,6 @@ import io.sparktensor.internal.formats.Npy;
 import io.sparktensor.internal.formats.Npz;
 import io.sparktensor.internal.formats.Safetensors;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.source.parquet.ParquetFile;
@@ -28,17 +27,18 @@ import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import org.jspecify.annotations.Nullable;
 
 /** Opens files, takes a table's schema from the first, and holds the others to it. */
-public final class SourceFiles {
-  private SourceFiles() {}
+public final class DataFiles {
+  private DataFiles() {}
 
-  static SourceFile open(
+  static DataFile open(
       Path path,
       Configuration conf,
       Options options,
       FileRange split,
-      Function<Path, scala.collection.Iterator<InternalRow>> plainParquet)
+      @Nullable Function<Path, scala.collection.Iterator<InternalRow>> plainParquet)
       throws IOException {
     Format format = options.formatOf(path.getName());
     boolean whole = options.flag("wholeFile", "false");
@@ -47,18 +47,18 @@ public final class SourceFiles {
           "The option wholeFile is for npy, npz and safetensors, and this has rows. Remove the option.");
     }
     if (format == Format.PARQUET) {
-      return new ParquetSource(ParquetFile.open(path, conf, split), plainParquet);
+      return new ParquetDataFile(ParquetFile.open(path, conf, split), plainParquet);
     }
     if (format == Format.SNAPSHOT) {
-      return new SnapshotSource(path, conf);
+      return new SnapshotDataFile(path, conf);
     }
     HadoopBytes bytes = new HadoopBytes(path, conf);
     try {
       return switch (format) {
-        case NPY -> new ArraySource(bytes, Npy.open(bytes, Schemas.VALUE), whole);
-        case NPZ -> new ArraySource(bytes, new Npz(bytes), whole);
-        case SAFETENSORS -> new ArraySource(bytes, new Safetensors(bytes), whole);
-        default -> new IpcSource(bytes);
+        case NPY -> new ArrayDataFile(bytes, Npy.open(bytes, Schemas.VALUE), whole);
+        case NPZ -> new ArrayDataFile(bytes, new Npz(bytes), whole);
+        case SAFETENSORS -> new ArrayDataFile(bytes, new Safetensors(bytes), whole);
+        default -> new IpcDataFile(bytes);
       };
     } catch (IOException | RuntimeException e) {
       bytes.close();
@@ -71,13 +71,7 @@ public final class SourceFiles {
         status.getPath(),
         () -> {
           CorruptFile.check(status.getLen() > 0, "it is empty");
-          try (SourceFile file =
-              open(
-                  status.getPath(),
-                  conf,
-                  options,
-                  new FileRange(0, 0),
-                  path -> Scala.seq(List.<InternalRow>of()).iterator())) {
+          try (DataFile file = open(status.getPath(), conf, options, new FileRange(0, 0), null)) {
             List<String> names =
                 options.columns().isEmpty()
                     ? file.names()
@@ -99,21 +93,17 @@ public final class SourceFiles {
   /**
    * Checks also the columns that are not read, or count() would see rows that collect() refuses.
    */
-  public static void requireTable(SourceFile file, StructType table) throws IOException {
+  public static void requireTable(DataFile file, StructType table) throws IOException {
     requireColumns(file, List.of(table.fieldNames()));
     for (StructField column : table.fields()) {
-      boolean leftToSpark =
-          file instanceof ParquetSource parquet
-              && !parquet.holdsTensors(column.name())
-              && TensorFields.kind(column.dataType()) == null;
-      if (!leftToSpark && !(file instanceof IpcSource arrow && arrow.givesAsLists(column))) {
+      if (!file.acceptsAsIs(column)) {
         requireFit(ReadErrors.column(column.name(), () -> file.field(column.name())), column);
       }
     }
   }
 
   /** Returns a schema with its names in the case that a file has them in. */
-  static StructType spelled(StructType schema, SourceFile file) {
+  static StructType spelled(StructType schema, DataFile file) {
     List<String> names = file.names();
     return new StructType(
         Arrays.stream(schema.fields())
@@ -127,7 +117,7 @@ public final class SourceFiles {
             .toArray(StructField[]::new));
   }
 
-  private static void requireColumns(SourceFile file, List<String> names) {
+  private static void requireColumns(DataFile file, List<String> names) {
     Set<String> held = new HashSet<>();
     for (String name : file.names()) {
       if (!held.add(name) && names.contains(name)) {

@@ -16,14 +16,14 @@ import org.apache.spark.sql.types.StructType;
  * A snapshot, as the one file that Spark lists of it. It gives the schema, and one task reads the
  * rows so only if no rule has made a parallel scan of them.
  */
-final class SnapshotSource implements SourceFile {
+final class SnapshotDataFile implements DataFile {
   private final Path folder;
   private final Configuration conf;
   private final long size;
   private final Manifest manifest;
   private final StructType schema;
 
-  SnapshotSource(Path file, Configuration conf) throws IOException {
+  SnapshotDataFile(Path file, Configuration conf) throws IOException {
     this.folder = file.getParent();
     this.conf = conf;
     byte[] text =

@@ -24,14 +24,14 @@ import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 
 /** An npy, npz or safetensors file: one column per array. */
-final class ArraySource implements SourceFile {
+final class ArrayDataFile implements DataFile {
   private final HadoopBytes bytes;
   private final ArrayFile file;
   private final boolean wholeFile;
   private final Map<String, StoredArray> arrays = new HashMap<>();
   private final List<AutoCloseable> opened = new ArrayList<>();
 
-  ArraySource(HadoopBytes bytes, ArrayFile file, boolean wholeFile) {
+  ArrayDataFile(HadoopBytes bytes, ArrayFile file, boolean wholeFile) {
     this.bytes = bytes;
     this.file = file;
     this.wholeFile = wholeFile;
