@@ -195,6 +195,25 @@ def arrow_files():
     ) as out:
         out.write_table(one)
 
+    # Types that Spark lacks, in more rows than are decoded at once.
+    ids = range(9000)
+    converted = {
+        "u32": (pa.array([2**32 - 1 - i for i in ids], pa.uint32()), "bigint"),
+        "u64": (pa.array([2**64 - 1 - i for i in ids], pa.uint64()), "decimal(20,0)"),
+        "wide": (pa.array([-(10**25) - i for i in ids], pa.decimal256(30, 0)), "decimal(30,0)"),
+        "day": (pa.array([86_400_000 * i for i in ids], pa.date64()), "date"),
+        "text": (pa.array([str(i) * (i % 50) for i in ids]), "string"),
+        "codes": (pa.array([i % 7 for i in ids], pa.uint8()).dictionary_encode(), "smallint"),
+        "bytes": (pa.array([[255, i % 9] for i in ids], pa.list_(pa.uint8())), "array<smallint>"),
+    }
+    long = pa.table({name: array for name, (array, _) in converted.items()})
+    listed = {
+        name: {"type": kind, "rows": [str(each) for each in array.to_pylist()]}
+        for name, (array, kind) in converted.items()
+    }
+    with pa.ipc.new_file(expect("converted.arrow", columns=listed), long.schema) as out:
+        out.write_table(long)
+
     batches = [pa.record_batch({"w": pa.array(w).dictionary_encode()}) for w in ("a", "ab", "c")]
     path = expect("deltas.arrow", columns={"w": {"type": "string", "rows": list("aabc")}})
     options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)

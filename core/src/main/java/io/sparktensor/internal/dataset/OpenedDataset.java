@@ -17,9 +17,7 @@ import io.sparktensor.internal.column.SpecCheck;
 import io.sparktensor.internal.memory.Mappings;
 import io.sparktensor.internal.order.EpochOrder;
 import io.sparktensor.internal.order.WeightedSampler;
-import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.table.Folder;
-import io.sparktensor.internal.table.ListableFolder;
 import io.sparktensor.internal.table.RetryingFolder;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.internal.table.TableFormats;
@@ -99,13 +97,9 @@ public final class OpenedDataset implements ShardableDataset {
       Checks.atLeast("The version", version.longValue(), 0);
     }
     BlockIndex blockIndex = SnapshotBlocks.of(folder);
-    if (blockIndex == null && folder instanceof ListableFolder tree) {
-      StoredTable table = TableFormats.open(tree, version);
+    if (blockIndex == null) {
+      StoredTable table = TableFormats.open(folder, version);
       blockIndex = new TableBlocks(folder, table, table.names());
-    } else if (blockIndex == null) {
-      throw new TensorException(
-          "%s has no %s, so it is no snapshot, or one whose job has not ended. Open a table by its java.nio or Hadoop path, which can be listed."
-              .formatted(folder, Manifest.FILE));
     } else if (version != null) {
       throw TableFormats.noVersions(folder);
     }

@@ -3,9 +3,7 @@ package io.sparktensor.internal.formats;
 import java.io.IOException;
 import java.util.List;
 
-/**
- * The arrays of a file, by name. An array is looked at, and perhaps refused, only when asked for.
- */
+/** A file of named arrays. An array is parsed, and perhaps refused, only when it is asked for. */
 public interface ArrayFile {
   List<String> names();
 

@@ -9,8 +9,8 @@ import java.nio.ByteOrder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Bytes of any length, perhaps compressed, seen through a small window. Reading on is cheap, and
- * going back starts the stream again.
+ * Reads a range of bytes of any length, perhaps compressed, through a small buffer. Reading
+ * forwards is cheap, and going back reopens the stream.
  */
 public final class ByteRegion implements AutoCloseable {
   private static final int WINDOW_BYTES = 1 << 20;

@@ -62,7 +62,7 @@ public final class CanonicalColumn {
     return (long) size(row) * dtype.bytes();
   }
 
-  /** Lists the arrays of the rows so far, returns their buffers, and forgets the rows. */
+  /** Returns the buffers of the rows so far, adds their field nodes, and forgets the rows. */
   public List<byte[]> drain(List<ArrowFieldNode> nodes) {
     List<byte[]> buffers = new ArrayList<>();
     BitSet present = new BitSet();
@@ -106,7 +106,7 @@ public final class CanonicalColumn {
     return buffers;
   }
 
-  /** A null takes its full room in a fixed-size list. */
+  /** In a fixed-size list, a null takes as many elements as any other row. */
   private int size(@Nullable TensorView row) {
     return row != null
         ? row.size()

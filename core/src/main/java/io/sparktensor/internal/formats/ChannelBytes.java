@@ -8,8 +8,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 
 /** A file on any {@code java.nio} file system. */
-public final class ChannelBytes implements OpenFile {
-  /** A channel reads by way of a native buffer, which at this size stays in the cache. */
+public final class ChannelBytes implements FileBytes {
+  /** A channel copies through a native buffer, which at this size stays in the CPU's cache. */
   private static final int STEP = 128 << 10;
 
   private final long size;

@@ -2,7 +2,7 @@ package io.sparktensor.internal.formats;
 
 import io.sparktensor.TensorException;
 
-/** The refusals of a file that contradicts itself. */
+/** Makes the errors for a damaged or truncated file. */
 public final class CorruptFile {
   private CorruptFile() {}
 
@@ -10,14 +10,14 @@ public final class CorruptFile {
     return new TensorException("It is damaged: " + detail + ". Copy or write it again.");
   }
 
-  static TensorException cutShort(long promised, long held) {
+  static TensorException truncated(long promised, long held) {
     return new TensorException(
         "It is truncated: the header promises %d bytes, and it holds only %d. Copy or write it again."
             .formatted(promised, held));
   }
 
-  public static void check(boolean sound, String detail) {
-    if (!sound) {
+  public static void check(boolean valid, String detail) {
+    if (!valid) {
       throw of(detail);
     }
   }

@@ -1,15 +1,20 @@
 package io.sparktensor.internal.formats;
 
 import io.sparktensor.internal.tensor.TensorView;
+import java.io.Closeable;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
 
 /** A file that is read at any position. Every length that a header claims is checked here first. */
-public interface FileBytes {
+public interface FileBytes extends Closeable {
   long size();
 
   void readFully(long position, byte[] into, int offset, int length) throws IOException;
+
+  /** Releases the file's descriptor or connection, if it has one. */
+  @Override
+  default void close() throws IOException {}
 
   /** Refuses a range that is not inside the file. */
   default void require(long position, long length) {
@@ -17,7 +22,7 @@ public interface FileBytes {
       throw CorruptFile.of("it has a negative position or length");
     }
     if (length > size() - position) {
-      throw CorruptFile.cutShort(
+      throw CorruptFile.truncated(
           position + length < 0 ? Long.MAX_VALUE : position + length, size());
     }
   }

@@ -2,9 +2,9 @@ package io.sparktensor.internal.formats;
 
 import io.sparktensor.TensorException;
 
-/** What a file may claim, as docs/files.md lists it. */
+/** Limits on the sizes that a file's header may claim, as docs/files.md lists them. */
 public final class FileLimits {
-  /** That of safetensors. */
+  /** The limit that the safetensors library has. */
   private static final int HEADER_BYTES = 100_000_000;
 
   public static final int NESTING = 64;
@@ -29,7 +29,7 @@ public final class FileLimits {
     }
   }
 
-  /** Refuses more than a codec can make of so few bytes. */
+  /** Refuses a decompressed size that the codec could not produce from so few bytes. */
   static void expansion(long compressed, long claimed, int ratio) {
     CorruptFile.check(
         claimed >= 0 && claimed / ratio <= compressed,

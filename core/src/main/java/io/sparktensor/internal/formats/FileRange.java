@@ -2,7 +2,7 @@ package io.sparktensor.internal.formats;
 
 import java.math.BigInteger;
 
-/** The bytes of a file that one task is given. The splits of a file share its rows exactly. */
+/** The bytes of a file that one Spark task reads. Each row belongs to exactly one such split. */
 public record FileRange(long start, long length) {
   /** The rows from {@code from} up to, but not including, {@code to}. */
   public record Rows(long from, long to) {}
@@ -14,8 +14,8 @@ public record FileRange(long start, long length) {
         rowAt(start + length - partStart, rows, partLength));
   }
 
-  /** Returns all the rows if this split holds a position, and else none. */
-  Rows allIfHolding(long position, long rows) {
+  /** Returns all the rows if this split contains the position, and otherwise none. */
+  Rows allIfContains(long position, long rows) {
     return new Rows(0, position >= start && position - start < length ? rows : 0);
   }
 

@@ -9,7 +9,7 @@ import java.util.List;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Reads the JSON of other writers, and writes what Python's {@code json.dumps} does. */
+/** Parses other tools' JSON, and writes JSON exactly as Python's {@code json.dumps} does. */
 public final class ForeignJson {
   private static final ObjectMapper MAPPER =
       new ObjectMapper().enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS);

@@ -21,7 +21,7 @@ import java.util.Set;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** A column of Arrow's canonical tensor types or of Ray's, in IPC or in Parquet. */
+/** The type of a column of Arrow's canonical tensors or of Ray's, in IPC or in Parquet. */
 public final class ForeignTensor {
   public static final String DATA = "data";
   public static final String SHAPE = "shape";
@@ -34,7 +34,7 @@ public final class ForeignTensor {
   private final DType dtype;
   private final DType lengthType;
 
-  /** As stored, before the permutation. */
+  /** The shape as it is stored, before the permutation. */
   private final int[] shape;
 
   private final int @Nullable [] permutation;
@@ -146,7 +146,7 @@ public final class ForeignTensor {
     }
   }
 
-  /** Returns the cell of the logical tensor. */
+  /** Applies the permutation, if there is one, and returns the cell. */
   public byte[] cell(TensorView stored) {
     return Cells.encode(permutation == null ? stored : stored.permute(permutation));
   }

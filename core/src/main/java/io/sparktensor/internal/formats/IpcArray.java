@@ -13,8 +13,8 @@ import org.jspecify.annotations.Nullable;
 
 /** One array of a record batch, in Arrow's columnar layout. */
 public final class IpcArray {
-  /** The most elements that take no bytes, such as nulls, in one batch's lists. */
-  private static final int HOLLOW_ELEMENTS = 1 << 24;
+  /** The most elements that take no bytes, such as nulls, that the lists of one batch may claim. */
+  private static final int MOST_EMPTY_ELEMENTS = 1 << 24;
 
   private static final int INLINE_BYTES = 12;
 
@@ -50,7 +50,8 @@ public final class IpcArray {
         !(field.type().isList() || field.type() == IpcType.MAP)
             || children.stream()
                 .allMatch(
-                    child -> child.length <= HOLLOW_ELEMENTS || child.capacity() < Long.MAX_VALUE),
+                    child ->
+                        child.length <= MOST_EMPTY_ELEMENTS || child.capacity() < Long.MAX_VALUE),
         "lists claim millions of elements with no data");
   }
 

@@ -15,10 +15,7 @@ import org.apache.commons.compress.compressors.lz4.FramedLZ4CompressorInputStrea
 import org.apache.commons.compress.compressors.zstandard.ZstdCompressorInputStream;
 import org.jspecify.annotations.Nullable;
 
-/**
- * One record batch. It lists its arrays and their buffers depth first; only those asked for are
- * read.
- */
+/** One record batch of an IPC file. Only the columns that are asked for are read. */
 public final class IpcBatch implements AutoCloseable {
   private static final int ENTRY_BYTES = 16;
   private static final int LZ4_RATIO = 256;
@@ -31,13 +28,13 @@ public final class IpcBatch implements AutoCloseable {
   private final FileRange.Rows share;
   private final Map<Long, List<IpcArray>> dictionaries;
   private final @Nullable IpcField valuesOf;
-  private final Map<IpcField, Place> places = new HashMap<>();
+  private final Map<IpcField, ArrayEntry> entries = new HashMap<>();
   private final List<ByteRegion> opened = new ArrayList<>();
   private int nodes;
   private int buffers;
   private int views;
 
-  private record Place(long length, long nulls, int firstBuffer, int buffers) {}
+  private record ArrayEntry(long length, long nulls, int firstBuffer, int buffers) {}
 
   /** {@code valuesOf} is the field whose dictionary this batch is, if any. */
   IpcBatch(
@@ -71,7 +68,7 @@ public final class IpcBatch implements AutoCloseable {
   }
 
   public IpcArray column(IpcField field) throws IOException {
-    Place place = requireNonNull(places.get(field));
+    ArrayEntry place = requireNonNull(entries.get(field));
     List<ByteRegion> regions = new ArrayList<>();
     for (int i = 0; i < place.buffers(); i++) {
       // Dictionaries and the text of views are read in any order.
@@ -98,7 +95,7 @@ public final class IpcBatch implements AutoCloseable {
     return field.isDictionary() && !field.equals(valuesOf);
   }
 
-  private Place place(IpcField field) {
+  private ArrayEntry place(IpcField field) {
     long count = holdsIndices(field) ? 2 : field.buffers();
     if (field.type().isView() && !holdsIndices(field)) {
       count += entry(4, Long.BYTES, views++).getLong();
@@ -107,9 +104,9 @@ public final class IpcBatch implements AutoCloseable {
         count >= 0 && count <= header.bufferSize() && (count >= 2 || !field.type().isView()),
         "a batch has too many buffers");
     ByteBuffer node = entry(1, ENTRY_BYTES, nodes++);
-    Place place = new Place(node.getLong(), node.getLong(), buffers, (int) count);
+    ArrayEntry place = new ArrayEntry(node.getLong(), node.getLong(), buffers, (int) count);
     CorruptFile.check(place.length() >= 0, "an array has a negative length");
-    places.put(field, place);
+    entries.put(field, place);
     buffers += (int) count;
     if (!holdsIndices(field)) {
       field.children().forEach(this::place);

@@ -22,23 +22,23 @@ public final class IpcField {
   private final IpcType type;
   private final List<IpcField> children = new ArrayList<>();
 
-  /** {@code budget} counts fields down: tables that share children could describe any number. */
-  private IpcField(FlatTable field, int depth, int[] budget) {
+  /** Counts fields down, since a damaged schema that shares children could have any number. */
+  private IpcField(FlatTable field, int depth, int[] fieldsLeft) {
     CorruptFile.check(
-        depth < FileLimits.NESTING && budget[0]-- > 0, "its schema nests without end");
+        depth < FileLimits.NESTING && fieldsLeft[0]-- > 0, "its schema nests without end");
     long code = field.number(2, 1, 0);
     CorruptFile.check(code > 0 && code < TYPES.size(), "its schema has the unknown type " + code);
     this.field = field;
     this.type = TYPES.get((int) code);
-    field.tables(5).forEach(child -> children.add(new IpcField(child, depth + 1, budget)));
+    field.tables(5).forEach(child -> children.add(new IpcField(child, depth + 1, fieldsLeft)));
     CorruptFile.check(
         children.size() == 1 || !(type.isList() || type == IpcType.MAP),
         "a list has no element type");
   }
 
   static List<IpcField> of(FlatTable schema) {
-    int[] budget = {schema.bufferSize() / Long.BYTES};
-    return schema.tables(1).stream().map(field -> new IpcField(field, 0, budget)).toList();
+    int[] fieldsLeft = {schema.bufferSize() / Long.BYTES};
+    return schema.tables(1).stream().map(field -> new IpcField(field, 0, fieldsLeft)).toList();
   }
 
   /** Reads the schema message that Arrow's writers put into a Parquet footer. */

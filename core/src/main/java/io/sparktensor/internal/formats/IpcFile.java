@@ -29,7 +29,7 @@ public final class IpcFile {
   private final FileBytes file;
   private final List<IpcField> fields;
 
-  /** Null for a stream. */
+  /** Null for a stream, which has no footer. */
   private final @Nullable FlatTable footer;
 
   /** One message, whose body runs from {@code body} to {@code end}. */
@@ -68,7 +68,7 @@ public final class IpcFile {
   /** Where one message of a stream lies. */
   public record Extent(long start, long end, long rows) {}
 
-  /** Lists a stream's schema and then its batches, without their bodies. It must have its end. */
+  /** Lists a stream's schema and batches, without their bodies. It needs the end marker. */
   public List<Extent> extents() throws IOException {
     CorruptFile.check(footer == null, "it is an Arrow file, where a stream is expected");
     List<Extent> extents = new ArrayList<>();
@@ -126,7 +126,7 @@ public final class IpcFile {
         FileRange.Rows share =
             header.optionalTable(3) == null
                 ? split.share(rows, message.start(), message.end() - message.start())
-                : split.allIfHolding(message.start(), rows);
+                : split.allIfContains(message.start(), rows);
         if (share.from() != share.to()) {
           return batch(message, header, fields, share, null);
         }

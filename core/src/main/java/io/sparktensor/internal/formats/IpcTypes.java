@@ -70,10 +70,9 @@ public final class IpcTypes {
           new ArrowType.Timestamp(unit(stored, forSpark), stored.hasTimeZone() ? "UTC" : null);
       case DURATION -> new ArrowType.Duration(unit(stored, forSpark));
       case INTERVAL -> {
-        require(
-            forSpark && stored.width() == Integer.BYTES,
-            forSpark ? "interval with days" : "interval",
-            forSpark);
+        if (!forSpark || stored.width() != Integer.BYTES) {
+          throw unsupported(forSpark ? "interval with days" : "interval", forSpark);
+        }
         yield new ArrowType.Interval(IntervalUnit.YEAR_MONTH);
       }
       case DECIMAL -> {
@@ -81,10 +80,9 @@ public final class IpcTypes {
         int scale = stored.scale();
         boolean sparkHasIt =
             digits >= 1 && digits <= MOST_DECIMAL_DIGITS && scale >= 0 && scale <= digits;
-        require(
-            forSpark ? sparkHasIt : stored.width() == 16,
-            "decimal(%d, %d)".formatted(digits, scale),
-            forSpark);
+        if (forSpark ? !sparkHasIt : stored.width() != 16) {
+          throw unsupported("decimal(%d, %d)".formatted(digits, scale), forSpark);
+        }
         yield new ArrowType.Decimal(digits, scale, 128);
       }
       default -> throw unsupported(stored.type().toString(), forSpark);
@@ -100,12 +98,6 @@ public final class IpcTypes {
           case MICROSECONDS -> TimeUnit.MICROSECOND;
           default -> TimeUnit.NANOSECOND;
         };
-  }
-
-  private static void require(boolean supported, String type, boolean forSpark) {
-    if (!supported) {
-      throw unsupported(type, forSpark);
-    }
   }
 
   private static TensorException unsupported(String type, boolean forSpark) {

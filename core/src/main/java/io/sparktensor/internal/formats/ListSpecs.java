@@ -15,18 +15,16 @@ import org.jspecify.annotations.Nullable;
 public final class ListSpecs {
   private ListSpecs() {}
 
-  /**
-   * Returns the spec of Hugging Face's {@code Array2D} to {@code Array5D} of numbers, or else null.
-   */
+  /** Returns the spec of a Hugging Face {@code Array2D} to {@code Array5D}, or else null. */
   public static @Nullable TensorSpec ofHuggingFace(IpcField field) {
     if (!field.extensionName().startsWith("datasets.features.features.Array")) {
       return null;
     }
-    JsonNode notes =
+    JsonNode metadata =
         ForeignJson.parse(
             StandardCharsets.UTF_8.decode(field.metadata(ArrowTypes.METADATA_KEY)).toString());
-    int[] shape = new int[notes.path(0).size()];
-    Arrays.setAll(shape, axis -> notes.path(0).path(axis).asInt(TensorSpec.ANY));
+    int[] shape = new int[metadata.path(0).size()];
+    Arrays.setAll(shape, axis -> metadata.path(0).path(axis).asInt(TensorSpec.ANY));
     List<IpcField> levels = levels(field);
     CorruptFile.check(
         shape.length > 0 && levels.size() == shape.length + 1,

@@ -59,7 +59,7 @@ public final class Npy {
           FileLimits.header(version == 1 ? bytes.integer(8, 2) & 0xFFFF : bytes.integer(8, 4));
       start = (long) prefix + length;
       if (start > size) {
-        throw CorruptFile.cutShort(start, size);
+        throw CorruptFile.truncated(start, size);
       }
       header = new String(bytes.bytes(prefix, length), StandardCharsets.ISO_8859_1);
     }

@@ -18,7 +18,7 @@ import java.util.zip.ZipEntry;
 import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
 import org.apache.commons.compress.archivers.zip.ZipFile;
 
-/** A zip of npy files. */
+/** Reads NumPy's npz format: a zip archive of npy files. */
 public final class Npz implements ArrayFile {
   private static final int DEFLATE_RATIO = 1040;
 
@@ -69,9 +69,7 @@ public final class Npz implements ArrayFile {
     return Npy.read(() -> new Checked(zip.getInputStream(entry), entry), entry.getSize(), true);
   }
 
-  /**
-   * Compares an entry's checksum, unless a part of it was skipped, as in a split of a stored one.
-   */
+  /** Verifies an entry's checksum, unless a task has skipped part of the entry. */
   private static final class Checked extends CheckedInputStream {
     private static final int LONGEST_HEADER = 1 << 16;
 
@@ -89,7 +87,7 @@ public final class Npz implements ArrayFile {
       return skipped ? in.skip(bytes) : super.skip(bytes);
     }
 
-    /** {@link ByteRegion} finds the end with this. */
+    /** {@link ByteRegion} calls this to check for the end, so the checksum is compared here. */
     @Override
     public int read() throws IOException {
       int next = super.read();
@@ -105,7 +103,7 @@ public final class Npz implements ArrayFile {
     }
   }
 
-  /** Owns nothing, so the zip needs no closing. */
+  /** Shows a file to the zip library. It owns nothing, so the zip needs no closing. */
   private static final class Channel implements SeekableByteChannel {
     private final FileBytes file;
     private long position;

@@ -4,7 +4,7 @@ import io.sparktensor.DType;
 import io.sparktensor.internal.tensor.TensorView;
 import java.nio.ByteOrder;
 
-/** Brings elements that came from a file into the one form that a cell has. */
+/** Converts elements that were read from a file to the byte order and booleans that cells use. */
 public final class RawElements {
   private RawElements() {}
 

@@ -7,8 +7,8 @@ import java.nio.charset.StandardCharsets;
 import java.util.stream.IntStream;
 
 /**
- * Ray's shape or rank: JSON, or in Ray 2.49 to 2.54 a pickle, of which only ints and tuples are
- * read.
+ * Parses the shape or rank in the metadata of Ray's tensor types. That is JSON, or in Ray 2.49 to
+ * 2.54 a pickle, of which only ints and tuples are read.
  */
 final class RayMetadata {
   private static final int PROTO = 0x80;

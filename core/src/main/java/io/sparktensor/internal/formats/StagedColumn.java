@@ -14,9 +14,7 @@ import java.nio.file.StandardOpenOption;
 import java.util.Comparator;
 import java.util.List;
 
-/**
- * A column's elements in a local file, because the header that precedes them needs the row count.
- */
+/** Buffers a column in a local file, since the header before it needs the row count. */
 public final class StagedColumn implements AutoCloseable {
   final String name;
   final DType dtype;

@@ -25,7 +25,7 @@ public final class StoredArray {
   /** A row of a Fortran array is spread over all of it, so rows are gathered in blocks. */
   private static final int BLOCK_BYTES = 128 << 20;
 
-  /** What the elements are. NumPy's strings have a width, and no dtype of ours. */
+  /** The type of the elements. NumPy's strings have a width and no dtype. */
   public record Element(@Nullable DType dtype, int width, boolean unicode, ByteOrder order) {
     static Element of(DType dtype, ByteOrder order) {
       return new Element(dtype, dtype.bytes(), false, order);
@@ -40,7 +40,7 @@ public final class StoredArray {
   private final boolean compressed;
   private boolean hasChecksum;
 
-  /** {@code length} is what the file holds for it, which must be what the shape needs. */
+  /** Refuses an array whose {@code length} in bytes is not what its shape needs. */
   StoredArray(
       Element element,
       long[] shape,
@@ -53,7 +53,7 @@ public final class StoredArray {
             .mapToObj(BigInteger::valueOf)
             .reduce(BigInteger.valueOf(element.width()), BigInteger::multiply);
     if (needed.compareTo(BigInteger.valueOf(length)) > 0) {
-      throw CorruptFile.cutShort(
+      throw CorruptFile.truncated(
           needed.min(BigInteger.valueOf(Long.MAX_VALUE)).longValue(), length);
     }
     if (needed.longValue() < length) {
@@ -73,7 +73,7 @@ public final class StoredArray {
     }
   }
 
-  /** Notes that its stream compares a checksum, if it is read to its end with no gap. */
+  /** Marks that the array's stream verifies a checksum if it is read to its end with no gap. */
   StoredArray withChecksum() {
     hasChecksum = true;
     return this;
@@ -125,7 +125,7 @@ public final class StoredArray {
   public static FileRange.Rows share(
       FileRange split, long fileSize, long rows, List<StoredArray> arrays) {
     return arrays.stream().anyMatch(array -> array.compressed)
-        ? split.allIfHolding(0, rows)
+        ? split.allIfContains(0, rows)
         : split.share(rows, 0, fileSize);
   }
 
@@ -149,7 +149,7 @@ public final class StoredArray {
       skips = row > 0 || (fortran && shape[0] > 1);
     }
 
-    /** Returns a tensor that is a whole cell. */
+    /** Returns the next row, already behind a cell's header. */
     public TensorView next() throws IOException {
       TensorView cell = Cells.allocate(requireNonNull(element.dtype()), rowShape);
       if (fortran && cell.size() > 0) {
@@ -182,7 +182,7 @@ public final class StoredArray {
       return new String(codePoints, 0, codePoints.length);
     }
 
-    /** The reader of the last row answers for the checksum, by a second pass if it has skipped. */
+    /** The reader of the last row verifies the checksum, by a second pass if it has skipped. */
     private void advance() throws IOException {
       if (++row == shape[0] && hasChecksum && skips) {
         try (InputStream in = data.open()) {

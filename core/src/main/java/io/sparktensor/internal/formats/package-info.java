@@ -1,4 +1,7 @@
-/** Other people's file formats. Refusals here leave naming the file to the caller. */
+/**
+ * Parsers and writers for npy, npz, safetensors and Arrow IPC. Their errors do not name the file;
+ * callers add that.
+ */
 @NullMarked
 package io.sparktensor.internal.formats;
 

@@ -8,7 +8,8 @@ import java.util.Arrays;
 import java.util.BitSet;
 
 /**
- * Lists of numbers in Spark's layout: the length, the null bits and the elements, in whole words.
+ * Reads lists of numbers in the layout of Spark's {@code UnsafeArrayData}: the length, the null
+ * bits and the elements, each padded to 8 bytes.
  */
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
 public final class ArrayValues extends ColumnValues {
@@ -16,8 +17,8 @@ public final class ArrayValues extends ColumnValues {
   private final int width;
   private final BitSet nulls = new BitSet();
 
-  /** Where the elements are read to: past the longest header so far. */
-  private int room;
+  /** The offset at which elements are decoded. It leaves space for the longest header so far. */
+  private int elementsStart;
 
   ArrayValues(ListLeaf list, int width) {
     this.list = list;
@@ -31,19 +32,19 @@ public final class ArrayValues extends ColumnValues {
       return;
     }
     nulls.clear();
-    int count = (int) list.read(room, Long.MAX_VALUE, nulls);
+    int count = (int) list.read(elementsStart, Long.MAX_VALUE, nulls);
     int header = Long.BYTES * (1 + (int) ((count + Long.SIZE - 1L) / Long.SIZE));
     int size = count * width;
-    list.reserve((long) Math.max(room, header) + size + Long.BYTES);
+    list.reserve((long) Math.max(elementsStart, header) + size + Long.BYTES);
     bytes = list.buffer.array();
-    if (header > room) {
-      System.arraycopy(bytes, room, bytes, header, size);
-      room = header;
+    if (header > elementsStart) {
+      System.arraycopy(bytes, elementsStart, bytes, header, size);
+      elementsStart = header;
     }
-    offset = room - header;
+    offset = elementsStart - header;
     length = header + (size + Long.BYTES - 1) / Long.BYTES * Long.BYTES;
-    Arrays.fill(bytes, offset, room, (byte) 0);
-    list.buffer.putLong(offset, count).putLong(room + size, 0);
+    Arrays.fill(bytes, offset, elementsStart, (byte) 0);
+    list.buffer.putLong(offset, count).putLong(elementsStart + size, 0);
     if (!nulls.isEmpty()) {
       list.buffer.put(offset + Long.BYTES, nulls.toByteArray());
     }

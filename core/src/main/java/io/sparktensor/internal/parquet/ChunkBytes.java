@@ -12,21 +12,21 @@ import org.apache.parquet.format.PageHeader;
 import org.apache.parquet.format.Util;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
-/** The stored pages of one column in one row group. It holds one at a time, in reused arrays. */
+/** Reads the pages of one column chunk, one at a time, into reused arrays. */
 final class ChunkBytes {
-  /** What Snappy and LZ4 can at most make of a byte. */
+  /** The highest compression ratio that Snappy and LZ4 can reach. */
   private static final int MOST_EXPANSION = 256;
 
   /** Usually enough for the next page's header. */
   private static final int LOOK_AHEAD = 512;
 
-  private static final String CUT_SHORT = "a column ends before its pages do";
+  private static final String TRUNCATED = "a column ends before its pages do";
 
   private final PageInput input;
   private final ColumnChunk chunk;
   private final long end;
   private byte[] window = {};
-  private byte[] expanded = {};
+  private byte[] decompressed = {};
 
   // The unread part of the window, and the position in the file that follows it.
   private int from;
@@ -63,7 +63,7 @@ final class ChunkBytes {
   PageHeader header() throws IOException {
     PageHeader header = Util.readPageHeader(headers);
     int stored = header.getCompressed_page_size();
-    CorruptFile.check(stored >= 0 && stored <= end - position + (to - from), CUT_SHORT);
+    CorruptFile.check(stored >= 0 && stored <= end - position + (to - from), TRUNCATED);
     return header;
   }
 
@@ -73,7 +73,7 @@ final class ChunkBytes {
     position += header.getCompressed_page_size() - held;
   }
 
-  /** Returns a page as it is stored, which lasts until the next header. */
+  /** Returns a page as it is stored. It is valid until the next header is read. */
   ByteBuffer read(PageHeader header) throws IOException {
     ByteBuffer page = take(header.getCompressed_page_size());
     if (header.isSetCrc()) {
@@ -88,8 +88,8 @@ final class ChunkBytes {
     return page;
   }
 
-  /** Returns what the rest of {@code stored} stands for, which lasts until the next header. */
-  ByteBuffer expand(ByteBuffer stored, int size) throws IOException {
+  /** Decompresses the rest of {@code stored}. The result is valid until the next header is read. */
+  ByteBuffer decompress(ByteBuffer stored, int size) throws IOException {
     CompressionCodecName codec = chunk.codec();
     if (codec == CompressionCodecName.UNCOMPRESSED || size == 0) {
       return DataPages.take(stored, size);
@@ -97,24 +97,24 @@ final class ChunkBytes {
     boolean bounded = codec == CompressionCodecName.SNAPPY || codec == CompressionCodecName.LZ4_RAW;
     CorruptFile.check(
         size > 0
-            && size <= chunk.expandedBytes()
+            && size <= chunk.uncompressedBytes()
             && (!bounded || size / MOST_EXPANSION <= stored.remaining()),
         PageInput.WRONG_LENGTH);
-    expanded = expanded.length < size ? new byte[roomFor(size)] : expanded;
-    input.expand(codec, stored, expanded, size);
-    return DataPages.take(TensorView.wrap(expanded), size);
+    decompressed = decompressed.length < size ? new byte[capacityFor(size)] : decompressed;
+    input.decompress(codec, stored, decompressed, size);
+    return DataPages.take(TensorView.wrap(decompressed), size);
   }
 
   private ByteBuffer take(int length) throws IOException {
     int held = to - from;
     if (held < length) {
-      CorruptFile.check(length - held <= end - position, CUT_SHORT);
+      CorruptFile.check(length - held <= end - position, TRUNCATED);
       int more =
           (int)
               Math.min(
                   Math.min(end - position, Shapes.MAX_BYTES - held),
-                  Math.max((long) length - held + LOOK_AHEAD, input.leastRead()));
-      byte[] next = window.length < held + more ? new byte[roomFor(held + more)] : window;
+                  Math.max((long) length - held + LOOK_AHEAD, input.minimumRead()));
+      byte[] next = window.length < held + more ? new byte[capacityFor(held + more)] : window;
       System.arraycopy(window, from, next, 0, held);
       window = next;
       input.read(position, window, held, more);
@@ -126,8 +126,8 @@ final class ChunkBytes {
     return ByteBuffer.wrap(window, from - length, length).slice().order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  /** Leaves some room, since the pages of a column differ a little. */
-  static int roomFor(long bytes) {
+  /** Returns a buffer size with some slack, since the pages of a column differ a little. */
+  static int capacityFor(long bytes) {
     if (bytes > Shapes.MAX_BYTES) {
       throw Shapes.tooLarge("A page or a row of " + bytes + " bytes");
     }

@@ -10,7 +10,11 @@ import org.apache.parquet.hadoop.metadata.CompressionCodecName;
  * @param entries the number of values and nulls in all its pages
  */
 public record ColumnChunk(
-    long start, long storedBytes, long expandedBytes, long entries, CompressionCodecName codec) {
+    long start,
+    long storedBytes,
+    long uncompressedBytes,
+    long entries,
+    CompressionCodecName codec) {
   public static TensorException encrypted() {
     return new TensorException("It is encrypted. Read it with Spark's own parquet format.");
   }

@@ -5,14 +5,17 @@ import java.io.IOException;
 import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
-/** One column of one row group, a row at a time. Each value lasts until the next is read. */
+/**
+ * Reads one column of one row group, a row at a time. The fields hold the current value, which is
+ * valid until the next is read.
+ */
 public abstract class ColumnValues {
   public boolean isNull;
 
-  /** A number's bits, with zeros above them. */
+  /** The bits of a number, padded with zeros. */
   public long bits;
 
-  /** Any other value lies here, as Spark's rows hold it. */
+  /** The array that holds any other value, in the form that Spark's rows have. */
   public byte[] bytes = {};
 
   public int offset;
@@ -40,14 +43,14 @@ public abstract class ColumnValues {
   }
 
   /**
-   * Returns how many of the next rows lie in memory already, and so cannot be far too large; at
-   * least 1.
+   * Returns how many of the next rows are in memory already, so that adding them cannot take much
+   * more. It is at least 1.
    */
-  public int rowsAtHand() throws IOException {
+  public int rowsInMemory() throws IOException {
     return 1;
   }
 
-  /** Reads so many rows into a block's column. */
+  /** Adds the next rows to a block's column. */
   public void addNext(int rows, ColumnBuilder column) throws IOException {
     for (int row = 0; row < rows; row++) {
       next();

@@ -19,9 +19,8 @@ import java.time.temporal.ChronoUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
-import org.apache.spark.sql.types.Decimal;
 
-/** A leaf whose values a block holds in another form, or in a wider type than the file's. */
+/** Reads a leaf column whose values a block holds in another form, or in a wider type. */
 final class ConvertedValues extends ColumnValues {
   private static final long JULIAN_DAY_OF_EPOCH = 2_440_588;
 
@@ -41,7 +40,8 @@ final class ConvertedValues extends ColumnValues {
   }
 
   /**
-   * Converts only where it must, and refuses a type that does not hold the file's.
+   * Returns a reader that converts only if it must. It refuses a wanted type that cannot hold the
+   * file's values.
    *
    * @param legacy whether its dates or times are in the {@link LegacyCalendar}
    */
@@ -49,24 +49,24 @@ final class ConvertedValues extends ColumnValues {
     Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
     ArrowType type = stored.getType();
     CorruptFile.check(isStorable(type, leaf.physical()), RowGroupReader.MISMATCH);
-    DType own = ArrowTypes.dtype(stored);
-    DType asked = ArrowTypes.dtype(wanted);
-    if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(own), wanted)) {
-      return new FlatValues(pages, asked == null ? own : asked);
+    DType storedDType = ArrowTypes.dtype(stored);
+    DType wantedDType = ArrowTypes.dtype(wanted);
+    if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(storedDType), wanted)) {
+      return new FlatValues(pages, wantedDType == null ? storedDType : wantedDType);
     }
-    if (asked == DType.FLOAT16 && leaf.physical() == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY) {
+    if (wantedDType == DType.FLOAT16 && leaf.physical() == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY) {
       // Spark 3.5's Parquet library does not know the annotation, so it may have been dropped.
-      return new FlatValues(pages, asked);
+      return new FlatValues(pages, wantedDType);
     }
     boolean same = type.equals(wanted.getType());
     if (!same && !(type instanceof ArrowType.Null) && !Scalars.widens(stored, wanted)) {
-      throw NestedValues.unlike(type, wanted);
+      throw NestedValues.typeMismatch(type, wanted);
     }
     FlatValues values =
         new FlatValues(
             pages,
-            own != null
-                ? own
+            storedDType != null
+                ? storedDType
                 : switch (leaf.physical()) {
                   case INT32 -> DType.INT32;
                   case INT64 -> DType.INT64;
@@ -81,7 +81,7 @@ final class ConvertedValues extends ColumnValues {
     return asItIs && !legacy ? values : new ConvertedValues(values, leaf, stored, wanted, legacy);
   }
 
-  /** Numbers are checked by their decoder. */
+  /** Returns whether a physical type fits a logical one. NumberDecoder checks plain numbers. */
   private static boolean isStorable(ArrowType type, PrimitiveTypeName physical) {
     boolean bytes =
         physical == PrimitiveTypeName.BINARY || physical == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY;

@@ -17,7 +17,7 @@ import org.apache.parquet.format.DataPageHeaderV2;
 import org.apache.parquet.format.PageHeader;
 import org.jspecify.annotations.Nullable;
 
-/** Walks the data pages, of either version, of one column in one row group. */
+/** Iterates over the data pages, of either version, of one column in one row group. */
 final class DataPages {
   private static final ByteBuffer NONE = ByteBuffer.allocate(0);
 
@@ -29,7 +29,7 @@ final class DataPages {
   RleDecoder repetitions = new RleDecoder(NONE, 0);
   RleDecoder definitions = repetitions;
 
-  /** The entries of this page that have not been passed. */
+  /** The number of entries in this page that are still unread. */
   int left;
 
   Encoding encoding = Encoding.PLAIN;
@@ -52,36 +52,37 @@ final class DataPages {
     this.unread = chunk.entries();
   }
 
-  long allEntries() {
+  long totalEntries() {
     return chunk.entries();
   }
 
   /** Moves on if this page is used up, and returns whether there is another entry. */
   boolean advance() throws IOException {
     while (left == 0 && unread > 0) {
-      turn(0);
+      nextPage(0);
     }
     return left > 0;
   }
 
-  /** Passes up to so many entries, as far as that needs no decoding, and returns the rest. */
+  /** Skips up to {@code count} entries by whole pages, and returns how many are left to skip. */
   long skipPages(long count) throws IOException {
     long rest = count;
     while (rest > 0 && rest >= left && unread > 0) {
       rest -= left;
       left = 0;
-      rest -= turn(rest);
+      rest -= nextPage(rest);
     }
     return rest;
   }
 
   /**
-   * Opens the next page; or if it has no more than {@code unwanted} entries, returns their number.
+   * Opens the next page and returns 0. A page of at most {@code unwanted} entries is skipped
+   * instead, and their number returned.
    */
-  private int turn(long unwanted) throws IOException {
+  private int nextPage(long unwanted) throws IOException {
     PageHeader header = chunk.header();
     if (header.isSetDictionary_page_header()) {
-      ByteBuffer page = chunk.expand(chunk.read(header), header.getUncompressed_page_size());
+      ByteBuffer page = chunk.decompress(chunk.read(header), header.getUncompressed_page_size());
       dictionary = TensorView.wrap(new byte[page.remaining()]).put(page).flip();
       return 0;
     }
@@ -100,7 +101,7 @@ final class DataPages {
     ByteBuffer stored = chunk.read(header);
     if (header.isSetData_page_header()) {
       DataPageHeader first = header.getData_page_header();
-      values = chunk.expand(stored, header.getUncompressed_page_size());
+      values = chunk.decompress(stored, header.getUncompressed_page_size());
       repetitions =
           prefixedLevels(
               first.getRepetition_level_encoding().name(), column.getMaxRepetitionLevel());
@@ -120,7 +121,7 @@ final class DataPages {
               column.getMaxDefinitionLevel());
       values =
           second.isIs_compressed()
-              ? chunk.expand(stored, header.getUncompressed_page_size() - stored.position())
+              ? chunk.decompress(stored, header.getUncompressed_page_size() - stored.position())
               : take(stored, stored.remaining());
       encoding = Encoding.valueOf(second.getEncoding().name());
     }
@@ -144,21 +145,21 @@ final class DataPages {
     return reader;
   }
 
-  /** Passes the next bytes of a buffer, and returns where they start. */
-  static int pass(ByteBuffer from, long bytes) {
+  /** Moves a buffer's position past some bytes, and returns where they start. */
+  static int consume(ByteBuffer from, long bytes) {
     CorruptFile.check(bytes >= 0 && bytes <= from.remaining(), "a page ends before its values do");
     int start = from.position();
     from.position(start + (int) bytes);
     return start;
   }
 
-  /** Returns the next bytes of a buffer, and passes them. */
+  /** Returns the next bytes of a buffer, and moves its position past them. */
   static ByteBuffer take(ByteBuffer from, long bytes) {
-    return from.slice(pass(from, bytes), (int) bytes).order(ByteOrder.LITTLE_ENDIAN);
+    return from.slice(consume(from, bytes), (int) bytes).order(ByteOrder.LITTLE_ENDIAN);
   }
 
   static int takeInt(ByteBuffer from) {
-    return from.getInt(pass(from, Integer.BYTES));
+    return from.getInt(consume(from, Integer.BYTES));
   }
 
   private RleDecoder prefixedLevels(String levels, int highest) {

@@ -24,7 +24,7 @@ import org.apache.parquet.format.SchemaElement;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
 import org.jspecify.annotations.Nullable;
 
-/** The columns of a Parquet file, and what Spark or Arrow has noted of them. */
+/** A Parquet file's columns, and the Spark, Arrow and Hugging Face schemas in its footer. */
 public final class FileSchema {
   public static final String ARROW = "ARROW:schema";
   public static final String SPARK = "org.apache.spark.sql.parquet.row.metadata";
@@ -35,8 +35,8 @@ public final class FileSchema {
   final int[] widths;
 
   final LegacyCalendar calendar;
-  private final Map<String, Place> places = new HashMap<>();
-  private final Map<String, Place> byLowerCase = new HashMap<>();
+  private final Map<String, LeafRange> byName = new HashMap<>();
+  private final Map<String, LeafRange> byLowerCase = new HashMap<>();
   private final Map<String, IpcField> inArrow = new HashMap<>();
   private final Map<String, JsonNode> inSpark = new HashMap<>();
   private final JsonNode features;
@@ -46,14 +46,15 @@ public final class FileSchema {
     private final Map<List<?>, FileSchema> known = new ConcurrentHashMap<>();
 
     public FileSchema of(FileMetaData footer) {
-      Map<String, String> notes = new HashMap<>();
+      Map<String, String> metadata = new HashMap<>();
       Objects.requireNonNullElse(footer.getKey_value_metadata(), List.<KeyValue>of())
           .forEach(
-              note -> notes.putIfAbsent(note.getKey(), note.isSetValue() ? note.getValue() : ""));
-      String arrow = notes.getOrDefault(ARROW, "");
-      String spark = notes.getOrDefault(SPARK, "");
-      String huggingFace = notes.getOrDefault(HUGGING_FACE, "");
-      LegacyCalendar calendar = LegacyCalendar.of(notes);
+              entry ->
+                  metadata.putIfAbsent(entry.getKey(), entry.isSetValue() ? entry.getValue() : ""));
+      String arrow = metadata.getOrDefault(ARROW, "");
+      String spark = metadata.getOrDefault(SPARK, "");
+      String huggingFace = metadata.getOrDefault(HUGGING_FACE, "");
+      LegacyCalendar calendar = LegacyCalendar.of(metadata);
       // As text, since equals fails on a logical type that the library does not know.
       return known.computeIfAbsent(
           List.of(footer.getSchema().toString(), arrow, spark, huggingFace, calendar),
@@ -62,7 +63,7 @@ public final class FileSchema {
   }
 
   /** A column, whose leaves are those from one index up to another. */
-  record Place(SchemaNode node, int from, int to) {}
+  record LeafRange(SchemaNode node, int from, int to) {}
 
   private FileSchema(
       List<SchemaElement> elements,
@@ -78,10 +79,10 @@ public final class FileSchema {
     this.calendar = calendar;
     int from = 0;
     for (SchemaNode column : columns) {
-      Place place = new Place(column, from, from + (int) column.leaves().count());
-      places.putIfAbsent(column.name(), place);
-      byLowerCase.putIfAbsent(column.name().toLowerCase(Locale.ROOT), place);
-      from = place.to();
+      LeafRange range = new LeafRange(column, from, from + (int) column.leaves().count());
+      byName.putIfAbsent(column.name(), range);
+      byLowerCase.putIfAbsent(column.name().toLowerCase(Locale.ROOT), range);
+      from = range.to();
     }
     widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
 
@@ -94,10 +95,10 @@ public final class FileSchema {
     features = features(huggingFace);
   }
 
-  /** Other tools copy this note without reading it, so a damaged one does not stop the reading. */
-  private static JsonNode features(String note) {
+  /** Other tools copy this entry without reading it, so a damaged one is ignored. */
+  private static JsonNode features(String entry) {
     try {
-      return ForeignJson.parse(note).path("info").path("features");
+      return ForeignJson.parse(entry).path("info").path("features");
     } catch (TensorException e) {
       return MissingNode.getInstance();
     }
@@ -112,17 +113,17 @@ public final class FileSchema {
     return columns.stream().map(SchemaNode::name).toList();
   }
 
-  /** Prefers the exact name. Delta's names match a file's in any case. */
-  @Nullable Place find(String name) {
-    Place exact = places.get(name);
+  /** Finds a column by its exact name or else in any letter case, as Delta matches names. */
+  @Nullable LeafRange find(String name) {
+    LeafRange exact = byName.get(name);
     return exact != null ? exact : byLowerCase.get(name.toLowerCase(Locale.ROOT));
   }
 
   /** Returns the position of a leaf among all leaves. Its path must be unique. */
   int indexOf(SchemaNode leaf) {
-    Place place = requireNonNull(places.get(leaf.path().get(0)));
+    LeafRange range = requireNonNull(byName.get(leaf.path().get(0)));
     int[] found =
-        IntStream.range(place.from(), place.to())
+        IntStream.range(range.from(), range.to())
             .filter(i -> leaves.get(i).path().equals(leaf.path()))
             .toArray();
     CorruptFile.check(found.length == 1, RowGroupReader.MISMATCH);
@@ -137,13 +138,13 @@ public final class FileSchema {
    * @param inList whether each row is a list of the values
    */
   public boolean storesAsSpark(String name, @Nullable DType dtype, boolean inList) {
-    Place place = places.get(name);
-    if (place == null
-        || places.size() < columns.size()
-        || (inList && place.node().kind() != SchemaNode.Kind.LIST)) {
+    LeafRange range = byName.get(name);
+    if (range == null
+        || byName.size() < columns.size()
+        || (inList && range.node().kind() != SchemaNode.Kind.LIST)) {
       return false;
     }
-    SchemaNode leaf = inList ? place.node().children().get(0) : place.node();
+    SchemaNode leaf = inList ? range.node().children().get(0) : range.node();
     if (leaf.kind() != SchemaNode.Kind.LEAF
         || (inList && !(leaf.path().size() == 3 && leaf.path().get(1).equals("list")))) {
       return false;
@@ -165,11 +166,11 @@ public final class FileSchema {
 
   /** Returns the name of the column that has this one in any letter case, if there is one. */
   public @Nullable String spelling(String name) {
-    Place place = find(name);
-    return place == null ? null : place.node().name();
+    LeafRange range = find(name);
+    return range == null ? null : range.node().name();
   }
 
-  /** Returns the type of one of its columns in a block, unless that holds tensors. */
+  /** Returns the type that a column has in a block, if it is not read as tensors. */
   public Field field(String name) {
     // Spark's files do not say that their INT96 times are UTC.
     return ParquetTypes.field(

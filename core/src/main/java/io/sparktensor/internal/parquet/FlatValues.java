@@ -11,8 +11,8 @@ import org.apache.parquet.schema.PrimitiveType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The entries of a leaf column, without their repetition. Strings, bytes and cells stay where they
- * lie in their page.
+ * Reads the entries of a leaf column, and ignores their repetition levels. Strings, bytes and cells
+ * are not copied out of their page.
  */
 final class FlatValues extends ColumnValues {
   private static final String OUTSIDE = "an index lies outside its dictionary";
@@ -21,7 +21,7 @@ final class FlatValues extends ColumnValues {
   private final int valueLevel;
   private final @Nullable NumberDecoder numbers;
 
-  /** That of bytes which are stored without a length, and else 0. */
+  /** The width of fixed-length bytes, or 0 if each value has its length before it. */
   private final int width;
 
   /** Where the length of each of the dictionary's strings lies. */
@@ -70,7 +70,7 @@ final class FlatValues extends ColumnValues {
           pages.dictionary.getInt(entries[index]));
     } else if (isPlain()) {
       int size = width > 0 ? width : DataPages.takeInt(pages.values);
-      point(pages.values, DataPages.pass(pages.values, size), size);
+      point(pages.values, DataPages.consume(pages.values, size), size);
     } else {
       byte[] value = pages.reader().readBytes().getBytesUnsafe();
       point(ByteBuffer.wrap(value), 0, value.length);
@@ -125,7 +125,7 @@ final class FlatValues extends ColumnValues {
   }
 
   @Override
-  public int rowsAtHand() throws IOException {
+  public int rowsInMemory() throws IOException {
     return pages.advance() && isPlain() ? pages.left : 1;
   }
 
@@ -143,7 +143,7 @@ final class FlatValues extends ColumnValues {
     IntStream.Builder starts = IntStream.builder();
     while (dictionary.hasRemaining()) {
       starts.add(dictionary.position());
-      DataPages.pass(dictionary, DataPages.takeInt(dictionary));
+      DataPages.consume(dictionary, DataPages.takeInt(dictionary));
     }
     return starts.build().toArray();
   }

@@ -21,10 +21,10 @@ import org.apache.parquet.format.Util;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
 /**
- * What is kept of a Parquet file's footer.
+ * The parts of a Parquet file's footer that decoding needs.
  *
- * @param groups all of them, with any that have no rows
- * @param checksum tells a file from others, and not from its copies
+ * @param groups all row groups, including any with no rows
+ * @param checksum differs between files, and is the same for copies of one
  */
 public record Footer(FileSchema schema, List<Group> groups, long checksum) {
   private static final int SAMPLE_BYTES = 16 << 10;
@@ -35,12 +35,12 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
   /** One request usually brings the footer and the sample before it. */
   private static final int FIRST_READ = 64 << 10;
 
-  /** Text in these may take far more once it is decoded, and a footer does not say how much. */
+  /** Encodings in which text may grow a lot when decoded, by more than a footer tells. */
   private static final Set<Encoding> COMPACT =
       EnumSet.of(Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY, Encoding.DELTA_BYTE_ARRAY);
 
   /**
-   * Its chunks are in the order of the schema's leaves.
+   * One row group, with its chunks in the order of the schema's leaves.
    *
    * @param compact which of them are text or bytes in a compact encoding
    */
@@ -52,24 +52,24 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
     }
 
     long bytes(FileSchema schema, String column) {
-      FileSchema.Place place = schema.find(column);
-      return place == null ? 0 : bytes(schema, place.from(), place.to());
+      FileSchema.LeafRange range = schema.find(column);
+      return range == null ? 0 : bytes(schema, range.from(), range.to());
     }
 
     long bytes(FileSchema schema, int fromLeaf, int toLeaf) {
       long bytes = 0;
       for (int i = fromLeaf; i < toLeaf; i++) {
         long fixed = chunks.get(i).entries() * schema.widths[i];
-        bytes += fixed > 0 ? fixed : chunks.get(i).expandedBytes();
+        bytes += fixed > 0 ? fixed : chunks.get(i).uncompressedBytes();
       }
       return bytes;
     }
   }
 
   /**
-   * The checksum covers the footer and the last values, as Python's does.
+   * Reads a file's footer. The checksum covers the footer and the last values, as Python's does.
    *
-   * @param withHead whether it starts with the first values, which cost another request
+   * @param withHead whether it also covers the first values, which cost another request
    */
   public static Footer read(FileBytes file, FileSchema.Shared schemas, boolean withHead)
       throws IOException {
@@ -148,20 +148,20 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
     return groups.stream().allMatch(group -> group.rows() == 0);
   }
 
-  /** Returns what a row group counts for in a window. Stored states depend on it. */
+  /** Returns a row group's size as a shuffle window counts it. Resume states depend on it. */
   public long bytes(int group) {
     return groups.get(group).bytes(schema, 0, schema.leaves.size());
   }
 
-  /** Returns a column's part of that, and 0 if the file lacks it. */
+  /** Returns a column's share of {@link #bytes(int)}, or 0 if the file lacks the column. */
   public long bytes(int group, String column) {
     return groups.get(group).bytes(schema, column);
   }
 
   /** Returns whether a column may take far more than that once it is decoded. */
   public boolean isCompact(int group, String column) {
-    FileSchema.Place place = schema.find(column);
-    return place != null
-        && IntStream.range(place.from(), place.to()).anyMatch(groups.get(group).compact()::get);
+    FileSchema.LeafRange range = schema.find(column);
+    return range != null
+        && IntStream.range(range.from(), range.to()).anyMatch(groups.get(group).compact()::get);
   }
 }

@@ -10,7 +10,7 @@ import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** A column of Arrow's or Ray's tensors, decoded behind the header of a cell. */
+/** Reads Arrow's or Ray's tensors as cells, decoding the elements right behind the header. */
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
 final class ForeignValues extends ColumnValues {
   private final ForeignTensor type;
@@ -55,7 +55,8 @@ final class ForeignValues extends ColumnValues {
       type.readShape(shapes.buffer, 0, shape);
     }
     int size = Shapes.size(type.dtype(), shape);
-    CorruptFile.check(size <= data.allEntries(), "a row claims more elements than its column has");
+    CorruptFile.check(
+        size <= data.totalEntries(), "a row claims more elements than its column has");
     int header = Cells.headerSize(shape.length);
     type.checkCount(shape, data.read(header, size, null));
     if (type.isPermuted()) {

@@ -17,13 +17,14 @@ record LegacyCalendar(boolean datesAndTimes, boolean int96) {
   private static final Instant FIRST_TIME = Instant.parse("1900-01-01T00:00:00Z");
 
   /** Takes a footer's notes, and compares versions as text, as Spark does. */
-  static LegacyCalendar of(Map<String, String> notes) {
-    String version = notes.get("org.apache.spark.version");
+  static LegacyCalendar of(Map<String, String> metadata) {
+    String version = metadata.get("org.apache.spark.version");
     return version == null
         ? new LegacyCalendar(false, false)
         : new LegacyCalendar(
-            version.compareTo("3.0.0") < 0 || notes.containsKey("org.apache.spark.legacyDateTime"),
-            version.compareTo("3.1.0") < 0 || notes.containsKey("org.apache.spark.legacyINT96"));
+            version.compareTo("3.0.0") < 0
+                || metadata.containsKey("org.apache.spark.legacyDateTime"),
+            version.compareTo("3.1.0") < 0 || metadata.containsKey("org.apache.spark.legacyINT96"));
   }
 
   boolean appliesTo(SchemaNode leaf) {

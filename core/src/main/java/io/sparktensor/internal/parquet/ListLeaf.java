@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /** Reads one list of numbers per row, as runs of values, into a reused buffer. */
 @SuppressWarnings("ByteBufferBackingArray") // Its buffers wrap whole arrays.
 final class ListLeaf {
-  /** The last row's elements, after the room that was asked for. A larger row replaces it. */
+  /** The last row's elements, from the offset given to read. A larger row replaces it. */
   ByteBuffer buffer = TensorView.wrap(new byte[0]);
 
   private final DataPages pages;
@@ -37,11 +37,11 @@ final class ListLeaf {
     numbers = new NumberDecoder(pages, dtype);
   }
 
-  long allEntries() {
-    return pages.allEntries();
+  long totalEntries() {
+    return pages.totalEntries();
   }
 
-  /** Passes the next row if it is null. Call this before each {@link #read}. */
+  /** Skips the next row if it is null, and says so. Call this before each {@link #read}. */
   boolean skipNull() throws IOException {
     CorruptFile.check(
         pages.advance() && pages.repetitions.peek() == 0, "a column has too few rows");
@@ -88,12 +88,13 @@ final class ListLeaf {
     return count;
   }
 
-  /** Makes room, and keeps what is there. */
+  /** Grows the buffer, and keeps its contents. */
   void reserve(long bytes) {
     if (bytes > buffer.capacity()) {
-      int room =
-          ChunkBytes.roomFor(Math.max(bytes, Math.min(2L * buffer.capacity(), Shapes.MAX_BYTES)));
-      buffer = TensorView.wrap(Arrays.copyOf(buffer.array(), room));
+      int capacity =
+          ChunkBytes.capacityFor(
+              Math.max(bytes, Math.min(2L * buffer.capacity(), Shapes.MAX_BYTES)));
+      buffer = TensorView.wrap(Arrays.copyOf(buffer.array(), capacity));
     }
   }
 

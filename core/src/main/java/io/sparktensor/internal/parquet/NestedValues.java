@@ -10,7 +10,7 @@ import java.util.Map;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.jspecify.annotations.Nullable;
 
-/** Puts a column of any type together from the levels of its leaves, into a block's column. */
+/** Assembles a column of any type from the levels of its leaves, into a block's column. */
 public abstract class NestedValues {
   /** All leaves that are read. Each has an entry for a null or an empty list above it. */
   final List<DataPages> leaves;
@@ -19,7 +19,7 @@ public abstract class NestedValues {
     this.leaves = leaves;
   }
 
-  /** Adds the value at which the leaves stand. */
+  /** Adds the next value. */
   abstract void add(ColumnBuilder to) throws IOException;
 
   /** Adds the next rows of a top-level column. */
@@ -51,7 +51,7 @@ public abstract class NestedValues {
           default -> SchemaNode.Kind.LEAF;
         };
     if (kind != node.kind()) {
-      throw unlike(ParquetTypes.field("", node, null, null).getType(), wanted);
+      throw typeMismatch(ParquetTypes.field("", node, null, null).getType(), wanted);
     }
     if (kind == SchemaNode.Kind.LEAF) {
       DataPages pages = group.pages(node);
@@ -64,7 +64,7 @@ public abstract class NestedValues {
     }
     SchemaNode item = node.children().get(0);
     Field wantedItem = wanted.getChildren().get(0);
-    return new Items(
+    return new ListValues(
         node,
         kind == SchemaNode.Kind.MAP
             ? struct(group, item, wantedItem, oneBlock, true)
@@ -85,19 +85,19 @@ public abstract class NestedValues {
       leaves.addAll(values == null ? List.of() : values.leaves);
     }
     if (leaves.isEmpty()) {
-      throw unlike("a struct with none of its fields", wanted);
+      throw typeMismatch("a struct with none of its fields", wanted);
     }
     return new Struct(node, fields, leaves);
   }
 
-  static TensorException unlike(Object stored, Field wanted) {
+  static TensorException typeMismatch(Object stored, Field wanted) {
     return new TensorException(
         "This file holds %s, where the table has %s. Write it again, or leave the column out with select."
             .formatted(stored, wanted.getType()));
   }
 
-  /** Passes the value, and returns its level, if that is below {@code needed}. */
-  final int passIfBelow(int needed) throws IOException {
+  /** Returns the next definition level, and skips the value if that is below {@code needed}. */
+  final int skipIfBelow(int needed) throws IOException {
     int level = ready(leaves.get(0)).definitions.peek();
     if (level < needed) {
       for (DataPages leaf : leaves) {
@@ -142,7 +142,7 @@ public abstract class NestedValues {
       addNext(rows, to);
     }
 
-    /** A run at a time. In version 1, a list may go on in the next page. */
+    /** Adds the items in runs. In version 1 pages, a list may go on in the next page. */
     @Override
     void addItems(int repeats, ColumnBuilder to) throws IOException {
       ready(pages).repetitions.next();
@@ -154,11 +154,11 @@ public abstract class NestedValues {
     }
   }
 
-  private static final class Items extends NestedValues {
+  private static final class ListValues extends NestedValues {
     private final SchemaNode node;
     private final NestedValues item;
 
-    Items(SchemaNode node, NestedValues item) {
+    ListValues(SchemaNode node, NestedValues item) {
       super(item.leaves);
       this.node = node;
       this.item = item;
@@ -166,7 +166,7 @@ public abstract class NestedValues {
 
     @Override
     void add(ColumnBuilder to) throws IOException {
-      int level = passIfBelow(node.defined() + 1);
+      int level = skipIfBelow(node.defined() + 1);
       if (level < node.defined()) {
         to.addNull();
         return;
@@ -190,7 +190,7 @@ public abstract class NestedValues {
 
     @Override
     void add(ColumnBuilder to) throws IOException {
-      if (passIfBelow(node.defined()) < node.defined()) {
+      if (skipIfBelow(node.defined()) < node.defined()) {
         to.addNull();
         return;
       }

@@ -34,7 +34,7 @@ final class NumberDecoder {
     CorruptFile.check(storedWidth >= width, "its " + dtype + " elements are stored as " + physical);
   }
 
-  /** Returns 0 for a type that cannot be this dtype's. */
+  /** Returns the bytes of a stored value, or 0 if the type cannot hold this dtype. */
   private static int storedWidth(PrimitiveType type, DType dtype) {
     boolean integer = !dtype.isFloating() || dtype == DType.BFLOAT16;
     return switch (type.getPrimitiveTypeName()) {
@@ -64,7 +64,7 @@ final class NumberDecoder {
         lookUp(out, at + done * width, block);
       }
     } else if (pages.encoding == Encoding.PLAIN && physical != PrimitiveTypeName.BOOLEAN) {
-      int first = DataPages.pass(in, (long) count * storedWidth);
+      int first = DataPages.consume(in, (long) count * storedWidth);
       if (storedWidth == width && count > 1) {
         out.put(at, in, first, count * width);
       } else {

@@ -13,9 +13,9 @@ import net.jpountz.lz4.LZ4Factory;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 import org.xerial.snappy.Snappy;
 
-/** Reads and expands the bytes of one file into the caller's arrays, which it can so reuse. */
+/** Reads and decompresses the pages of one file, into arrays that the caller reuses. */
 public class PageInput {
-  /** Turning to another column can cost a request to an object store. */
+  /** Remote reads are large, since a switch to another column can cost a request. */
   private static final int REMOTE_READ = 8 << 20;
 
   static final String WRONG_LENGTH = "a page is not as long as its header says";
@@ -41,7 +41,7 @@ public class PageInput {
   }
 
   /** Returns the fewest bytes that are worth a read. */
-  final int leastRead() {
+  final int minimumRead() {
     return local ? 16 << 10 : REMOTE_READ;
   }
 
@@ -55,18 +55,16 @@ public class PageInput {
   /** Checks a page that has no checksum of its own, if its file system has one. */
   protected void verify(long position, byte[] page, int at, int length) throws IOException {}
 
-  /** Expands a page of a codec that needs Hadoop. */
-  protected void expandRare(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
-      throws IOException {
+  /** Decompresses a page whose codec needs Hadoop. */
+  protected void decompressWithHadoop(
+      CompressionCodecName codec, ByteBuffer stored, byte[] into, int size) throws IOException {
     throw new TensorException(
         "It is compressed with %s. Write it with Snappy, Zstandard, gzip or LZ4_RAW, or make a snapshot of it."
             .formatted(codec));
   }
 
-  /**
-   * Spark 3.5's streams for Snappy and LZ4 spin for ever on a short page, so those are not used.
-   */
-  final void expand(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
+  /** Avoids Spark 3.5's streams for Snappy and LZ4, which loop for ever on a short page. */
+  final void decompress(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
       throws IOException {
     long start = System.nanoTime();
     byte[] in = stored.array();
@@ -92,7 +90,7 @@ public class PageInput {
             }
           }
           default -> {
-            expandRare(codec, stored, into, size);
+            decompressWithHadoop(codec, stored, into, size);
             yield size;
           }
         };

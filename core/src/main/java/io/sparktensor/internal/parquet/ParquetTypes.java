@@ -17,15 +17,17 @@ import org.apache.parquet.format.IntType;
 import org.apache.parquet.format.LogicalType;
 import org.jspecify.annotations.Nullable;
 
-/** The types that the fields of a Parquet file have in a block. */
+/** Maps the fields of a Parquet schema to the types that their values have in a block. */
 final class ParquetTypes {
   private static final Pattern INTEGER = Pattern.compile("(U?)INT_(\\d+)");
 
   private ParquetTypes() {}
 
   /**
-   * @param arrow what an Arrow writer has noted of it, which knows types that Parquet lacks
-   * @param int96Zone that of INT96 times, which do not tell
+   * Returns a field's type in a block.
+   *
+   * @param arrow the field in the footer's Arrow schema, which knows types that Parquet lacks
+   * @param int96Zone the time zone to give INT96 times, which store none
    */
   static Field field(
       String name, SchemaNode node, @Nullable IpcField arrow, @Nullable String int96Zone) {
@@ -122,7 +124,7 @@ final class ParquetTypes {
         : null;
   }
 
-  /** Returns the bytes of a decoded value, or 0 if they vary. Orders depend on it, as in Python. */
+  /** Returns a decoded value's bytes, or 0 if they vary. Shuffles need Python to agree. */
   static int width(SchemaNode leaf) {
     DType integer = integer(leaf);
     return integer != null

@@ -5,9 +5,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
 
-/**
- * Parquet's hybrid of repeated and bit-packed values, which holds levels and dictionary indices.
- */
+/** Decodes levels and dictionary indices from Parquet's run-length and bit-packed hybrid. */
 final class RleDecoder {
   private final ByteBuffer in;
   private final int bits;
@@ -34,7 +32,7 @@ final class RleDecoder {
     return (int) (word((int) (packed >>> 3)) >>> (packed & 7) & ((1L << bits) - 1));
   }
 
-  /** Passes the value that {@link #peek} gave, or with 0 nothing. */
+  /** Skips values of the current run. Call {@link #peek} first. */
   void skip(int count) {
     left -= count;
     if (packed >= 0) {
@@ -42,7 +40,7 @@ final class RleDecoder {
     }
   }
 
-  /** Passes up to {@code most} values while they equal {@code value}, and returns how many. */
+  /** Skips up to {@code most} values while they equal {@code value}, and returns how many. */
   int skipWhile(int value, int most) {
     int count = 0;
     while (count < most && peek() == value) {

@@ -31,8 +31,8 @@ public final class RowGroupReader {
 
   /** Adds a whole column to a block, in a type that holds its values. A missing column is null. */
   public void addAll(String name, Field wanted, ColumnBuilder to) throws IOException {
-    FileSchema.Place place = schema.find(name);
-    SchemaNode node = place == null ? null : place.node();
+    FileSchema.LeafRange range = schema.find(name);
+    SchemaNode node = range == null ? null : range.node();
     if (node == null
         || (node.kind() == SchemaNode.Kind.LEAF && node.annotation().equals("UNKNOWN"))) {
       IntStream.range(0, group.rows()).forEach(row -> to.addNull());
@@ -78,9 +78,9 @@ public final class RowGroupReader {
 
   /** Estimates a column's decoded bytes, from the first values of its compact text. */
   public double sampledBytes(String name) throws IOException {
-    FileSchema.Place place = requireNonNull(schema.find(name));
+    FileSchema.LeafRange range = requireNonNull(schema.find(name));
     double bytes = 0;
-    for (int i = place.from(); i < place.to(); i++) {
+    for (int i = range.from(); i < range.to(); i++) {
       if (!group.compact().get(i)) {
         bytes += (double) group.bytes(schema, i, i + 1);
         continue;

@@ -16,7 +16,7 @@ import org.apache.parquet.schema.Type.Repetition;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A field of a Parquet schema, in which the several ways to spell a list are one.
+ * A field of a Parquet schema. Parquet's several ways to store a list all become one kind of node.
  *
  * @param defined the definition level from which on it is not null
  * @param repeats for a list or a map, the repetition level of every item but the first
@@ -96,8 +96,8 @@ record SchemaNode(
   }
 
   /**
-   * Returns the name of its logical type, or else of the older converted type. One that the library
-   * does not know, as Spark 3.5's does not float16, is a question mark.
+   * Returns the name of its logical type, or else of the older converted type. It is "?" for a type
+   * that the library does not know, such as float16 in Spark 3.5.
    */
   String annotation() {
     if (element.isSetLogicalType()) {
@@ -127,7 +127,7 @@ record SchemaNode(
     return name.equals("BYTE_ARRAY") ? PrimitiveTypeName.BINARY : PrimitiveTypeName.valueOf(name);
   }
 
-  /** Prefers the exact name. Delta's names match a file's in any case. */
+  /** Finds a field by its exact name or else in any letter case, as Delta matches names. */
   static @Nullable SchemaNode find(List<SchemaNode> fields, String name) {
     return fields.stream()
         .filter(field -> field.name().equals(name))

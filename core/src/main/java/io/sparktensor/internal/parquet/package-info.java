@@ -1,4 +1,7 @@
-/** Decodes Parquet pages, run by run and not element by element. It needs no Hadoop. */
+/**
+ * Decodes Parquet pages in runs of values, for tables, the data source and the direct scan. It
+ * needs no Hadoop. {@code Footer} describes a file, and {@code RowGroupReader} opens its columns.
+ */
 @NullMarked
 package io.sparktensor.internal.parquet;
 

@@ -10,11 +10,17 @@ import io.sparktensor.internal.block.ColumnBuilder;
 import java.io.IOException;
 import java.util.List;
 
-/** Builds one block of a table on the heap, a column at a time. */
+/**
+ * Builds one block of a table on the heap, a column at a time. Each table format calls it from
+ * {@link StoredTable#decode}.
+ */
 final class BlockDecoder {
   private BlockDecoder() {}
 
-  /** Adds all rows of a column as the files hold them. */
+  /**
+   * Adds all rows of a column, in the type of {@link TableColumn#field}, or as cells for Arrow's
+   * and Ray's tensors.
+   */
   interface Filler {
     void fill(TableColumn column, ColumnBuilder to) throws IOException;
   }

@@ -18,9 +18,9 @@ import java.util.stream.Stream;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 
-/** Reads the actions in one file of a Delta log, each as its line of JSON would have it. */
+/** Reads the actions in a commit or a checkpoint of a Delta log, both as JSON. */
 final class DeltaActions {
-  /** The parts of a checkpoint that are read. Its removals are for VACUUM alone. */
+  /** The columns of a checkpoint that are read. Its remove actions matter only to VACUUM. */
   private static final List<TableColumn> CHECKPOINT =
       Stream.of(
               struct(
@@ -45,14 +45,14 @@ final class DeltaActions {
 
   private DeltaActions() {}
 
-  /** A checkpoint's include those of its sidecars. */
-  static List<JsonNode> of(ListableFolder tree, String name) {
+  /** Returns a file's actions. For a checkpoint, they include those of its sidecar files. */
+  static List<JsonNode> of(ListableFolder folder, String name) {
     List<JsonNode> actions = new ArrayList<>();
-    for (JsonNode action : own(tree, name)) {
+    for (JsonNode action : own(folder, name)) {
       if (action.hasNonNull("sidecar")) {
         String path = Partitions.unquoted(action.path("sidecar").path("path").asText());
         String file = path.substring(path.lastIndexOf('/') + 1);
-        actions.addAll(own(tree, DeltaLog.FOLDER + "/_sidecars/" + file));
+        actions.addAll(own(folder, DeltaLog.FOLDER + "/_sidecars/" + file));
       } else if (!action.hasNonNull("remove") || !name.contains(".checkpoint.")) {
         actions.add(action);
       }
@@ -60,13 +60,17 @@ final class DeltaActions {
     return actions;
   }
 
-  private static List<JsonNode> own(ListableFolder tree, String name) {
+  private static List<JsonNode> own(ListableFolder folder, String name) {
     if (!name.endsWith(".parquet")) {
-      String text = RetryingFolder.text(tree, name);
-      return RetryingFolder.naming(tree, name, () -> text.lines().map(ForeignJson::parse).toList());
+      String text = RetryingFolder.text(folder, name);
+      return RetryingFolder.request(
+          folder, name, () -> text.lines().map(ForeignJson::parse).toList());
     }
     return RetryingFolder.read(
-        tree, RetryingFolder.file(tree, name), name, file -> rows(file, tree.local(name) != null));
+        folder,
+        RetryingFolder.file(folder, name),
+        name,
+        file -> rows(file, folder.local(name) != null));
   }
 
   private static List<JsonNode> rows(FileBytes file, boolean local) throws IOException {

@@ -29,11 +29,12 @@ record DeltaLog(
               + "/0(?<version>\\d{19})\\.(?:(?<commit>json)"
               + "|checkpoint(?:\\.\\d+\\.(?<parts>\\d{1,10})|\\.[-\\w]+)?\\.(?:json|parquet))");
 
-  /** Only a checkpoint in several parts has no name. */
+  /** Identifies a checkpoint. The name is empty for one in several parts. */
   private record Checkpoint(long version, long parts, String name) {}
 
   /** Replays the last whole checkpoint and the commits after it. With no version, the newest. */
-  static DeltaLog replay(ListableFolder tree, List<ListableFolder.File> log, @Nullable Long asked) {
+  static DeltaLog replay(
+      ListableFolder folder, List<ListableFolder.File> log, @Nullable Long asked) {
     TreeMap<Long, String> commits = new TreeMap<>();
     Map<Checkpoint, List<String>> checkpoints = new LinkedHashMap<>();
     for (ListableFolder.File file : log) {
@@ -68,16 +69,17 @@ record DeltaLog(
     Collection<String> later = commits.subMap(base, false, version, true).values();
     if (later.size() != version - base) {
       throw refusal(
-          tree,
+          folder,
           "has no whole log for version " + version,
           "Its newest is %d, and old ones expire.".formatted(newest));
     }
     List<String> names = new ArrayList<>(whole.getOrDefault(base, List.of()));
     names.addAll(later);
-    return after(tree, version, RetryingFolder.each(names, name -> DeltaActions.of(tree, name)));
+    return after(
+        folder, version, RetryingFolder.inParallel(names, name -> DeltaActions.of(folder, name)));
   }
 
-  private static DeltaLog after(ListableFolder tree, long version, List<List<JsonNode>> files) {
+  private static DeltaLog after(ListableFolder folder, long version, List<List<JsonNode>> files) {
     SortedMap<String, JsonNode> adds = new TreeMap<>(RetryingFolder.BY_NAME);
     JsonNode protocol = null;
     JsonNode metadata = null;
@@ -95,7 +97,7 @@ record DeltaLog(
       }
     }
     if (protocol == null || metadata == null) {
-      throw refusal(tree, "has no protocol or metadata in its log", "Copy it again.");
+      throw refusal(folder, "has no protocol or metadata in its log", "Copy it again.");
     }
     return new DeltaLog(version, protocol, metadata, adds);
   }
@@ -104,7 +106,7 @@ record DeltaLog(
     return Partitions.unquoted(action.path("path").asText());
   }
 
-  static TensorException refusal(ListableFolder tree, String problem, String remedy) {
-    return new TensorException("The Delta table %s %s. %s".formatted(tree, problem, remedy));
+  static TensorException refusal(ListableFolder folder, String problem, String remedy) {
+    return new TensorException("The Delta table %s %s. %s".formatted(folder, problem, remedy));
   }
 }

@@ -40,36 +40,36 @@ final class DeltaTable extends ParquetTable {
   private final String id;
   private final Schema schema;
 
-  /** The table's fields, in Spark's JSON. */
+  /** The table's fields in Spark's JSON, and whether column mapping renames them in the files. */
   private record Schema(Map<String, JsonNode> fields, boolean mapped) {
     String stored(String name) {
-      JsonNode notes = requireNonNull(fields.get(name)).path("metadata");
-      return mapped ? notes.path("delta.columnMapping.physicalName").asText(name) : name;
+      JsonNode metadata = requireNonNull(fields.get(name)).path("metadata");
+      return mapped ? metadata.path("delta.columnMapping.physicalName").asText(name) : name;
     }
   }
 
-  private DeltaTable(ListableFolder tree, List<Part> parts, DeltaLog log, Schema schema) {
-    super(tree, parts);
+  private DeltaTable(ListableFolder folder, List<Part> parts, DeltaLog log, Schema schema) {
+    super(folder, parts);
     this.version = log.version();
     this.id = log.metadata().path("id").asText();
     this.schema = schema;
   }
 
   static StoredTable of(
-      ListableFolder tree, List<ListableFolder.File> logFiles, @Nullable Long version) {
-    DeltaLog log = DeltaLog.replay(tree, logFiles, version);
+      ListableFolder folder, List<ListableFolder.File> logFiles, @Nullable Long version) {
+    DeltaLog log = DeltaLog.replay(folder, logFiles, version);
     JsonNode table = log.metadata();
     String mapping = table.path("configuration").path("delta.columnMapping.mode").asText("none");
-    check(tree, log, mapping);
+    check(folder, log, mapping);
     Schema schema = new Schema(new LinkedHashMap<>(), mapping.equals("name"));
-    RetryingFolder.naming(
-            tree, "The schema", () -> ForeignJson.parse(table.path("schemaString").asText()))
+    RetryingFolder.request(
+            folder, "The schema", () -> ForeignJson.parse(table.path("schemaString").asText()))
         .path("fields")
         .forEach(field -> schema.fields().put(field.path("name").asText(), field));
     List<ListableFolder.File> files =
-        RetryingFolder.each(
-            List.copyOf(log.adds().entrySet()), add -> file(tree, add.getKey(), add.getValue()));
-    List<Footer> footers = footers(tree, files, false);
+        RetryingFolder.inParallel(
+            List.copyOf(log.adds().entrySet()), add -> file(folder, add.getKey(), add.getValue()));
+    List<Footer> footers = footers(folder, files, false);
     List<Part> parts = new ArrayList<>();
     for (JsonNode add : log.adds().values()) {
       Map<String, @Nullable String> values = new TreeMap<>();
@@ -80,10 +80,10 @@ final class DeltaTable extends ParquetTable {
       }
       parts.add(new Part(files.get(parts.size()), footers.get(parts.size()), values));
     }
-    return new DeltaTable(tree, parts, log, schema);
+    return new DeltaTable(folder, parts, log, schema);
   }
 
-  private static void check(ListableFolder tree, DeltaLog log, String mapping) {
+  private static void check(ListableFolder folder, DeltaLog log, String mapping) {
     Set<String> unknown = new TreeSet<>();
     log.protocol()
         .path("readerFeatures")
@@ -92,34 +92,34 @@ final class DeltaTable extends ParquetTable {
     long reader = log.protocol().path("minReaderVersion").asLong();
     if (reader > READER_VERSION || !unknown.isEmpty()) {
       Object needs = unknown.isEmpty() ? "reader version " + reader : unknown;
-      throw DeltaLog.refusal(tree, "needs " + needs, THROUGH_SPARK);
+      throw DeltaLog.refusal(folder, "needs " + needs, THROUGH_SPARK);
     }
     if (!mapping.equals("none") && !mapping.equals("name")) {
-      throw DeltaLog.refusal(tree, "has column mapping by " + mapping, THROUGH_SPARK);
+      throw DeltaLog.refusal(folder, "has column mapping by " + mapping, THROUGH_SPARK);
     }
     log.adds()
         .forEach(
             (path, add) -> {
               if (add.hasNonNull("deletionVector")) {
                 throw DeltaLog.refusal(
-                    tree,
+                    folder,
                     "has deletion vectors, as for " + path,
                     "Run REORG TABLE ... APPLY (PURGE). Or: " + THROUGH_SPARK);
               }
               if (OUTSIDE.matcher(path).lookingAt()) {
                 throw DeltaLog.refusal(
-                    tree, "has a file outside it, " + path + ", as a clone does", THROUGH_SPARK);
+                    folder, "has a file outside it, " + path + ", as a clone does", THROUGH_SPARK);
               }
             });
   }
 
-  private static ListableFolder.File file(ListableFolder tree, String name, JsonNode add) {
+  private static ListableFolder.File file(ListableFolder folder, String name, JsonNode add) {
     long size = add.path("size").asLong();
-    return RetryingFolder.naming(
-        tree,
+    return RetryingFolder.request(
+        folder,
         name,
         () -> {
-          ListableFolder.File file = tree.file(name);
+          ListableFolder.File file = folder.file(name);
           if (file == null) {
             throw new TensorException("It is missing, as after a VACUUM. Open a later version.");
           }
@@ -166,14 +166,14 @@ final class DeltaTable extends ParquetTable {
     JsonNode type = field.path("type");
     if (schema.mapped() && type.toString().contains("physicalName")) {
       throw DeltaLog.refusal(
-          tree, "has column mapping inside the struct of column \"" + name + "\"", LEAVE_OUT);
+          folder, "has column mapping inside the struct of column \"" + name + "\"", LEAVE_OUT);
     }
     if (type.asText().equals("timestamp")
         && parts.stream()
             .map(part -> Objects.requireNonNullElse(part.partition().get(stored(name)), "Z"))
             .anyMatch(text -> !text.endsWith("Z"))) {
       throw DeltaLog.refusal(
-          tree, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
+          folder, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
     }
     try {
       return TableColumn.of(SparkTypes.field(name, type), null, field);

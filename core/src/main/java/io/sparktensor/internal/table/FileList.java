@@ -1,7 +1,6 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.formats.OpenFile;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
@@ -14,13 +13,12 @@ import java.util.TreeSet;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Parquet files that were given one by one, as a folder that holds nothing else.
+ * Parquet files that the user listed one by one.
  *
- * @param root the last folder that all of them share
- * @param names sorted, since a list from a set or a listing may differ between ranks
+ * @param root the deepest folder that contains all of them
+ * @param names relative to the root, and sorted, since a list from a set may differ between ranks
  */
-public record FileList(ListableFolder root, List<String> names)
-    implements ListableFolder, Serializable {
+public record FileList(ListableFolder root, List<String> names) implements Folder, Serializable {
   public static FileList of(List<? extends ListableFolder> files) {
     if (files.isEmpty()) {
       throw new TensorException("The list of files is empty. Give at least one.");
@@ -47,16 +45,16 @@ public record FileList(ListableFolder root, List<String> names)
 
   private static @Nullable String nameIn(ListableFolder root, ListableFolder file) {
     List<String> parts = new ArrayList<>(List.of(file.name()));
-    for (ListableFolder folder = file.parent(); folder != null; folder = folder.parent()) {
-      if (folder.toString().equals(root.toString())) {
+    for (ListableFolder parent = file.parent(); parent != null; parent = parent.parent()) {
+      if (parent.toString().equals(root.toString())) {
         return String.join("/", parts);
       }
-      parts.add(0, folder.name());
+      parts.add(0, parent.name());
     }
     return null;
   }
 
-  /** Refuses a name that is no file's. */
+  /** Looks up each file, and refuses a name that is missing or is a folder. */
   List<ListableFolder.File> found() {
     // The first request tells a wrong address from an outage.
     try {
@@ -64,10 +62,10 @@ public record FileList(ListableFolder root, List<String> names)
     } catch (IOException e) {
       throw RetryingFolder.unreadable(root, names.get(0), e);
     }
-    return RetryingFolder.each(
+    return RetryingFolder.inParallel(
         names,
         name ->
-            RetryingFolder.naming(root, name, () -> Optional.ofNullable(root.file(name)))
+            RetryingFolder.request(root, name, () -> Optional.ofNullable(root.file(name)))
                 .orElseThrow(
                     () ->
                         new TensorException(
@@ -75,40 +73,10 @@ public record FileList(ListableFolder root, List<String> names)
                                 .formatted(name, root))));
   }
 
-  /** It has no manifest and no log, whatever lies beside its files. */
+  /** Finds nothing, since a list is never a snapshot, whatever lies beside its files. */
   @Override
   public InputStream open(String file) throws IOException {
     throw new NoSuchFileException(file);
-  }
-
-  @Override
-  public List<ListableFolder.File> files(String under) {
-    return under.isEmpty() ? found() : List.of();
-  }
-
-  @Override
-  public List<ListableFolder.Entry> entries(String under) {
-    return List.of();
-  }
-
-  @Override
-  public ListableFolder.@Nullable File file(String name) throws IOException {
-    return root.file(name);
-  }
-
-  @Override
-  public OpenFile read(String file) throws IOException {
-    return root.read(file);
-  }
-
-  @Override
-  public String name() {
-    return root.name();
-  }
-
-  @Override
-  public @Nullable ListableFolder parent() {
-    return null;
   }
 
   @Override

@@ -13,7 +13,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
-/** Refuses files whose names show that they repeat each other, or are several splits. */
+/** Refuses file names that show duplicates, unfinished copies, or both train and test splits. */
 final class FileNames {
   // Hugging Face names a shard so, and else tells a split by one of these words.
   private static final Pattern SHARD =
@@ -22,7 +22,7 @@ final class FileNames {
       Pattern.compile(
           "(?i)(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|dev|eval(?:uation)?)(?![a-z])");
 
-  /** What the AWS, Google and Hadoop tools, browsers and others add to a file on its way. */
+  /** The suffixes that cloud tools, Hadoop and browsers give a file while they copy it. */
   private static final Pattern UNFINISHED =
       Pattern.compile(
           "(?i)\\.(parquet|parq|pq)(_\\.gstmp|\\.((?!\\d+$)[0-9a-f]{8}|_COPYING_|part|partial|tmp"
@@ -39,11 +39,11 @@ final class FileNames {
   private FileNames() {}
 
   /** A download that has not ended may lack rows, and a copy beside its file would repeat them. */
-  static void refuseCopies(ListableFolder tree, Collection<String> visible, Set<String> files) {
+  static void refuseCopies(ListableFolder folder, Collection<String> visible, Set<String> files) {
     for (String name : visible) {
       if (UNFINISHED.matcher(name).find()) {
         throw new TensorException(
-            "%s holds %s, which is an unfinished copy. %s".formatted(tree, name, REMEDY));
+            "%s holds %s, which is an unfinished copy. %s".formatted(folder, name, REMEDY));
       }
     }
     for (String name : files) {
@@ -51,20 +51,20 @@ final class FileNames {
       if (!plain.equals(name) && files.contains(plain)) {
         throw new TensorException(
             "%s holds %s, which is named as a copy of %s. Delete it, or choose the files with a glob or a list."
-                .formatted(tree, name, plain));
+                .formatted(folder, name, plain));
       }
       for (Matcher suffix = SUFFIX.matcher(name); suffix.find(); ) {
         String original = name.substring(0, suffix.start());
         if (files.contains(original)) {
           throw new TensorException(
-              "%s holds %s, a copy of %s. %s".formatted(tree, name, original, REMEDY));
+              "%s holds %s, a copy of %s. %s".formatted(folder, name, original, REMEDY));
         }
       }
     }
   }
 
   /** Files in different folders are told apart by their partitions. */
-  static void refuseSplits(ListableFolder tree, List<ListableFolder.File> files) {
+  static void refuseSplits(ListableFolder folder, List<ListableFolder.File> files) {
     // For each folder and split, the numbers of shards that its files say it has.
     Map<String, Map<String, SortedSet<String>>> folders = new TreeMap<>();
     Map<String, Integer> shards = new TreeMap<>();
@@ -91,35 +91,35 @@ final class FileNames {
       }
     }
     folders.forEach(
-        (folder, splits) ->
-            refuseSplits(tree + "/" + folder, splits, shards.getOrDefault(folder, 0)));
+        (prefix, splits) ->
+            refuseSplits(folder + "/" + prefix, splits, shards.getOrDefault(prefix, 0)));
   }
 
   private static void refuseSplits(
-      String folder, Map<String, SortedSet<String>> splits, int shards) {
+      String prefix, Map<String, SortedSet<String>> splits, int shards) {
     String first = splits.keySet().iterator().next();
     if (splits.size() > 1) {
       String example = splits.containsKey("train") ? "train" : first.replace('-', '*');
       throw new TensorException(
           "%s holds the splits %s. Choose one with a glob, such as %s*%s*, or with a list of files."
-              .formatted(folder, splits.keySet(), folder, example));
+              .formatted(prefix, splits.keySet(), prefix, example));
     }
     SortedSet<String> counts = splits.values().iterator().next();
     if (counts.size() > 1) {
       throw new TensorException(
           "%s holds \"%s\" in %d and in %d shards. Choose one set with a glob, such as %s*-of-%s*."
               .formatted(
-                  folder,
+                  prefix,
                   first,
                   Integer.parseInt(counts.first()),
                   Integer.parseInt(counts.last()),
-                  folder,
+                  prefix,
                   counts.first()));
     }
     if (!counts.isEmpty() && shards < Integer.parseInt(counts.first())) {
       throw new TensorException(
           "%s holds %d of the %d shards of \"%s\". Add the others, or open these alone with a glob, such as %s*-of-*."
-              .formatted(folder, shards, Integer.parseInt(counts.first()), first, folder));
+              .formatted(prefix, shards, Integer.parseInt(counts.first()), first, prefix));
     }
   }
 }

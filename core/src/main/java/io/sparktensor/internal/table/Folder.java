@@ -5,7 +5,7 @@ import java.io.InputStream;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
-/** Where opened data's files are. Its text names it in messages. */
+/** The location of a dataset's files. Messages name it by its {@code toString}. */
 public interface Folder {
   InputStream open(String file) throws IOException;
 

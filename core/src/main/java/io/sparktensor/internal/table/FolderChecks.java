@@ -14,7 +14,10 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
-/** Refuses folders whose files are not all the rows of one table, and only those. */
+/**
+ * Refuses a folder whose Parquet files would give wrong rows if read as they are, such as a part of
+ * a Delta or Iceberg table.
+ */
 final class FolderChecks {
   private static final String SPLITS = "dataset_dict.json";
   private static final String ICEBERG = "metadata";
@@ -43,18 +46,18 @@ final class FolderChecks {
 
   private FolderChecks() {}
 
-  static void refuseOtherTables(ListableFolder tree, Set<String> names) {
+  static void refuseOtherTables(ListableFolder folder, Set<String> names) {
     if (names.contains(SPLITS)) {
       throw new TensorException(
           "%s holds the splits %s. Open the folder of one."
               .formatted(
-                  tree, ForeignJson.parse(RetryingFolder.text(tree, SPLITS)).path("splits")));
+                  folder, ForeignJson.parse(RetryingFolder.text(folder, SPLITS)).path("splits")));
     }
     LOGS.forEach(
         (log, what) -> {
           if (names.stream().anyMatch(name -> isIn(log, name))) {
             throw new TensorException(
-                "%s is %s. Read it with Spark, and make a snapshot.".formatted(tree, what));
+                "%s is %s. Read it with Spark, and make a snapshot.".formatted(folder, what));
           }
         });
   }
@@ -65,32 +68,33 @@ final class FolderChecks {
   }
 
   /**
-   * A table with a log keeps the files that were removed from it.
+   * Refuses files that belong to a table with a log, since such a table keeps files that were
+   * removed from it.
    *
    * @param seen the names of all files and folders that were listed
    */
-  static void refusePartOfTable(ListableFolder tree, Set<String> seen, Set<String> files) {
+  static void refusePartOfTable(ListableFolder folder, Set<String> seen, Set<String> files) {
     Set<String> asked = new HashSet<>();
     for (String name : seen) {
       Matcher log = IN_LOG.matcher(name);
       if (log.lookingAt() && asked.add(log.group(1) + log.group(2))) {
         Optional<String> file = files.stream().filter(f -> f.startsWith(log.group(1))).findFirst();
-        if (file.isPresent() && hasLog(tree, log.group(1) + log.group(2))) {
-          throw partOfTable(tree + "/" + file.get(), tree + "/" + log.group(1));
+        if (file.isPresent() && hasLog(folder, log.group(1) + log.group(2))) {
+          throw partOfTable(folder + "/" + file.get(), folder + "/" + log.group(1));
         }
       }
     }
-    ListableFolder root = tree;
+    ListableFolder root = folder;
     while (root != null && root.name().indexOf('=') > 0) {
       root = root.parent();
     }
-    if (root != null && !root.equals(tree)) {
-      refuseLog(tree, root);
+    if (root != null && !root.equals(folder)) {
+      refuseLog(folder, root);
     }
     ListableFolder around =
         root != null && INNER.matcher(root.name()).matches() ? root.parent() : null;
     if (around != null) {
-      refuseLog(tree, around);
+      refuseLog(folder, around);
     }
   }
 
@@ -107,7 +111,7 @@ final class FolderChecks {
   }
 
   private static boolean hasLog(ListableFolder root, String log) {
-    return RetryingFolder.naming(
+    return RetryingFolder.request(
         root,
         "The listing",
         () -> {
@@ -124,37 +128,37 @@ final class FolderChecks {
   }
 
   /** Databricks leaves the files of replaced and failed writes, beside markers that say so. */
-  static void refuseStaleFiles(ListableFolder tree, Set<String> seen, Set<String> files) {
+  static void refuseStaleFiles(ListableFolder folder, Set<String> seen, Set<String> files) {
     seen.stream()
         .map(MARKER::matcher)
         .filter(Matcher::matches)
-        .forEach(marker -> refuseStale(tree, marker, seen, files));
+        .forEach(marker -> refuseStale(folder, marker, seen, files));
   }
 
   private static void refuseStale(
-      ListableFolder tree, Matcher marker, Set<String> seen, Set<String> files) {
-    String folder = marker.group(1);
+      ListableFolder folder, Matcher marker, Set<String> seen, Set<String> files) {
+    String prefix = marker.group(1);
     String write = marker.group(3);
     List<String> stale = new ArrayList<>();
     if (marker.group(2).equals("committed")) {
       // As in Python, whatever comes before the JSON is passed over.
-      String text = RetryingFolder.text(tree, marker.group());
+      String text = RetryingFolder.text(folder, marker.group());
       JsonNode commit =
-          RetryingFolder.naming(
-              tree,
+          RetryingFolder.request(
+              folder,
               marker.group(),
               () -> ForeignJson.parse(text.contains("{") ? text.substring(text.indexOf('{')) : ""));
-      commit.path("removed").forEach(name -> stale.add(folder + name.asText()));
+      commit.path("removed").forEach(name -> stale.add(prefix + name.asText()));
       stale.removeIf(name -> !files.contains(name));
-    } else if (!seen.contains(folder + "_committed_" + write)) {
+    } else if (!seen.contains(prefix + "_committed_" + write)) {
       files.stream()
-          .filter(name -> name.startsWith(folder) && name.contains("-tid-" + write + "-"))
+          .filter(name -> name.startsWith(prefix) && name.contains("-tid-" + write + "-"))
           .forEach(stale::add);
     }
     if (!stale.isEmpty()) {
       throw new TensorException(
           "%s holds %s, from a write that was replaced or has not ended. Run VACUUM on it, or read it with Spark and make a snapshot."
-              .formatted(tree, stale.get(0)));
+              .formatted(folder, stale.get(0)));
     }
   }
 }

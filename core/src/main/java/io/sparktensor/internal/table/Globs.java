@@ -22,7 +22,7 @@ final class Globs {
   private static final Pattern TOKEN = Pattern.compile("\\[([!^]?+)(.[^\\]]*)]|.", Pattern.DOTALL);
 
   /**
-   * All names are relative to the root, the last folder before the first wildcard.
+   * What a glob matched. Names are relative to the root, the last folder before the first wildcard.
    *
    * @param seen the files and folders that were listed on the way
    */
@@ -30,11 +30,11 @@ final class Globs {
 
   private Globs() {}
 
-  static boolean isGlob(ListableFolder tree) {
-    return WILDCARD.matcher(tree.toString()).find();
+  static boolean isGlob(ListableFolder folder) {
+    return WILDCARD.matcher(folder.toString()).find();
   }
 
-  /** A name that exists stands for itself, and a folder that matches for all its files. */
+  /** A segment that exists as a name is no pattern. A matching folder gives all its files. */
   static Matches expand(ListableFolder pattern) {
     Deque<String> segments = new ArrayDeque<>();
     ListableFolder root = pattern;
@@ -60,7 +60,7 @@ final class Globs {
       List<Pattern> patterns = alternatives(segment).map(Globs::compile).toList();
       List<String> next = new ArrayList<>();
       for (List<ListableFolder.Entry> entries :
-          RetryingFolder.each(folders, under -> entries(root, under))) {
+          RetryingFolder.inParallel(folders, under -> entries(root, under))) {
         boolean exists = entries.stream().anyMatch(entry -> last(entry).equals(segment));
         for (ListableFolder.Entry entry : entries) {
           seen.add(entry.name());
@@ -79,7 +79,7 @@ final class Globs {
       }
       folders = next;
     }
-    RetryingFolder.each(folders, under -> RetryingFolder.listing(root, under))
+    RetryingFolder.inParallel(folders, under -> RetryingFolder.listing(root, under))
         .forEach(inside -> inside.forEach(file -> files.put(file.name(), file)));
     seen.addAll(files.keySet());
     return new Matches(
@@ -92,10 +92,10 @@ final class Globs {
 
   private static List<String> withInnerFolders(ListableFolder root, List<String> folders) {
     Set<String> all = new TreeSet<>(folders);
-    for (String folder : folders) {
-      for (ListableFolder.File file : RetryingFolder.listing(root, folder)) {
+    for (String prefix : folders) {
+      for (ListableFolder.File file : RetryingFolder.listing(root, prefix)) {
         String name = file.name();
-        for (int end = name.indexOf('/', folder.length() + 1);
+        for (int end = name.indexOf('/', prefix.length() + 1);
             end > 0;
             end = name.indexOf('/', end + 1)) {
           all.add(name.substring(0, end));
@@ -105,8 +105,8 @@ final class Globs {
     return List.copyOf(all);
   }
 
-  private static List<ListableFolder.Entry> entries(ListableFolder tree, String under) {
-    return RetryingFolder.naming(tree, "The listing", () -> tree.entries(under));
+  private static List<ListableFolder.Entry> entries(ListableFolder folder, String under) {
+    return RetryingFolder.request(folder, "The listing", () -> folder.entries(under));
   }
 
   private static String last(ListableFolder.Entry entry) {

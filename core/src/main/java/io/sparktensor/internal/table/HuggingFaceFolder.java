@@ -30,14 +30,14 @@ final class HuggingFaceFolder implements StoredTable {
   static final String INFO = "dataset_info.json";
   private static final long BLOCK_BYTES = 32 << 20;
 
-  private final ListableFolder tree;
+  private final ListableFolder folder;
   private final List<IpcField> fields;
   private final List<Run> runs = new ArrayList<>();
   private final List<Extent> blocks;
   private final String identity;
   private final JsonNode features;
 
-  /** Neighbouring batches of one file. */
+  /** Neighbouring record batches of one file, which make one block. */
   private record Run(ListableFolder.File file, long schemaEnd, long start, long end, long rows) {}
 
   private record Scanned(List<IpcField> fields, List<Run> runs) {}
@@ -55,20 +55,20 @@ final class HuggingFaceFolder implements StoredTable {
     }
   }
 
-  HuggingFaceFolder(ListableFolder tree) {
-    this.tree = tree;
-    String text = RetryingFolder.text(tree, STATE);
-    JsonNode state = RetryingFolder.naming(tree, STATE, () -> ForeignJson.parse(text));
+  HuggingFaceFolder(ListableFolder folder) {
+    this.folder = folder;
+    String text = RetryingFolder.text(folder, STATE);
+    JsonNode state = RetryingFolder.request(folder, STATE, () -> ForeignJson.parse(text));
     List<String> names = state.path("_data_files").findValuesAsText("filename");
     if (names.isEmpty() || names.stream().anyMatch(name -> name.contains("/"))) {
       throw new TensorException(
           "%s in %s lists no files of this folder. Save a dataset with rows."
-              .formatted(STATE, tree));
+              .formatted(STATE, folder));
     }
-    String info = RetryingFolder.text(tree, INFO);
-    features = RetryingFolder.naming(tree, INFO, () -> ForeignJson.parse(info)).path("features");
+    String info = RetryingFolder.text(folder, INFO);
+    features = RetryingFolder.request(folder, INFO, () -> ForeignJson.parse(info)).path("features");
     List<Scanned> files =
-        RetryingFolder.each(names, name -> scan(tree, RetryingFolder.file(tree, name)));
+        RetryingFolder.inParallel(names, name -> scan(folder, RetryingFolder.file(folder, name)));
     files.forEach(file -> runs.addAll(file.runs()));
     fields = files.get(0).fields();
     blocks =
@@ -82,9 +82,9 @@ final class HuggingFaceFolder implements StoredTable {
             ForeignJson.dumps(Arrays.asList(state.path("_fingerprint").textValue(), listing)));
   }
 
-  private static Scanned scan(ListableFolder tree, ListableFolder.File file) {
+  private static Scanned scan(ListableFolder folder, ListableFolder.File file) {
     return RetryingFolder.read(
-        tree,
+        folder,
         file,
         file.name(),
         bytes -> {
@@ -182,7 +182,7 @@ final class HuggingFaceFolder implements StoredTable {
   public Block decode(int block, List<TableColumn> columns) {
     Run run = runs.get(block);
     return RetryingFolder.read(
-        tree,
+        folder,
         run.file(),
         name(block),
         file -> {

@@ -49,9 +49,7 @@ public final class ListTensors {
     this.shape = isStruct ? part(field, ForeignTensor.SHAPE) : -1;
   }
 
-  /**
-   * Reads tensors that are stored as one list for each axis. The spec must have a dtype and a rank.
-   */
+  /** Reads tensors stored as one list for each axis. The spec needs a dtype and a rank. */
   public static ListTensors of(TensorSpec spec) {
     Field field = IpcTypes.number("item", spec.dtype().orElseThrow());
     for (int axis = 0; axis < spec.shape().orElseThrow().length; axis++) {
@@ -120,9 +118,7 @@ public final class ListTensors {
     return tensor;
   }
 
-  /**
-   * Refuses a row that the column's dtype does not hold exactly, since anyone may have written it.
-   */
+  /** Refuses values that the declared dtype cannot hold, since any tool may have written them. */
   private TensorView tensor(BlockColumn column, int row) {
     TensorView tensor;
     if (data < 0) {
@@ -137,7 +133,7 @@ public final class ListTensors {
     return exactly(tensor, spec.dtype().orElse(stored));
   }
 
-  /** Returns that of the stored elements. */
+  /** Returns the dtype of the stored elements. */
   static DType dtype(Field field) {
     if (field.getType() instanceof ArrowType.Struct) {
       return dtype(field.getChildren().get(part(field, ForeignTensor.DATA)));
@@ -157,7 +153,7 @@ public final class ListTensors {
     return index;
   }
 
-  /** The elements of a row lie together, however deep its lists are. */
+  /** Returns a row as a view, since its elements are contiguous however deep its lists are. */
   private static TensorView read(Field field, DType dtype, BlockColumn column, int row) {
     int[] lengths = new int[0];
     Field type = field;
@@ -204,7 +200,7 @@ public final class ListTensors {
     return length;
   }
 
-  /** Lists do not show the lengths that follow an empty axis. */
+  /** Takes the lengths after an empty axis from the spec, since the lists do not show them. */
   private static TensorView completed(TensorView empty, TensorSpec spec) {
     int[] shape = empty.shape().clone();
     int[] declared = spec.shape().orElse(shape);

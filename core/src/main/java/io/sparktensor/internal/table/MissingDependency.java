@@ -4,7 +4,10 @@ import io.sparktensor.TensorException;
 import java.util.Map;
 import java.util.function.Supplier;
 
-/** Names the dependency that a table needs, and that a class path with no Spark lacks. */
+/**
+ * Turns a missing class into an error that names the library to add. Programs without Spark may
+ * lack those that tables need.
+ */
 public final class MissingDependency {
   private static final Map<String, String> BY_PACKAGE =
       Map.of(

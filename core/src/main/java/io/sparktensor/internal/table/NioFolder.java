@@ -1,7 +1,7 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.internal.formats.ChannelBytes;
-import io.sparktensor.internal.formats.OpenFile;
+import io.sparktensor.internal.formats.FileBytes;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serial;
@@ -23,7 +23,7 @@ import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** A folder on any {@code java.nio} file system. It travels as its URI. */
+/** A folder on any {@code java.nio} file system. It is serialized as its URI. */
 public record NioFolder(Path path) implements ListableFolder, Serializable {
   public NioFolder {
     path = path.toAbsolutePath();
@@ -98,7 +98,7 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
     return path.relativize(file).toString().replace(path.getFileSystem().getSeparator(), "/");
   }
 
-  /** Copying tools can keep the time of modification, and never the time of change. */
+  /** The stamp is the ctime, since copying tools can preserve the mtime but never the ctime. */
   private ListableFolder.File described(String name, BasicFileAttributes seen) throws IOException {
     boolean unix = path.getFileSystem().supportedFileAttributeViews().contains("unix");
     Object stamp =
@@ -110,7 +110,7 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
   }
 
   @Override
-  public OpenFile read(String file) throws IOException {
+  public FileBytes read(String file) throws IOException {
     return new ChannelBytes(path.resolve(file));
   }
 
@@ -132,10 +132,10 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
 
   @Serial
   private Object writeReplace() {
-    return new Sent(path.toUri());
+    return new SerializedForm(path.toUri());
   }
 
-  private record Sent(URI uri) implements Serializable {
+  private record SerializedForm(URI uri) implements Serializable {
     @Serial
     private Object readResolve() {
       return new NioFolder(Path.of(uri));

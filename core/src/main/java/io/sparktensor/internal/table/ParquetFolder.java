@@ -20,15 +20,18 @@ import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.jspecify.annotations.Nullable;
 
-/** Parquet files with no log. It has the columns of all, and those of folders such as day=1. */
+/**
+ * A table of Parquet files with no log. It has the columns of all files, and partition columns from
+ * folders such as {@code day=1}.
+ */
 final class ParquetFolder extends ParquetTable {
   private final Map<String, TableColumn> partitions = new LinkedHashMap<>();
   private final List<String> names;
   private final String identity;
 
   private ParquetFolder(
-      ListableFolder tree, List<Part> parts, List<Map<String, @Nullable String>> values) {
-    super(tree, parts);
+      ListableFolder folder, List<Part> parts, List<Map<String, @Nullable String>> values) {
+    super(folder, parts);
     requireCommonColumn();
     for (String name : values.get(0).keySet()) {
       Set<String> texts = new HashSet<>();
@@ -54,18 +57,20 @@ final class ParquetFolder extends ParquetTable {
   }
 
   /**
-   * @param chosen whether a glob or a list gave the files, which may then lie in any folders
+   * Opens the files as one table.
+   *
+   * @param explicit whether a glob or a list gave the files, which may then lie in any folders
    */
-  static StoredTable of(ListableFolder tree, List<ListableFolder.File> files, boolean chosen) {
-    List<Footer> footers = footers(tree, files, true);
-    List<Map<String, @Nullable String>> values = Partitions.of(tree, files, !chosen);
+  static StoredTable of(ListableFolder folder, List<ListableFolder.File> files, boolean explicit) {
+    List<Footer> footers = footers(folder, files, true);
+    List<Map<String, @Nullable String>> values = Partitions.of(folder, files, !explicit);
     List<Part> all =
         IntStream.range(0, files.size())
             .mapToObj(i -> new Part(files.get(i), footers.get(i), values.get(i)))
             .toList();
     // Writers give a file with no rows any schema.
     List<Part> full = all.stream().filter(part -> !part.footer().isEmpty()).toList();
-    return new ParquetFolder(tree, full.isEmpty() ? List.of(all.get(0)) : full, values);
+    return new ParquetFolder(folder, full.isEmpty() ? List.of(all.get(0)) : full, values);
   }
 
   private void requireCommonColumn() {
@@ -78,14 +83,14 @@ final class ParquetFolder extends ParquetTable {
         if (own.isEmpty()) {
           throw new TensorException(
               "%s in %s has no column that all files before it have, so they are not one table. Choose the files with a glob or a list."
-                  .formatted(part.file().name(), tree));
+                  .formatted(part.file().name(), folder));
         }
       }
       common = own;
     }
   }
 
-  /** Returns a column as the first file that gives it a type has it, if that can be read. */
+  /** Returns a column's type in the first file that gives it one, if that can be read. */
   private @Nullable Field declared(String name) {
     try {
       return distinct.stream()
@@ -137,7 +142,12 @@ final class ParquetFolder extends ParquetTable {
         throw new TensorException(
             "%s in %s: Column \"%s\" is %s here, and %s in %s. Write the files with one schema, or leave it out with select."
                 .formatted(
-                    part.file().name(), tree, name, found.described(), known.described(), source));
+                    part.file().name(),
+                    folder,
+                    name,
+                    found.described(),
+                    known.described(),
+                    source));
       }
       known = joined;
     }
@@ -146,8 +156,8 @@ final class ParquetFolder extends ParquetTable {
 
   private TableColumn columnIn(Part part, String name) {
     FileSchema schema = part.footer().schema();
-    return RetryingFolder.naming(
-        tree,
+    return RetryingFolder.request(
+        folder,
         part.file().name(),
         () -> {
           if (!name.equals(schema.spelling(name))) {

@@ -22,9 +22,9 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Parquet files, of which each row group is a block. */
+/** The base of the formats that keep their rows in Parquet files. Each row group is a block. */
 abstract class ParquetTable implements StoredTable {
-  final ListableFolder tree;
+  final ListableFolder folder;
   final List<Part> parts;
 
   /** The first file of each schema. */
@@ -33,10 +33,10 @@ abstract class ParquetTable implements StoredTable {
   private final List<Group> groups = new ArrayList<>();
   private final List<Extent> blocks = new ArrayList<>();
 
-  /** What a decoded row takes in each column that has been sampled, or 0 if the footers tell. */
+  /** The decoded bytes per row of each sampled column, or 0 if the footers give its size. */
   private final Map<String, Double> rowBytes = new ConcurrentHashMap<>();
 
-  /** 0 until it has been sampled. */
+  /** Caches {@link #textScale()}, and is 0 before the first call. */
   private long textScale;
 
   /**
@@ -48,8 +48,8 @@ abstract class ParquetTable implements StoredTable {
 
   private record Group(Part part, int number) {}
 
-  ParquetTable(ListableFolder tree, List<Part> parts) {
-    this.tree = tree;
+  ParquetTable(ListableFolder folder, List<Part> parts) {
+    this.folder = folder;
     this.parts = parts;
     Set<FileSchema> seen = new HashSet<>();
     this.distinct = parts.stream().filter(part -> seen.add(part.footer().schema())).toList();
@@ -65,13 +65,13 @@ abstract class ParquetTable implements StoredTable {
   }
 
   static List<Footer> footers(
-      ListableFolder tree, List<ListableFolder.File> files, boolean withHeads) {
+      ListableFolder folder, List<ListableFolder.File> files, boolean withHeads) {
     FileSchema.Shared schemas = new FileSchema.Shared();
-    return RetryingFolder.each(
+    return RetryingFolder.inParallel(
         files,
         file ->
             RetryingFolder.read(
-                tree, file, file.name(), bytes -> Footer.read(bytes, schemas, withHeads)));
+                folder, file, file.name(), bytes -> Footer.read(bytes, schemas, withHeads)));
   }
 
   /** Returns a column's name in the files. */
@@ -98,7 +98,7 @@ abstract class ParquetTable implements StoredTable {
       } else if (!found.isEmpty() && !found.equals(known)) {
         throw new TensorException(
             "In %s, column \"%s\" has the classes %s in %s, and %s in %s, so a label would have two meanings. Write the files with one list of classes, or leave it out with select."
-                .formatted(tree, name, known, source, found, part.file().name()));
+                .formatted(folder, name, known, source, found, part.file().name()));
       }
     }
     return known;
@@ -142,7 +142,7 @@ abstract class ParquetTable implements StoredTable {
       return;
     }
     List<Map<String, Double>> samples =
-        RetryingFolder.each(sampledBlocks(), block -> sample(block, names));
+        RetryingFolder.inParallel(blocksToSample(), block -> sample(block, names));
     for (String name : names) {
       rowBytes.put(
           name,
@@ -152,7 +152,7 @@ abstract class ParquetTable implements StoredTable {
     }
   }
 
-  private List<Integer> sampledBlocks() {
+  private List<Integer> blocksToSample() {
     int count = groups.size();
     return count == 0 ? List.of() : Stream.of(0, count / 2, count - 1).distinct().toList();
   }
@@ -161,9 +161,9 @@ abstract class ParquetTable implements StoredTable {
   public synchronized long textScale() {
     if (textScale == 0) {
       long stored =
-          1 + sampledBlocks().stream().mapToLong(block -> blocks.get(block).bytes()).sum();
+          1 + blocksToSample().stream().mapToLong(block -> blocks.get(block).bytes()).sum();
       double growth =
-          RetryingFolder.each(sampledBlocks(), this::growth).stream()
+          RetryingFolder.inParallel(blocksToSample(), this::growth).stream()
               .mapToDouble(each -> each)
               .sum();
       textScale = Long.highestOneBit((long) (1 + growth / (double) stored));
@@ -240,7 +240,7 @@ abstract class ParquetTable implements StoredTable {
   private <T> T read(int block, GroupReading<T> reading) {
     Part part = groups.get(block).part();
     return RetryingFolder.read(
-        tree,
+        folder,
         part.file(),
         name(block),
         bytes ->
@@ -248,7 +248,7 @@ abstract class ParquetTable implements StoredTable {
                 new RowGroupReader(
                     part.footer(),
                     groups.get(block).number(),
-                    new PageInput(bytes, tree.local("") != null))));
+                    new PageInput(bytes, folder.local("") != null))));
   }
 
   private void add(RowGroupReader reader, Group group, TableColumn column, ColumnBuilder to)

@@ -37,7 +37,7 @@ final class Partitions {
   private static final String DATE = "\\d{4}-\\d\\d-\\d\\d";
   private static final String TIME = DATE + "[ T]\\d\\d:\\d\\d:\\d\\d(\\.\\d{1,6})?";
 
-  /** Those that Spark tries, in its order. */
+  /** The types that Spark tries for a partition column, in its order. */
   private static final List<ArrowType> GUESSES =
       List.of(
           ArrowTypes.plain(DType.INT32),
@@ -53,7 +53,7 @@ final class Partitions {
    * @param strict whether a folder that is no {@code name=value} is refused, and not passed over
    */
   static List<Map<String, @Nullable String>> of(
-      ListableFolder tree, List<ListableFolder.File> files, boolean strict) {
+      ListableFolder folder, List<ListableFolder.File> files, boolean strict) {
     List<Map<String, @Nullable String>> rows = new ArrayList<>();
     Map<List<String>, String> spellings = new HashMap<>();
     for (ListableFolder.File file : files) {
@@ -68,29 +68,29 @@ final class Partitions {
           if (other != null && !other.equals(pair[1])) {
             throw new TensorException(
                 "%s has the folders %s=%s and %s=%s, which stand for one value. Rename one, or move its files to the other."
-                    .formatted(tree, name, other, name, pair[1]));
+                    .formatted(folder, name, other, name, pair[1]));
           }
           values.put(name, pair[1].equals(NULL) ? null : value);
         } else if (strict) {
-          throw noPartitions(tree, file);
+          throw noPartitions(folder, file);
         }
       }
       rows.add(values);
       if (!List.copyOf(values.keySet()).equals(List.copyOf(rows.get(0).keySet()))) {
-        throw noPartitions(tree, file);
+        throw noPartitions(folder, file);
       }
     }
     return rows;
   }
 
-  private static TensorException noPartitions(ListableFolder tree, ListableFolder.File file) {
+  private static TensorException noPartitions(ListableFolder folder, ListableFolder.File file) {
     return new TensorException(
         "%s has files such as %s, in folders that are no partitions of one table. Open one of those folders, or choose the files with a glob."
-            .formatted(tree, file.name()));
+            .formatted(folder, file.name()));
   }
 
   /**
-   * Takes the first type that holds all values and keeps them apart, as 07 and 7 are only as text.
+   * Returns the first type that holds all values and keeps them distinct; 07 and 7 need text.
    *
    * @param declared the column in the files, if they hold it too. Its type is tried first
    */

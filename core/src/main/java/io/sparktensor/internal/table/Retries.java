@@ -19,11 +19,11 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
- * Repeats the requests that may yet succeed. An outage is waited out; a missing file or a denial is
- * final; and any other failure gets a few quick attempts. An interrupt ends the waiting.
+ * Retries requests to storage. An outage is waited out, a missing file or a denial is final, and
+ * any other failure gets a few quick attempts. An interrupt ends the waiting.
  *
- * @param clock the time in milliseconds
- * @param pause waits for so many of those
+ * @param clock gives the time in milliseconds
+ * @param pause waits for a number of milliseconds
  */
 record Retries(LongSupplier clock, LongConsumer pause) {
   static final Retries DEFAULT =
@@ -45,19 +45,21 @@ record Retries(LongSupplier clock, LongConsumer pause) {
               + "|premature (end|EOF)|connection ?(reset|closed)|No\\w*ResponseException");
   private static final Pattern SILENT = Pattern.compile("TimeoutException|(?i)timed out");
 
-  /** Matches the number, unless it is part of a name. */
+  /** Returns a pattern for HTTP status codes that are not part of a name. */
   private static String status(String codes) {
     return "(?<![\\w./-])(" + codes + ")(?![\\w/=-]|\\.\\w| bytes)";
   }
 
   /**
+   * Runs a request until it succeeds or is given up.
+   *
    * @param hasAnswered whether the store has answered before. If not, a failure to connect is more
    *     likely a wrong address than an outage
    */
   <T> T run(RetryingFolder.Request<T> request, boolean hasAnswered) throws IOException {
     long delay = FIRST_PAUSE_MILLIS;
     Long deadline = null;
-    int doubts = 0;
+    int failures = 0;
     while (true) {
       try {
         return request.run();
@@ -70,7 +72,7 @@ record Retries(LongSupplier clock, LongConsumer pause) {
           if (clock.getAsLong() >= deadline) {
             throw e;
           }
-        } else if (++doubts == ATTEMPTS) {
+        } else if (++failures == ATTEMPTS) {
           throw e;
         }
       }
@@ -108,7 +110,7 @@ record Retries(LongSupplier clock, LongConsumer pause) {
     return causes(failure).stream().anyMatch(cause -> pattern.matcher(cause.toString()).find());
   }
 
-  /** One of our own refusals, as of wrong bytes, is no failure of the store, whatever it says. */
+  /** Returns no causes for our own error, whose text says nothing about the store. */
   private static List<Throwable> causes(IOException failure) {
     return failure.getCause() instanceof TensorException
         ? List.of()

@@ -4,7 +4,6 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.TaskThreads;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileBytes;
-import io.sparktensor.internal.formats.OpenFile;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -20,14 +19,14 @@ import java.util.function.Function;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
 
-/** Reads a folder's files with retries, and names what goes wrong with them. */
+/** Lists and reads a folder's files with retries, and puts the file's name into each error. */
 public final class RetryingFolder {
   /** The order of Python's strings, which Java's differs from past U+FFFF. */
   static final Comparator<String> BY_NAME =
       Comparator.comparing(name -> name.getBytes(StandardCharsets.UTF_8), Arrays::compareUnsigned);
 
   private static final int THREADS = 32;
-  private static final String ANEW =
+  private static final String REOPEN =
       "If the data was rewritten, open it anew; else copy or write it again.";
 
   private RetryingFolder() {}
@@ -59,63 +58,63 @@ public final class RetryingFolder {
     }
   }
 
-  public static TensorException unreadable(Folder folder, String part, Exception cause) {
+  public static TensorException unreadable(Folder folder, String what, Exception cause) {
     return new TensorException(
         "Cannot read %s of %s: %s. Check the connection, the permissions and the cache's disk."
-            .formatted(part, folder, cause),
+            .formatted(what, folder, cause),
         cause);
   }
 
-  /** Turns whatever goes wrong with a file or a block into a refusal that names it. */
-  static <T> T naming(Folder folder, String part, Request<T> request) {
+  /** Runs a request with retries. An error names the folder, and {@code what} was read. */
+  static <T> T request(Folder folder, String what, Request<T> work) {
     try {
-      return retried(request);
+      return retried(work);
     } catch (FileNotFoundException | NoSuchFileException e) {
-      throw new TensorException("%s in %s is missing. %s".formatted(part, folder, ANEW), e);
+      throw new TensorException("%s in %s is missing. %s".formatted(what, folder, REOPEN), e);
     } catch (IOException e) {
-      throw unreadable(folder, part, e);
+      throw unreadable(folder, what, e);
     } catch (CancellationException e) {
       throw e;
     } catch (RuntimeException e) {
       String problem =
           (e instanceof TensorException ? e : CorruptFile.of(e.toString())).getMessage();
-      throw new TensorException("%s in %s: %s".formatted(part, folder, problem), e);
+      throw new TensorException("%s in %s: %s".formatted(what, folder, problem), e);
     }
   }
 
-  /** Reads a file, if it is still the version that was listed once that is done. */
+  /** Reads a file, and fails if it is no longer the version that was listed. */
   static <T> T read(
-      ListableFolder tree, ListableFolder.File file, String part, Reading<T> reading) {
-    return naming(
-        tree,
-        part,
+      ListableFolder folder, ListableFolder.File file, String what, Reading<T> reading) {
+    return request(
+        folder,
+        what,
         () -> {
-          try (OpenFile bytes = tree.read(file.name())) {
-            Watched watched = new Watched(bytes);
+          try (FileBytes bytes = folder.read(file.name())) {
+            TrackedFile tracked = new TrackedFile(bytes);
             T result;
             try {
-              result = reading.read(watched);
+              result = reading.read(tracked);
             } catch (IOException | RuntimeException e) {
-              requireUnchanged(tree, file);
+              requireUnchanged(folder, file);
               // Thrift and the codecs report damage as a failed read, which no retry would mend.
-              if (e instanceof IOException && !watched.reading) {
+              if (e instanceof IOException && !tracked.reading) {
                 throw CorruptFile.of(e.toString());
               }
               throw e;
             }
-            requireUnchanged(tree, file);
+            requireUnchanged(folder, file);
             return result;
           }
         });
   }
 
-  private static final class Watched implements FileBytes {
+  private static final class TrackedFile implements FileBytes {
     private final FileBytes file;
 
-    /** It stays set if a read has failed. */
+    /** True during a read, and so still true after one has failed. */
     private boolean reading;
 
-    Watched(FileBytes file) {
+    TrackedFile(FileBytes file) {
       this.file = file;
     }
 
@@ -132,29 +131,29 @@ public final class RetryingFolder {
     }
   }
 
-  private static void requireUnchanged(ListableFolder tree, ListableFolder.File file)
+  private static void requireUnchanged(ListableFolder folder, ListableFolder.File file)
       throws IOException {
-    ListableFolder.File now = tree.file(file.name());
+    ListableFolder.File now = folder.file(file.name());
     if (now == null || now.size() != file.size() || !now.version().equals(file.version())) {
-      throw new TensorException("It has changed since it was opened. " + ANEW);
+      throw new TensorException("It has changed since it was opened. " + REOPEN);
     }
   }
 
-  static ListableFolder.File file(ListableFolder tree, String name) {
-    return naming(
-        tree,
+  static ListableFolder.File file(ListableFolder folder, String name) {
+    return request(
+        folder,
         name,
-        () -> Optional.ofNullable(tree.file(name)).orElseThrow(FileNotFoundException::new));
+        () -> Optional.ofNullable(folder.file(name)).orElseThrow(FileNotFoundException::new));
   }
 
-  static List<ListableFolder.File> listing(ListableFolder tree, String under) {
-    return naming(tree, "The listing", () -> tree.files(under)).stream()
+  static List<ListableFolder.File> listing(ListableFolder folder, String under) {
+    return request(folder, "The listing", () -> folder.files(under)).stream()
         .sorted(Comparator.comparing(ListableFolder.File::name, BY_NAME))
         .toList();
   }
 
   static String text(Folder folder, String name) {
-    return naming(
+    return request(
         folder,
         name,
         () -> {
@@ -165,7 +164,7 @@ public final class RetryingFolder {
   }
 
   /** Makes a request for each item, many at once. */
-  static <T, R> List<R> each(List<T> items, Function<T, R> request) {
+  static <T, R> List<R> inParallel(List<T> items, Function<T, R> request) {
     AtomicReferenceArray<R> results = new AtomicReferenceArray<>(items.size());
     try (TaskThreads threads = new TaskThreads("open", THREADS, UnaryOperator.identity())) {
       threads.parallel(items.size(), i -> results.set(i, request.apply(items.get(i))));

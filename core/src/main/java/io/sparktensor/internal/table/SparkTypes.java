@@ -13,7 +13,7 @@ import org.apache.arrow.vector.types.TimeUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
 
-/** The types that the columns of Spark's JSON schema, which is Delta's too, have in a block. */
+/** Maps the types of Spark's JSON schema, which Delta uses too, to those of a block. */
 final class SparkTypes {
   private static final Pattern DECIMAL = Pattern.compile("decimal\\((\\d+), ?(\\d+)\\)");
 

@@ -8,41 +8,47 @@ import java.util.HexFormat;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What is known of a table before any block is decoded. Several threads may use it. */
+/**
+ * An open table of any format: its columns, and its rows as numbered blocks that are decoded on
+ * demand. Implementations must be thread-safe. {@link TableFormats} says how to add one.
+ */
 public interface StoredTable {
   /**
-   * One block, which has rows.
+   * The size of one block, which is never empty.
    *
-   * @param bytes what it counts for in a window, whichever columns are read
+   * @param bytes the size by which it is counted in a shuffle window, whichever columns are read
    */
   record Extent(int rows, long bytes) {}
 
-  /** Returns what it is, such as "Parquet files". */
+  /** Returns what messages call the format, such as "Parquet files". */
   String kind();
 
+  /** Returns a {@link #digest} of the contents, which resume states store. */
   String identity();
 
-  /** Returns null unless it is a Delta table. */
+  /** Returns the version that was opened, or null for a format that has none. */
   default @Nullable Long version() {
     return null;
   }
 
+  /** Returns the names of all columns, in order. */
   List<String> names();
 
-  /** Refuses a column that cannot be read, which so does no harm if it is left out. */
+  /** Returns a selected column's type, or refuses one that cannot be read. */
   TableColumn column(String name);
 
   /** Returns a column's class names, which may be none. Refuses files whose names differ. */
   List<String> classes(String name);
 
+  /** Returns the blocks, in the order of their rows. */
   List<Extent> blocks();
 
   /** Estimates the bytes of some columns of a block, once they are decoded. */
   long bytes(int block, List<TableColumn> columns);
 
   /**
-   * Returns how many times their extents the blocks take with all text decoded, down to a power of
-   * two.
+   * Returns the ratio of the blocks' decoded size to their extents, rounded down to a power of two.
+   * It is above 1 for dictionary-encoded text.
    */
   default long textScale() {
     return 1;
@@ -51,10 +57,10 @@ public interface StoredTable {
   /** Returns what messages call a block. */
   String name(int block);
 
-  /** Returns text that differs whenever those columns of the block do. */
+  /** Returns a cache key, which must change whenever those columns of the block do. */
   String key(int block, List<TableColumn> columns);
 
-  /** Returns a block on the heap. */
+  /** Decodes some columns of a block onto the heap, usually with {@link BlockDecoder}. */
   Block decode(int block, List<TableColumn> columns);
 
   static String digest(String text) {

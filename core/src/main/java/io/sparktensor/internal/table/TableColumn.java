@@ -47,16 +47,16 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
   /** Finds out whether a column holds tensors, from what Arrow's or Spark's schema says of it. */
   static TableColumn of(Field field, @Nullable IpcField inArrow, JsonNode inSpark) {
     String udt = inSpark.path("type").path("class").asText();
-    JsonNode notes = inSpark.path("metadata");
+    JsonNode metadata = inSpark.path("metadata");
     TensorKind cells = CELL_TYPES.get(udt);
     if (cells != null) {
-      return tensors(field, Signatures.parse(cells, notes.path(HINT).asText()), Storage.CELLS);
+      return tensors(field, Signatures.parse(cells, metadata.path(HINT).asText()), Storage.CELLS);
     }
     if (inSpark.path("type").asText().equals("variant")) {
       throw IpcTypes.unsupported("variant");
     }
-    if (notes.has(PLAIN)) {
-      String[] words = notes.path(PLAIN).asText().split(" ", 2);
+    if (metadata.has(PLAIN)) {
+      String[] words = metadata.path(PLAIN).asText().split(" ", 2);
       TensorKind kind = Checks.choice(PLAIN, words[0], TensorKind.class);
       return tensors(field, Signatures.parse(kind, words[words.length - 1]), Storage.LISTS);
     }
@@ -124,7 +124,7 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
     return type.name();
   }
 
-  /** Returns the column that holds this one's rows and another file's, or null if none does. */
+  /** Returns a column that can hold both this file's rows and another's, or null if none can. */
   @Nullable TableColumn joined(TableColumn other) {
     ArrowType own = field.getType();
     ArrowType theirs = other.field.getType();
@@ -152,7 +152,7 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
         field, spec.dtype().filter(unused -> agree).map(open::withDType).orElse(open), storage);
   }
 
-  /** Returns its type as messages give it. */
+  /** Describes its type for messages. */
   String described() {
     return type.isTensor() ? type.spec().toString() : described(field);
   }

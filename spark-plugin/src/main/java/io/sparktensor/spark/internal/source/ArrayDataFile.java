@@ -23,7 +23,7 @@ import java.util.stream.Collectors;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 
-/** An npy, npz or safetensors file: one column per array. */
+/** Reads an npy, npz or safetensors file, with one column for each array. */
 final class ArrayDataFile implements DataFile {
   private final HadoopBytes bytes;
   private final ArrayFile file;

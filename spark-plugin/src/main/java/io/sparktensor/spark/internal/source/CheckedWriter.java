@@ -25,7 +25,7 @@ final class CheckedWriter extends OutputWriter {
   private static final long MAX_WAITING_BYTES = 256 << 20;
 
   interface Opener {
-    Sink open(StructType complete) throws IOException;
+    Sink open(StructType complete) throws IOException, InterruptedException;
   }
 
   private final String path;
@@ -67,13 +67,13 @@ final class CheckedWriter extends OutputWriter {
         }
       }
       pass(open(), row);
-    } catch (IOException | RuntimeException e) {
+    } catch (IOException | InterruptedException | RuntimeException e) {
       waiting.clear();
       throw ReadErrors.<RuntimeException>unchecked(e);
     }
   }
 
-  /** With no rows and no hint there is no schema, and so no file. */
+  /** Completes the file. With no rows and no hint there is no schema, and so no file. */
   @Override
   public void close() {
     if (ended) {
@@ -86,7 +86,7 @@ final class CheckedWriter extends OutputWriter {
       } else if (!waiting.isEmpty()) {
         throw onlyNulls();
       }
-    } catch (IOException e) {
+    } catch (IOException | InterruptedException e) {
       throw ReadErrors.<RuntimeException>unchecked(e);
     }
   }
@@ -103,7 +103,7 @@ final class CheckedWriter extends OutputWriter {
     }
   }
 
-  private Sink open() throws IOException {
+  private Sink open() throws IOException, InterruptedException {
     if (sink == null) {
       sink = opener.open(new StructType(fields));
       for (InternalRow row : waiting) {
@@ -114,7 +114,7 @@ final class CheckedWriter extends OutputWriter {
     return sink;
   }
 
-  private void pass(Sink target, InternalRow row) throws IOException {
+  private void pass(Sink target, InternalRow row) throws IOException, InterruptedException {
     @Nullable Object[] values = new Object[fields.length];
     for (int i = 0; i < values.length; i++) {
       TensorSpec spec = specs[i];

@@ -6,7 +6,10 @@ import java.util.List;
 import org.apache.spark.sql.types.StructField;
 import org.jspecify.annotations.Nullable;
 
-/** One open file, in Spark's terms. */
+/**
+ * One open file of the data source, as Spark's fields and rows. {@link DataFiles#open} picks the
+ * implementation.
+ */
 interface DataFile extends AutoCloseable {
   long size();
 
@@ -15,10 +18,7 @@ interface DataFile extends AutoCloseable {
   /** Returns a column as this file has it, or refuses one that cannot be read. */
   StructField field(String name) throws IOException;
 
-  /**
-   * Returns whether a column can be read as {@code wanted} without comparing that to {@link
-   * #field}.
-   */
+  /** Returns whether a column needs no check of {@code wanted} against its {@link #field}. */
   default boolean acceptsAsIs(StructField wanted) {
     return false;
   }

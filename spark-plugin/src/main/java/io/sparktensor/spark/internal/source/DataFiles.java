@@ -29,7 +29,7 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
-/** Opens files, takes a table's schema from the first, and holds the others to it. */
+/** Opens files, infers the schema from the first, and checks the others against it. */
 public final class DataFiles {
   private DataFiles() {}
 
@@ -90,9 +90,7 @@ public final class DataFiles {
         });
   }
 
-  /**
-   * Checks also the columns that are not read, or count() would see rows that collect() refuses.
-   */
+  /** Checks unread columns too, or count() would see rows that collect() refuses. */
   public static void requireTable(DataFile file, StructType table) throws IOException {
     requireColumns(file, List.of(table.fieldNames()));
     for (StructField column : table.fields()) {

@@ -12,7 +12,7 @@ enum Format {
   SAFETENSORS("safetensors"),
   ARROW("arrow|arrows|feather|ipc"),
   PARQUET("parquet|parq|pq"),
-  /** Spark lists its manifest alone, since the name of the blocks' folder hides them. */
+  /** Spark lists only a snapshot's manifest, since it skips the folder {@code _blocks}. */
   SNAPSHOT("(?!)");
 
   private final String extensions;

@@ -14,61 +14,61 @@ import java.util.Set;
 import java.util.stream.Collectors;
 
 /**
- * The classes of an image folder. A place is the list of folders between that one and a file.
+ * The classes of an image folder. A subpath is the list of folders between that one and a file.
  *
  * @param names a label is an index into these
- * @param byPlace lacks the places that are in no class
+ * @param bySubpath the class of each subpath that has one
  */
-record ImageClasses(List<String> names, Map<List<String>, String> byPlace) {
+record ImageClasses(List<String> names, Map<List<String>, String> bySubpath) {
   /**
    * Takes each class from the first level of folders that tells images apart, and is not one of
    * splits.
    *
    * @param known the classes of other splits, which keep their numbers
    */
-  static ImageClasses inferred(Set<List<String>> places, List<String> known) {
-    int level = classLevel(places, Set.copyOf(known));
-    Map<List<String>, String> byPlace = new HashMap<>();
-    places.stream()
-        .filter(place -> place.size() > level)
-        .forEach(place -> byPlace.put(place, place.get(level)));
+  static ImageClasses inferred(Set<List<String>> subpaths, List<String> known) {
+    int level = classLevel(subpaths, Set.copyOf(known));
+    Map<List<String>, String> bySubpath = new HashMap<>();
+    subpaths.stream()
+        .filter(subpath -> subpath.size() > level)
+        .forEach(subpath -> bySubpath.put(subpath, subpath.get(level)));
     Set<String> names = new LinkedHashSet<>(known);
-    int splits = splitLevel(places);
+    int splits = splitLevel(subpaths);
     Comparator<List<String>> bySplit =
         Comparator.comparing(
-            place -> splits < 0 ? null : SplitName.of(place.get(splits)).orElse(null),
+            subpath -> splits < 0 ? null : SplitName.of(subpath.get(splits)).orElse(null),
             Comparator.nullsLast(SplitName.ORDER));
-    byPlace.keySet().stream()
-        .sorted(bySplit.thenComparing(place -> place.get(level)))
-        .forEach(place -> names.add(place.get(level)));
-    return new ImageClasses(List.copyOf(names), byPlace);
+    bySubpath.keySet().stream()
+        .sorted(bySplit.thenComparing(subpath -> subpath.get(level)))
+        .forEach(subpath -> names.add(subpath.get(level)));
+    return new ImageClasses(List.copyOf(names), bySubpath);
   }
 
-  /** Is for a folder with no folders of images in it, which is itself the one class. */
+  /** Returns the one class of a folder that has no subfolders of images: its own name. */
   static ImageClasses single(String root) {
     return new ImageClasses(List.of(root), Map.of(List.of(), root));
   }
 
   /** Takes each class from the outermost folder that has one of the names. */
-  static ImageClasses named(Set<List<String>> places, String root, List<String> names) {
+  static ImageClasses named(Set<List<String>> subpaths, String root, List<String> names) {
     Set<String> wanted = Set.copyOf(names);
-    int first = splitLevel(places) + 1;
-    Map<List<String>, String> byPlace = new HashMap<>();
-    for (List<String> place : places) {
-      place.stream()
+    int first = splitLevel(subpaths) + 1;
+    Map<List<String>, String> bySubpath = new HashMap<>();
+    for (List<String> subpath : subpaths) {
+      subpath.stream()
           .skip(first)
           .filter(wanted::contains)
           .findFirst()
-          .ifPresent(name -> byPlace.put(place, name));
+          .ifPresent(name -> bySubpath.put(subpath, name));
     }
-    if (byPlace.isEmpty() && wanted.contains(root) && SplitName.of(root).isEmpty()) {
-      places.forEach(place -> byPlace.put(place, root));
+    if (bySubpath.isEmpty() && wanted.contains(root) && SplitName.of(root).isEmpty()) {
+      subpaths.forEach(subpath -> bySubpath.put(subpath, root));
     }
-    int level = classLevel(places, wanted);
+    int level = classLevel(subpaths, wanted);
     List<String> others =
-        places.stream()
-            .filter(place -> place.size() > level && !byPlace.containsKey(place))
-            .map(place -> String.join("/", place))
+        subpaths.stream()
+            .filter(subpath -> subpath.size() > level && !bySubpath.containsKey(subpath))
+            .map(subpath -> String.join("/", subpath))
             .sorted()
             .toList();
     if (!others.isEmpty()) {
@@ -76,38 +76,44 @@ record ImageClasses(List<String> names, Map<List<String>, String> byPlace) {
           "The images in %s are in none of the classes %s. Add their class to classes, or move them."
               .formatted(Checks.quoted(others), Checks.quoted(names)));
     }
-    return new ImageClasses(names, byPlace);
+    return new ImageClasses(names, bySubpath);
   }
 
-  /** Passes over splits, and over folders that hold everything, as {@code images/} may. */
-  private static int classLevel(Set<List<String>> places, Set<String> known) {
-    int first = splitLevel(places) + 1;
+  /**
+   * Returns the depth of the class folders. It skips splits, and folders that hold everything, as
+   * {@code images/} may.
+   */
+  private static int classLevel(Set<List<String>> subpaths, Set<String> known) {
+    int first = splitLevel(subpaths) + 1;
     for (int level = first; ; level++) {
-      Set<String> names = namesAt(places, level);
+      Set<String> names = namesAt(subpaths, level);
       if (names.size() > 1 || names.stream().anyMatch(known::contains)) {
         return level;
       }
-      if (!onlyWraps(places, level)) {
+      if (!onlyWraps(subpaths, level)) {
         return first;
       }
     }
   }
 
   /** Returns the level whose folders are splits with classes in them, or -1. */
-  private static int splitLevel(Set<List<String>> places) {
-    for (int level = 0; !namesAt(places, level + 1).isEmpty(); level++) {
-      Set<String> names = namesAt(places, level);
+  private static int splitLevel(Set<List<String>> subpaths) {
+    for (int level = 0; !namesAt(subpaths, level + 1).isEmpty(); level++) {
+      Set<String> names = namesAt(subpaths, level);
       if (areSplits(names)) {
         return level;
       }
-      if (names.size() > 1 || !onlyWraps(places, level)) {
+      if (names.size() > 1 || !onlyWraps(subpaths, level)) {
         break;
       }
     }
     return -1;
   }
 
-  /** Classes too have such names as {@code bullet_train} and {@code test_tube}. */
+  /**
+   * Returns whether folders are splits. One such word is not enough, since classes have names such
+   * as {@code bullet_train} and {@code test_tube}.
+   */
   private static boolean areSplits(Collection<String> names) {
     List<SplitName> splits = new ArrayList<>();
     names.stream().map(SplitName::of).flatMap(Optional::stream).forEach(splits::add);
@@ -118,15 +124,15 @@ record ImageClasses(List<String> names, Map<List<String>, String> byPlace) {
   }
 
   /** Returns whether the folders of a level have folders in them, and no images of their own. */
-  private static boolean onlyWraps(Set<List<String>> places, int level) {
-    return !namesAt(places, level + 1).isEmpty()
-        && places.stream().noneMatch(place -> place.size() == level + 1);
+  private static boolean onlyWraps(Set<List<String>> subpaths, int level) {
+    return !namesAt(subpaths, level + 1).isEmpty()
+        && subpaths.stream().noneMatch(subpath -> subpath.size() == level + 1);
   }
 
-  private static Set<String> namesAt(Set<List<String>> places, int level) {
-    return places.stream()
-        .filter(place -> place.size() > level)
-        .map(place -> place.get(level))
+  private static Set<String> namesAt(Set<List<String>> subpaths, int level) {
+    return subpaths.stream()
+        .filter(subpath -> subpath.size() > level)
+        .map(subpath -> subpath.get(level))
         .collect(Collectors.toSet());
   }
 }

@@ -6,6 +6,7 @@ import com.fasterxml.jackson.databind.node.MissingNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.session.HadoopBytes;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -45,12 +46,12 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
     return ReadErrors.file(
         folder,
         () -> {
-          FileSystem system = ImageListing.system(new Path(folder), conf);
+          FileSystem system = HadoopBytes.rawSystem(new Path(folder), conf);
           Path root = system.makeQualified(new Path(folder));
           ImageListing listing = ImageListing.of(system, root);
           listing.check(folder);
           return new ImageRelation(
-              context, conf, listing.files(), classesOf(system, root, listing.places(), classes));
+              context, conf, listing.files(), classesOf(system, root, listing.subpaths(), classes));
         });
   }
 
@@ -60,15 +61,15 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
   }
 
   private static ImageClasses classesOf(
-      FileSystem system, Path root, Set<List<String>> places, List<String> given)
+      FileSystem system, Path root, Set<List<String>> subpaths, List<String> given)
       throws IOException {
     Path folder = system.getFileStatus(root).isFile() ? root.getParent() : root;
     if (!given.isEmpty()) {
-      return ImageClasses.named(places, folder.getName(), given);
+      return ImageClasses.named(subpaths, folder.getName(), given);
     }
-    return places.equals(Set.of(List.<String>of()))
+    return subpaths.equals(Set.of(List.<String>of()))
         ? ImageClasses.single(folder.getName())
-        : ImageClasses.inferred(places, SiblingSplits.classesBefore(system, folder));
+        : ImageClasses.inferred(subpaths, SiblingSplits.classesBefore(system, folder));
   }
 
   /** Returns no names if the option is not given. */

@@ -3,7 +3,6 @@ package io.sparktensor.spark.internal.source;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.Failures;
-import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -19,10 +18,8 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
-import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
-import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
 import org.slf4j.LoggerFactory;
 
@@ -36,16 +33,18 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
   private static final List<String> EXTENSIONS =
       List.of("jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "gif", "bmp");
 
-  /** An object store answers slowly, and many requests at once. */
+  /** An object store answers each request slowly, but many at once. */
   private static final int THREADS = 16;
 
   /**
+   * One image file.
+   *
    * @param path a URI's text without its escapes, as Spark's own sources give it
-   * @param place the folders between the listed one and the file
+   * @param subpath the folders between the listed one and the file
    */
-  record File(String path, long size, List<String> place) {}
+  record File(String path, long size, List<String> subpath) {}
 
-  private record Pending(List<String> place, Future<FileStatus[]> contents) {}
+  private record Pending(List<String> subpath, Future<FileStatus[]> contents) {}
 
   static ImageListing of(FileSystem system, Path root) {
     List<File> files = new ArrayList<>();
@@ -64,10 +63,11 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
             continue;
           }
           if (status.isDirectory()) {
-            List<String> place = Stream.concat(folder.place().stream(), Stream.of(name)).toList();
-            listings.add(new Pending(place, pool.submit(() -> system.listStatus(path))));
+            List<String> subpath =
+                Stream.concat(folder.subpath().stream(), Stream.of(name)).toList();
+            listings.add(new Pending(subpath, pool.submit(() -> system.listStatus(path))));
           } else if (EXTENSIONS.contains(extension)) {
-            files.add(new File(path.toString(), status.getLen(), folder.place()));
+            files.add(new File(path.toString(), status.getLen(), folder.subpath()));
           } else {
             others.merge(name.contains(".") ? extension : "none", 1, Integer::sum);
           }
@@ -82,8 +82,8 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
     return new ImageListing(files, others);
   }
 
-  Set<List<String>> places() {
-    return files.stream().map(File::place).collect(Collectors.toSet());
+  Set<List<String>> subpaths() {
+    return files.stream().map(File::subpath).collect(Collectors.toSet());
   }
 
   /** Refuses a folder with no images, and logs the files that are left out. */
@@ -100,11 +100,5 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
               folder,
               Checks.quoted(others));
     }
-  }
-
-  /** Hadoop's local one would look for a checksum beside each file. */
-  static FileSystem system(Path path, Configuration conf) throws IOException {
-    FileSystem system = path.getFileSystem(conf);
-    return system instanceof LocalFileSystem local ? local.getRawFileSystem() : system;
   }
 }

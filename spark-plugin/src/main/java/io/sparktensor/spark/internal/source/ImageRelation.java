@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.internal.table.ClassNames;
 import io.sparktensor.internal.tensor.HeapGuard;
+import io.sparktensor.spark.internal.session.HadoopBytes;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
@@ -18,7 +19,6 @@ import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.RowFactory;
 import org.apache.spark.sql.SQLContext;
-import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.PrunedScan;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.Metadata;
@@ -28,16 +28,14 @@ import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
 
 /** Listed image files as rows. A file is read only if the query needs its bytes. */
-final class ImageRelation extends BaseRelation implements PrunedScan {
+final class ImageRelation extends SchemaRelation implements PrunedScan {
   private static final long TASK_BYTES = 128 << 20;
 
-  /** What opening a file costs, as bytes. */
+  /** The cost of opening a file, counted as bytes when files are divided among tasks. */
   private static final long OPENING = 32 << 10;
 
-  private final SQLContext context;
   private final Configuration conf;
   private final List<Labelled> files;
-  private final StructType schema;
 
   /** A file that is in no class has neither a name nor a label. */
   private record Labelled(String path, long size, @Nullable String name, @Nullable Long label)
@@ -48,7 +46,7 @@ final class ImageRelation extends BaseRelation implements PrunedScan {
       Configuration conf,
       List<ImageListing.File> listed,
       ImageClasses classes) {
-    this.context = context;
+    super(context, schema(listed, classes));
     this.conf = conf;
     Map<String, Long> labels = new HashMap<>();
     classes.names().forEach(name -> labels.put(name, (long) labels.size()));
@@ -56,31 +54,24 @@ final class ImageRelation extends BaseRelation implements PrunedScan {
         listed.stream()
             .map(
                 file -> {
-                  String name = classes.byPlace().get(file.place());
+                  String name = classes.bySubpath().get(file.subpath());
                   return new Labelled(file.path(), file.size(), name, labels.get(name));
                 })
             .toList();
-    boolean nullable = files.stream().anyMatch(file -> file.label() == null);
+  }
+
+  private static StructType schema(List<ImageListing.File> listed, ImageClasses classes) {
+    boolean nullable =
+        listed.stream().anyMatch(file -> !classes.bySubpath().containsKey(file.subpath()));
     Metadata names =
         new MetadataBuilder()
             .putStringArray(ClassNames.SPARK_KEY, classes.names().toArray(String[]::new))
             .build();
-    this.schema =
-        new StructType()
-            .add("path", DataTypes.StringType, false)
-            .add("class", DataTypes.StringType, nullable)
-            .add("label", DataTypes.LongType, nullable, names)
-            .add("image", DataTypes.BinaryType, false);
-  }
-
-  @Override
-  public SQLContext sqlContext() {
-    return context;
-  }
-
-  @Override
-  public StructType schema() {
-    return schema;
+    return new StructType()
+        .add("path", DataTypes.StringType, false)
+        .add("class", DataTypes.StringType, nullable)
+        .add("label", DataTypes.LongType, nullable, names)
+        .add("image", DataTypes.BinaryType, false);
   }
 
   @Override
@@ -90,7 +81,7 @@ final class ImageRelation extends BaseRelation implements PrunedScan {
 
   @Override
   public RDD<Row> buildScan(String[] columns) {
-    JavaSparkContext spark = JavaSparkContext.fromSparkContext(context.sparkContext());
+    JavaSparkContext spark = JavaSparkContext.fromSparkContext(sqlContext().sparkContext());
     long share = Math.min(TASK_BYTES, sizeInBytes() / spark.defaultParallelism() + 1);
     List<List<Labelled>> tasks = new ArrayList<>();
     long bytes = share;
@@ -128,7 +119,7 @@ final class ImageRelation extends BaseRelation implements PrunedScan {
   private static byte[] read(Labelled file, Configuration conf) throws IOException {
     HeapGuard.checkCarries("An image file", file.size());
     Path path = new Path(file.path());
-    try (InputStream in = ImageListing.system(path, conf).open(path)) {
+    try (InputStream in = HadoopBytes.rawSystem(path, conf).open(path)) {
       return in.readAllBytes();
     }
   }

@@ -30,7 +30,7 @@ import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.util.ArrowUtils;
 import org.jspecify.annotations.Nullable;
 
-/** An Arrow IPC file or stream. */
+/** Reads an Arrow IPC file or stream. */
 final class IpcDataFile implements DataFile {
   private final HadoopBytes bytes;
   private final IpcFile file;

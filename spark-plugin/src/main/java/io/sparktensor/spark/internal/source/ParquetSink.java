@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Shim;
@@ -60,7 +59,7 @@ final class ParquetSink implements Sink {
   private final RecordWriter<Void, InternalRow> writer;
 
   ParquetSink(Path path, StructType table, SparkArrow arrow, TaskAttemptContext task)
-      throws IOException {
+      throws IOException, InterruptedException {
     this.task = task;
     this.specs = Arrays.stream(table.fields()).map(TensorFields::spec).toArray(TensorSpec[]::new);
     Configuration conf = new Configuration(task.getConfiguration());
@@ -81,17 +80,13 @@ final class ParquetSink implements Sink {
                     dtype ->
                         dtype == DType.FLOAT16 ? DataTypes.BinaryType : Schemas.sparkType(dtype))
                 .json());
-    try {
-      writer =
-          new ParquetOutputFormat<>(new Retyped(footer))
-              .getRecordWriter(conf, path, CodecConfig.from(task).getCodec());
-    } catch (InterruptedException e) {
-      throw Failures.rethrow(e);
-    }
+    writer =
+        new ParquetOutputFormat<>(new Retyped(footer))
+            .getRecordWriter(conf, path, CodecConfig.from(task).getCodec());
   }
 
   @Override
-  public void write(@Nullable Object[] row) throws IOException {
+  public void write(@Nullable Object[] row) throws IOException, InterruptedException {
     for (int i = 0; i < row.length; i++) {
       if (row[i] instanceof TensorView tensor) {
         row[i] =
@@ -103,20 +98,12 @@ final class ParquetSink implements Sink {
                     });
       }
     }
-    try {
-      writer.write(null, new GenericInternalRow(row));
-    } catch (InterruptedException e) {
-      throw Failures.rethrow(e);
-    }
+    writer.write(null, new GenericInternalRow(row));
   }
 
   @Override
-  public void close() throws IOException {
-    try {
-      writer.close(task);
-    } catch (InterruptedException e) {
-      throw Failures.rethrow(e);
-    }
+  public void close() throws IOException, InterruptedException {
+    writer.close(task);
   }
 
   private static StructType asArrays(StructType table, Function<DType, DataType> element) {

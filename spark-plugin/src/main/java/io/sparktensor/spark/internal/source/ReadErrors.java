@@ -54,7 +54,7 @@ public final class ReadErrors {
     @Nullable Object read() throws IOException;
   }
 
-  /** Is {@link #column} for one value, which may be null. */
+  /** Like {@link #column}, for one nullable value. It refuses one too large for the heap. */
   static @Nullable Object value(String column, Value value) throws IOException {
     try {
       Object read = value.read();

@@ -4,8 +4,11 @@ import org.apache.spark.sql.SQLContext;
 import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.types.StructType;
 
-/** A relation with a schema and no scan, for a provider that must return one. */
-public final class SchemaRelation extends BaseRelation {
+/**
+ * A relation that has only a schema. Subclasses add a scan, and a provider that writes returns it
+ * as it is.
+ */
+public class SchemaRelation extends BaseRelation {
   private final SQLContext context;
   private final StructType schema;
 

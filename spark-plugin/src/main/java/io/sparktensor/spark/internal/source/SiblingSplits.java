@@ -53,7 +53,7 @@ final class SiblingSplits {
     } catch (FileNotFoundException absent) {
       return known;
     }
-    return ImageClasses.inferred(ImageListing.of(system, folder).places(), known).names();
+    return ImageClasses.inferred(ImageListing.of(system, folder).subpaths(), known).names();
   }
 
   /**

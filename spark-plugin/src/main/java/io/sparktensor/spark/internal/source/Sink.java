@@ -4,11 +4,13 @@ import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /** Writes the rows of one file, whose tensor columns all have a dtype and a rank. */
-interface Sink extends AutoCloseable {
-  /** Takes Catalyst values, valid during the call, with a checked {@code View} for each tensor. */
-  void write(@Nullable Object[] row) throws IOException;
+interface Sink {
+  /**
+   * Writes a row of Catalyst values, with a checked {@code TensorView} for each tensor. They are
+   * valid only during the call.
+   */
+  void write(@Nullable Object[] row) throws IOException, InterruptedException;
 
   /** Completes the file. Spark also calls this before it discards one. */
-  @Override
-  void close() throws IOException;
+  void close() throws IOException, InterruptedException;
 }

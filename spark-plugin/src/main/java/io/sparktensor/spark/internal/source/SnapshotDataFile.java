@@ -5,16 +5,18 @@ import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.io.IOException;
+import java.util.Arrays;
+import java.util.Iterator;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
-import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
+import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
 /**
- * A snapshot, as the one file that Spark lists of it. It gives the schema, and one task reads the
- * rows so only if no rule has made a parallel scan of them.
+ * Reads a snapshot through its manifest, the one file that Spark lists. It always gives the schema.
+ * It gives the rows, all in one task, only if {@code SnapshotRule} has not planned a parallel scan.
  */
 final class SnapshotDataFile implements DataFile {
   private final Path folder;
@@ -56,12 +58,13 @@ final class SnapshotDataFile implements DataFile {
     StructType own =
         new StructType(wanted.stream().map(each -> field(each.name())).toArray(StructField[]::new));
     List<Manifest.BlockEntry> blocks = split.start() == 0 ? manifest.blocks() : List.of();
-    SnapshotRows rows = new SnapshotRows(folder, conf, own, blocks.iterator());
+    Iterator<InternalRow> rows = SnapshotRows.rows(folder, conf, own, blocks.iterator());
     return values -> {
       if (!rows.hasNext()) {
         return false;
       }
-      System.arraycopy(((GenericInternalRow) rows.next()).values(), 0, values, 0, values.length);
+      InternalRow row = rows.next();
+      Arrays.setAll(values, i -> row.get(i, own.fields()[i].dataType()));
       return true;
     };
   }

@@ -3,7 +3,10 @@ package io.sparktensor.spark.internal.source;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockFile;
 import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.spark.internal.session.HadoopBytes;
+import io.sparktensor.spark.internal.source.values.BlockRows;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -11,49 +14,51 @@ import java.io.InputStream;
 import java.nio.ByteBuffer;
 import java.util.Iterator;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.fs.FileSystem;
-import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.catalyst.InternalRow;
-import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
+import scala.collection.JavaConverters;
 
-/** Some columns of a snapshot's blocks, as Spark's rows. It holds one block at a time. */
-public final class SnapshotRows implements Iterator<InternalRow> {
+/** Reads the manifest and the blocks of a snapshot on a Hadoop file system. */
+public final class SnapshotRows implements PullIterator<Block> {
   private static final int MOST_READS = 20;
 
   private final Path folder;
   private final Configuration conf;
   private final Iterator<Manifest.BlockEntry> blocks;
-  private final SparkColumns columns;
   private final BlockSchema schema;
   private byte[] file = {};
-  private @Nullable Block block;
-  private int row;
 
-  public SnapshotRows(
+  private SnapshotRows(
       Path folder, Configuration conf, StructType wanted, Iterator<Manifest.BlockEntry> blocks) {
     this.folder = folder;
     this.conf = conf;
     this.blocks = blocks;
-    // The zone is only a timestamp's label.
-    this.columns = new SparkColumns(wanted, "UTC");
-    this.schema = new BlockSchema(columns, List.of());
+    // The zone only labels timestamps, and changes no value.
+    this.schema = new BlockSchema(new SparkColumns(wanted, "UTC"), List.of());
   }
 
-  /** The manifest has the checksums, so a local snapshot gets none of Hadoop's beside its files. */
-  public static FileSystem systemOf(Path path, Configuration conf) throws IOException {
-    FileSystem system = path.getFileSystem(conf);
-    return system instanceof LocalFileSystem local ? local.getRaw() : system;
+  /** Returns some columns of the blocks as rows. A row is valid until the next is read. */
+  @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
+  public static Iterator<InternalRow> rows(
+      Path folder, Configuration conf, StructType wanted, Iterator<Manifest.BlockEntry> blocks) {
+    return JavaConverters.asJavaIterator(
+        new BlockRows(
+            new SnapshotRows(folder, conf, wanted, blocks),
+            wanted,
+            IntStream.range(0, wanted.size()).toArray(),
+            count -> {}));
   }
 
   /** Returns null if the folder has no manifest. */
   public static byte @Nullable [] manifestIn(Path folder, Configuration conf) throws IOException {
     for (int attempt = 1; ; attempt++) {
-      try (InputStream in = systemOf(folder, conf).open(new Path(folder, Manifest.FILE))) {
+      try (InputStream in =
+          HadoopBytes.rawSystem(folder, conf).open(new Path(folder, Manifest.FILE))) {
         return in.readAllBytes();
       } catch (FileNotFoundException e) {
         return null;
@@ -80,26 +85,13 @@ public final class SnapshotRows implements Iterator<InternalRow> {
     return (StructType) DataType.fromJson(manifest.sparkSchema());
   }
 
+  /** Returns a block that is valid until the next call. */
   @Override
-  public boolean hasNext() {
-    return (block != null && row < block.rows()) || blocks.hasNext();
-  }
-
-  @Override
-  public InternalRow next() {
-    if (block == null || row == block.rows()) {
-      block = read(blocks.next());
-      row = 0;
+  public @Nullable Block next() {
+    if (!blocks.hasNext()) {
+      return null;
     }
-    @Nullable Object[] values = new Object[columns.columns().size()];
-    for (int i = 0; i < values.length; i++) {
-      values[i] = columns.internal(block, i, row);
-    }
-    row++;
-    return new GenericInternalRow(values);
-  }
-
-  private Block read(Manifest.BlockEntry listed) {
+    Manifest.BlockEntry listed = blocks.next();
     Path path = new Path(folder, listed.file());
     // One byte more shows a file that has grown.
     file = file.length > listed.bytes() ? file : new byte[listed.bytes() + 1];

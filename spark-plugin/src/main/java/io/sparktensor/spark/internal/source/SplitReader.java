@@ -70,7 +70,7 @@ record SplitReader(
         part.otherConstantMetadataColumnValues());
   }
 
-  /** Lets go of its file when that ends, since one task may read thousands. */
+  /** Closes its file at the last row, since one task may read thousands of files. */
   private static final class Rows implements Iterator<InternalRow> {
     private final Object path;
     private final long listedSize;

@@ -35,8 +35,8 @@ import scala.collection.Iterator;
 import scala.collection.immutable.Map;
 
 /**
- * What {@code format("tensor")} finds. Where a method is there twice, one overrides in Scala 2.12
- * and the other in 2.13.
+ * The entry point of {@code format("tensor")}. Where a method is there twice, one overrides in
+ * Scala 2.12 and the other in 2.13.
  */
 @SuppressWarnings("MissingOverride")
 public final class TensorFileFormat implements FileFormat, DataSourceRegister {

@@ -17,10 +17,7 @@ import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 
-/**
- * What each format cannot hold. That is refused while planning if the schema shows it, else by the
- * task.
- */
+/** Refuses what a format cannot hold: while planning if the schema shows it, or in the task. */
 final class WriteRules {
   private WriteRules() {}
 

@@ -54,7 +54,7 @@ public final class BatchesExec extends SparkPlan implements CaseClass, QueryRows
 
   /** Returns the blocks of each partition. */
   static JavaRDD<PullIterator<Block>> blocks(
-      QueryRows query, BatchOptions input, long blockBytes, QueryRows.Meters meters) {
+      QueryRows query, BatchOptions input, long blockBytes, QueryRows.StatsFactory meters) {
     return query
         .readers(meters)
         .map(
@@ -74,7 +74,7 @@ public final class BatchesExec extends SparkPlan implements CaseClass, QueryRows
     Operator operator = call.operator;
     SQLMetric scanned = longMetric(SCANNED);
     int slot = StatsCounter.names().indexOf("scan rows");
-    QueryRows.Meters meters =
+    QueryRows.StatsFactory meters =
         () -> new StatsCounter((index, amount) -> scanned.add(index == slot ? amount : 0));
     Run run =
         new Run(operator, indices.stream().mapToInt(Integer::intValue).toArray(), longMetric(ROWS));

@@ -2,7 +2,7 @@ package io.sparktensor.spark.internal.source.parquet;
 
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.formats.ChannelBytes;
-import io.sparktensor.internal.formats.OpenFile;
+import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.parquet.PageInput;
 import io.sparktensor.spark.internal.session.HadoopBytes;
 import java.io.IOException;
@@ -20,22 +20,25 @@ import org.jspecify.annotations.Nullable;
 
 /** The pages of a file on a Hadoop file system, with Hadoop's checksums and codecs. */
 final class HadoopPages extends PageInput implements AutoCloseable {
-  private final OpenFile file;
+  private final FileBytes file;
 
   /** Set for a local file that has checksums of Hadoop's. */
-  private final @Nullable OpenFile checked;
+  private final @Nullable FileBytes checked;
 
   private final CompressionCodecFactory codecs;
 
   private HadoopPages(
-      OpenFile file, boolean local, @Nullable OpenFile checked, Configuration conf) {
+      FileBytes file, boolean local, @Nullable FileBytes checked, Configuration conf) {
     super(file, local);
     this.file = file;
     this.checked = checked;
     this.codecs = HadoopCodecs.newFactory(conf, 0);
   }
 
-  /** A local file is read past Hadoop's checksums, which are slow. The pages have their own. */
+  /**
+   * Opens a file. A local one bypasses Hadoop's slow checksums, which are used only for pages that
+   * have none of their own.
+   */
   static HadoopPages open(Path path, Configuration conf) throws IOException {
     if (!(path.getFileSystem(conf) instanceof LocalFileSystem disk)) {
       return new HadoopPages(new HadoopBytes(path, conf), false, null, conf);
@@ -56,8 +59,8 @@ final class HadoopPages extends PageInput implements AutoCloseable {
 
   @Override
   @SuppressWarnings("deprecation") // The successor of toByteBuffer is not in Spark 3.5's Parquet.
-  protected void expandRare(CompressionCodecName codec, ByteBuffer stored, byte[] into, int size)
-      throws IOException {
+  protected void decompressWithHadoop(
+      CompressionCodecName codec, ByteBuffer stored, byte[] into, int size) throws IOException {
     int at = stored.arrayOffset() + stored.position();
     codecs
         .getDecompressor(codec)

@@ -75,7 +75,7 @@ public final class OlderParquetView extends FilterFileSystem {
     }
   }
 
-  /** Keeps the length, so that nothing else in the file moves. */
+  /** Drops the unknown types, and keeps the length so that nothing else in the file moves. */
   private static byte[] plainFooter(byte[] footer) throws IOException {
     FileMetaData metadata = Util.readFileMetaData(new ByteArrayInputStream(footer));
     for (SchemaElement element : metadata.getSchema()) {

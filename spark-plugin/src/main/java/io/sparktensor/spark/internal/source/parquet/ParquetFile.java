@@ -135,7 +135,7 @@ public final class ParquetFile implements AutoCloseable {
     return groups.get(group).getRowCount();
   }
 
-  /** Returns those of a top-level column of single values, or null. */
+  /** Returns the statistics of a top-level column of single values, or null. */
   public @Nullable Statistics<?> statistics(int group, String name) {
     int leaf = leaves.indexOf(ColumnPath.get(name));
     return leaf < 0 ? null : groups.get(group).getColumns().get(leaf).getStatistics();

@@ -19,7 +19,7 @@ import org.apache.spark.sql.Row;
 public final class WriteOptions {
   private static final int SAMPLE_ROWS = 32;
 
-  /** Expanding a page is slower than a fast disk, so it must save much. */
+  /** Decompressing a page is slower than a fast disk, so compression must save much. */
   private static final int WORTHWHILE_RATIO = 3;
 
   private WriteOptions() {}

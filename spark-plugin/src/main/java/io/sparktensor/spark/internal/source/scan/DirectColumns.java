@@ -17,7 +17,7 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.jspecify.annotations.Nullable;
 
-/** The columns that a direct scan reads: those stored exactly as Spark would write their type. */
+/** Opens the columns that a direct scan can read: those stored as Spark would write them. */
 final class DirectColumns {
   private DirectColumns() {}
 
@@ -28,7 +28,7 @@ final class DirectColumns {
 
   /** Refuses a column that is missing, or that Spark would convert. */
   static ColumnValues.Opener of(ParquetFile file, String name, DataType type)
-      throws DirectScan.Unfit {
+      throws DirectScan.Unsupported {
     boolean isList = type instanceof ArrayType;
     DType dtype = number(type instanceof ArrayType array ? array.elementType() : type);
     DirectScan.require(
@@ -39,7 +39,7 @@ final class DirectColumns {
         : group -> file.reader(group).flat(name, dtype);
   }
 
-  /** Gives every row one value of any type, as that of a partition's folder. */
+  /** Gives every row the same value, as for a partition column. */
   static ColumnValues.Opener constant(@Nullable Object value, DataType type) {
     UnsafeRow row =
         UnsafeProjection.create(new DataType[] {type})

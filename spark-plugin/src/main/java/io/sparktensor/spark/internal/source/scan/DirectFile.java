@@ -26,7 +26,7 @@ final class DirectFile {
   final ParquetFile parquet;
   private final Map<String, ColumnValues.Opener> columns = new HashMap<>();
 
-  DirectFile(DirectScan scan, PartitionedFile part) throws IOException, DirectScan.Unfit {
+  DirectFile(DirectScan scan, PartitionedFile part) throws IOException, DirectScan.Unsupported {
     this.part = part;
     path = part.toPath();
     parquet =
@@ -39,15 +39,15 @@ final class DirectFile {
       DataFiles.requireTable(source, scan.table());
     }
     for (Attribute column :
-        Stream.concat(scan.output().stream(), scan.tested().stream()).toList()) {
-      int folder = List.of(scan.folders().fieldNames()).indexOf(column.name());
+        Stream.concat(scan.output().stream(), scan.filterColumns().stream()).toList()) {
+      int partitionIndex = List.of(scan.partitionColumns().fieldNames()).indexOf(column.name());
       DataType type = column.dataType();
-      InternalRow folders = part.partitionValues();
+      InternalRow values = part.partitionValues();
       columns.put(
           column.name(),
-          folder >= 0
+          partitionIndex >= 0
               ? DirectColumns.constant(
-                  folders.isNullAt(folder) ? null : folders.get(folder, type), type)
+                  values.isNullAt(partitionIndex) ? null : values.get(partitionIndex, type), type)
               : source != null && TensorFields.kind(type) != null
                   ? source.cells(column.name())
                   : DirectColumns.of(parquet, column.name(), type));
@@ -56,10 +56,10 @@ final class DirectFile {
 
   /** Returns false if a row group's statistics show that no row passes the filter. */
   boolean mayPass(DirectScan scan, int group) {
-    List<String> folders = List.of(scan.folders().fieldNames());
+    List<String> partitionColumns = List.of(scan.partitionColumns().fieldNames());
     GroupFilter filter =
         new GroupFilter(
-            name -> folders.contains(name) ? null : parquet.statistics(group, name),
+            name -> partitionColumns.contains(name) ? null : parquet.statistics(group, name),
             parquet.rows(group));
     return !scan.trustsStatistics() || scan.conditions().stream().allMatch(filter::mayPass);
   }

@@ -36,13 +36,13 @@ final class DirectReader implements RowReader {
   private final TaskContext task = TaskContext.get();
   private final DirectScan scan;
   private final Deque<DirectFile> files;
-  private final StatsCounter meter;
+  private final StatsCounter stats;
 
-  /** Each column once, with those that are tested first. */
+  /** The name of each column that is read, with the filter's columns first. */
   private final List<String> names;
 
   private final ColumnValues[] columns;
-  private final ColumnValues[] tested;
+  private final ColumnValues[] filterColumns;
   private final ColumnValues[] output;
   private final int[] outputColumns;
 
@@ -50,14 +50,14 @@ final class DirectReader implements RowReader {
   private final int[] numbers;
   private final int[] others;
 
-  private final RecordWriter testWriter;
+  private final RecordWriter filterWriter;
   private final RecordWriter outputWriter;
   private final BasePredicate[] conditions;
-  private final UnsafeRow testRow;
+  private final UnsafeRow filterRow;
   private int group = -1;
   private long left;
 
-  /** The rows that have failed the filter since the last that passed. */
+  /** The number of rows that have failed the filter since the last one that passed. */
   private long failed;
 
   private long rows;
@@ -65,29 +65,30 @@ final class DirectReader implements RowReader {
   /** The index in {@link #names} of the column that is being read. */
   private int reading;
 
-  DirectReader(DirectScan scan, List<DirectFile> files, StatsCounter meter) {
+  DirectReader(DirectScan scan, List<DirectFile> files, StatsCounter stats) {
     this.scan = scan;
     this.files = new ArrayDeque<>(files);
-    this.meter = meter;
+    this.stats = stats;
     names =
-        Stream.concat(scan.tested().stream(), scan.output().stream())
+        Stream.concat(scan.filterColumns().stream(), scan.output().stream())
             .map(Attribute::name)
             .distinct()
             .toList();
     columns = new ColumnValues[names.size()];
-    tested = new ColumnValues[scan.tested().size()];
+    filterColumns = new ColumnValues[scan.filterColumns().size()];
     output = new ColumnValues[scan.output().size()];
     outputColumns =
         scan.output().stream().mapToInt(column -> names.indexOf(column.name())).toArray();
     IntPredicate isNumber = i -> UnsafeRow.isFixedLength(scan.output().get(i).dataType());
     numbers = IntStream.range(0, output.length).filter(isNumber).toArray();
     others = IntStream.range(0, output.length).filter(isNumber.negate()).toArray();
-    testWriter = new RecordWriter(scan.tested().stream().map(Attribute::dataType).toList());
+    filterWriter =
+        new RecordWriter(scan.filterColumns().stream().map(Attribute::dataType).toList());
     outputWriter = new RecordWriter(scan.output().stream().map(Attribute::dataType).toList());
-    testRow = new UnsafeRow(tested.length);
+    filterRow = new UnsafeRow(filterColumns.length);
     conditions =
         scan.conditions().stream()
-            .map(each -> Predicate.create(each, Scala.seq(scan.tested())))
+            .map(each -> Predicate.create(each, Scala.seq(scan.filterColumns())))
             .toArray(BasePredicate[]::new);
     Stream.of(conditions).forEach(each -> each.initialize(task.partitionId()));
     task.addTaskCompletionListener((TaskCompletionListener) ended -> endFile());
@@ -110,8 +111,8 @@ final class DirectReader implements RowReader {
   }
 
   /**
-   * The size of a row is known only once it is read, so all but numbers go a page at a time at
-   * most.
+   * Reads column by column. The size of a row is known only once it is read, so columns other than
+   * numbers are read at most a page at a time.
    */
   private void readColumns(BlockBuilder block, int count, long bytes) {
     long numberBytes = (long) numbers.length * Long.BYTES;
@@ -125,7 +126,7 @@ final class DirectReader implements RowReader {
                     Math.max(1, (bytes - block.bytes()) / Math.max(1, numberBytes) - done));
         for (int i : others) {
           reading = i;
-          step = Math.min(step, output[i].rowsAtHand());
+          step = Math.min(step, output[i].rowsInMemory());
         }
         block.added(step);
         for (int i : others) {
@@ -149,12 +150,12 @@ final class DirectReader implements RowReader {
     while (left > 0 && done < count && (done == 0 || block.bytes() < bytes)) {
       Tasks.checkRunning(task);
       left--;
-      advance(0, tested.length, 0);
+      advance(0, filterColumns.length, 0);
       if (conditions.length > 0 && !passes()) {
         failed++;
         continue;
       }
-      advance(tested.length, columns.length, failed);
+      advance(filterColumns.length, columns.length, failed);
       failed = 0;
       try {
         for (int i = 0; i < output.length; i++) {
@@ -165,9 +166,9 @@ final class DirectReader implements RowReader {
         throw named(e);
       }
       if (records != null) {
+        int size = outputWriter.size(output);
         records.add(
-            records.needsBytes() ? outputWriter.write(output) : RecordWriter.NO_BYTES,
-            outputWriter.size(output));
+            records.needsBytes() ? outputWriter.write(output) : RecordWriter.NO_BYTES, size);
       }
       block.added(1);
       done++;
@@ -196,9 +197,10 @@ final class DirectReader implements RowReader {
   }
 
   private boolean passes() {
-    testRow.pointTo(testWriter.write(tested), testWriter.size(tested));
+    int size = filterWriter.size(filterColumns);
+    filterRow.pointTo(filterWriter.write(filterColumns), size);
     for (BasePredicate condition : conditions) {
-      if (!condition.eval(testRow)) {
+      if (!condition.eval(filterRow)) {
         return false;
       }
     }
@@ -216,20 +218,20 @@ final class DirectReader implements RowReader {
         failed = 0;
         Arrays.setAll(
             columns, i -> ReadErrors.file(file.path, () -> file.open(names.get(i), group)));
-        Arrays.setAll(tested, i -> columns[i]);
+        Arrays.setAll(filterColumns, i -> columns[i]);
         Arrays.setAll(output, i -> columns[outputColumns[i]]);
         return true;
       }
     }
     // The task holds this reader until it ends, and may read hundreds of partitions first.
-    Stream.of(columns, tested, output).forEach(each -> Arrays.fill(each, null));
+    Stream.of(columns, filterColumns, output).forEach(each -> Arrays.fill(each, null));
     return false;
   }
 
   private void endFile() {
     DirectFile file = files.poll();
     if (file != null) {
-      meter.worked(
+      stats.worked(
           StatsCounter.Stage.SCAN,
           rows,
           file.parquet.bytesRead(),

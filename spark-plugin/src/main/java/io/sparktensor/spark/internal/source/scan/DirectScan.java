@@ -46,50 +46,53 @@ import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A query that only picks columns and rows of Parquet files, which can so be read with no {@code
- * Row}.
+ * A query that only selects columns and filters rows of Parquet files, so its pages can be decoded
+ * straight into blocks.
  *
- * @param table the schema that files of the tensor source are held to; null for Spark's own Parquet
- * @param folders the partition columns
+ * @param table the schema that the {@code tensor} source checks files against; null for Spark's own
+ *     Parquet
  * @param output the columns to give, in order
- * @param conditions what a row must pass, in turn, since one may guard the next
- * @param tested the columns that those read
+ * @param conditions the filter's parts, tested in turn, since one may guard the next
+ * @param filterColumns the columns that the conditions read
  */
 record DirectScan(
     Broadcast<SerializableConfiguration> conf,
     Options options,
     @Nullable StructType table,
-    StructType folders,
+    StructType partitionColumns,
     List<Attribute> output,
     List<Expression> conditions,
-    List<Attribute> tested,
+    List<Attribute> filterColumns,
     boolean trustsStatistics)
     implements Serializable {
   private static final String DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat";
 
   /** Says why a query or a file is left to Spark. */
-  static final class Unfit extends Exception {
+  static final class Unsupported extends Exception {
     @Serial private static final long serialVersionUID = 1;
 
-    Unfit(String reason) {
+    Unsupported(String reason) {
       super(reason, null, false, false);
     }
   }
 
-  /** Checks a plan, and leaves what is costly for when it runs. */
-  static Supplier<DirectScan> of(SparkSession spark, SparkPlan plan) throws Unfit {
-    SparkPlan rest = bare(plan);
+  /**
+   * Checks that a plan can be scanned directly. The costly part, a broadcast, waits until the
+   * supplier is called.
+   */
+  static Supplier<DirectScan> of(SparkSession spark, SparkPlan plan) throws Unsupported {
+    SparkPlan rest = unwrapped(plan);
     List<Attribute> output = new ArrayList<>(Scala.list(plan.output()));
     if (rest instanceof ProjectExec project) {
       output.clear();
       for (NamedExpression column : Scala.list(project.projectList())) {
         if (!((column instanceof Alias alias ? alias.child() : column)
             instanceof Attribute source)) {
-          throw new Unfit("column \"" + column.name() + "\" is computed");
+          throw new Unsupported("column \"" + column.name() + "\" is computed");
         }
         output.add(source);
       }
-      rest = bare(project.child());
+      rest = unwrapped(project.child());
     }
     Expression condition = null;
     if (rest instanceof FilterExec filter) {
@@ -97,10 +100,10 @@ record DirectScan(
       require(
           condition.deterministic() && !condition.exists(part -> part instanceof PlanExpression),
           "the filter is random, or has a subquery");
-      rest = bare(filter.child());
+      rest = unwrapped(filter.child());
     }
     if (!(rest instanceof FileSourceScanExec scan)) {
-      throw new Unfit("the plan has a " + rest.nodeName().strip());
+      throw new Unsupported("the plan has a " + rest.nodeName().strip());
     }
     HadoopFsRelation relation = scan.relation();
     Options options = new Options(relation.options());
@@ -111,20 +114,21 @@ record DirectScan(
             .collect(Collectors.toMap(Attribute::exprId, each -> each));
     output.replaceAll(column -> stored.getOrDefault(column.exprId(), column));
     List<Expression> conditions = condition == null ? List.of() : inOrder(condition);
-    List<Attribute> tested =
+    List<Attribute> filterColumns =
         Scala.list(scan.output()).stream()
             .filter(
                 column -> conditions.stream().anyMatch(each -> each.references().contains(column)))
             .toList();
-    for (Attribute column : Stream.concat(output.stream(), tested.stream()).toList()) {
-      boolean isFolder = List.of(relation.partitionSchema().fieldNames()).contains(column.name());
+    for (Attribute column : Stream.concat(output.stream(), filterColumns.stream()).toList()) {
+      boolean isPartition =
+          List.of(relation.partitionSchema().fieldNames()).contains(column.name());
       require(
-          (isFolder || List.of(relation.dataSchema().fieldNames()).contains(column.name()))
+          (isPartition || List.of(relation.dataSchema().fieldNames()).contains(column.name()))
               && !column.metadata().contains("parquet.field.id")
               && !column.name().startsWith("__delta_internal"),
           "column \"" + column.name() + "\" is not stored under its name");
       require(
-          isFolder ? !isWide(column.dataType()) : DirectColumns.reads(column.dataType()),
+          isPartition ? !isWide(column.dataType()) : DirectColumns.reads(column.dataType()),
           "column \"" + column.name() + "\" is " + column.dataType().simpleString());
     }
     AtomicReference<@Nullable DirectScan> made = new AtomicReference<>();
@@ -141,7 +145,7 @@ record DirectScan(
                 relation.partitionSchema(),
                 output,
                 conditions,
-                tested,
+                filterColumns,
                 spark.sessionState().conf().parquetFilterPushDown()));
       }
       return requireNonNull(made.get());
@@ -149,20 +153,20 @@ record DirectScan(
   }
 
   /** Returns a node without those that Spark puts around it to run it. */
-  private static SparkPlan bare(SparkPlan node) {
+  private static SparkPlan unwrapped(SparkPlan node) {
     return node instanceof WholeStageCodegenExec
             || node instanceof InputAdapter
             || node instanceof ColumnarToRowExec
-        ? bare(node.children().head())
+        ? unwrapped(node.children().head())
         : node;
   }
 
-  /** Spark's rows keep room for such a value even if it is null. */
+  /** Returns whether an unsafe row reserves extra bytes for such a value even if it is null. */
   private static boolean isWide(DataType type) {
     return UnsafeRow.isMutable(type) && !UnsafeRow.isFixedLength(type);
   }
 
-  /** As in Spark's generated code, no other test sees a null that the filter rules out. */
+  /** Puts null checks first, as Spark's generated code does, so that they guard the others. */
   private static List<Expression> inOrder(Expression condition) {
     return parts(condition)
         .sorted(
@@ -178,7 +182,7 @@ record DirectScan(
   }
 
   private static void checkFormat(SparkSession spark, HadoopFsRelation relation, Options options)
-      throws Unfit {
+      throws Unsupported {
     FileFormat format = relation.fileFormat();
     if (format instanceof TensorFileFormat) {
       require(
@@ -190,14 +194,13 @@ record DirectScan(
       // A subclass may read the files in any way.
       require(format.getClass() == ParquetFileFormat.class, "the files are not plain Parquet");
     }
-    for (String lenience : List.of("ignoreCorruptFiles", "ignoreMissingFiles")) {
+    for (String option : List.of("ignoreCorruptFiles", "ignoreMissingFiles")) {
       require(
-          !options.flag(lenience, spark.conf().get("spark.sql.files." + lenience)),
-          lenience + " is set");
+          !options.flag(option, spark.conf().get("spark.sql.files." + option)), option + " is set");
     }
   }
 
-  /** After a rename, a file's column may have the name that another has in the table. */
+  /** With column mapping, a file's column may have the name that another has in the table. */
   private static boolean mapsColumns(FileFormat delta) {
     try {
       return !delta
@@ -211,9 +214,9 @@ record DirectScan(
     }
   }
 
-  static void require(boolean holds, String otherwise) throws Unfit {
+  static void require(boolean holds, String otherwise) throws Unsupported {
     if (!holds) {
-      throw new Unfit(otherwise);
+      throw new Unsupported(otherwise);
     }
   }
 }

@@ -10,7 +10,7 @@ import io.sparktensor.spark.internal.source.values.BlockRows;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
-/** A partition that a step of ours has made, and that is still in columns. */
+/** Reads the blocks that a batch UDF has produced, without turning them into Spark's rows. */
 public final class FusedRows implements RowReader {
   private final BlockRows rows;
   private final SparkRows asRecords;

@@ -36,8 +36,8 @@ import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
 /**
- * A query's rows for blocks: as the columns that a step of ours has made, by a direct scan if the
- * plan allows, and else from Spark's rows.
+ * Reads a query's rows into blocks by the fastest route: the blocks of a batch UDF if the query
+ * ends in one, a direct scan if the plan allows, and otherwise Spark's rows.
  */
 @SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
 public final class QueryRows {
@@ -64,24 +64,27 @@ public final class QueryRows {
     this.rows = rows;
     this.plan = plan;
     Supplier<DirectScan> fitting = null;
-    String way = "the columns of the step before";
+    String description = "the columns of the step before";
     if (!(plan instanceof InColumns)) {
       try {
         DirectScan.require(direct, "it is a stream");
         DirectScan.require(Settings.scansDirectly(spark), Settings.DIRECT_SCAN + " is false");
         fitting = DirectScan.of(spark, plan);
-        way = "a direct scan";
-      } catch (DirectScan.Unfit e) {
-        way = "Spark's rows, since " + e.getMessage();
+        description = "a direct scan";
+      } catch (DirectScan.Unsupported e) {
+        description = "Spark's rows, since " + e.getMessage();
       } catch (LinkageError e) {
-        way = "Spark's rows, since this Spark has other internals: " + e;
+        description = "Spark's rows, since this Spark has other internals: " + e;
       }
     }
     this.scan = fitting;
-    this.route = way;
+    this.route = description;
   }
 
-  /** Is for the input of a step in a plan. Spark counts a stream's rows in its own scan. */
+  /**
+   * Reads the input of a batch UDF. A stream is never scanned directly, since Spark counts its rows
+   * in its own scan.
+   */
   public static QueryRows of(
       SparkSession spark, SparkPlan input, StructType schema, boolean streaming) {
     return new QueryRows(spark, schema, input, !streaming, input::execute);
@@ -103,9 +106,7 @@ public final class QueryRows {
     return schema;
   }
 
-  /**
-   * Returns whether reading the rows takes no more work than fetching them from elsewhere would.
-   */
+  /** Returns whether the query is a direct scan with no filter, and so cheap to repeat. */
   public boolean isPlainScan() {
     return scan != null && scan.get().conditions().isEmpty();
   }
@@ -113,7 +114,7 @@ public final class QueryRows {
   /** Returns whether the query reads each file by itself, so that those may come in any order. */
   public boolean hasIndependentFiles() {
     try {
-      return ShuffledFiles.suits(plan);
+      return ShuffledFiles.allowsAnyOrder(plan);
     } catch (LinkageError otherInternals) {
       return false;
     }
@@ -128,18 +129,19 @@ public final class QueryRows {
    * Returns one reader for each of the query's partitions. Either route gives the same rows in the
    * same order. With adaptive execution, this runs the stages before the last.
    *
-   * @param meters makes what a task counts its direct scan on
+   * @param statsFactory makes what a task counts its direct scan on
    */
   @SuppressWarnings("unchecked")
-  public JavaRDD<RowReader> readers(Meters meters) {
-    RDD<?> readers = new Readers(rows.get(), schema, scan == null ? null : scan.get(), meters);
+  public JavaRDD<RowReader> readers(StatsFactory statsFactory) {
+    RDD<?> readers =
+        new Readers(rows.get(), schema, scan == null ? null : scan.get(), statsFactory);
     // It gives the filter the session's settings, and never looks at the elements.
     RDD<?> configured =
         new SQLExecutionRDD((RDD<InternalRow>) readers, spark.sessionState().conf());
     return JavaRDD.fromRDD((RDD<RowReader>) configured, ClassTag$.MODULE$.apply(RowReader.class));
   }
 
-  public interface Meters extends Supplier<StatsCounter>, Serializable {}
+  public interface StatsFactory extends Supplier<StatsCounter>, Serializable {}
 
   private static final class Readers extends RDD<RowReader> {
     @Serial private static final long serialVersionUID = 1;
@@ -147,14 +149,18 @@ public final class QueryRows {
     private final RDD<InternalRow> rows;
     private final StructType schema;
     private final @Nullable DirectScan scan;
-    private final Meters meters;
+    private final StatsFactory statsFactory;
 
-    Readers(RDD<InternalRow> rows, StructType schema, @Nullable DirectScan scan, Meters meters) {
+    Readers(
+        RDD<InternalRow> rows,
+        StructType schema,
+        @Nullable DirectScan scan,
+        StatsFactory statsFactory) {
       super(rows, ClassTag$.MODULE$.apply(RowReader.class));
       this.rows = rows;
       this.schema = schema;
       this.scan = scan;
-      this.meters = meters;
+      this.statsFactory = statsFactory;
     }
 
     @Override
@@ -172,19 +178,22 @@ public final class QueryRows {
 
     private RowReader computed(scala.collection.Iterator<InternalRow> partition) {
       SparkRows plain = new SparkRows(JavaConverters.asJavaIterator(partition), schema);
-      // The zone is only a timestamp's label.
+      // The zone only labels timestamps, and changes no value.
       return partition instanceof BlockRows fused && fused.isUnread()
           ? new FusedRows(fused, plain, new BlockSchema(new SparkColumns(schema, "UTC"), List.of()))
           : plain;
     }
 
-    /** Spark reads what does not fit, and has the words for a footer that nobody can read. */
+    /**
+     * Returns null if any file cannot be scanned directly. Spark then reads the partition, and
+     * reports a damaged footer.
+     */
     private @Nullable RowReader direct(DirectScan query, FilePartition partition) {
       List<DirectFile> files = new ArrayList<>();
       for (PartitionedFile part : partition.files()) {
         try {
           files.add(new DirectFile(query, part));
-        } catch (DirectScan.Unfit | IOException | RuntimeException | LinkageError e) {
+        } catch (DirectScan.Unsupported | IOException | RuntimeException | LinkageError e) {
           LOG.warn(
               "Spark reads partition {} in place of the direct scan, because of {}: {}",
               partition.index(),
@@ -193,7 +202,7 @@ public final class QueryRows {
           return null;
         }
       }
-      return new DirectReader(query, files, meters.get());
+      return new DirectReader(query, files, statsFactory.get());
     }
   }
 }

@@ -2,25 +2,26 @@ package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.internal.tensor.Shapes;
-import io.sparktensor.internal.tensor.TensorView;
-import java.nio.ByteBuffer;
 import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
+import org.apache.spark.sql.catalyst.expressions.codegen.UnsafeRowWriter;
 import org.apache.spark.sql.types.DataType;
+import org.apache.spark.unsafe.array.ByteArrayMethods;
 
 /**
- * Writes the current values of some columns as the very bytes of the {@code UnsafeRow} that Spark
- * would make: for a filter to test, and for the orders and states that depend on those.
+ * Writes the current values of some columns as exactly the {@code UnsafeRow} that Spark would make.
+ * Filters are evaluated on it, and shuffle orders and old resume states depend on its size and
+ * bytes.
  */
-@SuppressWarnings("ByteBufferBackingArray") // Its buffer wraps a whole array.
 final class RecordWriter {
   static final byte[] NO_BYTES = {};
 
-  private ByteBuffer record = TensorView.wrap(NO_BYTES);
+  private final UnsafeRowWriter writer;
   private final boolean[] inline;
   private final int firstSlot;
 
   RecordWriter(List<DataType> types) {
+    writer = new UnsafeRowWriter(types.size());
     inline = new boolean[types.size()];
     for (int i = 0; i < inline.length; i++) {
       inline[i] = UnsafeRow.isFixedLength(types.get(i));
@@ -31,7 +32,10 @@ final class RecordWriter {
   int size(ColumnValues[] columns) {
     long size = firstSlot + (long) inline.length * Long.BYTES;
     for (int i = 0; i < inline.length; i++) {
-      size += inline[i] || columns[i].isNull ? 0 : words(columns[i].length);
+      size +=
+          inline[i] || columns[i].isNull
+              ? 0
+              : ByteArrayMethods.roundNumberOfBytesToNearestWord(columns[i].length);
     }
     if (size > Shapes.MAX_BYTES) {
       throw Shapes.tooLarge("A row of " + size + " bytes");
@@ -39,37 +43,20 @@ final class RecordWriter {
     return (int) size;
   }
 
-  /** Returns an array that starts with the record, until the next call. */
+  /** Returns an array that starts with the record. It is valid until the next call. */
   byte[] write(ColumnValues[] columns) {
-    int size = size(columns);
-    record = record.capacity() < size ? TensorView.wrap(new byte[size]) : record;
-    for (int word = 0; word < firstSlot; word += Long.BYTES) {
-      record.putLong(word, 0);
-    }
-    int end = firstSlot + inline.length * Long.BYTES;
+    writer.reset();
+    writer.zeroOutNullBytes();
     for (int i = 0; i < inline.length; i++) {
       ColumnValues column = columns[i];
-      long slot = 0;
       if (column.isNull) {
-        record.put(i / Byte.SIZE, (byte) (record.get(i / Byte.SIZE) | 1 << (i % Byte.SIZE)));
+        writer.setNullAt(i);
       } else if (inline[i]) {
-        slot = column.bits;
+        writer.write(i, column.bits);
       } else {
-        slot = (long) end << Integer.SIZE | column.length;
-        int padded = words(column.length);
-        if (padded > 0) {
-          record
-              .putLong(end + padded - Long.BYTES, 0)
-              .put(end, column.bytes, column.offset, column.length);
-        }
-        end += padded;
+        writer.write(i, column.bytes, column.offset, column.length);
       }
-      record.putLong(firstSlot + i * Long.BYTES, slot);
     }
-    return record.array();
-  }
-
-  private static int words(int bytes) {
-    return (bytes + Long.BYTES - 1) & -Long.BYTES;
+    return writer.getBuffer();
   }
 }

@@ -21,8 +21,8 @@ import org.apache.spark.sql.execution.datasources.PartitionedFile;
 import scala.reflect.ClassTag$;
 
 /**
- * A scan whose files are dealt to its partitions in a random order. Spark packs small files into a
- * few partitions, so shuffling those would leave neighbouring files together.
+ * A scan whose files are assigned to its partitions in a random order. Spark packs small files into
+ * a few partitions, so shuffling those would leave neighbouring files together.
  */
 public final class ShuffledFiles extends RDD<RowReader> {
   @Serial private static final long serialVersionUID = 1;
@@ -45,10 +45,10 @@ public final class ShuffledFiles extends RDD<RowReader> {
    * Returns whether a plan gives the same rows wherever its files lie among the partitions. A
    * sample, a random column or a cached table would not.
    */
-  static boolean suits(SparkPlan plan) {
+  static boolean allowsAnyOrder(SparkPlan plan) {
     if (plan instanceof ProjectExec || plan instanceof FilterExec) {
       return Scala.list(plan.expressions()).stream().allMatch(Expression::deterministic)
-          && suits(plan.children().head());
+          && allowsAnyOrder(plan.children().head());
     }
     return plan instanceof FileSourceScanExec;
   }
@@ -61,11 +61,11 @@ public final class ShuffledFiles extends RDD<RowReader> {
         own.stream().flatMap(partition -> Arrays.stream(partition.files())).toList();
     long[] order = LongStream.range(0, files.size()).toArray();
     new Permutation(order.length, seed).apply(order, order.length);
-    Partition[] dealt = new Partition[own.size()];
+    Partition[] shuffled = new Partition[own.size()];
     int start = 0;
-    for (int i = 0; i < dealt.length; i++) {
+    for (int i = 0; i < shuffled.length; i++) {
       int end = start + own.get(i).files().length;
-      dealt[i] =
+      shuffled[i] =
           new FilePartition(
               i,
               Arrays.stream(order, start, end)
@@ -73,7 +73,7 @@ public final class ShuffledFiles extends RDD<RowReader> {
                   .toArray(PartitionedFile[]::new));
       start = end;
     }
-    return dealt;
+    return shuffled;
   }
 
   @Override

@@ -3,7 +3,7 @@ package io.sparktensor.spark.internal.source.snapshot;
 import io.sparktensor.Internals;
 import io.sparktensor.Snapshot;
 import io.sparktensor.internal.dataset.OpenedDataset;
-import io.sparktensor.internal.formats.OpenFile;
+import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.ListableFolder;
 import io.sparktensor.internal.table.NioFolder;
@@ -26,22 +26,22 @@ import org.apache.hadoop.fs.RemoteIterator;
 import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
 
-/** A folder of opened data, read through Hadoop, here or on an executor. */
+/** A dataset's folder, read through Hadoop on the driver or on an executor. */
 public record HadoopFolder(URI folder, SerializableConfiguration conf)
     implements ListableFolder, Serializable {
-  /** A local snapshot is mapped where it lies. */
+  /** Opens a snapshot or a table. A local path bypasses Hadoop, so that blocks can be mapped. */
   public static Snapshot open(String path, Configuration conf, @Nullable Long version) {
     return Internals.snapshot(
-        OpenedDataset.of(tree(path, new SerializableConfiguration(conf)), version));
+        OpenedDataset.of(resolve(path, new SerializableConfiguration(conf)), version));
   }
 
   public static Snapshot open(List<String> files, Configuration conf) {
     SerializableConfiguration shared = new SerializableConfiguration(conf);
-    List<ListableFolder> trees = files.stream().map(file -> tree(file, shared)).toList();
-    return Internals.snapshot(OpenedDataset.of(FileList.of(trees), null));
+    List<ListableFolder> folders = files.stream().map(file -> resolve(file, shared)).toList();
+    return Internals.snapshot(OpenedDataset.of(FileList.of(folders), null));
   }
 
-  private static ListableFolder tree(String path, SerializableConfiguration conf) {
+  private static ListableFolder resolve(String path, SerializableConfiguration conf) {
     Path given = new Path(path);
     URI folder =
         ReadErrors.file(path, () -> given.getFileSystem(conf.value()).makeQualified(given).toUri());
@@ -109,7 +109,7 @@ public record HadoopFolder(URI folder, SerializableConfiguration conf)
   }
 
   @Override
-  public OpenFile read(String file) throws IOException {
+  public FileBytes read(String file) throws IOException {
     return new HadoopBytes(path(file), conf.value());
   }
 
@@ -124,7 +124,7 @@ public record HadoopFolder(URI folder, SerializableConfiguration conf)
     return parent == null ? null : new HadoopFolder(parent.toUri(), conf);
   }
 
-  /** By its parts, so that a colon in a name starts no scheme. */
+  /** Builds the path from its parts, so that a colon in a name is not taken for a scheme. */
   private Path path(String file) {
     return new Path(folder.getScheme(), folder.getAuthority(), folder.getPath() + "/" + file);
   }

@@ -42,13 +42,13 @@ final class ManifestCommitter {
   /** Matches a staged manifest. The underscore hides it from Spark's listing. */
   static final String STAGED = "_commit-[0-9a-f-]{36}(-unfenced)?\\.json";
 
-  /** Ends the lock of a writer that the store would not stop, which no other writer may break. */
+  /** The suffix of a lock that must not be broken, as the store would not stop its writer. */
   private static final String UNFENCED = "-unfenced.json";
 
   private static final Logger LOG = LoggerFactory.getLogger(ManifestCommitter.class);
   private static final Duration STALE = Duration.ofMinutes(1);
 
-  /** The same by this machine's clock, which may differ from the store's. */
+  /** The age of a stale lock by this machine's clock, which may differ from the store's. */
   private static final Duration SURELY_STALE = Duration.ofMinutes(15);
 
   private static final int MOST_ATTEMPTS = 300;
@@ -99,7 +99,7 @@ final class ManifestCommitter {
     return mayHavePublished;
   }
 
-  /** Refuses, before any rows are written, a lock that a commit would only fail at. */
+  /** Fails before any rows are written if there is a stale lock that the commit could not break. */
   void refuseDeadLocks() throws IOException {
     for (FileStatus lock : system.exists(root) ? locks() : List.<FileStatus>of()) {
       long age = System.currentTimeMillis() - lock.getModificationTime();
@@ -195,7 +195,10 @@ final class ManifestCommitter {
     return scheme.equals("viewfs") ? system.resolvePath(root).toUri().getScheme() : scheme;
   }
 
-  /** Ages are measured against this writer's own lock, and so by the store's clock alone. */
+  /**
+   * Returns whether this writer holds the only lock. Ages are measured against its own lock, and so
+   * by the store's clock alone.
+   */
   private boolean isAlone(Path staged, Method method) throws IOException {
     List<FileStatus> locks = locks();
     FileStatus own =

@@ -51,7 +51,10 @@ final class SnapshotColumns {
     }
   }
 
-  /** Spark drops metadata in many expressions, so labels with no names contradict nothing. */
+  /**
+   * Refuses class names that differ. Spark drops metadata in many expressions, so labels with no
+   * names are accepted.
+   */
   static void checkClasses(String column, Metadata ofRows, Metadata ofSnapshot) {
     List<String> given = classes(ofRows);
     List<String> stored = classes(ofSnapshot);

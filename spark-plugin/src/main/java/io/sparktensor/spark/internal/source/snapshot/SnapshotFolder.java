@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.snapshot.Manifest;
+import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -27,7 +28,7 @@ final class SnapshotFolder {
   /** The underscore hides it from Spark's listing. */
   private static final String BLOCKS = "_blocks";
 
-  /** The names that writes give. Nothing with another name is ever deleted. */
+  /** The names of a write's folder and files. Nothing with another name is ever deleted. */
   private static final String WRITE = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
 
   private static final String WRITTEN = "\\d{5,}-\\d+-\\d{5,}\\.arrow|snapshot\\.json";
@@ -43,11 +44,11 @@ final class SnapshotFolder {
   private final FileSystem system;
   private final Configuration conf;
   private final Path root;
-  private final String own = BLOCKS + "/" + UUID.randomUUID();
+  private final String writeFolder = BLOCKS + "/" + UUID.randomUUID();
 
   SnapshotFolder(Path path, Configuration conf) throws IOException {
     this.conf = conf;
-    this.system = SnapshotRows.systemOf(path, conf);
+    this.system = HadoopBytes.rawSystem(path, conf);
     this.root = system.makeQualified(path);
   }
 
@@ -64,8 +65,8 @@ final class SnapshotFolder {
   }
 
   /** Returns where this write's blocks go, from the root. */
-  String own() {
-    return own;
+  String writeFolder() {
+    return writeFolder;
   }
 
   ManifestCommitter committer() {
@@ -73,7 +74,7 @@ final class SnapshotFolder {
   }
 
   /** Returns the name of anything in it that is no part of a snapshot. */
-  Optional<String> stranger() throws IOException {
+  Optional<String> foreignFile() throws IOException {
     String known =
         String.join("|", "\\..*", "_SUCCESS", BLOCKS, Manifest.FILE, ManifestCommitter.STAGED);
     return list(root).stream()
@@ -86,7 +87,7 @@ final class SnapshotFolder {
    * Returns a whole manifest that lies among the blocks. Earlier releases staged it there, and
    * could die after they had deleted the one before.
    */
-  Optional<Path> stranded() throws IOException {
+  Optional<Path> uncommittedManifest() throws IOException {
     for (FileStatus write : writes()) {
       byte[] staged = SnapshotRows.manifestIn(write.getPath(), conf);
       if (staged != null && isWhole(staged)) {
@@ -107,10 +108,10 @@ final class SnapshotFolder {
 
   /** Refuses blocks that the driver cannot see, or that another write may be deleting. */
   void checkWritten(List<Manifest> parts) throws IOException {
-    List<FileStatus> found = list(new Path(root, own));
+    List<FileStatus> found = list(new Path(root, writeFolder));
     Set<String> names =
         found.stream()
-            .map(file -> own + "/" + file.getPath().getName())
+            .map(file -> writeFolder + "/" + file.getPath().getName())
             .collect(Collectors.toSet());
     if (!parts.stream().allMatch(part -> names.containsAll(files(part)))) {
       throw new TensorException(
@@ -135,9 +136,9 @@ final class SnapshotFolder {
     try {
       for (FileStatus write : writes()) {
         String folder = BLOCKS + "/" + write.getPath().getName();
-        if (folder.equals(own) || !used.contains(folder)) {
+        if (folder.equals(writeFolder) || !used.contains(folder)) {
           List<FileStatus> found = list(write.getPath());
-          if (folder.equals(own) || ended.contains(folder) || isIdle(found, ABANDONED)) {
+          if (folder.equals(writeFolder) || ended.contains(folder) || isIdle(found, ABANDONED)) {
             delete(folder, found, kept);
           }
         }
@@ -150,9 +151,9 @@ final class SnapshotFolder {
   /** Deletes this write's blocks. */
   void abort() {
     try {
-      delete(own, list(new Path(root, own)), Set.of());
+      delete(writeFolder, list(new Path(root, writeFolder)), Set.of());
     } catch (IOException e) {
-      LOG.warn("Cannot delete {} in {}, which the snapshot does not need.", own, root, e);
+      LOG.warn("Cannot delete {} in {}, which the snapshot does not need.", writeFolder, root, e);
     }
   }
 

@@ -82,19 +82,20 @@ public final class SnapshotJob {
     if (before != null) {
       return mayReplace(before);
     }
-    Optional<Path> stranded = mode == SaveMode.Overwrite ? Optional.empty() : folder.stranded();
-    if (stranded.isPresent()) {
+    Optional<Path> uncommittedManifest =
+        mode == SaveMode.Overwrite ? Optional.empty() : folder.uncommittedManifest();
+    if (uncommittedManifest.isPresent()) {
       throw new TensorException(
           "An earlier write ended just before its last step. Move %s into %s, which completes it, or use the mode overwrite."
-              .formatted(stranded.get(), folder.root()));
+              .formatted(uncommittedManifest.get(), folder.root()));
     }
-    Optional<String> stranger = folder.stranger();
-    if (stranger.isPresent() && mode != SaveMode.Ignore) {
+    Optional<String> foreignFile = folder.foreignFile();
+    if (foreignFile.isPresent() && mode != SaveMode.Ignore) {
       throw new TensorException(
           "%s holds %s, and is no snapshot, so no mode writes there. Delete it, or use another path."
-              .formatted(folder.root(), stranger.get()));
+              .formatted(folder.root(), foreignFile.get()));
     }
-    return stranger.isEmpty();
+    return foreignFile.isEmpty();
   }
 
   private boolean mayReplace(byte[] manifest) {
@@ -196,7 +197,7 @@ public final class SnapshotJob {
             JavaSparkContext.fromSparkContext(spark.sparkContext())
                 .broadcast(new SerializableConfiguration(conf)),
             folder.root().toUri(),
-            folder.own(),
+            folder.writeFolder(),
             blockBytes);
     JavaRDD<RowReader> rows = QueryRows.of(data).readers(() -> new StatsCounter(null));
     // Spark keeps the result of one attempt for each partition, and so one set of its blocks.

@@ -4,6 +4,7 @@ import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.source.SchemaRelation;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import java.net.URI;
 import java.util.Arrays;
@@ -16,11 +17,9 @@ import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.SQLContext;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.execution.datasources.LogicalRelation;
-import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.PrunedScan;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
@@ -28,16 +27,14 @@ import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
 
 /** One version of a snapshot, read in its order by tasks that take some blocks each. */
-final class SnapshotRelation extends BaseRelation implements PrunedScan {
+final class SnapshotRelation extends SchemaRelation implements PrunedScan {
   private static final long TASK_BYTES = 128 << 20;
 
-  private final SparkSession spark;
   private final Path folder;
   private final Configuration conf;
   private final Manifest manifest;
   private final String identity;
   private final StructType stored;
-  private final StructType schema;
 
   /** Returns null unless the snapshot has every column of the schema, in that type. */
   static @Nullable SnapshotRelation of(
@@ -48,13 +45,12 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
 
   private SnapshotRelation(
       SparkSession spark, Path folder, Configuration conf, byte[] text, StructType schema) {
-    this.spark = spark;
+    super(spark.sqlContext(), schema);
     this.folder = folder;
     this.conf = conf;
     this.manifest = Manifest.parse(folder.toString(), text);
     this.identity = StoredTable.digest(text);
     this.stored = SnapshotRows.schemaOf(manifest);
-    this.schema = schema;
   }
 
   /** Returns whether a query reads a folder's snapshot as it was before rows were appended. */
@@ -78,21 +74,11 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
   }
 
   @Override
-  public SQLContext sqlContext() {
-    return spark.sqlContext();
-  }
-
-  @Override
-  public StructType schema() {
-    return schema;
-  }
-
-  @Override
   public long sizeInBytes() {
     return manifest.bytes();
   }
 
-  /** Its rows are Spark's internal ones. */
+  /** The scan gives {@code InternalRow}s, which Spark need not convert. */
   @Override
   public boolean needConversion() {
     return false;
@@ -106,7 +92,7 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
             Arrays.stream(names)
                 .map(name -> Schemas.field(stored, name))
                 .toArray(StructField[]::new));
-    JavaSparkContext context = JavaSparkContext.fromSparkContext(spark.sparkContext());
+    JavaSparkContext context = JavaSparkContext.fromSparkContext(sqlContext().sparkContext());
     Broadcast<SerializableConfiguration> sent =
         context.broadcast(new SerializableConfiguration(conf));
     URI where = folder.toUri();
@@ -116,7 +102,7 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
             .parallelize(
                 manifest.blocks(), (int) Math.max(1, Math.min(tasks, manifest.blocks().size())))
             .mapPartitions(
-                blocks -> new SnapshotRows(new Path(where), sent.value().value(), wanted, blocks));
+                blocks -> SnapshotRows.rows(new Path(where), sent.value().value(), wanted, blocks));
     return (RDD<Row>) (RDD<?>) rows.rdd();
   }
 
@@ -124,7 +110,7 @@ final class SnapshotRelation extends BaseRelation implements PrunedScan {
   public boolean equals(@Nullable Object other) {
     return other instanceof SnapshotRelation that
         && identity.equals(that.identity)
-        && schema.equals(that.schema);
+        && schema().equals(that.schema());
   }
 
   @Override

@@ -31,8 +31,8 @@ import org.apache.spark.sql.execution.datasources.WriteFiles;
 import scala.Tuple2;
 
 /**
- * Takes snapshots out of the hands of Spark's file source. That would empty the folder before it
- * writes, has no step in which to write a manifest, and lists no blocks to read.
+ * Replaces the plans of Spark's file source for reading and writing snapshots. Those would empty
+ * the folder before a write, have no step in which to write a manifest, and list no blocks to read.
  */
 public final class SnapshotRule extends Rule<LogicalPlan> {
   /** In the analyzer, a plan that is analyzed has been through this rule. */

@@ -15,8 +15,8 @@ import io.sparktensor.internal.snapshot.PartWriter;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.compat.Tasks;
+import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
-import io.sparktensor.spark.internal.source.SnapshotRows;
 import io.sparktensor.spark.internal.source.values.ShuffleRecords;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
 import java.io.IOException;
@@ -47,7 +47,7 @@ import scala.Tuple2;
 record SnapshotTask(
     List<Manifest.ColumnEntry> columns,
     StructType schema,
-    TaskEnvironments hosts,
+    TaskEnvironments environments,
     Broadcast<SerializableConfiguration> conf,
     URI root,
     String folder,
@@ -71,7 +71,7 @@ record SnapshotTask(
         Cluster.shuffle(
             Cluster.orderSensitive(rows)
                 .mapPartitionsWithIndex(
-                    (partition, only) -> deal(only.next(), partition, exchange), false),
+                    (partition, only) -> split(only.next(), partition, exchange), false),
             count);
     try {
       return Jobs.cancellable(
@@ -83,21 +83,28 @@ record SnapshotTask(
   }
 
   private BlockSchema blockSchema(List<MetadataColumn> marks) {
-    return new BlockSchema(new SparkColumns(schema, hosts.timeZone()), marks);
+    return new BlockSchema(new SparkColumns(schema, environments.timeZone()), marks);
   }
 
-  private BlockSchema marked() {
+  private BlockSchema schemaWithIds() {
     return blockSchema(new LoadOptions().metadataColumns(true));
   }
 
-  private Iterator<Tuple2<Integer, byte[]>> deal(RowReader rows, int partition, Exchange exchange) {
+  private Iterator<Tuple2<Integer, byte[]>> split(
+      RowReader rows, int partition, Exchange exchange) {
     return ShuffleRecords.of(
-        rows, partition, marked(), new LoadOptions(), hosts.taskPool(), exchange, false);
+        rows,
+        partition,
+        schemaWithIds(),
+        new LoadOptions(),
+        environments.taskPool(),
+        exchange,
+        false);
   }
 
   private byte[] sort(Iterator<Tuple2<Integer, byte[]>> blocks, Exchange exchange)
       throws IOException {
-    try (Spool spool = new Spool(Cluster::newLocalFile, marked())) {
+    try (Spool spool = new Spool(Cluster::newLocalFile, schemaWithIds())) {
       blocks.forEachRemaining(sent -> spool.add(BlockBytes.decode(spool.schema(), sent._2())));
       spool.seal(exchange, null, null, false);
       return write(new Sorted(spool), spool.schema().withoutMetadata());
@@ -107,7 +114,7 @@ record SnapshotTask(
   /** An attempt that fails deletes its files, since it may outlive its job's own clean-up. */
   private byte[] write(RowReader rows, BlockSchema blocks) throws IOException {
     TaskContext task = TaskContext.get();
-    FileSystem system = SnapshotRows.systemOf(new Path(root), conf.value().value());
+    FileSystem system = HadoopBytes.rawSystem(new Path(root), conf.value().value());
     List<Path> made = new ArrayList<>();
     PartWriter writer =
         new PartWriter(
@@ -137,7 +144,7 @@ record SnapshotTask(
 
   private void writeBlocks(RowReader rows, BlockSchema blocks, PartWriter writer, TaskContext task)
       throws IOException {
-    BlockBuilder builder = new BlockBuilder(blocks, hosts.taskPool());
+    BlockBuilder builder = new BlockBuilder(blocks, environments.taskPool());
     builder.expect(MOST_ROWS, blockBytes);
     for (boolean more = true; more; ) {
       Tasks.checkAlive(task);
@@ -156,7 +163,7 @@ record SnapshotTask(
     }
   }
 
-  /** A spool's rows, in its canonical order. */
+  /** Reads a spool's rows in their sorted order. */
   private static final class Sorted implements RowReader {
     private final Spool spool;
     private final long[] positions = new long[PIECE];

@@ -34,8 +34,8 @@ import org.apache.spark.unsafe.types.CalendarInterval;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Some columns of blocks, as Spark's rows. A value is copied once, into a row that the next reuses.
- * A step of ours that finds this as its input takes the {@link #blocks} instead.
+ * Gives some columns of blocks as Spark's rows. A value is copied once, into a row that the next
+ * reuses. A batch UDF or a loader that finds this as its input takes the {@link #blocks} instead.
  */
 public final class BlockRows extends scala.collection.AbstractIterator<InternalRow> {
   private final PullIterator<Block> input;
@@ -43,7 +43,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   private final Field[] fields;
   private final LongConsumer counter;
   private final UnsafeRowWriter writer;
-  private final RowPointer span = new RowPointer();
+  private final RowPointer pointer = new RowPointer();
   private final Lease lease = new Lease();
   private ByteBuffer buffer = TensorView.wrap(new byte[0]);
   private @Nullable Block block;
@@ -177,7 +177,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
     return !(type instanceof ArrayType)
         ? nested
         : (i, values) -> {
-          if (values.locateList(row, span)) {
+          if (values.locateList(row, pointer)) {
             array(i);
           } else {
             nested.write(i, values);
@@ -186,22 +186,22 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   }
 
   private void cell(int ordinal, BlockColumn values) {
-    values.locate(row, span);
-    int header = Cells.headerSize(span.rank);
-    int bytes = span.size * span.dtype.bytes();
+    values.locate(row, pointer);
+    int header = Cells.headerSize(pointer.rank);
+    int bytes = pointer.size * pointer.dtype.bytes();
     HeapGuard.checkCarries("A cell", bytes);
     int at = append(ordinal, header + bytes);
-    Cells.writeHeader(span, buffer, at);
-    buffer.put(at + header, span.buffer, span.offset, bytes);
+    Cells.writeHeader(pointer, buffer, at);
+    buffer.put(at + header, pointer.buffer, pointer.offset, bytes);
   }
 
   /** Writes numbers as an {@code UnsafeArrayData}: their count, their null bits, and themselves. */
   private void array(int ordinal) {
-    int header = UnsafeArrayData.calculateHeaderPortionInBytes(span.size);
-    int bytes = span.size * span.dtype.bytes();
+    int header = UnsafeArrayData.calculateHeaderPortionInBytes(pointer.size);
+    int bytes = pointer.size * pointer.dtype.bytes();
     int at = append(ordinal, header + words(bytes));
     Arrays.fill(writer.getBuffer(), at, at + header, (byte) 0);
-    buffer.putLong(at, span.size).put(at + header, span.buffer, span.offset, bytes);
+    buffer.putLong(at, pointer.size).put(at + header, pointer.buffer, pointer.offset, bytes);
     Arrays.fill(writer.getBuffer(), at + header + bytes, at + header + words(bytes), (byte) 0);
   }
 
@@ -220,7 +220,7 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
     };
   }
 
-  /** Makes room for a value, and returns where it starts in {@link #buffer}. */
+  /** Reserves bytes for a value, and returns where they start in {@link #buffer}. */
   @SuppressWarnings("ByteBufferBackingArray") // It wraps whole arrays.
   private int append(int ordinal, int size) {
     int padded = words(size);

@@ -15,13 +15,11 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import scala.Tuple2;
 
-/** Deals one partition's rows out as the records of a shuffle: a bucket, and a block for it. */
+/** Splits a partition's rows into Spark shuffle records: a bucket's number, and a block. */
 public final class ShuffleRecords {
   private ShuffleRecords() {}
 
-  /**
-   * With {@code counted}, a last record has each bucket's count of rows, in a bucket of its own.
-   */
+  /** With {@code counted}, a last record in an extra bucket has each bucket's row count. */
   public static Iterator<Tuple2<Integer, byte[]>> of(
       RowReader rows,
       int partition,
@@ -30,7 +28,7 @@ public final class ShuffleRecords {
       BufferPool pool,
       Exchange exchange,
       boolean counted) {
-    BlockPartitioner dealer =
+    BlockPartitioner partitioner =
         new BlockPartitioner(
             new RowsToBlocks(rows, schema, options, partition, pool),
             exchange,
@@ -38,12 +36,12 @@ public final class ShuffleRecords {
     AtomicBoolean owesCounts = new AtomicBoolean(counted);
     return PullIterator.flatten(
         () -> {
-          BlockPartitioner.BucketBlock dealt = dealer.next();
-          if (dealt != null) {
-            return List.of(new Tuple2<>(dealt.bucket(), dealt.bytes()));
+          BlockPartitioner.BucketBlock block = partitioner.next();
+          if (block != null) {
+            return List.of(new Tuple2<>(block.bucket(), block.bytes()));
           }
           return owesCounts.getAndSet(false)
-              ? List.of(new Tuple2<>(exchange.buckets(), Tensor.of(dealer.counts()).toBytes()))
+              ? List.of(new Tuple2<>(exchange.buckets(), Tensor.of(partitioner.counts()).toBytes()))
               : null;
         });
   }

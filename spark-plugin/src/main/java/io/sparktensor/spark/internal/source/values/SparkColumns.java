@@ -2,14 +2,11 @@ package io.sparktensor.spark.internal.source.values;
 
 import static java.util.Objects.requireNonNull;
 
-import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockColumn;
 import io.sparktensor.internal.block.ColumnLayout;
 import io.sparktensor.internal.block.RowCodec;
 import io.sparktensor.internal.block.SeededHash;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.tensor.Cells;
-import io.sparktensor.internal.tensor.HeapGuard;
 import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.compat.Scala;
@@ -27,8 +24,8 @@ import org.apache.spark.sql.types.StructType;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A DataFrame's columns in blocks: tensors bare, and the others in the Arrow forms that Spark gives
- * them.
+ * Describes a DataFrame's columns for blocks. Tensors are stored without headers, and other values
+ * in the Arrow types that Spark gives them.
  */
 public final class SparkColumns implements RowCodec {
   private static final int VECTOR_KIND = 0;
@@ -77,23 +74,13 @@ public final class SparkColumns implements RowCodec {
     return value instanceof scala.collection.Seq<?> items ? Scala.list(items) : value;
   }
 
-  /** Returns Catalyst's form of a value, which shares nothing with the block. */
-  public @Nullable Object internal(Block block, int column, int row) {
-    if (!columns.get(column).isTensor()) {
-      return forms.get(column).read(block.column(column), row);
-    }
-    return block.value(column, row) instanceof TensorView tensor
-        ? HeapGuard.carried(Cells.encode(tensor))
-        : null;
-  }
-
   @Override
   public void locateList(
-      int column, BlockColumn values, int row, RowPointer span, @Nullable TensorView fill) {
+      int column, BlockColumn values, int row, RowPointer pointer, @Nullable TensorView fill) {
     boolean dense =
         Schemas.isVector(types[column]) && values.child(VECTOR_KIND).data().get(row) == Lists.DENSE;
-    if (!dense || !values.child(VECTOR_VALUES).locateList(row, span)) {
-      span.point(
+    if (!dense || !values.child(VECTOR_VALUES).locateList(row, pointer)) {
+      pointer.point(
           Lists.read(requireNonNull(forms.get(column).read(values, row)), types[column], fill));
     }
   }

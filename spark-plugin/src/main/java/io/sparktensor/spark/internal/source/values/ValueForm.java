@@ -40,7 +40,7 @@ import org.apache.spark.unsafe.types.CalendarInterval;
 import org.apache.spark.unsafe.types.UTF8String;
 import org.jspecify.annotations.Nullable;
 
-/** How the values of one type go from an unsafe row into a block's column, and come back. */
+/** Writes one Spark type's values from an unsafe row into a block, and reads them back. */
 public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
   private static final int WIDE = 16;
   private static final long NANOS_PER_MICRO = 1000;
@@ -79,9 +79,7 @@ public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
     return leaf == null ? opaque(type) : leaf;
   }
 
-  /**
-   * Returns whether a type with no parts is kept as Spark's own bytes, for want of an Arrow form.
-   */
+  /** Returns whether a leaf type has no Arrow form, and so is kept as Spark's own bytes. */
   static boolean isOpaque(DataType type) {
     return leaf(type) == null;
   }
