@@ -10,7 +10,7 @@ from typing import Any
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores, _options
 from spark_tensor._load._options import Options
-from spark_tensor._order._batching import ElementBudget, Uneven
+from spark_tensor._order._batching import ElementBudget, UnevenSteps
 from spark_tensor._tensor import _arrays, _columns, _formats, _padding
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Field
@@ -172,7 +172,7 @@ class LoaderSpec:
         return bool(self.options.get("drop_last"))
 
     @property
-    def uneven(self) -> Uneven:
+    def uneven(self) -> UnevenSteps:
         if "fill_uneven" in self.options:
             return "fill"
         return "drop" if self.options.get("drop_uneven") else "shrink"

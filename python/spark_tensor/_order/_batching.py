@@ -9,7 +9,7 @@ import numpy as np
 from spark_tensor._tensor._arrays import Array
 
 Rows: TypeAlias = range | Array
-Uneven: TypeAlias = Literal["shrink", "drop", "fill"]
+UnevenSteps: TypeAlias = Literal["shrink", "drop", "fill"]
 # Past the given bounds there are four buckets to each doubling, so padding adds at most 25%.
 _BUCKETS_PER_DOUBLING = 4
 
@@ -56,7 +56,12 @@ def in_buckets(
 
 
 def in_equal_steps(
-    batches: Iterator[Rows], count: int, rows: int, steps: int, uneven: Uneven, size: int | None
+    batches: Iterator[Rows],
+    count: int,
+    rows: int,
+    steps: int,
+    uneven: UnevenSteps,
+    size: int | None,
 ) -> Iterator[tuple[Rows, int]]:
     """Turns `count` batches, of `rows` rows in all, into exactly `steps` batches.
 
