@@ -36,6 +36,9 @@ abstract class ParquetTable implements StoredTable {
   /** The decoded bytes per row of each sampled column, or 0 if the footers give its size. */
   private final Map<String, Double> rowBytes = new ConcurrentHashMap<>();
 
+  /** By block, the decoded bytes per row of each column that has been sampled in it. */
+  private final Map<Integer, Map<String, Double>> blockSamples = new ConcurrentHashMap<>();
+
   /** Caches {@link #textScale()}, and is 0 before the first call. */
   private long textScale;
 
@@ -182,7 +185,15 @@ abstract class ParquetTable implements StoredTable {
     return growth;
   }
 
+  /** Returns all of a block's samples, after reading those of {@code names} that it lacks. */
   private Map<String, Double> sample(int block, List<String> names) {
+    Map<String, Double> known = blockSamples.computeIfAbsent(block, none -> new HashMap<>());
+    known.putAll(
+        readSample(block, names.stream().filter(name -> !known.containsKey(name)).toList()));
+    return known;
+  }
+
+  private Map<String, Double> readSample(int block, List<String> names) {
     Part part = groups.get(block).part();
     int number = groups.get(block).number();
     List<String> compact =
