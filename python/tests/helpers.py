@@ -60,6 +60,18 @@ def checkout_env():
     return os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 
 
+def python_blocks(page):
+    """Returns the Python code blocks of a Markdown page, which is named from the checkout's root."""
+    text = (Path(__file__).parents[2] / page).read_text()
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def readme_program():
+    """Returns the README's example, followed by a loader over its DataFrame. It prints 4 shapes."""
+    loop = 'for batch in st.iter_torch_batches(df, batch_size=8, shuffle_seed=1): print(batch["x"].shape)'
+    return "\n".join([*python_blocks("README.md"), loop, ""])
+
+
 def run_python(code):
     """Runs code in a new interpreter, which must succeed, and returns what it has printed."""
     return subprocess.check_output(

@@ -1,7 +1,6 @@
 """Lightning's resumes, and its own launcher."""
 
 import json
-import re
 import subprocess
 import sys
 
@@ -9,8 +8,7 @@ import lightning
 import pytest
 import snapshots
 import spark_tensor as st
-from conftest import ROOT
-from helpers import checkout_env, refused
+from helpers import checkout_env, python_blocks, refused
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from snapshots import sorted_ids
 
@@ -139,9 +137,7 @@ def test_a_rank_on_a_later_machine_waits_for_its_process_group(data, monkeypatch
 
 @pytest.mark.deployed
 def test_the_manual_s_program_gives_each_of_two_devices_its_half(tmp_path):
-    program = re.search("```python\n(.*?)```", (ROOT / "docs/trainers.md").read_text(), re.DOTALL)[
-        1
-    ]
+    program = python_blocks("docs/trainers.md")[0]
     record = "        print(batch.tolist(), file=open(f'{self.global_rank}.txt', 'a'))\n"
     step = "    def training_step(self, batch):\n"
     program = program.replace(step, step + record.replace("batch.", "batch['x'][:, 0]."))

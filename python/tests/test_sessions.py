@@ -1,7 +1,6 @@
 """The ways in which the package and the jar reach a session, each in a process of its own."""
 
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -12,7 +11,7 @@ import pyspark
 import pytest
 import spark_tensor as st
 from conftest import ROOT, onnx_engine_jars
-from helpers import checkout_env
+from helpers import checkout_env, readme_program
 
 pytestmark = pytest.mark.deployed
 BUILDER = """
@@ -216,7 +215,6 @@ def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
         "spark-tensor_2.12",
         "spark-tensor_2.13",
     ]
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     shutil.copy(ROOT / "python/tests/helpers.py", tmp_path)
     # The README's session gets the engine from here, and not from a registry.
     monkeypatch.setenv(
@@ -224,7 +222,7 @@ def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
         f"--driver-class-path {os.pathsep.join(onnx_engine_jars())} pyspark-shell",
     )
     job = (ROOT / "python/tests/wheel_job.py").read_text()
-    output = run(tmp_path, "".join([*examples, job, "main(spark)"]), path=site)
+    output = run(tmp_path, "".join([readme_program(), job, "main(spark)"]), path=site)
     assert output.count("torch.Size([8, 4, 4])") == 4
     assert output.splitlines()[-2:] == [
         f"with-{name} {[True] * 3}" for name in ("pandas", "torchvision")

@@ -8,7 +8,7 @@ import pytest
 import spark_tensor as st
 from conftest import ROOT
 from fake_cuda import LateCopies
-from helpers import as_lists, refused, run_python
+from helpers import as_lists, readme_program, refused, run_python
 from spark_tensor import transfer
 from spark_tensor._block import _scattered
 from spark_tensor._ipc._channel import MessageChannel
@@ -42,8 +42,7 @@ def test_the_readme_s_example_runs_on_blocks_and_no_batch_crosses_a_socket(
         "receive",
         lambda *a, own=MessageChannel.receive: messages.append(own(*a)) or messages[-1],
     )
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    exec("".join(examples).replace('"train"', f'"{tmp_path}"'), {})  # noqa: S102 - the manual's own code
+    exec(readme_program().replace('"train"', f'"{tmp_path}"'), {})  # noqa: S102 - the manual's own code
     assert capsys.readouterr().out.count("torch.Size([8, 4, 4])") == 4
     ((is_file, schema, rows),) = mapped
     assert (is_file, rows, schema.field("x").type) == (True, 16, pa.binary(64))
