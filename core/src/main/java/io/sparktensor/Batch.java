@@ -112,12 +112,12 @@ public final class Batch {
    */
   public VectorSchemaRoot toArrow() {
     return columns
-        .scope()
+        .arena()
         .lease()
         .during(
             () -> {
               VectorSchemaRoot root =
-                  arrow == null ? ArrowExport.export(columns.columns(), columns.scope()) : arrow;
+                  arrow == null ? ArrowExport.export(columns.columns(), columns.arena()) : arrow;
               arrow = root;
               return root;
             });
@@ -125,7 +125,7 @@ public final class Batch {
 
   /** Returns the task's allocator, for Arrow vectors that you make, and close before you return. */
   public BufferAllocator allocator() {
-    return columns.scope().allocator();
+    return columns.arena().allocator();
   }
 
   /**
@@ -156,7 +156,7 @@ public final class Batch {
 
   /** Adds or replaces the column that has the vector's name, with a copy of the vector. */
   public Batch with(FieldVector vector) {
-    return with(ArrowImport.read(vector, columns.scope()));
+    return with(ArrowImport.read(vector, columns.arena()));
   }
 
   /** Adds or replaces a plain column, with values as a Spark {@code Row} takes them. */
@@ -224,6 +224,6 @@ public final class Batch {
   }
 
   private Batch of(List<Column> kept) {
-    return new Batch(new BatchColumns(kept, columns.scope()));
+    return new Batch(new BatchColumns(kept, columns.arena()));
   }
 }

@@ -27,22 +27,22 @@ import org.apache.arrow.vector.types.pojo.Field;
 public final class ArrowExport {
   private static final String ITEM = "item";
 
-  private final BatchArena scope;
+  private final BatchArena arena;
   private final List<ArrowFieldNode> nodes = new ArrayList<>();
   private final List<ArrowBuf> buffers = new ArrayList<>();
 
-  private ArrowExport(BatchArena scope) {
-    this.scope = scope;
+  private ArrowExport(BatchArena arena) {
+    this.arena = arena;
   }
 
   /** Returns vectors that the arena owns. */
-  public static VectorSchemaRoot export(List<Column> columns, BatchArena scope) {
+  public static VectorSchemaRoot export(List<Column> columns, BatchArena arena) {
     List<FieldVector> vectors = new ArrayList<>();
     for (Column column : columns) {
       vectors.add(
           switch (column.type().form()) {
-            case TENSOR, NUMBER -> new ArrowExport(scope).load(column);
-            case LIST, OTHER -> scope.own(scope.codec().toArrow(column, scope.allocator()));
+            case TENSOR, NUMBER -> new ArrowExport(arena).load(column);
+            case LIST, OTHER -> arena.own(arena.codec().toArrow(column, arena.allocator()));
           });
     }
     return new VectorSchemaRoot(
@@ -64,7 +64,7 @@ public final class ArrowExport {
       field =
           column.type().isTensor() ? fixed(column.name(), values) : number(column.name(), values);
     }
-    FieldVector vector = scope.own(field.createVector(scope.allocator()));
+    FieldVector vector = arena.own(field.createVector(arena.allocator()));
     try (ArrowRecordBatch batch = new ArrowRecordBatch(present.length, nodes, buffers)) {
       new VectorLoader(new VectorSchemaRoot(List.of(field), List.of(vector), 0)).load(batch);
     }
@@ -76,7 +76,7 @@ public final class ArrowExport {
       buffers.add(bits(JavaArrays.toFlat(values, boolean[].class)));
       return Field.nullable(name, ArrowType.Bool.INSTANCE);
     }
-    buffers.add(scope.share(values));
+    buffers.add(arena.share(values));
     return ArrowTypes.element(name, values.dtype());
   }
 
@@ -89,7 +89,7 @@ public final class ArrowExport {
     RowShapes shapes = rows.shapes();
     int count = shapes.rows();
     child(count);
-    buffers.add(scope.share(Cast.of(shapes.offsets(count + 1, BatchArena.HEAP), DType.INT32)));
+    buffers.add(arena.share(Cast.of(shapes.offsets(count + 1, BatchArena.HEAP), DType.INT32)));
     Field data = ArrowTypes.list("data", elements(rows.values()));
 
     boolean mixed = shapes.hasMixedRanks();
@@ -102,7 +102,7 @@ public final class ArrowExport {
     }
     child(count);
     if (mixed) {
-      buffers.add(scope.share(JavaArrays.of(offsets)));
+      buffers.add(arena.share(JavaArrays.of(offsets)));
     }
     ArrowType list = mixed ? ArrowType.List.INSTANCE : new ArrowType.FixedSizeList(rows.rank());
     Field shape =
@@ -117,14 +117,14 @@ public final class ArrowExport {
 
   private Field elements(TensorView values) {
     child(values.size());
-    buffers.add(scope.share(values));
+    buffers.add(arena.share(values));
     return ArrowTypes.element(ITEM, values.dtype());
   }
 
   /** Starts a child with no nulls; Arrow makes its validity bits from an empty buffer. */
   private void child(int length) {
     nodes.add(new ArrowFieldNode(length, 0));
-    buffers.add(scope.allocator().getEmpty());
+    buffers.add(arena.allocator().getEmpty());
   }
 
   private ArrowBuf bits(boolean[] flags) {
@@ -132,6 +132,6 @@ public final class ArrowExport {
     for (int i = 0; i < flags.length; i++) {
       bytes[i / 8] |= (byte) (flags[i] ? 1 << (i % 8) : 0);
     }
-    return scope.share(JavaArrays.of(bytes));
+    return arena.share(JavaArrays.of(bytes));
   }
 }

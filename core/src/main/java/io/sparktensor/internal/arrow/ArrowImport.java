@@ -31,7 +31,7 @@ public final class ArrowImport {
 
   private ArrowImport() {}
 
-  public static Column read(FieldVector vector, BatchArena scope) {
+  public static Column read(FieldVector vector, BatchArena arena) {
     Field field = vector.getField();
     String extension = ArrowTypes.extensionName(field);
     ValueVector storage =
@@ -51,7 +51,7 @@ public final class ArrowImport {
     } catch (TensorException e) {
       throw Failures.inColumn(field.getName(), e);
     }
-    return scope.codec().fromArrow(vector);
+    return arena.codec().fromArrow(vector);
   }
 
   private static Column fixed(Field field, FixedSizeListVector list) {

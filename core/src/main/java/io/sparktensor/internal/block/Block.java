@@ -145,7 +145,7 @@ public final class Block implements Chunk {
   }
 
   @Override
-  public @Nullable ContiguousColumn packed(int column) {
+  public @Nullable ContiguousColumn contiguous(int column) {
     return columns[column].packed;
   }
 

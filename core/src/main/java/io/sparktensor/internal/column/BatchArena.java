@@ -174,7 +174,8 @@ public final class BatchArena implements AutoCloseable {
 
   public ValueCodec codec() {
     return requireNonNull(
-        attached().host().codec(), "Only columns of tensors and numbers have an Arrow form here.");
+        attached().environment().codec(),
+        "Only columns of tensors and numbers have an Arrow form here.");
   }
 
   /** Closes {@code vector} when the lease ends. */

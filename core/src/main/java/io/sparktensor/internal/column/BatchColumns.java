@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
  * The columns of one batch, and the memory that they are gathered into. The public {@code Batch}
  * wraps one.
  */
-public record BatchColumns(List<Column> columns, BatchArena scope) {
+public record BatchColumns(List<Column> columns, BatchArena arena) {
   public static BatchColumns onHeap(List<Column> columns) {
     return new BatchColumns(columns, BatchArena.HEAP);
   }
@@ -34,7 +34,7 @@ public record BatchColumns(List<Column> columns, BatchArena scope) {
   }
 
   public BatchColumns take(int[] rows) {
-    return new BatchColumns(columns.stream().map(column -> column.take(rows)).toList(), scope);
+    return new BatchColumns(columns.stream().map(column -> column.take(rows)).toList(), arena);
   }
 
   /** Replaces the column of that name, or adds it. */
@@ -53,7 +53,7 @@ public record BatchColumns(List<Column> columns, BatchArena scope) {
                 .formatted(column.name(), column.rows(), other.name(), other.rows()));
       }
     }
-    return new BatchColumns(changed, scope);
+    return new BatchColumns(changed, arena);
   }
 
   /** Adds or replaces a column with a tensor's rows. With one axis, they are plain numbers. */

@@ -36,7 +36,7 @@ public interface Chunk {
   }
 
   /** Returns a column's buffers if it is a {@link ContiguousColumn}, and else null. */
-  default @Nullable ContiguousColumn packed(int column) {
+  default @Nullable ContiguousColumn contiguous(int column) {
     return null;
   }
 

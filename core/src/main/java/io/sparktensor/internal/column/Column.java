@@ -33,8 +33,8 @@ public final class Column {
   public record Origin(RowSelection rows, int index) {}
 
   /** Makes a column of the values at {@code index} in the chunks of some rows. */
-  public Column(SpecCheck check, RowSelection rows, int index, BatchArena scope) {
-    this(check, UnaryOperator.identity(), rows, index, scope);
+  public Column(SpecCheck check, RowSelection rows, int index, BatchArena arena) {
+    this(check, UnaryOperator.identity(), rows, index, arena);
   }
 
   private Column(
@@ -42,8 +42,8 @@ public final class Column {
       UnaryOperator<DType> conversion,
       RowSelection rows,
       int index,
-      BatchArena scope) {
-    this.collator = new ColumnCollator(check, conversion, rows, index, scope);
+      BatchArena arena) {
+    this.collator = new ColumnCollator(check, conversion, rows, index, arena);
   }
 
   public static Column of(ColumnType type, Chunk chunk) {
@@ -51,10 +51,10 @@ public final class Column {
   }
 
   /** Returns a column of these rows for each check, in order. */
-  public static List<Column> over(List<SpecCheck> checks, RowSelection rows, BatchArena scope) {
+  public static List<Column> over(List<SpecCheck> checks, RowSelection rows, BatchArena arena) {
     List<Column> columns = new ArrayList<>();
     for (SpecCheck check : checks) {
-      columns.add(new Column(check, rows, columns.size(), scope));
+      columns.add(new Column(check, rows, columns.size(), arena));
     }
     return columns;
   }
@@ -254,7 +254,7 @@ public final class Column {
   /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
   public Column converting(UnaryOperator<DType> conversion) {
     return new Column(
-        collator.check(), conversion, collator.selection(), collator.index(), collator.scope());
+        collator.check(), conversion, collator.selection(), collator.index(), collator.arena());
   }
 
   public Column renamed(String name) {
@@ -270,11 +270,11 @@ public final class Column {
   }
 
   private Column with(SpecCheck check, RowSelection rows) {
-    return new Column(check, collator.conversion(), rows, collator.index(), collator.scope());
+    return new Column(check, collator.conversion(), rows, collator.index(), collator.arena());
   }
 
   /** The chunks are released when the arena's lease ends, so every read of them holds it. */
   private <T extends @Nullable Object> T read(Supplier<T> reader) {
-    return collator.scope().lease().during(reader);
+    return collator.arena().lease().during(reader);
   }
 }

@@ -24,7 +24,7 @@ record ColumnCollator(
     UnaryOperator<DType> conversion,
     RowSelection selection,
     int index,
-    BatchArena scope) {
+    BatchArena arena) {
   /** Receives a run of equally shaped rows, or a null pointer for one null row. */
   interface Visitor {
     void visit(int row, int count, @Nullable RowPointer pointer);
@@ -121,11 +121,11 @@ record ColumnCollator(
   private TensorView run(ContiguousRows contiguous, int[] shape) {
     DType dtype = dtype();
     if (contiguous.areScattered(dtype)) {
-      TensorView target = scope.allocate(dtype, shape);
+      TensorView target = arena.allocate(dtype, shape);
       contiguous.copyTo(target);
       return target;
     }
-    TensorView borrowed = contiguous.borrow(scope, dtype, shape);
+    TensorView borrowed = contiguous.borrow(arena, dtype, shape);
     return borrowed != null ? borrowed : run(contiguous.gather(), shape, null);
   }
 
@@ -166,7 +166,7 @@ record ColumnCollator(
         // A sparse vector has just been made dense, on the heap.
         long bytes = (long) pointer.size * requireNonNull(check.dtype()).bytes();
         listed = stacking ? rows() * bytes : listed + count * bytes;
-        scope.checkBatchBytes(check.type().name(), rows(), listed);
+        arena.checkBatchBytes(check.type().name(), rows(), listed);
       }
       visitor.visit(row, count, present ? pointer : null);
       row += count;
@@ -174,7 +174,7 @@ record ColumnCollator(
   }
 
   void checkBatchBytes(int[] rowShape) {
-    scope.checkBatchBytes(check.type().name(), dtype(), rows(), rowShape);
+    arena.checkBatchBytes(check.type().name(), dtype(), rows(), rowShape);
   }
 
   /** Returns one row unchecked against the others, since a transform may be about to resize it. */
@@ -186,7 +186,7 @@ record ColumnCollator(
               .formatted(check.type().name(), selection.first() + row));
     }
     // A chunk lasts as long as the arena's lease.
-    pointer.lease = pointer.lease == Lease.FOREVER ? scope.lease() : pointer.lease;
+    pointer.lease = pointer.lease == Lease.FOREVER ? arena.lease() : pointer.lease;
     return converted(pointer.view());
   }
 
@@ -208,7 +208,7 @@ record ColumnCollator(
     DType dtype = dtype();
     TensorView scalar = fill == null ? null : scalar(fill);
     try {
-      return gather.run(dtype, shape, scalar, scope);
+      return gather.run(dtype, shape, scalar, arena);
     } catch (TensorException e) {
       throw Failures.inColumn(check.type().name(), e);
     }

@@ -35,20 +35,20 @@ final class ContiguousRows {
 
   /** Returns null if some row's chunk is not contiguous, or has another shape. */
   static @Nullable ContiguousRows of(RowSelection rows, int column) {
-    ContiguousColumn first = rows.size() == 0 ? null : rows.chunk(0).packed(column);
+    ContiguousColumn first = rows.size() == 0 ? null : rows.chunk(0).contiguous(column);
     if (first == null) {
       return null;
     }
     int each = first.offsets() == null && rows.isOneRun() ? rows.size() : 1;
     ContiguousRows found = new ContiguousRows(rows, first, rows.size() / each);
     for (int i = 0; i < found.starts.length; i++) {
-      ContiguousColumn packed = rows.chunk(i).packed(column);
-      if (packed == null || packed.shape() != first.shape()) {
+      ContiguousColumn contiguous = rows.chunk(i).contiguous(column);
+      if (contiguous == null || contiguous.shape() != first.shape()) {
         return null;
       }
-      found.sources[i] = packed.data();
-      found.starts[i] = packed.start(rows.row(i));
-      found.lengths[i] = packed.start(rows.row(i) + each) - found.starts[i];
+      found.sources[i] = contiguous.data();
+      found.starts[i] = contiguous.start(rows.row(i));
+      found.lengths[i] = contiguous.start(rows.row(i) + each) - found.starts[i];
     }
     for (int i = 1; first.offsets() != null && i < rows.size(); i++) {
       found.shortest = found.lengths[i] < found.lengths[found.shortest] ? i : found.shortest;
@@ -72,15 +72,15 @@ final class ContiguousRows {
   }
 
   /** Returns a view of the rows, or null unless they are one range that the arena may borrow. */
-  @Nullable TensorView borrow(BatchArena scope, DType dtype, int[] shape) {
+  @Nullable TensorView borrow(BatchArena arena, DType dtype, int[] shape) {
     if (dtype != first.dtype() || !rows.isOneRun()) {
       return null;
     }
     if (first.pooled() != null) {
-      return scope.borrow(first.pooled(), dtype, starts[0], shape);
+      return arena.borrow(first.pooled(), dtype, starts[0], shape);
     }
-    return scope.viewsRows()
-        ? new TensorView(dtype, shape, first.data(), starts[0], scope.lease())
+    return arena.viewsRows()
+        ? new TensorView(dtype, shape, first.data(), starts[0], arena.lease())
         : null;
   }
 

@@ -42,7 +42,7 @@ public final class Gather {
 
   /** Copies views end to end into one of {@code shape}, which must hold exactly their elements. */
   public static TensorView join(
-      List<TensorView> views, DType dtype, int[] shape, BatchArena scope) {
+      List<TensorView> views, DType dtype, int[] shape, BatchArena arena) {
     Gather gather = new Gather(views.size());
     RowPointer pointer = new RowPointer();
     long start = 0;
@@ -51,7 +51,7 @@ public final class Gather {
       gather.add(pointer, 0, view.size(), start);
       start += view.size();
     }
-    return gather.run(dtype, shape, null, scope);
+    return gather.run(dtype, shape, null, arena);
   }
 
   /** Adds {@code count} elements from element {@code skip} of a pointer. Starts must ascend. */
@@ -81,18 +81,18 @@ public final class Gather {
     starts[pieces++] = start;
   }
 
-  TensorView run(DType dtype, int[] shape, @Nullable TensorView fill, BatchArena scope) {
+  TensorView run(DType dtype, int[] shape, @Nullable TensorView fill, BatchArena arena) {
     List<Lease> entered = new ArrayList<>();
     try {
-      leases.add(scope.lease());
+      leases.add(arena.lease());
       for (Lease lease : leases) {
         lease.enter();
         entered.add(lease);
       }
-      TensorView target = scope.allocate(dtype, shape);
+      TensorView target = arena.allocate(dtype, shape);
       long size = target.size();
       int parts = Math.max(1, target.byteSize() / PART_BYTES);
-      scope.parallel(
+      arena.parallel(
           parts,
           part ->
               copy(target, (int) (size * part / parts), (int) (size * (part + 1) / parts), fill));

@@ -99,7 +99,7 @@ final class Padder {
   }
 
   private TensorView mask(int[] shape) {
-    TensorView mask = collator.scope().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
+    TensorView mask = collator.arena().allocate(DType.BOOL, Shapes.prepend(shapes.rows(), shape));
     FALSE.repeatInto(mask.buffer(), mask.offset(), mask.size());
     int rowSize = Shapes.size(DType.BOOL, shape);
     for (int row = 0; row < shapes.rows(); row++) {

@@ -138,12 +138,12 @@ public final class RowShapes implements Serializable {
     return offsets(count, BatchArena.HEAP);
   }
 
-  public TensorView offsets(int count, BatchArena scope) {
+  public TensorView offsets(int count, BatchArena arena) {
     long[] wide = new long[count];
     for (int row = 0; row < count; row++) {
       wide[row] = offsets[row];
     }
-    return filled(scope.allocate(DType.INT64, count), wide);
+    return filled(arena.allocate(DType.INT64, count), wide);
   }
 
   /** Returns int64[rows, rank], with -1 for each axis that a row lacks. */
@@ -151,8 +151,8 @@ public final class RowShapes implements Serializable {
     return shapes(rank, BatchArena.HEAP);
   }
 
-  public TensorView shapes(int rank, BatchArena scope) {
-    TensorView view = scope.allocate(DType.INT64, rows, rank);
+  public TensorView shapes(int rank, BatchArena arena) {
+    TensorView view = arena.allocate(DType.INT64, rows, rank);
     long[] wide = new long[view.size()];
     for (int row = 0; row < rows; row++) {
       for (int axis = 0; axis < rank; axis++) {

@@ -13,7 +13,7 @@ import org.apache.arrow.memory.RootAllocator;
 
 /** The one owner of a task's threads and native memory. Closing it frees them all. */
 public final class TaskResources implements AutoCloseable {
-  private final TaskEnvironment host;
+  private final TaskEnvironment environment;
   private final TaskThreads threads;
   private final BufferAllocator allocator;
 
@@ -22,22 +22,23 @@ public final class TaskResources implements AutoCloseable {
   private final AtomicBoolean closed = new AtomicBoolean();
 
   /** Blocks are read, and batches gathered, into {@code staging}. */
-  public TaskResources(TaskEnvironment host, int threadCount, HostMemory staging) {
-    this.host = host;
-    this.threads = new TaskThreads(host.name(), threadCount, host.context());
+  public TaskResources(TaskEnvironment environment, int threadCount, HostMemory staging) {
+    this.environment = environment;
+    this.threads = new TaskThreads(environment.name(), threadCount, environment.context());
     this.allocator =
-        new RootAllocator().newChildAllocator("spark-tensor-" + host.name(), 0, host.maxBytes());
+        new RootAllocator()
+            .newChildAllocator("spark-tensor-" + environment.name(), 0, environment.maxBytes());
 
     this.pool = new BufferPool(allocator, staging);
   }
 
   /** Gathering is bound by memory bandwidth, which eight threads use up. It waits for disks too. */
-  public static int defaultThreads(TaskEnvironment host) {
-    return Math.min(8, Math.max(2, host.cores().getAsInt()));
+  public static int defaultThreads(TaskEnvironment environment) {
+    return Math.min(8, Math.max(2, environment.cores().getAsInt()));
   }
 
-  public TaskEnvironment host() {
-    return host;
+  public TaskEnvironment environment() {
+    return environment;
   }
 
   public TaskThreads threads() {
@@ -49,15 +50,15 @@ public final class TaskResources implements AutoCloseable {
   }
 
   /** Opens the arena of one batch, or of a group of batches. */
-  public BatchArena openScope() {
-    BatchArena scope = new BatchArena(this);
-    open.add(scope);
-    return scope;
+  public BatchArena openArena() {
+    BatchArena arena = new BatchArena(this);
+    open.add(arena);
+    return arena;
   }
 
   /** Frees all memory but that of some batches. No thread may be working any more. */
-  public void keepOnly(Set<BatchArena> scopes) {
-    Failures.closeAll(open.stream().filter(scope -> !scopes.contains(scope)).toList());
+  public void keepOnly(Set<BatchArena> arenas) {
+    Failures.closeAll(open.stream().filter(arena -> !arenas.contains(arena)).toList());
 
     pool.trim();
   }
@@ -74,8 +75,8 @@ public final class TaskResources implements AutoCloseable {
     return allocator;
   }
 
-  void forget(BatchArena scope) {
-    open.remove(scope);
+  void forget(BatchArena arena) {
+    open.remove(arena);
   }
 
   @Override

@@ -63,7 +63,7 @@ public final class ImageColumn {
    * @param keepsNulls whether a null row stays null, and is not refused
    */
   public Column apply(
-      Column column, String name, IntToLongFunction seeds, boolean keepsNulls, BatchArena scope) {
+      Column column, String name, IntToLongFunction seeds, boolean keepsNulls, BatchArena arena) {
     BadRows.Found failures = new BadRows.Found();
     boolean[] present = new boolean[column.rows()];
     IntFunction<@Nullable Planned> planned =
@@ -82,9 +82,9 @@ public final class ImageColumn {
     }
     List<Integer> known = requireNonNull(size.get());
     int[] shape = program.shape(known.isEmpty() ? List.of(0, 0) : known);
-    scope.checkBatchBytes(column.name(), program.dtype(), column.rows(), shape);
-    TensorView result = scope.allocate(dtype, Shapes.prepend(column.rows(), shape));
-    scope.parallel(
+    arena.checkBatchBytes(column.name(), program.dtype(), column.rows(), shape);
+    TensorView result = arena.allocate(dtype, Shapes.prepend(column.rows(), shape));
+    arena.parallel(
         column.rows(),
         row -> {
           Planned image = planned.apply(row);

@@ -83,7 +83,7 @@ final class Collator {
 
   /** Collates a group of batches into one arena, and closes their rows. */
   HostGroup collate(List<BatchSampler.PlannedBatch> group) {
-    BatchArena arena = resources.openScope();
+    BatchArena arena = resources.openArena();
     arena.limitBatches(options.maxBatchBytes);
     if (options.collateFunction == null) {
       arena.allowBorrowing();

@@ -101,7 +101,8 @@ public final class Epoch implements BatchSampler {
       TaskResources resources,
       StatsCounter counter) {
     long limit =
-        Math.min(options.maxBatchBytes, Math.min(LARGEST_VIEW, resources.host().maxBytes() / 8));
+        Math.min(
+            options.maxBatchBytes, Math.min(LARGEST_VIEW, resources.environment().maxBytes() / 8));
     RowsToBlocks blocks =
         options.reorders()
             ? new RowsToBlocks(reader, schema, options, partition, null)

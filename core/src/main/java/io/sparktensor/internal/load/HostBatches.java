@@ -67,7 +67,7 @@ public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable
   }
 
   private BatchSampler.@Nullable PlannedBatch read() {
-    resources.host().checkAlive().run();
+    resources.environment().checkAlive().run();
     return sampler.next();
   }
 
@@ -105,7 +105,7 @@ public final class HostBatches implements PullIterator<HostGroup>, AutoCloseable
 
   /** Returns how much a stage may queue, so that the others and the open batches still fit. */
   public long maxQueuedBytes() {
-    return Math.max(1, resources.host().maxBytes() / 8);
+    return Math.max(1, resources.environment().maxBytes() / 8);
   }
 
   /** Closes {@code resource} once the reading has ended. */

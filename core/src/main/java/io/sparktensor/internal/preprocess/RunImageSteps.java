@@ -27,6 +27,6 @@ public record RunImageSteps(String input, String output, ImageProgram steps)
   public BatchColumns apply(BatchColumns batch) {
     return batch.with(
         new ImageColumn(steps, false)
-            .apply(batch.column(input), output, row -> 0, true, batch.scope()));
+            .apply(batch.column(input), output, row -> 0, true, batch.arena()));
   }
 }

@@ -191,7 +191,7 @@ public final class ModelTracer {
     if (whole.length == 0) {
       throw new TensorException("No row of the example has all of the features. Give other rows.");
     }
-    return new BatchColumns(columns, all.scope()).take(whole);
+    return new BatchColumns(columns, all.arena()).take(whole);
   }
 
   /** Requests are merged, so a function that looks at other rows would give wrong answers. */

@@ -75,7 +75,7 @@ class CollationTest {
                     ? RandomTensors.of(dtype, random, first.shape())
                     : RandomTensors.any(dtype, random));
       }
-      try (BatchArena scope = workspace.openScope()) {
+      try (BatchArena scope = workspace.openArena()) {
         Batch batch = batch(scope, kind, rows);
         Batch back = batch.withOnly(batch.toArrow());
         assertThat(back.tensors("x")).isEqualTo(rows);
@@ -86,7 +86,7 @@ class CollationTest {
 
   @Test
   void arrowVectorsAreCanonicalAndShareTheGatheredValues() {
-    try (BatchArena scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openArena()) {
       List<Tensor> rows = List.of(Tensor.of(new float[6], 2, 3), Tensor.of(new float[6], 2, 3));
       Batch fixed = batch(scope, TensorKind.FIXED, rows);
       FixedSizeListVector list = (FixedSizeListVector) fixed.toArrow().getVector("x");
@@ -124,7 +124,7 @@ class CollationTest {
             "x",
             new FieldType(true, new ArrowType.FixedSizeList(6), null, metadata),
             List.of(Field.nullable("item", new ArrowType.Int(32, true))));
-    try (BatchArena scope = workspace.openScope();
+    try (BatchArena scope = workspace.openArena();
         FixedSizeListVector list = (FixedSizeListVector) field.createVector(scope.allocator())) {
       list.allocateNew();
       list.setNotNull(0);
@@ -155,7 +155,7 @@ class CollationTest {
             Long.MAX_VALUE,
             Batcher.Overflow.REFUSE);
     for (int from : new int[] {0, 50}) {
-      try (BatchArena scope = workspace.openScope();
+      try (BatchArena scope = workspace.openArena();
           RowSelection rows = batcher.next()) {
         assertThat(batch(scope, TensorKind.FIXED, rows).tensor("x"))
             .isEqualTo(all.slice(from, Math.min(70, from + 50)));
@@ -170,7 +170,7 @@ class CollationTest {
   @Test
   void fillsAndPaddingLeaveNoStaleBytes() {
     Tensor big = Tensor.full(DType.INT32, 3, 400_000);
-    try (BatchArena scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openArena()) {
       Batch batch = batch(scope, TensorKind.FIXED, Arrays.asList(null, big, null, null, big, null));
       Tensor fill = Tensor.full(DType.INT32, -1, 400_000);
       assertThat(batch.tensor("x", -1))
@@ -185,13 +185,13 @@ class CollationTest {
   @Test
   void aViewKeptPastItsBatchThrowsAndBuffersAreReused() {
     List<Tensor> rows = List.of(Tensor.of(new int[] {1, 2}));
-    BatchArena scope = workspace.openScope();
+    BatchArena scope = workspace.openArena();
     Batch batch = batch(scope, TensorKind.FIXED, rows);
     Tensor view = batch.tensor("x").reshape(2).slice(0, 1);
     Ragged ragged = batch.ragged("x");
     Tensor copy = view.copy();
     scope.close();
-    try (BatchArena next = workspace.openScope()) {
+    try (BatchArena next = workspace.openArena()) {
       assertThat(
               batch(next, TensorKind.FIXED, List.of(Tensor.of(new int[] {8, 9})))
                   .tensor("x")
@@ -220,7 +220,7 @@ class CollationTest {
   @Test
   void aBufferThatAUsersVectorSharesIsNotReused() {
     TransferPair kept;
-    try (BatchArena scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openArena()) {
       kept =
           batch(scope, TensorKind.FIXED, List.of(Tensor.of(new int[] {1, 2})))
               .toArrow()
@@ -228,7 +228,7 @@ class CollationTest {
               .getTransferPair(scope.allocator());
       kept.transfer();
     }
-    try (BatchArena scope = workspace.openScope();
+    try (BatchArena scope = workspace.openArena();
         ValueVector vector = kept.getTo()) {
       assertThat(
               batch(scope, TensorKind.FIXED, List.of(Tensor.of(new int[] {8, 9})))
@@ -241,7 +241,7 @@ class CollationTest {
 
   @Test
   void theTasksMemoryHasALimit() {
-    try (BatchArena scope = workspace.openScope()) {
+    try (BatchArena scope = workspace.openArena()) {
       assertThatThrownBy(() -> scope.allocate(DType.UINT8, 65 << 20))
           .hasMessageContaining("spark.tensor.maxTaskMemory");
     }
@@ -250,7 +250,7 @@ class CollationTest {
   @Test
   void driftingSizesDoNotPileUp() {
     for (int bytes = 4096; bytes < 8 << 20; bytes += bytes / 7) {
-      try (BatchArena scope = workspace.openScope()) {
+      try (BatchArena scope = workspace.openArena()) {
         scope.allocate(DType.UINT8, bytes);
         assertThat(BufferPool.totalBytes()).isLessThan(3L * bytes + 16384);
       }

@@ -90,7 +90,7 @@ public final class Scorer implements AutoCloseable {
   private Supplier<Batch> run(BatchColumns prepared) {
     Network.requireTypes(saved);
     List<TensorView> arguments = NetworkArguments.of(pad.apply(prepared), saved.features(), pad);
-    Supplier<List<TensorView>> results = network.prepare(arguments, prepared.scope());
+    Supplier<List<TensorView>> results = network.prepare(arguments, prepared.arena());
     return () -> outputs(prepared, results.get());
   }
 

@@ -265,7 +265,7 @@ public record Prediction(
     List<Column> inputs = new ArrayList<>();
     sources.forEach(
         (input, column) -> inputs.add(Internals.columns(batch).column(column).renamed(input)));
-    BatchColumns raw = new BatchColumns(inputs, Internals.columns(batch).scope());
+    BatchColumns raw = new BatchColumns(inputs, Internals.columns(batch).arena());
     int[] good = IntStream.range(0, batch.rows()).toArray();
     while (true) {
       int[] rows = good;

@@ -54,7 +54,7 @@ final class PythonBlocks implements PullIterator<Block> {
   PythonBlocks(PythonOperator operator, PullIterator<Block> input) {
     this.operator = operator;
     this.batcher = operator.batching().batcher(input);
-    this.pool = operator.batching().hosts().taskPool();
+    this.pool = operator.batching().environments().taskPool();
     this.inputSchema = operator.batching().blocksOf(operator.batching().schema());
     this.sentSchema = operator.withoutKept(operator.batching().schema());
     this.returnedSchema = operator.withoutKept(operator.result());

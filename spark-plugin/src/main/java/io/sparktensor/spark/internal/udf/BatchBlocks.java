@@ -26,7 +26,7 @@ final class BatchBlocks implements PullIterator<Block> {
     this.reader = reader;
     this.batching = batching;
     this.blockBytes = blockBytes;
-    this.pool = batching.hosts().taskPool();
+    this.pool = batching.environments().taskPool();
     this.builder = new BlockBuilder(batching.blocksOf(batching.schema()), pool);
     builder.expect(batching.batchSize(), batching.maxBytes());
   }

@@ -21,12 +21,12 @@ public record BatchOptions(
     StructType schema,
     int batchSize,
     long maxBytes,
-    TaskEnvironments hosts,
+    TaskEnvironments environments,
     @Nullable ResourceProfile resources)
     implements Serializable {
 
   BatchOptions limitedTo(int rows) {
-    return new BatchOptions(schema, Math.min(batchSize, rows), maxBytes, hosts, resources);
+    return new BatchOptions(schema, Math.min(batchSize, rows), maxBytes, environments, resources);
   }
 
   public Batcher batcher(PullIterator<? extends Chunk> chunks) {
@@ -35,6 +35,6 @@ public record BatchOptions(
 
   /** Returns a new block schema. Blocks of different instances cannot be mixed. */
   public BlockSchema blocksOf(StructType columns) {
-    return new BlockSchema(new SparkColumns(columns, hosts.timeZone()), List.of());
+    return new BlockSchema(new SparkColumns(columns, environments.timeZone()), List.of());
   }
 }

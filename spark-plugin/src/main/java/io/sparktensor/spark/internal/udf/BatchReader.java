@@ -34,10 +34,10 @@ final class BatchReader implements AutoCloseable {
   private @Nullable Started ahead;
 
   /** The rows and the memory of a batch that the function was given. */
-  record InputBatch(RowSelection rows, BatchArena scope) implements AutoCloseable {
+  record InputBatch(RowSelection rows, BatchArena arena) implements AutoCloseable {
     @Override
     public void close() {
-      scope.close();
+      arena.close();
       rows.close();
     }
   }
@@ -49,9 +49,10 @@ final class BatchReader implements AutoCloseable {
     this.function = function;
     this.checks = Schemas.columns(batching.schema()).stream().map(SpecCheck::new).toList();
     this.batcher = batching.batcher(input);
-    TaskEnvironment host = batching.hosts().current();
+    TaskEnvironment environment = batching.environments().current();
     this.resources =
-        new TaskResources(host, TaskResources.defaultThreads(host), function.staging());
+        new TaskResources(
+            environment, TaskResources.defaultThreads(environment), function.staging());
     // A limit above this plan ends the task without draining it.
     TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> close());
   }
@@ -72,7 +73,7 @@ final class BatchReader implements AutoCloseable {
           resources.finish();
           return null;
         }
-        given.scope().allowViews();
+        given.arena().allowViews();
         return finish.apply(given, function.apply(batchOf(given)));
       }
     } catch (Exception e) {
@@ -115,13 +116,13 @@ final class BatchReader implements AutoCloseable {
 
   private @Nullable InputBatch take() {
     RowSelection rows = batcher.next();
-    return rows == null ? null : new InputBatch(rows, resources.openScope());
+    return rows == null ? null : new InputBatch(rows, resources.openArena());
   }
 
   private Batch batchOf(InputBatch given) {
-    List<Column> columns = Column.over(checks, given.rows(), given.scope());
+    List<Column> columns = Column.over(checks, given.rows(), given.arena());
     columns.forEach(Column::checked);
-    return Internals.batch(new BatchColumns(columns, given.scope()));
+    return Internals.batch(new BatchColumns(columns, given.arena()));
   }
 
   @Override

@@ -43,7 +43,7 @@ final class ResultBlocks {
 
   Block write(BatchColumns batch, BatchReader.InputBatch given) {
     List<Column> columns = rules.inOrder(batch);
-    BlockAssembler block = new BlockAssembler(blocks, batch.rows(), given.scope(), pool);
+    BlockAssembler block = new BlockAssembler(blocks, batch.rows(), given.arena(), pool);
     for (int i = 0; i < columns.size(); i++) {
       FieldRules field = rules.field(i);
       Column column = columns.get(i);
