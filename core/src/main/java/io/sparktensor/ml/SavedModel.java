@@ -92,9 +92,7 @@ public final class SavedModel implements Serializable {
     return load(folder.toString(), name -> Files.newInputStream(folder.resolve(name)));
   }
 
-  /**
-   * Reads a model from any store, through {@code files}. {@code where} names the folder in errors.
-   */
+  /** Reads a model's {@code files} from any store. {@code where} names it in errors. */
   public static SavedModel load(String where, Reader files) throws IOException {
     try {
       ModelManifest manifest;

@@ -30,9 +30,7 @@ public interface CategoryEncoder extends PreprocessingStep.OneInput {
     return Internals.values(batch.column(input())).stream().mapToLong(this::code).toArray();
   }
 
-  /**
-   * Returns the step if it is an encoder, the encoder inside an {@link EncodeEach}, or else null.
-   */
+  /** Returns the encoder that a step is or wraps, or null if there is none. */
   static @Nullable CategoryEncoder in(PreprocessingStep step) {
     return step instanceof EncodeEach each
         ? each.coding()

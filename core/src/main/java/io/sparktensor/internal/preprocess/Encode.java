@@ -24,9 +24,7 @@ public record Encode(
     boolean oneHot,
     boolean keepUnknown)
     implements CategoryEncoder {
-  /**
-   * The kind of the fitted values. Values of another kind would match no category, and are refused.
-   */
+  /** The kind of the fitted values. Any other would match no category, and is refused. */
   public enum Kind {
     STRINGS,
     NUMBERS,

@@ -14,10 +14,7 @@ import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Encodes each element of an array column: as ragged ids or, one-hot, as a 1 for each category in
- * the row.
- */
+/** Encodes an array column: as ragged ids or, one-hot, as a 1 for each category in a row. */
 public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.Declared {
   @Override
   public List<String> reads() {
@@ -70,9 +67,7 @@ public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.De
     return hot;
   }
 
-  /**
-   * Returns the elements of a row, or null for a null row. In a request, the row may be a tensor.
-   */
+  /** Returns the elements of an array or a tensor, or null for a null row. */
   static @Nullable List<?> items(Column column, int row) {
     Object value = column.listed(row);
     if (value == null || value instanceof List) {

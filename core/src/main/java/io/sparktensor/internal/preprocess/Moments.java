@@ -79,9 +79,7 @@ public final class Moments implements ColumnStatistics<Moments> {
     }
   }
 
-  /**
-   * Returns the step that standardizes by the population's deviation. A constant is only shifted.
-   */
+  /** Returns a step that divides by the population's deviation, and only shifts a constant. */
   public Scale standardizing(String output, DType dtype) {
     return new Scale(
         column,

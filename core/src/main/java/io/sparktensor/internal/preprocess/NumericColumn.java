@@ -54,9 +54,7 @@ public final class NumericColumn {
     return type;
   }
 
-  /**
-   * Returns the type of a result with this spec: a plain number if the input is one, else a tensor.
-   */
+  /** Returns a result's type: a plain number if the input is one, and else a tensor. */
   public static ColumnType like(ColumnType input, String output, TensorSpec spec) {
     return new ColumnType(
         output,

@@ -75,9 +75,7 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength)
     }
   }
 
-  /**
-   * Says that an output's axis is as long as a padded column's axis. Both count the axes of a row.
-   */
+  /** Says that an axis of an output's rows is as long as an axis of a padded column's rows. */
   public record Cut(String output, int outputAxis, String column, int axis)
       implements Serializable {}
 

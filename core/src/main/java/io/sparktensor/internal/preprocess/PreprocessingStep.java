@@ -24,9 +24,7 @@ import java.util.List;
 public interface PreprocessingStep extends Serializable {
   BatchColumns apply(BatchColumns batch);
 
-  /**
-   * Returns the form that is saved. For a Python function, that is the one with no processes bound.
-   */
+  /** Returns the form that is saved, which for a Python function has no processes bound. */
   default PreprocessingStep stored() {
     return this;
   }

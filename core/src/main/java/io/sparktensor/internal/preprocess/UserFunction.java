@@ -37,9 +37,7 @@ public final class UserFunction implements PreprocessingStep {
     return className;
   }
 
-  /**
-   * Returns the function, which it instantiates on the first call. Throws if the class is missing.
-   */
+  /** Returns the function, which the first call creates. Throws if its class is missing. */
   @SuppressWarnings("unchecked")
   public TensorFunction<Batch, Batch> function() {
     TensorFunction<Batch, Batch> function = given == null ? made : given;

@@ -35,9 +35,7 @@ import java.util.List;
 public final class MessageChannel implements AutoCloseable {
   static final ObjectMapper JSON = new ObjectMapper();
 
-  /**
-   * The JDK copies a heap buffer into native memory of the same size, so large ones go in parts.
-   */
+  /** The JDK copies a heap buffer to native memory whole, so large ones go in parts. */
   private static final int MAX_HEAP_BYTES = 1 << 20;
 
   /** Collects small pieces, so that they take one system call together. */
@@ -70,9 +68,7 @@ public final class MessageChannel implements AutoCloseable {
     return new Message(header, buffers);
   }
 
-  /**
-   * If the header lists a buffer, follow this with {@link #receiveBytes} or {@link #receiveBlock}.
-   */
+  /** Leaves any buffer unread, for {@link #receiveBytes} or {@link #receiveBlock}. */
   public ObjectNode receiveHeader() throws IOException {
     return JSON.readValue(read(TensorView.wrap(read(Integer.BYTES)).getInt()), ObjectNode.class);
   }
@@ -181,9 +177,7 @@ public final class MessageChannel implements AutoCloseable {
     channel.close();
   }
 
-  /**
-   * The JDK's own adapters would copy every byte once more, and close the pipes on an interrupt.
-   */
+  /** The JDK's adapters would copy every byte again, and close the pipes on an interrupt. */
   private record Pipes(InputStream in, OutputStream out) implements ByteChannel {
     @Override
     public int read(ByteBuffer into) throws IOException {

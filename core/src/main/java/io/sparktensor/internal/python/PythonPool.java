@@ -87,9 +87,7 @@ public final class PythonPool implements AutoCloseable {
       }
     }
 
-    /**
-     * Bisects a range of rows on which the function has raised, to find the rows that fail alone.
-     */
+    /** Bisects rows on which the function has raised, to find those that fail alone. */
     private void findFailingRows(
         BatchColumns batch, int from, int to, PythonFailure failure, BadRows.Found found) {
       if (failure.kind == PythonFailure.Kind.ENDED

@@ -41,9 +41,7 @@ public final class ModelTracer {
   /** The steps that lead to the features, with any Python functions bound to their processes. */
   private final Preprocessor kept;
 
-  /**
-   * Any Python functions among the steps must stay bound to a pool until {@link #finish} returns.
-   */
+  /** Any Python functions among the steps must stay bound to a pool until {@link #finish}. */
   public ModelTracer(
       List<PreprocessingStep> steps,
       List<Pad.Padded> padded,
@@ -112,9 +110,7 @@ public final class ModelTracer {
         .anyMatch(each -> !each.mask().isEmpty() || each.column().endsWith("mask"));
   }
 
-  /**
-   * Returns whether any row's output alone differs from its output among others, with more padding.
-   */
+  /** Returns whether a row's output alone differs from its output with more padding. */
   private boolean changesWithPadding(String output, List<TensorView> results, List<Pad.Cut> cuts) {
     int last = trials.size() - 1;
     List<TensorView> together = trials.get(last).rowsOf(output, results.get(last), cuts);

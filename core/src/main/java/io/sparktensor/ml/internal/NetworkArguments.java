@@ -42,9 +42,7 @@ public final class NetworkArguments {
     return all;
   }
 
-  /**
-   * Returns the preprocessed columns, after checking that they have as many rows as the raw ones.
-   */
+  /** Returns the preprocessed columns, and refuses them if their number of rows has changed. */
   public static BatchColumns oneForEach(Batch raw, Batch prepared) {
     if (prepared.rows() != raw.rows()) {
       throw new IllegalStateException(

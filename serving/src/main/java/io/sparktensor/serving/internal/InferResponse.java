@@ -20,10 +20,7 @@ final class InferResponse {
   /** About what a float takes as text. */
   private static final int JSON_VALUE_BYTES = 12;
 
-  /**
-   * The length to assume for a ragged output if no input shows one, as when a function tokenizes
-   * text.
-   */
+  /** The length to assume for a ragged output if no input shows one, as with raw text. */
   private static final int USUAL_LENGTH = 512;
 
   private InferResponse() {}

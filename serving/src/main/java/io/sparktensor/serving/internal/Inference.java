@@ -95,10 +95,7 @@ final class Inference {
     }
   }
 
-  /**
-   * Estimates the answer's size, and refuses one that is too large, as even a small request's can
-   * be.
-   */
+  /** Estimates the answer's size, and refuses a huge one. Even a small request may have one. */
   private long answerBytes(InferRequest request) {
     long row = Math.max(1, InferResponse.bytesPerRow(model, request));
     long most = Math.max(1, Math.min(memory.capacity, 1 << 30) / row);

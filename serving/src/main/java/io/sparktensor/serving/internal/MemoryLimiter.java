@@ -4,9 +4,7 @@ import org.eclipse.jetty.http.HttpStatus;
 
 /** Limits the bytes that the bodies and answers of all requests take together. */
 final class MemoryLimiter {
-  /**
-   * These bytes of each request are not counted, so that large requests never lock small ones out.
-   */
+  /** Each request's first bytes are not counted, so large requests never lock small ones out. */
   private static final int FREE_BYTES = 64 << 10;
 
   final long capacity;

@@ -36,9 +36,7 @@ final class RaggedLengths {
     return input.shape().indexOf(TensorSpec.ANY) == 0;
   }
 
-  /**
-   * Returns the inputs that a request may have: the model's, and the lengths of those that vary.
-   */
+  /** Returns the model's inputs, and the optional lengths of those that vary. */
   static List<Port> inputs(SavedModel model) {
     return model.inputs().stream()
         .flatMap(port -> Stream.concat(Stream.of(port), of(port, varies(port))))

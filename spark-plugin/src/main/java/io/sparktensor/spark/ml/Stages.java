@@ -108,10 +108,7 @@ final class Stages {
     return Arrays.stream(shape).boxed().toList();
   }
 
-  /**
-   * Runs all steps in one pass. With a user's function, the result's schema comes from a sample
-   * run.
-   */
+  /** Runs all steps in one pass. With a user's function, a sample run finds the schema. */
   static Dataset<Row> transform(Dataset<Row> given, Preprocessor preprocessor) {
     Dataset<Row> wider = StructFields.added(given, StepSchemas.reads(preprocessor));
     Set<String> onlyRead = new HashSet<>(List.of(wider.columns()));
@@ -178,10 +175,7 @@ final class Stages {
     return marked;
   }
 
-  /**
-   * Bounds a batch by its results, since images and one-hot rows come out far larger than they go
-   * in.
-   */
+  /** Bounds a batch by its results, since images and one-hot rows grow far larger. */
   private static int rowsPerBatch(Preprocessor preprocessor) {
     long bytes = 1;
     for (PreprocessingStep.Declared step : StepSchemas.declared(preprocessor)) {

@@ -294,9 +294,7 @@ public record Prediction(
         : given.withPath(given.path().stream().map(SparkFiles::get).toList());
   }
 
-  /**
-   * Joins the kept columns and the outputs. {@code rows} are the batch's rows that have outputs.
-   */
+  /** Joins the kept columns and the outputs. Only the batch's {@code rows} have outputs. */
   private Batch withKept(Batch batch, BatchColumns outputs, int[] rows) {
     BatchColumns result = Internals.columns(batch.select(kept.toArray(String[]::new)));
     for (Column output : outputs.columns()) {

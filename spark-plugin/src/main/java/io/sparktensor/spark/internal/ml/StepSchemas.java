@@ -93,9 +93,7 @@ public final class StepSchemas {
     return PreprocessingStep.declared(ModelInternals.steps(preprocessor));
   }
 
-  /**
-   * Returns a value like those of a column, so that an encoder can check their kind with no job.
-   */
+  /** Returns a value of a column's type, so that an encoder can check its kind with no job. */
   private static Optional<Object> sample(DataType type) {
     if (type.equals(DataTypes.FloatType) || type.equals(DataTypes.DoubleType)) {
       return Optional.of(0.0);

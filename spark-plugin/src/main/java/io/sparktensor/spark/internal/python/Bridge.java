@@ -70,18 +70,12 @@ public final class Bridge {
     return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 
-  /**
-   * Returns a {@link ModelBridge}, typed as Object so that Py4J can reflect on this class without
-   * MLlib.
-   */
+  /** Returns a {@link ModelBridge}, as an Object so that Py4J's reflection needs no MLlib. */
   public Object models() {
     return new ModelBridge();
   }
 
-  /**
-   * Returns the RDD over which Python maps a function, before it passes the result to {@link
-   * #mapped}.
-   */
+  /** Returns the RDD over which Python maps a function, to pass it to {@link #mapped}. */
   public JavaRDD<Object> sockets(SparkSession spark) {
     return new PythonWorker.Sockets(spark.sparkContext()).toJavaRDD();
   }

@@ -96,9 +96,7 @@ public final class ModelBridge {
         PythonSettings.BATCH_JOB_TIMEOUT);
   }
 
-  /**
-   * Starts to save a model. {@code padded} is a JSON array of {@link Pad.Padded}. Close the result.
-   */
+  /** Starts to save a model. {@code padded} is JSON of {@link Pad.Padded}s. Close the result. */
   public ModelSaver saving(
       List<String> chain,
       String padded,

@@ -27,9 +27,7 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.jspecify.annotations.Nullable;
 
-/**
- * The Java side of one call of Python's {@code save_model}. Tensors are passed as encoded cells.
- */
+/** The Java side of one call of Python's {@code save_model}. Tensors are passed as cells. */
 public final class ModelSaver implements AutoCloseable {
   private final SparkSession spark;
   private final PythonPool python;

@@ -138,9 +138,7 @@ final class PythonBlocks implements PullIterator<Block> {
     return group;
   }
 
-  /**
-   * Adds the kept columns to the results. Python has checked that there is one result for each row.
-   */
+  /** Adds the kept columns to the results, of which Python has checked there is one per row. */
   private Block withKept(Block results) {
     try (RowSelection rows = new RowSelection(0, results.rows())) {
       while (rows.size() < results.rows()) {

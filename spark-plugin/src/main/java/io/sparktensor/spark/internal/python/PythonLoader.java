@@ -106,9 +106,7 @@ final class PythonLoader implements AutoCloseable {
     }
   }
 
-  /**
-   * Adds Python's counters, which are keyed by {@link StatsCounter#names}, and returns the totals.
-   */
+  /** Adds Python's counters, keyed by {@link StatsCounter#names}, and returns the totals. */
   ObjectNode stats(JsonNode counted) {
     counted
         .fieldNames()

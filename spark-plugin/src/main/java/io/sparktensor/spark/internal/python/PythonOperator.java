@@ -24,9 +24,7 @@ record PythonOperator(RDD<?> function, BatchOptions batching, StructType result,
     return "a Python function";
   }
 
-  /**
-   * Small batches travel in groups, since a round trip and a NumPy call cost more than their bytes.
-   */
+  /** Small batches travel in groups, since a round trip costs more than their bytes do. */
   @Override
   public long blockBytes() {
     return 1 << 20;

@@ -126,9 +126,7 @@ final class PythonWorker {
     }
   }
 
-  /**
-   * Throws Python's failure or the task's kill if either broke the socket, since those say more.
-   */
+  /** If Python's failure or the task's kill broke the socket, throws that, which says more. */
   private RuntimeException explain(IOException broken) {
     Tasks.checkAlive(TaskContext.get());
     finish();
