@@ -9,6 +9,7 @@ import io.sparktensor.udt.TensorUDT;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
+import java.lang.reflect.Constructor;
 import java.lang.reflect.Member;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
@@ -184,6 +185,7 @@ class PublicApiTest {
         .forEach(field -> members.add(field.toGenericString()));
     Arrays.stream(type.getDeclaredConstructors())
         .filter(listed)
+        .sorted(Comparator.comparing(Constructor::toGenericString))
         .forEach(constructor -> members.add(constructor.toGenericString()));
     Arrays.stream(type.getDeclaredMethods())
         .filter(

@@ -8,6 +8,7 @@ import org.apache.spark.ml.util.MLReader;
 
 /** Scales numbers, vectors and tensors so that the fitted rows lie from 0 to 1, in one pass. */
 public final class TensorMinMaxScaler extends TensorScaler<TensorMinMaxScaler> {
+  /** Creates a stage with a random uid. */
   public TensorMinMaxScaler() {
     this(Stages.uid(TensorMinMaxScaler.class));
   }

@@ -8,6 +8,7 @@ import org.apache.spark.ml.util.MLReader;
 
 /** Scales numbers, vectors and tensors to a mean of 0 and a deviation of 1, in one pass. */
 public final class TensorStandardScaler extends TensorScaler<TensorStandardScaler> {
+  /** Creates a stage with a random uid. */
   public TensorStandardScaler() {
     this(Stages.uid(TensorStandardScaler.class));
   }
