@@ -222,7 +222,7 @@ def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
         f"--driver-class-path {os.pathsep.join(onnx_engine_jars())} pyspark-shell",
     )
     job = (ROOT / "python/tests/wheel_job.py").read_text()
-    output = run(tmp_path, "".join([readme_program(), job, "main(spark)"]), path=site)
+    output = run(tmp_path, f"{readme_program()}{job}main(spark)", path=site)
     assert output.count("torch.Size([8, 4, 4])") == 4
     assert output.splitlines()[-2:] == [
         f"with-{name} {[True] * 3}" for name in ("pandas", "torchvision")
