@@ -27,6 +27,7 @@ plugins:
             heading_level: 3
             show_root_heading: true
             show_source: false
+            unwrap_annotated: true
             show_bases: false
             inherited_members: true
             merge_init_into_class: true
