@@ -84,6 +84,12 @@ public final class ColumnBuilder {
     rows++;
   }
 
+  /** Ends a list in advance, at the point where its child will have so many more items. */
+  public void endListAfter(int items) {
+    addOffset(child(0).rows + items);
+    rows++;
+  }
+
   /** Adds a value of up to eight bytes. */
   public void addBits(long bits) {
     data.put(bits, layout.width);

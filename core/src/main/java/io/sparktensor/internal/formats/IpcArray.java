@@ -122,6 +122,11 @@ public final class IpcArray {
     return buffers.get(1).integer(index * width, width);
   }
 
+  /** Copies values of a fixed width as they are stored. */
+  public void copyTo(long from, int count, byte[] into, int offset) throws IOException {
+    buffers.get(1).copy(from * width, into, offset, count * width);
+  }
+
   /** Returns a string, a binary or any value of a fixed width. */
   public byte[] bytes(long index) throws IOException {
     ByteRegion values = buffers.get(1);
@@ -175,7 +180,7 @@ public final class IpcArray {
       }
       return cell;
     }
-    buffers.get(1).copy(start * width, cell.buffer().array(), cell.offset(), cell.byteSize());
+    copyTo(start, cell.size(), cell.buffer().array(), cell.offset());
     return RawElements.normalize(cell, ByteOrder.LITTLE_ENDIAN);
   }
 }

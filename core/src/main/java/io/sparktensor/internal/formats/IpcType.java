@@ -39,7 +39,7 @@ public enum IpcType {
     this.buffers = buffers;
   }
 
-  boolean isList() {
+  public boolean isList() {
     return this == LIST || this == LARGE_LIST || this == FIXED_SIZE_LIST;
   }
 

@@ -8,6 +8,7 @@ import io.sparktensor.internal.formats.IpcArray;
 import io.sparktensor.internal.formats.IpcField;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Elements;
+import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
 import java.math.BigInteger;
@@ -20,10 +21,10 @@ import java.util.stream.IntStream;
  * alike. The column must have the type that {@link IpcTypes#field} gives.
  */
 public final class IpcDecoder {
-  private final boolean isNumber;
+  private final boolean takesRuns;
   private final Values values;
 
-  /** Adds values that are not null. Only numbers are given more than one at a time. */
+  /** Adds values that are not null. Only numbers and lists get several at a time. */
   private interface Values {
     void add(IpcArray array, long from, int count, ColumnBuilder to) throws IOException;
   }
@@ -31,12 +32,12 @@ public final class IpcDecoder {
   /** With {@code forSpark}, values are converted to the nearest types that Spark has. */
   public IpcDecoder(IpcField field, boolean forSpark) {
     DType dtype = field.dtype();
-    this.isNumber = dtype != null;
+    this.takesRuns = dtype != null || field.type().isList();
     this.values = dtype != null ? numbers(dtype, forSpark) : others(field, forSpark);
   }
 
   public void add(IpcArray array, long from, int count, ColumnBuilder to) throws IOException {
-    if (isNumber && !array.hasNulls() && !array.isDictionary()) {
+    if (takesRuns && count > 0 && !array.hasNulls() && !array.isDictionary()) {
       array.requireRange(from, count);
       values.add(array, from, count, to);
       return;
@@ -53,6 +54,7 @@ public final class IpcDecoder {
     }
   }
 
+  @SuppressWarnings("ByteBufferBackingArray") // These blocks are on the heap.
   private static Values numbers(DType dtype, boolean forSpark) {
     if (forSpark && dtype == DType.UINT64) {
       return (array, from, count, to) -> {
@@ -63,8 +65,8 @@ public final class IpcDecoder {
     }
     DType wanted = forSpark ? Elements.javaDType(dtype) : dtype;
     return (array, from, count, to) -> {
-      if (count == 1 && wanted == dtype && dtype != DType.BOOL) {
-        to.addBits(array.integer(from));
+      if (wanted == dtype && dtype != DType.BOOL) {
+        to.addValues(count, (out, at, all) -> array.copyTo(from, all, out.array(), at));
       } else {
         TensorView numbers = Cast.of(array.elements(from, new int[] {count}), wanted);
         to.addValues(count, (out, at, all) -> numbers.copyTo(out, at));
@@ -82,12 +84,17 @@ public final class IpcDecoder {
         };
     return switch (field.type()) {
       case LIST, LARGE_LIST, FIXED_SIZE_LIST, MAP ->
-          (array, row, one, to) -> {
-            long start = array.start(row);
-            children
-                .get(0)
-                .add(array.children().get(0), start, array.count(row, start), to.child(0));
-            to.endRow();
+          (array, from, count, to) -> {
+            long start = array.start(from);
+            long items = 0;
+            for (long row = from; row < from + count; row++) {
+              items += array.count(row, start + items);
+              to.endListAfter((int) items);
+            }
+            if (items > Shapes.MAX_BYTES) {
+              throw Shapes.tooLarge("A column of " + items + " elements");
+            }
+            children.get(0).add(array.children().get(0), start, (int) items, to.child(0));
           };
       case STRUCT ->
           (array, row, one, to) -> {
