@@ -76,11 +76,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    * @throws TensorException if it has a function that was not given as a class
    */
   public String toJson() {
-    for (PreprocessingStep step : steps) {
-      if (step instanceof UserFunction function) {
-        function.className();
-      }
-    }
+
     return Json.write(new Stored(VERSION, steps));
   }
 

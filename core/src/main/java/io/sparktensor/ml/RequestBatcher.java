@@ -4,6 +4,7 @@ import io.sparktensor.Batch;
 import io.sparktensor.Internals;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.DaemonThreads;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.BatchConcat;
 import java.time.Duration;
@@ -25,7 +26,7 @@ public final class RequestBatcher implements AutoCloseable {
   private final long maxWaitNanos;
   private final int maxQueued;
   private final Deque<Request> queue = new ArrayDeque<>();
-  private final List<CompletableFuture<Boolean>> drained = new ArrayList<>();
+  private final List<CompletableFuture<?>> drained = new ArrayList<>();
   private long queuedRows;
   private boolean closed;
 
@@ -61,11 +62,7 @@ public final class RequestBatcher implements AutoCloseable {
     this.maxQueued = Checks.atLeast("The queue's length", maxQueued, 1);
     Checks.atLeast("The number of threads", threads, 1);
     for (int i = 0; i < threads; i++) {
-      CompletableFuture<Boolean> ended = new CompletableFuture<>();
-      drained.add(ended);
-      Thread thread = new Thread(() -> serve(ended), "spark-tensor-requests");
-      thread.setDaemon(true);
-      thread.start();
+      drained.add(CompletableFuture.runAsync(this::serve, new DaemonThreads("requests")));
     }
   }
 
@@ -101,13 +98,9 @@ public final class RequestBatcher implements AutoCloseable {
     drained.forEach(CompletableFuture::join);
   }
 
-  private void serve(CompletableFuture<Boolean> ended) {
-    try {
-      for (List<Request> next = take(); !next.isEmpty(); next = take()) {
-        answer(next);
-      }
-    } finally {
-      ended.complete(true);
+  private void serve() {
+    for (List<Request> next = take(); !next.isEmpty(); next = take()) {
+      answer(next);
     }
   }
 

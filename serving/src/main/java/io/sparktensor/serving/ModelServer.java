@@ -6,7 +6,6 @@ import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
-import io.sparktensor.serving.internal.JsonErrors;
 import io.sparktensor.serving.internal.Metrics;
 import io.sparktensor.serving.internal.RequestBody;
 import io.sparktensor.serving.internal.Routes;
@@ -92,7 +91,7 @@ public final class ModelServer implements AutoCloseable {
           new Routes.Options(options.name(), options.maxRequests(), options.maxBodyBytes());
       Routes routes = new Routes(model, limits, batcher, metrics);
       server.setHandler(new GracefulHandler(routes));
-      server.setErrorHandler(new JsonErrors());
+      server.setErrorHandler(Routes::handleError);
       server.setStopTimeout(DRAIN_MILLIS + STEP_MILLIS);
       threads.setStopTimeout(STEP_MILLIS);
       parts.add(0, () -> drain(server, routes));

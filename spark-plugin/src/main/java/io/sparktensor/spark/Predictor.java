@@ -2,7 +2,6 @@ package io.sparktensor.spark;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.spark.internal.compat.RightJar;
@@ -14,14 +13,12 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Scores DataFrames with a saved model. Each option returns a changed copy. It needs the DJL engine
@@ -34,18 +31,11 @@ public final class Predictor {
 
   private final SavedModel model;
 
-  // Set only on a fresh copy, in with().
-  private Map<String, String> sources = Map.of();
-  private @Nullable List<String> kept;
-  private int batchSize = 256;
-  private DeviceChoice device = DeviceChoice.AUTO;
-  private boolean arrays;
-  private boolean nullOnError;
-  private @Nullable String key;
-  private @Nullable ResourceProfile resources;
+  private final Prediction.Options options;
 
-  private Predictor(SavedModel model) {
+  private Predictor(SavedModel model, Prediction.Options options) {
     this.model = model;
+    this.options = options;
   }
 
   /**
@@ -53,7 +43,7 @@ public final class Predictor {
    * SavedModel#trustCode}.
    */
   public static Predictor of(SavedModel model) {
-    return new Predictor(model);
+    return new Predictor(model, new Prediction.Options());
   }
 
   /** Reads a model on the driver, from any Hadoop file system. */
@@ -79,12 +69,12 @@ public final class Predictor {
     }
     Map<String, String> byInput = new HashMap<>();
     IntStream.range(0, columns.length).forEach(i -> byInput.put(inputs.get(i).name(), columns[i]));
-    return with(next -> next.sources = byInput);
+    return with(next -> next.renamed = byInput);
   }
 
   /** Names the columns that the result has before the outputs. By default, those are all. */
   public Predictor keep(String... columns) {
-    return with(next -> next.kept = List.of(columns));
+    return with(next -> next.keep = List.of(columns));
   }
 
   /** Sets the most rows in a batch; 256 by default. A batch also ends at 256 MiB of input. */
@@ -131,30 +121,12 @@ public final class Predictor {
    * each row is a plain column.
    */
   public Dataset<Row> predict(Dataset<?> data) {
-    Prediction.Options options =
-        new Prediction.Options(device, nullOnError, key, ModelInternals.python(model));
-    return Prediction.plan(
-        data.toDF(),
-        model,
-        sources,
-        Objects.requireNonNullElse(kept, List.of(data.columns())),
-        batchSize,
-        options,
-        arrays,
-        resources);
+    return Prediction.plan(data.toDF(), model, options);
   }
 
-  private Predictor with(Consumer<Predictor> change) {
-    Predictor next = new Predictor(model);
-    next.sources = sources;
-    next.kept = kept;
-    next.batchSize = batchSize;
-    next.device = device;
-    next.arrays = arrays;
-    next.nullOnError = nullOnError;
-    next.key = key;
-    next.resources = resources;
+  private Predictor with(Consumer<Prediction.Options> change) {
+    Prediction.Options next = options.clone();
     change.accept(next);
-    return next;
+    return new Predictor(model, next);
   }
 }

@@ -34,16 +34,11 @@ public final class Column {
 
   /** Makes a column of the values at {@code index} in the chunks of some rows. */
   public Column(SpecCheck check, RowSelection rows, int index, BatchArena arena) {
-    this(check, UnaryOperator.identity(), rows, index, arena);
+    this(new ColumnCollator(check, UnaryOperator.identity(), rows, index, arena));
   }
 
-  private Column(
-      SpecCheck check,
-      UnaryOperator<DType> conversion,
-      RowSelection rows,
-      int index,
-      BatchArena arena) {
-    this.collator = new ColumnCollator(check, conversion, rows, index, arena);
+  private Column(ColumnCollator collator) {
+    this.collator = collator;
   }
 
   public static Column of(ColumnType type, Chunk chunk) {
@@ -253,8 +248,7 @@ public final class Column {
 
   /** Returns the same rows, to be gathered in the dtype that {@code conversion} makes of theirs. */
   public Column converting(UnaryOperator<DType> conversion) {
-    return new Column(
-        collator.check(), conversion, collator.selection(), collator.index(), collator.arena());
+    return with(collator.check(), conversion, collator.selection());
   }
 
   public Column renamed(String name) {
@@ -262,15 +256,17 @@ public final class Column {
         ? this
         : with(
             new SpecCheck(new ColumnType(name, type().form(), type().spec(), null)),
+            collator.conversion(),
             collator.selection());
   }
 
   public Column take(int[] rows) {
-    return with(collator.check(), collator.selection().take(rows));
+    return with(collator.check(), collator.conversion(), collator.selection().take(rows));
   }
 
-  private Column with(SpecCheck check, RowSelection rows) {
-    return new Column(check, collator.conversion(), rows, collator.index(), collator.arena());
+  private Column with(SpecCheck check, UnaryOperator<DType> conversion, RowSelection rows) {
+    return new Column(
+        new ColumnCollator(check, conversion, rows, collator.index(), collator.arena()));
   }
 
   /** The chunks are released when the arena's lease ends, so every read of them holds it. */

@@ -35,24 +35,23 @@ final class ByteResample {
     this.overshoots = overshoots;
   }
 
-  /** Resizes the {@code cut} of an image to a height and a width, and gives the {@code window}. */
-  static void of(
-      TensorView image,
-      Box cut,
-      int height,
-      int width,
-      Box window,
-      Interpolation method,
-      ImageRows out) {
-    FilterTaps down = new FilterTaps(cut.height(), height, window.top(), window.height(), method);
-    FilterTaps across = new FilterTaps(cut.width(), width, window.left(), window.width(), method);
+  /** Resizes the stage's cut of an image, and writes the stage's window of the result. */
+  static void of(TensorView image, ImagePlan.Stage stage, ImageRows out) {
+    Box cut = stage.cut();
+    Box window = stage.window();
+    Interpolation method = stage.method();
+    FilterTaps down =
+        new FilterTaps(cut.height(), stage.height(), window.top(), window.height(), method);
+    FilterTaps across =
+        new FilterTaps(cut.width(), stage.width(), window.left(), window.width(), method);
     // The roundings of many weights add up, too.
     boolean overshoots = method == Interpolation.BICUBIC || down.maxTaps + across.maxTaps > 1000;
-    Box read = cut.inner(new Box(down.first[0], across.first[0], down.pointer(), across.pointer()));
+    Box read = cut.inner(new Box(down.first[0], across.first[0], down.span(), across.span()));
     image.read(
         in -> {
           ByteResample resample = new ByteResample(in, image.shape(), overshoots);
-          int[][] rows = width == cut.width() ? resample.rows(read) : resample.across(read, across);
+          int[][] rows =
+              stage.width() == cut.width() ? resample.rows(read) : resample.across(read, across);
           int[][] planes = new int[resample.channels][window.width()];
           for (int y = 0; y < window.height(); y++) {
             for (int channel = 0; channel < planes.length; channel++) {

@@ -41,7 +41,7 @@ final class FilterTaps {
   }
 
   /** Returns how many inputs lie from the first that it reads to the last. */
-  int pointer() {
+  int span() {
     int last = first.length - 1;
     return first[last] + weights[last].length - first[0];
   }

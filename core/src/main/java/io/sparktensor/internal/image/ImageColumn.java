@@ -136,7 +136,7 @@ public final class ImageColumn {
       Box window = stage.window();
       TensorView next =
           TensorView.allocate(DType.UINT8, window.height(), window.width(), program.channels());
-      run(image, stage, ImageRows.interleaved(next));
+      ByteResample.of(image, stage, ImageRows.interleaved(next));
       image = next;
     }
     return new Planned(image, plan);
@@ -146,11 +146,6 @@ public final class ImageColumn {
     ImagePlan plan = image.plan();
     ImageRows rows =
         new ImageRows(out, plan.last().window(), program.channelsLast(), plan.flips, levels);
-    run(image.image(), plan.last(), rows);
-  }
-
-  private static void run(TensorView image, ImagePlan.Stage stage, ImageRows out) {
-    ByteResample.of(
-        image, stage.cut(), stage.height(), stage.width(), stage.window(), stage.method(), out);
+    ByteResample.of(image.image(), plan.last(), rows);
   }
 }

@@ -5,6 +5,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.tensor.TensorView;
 import java.io.EOFException;
 import java.io.IOException;
+import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 
 /** Decodes one file. A JPEG's size is known beforehand, so that a reduction can be chosen. */
@@ -15,10 +16,6 @@ public final class ImageDecoder {
   private final ImageMode mode;
   private final int orientation;
   private final @Nullable TensorView decoded;
-
-  private interface Reading<T> {
-    T get() throws IOException;
-  }
 
   ImageDecoder(byte[] bytes, ImageMode mode, boolean upright) {
     this.mode = mode;
@@ -65,10 +62,10 @@ public final class ImageDecoder {
     return refusing(file.bytes, () -> Pixels.of(ImageReaders.read(file), mode));
   }
 
-  private static <T> T refusing(byte[] bytes, Reading<T> reading) {
+  private static <T> T refusing(byte[] bytes, Callable<T> reading) {
     try {
-      return reading.get();
-    } catch (IOException | RuntimeException e) {
+      return reading.call();
+    } catch (Exception e) {
       boolean told = e instanceof IOException && e.getMessage() != null;
       Object cause = e instanceof EOFException ? "it is cut short" : told ? e.getMessage() : e;
       throw new TensorException(

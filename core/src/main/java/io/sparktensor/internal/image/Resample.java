@@ -29,8 +29,9 @@ final class Resample {
     if (image.dtype() == DType.UINT8
         && result.size() / height / width <= ByteResample.MAX_CHANNELS) {
       Box whole = Box.whole(image.shape()[0], image.shape()[1]);
-      ImageRows rows = ImageRows.interleaved(result);
-      ByteResample.of(image, whole, height, width, Box.whole(height, width), method, rows);
+      ImagePlan.Stage stage =
+          new ImagePlan.Stage(whole, height, width, method, Box.whole(height, width));
+      ByteResample.of(image, stage, ImageRows.interleaved(result));
       return result;
     }
     return image.read(

@@ -23,11 +23,8 @@ public interface CategoryEncoder extends PreprocessingStep.OneInput {
 
   @Override
   default BatchColumns apply(BatchColumns batch) {
-    return batch.with(output(), JavaArrays.of(codes(batch)), null);
-  }
-
-  default long[] codes(BatchColumns batch) {
-    return Internals.values(batch.column(input())).stream().mapToLong(this::code).toArray();
+    long[] codes = Internals.values(batch.column(input())).stream().mapToLong(this::code).toArray();
+    return batch.with(output(), JavaArrays.of(codes), null);
   }
 
   /** Returns the encoder that a step is or wraps, or null if there is none. */

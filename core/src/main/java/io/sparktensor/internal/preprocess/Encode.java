@@ -1,14 +1,17 @@
 package io.sparktensor.internal.preprocess;
 
 import io.sparktensor.DType;
+import io.sparktensor.Internals;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.TensorView;
 import java.math.BigDecimal;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
+import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -87,11 +90,21 @@ public record Encode(
     if (!oneHot) {
       return CategoryEncoder.super.apply(batch);
     }
-    long[] codes = codes(batch);
-    TensorView hot = TensorView.allocate(DType.FLOAT32, codes.length, categories.size());
-    for (int row = 0; row < codes.length; row++) {
-      if (codes[row] < categories.size()) {
-        hot.buffer().putFloat((row * categories.size() + (int) codes[row]) * Float.BYTES, 1);
+    List<?> values = Internals.values(batch.column(input));
+    return withOneHot(batch, row -> Collections.<@Nullable Object>singletonList(values.get(row)));
+  }
+
+  /** Adds the output, in which a row has a 1 for each of its {@code values}. */
+  BatchColumns withOneHot(BatchColumns batch, IntFunction<List<?>> values) {
+    int width = categories.size();
+    int rows = batch.rows();
+    TensorView hot = TensorView.allocate(DType.FLOAT32, rows, width);
+    for (int row = 0; row < rows; row++) {
+      for (Object value : values.apply(row)) {
+        int code = (int) code(value);
+        if (code < width) {
+          hot.buffer().putFloat((row * width + code) * Float.BYTES, 1);
+        }
       }
     }
     return batch.with(output, hot, null);

@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Encodes an array column: as ragged ids or, one-hot, as a 1 for each category in a row. */
@@ -28,20 +29,18 @@ public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.De
 
   @Override
   public ColumnType result(ColumnType column) {
-    return marksCategories()
+    return coding instanceof Encode encoder && encoder.oneHot()
         ? coding.result(column)
         : ColumnType.tensor(output(), TensorSpec.ragged(DType.INT64, TensorSpec.ANY));
-  }
-
-  private boolean marksCategories() {
-    return coding instanceof Encode encoder && encoder.oneHot();
   }
 
   @Override
   public BatchColumns apply(BatchColumns batch) {
     Column column = batch.column(coding.input());
-    if (marksCategories()) {
-      return batch.with(output(), marked(column), null);
+    if (coding instanceof Encode encoder && encoder.oneHot()) {
+      List<?> oneNull = Collections.<@Nullable Object>singletonList(null);
+      return encoder.withOneHot(
+          batch, row -> Objects.requireNonNullElse(items(column, row), oneNull));
     }
     List<@Nullable TensorView> ids = new ArrayList<>();
     for (int row = 0; row < column.rows(); row++) {
@@ -50,21 +49,6 @@ public record EncodeEach(CategoryEncoder coding) implements PreprocessingStep.De
           items == null ? null : JavaArrays.of(items.stream().mapToLong(coding::code).toArray()));
     }
     return batch.with(Column.ofTensors(output(), result(column.type()).spec(), ids));
-  }
-
-  private TensorView marked(Column column) {
-    int width = coding.cardinality();
-    TensorView hot = TensorView.allocate(DType.FLOAT32, column.rows(), width);
-    for (int row = 0; row < column.rows(); row++) {
-      List<?> items = items(column, row);
-      for (Object item : items == null ? Collections.singletonList(null) : items) {
-        int code = (int) coding.code(item);
-        if (code < width) {
-          hot.buffer().putFloat((row * width + code) * Float.BYTES, 1);
-        }
-      }
-    }
-    return hot;
   }
 
   /** Returns the elements of an array or a tensor, or null for a null row. */

@@ -14,6 +14,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** How often each category occurs. Nulls are left out. */
@@ -25,10 +26,6 @@ public final class Frequencies implements ColumnStatistics<Frequencies> {
   private final boolean inArrays;
   private final Map<String, Long> counts = new HashMap<>();
   private Encode.@Nullable Kind kind;
-
-  public Frequencies(String column) {
-    this(column, false);
-  }
 
   /** With {@code inArrays}, it counts the elements of the rows. */
   public Frequencies(String column, boolean inArrays) {
@@ -45,10 +42,10 @@ public final class Frequencies implements ColumnStatistics<Frequencies> {
     Column rows = batch.column(column);
     if (!inArrays) {
       add(Internals.values(rows));
+      return;
     }
-    for (int row = 0; inArrays && row < rows.rows(); row++) {
-      List<?> items = EncodeEach.items(rows, row);
-      add(items == null ? List.of() : items);
+    for (int row = 0; row < rows.rows(); row++) {
+      add(Objects.<List<?>>requireNonNullElse(EncodeEach.items(rows, row), List.of()));
     }
   }
 

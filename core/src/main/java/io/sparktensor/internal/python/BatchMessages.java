@@ -7,7 +7,6 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
@@ -73,7 +72,7 @@ public final class BatchMessages {
         columns.add(column(name, form, rows(entry, buffers)));
       }
     }
-    return new BatchColumns(columns, BatchArena.HEAP);
+    return BatchColumns.onHeap(columns);
   }
 
   private static ColumnType other(String name) {

@@ -21,8 +21,8 @@ final class Datatypes {
     return Stream.concat(Stream.of(rows), port.shape().stream()).toList();
   }
 
-  static Map<String, Object> describe(Port port, int rows) {
+  static Map<String, Object> describe(Port port) {
     return new LinkedHashMap<>(
-        Map.of("name", port.name(), "datatype", of(port), "shape", shape(port, rows)));
+        Map.of("name", port.name(), "datatype", of(port), "shape", shape(port, -1)));
   }
 }

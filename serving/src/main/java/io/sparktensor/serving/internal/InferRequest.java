@@ -6,7 +6,6 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.MissingNode;
 import io.sparktensor.Batch;
 import io.sparktensor.Internals;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.tensor.Shapes;
@@ -89,7 +88,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
     json.outputs.forEach(
         (port, fields) -> outputs.put(port, fields.path("binary_data").asBoolean(asBinary)));
     return new InferRequest(
-        batch(RaggedLengths.cut(model, new BatchColumns(columns, BatchArena.HEAP))),
+        batch(RaggedLengths.cut(model, BatchColumns.onHeap(columns))),
         json.fields.path("id"),
         outputs.isEmpty() ? all(model, asBinary) : outputs);
   }
@@ -142,7 +141,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
             : lengths;
     int[] wanted = Datatypes.shape(port, -1).stream().mapToInt(Integer::intValue).toArray();
     RequestException.unless(
-        Shapes.matches(wanted, shape, shape.length)
+        Shapes.matches(wanted, shape)
             && IntStream.range(0, shape.length)
                 .allMatch(i -> shape[i] >= (mayVary && i == 1 ? -1 : 0)),
         "Its shape is %s. Send %s, where -1 is any length and the first axis is the rows.",
@@ -152,7 +151,7 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
   }
 
   private static Batch batch(List<Column> columns) {
-    return Internals.batch(new BatchColumns(columns, BatchArena.HEAP));
+    return Internals.batch(BatchColumns.onHeap(columns));
   }
 
   private static Map<Port, Boolean> all(SavedModel model, boolean asBinary) {

@@ -59,7 +59,7 @@ final class InferResponse {
         .forEach(
             (port, asBinary) -> {
               Tensor values = results.tensor(port.name());
-              Map<String, Object> output = Datatypes.describe(port, results.rows());
+              Map<String, Object> output = Datatypes.describe(port);
               output.put("shape", values.shape());
               if (asBinary) {
                 binary.add(values.toBytes());

@@ -24,6 +24,8 @@ import org.slf4j.LoggerFactory;
 
 /** Takes an inference request through the server's limits and the model. */
 final class Inference {
+  static final String STOPPING = "The server is stopping. Try another.";
+
   private static final Logger LOG = LoggerFactory.getLogger(Inference.class);
 
   /**
@@ -146,7 +148,7 @@ final class Inference {
           "The model failed on this request: "
               + (root.getMessage() == null ? root : root.getMessage()));
     } catch (RejectedExecutionException | CancellationException | InterruptedException e) {
-      throw new RequestException(HttpStatus.SERVICE_UNAVAILABLE_503, JsonErrors.STOPPING);
+      throw new RequestException(HttpStatus.SERVICE_UNAVAILABLE_503, STOPPING);
     }
   }
 

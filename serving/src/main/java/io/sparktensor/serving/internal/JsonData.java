@@ -14,19 +14,11 @@ import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /** Reads the {@code data} of one input, flat or nested, straight into a tensor of its dtype. */
-final class JsonData {
-  private final Port port;
-  private final int[] shape;
-  private final JsonParser json;
+@SuppressWarnings("ArrayRecordComponent") // Never compared.
+record JsonData(Port port, int[] shape, JsonParser json) {
 
   private interface Values {
     void put(int index) throws IOException;
-  }
-
-  private JsonData(Port port, int[] shape, JsonParser json) {
-    this.port = port;
-    this.shape = shape;
-    this.json = json;
   }
 
   /** A null is a missing value where a row is one value. */

@@ -14,6 +14,7 @@ import org.eclipse.jetty.io.Content;
 import org.eclipse.jetty.server.Handler;
 import org.eclipse.jetty.server.Request;
 import org.eclipse.jetty.server.Response;
+import org.eclipse.jetty.server.handler.ErrorHandler;
 import org.eclipse.jetty.util.Callback;
 import org.jspecify.annotations.Nullable;
 
@@ -48,6 +49,23 @@ public final class Routes extends Handler.Abstract {
         reply.status() == HttpStatus.TOO_MANY_REQUESTS_429
             ? Callback.from(() -> Content.Source.consumeAll(request, done), done::failed)
             : done);
+    return true;
+  }
+
+  /** Writes an error that Jetty raises itself as the protocol's JSON, in place of its HTML. */
+  public static boolean handleError(Request request, Response response, Callback done)
+      throws IOException {
+    int status = response.getStatus();
+    String message =
+        switch (status) {
+          case HttpStatus.SERVICE_UNAVAILABLE_503 -> Inference.STOPPING;
+          case HttpStatus.INTERNAL_SERVER_ERROR_500 ->
+              "The server failed on this request. Its log has the cause.";
+          default ->
+              "The request is no valid HTTP for this server: %s. Correct it."
+                  .formatted(request.getAttribute(ErrorHandler.ERROR_MESSAGE));
+        };
+    Reply.error(status, message).send(response, done);
     return true;
   }
 
@@ -115,10 +133,7 @@ public final class Routes extends Handler.Abstract {
               case TORCHSCRIPT -> "pytorch_torchscript";
               case DJL -> "djl";
             },
-        "inputs", model.inputs().stream().map(port -> Datatypes.describe(port, -1)).toList(),
-        "outputs",
-            RaggedLengths.outputs(model).stream()
-                .map(port -> Datatypes.describe(port, -1))
-                .toList());
+        "inputs", model.inputs().stream().map(Datatypes::describe).toList(),
+        "outputs", RaggedLengths.outputs(model).stream().map(Datatypes::describe).toList());
   }
 }

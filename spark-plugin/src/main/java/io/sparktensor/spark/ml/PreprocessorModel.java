@@ -6,7 +6,7 @@ import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
-import io.sparktensor.spark.internal.ml.StepFiles;
+import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,6 +16,7 @@ import org.apache.spark.ml.PipelineModel;
 import org.apache.spark.ml.Transformer;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.ParamMap;
+import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.DefaultParamsWritable;
 import org.apache.spark.ml.util.DefaultParamsWriter;
 import org.apache.spark.ml.util.MLReader;
@@ -28,6 +29,14 @@ import org.jspecify.annotations.Nullable;
 /** A fitted preprocessor, or a chain of them that runs in one pass. */
 public final class PreprocessorModel extends Model<PreprocessorModel>
     implements DefaultParamsWritable {
+  /**
+   * Longer steps are saved in {@link #STEPS_FILE}. As a param, they would pass through a task of
+   * limited size and a JSON parser that takes 20 million characters.
+   */
+  private static final int MAX_PARAM_LENGTH = 1_000_000;
+
+  private static final String STEPS_FILE = "data/steps.json";
+
   private final String uid;
   private final Param<String> steps;
   private @Nullable Preprocessor preprocessor;
@@ -73,7 +82,16 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
 
   /** Returns the reader that loads a saved stage. */
   public static MLReader<PreprocessorModel> read() {
-    return new StepFiles.Reader<>();
+    return new DefaultParamsReader<PreprocessorModel>() {
+      @Override
+      public PreprocessorModel load(String path) {
+        PreprocessorModel model = super.load(path);
+        if (!model.isSet(model.steps)) {
+          model.set(model.steps, ModelFiles.readText(sparkSession(), path, STEPS_FILE));
+        }
+        return model;
+      }
+    };
   }
 
   /** Returns the fitted steps in a form that runs without Spark. */
@@ -149,10 +167,16 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
   @Override
   public MLWriter write() {
     String json = preprocessor().toJson();
-    if (json.length() > StepFiles.MAX_PARAM_LENGTH) {
-      return new StepFiles.Writer(new PreprocessorModel(uid), json);
+    if (json.length() <= MAX_PARAM_LENGTH) {
+      set(steps, json);
+      return new DefaultParamsWriter(this);
     }
-    set(steps, json);
-    return new DefaultParamsWriter(this);
+    return new DefaultParamsWriter(new PreprocessorModel(uid)) {
+      @Override
+      public void saveImpl(String path) {
+        ModelFiles.writeText(sparkSession(), path, STEPS_FILE, json);
+        super.saveImpl(path);
+      }
+    };
   }
 }

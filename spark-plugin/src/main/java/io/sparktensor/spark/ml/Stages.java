@@ -12,7 +12,6 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.CategoryEncoder;
 import io.sparktensor.internal.preprocess.ColumnStatistics;
 import io.sparktensor.internal.preprocess.Encode;
-import io.sparktensor.internal.preprocess.Frequencies;
 import io.sparktensor.internal.preprocess.NumericColumn;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.RunImageSteps;
@@ -74,14 +73,9 @@ final class Stages {
       Function<String, T> empty,
       BiFunction<T, String, PreprocessingStep> result) {
     inputs.forEach(name -> Schemas.field(data.schema(), name));
-    Dataset<Row> read =
-        data.select(
-            inputs.stream()
-                .distinct()
-                .map(Schemas::ref)
-                .toArray(org.apache.spark.sql.Column[]::new));
+
     List<T> statistics =
-        new BatchMapping(read, BATCH_ROWS, BATCH_BYTES, null)
+        new BatchMapping(Schemas.select(data, inputs), BATCH_ROWS, BATCH_BYTES, null)
             .tally(inputs.stream().map(empty).toList());
     return IntStream.range(0, inputs.size())
         .mapToObj(i -> result.apply(statistics.get(i), outputs.get(i)))
@@ -116,18 +110,6 @@ final class Stages {
     StepSchemas.declared(preprocessor).forEach(step -> onlyRead.remove(step.output()));
     Dataset<Row> result = runSteps(withStepSpelling(wider, preprocessor), preprocessor);
     return onlyRead.isEmpty() ? result : result.drop(onlyRead.toArray(String[]::new));
-  }
-
-  /** Returns an empty counter of a column's categories, or of those in its arrays. */
-  static Frequencies frequencies(Dataset<Row> data, String name) {
-    return new Frequencies(name, StepSchemas.holdsArrays(Schemas.field(data.schema(), name)));
-  }
-
-  /** Returns the type of the ids that an encoder makes of a column. */
-  static ColumnType ids(StructField input, String output) {
-    return StepSchemas.holdsArrays(input)
-        ? ColumnType.tensor(output, TensorSpec.ragged(DType.INT64, TensorSpec.ANY))
-        : new ColumnType(output, ColumnType.Form.NUMBER, TensorSpec.fixed(DType.INT64), null);
   }
 
   private static Dataset<Row> runSteps(Dataset<Row> data, Preprocessor preprocessor) {

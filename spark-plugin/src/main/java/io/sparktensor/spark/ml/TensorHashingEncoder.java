@@ -1,6 +1,5 @@
 package io.sparktensor.spark.ml;
 
-import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.EncodeEach;
 import io.sparktensor.internal.preprocess.Hash;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
@@ -8,25 +7,18 @@ import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.ArrayList;
 import java.util.List;
-import org.apache.spark.ml.param.BooleanParam;
 import org.apache.spark.ml.param.IntParam;
 import org.apache.spark.ml.util.DefaultParamsReader;
 import org.apache.spark.ml.util.MLReader;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.types.StructField;
 
 /**
  * Turns any number of categories into ids: the CRC-32 of a value's text in UTF-8, modulo the number
  * of buckets. An array gives ragged ids. Fitting reads only the schema.
  */
-public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEncoder> {
+public final class TensorHashingEncoder extends CategoryEstimator<TensorHashingEncoder> {
   private final IntParam buckets = new IntParam(this, "buckets", "how many ids there are");
-  private final BooleanParam keepUnknown =
-      new BooleanParam(
-          this,
-          "keepUnknown",
-          "whether a null gives the number of buckets; by default it is an error");
 
   /** Creates a stage with a random uid. */
   public TensorHashingEncoder() {
@@ -54,32 +46,16 @@ public final class TensorHashingEncoder extends ColumnEstimator<TensorHashingEnc
     return this;
   }
 
-  /** Returns the param that {@link #setKeepUnknown} sets. */
-  public BooleanParam keepUnknown() {
-    return keepUnknown;
-  }
-
-  /** Sets whether a null gives the number of buckets; by default it is an error. */
-  public TensorHashingEncoder setKeepUnknown(boolean value) {
-    set(keepUnknown, value);
-    return this;
-  }
-
   @Override
   List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     int count = (Integer) Stages.required(this, buckets);
-    boolean keeps = (Boolean) Stages.value(this, keepUnknown, false);
+
     List<PreprocessingStep> steps = new ArrayList<>();
     for (String input : inputs) {
-      Hash hash = new Hash(input, outputs.get(steps.size()), count, keeps);
+      Hash hash = new Hash(input, outputs.get(steps.size()), count, keepsUnknown());
       boolean each = StepSchemas.holdsArrays(Schemas.field(data.schema(), input));
       steps.add(each ? new EncodeEach(hash) : hash);
     }
     return steps;
-  }
-
-  @Override
-  ColumnType resultType(StructField input, String output) {
-    return Stages.ids(input, output);
   }
 }

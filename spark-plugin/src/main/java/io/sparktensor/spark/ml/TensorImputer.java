@@ -92,7 +92,7 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
           data,
           inputs,
           outputs,
-          Frequencies::new,
+          name -> new Frequencies(name, false),
           (counts, output) -> constant(data, counts.column(), output, counts.mostFrequent()));
     }
     return IntStream.range(0, inputs.size())

@@ -6,7 +6,6 @@ import io.sparktensor.Internals;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.BatchConcat;
 import io.sparktensor.internal.column.Column;
@@ -114,11 +113,11 @@ public final class Scorer implements AutoCloseable {
       int[] shape = port.shape().stream().mapToInt(length -> Math.max(0, length)).toArray();
       results.add(TensorView.allocate(DType.parse(port.dtype()), Shapes.prepend(0, shape)));
     }
-    return outputs(new BatchColumns(List.of(), BatchArena.HEAP), results);
+    return outputs(BatchColumns.onHeap(List.of()), results);
   }
 
   private Batch outputs(BatchColumns prepared, List<TensorView> results) {
-    BatchColumns outputs = new BatchColumns(List.of(), BatchArena.HEAP);
+    BatchColumns outputs = BatchColumns.onHeap(List.of());
     for (Port port : saved.outputs()) {
       TensorSpec spec = port.spec().orElseThrow();
       int[] shape = Shapes.prepend(prepared.rows(), spec.shape().orElseThrow());

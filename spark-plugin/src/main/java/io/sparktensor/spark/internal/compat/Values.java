@@ -1,12 +1,9 @@
 package io.sparktensor.spark.internal.compat;
 
-import java.util.List;
 import java.util.function.UnaryOperator;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.CatalystTypeConverters;
-import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema;
-import org.apache.spark.sql.catalyst.util.GenericArrayData;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.unsafe.types.UTF8String;
@@ -31,14 +28,5 @@ public final class Values {
 
   public static Object text(String value) {
     return UTF8String.fromString(value);
-  }
-
-  public static Object struct(Object... fields) {
-    return new GenericInternalRow(fields);
-  }
-
-  /** Returns an array of structs of one field each. */
-  public static Object structs(List<?> fields) {
-    return new GenericArrayData(fields.stream().map(Values::struct).toArray());
   }
 }

@@ -1,10 +1,12 @@
 package io.sparktensor.spark.internal.ml;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.ml.SavedModel;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.UUID;
 import org.apache.hadoop.fs.FileSystem;
@@ -12,7 +14,7 @@ import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.spark.sql.SparkSession;
 
-/** Reads and writes saved models on any Hadoop file system. */
+/** Reads and writes saved models, and the files of saved stages, on any Hadoop file system. */
 public final class ModelFiles {
   private ModelFiles() {}
 
@@ -49,7 +51,25 @@ public final class ModelFiles {
     }
   }
 
-  static FileSystem fileSystem(SparkSession spark, String folder) throws IOException {
+  /** Reads a text file in a folder. */
+  public static String readText(SparkSession spark, String folder, String file) {
+    try (InputStream in = fileSystem(spark, folder).open(new Path(folder, file))) {
+      return new String(in.readAllBytes(), StandardCharsets.UTF_8);
+    } catch (IOException e) {
+      throw Failures.rethrow(e);
+    }
+  }
+
+  /** Writes a text file in a folder. */
+  public static void writeText(SparkSession spark, String folder, String file, String text) {
+    try (OutputStream out = fileSystem(spark, folder).create(new Path(folder, file))) {
+      out.write(text.getBytes(StandardCharsets.UTF_8));
+    } catch (IOException e) {
+      throw Failures.rethrow(e);
+    }
+  }
+
+  private static FileSystem fileSystem(SparkSession spark, String folder) throws IOException {
     return new Path(folder).getFileSystem(spark.sessionState().newHadoopConf());
   }
 }

@@ -10,12 +10,14 @@ import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.PythonFunction;
 import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.internal.table.ClassNames;
+import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.ModelInternals;
@@ -35,23 +37,22 @@ import java.io.Serializable;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.OptionalInt;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 import org.apache.spark.SparkFiles;
 import org.apache.spark.TaskContext;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
-import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.NumericType;
 import org.apache.spark.sql.types.StringType;
@@ -65,58 +66,60 @@ import org.slf4j.LoggerFactory;
  * Scores batches. The model is fetched and loaded once for each executor and device.
  *
  * @param sources the column of each of the model's inputs
+ * @param key the column that names a failing row, if the table has it
+ * @param python null unless the model's code is trusted. Its path has names for {@link
+ *     SparkFiles#get}
  */
 public record Prediction(
-    ShippedModel model, Map<String, String> sources, List<String> kept, Options options)
+    ShippedModel model,
+    Map<String, String> sources,
+    List<String> kept,
+    String key,
+    @Nullable PythonSettings python,
+    Options options)
     implements BatchFunction.Overlapping {
-  /**
-   * What a task needs of a predictor's options.
-   *
-   * @param python null unless the model's code is trusted. Its path has names for {@link
-   *     SparkFiles#get}
-   */
-  public record Options(
-      DeviceChoice device,
-      boolean nullOnError,
-      @Nullable String key,
-      @Nullable PythonSettings python)
-      implements Serializable {}
+  /** A predictor's options. They are set only on a fresh copy. */
+  public static final class Options implements Cloneable, Serializable {
+    public Map<String, String> renamed = Map.of();
+    public @Nullable List<String> keep;
+    public int batchSize = 256;
+    public DeviceChoice device = DeviceChoice.AUTO;
+    public boolean arrays;
+    public boolean nullOnError;
+    public @Nullable String key;
+    public @Nullable ResourceProfile resources;
+
+    @Override
+    public Options clone() {
+      try {
+        return (Options) super.clone();
+      } catch (CloneNotSupportedException e) {
+        throw new AssertionError(e);
+      }
+    }
+  }
 
   private static final Logger LOG = LoggerFactory.getLogger(Prediction.class);
   private static final long MAX_BATCH_BYTES = 256 << 20;
   private static final Duration KEEP_IDLE = Duration.ofMinutes(10);
 
-  public static Dataset<Row> plan(
-      Dataset<Row> table,
-      SavedModel model,
-      Map<String, String> renamed,
-      List<String> keep,
-      int batchSize,
-      Options options,
-      boolean arrays,
-      @Nullable ResourceProfile resources) {
-    if (model.hasCode() && options.python() == null) {
+  public static Dataset<Row> plan(Dataset<Row> table, SavedModel model, Options options) {
+    PythonSettings python = ModelInternals.python(model);
+    if (model.hasCode() && python == null) {
       throw PythonFunction.untrusted(PythonFunction.in(ModelInternals.steps(model.preprocessor())));
     }
-    Dataset<Row> frame =
-        StructFields.added(
-            table,
-            model.inputs().stream()
-                .map(input -> renamed.getOrDefault(input.name(), input.name()))
-                .toList());
-    List<String> columns = List.of(frame.columns());
-    List<String> kept = keep.stream().map(name -> Schemas.spelled(name, columns)).toList();
     Map<String, String> sources = new LinkedHashMap<>();
-    model
-        .inputs()
-        .forEach(
-            input ->
-                sources.put(
-                    input.name(),
-                    Schemas.spelled(renamed.getOrDefault(input.name(), input.name()), columns)));
+    for (Port input : model.inputs()) {
+      sources.put(input.name(), options.renamed.getOrDefault(input.name(), input.name()));
+    }
+    Dataset<Row> frame = StructFields.added(table, sources.values());
+    List<String> columns = List.of(frame.columns());
+    List<String> keep = Objects.requireNonNullElse(options.keep, List.of(table.columns()));
+    List<String> kept = keep.stream().map(name -> Schemas.spelled(name, columns)).toList();
+    sources.replaceAll((input, column) -> Schemas.spelled(column, columns));
     check(frame.schema(), sources, model);
-    String key = Schemas.spelled(Objects.requireNonNullElse(options.key(), RowNames.PATH), columns);
-    if (options.key() != null && !columns.contains(key)) {
+    String key = Schemas.spelled(Objects.requireNonNullElse(options.key, RowNames.PATH), columns);
+    if (options.key != null && !columns.contains(key)) {
       throw Checks.noColumn(key, columns);
     }
     StructType schema =
@@ -130,26 +133,18 @@ public record Prediction(
             "The column \"%s\" has the name of one of the model's outputs. Rename it, or leave it out of keep."
                 .formatted(output.name()));
       }
-      schema = schema.add(field(output, arrays));
+      schema = schema.add(field(output, options.arrays));
     }
-    Dataset<Row> needed =
-        frame.select(
-            Stream.of(
-                    kept,
-                    sources.values(),
-                    columns.contains(key) ? List.of(key) : List.<String>of())
-                .flatMap(Collection::stream)
-                .distinct()
-                .map(Schemas::ref)
-                .toArray(org.apache.spark.sql.Column[]::new));
-    Prediction step =
-        new Prediction(
-            new ShippedModel(frame.sparkSession().sparkContext(), model),
-            sources,
-            kept,
-            new Options(options.device(), options.nullOnError(), key, options.python()));
-    return new BatchMapping(needed, batchSize, MAX_BATCH_BYTES, resources)
-        .apply(step, schema, false);
+    Set<String> read = new LinkedHashSet<>(kept);
+    read.addAll(sources.values());
+    if (columns.contains(key)) {
+      read.add(key);
+    }
+
+    ShippedModel shipped = new ShippedModel(frame.sparkSession().sparkContext(), model);
+    return new BatchMapping(
+            Schemas.select(frame, read), options.batchSize, MAX_BATCH_BYTES, options.resources)
+        .apply(new Prediction(shipped, sources, kept, key, python, options), schema, false);
   }
 
   /**
@@ -220,20 +215,14 @@ public record Prediction(
 
   private static StructField field(Port output, boolean arrays) {
     TensorSpec spec = output.spec().orElseThrow();
-    DataType type = Schemas.sparkType(spec.dtype().orElseThrow());
-    if (isOneValue(output.shape())) {
-      return DataTypes.createStructField(output.name(), type, true);
-    }
-    for (int axis = 0; axis < output.shape().size(); axis++) {
-      type = DataTypes.createArrayType(type);
+    DType dtype = spec.dtype().orElseThrow();
+    if (output.shape().stream().allMatch(length -> length == 1)) {
+      return DataTypes.createStructField(output.name(), Schemas.sparkType(dtype), true);
     }
     return arrays
-        ? DataTypes.createStructField(output.name(), type, true)
+        ? DataTypes.createStructField(
+            output.name(), Schemas.nestedArrays(dtype, output.shape().size(), true), true)
         : TensorFields.field(output.name(), spec);
-  }
-
-  private static boolean isOneValue(List<Integer> shape) {
-    return shape.stream().allMatch(length -> length == 1);
   }
 
   @Override
@@ -254,9 +243,9 @@ public record Prediction(
     try {
       loaded =
           SharedValues.perExecutor(
-              model.digest() + "/" + name + "/" + options.python(),
+              model.digest() + "/" + name + "/" + python,
               KEEP_IDLE,
-              () -> new Scorer(model.fetch(), python(), name, cores));
+              () -> new Scorer(model.fetch(), localPython(), name, cores));
     } catch (NoClassDefFoundError e) {
       throw new TensorException(
           "Prediction needs DJL, which the executors lack. Add ai.djl.onnxruntime:onnxruntime-engine for ONNX, or the PyTorch engine, with --packages; in Python, give st.configure the engines.",
@@ -275,23 +264,22 @@ public record Prediction(
         return () -> List.of(withKept(batch, Internals.columns(run.get()), rows));
       } catch (TensorException e) {
         BadRows bad = BadRows.in(e);
-        if (bad == null || !options.nullOnError()) {
-          throw RowNames.named(e, batch, options.key());
+        if (bad == null || !options.nullOnError) {
+          throw RowNames.named(e, batch, key);
         }
         LOG.warn(
             "{} rows get null outputs. The first: {}",
             bad.rows().size(),
-            RowNames.named(e, batch.take(rows), options.key()).getMessage());
+            RowNames.named(e, batch.take(rows), key).getMessage());
         good = Arrays.stream(bad.others(rows.length)).map(i -> rows[i]).toArray();
       }
     }
   }
 
-  private @Nullable PythonSettings python() {
-    PythonSettings given = options.python();
-    return given == null
+  private @Nullable PythonSettings localPython() {
+    return python == null
         ? null
-        : given.withPath(given.path().stream().map(SparkFiles::get).toList());
+        : python.withPath(python.path().stream().map(SparkFiles::get).toList());
   }
 
   /** Joins the kept columns and the outputs. Only the batch's {@code rows} have outputs. */
@@ -304,31 +292,25 @@ public record Prediction(
   }
 
   private static Column spread(Column output, int[] rows, int count) {
-    if (output.type().isRagged()) {
-      List<@Nullable TensorView> own = output.tensors(null);
-      List<@Nullable TensorView> all =
-          new ArrayList<>(Collections.<@Nullable TensorView>nCopies(count, null));
-      IntStream.range(0, rows.length).forEach(i -> all.set(rows[i], own.get(i)));
-      return Column.ofTensors(output.name(), output.type().spec(), all);
+    Column column = output.type().isRagged() ? output : stacked(output);
+    if (rows.length == count) {
+      return column;
     }
+    List<@Nullable Object> own = column.values();
+    List<@Nullable Object> all =
+        new ArrayList<>(Collections.<@Nullable Object>nCopies(count, null));
+    IntStream.range(0, rows.length).forEach(i -> all.set(rows[i], own.get(i)));
+    return Column.of(column.type(), new ObjectChunk(all));
+  }
+
+  /** Returns a fixed output as one tensor, or as plain numbers if a row has one value. */
+  private static Column stacked(Column output) {
     TensorView values = output.stack(null);
     boolean plain = Shapes.size(DType.BOOL, Shapes.tail(values.shape())) == 1;
-    boolean[] present = null;
-    if (rows.length < count) {
-      TensorView all =
-          TensorView.allocate(values.dtype(), Shapes.prepend(count, Shapes.tail(values.shape())));
-      present = new boolean[count];
-      for (int i = 0; i < rows.length; i++) {
-        present[rows[i]] = true;
-        values.at(i).copyTo(all.buffer(), all.at(rows[i]).offset());
-      }
-      values = all;
-    }
-    return Column.ofStacked(
-        output.name(), plain ? values.reshape(new int[] {count}) : values, present, plain);
+    return Column.ofStacked(output.name(), plain ? Rearrange.flatten(values) : values, null, plain);
   }
 
   private OptionalInt gpu() {
-    return options.device().resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
+    return options.device.resolve(Tasks.assignedGpu(), System.getenv("CUDA_VISIBLE_DEVICES"));
   }
 }

@@ -64,9 +64,7 @@ public final class Bridge {
   public String serve(Dataset<Row> frame, String options, boolean spool) throws IOException {
     DataFrameLoaderSpec spec = PythonOptions.plan(ControlServer.MAIN, frame, options);
     PythonLoader data =
-        spool || spec.options().needsSpool()
-            ? PythonLoader.of(spec, spec.driverShard())
-            : PythonLoader.streaming(spec);
+        new PythonLoader(spec, spool || spec.options().needsSpool() ? spec.driverShard() : null);
     return new ControlServer(Map.of(ControlServer.MAIN, data), report -> {}, List::of).path();
   }
 

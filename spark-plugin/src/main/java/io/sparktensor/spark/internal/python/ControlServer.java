@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.DaemonThreads;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.python.MessageChannel;
@@ -29,6 +30,7 @@ import org.slf4j.LoggerFactory;
 final class ControlServer implements AutoCloseable {
   static final String MAIN = "main";
 
+  private static final Executor THREADS = new DaemonThreads("python");
   private static final Logger LOG = LoggerFactory.getLogger(ControlServer.class);
 
   private final Map<String, PythonLoader> loaders;
@@ -41,7 +43,7 @@ final class ControlServer implements AutoCloseable {
       Map<String, PythonLoader> loaders,
       Consumer<byte[]> reporter,
       Function<String, List<String>> allGather) {
-    this(loaders, reporter, allGather, ControlServer::start);
+    this(loaders, reporter, allGather, THREADS);
   }
 
   /** Serves each connection on {@code threads}. */
@@ -59,7 +61,7 @@ final class ControlServer implements AutoCloseable {
       Failures.closeAll(loaders.values());
       throw e;
     }
-    start(() -> accept(threads));
+    THREADS.execute(() -> accept(threads));
   }
 
   String path() {
@@ -123,12 +125,6 @@ final class ControlServer implements AutoCloseable {
       default -> throw new IllegalArgumentException(request.toString());
     }
     return MessageChannel.newHeader();
-  }
-
-  private static void start(Runnable body) {
-    Thread thread = new Thread(body, "spark-tensor-python");
-    thread.setDaemon(true);
-    thread.start();
   }
 
   @Override

@@ -90,7 +90,7 @@ public final class PythonJob implements AutoCloseable {
         (name, spec) -> {
           List<SpoolShard> shards = spec.driverShards(workers);
           for (int rank = 0; rank < workers; rank++) {
-            PythonLoader served = PythonLoader.of(spec, shards.get(rank));
+            PythonLoader served = new PythonLoader(spec, shards.get(rank));
             resources.add(served);
             ranks.get(rank).put(name, served);
           }
@@ -134,7 +134,7 @@ public final class PythonJob implements AutoCloseable {
       task.addTaskCompletionListener(
           (TaskCompletionListener) ended -> Failures.closeAll(data.values()));
       specs.forEach(
-          (name, spec) -> data.put(name, PythonLoader.of(spec, spec.workerShard(worker))));
+          (name, spec) -> data.put(name, new PythonLoader(spec, spec.workerShard(worker))));
       ControlServer server =
           new ControlServer(
               data, pickled -> worker.report(Map.of(REPORT, pickled)), worker.allGather());

@@ -36,23 +36,12 @@ final class PythonLoader implements AutoCloseable {
   private @Nullable PythonStream current;
   private boolean closed;
 
-  private PythonLoader(
-      DataFrameLoaderSpec spec,
-      StatsCounter stats,
-      @Nullable SpoolShard shard,
-      @Nullable JavaRDD<RowReader> rows) {
+  /** With no {@code shard}, it streams. */
+  PythonLoader(DataFrameLoaderSpec spec, @Nullable SpoolShard shard) {
     this.spec = spec;
-    this.stats = stats;
+    this.stats = shard == null ? spec.stats().newCounter() : shard.counter;
     this.shard = shard;
-    this.rows = rows;
-  }
-
-  static PythonLoader of(DataFrameLoaderSpec spec, SpoolShard shard) {
-    return new PythonLoader(spec, shard.counter, shard, null);
-  }
-
-  static PythonLoader streaming(DataFrameLoaderSpec spec) {
-    return new PythonLoader(spec, spec.stats().newCounter(), null, spec.readers());
+    this.rows = shard == null ? spec.readers() : null;
   }
 
   ObjectNode describe() {

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.sparktensor.internal.DaemonThreads;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.python.MessageChannel;
@@ -61,11 +62,7 @@ final class PythonWorker {
     try (socket) {
       scala.collection.Iterator<?> results =
           function.compute(new SocketPartition(task.partitionId(), socket.path()), task);
-      Thread thread =
-          new Thread(
-              Tasks.within(task, () -> await(results, socket)), "spark-tensor-python-worker");
-      thread.setDaemon(true);
-      thread.start();
+      new DaemonThreads("python-worker").execute(Tasks.within(task, () -> await(results, socket)));
       channel = socket.accept();
     } catch (IOException e) {
       throw e instanceof ClosedChannelException ? explain(e) : Failures.rethrow(e);

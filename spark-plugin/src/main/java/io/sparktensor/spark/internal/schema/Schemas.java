@@ -10,6 +10,7 @@ import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -194,6 +195,11 @@ public final class Schemas {
   /** Refers to a column by its exact name, dots and backticks included. */
   public static Column ref(String name) {
     return functions.col("`" + name.replace("`", "``") + "`");
+  }
+
+  /** Selects columns by their exact names, each once. */
+  public static Dataset<Row> select(Dataset<Row> frame, Collection<String> names) {
+    return frame.select(names.stream().distinct().map(Schemas::ref).toArray(Column[]::new));
   }
 
   /** Returns the fields' columns with their metadata, each as a new column. */

@@ -22,7 +22,6 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.types.Metadata;
@@ -119,9 +118,7 @@ public final class SpecInference {
   }
 
   private static Dataset<Row> cells(Dataset<Row> frame, List<String> columns) {
-    return PageChecks.verified(
-        Schemas.withRawCells(
-            frame.select(columns.stream().map(Schemas::ref).toArray(Column[]::new))));
+    return PageChecks.verified(Schemas.withRawCells(Schemas.select(frame, columns)));
   }
 
   public static TensorView decode(String column, byte[] cell) {

@@ -13,7 +13,6 @@ import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.internal.tensor.TensorView;
-import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.SpecInference;
@@ -30,6 +29,7 @@ import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.types.ArrayType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Metadata;
@@ -101,8 +101,10 @@ public final class PlainForm {
           }
           return fixed
               ? Lists.write(view)
-              : Values.struct(
-                  Lists.write(Rearrange.flatten(view)), Lists.write(JavaArrays.of(view.shape())));
+              : new GenericInternalRow(
+                  new Object[] {
+                    Lists.write(Rearrange.flatten(view)), Lists.write(JavaArrays.of(view.shape()))
+                  });
         });
   }
 

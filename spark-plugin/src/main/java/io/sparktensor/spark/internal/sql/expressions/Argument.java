@@ -34,17 +34,11 @@ import scala.Option;
  * <p>Spark lets a column inherit metadata from two kinds of expression, a column and a struct's
  * field. So a function hands its tensor to Spark as the field of a struct of one, which needs no
  * analyzer rule, and so works in a session that was running before the jar came.
+ *
+ * @param origin the expression that the query gave, from which this one may be derived
+ * @param spec the kind and hint of a tensor or a NULL, and null for anything else
  */
-public final class Argument {
-  private final Expression expression;
-  private final Expression origin;
-  private final @Nullable TensorSpec spec;
-
-  private Argument(Expression expression, Expression origin, @Nullable TensorSpec spec) {
-    this.expression = expression;
-    this.origin = origin;
-    this.spec = spec;
-  }
+public record Argument(Expression expression, Expression origin, @Nullable TensorSpec spec) {
 
   public static Argument of(Expression given) {
     if (given instanceof AggregateExpression call
@@ -84,11 +78,6 @@ public final class Argument {
 
   public DataType type() {
     return expression.dataType();
-  }
-
-  /** Returns the kind and hint of a tensor or a NULL, and null for anything else. */
-  public @Nullable TensorSpec spec() {
-    return spec;
   }
 
   public Argument withSpec(TensorSpec hint) {

@@ -151,12 +151,11 @@ final class ComputeFunctions {
         name + "(t)",
         summary,
         name + "(tensor(a)) FROM VALUES (array(1, 2)), (array(3, 6)) AS t(a) => " + result,
-        call -> {
-          return call.tensor(0)
-              .aggregated(
-                  statistic,
-                  statistic.keepsDType() ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64));
-        });
+        call ->
+            call.tensor(0)
+                .aggregated(
+                    statistic,
+                    statistic.keepsDType() ? call.spec(0) : call.spec(0).withDType(DType.FLOAT64)));
   }
 
   private static FunctionDefinition arithmetic(Arithmetic op, String verb, String result) {

@@ -29,12 +29,9 @@ import org.apache.spark.sql.types.DataTypes;
 import org.jspecify.annotations.Nullable;
 
 /** One call of a function while it is planned: reads its arguments, and builds its result. */
-final class FunctionCall {
+record FunctionCall(FunctionDefinition definition, List<Argument> arguments) {
   /** Shape hints come from a trial run on zeros, unless the inputs are larger than this. */
   private static final int TRIAL_BYTES = 64 << 20;
-
-  private final FunctionDefinition definition;
-  private final List<Argument> arguments;
 
   interface Op<R> extends Serializable {
     R apply(List<TensorView> operands);
@@ -42,11 +39,6 @@ final class FunctionCall {
 
   interface UnaryOp<R extends @Nullable Object> extends Serializable {
     R apply(TensorView tensor);
-  }
-
-  FunctionCall(FunctionDefinition definition, List<Argument> arguments) {
-    this.definition = definition;
-    this.arguments = arguments;
   }
 
   int size() {

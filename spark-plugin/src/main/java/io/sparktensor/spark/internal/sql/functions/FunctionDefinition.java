@@ -10,8 +10,9 @@ import java.util.function.Function;
  *
  * @param usage such as {@code tensor_sum(t[, axis])}. Brackets mark optional arguments, and {@code
  *     …} any more
- * @param example a call, and after {@code =>} what Spark shows for it * @param body runs once, when
- *     the query is planned, and returns the expression that runs for each row
+ * @param example a call, and after {@code =>} what Spark shows for it
+ * @param body runs once, when the query is planned, and returns the expression that runs for each
+ *     row
  */
 public record FunctionDefinition(
     String usage, String summary, String example, Function<FunctionCall, Argument> body) {

@@ -11,13 +11,15 @@ import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Rearrange;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Slices;
-import io.sparktensor.spark.internal.compat.Values;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.sql.expressions.Argument;
 import io.sparktensor.udt.internal.TensorFields;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.UnaryOperator;
 import java.util.stream.IntStream;
+import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
+import org.apache.spark.sql.catalyst.util.GenericArrayData;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
@@ -155,8 +157,10 @@ final class RearrangeFunctions {
             rows,
             view -> {
               int length = view.shape()[Rearrange.axis(0, view.rank(), view)];
-              return Values.structs(
-                  IntStream.range(0, length).mapToObj(i -> Cells.encode(view.at(i))).toList());
+              Object[] structs = new Object[length];
+              Arrays.setAll(
+                  structs, i -> new GenericInternalRow(new Object[] {Cells.encode(view.at(i))}));
+              return new GenericArrayData(structs);
             })
         .inlined();
   }
