@@ -238,6 +238,13 @@ def cancellable(spark: SparkSession) -> Iterator[None]:
     except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
         raise
+    except Exception as error:
+        # On an interrupt, Py4J closes its connections, at times also the one that PySpark has
+        # just opened to clean up. That error then takes the place of the interrupt.
+        if not isinstance(interrupt := error.__context__, KeyboardInterrupt):
+            raise
+        context.cancelJobsWithTag(tag)
+        raise interrupt from None
     finally:
         with contextlib.suppress(Exception):  # The JVM has ended.
             context.removeJobTag(tag)
