@@ -2,11 +2,16 @@
 
 import json
 import re
+import subprocess
+import sys
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
 from conftest import ROOT
-from helpers import post, serving
+from helpers import checkout_env, post, serving
 
 import torch
 
@@ -15,7 +20,8 @@ PAGES = {page.stem: page.read_text() for page in FILES}
 
 
 def blocks(name, language="python"):
-    return re.findall(f"```{language}\n(.*?)```", PAGES[name], re.DOTALL)
+    """Leaves out a block that follows an HTML comment, which says how that one is tested."""
+    return re.findall(f"(?<!-->\n)```{language}\n(.*?)```", PAGES[name], re.DOTALL)
 
 
 def run(code, **names):
@@ -79,6 +85,29 @@ def test_the_program_with_checkpoints_ends_the_same_though_it_is_stopped(tmp_pat
     with pytest.raises(KeyboardInterrupt):
         run(program)
     assert torch.equal(run(program)["model"].weight, whole) and len(steps) == 28 + 35
+
+
+@pytest.mark.deployed
+def test_the_script_for_torchrun_resumes_under_another_world_size(tmp_path):
+    script = re.search("-->\n```python\n(.*?)```", PAGES["train"], re.DOTALL)[1]
+    x = np.random.default_rng(0).normal(size=(640, 4)).astype(np.float32)
+    (tmp_path / "train").mkdir()
+    columns = {"x": pa.FixedSizeListArray.from_arrays(x.ravel(), 4), "y": x.sum(1)}
+    pq.write_table(pa.table(columns), tmp_path / "train/rows.parquet")
+    for processes, epochs in ((2, 2), (1, 5)):
+        (tmp_path / "train.py").write_text(
+            script.replace("first_epoch, 5", f"first_epoch, {epochs}")
+        )
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+        subprocess.run(
+            [*launcher, "--local-addr=127.0.0.1", f"--nproc-per-node={processes}", "train.py"],
+            cwd=tmp_path,
+            env=checkout_env(),
+            check=True,
+        )
+        saved = torch.load(tmp_path / "checkpoint.pt")
+        assert (saved["loader"]["epoch"], saved["loader"]["rows"]) == (epochs - 1, 640)
+    assert torch.allclose(saved["model"]["module.weight"], torch.ones(1, 4), atol=0.01)
 
 
 def test_troubleshooting_quotes_real_errors():
