@@ -174,6 +174,17 @@ def test_a_row_on_which_a_function_raises_is_named_or_gets_nulls(spark, saved):
         st.predict(df.withColumn("id", df.word), folder, trust_code=True, on_error="null")
 
 
+@pytest.mark.parametrize("width", [1, 2])
+def test_numbers_and_arrays_are_null_where_a_feature_is(spark, tmp_path, width):
+    rows = [([1.0] * width,), (None,), ([3.0] * width,), (None,)]
+    df = spark.createDataFrame(rows, "x array<float>").coalesce(1)
+    st.save_model(tmp_path / "m", torch.nn.ReLU(), df.limit(1), features=["x"])
+    # The second batch has no good row.
+    scored = st.predict(df, tmp_path / "m", on_error="null", as_arrays=True, batch_size=3)
+    expected = [1.0, None, 3.0, None] if width == 1 else [x for (x,) in rows]
+    assert [row.output for row in scored.collect()] == expected
+
+
 def test_no_row_is_blamed_for_a_function_s_other_columns(spark, tmp_path):
     df = st.from_numpy(spark, {"x": np.ones((2, 1))})
     fickle = ml.BatchMapper(lambda batch: {"x" if batch["x"].max() < 2 else "y": batch["x"]})
