@@ -1,4 +1,4 @@
-"""What opened data costs by its columns, and by the size of a row group.
+"""What a dataset costs by its columns, and by the size of a row group.
 
 python benchmarks/tables.py columns|memory [FOLDER]
 

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from spark_tensor._spark._tables import to_plain as to_plain
     from spark_tensor._spark._tables import writer as writer
     from spark_tensor._spark._workers import run_workers as run_workers
+    from spark_tensor._tensor._errors import RemoteError as RemoteError
     from spark_tensor._tensor._errors import TensorError as TensorError
     from spark_tensor._tensor._padding import Masked as Masked
     from spark_tensor._tensor._padding import Padded as Padded

@@ -1,4 +1,4 @@
-"""Opened data in a store on loopback that is overloaded, slow, or cuts its answers."""
+"""Datasets in a store on loopback that is overloaded, slow, or cuts its answers."""
 
 import socket
 import threading

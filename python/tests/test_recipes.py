@@ -1,4 +1,4 @@
-"""Mixes and samples of opened data."""
+"""Mixes and samples of datasets."""
 
 import json
 import pickle
@@ -131,7 +131,7 @@ def test_what_makes_no_recipe_is_refused(table):
         (lambda: st.mix([table(0, 1, d=["x"]), table(0, 1, d=[b"x"])]), "binary"),
         (lambda: st.mix({"a": data}, {"b": 1}), "['a']"),
         (lambda: st.mix([data, data], [1, 0]), "above 0"),
-        (lambda: st.mix([st.mix([data, data])]), "no opened data"),
+        (lambda: st.mix([st.mix([data, data])]), "is not a dataset"),
         (lambda: st.mix([data], source_column="id"), '"id" already'),
     ]:
         with refused(words):

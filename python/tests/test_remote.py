@@ -1,4 +1,4 @@
-"""Opened data in S3, from a server on loopback, and the cache that it goes through."""
+"""Datasets in S3, from a server on loopback, and the cache that they go through."""
 
 import fcntl
 import itertools

@@ -74,5 +74,5 @@ def test_a_spool_is_a_loader_too(spark):
         assert loader.state_dict() == state and batch_ids(loader) == epochs[2][1:]
     with st.spool(df.limit(9), **options) as loader, refused("other data"):
         loader.load_state_dict(state)
-    with refused("window_bytes", "opened data"):
+    with refused("window_bytes", "is for a dataset"):
         st.spool(df, window_bytes=5)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import snapshots
 import spark_tensor as st
-from spark_tensor._tensor._errors import RemoteError
 
 import torch
 
@@ -82,7 +81,7 @@ def test_a_transform_s_process_that_dies_is_replaced(data, tmp_path):
         os.kill(pid, signal.SIGKILL)
         assert epoch(loader, "id").tolist() == list(range(24))
         poison.touch()
-        with pytest.raises(RemoteError, match="exit code 3"):
+        with pytest.raises(st.RemoteError, match="exit code 3"):
             epoch(loader, "id")
         poison.unlink()
         assert epoch(loader, "id").tolist() == list(range(24))

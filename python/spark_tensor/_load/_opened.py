@@ -224,7 +224,7 @@ class Dataset(Loadable):
         numbers = _arrays.as_numpy(rows)
         if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
             raise TypeError(
-                "Opened data is indexed by the number of a row, or by a list or slice of those. "
+                "A dataset is indexed by the number of a row, or by a list or slice of those. "
                 "To choose columns, give st.open columns=."
             )
         outside = numbers[(numbers < -count) | (numbers >= count)]

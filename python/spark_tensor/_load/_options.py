@@ -215,10 +215,10 @@ def checked(given: Options, is_dataset: bool) -> Options:
     for name in options:
         for check in getattr(Options.__annotations__[name], "__metadata__", ()):
             if isinstance(check, _FramesOnly) and is_dataset:
-                raise TensorError(f"Opened data takes no {name}: {check.advice}.")
+                raise TensorError(f"A dataset takes no {name}: {check.advice}.")
             if isinstance(check, _DatasetsOnly) and not is_dataset:
                 raise TensorError(
-                    f"{name} is for opened data, and this is a DataFrame. {check.advice}."
+                    f"{name} is for a dataset, and this is a DataFrame. {check.advice}."
                 )
             if callable(check):
                 options[name] = check(name, options[name])

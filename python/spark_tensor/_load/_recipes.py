@@ -61,7 +61,7 @@ def _part(name: object, source: object) -> Any:
         return source._parts[0]
     if not isinstance(source, Dataset) or not len(source):
         raise TensorError(
-            f"Source {name!r} is empty, or no opened data. Give a list or dict of what st.open, "
+            f"Source {name!r} is empty, or is not a dataset. Give a list or dict of what st.open, "
             "st.snapshot, weighted or balanced returns."
         )
     return source, None

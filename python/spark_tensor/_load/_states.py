@@ -54,7 +54,7 @@ def check_options(state: State, own: State) -> None:
     if (state["version"] >= WHOLE_BLOCKS_VERSION) != (
         is_dataset := own["version"] >= WHOLE_BLOCKS_VERSION
     ):
-        made_on = "a DataFrame" if is_dataset else "opened data, and this is a DataFrame"
+        made_on = "a DataFrame" if is_dataset else "a dataset, and this is a DataFrame"
         raise TensorError(
             f"Cannot resume from this state: it was made on {made_on}. Load the data as it was "
             "then, or start without it."

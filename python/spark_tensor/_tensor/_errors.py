@@ -32,7 +32,13 @@ class BadRows(Exception):
 
 
 class RemoteError(Exception):
-    """Holds the traceback of a failure in another process."""
+    """Raised when a process that works for you dies, or fails with an error that cannot be pickled.
+
+    That may be a worker, a transform's process or a model's JVM. It is also the `__cause__` of an
+    exception that has come from another process, and then holds the traceback from there.
+    """
+
+    __module__ = "spark_tensor"
 
 
 _REFUSAL = re.compile(
