@@ -85,7 +85,7 @@ class SnapshotLoadingTest extends SparkSuite {
   void aSnapshotsStateDoesNotResumeADataFrame() {
     try (TorchData data = SnapshotLoader.of(Snapshot.open(TestFiles.IDS)).shuffle(5).open()) {
       assertRefused(
-          () -> TorchLoader.of(spark().range(3)).resume(data.state()).open(), "opened data");
+          () -> TorchLoader.of(spark().range(3)).resume(data.state()).open(), "on a dataset");
     }
   }
 

@@ -89,7 +89,7 @@ public record ResumeState(
     if (isDataset != (version >= WHOLE_BLOCKS_VERSION)) {
       throw new TensorException(
           "Cannot resume from this state: it was made on %s. Load the data as it was then, or start without it."
-              .formatted(isDataset ? "a DataFrame" : "opened data, and this is a DataFrame"));
+              .formatted(isDataset ? "a DataFrame" : "a dataset, and this is a DataFrame"));
     }
     List<String> differences =
         signature.keySet().stream()
