@@ -8,7 +8,7 @@ import functools
 import importlib
 import inspect
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pyspark.ml import Estimator, Model, PipelineModel, Transformer
@@ -76,20 +76,22 @@ class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
             for name in params or list(inspect.signature(cls.__init__).parameters)[1:]:
                 setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
 
-    def __init__(self, **params: Any) -> None:
-        """Sets the params that are not None. The Java stage has the defaults of the others."""
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        """Sets the params that are not None in `given`, such as a constructor's `locals()`.
+
+        The Java stage has the defaults of the others.
+        """
         super().__init__()
-        self._set(**{name: value for name, value in params.items() if value is not None})
+        self._set(
+            **{n: value for n, value in given.items() if self.hasParam(n) and value is not None}
+        )
 
     def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
         params = {param.name: value for param, value in self.extractParamMap().items()}
         with refusals(), _session.cancellable(spark):
             models = _session.bridge(spark, "A preprocessor", _INSTEAD).models()
-            return str(
-                models.steps(
-                    type(self).__name__, json.dumps(params), None if df is None else df._jdf
-                )
-            )
+            rows = None if df is None else df._jdf
+            return str(models.steps(type(self).__name__, json.dumps(params), rows))
 
 
 class PreprocessorModel(_Stage, Model):
@@ -100,7 +102,7 @@ class PreprocessorModel(_Stage, Model):
     """
 
     def __init__(self, steps: Sequence[str] = ()) -> None:
-        super().__init__(steps=json.dumps(list(steps)))
+        super().__init__({"steps": json.dumps(list(steps))})
 
     def categories(self, output: str) -> list[Any]:
         """Returns an encoder's categories. A category's position in the list is its number.
@@ -177,7 +179,7 @@ class Concatenator(_Estimator):
         outputCol: str | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(include=include, exclude=exclude, outputCol=outputCol, dtype=dtype)
+        super().__init__(locals())
 
 
 class _Scaler(_Estimator):
@@ -189,7 +191,7 @@ class _Scaler(_Estimator):
         axis: int | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(inputCols=inputCols, outputCols=outputCols, axis=axis, dtype=dtype)
+        super().__init__(locals())
 
 
 class TensorStandardScaler(_Scaler):
@@ -239,16 +241,14 @@ class TensorImputer(_Estimator):
         strategy: str | None = None,
         fillValue: float | str | None = None,
     ) -> None:
-        super().__init__(
-            inputCols=inputCols, outputCols=outputCols, strategy=strategy, fillValue=fillValue
-        )
+        super().__init__(locals())
 
 
 class _Encoder(_Estimator):
     def __init__(
         self, inputCols: Names = None, *, outputCols: Names = None, keepUnknown: bool | None = None
     ) -> None:
-        super().__init__(inputCols=inputCols, outputCols=outputCols, keepUnknown=keepUnknown)
+        super().__init__(locals())
 
 
 class TensorOneHotEncoder(_Encoder):
@@ -296,9 +296,7 @@ class TensorHashingEncoder(_Estimator):
         outputCols: Names = None,
         keepUnknown: bool | None = None,
     ) -> None:
-        super().__init__(
-            inputCols=inputCols, buckets=buckets, outputCols=outputCols, keepUnknown=keepUnknown
-        )
+        super().__init__(locals())
 
 
 class TensorNormalizer(_Transformer):
@@ -323,9 +321,7 @@ class TensorNormalizer(_Transformer):
         axis: int | None = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(
-            inputCol=inputCol, outputCol=outputCol, mean=mean, std=std, axis=axis, dtype=dtype
-        )
+        super().__init__(locals())
 
 
 class ImagePreparer(_Transformer):
@@ -362,18 +358,9 @@ class ImagePreparer(_Transformer):
         upright: bool | None = None,
         steps: Sequence[images.Step] | None = None,
     ) -> None:
-        size = (crop, crop) if isinstance(crop, int) else crop
-        super().__init__(
-            inputCol=inputCol,
-            outputCol=outputCol,
-            resize=resize,
-            method=method,
-            crop=size,
-            mean=mean,
-            std=std,
-            upright=upright,
-            steps=None if steps is None else json.dumps(ImageProgram.of(steps).stored()),
-        )
+        crop = (crop, crop) if isinstance(crop, int) else crop
+        stored = None if steps is None else json.dumps(ImageProgram.of(steps).stored())
+        super().__init__(locals() | {"steps": stored})
 
 
 class BatchMapper(_Stage, Transformer, params=("function", "batchFormat")):
@@ -396,7 +383,7 @@ class BatchMapper(_Stage, Transformer, params=("function", "batchFormat")):
         batch_format: _formats.BatchFormat | None = None,
     ) -> None:
         _formats.check_format(batch_format or "numpy")
-        super().__init__(batchFormat=batch_format)
+        super().__init__({"batchFormat": batch_format})
         self._fn = fn
 
     def write(self) -> MLWriter:
