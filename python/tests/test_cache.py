@@ -49,12 +49,12 @@ def test_clearing_it_during_a_fetch_harms_no_reader(tmp_path, keeps_folder):
             shutil.rmtree(tmp_path / "cache")
         cleared.set()
         assert second_started.wait(30)
-        return CONTENTS, zlib.crc32(CONTENTS)
+        return [CONTENTS], zlib.crc32(CONTENTS)
 
     def second_fetch():
         second_started.set()
         assert first_ended.wait(30)
-        return CONTENTS, zlib.crc32(CONTENTS)
+        return [CONTENTS], zlib.crc32(CONTENTS)
 
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(cache.get, "a", 400, first_fetch, None)

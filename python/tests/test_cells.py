@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
+import spark_tensor as st
 from conftest import ROOT
 from helpers import DTYPES, as_lists, identical, random_array, refused
 from spark_tensor import Padding, Ragged
@@ -44,8 +45,10 @@ def test_a_column_of_cells_equals_its_cells_one_by_one(dtype, shapes):
     ragged = Ragged.from_rows(rows)
     cells = _cells.encode_column(ragged)
     assert cells.to_pylist() == [None if row is None else _cells.encode(row) for row in rows]
-    assert identical(_cells.decode_column(cells, None, 1), rows)
-    assert identical(_cells.decode_column(cells.cast(pa.large_binary())[1:], None, 1), rows[1:])
+    assert identical(_cells.decode_column(cells, st.TensorSpec("ragged")), rows)
+    assert identical(
+        _cells.decode_column(cells.cast(pa.large_binary())[1:], st.TensorSpec("ragged")), rows[1:]
+    )
     table = _formats.to_table({"x": _columns.Tensors("ragged", ragged)})
     assert identical(_columns.from_arrow(table.field(0), table[1:][0]).rows, rows[1:])
 
@@ -59,7 +62,9 @@ def test_damaged_cells_give_rows_or_our_own_error():
         cell[random.integers(len(cell))] = random.choice([0, 1, 2, 33, 128, 255])
         del cell[random.integers(40) :]
         try:
-            rows = _cells.decode_column(pa.array(map(bytes, cells), pa.binary()), None, 1)
+            rows = _cells.decode_column(
+                pa.array(map(bytes, cells), pa.binary()), st.TensorSpec("ragged")
+            )
         except _arrays.TensorError:
             refusals += 1
         else:

@@ -18,6 +18,9 @@ from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Kind
 
+BlockArray = tuple[pa.Array, dict[bytes, str]]
+"""A column as a block holds it, and its field's metadata."""
+
 # A spool's metadata for each row, in columns after the user's.
 ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
 _DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
@@ -97,35 +100,26 @@ class Block:
         return int(sum(dense) + sum(np.max(sizes(each, rows, rows + 1)) for each in varying))
 
 
-class BlockWriter:
-    """A block of what `of_tensors` and `of_plain` give, ready to be written."""
-
-    def __init__(self, columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> None:
-        fields = [
-            pa.field(name, array.type, metadata=notes) for name, (array, notes) in columns.items()
-        ]
-        arrays = [array for array, _ in columns.values()]
-        self._batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-        self.size: int = self.write(pa.MockOutputStream()).size()
-
-    def write(self, sink: Any) -> Any:
-        with pa.ipc.new_file(sink, self._batch.schema) as writer:
-            writer.write_batch(self._batch)
-        return sink
-
-
-def to_bytes(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> pa.Buffer:
-    file = BlockWriter(columns)
-    buffer = pa.allocate_buffer(file.size)
-    file.write(pa.FixedSizeBufferWriter(buffer))
-    return buffer
-
-
-def to_parts(columns: Mapping[str, tuple[pa.Array, dict[bytes, str]]]) -> list[pa.Buffer]:
-    """Returns the same bytes in parts, of which the large ones are the columns' own memory."""
+def to_parts(columns: Mapping[str, BlockArray]) -> list[pa.Buffer]:
+    """Returns a block's file in parts, of which the large ones are the columns' own memory."""
+    schema = pa.schema([pa.field(n, a.type, metadata=notes) for n, (a, notes) in columns.items()])
     sink = _Parts()
-    BlockWriter(columns).write(sink)
+    with pa.ipc.new_file(sink, schema) as writer:
+        writer.write_batch(pa.record_batch([a for a, _ in columns.values()], schema=schema))
     return sink.parts
+
+
+def joined(parts: list[pa.Buffer]) -> pa.Buffer:
+    if len(parts) == 1:
+        return parts[0]
+    whole = pa.allocate_buffer(sum(map(len, parts)))
+    with pa.FixedSizeBufferWriter(whole) as out:
+        out.writelines(parts)
+    return whole
+
+
+def to_bytes(columns: Mapping[str, BlockArray]) -> pa.Buffer:
+    return joined(to_parts(columns))
 
 
 class _Parts(io.RawIOBase):
@@ -140,12 +134,12 @@ class _Parts(io.RawIOBase):
         return len(data)
 
 
-def of_plain(array: pa.Array) -> tuple[pa.Array, dict[bytes, str]]:
+def of_plain(array: pa.Array) -> BlockArray:
     """Returns a column that holds no tensors as a block stores it, with its field's metadata."""
     return (array.cast(pa.uint8()), {_DTYPE: "bool"}) if array.type == pa.bool_() else (array, {})
 
 
-def of_tensors(kind: Kind, rows: Ragged) -> tuple[pa.Array, dict[bytes, str]]:
+def of_tensors(kind: Kind, rows: Ragged) -> BlockArray:
     """Lays rows out in the narrowest form that holds them."""
     real, notes = _ragged.present(rows), {_DTYPE: _arrays.name_of(rows.dtype)}
     validity = None if real.all() else pa.py_buffer(np.packbits(real, bitorder="little"))

@@ -48,11 +48,11 @@ class MessageChannel:
             self._sink.writelines(parts)
             self._sink.flush()
 
-    def send_file(self, size: int, write: Callable[[Any], object]) -> None:
-        """Sends one buffer of `size` bytes on a socket, which `write` writes to a file in pieces."""
-        self.send({"sizes": [size]})
+    def send_file(self, parts: Sequence[Any]) -> None:
+        """Sends the parts of a file on a socket, as one buffer."""
+        self.send({"sizes": [sum(map(len, parts))]})
         with self._source.makefile("wb", 1 << 16) as file:
-            write(file)
+            file.writelines(parts)
 
     def send_object(self, value: Any) -> None:
         """Sends a value to another Python process. Its arrays are not copied into the pickle."""

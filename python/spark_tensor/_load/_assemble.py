@@ -17,47 +17,38 @@ def assemble(spec: LoaderSpec, columns: dict[str, Column]) -> Any:
     """Returns a dict, an Arrow table or a pandas DataFrame."""
     if spec.batch_format != "pyarrow":
         _check_vectors(spec, columns)
-    if spec.gives_tables:
-        convert = _formats.to_table if spec.batch_format == "pyarrow" else _formats.to_pandas
-        return convert({name: _converted(spec, name, column) for name, column in columns.items()})
-    batch = {}
+    batch: dict[str, Any] = {}
     for name, column in columns.items():
+        rule = spec.rule(name, isinstance(column, Tensors) or column.is_numeric)
         with in_column(name):
-            batch[name] = _collated(spec, column, _rule(spec, name, column))
-    return batch
+            batch[name] = (
+                _converted(column, rule) if spec.gives_tables else _collated(spec, column, rule)
+            )
+    return _formats.TABLES.get(spec.batch_format, dict)(batch)
 
 
 def _collated(spec: LoaderSpec, column: Column, rule: _collate.ColumnRule) -> Any:
     if isinstance(column, Plain) and column.is_numeric and rule.padding is not None:
         column = _collate.as_tensors(column, rule)
+    _limits.check(spec, _columns.length(column), _limits.filled_bytes(column, rule))
+    return _collate.collate(column, rule)
+
+
+def _converted(column: Column, rule: _collate.ColumnRule) -> Column:
+    if rule.dtype is None:
+        return column
+    column = _number_coercion.as_numbers(column, rule.dtype)
     if isinstance(column, Tensors):
-        _limits.check(spec, len(column.rows), _limits.filled_bytes(column, rule))
-    return _collate.collate(column, rule, keep_nulls=False)
+        return Tensors(column.kind, _collate.converted(column.rows, rule), column.shape)
+    if not column.is_numeric:
+        raise TensorError("It holds no numbers, so it has no dtype to change. Cast it first.")
+    return Plain(_lists.to_lists(_collate.converted(column.rows(), rule)))
 
 
 def _check_vectors(spec: LoaderSpec, columns: dict[str, Column]) -> None:
     for name, column in columns.items():
         with in_column(name):
             _limits.check(spec, _columns.length(column), _limits.dense_bytes(column))
-
-
-def _rule(spec: LoaderSpec, name: str, column: Column) -> _collate.ColumnRule:
-    return spec.rule(name, isinstance(column, Tensors) or column.is_numeric)
-
-
-def _converted(spec: LoaderSpec, name: str, column: Column) -> Column:
-    rule = _rule(spec, name, column)
-    with in_column(name):
-        column = _number_coercion.as_numbers(column, rule.dtype)
-        if isinstance(column, Tensors):
-            return Tensors(column.kind, _collate.converted(column.rows, rule), column.shape)
-        if rule.dtype is not None and not column.is_numeric:
-            raise TensorError("It holds no numbers, so it has no dtype to change. Cast it first.")
-        return (
-            column
-            if rule.dtype is None
-            else Plain(_lists.to_lists(_collate.converted(column.rows(), rule)))
-        )
 
 
 def transformed(

@@ -85,7 +85,7 @@ class WorkerShard:
     rows = 0
 
     def __init__(self, spec: LoaderSpec) -> None:
-        self.spec, self.hints = spec, spec.hints
+        self.spec = spec
         self.counts = StatsCounter()
 
     def steps(self) -> int | None:

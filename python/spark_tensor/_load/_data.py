@@ -1,6 +1,7 @@
 """The loader that a user holds, and the iterator over one of its epochs."""
 
 import contextlib
+import itertools
 import os
 import sys
 import time
@@ -137,21 +138,14 @@ class Batches(Closing, Iterator[Any]):
             self, _finish, core, self._pipeline, self._bar, owner is None
         )
 
-    def __iter__(self) -> Iterator[Any]:  # noqa: PYI034 - see _rest
+    def __iter__(self) -> Iterator[Any]:  # noqa: PYI034 - see below
         if self._ended and self._progress.step is not None:
             raise TensorError(
                 "This epoch is used up, so a second loop over it would give nothing. Start another; "
                 "or loop over st.spool(df) or data.loader(), of which each pass is the next epoch."
             )
-        return self._rest()
-
-    def _rest(self) -> Iterator[Any]:
-        """Returns a separate iterator, which `islice` may loop over again after the epoch's end."""
-        while True:
-            try:
-                yield next(self)
-            except StopIteration:
-                return
+        # A separate iterator, which `islice` may loop over again after the epoch's end.
+        return map(next, itertools.repeat(self))
 
     def __next__(self) -> Any:
         if self._failure is not None:

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,7 +20,7 @@ from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import TensorSpec, parse
+from spark_tensor._tensor._spec import TensorSpec
 
 if TYPE_CHECKING:
     from spark_tensor._images._batches import ImageBatcher
@@ -74,15 +74,9 @@ class Collator:
     """Gathers and collates columns, and checks their dtypes and shapes. It is thread-safe."""
 
     def __init__(
-        self,
-        spec: LoaderSpec,
-        hints: Mapping[str, str] | None = None,
-        epoch: int = 0,
-        images: "ImageBatcher | None" = None,
+        self, spec: LoaderSpec, epoch: int = 0, images: "ImageBatcher | None" = None
     ) -> None:
-        """`hints` has each tensor column's dtype and shape, if more is known than its field says."""
         self._spec, self._epoch, self._images = spec, epoch, images
-        hints = spec.hints if hints is None else hints
         self._lock = threading.Lock()
         self.row_bytes: float | None = None
         """The most that a row of a group has taken by padding, fills and dense vectors."""
@@ -92,7 +86,7 @@ class Collator:
         }
         self._checks = {
             each.name: Check(
-                parse(each.spec.kind, hints[each.name]),
+                each.spec,
                 "the column is declared",
                 f'Resize it, or mark the column with tensor_as_ragged("{each.name}").',
             )
@@ -192,10 +186,7 @@ class Collator:
         if rows is None or (not len(rows.values) and not _ragged.present(rows).any()):
             dtype = check.spec.dtype or (None if rows is None else rows.dtype)
             if dtype is None:
-                raise TensorError(
-                    "It has no hint and no row but nulls so far, so its dtype is unknown. "
-                    "Declare it with tensor_cast."
-                )
+                raise TensorError(_columns.UNKNOWN_DTYPE)
             known = check.spec.shape
             rank = len(known) if known is not None else 1 if rows is None else rows.shapes.shape[1]
             rows = _ragged.nulls(picked.rows, dtype, rank)
@@ -213,34 +204,23 @@ class Collator:
         name, rule = declared.name, self._rules[declared.name]
         group.bytes += (column.array if isinstance(column, Plain) else column.rows.values).nbytes
         column = _number_coercion.as_numbers(column, rule.dtype)
-        if isinstance(column, Plain):
-            if not column.is_numeric and rule.fill is not None:
-                group.columns[name] = PerBatch(
-                    _collate.collate(
-                        _columns.part(column, start, end - start), rule, keep_nulls=False
-                    )
-                    for start, end in itertools.pairwise(group.starts)
-                )
-                return
-            if not column.is_numeric:
-                group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
-                return
+        if isinstance(column, Plain) and column.is_numeric:
             self._count_enlarged(group, len(column.array), _limits.dense_bytes(column))
             column = _collate.as_tensors(column, rule)
-        stacks = rule.form == "stacked" or (rule.form == "by_kind" and column.kind == "fixed")
-        if stacks and column.shape is None:
-            column = self._checked(self._stacked[name], column.rows)
-        # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
-        uneven = column.rows.shapes.min(initial=0) < 0
-        if uneven or rule.fill is not None or rule.form in ("padded", "rows"):
+        by_batch = rule.fill is not None
+        if isinstance(column, Tensors):
+            stacks = rule.form == "stacked" or (rule.form == "by_kind" and column.kind == "fixed")
+            if stacks and column.shape is None:
+                column = self._checked(self._stacked[name], column.rows)
+            # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+            by_batch |= column.rows.shapes.min(initial=0) < 0 or rule.form in ("padded", "rows")
+        if by_batch:
             parts = [_part(column, start, end) for start, end in itertools.pairwise(group.starts)]
             for part in parts:
-                self._count_enlarged(group, len(part.rows), _limits.filled_bytes(part, rule))
-            group.columns[name] = PerBatch(
-                _collate.collate(part, rule, keep_nulls=False) for part in parts
-            )
+                self._count_enlarged(group, _columns.length(part), _limits.filled_bytes(part, rule))
+            group.columns[name] = PerBatch(_collate.collate(part, rule) for part in parts)
             return
-        whole = group.columns[name] = _collate.collate(column, rule, keep_nulls=False)
+        whole = group.columns[name] = _collate.collate(column, rule)
         if isinstance(whole, Ragged):
             starts = np.array(group.starts)
             elements = whole.offsets[starts]
@@ -263,7 +243,9 @@ def _refuse_bare_paths(images: pa.Array) -> None:
             )
 
 
-def _part(column: Tensors, start: int, end: int) -> Tensors:
+def _part(column: Column, start: int, end: int) -> Column:
+    if isinstance(column, Plain):
+        return _columns.part(column, start, end - start)
     rows = column.rows[start:end]
     rank = int((rows.shapes >= 0).any(0).sum())
     if rank < rows.shapes.shape[1] and _ragged.present(rows).any():

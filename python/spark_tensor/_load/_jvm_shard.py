@@ -1,6 +1,7 @@
 """Rows that a JVM on this machine has: as a spool whose files are mapped, or as a stream."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import socket
@@ -24,14 +25,19 @@ from spark_tensor._load._batch_samplers import (
 )
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._states import State
+from spark_tensor._tensor._spec import parse
 
 
 class JvmShard(WorkerShard):
     def __init__(self, server: ControlClient, spec: LoaderSpec, *, is_on_driver: bool) -> None:
-        super().__init__(spec)
         self._server, self.is_on_driver = server, is_on_driver
         self._description = server.ask("describe")
-        self.hints, self.rows = self._description["hints"], self._description.get("rows", 0)
+        # The JVM may know more of a tensor column's dtype and shape than its field says.
+        hints, self.rows = self._description["hints"], self._description.get("rows", 0)
+        fields = [
+            f._replace(spec=f.spec and parse(f.spec.kind, hints[f.name])) for f in spec.fields
+        ]
+        super().__init__(dataclasses.replace(spec, fields=fields))
 
     def steps(self) -> int | None:
         return self._description.get("steps")

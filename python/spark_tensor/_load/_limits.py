@@ -11,7 +11,7 @@ from spark_tensor._load._batch_samplers import GROUP_BYTES, GatherTask
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _arrays, _ragged
 from spark_tensor._tensor._collate import ColumnRule
-from spark_tensor._tensor._columns import Column, Plain, Tensors
+from spark_tensor._tensor._columns import Column, Plain
 from spark_tensor._tensor._errors import TensorError
 
 _DEFAULT = 1 << 30
@@ -69,8 +69,10 @@ def dense_bytes(column: Column) -> int:
     return 8 * int(pc.sum(column.array.flatten()[1]).as_py() or 0)
 
 
-def filled_bytes(column: Tensors, rule: ColumnRule) -> int:
+def filled_bytes(column: Column, rule: ColumnRule) -> int:
     """Returns the size of a column once it is padded or its nulls are filled; else 0."""
+    if isinstance(column, Plain):
+        return 0
     rows, padding = column.rows, rule.padding
     if padding is None and (rule.fill is None or column.kind == "ragged" or rule.form == "ragged"):
         return 0

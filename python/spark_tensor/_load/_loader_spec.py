@@ -101,11 +101,6 @@ class LoaderSpec:
         return [field.name for field in self.fields]
 
     @property
-    def hints(self) -> dict[str, str]:
-        specs = {field.name: field.spec for field in self.fields if field.spec}
-        return {name: _arrays.signature(spec.dtype, spec.shape) for name, spec in specs.items()}
-
-    @property
     def batch_format(self) -> _formats.BatchFormat:
         return self.options.get("batch_format", "default")
 
@@ -179,7 +174,7 @@ class LoaderSpec:
 
     @property
     def gives_tables(self) -> bool:
-        return self.batch_format in ("pyarrow", "pandas")
+        return self.batch_format in _formats.TABLES
 
     @property
     def keeps_columns(self) -> bool:

@@ -1,8 +1,7 @@
 """Reads several sources in given proportions, in the same order as Java does."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -60,14 +59,7 @@ class Mixture(ShardableDataset):
         return _MixtureReader(self, settings, epoch, pool)
 
 
-class _EnteredRun(NamedTuple):
-    """Neighbouring positions of one source, with the windows that they lie in."""
-
-    windows: list[Window]
-    positions: range
-
-
-class _MixtureReader:
+class _MixtureReader(EpochReader):
     """A *lap* is one pass over a source. An epoch may have several laps of it, or a part of one."""
 
     def __init__(self, data: Mixture, settings: OrderSettings, epoch: int, pool: FetchPool) -> None:
@@ -97,12 +89,36 @@ class _MixtureReader:
                 for each in data.interleaver.runs(first, end - start, lanes):
                     own = self._lap(each.source, self._first_laps[each.source] + each.lap)
                     windows = own.enter(each.lane, each.positions, lane in ahead)
-                    entered.append(_EnteredRun(windows, each.positions))
+                    entered.append((windows, each.positions))
                     counted = each.first + np.arange(len(each.positions)) * lanes
                     numbers.append(counted * len(data.sources) + each.source)
-        found = _MixedRows(data, entered, np.concatenate(places), np.concatenate(numbers))
-        blocks = Blocks(found.windows.starts, found.windows.load, data.row_bytes)
-        return GatherTask(blocks, steps, found.find, found.annotate)
+        return self._task(steps, entered, np.concatenate(places), np.concatenate(numbers))
+
+    def _task(
+        self,
+        steps: list[PlannedBatch],
+        runs: list[tuple[list[Window], range]],
+        places: Array,
+        numbers: Array,
+    ) -> GatherTask:
+        """`runs` has positions of the sources, with their windows. Laid end to end, they are the
+        `places` of the mix, whose rows have the ids `numbers`.
+        """
+        data, windows = self._data, TaskWindows([each for own, _ in runs for each in own])
+
+        @functools.cache
+        def rows() -> Array:
+            return np.concatenate(
+                [windows.find(own, np.arange(r.start, r.stop)) for own, r in runs]
+            )
+
+        def annotate(picked: RowSelection, positions: Array) -> None:
+            picked.numbers = numbers[places.searchsorted(positions)]
+            if data.source_column is not None:
+                picked.labels = data.source_column, picked.numbers % len(data.sources)
+
+        blocks = Blocks(windows.starts, windows.load, data.row_bytes)
+        return GatherTask(blocks, steps, lambda at: rows()[places.searchsorted(at)], annotate)
 
     def _lap(self, source: int, lap: int) -> WindowReader:
         if (source, lap) not in self._laps:
@@ -126,30 +142,3 @@ def _edges(step: PlannedBatch, span: range) -> list[int]:
     rows = _batching.joined([step.rows])
     own = rows[(rows >= span.start) & (rows < span.stop)]
     return [int(own.min()), int(own.max()) + 1] if len(own) else []
-
-
-class _MixedRows:
-    """Maps the positions of one task to rows of its blocks, and notes each row's source."""
-
-    def __init__(
-        self, data: Mixture, entered: Sequence[_EnteredRun], places: Array, numbers: Array
-    ) -> None:
-        self._data, self._entered, self._places, self._numbers = data, entered, places, numbers
-        self.windows = TaskWindows([window for each in entered for window in each.windows])
-
-    @functools.cached_property
-    def _rows(self) -> Array:
-        return np.concatenate(
-            [
-                self.windows.find(windows, np.arange(positions.start, positions.stop))
-                for windows, positions in self._entered
-            ]
-        )
-
-    def find(self, positions: Array) -> Array:
-        return self._rows[self._places.searchsorted(positions)]
-
-    def annotate(self, picked: RowSelection, positions: Array) -> None:
-        numbers = picked.numbers = self._numbers[self._places.searchsorted(positions)]
-        if self._data.source_column is not None:
-            picked.labels = self._data.source_column, numbers % len(self._data.sources)

@@ -49,7 +49,7 @@ class EpochPipeline:
         self._is_checked = sampler.is_checked
         self._spec, self._transforms, self._counts = spec, transforms, counts
         self._images = _images(spec, device)
-        self._collator = Collator(spec, shard.hints, epoch, self._images)
+        self._collator = Collator(spec, epoch, self._images)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
         self._collate_fn = spec.options.get("collate_fn")

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,17 +17,6 @@ from spark_tensor._order import _epoch_order
 from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._sampling import WeightedSampler
 from spark_tensor._storage._store import BlockStore
-
-
-class EpochReader(Protocol):
-    """Finds and fetches the blocks for one rank's steps in one epoch."""
-
-    def task(
-        self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
-    ) -> GatherTask:
-        """`read` has the steps' positions in each lane. The lanes in `ahead` are read ahead."""
-
-    def close(self) -> None: ...
 
 
 class Source(NamedTuple):
@@ -121,22 +110,25 @@ class ShardableDataset:
         for source in self.sources:
             source.store.release_blocks()
 
-    def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> EpochReader:
-        windows = self.sources[0].windows(self.source_settings(0, settings), epoch, pool)
-        return _SourceReader(windows, self.row_bytes)
+    def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> "EpochReader":
+        return EpochReader(self, settings, epoch, pool)
 
 
-class _SourceReader:
-    def __init__(self, windows: WindowReader, row_bytes: float) -> None:
-        self._windows, self._row_bytes = windows, row_bytes
+class EpochReader:
+    """Finds and fetches the blocks for one rank's steps in one epoch. `Mixture` has a subclass."""
+
+    def __init__(
+        self, data: ShardableDataset, settings: OrderSettings, epoch: int, pool: FetchPool
+    ) -> None:
+        self._windows = data.sources[0].windows(data.source_settings(0, settings), epoch, pool)
+        self._row_bytes = data.row_bytes
 
     def task(
         self, steps: list[PlannedBatch], read: Mapping[int, range], ahead: Collection[int]
     ) -> GatherTask:
-        own = self._windows
-        entered = [
-            each for lane, run in read.items() for each in own.enter(lane, run, lane in ahead)
-        ]
+        """`read` has the steps' positions in each lane. The lanes in `ahead` are read ahead."""
+        enter = self._windows.enter
+        entered = [each for lane, run in read.items() for each in enter(lane, run, lane in ahead)]
         windows = TaskWindows(entered)
         blocks = Blocks(windows.starts, windows.load, self._row_bytes)
         return GatherTask(blocks, steps, functools.partial(windows.find, entered))

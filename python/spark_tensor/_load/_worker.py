@@ -16,7 +16,7 @@ from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Loadable
-from spark_tensor._load._worker_rank import WorkerRank, process_group
+from spark_tensor._load._worker_rank import among, process_group
 from spark_tensor._tensor._errors import TensorError
 
 MAIN = "main"
@@ -38,19 +38,22 @@ class Report(NamedTuple):
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """A worker's ranks, GPU and connections. `master` is the address of torch.distributed's store."""
+    """A worker's place, GPU and connections.
+
+    `hosts` has each worker's machine, and `master` is the address of torch.distributed's store.
+    """
 
     socket: str
     rank: int
-    world_size: int
-    local_rank: int
-    local_world_size: int
-    machine: int
-    gpu: int | None
-    attempt: int
+    hosts: list[str]
     master: tuple[str, int] | None
-    worker_rank: WorkerRank
+    gpu: int | None
+    attempt: int = 0
     executor_cores: int | None = None
+
+    @property
+    def local_rank(self) -> int:
+        return self.hosts[: self.rank].count(self.hosts[self.rank])
 
     def tell_driver(self, message: Report | Failure) -> None:
         ControlClient(self.socket).ask("report", dumps(message))
@@ -68,7 +71,7 @@ class Worker(Data):
         self._others = {name: Data(core) for name, core in loaders.items() if name != MAIN}
         self.rank: int = context.rank
         """This worker's number, from 0."""
-        self.count: int = context.world_size
+        self.count: int = len(context.hosts)
         """The world size: the number of workers."""
         self.local_rank: int = context.local_rank
         """Its number among the workers of its machine, from 0."""
@@ -101,11 +104,11 @@ def run(
     with contextlib.ExitStack() as stack:
         stack.enter_context(_distributed(context, run_id))
         try:
-            loaders = {}
+            loaders, worker_rank = {}, among(context.hosts, context.rank)
             for name, given in specs.items():
                 spec = dataclasses.replace(given, most_cores=context.executor_cores)
                 shard: WorkerShard = (
-                    DatasetShard(datasets[name]._shardable(), spec, lambda: context.worker_rank)
+                    DatasetShard(datasets[name]._shardable(), spec, lambda: worker_rank)
                     if name in datasets
                     else JvmShard(ControlClient(context.socket, name), spec, is_on_driver=False)
                 )
@@ -125,21 +128,22 @@ def run(
 @contextlib.contextmanager
 def _distributed(context: WorkerContext, run_id: str) -> Iterator[None]:
     """Sets what torchrun would, and leaves a reused Python worker as it was."""
+    hosts, machines = context.hosts, list(dict.fromkeys(context.hosts))
     settings: dict[str, object] = {
         "RANK": context.rank,
-        "WORLD_SIZE": context.world_size,
+        "WORLD_SIZE": len(hosts),
         # Scripts take this for their GPU.
         "LOCAL_RANK": context.local_rank if context.gpu is None else context.gpu,
-        "LOCAL_WORLD_SIZE": context.local_world_size,
-        "GROUP_RANK": context.machine,
-        "GROUP_WORLD_SIZE": context.worker_rank.machines,
+        "LOCAL_WORLD_SIZE": hosts.count(hosts[context.rank]),
+        "GROUP_RANK": machines.index(hosts[context.rank]),
+        "GROUP_WORLD_SIZE": len(machines),
         # By this, a trainer knows that the processes have been launched.
         "TORCHELASTIC_RUN_ID": run_id,
     }
     if context.master is not None:
         settings |= dict(zip(("MASTER_ADDR", "MASTER_PORT"), context.master, strict=True))
         settings |= {"TORCHELASTIC_USE_AGENT_STORE": True, "TORCHELASTIC_RESTART_COUNT": 0}
-        if context.local_world_size == context.world_size:
+        if len(machines) == 1:
             loopback = "lo0" if sys.platform == "darwin" else "lo"
             settings["GLOO_SOCKET_IFNAME"] = os.environ.get("GLOO_SOCKET_IFNAME", loopback)
     before = {name: os.environ.get(name) for name in settings}

@@ -31,23 +31,7 @@ class Written(NamedTuple):
     results: list[list[Array]] | None
 
 
-class Network:
-    """A network to save. `parameters` name its arguments, and `required` those that have no default."""
-
-    parameters: list[str]
-    required: list[str]
-
-    def mask_dtype(self, name: str, position: int) -> str:
-        """Returns the dtype of a mask that no `Padding` has named."""
-        raise NotImplementedError
-
-    def write(
-        self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
-    ) -> Written:
-        raise NotImplementedError
-
-
-class File(Network):
+class File:
     def __init__(self, path: str, outputs: list[str] | None) -> None:
         import onnx
 
@@ -74,6 +58,7 @@ class File(Network):
             )
 
     def mask_dtype(self, name: str, position: int) -> str:
+        """Returns the dtype of a mask that no `Padding` has named."""
         at = self.parameters.index(name) if name in self.parameters else position
         return self._dtypes[at] if at < len(self._dtypes) else "bool"
 
@@ -83,7 +68,7 @@ class File(Network):
         return Written(self._path, self._outputs, None)
 
 
-class Module(Network):
+class Module:
     def __init__(self, module: Any, outputs: list[str] | None, format: str) -> None:
         import torch
 
@@ -157,6 +142,10 @@ class Module(Network):
         return Written(
             file, outputs, [list(map(_arrays.as_numpy, each.values())) for each in results]
         )
+
+
+Network = File | Module
+"""Its `parameters` name its arguments, and `required` those that have no default."""
 
 
 def _export(

@@ -66,7 +66,7 @@ class EpochOrder:
             self.blocks = _shuffle.Permutation(len(rows), self._seed(_shuffle.BLOCKS))(self.blocks)
         self.rows, window = rows[self.blocks], settings.window_bytes
         weights = _weights(sizes[self.blocks], window)
-        layout: _window_layout.WindowLayout
+        layout: _window_layout.WholeBlocks | _window_layout.StripedBlocks
         if settings.span == 1 or not len(rows):
             layout = _window_layout.WholeBlocks(self.rows, weights, settings.lanes, window)
         else:

@@ -1,9 +1,10 @@
 """Which rows each window of an epoch has.
 
+In both layouts, `edges` has the first position of each window, and then the number of rows.
 Java's WindowLayout is the same, and stored states replay it, so it must never change.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,13 +23,6 @@ class Stripes(NamedTuple):
     slots: Array
     firsts: Array
     lengths: Array
-
-
-class WindowLayout(Protocol):
-    edges: list[int]
-    """The first position of each window, and then the number of rows."""
-
-    def stripes(self, window: int) -> Stripes: ...
 
 
 def cut(total: int, parts: int, part: int) -> int:

@@ -141,13 +141,8 @@ def _is_local(module: str) -> bool:
         else importlib.util.find_spec(top)
     )
     # A folder with no __init__.py has no origin.
-    places = (
-        []
-        if spec is None
-        else [spec.origin]
-        if spec.origin
-        else spec.submodule_search_locations or []
-    )
+    origin = spec and spec.origin
+    places = [origin] if origin else getattr(spec, "submodule_search_locations", None) or []
     # A name tells nothing by itself: the user's datasets.py hides the package.
     homes = installed_path() if top in _packages() else []
     return not all(

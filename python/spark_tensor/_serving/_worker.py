@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from spark_tensor._ipc._channel import MessageChannel
@@ -18,25 +19,22 @@ from spark_tensor._tensor._functions import BatchFunction, Columns
 _QUOTED = 500
 
 
-class _Function:
-    """Calls a function as `map_batches` did in training."""
+def _function(stored: dict[str, Any]) -> Callable[[Columns], Columns]:
+    """Returns what calls a stored function as `map_batches` did in training."""
+    fn = _code.loaded(stored)
+    fn = fn() if isinstance(fn, type) else fn
+    takes, gives = Types(stored["takes"]), Types(stored["gives"])
+    pure = not takes.plain and list(takes.specs) == [_columns.VALUE]
+    step = BatchFunction(
+        lambda: fn, stored["format"], pure and stored["format"] == "default", {}, []
+    )
 
-    def __init__(self, stored: dict[str, Any]) -> None:
-        fn = _code.loaded(stored)
-        self._fn = fn() if isinstance(fn, type) else fn
-        self._takes, self._gives = Types(stored["takes"]), Types(stored["gives"])
-        pure = not self._takes.plain and list(self._takes.specs) == [_columns.VALUE]
-        self._step = BatchFunction(
-            self, stored["format"], pure and stored["format"] == "default", {}, []
-        )
-
-    def get(self) -> Any:
-        return self._fn
-
-    def __call__(self, columns: Columns) -> Columns:
-        ((_, result),) = self._step(self._takes.conformed(columns), self._gives.plain)
+    def call(columns: Columns) -> Columns:
+        ((_, result),) = step(takes.conformed(columns), gives.plain)
         _results.same_length(result)
-        return self._gives.conformed(result)
+        return gives.conformed(result)
+
+    return call
 
 
 def main() -> None:
@@ -49,14 +47,14 @@ def main() -> None:
     # A fork that kept the pipe open would hide this process's death.
     os.register_at_fork(after_in_child=lambda: os.dup2(0, replies.fileno()))
     channel = MessageChannel(requests, replies)
-    functions: list[_Function] = []
+    functions: list[Callable[[Columns], Columns]] = []
     while True:
         try:
             header, columns = _messages.receive(channel)
         except ConnectionError:
             return
         try:
-            functions = functions or list(map(_Function, header["functions"]))
+            functions = functions or list(map(_function, header["functions"]))
             result = functions[header["function"]](columns) if "function" in header else {}
             sys.stdout.flush()
             _messages.send(channel, {}, result)

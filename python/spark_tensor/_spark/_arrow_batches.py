@@ -39,8 +39,8 @@ def read(
 
 def grouped(
     results: Iterator[Mapping[str, Column]], writer: CellWriter
-) -> Iterator[list[CheckedColumns]]:
-    """Gives the results that travel together. Each must be sent before the next is asked for."""
+) -> Iterator[CheckedColumns]:
+    """Joins the results that travel together. Each must be sent before the next is asked for."""
     held: list[CheckedColumns] = []
     size, since = 0, time.monotonic()
     for result in results:
@@ -52,10 +52,19 @@ def grouped(
             continue
         # A large result goes alone, since joining would copy it.
         blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
-        yield from filter(None, blocks)
+        yield from map(_joined, filter(None, blocks))
         held, size, since = [], 0, time.monotonic()
     if held:
-        yield held
+        yield _joined(held)
+
+
+def _joined(batches: list[CheckedColumns]) -> CheckedColumns:
+    return [
+        _ragged.joined(parts)
+        if isinstance(parts[0], Ragged)
+        else _columns.one_array(pa.chunked_array(parts))
+        for parts in zip(*batches, strict=True)
+    ]
 
 
 def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:

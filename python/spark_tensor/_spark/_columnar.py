@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,13 +19,13 @@ from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._spark import _reader, _session
 from spark_tensor._spark._writer import CheckedColumns
-from spark_tensor._tensor import _columns, _ragged
+from spark_tensor._tensor import _columns
 from spark_tensor._tensor._columns import Column
 from spark_tensor._tensor._errors import in_column, refusals
 from spark_tensor._tensor._spec import TensorSpec
 
 # Takes batches, and gives some results at a time.
-Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[Sequence[CheckedColumns]]]
+Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[CheckedColumns]]
 
 _NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType)
 _OTHERS = (
@@ -101,16 +101,13 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
         connection.connect(path)
         for results in work(_batches(channel, seen)):
             columns = {}
-            for (name, spec), parts in zip(kinds.items(), zip(*results, strict=True), strict=True):
+            for (name, spec), part in zip(kinds.items(), results, strict=True):
                 with in_column(name):
                     columns[name] = (
-                        _blocks.of_plain(_columns.one_array(pa.chunked_array(parts)))
-                        if spec is None
-                        else _blocks.of_tensors(spec.kind, _ragged.joined(parts))
+                        _blocks.of_tensors(spec.kind, part) if spec else _blocks.of_plain(part)
                     )
-            file = _blocks.BlockWriter(columns)
             with _abandoned_on_disconnect():
-                channel.send_file(file.size, file.write)
+                channel.send_file(_blocks.to_parts(columns))
         with _abandoned_on_disconnect():
             channel.send({"end": True})
     return []
@@ -118,7 +115,7 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
 
 def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
     spec = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
-    collator, tensors = Collator(spec), list(spec.hints)
+    collator, tensors = Collator(spec), [each.name for each in spec.fields if each.spec]
     while True:
         with _abandoned_on_disconnect():
             channel.send({})

@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -159,15 +160,14 @@ class _SpoolShard(_ConnectShard):
         key, budget = spec.options.get("key"), spec.budget
         _columns.check_names([name for name in (key, budget and budget.column) if name], spec.names)
         blocks, all_ids, fingerprint = [], [np.empty(0, np.int64)], 0
-        buckets: dict[int, int] = {}
+        buckets: Counter[int] = Counter()
         for table in self._tables(1, _SPOOL_BLOCK_BYTES):
             columns, ids, hashes = self._laid_out(table)
             ids = ids if key is None else _key_ids(key, columns[key][0])
             metadata = {_blocks.ID: ids} | self._metadata_columns(columns, len(ids))
             if budget is not None:
                 found = np.unique(budget.buckets(metadata[_blocks.ELEMENTS]), return_counts=True)
-                for bucket, count in zip(*(each.tolist() for each in found), strict=True):
-                    buckets[bucket] = buckets.get(bucket, 0) + count
+                buckets.update(dict(zip(*(each.tolist() for each in found), strict=True)))
             blocks.append(_spill(columns | {n: (pa.array(v), {}) for n, v in metadata.items()}))
             all_ids.append(ids)
             fingerprint += int(_shuffle.seeded_hash(0, ids, hashes).sum())

@@ -69,7 +69,7 @@ def from_numpy(
     step = max(1, rows * _CHUNK_BYTES // max(size, 1))
     writer = _writer.CellWriter(schema, "the column is")
     table = pa.Table.from_batches(
-        writer.write({name: _columns.part(column, at, step) for name, column in columns.items()})
+        writer.encode(writer.checked({n: _columns.part(c, at, step) for n, c in columns.items()}))
         for at in builtins.range(0, max(rows, 1), step)
     )
     # Spark 3.5 takes no Arrow table.

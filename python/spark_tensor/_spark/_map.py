@@ -11,20 +11,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import (
-    _arrow_batches,
-    _columnar,
-    _reader,
-    _session,
-    _shared_function,
-    _writer,
-)
+from spark_tensor._spark import _arrow_batches, _columnar, _reader, _session, _writer
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._instances import LazyFunction
 from spark_tensor._spark._mapping import SAMPLE, Mapper
-from spark_tensor._tensor import _columns, _formats, _functions
+from spark_tensor._spark._shared_function import SharedFunction
+from spark_tensor._tensor import _columns, _formats
 from spark_tensor._tensor._columns import VALUE
 from spark_tensor._tensor._errors import TensorError, refusals
+from spark_tensor._tensor._functions import BatchFunction, ColumnsFunction, RowFunction
 from spark_tensor._tensor._numbers import at_least
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -80,21 +75,16 @@ def map_batches(
     kept = [_columns.spelled(name, loose) for name in _options.names(passthrough)]
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, loose)
     _columns.check_names([*kept, *rules], df.columns)
-    if rules and batch_format in ("pyarrow", "pandas"):
+    if rules and batch_format in _formats.TABLES:
         raise TensorError(
             f"A {batch_format} batch has nulls and lists as they are. Remove fill and ragged."
         )
     seen = StructType([field for field in df.schema if field.name not in kept])
     bare = batch_format == "default" and _reader.is_pure(seen)
-    function: _functions.ColumnsFunction = _functions.BatchFunction(
-        LazyFunction(fn, fn_constructor_args, fn_constructor_kwargs),
-        batch_format,
-        bare,
-        rules,
-        kept,
-    )
+    own = LazyFunction(fn, fn_constructor_args, fn_constructor_kwargs).get
+    function: ColumnsFunction = BatchFunction(own, batch_format, bare, rules, kept)
     if max_copies is not None:
-        function = _shared_function.SharedFunction(function, at_least("max_copies", max_copies, 1))
+        function = SharedFunction(function, at_least("max_copies", max_copies, 1))
     limits = at_least("batch_size", batch_size, 1), at_least("max_batch_bytes", max_batch_bytes, 1)
     mapper = Mapper(df.schema, function, kept, _options.names(as_arrays))
     return _apply(df, mapper, schema, limits, resources)
@@ -108,7 +98,7 @@ def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) 
         fn: Takes and returns a dict of NumPy values, or the array of a pure tensor dataset.
         schema: The result's columns, as in `map_batches`; by default from a sample run.
     """
-    function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=False)
+    function = RowFunction(LazyFunction(fn).get, _reader.is_pure(df.schema), many=False)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
 
@@ -120,7 +110,7 @@ def flat_map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = N
         fn: Takes a row as in `map`, and returns or yields any number of rows.
         schema: The result's columns, as in `map_batches`; by default from a sample run.
     """
-    function = _functions.RowFunction(LazyFunction(fn), _reader.is_pure(df.schema), many=True)
+    function = RowFunction(LazyFunction(fn).get, _reader.is_pure(df.schema), many=True)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
 

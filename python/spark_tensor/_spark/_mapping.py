@@ -1,7 +1,7 @@
 """What runs in the Python worker of a batch UDF, whichever way its rows come."""
 
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -28,9 +28,7 @@ class Mapper:
     kept: list[str]
     as_arrays: list[str]
 
-    def run(
-        self, writer: CellWriter, batches: Iterator[Columns]
-    ) -> Iterator[Sequence[CheckedColumns]]:
+    def run(self, writer: CellWriter, batches: Iterator[Columns]) -> Iterator[CheckedColumns]:
         return _arrow_batches.grouped(self._whole(batches, writer), writer)
 
     def _whole(self, batches: Iterator[Columns], writer: CellWriter) -> Iterator[Columns]:
@@ -40,7 +38,7 @@ class Mapper:
                 result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
             yield result
 
-    def sample(self, batches: Iterator[Columns]) -> Iterator[Sequence[CheckedColumns]]:
+    def sample(self, batches: Iterator[Columns]) -> Iterator[CheckedColumns]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
         known: dict[str, StructField | None] = {}
         guessed: dict[str, StructField | None] = {}
@@ -62,7 +60,7 @@ class Mapper:
                 break
         for fields in filter(_is_whole, (known, guessed)):
             schema = pickle.dumps(StructType([field for field in fields.values() if field]))
-            yield [[pa.array([schema]), pa.array([fields is known])]]
+            yield [pa.array([schema]), pa.array([fields is known])]
             break
 
     def _field(self, name: str, column: Column, given: Column | None) -> StructField | None:

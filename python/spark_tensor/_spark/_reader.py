@@ -16,7 +16,7 @@ def fields(schema: StructType) -> list[Field]:
             TensorSpec.of(each),
             is_vector(each),
             _holds_numbers(each.dataType),
-            _nesting(each),
+            _nested.of(each.dataType.jsonValue()),
         )
         for each in schema
     ]
@@ -30,10 +30,6 @@ def is_vector(field: StructField) -> bool:
     return type(field.dataType).__name__ == "VectorUDT"
 
 
-def _nesting(field: StructField) -> _nested.Nesting | None:
-    return _nested.of(field.dataType.jsonValue())
-
-
 def _holds_numbers(kind: DataType) -> bool:
     if isinstance(kind, ArrayType):
         return _holds_numbers(kind.elementType)
@@ -44,32 +40,21 @@ class CellReader:
     """Reads the Arrow tables in which Spark sends a DataFrame's rows, with tensors as cells."""
 
     def __init__(self, schema: StructType) -> None:
-        self._schema = schema
-        self._nestings = {field.name: _nesting(field) for field in schema}
+        self._fields = fields(schema)
         remedy = "Resize it, or mark the column with tensor_as_ragged."
-        specs = {field.name: TensorSpec.of(field) for field in schema}
         self._checks = {
-            name: Check(spec, "the column is declared", remedy)
-            for name, spec in specs.items()
-            if spec
+            f.name: Check(f.spec, "the column is declared", remedy) for f in self._fields if f.spec
         }
 
     def __call__(self, table: pa.Table) -> dict[str, Column]:
         columns: dict[str, Column] = {}
-        for field, chunks in zip(self._schema, table.columns, strict=False):
+        for field, chunks in zip(self._fields, table.columns, strict=False):
             array, check = one_array(chunks), self._checks.get(field.name)
             if check is None:
-                columns[field.name] = Plain(array, is_vector(field), self._nestings[field.name])
+                columns[field.name] = Plain(array, field.is_vector, field.nesting)
                 continue
             with in_column(field.name):
-                shape = check.spec.shape
-                rows = _cells.decode_column(
-                    array, check.spec.dtype, 1 if shape is None else len(shape)
-                )
-                if rows is None:
-                    raise TensorError(
-                        "It has no hint and no row but nulls so far, so its dtype is unknown. "
-                        "Declare it with tensor_cast."
-                    )
+                if isinstance(rows := _cells.decode_column(array, check.spec), int):
+                    raise TensorError(_columns.UNKNOWN_DTYPE)
                 columns[field.name] = check(rows)
         return columns

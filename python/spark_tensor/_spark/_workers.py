@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
-from spark_tensor._load import _opened, _worker, _worker_rank
+from spark_tensor._load import _opened, _worker
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
@@ -162,19 +162,8 @@ def _run_task(
         # A device that is named by its number keeps it.
         if not any(":" in device for device in devices):
             stack.enter_context(_devices.numbered_by_rank(here, local_rank))
-        context = WorkerContext(
-            socket=path,
-            rank=rank,
-            world_size=world_size,
-            local_rank=local_rank,
-            local_world_size=len(here),
-            machine=list(dict.fromkeys(hosts)).index(hosts[rank]),
-            gpu=_devices.task_gpu(required=use_torch and bool(devices & {"auto", "cuda"})),
-            attempt=task.attemptNumber(),
-            master=master,
-            worker_rank=_worker_rank.among(hosts, rank),
-            executor_cores=cores,
-        )
+        gpu = _devices.task_gpu(required=use_torch and bool(devices & {"auto", "cuda"}))
+        context = WorkerContext(path, rank, hosts, master, gpu, task.attemptNumber(), cores)
         result = pickle.loads(work)(context)
         if world_size > 1 and use_torch:
             server.ask("gather", text="")  # The others may still need rank 0's store.
@@ -197,10 +186,7 @@ def _run_here(
             )
             stack.callback(child.close)
             gpu = rank if on_gpus else None
-            worker_rank = _worker_rank.WorkerRank(rank, world_size, 1)
-            context = WorkerContext(
-                path, rank, world_size, rank, world_size, 0, gpu, 0, master, worker_rank
-            )
+            context = WorkerContext(path, rank, [_LOOPBACK] * world_size, master, gpu)
             children.append(child)
             futures.append(threads.submit(child.call, context))
         for future in as_completed(futures):

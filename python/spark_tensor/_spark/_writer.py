@@ -1,7 +1,7 @@
 """Gives columns their Spark types, and turns them into the Arrow batches that Spark takes."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from spark_tensor._spark import _session
 from spark_tensor._spark._calls import call
-from spark_tensor._tensor import _cells, _columns, _lists, _ragged, _results
+from spark_tensor._tensor import _cells, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
@@ -86,9 +86,6 @@ class CellWriter:
             for field, stored in zip(schema, self.stored, strict=True)
         }
 
-    def write(self, columns: Mapping[str, Column]) -> pa.RecordBatch:
-        return self.encode([self.checked(columns)])
-
     def checked(self, columns: Mapping[str, Column]) -> CheckedColumns:
         if set(columns) != set(self.schema.names):
             raise TensorError(
@@ -111,15 +108,11 @@ class CellWriter:
                     )
         return parts
 
-    def encode(self, batches: Sequence[CheckedColumns]) -> pa.RecordBatch:
-        """Joins several batches into one."""
+    def encode(self, batch: CheckedColumns) -> pa.RecordBatch:
         arrays = []
-        for field, parts in zip(self.schema, zip(*batches, strict=True), strict=True):
-            with in_column(field.name):
-                if field.name in self._checks:
-                    arrays.append(_cells.encode_column(_ragged.joined(parts)))
-                else:
-                    arrays.append(_columns.one_array(pa.chunked_array(parts)))
+        for name, part in zip(self.schema.names, batch, strict=True):
+            with in_column(name):
+                arrays.append(_cells.encode_column(part) if name in self._checks else part)
         return pa.RecordBatch.from_arrays(arrays, self.stored.names)
 
     def wrap(self, stored: DataFrame) -> DataFrame:

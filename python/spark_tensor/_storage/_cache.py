@@ -9,6 +9,7 @@ They agree by file locks and renames alone, which the system undoes when a proce
 
 import contextlib
 import fcntl
+import functools
 import os
 import shutil
 import stat
@@ -21,6 +22,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from spark_tensor._block import _blocks
 from spark_tensor._storage import _retries
 from spark_tensor._tensor._errors import TensorError
 
@@ -38,8 +40,12 @@ _COUNTER = 8
 _PATIENCE = 2.0
 _POLL = 0.005
 
-Fetched = tuple[pa.Buffer | list[pa.Buffer], int]
-"""A block file, whole or in parts that need not be copied together, and its CRC-32."""
+Fetched = tuple[list[pa.Buffer], int]
+"""A block file, in parts that need not be copied together, and its CRC-32."""
+
+
+def with_checksum(parts: list[pa.Buffer]) -> Fetched:
+    return parts, functools.reduce(lambda checksum, each: crc32(each, checksum), parts, 0)
 
 
 class Contents(NamedTuple):
@@ -112,14 +118,13 @@ class BlockCache:
     def _fill(self, claim: int, part: Path, done: Path, fetch: Callable[[], Fetched]) -> Contents:
         """Fetches a block into its `part` file. If the cache is cleared meanwhile, it stays in memory."""
         try:
-            contents, checksum = fetch()
-            parts = contents if isinstance(contents, list) else [contents]
+            parts, checksum = fetch()
             size = sum(map(len, parts))
             with self._failures(), contextlib.suppress(FileNotFoundError):
                 with self._locked() as usage:
                     more = size + TRAILER - os.fstat(claim).st_size
                     if more > 0 and not self._reserve(usage, more):
-                        return self._in_memory(contents)
+                        return self._in_memory(parts)
                     os.ftruncate(claim, size + TRAILER)
                 with open(claim, "wb", closefd=False) as out:
                     out.writelines(parts)
@@ -134,7 +139,7 @@ class BlockCache:
                     if os.path.samestat(seen, os.fstat(claim)):
                         self._verified[done.name] = seen.st_ino, seen.st_mtime_ns
                         return Contents(mapped[:-TRAILER], True)
-            return Contents(_whole(contents), False)
+            return Contents(_blocks.joined(parts), False)
         finally:
             with contextlib.suppress(OSError):
                 if _is_at(claim, part):
@@ -182,14 +187,14 @@ class BlockCache:
         entries = [(path.stat(), path) for path in paths]
         return sorted(entries, key=lambda each: (each[1].suffix != ".part", each[0].st_atime_ns))
 
-    def _in_memory(self, contents: pa.Buffer | list[pa.Buffer]) -> Contents:
+    def _in_memory(self, parts: list[pa.Buffer]) -> Contents:
         self.has_overflowed = True
         warnings.warn(
             f"The cache in {self.folder} is full of blocks that are being read, so others stay in "
             "memory. Raise cache_bytes.",
             stacklevel=1,
         )
-        return Contents(_whole(contents), False)
+        return Contents(_blocks.joined(parts), False)
 
     def _locked(self) -> contextlib.AbstractContextManager[int]:
         _make_private(self.folder)
@@ -204,15 +209,6 @@ class BlockCache:
                 f"Cannot use the cache in {self.folder}: {failure}. Give cache_dir a local folder "
                 "with room for cache_bytes."
             ) from failure
-
-
-def _whole(contents: pa.Buffer | list[pa.Buffer]) -> pa.Buffer:
-    if not isinstance(contents, list):
-        return contents
-    whole = pa.allocate_buffer(sum(map(len, contents)))
-    with pa.FixedSizeBufferWriter(whole) as out:
-        out.writelines(contents)
-    return whole
 
 
 def _wait_until_unlocked(part: Path) -> None:

@@ -9,39 +9,31 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _arrays, _ragged
-from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor import _arrays, _cells, _ragged
 from spark_tensor._tensor._ragged import Ragged
 
 _BYTES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
-def tensors(pieces: Iterable[Ragged | int]) -> Ragged | None:
-    """Joins pieces, of which a number stands for so many nulls. Returns None if none has a dtype."""
-    values, sizes, shapes = bytearray(), [], []
+def tensors(pieces: Iterable[Ragged | int]) -> Ragged | int:
+    """Joins pieces. There and in the result, a number stands for so many nulls of no known dtype."""
+    values, layouts, empty = bytearray(), [], np.empty(0, np.uint8)
     dtype = hinted = None
     for piece in pieces:
-        rows = _ragged.nulls(piece, np.dtype(np.uint8)) if isinstance(piece, int) else piece
-        hinted = hinted if isinstance(piece, int) else rows.dtype
-        if _ragged.present(rows).any():
-            if dtype is not None and dtype != rows.dtype:
-                raise TensorError(
-                    f"It has rows of both {dtype} and {rows.dtype}. A column has one dtype: use "
-                    "tensor_cast."
-                )
-            dtype = rows.dtype
-            values += _arrays.raw(rows.values).data
-        sizes.append(np.diff(rows.offsets))
-        shapes.append((rows.shapes, _ragged.present(rows).any()))
+        if isinstance(piece, int) or not _ragged.present(piece).any():
+            count, hinted = (piece, hinted) if isinstance(piece, int) else (len(piece), piece.dtype)
+            layouts.append(_ragged.nulls(count, empty.dtype, rank=0))
+            continue
+        if dtype is not None and dtype != piece.dtype:
+            raise _cells.two_dtypes(dtype, piece.dtype)
+        dtype = piece.dtype
+        values += _arrays.raw(piece.values).data
+        layouts.append(_ragged.trusted(empty, piece.offsets, piece.shapes))
     dtype = hinted if dtype is None else dtype
     if dtype is None:
-        return None
-    rank = max((each.shape[1] for each, real in shapes if real), default=shapes[0][0].shape[1])
-    joined = np.full((sum(map(len, sizes)), rank), -1, np.int64)
-    for (each, _), start in zip(shapes, _ragged.offsets_of(list(map(len, sizes))), strict=False):
-        joined[start : start + len(each), : each.shape[1]] = each[:, :rank]
-    offsets = _ragged.offsets_of(np.concatenate(sizes))
-    return _ragged.trusted(np.frombuffer(values, dtype), offsets, joined)
+        return sum(map(len, layouts))
+    rows = _ragged.joined(layouts)
+    return _ragged.trusted(np.frombuffer(values, dtype), rows.offsets, rows.shapes)
 
 
 def array(kind: pa.DataType, pieces: Iterable[pa.Array]) -> pa.Array:

@@ -1,28 +1,27 @@
 """Finds the tensors among a table's columns, and turns some of its rows into a block."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
+from spark_tensor._block._blocks import BlockArray
 from spark_tensor._storage import _column_builder
-from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested, _ragged
+from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import HINT, PLAIN, UDT_KINDS, TensorSpec, parse
 
-BlockArray = tuple[pa.Array, dict[bytes, str]]
-"""A column as a block holds it, and its field's metadata."""
-
 
 class ColumnDecoder(NamedTuple):
-    """How to read one column. `decode` is for tensors, and gives None for nulls of no known dtype."""
+    """How to read one column. `decode` is for tensors, and counts nulls of no known dtype."""
 
     field: Field
     type: pa.DataType
-    decode: Callable[[pa.Field, pa.Array], Ragged | None] | None = None
+    decode: Callable[[pa.Field, pa.Array], Ragged | int] | None = None
 
 
 def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> ColumnDecoder:
@@ -48,20 +47,13 @@ def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Colum
 
 
 def of_cells(name: str, spec: TensorSpec) -> ColumnDecoder:
-    rank = 1 if spec.shape is None else len(spec.shape)
-
-    def decode(_: pa.Field, cells: pa.Array) -> Ragged | None:
-        return _cells.decode_column(cells, spec.dtype, rank)
-
-    return ColumnDecoder(Field(name, spec), pa.large_binary(), decode)
-
-
-def to_block(decoders: Sequence[ColumnDecoder], table: pa.Table) -> pa.Buffer:
-    """The table has a column for each reader, in their order."""
-    return _blocks.to_bytes(laid_out(decoders, table))
+    return ColumnDecoder(
+        Field(name, spec), pa.large_binary(), lambda _, cells: _cells.decode_column(cells, spec)
+    )
 
 
 def laid_out(decoders: Sequence[ColumnDecoder], table: pa.Table) -> dict[str, BlockArray]:
+    """The table has a column for each decoder, in their order."""
     columns = {}
     for decoder, field, chunks in zip(decoders, table.schema, table.columns, strict=True):
         with in_column(decoder.field.name):
@@ -75,7 +67,7 @@ def laid_out(decoders: Sequence[ColumnDecoder], table: pa.Table) -> dict[str, Bl
 def column(decoder: ColumnDecoder, field: pa.Field, array: pa.Array) -> BlockArray:
     if decoder.decode is None:
         return _blocks.of_plain(_cast(array, decoder.type))
-    return _of_tensors(decoder, decoder.decode(field, array), len(array))
+    return _of_tensors(decoder, decoder.decode(field, array))
 
 
 def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> BlockArray:
@@ -84,36 +76,23 @@ def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) 
         return _blocks.of_plain(
             _column_builder.array(decoder.type, (_cast(a, decoder.type) for _, a in pieces))
         )
-    decode, counts = decoder.decode, []
-
-    def decoded() -> Iterator[Ragged | int]:
-        for field, array in pieces:
-            counts.append(len(array))
-            rows = decode(field, array)
-            yield len(array) if rows is None else rows
-
-    return _of_tensors(decoder, _column_builder.tensors(decoded()), sum(counts))
+    return _of_tensors(decoder, _column_builder.tensors(itertools.starmap(decoder.decode, pieces)))
 
 
 def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> BlockArray:
     """Repeats a partition's `value`, or gives nulls for a column that a file lacks."""
     spec = decoder.field.spec
-    if spec is None:
-        return _blocks.of_plain(
-            pa.nulls(rows, decoder.type)
-            if value is None
-            else _cast(pa.repeat(value, rows), decoder.type)
-        )
-    rank = 1 if spec.shape is None else len(spec.shape)
-    nulls = None if spec.dtype is None else _ragged.nulls(rows, spec.dtype, rank)
-    return _of_tensors(decoder, nulls, rows)
+    if spec is not None:
+        return _of_tensors(decoder, _cells.nulls(rows, spec))
+    if value is None:
+        return _blocks.of_plain(pa.nulls(rows, decoder.type))
+    return _blocks.of_plain(_cast(pa.repeat(value, rows), decoder.type))
 
 
-def _of_tensors(decoder: ColumnDecoder, rows: Ragged | None, count: int) -> BlockArray:
-    assert decoder.field.spec is not None
-    return (
-        (pa.nulls(count), {}) if rows is None else _blocks.of_tensors(decoder.field.spec.kind, rows)
-    )
+def _of_tensors(decoder: ColumnDecoder, rows: Ragged | int) -> BlockArray:
+    spec = decoder.field.spec
+    assert spec is not None
+    return (pa.nulls(rows), {}) if isinstance(rows, int) else _blocks.of_tensors(spec.kind, rows)
 
 
 def without_encodings(array: pa.Array) -> pa.Array:
@@ -165,9 +144,9 @@ def usual(kind: pa.DataType) -> pa.DataType:
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 
-def _canonical(field: pa.Field, array: pa.Array) -> Ragged | None:
+def _canonical(field: pa.Field, array: pa.Array) -> Ragged | int:
     found = _lists.from_canonical(field, array)
-    return None if found is None else found[1]
+    return len(array) if found is None else found[1]
 
 
 def _of_lists(field: pa.Field, spec: TensorSpec) -> ColumnDecoder:

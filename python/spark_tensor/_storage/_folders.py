@@ -29,6 +29,8 @@ class FileChanged(Exception):
 class Folder:
     """A folder on this machine, and the base of `RemoteFolder`. A missing file is a FileNotFoundError."""
 
+    is_remote = False
+
     def __init__(self, where: str) -> None:
         self.where = where
         self.origin = where
@@ -43,9 +45,6 @@ class Folder:
 
     def relative(self, inner: "Folder") -> str:
         return inner.where[len(self.where) :].lstrip("/")
-
-    def local(self, name: str) -> Path | None:
-        return Path(self.where, name)
 
     def file(self, name: str) -> File:
         seen = os.stat(Path(self.where, name))
@@ -88,21 +87,17 @@ class Folder:
 
     def text(self, name: str) -> bytes | None:
         """Returns a small file, or None if it is missing."""
-        try:
-            with self.naming(name, missing=None):
-                return bytes(self.read(name))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        with self.naming(name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return bytes(self.read(name))
+        return None
 
     @contextlib.contextmanager
-    def naming(self, part: str, missing: str | None = "is missing") -> Iterator[None]:
+    def naming(self, part: str, missing: str = "is missing") -> Iterator[None]:
         """Turns whatever goes wrong with a file or a block into a refusal that names it."""
         anew = "If the data was rewritten, open it anew; else copy or write it again."
         try:
             yield
         except (FileNotFoundError, NotADirectoryError) as failure:
-            if missing is None:
-                raise
             raise TensorError(f"{part} in {self.where} {missing}. {anew}") from failure
         except FileChanged as failure:
             problem = str(failure) or "has changed since it was opened"

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._block import _blocks
 from spark_tensor._storage import _block_index, _classes, _convert, _retries
-from spark_tensor._storage._cache import crc32
+from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
 
@@ -86,7 +87,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
     def key(self, index: int) -> str:
         return f"{self.folder.origin} {self.identity} {self._spans[index]} {self._names}"
 
-    def fetch(self, index: int) -> tuple[pa.Buffer, int]:
+    def fetch(self, index: int) -> Fetched:
         span = self._spans[index]
         stream = bytearray(span.schema_end + span.end - span.start)
         with self.folder.open(span.file) as source:
@@ -99,8 +100,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
             raise TensorError("It has other columns than the first file. Save the dataset again.")
         table = table.select(self._names)
         table.validate(full=True)
-        block = _convert.to_block(self._decoders, table)
-        return block, crc32(block)
+        return with_checksum(_blocks.to_parts(_convert.laid_out(self._decoders, table)))
 
 
 def _messages(stream: Any, size: int) -> Iterator[tuple[int, int, int]]:

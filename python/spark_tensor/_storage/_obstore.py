@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -52,8 +52,18 @@ class Client:
         return from_url(self._url, **_arguments(self._url, self._options))
 
     def __call__(self, request: str, *arguments: Any) -> Any:
-        with _failures():
+        from obstore.exceptions import BaseError, PreconditionError
+
+        try:
             return getattr(self, request)(*arguments)
+        except PreconditionError as failure:
+            raise FileChanged from failure
+        except (BaseError, ValueError) as failure:
+            reason, _, details = str(failure).partition("\n\nDebug source")
+            kind = _failure_type(reason, details)
+            remedy = "Check the address, the credentials and storage_options."
+            remedy = "Try again when the store is back." if kind is Outage else remedy
+            raise kind(f"{reason.rstrip('.')}. {remedy}") from failure
 
     def file(self, name: str) -> File:
         return _file(self._store.head(name))._replace(name=name)
@@ -103,26 +113,12 @@ def _file(listed: Mapping[str, Any]) -> File:
     return File(listed["path"], listed["size"], listed["e_tag"] or "", str(listed["last_modified"]))
 
 
-@contextlib.contextmanager
-def _failures() -> Iterator[None]:
+def _failure_type(reason: str, details: str) -> type[Exception]:
     """Sorts obstore's failures by whether to try again. Only their text tells them apart."""
-    from obstore.exceptions import BaseError, PreconditionError
-
-    try:
-        yield
-    except PreconditionError as failure:
-        raise FileChanged from failure
-    except (BaseError, ValueError) as failure:
-        reason, _, details = str(failure).partition("\n\nDebug source")
-        kind: type[Exception] = OSError
-        if status := re.search(r"non-2xx status code: (\d+)", reason):
-            kind = Outage if status[1] in ("408", "429", "500", "502", "503", "504") else OSError
-        elif "ListResponseBody" in details:
-            kind = Outage
-        elif "InvalidListResponse" in details:
-            kind = ProbablyPermanent
-        elif "HttpError" in details and "builder error" not in reason:
-            kind = Unanswered
-        remedy = "Check the address, the credentials and storage_options."
-        remedy = "Try again when the store is back." if kind is Outage else remedy
-        raise kind(f"{reason.rstrip('.')}. {remedy}") from failure
+    if status := re.search(r"non-2xx status code: (\d+)", reason):
+        return Outage if status[1] in ("408", "429", "500", "502", "503", "504") else OSError
+    if "ListResponseBody" in details:
+        return Outage
+    if "InvalidListResponse" in details:
+        return ProbablyPermanent
+    return Unanswered if "HttpError" in details and "builder error" not in reason else OSError

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spark_tensor._block import _blocks
 from spark_tensor._storage import _block_index, _calendar, _convert, _retries
-from spark_tensor._storage._cache import Fetched, crc32
+from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import Folder
 from spark_tensor._storage._footers import TableFile
@@ -140,7 +140,7 @@ class RowGroups(_block_index.BlockIndex):
         stored = sum(chunks(i).total_compressed_size for name in names for i in leaves[name])
         sizes, rows = dict.fromkeys(names, 0), 0
         with self.folder.naming(group.part.file.name), self.folder.open(group.part.file) as source:
-            at_once = self._is_remote and stored <= PIECE_BYTES
+            at_once = self.folder.is_remote and stored <= PIECE_BYTES
             file = group.part.parsed(source, pre_buffer=at_once, buffer_size=1 << 20)
             # Damage is reported when the block is read, with the block's name.
             with contextlib.suppress(OSError, pa.ArrowException):
@@ -153,10 +153,6 @@ class RowGroups(_block_index.BlockIndex):
                         break
         self._samples[key] = {name: (size, rows) for name, size in sizes.items() if rows}
         return self._samples[key]
-
-    @property
-    def _is_remote(self) -> bool:
-        return self.folder.local("") is None
 
     def name(self, index: int) -> str:
         part, number = self._groups[index]
@@ -182,10 +178,9 @@ class RowGroups(_block_index.BlockIndex):
                     f'Column "{name}" has {len(columns[name][0])} rows, and the footer says {rows}. '
                     "Write the file again."
                 )
-        parts = _blocks.to_parts(columns)
-        return parts, functools.reduce(lambda checksum, each: crc32(each, checksum), parts, 0)
+        return with_checksum(_blocks.to_parts(columns))
 
-    def _decode(self, group: _RowGroup, source: Any) -> Iterator[tuple[str, _convert.BlockArray]]:
+    def _decode(self, group: _RowGroup, source: Any) -> Iterator[tuple[str, _blocks.BlockArray]]:
         """Reads small columns several at once, and a large one some rows at a time."""
         part, number = group
         metadata = part.footer.row_group(number)
@@ -207,7 +202,7 @@ class RowGroups(_block_index.BlockIndex):
                 room = PIECE_BYTES
             small[-1].append(column)
             room -= size
-        file = part.parsed(source, pre_buffer=self._is_remote)
+        file = part.parsed(source, pre_buffer=self.folder.is_remote)
         for columns in small:
             _retries.check_stop()
             table = file.read_row_group(number, [each.name for each in columns], use_threads=False)
@@ -216,7 +211,7 @@ class RowGroups(_block_index.BlockIndex):
 
 def _laid_out(
     column: _FileColumn, tables: Iterable[Any], in_pieces: bool
-) -> tuple[str, _convert.BlockArray]:
+) -> tuple[str, _blocks.BlockArray]:
     def pieces() -> Iterator[tuple[pa.Field, pa.Array]]:
         for table in tables:
             _retries.check_stop()

@@ -7,12 +7,12 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
+from spark_tensor._block import _blocks
 from spark_tensor._ipc._process import Child
 from spark_tensor._storage import _retries
 from spark_tensor._storage._folders import File, FileChanged, Folder
@@ -35,12 +35,19 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 class RemoteFolder(Folder):
+    is_remote = True
+
     def __init__(self, where: str, options: Mapping[str, Any]) -> None:
         super().__init__(where)
         self._options = dict(options)
         self._clients: dict[int, Callable[..., Any]] = {}
         self._has_answered = False
-        self._is_url = where.lower().startswith(("http:", "https:"))
+        # With the user's `retry_config`, obstore has waited out an outage already.
+        self._outage = ProbablyPermanent if options.get("retry_config") else Outage
+        scheme, host, self._key = _ADDRESS.findall(where)[0]
+        self._is_url = scheme in ("http", "https")
+        # For obstore, a key's #, ? and % are escaped.
+        self._url = where if self._is_url else f"{scheme}://{host}{quote(self._key)}"
         settings = sorted({**os.environ, **options, **(options.get("config") or {})}.items())
         hosts = [str(v) for k, v in settings if re.search(r"(?i)endpoint|account_name", k)]
         self.origin = f"{where} {hosts}"
@@ -49,7 +56,7 @@ class RemoteFolder(Folder):
         def once() -> Any:
             with _in_fork or contextlib.nullcontext():
                 if os.getpid() not in self._clients:
-                    own = Client(self._url(), self._options)
+                    own = Client(self._url, self._options)
                     self._clients[os.getpid()] = (
                         Child("The store's client", own, {}).call if _in_fork else own
                     )
@@ -71,23 +78,8 @@ class RemoteFolder(Folder):
         return result
 
     @property
-    def _outage(self) -> type[Exception]:
-        """The error for an outage. With the user's `retry_config`, obstore has waited already."""
-        return ProbablyPermanent if self._options.get("retry_config") else Outage
-
-    def _url(self) -> str:
-        """Returns the URL for obstore, in which a key's #, ? and % are escaped."""
-        scheme, host, key = self._parts()
-        return self.where if self._is_url else f"{scheme}://{host}{quote(key)}"
-
-    def _parts(self) -> tuple[str, str, str]:
-        scheme, _, rest = self.where.partition("://")
-        host, slash, key = rest.partition("/")
-        return scheme, host, slash + key
-
-    @property
     def name(self) -> str:
-        name = self._parts()[2].rpartition("/")[2]
+        name = self._key.rpartition("/")[2]
         return unquote(name) if self._is_url else name
 
     def parent(self) -> Folder | None:
@@ -100,9 +92,6 @@ class RemoteFolder(Folder):
     def relative(self, inner: Folder) -> str:
         name = super().relative(inner)
         return unquote(name) if self._is_url else name
-
-    def local(self, name: str) -> Path | None:
-        return None
 
     def file(self, name: str) -> File:
         return File._make(_retries.retried(lambda: self._ask("file", name)))
@@ -134,7 +123,7 @@ class RemoteFolder(Folder):
             got = _retries.retried(once)
             parts.append(got.contents)
             start, end, version = start + len(got.contents), got.end, version or got.version
-        return parts[0] if len(parts) == 1 else pa.py_buffer(b"".join(parts))
+        return _blocks.joined(parts)
 
     def open(self, file: File) -> Any:
         return _RemoteFile(self, file)

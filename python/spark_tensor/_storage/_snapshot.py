@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._storage import _block_index, _classes, _retries
-from spark_tensor._storage._cache import crc32
+from spark_tensor._storage._cache import Fetched, crc32
 from spark_tensor._storage._folders import FileChanged, Folder
 from spark_tensor._tensor import _nested
 from spark_tensor._tensor._columns import Field
@@ -25,7 +25,7 @@ class Snapshot(_block_index.BlockIndex):
 
     def __init__(self, folder: Folder, text: bytes, columns: list[str] | None) -> None:
         self.folder, self.identity = folder, _block_index.digest(text)
-        self.in_place = folder.local(MANIFEST) is not None
+        self.in_place = not folder.is_remote
         try:
             manifest = json.loads(text)
             if manifest["version"] > _VERSION:
@@ -70,7 +70,7 @@ class Snapshot(_block_index.BlockIndex):
         block = self._files[index], self.rows[index], self.sizes[index], self._checksums[index]
         return " ".join(map(str, (self.folder.origin, *block, self._names)))
 
-    def fetch(self, index: int) -> tuple[pa.Buffer, int]:
+    def fetch(self, index: int) -> Fetched:
         def once() -> pa.Buffer:
             contents = self.folder.read(self._files[index])
             try:
@@ -81,7 +81,7 @@ class Snapshot(_block_index.BlockIndex):
                 ) from damage
             return contents
 
-        return _retries.retried(once), int(self._checksums[index])
+        return [_retries.retried(once)], int(self._checksums[index])
 
     def path(self, index: int) -> Path:
         return Path(self.folder.where, self._files[index])

@@ -7,19 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _ragged
-from spark_tensor._tensor._arrays import (
-    DTYPES,
-    MAX_RANK,
-    Array,
-    DType,
-    as_tensor,
-    dtype_of,
-    name_of,
-    raw,
-)
+from spark_tensor._tensor import _arrays, _ragged
+from spark_tensor._tensor._arrays import DTYPES, MAX_RANK, Array, DType, dtype_of, raw
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._spec import TensorSpec
 
 _MAGIC = 0xD4
 _VERSION = 1
@@ -30,7 +22,7 @@ _LARGE_CELL = 256
 
 
 def encode(value: Any) -> bytes:
-    array = as_tensor(value)
+    array = _arrays.as_tensor(value)
     _check_size(array.nbytes)
     return b"".join((_header(array.dtype, array.shape), raw(array).data))
 
@@ -68,11 +60,17 @@ def encode_column(rows: Ragged) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(rows), [pa.py_buffer(each) for each in buffers])
 
 
-def decode_column(cells: pa.Array, dtype: DType | None, rank: int) -> Ragged | None:
-    """Copies a binary array. The dtype and rank are for one of all nulls; with no dtype, None."""
+def nulls(rows: int, spec: TensorSpec) -> Ragged | int:
+    """Returns null rows, or just their number if the spec has no dtype."""
+    rank = 1 if spec.shape is None else len(spec.shape)
+    return rows if spec.dtype is None else _ragged.nulls(rows, spec.dtype, rank)
+
+
+def decode_column(cells: pa.Array, spec: TensorSpec) -> Ragged | int:
+    """Copies a binary array. The spec is only for one that has nothing but `nulls`."""
     real = cells.is_valid().to_numpy(zero_copy_only=False)
     if not real.any():
-        return None if dtype is None else _ragged.nulls(len(real), dtype, rank)
+        return nulls(len(real), spec)
     values, shapes, sizes = _decode(cells if real.all() else cells.drop_null())
     all_shapes = np.full((len(real), shapes.shape[1]), -1, np.int64)
     all_sizes = np.zeros(len(real), np.int64)
@@ -106,9 +104,7 @@ def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
     wrong = (prefixes[:, :3] != prefixes[0, :3]).any(1) | ((shapes < 0) & ~lacking).any(1)
     for row in np.flatnonzero(wrong | (headers + sizes * dtype.itemsize != lengths))[:1]:
         other, _ = _parse(data[starts[row] : starts[row] + lengths[row]].data)
-        raise TensorError(
-            f"It has rows of both {dtype} and {other}. A column has one dtype: use tensor_cast."
-        )
+        raise two_dtypes(dtype, other)
     if len(data) >= _LARGE_CELL * len(cells):
         bounds = zip((starts + headers).tolist(), (starts + lengths).tolist(), strict=True)
         values = np.concatenate([data[start:end] for start, end in bounds])
@@ -116,6 +112,12 @@ def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
         unit, in_header = _in_header(headers, lengths)
         values = data.view(unit)[~in_header].view(np.uint8)
     return values.view(dtype), np.where(lacking, -1, shapes), sizes
+
+
+def two_dtypes(one: DType, other: DType) -> TensorError:
+    return TensorError(
+        f"It has rows of both {one} and {other}. A column has one dtype: use tensor_cast."
+    )
 
 
 def _in_header(headers: Array, lengths: Array) -> tuple[str, Array]:
@@ -127,7 +129,7 @@ def _in_header(headers: Array, lengths: Array) -> tuple[str, Array]:
 
 
 def _header(dtype: DType, shape: Any) -> bytes:
-    code = DTYPES.index(name_of(dtype))
+    code = DTYPES.index(_arrays.name_of(dtype))
     return struct.pack(f"<4B{len(shape)}i", _MAGIC, _VERSION, code, len(shape), *shape)
 
 

@@ -28,7 +28,10 @@ class ColumnRule:
 
 
 def collate(
-    column: Column, rule: ColumnRule, *, keep_nulls: bool, earlier: tuple[int, ...] | None = None
+    column: Column,
+    rule: ColumnRule,
+    keep_nulls: bool = False,
+    earlier: tuple[int, ...] | None = None,
 ) -> Any:
     """Returns a column as the user gets it: an array, a list, a Ragged, a Padded or a Masked.
 

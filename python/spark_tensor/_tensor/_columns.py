@@ -18,6 +18,7 @@ VALUE = "value"
 
 # The one column of a result that stands for null rows of a pure dataset, whatever its columns are.
 NULL_ROWS = "__spark_tensor_null_rows"
+UNKNOWN_DTYPE = "It has no hint and no row but nulls so far, so its dtype is unknown. Declare it with tensor_cast."
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Columns as a PyArrow table, a pandas DataFrame, or rows."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pyarrow as pa
@@ -53,6 +53,10 @@ def to_pandas(columns: Mapping[str, Column]) -> "pd.DataFrame":
         else:
             series[name] = column.array.to_pandas()
     return pd.DataFrame(series)
+
+
+# The batch formats that are tables, each with what makes one.
+TABLES: dict[str, Callable[[Any], Any]] = {"pyarrow": to_table, "pandas": to_pandas}
 
 
 def cells(column: Column) -> list[Any]:

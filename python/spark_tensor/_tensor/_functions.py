@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,8 @@ Expected: TypeAlias = Mapping[str, pa.DataType]
 ColumnsFunction: TypeAlias = Callable[[Columns, Expected], Iterator[tuple[int, Columns]]]
 
 
-class Function(Protocol):
-    def get(self) -> Any:
-        """Returns what to call, which for a class is its instance in this process."""
+# Returns what to call, which for a class is its instance in this process.
+Function: TypeAlias = Callable[[], Any]
 
 
 class Unreadable:
@@ -76,15 +75,13 @@ class BatchFunction:
 
     def _call(self, given: Columns, expected: Expected) -> Columns:
         handed: dict[str, Any] = {}
-        if self.batch_format == "pyarrow":
-            batch = _formats.to_table(given)
-        elif self.batch_format == "pandas":
-            batch = _formats.to_pandas(given)
+        if self.batch_format in _formats.TABLES:
+            batch = _formats.TABLES[self.batch_format](given)
         else:
             handed = {name: self._numpy(name, column) for name, column in given.items()}
             batch = handed[VALUE] if self.bare else dict(handed)
         try:
-            returned = self.function.get()(batch)
+            returned = self.function()(batch)
         except (KeyError, AttributeError, IndexError) as failure:
             # A bare array has no names, and its error quotes none.
             by_name = self.bare and "only integers" in str(failure)
@@ -150,7 +147,7 @@ class RowFunction:
     many: bool
 
     def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
-        function = self.function.get()
+        function = self.function()
         handed = {name: _formats.cells(column) for name, column in given.items()}
         rows: list[Any] = []
         for values in zip(*handed.values(), strict=True):

@@ -80,23 +80,16 @@ class Ragged:
         arrays = [None if row is None else _arrays.as_tensor(row) for row in given]
         # An empty Python list has no dtype of its own.
         untyped = [isinstance(row, list) and not row for row in given]
-        known = [
-            a.dtype for a, skip in zip(arrays, untyped, strict=True) if a is not None and not skip
-        ]
-        empty = np.empty(
-            0, _arrays.dtype_of(dtype) if dtype is not None else next(iter(known), float)
-        )
-        arrays = [empty if skip else a for a, skip in zip(arrays, untyped, strict=True)]
-        real = [row for row in arrays if row is not None]
-        dtypes = {row.dtype for row in real} | (
-            set() if dtype is None else {_arrays.dtype_of(dtype)}
-        )
+        real = [a for a, skip in zip(arrays, untyped, strict=True) if a is not None and not skip]
+        dtypes = {row.dtype for row in real}
+        if dtype is not None or (any(untyped) and not real):
+            dtypes.add(_arrays.dtype_of(float if dtype is None else dtype))
         if len(dtypes) != 1:
             raise TensorError(
                 f"The rows have the dtypes {sorted(map(str, dtypes))}. "
                 "A column has one dtype: convert them with astype."
             )
-        rank = max((row.ndim for row in real), default=1)
+        rank = max((row.ndim for row in arrays if row is not None), default=1)
         shapes = [() if row is None else row.shape for row in arrays]
         return trusted(
             np.concatenate([np.empty(0, dtypes.pop()), *(row.ravel() for row in real)]),
