@@ -22,6 +22,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @hidden
  */
+@SuppressWarnings("InvalidBlockTag") // Javadoc does allow @hidden on a class.
 public final class Internals {
   private Internals() {}
 

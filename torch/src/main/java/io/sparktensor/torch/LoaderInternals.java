@@ -8,6 +8,7 @@ import java.util.function.Consumer;
  *
  * @hidden
  */
+@SuppressWarnings("InvalidBlockTag") // Javadoc does allow @hidden on a class.
 public final class LoaderInternals {
   private LoaderInternals() {}
 

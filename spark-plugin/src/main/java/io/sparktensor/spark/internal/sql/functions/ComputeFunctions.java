@@ -219,9 +219,13 @@ final class ComputeFunctions {
     if (call.integer(1) != null) {
       return floating(call, Sums::mean);
     }
-    return call.inspect(
+    return call.valueOf(
         DataTypes.DoubleType,
-        view -> view.size() == 0 ? null : Elements.asDouble(Sums.mean(view, null, DType.FLOAT64)));
+        List.of(call.tensor(0)),
+        cells -> {
+          TensorView view = Cells.decode((byte[]) cells[0]);
+          return view.size() == 0 ? null : Elements.asDouble(Sums.mean(view, null, DType.FLOAT64));
+        });
   }
 
   private static Argument clip(FunctionCall call) {
