@@ -1,4 +1,4 @@
-"""Preprocessors, as stages of a pyspark.ml Pipeline. They are fitted and run in Java: see docs/models.md.
+"""Preprocessors, as stages of a pyspark.ml Pipeline. They are fitted and run in Java: see docs/prepare.md.
 
 Columns that a stage does not write pass through.
 """

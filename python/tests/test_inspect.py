@@ -77,7 +77,14 @@ def test_cells_are_short_and_control_characters_stay_text(inspect, tmp_path):
     assert "shuffled" not in printed
     assert all(line.isprintable() and len(line) < 80 for line in printed.split("\n"))
     assert r"  te\x1b[2Jxt: 'a\x1b[31m\n\x9b\u202eé'" in printed
-    for cell in ("xt: null", "file: 2,000 bytes", "day: 2024-02-29", "share: 0.1", "'w', ...]"):
+    for cell in (
+        "xt: null",
+        "file: 2,000 bytes",
+        "day: 2024-02-29",
+        "share: 0.1",
+        "share: float32",
+        "'w', ...]",
+    ):
         assert f"{cell}\n" in printed
     assert r"no\x1b[2J" in inspect(tmp_path / "no\x1b[2J")[1]
 

@@ -231,12 +231,16 @@ def test_arrays_of_ids_feed_an_embedding_bag(spark, tmp_path):
     bag = torch.nn.EmbeddingBag(4, 2, include_last_offset=True)
     with refused('"ids"', "ragged"):
         st.save_model(tmp_path / "m", bag, df, features=["ids"])
-    ragged = df.select(st.functions.tensor_as_ragged(st.functions.tensor("ids")).alias("ids"))
+    ragged = df.select(st.functions.tensor_as_ragged("ids").alias("ids"))
+    with refused("'ids_offsets': 'int64[", "include_last_offset"):
+        st.save_model(tmp_path / "m", torch.nn.Identity(), ragged, features=["ids"])
     st.save_model(tmp_path / "m", bag, ragged, features=["ids"])
     graph = onnx.load(tmp_path / "m/model.onnx").graph
     assert [each.name for each in graph.input] == ["ids_values", "ids_offsets"]
     expected = bag(torch.tensor([0, 1, 1, 2, 3, 1]), torch.tensor([0, 2, 5, 6])).detach()
     assert np.allclose(collect_column(st.predict(df, tmp_path / "m"), "output"), expected)
+    with st.load_model(tmp_path / "m") as model:
+        assert model.predict({"ids": [[]]})["output"].tolist() == [[0, 0]]
 
 
 @pytest.mark.parametrize("imputed", [False, True])
@@ -370,7 +374,7 @@ def test_bad_requests_are_answered_with_their_cause(trained):
     cases = [
         (request([1], x={"name": "z"}), 400, "[id, z, word]"),
         (request([1], x={"datatype": "FP64"}), 400, "Send FP32"),
-        (request([1], x={"shape": [1, 3]}), 400, "[-1, 2]"),
+        (request([1], x={"shape": [1, 3]}), 400, "[-1, 2], with the real length"),
         (request([1], x={"data": [1]}), 400, "needs 2"),
         (request([1, 2], x={"data": [[1], [2, 3, 4]]}), 400, "nested data"),
         (request([1], x={"shape": [2, 2], "data": [1] * 4}), 400, "2 rows"),

@@ -22,7 +22,7 @@ class Call(NamedTuple):
 def call(
     network: Network, features: list[str], pad: Mapping[str, Padding], columns: Collection[str]
 ) -> Call:
-    """Places the masks among the features. `columns` are what the preprocessor gives; docs/models.md has the rules."""
+    """Places the masks among the features. `columns` are what the preprocessor gives; docs/predict.md has the rules."""
     _columns.check_names(list(pad), features)
     names, paddings = list(features), dict(pad)
     named = {each.mask for each in pad.values()}

@@ -125,8 +125,19 @@ class Module:
             Flat().eval(),
             [tuple(_torch_interop.tensor(a.copy()) for a in each) for each in trials],
         )
-        with torch.no_grad():
-            results = [flat.named(*each) for each in tensors]
+        try:
+            with torch.no_grad():
+                results = [flat.named(*each) for each in tensors]
+        except (TypeError, RuntimeError) as failure:
+            given = {
+                n: _arrays.signature(a.dtype, a.shape)
+                for n, a in zip(names, trials[0], strict=True)
+            }
+            raise TensorError(
+                f"The module failed on the example: {failure}. It was given {given}. Each feature is "
+                "one argument, and a ragged one is two: its values, and its offsets with rows + 1 "
+                "entries, for which an EmbeddingBag needs include_last_offset=True."
+            ) from failure
         outputs = wanted or list(results[0])
         if len(outputs) != len(results[0]) or not all(map(torch.is_tensor, results[0].values())):
             shapes = {name: tuple(getattr(each, "shape", ())) for name, each in results[0].items()}

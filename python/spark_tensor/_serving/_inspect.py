@@ -18,6 +18,12 @@ from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 
+_TYPE_NAMES = {
+    pa.null(): "other",
+    pa.float16(): "float16",
+    pa.float32(): "float32",
+    pa.float64(): "float64",
+}
 _WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
 
 
@@ -87,7 +93,7 @@ def _dataset(data: _opened.Dataset, rows: int, verify: bool) -> Iterator[str]:
         yield f"shuffled at writing: {'yes' if index.is_shuffled else 'no'}"
     yield "columns:"
     for field, kind in zip(index.fields, index.types, strict=True):
-        yield f"  {field.name}: {field.spec or ('other' if kind == pa.null() else kind)}"
+        yield f"  {field.name}: {field.spec or _TYPE_NAMES.get(kind, kind)}"
     if verify:
         yield from _verify_blocks(store)
     for number in range(min(rows, len(data))):

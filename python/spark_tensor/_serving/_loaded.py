@@ -181,6 +181,10 @@ def _column(value: Any, port: Mapping[str, Any]) -> Column:
         kind, count = column.array.type, len(column.array)
         if column.array.null_count == count:
             column = Tensors("ragged", _ragged.nulls(count, dtype, len(port["shape"])))
+        elif pa.types.is_list(kind) and pa.types.is_null(kind.value_type):
+            # Lists that are all empty have no type of their own.
+            column = Plain(column.array.cast(pa.list_(pa.int64())))
+            untyped = True
         elif pa.types.is_decimal(kind):
             column = Plain(_messages.as_numbers(column.array))
         else:

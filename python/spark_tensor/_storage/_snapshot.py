@@ -1,4 +1,4 @@
-"""A snapshot's manifest, as docs/snapshots.md states it."""
+"""A snapshot's manifest, as docs/reference/formats.md states it."""
 
 import json
 import re

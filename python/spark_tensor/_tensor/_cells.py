@@ -1,4 +1,4 @@
-"""The stored form of a tensor, as docs/types.md specifies it: one cell, or a column at once."""
+"""The stored form of a tensor, as docs/reference/formats.md specifies it: one cell, or a column at once."""
 
 import math
 import struct

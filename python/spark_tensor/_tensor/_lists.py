@@ -122,7 +122,7 @@ def flat(values: Array) -> pa.Array:
 def to_canonical(
     name: str, kind: Kind, rows: Ragged, dense: Array | None
 ) -> tuple[pa.Field, pa.Array]:
-    """Returns a tensor column in the forms of docs/batch-udfs.md. A fixed one needs `dense`."""
+    """Returns a tensor column in the forms of docs/reference/formats.md. A fixed one needs `dense`."""
     nulls = pa.array(~_ragged.present(rows))
     values = rows.values if dense is None else dense.reshape(-1)
     wrapped = values.dtype.name == "bfloat16"

@@ -30,7 +30,8 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A network with its preprocessing and its signature. On disk, it is a folder: see docs/models.md.
+ * A network with its preprocessing and its signature. On disk, it is a folder: see
+ * docs/reference/formats.md.
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class SavedModel implements Serializable {

@@ -11,7 +11,8 @@ import org.apache.spark.sql.functions;
 
 /**
  * The SQL functions as {@code Column} methods: {@code topK} is {@code tensor_top_k}, and so on.
- * {@code DESCRIBE FUNCTION} and docs/functions.md describe each. Give a number as {@code lit(2)}.
+ * {@code DESCRIBE FUNCTION} and docs/reference/sql.md describe each. Give a number as {@code
+ * lit(2)}.
  */
 public final class TensorFunctions {
   static {

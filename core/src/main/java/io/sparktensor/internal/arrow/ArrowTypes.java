@@ -12,7 +12,7 @@ import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.arrow.vector.types.pojo.FieldType;
 import org.jspecify.annotations.Nullable;
 
-/** The Arrow names and element types of tensors, as docs/batch-udfs.md lists them. */
+/** The Arrow names and element types of tensors, as docs/reference/formats.md lists them. */
 public final class ArrowTypes {
   public static final String FIXED = "arrow.fixed_shape_tensor";
   public static final String VARIABLE = "arrow.variable_shape_tensor";

@@ -2,7 +2,7 @@ package io.sparktensor.internal.formats;
 
 import io.sparktensor.TensorException;
 
-/** Limits on the sizes that a file's header may claim, as docs/files.md lists them. */
+/** Limits on the sizes that a file's header may claim, as docs/reference/settings.md lists them. */
 public final class FileLimits {
   /** The limit that the safetensors library has. */
   private static final int HEADER_BYTES = 100_000_000;

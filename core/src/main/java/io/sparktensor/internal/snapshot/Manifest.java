@@ -21,7 +21,7 @@ import java.util.regex.Pattern;
 import java.util.zip.CRC32;
 
 /**
- * What a snapshot holds: a stored format, which docs/snapshots.md states.
+ * What a snapshot holds: a stored format, which docs/reference/formats.md states.
  *
  * @param sparkSchema the DataFrame's schema, as Spark's JSON
  * @param shuffled whether all rows were shuffled together when they were written

@@ -7,7 +7,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 
-/** The stored form of one tensor, as docs/types.md specifies it. */
+/** The stored form of one tensor, as docs/reference/formats.md specifies it. */
 public final class Cells {
   private static final byte MAGIC = (byte) 0xD4;
   private static final byte VERSION = 1;

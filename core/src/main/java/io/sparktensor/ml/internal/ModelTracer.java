@@ -176,7 +176,7 @@ public final class ModelTracer {
                   .count()
               > 1) {
         throw new TensorException(
-            "The arrays in column \"%s\" differ in length. Give it a padding; or in the example, make it ragged with tensor_as_ragged(tensor(column))."
+            "The arrays in column \"%s\" differ in length. Give it a padding; or in the example, make it ragged with tensor_as_ragged(column)."
                 .formatted(column.name()));
       }
     }

@@ -144,9 +144,10 @@ record InferRequest(Batch rows, JsonNode id, Map<Port, Boolean> outputs) {
         Shapes.matches(wanted, shape)
             && IntStream.range(0, shape.length)
                 .allMatch(i -> shape[i] >= (mayVary && i == 1 ? -1 : 0)),
-        "Its shape is %s. Send %s, where -1 is any length and the first axis is the rows.",
+        "Its shape is %s. Send %s, with the real length in place of each -1. The first axis is the rows.%s",
         given,
-        Arrays.toString(wanted));
+        Arrays.toString(wanted),
+        mayVary ? " If they differ in length, keep the second -1, and send a list for each." : "");
     return shape;
   }
 
