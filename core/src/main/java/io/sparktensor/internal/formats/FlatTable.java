@@ -11,14 +11,7 @@ import org.jspecify.annotations.Nullable;
  * A table in a FlatBuffer, whose fields are numbered as in its schema. Arrow's own classes cannot
  * serve: they decode Ray's binary metadata as UTF-8, and those of Spark 3.5 lack newer fields.
  */
-final class FlatTable {
-  private final ByteBuffer buffer;
-  private final int start;
-
-  private FlatTable(ByteBuffer buffer, int start) {
-    this.buffer = buffer;
-    this.start = start;
-  }
+record FlatTable(ByteBuffer buffer, int start) {
 
   static FlatTable root(ByteBuffer buffer) {
     return new FlatTable(buffer, 0).follow(0);

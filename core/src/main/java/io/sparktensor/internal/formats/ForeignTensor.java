@@ -21,8 +21,15 @@ import java.util.Set;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** The type of a column of Arrow's canonical tensors or of Ray's, in IPC or in Parquet. */
-public final class ForeignTensor {
+/**
+ * The type of a column of Arrow's canonical tensors or of Ray's, in IPC or in Parquet.
+ *
+ * @param lengthType the type of the lengths in a ragged row's shape
+ * @param shape as it is stored, before the permutation
+ */
+@SuppressWarnings("ArrayRecordComponent") // Never compared.
+public record ForeignTensor(
+    TensorKind kind, DType dtype, DType lengthType, int[] shape, int @Nullable [] permutation) {
   public static final String DATA = "data";
   public static final String SHAPE = "shape";
 
@@ -30,23 +37,15 @@ public final class ForeignTensor {
       Set.of("ray.data.arrow_tensor", "ray.data.arrow_tensor_v2");
   private static final String RAY_RAGGED = "ray.data.arrow_variable_shaped_tensor";
 
-  private final TensorKind kind;
-  private final DType dtype;
-  private final DType lengthType;
-
-  /** The shape as it is stored, before the permutation. */
-  private final int[] shape;
-
-  private final int @Nullable [] permutation;
-
   private ForeignTensor(
       TensorKind kind, IpcField field, int[] shape, int @Nullable [] permutation) {
-    this.kind = kind;
-    this.dtype = elementType(kind == TensorKind.FIXED ? field : child(field, DATA));
-    this.lengthType = kind == TensorKind.FIXED ? DType.INT32 : elementType(child(field, SHAPE));
+    this(
+        kind,
+        elementType(kind == TensorKind.FIXED ? field : child(field, DATA)),
+        kind == TensorKind.FIXED ? DType.INT32 : elementType(child(field, SHAPE)),
+        shape,
+        permutation);
     CorruptFile.check(lengthType.isSignedInteger(), "its shapes are no integers");
-    this.shape = shape;
-    this.permutation = permutation;
     Shapes.size(dtype, Arrays.stream(shape).map(length -> Math.max(length, 0)).toArray());
     CorruptFile.check(
         permutation == null
@@ -93,10 +92,6 @@ public final class ForeignTensor {
         "A row has a null inside it, which a tensor cannot hold. Set it, or make the whole row null.");
   }
 
-  public DType dtype() {
-    return dtype;
-  }
-
   public TensorSpec spec() {
     return TensorSpec.of(kind)
         .withDType(dtype)
@@ -104,19 +99,6 @@ public final class ForeignTensor {
             permutation == null
                 ? shape
                 : Arrays.stream(permutation).map(axis -> shape[axis]).toArray());
-  }
-
-  /** Returns the type of the lengths in a ragged row's shape. */
-  public DType lengthType() {
-    return lengthType;
-  }
-
-  public int[] storedShape() {
-    return shape;
-  }
-
-  public boolean isPermuted() {
-    return permutation != null;
   }
 
   /** Reads and checks the shape that a ragged row has stored with it. */

@@ -22,8 +22,7 @@ public final class IpcBatch implements AutoCloseable {
   private static final int ZSTD_RATIO = 1 << 15;
 
   private final FileBytes file;
-  private final long body;
-  private final long end;
+  private final IpcFile.Message message;
   private final FlatTable header;
   private final FileRange.Rows share;
   private final Map<Long, List<IpcArray>> dictionaries;
@@ -39,22 +38,19 @@ public final class IpcBatch implements AutoCloseable {
   /** {@code valuesOf} is the field whose dictionary this batch is, if any. */
   IpcBatch(
       FileBytes file,
-      long body,
-      long end,
-      FlatTable header,
+      IpcFile.Message message,
       List<IpcField> fields,
       FileRange.Rows share,
       Map<Long, List<IpcArray>> dictionaries,
       @Nullable IpcField valuesOf) {
     this.file = file;
-    this.body = body;
-    this.end = end;
-    this.header = header;
+    this.message = message;
+    this.header = valuesOf == null ? message.header() : message.header().table(1);
     this.share = share;
     this.dictionaries = dictionaries;
     this.valuesOf = valuesOf;
     long rows = header.number(0, 8, 0);
-    if (rows / ZSTD_RATIO > (end - body) * Byte.SIZE) {
+    if (rows / ZSTD_RATIO > (message.end() - message.body()) * Byte.SIZE) {
       FileLimits.emptyRows(rows);
     }
     for (IpcField field : fields) {
@@ -118,15 +114,16 @@ public final class IpcBatch implements AutoCloseable {
     ByteBuffer entry = entry(2, ENTRY_BYTES, index);
     long offset = entry.getLong();
     long stored = entry.getLong();
+    long start = message.body() + offset;
     CorruptFile.check(
-        offset >= 0 && stored >= 0 && stored <= end - body - offset,
+        offset >= 0 && stored >= 0 && stored <= message.end() - start,
         "a buffer lies outside its batch");
     FlatTable compression = stored == 0 ? null : header.optionalTable(3);
     int prefix = compression == null ? 0 : Long.BYTES;
-    ByteRegion.Source raw = () -> file.stream(body + offset + prefix, stored - prefix);
+    ByteRegion.Source raw = () -> file.stream(start + prefix, stored - prefix);
     ByteRegion.Source source = raw;
     // A length of -1 marks a buffer that was not worth compressing.
-    long length = compression == null ? -1 : file.header(body + offset, prefix).getLong();
+    long length = compression == null ? -1 : file.header(start, prefix).getLong();
     if (compression == null || length == -1) {
       length = stored - prefix;
     } else if (compression.number(0, 1, 0) == 0) {

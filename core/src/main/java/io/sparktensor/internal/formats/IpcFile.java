@@ -33,7 +33,7 @@ public final class IpcFile {
   private final @Nullable FlatTable footer;
 
   /** One message, whose body runs from {@code body} to {@code end}. */
-  private record Message(long start, long kind, FlatTable header, long body, long end) {}
+  record Message(long start, long kind, FlatTable header, long body, long end) {}
 
   public IpcFile(FileBytes file) throws IOException {
     this.file = file;
@@ -128,7 +128,7 @@ public final class IpcFile {
                 ? split.share(rows, message.start(), message.end() - message.start())
                 : split.allIfContains(message.start(), rows);
         if (share.from() != share.to()) {
-          return batch(message, header, fields, share, null);
+          return new IpcBatch(file, message, fields, share, dictionaries, null);
         }
       }
       return null;
@@ -164,25 +164,10 @@ public final class IpcFile {
       if (!delta || !dictionaries.containsKey(id)) {
         dictionaries.put(id, new ArrayList<>());
       }
-      requireNonNull(dictionaries.get(id))
-          .add(
-              batch(
-                      message,
-                      message.header().table(1),
-                      List.of(field),
-                      new FileRange.Rows(0, 0),
-                      field)
-                  .column(field));
-    }
-
-    private IpcBatch batch(
-        Message message,
-        FlatTable header,
-        List<IpcField> columns,
-        FileRange.Rows share,
-        @Nullable IpcField values) {
-      return new IpcBatch(
-          file, message.body(), message.end(), header, columns, share, dictionaries, values);
+      IpcBatch values =
+          new IpcBatch(
+              file, message, List.of(field), new FileRange.Rows(0, 0), dictionaries, field);
+      requireNonNull(dictionaries.get(id)).add(values.column(field));
     }
 
     private void findDictionaries(IpcField field) {

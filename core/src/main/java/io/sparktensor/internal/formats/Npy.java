@@ -33,12 +33,12 @@ public final class Npy {
 
       @Override
       public StoredArray array(String name) throws IOException {
-        return read(() -> file.stream(0, file.size()), file.size(), false);
+        return read(() -> file.stream(0, file.size()), file.size(), StoredArray.Storage.PLAIN);
       }
     };
   }
 
-  static StoredArray read(ByteRegion.Source source, long size, boolean compressed)
+  static StoredArray read(ByteRegion.Source source, long size, StoredArray.Storage storage)
       throws IOException {
     String header;
     long start;
@@ -81,7 +81,7 @@ public final class Npy {
           in.skipNBytes(start);
           return in;
         },
-        compressed);
+        storage);
   }
 
   /** Returns the header of row-major, little-endian data. */

@@ -56,17 +56,19 @@ public final class Npz implements ArrayFile {
       throw new TensorException(
           "It is encrypted, or compressed by another method than deflate. Save it with np.savez_compressed.");
     }
-    file.require(entry.getDataOffset(), entry.getCompressedSize());
+    long stored = entry.getCompressedSize();
+    file.require(entry.getDataOffset(), stored);
     if (entry.getMethod() == ZipEntry.STORED) {
       return Npy.read(
-              () ->
-                  new Checked(file.stream(entry.getDataOffset(), entry.getCompressedSize()), entry),
-              entry.getCompressedSize(),
-              false)
-          .withChecksum();
+          () -> new Checked(file.stream(entry.getDataOffset(), stored), entry),
+          stored,
+          StoredArray.Storage.CHECKSUMMED);
     }
-    FileLimits.expansion(entry.getCompressedSize(), entry.getSize(), DEFLATE_RATIO);
-    return Npy.read(() -> new Checked(zip.getInputStream(entry), entry), entry.getSize(), true);
+    FileLimits.expansion(stored, entry.getSize(), DEFLATE_RATIO);
+    return Npy.read(
+        () -> new Checked(zip.getInputStream(entry), entry),
+        entry.getSize(),
+        StoredArray.Storage.COMPRESSED);
   }
 
   /** Verifies an entry's checksum, unless a task has skipped part of the entry. */

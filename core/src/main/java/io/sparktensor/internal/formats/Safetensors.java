@@ -72,7 +72,7 @@ public final class Safetensors implements ArrayFile {
         false,
         length,
         () -> file.stream(start + range[0], length),
-        false);
+        StoredArray.Storage.PLAIN);
   }
 
   /** Returns the header of columns whose bytes follow it in the order of {@code stored}. */

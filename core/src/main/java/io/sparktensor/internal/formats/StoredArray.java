@@ -20,8 +20,19 @@ import java.util.Objects;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
-/** An array in an npy, npz or safetensors file. Its first axis is the row. */
-public final class StoredArray {
+/**
+ * An array in an npy, npz or safetensors file. Its first axis is the row.
+ *
+ * @param length its bytes, which must be what its shape needs
+ */
+@SuppressWarnings("ArrayRecordComponent") // Never compared.
+public record StoredArray(
+    Element element,
+    long[] shape,
+    boolean fortran,
+    long length,
+    ByteRegion.Source data,
+    Storage storage) {
   /** A row of a Fortran array is spread over all of it, so rows are gathered in blocks. */
   private static final int BLOCK_BYTES = 128 << 20;
 
@@ -32,22 +43,14 @@ public final class StoredArray {
     }
   }
 
-  private final Element element;
-  private final long[] shape;
-  private final boolean fortran;
-  private final long length;
-  private final ByteRegion.Source data;
-  private final boolean compressed;
-  private boolean hasChecksum;
+  enum Storage {
+    PLAIN,
+    /** Its stream verifies a checksum if it is read to its end with no gap. */
+    CHECKSUMMED,
+    COMPRESSED
+  }
 
-  /** Refuses an array whose {@code length} in bytes is not what its shape needs. */
-  StoredArray(
-      Element element,
-      long[] shape,
-      boolean fortran,
-      long length,
-      ByteRegion.Source data,
-      boolean compressed) {
+  public StoredArray {
     BigInteger needed =
         Arrays.stream(shape)
             .mapToObj(BigInteger::valueOf)
@@ -61,39 +64,17 @@ public final class StoredArray {
           "It has %d bytes after its array, as when several are saved to one open file. Save each to its own, or all to an npz."
               .formatted(length - needed.longValue()));
     }
-    this.element = element;
-    this.shape = shape;
-    this.fortran = fortran && shape.length > 1;
-    this.length = length;
-    this.data = data;
-    this.compressed = compressed;
-    if (this.fortran && compressed && length > Shapes.MAX_BYTES) {
+    fortran = fortran && shape.length > 1;
+    if (fortran && storage == Storage.COMPRESSED && length > Shapes.MAX_BYTES) {
       throw new TensorException(
           "A compressed array in Fortran order is over the limit of 2 GiB. Save np.ascontiguousarray of it.");
     }
   }
 
-  /** Marks that the array's stream verifies a checksum if it is read to its end with no gap. */
-  StoredArray withChecksum() {
-    hasChecksum = true;
-    return this;
-  }
-
   /** Returns the same array as one row. */
   public StoredArray asOneRow() {
-    StoredArray row =
-        new StoredArray(
-            element,
-            LongStream.concat(LongStream.of(1), Arrays.stream(shape)).toArray(),
-            fortran,
-            length,
-            data,
-            compressed);
-    return hasChecksum ? row.withChecksum() : row;
-  }
-
-  public Element element() {
-    return element;
+    long[] wider = LongStream.concat(LongStream.of(1), Arrays.stream(shape)).toArray();
+    return new StoredArray(element, wider, fortran, length, data, storage);
   }
 
   public long rows() {
@@ -124,7 +105,7 @@ public final class StoredArray {
   /** Returns the rows of a split. No task can start inside a compressed array, so one reads all. */
   public static FileRange.Rows share(
       FileRange split, long fileSize, long rows, List<StoredArray> arrays) {
-    return arrays.stream().anyMatch(array -> array.compressed)
+    return arrays.stream().anyMatch(array -> array.storage == Storage.COMPRESSED)
         ? split.allIfContains(0, rows)
         : split.share(rows, 0, fileSize);
   }
@@ -184,7 +165,7 @@ public final class StoredArray {
 
     /** The reader of the last row verifies the checksum, by a second pass if it has skipped. */
     private void advance() throws IOException {
-      if (++row == shape[0] && hasChecksum && skips) {
+      if (++row == shape[0] && storage == Storage.CHECKSUMMED && skips) {
         try (InputStream in = data.open()) {
           in.transferTo(OutputStream.nullOutputStream());
           CorruptFile.check(in.read() < 0, "an array is longer than declared");

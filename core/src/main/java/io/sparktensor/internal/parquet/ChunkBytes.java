@@ -54,11 +54,6 @@ final class ChunkBytes {
     this.end = position + chunk.storedBytes();
   }
 
-  /** Returns the number of values and nulls in all its pages. */
-  long entries() {
-    return chunk.entries();
-  }
-
   /** Reads the next header. Its page must then be read or skipped. */
   PageHeader header() throws IOException {
     PageHeader header = Util.readPageHeader(headers);

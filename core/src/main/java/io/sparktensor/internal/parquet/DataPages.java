@@ -23,6 +23,9 @@ final class DataPages {
 
   final ColumnDescriptor column;
 
+  /** The number of values and nulls in all its pages. */
+  final long totalEntries;
+
   /** The dictionary's values, in the plain encoding. It is there once a page has been read. */
   ByteBuffer dictionary = NONE;
 
@@ -46,14 +49,11 @@ final class DataPages {
   private int entries;
   private long unread;
 
-  DataPages(ColumnDescriptor column, ChunkBytes chunk) {
+  DataPages(ColumnDescriptor column, PageInput input, ColumnChunk stored) {
     this.column = column;
-    this.chunk = chunk;
-    this.unread = chunk.entries();
-  }
-
-  long totalEntries() {
-    return chunk.entries();
+    this.chunk = new ChunkBytes(input, stored);
+    this.totalEntries = stored.entries();
+    this.unread = totalEntries;
   }
 
   /** Moves on if this page is used up, and returns whether there is another entry. */

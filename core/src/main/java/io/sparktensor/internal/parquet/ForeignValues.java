@@ -20,8 +20,8 @@ final class ForeignValues extends ColumnValues {
 
   ForeignValues(RowGroupReader group, SchemaNode column, ForeignTensor type) {
     this.type = type;
-    this.shape = type.storedShape().clone();
-    boolean fixed = type.spec().kind() == TensorKind.FIXED;
+    this.shape = type.shape().clone();
+    boolean fixed = type.kind() == TensorKind.FIXED;
     data =
         new ListLeaf(
             group,
@@ -56,10 +56,10 @@ final class ForeignValues extends ColumnValues {
     }
     int size = Shapes.size(type.dtype(), shape);
     CorruptFile.check(
-        size <= data.totalEntries(), "a row claims more elements than its column has");
+        size <= data.pages.totalEntries, "a row claims more elements than its column has");
     int header = Cells.headerSize(shape.length);
     type.checkCount(shape, data.read(header, size, null));
-    if (type.isPermuted()) {
+    if (type.permutation() != null) {
       bytes = type.cell(new TensorView(type.dtype(), shape, data.buffer, header, Lease.FOREVER));
       length = bytes.length;
     } else {

@@ -17,7 +17,7 @@ final class ListLeaf {
   /** The last row's elements, from the offset given to read. A larger row replaces it. */
   ByteBuffer buffer = TensorView.wrap(new byte[0]);
 
-  private final DataPages pages;
+  final DataPages pages;
   private final NumberDecoder numbers;
   private final int rowLevel;
   private final int emptyLevel;
@@ -35,10 +35,6 @@ final class ListLeaf {
     emptyLevel = list.defined();
     valueLevel = pages.column.getMaxDefinitionLevel();
     numbers = new NumberDecoder(pages, dtype);
-  }
-
-  long totalEntries() {
-    return pages.totalEntries();
   }
 
   /** Skips the next row if it is null, and says so. Call this before each {@link #read}. */

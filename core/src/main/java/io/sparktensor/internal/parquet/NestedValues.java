@@ -57,21 +57,21 @@ public abstract class NestedValues {
       DataPages pages = group.pages(node);
       ColumnValues values =
           ConvertedValues.of(pages, node, wanted, group.schema.calendar.appliesTo(node));
-      return new Leaf(pages, values, oneBlock ? group.expectedBytes(node) : 0);
+      return leaf(pages, values, oneBlock ? group.expectedBytes(node) : 0);
     }
     if (kind == SchemaNode.Kind.STRUCT) {
-      return struct(group, node, wanted, oneBlock, false);
+      return ofFields(group, node, wanted, oneBlock, false);
     }
     SchemaNode item = node.children().get(0);
     Field wantedItem = wanted.getChildren().get(0);
-    return new ListValues(
+    return list(
         node,
         kind == SchemaNode.Kind.MAP
-            ? struct(group, item, wantedItem, oneBlock, true)
+            ? ofFields(group, item, wantedItem, oneBlock, true)
             : of(group, item, wantedItem, oneBlock));
   }
 
-  private static NestedValues struct(
+  private static NestedValues ofFields(
       RowGroupReader group, SchemaNode node, Field wanted, boolean oneBlock, boolean byPosition) {
     List<@Nullable NestedValues> fields = new ArrayList<>();
     List<DataPages> leaves = new ArrayList<>();
@@ -87,7 +87,7 @@ public abstract class NestedValues {
     if (leaves.isEmpty()) {
       throw typeMismatch("a struct with none of its fields", wanted);
     }
-    return new Struct(node, fields, leaves);
+    return struct(node, fields, leaves);
   }
 
   static TensorException typeMismatch(Object stored, Field wanted) {
@@ -114,95 +114,76 @@ public abstract class NestedValues {
     return leaf;
   }
 
-  private static final class Leaf extends NestedValues {
-    private final DataPages pages;
-    private final ColumnValues values;
-    private final long expectedBytes;
+  private static NestedValues leaf(DataPages pages, ColumnValues values, long expectedBytes) {
+    return new NestedValues(List.of(pages)) {
 
-    Leaf(DataPages pages, ColumnValues values, long expectedBytes) {
-      super(List.of(pages));
-      this.pages = pages;
-      this.values = values;
-      this.expectedBytes = expectedBytes;
-    }
-
-    private void addNext(int count, ColumnBuilder to) throws IOException {
-      to.expect(expectedBytes);
-      values.addNext(count, to);
-    }
-
-    @Override
-    void add(ColumnBuilder to) throws IOException {
-      ready(pages).repetitions.next();
-      addNext(1, to);
-    }
-
-    @Override
-    public void addRows(int rows, ColumnBuilder to) throws IOException {
-      addNext(rows, to);
-    }
-
-    /** Adds the items in runs. In version 1 pages, a list may go on in the next page. */
-    @Override
-    void addItems(int repeats, ColumnBuilder to) throws IOException {
-      ready(pages).repetitions.next();
-      int run = 1 + pages.repetitions.skipWhile(repeats, pages.left - 1);
-      while (run > 0) {
-        addNext(run, to);
-        run = pages.advance() ? pages.repetitions.skipWhile(repeats, pages.left) : 0;
+      private void addNext(int count, ColumnBuilder to) throws IOException {
+        to.expect(expectedBytes);
+        values.addNext(count, to);
       }
-    }
-  }
 
-  private static final class ListValues extends NestedValues {
-    private final SchemaNode node;
-    private final NestedValues item;
-
-    ListValues(SchemaNode node, NestedValues item) {
-      super(item.leaves);
-      this.node = node;
-      this.item = item;
-    }
-
-    @Override
-    void add(ColumnBuilder to) throws IOException {
-      int level = skipIfBelow(node.defined() + 1);
-      if (level < node.defined()) {
-        to.addNull();
-        return;
+      @Override
+      void add(ColumnBuilder to) throws IOException {
+        ready(pages).repetitions.next();
+        addNext(1, to);
       }
-      if (level > node.defined()) {
-        item.addItems(node.repeats(), to.child(0));
+
+      @Override
+      public void addRows(int rows, ColumnBuilder to) throws IOException {
+        addNext(rows, to);
       }
-      to.endRow();
-    }
-  }
 
-  private static final class Struct extends NestedValues {
-    private final SchemaNode node;
-    private final List<@Nullable NestedValues> fields;
-
-    Struct(SchemaNode node, List<@Nullable NestedValues> fields, List<DataPages> leaves) {
-      super(leaves);
-      this.node = node;
-      this.fields = fields;
-    }
-
-    @Override
-    void add(ColumnBuilder to) throws IOException {
-      if (skipIfBelow(node.defined()) < node.defined()) {
-        to.addNull();
-        return;
-      }
-      for (int i = 0; i < fields.size(); i++) {
-        NestedValues field = fields.get(i);
-        if (field == null) {
-          to.child(i).addNull();
-        } else {
-          field.add(to.child(i));
+      /** Adds the items in runs. In version 1 pages, a list may go on in the next page. */
+      @Override
+      void addItems(int repeats, ColumnBuilder to) throws IOException {
+        ready(pages).repetitions.next();
+        int run = 1 + pages.repetitions.skipWhile(repeats, pages.left - 1);
+        while (run > 0) {
+          addNext(run, to);
+          run = pages.advance() ? pages.repetitions.skipWhile(repeats, pages.left) : 0;
         }
       }
-      to.endRow();
-    }
+    };
+  }
+
+  private static NestedValues list(SchemaNode node, NestedValues item) {
+    return new NestedValues(item.leaves) {
+
+      @Override
+      void add(ColumnBuilder to) throws IOException {
+        int level = skipIfBelow(node.defined() + 1);
+        if (level < node.defined()) {
+          to.addNull();
+          return;
+        }
+        if (level > node.defined()) {
+          item.addItems(node.repeats(), to.child(0));
+        }
+        to.endRow();
+      }
+    };
+  }
+
+  private static NestedValues struct(
+      SchemaNode node, List<@Nullable NestedValues> fields, List<DataPages> leaves) {
+    return new NestedValues(leaves) {
+
+      @Override
+      void add(ColumnBuilder to) throws IOException {
+        if (skipIfBelow(node.defined()) < node.defined()) {
+          to.addNull();
+          return;
+        }
+        for (int i = 0; i < fields.size(); i++) {
+          NestedValues field = fields.get(i);
+          if (field == null) {
+            to.child(i).addNull();
+          } else {
+            field.add(to.child(i));
+          }
+        }
+        to.endRow();
+      }
+    };
   }
 }

@@ -105,8 +105,7 @@ public final class RowGroupReader {
   }
 
   DataPages pages(SchemaNode leaf) {
-    return new DataPages(
-        leaf.descriptor(), new ChunkBytes(input, group.chunks().get(schema.indexOf(leaf))));
+    return new DataPages(leaf.descriptor(), input, group.chunks().get(schema.indexOf(leaf)));
   }
 
   private SchemaNode column(String name) {

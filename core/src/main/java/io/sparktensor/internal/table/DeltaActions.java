@@ -62,9 +62,8 @@ final class DeltaActions {
 
   private static List<JsonNode> own(ListableFolder folder, String name) {
     if (!name.endsWith(".parquet")) {
-      String text = RetryingFolder.text(folder, name);
-      return RetryingFolder.request(
-          folder, name, () -> text.lines().map(ForeignJson::parse).toList());
+      return RetryingFolder.parsed(
+          folder, name, text -> text.lines().map(ForeignJson::parse).toList());
     }
     return RetryingFolder.read(
         folder,

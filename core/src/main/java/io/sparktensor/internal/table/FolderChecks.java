@@ -48,10 +48,9 @@ final class FolderChecks {
 
   static void refuseOtherTables(ListableFolder folder, Set<String> names) {
     if (names.contains(SPLITS)) {
+      JsonNode splits = RetryingFolder.parsed(folder, SPLITS, ForeignJson::parse).path("splits");
       throw new TensorException(
-          "%s holds the splits %s. Open the folder of one."
-              .formatted(
-                  folder, ForeignJson.parse(RetryingFolder.text(folder, SPLITS)).path("splits")));
+          "%s holds the splits %s. Open the folder of one.".formatted(folder, splits));
     }
     LOGS.forEach(
         (log, what) -> {
@@ -142,12 +141,9 @@ final class FolderChecks {
     List<String> stale = new ArrayList<>();
     if (marker.group(2).equals("committed")) {
       // As in Python, whatever comes before the JSON is passed over.
-      String text = RetryingFolder.text(folder, marker.group());
       JsonNode commit =
-          RetryingFolder.request(
-              folder,
-              marker.group(),
-              () -> ForeignJson.parse(text.contains("{") ? text.substring(text.indexOf('{')) : ""));
+          RetryingFolder.parsed(
+              folder, marker.group(), text -> ForeignJson.parse(text.replaceFirst("^[^{]*", "")));
       commit.path("removed").forEach(name -> stale.add(prefix + name.asText()));
       stale.removeIf(name -> !files.contains(name));
     } else if (!seen.contains(prefix + "_committed_" + write)) {

@@ -57,16 +57,14 @@ final class HuggingFaceFolder implements StoredTable {
 
   HuggingFaceFolder(ListableFolder folder) {
     this.folder = folder;
-    String text = RetryingFolder.text(folder, STATE);
-    JsonNode state = RetryingFolder.request(folder, STATE, () -> ForeignJson.parse(text));
+    JsonNode state = RetryingFolder.parsed(folder, STATE, ForeignJson::parse);
     List<String> names = state.path("_data_files").findValuesAsText("filename");
     if (names.isEmpty() || names.stream().anyMatch(name -> name.contains("/"))) {
       throw new TensorException(
           "%s in %s lists no files of this folder. Save a dataset with rows."
               .formatted(STATE, folder));
     }
-    String info = RetryingFolder.text(folder, INFO);
-    features = RetryingFolder.request(folder, INFO, () -> ForeignJson.parse(info)).path("features");
+    features = RetryingFolder.parsed(folder, INFO, ForeignJson::parse).path("features");
     List<Scanned> files =
         RetryingFolder.inParallel(names, name -> scan(folder, RetryingFolder.file(folder, name)));
     files.forEach(file -> runs.addAll(file.runs()));

@@ -152,13 +152,14 @@ public final class RetryingFolder {
         .toList();
   }
 
-  static String text(Folder folder, String name) {
+  /** Reads a text file and parses it, so that the parser's errors name the file too. */
+  static <T> T parsed(Folder folder, String name, Function<String, T> parser) {
     return request(
         folder,
         name,
         () -> {
           try (InputStream in = folder.open(name)) {
-            return new String(in.readAllBytes(), StandardCharsets.UTF_8);
+            return parser.apply(new String(in.readAllBytes(), StandardCharsets.UTF_8));
           }
         });
   }

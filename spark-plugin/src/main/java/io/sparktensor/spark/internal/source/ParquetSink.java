@@ -30,9 +30,7 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.mapreduce.RecordWriter;
 import org.apache.hadoop.mapreduce.TaskAttemptContext;
 import org.apache.parquet.hadoop.ParquetOutputFormat;
-import org.apache.parquet.hadoop.api.WriteSupport;
 import org.apache.parquet.hadoop.codec.CodecConfig;
-import org.apache.parquet.io.api.RecordConsumer;
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.parquet.schema.MessageType;
 import org.apache.parquet.schema.PrimitiveType.PrimitiveTypeName;
@@ -170,8 +168,7 @@ final class ParquetSink implements Sink {
             .named(type.getName());
   }
 
-  private final class Retyped extends WriteSupport<InternalRow> {
-    private final WriteSupport<InternalRow> spark = new ParquetWriteSupport();
+  private final class Retyped extends ParquetWriteSupport {
     private final Map<String, String> footer;
 
     Retyped(Map<String, String> footer) {
@@ -181,7 +178,7 @@ final class ParquetSink implements Sink {
     @Override
     @SuppressWarnings("deprecation") // Its successor is not in Spark 3.5's Parquet.
     public WriteContext init(Configuration conf) {
-      WriteContext plain = spark.init(conf);
+      WriteContext plain = super.init(conf);
       List<Type> fields = new ArrayList<>(plain.getSchema().getFields());
       for (int i = 0; i < specs.length; i++) {
         TensorSpec spec = specs[i];
@@ -192,16 +189,6 @@ final class ParquetSink implements Sink {
       Map<String, String> metadata = new HashMap<>(plain.getExtraMetaData());
       metadata.putAll(footer);
       return new WriteContext(new MessageType(plain.getSchema().getName(), fields), metadata);
-    }
-
-    @Override
-    public void prepareForWrite(RecordConsumer consumer) {
-      spark.prepareForWrite(consumer);
-    }
-
-    @Override
-    public void write(InternalRow row) {
-      spark.write(row);
     }
   }
 }

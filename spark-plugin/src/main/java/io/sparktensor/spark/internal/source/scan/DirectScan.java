@@ -57,7 +57,6 @@ import org.jspecify.annotations.Nullable;
  */
 record DirectScan(
     Broadcast<SerializableConfiguration> conf,
-    Options options,
     @Nullable StructType table,
     StructType partitionColumns,
     List<Attribute> output,
@@ -106,8 +105,7 @@ record DirectScan(
       throw new Unsupported("the plan has a " + rest.nodeName().strip());
     }
     HadoopFsRelation relation = scan.relation();
-    Options options = new Options(relation.options());
-    checkFormat(spark, relation, options);
+    checkFormat(spark, relation);
     // A query may spell a name in another case than the table does.
     Map<ExprId, Attribute> stored =
         Scala.list(scan.output()).stream()
@@ -140,7 +138,6 @@ record DirectScan(
             new DirectScan(
                 JavaSparkContext.fromSparkContext(spark.sparkContext())
                     .broadcast(new SerializableConfiguration(conf)),
-                options,
                 relation.fileFormat() instanceof TensorFileFormat ? relation.dataSchema() : null,
                 relation.partitionSchema(),
                 output,
@@ -181,8 +178,9 @@ record DirectScan(
         : Stream.of(condition);
   }
 
-  private static void checkFormat(SparkSession spark, HadoopFsRelation relation, Options options)
+  private static void checkFormat(SparkSession spark, HadoopFsRelation relation)
       throws Unsupported {
+    Options options = new Options(relation.options());
     FileFormat format = relation.fileFormat();
     if (format instanceof TensorFileFormat) {
       require(
