@@ -23,14 +23,11 @@ import org.apache.arrow.vector.types.pojo.Schema;
  * The bytes before and after the buffers in an Arrow IPC file of one record batch. Arrow's own
  * writer would need the whole batch in memory.
  */
-final class BlockFraming {
+record BlockFraming(ByteBuffer head, ByteBuffer tail) {
   private static final byte[] MAGIC = "ARROW1".getBytes(StandardCharsets.US_ASCII);
 
-  private final byte[] head;
-  private final byte[] tail;
-
   /** The head's size depends on the schema alone, so that room can be left for it. */
-  BlockFraming(
+  static BlockFraming of(
       Schema schema,
       int rows,
       List<ArrowFieldNode> nodes,
@@ -61,7 +58,7 @@ final class BlockFraming {
     MessageSerializer.serialize(out, schema);
     int start = bytes.size();
     MessageSerializer.writeMessageBuffer(out, message.remaining(), message, IpcOption.DEFAULT);
-    head = bytes.toByteArray();
+    byte[] head = bytes.toByteArray();
 
     bytes.reset();
     out.writeIntLittleEndian(MessageSerializer.IPC_CONTINUATION_TOKEN);
@@ -70,14 +67,6 @@ final class BlockFraming {
     out.writeIntLittleEndian(
         (int) out.write(new ArrowFooter(schema, List.of(), List.of(batch)), false));
     out.write(MAGIC);
-    tail = bytes.toByteArray();
-  }
-
-  ByteBuffer head() {
-    return ByteBuffer.wrap(head);
-  }
-
-  ByteBuffer tail() {
-    return ByteBuffer.wrap(tail);
+    return new BlockFraming(ByteBuffer.wrap(head), ByteBuffer.wrap(bytes.toByteArray()));
   }
 }

@@ -106,11 +106,7 @@ public final class BlockWriter {
 
   /** Returns the size that a block has as a whole file. */
   public static long sizeOf(Block block) throws IOException {
-    return new BlockWriter(block, 0).fileSize();
-  }
-
-  private long fileSize() throws IOException {
-    return bodyEnd + framing(bodyEnd - bodyStart).tail().remaining();
+    return new BlockWriter(block, 0).finish((bytes, position) -> {});
   }
 
   /** Returns a whole file in pieces, of which the large ones are the block's own memory. */
@@ -195,15 +191,10 @@ public final class BlockWriter {
       target.write(BlockColumn.validity(node.nulls, node.rows).duplicate(), node.starts[VALIDITY]);
     }
     BlockFraming framing = framing(bodyEnd - bodyStart);
+    long size = bodyEnd + framing.tail().remaining();
     target.write(framing.head(), 0);
     target.write(framing.tail(), bodyEnd);
-    return bodyEnd + framing.tail().remaining();
-  }
-
-  private static long[] storedSizes(Node node) {
-    long[] sizes = node.sizes(0, 0);
-    sizes[VALIDITY] = node.nulls.isEmpty() ? 0 : sizes[VALIDITY];
-    return sizes;
+    return size;
   }
 
   private BlockFraming framing(long bodyBytes) throws IOException {
@@ -211,7 +202,8 @@ public final class BlockWriter {
     List<ArrowBuffer> buffers = new ArrayList<>();
     for (Node node : nodes) {
       counts.add(new ArrowFieldNode(node.rows, node.nulls.cardinality()));
-      long[] sizes = storedSizes(node);
+      long[] sizes = node.sizes(0, 0);
+      sizes[VALIDITY] = node.nulls.isEmpty() ? 0 : sizes[VALIDITY];
       boolean[] has = {true, node.layout.hasOffsets(), node.layout.hasData()};
       for (int i = 0;
           i < REGIONS && !(node.layout.field.getType() instanceof ArrowType.Null);
@@ -222,7 +214,7 @@ public final class BlockWriter {
       }
     }
     Schema fields = new Schema(layouts.stream().map(layout -> layout.field).toList());
-    return new BlockFraming(fields, rows, counts, buffers, bodyBytes);
+    return BlockFraming.of(fields, rows, counts, buffers, bodyBytes);
   }
 
   private static long aligned(long position) {

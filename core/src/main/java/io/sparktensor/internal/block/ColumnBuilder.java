@@ -107,9 +107,23 @@ public final class ColumnBuilder {
     rows += count;
   }
 
+  /** Adds a 128-bit decimal, as the two halves of its unscaled value. */
+  public void addDecimal(long low, long high) {
+    addValues(1, (out, at, one) -> out.putLong(at, low).putLong(at + Long.BYTES, high));
+  }
+
   /** Makes null a fixed value that was added as zeros, counting back from the end. */
   public void nullify(int back) {
     nulls.set(rows - back);
+  }
+
+  /** Adds a whole array as one value, or a null. */
+  public void addBytes(byte @Nullable [] value) {
+    if (value == null) {
+      addNull();
+    } else {
+      addBytes(value, 0, value.length);
+    }
   }
 
   /** Adds a string, bytes, a wide fixed value, or a cell, whose header is checked and left out. */
@@ -150,6 +164,15 @@ public final class ColumnBuilder {
     rows += count;
     cells.position(at);
     return count;
+  }
+
+  public void addTensor(@Nullable TensorView row) {
+    if (row == null) {
+      addNull();
+    } else {
+      pointer.point(row);
+      addTensor(pointer);
+    }
   }
 
   public void addTensor(RowPointer row) {

@@ -64,14 +64,7 @@ public final class Scalars {
     }
     return switch (type.getTypeID()) {
       case Utf8 -> new String(bytes, StandardCharsets.UTF_8);
-      case Decimal ->
-          new BigDecimal(
-              new BigInteger(
-                  ByteBuffer.allocate(DECIMAL_BYTES)
-                      .putLong(in.getLong(Long.BYTES))
-                      .putLong(in.getLong(0))
-                      .array()),
-              ((ArrowType.Decimal) type).getScale());
+      case Decimal -> decimalAt(in, 0, ((ArrowType.Decimal) type).getScale());
       case Date ->
           LocalDate.ofEpochDay(
               bytes.length == Integer.BYTES
@@ -94,6 +87,15 @@ public final class Scalars {
                   Period.of(0, in.getInt(), in.getInt()), Duration.ofNanos(in.getLong()));
       default -> bytes;
     };
+  }
+
+  /** Reads a 128-bit decimal from a little-endian buffer. */
+  public static BigDecimal decimalAt(ByteBuffer in, int at, int scale) {
+    ByteBuffer bigEndian =
+        ByteBuffer.allocate(DECIMAL_BYTES)
+            .putLong(in.getLong(at + Long.BYTES))
+            .putLong(in.getLong(at));
+    return new BigDecimal(new BigInteger(bigEndian.array()), scale);
   }
 
   /** Takes a value of this type, or of one that {@link #widens} to it. */

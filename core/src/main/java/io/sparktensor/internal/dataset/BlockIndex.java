@@ -12,13 +12,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The chosen columns of a snapshot or a table, its blocks, and how to get each as a file. */
 interface BlockIndex {
-  String kind();
-
-  /** Returns a hash of the data, which resume states store. */
-  String identity();
-
-  /** Returns null unless it is a Delta table. */
-  @Nullable Long version();
+  StoredTable.Summary summary();
 
   List<String> names();
 
@@ -28,16 +22,12 @@ interface BlockIndex {
   }
 
   /** Returns the class names of each chosen column that has some. A label is an index in them. */
-  default Map<String, List<String>> classes() {
-    return Map.of();
-  }
+  Map<String, List<String>> classes();
 
   /** Returns the columns' types, or refuses a column that cannot be read. */
   List<ColumnType> columns();
 
   BlockIndex select(List<String> names);
-
-  List<StoredTable.Extent> blocks();
 
   /** Estimates the bytes that a block takes in the cache. */
   long footprint(int block);

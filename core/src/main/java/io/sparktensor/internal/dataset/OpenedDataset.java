@@ -85,7 +85,7 @@ public final class OpenedDataset implements ShardableDataset {
   private OpenedDataset(Folder folder, BlockIndex blockIndex, BlockCache cache) {
     this.folder = folder;
     this.blockIndex = blockIndex;
-    this.blocks = blockIndex.blocks();
+    this.blocks = blockIndex.summary().blocks();
     this.cache = cache;
     this.isLarge = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum() > RESIDENT_BYTES;
     this.starts = Offsets.of(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
@@ -99,7 +99,7 @@ public final class OpenedDataset implements ShardableDataset {
     BlockIndex blockIndex = SnapshotBlocks.of(folder);
     if (blockIndex == null) {
       StoredTable table = TableFormats.open(folder, version);
-      blockIndex = new TableBlocks(folder, table, table.names());
+      blockIndex = new TableBlocks(folder, table, table.summary().names());
     } else if (version != null) {
       throw TableFormats.noVersions(folder);
     }
@@ -151,7 +151,7 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public Reference reference() {
-    return new Reference(folder, blockIndex.version(), identity(), names(), cache);
+    return new Reference(folder, blockIndex.summary().version(), identity(), names(), cache);
   }
 
   /** Returns the settings to read with. Rows that were shuffled at writing need no stripes. */
@@ -178,12 +178,12 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public String kind() {
-    return blockIndex.kind();
+    return blockIndex.summary().kind();
   }
 
   @Override
   public String identity() {
-    return blockIndex.identity();
+    return blockIndex.summary().identity();
   }
 
   public List<String> names() {
@@ -283,14 +283,6 @@ public final class OpenedDataset implements ShardableDataset {
   }
 
   private Mapped map(int index, Path path) throws IOException {
-    Mapped mapped = null;
-    while (mapped == null) {
-      mapped = mapOrCheck(index, path);
-    }
-    return mapped;
-  }
-
-  private @Nullable Mapped mapOrCheck(int index, Path path) throws IOException {
     BasicFileAttributes seen = Files.readAttributes(path, BasicFileAttributes.class);
     List<Object> version =
         List.of(String.valueOf(seen.fileKey()), seen.lastModifiedTime(), seen.size());
@@ -303,18 +295,18 @@ public final class OpenedDataset implements ShardableDataset {
       boolean whole = !version.equals(verified.get(index));
       ByteBuffer checked = blockIndex.check(index, file, whole);
       verified.put(index, version);
-      if (whole && isLarge) {
-        // The checksum has made all of it resident, and a window may read only a small part.
-        Mappings.unmap(file);
-        return null;
+      if (!(whole && isLarge)) {
+        BlockFile parsed = new BlockFile(checked);
+        return new Mapped(
+            parsed.view(schema(parsed), null).from(blockIndex.name(index), starts[index]), file);
       }
-      BlockFile parsed = new BlockFile(checked);
-      return new Mapped(
-          parsed.view(schema(parsed), null).from(blockIndex.name(index), starts[index]), file);
     } catch (RuntimeException e) {
       Mappings.unmap(file);
       throw e;
     }
+    // The checksum has made all of it resident, and a window may read only a small part.
+    Mappings.unmap(file);
+    return map(index, path);
   }
 
   private synchronized BlockSchema schema(BlockFile any) {

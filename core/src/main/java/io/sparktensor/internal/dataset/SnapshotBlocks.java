@@ -30,7 +30,8 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A snapshot's blocks. They are block files already, so they are mapped or copied unchanged. */
-record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<ColumnType> columns)
+record SnapshotBlocks(
+    Folder folder, Manifest manifest, StoredTable.Summary summary, List<ColumnType> columns)
     implements BlockIndex {
   /** Returns null if the folder has no manifest. */
   static @Nullable SnapshotBlocks of(Folder folder) {
@@ -54,17 +55,16 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
     for (Manifest.ColumnEntry column : manifest.columns()) {
       columns.add(NestedTensors.noted(column.type(), inSpark.path(columns.size()).path("type")));
     }
-    return new SnapshotBlocks(folder, manifest, StoredTable.digest(text), columns);
-  }
-
-  @Override
-  public String kind() {
-    return "a snapshot";
-  }
-
-  @Override
-  public @Nullable Long version() {
-    return null;
+    StoredTable.Summary summary =
+        new StoredTable.Summary(
+            "a snapshot",
+            StoredTable.digest(text),
+            null,
+            columns.stream().map(ColumnType::name).toList(),
+            manifest.blocks().stream()
+                .map(listed -> new StoredTable.Extent(listed.rows(), listed.bytes()))
+                .toList());
+    return new SnapshotBlocks(folder, manifest, summary, columns);
   }
 
   @Override
@@ -97,15 +97,8 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
     return new SnapshotBlocks(
         folder,
         manifest,
-        identity,
+        summary,
         names.stream().map(name -> requireNonNull(all.get(name))).toList());
-  }
-
-  @Override
-  public List<StoredTable.Extent> blocks() {
-    return manifest.blocks().stream()
-        .map(listed -> new StoredTable.Extent(listed.rows(), listed.bytes()))
-        .toList();
   }
 
   @Override
@@ -125,7 +118,7 @@ record SnapshotBlocks(Folder folder, Manifest manifest, String identity, List<Co
 
   @Override
   public String key(int block) {
-    return identity + "-" + block;
+    return summary.identity() + "-" + block;
   }
 
   @Override

@@ -52,7 +52,7 @@ final class TableBlocks implements BlockIndex {
     if (chosen == null) {
       Set<String> seen = new HashSet<>();
       Set<String> twice =
-          table.names().stream().filter(name -> !seen.add(name)).collect(Collectors.toSet());
+          summary().names().stream().filter(name -> !seen.add(name)).collect(Collectors.toSet());
       for (String name : names) {
         if (twice.contains(name)) {
           throw new TensorException(
@@ -67,18 +67,8 @@ final class TableBlocks implements BlockIndex {
   }
 
   @Override
-  public String kind() {
-    return table.kind();
-  }
-
-  @Override
-  public String identity() {
-    return table.identity();
-  }
-
-  @Override
-  public @Nullable Long version() {
-    return table.version();
+  public StoredTable.Summary summary() {
+    return table.summary();
   }
 
   @Override
@@ -105,13 +95,9 @@ final class TableBlocks implements BlockIndex {
   }
 
   @Override
-  public List<StoredTable.Extent> blocks() {
-    return table.blocks();
-  }
-
-  @Override
   public long footprint(int block) {
-    long framing = 1024 + (512 + (long) Long.BYTES * blocks().get(block).rows()) * names.size();
+    long framing =
+        1024 + (512 + (long) Long.BYTES * summary().blocks().get(block).rows()) * names.size();
     return framing + MissingDependency.needed(folder, () -> table.bytes(block, chosen()));
   }
 

@@ -10,41 +10,29 @@ import java.lang.reflect.Field;
  * Memory straight from {@code malloc}. Direct buffers and Arrow's own allocator both count against
  * {@code MaxDirectMemorySize}, which defaults to the heap's size and which Spark's shuffle needs.
  */
-public enum PageableMemory implements HostMemory {
-  INSTANCE;
+public final class PageableMemory implements HostMemory {
+  public static final HostMemory INSTANCE = new RecentMemory(new PageableMemory());
 
   private static final MethodHandle ALLOCATE = unsafe("allocateMemory", long.class, long.class);
   private static final MethodHandle FREE = unsafe("freeMemory", void.class, long.class);
 
-  private static final HostMemory RECENT = new RecentMemory(new Malloc());
+  private PageableMemory() {}
 
   @Override
   public long allocate(long bytes) {
-    return RECENT.allocate(bytes);
+    try {
+      return (long) ALLOCATE.invokeExact(bytes);
+    } catch (Throwable e) {
+      throw Failures.rethrow(e);
+    }
   }
 
   @Override
   public void free(long address) {
-    RECENT.free(address);
-  }
-
-  private static final class Malloc implements HostMemory {
-    @Override
-    public long allocate(long bytes) {
-      try {
-        return (long) ALLOCATE.invokeExact(bytes);
-      } catch (Throwable e) {
-        throw Failures.rethrow(e);
-      }
-    }
-
-    @Override
-    public void free(long address) {
-      try {
-        FREE.invokeExact(address);
-      } catch (Throwable e) {
-        throw Failures.rethrow(e);
-      }
+    try {
+      FREE.invokeExact(address);
+    } catch (Throwable e) {
+      throw Failures.rethrow(e);
     }
   }
 

@@ -120,8 +120,7 @@ final class ConvertedValues extends ColumnValues {
     if (legacy) {
       LegacyCalendar.requireModern(value);
     }
-    byte[] converted = Scalars.encode(wanted, value);
-    column.addBytes(converted, 0, converted.length);
+    column.addBytes(Scalars.encode(wanted, value));
   }
 
   private Object value() {

@@ -36,8 +36,7 @@ final class DeltaTable extends ParquetTable {
   private static final String THROUGH_SPARK = "Read it with Spark, and make a snapshot of that.";
   private static final String LEAVE_OUT = "Leave it out with select. Or: " + THROUGH_SPARK;
 
-  private final long version;
-  private final String id;
+  private final Summary summary;
   private final Schema schema;
 
   /** The table's fields in Spark's JSON, and whether column mapping renames them in the files. */
@@ -50,9 +49,14 @@ final class DeltaTable extends ParquetTable {
 
   private DeltaTable(ListableFolder folder, List<Part> parts, DeltaLog log, Schema schema) {
     super(folder, parts);
-    this.version = log.version();
-    this.id = log.metadata().path("id").asText();
     this.schema = schema;
+    this.summary =
+        new Summary(
+            "a Delta table at version " + log.version(),
+            StoredTable.digest(log.metadata().path("id").asText() + " " + log.version()),
+            log.version(),
+            List.copyOf(schema.fields().keySet()),
+            blocks);
   }
 
   static StoredTable of(
@@ -131,23 +135,8 @@ final class DeltaTable extends ParquetTable {
   }
 
   @Override
-  public String kind() {
-    return "a Delta table at version " + version;
-  }
-
-  @Override
-  public String identity() {
-    return StoredTable.digest(id + " " + version);
-  }
-
-  @Override
-  public Long version() {
-    return version;
-  }
-
-  @Override
-  public List<String> names() {
-    return List.copyOf(schema.fields().keySet());
+  public Summary summary() {
+    return summary;
   }
 
   @Override

@@ -33,8 +33,7 @@ final class HuggingFaceFolder implements StoredTable {
   private final ListableFolder folder;
   private final List<IpcField> fields;
   private final List<Run> runs = new ArrayList<>();
-  private final List<Extent> blocks;
-  private final String identity;
+  private final Summary summary;
   private final JsonNode features;
 
   /** Neighbouring record batches of one file, which make one block. */
@@ -69,15 +68,17 @@ final class HuggingFaceFolder implements StoredTable {
         RetryingFolder.inParallel(names, name -> scan(folder, RetryingFolder.file(folder, name)));
     files.forEach(file -> runs.addAll(file.runs()));
     fields = files.get(0).fields();
-    blocks =
+    List<Extent> blocks =
         runs.stream()
             .map(run -> new Extent(Math.toIntExact(run.rows()), run.end() - run.start()))
             .toList();
     List<?> listing =
         runs.stream().map(run -> List.of(run.file().name(), run.end(), run.rows())).toList();
-    identity =
+    String identity =
         StoredTable.digest(
             ForeignJson.dumps(Arrays.asList(state.path("_fingerprint").textValue(), listing)));
+    List<String> columns = fields.stream().map(IpcField::name).toList();
+    summary = new Summary("a Hugging Face dataset", identity, null, columns, blocks);
   }
 
   private static Scanned scan(ListableFolder folder, ListableFolder.File file) {
@@ -115,18 +116,8 @@ final class HuggingFaceFolder implements StoredTable {
   }
 
   @Override
-  public String kind() {
-    return "a Hugging Face dataset";
-  }
-
-  @Override
-  public String identity() {
-    return identity;
-  }
-
-  @Override
-  public List<String> names() {
-    return fields.stream().map(IpcField::name).toList();
+  public Summary summary() {
+    return summary;
   }
 
   @Override
@@ -156,13 +147,8 @@ final class HuggingFaceFolder implements StoredTable {
   }
 
   @Override
-  public List<Extent> blocks() {
-    return blocks;
-  }
-
-  @Override
   public long bytes(int block, List<TableColumn> columns) {
-    return blocks.get(block).bytes();
+    return summary.blocks().get(block).bytes();
   }
 
   @Override
@@ -173,7 +159,7 @@ final class HuggingFaceFolder implements StoredTable {
 
   @Override
   public String key(int block, List<TableColumn> columns) {
-    return identity + " " + runs.get(block);
+    return summary.identity() + " " + runs.get(block);
   }
 
   @Override
@@ -212,20 +198,10 @@ final class HuggingFaceFolder implements StoredTable {
         if (foreign == null) {
           decoder.add(array, 0, rows, to);
         } else {
-          addTensors(foreign, array, rows, to);
+          for (int row = 0; row < rows; row++) {
+            to.addBytes(foreign.read(array, row));
+          }
         }
-      }
-    }
-  }
-
-  private static void addTensors(ForeignTensor type, IpcArray array, int rows, ColumnBuilder to)
-      throws IOException {
-    for (int row = 0; row < rows; row++) {
-      byte[] cell = type.read(array, row);
-      if (cell == null) {
-        to.addNull();
-      } else {
-        to.addBytes(cell, 0, cell.length);
       }
     }
   }

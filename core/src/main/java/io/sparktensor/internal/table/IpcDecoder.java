@@ -59,7 +59,7 @@ public final class IpcDecoder {
     if (forSpark && dtype == DType.UINT64) {
       return (array, from, count, to) -> {
         for (long row = from; row < from + count; row++) {
-          addDecimal(array.integer(row), 0, to);
+          to.addDecimal(array.integer(row), 0);
         }
       };
     }
@@ -77,11 +77,7 @@ public final class IpcDecoder {
   private static Values others(IpcField field, boolean forSpark) {
     List<IpcDecoder> children =
         field.children().stream().map(child -> new IpcDecoder(child, forSpark)).toList();
-    Values bytes =
-        (array, row, one, to) -> {
-          byte[] value = array.bytes(row);
-          to.addBytes(value, 0, value.length);
-        };
+    Values bytes = (array, row, one, to) -> to.addBytes(array.bytes(row));
     return switch (field.type()) {
       case LIST, LARGE_LIST, FIXED_SIZE_LIST, MAP ->
           (array, from, count, to) -> {
@@ -142,11 +138,7 @@ public final class IpcDecoder {
       BigInteger value = new BigInteger(big);
       CorruptFile.check(
           value.abs().compareTo(limit) < 0, "a decimal has more digits than its type");
-      addDecimal(value.longValue(), value.shiftRight(Long.SIZE).longValue(), to);
+      to.addDecimal(value.longValue(), value.shiftRight(Long.SIZE).longValue());
     };
-  }
-
-  private static void addDecimal(long low, long high, ColumnBuilder to) {
-    to.addValues(1, (out, at, one) -> out.putLong(at, low).putLong(at + Long.BYTES, high));
   }
 }

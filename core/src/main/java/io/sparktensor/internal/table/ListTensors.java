@@ -15,7 +15,6 @@ import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.JavaArrays;
 import io.sparktensor.internal.tensor.Lease;
-import io.sparktensor.internal.tensor.RowPointer;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 import java.io.IOException;
@@ -64,21 +63,14 @@ public final class ListTensors {
   }
 
   void add(BlockColumn lists, int rows, ColumnBuilder to) {
-    RowPointer pointer = new RowPointer();
     for (int row = 0; row < rows; row++) {
-      if (lists.isNull(row)) {
-        to.addNull();
-      } else {
-        pointer.point(tensor(lists, row));
-        to.addTensor(pointer);
-      }
+      to.addTensor(lists.isNull(row) ? null : tensor(lists, row));
     }
   }
 
   /** Reads some rows as cells, and refuses a row whose shape does not match the spec. */
   public ColumnValues cells(FileRange.Rows rows, ColumnCursor.Decoder decoder) {
     ColumnCursor lists = new ColumnCursor(field, rows, decoder);
-    RowPointer pointer = new RowPointer();
     return new ColumnValues() {
       @Override
       public void next() throws IOException {
@@ -96,13 +88,7 @@ public final class ListTensors {
       @Override
       public void addNext(int count, ColumnBuilder to) throws IOException {
         for (int row = 0; row < count; row++) {
-          TensorView tensor = lists.next(ListTensors.this::matching);
-          if (tensor == null) {
-            to.addNull();
-          } else {
-            pointer.point(tensor);
-            to.addTensor(pointer);
-          }
+          to.addTensor(lists.next(ListTensors.this::matching));
         }
       }
     };

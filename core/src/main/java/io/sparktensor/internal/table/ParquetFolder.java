@@ -26,8 +26,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class ParquetFolder extends ParquetTable {
   private final Map<String, TableColumn> partitions = new LinkedHashMap<>();
-  private final List<String> names;
-  private final String identity;
+  private final Summary summary;
 
   private ParquetFolder(
       ListableFolder folder, List<Part> parts, List<Map<String, @Nullable String>> values) {
@@ -44,16 +43,13 @@ final class ParquetFolder extends ParquetTable {
     distinct.forEach(part -> later.addAll(part.footer().schema().names()));
     later.addAll(partitions.keySet());
     first.forEach(later::remove);
-    this.names = Stream.concat(first.stream(), later.stream()).toList();
-    this.identity =
-        StoredTable.digest(
-            ForeignJson.dumps(
-                parts.stream()
-                    .map(
-                        part ->
-                            List.of(
-                                part.file().name(), part.file().size(), part.footer().checksum()))
-                    .toList()));
+    List<String> names = Stream.concat(first.stream(), later.stream()).toList();
+    List<?> listing =
+        parts.stream()
+            .map(part -> List.of(part.file().name(), part.file().size(), part.footer().checksum()))
+            .toList();
+    String identity = StoredTable.digest(ForeignJson.dumps(listing));
+    this.summary = new Summary("Parquet files", identity, null, names, blocks);
   }
 
   /**
@@ -106,18 +102,8 @@ final class ParquetFolder extends ParquetTable {
   }
 
   @Override
-  public String kind() {
-    return "Parquet files";
-  }
-
-  @Override
-  public String identity() {
-    return identity;
-  }
-
-  @Override
-  public List<String> names() {
-    return names;
+  public Summary summary() {
+    return summary;
   }
 
   @Override

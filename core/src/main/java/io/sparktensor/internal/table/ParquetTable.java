@@ -31,7 +31,7 @@ abstract class ParquetTable implements StoredTable {
   final List<Part> distinct;
 
   private final List<Group> groups = new ArrayList<>();
-  private final List<Extent> blocks = new ArrayList<>();
+  final List<Extent> blocks = new ArrayList<>();
 
   /** The decoded bytes per row of each sampled column, or 0 if the footers give its size. */
   private final Map<String, Double> rowBytes = new ConcurrentHashMap<>();
@@ -105,11 +105,6 @@ abstract class ParquetTable implements StoredTable {
       }
     }
     return known;
-  }
-
-  @Override
-  public List<Extent> blocks() {
-    return blocks;
   }
 
   @Override

@@ -132,11 +132,7 @@ final class Partitions {
   static void add(@Nullable String text, Field field, int rows, ColumnBuilder to) {
     byte[] value = text == null ? null : parse(text, field);
     for (int row = 0; row < rows; row++) {
-      if (value == null) {
-        to.addNull();
-      } else {
-        to.addBytes(value, 0, value.length);
-      }
+      to.addBytes(value);
     }
   }
 

@@ -20,28 +20,29 @@ public interface StoredTable {
    */
   record Extent(int rows, long bytes) {}
 
-  /** Returns what messages call the format, such as "Parquet files". */
-  String kind();
+  /**
+   * What is known of a table or a snapshot once it is open.
+   *
+   * @param kind what messages call the format, such as "Parquet files"
+   * @param identity a {@link StoredTable#digest} of the contents, which resume states store
+   * @param version the one that was opened, or null for a format that has none
+   * @param names those of all columns, in order
+   * @param blocks in the order of their rows
+   */
+  record Summary(
+      String kind,
+      String identity,
+      @Nullable Long version,
+      List<String> names,
+      List<Extent> blocks) {}
 
-  /** Returns a {@link #digest} of the contents, which resume states store. */
-  String identity();
-
-  /** Returns the version that was opened, or null for a format that has none. */
-  default @Nullable Long version() {
-    return null;
-  }
-
-  /** Returns the names of all columns, in order. */
-  List<String> names();
+  Summary summary();
 
   /** Returns a selected column's type, or refuses one that cannot be read. */
   TableColumn column(String name);
 
   /** Returns a column's class names, which may be none. Refuses files whose names differ. */
   List<String> classes(String name);
-
-  /** Returns the blocks, in the order of their rows. */
-  List<Extent> blocks();
 
   /** Estimates the bytes of some columns of a block, once they are decoded. */
   long bytes(int block, List<TableColumn> columns);

@@ -10,54 +10,73 @@ import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.source.values.ShuffleRecords;
+import java.io.Serializable;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.Iterator;
 import java.util.List;
 import org.apache.spark.Partition;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.storage.StorageLevel;
 import scala.Tuple2;
+import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
-/** How a DataFrame's rows reach the workers' spools. */
-enum RowRouting {
-  /** With no exchange, each worker reads its own partitions. */
-  OWN,
-  /** A lone worker reads the files of a plain scan itself, on its threads. */
-  SCANNED,
-  /** A lone worker's other queries run on the whole cluster first, and store their blocks there. */
-  STORED,
+/**
+ * Takes one DataFrame's rows to the workers' spools.
+ *
+ * @param sent the RDD that the workers read
+ */
+record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sent)
+    implements Serializable {
+  enum Route {
+    /** With no exchange, each worker reads its own partitions. */
+    OWN,
+    /** A lone worker reads the files of a plain scan itself, on its threads. */
+    SCANNED,
+    /**
+     * A lone worker's other queries run on the whole cluster first, and store their blocks there.
+     */
+    STORED,
 
-  /** Several workers get their rows through a Spark shuffle, as {@link Exchange} describes. */
-  SHUFFLED;
-
-  static RowRouting of(DataFrameLoaderSpec spec, int workers, int partitions) {
-    if (!spec.options.exchange) {
-      return OWN;
-    }
-    return workers > 1 ? SHUFFLED : spec.query.isPlainScan() || partitions <= 1 ? SCANNED : STORED;
+    /** Several workers get their rows through a Spark shuffle, as {@link Exchange} describes. */
+    SHUFFLED
   }
 
-  /** Returns the RDD that the workers read. */
-  RDD<?> send(JavaRDD<RowReader> rows, DataFrameLoaderSpec spec, int workers) {
-    return switch (this) {
-      case OWN, SCANNED -> rows.rdd();
-      case SHUFFLED -> shuffle(rows, spec, new Exchange(spec.options.seed, workers));
-      case STORED ->
-          JavaRDD.fromRDD(
-                  rows.mapPartitionsWithIndex(
-                          (partition, only) -> spec.encoded(only.next(), partition), false)
-                      .rdd(),
-                  ClassTag$.MODULE$.<byte[]>apply(byte[].class))
-              .persist(StorageLevel.DISK_ONLY())
-              .rdd();
-    };
+  static RowRouting of(DataFrameLoaderSpec spec, int workers) {
+    JavaRDD<RowReader> rows = spec.readers();
+    if (!spec.options.exchange) {
+      return new RowRouting(spec, workers, Route.OWN, rows.rdd());
+    }
+    if (workers > 1) {
+      RDD<?> shuffled = shuffle(rows, spec, new Exchange(spec.options.seed, workers));
+      return new RowRouting(spec, workers, Route.SHUFFLED, shuffled);
+    }
+    if (spec.query.isPlainScan() || rows.getNumPartitions() <= 1) {
+      return new RowRouting(spec, workers, Route.SCANNED, rows.rdd());
+    }
+    JavaRDD<byte[]> blocks =
+        rows.mapPartitionsWithIndex(
+            (partition, only) -> spec.encoded(only.next(), partition), false);
+    RDD<?> stored =
+        JavaRDD.fromRDD(blocks.rdd(), ClassTag$.MODULE$.<byte[]>apply(byte[].class))
+            .persist(StorageLevel.DISK_ONLY())
+            .rdd();
+    return new RowRouting(spec, workers, Route.STORED, stored);
+  }
+
+  /** Returns the partitions that a worker may read. */
+  List<Partition> partitionsOf(int rank) {
+    return Arrays.stream(sent.partitions())
+        .filter(partition -> route != Route.OWN || partition.index() % workers == rank)
+        .toList();
   }
 
   /** Computes stored blocks before the workers start. Spark runs a shuffle's tasks by itself. */
-  void prepare(RDD<?> sent) {
-    if (this == STORED) {
+  void prepare() {
+    if (route == Route.STORED) {
       Jobs.cancellable(
           sent.context(),
           sent.toJavaRDD().mapPartitions(blocks -> Collections.emptyIterator())::count);
@@ -65,28 +84,25 @@ enum RowRouting {
   }
 
   /** Fills a worker's spool, and seals it. */
-  void receive(
-      WorkerSlots.Slot slot, int input, DataFrameLoaderSpec spec, int workers, Spool spool) {
+  void receive(TaskContext task, int rank, List<Partition> partitions, Spool spool) {
     LoadOptions options = spec.options;
-    List<Partition> partitions = slot.partitions().get(input);
     Exchange.Stretch stretch = null;
-    switch (this) {
+    switch (route) {
       case OWN, SCANNED ->
           spec.fill(
               spool,
               partitions.stream().map(Partition::index).toList(),
-              this == OWN ? 1 : options.threadCount(spec.environment()),
-              i -> slot.<RowReader>read(input, partitions.get(i)).next());
-      case STORED ->
-          partitions.forEach(
-              partition ->
-                  slot.<byte[]>read(input, partition)
-                      .forEachRemaining(
-                          bytes -> spool.add(BlockBytes.decode(spool.schema(), bytes))));
-      case SHUFFLED ->
-          stretch = receiveShuffled(slot, input, new Exchange(options.seed, workers), spool);
+              route == Route.OWN ? 1 : options.threadCount(spec.environment()),
+              i -> this.<RowReader>read(partitions.get(i), task).next());
+      case STORED -> {
+        for (Partition partition : partitions) {
+          this.<byte[]>read(partition, task)
+              .forEachRemaining(bytes -> spool.add(BlockBytes.decode(spool.schema(), bytes)));
+        }
+      }
+      case SHUFFLED -> stretch = receiveShuffled(task, rank, partitions, spool);
     }
-    if (this == OWN) {
+    if (route == Route.OWN) {
       options.sealInOrder(spool);
     } else {
       options.sealExchanged(spool, stretch);
@@ -112,29 +128,34 @@ enum RowRouting {
   }
 
   /** Spools the buckets that hold a worker's rows, and returns which rows are its own. */
-  private static Exchange.Stretch receiveShuffled(
-      WorkerSlots.Slot slot, int input, Exchange exchange, Spool spool) {
-    List<Partition> buckets = slot.partitions().get(input);
+  private Exchange.Stretch receiveShuffled(
+      TaskContext task, int rank, List<Partition> buckets, Spool spool) {
+    Exchange exchange = new Exchange(spec.options.seed, workers);
     long[] counts = new long[exchange.buckets()];
-    slot.<Tuple2<Integer, byte[]>>read(input, buckets.get(counts.length))
+    this.<Tuple2<Integer, byte[]>>read(buckets.get(counts.length), task)
         .forEachRemaining(
-            sent -> {
-              long[] more = Tensor.fromBytes(DType.INT64, sent._2()).toLongArray();
+            pair -> {
+              long[] more = Tensor.fromBytes(DType.INT64, pair._2()).toLongArray();
               Arrays.setAll(counts, bucket -> counts[bucket] + more[bucket]);
             });
-    Exchange.Stretch stretch = exchange.stretch(slot.rank(), counts);
+    Exchange.Stretch stretch = exchange.stretch(rank, counts);
     for (Partition bucket : buckets.subList(stretch.firstBucket(), stretch.endBucket())) {
-      slot.<Tuple2<Integer, byte[]>>read(input, bucket)
-          .forEachRemaining(sent -> spool.add(BlockBytes.decode(spool.schema(), sent._2())));
+      this.<Tuple2<Integer, byte[]>>read(bucket, task)
+          .forEachRemaining(pair -> spool.add(BlockBytes.decode(spool.schema(), pair._2())));
     }
     return stretch;
   }
 
+  @SuppressWarnings({"unchecked", "deprecation"}) // Scala 2.12 has no scala.jdk.
+  private <T> Iterator<T> read(Partition partition, TaskContext task) {
+    return JavaConverters.asJavaIterator(((RDD<T>) sent).iterator(partition, task));
+  }
+
   /** Deletes what was sent now, and not at some garbage collection on the driver. */
-  void delete(RDD<?> sent) {
-    if (this == SHUFFLED) {
+  void delete() {
+    if (route == Route.SHUFFLED) {
       Cluster.deleteShuffle(sent);
-    } else if (this == STORED && !sent.context().isStopped()) {
+    } else if (route == Route.STORED && !sent.context().isStopped()) {
       sent.unpersist(false);
     }
   }

@@ -4,6 +4,7 @@ import io.sparktensor.internal.block.Spool;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
+import org.apache.spark.TaskContext;
 
 /**
  * One worker of a {@link WorkerJob}, inside its task.
@@ -13,24 +14,24 @@ import java.util.function.Function;
  * @param inbox the channel of the driver's {@link WorkerInbox}
  */
 public record Worker(
+    TaskContext task,
     WorkerSlots.Slot slot,
     int worldSize,
-    List<DataFrameLoaderSpec> inputs,
-    List<RowRouting> routings,
+    List<RowRouting> inputs,
     Function<String, List<String>> allGather,
     String inbox) {
   public int rank() {
-    return slot.rank();
+    return slot.index();
   }
 
   /** Sends values to the driver, and returns once its listener has seen them. */
   public void report(Map<String, ?> values) {
-    WorkerInbox.sendReport(inbox, rank(), slot.task().attemptNumber(), values);
+    WorkerInbox.sendReport(inbox, rank(), task.attemptNumber(), values);
   }
 
   /** Fills a spool with this worker's rows of a DataFrame, and seals it. */
   void receive(DataFrameLoaderSpec spec, Spool spool) {
-    int input = inputs.indexOf(spec);
-    routings.get(input).receive(slot, input, spec, worldSize, spool);
+    int input = inputs.stream().map(RowRouting::spec).toList().indexOf(spec);
+    inputs.get(input).receive(task, rank(), slot.partitions().get(input), spool);
   }
 }

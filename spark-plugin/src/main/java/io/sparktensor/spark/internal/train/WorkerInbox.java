@@ -72,7 +72,7 @@ public final class WorkerInbox implements AutoCloseable {
     try {
       return task.apply(worker);
     } catch (Exception e) {
-      if (worker.worldSize() > 1 && !worker.slot().task().isInterrupted()) {
+      if (worker.worldSize() > 1 && !worker.task().isInterrupted()) {
         sendFailure(worker.inbox(), worker.rank(), e);
       }
       throw Failures.rethrow(e);

@@ -3,7 +3,6 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.DriverChannel;
 import io.sparktensor.spark.internal.compat.Jobs;
@@ -18,10 +17,9 @@ import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Function;
-import java.util.stream.IntStream;
 import org.apache.spark.SparkContext;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
-import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.SparkSession;
 import org.jspecify.annotations.Nullable;
 import scala.Function1;
@@ -38,9 +36,7 @@ public final class WorkerJob implements AutoCloseable {
 
   private final SparkContext spark;
   private final int workers;
-  private final List<DataFrameLoaderSpec> inputs = new ArrayList<>();
-  private final List<RowRouting> routings = new ArrayList<>();
-  private final List<RDD<?>> sent = new ArrayList<>();
+  private final List<RowRouting> inputs = new ArrayList<>();
   private final DriverChannel rendezvous;
   private final WorkerInbox inbox;
 
@@ -84,25 +80,17 @@ public final class WorkerJob implements AutoCloseable {
     try {
       for (LoaderSpec spec : specs) {
         if (spec instanceof DataFrameLoaderSpec frame) {
-          send(frame);
+          RowRouting input = RowRouting.of(frame, workers);
+          inputs.add(input);
+          input.prepare();
         }
       }
     } catch (Exception e) {
-      deleteSent();
+      inputs.forEach(RowRouting::delete);
       throw e;
     }
     this.rendezvous = new DriverChannel(spark, new Rendezvous(workers));
     this.inbox = new WorkerInbox(spark, listener);
-  }
-
-  private void send(DataFrameLoaderSpec spec) {
-    JavaRDD<RowReader> rows = spec.readers();
-    RowRouting routing = RowRouting.of(spec, workers, rows.getNumPartitions());
-    RDD<?> blocks = routing.send(rows, spec, workers);
-    inputs.add(spec);
-    routings.add(routing);
-    sent.add(blocks);
-    routing.prepare(blocks);
   }
 
   /** What each worker does. */
@@ -112,15 +100,9 @@ public final class WorkerJob implements AutoCloseable {
 
   /** Returns an RDD with one partition for each worker, which holds the result of its task. */
   public JavaRDD<Object> map(Task task) {
-    WorkerSlots slots =
-        new WorkerSlots(
-            spark,
-            sent,
-            workers,
-            (input, partition, rank) ->
-                routings.get(input) != RowRouting.OWN || partition % workers == rank);
+    WorkerSlots slots = new WorkerSlots(spark, inputs, workers);
     ClassTag<Object> any = ClassTag$.MODULE$.AnyRef();
-    Runner runner = new Runner(task, inputs, routings, workers, rendezvous.name(), inbox.channel());
+    Runner runner = new Runner(task, inputs, workers, rendezvous.name(), inbox.channel());
     return (workers == 1
             ? slots.mapPartitions(runner, false, any)
             : slots.barrier().mapPartitions(runner, false, any))
@@ -140,20 +122,11 @@ public final class WorkerJob implements AutoCloseable {
 
   @Override
   public void close() {
-    Failures.closeAll(List.of(inbox, rendezvous, this::deleteSent));
-  }
-
-  private void deleteSent() {
-    IntStream.range(0, sent.size()).forEach(i -> routings.get(i).delete(sent.get(i)));
+    Failures.closeAll(List.of(inbox, rendezvous, () -> inputs.forEach(RowRouting::delete)));
   }
 
   private record Runner(
-      Task task,
-      List<DataFrameLoaderSpec> inputs,
-      List<RowRouting> routings,
-      int workers,
-      String rendezvous,
-      String inbox)
+      Task task, List<RowRouting> inputs, int workers, String rendezvous, String inbox)
       implements Function1<
               scala.collection.Iterator<WorkerSlots.Slot>, scala.collection.Iterator<Object>>,
           Serializable {
@@ -163,8 +136,9 @@ public final class WorkerJob implements AutoCloseable {
       TaskEnvironments.becomeWorker();
       WorkerSlots.Slot slot = slots.next();
       Function<String, List<String>> allGather =
-          workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.rank());
-      Object result = task.run(new Worker(slot, workers, inputs, routings, allGather, inbox));
+          workers == 1 ? List::of : Rendezvous.join(rendezvous, slot.index());
+      Object result =
+          task.run(new Worker(TaskContext.get(), slot, workers, inputs, allGather, inbox));
       return Scala.seq(Collections.<Object>singletonList(result)).iterator();
     }
   }

@@ -3,11 +3,9 @@ package io.sparktensor.spark.internal.train;
 import io.sparktensor.spark.internal.compat.Scala;
 import java.io.Serial;
 import java.util.ArrayDeque;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashSet;
-import java.util.Iterator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -17,7 +15,6 @@ import org.apache.spark.Partition;
 import org.apache.spark.SparkContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.rdd.RDD;
-import scala.collection.JavaConverters;
 import scala.reflect.ClassTag$;
 
 /**
@@ -26,46 +23,28 @@ import scala.reflect.ClassTag$;
  * what they need first, and barrier mode, which refuses a union or a coalesce in its stage, sees
  * none.
  */
-@SuppressWarnings("deprecation") // Scala 2.12 has no scala.jdk.
 final class WorkerSlots extends RDD<WorkerSlots.Slot> {
   @Serial private static final long serialVersionUID = 1;
 
-  private final List<RDD<?>> inputs;
-  private final transient Partition[] assignments;
+  private final transient Partition[] slots;
 
-  /** One worker's view of the inputs. */
-  record Slot(int rank, List<RDD<?>> inputs, List<List<Partition>> partitions, TaskContext task) {
-    /** Reads one of the partitions of an input that this worker was assigned. */
-    @SuppressWarnings("unchecked")
-    <T> Iterator<T> read(int input, Partition partition) {
-      return JavaConverters.asJavaIterator(((RDD<T>) inputs.get(input)).iterator(partition, task));
-    }
-  }
+  /**
+   * One worker's partition, which is also its only element.
+   *
+   * @param index the worker's rank
+   * @param partitions those that it may read, for each input
+   */
+  record Slot(int index, List<List<Partition>> partitions) implements Partition {}
 
-  /** Says whether a worker may read a partition of an input. */
-  interface Assigner {
-    boolean assigns(int input, int partition, int rank);
-  }
-
-  private record Assignment(int index, List<List<Partition>> partitions) implements Partition {}
-
-  WorkerSlots(SparkContext spark, List<RDD<?>> inputs, int workers, Assigner assigner) {
-    super(spark, Scala.seq(shufflesBehind(inputs)), ClassTag$.MODULE$.apply(Slot.class));
-    this.inputs = inputs;
-    this.assignments = new Partition[workers];
-    Arrays.setAll(assignments, rank -> assign(inputs, assigner, rank));
-  }
-
-  private static Assignment assign(List<RDD<?>> inputs, Assigner assigner, int rank) {
-    List<List<Partition>> partitions = new ArrayList<>();
-    for (RDD<?> rdd : inputs) {
-      int input = partitions.size();
-      partitions.add(
-          Arrays.stream(rdd.partitions())
-              .filter(each -> assigner.assigns(input, each.index(), rank))
-              .toList());
-    }
-    return new Assignment(rank, partitions);
+  WorkerSlots(SparkContext spark, List<RowRouting> inputs, int workers) {
+    super(
+        spark,
+        Scala.seq(shufflesBehind(inputs.stream().<RDD<?>>map(RowRouting::sent).toList())),
+        ClassTag$.MODULE$.apply(Slot.class));
+    this.slots = new Partition[workers];
+    Arrays.setAll(
+        slots,
+        rank -> new Slot(rank, inputs.stream().map(input -> input.partitionsOf(rank)).toList()));
   }
 
   private static List<Dependency<?>> shufflesBehind(List<RDD<?>> inputs) {
@@ -86,14 +65,11 @@ final class WorkerSlots extends RDD<WorkerSlots.Slot> {
 
   @Override
   public Partition[] getPartitions() {
-    return assignments;
+    return slots;
   }
 
   @Override
   public scala.collection.Iterator<Slot> compute(Partition partition, TaskContext task) {
-    return Scala.seq(
-            List.of(
-                new Slot(partition.index(), inputs, ((Assignment) partition).partitions(), task)))
-        .iterator();
+    return Scala.iterator(List.of((Slot) partition).iterator());
   }
 }

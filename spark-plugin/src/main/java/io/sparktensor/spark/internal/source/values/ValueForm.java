@@ -4,13 +4,13 @@ import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.block.BlockColumn;
 import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.block.Scalars;
 import io.sparktensor.internal.parquet.ArrayValues;
 import io.sparktensor.internal.table.ColumnCursor;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.Lists;
 import io.sparktensor.spark.internal.schema.Schemas;
-import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -42,7 +42,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Writes one Spark type's values from an unsafe row into a block, and reads them back. */
 public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
-  private static final int WIDE = 16;
+
   private static final long NANOS_PER_MICRO = 1000;
 
   interface Writer {
@@ -136,20 +136,11 @@ public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
         (from, index, to) -> {
           BigInteger unscaled =
               from.getDecimal(index, precision, scale).toJavaBigDecimal().unscaledValue();
-          to.addValues(
-              1,
-              (out, at, one) ->
-                  out.putLong(at, unscaled.longValue())
-                      .putLong(at + Long.BYTES, unscaled.shiftRight(Long.SIZE).longValue()));
+          to.addDecimal(unscaled.longValue(), unscaled.shiftRight(Long.SIZE).longValue());
         },
-        (from, row) -> {
-          ByteBuffer bigEndian =
-              ByteBuffer.allocate(WIDE)
-                  .putLong(from.data().getLong(from.start(row) + Long.BYTES))
-                  .putLong(from.data().getLong(from.start(row)));
-          return Decimal.apply(
-              new BigDecimal(new BigInteger(bigEndian.array()), scale), precision, scale);
-        });
+        (from, row) ->
+            Decimal.apply(
+                Scalars.decimalAt(from.data(), from.start(row), scale), precision, scale));
   }
 
   private static ValueForm interval() {
@@ -179,12 +170,8 @@ public record ValueForm(Writer writer, ColumnCursor.Reader<Object> reader) {
         ThreadLocal.withInitial(() -> UnsafeProjection.create(new DataType[] {type}));
     return new ValueForm(
         (from, index, to) -> {
-          byte[] bytes =
-              alone
-                  .get()
-                  .apply(new GenericInternalRow(new Object[] {from.get(index, type)}))
-                  .getBytes();
-          to.addBytes(bytes, 0, bytes.length);
+          InternalRow row = new GenericInternalRow(new Object[] {from.get(index, type)});
+          to.addBytes(alone.get().apply(row).getBytes());
         },
         (from, row) -> {
           byte[] bytes = from.bytesOf(row);
