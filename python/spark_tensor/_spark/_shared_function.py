@@ -45,7 +45,7 @@ class SharedFunction:
                 if connection.connect_ex(path):
                     _start(path)
                     connection.connect(path)
-                if channel.receive_object():  # It is new.
+                if channel.receive_object():  # The process is new, and needs the function.
                     gpu = _devices.task_gpu(required=False)
                     channel.send_object((_pickled(self._function), gpu))
                 channel.send_object((given, expected))

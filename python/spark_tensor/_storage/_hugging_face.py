@@ -22,7 +22,7 @@ _HEADER_TYPE, _HEADER, _BODY_LENGTH = 1, 2, 3
 _DICTIONARY, _RECORD_BATCH = 2, 3
 
 
-class _BatchRange(NamedTuple):
+class _Run(NamedTuple):
     file: File
     schema_end: int
     start: int
@@ -43,9 +43,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
                 raise TensorError("It is not what save_to_disk writes. Save again.") from failure
             if not names or any("/" in name for name in names):
                 raise TensorError("It lists no files of this folder. Save a dataset with rows.")
-        self._spans = [
-            span for spans in _retries.in_parallel(self._scan, names, 16) for span in spans
-        ]
+        self._runs = [run for runs in _retries.in_parallel(self._scan, names, 16) for run in runs]
         with folder.naming(names[0]), folder.open(folder.file(names[0])) as source:
             self._schema = schema = pa.ipc.open_stream(source).schema
             self._names = _block_index.chosen(schema.names, columns)
@@ -59,42 +57,42 @@ class HuggingFaceFolder(_block_index.BlockIndex):
             except (ValueError, AttributeError) as failure:
                 raise TensorError("It is not what save_to_disk writes. Save again.") from failure
         self.classes = {name: classes[name] for name in self._names if name in classes}
-        self.rows = np.array([span.rows for span in self._spans], np.int64)
-        self.sizes = np.array([span.end - span.start for span in self._spans], np.int64)
+        self.rows = np.array([run.rows for run in self._runs], np.int64)
+        self.sizes = np.array([run.end - run.start for run in self._runs], np.int64)
         self.footprints = self.sizes + 1024 + (512 + 8 * self.rows) * len(self._names)
-        listing = [(span.file.name, span.end, span.rows) for span in self._spans]
+        listing = [(run.file.name, run.end, run.rows) for run in self._runs]
         self.identity = _block_index.digest(
             json.dumps([state.get("_fingerprint"), listing]).encode()
         )
 
-    def _scan(self, name: str) -> list[_BatchRange]:
-        spans: list[_BatchRange] = []
+    def _scan(self, name: str) -> list[_Run]:
+        runs: list[_Run] = []
         with self.folder.naming(name):
             file = self.folder.file(name)
             with self.folder.open(file) as source:
                 messages = _messages(io.BufferedReader(source, 1 << 18), file.size)
                 _, schema_end, _ = next(messages)
                 for start, end, rows in messages:
-                    if spans and end - spans[-1].start <= _BLOCK_BYTES:
-                        spans[-1] = spans[-1]._replace(end=end, rows=spans[-1].rows + rows)
+                    if runs and end - runs[-1].start <= _BLOCK_BYTES:
+                        runs[-1] = runs[-1]._replace(end=end, rows=runs[-1].rows + rows)
                     elif rows:
-                        spans.append(_BatchRange(file, schema_end, start, end, rows))
-        return spans
+                        runs.append(_Run(file, schema_end, start, end, rows))
+        return runs
 
     def name(self, index: int) -> str:
-        return f"The block at byte {self._spans[index].start} of {self._spans[index].file.name}"
+        return f"The block at byte {self._runs[index].start} of {self._runs[index].file.name}"
 
     def key(self, index: int) -> str:
-        return f"{self.folder.origin} {self.identity} {self._spans[index]} {self._names}"
+        return f"{self.folder.origin} {self.identity} {self._runs[index]} {self._names}"
 
     def fetch(self, index: int) -> Fetched:
-        span = self._spans[index]
-        stream = bytearray(span.schema_end + span.end - span.start)
-        with self.folder.open(span.file) as source:
-            source.readinto(memoryview(stream)[: span.schema_end])
-            source.seek(span.start)
-            source.readinto(memoryview(stream)[span.schema_end :])
-        self.folder.require_unchanged(span.file)
+        run = self._runs[index]
+        stream = bytearray(run.schema_end + run.end - run.start)
+        with self.folder.open(run.file) as source:
+            source.readinto(memoryview(stream)[: run.schema_end])
+            source.seek(run.start)
+            source.readinto(memoryview(stream)[run.schema_end :])
+        self.folder.require_unchanged(run.file)
         table = pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
         if not table.schema.equals(self._schema):
             raise TensorError("It has other columns than the first file. Save the dataset again.")

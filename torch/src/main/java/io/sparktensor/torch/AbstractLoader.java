@@ -38,7 +38,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
   }
 
   /**
-   * Sets the rows in each worker's batch; 256 by default. With an element budget, it is an upper
+   * Sets the rows in each rank's batch; 256 by default. With an element budget, it is an upper
    * limit, and there is none by default.
    */
   public L batchSize(int rows) {
@@ -54,7 +54,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
   }
 
   /**
-   * Leaves out batches that are not full; off by default. Workers then also even out their steps by
+   * Leaves out batches that are not full; off by default. Ranks then also even out their steps by
    * dropping.
    */
   public L dropLast(boolean drop) {
@@ -62,7 +62,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
   }
 
   /**
-   * Gives all workers the same number of steps by dropping the rows that are left over. By default,
+   * Gives all ranks the same number of steps by dropping the rows that are left over. By default,
    * the last batches are made smaller, and every row comes once.
    */
   public L dropUneven() {
@@ -111,7 +111,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
   }
 
   /**
-   * For a dataset, sets the number of parts that an epoch is cut into, on which all workers must
+   * For a dataset, sets the number of parts that an epoch is cut into, on which all ranks must
    * agree. By default, there is one for each machine of the first run.
    */
   public L lanes(int count) {
@@ -120,7 +120,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
 
   /**
    * Continues after the batches that {@code state} has counted. A state from other data or another
-   * order is refused. That of a dataset also resumes with other workers and batch sizes.
+   * order is refused. That of a dataset also resumes under other world sizes and batch sizes.
    */
   public L resume(LoaderState state) {
     return with(next -> next.resume = ResumeState.parse(state.toString()));
@@ -189,7 +189,7 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
   }
 
   /**
-   * Leaves out rows whose image steps or transform fail, up to {@code most} for each worker and
+   * Leaves out rows whose image steps or transform fail, up to {@code most} for each rank and
    * epoch. Their batches are smaller, so the steps stay equal. By default, such a row is an error.
    */
   public L skipErrors(int most) {

@@ -6,9 +6,7 @@ import io.sparktensor.LoaderState;
 import io.sparktensor.LoaderStats;
 import java.util.List;
 
-/**
- * One worker's rows, for any number of epochs: a spool on local disk, or its share of a dataset.
- */
+/** One rank's rows, for any number of epochs: a spool on local disk, or its share of a dataset. */
 public interface TorchData extends AutoCloseable {
   /**
    * Starts {@code epoch}, counted from 0, and closes the one before. The same number always gives
@@ -20,12 +18,11 @@ public interface TorchData extends AutoCloseable {
   /** Returns 0 or, when resuming, the first epoch that has batches left. */
   int firstEpoch();
 
-  /** Returns the number of batches in a whole epoch, which is the same on every worker. */
+  /** Returns the number of batches in a whole epoch, which is the same on every rank. */
   long steps();
 
   /**
-   * Returns the number of rows in this worker's spool or, for a dataset, in an epoch of all
-   * workers.
+   * Returns the number of rows in this rank's spool or, for a dataset, in an epoch of all ranks.
    */
   long rows();
 

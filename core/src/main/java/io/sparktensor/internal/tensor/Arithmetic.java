@@ -79,7 +79,7 @@ public enum Arithmetic {
     }
     int[] trailing = Arrays.copyOfRange(shape, shape.length - (own.length - first), shape.length);
     TensorView period = operand.at(new int[first]).broadcast(trailing);
-    int copies = Math.max(1, Math.min(KernelBuffers.BLOCK, result.size()) / period.size());
+    int copies = Math.max(1, Math.min(KernelBuffers.CHUNK_ELEMENTS, result.size()) / period.size());
     return copies == 1
         ? period
         : period.reshape(new int[] {-1}).broadcast(new int[] {copies, period.size()});
@@ -94,14 +94,14 @@ public enum Arithmetic {
             left,
             right,
             result.buffer(),
-            Math.min(KernelBuffers.BLOCK, result.size()));
+            Math.min(KernelBuffers.CHUNK_ELEMENTS, result.size()));
     int done = 0;
     while (done < result.size()) {
       int a = done % leftSize;
       int b = done % rightSize;
       int count =
           Math.min(
-              Math.min(KernelBuffers.BLOCK, result.size() - done),
+              Math.min(KernelBuffers.CHUNK_ELEMENTS, result.size() - done),
               Math.min(leftSize - a, rightSize - b));
       kernel.run(a * width, b * width, done * width, count);
       done += count;

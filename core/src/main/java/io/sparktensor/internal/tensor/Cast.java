@@ -95,14 +95,14 @@ public final class Cast {
       out.put(outAt, in, inAt, count * to.bytes());
       return;
     }
-    if (floats.length < Math.min(count, KernelBuffers.BLOCK)) {
-      int capacity = Math.min(Math.max(count, 2 * floats.length), KernelBuffers.BLOCK);
+    if (floats.length < Math.min(count, KernelBuffers.CHUNK_ELEMENTS)) {
+      int capacity = Math.min(Math.max(count, 2 * floats.length), KernelBuffers.CHUNK_ELEMENTS);
       longs = new long[capacity];
       floats = new float[capacity];
       doubles = new double[capacity];
     }
-    for (int done = 0; done < count; done += KernelBuffers.BLOCK) {
-      int block = Math.min(KernelBuffers.BLOCK, count - done);
+    for (int done = 0; done < count; done += KernelBuffers.CHUNK_ELEMENTS) {
+      int block = Math.min(KernelBuffers.CHUNK_ELEMENTS, count - done);
       int source = inAt + done * from.bytes();
       int target = outAt + done * to.bytes();
       if (to.isFloating()) {

@@ -10,7 +10,7 @@ import java.nio.ByteOrder;
  */
 public final class KernelBuffers {
   /** Elements per block: the arrays of one kernel stay in the first-level cache. */
-  static final int BLOCK = 1024;
+  static final int CHUNK_ELEMENTS = 1024;
 
   private KernelBuffers() {}
 
