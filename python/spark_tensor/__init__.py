@@ -3,13 +3,10 @@
 Names load on first use, so that `open` and its loaders work on a host with no PySpark.
 """
 
-import ast
 import importlib
-import pkgutil
 from typing import TYPE_CHECKING, Any
 
-# The one list of public names. Type checkers and the manual's generator read it as it stands, and
-# `_HOMES` is parsed from it.
+# Type checkers and the manual's generator read these imports. `_MODULES` lists the same names.
 if TYPE_CHECKING:
     from spark_tensor import functions as functions
     from spark_tensor import images as images
@@ -64,23 +61,45 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0.dev0"
 
-_HOMES = {
-    each.name: str(node.module)
-    for node in ast.walk(ast.parse(pkgutil.get_data(__name__, "__init__.py") or ""))
-    if isinstance(node, ast.ImportFrom)
-    for each in node.names
-    if each.asname
+_MODULES = {
+    "_load._data": "Batches Data",
+    "_load._opened": "Dataset Recipe open",
+    "_load._options": "Options",
+    "_load._recipes": "mix",
+    "_load._stats": "Stats",
+    "_load._worker": "Report Worker",
+    "_models._predict": "predict",
+    "_models._save": "save_model",
+    "_serving._loaded": "Model load_model",
+    "_spark._devices": "task_device",
+    "_spark._frames": "describe from_numpy from_plain range to_numpy",
+    "_spark._image_folders": "read_images",
+    "_spark._loaders": "iter_batches iter_torch_batches spool",
+    "_spark._map": "flat_map map map_batches",
+    "_spark._packing": "pack",
+    "_spark._session": "configure jar_path register",
+    "_spark._show": "show",
+    "_spark._snapshots": "snapshot",
+    "_spark._tables": "to_plain writer",
+    "_spark._workers": "run_workers",
+    "_tensor._errors": "RemoteError TensorError",
+    "_tensor._padding": "Masked Padded Padding",
+    "_tensor._ragged": "Ragged",
+    "_tensor._spec": "TensorSpec",
+    "_trainers._hugging_face": "for_trainer",
+    "_trainers._torchrec": "keyed_jagged",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+_SUBMODULES = ("functions", "images", "ml", "transfer", "types")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        home = _HOMES.get(name)
-        if home is None:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if home == __name__:
-            return importlib.import_module(f"{home}.{name}")
-        return getattr(importlib.import_module(home), name)
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*_HOMES, "__version__"]
+        return [*_HOMES, *_SUBMODULES, "__version__"]

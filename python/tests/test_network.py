@@ -29,7 +29,7 @@ def s3_server(tmp_path_factory):
 
 @pytest.fixture
 def s3(s3_server):
-    wait_until(lambda: not fetch_threads() and not threads("spark-tensor-request"))
+    wait_until(lambda: not fetch_threads() and not threads("spark-tensor-request"), 20)
     s3_server.hook, s3_server.paths = None, []
     return s3_server
 
@@ -167,7 +167,8 @@ def test_a_loader_that_has_ended_stops_its_fetches(s3, open_s3, trouble, ending)
         else:
             wait_until(lambda: len(set(s3.paths)) == 3)
             batches.close()
-        wait_until(lambda: not fetch_threads())
+        # Sooner than the read timeout, which would end a stalled fetch by itself.
+        wait_until(lambda: not fetch_threads(), 20)
     finally:
         ended.set()
 
@@ -180,7 +181,7 @@ def test_a_closed_loader_does_not_wait_for_another_s_fetch(s3, open_s3):
         own = set(fetch_threads())
         with second.loader(use_torch=False).epoch(0):
             wait_until(lambda: set(fetch_threads()) - own)
-        wait_until(lambda: set(fetch_threads()) == own)
+        wait_until(lambda: set(fetch_threads()) == own, 20)
 
 
 def test_a_process_ends_while_its_loader_waits_for_the_store(s3, tmp_path):

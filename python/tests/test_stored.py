@@ -3,18 +3,23 @@
 Before a release that stores anything in a new way, add one with STORED_ADD=VERSION.
 """
 
+import base64
 import json
 import os
+import pickle
 import sys
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
 from helpers import as_lists, refused
 from pyspark.ml import PipelineModel
 from spark_tensor import images, ml
+from spark_tensor._serving import _code
 
 import torch
 
@@ -106,3 +111,25 @@ def test_every_release_s_image_preparer_gives_the_same_bits(spark):
         chain = ml.PreprocessorModel.load(str(release / "chain"))
         pixels = st.to_numpy(chain.transform(df))["photo"]
         assert pixels.tobytes() == np.load(release / "photos.npy").tobytes()
+
+
+def test_stored_code_may_hold_our_objects_under_their_earlier_names(tmp_path):
+    pq.write_table(pa.table({"weight": [0.0, 1, 3, 0]}), tmp_path / "t.parquet")
+    recipe = st.mix([st.open(tmp_path / "t.parquet").weighted("weight")], source_column="source")
+    spec = st.TensorSpec("fixed", "float32", (2,))
+    # Protocol 0 is text, with a name on each line.
+    pickled = pickle.dumps((spec, recipe), 0)
+    for now, earlier in [
+        (b"\nTensorSpec\n", b"\nSpec\n"),
+        (b"_order._sampling\nSourceInterleaver", b"_dataset._blend\nBlend"),
+        (b"\nRowWeights\n", b"\nWeights\n"),
+        (b"V_source_column\n", b"V_label\n"),
+        (b"V_interleaver\n", b"V_blend\n"),
+    ]:
+        assert now in pickled
+        pickled = pickled.replace(now, earlier)
+    loaded = _code.loaded(_code.stored(len) | {"code": [base64.b64encode(pickled).decode()]})
+    assert loaded[0] == spec
+    with loaded[1].loader(use_torch=False) as loader:
+        (batch,) = loader
+    assert (batch["weight"].tolist(), batch["source"].tolist()) == ([1, 3, 3, 3], [0] * 4)

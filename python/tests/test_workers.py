@@ -52,14 +52,15 @@ def test_local_mode_deals_the_same_batches_and_both_resume(spark):
 
     def epochs(worker):
         return [
-            (batch.ravel().tolist(), worker.state_dict())
+            (batch.ravel().tolist(), worker.state(), worker.state_dict())
             for epoch in range(worker.first_epoch, 2)
             for batch in worker.epoch(epoch)
         ]
 
     whole = st.run_workers(df, epochs, **options)
-    rest = st.run_workers(df, epochs, resume=whole[0][2][1], local_mode=True, **options)
-    assert rest == [shard[3:] for shard in whole]
+    for state in whole[0][2][1:]:
+        rest = st.run_workers(df, epochs, resume=state, local_mode=True, **options)
+        assert rest == [shard[3:] for shard in whole]
 
 
 def test_workers_have_other_data_reports_transforms_and_ways_to_even_out(spark):

@@ -106,6 +106,11 @@ class Recipe(Loadable):
         sources = [Source(data._store, weights) for data, weights in self._parts]
         return Mixture(sources, self._interleaver, self._rows, self._source_column, self._until_all)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Also reads the attribute names of a recipe that an earlier release stored in a model."""
+        renamed = {"_label": "_source_column", "_blend": "_interleaver"}
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+
     def __len__(self) -> int:
         return self._rows
 

@@ -86,7 +86,15 @@ def loaded(step: dict[str, Any]) -> Any:
                 f"{step['name']} was saved with {wanted[name]}, and runs with {version}. Its results may differ.",
                 stacklevel=1,
             )
-    return pickle.loads(base64.b64decode("".join(step["code"])))
+    return _Unpickler(io.BytesIO(base64.b64decode("".join(step["code"])))).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    """Finds the classes that have been renamed since a model stored their instances."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        path = f"{module}:{name}"
+        return super().find_class(*_RENAMED.get(path, path).split(":"))
 
 
 def _pickled(fn: Any, name: str, by_value: set[str]) -> tuple[bytes, set[str], set[str]]:

@@ -17,7 +17,6 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
-import org.apache.spark.SparkConf;
 import org.apache.spark.sql.DataFrameReader;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -41,11 +40,6 @@ class FileReadingTest extends SparkSuite {
   @BeforeAll
   static void writeRelatives() throws Exception {
     Python.run("file_cases.py", relatives);
-  }
-
-  @Override
-  public SparkConf conf() {
-    return withoutCodegen(super.conf());
   }
 
   @AfterEach
@@ -111,6 +105,7 @@ class FileReadingTest extends SparkSuite {
         "zstd.arrows",
         "default.parquet"
       })
+  @Tag("line")
   void aFileIsSharedByTasks(String name) throws IOException {
     spark().conf().set(SPLIT_BYTES, Files.size(relatives.resolve(name)) / 4);
     assertThat(
@@ -165,6 +160,7 @@ class FileReadingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void filesMustAgreeWithTheFirstUnlessTheyAreReadAsRagged() {
     String[] shapes = {FIXTURES + "/npy_float32.npy", FIXTURES + "/npy_fortran.npy"};
     assertRefused(

@@ -154,6 +154,7 @@ class FileWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void whatAFormatCannotHoldIsRefusedAndLeavesNothing() throws IOException {
     Dataset<Row> brain = Tensors.cast(Tensors.range(spark(), 2, 2), "value", DType.BFLOAT16);
     Dataset<Row> nulls =

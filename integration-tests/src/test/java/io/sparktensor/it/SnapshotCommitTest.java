@@ -248,6 +248,7 @@ class SnapshotCommitTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void everyModeIsAppliedToTheSnapshotThatIsThereAtTheCommit() {
     startWithThreeRows("file");
     assertRefused(
@@ -330,6 +331,7 @@ class SnapshotCommitTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void theLockOfAWriterThatNoStoreWouldStopIsNeverBroken() throws IOException {
     path = "file:" + scratch;
     write(rows(0, 3), SaveMode.ErrorIfExists);

@@ -163,6 +163,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void anAppendAfterAWriteThatDiedInItsCommitLosesNothing() throws IOException {
     writer(numbers(0, 3)).save(path());
     Path manifest = Path.of(path(), "snapshot.json");
@@ -175,6 +176,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void anEmptyStagedManifestIsNotAdvisedIntoPlace() throws IOException {
     Path write = Files.createDirectories(Path.of(path(), "_blocks", UUID.randomUUID().toString()));
     Files.createFile(write.resolve("snapshot.json"));
@@ -218,6 +220,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aBlockWithOtherRowsThanItsManifestSaysIsNamed() throws IOException {
     writer(numbers(0, 250).coalesce(1)).save(path());
     Path manifest = Path.of(path(), "snapshot.json");
@@ -226,6 +229,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void noFileOfSomeoneElsesIsChanged() throws IOException {
     Path theirs = Files.createDirectories(scratch.resolve("theirs")).resolve("snapshot.json");
     Files.writeString(theirs, "{\"mine\": 1}");
@@ -253,6 +257,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void theBlocksOfAnotherWriteAreDeletedOnlyAfterAWeek() throws IOException {
     List<Path> blocks = new ArrayList<>();
     for (int days : new int[] {0, 8}) {
@@ -292,6 +297,7 @@ class SnapshotWritingTest extends SparkSuite {
   }
 
   @Test
+  @Tag("line")
   void aManifestSaysShuffledOnlyWhileAllRowsAreFromOneShuffle() {
     Path manifest = Path.of(path(), "snapshot.json");
     writer(numbers(0, 9)).option("shuffleSeed", 1).save(path());

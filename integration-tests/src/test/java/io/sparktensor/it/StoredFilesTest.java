@@ -59,7 +59,7 @@ class StoredFilesTest extends SparkSuite {
 
   @Override
   public SparkConf conf() {
-    return withDelta(withoutCodegen(super.conf()));
+    return withDelta(super.conf());
   }
 
   private Dataset<Row> rows() {

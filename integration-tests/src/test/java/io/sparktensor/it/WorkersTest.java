@@ -368,7 +368,11 @@ class WorkersTest extends SparkSuite {
             .workers(2)
             .withData("validation", TorchLoader.of(ids(10, 17, 1)).batchSize(2));
     List<List<List<Long>>> validation =
-        loader.mapWorkers(worker -> read(worker.data("validation").epoch(0)));
+        loader.mapWorkers(
+            worker -> {
+              worker.data("main").close();
+              return read(worker.data("validation").epoch(0));
+            });
     assertThat(sorted(validation)).isEqualTo(upTo(17).subList(10, 17));
     assertThat(validation).allMatch(batches -> batches.size() == 2);
     assertThatThrownBy(

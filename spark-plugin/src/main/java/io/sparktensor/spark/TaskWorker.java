@@ -11,7 +11,6 @@ import io.sparktensor.spark.internal.train.Worker;
 import io.sparktensor.torch.TorchData;
 import io.sparktensor.torch.internal.load.DeviceData;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -47,7 +46,8 @@ final class TaskWorker extends DeviceData implements TorchWorker {
   static <R> R run(
       Worker worker, Map<String, LoaderSpec> specs, TensorFunction<TorchWorker, R> function)
       throws Exception {
-    try (TaskWorker self = new TaskWorker(worker, requireNonNull(specs.get(MAIN)))) {
+    try (TaskWorker self = new TaskWorker(worker, requireNonNull(specs.get(MAIN)));
+        AutoCloseable unused = () -> Failures.closeAll(self.others.values())) {
       specs.forEach(
           (name, spec) -> {
             if (!name.equals(MAIN)) {
@@ -96,11 +96,5 @@ final class TaskWorker extends DeviceData implements TorchWorker {
           }
         });
     worker.report(values);
-  }
-
-  @Override
-  public synchronized void close() {
-    Failures.closeAll(
-        List.<AutoCloseable>of(super::close, () -> Failures.closeAll(others.values())));
   }
 }

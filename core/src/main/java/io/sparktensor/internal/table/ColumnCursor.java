@@ -60,6 +60,8 @@ public final class ColumnCursor {
         builder.added(count);
         decoded += count;
       }
+      // The next block then starts at this one's size, and is not copied as it grows.
+      builder.expect(builder.rows(), BLOCK_BYTES);
       block = builder.finish();
       row = 0;
     }

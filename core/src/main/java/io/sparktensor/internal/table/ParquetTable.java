@@ -173,9 +173,12 @@ abstract class ParquetTable implements StoredTable {
   private double growth(int block) {
     Footer footer = groups.get(block).part().footer();
     double growth = 0;
-    for (Map.Entry<String, Double> row : sample(block, footer.schema().names()).entrySet()) {
-      long stored = footer.bytes(groups.get(block).number(), row.getKey());
-      growth += Math.max(0, row.getValue() * blocks.get(block).rows() - (double) stored);
+    Map<String, Double> rowBytes = sample(block, footer.schema().names());
+    for (String name : footer.schema().names()) {
+      if (rowBytes.containsKey(name)) {
+        long stored = footer.bytes(groups.get(block).number(), name);
+        growth += Math.max(0, rowBytes.get(name) * blocks.get(block).rows() - (double) stored);
+      }
     }
     return growth;
   }

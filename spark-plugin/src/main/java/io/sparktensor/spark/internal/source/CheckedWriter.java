@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.source;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.spark.internal.schema.SpecInference;
 import io.sparktensor.udt.internal.TensorFields;
@@ -67,7 +68,10 @@ final class CheckedWriter extends OutputWriter {
         }
       }
       pass(open(), row);
-    } catch (IOException | InterruptedException | RuntimeException e) {
+    } catch (InterruptedException e) {
+      waiting.clear();
+      throw Failures.rethrow(e);
+    } catch (IOException | RuntimeException e) {
       waiting.clear();
       throw ReadErrors.<RuntimeException>unchecked(e);
     }
@@ -86,7 +90,9 @@ final class CheckedWriter extends OutputWriter {
       } else if (!waiting.isEmpty()) {
         throw onlyNulls();
       }
-    } catch (IOException | InterruptedException e) {
+    } catch (InterruptedException e) {
+      throw Failures.rethrow(e);
+    } catch (IOException e) {
       throw ReadErrors.<RuntimeException>unchecked(e);
     }
   }

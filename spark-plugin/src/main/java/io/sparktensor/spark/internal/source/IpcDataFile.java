@@ -28,6 +28,7 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.util.ArrowUtils;
+import org.apache.spark.unsafe.types.UTF8String;
 import org.jspecify.annotations.Nullable;
 
 /** Reads an Arrow IPC file or stream. */
@@ -136,8 +137,19 @@ final class IpcDataFile implements DataFile {
     }
     Field type = IpcTypes.field("", field, true);
     IpcDecoder decoder = new IpcDecoder(field, true);
-    ValueForm form = ValueForm.of(sparkType(field));
+    DataType result = sparkType(field);
+    ValueForm form = ValueForm.of(result);
+    boolean isText = result.equals(DataTypes.StringType);
     return (array, rows) -> {
+      if ((isText || result.equals(DataTypes.BinaryType)) && !array.isDictionary()) {
+        // These may be whole documents or image files, so they are copied only once.
+        long[] next = {rows.from()};
+        return () -> {
+          long row = next[0]++;
+          byte[] value = array.isNull(row) ? null : array.bytes(row);
+          return isText ? UTF8String.fromBytes(value) : value;
+        };
+      }
       ColumnCursor cursor =
           new ColumnCursor(type, rows, (from, count, to) -> decoder.add(array, from, count, to));
       return () -> cursor.next(form.reader());
