@@ -22,6 +22,11 @@ _CACHED = type(functools.cache(len))
 _MAX_BYTES = 64 << 20
 # The pickle is stored in pieces, since some JSON parsers refuse a string of five million characters.
 _PIECE_LENGTH = 1 << 20
+_RENAMED = {
+    "spark_tensor._tensor._spec:Spec": "spark_tensor._tensor._spec:TensorSpec",
+    "spark_tensor._dataset._blend:Blend": "spark_tensor._order._sampling:SourceInterleaver",
+    "spark_tensor._load._weights:Weights": "spark_tensor._load._weights:RowWeights",
+}
 
 
 def installed_path() -> list[str]:
