@@ -137,7 +137,9 @@ class ClusterTest {
     String output =
         cluster.run(
             "shell",
-            Files.readString(Cluster.ROOT.resolve("docs/deploy.md")).split("```(scala)?", -1)[1]
+            Files.readString(Cluster.ROOT.resolve("docs/deploy.md"))
+                    .split("```scala", -1)[1]
+                    .split("```", -1)[0]
                 + "println(\"gpus: \" + io.sparktensor.it.job.Gpus.chosen(spark, \"%s\"))\n"
                     .formatted(folder.resolve("gpus")),
             "spark-shell",
