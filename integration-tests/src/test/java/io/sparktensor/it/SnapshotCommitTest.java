@@ -140,7 +140,7 @@ class SnapshotCommitTest extends SparkSuite {
     }
   }
 
-  /** Is known neither to replace a file by a rename, nor to hide one until it is closed. */
+  /** A file system that is not known to replace files by a rename, or to hide unfinished ones. */
   public static class OtherDisk extends WatchedDisk {
     @Override
     public URI getUri() {
