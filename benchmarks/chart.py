@@ -41,10 +41,9 @@ def main() -> None:
     figure, panels = plt.subplots(2, 3, figsize=(9.4, 2.9), sharex=True, layout="constrained")
     for panel, (title, race, ours, peers) in zip(panels.flat, GROUPS, strict=True):
         ratios = [speed[race, ours] / speed[race, peer] for peer in peers]
-        bars = panel.barh(peers, [ratio - 1 for ratio in ratios], 0.6, left=1, color="#2b72b8")
-        panel.bar_label(
-            bars, [f"{ratio:.1f}\N{MULTIPLICATION SIGN}" for ratio in ratios], padding=3
-        )
+        panel.barh(peers, [ratio - 1 for ratio in ratios], 0.6, left=1, color="#2b72b8")
+        for row, ratio in enumerate(ratios):
+            panel.text(max(ratio, 1) * 1.1, row, f"{ratio:.1f}\N{MULTIPLICATION SIGN}", va="center")
         panel.axvline(1, color="#444", linewidth=0.8)
         panel.set(xscale="log", xlim=(0.5, 100), ylim=(2.5, -0.5))
         panel.set_title(title, loc="left", fontsize=9, fontweight="bold")
