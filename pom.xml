@@ -394,6 +394,8 @@
                 </goals>
                 <configuration>
                   <doclint>all,-missing</doclint>
+                  <!-- Javadoc 17 crashes on the "Use" pages of hidden classes. -->
+                  <use>false</use>
                   <excludePackageNames>*.internal:*.internal.*</excludePackageNames>
                   <detectOfflineLinks>false</detectOfflineLinks>
                   <quiet>true</quiet>

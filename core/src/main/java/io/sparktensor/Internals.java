@@ -82,7 +82,11 @@ public final class Internals {
         .toList();
   }
 
-  /** Has Kryo write a tensor as its cell. Only Kryo loads this class, so Kryo stays optional. */
+  /**
+   * Has Kryo write a tensor as its cell. Only Kryo loads this class, so Kryo stays optional.
+   *
+   * @hidden
+   */
   public static final class TensorSerializer extends Serializer<Tensor> {
     public TensorSerializer() {
       setImmutable(true);
