@@ -20,6 +20,7 @@ from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage import _table_formats
+from spark_tensor._storage._request import Request
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _arrays, _columns, _formats
 from spark_tensor._tensor._columns import VALUE, Column
@@ -132,7 +133,7 @@ class Dataset(Loadable):
     @functools.cached_property
     def _store(self) -> BlockStore:
         path, columns, version, options, cache_dir, cache_bytes, identity = self._address
-        index = _table_formats.open_index(path, options, columns, version)
+        index = _table_formats.open_index(path, options, Request(columns, version))
         if identity not in (None, index.identity):
             raise TensorError(f"{path} has been rewritten since it was opened. Open it anew.")
         self._address = self._address._replace(version=index.version, identity=index.identity)

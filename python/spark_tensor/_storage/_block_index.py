@@ -3,26 +3,32 @@
 import functools
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from spark_tensor._storage._cache import Fetched
 from spark_tensor._storage._folders import Folder
+from spark_tensor._storage._row_filter import Facts
 from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Check, Column, Field, Plain
 from spark_tensor._tensor._errors import TensorError
+
+if TYPE_CHECKING:
+    from pyroaring import BitMap
 
 
 class BlockIndex:
     """Lists and fetches a dataset's blocks. Each format has a subclass, which `open_index` chooses.
 
     The arrays have an entry for each block, and no block is empty. A subclass sets the attributes,
-    and implements `name`, `key` and `fetch`; `path` and `check` are only for blocks that are
-    `in_place`.
+    and implements `name`, `fingerprint`, `key` and `fetch`; `path` and `check` are only for blocks
+    that are `in_place`.
     """
 
     kind: str
@@ -30,10 +36,19 @@ class BlockIndex:
     folder: Folder
     identity: str
     """A digest that changes with the rows. Resume states store it, and Java's is the same."""
+    revision = ""
+    """What finds these rows again once more are appended. States store it, and Java's is the same."""
+    names: list[str]
+    """Those of all columns, also of those that are not read."""
+    select: "Callable[[list[str]], BlockIndex]"
+    """Returns an index of the same blocks that reads other columns."""
     fields: list[Field]
     types: list[pa.DataType]
     """Each field's Arrow type, as far as it is known without a block. Unused for tensors."""
     rows: Array
+    """The rows that each block stores, deleted ones too."""
+    kept: "Mapping[int, BitMap]" = MappingProxyType({})
+    """For each block that has deleted rows, the others."""
     sizes: Array
     """The bytes that each block counts in a window, whichever columns are read."""
     footprints: Array
@@ -66,6 +81,14 @@ class BlockIndex:
     def name(self, index: int) -> str:
         """Names a block for error messages."""
         raise NotImplementedError
+
+    def fingerprint(self, index: int) -> str:
+        """Returns what seeds a block's random split. It is the same in Java, and for a copy."""
+        raise NotImplementedError
+
+    def facts(self, index: int) -> Facts:
+        """Returns what is known of a block's values without reading it."""
+        return {}
 
     def key(self, index: int) -> str:
         """Returns a block's key in the cache, which must differ whenever what `fetch` gives does."""

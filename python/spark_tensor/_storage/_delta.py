@@ -4,6 +4,8 @@ The log is replayed here, since the deltalake package refuses any table that has
 and so every table of tensors.
 """
 
+import contextlib
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -22,7 +24,9 @@ from spark_tensor._storage import (
     _parquet,
     _retries,
 )
+from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import File, Folder
+from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
 
 LOG = "_delta_log"
@@ -52,10 +56,9 @@ _TYPES = {
 _THROUGH_SPARK = "Read it with Spark, and make a snapshot of that."
 
 
-def of_log(
-    folder: Folder, log: list[File], columns: list[str] | None, version: int | None
-) -> _parquet.RowGroups:
-    version, names = _replay_order(folder, log, version)
+def of_log(folder: Folder, log: list[File], request: Request) -> _parquet.RowGroups:
+    wanted = request.version if request.revision is None else int(request.revision_words(1)[0])
+    version, names = _replay_order(folder, log, wanted)
     adds: dict[str, Any] = {}
     latest: dict[str, Any] = {}
     for actions in _retries.in_parallel(lambda name: list(_actions(folder, name)), names, 16):
@@ -73,33 +76,59 @@ def of_log(
     mapping = dict(table["configuration"] or {}).get("delta.columnMapping.mode", "none")
     _check(folder, latest["protocol"], mapping, adds)
     schema = {each["name"]: each for each in json.loads(table["schemaString"])["fields"]}
-    decoders, stored = [], {}
-    for name in _block_index.chosen(list(schema), columns):
-        field = schema[name]
-        if mapping != "none" and "physicalName" in json.dumps(field["type"]):
-            problem = f'has column mapping inside the struct of column "{name}"'
-            raise _refusal(folder, problem, f"Leave it out of columns. Or: {_THROUGH_SPARK}")
-        stored[name] = (
-            name if mapping == "none" else field["metadata"]["delta.columnMapping.physicalName"]
-        )
-        decoders.append(_convert.decoder(pa.field(name, _arrow_type(field["type"])), field))
-    keys = {stored[r.field.name]: r for r in decoders if r.field.name in table["partitionColumns"]}
-    files = _retries.in_parallel(lambda path: _file(folder, path, adds[path]["size"]), sorted(adds))
-    parts = []
-    for part in _footers.read(folder, files, with_heads=False):
-        texts = dict(adds[part.file.name]["partitionValues"] or {})
-        values = {key: _value(folder, texts.get(key), each) for key, each in keys.items()}
-        parts.append(part._replace(values=values))
-    index = _parquet.RowGroups(folder, parts, decoders, stored)
-    logical = {physical: name for name, physical in stored.items()}
-    sources = [("its log", _classes.in_spark(schema.values()))]
-    for part in parts:
-        found = part.classes()
-        sources.append((part.file.name, {logical[n]: found[n] for n in found if n in logical}))
-    index.classes = _classes.agreed(folder.where, sources, stored)
-    index.kind, index.version = f"a Delta table at version {version}", version
-    index.identity = _block_index.digest(f"{table['id']} {version}".encode())
-    return index
+
+    def described(columns: list[str] | None) -> tuple[list[ColumnDecoder], dict[str, str]]:
+        """Returns how to read some columns, and each one's name in the files."""
+        decoders, stored = [], {}
+        for name in _block_index.chosen(list(schema), columns):
+            field = schema[name]
+            if mapping != "none" and "physicalName" in json.dumps(field["type"]):
+                problem = f'has column mapping inside the struct of column "{name}"'
+                raise _refusal(folder, problem, f"Leave it out of columns. Or: {_THROUGH_SPARK}")
+            stored[name] = (
+                name if mapping == "none" else field["metadata"]["delta.columnMapping.physicalName"]
+            )
+            decoders.append(_convert.decoder(pa.field(name, _arrow_type(field["type"])), field))
+        return decoders, stored
+
+    def partition(path: str, columns: list[ColumnDecoder], stored: Mapping[str, str]) -> Any:
+        texts = dict(adds[path]["partitionValues"] or {})
+        keys = {
+            stored[c.field.name]: c for c in columns if c.field.name in table["partitionColumns"]
+        }
+        return {key: _value(folder, texts.get(key), each) for key, each in keys.items()}
+
+    paths = sorted(adds)
+    if request.filter is not None and table["partitionColumns"]:
+        keys, physical = described(table["partitionColumns"])
+        types = {}
+        for name, field in schema.items():
+            with contextlib.suppress(TensorError):
+                types[name] = _arrow_type(field["type"])
+        facts = [
+            dict(zip(physical, partition(path, keys, physical).values(), strict=True))
+            for path in paths
+        ]
+        paths = list(itertools.compress(paths, request.filter.may_match(types, facts)))
+    files = _retries.in_parallel(lambda path: _file(folder, path, adds[path]["size"]), paths)
+    footers = _footers.read(folder, files, with_heads=False)
+
+    def select(columns: list[str] | None) -> _parquet.RowGroups:
+        decoders, stored = described(columns)
+        parts = [p._replace(values=partition(p.file.name, decoders, stored)) for p in footers]
+        index = _parquet.RowGroups(folder, parts, decoders, stored)
+        logical = {physical: name for name, physical in stored.items()}
+        sources = [("its log", _classes.in_spark(schema.values()))]
+        for part in parts:
+            found = part.classes()
+            sources.append((part.file.name, {logical[n]: found[n] for n in found if n in logical}))
+        index.classes = _classes.agreed(folder.where, sources, stored)
+        index.kind, index.version = f"a Delta table at version {version}", version
+        index.identity = _block_index.digest(f"{table['id']} {version}".encode())
+        index.names, index.select, index.revision = list(schema), select, str(version)
+        return index
+
+    return select(request.columns)
 
 
 def _replay_order(folder: Folder, log: list[File], version: int | None) -> tuple[int, list[str]]:

@@ -20,6 +20,8 @@ class File(NamedTuple):
     """If this changes while the data is open, the file is refused."""
     stamp: str
     """For cache keys: it changes even if a rewrite keeps the version, and at times for no reason."""
+    modified: float = 0
+    """When it was written, in seconds."""
 
 
 class FileChanged(Exception):
@@ -51,7 +53,8 @@ class Folder:
         if stat.S_ISDIR(seen.st_mode):
             raise FileNotFoundError(name)
         # Copying tools can keep the time of modification, and never the time of change.
-        return File(name, seen.st_size, f"{seen.st_size}-{seen.st_mtime_ns}", str(seen.st_ctime_ns))
+        version = f"{seen.st_size}-{seen.st_mtime_ns}"
+        return File(name, seen.st_size, version, str(seen.st_ctime_ns), seen.st_mtime)
 
     def files(self, under: str = "") -> list[File]:
         """Lists at any depth, by name."""

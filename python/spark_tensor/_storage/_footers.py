@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +11,9 @@ from spark_tensor._storage import _classes, _retries
 from spark_tensor._storage._cache import crc32
 from spark_tensor._storage._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
+
+if TYPE_CHECKING:
+    from pyroaring import BitMap64
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _SAMPLE_BYTES = 16 << 10
@@ -26,6 +29,8 @@ class TableFile(NamedTuple):
     """A checksum of its footer and some values, which is the same for a copy of the file."""
     values: Mapping[str, pa.Scalar] = {}
     """Its value in each partition column."""
+    deleted: "BitMap64 | None" = None
+    """The numbers of its rows that the table has deleted, counted from the start of the file."""
 
     def parsed(self, source: Any = None, **options: Any) -> pq.ParquetFile:
         """With no source, the result knows the schema alone."""

@@ -1,5 +1,6 @@
 """A folder from Hugging Face's `save_to_disk`: Arrow streams, whose neighbouring batches are a block."""
 
+import functools
 import io
 import json
 import struct
@@ -34,7 +35,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
     kind = "a Hugging Face dataset"
 
     def __init__(self, folder: Folder, text: bytes, columns: list[str] | None) -> None:
-        self.folder = folder
+        self.folder, self.select = folder, functools.partial(HuggingFaceFolder, folder, text)
         with folder.naming(STATE):
             try:
                 state = json.loads(text)
@@ -46,6 +47,7 @@ class HuggingFaceFolder(_block_index.BlockIndex):
         self._runs = [run for runs in _retries.in_parallel(self._scan, names, 16) for run in runs]
         with folder.naming(names[0]), folder.open(folder.file(names[0])) as source:
             self._schema = schema = pa.ipc.open_stream(source).schema
+            self.names = schema.names
             self._names = _block_index.chosen(schema.names, columns)
             self._decoders = [_convert.decoder(schema.field(name)) for name in self._names]
         self.fields = [each.field for each in self._decoders]
@@ -81,6 +83,9 @@ class HuggingFaceFolder(_block_index.BlockIndex):
 
     def name(self, index: int) -> str:
         return f"The block at byte {self._runs[index].start} of {self._runs[index].file.name}"
+
+    def fingerprint(self, index: int) -> str:
+        return f"{self._runs[index].file.name} {self._runs[index].start}"
 
     def key(self, index: int) -> str:
         return f"{self.folder.origin} {self.identity} {self._runs[index]} {self._names}"

@@ -110,7 +110,8 @@ def _arguments(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _file(listed: Mapping[str, Any]) -> File:
-    return File(listed["path"], listed["size"], listed["e_tag"] or "", str(listed["last_modified"]))
+    time = listed["last_modified"]
+    return File(listed["path"], listed["size"], listed["e_tag"] or "", str(time), time.timestamp())
 
 
 def _failure_type(reason: str, details: str) -> type[Exception]:

@@ -5,19 +5,30 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
-from spark_tensor._storage import _block_index, _calendar, _convert, _retries
+from spark_tensor._storage import (
+    _block_index,
+    _calendar,
+    _convert,
+    _retries,
+    _row_sets,
+    _statistics,
+)
 from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import Folder
 from spark_tensor._storage._footers import TableFile
+from spark_tensor._storage._row_filter import Facts
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._errors import TensorError, in_column
+
+if TYPE_CHECKING:
+    from pyroaring import BitMap
 
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
 # Text in these encodings may take far more once it is decoded, and a footer does not say how much.
@@ -72,6 +83,23 @@ class RowGroups(_block_index.BlockIndex):
                 decoded = sum(self._decoded_bytes(column, rows, leaves) for column in held)
                 counts.append((rows, 1 + sum(leaves), framing + decoded))
         self.rows, self.sizes, self.footprints = np.array(counts, np.int64).reshape(-1, 3).T
+        self.kept = dict(self._undeleted())
+
+    def _undeleted(self) -> "Iterator[tuple[int, BitMap]]":
+        """Cuts each file's deleted rows by its row groups."""
+        last, first = None, 0
+        for index, (part, _) in enumerate(self._groups):
+            if part.deleted:
+                if part is not last and part.deleted.max() >= part.footer.num_rows:
+                    raise TensorError(
+                        f"{part.file.name} in {self.folder.where} has {part.footer.num_rows} rows, "
+                        f"and the table deletes its row {part.deleted.max()}. Copy the table again."
+                    )
+                first, last = first if part is last else 0, part
+                kept = _row_sets.without(part.deleted, first, int(self.rows[index]))
+                first += int(self.rows[index])
+                if kept is not None:
+                    yield index, kept
 
     def _held(self, part: TableFile) -> list[_FileColumn]:
         """Returns the columns that are read from a file. A partition's value comes before the file's."""
@@ -157,6 +185,25 @@ class RowGroups(_block_index.BlockIndex):
     def name(self, index: int) -> str:
         part, number = self._groups[index]
         return f"Row group {number} of {part.file.name}"
+
+    def fingerprint(self, index: int) -> str:
+        part, number = self._groups[index]
+        return f"{part.checksum} {number}"
+
+    def facts(self, index: int) -> Facts:
+        part, number = self._groups[index]
+        held = {column.decoder.field.name: column for column in self._held(part)}
+        facts = {}
+        for own in self._decoders:
+            name, column = own.field.name, held.get(own.field.name)
+            if own.field.spec is not None or pa.types.is_nested(own.type):
+                continue
+            if column is None:
+                facts[name] = part.values.get(self._stored[name], pa.scalar(None)).cast(own.type)
+            elif not column.is_legacy:
+                chunk = part.footer.row_group(number).column(column.leaves[0])
+                facts[name] = _statistics.of_chunk(chunk, own.type)
+        return {name: fact for name, fact in facts.items() if fact is not None}
 
     def key(self, index: int) -> str:
         part, number = self._groups[index]

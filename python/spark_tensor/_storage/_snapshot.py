@@ -10,6 +10,7 @@ import pyarrow as pa
 from spark_tensor._storage import _block_index, _classes, _retries
 from spark_tensor._storage._cache import Fetched, crc32
 from spark_tensor._storage._folders import FileChanged, Folder
+from spark_tensor._storage._request import Request
 from spark_tensor._tensor import _nested
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError
@@ -23,7 +24,8 @@ _SAFE_NAME = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*")
 class Snapshot(_block_index.BlockIndex):
     kind = "a snapshot"
 
-    def __init__(self, folder: Folder, text: bytes, columns: list[str] | None) -> None:
+    def __init__(self, folder: Folder, text: bytes, request: Request) -> None:
+        self.select = lambda columns: Snapshot(folder, text, request._replace(columns=columns))
         self.folder, self.identity = folder, _block_index.digest(text)
         self.in_place = not folder.is_remote
         try:
@@ -56,19 +58,38 @@ class Snapshot(_block_index.BlockIndex):
             raise TensorError(
                 f"{MANIFEST} in {folder.where} is damaged: {failure!r}. Copy or write the snapshot again."
             ) from failure
-        self.fields = [fields[name] for name in _block_index.chosen(list(fields), columns)]
+        self.fields = [fields[name] for name in _block_index.chosen(list(fields), request.columns)]
         self.types = [types[field.name] for field in self.fields]
         self.classes = {f.name: classes[f.name] for f in self.fields if f.name in classes}
-        self._names = list(fields)
+        self.names = list(fields)
+        if request.revision is not None:
+            self._go_back(*request.revision_words(4))
         self.footprints = self.sizes
+        self.revision = f"{len(self.rows)} {int(self.is_shuffled)} {self.identity} {self._digest()}"
+
+    def _go_back(self, count: str, shuffled: str, identity: str, blocks: str) -> None:
+        """Leaves out the blocks that were appended after a revision."""
+        end = int(count)
+        self._files, self.rows = self._files[:end], self.rows[:end]
+        self.sizes, self._checksums = self.sizes[:end], self._checksums[:end]
+        if self._digest() != blocks:
+            raise TensorError(f"The snapshot {self.folder.where} has other blocks now.")
+        self.is_shuffled, self.identity = shuffled == "1", identity
+
+    def _digest(self) -> str:
+        entries = zip(self._files, self.rows, self.sizes, self._checksums, strict=True)
+        return _block_index.digest("\n".join(" ".join(map(str, e)) for e in entries).encode())
 
     def name(self, index: int) -> str:
         return f"The block {self._files[index]}"
 
+    def fingerprint(self, index: int) -> str:
+        return str(self._checksums[index])
+
     def key(self, index: int) -> str:
         # A file's name has that of its write, and lasts when more is appended.
         block = self._files[index], self.rows[index], self.sizes[index], self._checksums[index]
-        return " ".join(map(str, (self.folder.origin, *block, self._names)))
+        return " ".join(map(str, (self.folder.origin, *block, self.names)))
 
     def fetch(self, index: int) -> Fetched:
         def once() -> pa.Buffer:
@@ -98,7 +119,7 @@ class Snapshot(_block_index.BlockIndex):
             raise FileChanged(
                 f"has {batch.num_rows} rows, and the manifest says {self.rows[index]}"
             )
-        if lacking := sorted(set(self._names) - set(batch.schema.names)):
+        if lacking := sorted(set(self.names) - set(batch.schema.names)):
             raise FileChanged(f'has no column "{lacking[0]}", which the manifest lists')
 
 

@@ -18,6 +18,7 @@ from spark_tensor._storage import (
 )
 from spark_tensor._storage._block_index import BlockIndex
 from spark_tensor._storage._folders import File, Folder
+from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
 
 _PARQUET = (".parquet", ".parq", ".pq")
@@ -28,41 +29,40 @@ _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
 def open_index(
     path: str | Sequence[str],
     options: Mapping[str, Any] | None,
-    columns: list[str] | None,
-    version: int | None,
+    request: Request,
 ) -> BlockIndex:
     if not isinstance(path, str):
-        _refuse_version("A list of files", version)
-        return _parquet_folder.of_files(*_globs.listed(path, options), columns, chosen=True)
+        _refuse_version("A list of files", request.version)
+        return _parquet_folder.of_files(*_globs.listed(path, options), request, chosen=True)
     folder = _remote.folder_at(path, options)
     manifest = folder.text(_snapshot.MANIFEST)
     with folder.naming("The listing"):
         log = [] if manifest is not None else folder.files(_delta.LOG)
     if log:
-        return _delta.of_log(folder, log, columns, version)
-    _refuse_version(folder.where, version)
+        return _delta.of_log(folder, log, request)
+    _refuse_version(folder.where, request.version)
     if manifest is not None:
-        return _snapshot.Snapshot(folder, manifest, columns)
+        return _snapshot.Snapshot(folder, manifest, request)
     with folder.naming("The listing"):
         files = folder.files()
     names = {file.name for file in files}
     if _hugging_face.STATE in names and _hugging_face.INFO in names:
         return _hugging_face.HuggingFaceFolder(
-            folder, folder.text(_hugging_face.STATE) or b"", columns
+            folder, folder.text(_hugging_face.STATE) or b"", request.columns
         )
     _folder_checks.refuse_other_tables(folder, names)
     if not files and (parent := folder.parent()) is not None:
         with parent.naming(folder.name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             files = [parent.file(folder.name)]
         if files:
-            return _parquet_folder.of_files(parent, files, columns)
+            return _parquet_folder.of_files(parent, files, request)
         if _globs.is_glob(folder.where):
-            return _of_glob(folder, columns)
+            return _of_glob(folder, request)
     found = _parquet_files(folder, files, names)
     if not found:
         raise _nothing_in(folder, files)
     _folder_checks.refuse_splits(folder, [file.name for file in found])
-    return _parquet_folder.of_files(folder, found, columns)
+    return _parquet_folder.of_files(folder, found, request)
 
 
 def _refuse_version(what: str, version: int | None) -> None:
@@ -70,7 +70,7 @@ def _refuse_version(what: str, version: int | None) -> None:
         raise TensorError(f"{what} is no Delta table, so it has no versions. Remove version.")
 
 
-def _of_glob(pattern: Folder, columns: list[str] | None) -> BlockIndex:
+def _of_glob(pattern: Folder, request: Request) -> BlockIndex:
     with pattern.naming("The listing"):
         root, files, seen = _globs.expand(pattern)
     found = _parquet_files(root, files, seen)
@@ -79,7 +79,7 @@ def _of_glob(pattern: Folder, columns: list[str] | None) -> BlockIndex:
             f"{pattern.where} is missing or empty, and as a glob it matches no Parquet file. Check "
             f"it against the names in {root.where}."
         )
-    return _parquet_folder.of_files(root, found, columns, chosen=True)
+    return _parquet_folder.of_files(root, found, request, chosen=True)
 
 
 def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[File]:

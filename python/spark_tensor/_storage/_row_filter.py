@@ -1,0 +1,203 @@
+"""Evaluates the `filter` of `open`, on rows and on what is known of a file or block beforehand."""
+
+import contextlib
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from spark_tensor._tensor import _columns
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+
+# PyArrow tells which columns an expression names only by failing to find them.
+_UNBOUND = re.compile(
+    r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | FieldRef\.)", re.DOTALL
+)
+_FAILURES = (pa.ArrowException, TypeError, ValueError, OverflowError)
+
+
+class Bounds(NamedTuple):
+    """Limits on a column's values that are not null, in the column's type. No NaN may lie beyond."""
+
+    least: pa.Scalar
+    most: pa.Scalar
+    may_be_null: bool
+
+
+Facts: TypeAlias = Mapping[str, "pa.Scalar | Bounds"]
+"""For some columns of a file or a block: the value that all its rows have, or their bounds."""
+
+
+class RowFilter:
+    def __init__(self, given: Any) -> None:
+        """Takes a PyArrow expression, or the lists of tuples that `pq.read_table` takes."""
+        self._given = given if isinstance(given, pc.Expression) else _alternatives(given)
+
+    def may_match(
+        self, types: Mapping[str, pa.DataType], facts: Sequence[Facts], guess: bool = False
+    ) -> Array:
+        """Tells for each file whether it may have rows that pass. `types` is by column.
+
+        Nothing is ruled out if the filter does not fit the types, since `bind` reports that later.
+        With `guess`, a column may be missing from them, and the answer is then only a guess.
+        """
+
+        def column(name: str) -> pa.Field:
+            name = _columns.spelled(name, list(types))
+            _columns.check_names([] if guess else [name], list(types))
+            return pa.field(name, types.get(name, pa.null()))
+
+        with contextlib.suppress(TensorError):
+            return self.bind(column).may_match(facts)
+        return np.ones(len(facts), bool)
+
+    def bind(self, column: Callable[[str], pa.Field]) -> "BoundFilter":
+        """Finds and checks the filter's columns. `column` gives the table's field for a name."""
+        fields: dict[str, pa.Field] = {}
+        while True:
+            try:
+                bound = BoundFilter(self._expression(column), fields)
+                bound.passes({each.name: pa.nulls(0, each.type) for each in fields.values()}, 0)
+                return bound
+            except TensorError as refusal:
+                unbound = _UNBOUND.search(str(refusal.__cause__))
+                if unbound is None or unbound[1] in fields:
+                    raise
+            fields[unbound[1]] = column(unbound[1])
+
+    def _expression(self, column: Callable[[str], pa.Field]) -> pc.Expression:
+        if isinstance(self._given, pc.Expression):
+            return self._given
+        try:
+            typed = [
+                [(name, test, _as_time(value, column(name).type)) for name, test, value in each]
+                for each in self._given
+            ]
+            return pq.filters_to_expression(typed)
+        except TensorError:
+            raise
+        except _FAILURES as failure:
+            raise TensorError(
+                f"The filter cannot be read: {str(failure).rstrip('.')}. Give each column a value "
+                "of its type, after one of ==, !=, <, <=, >, >=, in and not in."
+            ) from failure
+
+
+class BoundFilter:
+    """A filter with the types of its columns."""
+
+    def __init__(self, expression: pc.Expression, fields: Mapping[str, pa.Field]) -> None:
+        """`fields` is by the filter's spelling of each name."""
+        self._expression, self._fields = expression, dict(fields)
+        self.columns = list(dict.fromkeys(each.name for each in fields.values()))
+
+    def passes(self, columns: Mapping[str, pa.Array], rows: int) -> Array:
+        """Tells for each row whether it is kept. As in SQL, one whose result is null is not."""
+        import pyarrow.dataset as ds
+
+        arrays = {name: columns[each.name] for name, each in self._fields.items()}
+        # A table with no column would have no rows.
+        table = pa.table(arrays or {"": pa.nulls(rows)})
+        try:
+            found = ds.dataset(table).to_table({"kept": self._expression}, use_threads=False)[0]
+        except _FAILURES as failure:
+            types = ", ".join(f'"{each.name}" is {each.type}' for each in self._fields.values())
+            raise TensorError(
+                f"The filter cannot be applied: {str(failure).splitlines()[0].rstrip('.')}. Name "
+                f"each column, and compare it with a value of its type{types and ': '}{types}."
+            ) from failure
+        if found.type not in (pa.bool_(), pa.null()):
+            raise TensorError(f"The filter gives {found.type}. Give one that is true or false.")
+        return np.asarray(found.cast(pa.bool_()).fill_null(False).to_numpy())
+
+    def is_settled(self, facts: Facts) -> bool:
+        """Tells whether all rows with these facts pass or fail together."""
+        return all(isinstance(facts.get(name), pa.Scalar) for name in self.columns)
+
+    def may_match(self, facts: Sequence[Facts]) -> Array:
+        """Tells for each file or block whether it may have rows that pass."""
+        found = np.ones(len(facts), bool)
+        settled = [i for i, each in enumerate(facts) if self.is_settled(each)]
+        values = {
+            field.name: pa.array([facts[i][field.name] for i in settled], field.type)
+            for field in self._fields.values()
+        }
+        found[settled] = self.passes(values, len(settled))
+        guarantees = {
+            i: guarantee
+            for i, each in enumerate(facts)
+            if not self.is_settled(each) and (guarantee := self._guarantee(each)) is not None
+        }
+        if guarantees:
+            found[list(guarantees)] = self._satisfiable(list(guarantees.values()))
+        return found
+
+    def _guarantee(self, facts: Facts) -> pc.Expression | None:
+        known = []
+        for name, each in self._fields.items():
+            field, fact = pc.field(name), facts.get(each.name)
+            if isinstance(fact, Bounds):
+                bounds = field >= fact.least, field <= fact.most
+                known += [each | field.is_null() if fact.may_be_null else each for each in bounds]
+            elif fact is not None:
+                known.append(field == fact if fact.is_valid else field.is_null())
+        return functools.reduce(operator.and_, known) if known else None
+
+    def _satisfiable(self, guarantees: list[pc.Expression]) -> Array:
+        """Has Arrow choose among files with these guarantees. It opens none of them."""
+        import pyarrow.dataset as ds
+        from pyarrow.fs import LocalFileSystem
+
+        paths = [f"/{number}" for number in range(len(guarantees))]
+        schema = pa.schema([(name, each.type) for name, each in self._fields.items()])
+        with contextlib.suppress(pa.ArrowException):  # The rows then decide.
+            files = ds.FileSystemDataset.from_paths(
+                paths, schema, ds.IpcFileFormat(), LocalFileSystem(), guarantees
+            )
+            return np.isin(paths, [each.path for each in files.get_fragments(self._expression)])
+        return np.ones(len(paths), bool)
+
+
+def _alternatives(given: Any) -> list[list[tuple[str, str, Any]]]:
+    """Returns lists of tests, of which a row must pass all in some list."""
+
+    def are_tests(each: Any) -> bool:
+        return isinstance(each, list | tuple) and bool(each) and all(map(is_test, each))
+
+    def is_test(each: Any) -> bool:
+        return isinstance(each, list | tuple) and len(each) == 3 and isinstance(each[0], str)
+
+    lists = [given] if are_tests(given) else given
+    if not (isinstance(lists, list | tuple) and lists and all(map(are_tests, lists))):
+        raise TensorError(
+            f'filter is {given!r}. Give a PyArrow expression, such as pc.field("day") >= 20, or a '
+            'list of tuples, such as [("day", ">=", 20)].'
+        )
+    for name, test, value in (each for tests in lists for each in tests):
+        is_membership = test in ("in", "not in")
+        if is_membership and isinstance(value, str | bytes):
+            raise TensorError(
+                f'The filter on "{name}" has {test} {value!r}. Give a list of values.'
+            )
+        if value is None:
+            raise TensorError(
+                f'The filter compares "{name}" with None, which no row passes. Use '
+                f'pc.field("{name}").is_null() or .is_valid().'
+            )
+    return [[(name, test, value) for name, test, value in tests] for tests in lists]
+
+
+def _as_time(value: Any, kind: pa.DataType) -> Any:
+    """Reads text as a date or a time. For `pq.read_table`, a partition of dates is text."""
+    if not (pa.types.is_date(kind) or pa.types.is_timestamp(kind)):
+        return value
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_as_time(each, kind) for each in value]
+    return pa.scalar(value).cast(kind).as_py() if isinstance(value, str) else value
