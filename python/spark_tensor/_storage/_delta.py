@@ -4,7 +4,6 @@ The log is replayed here, since the deltalake package refuses any table that has
 and so every table of tensors.
 """
 
-import contextlib
 import itertools
 import json
 import re
@@ -17,14 +16,12 @@ import pyarrow.parquet as pq
 
 from spark_tensor._storage import (
     _block_index,
-    _classes,
-    _convert,
     _folders,
     _footers,
     _parquet,
     _retries,
 )
-from spark_tensor._storage._convert import ColumnDecoder
+from spark_tensor._storage._delta_schema import DeltaSchema
 from spark_tensor._storage._folders import File, Folder
 from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
@@ -37,22 +34,6 @@ _ACTIONS = ["add.path", "add.size", "add.partitionValues", "add.deletionVector"]
 _ACTIONS += ["metaData", "protocol", "sidecar.path"]
 _FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint"}
 _FEATURES |= {"vacuumProtocolCheck", "typeWidening", "variantType", "variantShredding"}
-_TYPES = {
-    "boolean": pa.bool_(),
-    "byte": pa.int8(),
-    "short": pa.int16(),
-    "integer": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us", "UTC"),
-    "timestamp_ntz": pa.timestamp("us"),
-    "void": pa.null(),
-    "variant": pa.null(),
-}
 _THROUGH_SPARK = "Read it with Spark, and make a snapshot of that."
 
 
@@ -73,59 +54,33 @@ def of_log(folder: Folder, log: list[File], request: Request) -> _parquet.RowGro
     if not latest.keys() >= {"protocol", "metaData"}:
         raise _refusal(folder, "has no protocol or metadata in its log", "Copy it again.")
     table = latest["metaData"]
-    mapping = dict(table["configuration"] or {}).get("delta.columnMapping.mode", "none")
-    _check(folder, latest["protocol"], mapping, adds)
-    schema = {each["name"]: each for each in json.loads(table["schemaString"])["fields"]}
+    _check(folder, latest["protocol"], adds)
+    schema = DeltaSchema(folder, table)
+    types = schema.types()
 
-    def described(columns: list[str] | None) -> tuple[list[ColumnDecoder], dict[str, str]]:
-        """Returns how to read some columns, and each one's name in the files."""
-        decoders, stored = [], {}
-        for name in _block_index.chosen(list(schema), columns):
-            field = schema[name]
-            if mapping != "none" and "physicalName" in json.dumps(field["type"]):
-                problem = f'has column mapping inside the struct of column "{name}"'
-                raise _refusal(folder, problem, f"Leave it out of columns. Or: {_THROUGH_SPARK}")
-            stored[name] = (
-                name if mapping == "none" else field["metadata"]["delta.columnMapping.physicalName"]
-            )
-            decoders.append(_convert.decoder(pa.field(name, _arrow_type(field["type"])), field))
-        return decoders, stored
-
-    def partition(path: str, columns: list[ColumnDecoder], stored: Mapping[str, str]) -> Any:
+    def partition(path: str, names: list[str]) -> dict[str, pa.Scalar]:
         texts = dict(adds[path]["partitionValues"] or {})
-        keys = {
-            stored[c.field.name]: c for c in columns if c.field.name in table["partitionColumns"]
-        }
-        return {key: _value(folder, texts.get(key), each) for key, each in keys.items()}
+        return {n: _value(folder, texts.get(schema.stored(n)), n, types[n]) for n in names}
 
     paths = sorted(adds)
     if request.filter is not None and table["partitionColumns"]:
-        keys, physical = described(table["partitionColumns"])
-        types = {}
-        for name, field in schema.items():
-            with contextlib.suppress(TensorError):
-                types[name] = _arrow_type(field["type"])
-        facts = [
-            dict(zip(physical, partition(path, keys, physical).values(), strict=True))
-            for path in paths
-        ]
+        facts = [partition(path, table["partitionColumns"]) for path in paths]
         paths = list(itertools.compress(paths, request.filter.may_match(types, facts)))
     files = _retries.in_parallel(lambda path: _file(folder, path, adds[path]["size"]), paths)
     footers = _footers.read(folder, files, with_heads=False)
 
     def select(columns: list[str] | None) -> _parquet.RowGroups:
-        decoders, stored = described(columns)
-        parts = [p._replace(values=partition(p.file.name, decoders, stored)) for p in footers]
-        index = _parquet.RowGroups(folder, parts, decoders, stored)
-        logical = {physical: name for name, physical in stored.items()}
-        sources = [("its log", _classes.in_spark(schema.values()))]
-        for part in parts:
-            found = part.classes()
-            sources.append((part.file.name, {logical[n]: found[n] for n in found if n in logical}))
-        index.classes = _classes.agreed(folder.where, sources, stored)
+        keys = [name for name in table["partitionColumns"] if columns is None or name in columns]
+        parts = [
+            p._replace(
+                values={schema.stored(n): v for n, v in partition(p.file.name, keys).items()}
+            )
+            for p in footers
+        ]
+        index = schema.row_groups(parts, columns)
         index.kind, index.version = f"a Delta table at version {version}", version
         index.identity = _block_index.digest(f"{table['id']} {version}".encode())
-        index.names, index.select, index.revision = list(schema), select, str(version)
+        index.select, index.revision = select, str(version)
         return index
 
     return select(request.columns)
@@ -169,13 +124,11 @@ def _actions(folder: Folder, name: str) -> Iterator[tuple[str, Any]]:
             yield kind, action
 
 
-def _check(folder: Folder, protocol: Any, mapping: str, adds: Mapping[str, Any]) -> None:
+def _check(folder: Folder, protocol: Any, adds: Mapping[str, Any]) -> None:
     features = {each.removesuffix("-preview") for each in protocol.get("readerFeatures") or ()}
     if protocol["minReaderVersion"] > 3 or features - _FEATURES:
         needs = sorted(features - _FEATURES) or f"reader version {protocol['minReaderVersion']}"
         raise _refusal(folder, f"needs {needs}", _THROUGH_SPARK)
-    if mapping not in ("none", "name"):
-        raise _refusal(folder, f"has column mapping by {mapping}", _THROUGH_SPARK)
     for path, add in adds.items():
         if add.get("deletionVector"):
             remedy = f"Run REORG TABLE … APPLY (PURGE). Or: {_THROUGH_SPARK}"
@@ -194,30 +147,13 @@ def _file(folder: Folder, path: str, size: int) -> File:
         return file
 
 
-def _value(folder: Folder, text: str | None, column: _convert.ColumnDecoder) -> pa.Scalar:
-    kind = column.type
+def _value(folder: Folder, text: str | None, name: str, kind: pa.DataType) -> pa.Scalar:
     if not text:
         return pa.scalar(None, kind)
     if pa.types.is_timestamp(kind) and kind.tz and not text.endswith("Z"):
-        problem = f'has times with no zone in its partition column "{column.field.name}"'
+        problem = f'has times with no zone in its partition column "{name}"'
         raise _refusal(folder, problem, f"Leave it out of columns. Or: {_THROUGH_SPARK}")
     return pa.array([text]).cast(kind)[0]
-
-
-def _arrow_type(kind: Any) -> pa.DataType:
-    if isinstance(kind, str):
-        if decimal := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", kind):
-            return pa.decimal128(int(decimal[1]), int(decimal[2]))
-        if kind not in _TYPES:
-            raise TensorError(f"A column has the type {kind}. Leave it out of columns.")
-        return _TYPES[kind]
-    if kind["type"] == "array":
-        return pa.list_(_arrow_type(kind["elementType"]))
-    if kind["type"] == "map":
-        return pa.map_(_arrow_type(kind["keyType"]), _arrow_type(kind["valueType"]))
-    if kind["type"] == "udt":
-        return _arrow_type(kind["sqlType"])
-    return pa.struct([(each["name"], _arrow_type(each["type"])) for each in kind["fields"]])
 
 
 def _refusal(folder: Folder, problem: str, remedy: str) -> TensorError:

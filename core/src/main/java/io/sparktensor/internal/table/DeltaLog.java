@@ -23,6 +23,7 @@ import org.jspecify.annotations.Nullable;
 record DeltaLog(
     long version, JsonNode protocol, JsonNode metadata, SortedMap<String, JsonNode> adds) {
   static final String FOLDER = "_delta_log";
+  static final String THROUGH_SPARK = "Read it with Spark, and make a snapshot of that.";
   private static final Pattern FILE =
       Pattern.compile(
           FOLDER

@@ -1,15 +1,11 @@
 package io.sparktensor.internal.table;
 
-import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.formats.CorruptFile;
-import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.parquet.Footer;
 import java.util.ArrayList;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -37,17 +33,9 @@ final class DeltaTable extends ParquetTable {
   private static final String LEAVE_OUT = "Leave it out with select. Or: " + THROUGH_SPARK;
 
   private final Summary summary;
-  private final Schema schema;
+  private final DeltaSchema schema;
 
-  /** The table's fields in Spark's JSON, and whether column mapping renames them in the files. */
-  private record Schema(Map<String, JsonNode> fields, boolean mapped) {
-    String stored(String name) {
-      JsonNode metadata = requireNonNull(fields.get(name)).path("metadata");
-      return mapped ? metadata.path("delta.columnMapping.physicalName").asText(name) : name;
-    }
-  }
-
-  private DeltaTable(ListableFolder folder, List<Part> parts, DeltaLog log, Schema schema) {
+  private DeltaTable(ListableFolder folder, List<Part> parts, DeltaLog log, DeltaSchema schema) {
     super(folder, parts);
     this.schema = schema;
     this.summary =
@@ -55,7 +43,7 @@ final class DeltaTable extends ParquetTable {
             "a Delta table at version " + log.version(),
             StoredTable.digest(log.metadata().path("id").asText() + " " + log.version()),
             log.version(),
-            List.copyOf(schema.fields().keySet()),
+            schema.names(),
             blocks);
   }
 
@@ -63,13 +51,8 @@ final class DeltaTable extends ParquetTable {
       ListableFolder folder, List<ListableFolder.File> logFiles, @Nullable Long version) {
     DeltaLog log = DeltaLog.replay(folder, logFiles, version);
     JsonNode table = log.metadata();
-    String mapping = table.path("configuration").path("delta.columnMapping.mode").asText("none");
-    check(folder, log, mapping);
-    Schema schema = new Schema(new LinkedHashMap<>(), mapping.equals("name"));
-    RetryingFolder.request(
-            folder, "The schema", () -> ForeignJson.parse(table.path("schemaString").asText()))
-        .path("fields")
-        .forEach(field -> schema.fields().put(field.path("name").asText(), field));
+    check(folder, log);
+    DeltaSchema schema = new DeltaSchema(folder, table);
     List<ListableFolder.File> files =
         RetryingFolder.inParallel(
             List.copyOf(log.adds().entrySet()), add -> file(folder, add.getKey(), add.getValue()));
@@ -87,7 +70,7 @@ final class DeltaTable extends ParquetTable {
     return new DeltaTable(folder, parts, log, schema);
   }
 
-  private static void check(ListableFolder folder, DeltaLog log, String mapping) {
+  private static void check(ListableFolder folder, DeltaLog log) {
     Set<String> unknown = new TreeSet<>();
     log.protocol()
         .path("readerFeatures")
@@ -97,9 +80,6 @@ final class DeltaTable extends ParquetTable {
     if (reader > READER_VERSION || !unknown.isEmpty()) {
       Object needs = unknown.isEmpty() ? "reader version " + reader : unknown;
       throw DeltaLog.refusal(folder, "needs " + needs, THROUGH_SPARK);
-    }
-    if (!mapping.equals("none") && !mapping.equals("name")) {
-      throw DeltaLog.refusal(folder, "has column mapping by " + mapping, THROUGH_SPARK);
     }
     log.adds()
         .forEach(
@@ -146,28 +126,18 @@ final class DeltaTable extends ParquetTable {
 
   @Override
   List<String> classesInLog(String name) {
-    return ClassNames.inSpark(requireNonNull(schema.fields().get(name)));
+    return ClassNames.inSpark(schema.field(name));
   }
 
   @Override
   public TableColumn column(String name) {
-    JsonNode field = requireNonNull(schema.fields().get(name));
-    JsonNode type = field.path("type");
-    if (schema.mapped() && type.toString().contains("physicalName")) {
-      throw DeltaLog.refusal(
-          folder, "has column mapping inside the struct of column \"" + name + "\"", LEAVE_OUT);
-    }
-    if (type.asText().equals("timestamp")
+    if (schema.field(name).path("type").asText().equals("timestamp")
         && parts.stream()
             .map(part -> Objects.requireNonNullElse(part.partition().get(stored(name)), "Z"))
             .anyMatch(text -> !text.endsWith("Z"))) {
       throw DeltaLog.refusal(
           folder, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
     }
-    try {
-      return TableColumn.of(SparkTypes.field(name, type), null, field);
-    } catch (TensorException e) {
-      throw Failures.inColumn(name, e);
-    }
+    return schema.column(name);
   }
 }
