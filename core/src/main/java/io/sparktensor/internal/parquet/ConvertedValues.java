@@ -39,9 +39,17 @@ final class ConvertedValues extends ColumnValues {
     this.legacy = legacy;
   }
 
+  /** Returns whether a type holds a leaf's values, or can at least tell which it does not. */
+  static boolean canRead(SchemaNode leaf, Field wanted) {
+    Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
+    return stored.getType().equals(wanted.getType())
+        || Scalars.widens(stored, wanted)
+        || isHeldAs(stored, wanted)
+        || isFloat16(leaf, wanted);
+  }
+
   /**
-   * Returns a reader that converts only if it must. It refuses a wanted type that cannot hold the
-   * file's values.
+   * Returns a reader that converts only if it must. The types have passed {@link #canRead}.
    *
    * @param legacy whether its dates or times are in the {@link LegacyCalendar}
    */
@@ -51,17 +59,13 @@ final class ConvertedValues extends ColumnValues {
     CorruptFile.check(isStorable(type, leaf.physical()), RowGroupReader.MISMATCH);
     DType storedDType = ArrowTypes.dtype(stored);
     DType wantedDType = ArrowTypes.dtype(wanted);
-    if (type instanceof ArrowType.Int && isHeldAs(requireNonNull(storedDType), wanted)) {
+    if (isHeldAs(stored, wanted)) {
       return new FlatValues(pages, wantedDType == null ? storedDType : wantedDType);
     }
-    if (wantedDType == DType.FLOAT16 && leaf.physical() == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY) {
-      // Spark 3.5's Parquet library does not know the annotation, so it may have been dropped.
+    if (isFloat16(leaf, wanted)) {
       return new FlatValues(pages, wantedDType);
     }
     boolean same = type.equals(wanted.getType());
-    if (!same && !(type instanceof ArrowType.Null) && !Scalars.widens(stored, wanted)) {
-      throw NestedValues.typeMismatch(type, wanted);
-    }
     FlatValues values =
         new FlatValues(
             pages,
@@ -97,10 +101,19 @@ final class ConvertedValues extends ColumnValues {
     };
   }
 
+  /** Spark 3.5's Parquet library does not know the annotation, so it may have been dropped. */
+  private static boolean isFloat16(SchemaNode leaf, Field wanted) {
+    return ArrowTypes.dtype(wanted) == DType.FLOAT16
+        && leaf.physical() == PrimitiveTypeName.FIXED_LEN_BYTE_ARRAY;
+  }
+
   /** Returns whether Arrow's writers store a type as the bits of such integers. */
-  private static boolean isHeldAs(DType integer, Field wanted) {
+  private static boolean isHeldAs(Field stored, Field wanted) {
+    if (!(stored.getType() instanceof ArrowType.Int)) {
+      return false;
+    }
     DType dtype = ArrowTypes.dtype(wanted);
-    return switch (integer) {
+    return switch (requireNonNull(ArrowTypes.dtype(stored))) {
       case INT8 -> dtype == DType.BOOL;
       case UINT16 -> dtype == DType.BFLOAT16 || dtype == DType.FLOAT16;
       case INT64 -> wanted.getType() instanceof ArrowType.Duration;

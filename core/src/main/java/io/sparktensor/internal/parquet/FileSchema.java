@@ -37,6 +37,7 @@ public final class FileSchema {
   final LegacyCalendar calendar;
   private final Map<String, LeafRange> byName = new HashMap<>();
   private final Map<String, LeafRange> byLowerCase = new HashMap<>();
+  private final Map<Integer, LeafRange> byId = new HashMap<>();
   private final Map<String, IpcField> inArrow = new HashMap<>();
   private final Map<String, JsonNode> inSpark = new HashMap<>();
   private final JsonNode features;
@@ -82,6 +83,9 @@ public final class FileSchema {
       LeafRange range = new LeafRange(column, from, from + (int) column.leaves().count());
       byName.putIfAbsent(column.name(), range);
       byLowerCase.putIfAbsent(column.name().toLowerCase(Locale.ROOT), range);
+      if (column.element().isSetField_id()) {
+        byId.putIfAbsent(column.element().getField_id(), range);
+      }
       from = range.to();
     }
     widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
@@ -117,6 +121,31 @@ public final class FileSchema {
   @Nullable LeafRange find(String name) {
     LeafRange exact = byName.get(name);
     return exact != null ? exact : byLowerCase.get(name.toLowerCase(Locale.ROOT));
+  }
+
+  /** Returns the column that a selector finds, or null if the file lacks it. */
+  @Nullable SchemaNode column(FieldSelector selector) {
+    // A wide table asks for each of its columns in each block, so the usual cases are looked up.
+    LeafRange range = selector.id() == null ? find(selector.name()) : byId.get(selector.id());
+    boolean unique = byLowerCase.size() == columns.size();
+    if (unique && (selector.id() == null || byId.size() == columns.size())) {
+      return range == null ? null : range.node();
+    }
+    return selector.findIn(columns);
+  }
+
+  /** Returns the file's own name for the column that a selector finds, if it has that column. */
+  public @Nullable String nameOf(FieldSelector selector) {
+    SchemaNode node = column(selector);
+    return node == null ? null : node.name();
+  }
+
+  /** Refuses a column that this file has, but that cannot be read as the wanted field. */
+  public void requireFit(FieldSelector selector, Field wanted) {
+    SchemaNode node = column(selector);
+    if (node != null) {
+      var unused = FieldMatch.of(node, wanted, selector);
+    }
   }
 
   /** Returns the position of a leaf among all leaves. Its path must be unique. */

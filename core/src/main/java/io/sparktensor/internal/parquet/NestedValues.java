@@ -1,13 +1,12 @@
 package io.sparktensor.internal.parquet;
 
-import io.sparktensor.TensorException;
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.internal.block.ColumnBuilder;
 import io.sparktensor.internal.formats.CorruptFile;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
-import org.apache.arrow.vector.types.pojo.Field;
 import org.jspecify.annotations.Nullable;
 
 /** Assembles a column of any type from the levels of its leaves, into a block's column. */
@@ -42,58 +41,33 @@ public abstract class NestedValues {
    *
    * @param oneBlock whether all rows go into one block, whose buffers can then be sized in advance
    */
-  static NestedValues of(RowGroupReader group, SchemaNode node, Field wanted, boolean oneBlock) {
-    SchemaNode.Kind kind =
-        switch (wanted.getType().getTypeID()) {
-          case List -> SchemaNode.Kind.LIST;
-          case Map -> SchemaNode.Kind.MAP;
-          case Struct -> SchemaNode.Kind.STRUCT;
-          default -> SchemaNode.Kind.LEAF;
-        };
-    if (kind != node.kind()) {
-      throw typeMismatch(ParquetTypes.field("", node, null, null).getType(), wanted);
+  static NestedValues of(RowGroupReader group, FieldMatch match, boolean oneBlock) {
+    SchemaNode node = match.node();
+    if (node.isAlwaysNull()) {
+      return nulls(group.pages(node), node);
     }
-    if (kind == SchemaNode.Kind.LEAF) {
+    if (node.kind() == SchemaNode.Kind.LEAF) {
       DataPages pages = group.pages(node);
       ColumnValues values =
-          ConvertedValues.of(pages, node, wanted, group.schema.calendar.appliesTo(node));
+          ConvertedValues.of(pages, node, match.wanted(), group.schema.calendar.appliesTo(node));
       return leaf(pages, values, oneBlock ? group.expectedBytes(node) : 0);
     }
-    if (kind == SchemaNode.Kind.STRUCT) {
-      return ofFields(group, node, wanted, oneBlock, false);
+    if (node.kind() != SchemaNode.Kind.STRUCT) {
+      return list(node, of(group, requireNonNull(match.children().get(0)), oneBlock));
     }
-    SchemaNode item = node.children().get(0);
-    Field wantedItem = wanted.getChildren().get(0);
-    return list(
-        node,
-        kind == SchemaNode.Kind.MAP
-            ? ofFields(group, item, wantedItem, oneBlock, true)
-            : of(group, item, wantedItem, oneBlock));
-  }
-
-  private static NestedValues ofFields(
-      RowGroupReader group, SchemaNode node, Field wanted, boolean oneBlock, boolean byPosition) {
     List<@Nullable NestedValues> fields = new ArrayList<>();
     List<DataPages> leaves = new ArrayList<>();
-    for (Field field : wanted.getChildren()) {
-      SchemaNode stored =
-          byPosition
-              ? node.children().get(fields.size())
-              : SchemaNode.find(node.children(), field.getName());
-      NestedValues values = stored == null ? null : of(group, stored, field, oneBlock);
+    for (FieldMatch field : match.children()) {
+      NestedValues values = field == null ? null : of(group, field, oneBlock);
       fields.add(values);
       leaves.addAll(values == null ? List.of() : values.leaves);
     }
     if (leaves.isEmpty()) {
-      throw typeMismatch("a struct with none of its fields", wanted);
+      // The file has none of the fields. Any other tells in which rows the struct itself is null.
+      return structOfNulls(
+          group.pages(node.leaves().findFirst().orElseThrow()), node, fields.size());
     }
     return struct(node, fields, leaves);
-  }
-
-  static TensorException typeMismatch(Object stored, Field wanted) {
-    return new TensorException(
-        "This file holds %s, where the table has %s. Write it again, or leave the column out with select."
-            .formatted(stored, wanted.getType()));
   }
 
   /** Returns the next definition level, and skips the value if that is below {@code needed}. */
@@ -112,6 +86,44 @@ public abstract class NestedValues {
   private static DataPages ready(DataPages leaf) throws IOException {
     CorruptFile.check(leaf.advance(), "a column has too few rows");
     return leaf;
+  }
+
+  /** Skips all entries that a leaf has inside one value of {@code node}, and reads no value. */
+  private static void skipValue(DataPages leaf, SchemaNode node) throws IOException {
+    do {
+      ready(leaf).repetitions.next();
+      leaf.definitions.next();
+      leaf.left--;
+    } while (leaf.advance() && leaf.repetitions.peek() > node.repeats());
+  }
+
+  private static NestedValues nulls(DataPages pages, SchemaNode node) {
+    return new NestedValues(List.of(pages)) {
+
+      @Override
+      void add(ColumnBuilder to) throws IOException {
+        skipValue(pages, node);
+        to.addNull();
+      }
+    };
+  }
+
+  private static NestedValues structOfNulls(DataPages pages, SchemaNode node, int fields) {
+    return new NestedValues(List.of(pages)) {
+
+      @Override
+      void add(ColumnBuilder to) throws IOException {
+        if (skipIfBelow(node.defined()) < node.defined()) {
+          to.addNull();
+          return;
+        }
+        skipValue(pages, node);
+        for (int i = 0; i < fields; i++) {
+          to.child(i).addNull();
+        }
+        to.endRow();
+      }
+    };
   }
 
   private static NestedValues leaf(DataPages pages, ColumnValues values, long expectedBytes) {

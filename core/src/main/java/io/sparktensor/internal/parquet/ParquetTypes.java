@@ -43,9 +43,7 @@ final class ParquetTypes {
             field("value", entry.get(1), child(child(arrow, 0), 1), int96Zone));
       }
       case STRUCT -> {
-        if (node.annotation().equals("VARIANT")) {
-          throw IpcTypes.unsupported("variant");
-        }
+        requirePlain(node, arrow);
         yield ArrowTypes.struct(
             name,
             IntStream.range(0, parts.size())
@@ -53,6 +51,20 @@ final class ParquetTypes {
                 .toList());
       }
     };
+  }
+
+  /** Refuses a group whose fields are the encoding of a value, and not the value itself. */
+  private static void requirePlain(SchemaNode group, @Nullable IpcField arrow) {
+    // The Parquet libraries of Spark 3.5 and 4.0 do not know the annotation of variants.
+    boolean unknown = group.annotation().equals("?");
+    if (group.annotation().equals("VARIANT")
+        || (unknown && SchemaNode.find(group.children(), "metadata") != null)
+        || (arrow != null && arrow.extensionName().endsWith("parquet.variant"))) {
+      throw IpcTypes.unsupported("variant");
+    }
+    if (unknown) {
+      throw IpcTypes.unsupported("an unknown Parquet type");
+    }
   }
 
   private static @Nullable IpcField child(@Nullable IpcField parent, int index) {

@@ -31,14 +31,17 @@ public final class RowGroupReader {
 
   /** Adds a whole column to a block, in a type that holds its values. A missing column is null. */
   public void addAll(String name, Field wanted, ColumnBuilder to) throws IOException {
-    FileSchema.LeafRange range = schema.find(name);
-    SchemaNode node = range == null ? null : range.node();
-    if (node == null
-        || (node.kind() == SchemaNode.Kind.LEAF && node.annotation().equals("UNKNOWN"))) {
+    addAll(FieldSelector.named(name), wanted, to);
+  }
+
+  /** Adds the column that a selector finds, with the names and the order of the wanted fields. */
+  public void addAll(FieldSelector selector, Field wanted, ColumnBuilder to) throws IOException {
+    SchemaNode node = schema.column(selector);
+    if (node == null || node.isAlwaysNull()) {
       IntStream.range(0, group.rows()).forEach(row -> to.addNull());
       return;
     }
-    NestedValues values = NestedValues.of(this, node, wanted, true);
+    NestedValues values = NestedValues.of(this, FieldMatch.of(node, wanted, selector), true);
     values.addRows(group.rows(), to);
     for (DataPages leaf : values.leaves) {
       CorruptFile.check(!leaf.advance(), "a column has too many rows");
@@ -52,7 +55,8 @@ public final class RowGroupReader {
 
   /** Opens a column of any type, to be added to blocks a few rows at a time. */
   public NestedValues nested(String name, Field wanted) {
-    return NestedValues.of(this, column(name), wanted, false);
+    return NestedValues.of(
+        this, FieldMatch.of(column(name), wanted, FieldSelector.named(name)), false);
   }
 
   /** Opens a column of numbers or, with no dtype, of strings, bytes or cells. */

@@ -107,6 +107,11 @@ record SchemaNode(
     return element.isSetConverted_type() ? element.getConverted_type().name() : "";
   }
 
+  /** Returns whether it has the type that writers give a field of nothing but nulls. */
+  boolean isAlwaysNull() {
+    return kind == Kind.LEAF && annotation().equals("UNKNOWN");
+  }
+
   Stream<SchemaNode> leaves() {
     return kind == Kind.LEAF ? Stream.of(this) : children.stream().flatMap(SchemaNode::leaves);
   }

@@ -1,9 +1,9 @@
 package io.sparktensor.internal.table;
 
-
 import com.fasterxml.jackson.databind.JsonNode;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.formats.CorruptFile;
+import io.sparktensor.internal.parquet.FieldSelector;
 import io.sparktensor.internal.parquet.Footer;
 import java.util.ArrayList;
 import java.util.List;
@@ -120,8 +120,8 @@ final class DeltaTable extends ParquetTable {
   }
 
   @Override
-  String stored(String name) {
-    return schema.stored(name);
+  FieldSelector selector(String name) {
+    return schema.selector(name);
   }
 
   @Override
@@ -138,6 +138,6 @@ final class DeltaTable extends ParquetTable {
       throw DeltaLog.refusal(
           folder, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
     }
-    return schema.column(name);
+    return fitted(schema.column(name));
   }
 }

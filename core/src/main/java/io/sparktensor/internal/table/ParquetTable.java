@@ -1,10 +1,13 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignTensor;
 import io.sparktensor.internal.formats.IpcField;
+import io.sparktensor.internal.parquet.FieldSelector;
 import io.sparktensor.internal.parquet.FileSchema;
 import io.sparktensor.internal.parquet.Footer;
 import io.sparktensor.internal.parquet.PageInput;
@@ -18,6 +21,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -77,9 +81,50 @@ abstract class ParquetTable implements StoredTable {
                 folder, file, file.name(), bytes -> Footer.read(bytes, schemas, withHeads)));
   }
 
-  /** Returns a column's name in the files. */
-  String stored(String name) {
-    return name;
+  /** Returns how a column is found in the files. */
+  FieldSelector selector(String name) {
+    return FieldSelector.named(name);
+  }
+
+  /** Returns the name by which {@link Part#partition} has a column. */
+  final String stored(String name) {
+    return selector(name).name();
+  }
+
+  /** Returns a file's own name for a column, or null if the file lacks it. */
+  final @Nullable String nameIn(Part part, String name) {
+    return inColumn(part, name, () -> part.footer().schema().nameOf(selector(name)));
+  }
+
+  /** Returns the column, after refusing any file whose schema does not fit it. */
+  final TableColumn fitted(TableColumn column) {
+    String name = column.name();
+    for (Part part : distinct) {
+      if (!part.partition().containsKey(stored(name))) {
+        inColumn(
+            part,
+            name,
+            () -> {
+              part.footer().schema().requireFit(selector(name), column.field());
+              return column;
+            });
+      }
+    }
+    return column;
+  }
+
+  /** Looks at a file's schema. An error names the file and the column. */
+  final <T extends @Nullable Object> T inColumn(Part part, String name, Supplier<T> work) {
+    try {
+      return work.get();
+    } catch (RuntimeException e) {
+      TensorException problem =
+          e instanceof TensorException own ? own : CorruptFile.of(e.toString());
+      throw new TensorException(
+          "%s in %s: %s"
+              .formatted(part.file().name(), folder, Failures.inColumn(name, problem).getMessage()),
+          e);
+    }
   }
 
   /** Returns the class names that the table's log gives a column. */
@@ -93,8 +138,12 @@ abstract class ParquetTable implements StoredTable {
     String source = "its log";
     for (Part part : distinct) {
       FileSchema schema = part.footer().schema();
-      List<String> found = ClassNames.inSpark(schema.inSpark(stored(name)));
-      found = found.isEmpty() ? ClassNames.inFeature(schema.feature(stored(name))) : found;
+      String own = nameIn(part, name);
+      if (own == null) {
+        continue;
+      }
+      List<String> found = ClassNames.inSpark(schema.inSpark(own));
+      found = found.isEmpty() ? ClassNames.inFeature(schema.feature(own)) : found;
       if (known.isEmpty()) {
         known = found;
         source = part.file().name();
@@ -121,8 +170,12 @@ abstract class ParquetTable implements StoredTable {
       } else if (partition.containsKey(name)) {
         bytes += (long) rows * Objects.toString(partition.get(name), "").length();
       } else {
-        long sampled = (long) Math.ceil(rows * rowBytes.getOrDefault(name, 0.0));
-        bytes += Math.max(sampled, group.part().footer().bytes(group.number(), name));
+        long sampled = (long) Math.ceil(rows * rowBytes.getOrDefault(column.name(), 0.0));
+        String own = nameIn(group.part(), column.name());
+        bytes +=
+            own == null
+                ? sampled
+                : Math.max(sampled, group.part().footer().bytes(group.number(), own));
       }
     }
     return bytes;
@@ -132,15 +185,15 @@ abstract class ParquetTable implements StoredTable {
   private synchronized void sample(List<TableColumn> columns) {
     List<String> names =
         columns.stream()
-            .filter(column -> !rowBytes.containsKey(stored(column.name())))
+            .filter(column -> !rowBytes.containsKey(column.name()))
             .filter(column -> column.fixedRowBytes() < 0)
-            .map(column -> stored(column.name()))
+            .map(TableColumn::name)
             .toList();
     if (names.isEmpty()) {
       return;
     }
     List<Map<String, Double>> samples =
-        RetryingFolder.inParallel(blocksToSample(), block -> sample(block, names));
+        RetryingFolder.inParallel(blocksToSample(), block -> sampleColumns(block, names));
     for (String name : names) {
       rowBytes.put(
           name,
@@ -148,6 +201,17 @@ abstract class ParquetTable implements StoredTable {
               .flatMap(sample -> Stream.ofNullable(sample.get(name)))
               .collect(Collectors.averagingDouble(each -> each)));
     }
+  }
+
+  /** Samples a block's columns by the table's names for them, and not by the file's. */
+  private Map<String, Double> sampleColumns(int block, List<String> names) {
+    Map<String, String> inFile = new HashMap<>();
+    names.forEach(
+        name -> inFile.compute(name, (key, none) -> nameIn(groups.get(block).part(), key)));
+    Map<String, Double> known = sample(block, List.copyOf(inFile.values()));
+    Map<String, Double> found = new HashMap<>();
+    inFile.forEach((name, own) -> found.compute(name, (key, none) -> known.get(own)));
+    return found;
   }
 
   private List<Integer> blocksToSample() {
@@ -227,7 +291,7 @@ abstract class ParquetTable implements StoredTable {
   @Override
   public String key(int block, List<TableColumn> columns) {
     Part part = groups.get(block).part();
-    List<String> stored = columns.stream().map(column -> stored(column.name())).toList();
+    List<FieldSelector> stored = columns.stream().map(column -> selector(column.name())).toList();
     return List.of(name(block), part.file(), part.footer().checksum(), part.partition(), stored)
         .toString();
   }
@@ -270,15 +334,14 @@ abstract class ParquetTable implements StoredTable {
       return;
     }
     // Each file has its own, since they may differ in the order of their axes.
-    IpcField inArrow = part.footer().schema().inArrow(name);
-    ForeignTensor foreign =
-        inArrow != null && column.storage() == TableColumn.Storage.FOREIGN
-            ? ForeignTensor.of(inArrow)
-            : null;
-    if (foreign == null) {
-      reader.addAll(name, column.field(), to);
+    String own =
+        column.storage() == TableColumn.Storage.FOREIGN ? nameIn(part, column.name()) : null;
+    IpcField inArrow = own == null ? null : part.footer().schema().inArrow(own);
+    ForeignTensor foreign = inArrow == null ? null : ForeignTensor.of(inArrow);
+    if (own == null || foreign == null) {
+      reader.addAll(selector(column.name()), column.field(), to);
     } else {
-      reader.addAll(name, foreign, to);
+      reader.addAll(own, foreign, to);
     }
   }
 }

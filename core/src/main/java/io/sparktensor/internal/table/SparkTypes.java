@@ -8,6 +8,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.apache.arrow.vector.types.DateUnit;
 import org.apache.arrow.vector.types.TimeUnit;
 import org.apache.arrow.vector.types.pojo.ArrowType;
@@ -36,6 +37,18 @@ final class SparkTypes {
     };
   }
 
+  /** Returns whether a type has a variant at any depth. Spark 4.0 stores one as a plain struct. */
+  static boolean hasVariant(JsonNode type) {
+    for (JsonNode field : type.path("fields")) {
+      if (hasVariant(field.path("type"))) {
+        return true;
+      }
+    }
+    return type.asText().equals("variant")
+        || Stream.of("elementType", "keyType", "valueType", "sqlType")
+            .anyMatch(part -> type.has(part) && hasVariant(type.get(part)));
+  }
+
   private static ArrowType leaf(String type) {
     Matcher decimal = DECIMAL.matcher(type);
     if (decimal.matches()) {
@@ -56,7 +69,7 @@ final class SparkTypes {
       case "timestamp" -> new ArrowType.Timestamp(TimeUnit.MICROSECOND, "UTC");
       case "timestamp_ntz" -> new ArrowType.Timestamp(TimeUnit.MICROSECOND, null);
       case "void" -> ArrowType.Null.INSTANCE;
-      default -> throw IpcTypes.unsupported(type);
+      default -> throw IpcTypes.unsupported(type.isEmpty() ? "an unknown type" : type);
     };
   }
 }

@@ -52,7 +52,7 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
     if (cells != null) {
       return tensors(field, Signatures.parse(cells, metadata.path(HINT).asText()), Storage.CELLS);
     }
-    if (inSpark.path("type").asText().equals("variant")) {
+    if (SparkTypes.hasVariant(inSpark.path("type"))) {
       throw IpcTypes.unsupported("variant");
     }
     if (metadata.has(PLAIN)) {

@@ -30,7 +30,6 @@ class TableFormatsTest extends LocalSuite {
   void whatIsNotOneTableIsRefusedByName() throws IOException {
     assertRefused(() -> open("saved"), "splits", "train");
     assertRefused(() -> open("catalog"), "needs [catalogManaged]");
-    assertRefused(() -> open("by id"), "column mapping by id");
     assertRefused(() -> open("clone"), "s3://other/a.parquet", "clone");
     assertRefused(() -> open("vacuumed"), "gone.parquet", "VACUUM");
     assertRefused(() -> open("absent"), "missing or empty");

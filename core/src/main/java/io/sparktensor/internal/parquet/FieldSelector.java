@@ -1,0 +1,60 @@
+package io.sparktensor.internal.parquet;
+
+import io.sparktensor.TensorException;
+import java.util.List;
+import java.util.function.Predicate;
+import org.apache.arrow.vector.types.pojo.Field;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Says how a table's column, or a field inside one, is found in a file.
+ *
+ * @param name its name in the files, in any letter case
+ * @param id its Parquet field id. If it has one, the name is not looked at
+ * @param children one for each child of its Arrow field, or none to find those by name. A list's
+ *     item and a map's entry, key and value are found by position, so only their own children
+ *     matter
+ */
+public record FieldSelector(String name, @Nullable Integer id, List<FieldSelector> children) {
+  /** Finds a field by this name, and all that is inside it by the names that the table has. */
+  public static FieldSelector named(String name) {
+    return new FieldSelector(name, null, List.of());
+  }
+
+  FieldSelector child(int index, Field wanted) {
+    return children.isEmpty() ? named(wanted.getName()) : children.get(index);
+  }
+
+  /** Returns the one of a group's fields that is meant, or null if the group lacks it. */
+  @Nullable SchemaNode findIn(List<SchemaNode> fields) {
+    if (id == null) {
+      SchemaNode exact = only(fields, field -> field.name().equals(name));
+      return exact != null ? exact : only(fields, field -> field.name().equalsIgnoreCase(name));
+    }
+    if (fields.stream().noneMatch(field -> field.element().isSetField_id())) {
+      throw new TensorException(
+          "The table finds its columns by field id, and this file has no ids. Write the file again through the table.");
+    }
+    SchemaNode found =
+        only(
+            fields,
+            field -> field.element().isSetField_id() && field.element().getField_id() == id);
+    // Pages are found by their path, so its name must be unique too.
+    return found == null ? null : only(fields, field -> field.name().equals(found.name()));
+  }
+
+  private static @Nullable SchemaNode only(List<SchemaNode> fields, Predicate<SchemaNode> test) {
+    SchemaNode found = null;
+    for (SchemaNode field : fields) {
+      if (test.test(field)) {
+        if (found != null) {
+          throw new TensorException(
+              "This file has both \"%s\" and \"%s\", and either could be meant. Write it again, or leave the column out with select."
+                  .formatted(found.name(), field.name()));
+        }
+        found = field;
+      }
+    }
+    return found;
+  }
+}
