@@ -15,6 +15,7 @@ class Request(NamedTuple):
     """A format may leave out the files that this rules out. Their rows are filtered later."""
     revision: str | None = None
     """The `BlockIndex.revision` of an earlier opening, whose rows are wanted again."""
+    partition_time_zone: str | None = None
 
     def revision_words(self, count: int) -> list[str]:
         """Returns the words of the revision, of which the first is a number."""
