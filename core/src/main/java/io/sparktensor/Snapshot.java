@@ -6,10 +6,12 @@ import io.sparktensor.internal.dataset.BlockCache;
 import io.sparktensor.internal.dataset.OpenedDataset;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.HttpFile;
 import io.sparktensor.internal.table.NioFolder;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.Serializable;
+import java.net.URI;
 import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -47,6 +49,20 @@ public final class Snapshot {
    */
   public static Snapshot open(Path folder) {
     return new Snapshot(OpenedDataset.of(new NioFolder(folder), null));
+  }
+
+  /**
+   * Opens one Parquet file at an {@code http:} or {@code https:} {@code url}, whose server must
+   * answer range requests. A signed URL's query is in no message and no state. Any other URI is
+   * opened as its {@code java.nio} path.
+   */
+  public static Snapshot open(URI url) {
+    if (!url.isAbsolute()) {
+      throw new TensorException("The URL has no scheme, such as https. Give one, or give a Path.");
+    }
+    return HttpFile.isUrl(url.toString())
+        ? new Snapshot(OpenedDataset.of(new HttpFile(url), null))
+        : open(Path.of(url));
   }
 
   /** Opens Parquet {@code files} as one table, in the order of their names. */

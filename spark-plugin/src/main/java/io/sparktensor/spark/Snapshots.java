@@ -37,7 +37,7 @@ public final class Snapshots {
 
   /**
    * Opens the snapshot, table or glob of Parquet files at {@code path} in place, on any file system
-   * that the session has.
+   * that the session has. An {@code http:} or {@code https:} URL names one Parquet file.
    */
   public static Snapshot open(SparkSession spark, String path) {
     return HadoopFolder.open(path, spark.sessionState().newHadoopConf(), null);

@@ -8,7 +8,6 @@ import java.io.Serial;
 import java.io.Serializable;
 import java.net.URI;
 import java.nio.file.DirectoryStream;
-import java.nio.file.FileSystemException;
 import java.nio.file.FileSystems;
 import java.nio.file.FileVisitOption;
 import java.nio.file.FileVisitResult;
@@ -33,9 +32,10 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
   public InputStream open(String file) throws IOException {
     try {
       return Files.newInputStream(path.resolve(file));
-    } catch (FileSystemException e) {
-      // There is no exception of its own for a path that goes through a file.
-      throw Files.isRegularFile(path) ? new NoSuchFileException(e.getFile()) : e;
+    } catch (IOException e) {
+      // A path through a file has no exception of its own, and a store that may not be listed
+      // reports a missing name as a denial.
+      throw Files.isRegularFile(path) ? new NoSuchFileException(path + "/" + file) : e;
     }
   }
 

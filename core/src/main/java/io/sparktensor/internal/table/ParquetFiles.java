@@ -1,6 +1,7 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
@@ -13,6 +14,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /** Finds the Parquet files that a path stands for: one file, a glob, or the files of a folder. */
 final class ParquetFiles {
@@ -25,20 +27,38 @@ final class ParquetFiles {
 
   private ParquetFiles() {}
 
-  /** Opens them as one table, or refuses the path. {@code files} is the listing of the path. */
+  /** Opens a path that is one file, and returns null for any other. */
+  static @Nullable StoredTable single(ListableFolder path) {
+    ListableFolder parent = path.parent();
+    if (parent == null) {
+      return null;
+    }
+    Optional<ListableFolder.File> file =
+        RetryingFolder.request(
+            parent,
+            path.name(),
+            () -> {
+              try {
+                return Optional.ofNullable(parent.file(path.name()));
+              } catch (IOException e) {
+                if (!Retries.isFinal(e)) {
+                  throw e;
+                }
+                // The credentials may be for what is inside a folder alone.
+                return Optional.empty();
+              }
+            });
+    // Some stores mark a folder by an empty file of its name.
+    return file.filter(found -> found.size() > 0)
+        .map(found -> ParquetFolder.of(parent, List.of(found), true))
+        .orElse(null);
+  }
+
+  /** Opens a folder or a glob as one table, or refuses it. {@code files} is its listing. */
   static StoredTable open(
       ListableFolder folder, List<ListableFolder.File> files, Set<String> names) {
-    ListableFolder parent = folder.parent();
-    if (files.isEmpty() && parent != null) {
-      Optional<ListableFolder.File> single =
-          RetryingFolder.request(
-              parent, folder.name(), () -> Optional.ofNullable(parent.file(folder.name())));
-      if (single.isPresent()) {
-        return ParquetFolder.of(parent, List.of(single.get()), false);
-      }
-      if (Globs.isGlob(folder)) {
-        return ofGlob(folder);
-      }
+    if (files.isEmpty() && folder.parent() != null && Globs.isGlob(folder)) {
+      return ofGlob(folder);
     }
     FolderChecks.refuseOtherTables(folder, names);
     List<ListableFolder.File> found = parquetFiles(folder, files, names);

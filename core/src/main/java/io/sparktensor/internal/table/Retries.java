@@ -82,7 +82,7 @@ record Retries(LongSupplier clock, LongConsumer pause) {
     }
   }
 
-  private static boolean isFinal(IOException failure) {
+  static boolean isFinal(IOException failure) {
     return failure instanceof FileNotFoundException
         || failure instanceof NoSuchFileException
         || failure instanceof AccessDeniedException

@@ -135,8 +135,12 @@ public final class RetryingFolder {
       throws IOException {
     ListableFolder.File now = folder.file(file.name());
     if (now == null || now.size() != file.size() || !now.version().equals(file.version())) {
-      throw new TensorException("It has changed since it was opened. " + REOPEN);
+      throw changed();
     }
+  }
+
+  static TensorException changed() {
+    return new TensorException("It has changed since it was opened. " + REOPEN);
   }
 
   static ListableFolder.File file(ListableFolder folder, String name) {

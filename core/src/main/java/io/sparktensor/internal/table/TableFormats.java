@@ -31,13 +31,25 @@ public final class TableFormats {
     if (location instanceof FileList list) {
       return ParquetFolder.of(list.root(), list.found(), true);
     }
+    if (location instanceof HttpFile file) {
+      if (version != null) {
+        throw noVersions(file);
+      }
+      return file.table();
+    }
     if (!(location instanceof ListableFolder folder)) {
       throw new TensorException(
           "%s has no snapshot.json, so it is no snapshot, or one whose job has not ended. Open a table by its java.nio or Hadoop path, which can be listed."
               .formatted(location));
     }
 
-    // Formats with a log come first: they have versions, and need no listing of the whole folder.
+    // A single file is read with no listing, which its reader may have no right to.
+    StoredTable single = version == null ? ParquetFiles.single(folder) : null;
+    if (single != null) {
+      return single;
+    }
+
+    // Formats with a log come next: they have versions, and need no listing of the whole folder.
     List<ListableFolder.File> log = RetryingFolder.listing(folder, DeltaLog.FOLDER);
     if (!log.isEmpty()) {
       return DeltaTable.of(folder, log, version);

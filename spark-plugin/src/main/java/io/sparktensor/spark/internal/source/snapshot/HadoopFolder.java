@@ -2,9 +2,12 @@ package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.Internals;
 import io.sparktensor.Snapshot;
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.dataset.OpenedDataset;
 import io.sparktensor.internal.formats.FileBytes;
 import io.sparktensor.internal.table.FileList;
+import io.sparktensor.internal.table.Folder;
+import io.sparktensor.internal.table.HttpFile;
 import io.sparktensor.internal.table.ListableFolder;
 import io.sparktensor.internal.table.NioFolder;
 import io.sparktensor.spark.internal.session.HadoopBytes;
@@ -31,11 +34,17 @@ public record HadoopFolder(URI folder, SerializableConfiguration conf)
     implements ListableFolder, Serializable {
   /** Opens a snapshot or a table. A local path bypasses Hadoop, so that blocks can be mapped. */
   public static Snapshot open(String path, Configuration conf, @Nullable Long version) {
-    return Internals.snapshot(
-        OpenedDataset.of(resolve(path, new SerializableConfiguration(conf)), version));
+    Folder folder =
+        HttpFile.isUrl(path)
+            ? HttpFile.of(path)
+            : resolve(path, new SerializableConfiguration(conf));
+    return Internals.snapshot(OpenedDataset.of(folder, version));
   }
 
   public static Snapshot open(List<String> files, Configuration conf) {
+    if (files.stream().anyMatch(HttpFile::isUrl)) {
+      throw new TensorException("A list takes no URLs. Open each alone, and mix them.");
+    }
     SerializableConfiguration shared = new SerializableConfiguration(conf);
     List<ListableFolder> folders = files.stream().map(file -> resolve(file, shared)).toList();
     return Internals.snapshot(OpenedDataset.of(FileList.of(folders), null));
