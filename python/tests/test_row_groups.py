@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from helpers import random_array, refused
 from parquet_tables import STORED, row_values, write_parquet
 from spark_tensor._load._opened import store_of
-from spark_tensor._storage import _parquet
+from spark_tensor._storage import _row_group_decoding
 
 ROWS = 50
 
@@ -40,12 +40,12 @@ def test_pieces_give_the_rows_that_one_read_does(open_table, tmp_path, monkeypat
     paths = [tmp_path / "t", STORED / "parquet", STORED / "plain", STORED / "delta"]
     whole = [[row_values(row) for row in open_table(path)] for path in paths]
     assert [row[2] for row in whole[0]] == columns["word"].to_pylist()
-    read, steps = pq.ParquetFile.iter_batches, []
+    read, steps = _row_group_decoding.batches, []
     monkeypatch.setattr(
-        pq.ParquetFile, "iter_batches", lambda *a, **k: steps.append(a[1]) or read(*a, **k)
+        _row_group_decoding, "batches", lambda *a, **k: steps.append(a[1]) or read(*a, **k)
     )
     for size in (2, 60):
-        monkeypatch.setattr(_parquet, "PIECE_BYTES", size)
+        monkeypatch.setattr(_row_group_decoding, "PIECE_BYTES", size)
         for path, expected in zip(paths, whole, strict=True):
             data = open_table(path, cache_dir=tmp_path / str(size))
             assert [row_values(row) for row in data] == expected
@@ -59,7 +59,7 @@ def test_pieces_of_two_dtypes_are_refused(open_table, tmp_path, monkeypatch):
     cells = [stored["int8"][0].as_py(), None, stored["uint8"][0].as_py()]
     notes = {"org.apache.spark.sql.parquet.row.metadata": schema}
     write_parquet(tmp_path / "a.parquet", pa.table({"x": cells}, metadata=notes))
-    monkeypatch.setattr(_parquet, "PIECE_BYTES", 2)
+    monkeypatch.setattr(_row_group_decoding, "PIECE_BYTES", 2)
     with refused('"x"', "both int8 and uint8"):
         open_table(tmp_path / "a.parquet")[0]
 
@@ -99,5 +99,5 @@ def test_text_counts_at_its_decoded_size_and_the_order_s_sizes_stay(open_table, 
 def test_a_loader_does_not_sample_text_again(open_table, tmp_path, monkeypatch):
     write_parquet(tmp_path / "t.parquet", {"text": ["x" * 5000] * 1000}, row_group_size=200)
     data = open_table(tmp_path / "t.parquet")
-    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    monkeypatch.delattr(_row_group_decoding, "batches")
     assert int(data.loader(shuffle_seed=1).state_dict()["options"]["text_scale"]) > 1

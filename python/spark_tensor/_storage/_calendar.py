@@ -14,17 +14,21 @@ import pyarrow.compute as pc
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._number_coercion import TICKS_PER_SECOND
 
+_VERSION = b"org.apache.spark.version"
+_LEGACY_INT96, _LEGACY_OTHERS = b"org.apache.spark.legacyINT96", b"org.apache.spark.legacyDateTime"
+NOTES = _VERSION, _LEGACY_INT96, _LEGACY_OTHERS
+"""The notes of a footer that `is_legacy` reads."""
 _FIRST_DAY, _FIRST_SECOND = -141_427, -2_208_988_800
 
 
 def is_legacy(notes: Mapping[bytes, bytes], leaf: Any) -> bool:
     """Tells from a footer's notes whether Spark would rebase a leaf column as it reads it."""
-    version = notes.get(b"org.apache.spark.version")
+    version = notes.get(_VERSION)
     if version is None:
         return False
     if leaf.physical_type == "INT96":
-        return version < b"3.1.0" or b"org.apache.spark.legacyINT96" in notes
-    if version >= b"3.0.0" and b"org.apache.spark.legacyDateTime" not in notes:
+        return version < b"3.1.0" or _LEGACY_INT96 in notes
+    if version >= b"3.0.0" and _LEGACY_OTHERS not in notes:
         return False
     logical = json.loads(leaf.logical_type.to_json())
     return bool(

@@ -31,8 +31,8 @@ def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Colum
     with in_column(field.name):
         if udt in UDT_KINDS:
             return of_cells(field.name, parse(UDT_KINDS[udt], notes.get(HINT, "")))
-        if declared == "variant":
-            raise TensorError("It holds variant, which has no form here. Leave it out of columns.")
+        if _holds_variant(declared):
+            raise unreadable("variant")
         if PLAIN in notes:
             return _of_lists(field, parse(*notes[PLAIN].split(" ", 1)))
         if (spec := _lists.canonical_spec(field)) is not None:
@@ -44,6 +44,18 @@ def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Colum
     numeric = _lists.depth(kind) is not None
     is_vector = udt.endswith(".VectorUDT")
     return ColumnDecoder(Field(field.name, None, is_vector, numeric, _nested.of(declared)), kind)
+
+
+def _holds_variant(spark_type: Any) -> bool:
+    if not isinstance(spark_type, dict):
+        return bool(spark_type == "variant")
+    inner = [spark_type.get(key) for key in ("elementType", "keyType", "valueType", "sqlType")]
+    return any(map(_holds_variant, [*inner, *(f["type"] for f in spark_type.get("fields", ()))]))
+
+
+def unreadable(what: str) -> TensorError:
+    """Refuses a column, which the caller names."""
+    return TensorError(f"It holds {what}, which has no form here. Leave it out of columns.")
 
 
 def of_cells(name: str, spec: TensorSpec) -> ColumnDecoder:
@@ -80,13 +92,15 @@ def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) 
 
 
 def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> BlockArray:
-    """Repeats a partition's `value`, or gives nulls for a column that a file lacks."""
+    """Repeats a partition's value or a default. With None, it gives nulls."""
     spec = decoder.field.spec
     if spec is not None:
         return _of_tensors(decoder, _cells.nulls(rows, spec))
-    if value is None:
-        return _blocks.of_plain(pa.nulls(rows, decoder.type))
-    return _blocks.of_plain(_cast(pa.repeat(value, rows), decoder.type))
+    return _blocks.of_plain(repeated(value, decoder.type, rows))
+
+
+def repeated(value: pa.Scalar | None, kind: pa.DataType, rows: int) -> pa.Array:
+    return pa.nulls(rows, kind) if value is None else _cast(pa.repeat(value, rows), kind)
 
 
 def _of_tensors(decoder: ColumnDecoder, rows: Ragged | int) -> BlockArray:
@@ -101,30 +115,20 @@ def without_encodings(array: pa.Array) -> pa.Array:
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
-    if array.type == kind:
-        return array
-    respelt = _respelt(array.type, kind)
-    return (array if respelt == array.type else array.view(respelt)).cast(kind)
+    return array if array.type == kind else array.cast(kind)
 
 
-def _respelt(stored: pa.DataType, wanted: pa.DataType) -> pa.DataType:
-    """Names the fields of structs as `wanted` does. Delta's names match a file's in any case."""
-    if pa.types.is_struct(stored) and pa.types.is_struct(wanted):
-        exact, held = {each.name: each for each in wanted}, {each.name for each in stored}
-        alike = {name.lower(): each for name, each in exact.items() if name not in held}
-        fields = []
-        for field in stored:
-            twin = exact.get(field.name) or alike.get(field.name.lower()) or field
-            fields.append(field.with_name(twin.name).with_type(_respelt(field.type, twin.type)))
-        return pa.struct(fields)
-    if pa.types.is_map(stored) and pa.types.is_map(wanted):
-        key = stored.key_field.with_type(_respelt(stored.key_type, wanted.key_type))
-        item = stored.item_field.with_type(_respelt(stored.item_type, wanted.item_type))
-        return pa.map_(key, item, stored.keys_sorted)
-    if (pa.types.is_list(stored) or pa.types.is_large_list(stored)) and pa.types.is_list(wanted):
-        item = stored.value_field.with_type(_respelt(stored.value_type, wanted.value_type))
-        return pa.list_(item) if pa.types.is_list(stored) else pa.large_list(item)
-    return stored
+def is_list(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    )
+
+
+def list_like(kind: pa.DataType, element: pa.DataType) -> pa.DataType:
+    """Returns a list type of the same layout, with other elements."""
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(element, kind.list_size)
+    return pa.list_(element) if pa.types.is_list(kind) else pa.large_list(element)
 
 
 def usual(kind: pa.DataType) -> pa.DataType:
@@ -137,10 +141,8 @@ def usual(kind: pa.DataType) -> pa.DataType:
         return pa.map_(usual(kind.key_type), usual(kind.item_type))
     if pa.types.is_struct(kind):
         return pa.struct([(each.name, usual(each.type)) for each in kind])
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(usual(kind.value_type), kind.list_size)
     if kind.num_fields == 1:
-        return (pa.list_ if pa.types.is_list(kind) else pa.large_list)(usual(kind.value_type))
+        return list_like(kind, usual(kind.value_type))
     return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 

@@ -1,11 +1,9 @@
 """Parquet files, of which each row group is a block."""
 
-import contextlib
 import functools
 import math
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,43 +11,33 @@ import pyarrow as pa
 from spark_tensor._block import _blocks
 from spark_tensor._storage import (
     _block_index,
-    _calendar,
     _convert,
+    _matching,
     _retries,
+    _row_group_decoding,
     _row_sets,
     _statistics,
 )
 from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._convert import ColumnDecoder
+from spark_tensor._storage._file_schema import FileSchema
 from spark_tensor._storage._folders import Folder
-from spark_tensor._storage._footers import TableFile
+from spark_tensor._storage._footers import RowGroup, TableFile
+from spark_tensor._storage._matching import FileColumn, Source
 from spark_tensor._storage._row_filter import Facts
-from spark_tensor._tensor import _columns
-from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._storage._text_samples import TextSamples
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
 
 if TYPE_CHECKING:
     from pyroaring import BitMap
 
-_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
-# Text in these encodings may take far more once it is decoded, and a footer does not say how much.
-_COMPACT = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
-PIECE_BYTES = 16 << 20
-"""About so much is decoded at once."""
-_SAMPLE_ROWS, _SAMPLE_STEP = 4096, 64
 
-
-class _FileColumn(NamedTuple):
-    """A column that is read, in one file."""
-
-    decoder: ColumnDecoder
-    name: str
-    leaves: list[int]
-    is_legacy: bool
-
-
-class _RowGroup(NamedTuple):
+class _Block(NamedTuple):
     part: TableFile
-    number: int
+    group: RowGroup
+    columns: dict[str, FileColumn]
+    """Those that are read from the file, by their names in the table."""
 
 
 class RowGroups(_block_index.BlockIndex):
@@ -57,38 +45,56 @@ class RowGroups(_block_index.BlockIndex):
         self,
         folder: Folder,
         parts: list[TableFile],
-        decoders: list[ColumnDecoder],
-        stored: Mapping[str, str],
+        decoders: Sequence[ColumnDecoder],
+        sources: Sequence[Source],
     ) -> None:
-        """`stored` has each column's name in the files. A file that lacks one has nulls in it."""
-        self.folder, self._decoders, self._stored = folder, decoders, stored
+        """Takes how to read each column as the table has it, and where the files have it."""
+        self.folder = folder
         self.fields = [each.field for each in decoders]
         self.types = [each.type for each in decoders]
-        columns = [(each.field, stored[each.field.name], each.type) for each in decoders]
-        self._columns = _block_index.digest(str(columns).encode())
-        numbers = [
-            [n for n in range(part.footer.num_row_groups) if part.footer.row_group(n).num_rows]
-            for part in parts
+        self._wanted = list(zip(decoders, sources, strict=True))
+        described = [(decoder.field, decoder.type, source) for decoder, source in self._wanted]
+        self._columns = _block_index.digest(str(described).encode())
+        self._matches: dict[
+            tuple[FileSchema, tuple[str, ...]], tuple[str, dict[str, FileColumn]]
+        ] = {}
+        self._blocks = [
+            _Block(part, group, self._match(part)) for part in parts for group in part.groups
         ]
-        self._groups = [_RowGroup(p, n) for p, own in zip(parts, numbers, strict=True) for n in own]
-        self._samples: dict[object, dict[str, tuple[int, int]]] = {}
+        self.rows = np.array([each.group.rows for each in self._blocks], np.int64)
+        self.sizes = np.array([1 + sum(each.group.leaf_bytes) for each in self._blocks], np.int64)
+        self._samples = TextSamples(folder)
         self._row_bytes = self._sampled_row_bytes()
-        counts = []
-        for part, own in zip(parts, numbers, strict=True):
-            held, widths = self._held(part), _widths(part)
-            constant = sum(pa.repeat(value, 1).nbytes for value in part.values.values())
-            for group in map(part.footer.row_group, own):
-                rows, leaves = group.num_rows, _leaf_bytes(group, widths)
-                framing = 1024 + (512 + 8 * rows) * len(decoders) + constant * rows
-                decoded = sum(self._decoded_bytes(column, rows, leaves) for column in held)
-                counts.append((rows, 1 + sum(leaves), framing + decoded))
-        self.rows, self.sizes, self.footprints = np.array(counts, np.int64).reshape(-1, 3).T
+        self.footprints = self._footprints()
         self.kept = dict(self._undeleted())
+
+    def _match(self, part: TableFile) -> dict[str, FileColumn]:
+        """Returns the columns that are read from a file. A partition's value comes before the file's."""
+        key = part.schema, tuple(part.values)
+        if key not in self._matches:
+            wanted = [pair for pair in self._wanted if pair[1].name not in part.values]
+            with self.folder.naming(part.file.name):
+                self._matches[key] = part.file.name, _matching.find(part.schema, wanted)
+        return self._matches[key][1]
+
+    def file_classes(self) -> list[tuple[str, dict[str, list[str]]]]:
+        """Returns the class names that the files give the columns, with one file of each schema."""
+        return [
+            (
+                file,
+                {
+                    n: schema.classes[c.field.name]
+                    for n, c in columns.items()
+                    if c.field.name in schema.classes
+                },
+            )
+            for (schema, _), (file, columns) in self._matches.items()
+        ]
 
     def _undeleted(self) -> "Iterator[tuple[int, BitMap]]":
         """Cuts each file's deleted rows by its row groups."""
         last, first = None, 0
-        for index, (part, _) in enumerate(self._groups):
+        for index, (part, group, _) in enumerate(self._blocks):
             if part.deleted:
                 if part is not last and part.deleted.max() >= part.footer.num_rows:
                     raise TensorError(
@@ -96,210 +102,140 @@ class RowGroups(_block_index.BlockIndex):
                         f"and the table deletes its row {part.deleted.max()}. Copy the table again."
                     )
                 first, last = first if part is last else 0, part
-                kept = _row_sets.without(part.deleted, first, int(self.rows[index]))
-                first += int(self.rows[index])
+                kept = _row_sets.without(part.deleted, first, group.rows)
+                first += group.rows
                 if kept is not None:
                     yield index, kept
 
-    def _held(self, part: TableFile) -> list[_FileColumn]:
-        """Returns the columns that are read from a file. A partition's value comes before the file's."""
-        leaves = _leaves(part)
-        # Delta's names match a file's in any case.
-        spelt = {name.lower(): name for name in leaves}
-        notes, schema, held = part.footer.metadata or {}, part.footer.schema, []
-        for own in self._decoders:
-            wanted = self._stored[own.field.name]
-            name = wanted if wanted in leaves else spelt.get(wanted.lower())
-            if name is not None and wanted not in part.values:
-                legacy = any(_calendar.is_legacy(notes, schema.column(i)) for i in leaves[name])
-                held.append(_FileColumn(own, name, leaves[name], legacy))
-        return held
+    def _footprints(self) -> Array:
+        alike: dict[int, list[int]] = {}
+        for index, block in enumerate(self._blocks):
+            alike.setdefault(id(block.columns), []).append(index)
+        framing = 1024 + (512 + 8 * self.rows) * len(self._wanted)
+        found: Array = framing + self.rows * np.array(list(self._constant_bytes()), np.int64)
+        for indices in alike.values():
+            leaves = np.array([self._blocks[i].group.leaf_bytes for i in indices], np.int64)
+            for column in self._blocks[indices[0]].columns.values():
+                found[indices] += self._decoded_bytes(column, self.rows[indices], leaves)
+        return found
 
-    def _decoded_bytes(self, column: _FileColumn, rows: int, leaves: list[int]) -> int:
+    def _constant_bytes(self) -> Iterator[int]:
+        """Yields the bytes that partition values and defaults take in a row of each block."""
+        sizes: dict[int, int] = {}
+        constants = [
+            (decoder.field.name, source)
+            for decoder, source in self._wanted
+            if source.default is not None or any(source.name in keys for _, keys in self._matches)
+        ]
+        for part, _, columns in self._blocks:
+            total = 0
+            for name, source in constants:
+                value = part.values.get(source.name, source.default)
+                if value is not None and name not in columns:
+                    if id(value) not in sizes:
+                        sizes[id(value)] = pa.repeat(value, 1).nbytes
+                    total += sizes[id(value)]
+            yield total
+
+    def _decoded_bytes(self, column: FileColumn, rows: Array, leaves: Array) -> Array:
+        """Takes the rows of some blocks, and for each block the bytes of its leaves."""
         if (row := _fixed_row_bytes(column.decoder)) is not None:
             return rows * row
-        sampled = rows * self._row_bytes.get(column.decoder.field.name, 0)
-        return max(sum(leaves[i] for i in column.leaves), math.ceil(sampled))
+        sampled = np.ceil(rows * self._row_bytes.get(column.decoder.field.name, 0)).astype(np.int64)
+        stored = leaves[:, column.leaves.start : column.leaves.stop].sum(1)
+        return np.asarray(np.maximum(stored, sampled) * _widening(column))
+
+    def _sampled_blocks(self) -> list[_Block]:
+        count = len(self._blocks)
+        return [self._blocks[i] for i in sorted({0, count // 2, count - 1})] if count else []
 
     def _sampled_row_bytes(self) -> dict[str, float]:
         """Measures a decoded row of each column of compact text, in the first, middle and last groups."""
+
+        def sample(block: _Block) -> dict[str, tuple[int, int]]:
+            varying = {
+                name: column.leaves
+                for name, column in block.columns.items()
+                if _fixed_row_bytes(column.decoder) is None
+            }
+            found = self._samples.of(block.part, block.group, list(varying.values()))
+            return {name: found[leaves] for name, leaves in varying.items() if leaves in found}
+
         totals: dict[str, tuple[int, int]] = {}
-        for sample in _retries.in_parallel(self._sample_read, self._sampled_groups()):
-            for name, (size, rows) in sample.items():
+        for found in _retries.in_parallel(sample, self._sampled_blocks()):
+            for name, (size, rows) in found.items():
                 before = totals.get(name, (0, 0))
                 totals[name] = before[0] + size, before[1] + rows
         return {name: size / rows for name, (size, rows) in totals.items()}
 
-    def _sampled_groups(self) -> list[_RowGroup]:
-        count = len(self._groups)
-        return [self._groups[i] for i in sorted({0, count // 2, count - 1})] if count else []
-
-    def _sample_read(self, group: _RowGroup) -> dict[str, tuple[int, int]]:
-        varying = [
-            each for each in self._held(group.part) if _fixed_row_bytes(each.decoder) is None
-        ]
-        found = self._sample(group, {each.name: each.leaves for each in varying})
-        return {each.decoder.field.name: found[each.name] for each in varying if each.name in found}
-
     @functools.cached_property
     def text_scale(self) -> int:
-        def sizes(group: _RowGroup) -> tuple[int, float]:
-            metadata, columns = group.part.footer.row_group(group.number), _leaves(group.part)
-            leaves = _leaf_bytes(metadata, _widths(group.part))
+        def sizes(block: _Block) -> tuple[int, float]:
+            part, group, _ = block
             growth = [
-                max(0, size / rows * metadata.num_rows - sum(leaves[i] for i in columns[name]))
-                for name, (size, rows) in self._sample(group, columns).items()
+                max(0, size / rows * group.rows - sum(group.leaf_bytes[i] for i in leaves))
+                for leaves, (size, rows) in self._samples.of(
+                    part, group, part.schema.leaves
+                ).items()
             ]
-            return 1 + sum(leaves), sum(growth)
+            return 1 + sum(group.leaf_bytes), sum(growth)
 
-        stored, growth = np.sum([(1, 0), *_retries.in_parallel(sizes, self._sampled_groups())], 0)
+        stored, growth = np.sum([(1, 0), *_retries.in_parallel(sizes, self._sampled_blocks())], 0)
         return 1 << int(1 + growth / stored).bit_length() - 1
 
-    def _sample(
-        self, group: _RowGroup, leaves: Mapping[str, list[int]]
-    ) -> dict[str, tuple[int, int]]:
-        """Returns the decoded bytes of the first rows of each column of compact text, and their number."""
-        chunks = group.part.footer.row_group(group.number).column
-        names = [name for name, own in leaves.items() if any(_is_compact(chunks(i)) for i in own)]
-        # Opening samples the columns that are read, and `text_scale` all: usually the same ones.
-        key = group.part.file.name, group.number, frozenset(names)
-        if not names or key in self._samples:
-            return self._samples.get(key, {})
-        stored = sum(chunks(i).total_compressed_size for name in names for i in leaves[name])
-        sizes, rows = dict.fromkeys(names, 0), 0
-        with self.folder.naming(group.part.file.name), self.folder.open(group.part.file) as source:
-            at_once = self.folder.is_remote and stored <= PIECE_BYTES
-            file = group.part.parsed(source, pre_buffer=at_once, buffer_size=1 << 20)
-            # Damage is reported when the block is read, with the block's name.
-            with contextlib.suppress(OSError, pa.ArrowException):
-                for batch in file.iter_batches(_SAMPLE_STEP, [group.number], names, False):
-                    for field, array in zip(batch.schema, batch.columns, strict=True):
-                        if field.name in sizes:
-                            sizes[field.name] += _convert.without_encodings(array).nbytes
-                    rows += batch.num_rows
-                    if rows >= _SAMPLE_ROWS or sum(sizes.values()) > PIECE_BYTES:
-                        break
-        self._samples[key] = {name: (size, rows) for name, size in sizes.items() if rows}
-        return self._samples[key]
-
     def name(self, index: int) -> str:
-        part, number = self._groups[index]
-        return f"Row group {number} of {part.file.name}"
+        part, group, _ = self._blocks[index]
+        return f"Row group {group.number} of {part.file.name}"
 
     def fingerprint(self, index: int) -> str:
-        part, number = self._groups[index]
-        return f"{part.checksum} {number}"
+        part, group, _ = self._blocks[index]
+        return f"{part.checksum} {group.number}"
 
     def facts(self, index: int) -> Facts:
-        part, number = self._groups[index]
-        held = {column.decoder.field.name: column for column in self._held(part)}
+        part, group, columns = self._blocks[index]
         facts = {}
-        for own in self._decoders:
-            name, column = own.field.name, held.get(own.field.name)
+        for own, source in self._wanted:
+            name, column = own.field.name, columns.get(own.field.name)
             if own.field.spec is not None or pa.types.is_nested(own.type):
                 continue
             if column is None:
-                facts[name] = part.values.get(self._stored[name], pa.scalar(None)).cast(own.type)
-            elif not column.is_legacy:
-                chunk = part.footer.row_group(number).column(column.leaves[0])
+                value = part.values.get(source.name, source.default)
+                facts[name] = pa.scalar(None, own.type) if value is None else value.cast(own.type)
+            elif not column.is_legacy and len(column.leaves) == 1:
+                chunk = part.footer.row_group(group.number).column(column.leaves[0])
                 facts[name] = _statistics.of_chunk(chunk, own.type)
         return {name: fact for name, fact in facts.items() if fact is not None}
 
     def key(self, index: int) -> str:
-        part, number = self._groups[index]
+        part, group, _ = self._blocks[index]
         file = f"{self.folder.origin} {part.file} {part.checksum}"
-        return f"{file} {number} {self._columns} {part.values}"
+        return f"{file} {group.number} {self._columns} {part.values}"
 
     def fetch(self, index: int) -> Fetched:
-        part, rows = self._groups[index].part, int(self.rows[index])
-        with self.folder.open(part.file) as source:
-            decoded = dict(self._decode(self._groups[index], source))
+        part, group, held = self._blocks[index]
+        rows, leaves = np.array([group.rows]), np.array([group.leaf_bytes], np.int64)
+        sized = [
+            (
+                each,
+                int(max(self._decoded_bytes(each, rows, leaves)[0], leaves[0, each.leaves].sum())),
+            )
+            for each in held.values()
+        ]
+        with self.folder.open(part.file) as file:
+            decoded = dict(
+                _row_group_decoding.decode(part, group, sized, file, self.folder.is_remote)
+            )
         self.folder.require_unchanged(part.file)
         columns = {}
-        for own in self._decoders:
-            name = own.field.name
-            value = part.values.get(self._stored[name])
-            columns[name] = decoded.get(name) or _convert.constant(own, value, rows)
-            if len(columns[name][0]) != rows:
+        for own, source in self._wanted:
+            name, value = own.field.name, part.values.get(source.name, source.default)
+            columns[name] = decoded.get(name) or _convert.constant(own, value, group.rows)
+            if len(columns[name][0]) != group.rows:
                 raise TensorError(
-                    f'Column "{name}" has {len(columns[name][0])} rows, and the footer says {rows}. '
-                    "Write the file again."
+                    f'Column "{name}" has {len(columns[name][0])} rows, and the footer says '
+                    f"{group.rows}. Write the file again."
                 )
         return with_checksum(_blocks.to_parts(columns))
-
-    def _decode(self, group: _RowGroup, source: Any) -> Iterator[tuple[str, _blocks.BlockArray]]:
-        """Reads small columns several at once, and a large one some rows at a time."""
-        part, number = group
-        metadata = part.footer.row_group(number)
-        rows, leaves = metadata.num_rows, _leaf_bytes(metadata, _widths(part))
-        small: list[list[_FileColumn]] = []
-        room = -1
-        for column in self._held(part):
-            size = max(
-                self._decoded_bytes(column, rows, leaves), sum(leaves[i] for i in column.leaves)
-            )
-            if size > PIECE_BYTES:
-                file = part.parsed(source, pre_buffer=False, buffer_size=PIECE_BYTES // 2)
-                step = max(1, rows * PIECE_BYTES // size)
-                batches = file.iter_batches(step, [number], [column.name], use_threads=False)
-                yield _laid_out(column, batches, in_pieces=True)
-                continue
-            if size > room:
-                small.append([])
-                room = PIECE_BYTES
-            small[-1].append(column)
-            room -= size
-        file = part.parsed(source, pre_buffer=self.folder.is_remote)
-        for columns in small:
-            _retries.check_stop()
-            table = file.read_row_group(number, [each.name for each in columns], use_threads=False)
-            yield from (_laid_out(column, [table], in_pieces=False) for column in columns)
-
-
-def _laid_out(
-    column: _FileColumn, tables: Iterable[Any], in_pieces: bool
-) -> tuple[str, _blocks.BlockArray]:
-    def pieces() -> Iterator[tuple[pa.Field, pa.Array]]:
-        for table in tables:
-            _retries.check_stop()
-            array = _columns.one_array(table.column(column.name))
-            if column.is_legacy:
-                _calendar.require_modern(array)
-            yield table.schema.field(column.name), array
-
-    own = column.decoder
-    with in_column(own.field.name):
-        laid = (
-            _convert.joined(own, pieces()) if in_pieces else _convert.column(own, *next(pieces()))
-        )
-    return own.field.name, laid
-
-
-def _leaves(part: TableFile) -> dict[str, list[int]]:
-    """Returns the numbers of each column's leaves."""
-    leaves: dict[str, list[int]] = {}
-    for i, path in enumerate(part.parsed().reader.column_paths):
-        leaves.setdefault(path[0], []).append(i)
-    return leaves
-
-
-def _widths(part: TableFile) -> list[int]:
-    """Returns the bytes of each leaf's decoded values, or 0 if those vary."""
-    widths = []
-    for leaf in map(part.footer.schema.column, range(part.footer.num_columns)):
-        narrow = re.match(r"U?INT_(\d+)", leaf.converted_type)
-        width = int(narrow[1]) // 8 if narrow else _WIDTHS.get(leaf.physical_type, leaf.length)
-        widths.append(max(0, width))
-    return widths
-
-
-def _leaf_bytes(group: Any, widths: list[int]) -> list[int]:
-    """Returns what each leaf counts for in a window. Stored states depend on it, here and in Java."""
-    chunks = map(group.column, range(len(widths)))
-    return [
-        chunk.num_values * width or chunk.total_uncompressed_size
-        for chunk, width in zip(chunks, widths, strict=True)
-    ]
 
 
 def _fixed_row_bytes(decoder: ColumnDecoder) -> int | None:
@@ -309,5 +245,11 @@ def _fixed_row_bytes(decoder: ColumnDecoder) -> int | None:
     return math.prod(length or 0 for length in spec.shape) * spec.dtype.itemsize
 
 
-def _is_compact(chunk: Any) -> bool:
-    return chunk.physical_type == "BYTE_ARRAY" and not _COMPACT.isdisjoint(chunk.encodings)
+def _widening(column: FileColumn) -> int:
+    """Returns how many times larger the table's numbers are than the file's, also inside lists."""
+    stored, wanted = column.field.type, column.decoder.type
+    while _convert.is_list(stored) and _convert.is_list(wanted):
+        stored, wanted = stored.value_type, wanted.value_type
+    if not all(pa.types.is_primitive(each) and each != pa.null() for each in (stored, wanted)):
+        return 1
+    return int(max(1, wanted.bit_width // max(8, stored.bit_width)))

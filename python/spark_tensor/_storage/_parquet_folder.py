@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._storage import _block_index, _classes, _convert, _footers, _partitions
+from spark_tensor._storage import _block_index, _classes, _convert, _footers, _matching, _partitions
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._folders import File, Folder
 from spark_tensor._storage._footers import TableFile
@@ -53,8 +53,8 @@ def of_files(
             else _decoder(folder, schemas, name)
             for name in names
         ]
-        index = RowGroups(folder, parts, decoders, dict(zip(names, names, strict=True)))
-        sources = ((schema.part.file.name, schema.part.classes()) for schema in schemas)
+        index = RowGroups(folder, parts, decoders, _matching.by_name(names))
+        sources = ((schema.part.file.name, schema.part.schema.classes) for schema in schemas)
         index.classes = _classes.agreed(folder.where, sources, names)
         index.kind, index.revision = "Parquet files", _revision(files)
         index.identity = _block_index.digest(json.dumps(listing).encode())
@@ -122,15 +122,12 @@ def _declared(schemas: list[_Schema]) -> dict[str, pa.DataType]:
 
 
 def _distinct_schemas(folder: Folder, parts: list[TableFile]) -> list[_Schema]:
-    found: dict[tuple[bytes, ...], _Schema] = {}
+    found: dict[object, _Schema] = {}
     for part in parts:
-        with folder.naming(part.file.name):
-            arrow = part.parsed().schema_arrow
-            key = (arrow.serialize().to_pybytes(), *(part.footer.metadata or {}).values())
-            if key not in found:
-                fields = {field.name: field for field in arrow}
-                in_spark = {each["name"]: each for each in part.spark_fields()}
-                found[key] = _Schema(part, arrow, fields, in_spark, {n.lower(): n for n in fields})
+        if part.schema not in found:
+            fields = {field.name: field for field in part.schema.fields}
+            arrow, lower = pa.schema(part.schema.fields), {n.lower(): n for n in fields}
+            found[part.schema] = _Schema(part, arrow, fields, part.schema.in_spark, lower)
     return list(found.values())
 
 
