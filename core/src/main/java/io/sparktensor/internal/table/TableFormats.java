@@ -28,6 +28,7 @@ public final class TableFormats {
   }
 
   private static StoredTable detect(Folder location, @Nullable Long version) {
+    CatalogTables.refuseAddress(location.toString());
     if (location instanceof FileList list) {
       return ParquetFolder.of(list.root(), list.found(), true);
     }
@@ -55,11 +56,13 @@ public final class TableFormats {
       return DeltaTable.of(folder, log, version);
     }
     if (version != null) {
+      CatalogTables.refuseIceberg(folder, RetryingFolder.listing(folder, "metadata"));
       throw noVersions(folder);
     }
 
     // The others are recognized by the names of their files. Plain Parquet is the last resort.
     List<ListableFolder.File> files = RetryingFolder.listing(folder, "");
+    CatalogTables.refuseIceberg(folder, files);
     Set<String> names = files.stream().map(ListableFolder.File::name).collect(Collectors.toSet());
     if (names.contains(HuggingFaceFolder.STATE) && names.contains(HuggingFaceFolder.INFO)) {
       return new HuggingFaceFolder(folder);

@@ -5,6 +5,7 @@ import io.sparktensor.Snapshot;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.dataset.OpenedDataset;
 import io.sparktensor.internal.formats.FileBytes;
+import io.sparktensor.internal.table.CatalogTables;
 import io.sparktensor.internal.table.FileList;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.HttpFile;
@@ -51,6 +52,7 @@ public record HadoopFolder(URI folder, SerializableConfiguration conf)
   }
 
   private static ListableFolder resolve(String path, SerializableConfiguration conf) {
+    CatalogTables.refuseAddress(path);
     Path given = new Path(path);
     URI folder =
         ReadErrors.file(path, () -> given.getFileSystem(conf.value()).makeQualified(given).toUri());
