@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from helpers import random_array, refused
 from parquet_tables import STORED, row_values, write_parquet
-from spark_tensor._load._opened import store_of
+from spark_tensor._load._opened import view_of
 from spark_tensor._storage import _row_group_decoding
 
 ROWS = 50
@@ -89,7 +89,7 @@ def test_text_counts_at_its_decoded_size_and_the_order_s_sizes_stay(open_table, 
         "lists": [["x" * 5000] * 2] * 1000,
     }.items():
         write_parquet(tmp_path / f"{name}.parquet", {"text": text * 2}, row_group_size=1000)
-        catalog = store_of(open_table(tmp_path / f"{name}.parquet")).index
+        catalog = view_of(open_table(tmp_path / f"{name}.parquet")).store.index
         decoded = pa.array(text).nbytes
         assert np.all((decoded <= catalog.footprints) & (catalog.footprints < decoded + 20_000))
         stored = pq.read_metadata(tmp_path / f"{name}.parquet").row_group(0).column(0)

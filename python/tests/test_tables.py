@@ -13,7 +13,7 @@ import spark_tensor as st
 from helpers import DTYPES, as_lists, identical, random_array, refused
 from parquet_tables import STORED, write_delta_log, write_parquet
 from snapshots import WIDTH, batch_ids, ids_by_step, sorted_ids, write
-from spark_tensor._load._opened import store_of
+from spark_tensor._load._opened import view_of
 
 
 @pytest.mark.parametrize("name", ["parquet", "delta", "plain"])
@@ -260,7 +260,7 @@ def test_a_saved_hugging_face_dataset_opens(open_table, tmp_path):
 
 
 def classes(data):
-    return store_of(data).index.classes
+    return view_of(data).store.index.classes
 
 
 def field_with_classes(names):

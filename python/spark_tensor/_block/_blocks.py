@@ -7,7 +7,7 @@ import json
 import math
 import mmap
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -65,6 +65,15 @@ class BlockColumn:
         return np.array(found, np.int64).tobytes()
 
 
+class SequenceRows(NamedTuple):
+    """The rows of a block's sequences, each of which is `length` neighbours in `rows`."""
+
+    length: int
+    rows: Array
+    """As int64, counted from the block's first row on through the `following` blocks."""
+    following: "list[Block]"
+
+
 class Block:
     def __init__(self, source: Any, names: list[str] | None = None, first: int = 0) -> None:
         """Takes a mapped file, or the bytes of one. It copies nothing."""
@@ -75,8 +84,9 @@ class Block:
         """The number of its first row in a dataset, which has no column of ids."""
         self.source = ""
         """In a dataset, its file or its part of one, for messages."""
-        self.sampled_rows: pa.Buffer | None = None
-        """In a pass by weight, the row that each of its positions stands for, as int32."""
+        self.row_map: pa.Buffer | None = None
+        """In a view, what each position stands for, as int32: a row, or a place in `sequences`."""
+        self.sequences: SequenceRows | None = None
         self.mapping: pa.Buffer | None = None
         """In a dataset, its file's memory, unless it had to stay on the heap."""
         self.columns: dict[str, BlockColumn] = {}

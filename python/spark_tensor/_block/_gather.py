@@ -33,16 +33,21 @@ class Blocks(NamedTuple):
         return Blocks(starts, lambda slots: [blocks[i] for i in slots], row_bytes, largest_row)
 
     def pick(self, rows: Array) -> "RowSelection":
-        least, most = (np.searchsorted(self.starts, [rows.min(), rows.max()], "right") - 1).tolist()
-        starts = self.starts[least : most + 2]
-        if least == most:
-            own = rows - starts[0] if least else rows
-            return RowSelection(self.load([least]), np.zeros(len(rows), np.int64), own)
-        index = ranges_of(starts, rows)
-        rows = rows - starts.take(index)
-        used = np.bincount(index) > 0
-        blocks = self.load((np.flatnonzero(used) + least).tolist())
-        return RowSelection(blocks, index if used.all() else (used.cumsum() - 1).take(index), rows)
+        slots, index, rows = _located(self.starts, rows)
+        return RowSelection(self.load(slots), index, rows)
+
+
+def _located(starts: Array, rows: Array) -> tuple[list[int], Array, Array]:
+    """Returns the ranges that have some of the rows, and each row's index in those and place in it."""
+    least, most = (np.searchsorted(starts, [rows.min(), rows.max()], "right") - 1).tolist()
+    starts = starts[least : most + 2]
+    if least == most:
+        return [least], np.zeros(len(rows), np.int64), rows - starts[0] if least else rows
+    index = ranges_of(starts, rows)
+    rows = rows - starts.take(index)
+    used = np.bincount(index) > 0
+    slots = (np.flatnonzero(used) + least).tolist()
+    return slots, index if used.all() else (used.cumsum() - 1).take(index), rows
 
 
 def ranges_of(starts: Array, rows: Array) -> Array:
@@ -86,17 +91,30 @@ class _FormGroup(NamedTuple):
 
 
 class RowSelection:
-    """Rows picked from blocks, in some order. Each is a block's `index` and a row number in that."""
+    """Rows picked from blocks, in some order. Each is a block's `index` and a row number in that.
 
+    If the blocks have sequences, each item that is picked is `length` rows, and those lie end to end.
+    """
+
+    length = 1
     numbers: Array | None = None
     """In a recipe, where a row may come twice, a number for each occurrence that serves as its id."""
     labels: tuple[str, Array] | None = None
     """A column to add, with each row's source."""
 
     def __init__(self, blocks: Sequence[Block], index: Array, rows: Array) -> None:
-        self._blocks, self._index, self._rows = blocks, index, _sampled_rows(blocks, index, rows)
+        rows = _mapped_rows(blocks, index, rows)
+        if (sequences := blocks[0].sequences) is not None:
+            self.length = sequences.length
+            blocks, index, rows = _sequence_rows(blocks, index, rows, self.length)
+        self._blocks, self._index, self._rows = blocks, index, rows
         self.rows = len(rows)
         self._known: dict[str, list[_FormGroup]] = {}
+
+    @property
+    def items(self) -> int:
+        """The number of rows as a batch counts them, in which a sequence is one."""
+        return self.rows // self.length
 
     def dense_bytes(self, name: str) -> int | None:
         """Returns None unless the rows are numbers or tensors of one form, with no null."""
@@ -184,27 +202,27 @@ class RowSelection:
         return self._blocks[self._index[row]], int(self._rows[row])
 
     def ids(self) -> Array:
-        """Returns what tells each row from the others, for its transform's seed."""
+        """Returns what tells each item from the others, for its transform's seed."""
         if self.numbers is not None:
             return self.numbers
         if _blocks.ID in self._blocks[0].columns:
             return self.dense(_blocks.ID)
         firsts = np.array([block.first for block in self._blocks])
-        return np.asarray(firsts.take(self._index) + self._rows)
+        return np.asarray(firsts.take(self._index[:: self.length]) + self._rows[:: self.length])
 
     def largest_row(self) -> int:
-        """Returns an upper bound on the bytes of a row."""
-        return max([block.largest_row for block in self._blocks])
+        """Returns an upper bound on the bytes of an item."""
+        return max([block.largest_row for block in self._blocks]) * self.length
 
     def sizes(self, names: Sequence[str]) -> Array:
-        """Returns the memory that each row takes in its block."""
+        """Returns the memory that each item takes in its blocks."""
         total = np.zeros(self.rows, np.int64)
         for block, places in zip(self._blocks, self._places_by_block, strict=True):
             rows = self._rows.take(places)
             total[places] = sum(
                 _blocks.sizes(block.columns[name].array, rows, rows + 1) for name in names
             )
-        return total
+        return np.asarray(total.reshape(-1, self.length).sum(1))
 
     @functools.cached_property
     def _places_by_block(self) -> list[Array]:
@@ -257,17 +275,35 @@ def _in_order(parts: list[_FormGroup], taken: list[pa.Array]) -> pa.Array:
     return pc.take(pa.concat_arrays(taken), order, boundscheck=False)
 
 
-def _sampled_rows(blocks: Sequence[Block], index: Array, rows: Array) -> Array:
-    """Replaces positions in the blocks that are sampled by the rows that they stand for."""
-    addresses = [
-        0 if block.sampled_rows is None else block.sampled_rows.address for block in blocks
-    ]
+def _mapped_rows(blocks: Sequence[Block], index: Array, rows: Array) -> Array:
+    """Replaces the positions in blocks that have a `row_map` by what they stand for."""
+    addresses = [0 if block.row_map is None else block.row_map.address for block in blocks]
     if not any(addresses):
         return rows
-    bases, rows = np.array(addresses), rows.copy()
-    sampled = slice(None) if bases.all() else np.flatnonzero(bases.take(index))
-    rows[sampled] = _scattered.fixed(bases, index[sampled], rows[sampled], 4).view(np.int32)
+    bases = np.array(addresses)
+    if bases.all():
+        return _scattered.fixed(bases, index, rows, 4).view(np.int32).astype(np.int64)
+    rows, mapped = rows.copy(), np.flatnonzero(bases.take(index))
+    rows[mapped] = _scattered.fixed(bases, index[mapped], rows[mapped], 4).view(np.int32)
     return rows
+
+
+def _sequence_rows(
+    blocks: Sequence[Block], index: Array, places: Array, length: int
+) -> tuple[Sequence[Block], Array, Array]:
+    """Returns the blocks, index and rows of the sequences that start at some places."""
+    sequences = [block.sequences for block in blocks if block.sequences is not None]
+    starts = np.array([each.rows.ctypes.data for each in sequences]).take(index) + 8 * places
+    every = np.arange(len(starts))
+    rows = _scattered.fixed(starts, every, np.zeros_like(every), 8 * length).view(np.int64)
+    chains = [[block, *each.following] for block, each in zip(blocks, sequences, strict=True)]
+    chained = list(itertools.chain.from_iterable(chains))
+    if len(chained) == len(blocks):
+        return blocks, index.repeat(length), rows
+    edges = _ragged.offsets_of([block.rows for block in chained])
+    heads = edges[_ragged.offsets_of(list(map(len, chains)))]
+    slots, index, rows = _located(edges, rows + heads.take(index).repeat(length))
+    return [chained[slot] for slot in slots], index, rows
 
 
 def _as_binary(cells: pa.Array) -> pa.Array:

@@ -85,7 +85,7 @@ class ImageBatcher:
     def blank(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Gives the raw images of a batch with no rows the dtype that `finish` would."""
         for name, program in self.programs.items():
-            if getattr(batch[name], "ndim", 0) == 4 and str(batch[name].dtype).endswith("uint8"):
+            if getattr(batch[name], "ndim", 0) >= 4 and str(batch[name].dtype).endswith("uint8"):
                 batch[name] = np.empty(batch[name].shape, program.dtype)
         return batch
 

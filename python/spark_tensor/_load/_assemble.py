@@ -1,10 +1,10 @@
 """Turns a batch's columns into the batch that a user gets, by way of any transform."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from spark_tensor._ipc._pickling import Failure
-from spark_tensor._load import _limits
+from spark_tensor._load import _limits, _sequence_axis
 from spark_tensor._load._generators import GeneratorSeeder
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._tensor import _collate, _columns, _formats, _lists, _number_coercion, _rows
@@ -13,8 +13,8 @@ from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
 from spark_tensor._tensor._errors import BadRows, TensorError, in_column
 
 
-def assemble(spec: LoaderSpec, columns: dict[str, Column]) -> Any:
-    """Returns a dict, an Arrow table or a pandas DataFrame."""
+def assemble(spec: LoaderSpec, columns: dict[str, Column], changed: Collection[str] = ()) -> Any:
+    """Returns a dict, an Arrow table or a pandas DataFrame. A transform has made those `changed`."""
     if spec.batch_format != "pyarrow":
         _check_vectors(spec, columns)
     batch: dict[str, Any] = {}
@@ -24,7 +24,12 @@ def assemble(spec: LoaderSpec, columns: dict[str, Column]) -> Any:
             batch[name] = (
                 _converted(column, rule) if spec.gives_tables else _collated(spec, column, rule)
             )
-    return _formats.TABLES.get(spec.batch_format, dict)(batch)
+    if (length := spec.sequence_length) is None:
+        return _formats.TABLES.get(spec.batch_format, dict)(batch)
+    flat = [name for name in spec.names if name not in changed]
+    if spec.gives_tables:
+        return _sequence_axis.table(spec.batch_format, batch, flat, length)
+    return batch | {name: _sequence_axis.folded(batch[name], length) for name in flat}
 
 
 def _collated(spec: LoaderSpec, column: Column, rule: _collate.ColumnRule) -> Any:
@@ -54,10 +59,15 @@ def _check_vectors(spec: LoaderSpec, columns: dict[str, Column]) -> None:
 def transformed(
     spec: LoaderSpec, columns: dict[str, Column], seeds: Array, generators: GeneratorSeeder
 ) -> dict[str, Column]:
-    """Calls the user's transform on each row, with the generators seeded by that row's seed."""
+    """Calls the user's transform on each row, with the generators seeded by that row's seed.
+
+    Returns the columns that it has replaced or added.
+    """
     transform: Any = spec.transform
     _check_vectors(spec, columns)
-    handed = {name: _formats.cells(columns[name]) for name in spec.names}
+    handed = {
+        name: _sequence_axis.cells(columns[name], spec.sequence_length) for name in spec.names
+    }
     rows: list[Any] = []
     inputs = list(zip(seeds.tolist(), *handed.values(), strict=True))
     failures: dict[int, Failure] = {}
@@ -80,12 +90,14 @@ def transformed(
     if failures:
         raise BadRows(failures)
     changed: Mapping[str, Any] = _rows.transposed(rows, spec.is_bare)
-    result = dict(columns)
+    result = {}
     for name, cells in changed.items():
         name = VALUE if name == _columns.NULL_ROWS else name
         # As in Java, only what replaces a ragged column is ragged without being asked.
         source = {name: columns[name]} if name in columns else {}
+        if spec.sequence_length is not None and name in spec.names:
+            source = {name: _sequence_axis.kind_of(columns[name])}
         with in_column(name):
             result[name] = _rows.of_cells(name, cells, source, None)
-    _columns.check_names(list(spec.rules), list(result))
+    _columns.check_names(list(spec.rules), list(columns | result))
     return result

@@ -31,12 +31,14 @@ def named(bad: BadRows, picked: RowSelection, spec: LoaderSpec) -> dict[int, Exc
 
 
 def _name(picked: RowSelection, row: int, spec: LoaderSpec) -> str:
+    row *= picked.length
     block, position = picked.place(row)
     plain = [field.name for field in spec.fields if field.spec is None]
     key = spec.options.get("key", "path")
     value = f"{key} {picked.plain(key)[row].as_py()!r}" if key in plain else None
     if block.source:
         where = f"number {position} in {block.source[0].lower()}{block.source[1:]}"
+        where = f"in the sequence from {where}" if spec.sequence_length else where
     elif "key" in spec.options:
         return f"that with {value}"
     else:

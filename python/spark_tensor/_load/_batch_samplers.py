@@ -99,6 +99,14 @@ class WorkerShard:
     def fresh_state(self) -> State:
         raise NotImplementedError
 
+    def start_of(self, state: State, epoch: int) -> State:
+        """Returns the state before the first batch of an epoch, with the settings of `state`."""
+        return _states.at(state, epoch)
+
+    def before(self, resumed: State, epoch: int) -> State:
+        """Returns the state before the first batch of `epoch` that is left after `resumed`."""
+        return resumed if epoch <= resumed["epoch"] else self.start_of(resumed, epoch)
+
     def check(self, state: State) -> None:
         """Refuses a state that was made on other data, or with other options."""
         raise NotImplementedError
@@ -162,7 +170,7 @@ class SpoolSampler(BatchSampler):
         self._buffer = spec.options.get("shuffle_buffer_bytes")
         shuffles = "shuffle_seed" in spec.options and self._buffer is None
         self._permutation = _shuffle.Permutation(spool.rows, self._seed) if shuffles else None
-        self.start = _states.before(resumed, epoch)
+        self.start = shard.before(resumed, epoch)
         self.tasks = iter(()) if epoch < resumed["epoch"] else self._tasks()
         if spec.budget is None:
             self.task_bytes = max(GROUP_BYTES, spec.batch_size * spool.blocks.row_bytes)

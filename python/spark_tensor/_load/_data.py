@@ -244,7 +244,7 @@ class Data(Closing):
         progress = None if self._is_repositioned else self._core.progress
         # A trainer counts its steps, and so never runs a pass into its end.
         if progress and progress.step and self._shard.has_ended(progress.state()):
-            self._loaded_state = _states.at(self._resumed(), 0)
+            self._loaded_state = self._shard.start_of(self._resumed(), 0)
         self._next_epoch, self._is_repositioned = at_least("The epoch", epoch, 0), True
         loop = _lightning.calling_loop()
         self._lightning_epoch = (
@@ -265,8 +265,8 @@ class Data(Closing):
         elif self._is_from_lightning:
             if note is not None:
                 _lightning.resume_next_epoch(loop)
-            self._loaded_state, self._is_from_lightning = _states.at(state, 0), False
-        start = _states.before(self._resumed(), self._next_epoch)
+            self._loaded_state, self._is_from_lightning = self._shard.start_of(state, 0), False
+        start = self._shard.before(self._resumed(), self._next_epoch)
         return _lightning.Epoch(loop, epoch, self.steps, start)
 
     def state_dict(self) -> dict[str, Any]:
@@ -276,7 +276,7 @@ class Data(Closing):
         """
         core = self._core
         if core.progress is None or (self._is_repositioned and core.current is None):
-            state = _states.before(self._resumed(), self._next_epoch or 0)
+            state = self._shard.before(self._resumed(), self._next_epoch or 0)
         else:
             state = core.progress.state()
         fit, note = self._lightning_epoch, self._lightning_note
@@ -289,8 +289,8 @@ class Data(Closing):
         """Has the next loop go on with the batch after `state`, from `state_dict()` or `state()`.
 
         Raises:
-            TensorError: If the state was made on other data, or with options that give another
-                order.
+            TensorError: If the state was made on rows that cannot be read here, or with options that
+                give another order.
         """
         parsed = _states.parse(state)
         note = parsed.pop(_states.LIGHTNING, None)
@@ -325,7 +325,7 @@ class Data(Closing):
                     break
         # Only now, since a look at one batch must not cost the position.
         if epoch >= resumed["epoch"]:
-            self._loaded_state = _states.at(resumed, 0)
+            self._loaded_state = self._shard.start_of(resumed, 0)
 
     def __len__(self) -> int:
         return self.steps

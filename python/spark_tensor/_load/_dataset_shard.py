@@ -1,7 +1,8 @@
 """One rank's share of a dataset, which it computes without asking the other ranks."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 from spark_tensor._load import _batch_samplers, _states
 from spark_tensor._load._batch_samplers import (
@@ -19,58 +20,105 @@ from spark_tensor._load._worker_rank import WorkerRank
 from spark_tensor._order import _batching, _epoch_order
 from spark_tensor._order._epoch_order import OrderSettings, StepSchedule
 from spark_tensor._storage import _retries
+from spark_tensor._tensor._errors import TensorError
 
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
 # A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
 _SPAN_BLOCKS = 640
 
 
+class Reopenable(Protocol):
+    """A dataset or a recipe."""
+
+    def _shardable(self) -> ShardableDataset: ...
+
+    def _at(self, revisions: Sequence[str]) -> "Reopenable": ...
+
+
 class DatasetShard(WorkerShard):
     slow_reads = "give it a larger cache or a faster disk, or make a snapshot of a table"
 
     def __init__(
-        self, data: ShardableDataset, spec: LoaderSpec, worker_rank: Callable[[], WorkerRank]
+        self, source: Reopenable, spec: LoaderSpec, worker_rank: Callable[[], WorkerRank]
     ) -> None:
         """`worker_rank` is called at each use, since the process group may start after the loader."""
         super().__init__(spec)
-        self.data, self.route = data, data.kind
+        self._source, self.data = source, source._shardable()
+        self._earlier = self.data
+        """The rows of the latest state that was made before an append."""
+        self.route = self.data.kind
         group = spec.options.get("tensor_parallel") or 1
         self.worker_rank: Callable[[], WorkerRank] = lambda: worker_rank().grouped(group)
         self._shuffled = "shuffle_seed" in spec.options
         initial = self.initial()
         self.check(initial)
         self._loaded = initial if "resume" in spec.options else None
-        self.rows = data.epoch_rows(self._settings(self._loaded))
+        self.rows = self.data.epoch_rows(self._settings(self._loaded))
 
     def steps(self) -> int:
-        return self._schedule(self._settings(self._loaded), 0).count
+        return self._schedule(self.data, self._settings(self._loaded), 0).count
 
     def check(self, state: State) -> None:
         settings = self._settings(state)
-        own = self.fresh_state(state)
-        _states.check_options(state, own)
-        if state["data"] != own["data"] or state["rows"] > self.data.epoch_rows(settings):
-            raise _states.other_data(state, f"{self.route} ({own['data']})")
+        _states.check_options(state, self.fresh_state(state))
+        begun = self._data_of(state)
+        if state["rows"] > begun.epoch_rows(settings):
+            raise self._other_data(state)
         # A machine whose ranks end inside a lane shares that with the next.
         lanes, rest = divmod(settings.lanes, self.worker_rank().machines)
-        self.data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
-        for consumed in (0, state["rows"]):
-            self._schedule(settings, consumed)
+        for data in dict.fromkeys([self.data, begun]):
+            data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
+        self._schedule(self.data, settings, 0)
+        self._schedule(begun, settings, state["rows"])
         self._loaded = state
+
+    def _data_of(self, state: State) -> ShardableDataset:
+        """Returns the rows that a state's epoch began with, which may be of an earlier revision."""
+        for known in (self.data, self._earlier):
+            if state["data"] == known.identity:
+                return known
+        revisions, own = state.get("revisions", []), self.data.revisions
+        if revisions == own or len(revisions) != len(own):
+            raise self._other_data(state)
+        try:
+            earlier = self._source._at(revisions)._shardable()
+        except TensorError as refusal:
+            cause = f"The rows that it began with cannot be opened: {refusal}"
+            raise self._other_data(state, cause) from refusal
+        if earlier.identity != state["data"]:
+            raise self._other_data(state)
+        self._earlier = earlier
+        return earlier
+
+    def _other_data(self, state: State, cause: str = "") -> TensorError:
+        return _states.other_data(state, f"{self.route} ({self.data.identity})", cause)
+
+    def start_of(self, state: State, epoch: int) -> State:
+        """An epoch that has not begun takes the rows as they are now."""
+        return _states.at(state, epoch) | self._naming_data(state["version"])
+
+    def _naming_data(self, version: int) -> State:
+        has_revisions = version == _states.DATASET_VERSION and any(self.data.revisions)
+        revisions = {"revisions": self.data.revisions} if has_revisions else {}
+        return {"data": self.data.identity, **revisions}
 
     def has_ended(self, state: State) -> bool:
         return bool(state["rows"] and not self.steps_left(state))
 
     def steps_left(self, state: State) -> int:
-        return self._schedule(self._settings(state), state["rows"]).count
+        return self._schedule(self._data_of(state), self._settings(state), state["rows"]).count
 
     def sampler(self, epoch: int, resumed: State) -> BatchSampler:
-        start, settings = _states.before(resumed, epoch), self._settings(resumed)
-        consumed = self.data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
-        return _DatasetSampler(self, settings, self._schedule(settings, consumed), start)
+        start, settings = self.before(resumed, epoch), self._settings(resumed)
+        data = self._data_of(start)
+        consumed = data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
+        return _DatasetSampler(
+            self, data, settings, self._schedule(data, settings, consumed), start
+        )
 
     def close(self) -> None:
         self.data.release_blocks()
+        self._earlier.release_blocks()
 
     def _window(self, state: State | None) -> tuple[int, int]:
         """Returns the window's bytes, and a divisor for those that allows for decoded text.
@@ -111,12 +159,15 @@ class DatasetShard(WorkerShard):
             options |= {"text_scale": str(scale)} if settings.shuffled and scale > 1 else {}
             options |= {} if self.data.until is None else {"until": self.data.until}
         position = {"version": version, "epoch": 0, "step": 0, "rows": 0}
-        return position | {"data": self.data.identity, "options": dict(sorted(options.items()))}
+        named = {"data": self.data.identity, "options": dict(sorted(options.items()))}
+        return position | named | self._naming_data(version)
 
-    def _schedule(self, settings: OrderSettings, consumed: int) -> StepSchedule:
+    def _schedule(
+        self, data: ShardableDataset, settings: OrderSettings, consumed: int
+    ) -> StepSchedule:
         spec, world_size = self.spec, self.worker_rank().world_size
         ending: _epoch_order.Ending = "drop_short" if spec.drops_last else spec.uneven
-        rows = self.data.epoch_rows(settings)
+        rows = data.epoch_rows(settings)
         return StepSchedule(rows, consumed, settings.lanes, world_size, spec.batch_size, ending)
 
 
@@ -127,9 +178,14 @@ def _saved(state: State | None, name: str) -> int:
 
 class _DatasetSampler(BatchSampler):
     def __init__(
-        self, shard: DatasetShard, settings: OrderSettings, schedule: StepSchedule, start: State
+        self,
+        shard: DatasetShard,
+        data: ShardableDataset,
+        settings: OrderSettings,
+        schedule: StepSchedule,
+        start: State,
     ) -> None:
-        data, spec = shard.data, shard.spec
+        self._data, spec = data, shard.spec
         self._shard, self._settings, self._schedule, self.start = shard, settings, schedule, start
         self._worker_rank = shard.worker_rank().known()
         self._stop = threading.Event()
@@ -172,7 +228,7 @@ class _DatasetSampler(BatchSampler):
     def _tasks(self) -> Iterator[GatherTask]:
         # A task holds its windows, so it must not span many.
         most_bytes = min(GROUP_BYTES, self._settings.window_bytes / 4)
-        most_rows = most_bytes / max(1, self._shard.data.row_bytes)
+        most_rows = most_bytes / max(1, self._data.row_bytes)
         for steps in _batch_samplers.grouped(self._steps(), most_rows):
             read, self._read = self._read, {}
             yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block._gather import RowSelection
-from spark_tensor._load import _limits
+from spark_tensor._load import _limits, _sequence_axis
 from spark_tensor._load._batch_samplers import PlannedBatch
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._order import _shuffle
@@ -18,7 +18,7 @@ from spark_tensor._tensor import _collate, _columns, _lists, _number_coercion, _
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._collate import ColumnRule
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, Tensors
-from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._tensor._errors import BadRows, TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -41,6 +41,10 @@ class BatchGroup:
     """
 
     starts: list[int]
+    sequence_length: int | None = None
+    """If the batches are of sequences, `starts` counts the rows in those."""
+    added: Collection[str] = ()
+    """The columns that the loader adds, which have one value for a sequence."""
     columns: dict[str, Any] = field(default_factory=dict)
     elements: dict[str, list[int]] = field(default_factory=dict)
     bytes: int = 0
@@ -67,6 +71,8 @@ class BatchGroup:
                     )
                 else:
                     batch[name] = view(whole[start:end])
+                if self.sequence_length is not None and name not in self.added:
+                    batch[name] = _sequence_axis.folded(batch[name], self.sequence_length)
             yield batch
 
 
@@ -114,7 +120,8 @@ class Collator:
         self, picked: RowSelection, steps: list[PlannedBatch], stage: Allocator | None
     ) -> BatchGroup:
         """Collates the batches `steps`. Dense columns go straight into the buffers from `stage`."""
-        group = BatchGroup([0, *itertools.accumulate(len(step.rows) for step in steps)])
+        starts = [0, *itertools.accumulate(len(step.rows) for step in steps)]
+        group = BatchGroup([each * picked.length for each in starts], self._spec.sequence_length)
         sizes = {
             each.name: size
             for each in self._spec.fields
@@ -145,8 +152,11 @@ class Collator:
                     group.bytes += sizes[each.name]
                 else:
                     self._add(group, each, self._column(each, picked))
-        group.columns |= self._added(picked, steps)
-        self.row_bytes = max(self.row_bytes or 0, group.enlarged_bytes / picked.rows)
+        group.added = added = self._added(picked, steps)
+        for name, whole in added.items():
+            is_flat = picked.length == 1
+            group.columns[name] = whole if is_flat else PerBatch(np.split(whole, starts[1:-1]))
+        self.row_bytes = max(self.row_bytes or 0, group.enlarged_bytes / picked.items)
         return group
 
     def seeds(self, picked: RowSelection) -> Array:
@@ -160,7 +170,13 @@ class Collator:
         rows = [None] * picked.rows if rows is None else list(rows)
         if column.spec is None and any(row is None for row in rows):
             _refuse_bare_paths(picked.plain(column.name))
-        return self._images.batch(column.name, rows, self.seeds(picked), raw, out)
+        # The frames of a sequence share a seed, and so their crop and flip.
+        seeds = self.seeds(picked).repeat(picked.length)
+        try:
+            return self._images.batch(column.name, rows, seeds, raw, out)
+        except BadRows as bad:
+            failures = sorted(bad.failures.items(), reverse=True)
+            raise BadRows({row // picked.length: each for row, each in failures}) from None
 
     def _added(self, picked: RowSelection, steps: list[PlannedBatch]) -> dict[str, Array]:
         added = dict([picked.labels] if picked.labels else [])

@@ -30,6 +30,8 @@ class LoaderSpec:
     rules: dict[str, ColumnRule]
     use_torch: bool
     images: dict[str, ImageProgram]
+    sequence_length: int | None = None
+    """The rows of each sequence, for a dataset of those."""
     most_cores: int | None = None
     """The cores of a worker's executor, if Spark has set them."""
 

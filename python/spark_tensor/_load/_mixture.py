@@ -29,11 +29,11 @@ class Mixture(ShardableDataset):
         self.interleaver, self.rows, self.source_column = interleaver, rows, source_column
         self.kind, self.until = "a recipe", "all" if until_all else "rows"
         self._rows_by_lanes: dict[int, int] = {}
-        row_bytes = [source.store.row_bytes for source in sources]
+        row_bytes = [source.view.row_bytes for source in sources]
         self.row_bytes = float(np.average(row_bytes, weights=interleaver.weights))
         described = [
-            f"{store.index.identity},{share},{weights.name if weights else ''}"
-            for (store, weights), share in zip(sources, interleaver.weights, strict=True)
+            f"{view.identity},{share},{weights.name if weights else ''}"
+            for (view, weights), share in zip(sources, interleaver.weights, strict=True)
         ]
         self.identity = digest(";".join([str(rows), *described]).encode())
 
@@ -70,7 +70,7 @@ class _MixtureReader(EpochReader):
         if settings.restarts:
             turns = data.interleaver.counts(self._rows // settings.lanes)
             self._first_laps = [
-                epoch * -(-count * settings.lanes // source.store.rows)
+                epoch * -(-count * settings.lanes // source.view.rows)
                 for count, source in zip(turns, data.sources, strict=True)
             ]
         self._laps: dict[tuple[int, int], WindowReader] = {}

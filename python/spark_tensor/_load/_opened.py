@@ -1,5 +1,6 @@
 """Datasets: snapshots and tables that are read where they lie, with no Spark."""
 
+import dataclasses
 import functools
 import operator
 import os
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._load import _options, _worker_rank
+from spark_tensor._load import _options, _sequence_axis, _worker_rank
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._data import Data, LoaderCore, device_for
 from spark_tensor._load._dataset_shard import DatasetShard
@@ -21,17 +22,23 @@ from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage import _table_formats
 from spark_tensor._storage._request import Request
+from spark_tensor._storage._row_filter import RowFilter
 from spark_tensor._storage._store import BlockStore
-from spark_tensor._tensor import _arrays, _columns, _formats
+from spark_tensor._tensor import _arrays, _columns
 from spark_tensor._tensor._columns import VALUE, Column
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
 from spark_tensor._tensor._spec import TensorSpec
+from spark_tensor._view import _filter, _split
+from spark_tensor._view._sequences import Sequences
+from spark_tensor._view._split import Split
+from spark_tensor._view._view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _COLLATION = {"dtypes", "fill", "ragged", "pad", "per_row", "stack", "batch_format"}
+_LONGEST_SEQUENCE = 1 << 24
 
 
 class Address(NamedTuple):
@@ -44,12 +51,20 @@ class Address(NamedTuple):
     cache_dir: str | None = None
     cache_bytes: int | None = None
     identity: str | None = None
+    revision: str | None = None
+    filter: Any = None
+    views: tuple[Split | Sequences, ...] = ()
+    """What has been made of the filtered rows, in order."""
 
 
 class Loadable:
     """The base of `Dataset` and `Recipe`."""
 
     def _shardable(self) -> ShardableDataset:
+        raise NotImplementedError
+
+    def _at(self, revisions: Sequence[str]) -> "Loadable":
+        """Returns this as it was when its sources had those revisions."""
         raise NotImplementedError
 
     def loader(
@@ -76,7 +91,7 @@ class Loadable:
         worker_rank = functools.partial(
             _worker_rank.find, rank, world_size, spec.options.get("lanes")
         )
-        return Data(LoaderCore(DatasetShard(self._shardable(), spec, worker_rank), device))
+        return Data(LoaderCore(DatasetShard(self, spec, worker_rank), device))
 
 
 class Recipe(Loadable):
@@ -93,6 +108,7 @@ class Recipe(Loadable):
         source_column: str | None = None,
     ) -> None:
         self._parts, self._source_column, self._until_all = parts, source_column, until == "all"
+        self._shares, self._until = shares, until
         self._interleaver = SourceInterleaver(shares, [len(data) for data, _ in parts])
         self._is_one_pass = len(parts) == 1 and isinstance(until, str) and source_column is None
         ending = any if until == "first" else all
@@ -104,13 +120,24 @@ class Recipe(Loadable):
         return {name: each for data, _ in self._parts for name, each in data.classes.items()}
 
     def _shardable(self) -> ShardableDataset:
-        sources = [Source(data._store, weights) for data, weights in self._parts]
+        sources = [Source(data._view, weights) for data, weights in self._parts]
         return Mixture(sources, self._interleaver, self._rows, self._source_column, self._until_all)
+
+    def _at(self, revisions: Sequence[str]) -> "Recipe":
+        parts = []
+        for (data, weights), revision in zip(self._parts, revisions, strict=True):
+            earlier = data._at([revision])
+            if weights is not None and earlier is not data:
+                weights = earlier._weights(*weights.definition)
+            parts.append((earlier, weights))
+        return Recipe(parts, self._shares, self._until, self._source_column)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also reads the attribute names of a recipe that an earlier release stored in a model."""
         renamed = {"_label": "_source_column", "_blend": "_interleaver"}
         vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+        vars(self).setdefault("_shares", self._interleaver.weights)
+        vars(self).setdefault("_until", "all" if state.get("_until_all") else self._rows)
 
     def __len__(self) -> int:
         return self._rows
@@ -131,13 +158,29 @@ class Dataset(Loadable):
         self._address = address
 
     @functools.cached_property
+    def _view(self) -> View:
+        address = self._address
+        view = _opened(address)
+        if address.identity not in (None, view.identity):
+            raise TensorError(
+                f"{address.path} has been rewritten since it was opened. Open it anew."
+            )
+        revision = view.store.index.revision or None
+        self._address = address._replace(identity=view.identity, revision=revision)
+        return view
+
+    @property
     def _store(self) -> BlockStore:
-        path, columns, version, options, cache_dir, cache_bytes, identity = self._address
-        index = _table_formats.open_index(path, options, Request(columns, version))
-        if identity not in (None, index.identity):
-            raise TensorError(f"{path} has been rewritten since it was opened. Open it anew.")
-        self._address = self._address._replace(version=index.version, identity=index.identity)
-        return BlockStore(index, cache_dir, cache_bytes)
+        return self._view.store
+
+    def _at(self, revisions: Sequence[str]) -> "Dataset":
+        (revision,) = revisions
+        if revision == self._store.index.revision:
+            return self
+        if self._address.version is not None:
+            raise TensorError(f"version={self._address.version} asks for other ones.")
+        address = self._address._replace(columns=self.columns, identity=None, revision=revision)
+        return Dataset(address)
 
     @property
     def columns(self) -> list[str]:
@@ -147,12 +190,63 @@ class Dataset(Loadable):
     @property
     def specs(self) -> dict[str, TensorSpec]:
         """The kind, dtype and shape of each tensor column, as far as those are recorded."""
-        return {field.name: field.spec for field in self._store.index.fields if field.spec}
+        specs = {field.name: field.spec for field in self._store.index.fields if field.spec}
+        for name, spec in specs.items():
+            if self._view.length and spec.kind == "fixed" and spec.shape is not None:
+                specs[name] = TensorSpec("fixed", spec.dtype, (self._view.length, *spec.shape))
+        return specs
 
     @property
     def classes(self) -> dict[str, list[str]]:
         """The class names of each label column that has some. A label is an index in them."""
         return {name: list(classes) for name, classes in self._store.index.classes.items()}
+
+    def split(
+        self, fractions: Sequence[float], by: str | Sequence[str] | None = None, seed: int = 0
+    ) -> "list[Dataset]":
+        """Returns a dataset for each fraction. Every row is in one of them, the same on any machine.
+
+        Args:
+            fractions: Each part's share of the rows, or of the groups. They add up to 1.
+            by: A column, or several, whose rows with the same values stay in one part, also as the
+                table grows. It need not be among `columns`, and the call reads it. By default,
+                rows are dealt one by one.
+            seed: Chooses among the possible splits. The default is 0.
+        """
+        split = Split(_split.bounds_of(fractions), _keys(by), at_least("seed", seed, -(2**63)))
+        parts = enumerate(split.parts(self._view))
+        return [self._derived(split._replace(part=part), view) for part, view in parts]
+
+    def sequences(
+        self,
+        length: int,
+        by: str | Sequence[str] | None = None,
+        stride: int = 1,
+        *,
+        sorted_by: str | None = None,
+    ) -> "Dataset":
+        """Returns a dataset of runs of neighbouring rows, in which each column has one more axis.
+
+        Args:
+            length: The rows of a sequence. A series with fewer gives none.
+            by: A column, or several, that tell the series apart. A series' rows must be together,
+                and no sequence crosses two. It need not be among `columns`, and the call reads it.
+                By default, all rows are one series.
+            stride: The rows from the start of one sequence to that of the next. The default is 1.
+            sorted_by: A column, such as the time. It is an error if it falls within a series. By
+                default, the order of the rows is not checked.
+        """
+        length, stride = at_least("length", length, 1), at_least("stride", stride, 1)
+        if length > _LONGEST_SEQUENCE:
+            raise TensorError(f"length is {length}. Give at most {_LONGEST_SEQUENCE}.")
+        sequences = Sequences(length, _keys(by), stride, sorted_by)
+        return self._derived(sequences, sequences.of(self._view))
+
+    def _derived(self, how: Split | Sequences, view: View) -> "Dataset":
+        views = (*self._address.views, how)
+        data = Dataset(self._address._replace(views=views, identity=view.identity))
+        vars(data)["_view"] = view
+        return data
 
     def weighted(self, column: str) -> Recipe:
         """Returns a recipe that draws `len(self)` rows an epoch, each as likely as its value in
@@ -173,11 +267,13 @@ class Dataset(Loadable):
     def _sampled(self, column: str, balanced: bool) -> Recipe:
         name = _columns.spelled(column, self.columns)
         _columns.check_names([name], self.columns)
-        alone = Dataset(self._address._replace(columns=[name]))
-        return Recipe([(self, RowWeights(alone._store, name, balanced))])
+        return Recipe([(self, self._weights(name, balanced))])
+
+    def _weights(self, column: str, balanced: bool) -> RowWeights:
+        return RowWeights(self._view.select([column]), column, balanced)
 
     def _shardable(self) -> ShardableDataset:
-        return ShardableDataset([Source(self._store)])
+        return ShardableDataset([Source(self._view)])
 
     def take(self, rows: Any, **options: "Unpack[Options]") -> Any:
         """Returns some rows as one NumPy batch, as `data[rows]` does.
@@ -194,7 +290,7 @@ class Dataset(Loadable):
         return spec.finished(assemble(spec, self._gather(self._numbers(rows))))
 
     def __len__(self) -> int:
-        return self._store.rows
+        return self._view.rows
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice | str) or np.ndim(index):
@@ -204,20 +300,24 @@ class Dataset(Loadable):
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         """Gives torch's DataLoader the rows of a batch, from one gather."""
         columns = self._gather(self._numbers(rows))
-        cells = {name: _formats.cells(column) for name, column in columns.items()}
+        cells = {
+            name: _sequence_axis.cells(column, self._view.length)
+            for name, column in columns.items()
+        }
         if _columns.is_pure(self._store.index.fields):
             return cells[VALUE]
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        len(self)  # Settles the identity and the version.
+        len(self)  # Settles the identity and the revision.
         return Dataset, (self._address,)
 
     def __repr__(self) -> str:
-        if "_store" not in vars(self):
+        if "_view" not in vars(self):
             return f"Dataset({self._address.path})"
         columns = ", ".join(f"{n}: {self.specs[n]}" if n in self.specs else n for n in self.columns)
-        return f"Dataset({self._address.path}, {len(self):,} rows of {columns})"
+        rows = "rows" if self._view.length is None else f"sequences of {self._view.length} rows"
+        return f"Dataset({self._address.path}, {len(self):,} {rows} of {columns})"
 
     @functools.cached_property
     def _collator(self) -> Collator:
@@ -240,12 +340,30 @@ class Dataset(Loadable):
 
     def _gather(self, numbers: _arrays.Array) -> dict[str, Column]:
         if len(numbers):
-            return self._collator.columns(self._store.in_order().pick(numbers), [])
+            return self._collator.columns(self._view.pick(numbers), [])
         if not len(self):
             return self._store.index.no_rows()
         # The first row shows the forms.
         first = self._gather(self._numbers([0]))
         return {name: _columns.part(column, 0, 0) for name, column in first.items()}
+
+
+def _opened(address: Address) -> View:
+    row_filter = None if address.filter is None else RowFilter(address.filter)
+    request = Request(address.columns, address.version, row_filter, address.revision)
+    index = _table_formats.open_index(address.path, address.storage_options, request)
+    view = View.of(BlockStore(index, address.cache_dir, address.cache_bytes))
+    view = view if row_filter is None else _filter.filtered(view, row_filter)
+    for each in address.views:
+        view = each.of(view)
+    return view
+
+
+def _keys(by: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = () if by is None else tuple(_options.names(by))
+    if by is not None and not names:
+        raise TensorError("by names no column. Give at least one, or None.")
+    return names
 
 
 def spec_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
@@ -257,11 +375,13 @@ def spec_for(data: Loadable, options: Options, use_torch: bool) -> LoaderSpec:
         raise TensorError(
             f'"{data._source_column}" names the source. Give fill_uneven another name.'
         )
-    return LoaderSpec.of(data._shardable().fields, options, use_torch, is_dataset=True)
+    shardable = data._shardable()
+    spec = LoaderSpec.of(shardable.fields, options, use_torch, is_dataset=True)
+    return dataclasses.replace(spec, sequence_length=shardable.sequence_length)
 
 
-def store_of(data: Dataset) -> BlockStore:
-    return data._store
+def view_of(data: Dataset) -> View:
+    return data._view
 
 
 def absolute(path: "str | os.PathLike[str]") -> str:
@@ -273,6 +393,7 @@ def open(
     path: "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]",
     *,
     columns: Sequence[str] | None = None,
+    filter: Any = None,
     version: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
     cache_dir: "str | os.PathLike[str] | None" = None,
@@ -284,6 +405,9 @@ def open(
         path: A local path, or one in S3, GCS or Azure. Parquet files may also be given as a glob or
             a list, and are read in the order of their names.
         columns: The columns to read; by default all.
+        filter: The rows to keep, as a PyArrow expression such as `pc.field("day") >= 20`, or as
+            the lists of tuples that `pq.read_table` takes. It may name columns that are not read.
+            By default, all rows are kept.
         version: The version of a Delta table; by default the newest.
         storage_options: Settings for obstore, such as `aws_endpoint`, `client_options` or
             `retry_config`. By default, credentials come from the environment or the machine's role.
@@ -299,6 +423,7 @@ def open(
             storage_options,
             None if cache_dir is None else absolute(cache_dir),
             None if cache_bytes is None else at_least("cache_bytes", cache_bytes, 1),
+            filter=filter,
         )
     )
     len(data)

@@ -185,24 +185,24 @@ class EpochPipeline:
         return _TaskResult(steps, None, skipped)
 
     def _make_batches(self, task: GatherTask, picked: RowSelection, since: int) -> _TaskResult:
-        size = int(picked.rows * task.blocks.row_bytes)
+        size = int(picked.items * task.blocks.row_bytes)
         if not self._is_checked:
             _limits.check_rows(self._spec, task, picked)
-            since = self._counts.worked("read", picked.rows, size, since)
+            since = self._counts.worked("read", picked.items, size, since)
         blank = None
         if self._batch_by_batch:
             batch, since = self._batch(picked, task.steps, size, since)
             blank = _bad_rows.emptied(batch) if self._spec.skips else None
             batch = batch if self._collate_fn is None else self._collate_fn(batch)
-            since = self._counts.worked("collate", picked.rows, size, since)
+            since = self._counts.worked("collate", picked.items, size, since)
             batches = self._sent(batch)
         else:
             stage = None if self._sender is None else self._sender.allocator()
             group = self._collator.group(picked, task.steps, stage)
             size = group.bytes
             if self._images is not None:
-                since = self._counts.worked("transform", picked.rows, size, since)
-            since = self._counts.worked("collate", picked.rows, size, since)
+                since = self._counts.worked("transform", picked.items, size, since)
+            since = self._counts.worked("collate", picked.items, size, since)
             if self._spec.skips and self._images is not None:
                 blank = self._images.blank(_bad_rows.emptied(next(group.cut())))
                 blank = self._spec.finished(blank)
@@ -211,7 +211,7 @@ class EpochPipeline:
             )
             spec = self._spec
             batches = (lambda: map(spec.finished, cut())) if spec.is_bare or spec.masks else cut
-        self._counts.worked("transfer", picked.rows, size, since)
+        self._counts.worked("transfer", picked.items, size, since)
         return _TaskResult(task.steps, batches, blank=blank)
 
     def _sent(self, batch: Any) -> Callable[[], Iterator[Any]]:
@@ -227,7 +227,7 @@ class EpochPipeline:
         if self._transforms is not None:
             columns = self._collator.columns(picked, steps)
             batch = self._transforms.assemble(columns, self._collator.seeds(picked), self._forms)
-            since = self._counts.worked("transform", picked.rows, size, since)
+            since = self._counts.worked("transform", picked.items, size, since)
         elif self._spec.keeps_columns:
             batch = assemble(self._spec, self._collator.columns(picked, steps))
         else:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from spark_tensor._load._opened import Dataset, Recipe, store_of
+from spark_tensor._load._opened import Dataset, Recipe, view_of
 from spark_tensor._tensor import _lists
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
@@ -81,10 +81,13 @@ def _require_same_classes(sources: Mapping[Any, Dataset]) -> None:
 
 def _forms(data: Dataset) -> dict[str, str]:
     """Describes each column's type. It reads a block, since a manifest has only numeric types."""
-    store = store_of(data)
-    stored = store.block(0).columns
-    store.release_blocks()
-    return {f.name: str(f.spec or _form(stored[f.name].type)) for f in store.index.fields}
+    view = view_of(data)
+    stored = view.store.block(int(view.blocks[0])).columns
+    view.store.release_blocks()
+    each = "" if view.length is None else f"{view.length} of "
+    return {
+        f.name: f"{each}{f.spec or _form(stored[f.name].type)}" for f in view.store.index.fields
+    }
 
 
 def _form(kind: pa.DataType) -> str:

@@ -1,14 +1,11 @@
 """Datasets in the form in which ranks share them out, with no Spark and no communication."""
 
-import copy
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._weights import RowWeights
@@ -16,46 +13,44 @@ from spark_tensor._load._windows import FetchPool, TaskWindows, WindowReader
 from spark_tensor._order import _epoch_order
 from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._sampling import WeightedSampler
-from spark_tensor._storage._store import BlockStore
+from spark_tensor._view._view import View, ViewBlock
 
 
 class Source(NamedTuple):
-    """One snapshot or table. A pass takes each row once, or draws rows by their `weights`."""
+    """One dataset. A pass takes each row once, or draws rows by their `weights`."""
 
-    store: BlockStore
+    view: View
     weights: RowWeights | None = None
 
-    def cache_needed(self, settings: OrderSettings) -> int:
-        """Returns about the bytes of cache that one lane needs."""
-        index = self.store.index
-        rows, blocks = index.rows, np.arange(len(index.rows))
+    def cache_needed(self, settings: OrderSettings, lanes: int) -> int:
+        """Returns about the bytes of cache that so many lanes need."""
+        view = self.view
+        rows, slots = view.counts, np.arange(len(view.counts))
         if self.weights is not None:
             sampler = self._sampler(self.weights, settings, 0)
-            rows, blocks = sampler.counts, sampler.blocks
-        sizes, footprints = index.sizes[blocks], index.footprints[blocks]
-        return _epoch_order.cache_needed(rows, sizes, footprints, settings)
+            rows, slots = sampler.counts, sampler.blocks
+        each = _epoch_order.cache_needed(rows, view.sizes[slots], view.footprints[slots], settings)
+        return min(lanes * each, int(view.footprints.sum()))
 
     def windows(self, settings: OrderSettings, lap: int, pool: FetchPool) -> WindowReader:
         """Starts pass number `lap` over the rows."""
-        (store, weights), index = self, self.store.index
+        view, weights = self
         if weights is None:
-            order = EpochOrder(index.rows, index.sizes, settings, lap)
-            return WindowReader(order, store.fetch, pool)
+            order = EpochOrder(view.counts, view.sizes, settings, lap)
+            return WindowReader(order, view.fetch, view.is_mapped, pool)
         sampler = self._sampler(weights, settings, lap)
 
-        def fetch(share: int, urgent: bool) -> Block | None:
-            block = copy.copy(store.fetch(int(sampler.blocks[share]), urgent))
-            if block is not None:
-                block.sampled_rows = pa.py_buffer(
-                    sampler.rows(share, weights.of(block)).astype(np.int32)
-                )
-            return block
+        def fetch(share: int, urgent: bool) -> ViewBlock | None:
+            block = view.fetch(int(sampler.blocks[share]), urgent)
+            if block is None:
+                return None
+            return block._replace(drawn=sampler.rows(share, weights.of(block)).astype(np.int32))
 
-        order = EpochOrder(sampler.counts, index.sizes[sampler.blocks], settings, lap)
-        return WindowReader(order, fetch, pool)
+        order = EpochOrder(sampler.counts, view.sizes[sampler.blocks], settings, lap)
+        return WindowReader(order, fetch, np.ones(len(sampler.blocks), bool), pool)
 
     def _sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
-        return WeightedSampler(weights.sums, self.store.rows, settings.seed, lap, settings.span > 1)
+        return WeightedSampler(weights.sums, self.view.rows, settings.seed, lap, settings.span > 1)
 
 
 class ShardableDataset:
@@ -65,21 +60,22 @@ class ShardableDataset:
     """For a recipe, "all" if every epoch has all rows of all sources, and else "rows"."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources, first = sources, sources[0].store
-        self.kind, self.identity = first.index.kind, first.index.identity
-        self.fields, self.rows, self.row_bytes = first.index.fields, first.rows, first.row_bytes
-        self.fetchers = min(source.store.fetchers for source in sources)
+        self.sources, first = sources, sources[0].view
+        self.kind, self.identity, self.fields = first.kind, first.identity, first.store.index.fields
+        self.rows, self.row_bytes, self.sequence_length = first.rows, first.row_bytes, first.length
+        self.fetchers = min(source.view.store.fetchers for source in sources)
+        self.revisions = [source.view.store.index.revision for source in sources]
 
     def epoch_rows(self, settings: OrderSettings) -> int:
         return self.rows
 
     def text_scale(self) -> int:
         """Returns how many times larger the blocks are than in their files, once text is decoded."""
-        return max(source.store.index.text_scale for source in self.sources)
+        return max(source.view.store.index.text_scale for source in self.sources)
 
     def source_settings(self, source: int, settings: OrderSettings) -> OrderSettings:
         """A source that was shuffled when it was written needs no stripes."""
-        is_shuffled = self.sources[source].store.index.is_shuffled
+        is_shuffled = self.sources[source].view.store.index.is_shuffled
         return settings._replace(span=1) if is_shuffled else settings
 
     def require_cache_space(self, settings: OrderSettings, lanes: int) -> None:
@@ -89,12 +85,12 @@ class ShardableDataset:
         blocks: dict[tuple[str, str], int] = {}
         stores, is_striped = [], False
         for number, source in enumerate(self.sources):
-            store, own = source.store, self.source_settings(number, settings)
-            if store.rows and not store.index.in_place:
+            store, own = source.view.store, self.source_settings(number, settings)
+            if source.view.rows and not store.index.in_place:
                 table = store.index.identity, store.index.key(0)
                 needs = sizes.setdefault(store.cache.folder, {})
                 needs[table] = min(
-                    store.bytes, needs.get(table, 0) + lanes * source.cache_needed(own)
+                    store.bytes, needs.get(table, 0) + source.cache_needed(own, lanes)
                 )
                 blocks[table] = len(store.index.rows)
                 stores.append(store)
@@ -108,7 +104,7 @@ class ShardableDataset:
     def release_blocks(self) -> None:
         """Lets the cache evict the blocks that are kept for later epochs."""
         for source in self.sources:
-            source.store.release_blocks()
+            source.view.store.release_blocks()
 
     def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> "EpochReader":
         return EpochReader(self, settings, epoch, pool)

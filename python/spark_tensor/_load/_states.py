@@ -22,6 +22,8 @@ def parse(given: str | bytes | Mapping[str, Any]) -> State:
         numbers += [state["rows"]] if version >= WHOLE_BLOCKS_VERSION else []
         state["options"] = {name: str(value) for name, value in state["options"].items()}
         valid = isinstance(state["data"], str) and all(type(n) is int and n >= 0 for n in numbers)
+        revisions = state.get("revisions", [])
+        valid &= isinstance(revisions, list) and all(isinstance(each, str) for each in revisions)
     except (ValueError, KeyError, TypeError, AttributeError):
         version, valid = 0, False
     if version > DATASET_VERSION:
@@ -45,11 +47,6 @@ def at(state: State, epoch: int, step: int = 0, rows: int = 0) -> State:
     return state | {"epoch": epoch, "step": step} | ({"rows": rows} if "rows" in state else {})
 
 
-def before(resumed: State, epoch: int) -> State:
-    """Returns the state before the first batch of `epoch` that is left after `resumed`."""
-    return resumed if epoch <= resumed["epoch"] else at(resumed, epoch)
-
-
 def check_options(state: State, own: State) -> None:
     if (state["version"] >= WHOLE_BLOCKS_VERSION) != (
         is_dataset := own["version"] >= WHOLE_BLOCKS_VERSION
@@ -71,8 +68,8 @@ def check_options(state: State, own: State) -> None:
         )
 
 
-def other_data(state: State, fingerprint: str) -> TensorError:
+def other_data(state: State, fingerprint: str, cause: str = "") -> TensorError:
     return TensorError(
         f"Cannot resume from this state: it was made on other data ({state['data']}), and this is "
-        f"{fingerprint}. Load the same rows in the same order, or start without it."
+        f"{fingerprint}. {cause and cause + ' '}Load the same rows in the same order, or start without it."
     )

@@ -24,7 +24,12 @@ class TransformRunner:
 
     def __init__(self, spec: LoaderSpec) -> None:
         self._spec = LoaderSpec(
-            spec.fields, {**spec.options, "collate_fn": None}, spec.rules, False, {}
+            spec.fields,
+            {**spec.options, "collate_fn": None},
+            spec.rules,
+            False,
+            {},
+            spec.sequence_length,
         )
         self._pickled = b""
         self._is_closed = False
@@ -115,4 +120,5 @@ class _TransformProcess:
             self._loaded = pickle.loads(pickled), GeneratorSeeder()
         assert self._loaded is not None
         spec, generators = self._loaded
-        return assemble(spec, transformed(spec, columns, seeds, generators))
+        changed = transformed(spec, columns, seeds, generators)
+        return assemble(spec, columns | changed, changed.keys())

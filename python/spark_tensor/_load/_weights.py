@@ -1,19 +1,15 @@
 """How likely each row of a dataset is to be drawn."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._block._blocks import Block
-from spark_tensor._block._gather import Blocks
-from spark_tensor._storage import _retries
-from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _lists, _number_coercion
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Plain
 from spark_tensor._tensor._errors import TensorError, in_column
+from spark_tensor._view._view import View, ViewBlock
 
 _MOST_CLASSES = 1_000_000
 
@@ -21,24 +17,30 @@ _MOST_CLASSES = 1_000_000
 class RowWeights:
     """Keeps each block's total weight, and each class's size. A row's is computed from its block."""
 
-    def __init__(self, store: BlockStore, column: str, balanced: bool) -> None:
+    def __init__(self, view: View, column: str, balanced: bool) -> None:
+        """`view` has that column alone."""
         self._column = column
         self.name = f"{'balanced' if balanced else 'weighted'} {column}"
         self._classes: Counter[object] | None = None
         with in_column(column):
-            if store.index.fields[0].spec is not None:
+            if view.store.index.fields[0].spec is not None:
                 raise TensorError(
                     "It holds tensors. Sample by a column with one value in each row."
                 )
             if balanced:
-                self._classes = self._counted(store)
-            self.sums = np.array([self.of(block).cumsum()[-1] for block in _blocks(store)])
+                self._classes = self._counted(view)
+            self.sums = np.array(list(view.scan(lambda block: self.of(block).cumsum()[-1])))
             if not 0 < self.sums.sum() < np.inf:
                 raise TensorError(f"Its weights add up to {self.sums.sum()}. Give a sum above 0.")
 
-    def _counted(self, store: BlockStore) -> Counter[object]:
+    @property
+    def definition(self) -> tuple[str, bool]:
+        """The column, and whether its classes are balanced."""
+        return self._column, self._classes is not None
+
+    def _counted(self, view: View) -> Counter[object]:
         classes: Counter[object] = Counter()
-        for values in map(self._values, _blocks(store)):
+        for values in view.scan(self._values):
             kind = values.type
             if not (
                 pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.bool_())
@@ -52,7 +54,7 @@ class RowWeights:
                 raise TensorError(f"It has over {_MOST_CLASSES} classes. Group them first.")
         return classes
 
-    def of(self, block: Block) -> Array:
+    def of(self, block: ViewBlock) -> Array:
         values = self._values(block)
         if self._classes is not None:
             coded = values.dictionary_encode()
@@ -68,17 +70,8 @@ class RowWeights:
             raise TensorError(f"It has the weight {wrong[0]}. Give finite numbers from 0.")
         return weights
 
-    def _values(self, block: Block) -> pa.Array:
-        values = Blocks.of([block]).pick(np.arange(block.rows)).plain(self._column)
+    def _values(self, block: ViewBlock) -> pa.Array:
+        values = block.kept_rows().plain(self._column)
         if values.null_count:
             raise TensorError("It has a null, which has no weight. Fill it, or filter the row out.")
         return values
-
-
-def _blocks(store: BlockStore) -> Iterator[Block]:
-    count = len(store.index.rows)
-    for first in range(0, count, store.fetchers):
-        yield from _retries.in_parallel(
-            store.block, range(first, min(count, first + store.fetchers))
-        )
-    store.release_blocks()

@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from spark_tensor._order import _shuffle
 from spark_tensor._order._epoch_order import EpochOrder
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import offsets_of
+from spark_tensor._view._view import ViewBlock
 
 # A window that the cache had no room for is asked for again after so many seconds.
 _PAUSE = 0.1
+
+Fetch: TypeAlias = Callable[[int, bool], ViewBlock | None]
 
 
 class FetchPool(NamedTuple):
@@ -30,19 +33,19 @@ class FetchPool(NamedTuple):
 class _BlockRequest:
     """One block, which stays mapped and in the cache while some window has rows of it."""
 
-    def __init__(self, fetch: Callable[[int, bool], Block | None], index: int, pool: Executor):
+    def __init__(self, fetch: Fetch, index: int, pool: Executor):
         self._fetch, self._index, self._pool = fetch, index, pool
-        self._future: Future[Block | None] | None = None
-        self.block: Block | None = None
+        self._future: Future[ViewBlock | None] | None = None
+        self.block: ViewBlock | None = None
 
-    def start(self, urgent: bool) -> Future[Block | None]:
+    def start(self, urgent: bool) -> Future[ViewBlock | None]:
         """Starts a fetch, unless one is under way or has found room."""
         last = self._future
         if last is None or (last.done() and not last.exception() and last.result() is None):
             last = self._future = self._pool.submit(self._fetch, self._index, urgent)
         return last
 
-    def wait(self) -> Block:
+    def wait(self) -> ViewBlock:
         # One that was asked for ahead may turn out to have found no room.
         while (block := self.start(urgent=True).result()) is None:
             pass
@@ -53,22 +56,51 @@ class _BlockRequest:
         self.block = self._future = None
 
 
+class _WindowBlock:
+    """One block as a window reads it. If it has `stripes`, it shows only their positions."""
+
+    def __init__(self, request: _BlockRequest, stripes: tuple[Array, Array] | None) -> None:
+        self.request, self._stripes = request, stripes
+        self.block: Block | None = None
+
+    def wait(self) -> Block:
+        fetched = self.request.block or self.request.wait()
+        if self._stripes is None:
+            block = fetched.stored[0]
+        else:
+            firsts, lengths = self._stripes
+            starts = offsets_of(lengths)
+            block = fetched.at(np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths))
+        self.block = block
+        return block
+
+
 class Window:
-    """One shuffle window. `find` maps positions to rows of its blocks, laid whole and end to end."""
+    """One shuffle window. `find` maps positions to rows of its `blocks`, laid end to end."""
 
     def __init__(
-        self, order: EpochOrder, number: int, request: Callable[[int], _BlockRequest]
+        self,
+        order: EpochOrder,
+        number: int,
+        request: Callable[[int], _BlockRequest],
+        is_mapped: Array,
     ) -> None:
         self.edge, self.end = order.edges[number : number + 2]
         permutation = order.permutation(number)
         self._permuted = permutation and _shuffle.CachedLookup(permutation, self.end - self.edge)
         stripes = order.stripes(number)
         slots, owners = np.unique(stripes.slots, return_inverse=True)
-        self.rows = order.rows[slots]
         self.requests = [request(index) for index in order.blocks[slots].tolist()]
         self.asked = -_PAUSE
-        starts = offsets_of(stripes.lengths)
-        shifts = offsets_of(self.rows)[owners] + stripes.firsts - starts[:-1]
+        starts, bounds = offsets_of(stripes.lengths), offsets_of(np.bincount(owners))
+        mapped = is_mapped[order.blocks[slots]]
+        self.blocks = [
+            _WindowBlock(own, (stripes.firsts[a:b], stripes.lengths[a:b]) if maps else None)
+            for own, maps, a, b in zip(self.requests, mapped, bounds[:-1], bounds[1:], strict=True)
+        ]
+        self.rows = np.where(mapped, np.diff(starts[bounds]), order.rows[slots])
+        firsts = np.where(mapped[owners], starts[:-1] - starts[bounds[owners]], stripes.firsts)
+        shifts = offsets_of(self.rows)[owners] + firsts - starts[:-1]
         # Stripes that touch are looked up as one.
         apart = np.diff(shifts, prepend=-1) != 0
         self._starts, self._shifts = starts[np.append(apart, True)], shifts[apart]
@@ -85,16 +117,16 @@ class Window:
 def _drop_pages(requests: list[_BlockRequest]) -> None:
     for request in requests:
         if request.block is not None:
-            request.block.drop_pages()
+            for block in request.block.stored:
+                block.drop_pages()
 
 
 class WindowReader:
     """Holds the present and the next window of each lane, and fetches their blocks."""
 
-    def __init__(
-        self, order: EpochOrder, fetch: Callable[[int, bool], Block | None], pool: FetchPool
-    ) -> None:
-        self._order, self._fetch, self._pool = order, fetch, pool
+    def __init__(self, order: EpochOrder, fetch: Fetch, is_mapped: Array, pool: FetchPool) -> None:
+        """`is_mapped` tells for each block whether its positions are anything but its rows."""
+        self._order, self._fetch, self._is_mapped, self._pool = order, fetch, is_mapped, pool
         self._held: dict[int, dict[int, Window]] = {}
         """By lane and number: the windows of the last task that read a lane, and the next."""
         self._alive: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
@@ -109,7 +141,7 @@ class WindowReader:
         first, last = order.window_at(run.start), order.window_at(run.stop - 1)
         has_next = order.edges[last + 1] < order.lane(lane).stop
         self._held[lane] = {
-            number: self._alive.get(number) or Window(order, number, self._request)
+            number: self._alive.get(number) or Window(order, number, self._request, self._is_mapped)
             for number in range(first, last + 1 + has_next)
         }
         self._alive.update(self._held[lane])
@@ -142,6 +174,9 @@ class WindowReader:
 
     def close(self) -> None:
         """Lets go of the blocks, though a failure's traceback may still refer to the windows."""
+        for window in list(self._alive.values()):
+            for each in window.blocks:
+                each.block = None
         self._held.clear()
         requests = list(self._requests.values())
         if len(self._order.edges) > 2:
@@ -155,7 +190,7 @@ class TaskWindows:
 
     def __init__(self, windows: Sequence[Window]) -> None:
         distinct = list(dict.fromkeys(windows))
-        self._requests = list(itertools.chain.from_iterable(each.requests for each in distinct))
+        self._blocks = list(itertools.chain.from_iterable(each.blocks for each in distinct))
         self.starts = offsets_of(np.concatenate([each.rows for each in distinct]))
         firsts = offsets_of([len(each.rows) for each in distinct])
         self._bases = dict(zip(distinct, self.starts[firsts].tolist(), strict=False))
@@ -172,7 +207,7 @@ class TaskWindows:
         return rows
 
     def load(self, slots: list[int]) -> list[Block]:
-        requests = [self._requests[slot] for slot in slots]
-        for request in [each for each in requests if each.block is None]:
-            request.start(urgent=True)
-        return [request.block or request.wait() for request in requests]
+        wanted = [self._blocks[slot] for slot in slots]
+        for absent in [each for each in wanted if each.block is None]:
+            absent.request.start(urgent=True)
+        return [each.block or each.wait() for each in wanted]

@@ -108,7 +108,7 @@ def run(
             for name, given in specs.items():
                 spec = dataclasses.replace(given, most_cores=context.executor_cores)
                 shard: WorkerShard = (
-                    DatasetShard(datasets[name]._shardable(), spec, lambda: worker_rank)
+                    DatasetShard(datasets[name], spec, lambda: worker_rank)
                     if name in datasets
                     else JvmShard(ControlClient(context.socket, name), spec, is_on_driver=False)
                 )

@@ -8,7 +8,7 @@ import numpy as np
 from spark_tensor._tensor._arrays import Array
 
 # What a seed is used for, so that no two uses share their numbers.
-EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW, DRAW, STRIPES = 1, 2, 3, 4, 5, 6, 7
+EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW, DRAW, STRIPES, SPLIT = 1, 2, 3, 4, 5, 6, 7, 8
 PIECE = 1 << 15
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 6
@@ -19,7 +19,7 @@ _PICKS_AT_ONCE = 4096
 
 
 def seeded_hash(seed: int, *values: int | Array) -> Array:
-    """Hashes a seed with one value after another. The last may be many, for a result each."""
+    """Hashes a seed with one value after another. A value may be many, for a result each."""
     mixed = _unsigned(seed)
     for value in values:
         mixed = _scramble(_scramble(mixed + _GOLDEN_RATIO) + _unsigned(value) * _GOLDEN_RATIO)

@@ -85,7 +85,7 @@ def _verify_weights(file: Path, sha256: str) -> str:
 
 
 def _dataset(data: _opened.Dataset, rows: int, verify: bool) -> Iterator[str]:
-    store = _opened.store_of(data)
+    store = _opened.view_of(data).store
     index = store.index
     yield f"{index.kind}: {len(data):,} rows, {len(index.rows):,} blocks, {index.sizes.sum():,} bytes"
     yield f"identity: {index.identity}"

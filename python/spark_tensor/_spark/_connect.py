@@ -122,7 +122,7 @@ class _StreamShard(_ConnectShard):
 
     def sampler(self, epoch: int, resumed: State) -> BatchSampler:
         sampler = BatchSampler()
-        sampler.start = _states.before(resumed, epoch)
+        sampler.start = self.before(resumed, epoch)
         if epoch > resumed["epoch"]:
             sampler.start["data"] = "0"
         sampler.tasks = iter(()) if epoch < resumed["epoch"] else self._tasks(sampler.start)

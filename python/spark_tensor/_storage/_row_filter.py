@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import pickle
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -39,6 +40,12 @@ class RowFilter:
     def __init__(self, given: Any) -> None:
         """Takes a PyArrow expression, or the lists of tuples that `pq.read_table` takes."""
         self._given = given if isinstance(given, pc.Expression) else _alternatives(given)
+        try:
+            pickle.dumps(self._given)
+        except _FAILURES as failure:  # PyArrow cannot serialize a column that is given by number.
+            raise TensorError(
+                f"The filter cannot be sent to other processes: {failure}. Name each column."
+            ) from failure
 
     def may_match(
         self, types: Mapping[str, pa.DataType], facts: Sequence[Facts], guess: bool = False
@@ -110,8 +117,8 @@ class BoundFilter:
         except _FAILURES as failure:
             types = ", ".join(f'"{each.name}" is {each.type}' for each in self._fields.values())
             raise TensorError(
-                f"The filter cannot be applied: {str(failure).splitlines()[0].rstrip('.')}. Name "
-                f"each column, and compare it with a value of its type{types and ': '}{types}."
+                f"The filter cannot be applied: {str(failure).splitlines()[0].rstrip('.')}. "
+                f"Compare each column with a value of its type{types and ': '}{types}."
             ) from failure
         if found.type not in (pa.bool_(), pa.null()):
             raise TensorError(f"The filter gives {found.type}. Give one that is true or false.")

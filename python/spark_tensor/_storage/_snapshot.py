@@ -73,7 +73,9 @@ class Snapshot(_block_index.BlockIndex):
         self._files, self.rows = self._files[:end], self.rows[:end]
         self.sizes, self._checksums = self.sizes[:end], self._checksums[:end]
         if self._digest() != blocks:
-            raise TensorError(f"The snapshot {self.folder.where} has other blocks now.")
+            raise TensorError(
+                f"{self.folder.where} has been rewritten since it was opened. Open it anew."
+            )
         self.is_shuffled, self.identity = shuffled == "1", identity
 
     def _digest(self) -> str:

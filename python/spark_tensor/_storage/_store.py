@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block._blocks import Block
-from spark_tensor._block._gather import Blocks
-from spark_tensor._storage import _retries
 from spark_tensor._storage._block_index import BlockIndex, digest
 from spark_tensor._storage._cache import BlockCache
 from spark_tensor._tensor._ragged import offsets_of
@@ -40,6 +38,8 @@ class BlockStore:
         self._most_kept = min(_KEPT_BLOCKS, _KEPT_BYTES // largest)
         self._is_underestimated = False
         self._verified: dict[int, Any] = {}
+        """The version of each file whose checksum was compared, by this store or its selections."""
+        self._mapped: dict[int, Any] = {}
         self._kept: OrderedDict[int, Block] = OrderedDict()
         self._releases = 0
         """Counts calls of `release_blocks`, so that a fetch that ends after one keeps nothing."""
@@ -50,13 +50,17 @@ class BlockStore:
     def cache(self) -> BlockCache:
         return BlockCache(*self._cache_options)
 
-    def in_order(self) -> Blocks:
-        return Blocks(self._starts, self._load, self.row_bytes)
+    def select(self, columns: list[str]) -> "BlockStore":
+        """Returns a store of the same blocks with other columns."""
+        if columns == self._names:
+            return self
+        other = BlockStore(self.index.select(columns), *self._cache_options)
+        other._verified = self._verified
+        return other
 
-    def _load(self, numbers: list[int]) -> list[Block]:
-        if self.index.in_place or sum(number not in self._kept for number in numbers) < 2:
-            return [self.block(number) for number in numbers]
-        return _retries.in_parallel(self.block, numbers, self.fetchers)
+    def count_absent(self, numbers: list[int]) -> int:
+        """Returns how many of some blocks may have to be waited for."""
+        return 0 if self.index.in_place else sum(number not in self._kept for number in numbers)
 
     def block(self, number: int) -> Block:
         block = self.fetch(number, urgent=True)
@@ -93,15 +97,15 @@ class BlockStore:
         path = self.index.path(number)
         seen = path.stat()
         version = seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns
-        verified, block = self._verified.get(number) == version, self._kept.get(number)
-        if verified and block is not None:
+        block = self._kept.get(number)
+        if block is not None and self._mapped.get(number) == version:
             return block
+        self._kept.pop(number, None)
         with pa.memory_map(str(path)) as file:
             contents = file.read_buffer()
-        if not verified:
-            self._kept.pop(number, None)
+        if self._verified.get(number) != version:
             self.index.check(number, contents)
-            self._verified[number] = version
+        self._verified[number] = self._mapped[number] = version
         return self._block(number, contents, is_mapped=True)
 
     def _cached(self, number: int, urgent: bool) -> Block | None:
