@@ -47,6 +47,7 @@
     <snappy.version>1.1.10.7</snappy.version>
     <zstd.version>1.5.6-9</zstd.version>
     <lz4.version>1.11.0</lz4.version>
+    <roaring.version>1.3.0</roaring.version>
     <djl.version>0.36.0</djl.version>
     <libtorch.version>2.7.1</libtorch.version>
     <libtorch.platform>linux-x86_64</libtorch.platform>

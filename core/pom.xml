@@ -56,6 +56,13 @@
       <scope>provided</scope>
     </dependency>
     <dependency>
+      <!-- This is loaded only for deleted rows and splits. Spark has its own, from 0.9.45 on. -->
+      <groupId>org.roaringbitmap</groupId>
+      <artifactId>RoaringBitmap</artifactId>
+      <version>${roaring.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
       <groupId>com.twelvemonkeys.imageio</groupId>
       <artifactId>imageio-jpeg</artifactId>
       <version>${twelvemonkeys.version}</version>

@@ -158,6 +158,11 @@ final class HuggingFaceFolder implements StoredTable {
   }
 
   @Override
+  public String fingerprint(int block) {
+    return runs.get(block).file().name() + " " + runs.get(block).start();
+  }
+
+  @Override
   public String key(int block, List<TableColumn> columns) {
     return summary.identity() + " " + runs.get(block);
   }

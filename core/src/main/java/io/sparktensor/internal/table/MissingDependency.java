@@ -15,6 +15,7 @@ public final class MissingDependency {
           "org/xerial/snappy/", "org.xerial.snappy:snappy-java",
           "com/github/luben/zstd/", "com.github.luben:zstd-jni",
           "net/jpountz/", "at.yawk.lz4:lz4-java",
+          "org/roaringbitmap/", "org.roaringbitmap:RoaringBitmap",
           "org/apache/commons/compress/", "org.apache.commons:commons-compress");
 
   private MissingDependency() {}

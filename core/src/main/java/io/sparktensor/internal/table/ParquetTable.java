@@ -50,10 +50,20 @@ abstract class ParquetTable implements StoredTable {
    * One file.
    *
    * @param partition the text of its value in each partition column, by the stored name
+   * @param deleted the file's rows that the table no longer has
    */
-  record Part(ListableFolder.File file, Footer footer, Map<String, @Nullable String> partition) {}
+  record Part(
+      ListableFolder.File file,
+      Footer footer,
+      Map<String, @Nullable String> partition,
+      @Nullable RowSet deleted) {
+    Part(ListableFolder.File file, Footer footer, Map<String, @Nullable String> partition) {
+      this(file, footer, partition, null);
+    }
+  }
 
-  private record Group(Part part, int number) {}
+  /** A row group, which starts at row {@code first} of its file. */
+  private record Group(Part part, int number, long first) {}
 
   ParquetTable(ListableFolder folder, List<Part> parts) {
     this.folder = folder;
@@ -61,12 +71,20 @@ abstract class ParquetTable implements StoredTable {
     Set<FileSchema> seen = new HashSet<>();
     this.distinct = parts.stream().filter(part -> seen.add(part.footer().schema())).toList();
     for (Part part : parts) {
+      long first = 0;
       for (int number = 0; number < part.footer().groups().size(); number++) {
         int rows = part.footer().groups().get(number).rows();
         if (rows > 0) {
-          groups.add(new Group(part, number));
+          groups.add(new Group(part, number, first));
           blocks.add(new Extent(rows, 1 + part.footer().bytes(number)));
+          first += rows;
         }
+      }
+      RowSet deleted = part.deleted();
+      if (deleted != null && deleted.last() >= first) {
+        throw new TensorException(
+            "%s in %s has %d rows, and the table deletes its row %d. Copy the table again."
+                .formatted(part.file().name(), folder, first, deleted.last()));
       }
     }
   }
@@ -286,6 +304,20 @@ abstract class ParquetTable implements StoredTable {
   public String name(int block) {
     Group group = groups.get(block);
     return "Row group %d of %s".formatted(group.number(), group.part().file().name());
+  }
+
+  @Override
+  public @Nullable RowSet kept(int block) {
+    Group group = groups.get(block);
+    RowSet deleted = group.part().deleted();
+    int rows = blocks.get(block).rows();
+    RowSet kept = deleted == null ? null : deleted.complement(group.first(), rows);
+    return kept == null || kept.size() == rows ? null : kept;
+  }
+
+  @Override
+  public String fingerprint(int block) {
+    return groups.get(block).part().footer().checksum() + " " + groups.get(block).number();
   }
 
   @Override

@@ -6,6 +6,7 @@ import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,6 +17,7 @@ public interface StoredTable {
   /**
    * The size of one block, which is never empty.
    *
+   * @param rows all that it stores, deleted ones too
    * @param bytes the size by which it is counted in a shuffle window, whichever columns are read
    */
   record Extent(int rows, long bytes) {}
@@ -37,6 +39,22 @@ public interface StoredTable {
       List<Extent> blocks) {}
 
   Summary summary();
+
+  /**
+   * Returns what finds these rows again once more are appended, or "" if nothing can. Resume states
+   * store it, and Python's is the same.
+   */
+  default String revision() {
+    return Objects.toString(summary().version(), "");
+  }
+
+  /** Returns the rows of a block that are not deleted, or null if none is deleted. */
+  default @Nullable RowSet kept(int block) {
+    return null;
+  }
+
+  /** Returns what seeds a block's random split. It is the same in Python, and for a copy. */
+  String fingerprint(int block);
 
   /** Returns a selected column's type, or refuses one that cannot be read. */
   TableColumn column(String name);
@@ -61,7 +79,9 @@ public interface StoredTable {
   /** Returns a cache key, which must change whenever those columns of the block do. */
   String key(int block, List<TableColumn> columns);
 
-  /** Decodes some columns of a block onto the heap, usually with {@link BlockDecoder}. */
+  /**
+   * Decodes some columns of a block's stored rows onto the heap, usually with {@link BlockDecoder}.
+   */
   Block decode(int block, List<TableColumn> columns);
 
   static String digest(String text) {
