@@ -195,7 +195,7 @@ def deltas():
     delta("clone", {"id": "long"}, {"path": "s3://other/a.parquet"})
     delta("vacuumed", {"id": "long"}, {"path": "gone.parquet"})
     odd = {"id": "long", "v": "variant", "score": "integer", "count": "byte", "at": "timestamp"}
-    delta("odd", odd, {"partitionValues": {"at": "2024-01-01 00:00:00"}}, partitionColumns=["at"])
+    delta("odd", odd, {"partitionValues": {"at": "noon"}}, partitionColumns=["at"])
 
 
 def unfit():

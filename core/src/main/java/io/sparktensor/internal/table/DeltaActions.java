@@ -28,7 +28,13 @@ final class DeltaActions {
                   text("path"),
                   number("size"),
                   texts("partitionValues"),
-                  struct("deletionVector", text("storageType"))),
+                  struct(
+                      "deletionVector",
+                      text("storageType"),
+                      text("pathOrInlineDv"),
+                      number("offset"),
+                      number("sizeInBytes"),
+                      number("cardinality"))),
               struct(
                   "metaData",
                   text("id"),
@@ -48,14 +54,18 @@ final class DeltaActions {
   /** Returns a file's actions. For a checkpoint, they include those of its sidecar files. */
   static List<JsonNode> of(ListableFolder folder, String name) {
     List<JsonNode> actions = new ArrayList<>();
+    List<String> sidecars = new ArrayList<>();
     for (JsonNode action : own(folder, name)) {
       if (action.hasNonNull("sidecar")) {
         String path = Partitions.unquoted(action.path("sidecar").path("path").asText());
         String file = path.substring(path.lastIndexOf('/') + 1);
-        actions.addAll(own(folder, DeltaLog.FOLDER + "/_sidecars/" + file));
+        sidecars.add(DeltaLog.FOLDER + "/_sidecars/" + file);
       } else if (!action.hasNonNull("remove") || !name.contains(".checkpoint.")) {
         actions.add(action);
       }
+    }
+    if (!sidecars.isEmpty()) {
+      RetryingFolder.inParallel(sidecars, sidecar -> own(folder, sidecar)).forEach(actions::addAll);
     }
     return actions;
   }

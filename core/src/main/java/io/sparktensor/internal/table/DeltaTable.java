@@ -1,111 +1,67 @@
 package io.sparktensor.internal.table;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import io.sparktensor.TensorException;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.parquet.FieldSelector;
 import io.sparktensor.internal.parquet.Footer;
+import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
-import java.util.Set;
-import java.util.TreeMap;
-import java.util.TreeSet;
-import java.util.regex.Pattern;
+import java.util.StringJoiner;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** A Delta table's files at one version. Its log gives the columns, which a file may lack. */
 final class DeltaTable extends ParquetTable {
-  private static final int READER_VERSION = 3;
-  private static final Set<String> FEATURES =
-      Set.of(
-          "columnMapping",
-          "deletionVectors",
-          "timestampNtz",
-          "v2Checkpoint",
-          "vacuumProtocolCheck",
-          "typeWidening",
-          "variantType",
-          "variantShredding");
-  private static final Pattern OUTSIDE = Pattern.compile("/|\\w+:/|(.*/)?\\.\\./");
-  private static final String THROUGH_SPARK = "Read it with Spark, and make a snapshot of that.";
-  private static final String LEAVE_OUT = "Leave it out with select. Or: " + THROUGH_SPARK;
-
   private final Summary summary;
   private final DeltaSchema schema;
 
-  private DeltaTable(ListableFolder folder, List<Part> parts, DeltaLog log, DeltaSchema schema) {
+  private DeltaTable(
+      ListableFolder folder, List<Part> parts, DeltaSchema schema, long version, String identity) {
     super(folder, parts);
     this.schema = schema;
     this.summary =
         new Summary(
-            "a Delta table at version " + log.version(),
-            StoredTable.digest(log.metadata().path("id").asText() + " " + log.version()),
-            log.version(),
+            "a Delta table at version " + version,
+            StoredTable.digest(identity),
+            version,
             schema.names(),
             blocks);
   }
 
   static StoredTable of(
-      ListableFolder folder, List<ListableFolder.File> logFiles, @Nullable Long version) {
-    DeltaLog log = DeltaLog.replay(folder, logFiles, version);
-    JsonNode table = log.metadata();
-    check(folder, log);
-    DeltaSchema schema = new DeltaSchema(folder, table);
+      ListableFolder table, List<ListableFolder.File> logFiles, @Nullable Long version) {
+    DeltaLog log = DeltaLog.replay(table, logFiles, version);
+    List<DeltaLog.Add> adds = log.adds();
+    DeltaSchema schema = new DeltaSchema(table, log.metadata());
+    Locations where = Locations.of(table, adds.stream().map(DeltaLog.Add::path).toList());
+    if (adds.stream().anyMatch(add -> add.deletionVector().isObject())) {
+      throw DeltaLog.refusal(table, "has deletion vectors", "Run REORG TABLE ... APPLY (PURGE).");
+    }
     List<ListableFolder.File> files =
         RetryingFolder.inParallel(
-            List.copyOf(log.adds().entrySet()), add -> file(folder, add.getKey(), add.getValue()));
-    List<Footer> footers = footers(folder, files, false);
+            IntStream.range(0, adds.size()).boxed().toList(),
+            i -> file(where.folder(), where.names().get(i), adds.get(i).size()));
+    List<Footer> footers = footers(where.folder(), files, false);
+    DeltaPartitions partitions =
+        new DeltaPartitions(schema, log.metadata().path("partitionColumns"), ZoneOffset.UTC);
     List<Part> parts = new ArrayList<>();
-    for (JsonNode add : log.adds().values()) {
-      Map<String, @Nullable String> values = new TreeMap<>();
-      for (JsonNode column : table.path("partitionColumns")) {
-        String name = schema.stored(column.asText());
-        String text = add.path("partitionValues").path(name).asText("");
-        values.put(name, text.isEmpty() ? null : text);
-      }
-      parts.add(new Part(files.get(parts.size()), footers.get(parts.size()), values));
+    for (int i = 0; i < adds.size(); i++) {
+      parts.add(new Part(files.get(i), footers.get(i), partitions.of(adds.get(i))));
     }
-    return new DeltaTable(folder, parts, log, schema);
+    StringJoiner identity = new StringJoiner(" ");
+    identity.add(log.metadata().path("id").asText()).add(Long.toString(log.version()));
+    partitions.offsets().forEach(offset -> identity.add(offset.toString()));
+    return new DeltaTable(where.folder(), parts, schema, log.version(), identity.toString());
   }
 
-  private static void check(ListableFolder folder, DeltaLog log) {
-    Set<String> unknown = new TreeSet<>();
-    log.protocol()
-        .path("readerFeatures")
-        .forEach(feature -> unknown.add(feature.asText().replaceFirst("-preview$", "")));
-    unknown.removeAll(FEATURES);
-    long reader = log.protocol().path("minReaderVersion").asLong();
-    if (reader > READER_VERSION || !unknown.isEmpty()) {
-      Object needs = unknown.isEmpty() ? "reader version " + reader : unknown;
-      throw DeltaLog.refusal(folder, "needs " + needs, THROUGH_SPARK);
-    }
-    log.adds()
-        .forEach(
-            (path, add) -> {
-              if (add.hasNonNull("deletionVector")) {
-                throw DeltaLog.refusal(
-                    folder,
-                    "has deletion vectors, as for " + path,
-                    "Run REORG TABLE ... APPLY (PURGE). Or: " + THROUGH_SPARK);
-              }
-              if (OUTSIDE.matcher(path).lookingAt()) {
-                throw DeltaLog.refusal(
-                    folder, "has a file outside it, " + path + ", as a clone does", THROUGH_SPARK);
-              }
-            });
-  }
-
-  private static ListableFolder.File file(ListableFolder folder, String name, JsonNode add) {
-    long size = add.path("size").asLong();
+  private static ListableFolder.File file(ListableFolder folder, String name, long size) {
     return RetryingFolder.request(
         folder,
         name,
         () -> {
           ListableFolder.File file = folder.file(name);
           if (file == null) {
-            throw new TensorException("It is missing, as after a VACUUM. Open a later version.");
+            throw DeltaLog.vacuumed();
           }
           if (file.size() != size) {
             throw CorruptFile.of("it has %d bytes, and %d in the log".formatted(file.size(), size));
@@ -131,13 +87,6 @@ final class DeltaTable extends ParquetTable {
 
   @Override
   public TableColumn column(String name) {
-    if (schema.field(name).path("type").asText().equals("timestamp")
-        && parts.stream()
-            .map(part -> Objects.requireNonNullElse(part.partition().get(stored(name)), "Z"))
-            .anyMatch(text -> !text.endsWith("Z"))) {
-      throw DeltaLog.refusal(
-          folder, "has times with no zone in its partition column \"" + name + "\"", LEAVE_OUT);
-    }
     return fitted(schema.column(name));
   }
 }

@@ -44,7 +44,7 @@ class ParquetValuesTest extends LocalSuite {
     assertThat(all(open("unlike").select("y")).values("y", Object.class)).containsExactly(1L, null);
     assertThat(all(open("unlike").select("id")).tensor("id")).isEqualTo(longs(0, 1));
     assertRefused(() -> all(open("odd").select("v")), "\"v\"", "variant");
-    assertRefused(() -> all(open("odd").select("at")), "\"at\"", "no zone");
+    assertRefused(() -> all(open("odd").select("at")), "\"at\"", "\"noon\" is no");
     assertRefused(() -> all(open("odd").select("score")), "\"score\"", "a b.parquet", "holds");
     assertRefused(() -> all(open("odd").select("count")), "\"count\"", "int8 cannot hold 200");
     assertThat(all(open("odd").select("id")).rows()).isEqualTo(60);
