@@ -3,9 +3,10 @@ package io.sparktensor.internal.table;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.parquet.FieldSelector;
 import io.sparktensor.internal.parquet.Footer;
-import java.time.ZoneOffset;
+import java.time.ZoneId;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.StringJoiner;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -29,24 +30,29 @@ final class DeltaTable extends ParquetTable {
   }
 
   static StoredTable of(
-      ListableFolder table, List<ListableFolder.File> logFiles, @Nullable Long version) {
+      ListableFolder table,
+      List<ListableFolder.File> logFiles,
+      @Nullable Long version,
+      ZoneId zone) {
     DeltaLog log = DeltaLog.replay(table, logFiles, version);
     List<DeltaLog.Add> adds = log.adds();
     DeltaSchema schema = new DeltaSchema(table, log.metadata());
     Locations where = Locations.of(table, adds.stream().map(DeltaLog.Add::path).toList());
-    if (adds.stream().anyMatch(add -> add.deletionVector().isObject())) {
-      throw DeltaLog.refusal(table, "has deletion vectors", "Run REORG TABLE ... APPLY (PURGE).");
-    }
+    // A table with no vectors is read without Roaring's library.
+    boolean hasVectors = adds.stream().anyMatch(add -> add.deletionVector().isObject());
+    Map<String, RowSet> deleted = hasVectors ? DeletionVectors.read(table, adds) : Map.of();
     List<ListableFolder.File> files =
         RetryingFolder.inParallel(
             IntStream.range(0, adds.size()).boxed().toList(),
             i -> file(where.folder(), where.names().get(i), adds.get(i).size()));
     List<Footer> footers = footers(where.folder(), files, false);
     DeltaPartitions partitions =
-        new DeltaPartitions(schema, log.metadata().path("partitionColumns"), ZoneOffset.UTC);
+        new DeltaPartitions(schema, log.metadata().path("partitionColumns"), zone);
     List<Part> parts = new ArrayList<>();
     for (int i = 0; i < adds.size(); i++) {
-      parts.add(new Part(files.get(i), footers.get(i), partitions.of(adds.get(i))));
+      DeltaLog.Add add = adds.get(i);
+      parts.add(
+          new Part(files.get(i), footers.get(i), partitions.of(add), deleted.get(add.path())));
     }
     StringJoiner identity = new StringJoiner(" ");
     identity.add(log.metadata().path("id").asText()).add(Long.toString(log.version()));

@@ -1,6 +1,7 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
+import java.time.ZoneOffset;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
@@ -29,6 +30,10 @@ public final class TableFormats {
 
   private static StoredTable detect(Folder location, @Nullable Long version) {
     CatalogTables.refuseAddress(location.toString());
+    if (location instanceof ZonedFolder zoned) {
+      List<ListableFolder.File> log = RetryingFolder.listing(zoned.folder(), DeltaLog.FOLDER);
+      return DeltaTable.of(zoned.folder(), log, version, zoned.zone());
+    }
     if (location instanceof FileList list) {
       return ParquetFolder.of(list.root(), list.found(), true);
     }
@@ -53,7 +58,7 @@ public final class TableFormats {
     // Formats with a log come next: they have versions, and need no listing of the whole folder.
     List<ListableFolder.File> log = RetryingFolder.listing(folder, DeltaLog.FOLDER);
     if (!log.isEmpty()) {
-      return DeltaTable.of(folder, log, version);
+      return DeltaTable.of(folder, log, version, ZoneOffset.UTC);
     }
     if (version != null) {
       CatalogTables.refuseIceberg(folder, RetryingFolder.listing(folder, "metadata"));
