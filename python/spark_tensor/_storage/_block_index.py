@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +54,8 @@ class BlockIndex:
     footprints: Array
     """About the bytes that each block takes in the cache."""
     version: int | None = None
+    resolved: Any = None
+    """What opens the same table in place of its path, if a revision does not settle all of it."""
     is_shuffled = False
     """Whether all rows were shuffled together when they were written."""
     classes: Mapping[str, Sequence[str]] = {}

@@ -65,6 +65,29 @@ class RowFilter:
             return self.bind(column).may_match(facts)
         return np.ones(len(facts), bool)
 
+    def allowed_values(self, name: str, names: list[str]) -> list[Any] | None:
+        """Returns values of which a column equals one in each row that passes, if that is plain to see.
+
+        `names` has all columns of the table. The values are as they were given, in any type.
+        """
+        import pyarrow.dataset as ds
+
+        def is_it(given: str) -> bool:
+            return _columns.spelled(given, names) == name
+
+        if isinstance(self._given, pc.Expression):
+            with contextlib.suppress(*_FAILURES):
+                equal = ds.get_partition_keys(self._given)
+                return next(([value] for given, value in equal.items() if is_it(given)), None)
+            return None
+        values: list[Any] = []
+        for tests in self._given:
+            found = [(t, v) for given, t, v in tests if is_it(given) and t in ("=", "==", "in")]
+            if not found:
+                return None
+            values += found[0][1] if found[0][0] == "in" else [found[0][1]]
+        return values
+
     def bind(self, column: Callable[[str], pa.Field]) -> "BoundFilter":
         """Finds and checks the filter's columns. `column` gives the table's field for a name."""
         fields: dict[str, pa.Field] = {}
