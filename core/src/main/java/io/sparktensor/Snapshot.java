@@ -13,6 +13,7 @@ import java.io.InputStream;
 import java.io.Serializable;
 import java.net.URI;
 import java.nio.file.Path;
+import java.time.ZoneId;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -113,6 +114,15 @@ public final class Snapshot {
     return new Snapshot(
         dataset.withCache(
             new BlockCache(folder.toString(), Checks.atLeast("The cache's size", bytes, 1))));
+  }
+
+  /**
+   * Opens this version of a Delta table again, and takes the times with no zone in its partition
+   * columns to be in {@code zone}. By default they are in UTC. Give the session time zone of the
+   * job that wrote the table.
+   */
+  public Snapshot withPartitionTimeZone(ZoneId zone) {
+    return new Snapshot(dataset.withPartitionTimeZone(zone));
   }
 
   /** Returns the number of rows. */

@@ -21,6 +21,7 @@ import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.RetryingFolder;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.internal.table.TableFormats;
+import io.sparktensor.internal.table.ZonedFolder;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.Reader;
@@ -30,6 +31,7 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
+import java.time.ZoneId;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.LongSummaryStatistics;
@@ -123,6 +125,14 @@ public final class OpenedDataset implements ShardableDataset {
 
   public OpenedDataset withCache(BlockCache other) {
     return new OpenedDataset(folder, blockIndex, other);
+  }
+
+  public OpenedDataset withPartitionTimeZone(ZoneId zone) {
+    Long version = blockIndex.summary().version();
+    if (version == null) {
+      throw ZonedFolder.noDeltaTable(folder);
+    }
+    return of(ZonedFolder.of(folder, zone), version).select(names()).withCache(cache);
   }
 
   /** What another JVM needs to open the same data, without the list of its blocks. */
