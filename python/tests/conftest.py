@@ -16,6 +16,13 @@ os.environ |= {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
+# No test uses the cloud accounts of whoever runs it, or asks for the machine's role.
+for name in list(os.environ):
+    if re.match("(AWS|AZURE|DATABRICKS|UC)_", name):
+        del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "DATABRICKS_CONFIG_FILE"):
+    os.environ[name] = os.devnull
 # Short tests spend more on the optimizing compiler than it saves.
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"

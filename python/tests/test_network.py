@@ -11,7 +11,7 @@ import spark_tensor as st
 from helpers import refused, run_python, wait_until
 from s3_server import S3Server
 from snapshots import batch_ids, sorted_ids
-from spark_tensor._storage import _obstore, _retries
+from spark_tensor._storage import _access, _obstore, _retries
 from werkzeug.wrappers import Response
 
 
@@ -112,7 +112,7 @@ def test_a_cut_listing_is_repeated(s3, open_s3, clock):
 
 
 def test_a_block_arrives_however_often_its_transfer_stalls_or_breaks(s3, open_s3, monkeypatch):
-    monkeypatch.setitem(_obstore._TIMEOUTS, "read_timeout", "500ms")
+    monkeypatch.setitem(_access._TIMEOUTS, "read_timeout", "500ms")
     monkeypatch.setattr(_obstore, "_CHUNK_BYTES", 1)
     data, ended, ranges = open_s3(), threading.Event(), []
 

@@ -21,6 +21,8 @@ from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage import _table_formats
+from spark_tensor._storage._credentials import PortableOptions
+from spark_tensor._storage._remote import shown
 from spark_tensor._storage._request import Request
 from spark_tensor._storage._row_filter import RowFilter
 from spark_tensor._storage._store import BlockStore
@@ -163,7 +165,7 @@ class Dataset(Loadable):
         view = _opened(address)
         if address.identity not in (None, view.identity):
             raise TensorError(
-                f"{address.path} has been rewritten since it was opened. Open it anew."
+                f"{shown(address.path)} has been rewritten since it was opened. Open it anew."
             )
         revision = view.store.index.revision or None
         self._address = address._replace(identity=view.identity, revision=revision)
@@ -310,14 +312,17 @@ class Dataset(Loadable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         len(self)  # Settles the identity and the revision.
-        return Dataset, (self._address,)
+        options = self._address.storage_options
+        return Dataset, (
+            self._address._replace(storage_options=options and PortableOptions(options)),
+        )
 
     def __repr__(self) -> str:
         if "_view" not in vars(self):
-            return f"Dataset({self._address.path})"
+            return f"Dataset({shown(self._address.path)})"
         columns = ", ".join(f"{n}: {self.specs[n]}" if n in self.specs else n for n in self.columns)
         rows = "rows" if self._view.length is None else f"sequences of {self._view.length} rows"
-        return f"Dataset({self._address.path}, {len(self):,} {rows} of {columns})"
+        return f"Dataset({shown(self._address.path)}, {len(self):,} {rows} of {columns})"
 
     @functools.cached_property
     def _collator(self) -> Collator:

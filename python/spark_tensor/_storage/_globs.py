@@ -79,8 +79,8 @@ def listed(paths: Sequence[str], options: Mapping[str, Any] | None) -> tuple[Fol
             root = root.parent()
         if root is None:
             raise TensorError(
-                f"{places[0].where} and {place.where} are not files of one disk or bucket. Open "
-                "them apart, and mix them."
+                f"{places[0].where} and {place.where} are not files of one disk or bucket, "
+                "or of one host. Open them apart, and mix them."
             )
     assert root is not None
     folder, names = root, set[str]()
@@ -88,6 +88,8 @@ def listed(paths: Sequence[str], options: Mapping[str, Any] | None) -> tuple[Fol
         if (name := folder.relative(place)) in names:
             raise TensorError(f"The list has {place.where} twice. Give each file once.")
         names.add(name)
+        if isinstance(folder, _remote.UrlFolder) and isinstance(place, _remote.UrlFolder):
+            folder.link(place)
 
     def file(name: str) -> File:
         with folder.naming(name), contextlib.suppress(FileNotFoundError, NotADirectoryError):

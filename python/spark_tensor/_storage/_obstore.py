@@ -1,34 +1,55 @@
 """Makes single requests through obstore."""
 
 import contextlib
-import functools
 import os
 import re
+import threading
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from spark_tensor._storage import _retries
+from spark_tensor._storage._credentials import Credential
 from spark_tensor._storage._folders import File, FileChanged
-from spark_tensor._storage._retries import Outage, ProbablyPermanent
+from spark_tensor._storage._retries import Outage, ProbablyPermanent, Unanswered
 
-# For each scheme, what the names of its store's environment variables start with.
-SCHEMES = dict.fromkeys(("s3", "s3a"), "AWS_") | {"gs": "GOOGLE_"}
-SCHEMES |= dict.fromkeys(("az", "adl", "azure", "abfs", "abfss"), "AZURE_")
-SCHEMES |= dict.fromkeys(("https", "http"), "")
-# A request may take any time, as long as its bytes keep coming.
-_TIMEOUTS = {"timeout": "1year", "read_timeout": "30s"}
-_CLIENT_SETTING = re.compile(
-    r"allow_(http|invalid_certificates)|(connect_|read_|pool_idle_)?timeout|http[12]_only"
-    r"|http2_keep_alive_(interval|timeout|while_idle)|pool_max_idle_per_host"
-    r"|proxy_(url|ca_certificate|excludes)|randomize_addresses|user_agent"
-)
 _CHUNK_BYTES = 256 << 10
+_STATUS = re.compile(r"non-2xx status code: (\d+)[^:]*")
+_BARE_REDIRECT = "redirect without LOCATION"
 
 
-class Unanswered(Exception):
-    """A request got no answer: an outage if others have had one, and else a wrong address."""
+class Refused(OSError):
+    """The store has answered, and will give the same answer to the same request."""
+
+    status = 0
+    code = ""
+    """The store's name for the error, if the answer had a body."""
+    url = ""
+    """That of the request, with no query."""
+    region: str | None = None
+    """The bucket's, if the answer names it."""
+
+    @property
+    def is_wrong_region(self) -> bool:
+        codes = ("AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
+        return self.status == 301 or self.code in codes
+
+    @property
+    def is_expiry(self) -> bool:
+        return self.code in ("ExpiredToken", "TokenRefreshRequired") or self.status == 401
+
+    @property
+    def is_lack_of_rights(self) -> bool:
+        return self.code in ("AccessDenied", "AuthorizationPermissionMismatch")
+
+
+class Signing(NamedTuple):
+    """What may change between two requests. Where it is None, obstore goes by its arguments."""
+
+    credential: Credential | None
+    region: str | None
+    renewals: int
 
 
 class Received(NamedTuple):
@@ -40,86 +61,122 @@ class Received(NamedTuple):
 
 
 class Client:
-    """Makes each request once, and tells by the type of a failure whether to try again."""
+    """Makes each request once, and tells by the type of a failure whether to try again.
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self._url, self._options = url, options
+    Its failures quote no query and no body of an answer, which may hold a signature or a token.
+    """
 
-    @functools.cached_property
-    def _store(self) -> Any:
-        from obstore.store import from_url
+    def __init__(self, url: str, arguments: Mapping[str, Any]) -> None:
+        self._url, self._arguments = url, arguments
+        self._lock = threading.Lock()
+        self._signing: Signing | None = None
+        self._store: Any = None
 
-        return from_url(self._url, **_arguments(self._url, self._options))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._url, self._arguments)
 
-    def __call__(self, request: str, *arguments: Any) -> Any:
+    def __call__(self, signing: Signing, request: str, *arguments: Any) -> Any:
         from obstore.exceptions import BaseError, PreconditionError
 
         try:
+            with self._lock:
+                if signing != self._signing:
+                    self._store, self._signing = self._connect(signing), signing
             return getattr(self, request)(*arguments)
-        except PreconditionError as failure:
-            raise FileChanged from failure
+        except PreconditionError:
+            raise FileChanged from None
+        except FileNotFoundError:
+            raise FileNotFoundError("The store has no such file.") from None
         except (BaseError, ValueError) as failure:
-            reason, _, details = str(failure).partition("\n\nDebug source")
-            kind = _failure_type(reason, details)
-            remedy = "Check the address, the credentials and storage_options."
-            remedy = "Try again when the store is back." if kind is Outage else remedy
-            raise kind(f"{reason.rstrip('.')}. {remedy}") from failure
+            raise _sorted(str(failure)) from None
+
+    def _connect(self, signing: Signing) -> Any:
+        from obstore.exceptions import UnknownConfigurationKeyError
+        from obstore.store import S3Store, from_url
+
+        arguments = dict(self._arguments)
+        if signing.region is not None:
+            arguments = {k: v for k, v in arguments.items() if not k.lower().endswith("region")}
+            arguments["region"] = signing.region
+        if (credential := signing.credential) is not None:
+            arguments["credential_provider"] = lambda: dict(credential)
+        store = from_url(self._url, **arguments)
+        # This variable beats every option but the one of its name, which `from_url` does not take.
+        variable, endpoint = "AWS_ENDPOINT_URL_S3", arguments.get("endpoint")
+        if isinstance(store, S3Store) and os.getenv(variable, endpoint) != endpoint:
+            kept = ("client_options", "retry_config", "credential_provider")
+            others: dict[str, Any] = {name: arguments.get(name) for name in kept} | {
+                variable: endpoint
+            }
+            with contextlib.suppress(UnknownConfigurationKeyError):  # An older release ignores it.
+                return S3Store(prefix=store.prefix, config=store.config, **others)
+        return store
 
     def file(self, name: str) -> File:
-        return _file(self._store.head(name))._replace(name=name)
+        return self._file(self._store.head(name))._replace(name=name)
 
     def files(self, under: str) -> list[File]:
-        return list(map(_file, self._store.list(under or None).collect()))
+        files = list(map(self._file, self._store.list(under or None).collect()))
+        # Hadoop and others mark a folder in Azure with an empty file of its name.
+        folders = {file.name.rpartition("/")[0] for file in files}
+        return [file for file in files if file.size or file.name not in folders]
 
     def entries(self, under: str) -> dict[str, File | None]:
         listed = self._store.list_with_delimiter(under or None)
-        found = {file.name: file for file in map(_file, listed["objects"])}
+        found = {file.name: file for file in map(self._file, listed["objects"])}
         return found | dict.fromkeys(listed["common_prefixes"])
 
     def read(self, name: str, options: Mapping[str, Any]) -> Received:
-        from obstore.exceptions import GenericError
-
         response = self._store.get(name, options={k: v for k, v in options.items() if v})
-        (start, end), version = response.range, response.meta["e_tag"] or ""
-        contents, filled = pa.allocate_buffer(end - start), 0
-        target = memoryview(contents).cast("B")
-        with contextlib.suppress(GenericError):  # The caller sees that bytes are missing.
-            for chunk in response.stream(_CHUNK_BYTES):
-                target[filled : filled + len(chunk)] = memoryview(chunk).cast("B")
-                filled += len(chunk)
-                _retries.check_stop()
+        version = response.meta["e_tag"] or ""
         # A weak tag matches no request for the rest.
-        return Received(contents[:filled], end, "" if version.startswith("W/") else version)
+        return received(response, "" if version.startswith("W/") else version)
+
+    def _file(self, listed: Mapping[str, Any]) -> File:
+        time, version = listed["last_modified"], listed["e_tag"] or ""
+        return File(listed["path"], listed["size"], version, str(time), time.timestamp())
 
 
-def _arguments(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Adds the environment's client settings, which obstore ignores once it is given any."""
-    arguments, client = dict(options), dict(_TIMEOUTS)
-    prefix = SCHEMES[url.partition(":")[0].lower()] or ("AWS_", "AZURE_")
-    for variable, value in os.environ.items():
-        setting = variable.partition("_")[2].lower()
-        if variable.startswith(prefix) and _CLIENT_SETTING.fullmatch(setting):
-            client[setting] = value
-    # Other libraries take the client's settings among a store's, and obstore does not.
-    for key in options:
-        if _CLIENT_SETTING.fullmatch(setting := re.sub("^(aws|azure|google)_", "", key.lower())):
-            client[setting] = arguments.pop(key)
-    arguments["client_options"] = client | (options.get("client_options") or {})
-    arguments["retry_config"] = options.get("retry_config") or {"max_retries": 0}
-    return arguments
+def received(response: Any, version: str) -> Received:
+    from obstore.exceptions import GenericError
+
+    start, end = response.range
+    contents, filled = pa.allocate_buffer(end - start), 0
+    target = memoryview(contents).cast("B")
+    with contextlib.suppress(GenericError):  # The caller sees that bytes are missing.
+        for chunk in response.stream(_CHUNK_BYTES):
+            target[filled : filled + len(chunk)] = memoryview(chunk).cast("B")
+            filled += len(chunk)
+            _retries.check_stop()
+    return Received(contents[:filled], end, version)
 
 
-def _file(listed: Mapping[str, Any]) -> File:
-    time = listed["last_modified"]
-    return File(listed["path"], listed["size"], listed["e_tag"] or "", str(time), time.timestamp())
-
-
-def _failure_type(reason: str, details: str) -> type[Exception]:
+def _sorted(text: str) -> Exception:
     """Sorts obstore's failures by whether to try again. Only their text tells them apart."""
-    if status := re.search(r"non-2xx status code: (\d+)", reason):
-        return Outage if status[1] in ("408", "429", "500", "502", "503", "504") else OSError
-    if "ListResponseBody" in details:
-        return Outage
+    reason, _, details = text.partition("\n\nDebug source")
+    answer, body = _STATUS.search(reason), ""
+    if answer:
+        reason, body = reason[: answer.end()], reason[answer.end() :]
+    reason = re.sub(r"(?<=://)[^/\s]*@", "", re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", reason))
+    code, region = (_element(body, name, r"[\w-]+") for name in ("Code", "Region"))
+    # A web server's page may echo the request.
+    explanation = _element(body, "Message", r"[^<\n?=]*") if code else ""
+    reason = ": ".join(filter(None, (reason, code, explanation))).rstrip(".")
+    status = int(answer[1]) if answer else 301 if _BARE_REDIRECT in reason else 0
+    if status in _retries.BUSY or (not status and "ListResponseBody" in details):
+        return Outage(f"{reason}. Try again when the store is back.")
+    message = f"{reason}. Check the address, the credentials and storage_options."
+    if status:
+        refusal = Refused(message)
+        refusal.status, refusal.code, refusal.region = status, code, region or None
+        refusal.url = next(iter(re.findall(r"https?://\S+", reason)), "")
+        return refusal
     if "InvalidListResponse" in details:
-        return ProbablyPermanent
-    return Unanswered if "HttpError" in details and "builder error" not in reason else OSError
+        return ProbablyPermanent(message)
+    is_unanswered = "HttpError" in details and "builder error" not in reason
+    return Unanswered(message) if is_unanswered else OSError(message)
+
+
+def _element(xml: str, name: str, contents: str) -> str:
+    found = re.search(f"<{name}>({contents})", xml)
+    return found[1] if found else ""

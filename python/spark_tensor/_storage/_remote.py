@@ -1,6 +1,7 @@
-"""Folders in object stores."""
+"""Folders in object stores and on web servers."""
 
 import contextlib
+import functools
 import io
 import os
 import re
@@ -15,9 +16,11 @@ import pyarrow as pa
 from spark_tensor._block import _blocks
 from spark_tensor._ipc._process import Child
 from spark_tensor._storage import _retries
+from spark_tensor._storage._access import SCHEMES, Access
 from spark_tensor._storage._folders import File, FileChanged, Folder
-from spark_tensor._storage._obstore import SCHEMES, Client, Received, Unanswered
-from spark_tensor._storage._retries import Outage, ProbablyPermanent
+from spark_tensor._storage._http import Url
+from spark_tensor._storage._obstore import Received, Refused, Signing
+from spark_tensor._storage._retries import Outage, ProbablyPermanent, Unanswered
 from spark_tensor._tensor._errors import TensorError
 
 _ADDRESS = re.compile(r"(\w+):(?://([^/]*))?(/.*|)", re.DOTALL)
@@ -37,64 +40,69 @@ os.register_at_fork(after_in_child=_after_fork)
 class RemoteFolder(Folder):
     is_remote = True
 
-    def __init__(self, where: str, options: Mapping[str, Any]) -> None:
-        super().__init__(where)
-        self._options = dict(options)
+    def __init__(self, where: str, access: Access) -> None:
+        self.where, self.access = where, access
         self._clients: dict[int, Callable[..., Any]] = {}
-        self._has_answered = False
         # With the user's `retry_config`, obstore has waited out an outage already.
-        self._outage = ProbablyPermanent if options.get("retry_config") else Outage
+        self._outage = ProbablyPermanent if access.options.get("retry_config") else Outage
         scheme, host, self._key = _ADDRESS.findall(where)[0]
-        self._is_url = scheme in ("http", "https")
         # For obstore, a key's #, ? and % are escaped.
-        self._url = where if self._is_url else f"{scheme}://{host}{quote(self._key)}"
-        settings = sorted({**os.environ, **options, **(options.get("config") or {})}.items())
-        hosts = [str(v) for k, v in settings if re.search(r"(?i)endpoint|account_name", k)]
-        self.origin = f"{where} {hosts}"
+        self._url = f"{scheme}://{host}{quote(self._key)}"
 
-    def _ask(self, *request: Any) -> Any:
-        def once() -> Any:
+    @functools.cached_property
+    def origin(self) -> str:  # type: ignore[override]
+        return f"{self.where} {self.access.hosts}"
+
+    def _ask(self, request: str, name: str, *arguments: Any) -> Any:
+        access = self.access
+
+        def send(signing: Signing) -> Any:
             with _in_fork or contextlib.nullcontext():
                 if os.getpid() not in self._clients:
-                    own = Client(self._url, self._options)
-                    self._clients[os.getpid()] = (
-                        Child("The store's client", own, {}).call if _in_fork else own
+                    own = access.client(self._url)
+                    self._clients.setdefault(
+                        os.getpid(), Child("The store's client", own, {}).call if _in_fork else own
                     )
-                return self._clients[os.getpid()](*request)
+                return self._clients[os.getpid()](signing, request, name, *arguments)
+
+        def once() -> Any:
+            # One attempt may show the region to be wrong, and another the credentials to be stale.
+            for _ in range(2):
+                signing = access.signing()
+                try:
+                    return send(signing)
+                except Refused as refusal:
+                    if not access.mend(refusal, signing):
+                        raise
+            return send(access.signing())
 
         try:
             result = _retries.interruptibly(once)
         except Unanswered as failure:
-            raise (self._outage if self._has_answered else ProbablyPermanent)(
-                *failure.args
-            ) from failure
+            kind = self._outage if access.has_answered else ProbablyPermanent
+            raise kind(access.explained(failure)) from failure
         except Outage as failure:
-            self._has_answered = True
+            access.has_answered = True
             raise self._outage(*failure.args) from failure
-        except FileNotFoundError:
-            self._has_answered = True
+        except Refused as failure:
+            if (better := access.explained(failure)) != str(failure):
+                raise TensorError(better) from failure
             raise
-        self._has_answered = True
+        except FileNotFoundError:
+            access.has_answered = True
+            raise
+        access.has_answered = True
         return result
 
     @property
     def name(self) -> str:
-        name = self._key.rpartition("/")[2]
-        return unquote(name) if self._is_url else name
+        return self._key.rpartition("/")[2]
 
     def parent(self) -> Folder | None:
-        if not self.name:
-            return None
-        parent = RemoteFolder(self.where.rpartition("/")[0], self._options)
-        parent._has_answered = self._has_answered
-        return parent
-
-    def relative(self, inner: Folder) -> str:
-        name = super().relative(inner)
-        return unquote(name) if self._is_url else name
+        return RemoteFolder(self.where.rpartition("/")[0], self.access) if self.name else None
 
     def file(self, name: str) -> File:
-        return File._make(_retries.retried(lambda: self._ask("file", name)))
+        return File._make(_retries.retried(lambda: self._ask("file", name)))._replace(name=name)
 
     def files(self, under: str = "") -> list[File]:
         return sorted(_retries.retried(lambda: self._ask("files", under)))
@@ -132,6 +140,39 @@ class RemoteFolder(Folder):
         """Does nothing, since each request has named the version that it wants."""
 
 
+class UrlFolder(RemoteFolder):
+    """A folder or a file at a URL, whose query goes with each request and is no part of `where`."""
+
+    def __init__(self, url: Url, access: Access) -> None:
+        super().__init__(url.shown, access)
+        self._parts, self._url = url, url.whole
+        self._links: dict[str, str] = {}
+
+    @property
+    def name(self) -> str:
+        return unquote(super().name)
+
+    def parent(self) -> "UrlFolder | None":
+        if not self._key:
+            return None
+        parent = UrlFolder(self._parts._replace(path=self._key.rpartition("/")[0]), self.access)
+        parent.link(self)
+        return parent
+
+    def relative(self, inner: Folder) -> str:
+        return unquote(super().relative(inner))
+
+    def link(self, file: "UrlFolder") -> None:
+        """Has a file inside asked for by its own URL, byte for byte, since that may be signed."""
+        name = self.relative(file)
+        if file._url != self._parts._replace(path=f"{self._key}/{name}").whole:
+            self._links[name] = file._url
+
+    def _ask(self, request: str, name: str, *arguments: Any) -> Any:
+        is_linked = request in ("file", "read") and self.access.is_plain_http
+        return super()._ask(request, self._links.get(name, name) if is_linked else name, *arguments)
+
+
 class _RemoteFile(io.RawIOBase):
     """One version of a remote file, read by a request for each range."""
 
@@ -161,8 +202,21 @@ class _RemoteFile(io.RawIOBase):
         return len(got)
 
 
+def shown(path: object) -> str:
+    """Returns a path, or a tuple of them, without what may be secret in a URL."""
+    if not isinstance(path, str):
+        return str(tuple(map(shown, path)) if type(path) is tuple else path)
+    url = Url.of(path)
+    return path if url is None else url.shown
+
+
 def folder_at(path: str, options: Mapping[str, Any] | None) -> Folder:
     """Takes a path literally, as Hadoop does: #, ? and % are characters of a name."""
+    if (url := Url.of(path)) is not None:
+        if not url.host:
+            raise TensorError(f"{url.shown} names no host. Write it as https://host/file.parquet.")
+        url = url._replace(path=url.path.rstrip("/"))
+        return UrlFolder(url, Access(url.whole, options or {}))
     address = _ADDRESS.fullmatch(path)
     if address is None or not re.match(r"\w+:/", path):
         return Folder(os.path.abspath(os.path.expanduser(path)))
@@ -180,4 +234,5 @@ def folder_at(path: str, options: Mapping[str, Any] | None) -> Folder:
         )
     if not host:
         raise TensorError(f"{path} names no bucket. Write it as {scheme}://bucket/folder.")
-    return RemoteFolder(f"{scheme}://{host}{re.sub('/+', '/', key).rstrip('/')}", options or {})
+    where = f"{scheme}://{host}{re.sub('/+', '/', key).rstrip('/')}"
+    return RemoteFolder(where, Access(f"{scheme}://{host}", options or {}))

@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 PATIENCE = 900.0
 """The seconds of an outage after which a request is given up."""
+BUSY = (408, 429, 500, 502, 503, 504)
+"""The statuses of HTTP that mean an outage."""
 _ATTEMPTS = 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 _POLL = 0.05
@@ -24,6 +26,10 @@ threading._register_atexit(_exiting.set)  # type: ignore[attr-defined]
 
 class Outage(Exception):
     """The store is overloaded or out of reach, or a transfer has stalled or broken off."""
+
+
+class Unanswered(Exception):
+    """A request got no answer: an outage if others have had one, and else a wrong address."""
 
 
 class ProbablyPermanent(Exception):

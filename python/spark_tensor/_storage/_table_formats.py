@@ -11,6 +11,7 @@ from spark_tensor._storage import (
     _folder_checks,
     _globs,
     _hugging_face,
+    _lone_files,
     _parquet_folder,
     _remote,
     _retries,
@@ -18,10 +19,10 @@ from spark_tensor._storage import (
 )
 from spark_tensor._storage._block_index import BlockIndex
 from spark_tensor._storage._folders import File, Folder
+from spark_tensor._storage._http import PARQUET
 from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
 
-_PARQUET = (".parquet", ".parq", ".pq")
 # Spark skips these names, but for a partition column that starts with an underscore.
 _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
 
@@ -34,10 +35,15 @@ def open_index(
     if not isinstance(path, str):
         _refuse_version("A list of files", request.version)
         return _parquet_folder.of_files(*_globs.listed(path, options), request, chosen=True)
-    folder = _remote.folder_at(path, options)
-    manifest = folder.text(_snapshot.MANIFEST)
-    with folder.naming("The listing"):
-        log = [] if manifest is not None else folder.files(_delta.LOG)
+    return _of_path(_remote.folder_at(path, options), request)
+
+
+def _of_path(folder: Folder, request: Request) -> BlockIndex:
+    found = _lone_files.or_else(folder, _manifest_or_log)
+    if isinstance(found, _lone_files.LoneFile):
+        _refuse_version(folder.where, request.version)
+        return _parquet_folder.of_files(found.parent, [found.file], request)
+    manifest, log = found
     if log:
         return _delta.of_log(folder, log, request)
     _refuse_version(folder.where, request.version)
@@ -58,11 +64,30 @@ def open_index(
             return _parquet_folder.of_files(parent, files, request)
         if _globs.is_glob(folder.where):
             return _of_glob(folder, request)
-    found = _parquet_files(folder, files, names)
-    if not found:
+    parquet = _parquet_files(folder, files, names)
+    if not parquet:
         raise _nothing_in(folder, files)
-    _folder_checks.refuse_splits(folder, [file.name for file in found])
-    return _parquet_folder.of_files(folder, found, request)
+    _folder_checks.refuse_splits(folder, [file.name for file in parquet])
+    return _parquet_folder.of_files(folder, parquet, request)
+
+
+def _manifest_or_log(folder: Folder) -> tuple[bytes | None, list[File]]:
+    """Returns a snapshot's manifest, or else the files of a Delta table's log."""
+    try:
+        manifest = folder.text(_snapshot.MANIFEST)
+    except TensorError as failure:
+        # S3 denies a missing file to those who may list only a part of the bucket.
+        if not _lone_files.is_denial(failure):
+            raise
+        try:
+            is_there = _snapshot.MANIFEST in folder.entries()
+        except (OSError, _retries.RetriesExhausted):
+            raise failure from failure.__cause__
+        if is_there:
+            raise
+        manifest = None
+    with folder.naming("The listing"):
+        return manifest, [] if manifest is not None else folder.files(_delta.LOG)
 
 
 def _refuse_version(what: str, version: int | None) -> None:
@@ -92,9 +117,9 @@ def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[Fi
     visible = [file for file in files if not _HIDDEN.search(file.name)]
     # Some writers use other extensions, or none. One file answers for all of an extension.
     kinds = {file: PurePosixPath(file.name).suffix.lower() or file.name for file in visible}
-    samples = {kind: file for file, kind in kinds.items() if kind not in _PARQUET and file.size}
+    samples = {kind: file for file, kind in kinds.items() if kind not in PARQUET and file.size}
     sampled = dict(zip(samples, _retries.in_parallel(is_parquet, samples.values()), strict=True))
-    found = [file for file, kind in kinds.items() if kind in _PARQUET or sampled.get(kind)]
+    found = [file for file, kind in kinds.items() if kind in PARQUET or sampled.get(kind)]
     names = dict.fromkeys(file.name for file in found)
     _folder_checks.refuse_part_of_table(folder, seen, names)
     _folder_checks.refuse_stale_files(folder, seen, names)

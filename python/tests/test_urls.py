@@ -1,0 +1,142 @@
+"""Parquet files on a web server on loopback, which offers more or less of HTTP."""
+
+import json
+import pickle
+import traceback
+import types
+import zlib
+
+import pytest
+import snapshots
+import spark_tensor as st
+from helpers import refused
+from s3_server import parquet_bytes, serving
+from spark_tensor._storage import _access
+from werkzeug.wrappers import Response
+
+import torch
+
+IDS = list(range(40))
+SIGNATURE = "sig=s3cr%2Bet%3D&x=1"
+
+
+@pytest.fixture
+def web():
+    """Serves `files` by their exact paths and queries, to GET alone."""
+    web = types.SimpleNamespace(files={}, tag='"{}"', ranges=True, sizes=True, asked=[])
+
+    def handle(request):
+        target = request.environ["RAW_URI"]
+        web.asked.append(request)
+        found = web.files.get(target)
+        if request.method != "GET":
+            return Response(status=405)
+        if found is None:
+            return Response(f"No {target} here", 403 if request.query_string else 404)
+        if isinstance(found, str):
+            return Response(status=302, headers={"Location": found})
+        headers = {"ETag": web.tag.format(zlib.crc32(found))} if web.tag else {}
+        if not (web.ranges and request.range):
+            return Response(found if web.sizes else iter([found]), headers=headers)
+        start, end = request.range.range_for_length(len(found))
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(found)}"
+        return Response(found[start:end], 206, headers)
+
+    with serving(handle) as web.url:
+        yield web
+
+
+@pytest.mark.parametrize("tag", ['"{}"', 'W/"{}"', None])
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_file_opens_whatever_the_server_offers(web, open_table, tmp_path, tag, ranges):
+    web.tag, web.ranges, web.files["/a.parquet"] = tag, ranges, parquet_bytes(IDS)
+    data = open_table(f"{web.url}/a.parquet")
+    assert data[:]["id"].tolist() == IDS
+    (tmp_path / "a.parquet").write_bytes(web.files["/a.parquet"])
+    assert data._store.index.identity == open_table(tmp_path / "a.parquet")._store.index.identity
+    assert ranges or len(web.asked) == 2
+
+
+@pytest.mark.parametrize("tag", ['"{}"', 'W/"{}"', None])
+def test_a_file_that_changes_is_refused(web, open_table, tag):
+    web.tag, web.files["/a.parquet"] = tag, parquet_bytes(IDS)
+    data = open_table(f"{web.url}/a.parquet")
+    web.files["/a.parquet"] = web.files["/a.parquet"][::-1] + (b"" if tag else b"longer")
+    with refused("a.parquet", "has changed"):
+        data[0]
+
+
+def test_a_signature_is_sent_and_shown_nowhere(web, open_table):
+    path = "/refs%2Fmain/a%2Bb%20c.parquet"
+    web.files[f"{path}?{SIGNATURE}"] = web.files[f"{path}?sig=other"] = parquet_bytes(IDS)
+    data = open_table(f"{web.url.replace('//', '//me:s3cr3t@')}{path}?{SIGNATURE}#fragment")
+    assert data[0] == {"id": 0} and pickle.loads(pickle.dumps(data))[1] == {"id": 1}
+    assert web.asked[-1].authorization.password == "s3cr3t"
+    loader = data.loader(use_torch=False)
+    shown = [repr(data), json.dumps(loader.state_dict()), data._store.index.key(0)]
+    again, web.asked = open_table(f"{web.url}{path}?sig=other"), []
+    assert again[0] == {"id": 0} and not web.asked
+    del web.files[f"{path}?{SIGNATURE}"]
+    missing = f"{web.url}/b.parquet?{SIGNATURE}"
+    for fail in (lambda: data[39], lambda: open_table(missing), lambda: open_table([missing])):
+        with pytest.raises(st.TensorError, match="403") as raised:
+            fail()
+        shown += traceback.format_exception(raised.value)
+    assert "s3cr" not in "".join(shown)
+
+
+def test_redirects_lists_and_names_with_no_extension(web, open_table):
+    web.files = {
+        "/x/a.parquet?sig=1": parquet_bytes(IDS[:20]),
+        "/blob?id=7": parquet_bytes(IDS[20:]),
+    }
+    web.files |= {"/y/b.parquet": f"{web.url}/blob?id=7", "/x/a%2Bb.parquet": parquet_bytes([-1])}
+    assert open_table(f"{web.url}/blob?id=7")[:]["id"].tolist() == IDS[20:]
+    paths = ["/y/b.parquet", "/x/a.parquet?sig=1", "/x/a%2Bb.parquet"]
+    data = open_table([web.url + path for path in paths])
+    assert "sig" not in repr(data)
+    workers = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 60}
+    (batch,) = torch.utils.data.DataLoader(data, 50, **workers)
+    assert batch["id"].tolist() == [-1, *IDS]
+
+
+def test_a_snapshot_opens_with_one_signature_for_all_its_files(web, open_table, tmp_path):
+    folder = snapshots.write(tmp_path / "snapshot", [5, 5])
+    for file in filter(lambda each: each.is_file(), folder.rglob("*")):
+        web.files[f"/s/{file.relative_to(folder)}?{SIGNATURE}"] = file.read_bytes()
+    options = {"default_headers": {"Authorization": "Bearer mine"}}
+    assert open_table(f"{web.url}/s/?{SIGNATURE}", storage_options=options)[9]["id"] == 9
+    assert {request.headers["Authorization"] for request in web.asked} == {"Bearer mine"}
+
+
+def test_a_public_file_on_a_store_s_host_needs_no_credentials(monkeypatch):
+    def head(method, url, proxy):
+        return types.SimpleNamespace(status=200 if "public" in url else 403)
+
+    monkeypatch.setattr(_access._web, "request", head)
+    for name, store in [
+        ("public.parquet", ""),
+        ("own.parquet?sig=1", ""),
+        ("own.parquet", "AZURE_"),
+    ]:
+        assert _access.Access(f"https://a.blob.core.windows.net/c/{name}", {})._store() == store
+
+
+def test_what_is_no_parquet_file_is_refused(web, open_table):
+    web.files = {
+        "/page": b"<html>",
+        "/page.parquet": b"<html>" * 9,
+        "/a.parquet": parquet_bytes(IDS),
+    }
+    for name in ("page", "missing.parquet", "*.parquet"):
+        with refused(f"{web.url}/{name}", "is missing, or is no Parquet file", "list"):
+            open_table(f"{web.url}/{name}")
+    with refused("page.parquet", "cannot be read"):
+        open_table(f"{web.url}/page.parquet")
+    with refused("no versions"):
+        open_table(f"{web.url}/a.parquet", version=1)
+    with refused("['token']", "default_headers"):
+        open_table(f"{web.url}/a.parquet", storage_options={"token": "x"})
+    web.ranges = web.sizes = False
+    with refused("a.parquet", "does not tell its size", "Download it"):
+        open_table(f"{web.url}/a.parquet")
