@@ -6,7 +6,6 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import java.util.HexFormat;
 import java.util.List;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** Parses other tools' JSON, and writes JSON exactly as Python's {@code json.dumps} does. */
@@ -34,20 +33,39 @@ public final class ForeignJson {
 
   /** Takes lists, strings, integers and null. Identities are hashes of this, in both languages. */
   public static String dumps(@Nullable Object value) {
-    if (value instanceof List<?> items) {
-      return items.stream().map(ForeignJson::dumps).collect(Collectors.joining(", ", "[", "]"));
-    }
-    return value instanceof String text
-        ? text.chars().mapToObj(ForeignJson::escaped).collect(Collectors.joining("", "\"", "\""))
-        : String.valueOf(value);
+    StringBuilder json = new StringBuilder();
+    dump(value, json);
+    return json.toString();
   }
 
-  private static String escaped(int unit) {
-    if (ESCAPED.indexOf(unit) >= 0) {
-      return "\\" + ESCAPES.charAt(ESCAPED.indexOf(unit));
+  private static void dump(@Nullable Object value, StringBuilder json) {
+    if (value instanceof List<?> items) {
+      json.append('[');
+      String separator = "";
+      for (Object item : items) {
+        dump(item, json.append(separator));
+        separator = ", ";
+      }
+      json.append(']');
+    } else if (value instanceof String text) {
+      quote(text, json);
+    } else {
+      json.append(value);
     }
-    return unit >= ' ' && unit <= '~'
-        ? Character.toString(unit)
-        : "\\u" + HexFormat.of().toHexDigits((char) unit);
+  }
+
+  private static void quote(String text, StringBuilder json) {
+    json.append('"');
+    for (int i = 0; i < text.length(); i++) {
+      char unit = text.charAt(i);
+      if (unit >= ' ' && unit <= '~' && unit != '"' && unit != '\\') {
+        json.append(unit);
+      } else if (ESCAPED.indexOf(unit) >= 0) {
+        json.append('\\').append(ESCAPES.charAt(ESCAPED.indexOf(unit)));
+      } else {
+        json.append("\\u").append(HexFormat.of().toHexDigits(unit));
+      }
+    }
+    json.append('"');
   }
 }

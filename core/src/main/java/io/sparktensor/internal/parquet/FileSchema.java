@@ -10,12 +10,16 @@ import io.sparktensor.internal.arrow.ArrowTypes;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.ForeignJson;
 import io.sparktensor.internal.formats.IpcField;
+import java.nio.charset.StandardCharsets;
+import java.util.Base64;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.apache.arrow.vector.types.pojo.Field;
 import org.apache.parquet.format.FileMetaData;
@@ -33,6 +37,9 @@ public final class FileSchema {
   final List<SchemaNode> columns;
   final List<SchemaNode> leaves;
   final int[] widths;
+
+  /** The leaves whose values have no fixed width. */
+  final BitSet varying = new BitSet();
 
   final LegacyCalendar calendar;
   private final Map<String, LeafRange> byName = new HashMap<>();
@@ -52,14 +59,32 @@ public final class FileSchema {
           .forEach(
               entry ->
                   metadata.putIfAbsent(entry.getKey(), entry.isSetValue() ? entry.getValue() : ""));
-      String arrow = metadata.getOrDefault(ARROW, "");
-      String spark = metadata.getOrDefault(SPARK, "");
-      String huggingFace = metadata.getOrDefault(HUGGING_FACE, "");
-      LegacyCalendar calendar = LegacyCalendar.of(metadata);
       // As text, since equals fails on a logical type that the library does not know.
+      return of(footer.getSchema().toString(), metadata, footer::getSchema);
+    }
+
+    /** Takes any text that stands for the schema's elements, which are asked for if it is new. */
+    FileSchema of(String key, Map<String, String> notes, Supplier<List<SchemaElement>> elements) {
+      String arrow = notes.getOrDefault(ARROW, "");
+      String spark = notes.getOrDefault(SPARK, "");
+      String huggingFace = notes.getOrDefault(HUGGING_FACE, "");
+      LegacyCalendar calendar = LegacyCalendar.of(notes);
       return known.computeIfAbsent(
-          List.of(footer.getSchema().toString(), arrow, spark, huggingFace, calendar),
-          unused -> new FileSchema(footer.getSchema(), arrow, spark, huggingFace, calendar));
+          List.of(key, withoutPandas(arrow, notes), spark, huggingFace, calendar),
+          unused -> new FileSchema(elements.get(), arrow, spark, huggingFace, calendar));
+    }
+
+    /** Arrow's schema repeats the note of pandas, which has the file's number of rows. */
+    private static String withoutPandas(String arrow, Map<String, String> notes) {
+      String pandas = notes.getOrDefault("pandas", "");
+      try {
+        return pandas.isEmpty()
+            ? arrow
+            : new String(Base64.getDecoder().decode(arrow), StandardCharsets.ISO_8859_1)
+                .replace(pandas, "");
+      } catch (IllegalArgumentException e) {
+        return arrow;
+      }
     }
   }
 
@@ -89,6 +114,7 @@ public final class FileSchema {
       from = range.to();
     }
     widths = leaves.stream().mapToInt(ParquetTypes::width).toArray();
+    IntStream.range(0, widths.length).filter(leaf -> widths[leaf] == 0).forEach(varying::set);
 
     if (!arrow.isEmpty()) {
       IpcField.ofFooter(arrow).forEach(field -> inArrow.put(field.name(), field));

@@ -2,23 +2,13 @@ package io.sparktensor.internal.parquet;
 
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileBytes;
-import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
-import java.util.ArrayList;
 import java.util.BitSet;
-import java.util.EnumSet;
 import java.util.List;
-import java.util.Set;
 import java.util.stream.IntStream;
 import java.util.zip.CRC32;
-import org.apache.parquet.format.ColumnMetaData;
-import org.apache.parquet.format.Encoding;
-import org.apache.parquet.format.FileMetaData;
-import org.apache.parquet.format.RowGroup;
-import org.apache.parquet.format.Util;
-import org.apache.parquet.hadoop.metadata.CompressionCodecName;
 
 /**
  * The parts of a Parquet file's footer that decoding needs.
@@ -34,10 +24,6 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
 
   /** One request usually brings the footer and the sample before it. */
   private static final int FIRST_READ = 64 << 10;
-
-  /** Encodings in which text may grow a lot when decoded, by more than a footer tells. */
-  private static final Set<Encoding> COMPACT =
-      EnumSet.of(Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY, Encoding.DELTA_BYTE_ARRAY);
 
   /**
    * One row group, with its chunks in the order of the schema's leaves.
@@ -71,12 +57,12 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
    *
    * @param withHead whether it also covers the first values, which cost another request
    */
+  @SuppressWarnings("ByteBufferBackingArray") // It wraps a whole array.
   public static Footer read(FileBytes file, FileSchema.Shared schemas, boolean withHead)
       throws IOException {
     ByteBuffer tail = last(file, FIRST_READ);
     int end = tail.limit() - TRAILER;
-    String magic =
-        end < 0 ? "" : StandardCharsets.US_ASCII.decode(tail.slice(end + 4, 4)).toString();
+    String magic = end < 0 ? "" : new String(tail.array(), end + 4, 4, StandardCharsets.US_ASCII);
     if (magic.equals("PARE")) {
       throw ColumnChunk.encrypted();
     }
@@ -87,65 +73,25 @@ public record Footer(FileSchema schema, List<Group> groups, long checksum) {
     tail = sampled > tail.limit() ? last(file, sampled) : tail;
     CRC32 checksum = new CRC32();
     if (withHead) {
-      checksum.update(file.header(0, Math.min(file.size(), SAMPLE_BYTES)));
+      int head = (int) Math.min(file.size(), SAMPLE_BYTES);
+      checksum.update(tail.limit() == file.size() ? tail.slice(0, head) : file.header(0, head));
     }
     checksum.update(tail.slice(tail.limit() - sampled, sampled));
-    FileMetaData footer = parse(tail, length);
-    FileSchema schema = schemas.of(footer);
-    return new Footer(
-        schema,
-        footer.getRow_groups().stream().map(each -> group(each, schema, file.size())).toList(),
-        checksum.getValue());
+    return new FooterParser(tail.array(), tail.limit() - TRAILER - length, length, file.size())
+        .parse(schemas, checksum.getValue());
   }
 
   private static ByteBuffer last(FileBytes file, int bytes) throws IOException {
     return file.header(Math.max(0, file.size() - bytes), Math.min(file.size(), bytes));
   }
 
-  @SuppressWarnings("ByteBufferBackingArray") // It wraps a whole array.
-  private static FileMetaData parse(ByteBuffer tail, int length) {
-    FileMetaData footer;
-    try {
-      footer =
-          Util.readFileMetaData(
-              new ByteArrayInputStream(tail.array(), tail.limit() - TRAILER - length, length));
-    } catch (IOException e) {
-      throw CorruptFile.of("its footer cannot be parsed");
-    }
-    if (footer.isSetEncryption_algorithm()) {
-      throw ColumnChunk.encrypted();
-    }
-    return footer;
-  }
-
-  private static Group group(RowGroup group, FileSchema schema, long fileSize) {
-    CorruptFile.check(group.getColumnsSize() == schema.leaves.size(), RowGroupReader.MISMATCH);
-    int rows = Group.checkedRows(group.getNum_rows());
-    List<ColumnChunk> chunks = new ArrayList<>();
-    BitSet compact = new BitSet();
-    for (int leaf = 0; leaf < schema.leaves.size(); leaf++) {
-      ColumnMetaData stored = group.getColumns().get(leaf).getMeta_data();
-      CorruptFile.check(stored != null, "a column has no metadata");
-      long dictionary = stored.getDictionary_page_offset();
-      long data = stored.getData_page_offset();
-      ColumnChunk chunk =
-          new ColumnChunk(
-              dictionary > 0 && dictionary < data ? dictionary : data,
-              stored.getTotal_compressed_size(),
-              stored.getTotal_uncompressed_size(),
-              stored.getNum_values(),
-              CompressionCodecName.fromParquet(stored.getCodec()));
-      chunk.requireInside(fileSize);
-      compact.set(
-          leaf,
-          schema.widths[leaf] == 0 && stored.getEncodings().stream().anyMatch(COMPACT::contains));
-      chunks.add(chunk);
-    }
-    return new Group(rows, chunks, compact);
-  }
-
   public boolean isEmpty() {
-    return groups.stream().allMatch(group -> group.rows() == 0);
+    for (Group group : groups) {
+      if (group.rows() > 0) {
+        return false;
+      }
+    }
+    return true;
   }
 
   /** Returns a row group's size as a shuffle window counts it. Resume states depend on it. */

@@ -1,8 +1,10 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
+import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
 import java.util.SortedSet;
@@ -32,7 +34,6 @@ final class FileNames {
   private static final Pattern COPY =
       Pattern.compile("(?i)( ?\\((copy|\\d+)\\)| copy( \\d+)?| - copy( \\(\\d+\\))?)(?=\\.[^/]*$)");
 
-  private static final Pattern SUFFIX = Pattern.compile("(?=_?\\.[^/]*$|~$)");
   private static final String REMEDY =
       "Finish or delete it, or choose the files with a glob such as *.parquet.";
 
@@ -41,26 +42,54 @@ final class FileNames {
   /** A download that has not ended may lack rows, and a copy beside its file would repeat them. */
   static void refuseCopies(ListableFolder folder, Collection<String> visible, Set<String> files) {
     for (String name : visible) {
-      if (UNFINISHED.matcher(name).find()) {
+      if (!name.endsWith(".parquet") && UNFINISHED.matcher(name).find()) {
         throw new TensorException(
             "%s holds %s, which is an unfinished copy. %s".formatted(folder, name, REMEDY));
       }
     }
     for (String name : files) {
-      String plain = COPY.matcher(name).replaceAll("");
+      // The patterns are slow, so plain tests pass over most names.
+      boolean suspect = name.contains(" ") || name.contains("(");
+      String plain = suspect ? COPY.matcher(name).replaceAll("") : name;
       if (!plain.equals(name) && files.contains(plain)) {
         throw new TensorException(
             "%s holds %s, which is named as a copy of %s. Delete it, or choose the files with a glob or a list."
                 .formatted(folder, name, plain));
       }
-      for (Matcher suffix = SUFFIX.matcher(name); suffix.find(); ) {
-        String original = name.substring(0, suffix.start());
+      for (String original : withoutSuffixes(name)) {
         if (files.contains(original)) {
           throw new TensorException(
               "%s holds %s, a copy of %s. %s".formatted(folder, name, original, REMEDY));
         }
       }
     }
+  }
+
+  /** Returns the name up to each "." or "_." in its last part, and up to a final "~". */
+  private static List<String> withoutSuffixes(String name) {
+    List<String> found = new ArrayList<>();
+    int start = name.lastIndexOf('/') + 1;
+    for (int dot = name.indexOf('.', start); dot >= 0; dot = name.indexOf('.', dot + 1)) {
+      if (name.startsWith("_", dot - 1)) {
+        found.add(name.substring(0, dot - 1));
+      }
+      found.add(name.substring(0, dot));
+    }
+    if (name.endsWith("~")) {
+      found.add(name.substring(0, name.length() - 1));
+    }
+    return found;
+  }
+
+  /** Every name that SHARD or SPLIT matches has one of these words. */
+  private static boolean mayNameSplit(String name) {
+    String lower = name.toLowerCase(Locale.ROOT);
+    for (String word : List.of("-of-", "train", "test", "val", "dev")) {
+      if (lower.contains(word)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /** Files in different folders are told apart by their partitions. */
@@ -71,6 +100,9 @@ final class FileNames {
     for (ListableFolder.File file : files) {
       int start = file.name().lastIndexOf('/') + 1;
       String name = file.name().substring(start);
+      if (!mayNameSplit(name)) {
+        continue;
+      }
       Matcher shard = SHARD.matcher(name);
       boolean isShard = shard.lookingAt();
       shards.merge(file.name().substring(0, start), isShard ? 1 : 0, Integer::sum);

@@ -5,11 +5,16 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.formats.ForeignJson;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableSet;
 import java.util.Optional;
 import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Function;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -22,6 +27,7 @@ final class FolderChecks {
   private static final String SPLITS = "dataset_dict.json";
   private static final String ICEBERG = "metadata";
   private static final Pattern MARKER = Pattern.compile("(.*/|)_(started|committed)_(\\w+)");
+  private static final Pattern WRITE = Pattern.compile("-tid-(\\w+)(?=-)");
 
   /** Only these tables' own logs tell which of their files count. */
   private static final Map<String, String> LOGS =
@@ -54,7 +60,7 @@ final class FolderChecks {
     }
     LOGS.forEach(
         (log, what) -> {
-          if (names.stream().anyMatch(name -> isIn(log, name))) {
+          if (names.stream().anyMatch(name -> name.startsWith(log) && isIn(log, name))) {
             throw new TensorException(
                 "%s is %s. Read it with Spark, and make a snapshot.".formatted(folder, what));
           }
@@ -74,10 +80,12 @@ final class FolderChecks {
    */
   static void refusePartOfTable(ListableFolder folder, Set<String> seen, Set<String> files) {
     Set<String> asked = new HashSet<>();
-    for (String name : seen) {
+    List<String> suspects = containing(seen, LOGS.keySet());
+    NavigableSet<String> sorted = new TreeSet<>(suspects.isEmpty() ? Set.of() : files);
+    for (String name : suspects) {
       Matcher log = IN_LOG.matcher(name);
       if (log.lookingAt() && asked.add(log.group(1) + log.group(2))) {
-        Optional<String> file = files.stream().filter(f -> f.startsWith(log.group(1))).findFirst();
+        Optional<String> file = under(sorted, log.group(1)).stream().findFirst();
         if (file.isPresent() && hasLog(folder, log.group(1) + log.group(2))) {
           throw partOfTable(folder + "/" + file.get(), folder + "/" + log.group(1));
         }
@@ -95,6 +103,23 @@ final class FolderChecks {
     if (around != null) {
       refuseLog(folder, around);
     }
+  }
+
+  /** Returns the few names that a pattern must be tried on, which would be slow for all. */
+  private static List<String> containing(Set<String> names, Set<String> words) {
+    Set<String> found = new TreeSet<>();
+    for (String word : words) {
+      for (String name : names) {
+        if (name.contains(word)) {
+          found.add(name);
+        }
+      }
+    }
+    return List.copyOf(found);
+  }
+
+  private static Set<String> under(NavigableSet<String> files, String prefix) {
+    return files.subSet(prefix, prefix + Character.MAX_VALUE);
   }
 
   private static void refuseLog(ListableFolder part, ListableFolder root) {
@@ -128,33 +153,49 @@ final class FolderChecks {
 
   /** Databricks leaves the files of replaced and failed writes, beside markers that say so. */
   static void refuseStaleFiles(ListableFolder folder, Set<String> seen, Set<String> files) {
-    seen.stream()
-        .map(MARKER::matcher)
-        .filter(Matcher::matches)
-        .forEach(marker -> refuseStale(folder, marker, seen, files));
+    List<Matcher> markers =
+        containing(seen, Set.of("_started_", "_committed_")).stream()
+            .map(MARKER::matcher)
+            .filter(Matcher::matches)
+            .toList();
+    if (markers.isEmpty()) {
+      return;
+    }
+    Map<String, NavigableSet<String>> byWrite = new HashMap<>();
+    for (String name : files) {
+      for (Matcher write = WRITE.matcher(name); write.find(); ) {
+        byWrite.computeIfAbsent(write.group(1), unused -> new TreeSet<>()).add(name);
+      }
+    }
+    Function<Matcher, Collection<String>> staleFiles =
+        marker -> {
+          String prefix = marker.group(1);
+          String write = marker.group(3);
+          if (marker.group(2).equals("committed")) {
+            return removed(folder, marker.group(), prefix).stream()
+                .filter(files::contains)
+                .toList();
+          }
+          return seen.contains(prefix + "_committed_" + write)
+              ? Set.of()
+              : under(byWrite.getOrDefault(write, new TreeSet<>()), prefix);
+        };
+    for (Collection<String> stale : RetryingFolder.inParallel(markers, staleFiles)) {
+      if (!stale.isEmpty()) {
+        throw new TensorException(
+            "%s holds %s, from a write that was replaced or has not ended. Run VACUUM on it, or read it with Spark and make a snapshot."
+                .formatted(folder, stale.iterator().next()));
+      }
+    }
   }
 
-  private static void refuseStale(
-      ListableFolder folder, Matcher marker, Set<String> seen, Set<String> files) {
-    String prefix = marker.group(1);
-    String write = marker.group(3);
-    List<String> stale = new ArrayList<>();
-    if (marker.group(2).equals("committed")) {
-      // As in Python, whatever comes before the JSON is passed over.
-      JsonNode commit =
-          RetryingFolder.parsed(
-              folder, marker.group(), text -> ForeignJson.parse(text.replaceFirst("^[^{]*", "")));
-      commit.path("removed").forEach(name -> stale.add(prefix + name.asText()));
-      stale.removeIf(name -> !files.contains(name));
-    } else if (!seen.contains(prefix + "_committed_" + write)) {
-      files.stream()
-          .filter(name -> name.startsWith(prefix) && name.contains("-tid-" + write + "-"))
-          .forEach(stale::add);
-    }
-    if (!stale.isEmpty()) {
-      throw new TensorException(
-          "%s holds %s, from a write that was replaced or has not ended. Run VACUUM on it, or read it with Spark and make a snapshot."
-              .formatted(folder, stale.get(0)));
-    }
+  private static List<String> removed(ListableFolder folder, String marker, String prefix) {
+    // As in Python, whatever comes before the JSON is passed over.
+    JsonNode commit =
+        RetryingFolder.parsed(
+            folder, marker, text -> ForeignJson.parse(text.replaceFirst("^[^{]*", "")));
+    List<String> names = new ArrayList<>();
+    commit.path("removed").forEach(name -> names.add(prefix + name.asText()));
+    return names;
   }
 }

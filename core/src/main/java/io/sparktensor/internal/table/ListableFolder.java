@@ -28,6 +28,12 @@ public interface ListableFolder extends Folder {
   /** Returns null for a name that is missing, or that is a folder's. */
   @Nullable File file(String name) throws IOException;
 
+  /** Returns whether a file still has its size and its version. */
+  default boolean isUnchanged(File file) throws IOException {
+    File now = file(file.name());
+    return now != null && now.size() == file.size() && now.version().equals(file.version());
+  }
+
   FileBytes read(String file) throws IOException;
 
   /** Returns its own name in its parent. */

@@ -16,10 +16,12 @@ import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.SimpleFileVisitor;
 import java.nio.file.attribute.BasicFileAttributes;
+import java.nio.file.attribute.FileTime;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /** A folder on any {@code java.nio} file system. It is serialized as its URI. */
@@ -95,18 +97,41 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
   }
 
   private String nameOf(Path file) {
-    return path.relativize(file).toString().replace(path.getFileSystem().getSeparator(), "/");
+    String separator = path.getFileSystem().getSeparator();
+    String whole = file.toString();
+    String root = path.toString();
+    // Relativizing is slow, and a listed path nearly always starts as its folder does.
+    String name =
+        whole.startsWith(root) && whole.startsWith(separator, root.length())
+            ? whole.substring(root.length() + separator.length())
+            : path.relativize(file).toString();
+    return name.replace(separator, "/");
   }
 
   /** The stamp is the ctime, since copying tools can preserve the mtime but never the ctime. */
   private ListableFolder.File described(String name, BasicFileAttributes seen) throws IOException {
     boolean unix = path.getFileSystem().supportedFileAttributeViews().contains("unix");
-    Object stamp =
+    FileTime stamp =
         unix && seen.isRegularFile()
-            ? Files.getAttribute(path.resolve(name), "unix:ctime")
+            ? (FileTime) Files.getAttribute(path.resolve(name), "unix:ctime")
             : seen.creationTime();
-    return new ListableFolder.File(
-        name, seen.size(), seen.lastModifiedTime().toString(), stamp.toString());
+    return new ListableFolder.File(name, seen.size(), text(seen.lastModifiedTime()), text(stamp));
+  }
+
+  private static String text(FileTime time) {
+    return Long.toString(time.to(TimeUnit.NANOSECONDS));
+  }
+
+  /** Leaves out the stamp, which takes a request of its own. */
+  @Override
+  public boolean isUnchanged(ListableFolder.File file) throws IOException {
+    try {
+      BasicFileAttributes now =
+          Files.readAttributes(path.resolve(file.name()), BasicFileAttributes.class);
+      return now.size() == file.size() && text(now.lastModifiedTime()).equals(file.version());
+    } catch (NoSuchFileException e) {
+      return false;
+    }
   }
 
   @Override

@@ -12,18 +12,11 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /** Finds the Parquet files that a path stands for: one file, a glob, or the files of a folder. */
 final class ParquetFiles {
   private static final Set<String> PARQUET = Set.of(".parquet", ".parq", ".pq");
-
-  /** Spark skips these names, but for a partition column that starts with an underscore. */
-  private static final Pattern HIDDEN = Pattern.compile("(^|/)(\\.|_[^/=]*(/|$))");
-
-  private static final Pattern EXTENSION = Pattern.compile("\\.[^./]+$");
 
   private ParquetFiles() {}
 
@@ -84,7 +77,7 @@ final class ParquetFiles {
   private static List<ListableFolder.File> parquetFiles(
       ListableFolder folder, List<ListableFolder.File> files, Set<String> seen) {
     List<ListableFolder.File> visible =
-        files.stream().filter(file -> !HIDDEN.matcher(file.name()).find()).toList();
+        files.stream().filter(file -> !isHidden(file.name())).toList();
     // Some writers use other extensions, or none. One file of each is probed.
     Map<String, ListableFolder.File> samples = new HashMap<>();
     visible.stream()
@@ -105,8 +98,20 @@ final class ParquetFiles {
   }
 
   private static String kind(ListableFolder.File file) {
-    Matcher extension = EXTENSION.matcher(file.name());
-    return extension.find() ? extension.group().toLowerCase(Locale.ROOT) : file.name();
+    String name = file.name();
+    int dot = name.lastIndexOf('.');
+    boolean hasExtension = dot > name.lastIndexOf('/') && dot < name.length() - 1;
+    return hasExtension ? name.substring(dot).toLowerCase(Locale.ROOT) : name;
+  }
+
+  /** Spark skips these names, but for a partition column that starts with an underscore. */
+  private static boolean isHidden(String name) {
+    for (String part : name.split("/", -1)) {
+      if (part.startsWith(".") || (part.startsWith("_") && !part.contains("="))) {
+        return true;
+      }
+    }
+    return false;
   }
 
   private static boolean startsAsParquet(ListableFolder folder, ListableFolder.File file) {

@@ -56,7 +56,15 @@ final class Partitions {
       ListableFolder folder, List<ListableFolder.File> files, boolean strict) {
     List<Map<String, @Nullable String>> rows = new ArrayList<>();
     Map<List<String>, String> spellings = new HashMap<>();
+    String last = null;
     for (ListableFolder.File file : files) {
+      // The files of one folder are nearly always neighbours, and share their values.
+      String prefix = file.name().substring(0, file.name().lastIndexOf('/') + 1);
+      if (prefix.equals(last)) {
+        rows.add(rows.get(rows.size() - 1));
+        continue;
+      }
+      last = prefix;
       Map<String, @Nullable String> values = new LinkedHashMap<>();
       String[] folders = file.name().split("/", -1);
       for (int i = 0; i < folders.length - 1; i++) {

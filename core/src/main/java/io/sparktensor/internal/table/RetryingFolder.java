@@ -9,7 +9,6 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.NoSuchFileException;
-import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
@@ -22,14 +21,23 @@ import java.util.stream.IntStream;
 /** Lists and reads a folder's files with retries, and puts the file's name into each error. */
 public final class RetryingFolder {
   /** The order of Python's strings, which Java's differs from past U+FFFF. */
-  static final Comparator<String> BY_NAME =
-      Comparator.comparing(name -> name.getBytes(StandardCharsets.UTF_8), Arrays::compareUnsigned);
+  static final Comparator<String> BY_NAME = RetryingFolder::byCodePoints;
 
   private static final int THREADS = 32;
   private static final String REOPEN =
       "If the data was rewritten, open it anew; else copy or write it again.";
 
   private RetryingFolder() {}
+
+  private static int byCodePoints(String left, String right) {
+    int common = Math.min(left.length(), right.length());
+    for (int i = 0; i < common; i++) {
+      if (left.charAt(i) != right.charAt(i)) {
+        return left.codePointAt(i) - right.codePointAt(i);
+      }
+    }
+    return left.length() - right.length();
+  }
 
   public interface Request<T> {
     T run() throws IOException;
@@ -133,8 +141,7 @@ public final class RetryingFolder {
 
   private static void requireUnchanged(ListableFolder folder, ListableFolder.File file)
       throws IOException {
-    ListableFolder.File now = folder.file(file.name());
-    if (now == null || now.size() != file.size() || !now.version().equals(file.version())) {
+    if (!folder.isUnchanged(file)) {
       throw changed();
     }
   }
