@@ -28,7 +28,7 @@ def test_the_order_mixes_at_full_size(gib, block_mib, lanes):
     order = order_of(np.full(blocks, each), 1024, lanes)
     for lane in map(order.lane, range(lanes)):
         for start in (lane.start, lane.stop - 8 * BATCH):
-            window = Window(order, order.window_at(start), UnreadBlock)
+            window = Window(order, order.window_at(start), UnreadBlock, np.zeros(blocks, bool))
             assert window.end - window.edge <= 1.01 * 2**20
             found = window.find(min(start, window.end - 8 * BATCH) + np.arange(8 * BATCH))
             rows = np.array([r.index for r in window.requests])[found // each] * each + found % each

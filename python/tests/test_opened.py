@@ -285,7 +285,10 @@ def test_it_is_a_map_style_dataset(folder, data):
     assert sorted_ids(batch_ids(batches)) == ROWS
     pickled = pickle.dumps(data)
     assert pickle.loads(pickled)[5]["id"] == 5
-    (folder / "snapshot.json").write_text((folder / "snapshot.json").read_text() + " ")
+    manifest = json.loads((folder / "snapshot.json").read_text())
+    (folder / "snapshot.json").write_text(
+        json.dumps(manifest | {"blocks": manifest["blocks"][::-1]})
+    )
     with refused("rewritten"):
         len(pickle.loads(pickled))
 

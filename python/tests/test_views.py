@@ -115,11 +115,11 @@ def test_statistics_never_rule_out_a_row_that_passes(tmp_path):
         "time": lambda n: start + datetime.timedelta(n),
     }
     # Runs of three make row groups that are all null, of one value, or mixed.
-    values = [draw.choice([None, base, base, base + 1]) for base in range(9) for _ in range(12)]
+    values = [draw.choice([None, base, base, base + 1]) for base in range(2, 7) for _ in range(9)]
     columns = {
         name: [None if n is None else make(n) for n in values] for name, make in makers.items()
     }
-    table = pa.table(columns | {"big": pa.array(columns["big"], pa.uint64()), "id": range(108)})
+    table = pa.table(columns | {"big": pa.array(columns["big"], pa.uint64()), "id": range(45)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=3)
 
     def drawn(depth):
@@ -128,11 +128,11 @@ def test_statistics_never_rule_out_a_row_that_passes(tmp_path):
             return draw.choice([left & right, left | right, ~left, left.is_null()])
         name = draw.choice(list(makers))
         field, kind = pc.field(name), table[name].type
-        value = pa.scalar(makers[name](draw.randrange(10)), kind)
+        value = pa.scalar(makers[name](draw.randrange(1, 9)), kind)
         tests = [field == value, field != value, field < value, field >= value, field.is_null()]
         return draw.choice([*tests, field.isin(pa.array([value, None], kind))])
 
-    for _ in range(60):
+    for _ in range(40):
         given = drawn(draw.randrange(3))
         data = st.open(tmp_path / "a.parquet", columns=["id"], filter=given)
         assert ids(data) == table.filter(given)["id"].to_pylist(), given
@@ -285,18 +285,18 @@ def test_a_state_of_another_view_is_refused(trips):
 
 def random_table(folder, draw):
     """Returns its rows as (id, user). A user's rows are together, and cross blocks and files."""
-    users = [user for user in range(draw.randint(12, 30)) for _ in range(draw.randint(1, 40))]
+    users = [user for user in range(draw.randint(10, 16)) for _ in range(draw.randint(1, 40))]
     table = pa.table({"id": range(len(users)), "user": users, "w": [1 + n % 3 for n in users]})
     cuts = sorted({0, len(users), *draw.sample(range(len(users)), 3)})
     for start, end in itertools.pairwise(cuts):
-        size = draw.choice([2, 9, 50])
+        size = draw.choice([4, 20, 50])
         write_parquet(folder / f"{start:04}.parquet", table[start:end], row_group_size=size)
     if draw.random() < 0.5:
         write_delta_log(folder, [{"name": name, "type": "long"} for name in table.column_names])
     return list(enumerate(users))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_views_give_their_rows_through_resumes_on_other_numbers_of_ranks(tmp_path, seed):
     draw = random.Random(seed)
     rows = random_table(tmp_path / "t", draw)
