@@ -57,6 +57,7 @@ class Address(NamedTuple):
     filter: Any = None
     views: tuple[Split | Sequences, ...] = ()
     """What has been made of the filtered rows, in order."""
+    partition_time_zone: str | None = None
 
 
 class Loadable:
@@ -355,8 +356,11 @@ class Dataset(Loadable):
 
 def _opened(address: Address) -> View:
     row_filter = None if address.filter is None else RowFilter(address.filter)
-    request = Request(address.columns, address.version, row_filter, address.revision)
+    zone = address.partition_time_zone
+    request = Request(address.columns, address.version, row_filter, address.revision, zone)
     index = _table_formats.open_index(address.path, address.storage_options, request)
+    if zone is not None and "Delta" not in index.kind:
+        raise TensorError(f"{shown(address.path)} is no Delta table. Remove partition_time_zone.")
     view = View.of(BlockStore(index, address.cache_dir, address.cache_bytes))
     view = view if row_filter is None else _filter.filtered(view, row_filter)
     for each in address.views:
@@ -403,6 +407,7 @@ def open(
     storage_options: Mapping[str, Any] | None = None,
     cache_dir: "str | os.PathLike[str] | None" = None,
     cache_bytes: int | None = None,
+    partition_time_zone: str | None = None,
 ) -> Dataset:
     """Opens a snapshot, Parquet files, a Delta table or a saved Hugging Face dataset, with no Spark.
 
@@ -419,6 +424,9 @@ def open(
         cache_dir: The folder for the cache of remote and decoded blocks, which your processes on a
             machine share. By default it is among the temporary files.
         cache_bytes: The most that the cache may hold; by default half of its disk's free space.
+        partition_time_zone: The zone of the times in a Delta table's partition columns that have
+            none, such as "America/New_York" or "-05:00". It is the session time zone of the job
+            that wrote them. By default it is UTC.
     """
     data = Dataset(
         Address(
@@ -429,6 +437,7 @@ def open(
             None if cache_dir is None else absolute(cache_dir),
             None if cache_bytes is None else at_least("cache_bytes", cache_bytes, 1),
             filter=filter,
+            partition_time_zone=None if partition_time_zone is None else str(partition_time_zone),
         )
     )
     len(data)
