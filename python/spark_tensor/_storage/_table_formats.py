@@ -20,6 +20,8 @@ from spark_tensor._storage import (
 from spark_tensor._storage._block_index import BlockIndex
 from spark_tensor._storage._folders import File, Folder
 from spark_tensor._storage._http import PARQUET
+from spark_tensor._storage._iceberg import _metadata, _scan
+from spark_tensor._storage._iceberg._metadata import IcebergTable
 from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
 
@@ -28,17 +30,21 @@ _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
 
 
 def open_index(
-    path: str | Sequence[str],
+    path: str | Sequence[str] | IcebergTable,
     options: Mapping[str, Any] | None,
     request: Request,
 ) -> BlockIndex:
+    if isinstance(path, IcebergTable):
+        return _scan.of_table(path, options, request)
     if not isinstance(path, str):
         _refuse_version("A list of files", request.version)
         return _parquet_folder.of_files(*_globs.listed(path, options), request, chosen=True)
-    return _of_path(_remote.folder_at(path, options), request)
+    return _of_path(_remote.folder_at(path, options), options, request)
 
 
-def _of_path(folder: Folder, request: Request) -> BlockIndex:
+def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request) -> BlockIndex:
+    if _metadata.is_file(folder.name) and (parent := folder.parent()) is not None:
+        return _scan.of_table(_metadata.of_file(parent, folder.name), options, request)
     found = _lone_files.or_else(folder, _manifest_or_log)
     if isinstance(found, _lone_files.LoneFile):
         _refuse_version(folder.where, request.version)
@@ -46,12 +52,15 @@ def _of_path(folder: Folder, request: Request) -> BlockIndex:
     manifest, log = found
     if log:
         return _delta.of_log(folder, log, request)
-    _refuse_version(folder.where, request.version)
     if manifest is not None:
+        _refuse_version(folder.where, request.version)
         return _snapshot.Snapshot(folder, manifest, request)
     with folder.naming("The listing"):
-        files = folder.files()
+        files = folder.files("" if request.version is None else _metadata.FOLDER)
     names = {file.name for file in files}
+    if _metadata.is_among(names):
+        return _scan.of_table(_metadata.of_folder(folder, names), options, request)
+    _refuse_version(folder.where, request.version)
     if _hugging_face.STATE in names and _hugging_face.INFO in names:
         return _hugging_face.HuggingFaceFolder(
             folder, folder.text(_hugging_face.STATE) or b"", request.columns
@@ -92,7 +101,9 @@ def _manifest_or_log(folder: Folder) -> tuple[bytes | None, list[File]]:
 
 def _refuse_version(what: str, version: int | None) -> None:
     if version is not None:
-        raise TensorError(f"{what} is no Delta table, so it has no versions. Remove version.")
+        raise TensorError(
+            f"{what} is no Delta or Iceberg table, so it has no versions. Remove version."
+        )
 
 
 def _of_glob(pattern: Folder, request: Request) -> BlockIndex:
@@ -135,6 +146,6 @@ def _nothing_in(folder: Folder, files: list[File]) -> TensorError:
         )
     holds = f"holds only files such as {files[0].name}" if files else "is missing or empty"
     return TensorError(
-        f"{folder.where} {holds}. Give a snapshot, Parquet files, a Delta table, or a folder "
-        "from save_to_disk."
+        f"{folder.where} {holds}. Give a snapshot, Parquet files, a Delta or Iceberg table, or a "
+        "folder from save_to_disk."
     )
