@@ -79,7 +79,7 @@ class Partitions:
 def time_zone(name: str) -> datetime.tzinfo:
     """Takes a name such as Europe/Paris, or an offset such as +01:00."""
     try:
-        if re.fullmatch(_OFFSET, offset := name.removeprefix("UTC") or "Z"):
+        if re.fullmatch(_OFFSET, offset := "Z" if name == "UTC" else name.removeprefix("UTC")):
             digits = offset[1:].replace(":", "").ljust(4, "0")
             span = datetime.timedelta(hours=int(digits[:2]), minutes=int(digits[2:]))
             return datetime.timezone(-span if offset[0] == "-" else span)
