@@ -22,6 +22,8 @@ from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
 from spark_tensor._storage import _table_formats
 from spark_tensor._storage._credentials import PortableOptions
+from spark_tensor._storage._iceberg import _metadata
+from spark_tensor._storage._iceberg._metadata import IcebergTable
 from spark_tensor._storage._remote import shown
 from spark_tensor._storage._request import Request
 from spark_tensor._storage._row_filter import RowFilter
@@ -37,6 +39,7 @@ from spark_tensor._view._split import Split
 from spark_tensor._view._view import View
 
 if TYPE_CHECKING:
+    from pyiceberg.table import Table
     from typing_extensions import Unpack
 
 _COLLATION = {"dtypes", "fill", "ragged", "pad", "per_row", "stack", "batch_format"}
@@ -46,7 +49,7 @@ _LONGEST_SEQUENCE = 1 << 24
 class Address(NamedTuple):
     """What another process needs to open the same data."""
 
-    path: str | tuple[str, ...]
+    path: str | tuple[str, ...] | IcebergTable
     columns: list[str] | None = None
     version: int | None = None
     storage_options: Mapping[str, Any] | None = None
@@ -168,8 +171,9 @@ class Dataset(Loadable):
             raise TensorError(
                 f"{shown(address.path)} has been rewritten since it was opened. Open it anew."
             )
-        revision = view.store.index.revision or None
-        self._address = address._replace(identity=view.identity, revision=revision)
+        index = view.store.index
+        path, revision = index.resolved or address.path, index.revision or None
+        self._address = address._replace(path=path, identity=view.identity, revision=revision)
         return view
 
     @property
@@ -398,8 +402,14 @@ def absolute(path: "str | os.PathLike[str]") -> str:
     return text if ":/" in text else os.path.abspath(os.path.expanduser(text))
 
 
+def _located(path: Any) -> str | tuple[str, ...] | IcebergTable:
+    if isinstance(path, str | os.PathLike):
+        return absolute(path)
+    return _metadata.of_table(path) or tuple(map(absolute, path))
+
+
 def open(
-    path: "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]",
+    path: "str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Table",
     *,
     columns: Sequence[str] | None = None,
     filter: Any = None,
@@ -409,16 +419,18 @@ def open(
     cache_bytes: int | None = None,
     partition_time_zone: str | None = None,
 ) -> Dataset:
-    """Opens a snapshot, Parquet files, a Delta table or a saved Hugging Face dataset, with no Spark.
+    """Opens a snapshot, Parquet files, a Delta or Iceberg table or a saved Hugging Face dataset.
 
     Args:
         path: A local path, or one in S3, GCS or Azure. Parquet files may also be given as a glob or
-            a list, and are read in the order of their names.
+            a list, and are read in the order of their names. An Iceberg table is a pyiceberg
+            `Table`, its metadata file, or its folder if that has a version hint.
         columns: The columns to read; by default all.
         filter: The rows to keep, as a PyArrow expression such as `pc.field("day") >= 20`, or as
             the lists of tuples that `pq.read_table` takes. It may name columns that are not read.
             By default, all rows are kept.
-        version: The version of a Delta table; by default the newest.
+        version: The version of a Delta table, or the id of an Iceberg table's snapshot; by default
+            the current one.
         storage_options: Settings for obstore, such as `aws_endpoint`, `client_options` or
             `retry_config`. By default, credentials come from the environment or the machine's role.
         cache_dir: The folder for the cache of remote and decoded blocks, which your processes on a
@@ -430,7 +442,7 @@ def open(
     """
     data = Dataset(
         Address(
-            absolute(path) if isinstance(path, str | os.PathLike) else tuple(map(absolute, path)),
+            _located(path),
             None if columns is None else _options.names(columns),
             None if version is None else at_least("version", version, 0),
             storage_options,

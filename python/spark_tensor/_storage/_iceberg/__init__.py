@@ -1,1 +1,1 @@
-"""Iceberg tables, by version 1 to 3 of the table spec. Only `_manifests` needs pyiceberg."""
+"""Iceberg tables, by version 1 to 3 of the table spec."""

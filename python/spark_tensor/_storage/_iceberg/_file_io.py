@@ -61,7 +61,7 @@ class FileIoSettings:
         kind, name, properties = self._catalog
         try:
             return _of_stores(kind(name, **properties).load_table(self._identifier).io.properties)
-        except Exception as failure:
+        except Exception as failure:  # noqa: BLE001
             # The failure's text may quote the catalog's answer, with credentials in it.
             problem = (
                 f"Renewing the credentials of {self.name} failed with {type(failure).__name__}"

@@ -14,9 +14,12 @@ THROUGH_SPARK = "Read the table with Spark, and make a snapshot of that."
 ENCRYPTED = f"It is encrypted. {THROUGH_SPARK}"
 MISSING = "is missing, as after its snapshot has expired"
 _ADDED, _DELETED = 1, 2
-# The ids of the fields of a manifest's `data_file` that are read, and of those with statistics.
-_FILE_FIELDS = {134, 100, 101, 102, 103, 104, 131, 135, 143, 144, 145}
-_STATISTICS = {110, 137, 125, 128}
+# The ids of fields in a manifest, and the names that those in its `data_file` have in an `Entry`.
+_STATUS, _DATA_FILE, _SEQUENCE = 0, 2, 3
+_FILE_FIELDS = {100: "path", 101: "format", 102: "partition", 103: "rows", 104: "size"}
+_FILE_FIELDS |= {131: "key_metadata", 134: "content", 135: "equality_ids"}
+_FILE_FIELDS |= {143: "referenced", 144: "offset", 145: "length"}
+_STATISTICS = {110: "nulls", 125: "lower", 128: "upper", 137: "nans"}
 
 
 class Manifest(NamedTuple):
@@ -34,25 +37,25 @@ class Manifest(NamedTuple):
 class Entry(NamedTuple):
     """A live file of data or deletes. Its statistics go by field id."""
 
-    content: int
-    path: str
-    format: str
-    size: int
-    rows: int
     sequence: int
     """That of the commit whose data it has, which a compaction may keep."""
     spec: int
     partition: tuple[Any, ...]
-    is_encrypted: bool
-    equality_ids: tuple[int, ...]
-    referenced: str | None
+    path: str
+    format: str
+    size: int
+    rows: int
+    content: int = DATA
+    key_metadata: bytes = b""
+    equality_ids: tuple[int, ...] = ()
+    referenced: str = ""
     """The one data file that its deletes are for."""
-    offset: int | None
-    length: int | None
-    nulls: Mapping[int, int]
-    nans: Mapping[int, int]
-    lower: Mapping[int, bytes]
-    upper: Mapping[int, bytes]
+    offset: int = 0
+    length: int = 0
+    nulls: Mapping[int, int] = {}
+    nans: Mapping[int, int] = {}
+    lower: Mapping[int, bytes] = {}
+    upper: Mapping[int, bytes] = {}
 
     @property
     def scope(self) -> tuple[int, str]:
@@ -61,7 +64,7 @@ class Entry(NamedTuple):
 
 
 def require_readable(entry: Entry, expected: str = "PARQUET") -> None:
-    if entry.is_encrypted:
+    if entry.key_metadata:
         raise TensorError(ENCRYPTED)
     if entry.format != expected:
         kind = "Avro" if entry.format == "AVRO" else entry.format
@@ -116,44 +119,32 @@ def entries(
 
 def _live(file: Any, manifest: Manifest, with_statistics: bool) -> Iterator[Entry]:
     """pyiceberg's own way to the entries leaves out the fields of deletion vectors."""
-    from pyiceberg import manifest as layouts
     from pyiceberg.avro.file import AvroFile
-    from pyiceberg.types import StructType
 
-    wanted = _FILE_FIELDS | (_STATISTICS if with_statistics else set())
-    fields = [each for each in layouts.DATA_FILE_TYPE[3].fields if each.field_id in wanted]
-    schema = layouts.manifest_entry_schema_with_data_file(3, StructType(*fields))
-    count = 0
-    with AvroFile[Any](file, schema) as records:
+    wanted, count = _FILE_FIELDS | (_STATISTICS if with_statistics else {}), 0
+    with AvroFile[Any](file) as records:
+        outer = {field.field_id: place for place, field in enumerate(records.schema.fields)}
+        layout: Any = records.schema.find_type(_DATA_FILE)
+        places = {
+            wanted[f.field_id]: n for n, f in enumerate(layout.fields) if f.field_id in wanted
+        }
         spec = manifest.spec
         spec = int(records.header.meta.get("partition-spec-id", 0)) if spec is None else spec
         for record in records:
-            status, sequence = record[0], record[2]
+            status, described = record[outer[_STATUS]], record[outer[_DATA_FILE]]
             if status == _DELETED:
                 continue
+            sequence = record[outer[_SEQUENCE]] if _SEQUENCE in outer else None
             if sequence is None and status != _ADDED and manifest.sequence:
                 raise TensorError("It has an entry with no sequence number. Rewrite the manifests.")
-            own = {field.name: record[4][at] for at, field in enumerate(fields)}
-            count += 1
-            yield Entry(
-                int(own["content"] or DATA),
-                own["file_path"],
-                own["file_format"].upper(),
-                own["file_size_in_bytes"],
-                own["record_count"],
-                manifest.sequence if sequence is None else sequence,
-                spec,
-                tuple(own["partition"][at] for at in range(len(own["partition"]))),
-                bool(own["key_metadata"]),
-                tuple(own["equality_ids"] or ()),
-                own["referenced_data_file"],
-                own["content_offset"],
-                own["content_size_in_bytes"],
-                own.get("null_value_counts") or {},
-                own.get("nan_value_counts") or {},
-                own.get("lower_bounds") or {},
-                own.get("upper_bounds") or {},
+            own = {name: described[n] for name, n in places.items() if described[n] is not None}
+            own["partition"] = tuple(own["partition"][n] for n in range(len(own["partition"])))
+            own["format"], own["equality_ids"] = (
+                own["format"].upper(),
+                tuple(own.get("equality_ids", ())),
             )
+            count += 1
+            yield Entry(manifest.sequence if sequence is None else sequence, spec, **own)
     if manifest.files not in (None, count):
         raise FileChanged(f"has {count} files, and {manifest.files} in the list of manifests")
 

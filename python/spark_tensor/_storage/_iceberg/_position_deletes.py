@@ -31,7 +31,7 @@ def deleted_rows(
     by_path = {file.path: file for file in files}
     vectors: dict[str, Entry] = {}
     for vector in (each for each in deletes if each.format == "PUFFIN"):
-        file = by_path.get(vector.referenced or "")
+        file = by_path.get(vector.referenced)
         if file is None or file.sequence > vector.sequence:
             continue
         if vectors.setdefault(file.path, vector) is not vector:
@@ -119,7 +119,7 @@ def _vectors(folder: Buckets, vectors: Sequence[Entry]) -> "dict[str, BitMap64]"
         _manifests.require_readable(vectors[0], "PUFFIN")
         contents = bytes(folder.read(name))
         for vector in vectors:
-            blob = contents[vector.offset or 0 : (vector.offset or 0) + (vector.length or 0)]
+            blob = contents[vector.offset : vector.offset + vector.length]
             length, body, checksum = blob[:4], blob[4:-4], blob[-4:]
             is_whole = (len(body), zlib.crc32(body)) == tuple(
                 int.from_bytes(each, "big") for each in (length, checksum)
@@ -130,5 +130,5 @@ def _vectors(folder: Buckets, vectors: Sequence[Entry]) -> "dict[str, BitMap64]"
                 raise TensorError(
                     f"Its deletion vector at byte {vector.offset} is damaged. Copy it again."
                 )
-            found[vector.referenced or ""] = rows
+            found[vector.referenced] = rows
     return found
