@@ -9,7 +9,7 @@ from spark_tensor._tensor._errors import TensorError
 
 
 def at_least(name: str, value: Any, lowest: int) -> int:
-    highest = 2**63 - 1 if name.endswith(("bytes", "seed", "rows")) else 2**31 - 1
+    highest = 2**63 - 1 if name.endswith(("bytes", "seed", "rows", "version")) else 2**31 - 1
     try:
         number = None if isinstance(value, bool | np.bool_) else operator.index(value)
     except TypeError:
