@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from spark_tensor._storage import _retries
 from spark_tensor._storage._folders import FileChanged
@@ -184,5 +184,5 @@ def _is_whole(contents: bytes) -> bool:
 
     if not contents.startswith(b"Obj\x01"):
         return False
-    with AvroFile[Any](_InMemory(contents)) as file:
+    with AvroFile[Any](cast(Any, _InMemory(contents))) as file:
         return contents.endswith(file.header.sync)
