@@ -72,6 +72,14 @@ def _setting(key: str) -> str:
     return re.sub("^(aws|azure(_storage)?|google)_", "", key.lower())
 
 
+def _given_to_azure(settings: Mapping[str, Any]) -> Credentials | None:
+    """Obstore would prefer a key or a service principal in the environment to a signature."""
+    signature = settings.get("sas_key") or settings.get("sas_token")
+    if not signature or "credential_type" in settings:
+        return None
+    return Credentials(lambda: {"sas_token": signature.lstrip("?")})
+
+
 class Access:
     """What a folder and its relatives in the same bucket share. Nothing is looked up until it is used."""
 
@@ -157,6 +165,11 @@ class Access:
             arguments |= found.arguments
             endpoint, credentials = found.endpoint, credentials or found.credentials
         elif store == "AZURE_":
+            # Obstore refuses an account that the address names too.
+            if "." in self._address.netloc:
+                named = ("account_name", "use_fabric_endpoint")
+                arguments = {k: v for k, v in arguments.items() if _setting(k) not in named}
+            credentials = credentials or _given_to_azure(settings)
             endpoint = (
                 endpoint or os.getenv("AZURE_STORAGE_ENDPOINT") or os.getenv("AZURE_ENDPOINT")
             )

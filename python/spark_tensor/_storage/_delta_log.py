@@ -27,6 +27,7 @@ _FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint"}
 _FEATURES |= {"vacuumProtocolCheck", "typeWidening"}
 # These only add types, and a column that cannot be read is refused once it is asked for.
 _FEATURES |= {"variantType", "variantShredding", "geospatial"}
+_CATALOG_FEATURES = {"catalogManaged", "catalogOwned"}
 
 _Actions = dict[str, list[Any]]
 """The actions in one file of the log, by their kind."""
@@ -43,6 +44,14 @@ class Add(NamedTuple):
     statistics: str | None
 
 
+class Ratified(NamedTuple):
+    """What the catalog that manages a table says of its commits. It overrules the log's listing."""
+
+    version: int
+    commits: Mapping[int, str]
+    """The files of the newest commits, which the log may not have yet."""
+
+
 class TableState(NamedTuple):
     version: int
     metadata: Mapping[str, Any]
@@ -51,10 +60,14 @@ class TableState(NamedTuple):
 
 
 def replay(
-    folder: Folder, log: list[File], version: int | None, with_statistics: bool
+    folder: Folder,
+    log: list[File],
+    version: int | None,
+    with_statistics: bool,
+    ratified: Ratified | None = None,
 ) -> TableState:
     """With no version, it goes up to the newest."""
-    version, names = _replay_order(folder, log, version)
+    version, names = _replay_order(folder, log, version, ratified)
     columns = [*_CHECKPOINT, "add.stats"] if with_statistics else _CHECKPOINT
     adds: dict[tuple[str, object], Add] = {}
     latest: dict[str, Any] = {}
@@ -68,7 +81,7 @@ def replay(
         latest |= {kind: actions[kind][-1] for kind in ("protocol", "metaData") if kind in actions}
     if len(latest) < 2 or not latest["metaData"].get("schemaString"):
         raise refusal(folder, "has no protocol or metadata in its log", "Copy it again.")
-    _check(folder, latest["protocol"])
+    _check(folder, latest["protocol"], ratified is not None)
     # A data file counts once, with its newest deletion vector.
     newest = {path: add for (path, _), add in adds.items()}
     metadata = {"configuration": None, "partitionColumns": None} | latest["metaData"]
@@ -96,7 +109,9 @@ def _key(path: str, vector: Mapping[str, Any] | None) -> tuple[str, object]:
     return _locations.canonical(path), rows or None
 
 
-def _replay_order(folder: Folder, log: list[File], version: int | None) -> tuple[int, list[str]]:
+def _replay_order(
+    folder: Folder, log: list[File], version: int | None, ratified: Ratified | None
+) -> tuple[int, list[str]]:
     """Returns the version, and the parts of the last whole checkpoint and the commits after it."""
     commits: dict[int, str] = {}
     checkpoints: dict[tuple[int, int, str], list[str]] = {}
@@ -109,6 +124,9 @@ def _replay_order(folder: Folder, log: list[File], version: int | None) -> tuple
             checkpoints.setdefault(key, []).append(file.name)
     whole = {key[0]: names for key, names in checkpoints.items() if len(names) == key[1]}
     newest = max([*commits, *whole], default=0)
+    if ratified is not None:
+        newest = ratified.version
+        commits |= ratified.commits
     version = newest if version is None else version
     base = max((each for each in whole if each <= version), default=-1)
     later = range(base + 1, version + 1)
@@ -149,8 +167,14 @@ def _own_actions(folder: Folder, name: str, columns: list[str]) -> _Actions:
         return actions
 
 
-def _check(folder: Folder, protocol: Mapping[str, Any]) -> None:
+def _check(folder: Folder, protocol: Mapping[str, Any], is_ratified: bool) -> None:
     features = {each.removesuffix("-preview") for each in protocol.get("readerFeatures") or ()}
+    if features & _CATALOG_FEATURES and not is_ratified:
+        problem = "needs catalogManaged: only its catalog knows its newest commits"
+        raise refusal(
+            folder, problem, "Open it as uc://catalog.schema.table, or read it with Spark."
+        )
+    features -= _CATALOG_FEATURES
     if protocol["minReaderVersion"] > 3 or features - _FEATURES:
         needs = sorted(features - _FEATURES) or f"reader version {protocol['minReaderVersion']}"
         raise refusal(folder, f"needs {needs}", "Read it with Spark, and make a snapshot of that.")

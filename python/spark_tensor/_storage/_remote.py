@@ -227,10 +227,12 @@ def folder_at(path: str, options: Mapping[str, Any] | None) -> Folder:
         # Databricks mounts its file system, and its volumes, on every machine.
         mount = "/dbfs" if scheme == "dbfs" and not key.startswith("/Volumes/") else ""
         return Folder(os.path.abspath(mount + key))
+    if scheme == "uc":
+        raise TensorError(f"{path} is a table, and no file. Open each table alone, and mix them.")
     if scheme not in SCHEMES:
         raise TensorError(
             f'Cannot open {path}: nothing here reads "{scheme}". Use a local path or one of '
-            f"{', '.join(SCHEMES)}; copy or mount the folder, or open a snapshot from Java."
+            f"{', '.join(SCHEMES)}, uc; copy or mount the folder, or open a snapshot from Java."
         )
     if not host:
         raise TensorError(f"{path} names no bucket. Write it as {scheme}://bucket/folder.")

@@ -16,6 +16,7 @@ from spark_tensor._storage import (
     _remote,
     _retries,
     _snapshot,
+    _unity,
 )
 from spark_tensor._storage._block_index import BlockIndex
 from spark_tensor._storage._folders import File, Folder
@@ -39,7 +40,23 @@ def open_index(
     if not isinstance(path, str):
         _refuse_version("A list of files", request.version)
         return _parquet_folder.of_files(*_globs.listed(path, options), request, chosen=True)
+    if _unity.is_address(path):
+        return _of_unity_table(_unity.table_at(path, options or {}), request)
     return _of_path(_remote.folder_at(path, options), options, request)
+
+
+def _of_unity_table(table: _unity.Table, request: Request) -> BlockIndex:
+    folder = table.folder
+    if not table.is_delta:
+        return _of_path(folder, None, request)
+    with folder.naming("The listing"):
+        log = folder.files(_delta.LOG)
+    if not log:
+        raise TensorError(
+            f"The catalog has a Delta table at {folder.where}, where there is no {_delta.LOG}. "
+            "Check that this machine sees the same storage as the table's writers."
+        )
+    return _delta.of_log(folder, log, request)
 
 
 def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request) -> BlockIndex:
