@@ -5,7 +5,9 @@ import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.internal.block.ResumeState;
 import java.io.Serial;
 import java.io.Serializable;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,12 +19,14 @@ public final class LoaderState implements Serializable {
   @Serial private static final long serialVersionUID = 1;
 
   // Java serialization stores these by name. States of version 1 were stored with no version.
+  // Those from before revisions were stored with none.
   private final int version;
   private final int epoch;
   private final long step;
   private final long rows;
   private final String data;
   private final Map<String, String> options;
+  private final @Nullable List<String> revisions;
 
   LoaderState(ResumeState state) {
     this.version = state.version();
@@ -31,6 +35,7 @@ public final class LoaderState implements Serializable {
     this.rows = state.rows();
     this.data = state.data();
     this.options = state.options();
+    this.revisions = state.revisions();
   }
 
   /** Reads what {@link #toString} wrote. */
@@ -65,6 +70,13 @@ public final class LoaderState implements Serializable {
   }
 
   private ResumeState state() {
-    return new ResumeState(Math.max(version, 1), epoch, step, rows, data, options);
+    return new ResumeState(
+        Math.max(version, 1),
+        epoch,
+        step,
+        rows,
+        data,
+        options,
+        Objects.requireNonNullElse(revisions, List.of()));
   }
 }

@@ -71,10 +71,7 @@ public final class Recipe {
 
   /** Makes each epoch last {@code rows} rows. */
   public Recipe until(long rows) {
-    long count = Checks.atLeast("An epoch's rows", rows, 1);
-    return new Recipe(
-        new Mixture(
-            mixture.sources(), mixture.interleaver(), count, false, mixture.sourceColumn()));
+    return new Recipe(mixture.withRows(Checks.atLeast("An epoch's rows", rows, 1)));
   }
 
   /**
@@ -86,9 +83,7 @@ public final class Recipe {
       throw new TensorException(
           "There is a column \"%s\" already. Name the source anew.".formatted(name));
     }
-    return new Recipe(
-        new Mixture(
-            mixture.sources(), mixture.interleaver(), mixture.rows(), mixture.untilAll(), name));
+    return new Recipe(mixture.withSourceColumn(name));
   }
 
   /**

@@ -125,6 +125,18 @@ public final class Snapshot {
     return new Snapshot(dataset.withPartitionTimeZone(zone));
   }
 
+  /**
+   * Returns a dataset for each of the {@code fractions}, which add up to 1. Every row is in one of
+   * them, the same on any machine and in Python. {@code seed} chooses among the possible splits.
+   *
+   * <p>Rows with the same values in the columns {@code by} stay in one part, also as the table
+   * grows, and the fractions are then shares of the groups. Those columns need not be selected, and
+   * this call reads them. With none, rows are dealt one by one.
+   */
+  public List<Snapshot> split(double[] fractions, long seed, String... by) {
+    return dataset.split(fractions, seed, List.of(by)).stream().map(Snapshot::new).toList();
+  }
+
   /** Returns the number of rows. */
   public long rows() {
     return dataset.rows();

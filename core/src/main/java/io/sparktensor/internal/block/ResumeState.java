@@ -9,6 +9,7 @@ import io.sparktensor.TensorException;
 import java.io.IOException;
 import java.io.Serializable;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -21,9 +22,16 @@ import java.util.TreeMap;
  * @param rows for a dataset, how many of the epoch's rows all workers have consumed
  * @param data a fingerprint of the rows
  * @param options the options that decide which rows are in which batch
+ * @param revisions for each source of a dataset, what finds its rows again after an append
  */
 public record ResumeState(
-    int version, int epoch, long step, long rows, String data, Map<String, String> options)
+    int version,
+    int epoch,
+    long step,
+    long rows,
+    String data,
+    Map<String, String> options,
+    List<String> revisions)
     implements Serializable {
   /**
    * The version of a DataFrame's states, whose fingerprint is from {@link RowHashes}. That of
@@ -36,6 +44,12 @@ public record ResumeState(
 
   /** An earlier version for datasets: windows have whole blocks, and sources never restart. */
   public static final int WHOLE_BLOCKS_VERSION = 3;
+
+  /** Returns a state with no revisions, as a DataFrame's is. */
+  public ResumeState(
+      int version, int epoch, long step, long rows, String data, Map<String, String> options) {
+    this(version, epoch, step, rows, data, options, List.of());
+  }
 
   public static ResumeState parse(String text) {
     JsonNode json;
@@ -58,6 +72,13 @@ public record ResumeState(
     JsonNode epoch = json.path("epoch");
     JsonNode step = json.path("step");
     JsonNode rows = json.path("rows");
+    JsonNode listed = json.path("revisions");
+    List<String> revisions = new ArrayList<>();
+    for (JsonNode each : listed) {
+      if (each.isTextual()) {
+        revisions.add(each.asText());
+      }
+    }
     if (!version.isInt()
         || (version.intValue() >= WHOLE_BLOCKS_VERSION && !(rows.isInt() || rows.isLong()))
         || rows.longValue() < 0
@@ -66,6 +87,7 @@ public record ResumeState(
         || epoch.intValue() < 0
         || !(step.isInt() || step.isLong())
         || step.longValue() < 0
+        || !(listed.isMissingNode() || (listed.isArray() && listed.size() == revisions.size()))
         || !json.path("data").isTextual()
         || !json.path("options").isObject()) {
       throw new TensorException(
@@ -81,7 +103,13 @@ public record ResumeState(
         step.longValue(),
         rows.longValue(),
         json.path("data").asText(),
-        options);
+        options,
+        List.copyOf(revisions));
+  }
+
+  /** Returns the state some steps later in the epoch, when so many of its rows are consumed. */
+  public ResumeState after(long steps, long consumed) {
+    return new ResumeState(version, epoch, step + steps, consumed, data, options, revisions);
   }
 
   /** Refuses to resume a loader whose order-deciding options are not this state's. */
@@ -130,6 +158,9 @@ public record ResumeState(
     }
     json.put("data", data);
     options.forEach(json.putObject("options")::put);
+    if (!revisions.isEmpty()) {
+      revisions.forEach(json.putArray("revisions")::add);
+    }
     return json.toString();
   }
 }

@@ -12,6 +12,7 @@ public final class SeededHash {
   public static final long WINDOW = 5;
   public static final long DRAW = 6;
   public static final long STRIPES = 7;
+  public static final long SPLIT = 8;
 
   private SeededHash() {}
 
@@ -22,6 +23,15 @@ public final class SeededHash {
 
   public static long of(long seed, long use, long epoch, long value) {
     return of(of(of(seed, use), epoch), value);
+  }
+
+  /** Returns the number that stands for a key of text or bytes. */
+  public static long ofBytes(byte[] bytes) {
+    long hash = bytes.length;
+    for (byte next : bytes) {
+      hash = scramble(hash + next) + 1;
+    }
+    return hash;
   }
 
   /** SplitMix64's finalizer, a bijection. */

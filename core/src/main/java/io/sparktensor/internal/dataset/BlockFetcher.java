@@ -12,19 +12,19 @@ final class BlockFetcher implements AutoCloseable {
   private static final int THREADS = 8;
 
   private final TaskThreads threads = new TaskThreads("fetch", THREADS, UnaryOperator.identity());
-  private final Set<OpenedDataset.Mapped> mapped = ConcurrentHashMap.newKeySet();
+  private final Set<BlockStore.Mapped> mapped = ConcurrentHashMap.newKeySet();
 
-  CompletableFuture<OpenedDataset.Mapped> map(OpenedDataset dataset, int index) {
+  CompletableFuture<BlockStore.Mapped> map(OpenedDataset dataset, int index) {
     return CompletableFuture.supplyAsync(
         () -> {
-          OpenedDataset.Mapped block = dataset.map(index);
+          BlockStore.Mapped block = dataset.map(index);
           mapped.add(block);
           return block;
         },
         threads.pool());
   }
 
-  void unmap(OpenedDataset.Mapped block) {
+  void unmap(BlockStore.Mapped block) {
     if (mapped.remove(block)) {
       block.close();
     }

@@ -2,6 +2,7 @@ package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.table.RowSet;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -13,6 +14,17 @@ import org.jspecify.annotations.Nullable;
 /** The chosen columns of a snapshot or a table, its blocks, and how to get each as a file. */
 interface BlockIndex {
   StoredTable.Summary summary();
+
+  /** As {@link StoredTable#revision}. */
+  String revision();
+
+  /** Returns the rows of a block that are not deleted, or null if none is deleted. */
+  default @Nullable RowSet kept(int block) {
+    return null;
+  }
+
+  /** As {@link StoredTable#fingerprint}. */
+  String fingerprint(int block);
 
   List<String> names();
 
@@ -27,6 +39,7 @@ interface BlockIndex {
   /** Returns the columns' types, or refuses a column that cannot be read. */
   List<ColumnType> columns();
 
+  /** Returns the same blocks with any of the summary's columns. */
   BlockIndex select(List<String> names);
 
   /** Estimates the bytes that a block takes in the cache. */

@@ -25,19 +25,33 @@ import org.jspecify.annotations.Nullable;
  * Datasets that are read in given proportions, each whole or sampled by weight. It implements the
  * public {@code Recipe}.
  *
- * @param rows the rows of an epoch
- * @param sourceColumn the name of a column to add, with the index of each row's source
+ * @param interleaver follows from the plan and the sources' rows
+ * @param rows the rows of an epoch, which follow likewise
  */
-public record Mixture(
-    List<Source> sources,
-    SourceInterleaver interleaver,
-    long rows,
-    boolean untilAll,
-    @Nullable String sourceColumn)
+public record Mixture(List<Source> sources, Plan plan, SourceInterleaver interleaver, long rows)
     implements ShardableDataset {
   private static final int MOST_SOURCES = 1024;
 
   public record Source(OpenedDataset dataset, @Nullable RowWeights weights) {}
+
+  /**
+   * What the user asked for, which holds for any revision of the sources.
+   *
+   * @param weights with none, each source's weight is its number of rows
+   * @param rows the rows of an epoch, or 0 if the sources end it
+   * @param sourceColumn the name of a column to add, with the index of each row's source
+   */
+  record Plan(List<Double> weights, long rows, boolean untilAll, @Nullable String sourceColumn)
+      implements Serializable {
+    Mixture of(List<Source> sources) {
+      SourceInterleaver interleaver =
+          new SourceInterleaver(
+              weights.stream().mapToDouble(weight -> weight).toArray(),
+              sources.stream().mapToLong(source -> source.dataset().rows()).toArray());
+      return new Mixture(
+          sources, this, interleaver, rows > 0 ? rows : interleaver.turnsUntil(untilAll, 1));
+    }
+  }
 
   /**
    * Returns a mix whose epoch ends when one source has given all its rows. With no weights, each
@@ -63,16 +77,14 @@ public record Mixture(
       }
       sources.add(new Source(source.dataset().select(first.names()), source.weights()));
     }
-    long[] rows = sources.stream().mapToLong(source -> source.dataset().rows()).toArray();
-    if ((weights.length > 0 && weights.length != rows.length)
+    if ((weights.length > 0 && weights.length != sources.size())
         || !Arrays.stream(weights).allMatch(each -> each > 0 && Double.isFinite(each))) {
       throw new TensorException(
           "The weights are %s. Give a number above 0 for each of the %d sources."
-              .formatted(Arrays.toString(weights), rows.length));
+              .formatted(Arrays.toString(weights), sources.size()));
     }
-    SourceInterleaver interleaver = new SourceInterleaver(weights, rows);
     requireSameClasses(sources);
-    return new Mixture(sources, interleaver, interleaver.turnsUntil(false, 1), false, null);
+    return new Plan(Arrays.stream(weights).boxed().toList(), 0, false, null).of(sources);
   }
 
   private static void requireSameClasses(List<Source> sources) {
@@ -94,7 +106,41 @@ public record Mixture(
   }
 
   public Mixture withAllRows() {
-    return new Mixture(sources, interleaver, interleaver.turnsUntil(true, 1), true, sourceColumn);
+    return new Plan(plan.weights, 0, true, plan.sourceColumn).of(sources);
+  }
+
+  public Mixture withRows(long count) {
+    return new Plan(plan.weights, count, false, plan.sourceColumn).of(sources);
+  }
+
+  public Mixture withSourceColumn(String name) {
+    return new Plan(plan.weights, plan.rows, plan.untilAll, name).of(sources);
+  }
+
+  public @Nullable String sourceColumn() {
+    return plan.sourceColumn;
+  }
+
+  @Override
+  public boolean untilAll() {
+    return plan.untilAll;
+  }
+
+  @Override
+  public List<String> revisions() {
+    return sources.stream().flatMap(source -> source.dataset().revisions().stream()).toList();
+  }
+
+  @Override
+  public Mixture at(List<String> revisions) {
+    List<Source> earlier = new ArrayList<>();
+    for (Source source : sources) {
+      OpenedDataset then = source.dataset().at(List.of(revisions.get(earlier.size())));
+      RowWeights weights = source.weights();
+      boolean isOutdated = !then.identity().equals(source.dataset().identity());
+      earlier.add(new Source(then, weights != null && isOutdated ? weights.of(then) : weights));
+    }
+    return plan.of(earlier);
   }
 
   /** A turn gives a row to each lane, so an epoch with all rows is rounded up to whole turns. */
@@ -131,7 +177,7 @@ public record Mixture(
   private static Map<String, String> columnTypes(OpenedDataset dataset) {
     Map<String, String> columnTypes = new TreeMap<>();
     if (dataset.rows() > 0) {
-      try (OpenedDataset.Mapped first = dataset.map(0)) {
+      try (BlockStore.Mapped first = dataset.map(0)) {
         RowCodec codec = first.block().schema().codec();
         for (ColumnType column : codec.columns()) {
           columnTypes.put(
@@ -184,24 +230,18 @@ public record Mixture(
   public Opener reference() {
     List<Sent> sent =
         sources.stream().map(p -> new Sent(p.dataset().reference(), p.weights())).toList();
-    return new Reference(sent, interleaver, rows, untilAll, sourceColumn);
+    return new Reference(sent, plan);
   }
 
   private record Sent(OpenedDataset.Reference dataset, @Nullable RowWeights weights)
       implements Serializable {}
 
-  private record Reference(
-      List<Sent> sources,
-      SourceInterleaver interleaver,
-      long rows,
-      boolean untilAll,
-      @Nullable String sourceColumn)
-      implements Opener {
+  private record Reference(List<Sent> sources, Plan plan) implements Opener {
     @Override
     public Mixture open() {
       List<Source> opened =
           sources.stream().map(p -> new Source(p.dataset().open(), p.weights())).toList();
-      return new Mixture(opened, interleaver, rows, untilAll, sourceColumn);
+      return plan.of(opened);
     }
   }
 
@@ -278,7 +318,7 @@ public record Mixture(
     @Override
     public MixedRows mixedRows() {
       MixedRows mixedRows =
-          new MixedRows(numbers.build().toArray(), mixture.sources.size(), mixture.sourceColumn);
+          new MixedRows(numbers.build().toArray(), mixture.sources.size(), mixture.sourceColumn());
       numbers = LongStream.builder();
       return mixedRows;
     }

@@ -2,11 +2,8 @@ package io.sparktensor.internal.dataset;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.block.ArrowColumns;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockBuilder;
-import io.sparktensor.internal.block.BlockFile;
-import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Offsets;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
@@ -14,83 +11,39 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
-import io.sparktensor.internal.memory.Mappings;
 import io.sparktensor.internal.order.EpochOrder;
 import io.sparktensor.internal.order.WeightedSampler;
 import io.sparktensor.internal.table.Folder;
-import io.sparktensor.internal.table.RetryingFolder;
+import io.sparktensor.internal.table.Revision;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.internal.table.TableFormats;
 import io.sparktensor.internal.table.ZonedFolder;
-import java.io.FileNotFoundException;
-import java.io.IOException;
-import java.io.Reader;
-import java.nio.ByteBuffer;
-import java.nio.channels.FileChannel;
-import java.nio.file.Files;
-import java.nio.file.NoSuchFileException;
-import java.nio.file.Path;
-import java.nio.file.attribute.BasicFileAttributes;
 import java.time.ZoneId;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.LongSummaryStatistics;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A snapshot or a table, whose blocks are fetched, checked and mapped on demand. It implements the
- * public {@code Snapshot}.
+ * A {@link View} of a snapshot or a table, with the store of its blocks. It implements the public
+ * {@code Snapshot}. Its blocks are numbered among those of the view.
  */
 public final class OpenedDataset implements ShardableDataset {
-  /** Up to this size, a dataset's pages stay in memory after their checksums have been compared. */
-  private static final long RESIDENT_BYTES = 1L << 30;
+  private final BlockStore store;
+  private final View view;
 
-  private final Folder folder;
-  private final BlockIndex blockIndex;
-  private final List<StoredTable.Extent> blocks;
-  private final BlockCache cache;
-  private final long[] starts;
-  private final boolean isLarge;
+  /** The version of a Delta table that the user asked for. */
+  private final @Nullable Long version;
 
-  /** The version of each block's file whose checksum has been compared. */
-  private final Map<Integer, List<Object>> verified = new ConcurrentHashMap<>();
-
-  private @Nullable BlockSchema schema;
-
-  /** A mapped block. Nothing may read it after it is closed. */
-  static final class Mapped implements AutoCloseable {
-    private final Block block;
-
-    // The class is not a record, whose hashCode would read every byte of this.
-    private final ByteBuffer file;
-
-    private Mapped(Block block, ByteBuffer file) {
-      this.block = block;
-      this.file = file;
-    }
-
-    Block block() {
-      return block;
-    }
-
-    @Override
-    public void close() {
-      Mappings.unmap(file);
-    }
-  }
-
-  private OpenedDataset(Folder folder, BlockIndex blockIndex, BlockCache cache) {
-    this.folder = folder;
-    this.blockIndex = blockIndex;
-    this.blocks = blockIndex.summary().blocks();
-    this.cache = cache;
-    this.isLarge = blocks.stream().mapToLong(StoredTable.Extent::bytes).sum() > RESIDENT_BYTES;
-    this.starts = Offsets.of(blocks.stream().mapToLong(StoredTable.Extent::rows).toArray());
+  private OpenedDataset(BlockStore store, View view, @Nullable Long version) {
+    this.store = store;
+    this.view = view;
+    this.version = version;
   }
 
   /** Opens a folder. The version is a Delta table's, or null for the newest or for other data. */
@@ -98,70 +51,112 @@ public final class OpenedDataset implements ShardableDataset {
     if (version != null) {
       Checks.atLeast("The version", version.longValue(), 0);
     }
-    BlockIndex blockIndex = SnapshotBlocks.of(folder);
-    if (blockIndex == null) {
-      StoredTable table = TableFormats.open(folder, version);
-      blockIndex = new TableBlocks(folder, table, table.summary().names());
+    return of(folder, version, null);
+  }
+
+  private static OpenedDataset of(
+      Folder folder, @Nullable Long version, @Nullable Revision revision) {
+    BlockIndex index = SnapshotBlocks.of(folder, revision);
+    if (index == null) {
+      StoredTable table =
+          revision == null
+              ? TableFormats.open(folder, version)
+              : TableFormats.reopen(folder, revision);
+      index = new TableBlocks(folder, table, table.summary().names());
     } else if (version != null) {
       throw TableFormats.noVersions(folder);
     }
-    return new OpenedDataset(folder, blockIndex, BlockCache.DEFAULT);
+    return new OpenedDataset(
+        new BlockStore(folder, index, BlockCache.DEFAULT), View.of(index), version);
   }
 
   public OpenedDataset select(List<String> names) {
-    List<String> all = names();
     if (names.isEmpty() || Set.copyOf(names).size() < names.size()) {
       throw new TensorException(
-          "Cannot select %s. Name some of %s, each once.".formatted(names, all));
+          "Cannot select %s. Name some of %s, each once.".formatted(names, names()));
     }
-    Set<String> known = Set.copyOf(all);
-    for (String name : names) {
-      if (!known.contains(name)) {
-        throw Checks.noColumn(name, all);
-      }
-    }
-    return new OpenedDataset(folder, blockIndex.select(names), cache);
+    return new OpenedDataset(store.select(names, names()), view, version);
   }
 
   public OpenedDataset withCache(BlockCache other) {
-    return new OpenedDataset(folder, blockIndex, other);
+    return new OpenedDataset(new BlockStore(store.folder, store.index, other), view, version);
   }
 
   public OpenedDataset withPartitionTimeZone(ZoneId zone) {
-    Long version = blockIndex.summary().version();
-    if (version == null) {
-      throw ZonedFolder.noDeltaTable(folder);
+    if (store.index.summary().version() == null) {
+      throw ZonedFolder.noDeltaTable(store.folder);
     }
-    return of(ZonedFolder.of(folder, zone), version).select(names()).withCache(cache);
+    return referenceIn(ZonedFolder.of(store.folder, zone)).at(store.index.revision());
+  }
+
+  /** Returns a part for each fraction. {@code by} may name any of the table's columns. */
+  public List<OpenedDataset> split(double[] fractions, long seed, List<String> by) {
+    return Split.of(fractions, seed, by, store.index.summary().names()).parts(store, view).stream()
+        .map(part -> new OpenedDataset(store, part, version))
+        .toList();
   }
 
   /** What another JVM needs to open the same data, without the list of its blocks. */
-  public record Reference(
+  record Reference(
       Folder folder,
       @Nullable Long version,
+      String revision,
+      List<Split> splits,
       String identity,
       List<String> columns,
       BlockCache cache)
       implements Opener {
     @Override
     public OpenedDataset open() {
-      OpenedDataset now = OpenedDataset.of(folder, version);
+      OpenedDataset now = at(revision);
       if (!now.identity().equals(identity)) {
-        throw new TensorException(
-            "%s has been overwritten since it was opened. Open it anew.".formatted(folder));
+        throw Revision.overwritten(folder, "");
       }
-      return now.select(columns).withCache(cache);
+      return now;
     }
+
+    private OpenedDataset at(String wanted) {
+      OpenedDataset whole =
+          OpenedDataset.of(folder, version, wanted.isEmpty() ? null : new Revision(wanted))
+              .withCache(cache);
+      View view = whole.view;
+      for (Split split : splits) {
+        view = split.of(whole.store, view);
+      }
+      return new OpenedDataset(whole.store, view, version).select(columns);
+    }
+  }
+
+  @Override
+  public Reference reference() {
+    return referenceIn(store.folder);
+  }
+
+  private Reference referenceIn(Folder folder) {
+    return new Reference(
+        folder, version, store.index.revision(), view.splits, identity(), names(), store.cache);
+  }
+
+  @Override
+  public List<String> revisions() {
+    return List.of(store.index.revision());
+  }
+
+  @Override
+  public OpenedDataset at(List<String> revisions) {
+    if (revisions.equals(revisions())) {
+      return this;
+    }
+    if (version != null) {
+      throw new TensorException(
+          "%s was opened at version %d, which has other ones.".formatted(this, version));
+    }
+    return reference().at(revisions.get(0));
   }
 
   @Override
   public Reader reader(EpochOrder.Settings settings, int epoch) {
     return new WindowReader(this, null, own(settings), epoch, new BlockFetcher());
-  }
-
-  @Override
-  public Reference reference() {
-    return new Reference(folder, blockIndex.summary().version(), identity(), names(), cache);
   }
 
   /** Returns the settings to read with. Rows that were shuffled at writing need no stripes. */
@@ -171,44 +166,55 @@ public final class OpenedDataset implements ShardableDataset {
 
   @Override
   public long textScale() {
-    return blockIndex.textScale();
+    return store.index.textScale();
   }
 
   boolean isShuffled() {
-    return blockIndex.isShuffled();
+    return store.index.isShuffled();
   }
 
   public Map<String, List<String>> classes() {
-    return blockIndex.classes();
+    return store.index.classes();
   }
 
+  /** Returns each block's kept rows as a count, and the size of the whole block. */
   public List<StoredTable.Extent> blocks() {
-    return blocks;
+    return view.extents;
+  }
+
+  /** Returns which of the rows that {@link #map} gives are the dataset's. */
+  View.KeptBlock kept(int block) {
+    return view.blocks.get(block);
+  }
+
+  /** Maps a block with all its stored rows. Several threads may call this at once. */
+  BlockStore.Mapped map(int block) {
+    return store.map(kept(block).number);
   }
 
   @Override
   public String kind() {
-    return blockIndex.summary().kind();
+    return view.kind;
   }
 
   @Override
   public String identity() {
-    return blockIndex.summary().identity();
+    return view.identity;
   }
 
   public List<String> names() {
-    return blockIndex.names();
+    return store.index.names();
   }
 
   /** Refuses a table's column that cannot be read. */
   @Override
   public List<ColumnType> columns() {
-    return blockIndex.columns();
+    return store.index.columns();
   }
 
   @Override
   public long rows() {
-    return starts[starts.length - 1];
+    return view.rows();
   }
 
   @Override
@@ -218,19 +224,28 @@ public final class OpenedDataset implements ShardableDataset {
 
   /** Returns what {@code lanes} lanes keep in the cache, when rows are drawn by any weights. */
   BlockCache.Need cacheNeed(@Nullable RowWeights weights, EpochOrder.Settings settings, int lanes) {
-    String name = folder + " " + identity();
-    if (blocks.isEmpty() || blockIndex.local(0) != null) {
-      return new BlockCache.Need(cache, name, 0, 0, false);
+    BlockIndex index = store.index;
+    // The views of one table share its cached blocks.
+    String name = store.folder + " " + index.summary().identity();
+    if (rows() == 0 || index.local(0) != null) {
+      return new BlockCache.Need(store.cache, name, 0, 0, false);
     }
+    long[] stored =
+        IntStream.range(0, index.summary().blocks().size()).mapToLong(index::footprint).toArray();
     WeightedSampler sampler = weights == null ? null : weights.sampler(rows(), settings, 0);
-    List<StoredTable.Extent> read = sampler == null ? blocks : sampler.extents(blocks);
+    List<StoredTable.Extent> read = sampler == null ? blocks() : sampler.extents(blocks());
     LongSummaryStatistics footprints =
         IntStream.range(0, read.size())
-            .mapToLong(i -> blockIndex.footprint(sampler == null ? i : sampler.block(i)))
+            .mapToLong(i -> stored[kept(sampler == null ? i : sampler.block(i)).number])
             .summaryStatistics();
     long windows = lanes * EpochOrder.cacheNeeded(read, footprints, settings);
-    long all = IntStream.range(0, blocks.size()).mapToLong(blockIndex::footprint).sum();
-    return new BlockCache.Need(cache, name, windows, all, settings.span() > 1);
+    long own = view.blocks.stream().mapToLong(block -> stored[block.number]).sum();
+    return new BlockCache.Need(
+        store.cache,
+        name,
+        Math.min(windows, own),
+        Arrays.stream(stored).sum(),
+        settings.span() > 1);
   }
 
   /** Copies some rows to the heap. */
@@ -241,17 +256,17 @@ public final class OpenedDataset implements ShardableDataset {
         throw new TensorException(
             "There is no row %d among %d. Count rows from 0.".formatted(numbers[i], rows()));
       }
-      int block = Offsets.floor(starts, starts.length - 1, numbers[i]);
+      int block = Offsets.floor(view.starts, view.blocks.size(), numbers[i]);
       places.computeIfAbsent(block, unused -> new ArrayList<>()).add(i);
     }
     Block[] copies = new Block[numbers.length];
     int[] rows = new int[numbers.length];
     places.forEach(
         (index, own) -> {
-          try (Mapped mapped = map(index)) {
+          try (BlockStore.Mapped mapped = map(index)) {
             BlockBuilder builder = new BlockBuilder(mapped.block().schema(), null);
             for (int place : own) {
-              int row = (int) (numbers[place] - starts[index]);
+              int row = kept(index).row((int) (numbers[place] - view.starts[index]));
               rows[place] = builder.rows();
               builder.add(mapped.block(), row, row + 1);
             }
@@ -267,67 +282,10 @@ public final class OpenedDataset implements ShardableDataset {
     return new BatchColumns(Column.over(checks, selection, BatchArena.HEAP), BatchArena.HEAP);
   }
 
-  /** Fetches a block if it must, checks it, and maps it. Several threads may call this at once. */
-  Mapped map(int index) {
-    Path local = blockIndex.local(index);
-    try {
-      return local != null ? map(index, local) : RetryingFolder.retried(() -> fetch(index));
-    } catch (FileNotFoundException | NoSuchFileException e) {
-      throw blockIndex.missing(index);
-    } catch (IOException e) {
-      throw e.getCause() instanceof TensorException damage
-          ? damage
-          : RetryingFolder.unreadable(folder, blockIndex.name(index), e);
-    }
-  }
-
-  private Mapped fetch(int index) throws IOException {
-    Path cached = cache.get(blockIndex.key(index), space -> blockIndex.fetch(index, space));
-    try {
-      return map(index, cached);
-    } catch (TensorException | NoSuchFileException e) {
-      // The request was cut, or the copy is damaged or evicted.
-      Files.deleteIfExists(cached);
-      throw new IOException(e);
-    }
-  }
-
-  private Mapped map(int index, Path path) throws IOException {
-    BasicFileAttributes seen = Files.readAttributes(path, BasicFileAttributes.class);
-    List<Object> version =
-        List.of(String.valueOf(seen.fileKey()), seen.lastModifiedTime(), seen.size());
-    ByteBuffer file;
-    try (FileChannel channel = FileChannel.open(path)) {
-      long size = Math.min(channel.size(), Integer.MAX_VALUE);
-      file = channel.map(FileChannel.MapMode.READ_ONLY, 0, size);
-    }
-    try {
-      boolean whole = !version.equals(verified.get(index));
-      ByteBuffer checked = blockIndex.check(index, file, whole);
-      verified.put(index, version);
-      if (!(whole && isLarge)) {
-        BlockFile parsed = new BlockFile(checked);
-        return new Mapped(
-            parsed.view(schema(parsed), null).from(blockIndex.name(index), starts[index]), file);
-      }
-    } catch (RuntimeException e) {
-      Mappings.unmap(file);
-      throw e;
-    }
-    // The checksum has made all of it resident, and a window may read only a small part.
-    Mappings.unmap(file);
-    return map(index, path);
-  }
-
-  private synchronized BlockSchema schema(BlockFile any) {
-    if (schema == null) {
-      schema = new BlockSchema(new ArrowColumns(columns(), any.fields()), List.of());
-    }
-    return schema;
-  }
-
   @Override
   public String toString() {
-    return folder.toString();
+    StringBuilder name = new StringBuilder(store.folder.toString());
+    view.splits.forEach(split -> name.insert(0, "part " + split.part() + " of "));
+    return name.toString();
   }
 }

@@ -35,19 +35,25 @@ public final class RowWeights implements Serializable {
     classes = balanced ? new HashMap<>() : null;
     sums = new double[alone.blocks().size()];
     for (int i = 0; classes != null && i < sums.length; i++) {
-      try (OpenedDataset.Mapped mapped = alone.map(i)) {
-        count(values(mapped.block()), classes);
+      try (BlockStore.Mapped mapped = alone.map(i)) {
+        count(values(mapped.block(), alone.kept(i).rows()), classes);
       }
     }
     for (int i = 0; i < sums.length; i++) {
-      try (OpenedDataset.Mapped mapped = alone.map(i)) {
-        sums[i] = ends(mapped.block())[mapped.block().rows() - 1];
+      try (BlockStore.Mapped mapped = alone.map(i)) {
+        int[] kept = alone.kept(i).rows();
+        sums[i] = ends(mapped.block(), kept)[kept.length - 1];
       }
     }
     double total = Arrays.stream(sums).sum();
     if (!(total > 0 && Double.isFinite(total))) {
       throw refusal("has weights that add up to " + total + ". Give a sum above 0.");
     }
+  }
+
+  /** Returns the weights that the same column gives the rows of another revision. */
+  RowWeights of(OpenedDataset other) {
+    return new RowWeights(other, column.name(), classes != null);
   }
 
   private void count(List<Object> values, Map<Object, Long> counts) {
@@ -74,9 +80,9 @@ public final class RowWeights implements Serializable {
     return new WeightedSampler(sums, rows, settings.seed(), pass, settings.span() > 1);
   }
 
-  /** Returns the running sum of the weights of a block's rows. */
-  double[] ends(Block block) {
-    double[] ends = values(block).stream().mapToDouble(this::weight).toArray();
+  /** Returns the running sum of the weights of a block's kept rows. */
+  double[] ends(Block block, int[] kept) {
+    double[] ends = values(block, kept).stream().mapToDouble(this::weight).toArray();
     for (int row = 1; row < ends.length; row++) {
       ends[row] += ends[row - 1];
     }
@@ -97,10 +103,10 @@ public final class RowWeights implements Serializable {
     return weight;
   }
 
-  private List<Object> values(Block block) {
+  private List<Object> values(Block block, int[] kept) {
     int index = block.schema().indexOf(column.name());
     List<Object> values = new ArrayList<>();
-    for (int row = 0; row < block.rows(); row++) {
+    for (int row : kept) {
       Object value = block.value(index, row);
       if (value == null) {
         throw refusal("has a null, which has no weight. Fill it, or filter the row out.");

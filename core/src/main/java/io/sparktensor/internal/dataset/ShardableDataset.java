@@ -16,6 +16,12 @@ public interface ShardableDataset {
 
   String identity();
 
+  /** Returns a revision for each source, which is "" for a format that has none. */
+  List<String> revisions();
+
+  /** Returns this as it was when its sources had those revisions, or refuses them. */
+  ShardableDataset at(List<String> revisions);
+
   List<ColumnType> columns();
 
   /** Returns the number of rows in an epoch. */
@@ -39,7 +45,7 @@ public interface ShardableDataset {
 
   Reader reader(EpochOrder.Settings settings, int epoch);
 
-  /** Returns what another JVM needs to open the same data. */
+  /** Returns what another JVM needs to open the same data, also once more is appended. */
   Opener reference();
 
   interface Opener extends Serializable {

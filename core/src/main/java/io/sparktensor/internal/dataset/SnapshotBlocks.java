@@ -12,6 +12,7 @@ import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.internal.table.ClassNames;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.RetryingFolder;
+import io.sparktensor.internal.table.Revision;
 import io.sparktensor.internal.table.StoredTable;
 import java.io.FileNotFoundException;
 import java.io.IOException;
@@ -27,14 +28,30 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** A snapshot's blocks. They are block files already, so they are mapped or copied unchanged. */
+/**
+ * A snapshot's blocks. They are block files already, so they are mapped or copied unchanged.
+ *
+ * @param all the snapshot's columns, of which {@code columns} are chosen
+ */
 record SnapshotBlocks(
-    Folder folder, Manifest manifest, StoredTable.Summary summary, List<ColumnType> columns)
+    Folder folder,
+    Manifest manifest,
+    StoredTable.Summary summary,
+    String revision,
+    List<ColumnType> all,
+    List<ColumnType> columns)
     implements BlockIndex {
-  /** Returns null if the folder has no manifest. */
-  static @Nullable SnapshotBlocks of(Folder folder) {
+  /** A revision has the number of blocks, whether they are shuffled, the identity and a digest. */
+  private static final int REVISION_WORDS = 4;
+
+  /**
+   * Returns null if the folder has no manifest. With a revision, it leaves out the blocks that were
+   * appended after that.
+   */
+  static @Nullable SnapshotBlocks of(Folder folder, @Nullable Revision earlier) {
     byte[] text;
     try {
       text =
@@ -50,6 +67,22 @@ record SnapshotBlocks(
       throw RetryingFolder.unreadable(folder, Manifest.FILE, e);
     }
     Manifest manifest = Manifest.parse(folder.toString(), text);
+    String identity = StoredTable.digest(text);
+    if (earlier != null) {
+      List<String> words = earlier.words(REVISION_WORDS);
+      List<Manifest.BlockEntry> blocks =
+          manifest.blocks().stream().limit(earlier.number(REVISION_WORDS)).toList();
+      if (!digest(blocks).equals(words.get(3))) {
+        throw Revision.overwritten(folder, "");
+      }
+      boolean shuffled = words.get(1).equals("1");
+      manifest = new Manifest(manifest.columns(), manifest.sparkSchema(), blocks, shuffled);
+      identity = words.get(2);
+    }
+    return of(folder, manifest, identity);
+  }
+
+  private static SnapshotBlocks of(Folder folder, Manifest manifest, String identity) {
     JsonNode inSpark = ForeignJson.parse(manifest.sparkSchema()).path("fields");
     List<ColumnType> columns = new ArrayList<>();
     for (Manifest.ColumnEntry column : manifest.columns()) {
@@ -58,13 +91,32 @@ record SnapshotBlocks(
     StoredTable.Summary summary =
         new StoredTable.Summary(
             "a snapshot",
-            StoredTable.digest(text),
+            identity,
             null,
             columns.stream().map(ColumnType::name).toList(),
             manifest.blocks().stream()
                 .map(listed -> new StoredTable.Extent(listed.rows(), listed.bytes()))
                 .toList());
-    return new SnapshotBlocks(folder, manifest, summary, columns);
+    String revision =
+        String.join(
+            " ",
+            Integer.toString(manifest.blocks().size()),
+            manifest.shuffled() ? "1" : "0",
+            identity,
+            digest(manifest.blocks()));
+    return new SnapshotBlocks(folder, manifest, summary, revision, columns, columns);
+  }
+
+  private static String digest(List<Manifest.BlockEntry> blocks) {
+    return StoredTable.digest(
+        blocks.stream()
+            .map(each -> each.file() + " " + each.rows() + " " + each.bytes() + " " + each.crc32())
+            .collect(Collectors.joining("\n")));
+  }
+
+  @Override
+  public String fingerprint(int block) {
+    return Long.toString(manifest.blocks().get(block).crc32());
   }
 
   @Override
@@ -92,13 +144,15 @@ record SnapshotBlocks(
 
   @Override
   public BlockIndex select(List<String> names) {
-    Map<String, ColumnType> all = new HashMap<>();
-    columns.forEach(column -> all.putIfAbsent(column.name(), column));
+    Map<String, ColumnType> byName = new HashMap<>();
+    all.forEach(column -> byName.putIfAbsent(column.name(), column));
     return new SnapshotBlocks(
         folder,
         manifest,
         summary,
-        names.stream().map(name -> requireNonNull(all.get(name))).toList());
+        revision,
+        all,
+        names.stream().map(name -> requireNonNull(byName.get(name))).toList());
   }
 
   @Override
@@ -118,7 +172,8 @@ record SnapshotBlocks(
 
   @Override
   public String key(int block) {
-    return summary.identity() + "-" + block;
+    // A file's name has that of its write, and lasts when more is appended.
+    return digest(manifest.blocks().subList(block, block + 1));
   }
 
   @Override

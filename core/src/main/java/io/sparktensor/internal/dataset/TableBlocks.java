@@ -8,6 +8,7 @@ import io.sparktensor.internal.block.Scalars;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.table.Folder;
 import io.sparktensor.internal.table.MissingDependency;
+import io.sparktensor.internal.table.RowSet;
 import io.sparktensor.internal.table.StoredTable;
 import io.sparktensor.internal.table.TableColumn;
 import java.io.IOException;
@@ -69,6 +70,21 @@ final class TableBlocks implements BlockIndex {
   @Override
   public StoredTable.Summary summary() {
     return table.summary();
+  }
+
+  @Override
+  public String revision() {
+    return table.revision();
+  }
+
+  @Override
+  public @Nullable RowSet kept(int block) {
+    return table.kept(block);
+  }
+
+  @Override
+  public String fingerprint(int block) {
+    return table.fingerprint(block);
   }
 
   @Override

@@ -11,10 +11,13 @@ import io.sparktensor.internal.order.EpochOrder;
 import io.sparktensor.internal.order.StepSchedule;
 import io.sparktensor.internal.order.WeightedSampler;
 import io.sparktensor.internal.order.WindowLayout;
+import io.sparktensor.internal.table.RowLookup;
+import io.sparktensor.internal.table.RowSet;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -82,6 +85,13 @@ final class WindowReader implements ShardableDataset.Reader {
     }
   }
 
+  /** Returns the rows of a block that a share of the sampler's falls on. */
+  private int[] draw(int share, Block block) {
+    int[] kept = dataset.kept(requireNonNull(sampler).block(share)).rows();
+    int[] positions = sampler.rows(share, requireNonNull(weights).ends(block, kept));
+    return Arrays.stream(positions).map(position -> kept[position]).toArray();
+  }
+
   /** Gives up this reader's references, so that each window is unmapped with its last batch. */
   void leave() {
     current.values().forEach(Window::release);
@@ -104,7 +114,7 @@ final class WindowReader implements ShardableDataset.Reader {
     /** The position of each stripe's first row, counted from the edge, and then the end. */
     private final long[] starts;
 
-    /** For each stripe, its block's place in {@code slots}, and its first row there. */
+    /** For each stripe, its block's place in {@code slots}, and its first position there. */
     private final int[] owners;
 
     private final long[] firsts;
@@ -113,9 +123,15 @@ final class WindowReader implements ShardableDataset.Reader {
     private final int[] guide;
 
     private final int guideShift;
-    private final Map<Integer, CompletableFuture<OpenedDataset.Mapped>> fetches = new HashMap<>();
+    private final Map<Integer, CompletableFuture<BlockStore.Mapped>> fetches = new HashMap<>();
     private final @Nullable Block[] blocks;
     private final int @Nullable [][] drawnRows;
+
+    /**
+     * For each stripe of a block that keeps only some rows, those. Null if there is no such one.
+     */
+    private final @Nullable RowLookup @Nullable [] lookups;
+
     private boolean fetching;
 
     Window(Key key) {
@@ -132,6 +148,18 @@ final class WindowReader implements ShardableDataset.Reader {
       Arrays.setAll(guide, i -> Offsets.floor(starts, owners.length, (long) i << guideShift));
       blocks = new Block[slots.length];
       drawnRows = sampler == null ? null : new int[slots.length][];
+      lookups = sampler == null ? lookups(stripes) : null;
+    }
+
+    /** They cover only the stripes, so that memory follows the window and not its span. */
+    private @Nullable RowLookup @Nullable [] lookups(List<WindowLayout.Stripe> stripes) {
+      @Nullable RowLookup[] found = new RowLookup[stripes.size()];
+      for (int i = 0; i < found.length; i++) {
+        WindowLayout.Stripe stripe = stripes.get(i);
+        RowSet kept = dataset.kept(order.block(stripe.slot())).kept;
+        found[i] = kept == null ? null : kept.lookup((int) stripe.first(), (int) stripe.length());
+      }
+      return Arrays.stream(found).allMatch(Objects::isNull) ? null : found;
     }
 
     boolean has(int slot) {
@@ -169,7 +197,9 @@ final class WindowReader implements ShardableDataset.Reader {
       int[] indices = new int[count];
       for (int i = 0; i < count; i++) {
         int stripe = stripeAt(rows[i]);
-        rows[i] += firsts[stripe] - starts[stripe];
+        long offset = rows[i] - starts[stripe];
+        RowLookup lookup = lookups == null ? null : lookups[stripe];
+        rows[i] = lookup == null ? firsts[stripe] + offset : lookup.row((int) offset);
         indices[i] = owners[stripe];
         if (blocks[indices[i]] == null) {
           request(indices[i]);
@@ -191,11 +221,10 @@ final class WindowReader implements ShardableDataset.Reader {
           throw Failures.rethrow(e);
         }
         blocks[index] = block;
-        if (weights != null && sampler != null && drawnRows != null) {
+        if (drawnRows != null) {
           Block contents = block;
           drawnRows[index] =
-              drawn.computeIfAbsent(
-                  slots[index], slot -> sampler.rows(order.block(slot), weights.ends(contents)));
+              drawn.computeIfAbsent(slots[index], slot -> draw(order.block(slot), contents));
         }
       }
       return block;

@@ -32,12 +32,14 @@ public final class DatasetShard extends WorkerShard {
 
   private final ShardableDataset dataset;
 
+  /** The rows that the first epoch began with, which after an append are an earlier revision. */
+  private final ShardableDataset begun;
+
   private final WorkerRank worker;
   private final EpochOrder.Settings order;
   private final Map<String, String> signature = new TreeMap<>();
   private final ResumeState start;
   private final int version;
-  private final long epochRows;
 
   /** Refuses a state that does not fit. */
   public DatasetShard(
@@ -63,7 +65,6 @@ public final class DatasetShard extends WorkerShard {
             Math.max(1, window / scale),
             shuffled && latest ? (int) setting(options.spanBlocks, SPAN, SPAN_BLOCKS) : 1,
             latest && dataset.untilAll());
-    epochRows = dataset.rows(order);
     signature.put(LANES, Integer.toString(order.lanes()));
     signature.put("seed", Long.toString(options.seed));
     signature.put(WINDOW, shuffled ? Long.toString(window) : "none");
@@ -76,18 +77,45 @@ public final class DatasetShard extends WorkerShard {
         signature.put("until", order.restarts() ? "all" : "rows");
       }
     }
-    start = options.resume == null ? state(0, 0, 0) : options.resume;
+    start = options.resume == null ? startOf(0) : options.resume;
     start.checkOptions(signature, true);
-    if (!start.data().equals(dataset.identity()) || start.rows() > epochRows) {
-      throw new TensorException(
-          "Cannot resume from this state: it was made on other data (%s), and %s is %s. Open that data, or start without it."
-              .formatted(start.data(), dataset, dataset.identity()));
+    begun = start.data().equals(dataset.identity()) ? dataset : beforeAppends();
+    if (start.rows() > begun.rows(order)) {
+      throw new TensorException(otherData(""));
     }
     // A machine whose ranks end inside a lane shares that with the next.
     int lanes =
         order.lanes() / worker.machines() + (order.lanes() % worker.machines() == 0 ? 0 : 2);
     dataset.requireRoom(order, Math.min(lanes, order.lanes()));
-    schedule(0);
+    schedule(dataset, 0);
+    if (!begun.identity().equals(dataset.identity())) {
+      begun.requireRoom(order, Math.min(lanes, order.lanes()));
+      schedule(begun, start.rows());
+    }
+  }
+
+  /** Opens the rows of the resumed state, which are not the dataset's present ones. */
+  private ShardableDataset beforeAppends() {
+    List<String> own = dataset.revisions();
+    if (start.revisions().equals(own) || start.revisions().size() != own.size()) {
+      throw new TensorException(otherData(""));
+    }
+    ShardableDataset earlier;
+    try {
+      earlier = dataset.at(start.revisions());
+    } catch (TensorException e) {
+      throw new TensorException(
+          otherData("The rows that it began with cannot be opened: " + e.getMessage() + " "), e);
+    }
+    if (!earlier.identity().equals(start.data())) {
+      throw new TensorException(otherData(""));
+    }
+    return earlier;
+  }
+
+  private String otherData(String cause) {
+    return "Cannot resume from this state: it was made on other data (%s), and %s is %s. %sOpen that data, or start without it."
+        .formatted(start.data(), dataset, dataset.identity(), cause);
   }
 
   /** Returns the options with the dataset's spelling of each column, or refuses them. */
@@ -119,13 +147,22 @@ public final class DatasetShard extends WorkerShard {
         : saved.matches("[1-9]\\d{0,17}") ? Long.parseLong(saved) : otherwise;
   }
 
-  private ResumeState state(int epoch, long step, long rows) {
-    return new ResumeState(version, epoch, step, rows, dataset.identity(), signature);
+  /** An epoch that has not begun takes the rows as they are now. */
+  private ShardableDataset dataOf(int epoch) {
+    return epoch <= start.epoch() ? begun : dataset;
   }
 
-  private StepSchedule schedule(long consumed) {
+  private ResumeState startOf(int epoch) {
+    List<String> revisions = dataset.revisions();
+    boolean hasRevisions =
+        version == ResumeState.DATASET_VERSION && !revisions.stream().allMatch(String::isEmpty);
+    return new ResumeState(
+        version, epoch, 0, 0, dataset.identity(), signature, hasRevisions ? revisions : List.of());
+  }
+
+  private StepSchedule schedule(ShardableDataset data, long consumed) {
     return new StepSchedule(
-        epochRows,
+        data.rows(order),
         consumed,
         order.lanes(),
         worker.workers(),
@@ -140,38 +177,46 @@ public final class DatasetShard extends WorkerShard {
   }
 
   @Override
+  public List<ColumnType> columns(int epoch) {
+    return dataOf(epoch).columns();
+  }
+
+  @Override
   public ResumeState start() {
     return start;
   }
 
   @Override
   public int firstEpoch() {
-    boolean over = start.rows() > 0 && schedule(start.rows()).count() == 0;
+    boolean over = start.rows() > 0 && schedule(begun, start.rows()).count() == 0;
     return start.epoch() + (over ? 1 : 0);
   }
 
   /** Returns the rows of all workers in an epoch. */
   @Override
   public long rows() {
-    return epochRows;
+    return dataset.rows(order);
   }
 
   @Override
   public long steps() {
-    return schedule(0).count();
+    return schedule(dataset, 0).count();
   }
 
   private final class EpochSampler implements BatchSampler {
     private final ResumeState before;
+    private final long epochRows;
     private final StepSchedule steps;
     private final ShardableDataset.Reader windows;
     private final StatsCounter epochCounter;
     private long step;
 
     EpochSampler(int epoch, StatsCounter epochCounter) {
-      this.before = epoch <= start.epoch() ? start : state(epoch, 0, 0);
-      this.steps = schedule(epoch < start.epoch() ? epochRows : before.rows());
-      this.windows = dataset.reader(order, epoch);
+      ShardableDataset data = dataOf(epoch);
+      this.before = epoch <= start.epoch() ? start : startOf(epoch);
+      this.epochRows = data.rows(order);
+      this.steps = schedule(data, epoch < start.epoch() ? epochRows : before.rows());
+      this.windows = data.reader(order, epoch);
       this.epochCounter = epochCounter;
     }
 
@@ -207,8 +252,7 @@ public final class DatasetShard extends WorkerShard {
       releases.forEach(rows::onClose);
       step++;
       long consumed = step == steps.count() ? epochRows : steps.before(step);
-      return new PlannedBatch(
-          rows, state(before.epoch(), before.step() + step, consumed), windows.mixedRows());
+      return new PlannedBatch(rows, before.after(step, consumed), windows.mixedRows());
     }
 
     @Override

@@ -139,13 +139,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
           "The key column \"%s\" holds a null. Give every row a key of its own."
               .formatted(type.name()));
     }
-    byte[] bytes =
-        key instanceof byte[] raw ? raw : key.toString().getBytes(StandardCharsets.UTF_8);
-    long hash = bytes.length;
-    for (byte next : bytes) {
-      hash = SeededHash.scramble(hash + next) + 1;
-    }
-    return hash;
+    return SeededHash.ofBytes(
+        key instanceof byte[] raw ? raw : key.toString().getBytes(StandardCharsets.UTF_8));
   }
 
   /** Returns the number of elements in a row, which is 0 for a null. */

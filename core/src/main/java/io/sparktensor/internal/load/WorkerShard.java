@@ -7,7 +7,7 @@ import java.util.List;
 /** The rows that one worker takes in every epoch: its spool, or its share of a dataset. */
 public abstract class WorkerShard implements AutoCloseable {
   public final LoadOptions options;
-  public final List<ColumnType> columns;
+  private final List<ColumnType> columns;
 
   /** Counts the work of all epochs. */
   public final StatsCounter counter;
@@ -16,6 +16,11 @@ public abstract class WorkerShard implements AutoCloseable {
     this.options = options;
     this.columns = columns;
     this.counter = counter;
+  }
+
+  /** Returns the columns of an epoch, whose types may have been others before an append. */
+  public List<ColumnType> columns(int epoch) {
+    return columns;
   }
 
   public abstract BatchSampler epoch(int epoch, StatsCounter epochCounter);

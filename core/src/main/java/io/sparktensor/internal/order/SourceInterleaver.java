@@ -1,7 +1,5 @@
 package io.sparktensor.internal.order;
 
-import java.io.Serial;
-import java.io.Serializable;
 import java.math.BigDecimal;
 import java.math.RoundingMode;
 import java.util.ArrayList;
@@ -14,9 +12,7 @@ import java.util.stream.IntStream;
  * allow. A turn gives one row to each lane. Stored states replay it, and Python's {@code
  * _sampling.py} is the same, so it must never change.
  */
-public final class SourceInterleaver implements Serializable {
-  @Serial private static final long serialVersionUID = 1;
-
+public final class SourceInterleaver {
   /** Weights are scaled to integers, with this as the largest. Each number up to 16 divides it. */
   private static final int WHOLE = 720720;
 

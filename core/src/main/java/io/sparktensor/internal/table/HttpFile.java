@@ -60,7 +60,7 @@ public record HttpFile(URI url) implements Folder, Serializable {
       throw new TensorException(this + ": " + e.getMessage(), e);
     }
     ListableFolder.File file =
-        new ListableFolder.File(name, version.size(), version.tag(), stamp(version));
+        new ListableFolder.File(name, version.size(), version.tag(), stamp(version), 0);
     return ParquetFolder.of(new Pinned(this, file, version), List.of(file), true);
   }
 

@@ -13,8 +13,9 @@ public interface ListableFolder extends Folder {
    * @param version if this or the size changes while the dataset is open, the file is refused
    * @param stamp goes into cache keys. It also changes when a rewrite keeps the version, and may
    *     change when the contents have not
+   * @param modified when it was written, in nanoseconds since 1970, or 0 if that is not known
    */
-  record File(String name, long size, String version, String stamp) {}
+  record File(String name, long size, String version, String stamp, long modified) {}
 
   /** A file or, if {@code file} is null, a folder. */
   record Entry(String name, @Nullable File file) {}

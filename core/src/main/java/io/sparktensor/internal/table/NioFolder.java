@@ -88,7 +88,7 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
           String name = nameOf(entry);
           // A link to nothing is an error only if it is opened.
           ListableFolder.File file =
-              Files.exists(entry) ? file(name) : new ListableFolder.File(name, 0, "", "");
+              Files.exists(entry) ? file(name) : new ListableFolder.File(name, 0, "", "", 0);
           found.add(new ListableFolder.Entry(name, file));
         }
       }
@@ -115,7 +115,12 @@ public record NioFolder(Path path) implements ListableFolder, Serializable {
         unix && seen.isRegularFile()
             ? (FileTime) Files.getAttribute(path.resolve(name), "unix:ctime")
             : seen.creationTime();
-    return new ListableFolder.File(name, seen.size(), text(seen.lastModifiedTime()), text(stamp));
+    return new ListableFolder.File(
+        name,
+        seen.size(),
+        text(seen.lastModifiedTime()),
+        text(stamp),
+        seen.lastModifiedTime().to(TimeUnit.NANOSECONDS));
   }
 
   private static String text(FileTime time) {

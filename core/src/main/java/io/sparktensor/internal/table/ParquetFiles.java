@@ -49,9 +49,12 @@ final class ParquetFiles {
 
   /** Opens a folder or a glob as one table, or refuses it. {@code files} is its listing. */
   static StoredTable open(
-      ListableFolder folder, List<ListableFolder.File> files, Set<String> names) {
+      ListableFolder folder,
+      List<ListableFolder.File> files,
+      Set<String> names,
+      @Nullable Revision revision) {
     if (files.isEmpty() && folder.parent() != null && Globs.isGlob(folder)) {
-      return ofGlob(folder);
+      return ofGlob(folder, revision);
     }
     FolderChecks.refuseOtherTables(folder, names);
     List<ListableFolder.File> found = parquetFiles(folder, files, names);
@@ -59,10 +62,10 @@ final class ParquetFiles {
       throw nothingIn(folder, files);
     }
     FileNames.refuseSplits(folder, found);
-    return ParquetFolder.of(folder, found, false);
+    return ParquetFolder.of(folder, Revision.filesAt(revision, folder, found), false);
   }
 
-  private static StoredTable ofGlob(ListableFolder pattern) {
+  private static StoredTable ofGlob(ListableFolder pattern, @Nullable Revision revision) {
     Globs.Matches matches = Globs.expand(pattern);
     List<ListableFolder.File> found = parquetFiles(matches.root(), matches.files(), matches.seen());
     if (found.isEmpty()) {
@@ -70,7 +73,7 @@ final class ParquetFiles {
           "%s is missing or empty, and as a glob it matches no Parquet file. Check it against the names in %s."
               .formatted(pattern, matches.root()));
     }
-    return ParquetFolder.of(matches.root(), found, true);
+    return ParquetFolder.of(matches.root(), Revision.filesAt(revision, pattern, found), true);
   }
 
   /** Returns those that are Parquet, unless they are not the rows of one table. */

@@ -27,10 +27,15 @@ import org.jspecify.annotations.Nullable;
 final class ParquetFolder extends ParquetTable {
   private final Map<String, TableColumn> partitions = new LinkedHashMap<>();
   private final Summary summary;
+  private final Revision revision;
 
   private ParquetFolder(
-      ListableFolder folder, List<Part> parts, List<Map<String, @Nullable String>> values) {
+      ListableFolder folder,
+      List<Part> parts,
+      List<Map<String, @Nullable String>> values,
+      Revision revision) {
     super(folder, parts);
+    this.revision = revision;
     requireCommonColumn();
     for (String name : values.get(0).keySet()) {
       Set<String> texts = new HashSet<>();
@@ -66,7 +71,8 @@ final class ParquetFolder extends ParquetTable {
             .toList();
     // Writers give a file with no rows any schema.
     List<Part> full = all.stream().filter(part -> !part.footer().isEmpty()).toList();
-    return new ParquetFolder(folder, full.isEmpty() ? List.of(all.get(0)) : full, values);
+    return new ParquetFolder(
+        folder, full.isEmpty() ? List.of(all.get(0)) : full, values, Revision.of(files));
   }
 
   private void requireCommonColumn() {
@@ -104,6 +110,11 @@ final class ParquetFolder extends ParquetTable {
   @Override
   public Summary summary() {
     return summary;
+  }
+
+  @Override
+  public String revision() {
+    return revision.text();
   }
 
   @Override

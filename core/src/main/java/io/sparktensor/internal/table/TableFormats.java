@@ -20,7 +20,12 @@ public final class TableFormats {
 
   /** Opens a folder that holds no snapshot. With no version, it opens the newest. */
   public static StoredTable open(Folder folder, @Nullable Long version) {
-    return MissingDependency.needed(folder, () -> detect(folder, version));
+    return MissingDependency.needed(folder, () -> detect(folder, version, null));
+  }
+
+  /** Opens the rows that a table had at an earlier {@link StoredTable#revision}. */
+  public static StoredTable reopen(Folder folder, Revision revision) {
+    return MissingDependency.needed(folder, () -> detect(folder, null, revision));
   }
 
   public static TensorException noVersions(Folder folder) {
@@ -28,14 +33,15 @@ public final class TableFormats {
         folder + " is no Delta table, so it has no versions. Open it without one.");
   }
 
-  private static StoredTable detect(Folder location, @Nullable Long version) {
+  private static StoredTable detect(
+      Folder location, @Nullable Long version, @Nullable Revision revision) {
     CatalogTables.refuseAddress(location.toString());
     if (location instanceof ZonedFolder zoned) {
       List<ListableFolder.File> log = RetryingFolder.listing(zoned.folder(), DeltaLog.FOLDER);
-      return DeltaTable.of(zoned.folder(), log, version, zoned.zone());
+      return DeltaTable.of(zoned.folder(), log, versionOf(version, revision), zoned.zone());
     }
     if (location instanceof FileList list) {
-      return ParquetFolder.of(list.root(), list.found(), true);
+      return ParquetFolder.of(list.root(), Revision.filesAt(revision, list, list.found()), true);
     }
     if (location instanceof HttpFile file) {
       if (version != null) {
@@ -58,7 +64,7 @@ public final class TableFormats {
     // Formats with a log come next: they have versions, and need no listing of the whole folder.
     List<ListableFolder.File> log = RetryingFolder.listing(folder, DeltaLog.FOLDER);
     if (!log.isEmpty()) {
-      return DeltaTable.of(folder, log, version, ZoneOffset.UTC);
+      return DeltaTable.of(folder, log, versionOf(version, revision), ZoneOffset.UTC);
     }
     if (version != null) {
       CatalogTables.refuseIceberg(folder, RetryingFolder.listing(folder, "metadata"));
@@ -72,6 +78,10 @@ public final class TableFormats {
     if (names.contains(HuggingFaceFolder.STATE) && names.contains(HuggingFaceFolder.INFO)) {
       return new HuggingFaceFolder(folder);
     }
-    return ParquetFiles.open(folder, files, names);
+    return ParquetFiles.open(folder, files, names, revision);
+  }
+
+  private static @Nullable Long versionOf(@Nullable Long asked, @Nullable Revision revision) {
+    return revision == null ? asked : Long.valueOf(revision.number(1));
   }
 }

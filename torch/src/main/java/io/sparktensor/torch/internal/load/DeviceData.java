@@ -64,7 +64,7 @@ public class DeviceData implements TorchData {
         new HostBatches(
             environment,
             shard.options,
-            shard.columns,
+            shard.columns(epoch),
             placement,
             counter,
             unused -> shard.epoch(epoch, counter));

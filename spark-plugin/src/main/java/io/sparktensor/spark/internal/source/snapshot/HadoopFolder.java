@@ -20,6 +20,7 @@ import java.io.Serializable;
 import java.net.URI;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.EtagSource;
 import org.apache.hadoop.fs.FileStatus;
@@ -116,7 +117,11 @@ public record HadoopFolder(URI folder, SerializableConfiguration conf)
     long time = status.getModificationTime();
     String tag = status instanceof EtagSource source ? source.getEtag() : "";
     return new ListableFolder.File(
-        name, status.getLen(), Long.toString(time / 1000), time + " " + tag);
+        name,
+        status.getLen(),
+        Long.toString(time / 1000),
+        time + " " + tag,
+        TimeUnit.MILLISECONDS.toNanos(time));
   }
 
   @Override
