@@ -104,9 +104,12 @@ def test_a_snapshot_opens_with_one_signature_for_all_its_files(web, open_table, 
     folder = snapshots.write(tmp_path / "snapshot", [5, 5])
     for file in filter(lambda each: each.is_file(), folder.rglob("*")):
         web.files[f"/s/{file.relative_to(folder)}?{SIGNATURE}"] = file.read_bytes()
+    # The folder's own page is of no concern.
+    web.files[f"/s?{SIGNATURE}"], web.ranges = b"<html>", False
     options = {"default_headers": {"Authorization": "Bearer mine"}}
     assert open_table(f"{web.url}/s/?{SIGNATURE}", storage_options=options)[9]["id"] == 9
     assert {request.headers["Authorization"] for request in web.asked} == {"Bearer mine"}
+    assert "/s" not in {request.path for request in web.asked}
 
 
 def test_a_public_file_on_a_store_s_host_needs_no_credentials(monkeypatch):

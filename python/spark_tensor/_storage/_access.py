@@ -95,7 +95,10 @@ class Access:
     @functools.cached_property
     def hosts(self) -> list[str]:
         """Tells this store from another that has a bucket of the same name."""
-        settings = {**os.environ, **self._setup.arguments}
+        store, arguments, *_ = self._setup
+        settings = {
+            k: v for k, v in os.environ.items() if store and k.startswith(store)
+        } | arguments
         named = (
             key for key in sorted(settings) if re.search("(?i)endpoint|account_name|base_url", key)
         )

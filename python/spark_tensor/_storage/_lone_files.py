@@ -29,8 +29,9 @@ def or_else(path: Folder, as_folder: Callable[[Folder], Found]) -> LoneFile | Fo
         is_url = path.access.is_plain_http
     except TensorError as failure:
         raise TensorError(f"Cannot open {path.where}: {failure}") from failure
-    # A URL is most often a file's, and a path in a store a folder's.
-    file = _file_at(path) if is_url else None
+    # In a store, Spark gives a folder such a name too.
+    is_file_first = is_url and path.name.lower().endswith(PARQUET)
+    file = _file_at(path) if is_file_first else None
     if isinstance(file, LoneFile):
         return file
     try:
@@ -38,7 +39,7 @@ def or_else(path: Folder, as_folder: Callable[[Folder], Found]) -> LoneFile | Fo
     except TensorError as failure:
         if not is_denial(failure):
             raise
-        file = file if is_url else _file_at(path)
+        file = file if is_file_first else _file_at(path)
         if isinstance(file, LoneFile):
             return file
         raise _neither(path, file, failure, is_url) from failure.__cause__
