@@ -1,5 +1,6 @@
 """Lightning's resumes, and its own launcher."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import lightning
 import pytest
 import snapshots
 import spark_tensor as st
+import test_budget
 from helpers import checkout_env, python_blocks, refused
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from snapshots import sorted_ids
@@ -146,3 +148,26 @@ def test_the_manual_s_program_gives_each_of_two_devices_its_half(tmp_path):
     subprocess.run([sys.executable, "train.py"], cwd=tmp_path, env=checkout_env(), check=True)
     halves = [json.loads((tmp_path / f"{n}.txt").read_text().split("\n")[0]) for n in range(2)]
     assert [len(half) for half in halves] == [32, 32] and sorted_ids(halves) == list(range(64))
+
+
+@pytest.mark.parametrize("is_recipe", [False, True])
+def test_it_trains_on_every_batch_of_an_element_budget_and_resumes(tmp_path, is_recipe):
+    data = st.open(test_budget.table(tmp_path / "data", 120))
+    data = st.mix([data], until=30) if is_recipe else data.split([0.25, 0.75])[0]
+
+    def budgeted():
+        return data.loader(shuffle_seed=1, **test_budget.BUDGET)
+
+    with budgeted() as own:
+        epochs = [[batch["id"].tolist() for batch in own] for _ in range(3)]
+    ends = list(itertools.accumulate(map(len, epochs)))
+    assert (len(set(map(len, epochs))) > 1) == is_recipe
+    valid = data.loader(batch_size=120, pad={"tokens": 0})
+    whole = fit(Recorder(), budgeted(), every_step(tmp_path), valid=valid, max_epochs=3)
+    assert (whole.seen, whole.validated) == (list(itertools.chain(*epochs)), ends)
+    for step in (2, ends[0], ends[0] + 1, ends[1]):
+        resumed = fit(Recorder(), budgeted(), None, tmp_path / f"step={step}.ckpt", max_epochs=3)
+        assert resumed.seen == whole.seen[step:], step
+    if is_recipe:
+        with refused("beside other loaders"):
+            fit(Recorder(), [budgeted(), valid])

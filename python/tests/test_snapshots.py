@@ -76,3 +76,34 @@ def test_a_spool_is_a_loader_too(spark):
         loader.load_state_dict(state)
     with refused("window_bytes", "is for a dataset"):
         st.spool(df, window_bytes=5)
+
+
+def test_workers_batch_a_snapshot_s_tensors_and_vectors_by_an_element_budget(spark, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
+    def row(i):
+        vector = Vectors.sparse(1 + i % 4, {}) if i % 2 else Vectors.dense([0] * (1 + i % 4))
+        return i, [1] * (1 + i % 4), [[1] * (1 + i % 2)] * (1 + i % 4 // 2), vector
+
+    df = spark.createDataFrame(map(row, range(41)), ["id", "line", "grid", "vector"])
+    for name in ("line", "grid"):
+        df = df.withColumn(name, st.functions.tensor_as_ragged(name))
+    data = st.snapshot(df, tmp_path, block_bytes=999)
+    options = {"use_torch": False, "shuffle_seed": 2, "per_row": ["line", "grid", "vector"]}
+    for column, lengths in [
+        ("line", [1, 2, 3, 4]),
+        ("grid", [1, 2, 2, 4]),
+        ("vector", [1, 2, 3, 4]),
+    ]:
+        options["element_budget"] = column, 12
+        batches = batch_ids(data.loader(**options))
+        assert all(len({lengths[i % 4] for i in batch}) == 1 for batch in batches)
+        assert sorted(map(len, batches)) == sorted(map(len, batch_ids(st.spool(df, **options))))
+
+    def work(worker):
+        return [batch["id"].tolist() for batch in worker.loader()]
+
+    results = st.run_workers(data, work, num_workers=2, **options)
+    del options["use_torch"]
+    assert results == ids_by_rank(data, 2, **options) and len(results[0]) == len(results[1])
+    assert sorted_ids(results[0] + results[1]) == list(range(41))

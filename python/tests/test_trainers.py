@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import snapshots
 import spark_tensor as st
+import test_budget
 from helpers import checkout_env, refused, run_python
 from snapshots import ids_by_rank, sorted_ids
 from torch.utils import _pytree as pytree
@@ -191,3 +192,36 @@ def test_the_trainer_s_batch_size_holds_unless_the_loader_has_another(data, tmp_
         trainer(None, per_device_eval_batch_size=2).evaluate(loader(batch_size=3))
     with refused("dataloader_drop_last", "drop_last=True"):
         trainer(loader(), dataloader_drop_last=True).train()
+
+
+@pytest.mark.parametrize("is_recipe", [False, True])
+def test_the_trainer_takes_the_batches_of_an_element_budget_in_order(tmp_path, is_recipe):
+    import transformers
+
+    class Recorder(torch.nn.Linear):
+        def forward(self, id):
+            seen.append(id.tolist())
+            return {"loss": self.weight.sum()}
+
+    def loader():
+        return data.loader(shuffle_seed=1, element_budget=("tokens", 48), ragged=["tokens"])
+
+    def train(checkpoint=None, **more):
+        seen.clear()
+        arguments = transformers.TrainingArguments(
+            tmp_path, use_cpu=True, num_train_epochs=3, disable_tqdm=True, **more
+        )
+        trainer = transformers.Trainer(Recorder(1, 1), arguments, train_dataset=loader())
+        st.for_trainer(trainer).train(checkpoint and str(tmp_path / f"checkpoint-{checkpoint}"))
+        return seen
+
+    seen, data = [], st.open(test_budget.table(tmp_path / "data", 120))
+    data = st.mix([data], until=30) if is_recipe else data.split([0.25, 0.75])[0]
+    with loader() as own:
+        steps = len(own)
+        batches = [batch["id"].tolist() for _ in range(4) for batch in own][: 3 * steps]
+    assert train(save_steps=steps // 2 + 1) == batches
+    for step in (steps // 2 + 1, 3 * (steps // 2 + 1)):
+        assert train(step, save_strategy="no") == batches[step:]
+    with refused("per_device_train_batch_size is 2", "an element_budget"):
+        train(per_device_train_batch_size=2)

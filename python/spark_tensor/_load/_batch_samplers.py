@@ -82,6 +82,8 @@ class WorkerShard:
     slow_reads = "cache or simplify the query, or use workers, which spool it"
     """The advice that the statistics give if reading is the bottleneck."""
     is_on_driver = False
+    has_steady_steps = True
+    """Whether all epochs have as many steps."""
     rows = 0
 
     def __init__(self, spec: LoaderSpec) -> None:
@@ -90,6 +92,9 @@ class WorkerShard:
 
     def steps(self) -> int | None:
         return None
+
+    def steps_in(self, epoch: int) -> int | None:
+        return self.steps()
 
     def initial(self) -> State:
         """Returns the state that the options resume, or else that before the first epoch."""

@@ -218,8 +218,16 @@ class Data(Closing):
 
     @property
     def steps(self) -> int:
-        """The number of batches in a whole epoch, which is the same on every rank."""
-        return self._shard.steps() or 0
+        """The number of batches in a whole epoch, which is the same on every rank.
+
+        For a recipe with an `element_budget` it differs a little between epochs, and is that of the
+        epoch under way or else of the next.
+        """
+        if self._shard.has_steady_steps:
+            return self._shard.steps() or 0
+        epoch = self.first_epoch if self._next_epoch is None else self._next_epoch
+        is_under_way = self._core.current is not None and not self._is_repositioned
+        return self._shard.steps_in(epoch - is_under_way) or 0
 
     @property
     def first_epoch(self) -> int:
@@ -256,6 +264,8 @@ class Data(Closing):
         if loop.trainer._accelerator_connector.use_distributed_sampler:
             sampling = loop.trainer.distributed_sampler_kwargs or {}
             _worker_rank.require_sharded(state, sampling.get("num_replicas", 1))
+        if not self._shard.has_steady_steps:
+            _lightning.set_length(loop, self.steps)
         self._next_epoch = _lightning.first_pass(loop, epoch, self.steps)
         if note is not None and note["epoch"] == epoch:
             left = self._shard.steps_left(state)
@@ -347,6 +357,10 @@ def options_of(data: Data) -> _options.Options:
     return data._core.spec.options
 
 
+def shard_in(data: Data) -> WorkerShard:
+    return data._shard
+
+
 def _finish(core: LoaderCore, ending: EpochPipeline, bar: Any, closes_core: bool) -> None:
     if bar is not None:
         bar.close()
@@ -367,4 +381,4 @@ def _bar(core: LoaderCore, epoch: int) -> Any:
             raise
         return None
     quiet: dict[str, Any] = {} if asked else {"delay": 2, "disable": None, "leave": False}
-    return tqdm(desc=f"epoch {epoch}", total=core.shard.steps(), unit="batch", **quiet)
+    return tqdm(desc=f"epoch {epoch}", total=core.shard.steps_in(epoch), unit="batch", **quiet)

@@ -13,7 +13,7 @@ from spark_tensor._load._batch_samplers import (
     WorkerShard,
 )
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._load._shardable import ShardableDataset
+from spark_tensor._load._shardable import EpochReader, ShardableDataset
 from spark_tensor._load._states import State
 from spark_tensor._load._windows import FetchPool
 from spark_tensor._load._worker_rank import WorkerRank
@@ -25,6 +25,7 @@ from spark_tensor._tensor._errors import TensorError
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
 # A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
 _SPAN_BLOCKS = 640
+_BUDGET = "element_budget"
 
 
 class Reopenable(Protocol):
@@ -50,26 +51,38 @@ class DatasetShard(WorkerShard):
         group = spec.options.get("tensor_parallel") or 1
         self.worker_rank: Callable[[], WorkerRank] = lambda: worker_rank().grouped(group)
         self._shuffled = "shuffle_seed" in spec.options
+        self._windows_matter = self._shuffled or spec.budget is not None
+        """Whether the windows decide which rows share a batch, and are not only the read-ahead."""
         initial = self.initial()
         self.check(initial)
         self._loaded = initial if "resume" in spec.options else None
-        self.rows = self.data.epoch_rows(self._settings(self._loaded))
+        self.rows = self.epoch_rows(self.data, self._settings(self._loaded))
 
     def steps(self) -> int:
-        return self._schedule(self.data, self._settings(self._loaded), 0).count
+        return self.steps_in(0)
+
+    def steps_in(self, epoch: int) -> int:
+        return self._count(self.data, self._settings(self._loaded), epoch, 0)
+
+    def epoch_rows(self, data: ShardableDataset, settings: OrderSettings) -> int:
+        return data.epoch_rows(self._order(data, settings))
 
     def check(self, state: State) -> None:
         settings = self._settings(state)
-        _states.check_options(state, self.fresh_state(state))
+        own = self.fresh_state(state)
+        # A state has a budget only if one was set.
+        saved = {"options": {_BUDGET: "none"} | state["options"]}
+        _states.check_options(state | saved, own | {"options": {_BUDGET: "none"} | own["options"]})
         begun = self._data_of(state)
-        if state["rows"] > begun.epoch_rows(settings):
+        if state["rows"] > self.epoch_rows(begun, settings):
             raise self._other_data(state)
         # A machine whose ranks end inside a lane shares that with the next.
         lanes, rest = divmod(settings.lanes, self.worker_rank().machines)
         for data in dict.fromkeys([self.data, begun]):
-            data.require_cache_space(settings, min(lanes + 2 * (rest > 0), settings.lanes))
-        self._schedule(self.data, settings, 0)
-        self._schedule(begun, settings, state["rows"])
+            order = self._order(data, settings)
+            data.require_cache_space(order, min(lanes + 2 * (rest > 0), settings.lanes))
+        self._count(self.data, settings, state["epoch"], 0)
+        self._count(begun, settings, state["epoch"], state["rows"])
         self._loaded = state
 
     def _data_of(self, state: State) -> ShardableDataset:
@@ -106,15 +119,14 @@ class DatasetShard(WorkerShard):
         return bool(state["rows"] and not self.steps_left(state))
 
     def steps_left(self, state: State) -> int:
-        return self._schedule(self._data_of(state), self._settings(state), state["rows"]).count
+        data, settings = self._data_of(state), self._settings(state)
+        return self._count(data, settings, state["epoch"], state["rows"])
 
     def sampler(self, epoch: int, resumed: State) -> BatchSampler:
         start, settings = self.before(resumed, epoch), self._settings(resumed)
         data = self._data_of(start)
-        consumed = data.epoch_rows(settings) if epoch < start["epoch"] else start["rows"]
-        return _DatasetSampler(
-            self, data, settings, self._schedule(data, settings, consumed), start
-        )
+        consumed = self.epoch_rows(data, settings) if epoch < start["epoch"] else start["rows"]
+        return self._sampler(data, settings, start, consumed)
 
     def close(self) -> None:
         self.data.release_blocks()
@@ -125,9 +137,9 @@ class DatasetShard(WorkerShard):
 
         The divisor comes from a sample, which may differ between runs, so a state stores it.
         """
-        default = _SHUFFLE_WINDOW if self._shuffled else _READ_AHEAD
+        default = _SHUFFLE_WINDOW if self._windows_matter else _READ_AHEAD
         window = self.spec.options.get("window_bytes") or _saved(state, "window") or default
-        if state is None or not self._shuffled:
+        if state is None or not self._windows_matter:
             return window, self.data.text_scale()
         return window, _saved(state, "text_scale") or 1
 
@@ -153,14 +165,34 @@ class DatasetShard(WorkerShard):
             else max(state["version"], _states.WHOLE_BLOCKS_VERSION)
         )
         options = {"lanes": str(settings.lanes), "seed": str(settings.seed)}
-        options["window"] = str(window) if settings.shuffled else "none"
+        options["window"] = str(window) if self._windows_matter else "none"
+        if (budget := self.spec.budget) is not None:
+            options[_BUDGET] = str(budget)
+            options["batch_size"] = str(self.spec.options.get("batch_size", "none"))
+            options["drop_last"] = str(self.spec.drops_last).lower()
         if version == _states.DATASET_VERSION:
             options["span"] = str(settings.span) if settings.shuffled else "none"
-            options |= {"text_scale": str(scale)} if settings.shuffled and scale > 1 else {}
+            options |= {"text_scale": str(scale)} if self._windows_matter and scale > 1 else {}
             options |= {} if self.data.until is None else {"until": self.data.until}
         position = {"version": version, "epoch": 0, "step": 0, "rows": 0}
         named = {"data": self.data.identity, "options": dict(sorted(options.items()))}
         return position | named | self._naming_data(version)
+
+    def _order(self, data: ShardableDataset, settings: OrderSettings) -> OrderSettings:
+        """Returns the settings that the windows are laid out by."""
+        return settings
+
+    def _count(
+        self, data: ShardableDataset, settings: OrderSettings, epoch: int, consumed: int
+    ) -> int:
+        """Returns the steps that are left of an epoch, or refuses too many ranks for its rows."""
+        return self._schedule(data, settings, consumed).count
+
+    def _sampler(
+        self, data: ShardableDataset, settings: OrderSettings, start: State, consumed: int
+    ) -> BatchSampler:
+        schedule = self._schedule(data, settings, consumed)
+        return _DatasetSampler(self, data, settings, schedule, start)
 
     def _schedule(
         self, data: ShardableDataset, settings: OrderSettings, consumed: int
@@ -176,7 +208,36 @@ def _saved(state: State | None, name: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-class _DatasetSampler(BatchSampler):
+class FetchingSampler(BatchSampler):
+    """Owns the threads that fetch an epoch's blocks, and the readers that hold them."""
+
+    def __init__(
+        self, shard: DatasetShard, data: ShardableDataset, settings: OrderSettings, start: State
+    ) -> None:
+        self._data, self._settings, self.start = data, settings, start
+        self._worker_rank, self._counts = shard.worker_rank().known(), shard.counts
+        self._rows = data.epoch_rows(settings)
+        self._stop = threading.Event()
+        self._threads = _retries.pool(data.fetchers, self._stop)
+        self._opened: list[EpochReader] = []
+
+    def _new_reader(self) -> EpochReader:
+        pool = FetchPool(self._threads, self._worker_rank.rank * self._data.fetchers)
+        self._opened.append(self._data.reader(self._settings, self.start["epoch"], pool))
+        return self._opened[-1]
+
+    def interrupt(self) -> None:
+        self._stop.set()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def close(self) -> None:
+        self.interrupt()
+        super().close()
+        for reader in self._opened:
+            reader.close()
+
+
+class _DatasetSampler(FetchingSampler):
     def __init__(
         self,
         shard: DatasetShard,
@@ -185,24 +246,18 @@ class _DatasetSampler(BatchSampler):
         schedule: StepSchedule,
         start: State,
     ) -> None:
-        self._data, spec = data, shard.spec
-        self._shard, self._settings, self._schedule, self.start = shard, settings, schedule, start
-        self._worker_rank = shard.worker_rank().known()
-        self._stop = threading.Event()
-        self._rows = data.epoch_rows(settings)
-        self._pool = _retries.pool(data.fetchers, self._stop)
-        pool = FetchPool(self._pool, self._worker_rank.rank * data.fetchers)
-        self._reader = data.reader(settings, start["epoch"], pool)
+        super().__init__(shard, data, settings, start)
+        self._spec, self._schedule, self._reader = shard.spec, schedule, self._new_reader()
         self._read: dict[int, range] = {}
         """What the steps since the last task take of each lane."""
         self._ahead: set[int] = set()
         """The lanes that this rank keeps reading, and does not merely touch in a short step."""
-        self.task_bytes = max(GROUP_BYTES, spec.batch_size * data.row_bytes)
+        self.task_bytes = max(GROUP_BYTES, shard.spec.batch_size * data.row_bytes)
         self.tasks = self._tasks()
 
     def _steps(self) -> Iterator[PlannedBatch]:
         schedule, (rank, world_size, _), rows = self._schedule, self._worker_rank, self._rows
-        size = self._shard.spec.batch_size if self._shard.spec.uneven == "fill" else None
+        size = self._spec.batch_size if self._spec.uneven == "fill" else None
         end = schedule.before(0)
         for step in range(1, schedule.count + 1):
             start, end = end, schedule.before(step)
@@ -223,7 +278,7 @@ class _DatasetSampler(BatchSampler):
                 rows if step == schedule.count else end,
             )
         dropped = _epoch_order.lane_of(rows - end, world_size, rank)
-        self._shard.counts.add("dropped rows", len(dropped))
+        self._counts.add("dropped rows", len(dropped))
 
     def _tasks(self) -> Iterator[GatherTask]:
         # A task holds its windows, so it must not span many.
@@ -232,12 +287,3 @@ class _DatasetSampler(BatchSampler):
         for steps in _batch_samplers.grouped(self._steps(), most_rows):
             read, self._read = self._read, {}
             yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)
-
-    def interrupt(self) -> None:
-        self._stop.set()
-        self._pool.shutdown(wait=False, cancel_futures=True)
-
-    def close(self) -> None:
-        self.interrupt()
-        super().close()
-        self._reader.close()

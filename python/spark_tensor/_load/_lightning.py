@@ -60,6 +60,21 @@ def first_pass(loop: Any, epoch: int, steps: int) -> int:
     return epoch * (-(-batches // steps) if steps and isinstance(batches, int) and batches else 1)
 
 
+def set_length(loop: Any, steps: int) -> None:
+    """Tells the loop the length of this epoch. By itself, it reads a loader's length only once."""
+    trainer, combined = loop.trainer, loop._combined_loader
+    if len(combined.flattened) > 1:
+        raise TensorError(
+            "The epochs of a recipe with an element_budget differ in their number of batches, which "
+            "Lightning cannot follow beside other loaders. Mix all into one recipe, or use batch_size."
+        )
+    limit = trainer.limit_train_batches
+    steps = min(steps, limit if isinstance(limit, int) else max(1, int(steps * limit)))
+    combined.limits[0] = loop.max_batches = loop._data_fetcher.length = steps
+    if isinstance(trainer.val_check_interval, float) and trainer.val_check_batch is not None:
+        trainer.val_check_batch = max(1, int(steps * trainer.val_check_interval))
+
+
 def resume_epoch(loop: Any, saved_steps: int, steps: int, left: int, has_begun: bool) -> None:
     """Has the epoch of a checkpoint end after the batches that are `left`.
 

@@ -58,6 +58,8 @@ class LoaderSpec:
         if conflict := spec._conflict():
             raise TensorError(conflict)
         _columns.check_names(list(images), spec.names)
+        if spec.budget is not None:
+            _columns.check_names([spec.budget.column], spec.names)
         if spec.transform is None:
             _columns.check_names(list(rules), spec.names)
         return spec

@@ -55,6 +55,16 @@ class Mixture(ShardableDataset):
             span=1 if span == 1 else max(2, -(-span * shares[source] // sum(shares))),
         )
 
+    def start(self, settings: OrderSettings, epoch: int) -> tuple[int, list[int]]:
+        """Returns the mix's row that an epoch starts at, and the lap that each source counts from."""
+        if not settings.restarts:
+            return epoch * self.rows, [0] * len(self.sources)
+        turns = self.interleaver.counts(self.epoch_rows(settings) // settings.lanes)
+        return 0, [
+            epoch * -(-count * settings.lanes // source.view.rows)
+            for count, source in zip(turns, self.sources, strict=True)
+        ]
+
     def reader(self, settings: OrderSettings, epoch: int, pool: FetchPool) -> EpochReader:
         return _MixtureReader(self, settings, epoch, pool)
 
@@ -65,14 +75,7 @@ class _MixtureReader(EpochReader):
     def __init__(self, data: Mixture, settings: OrderSettings, epoch: int, pool: FetchPool) -> None:
         self._data, self._settings, self._pool = data, settings, pool
         self._rows = data.epoch_rows(settings)
-        self._first = 0 if settings.restarts else epoch * self._rows
-        self._first_laps = [0] * len(data.sources)
-        if settings.restarts:
-            turns = data.interleaver.counts(self._rows // settings.lanes)
-            self._first_laps = [
-                epoch * -(-count * settings.lanes // source.view.rows)
-                for count, source in zip(turns, data.sources, strict=True)
-            ]
+        self._first, self._first_laps = data.start(settings, epoch)
         self._laps: dict[tuple[int, int], WindowReader] = {}
 
     def task(
@@ -130,6 +133,10 @@ class _MixtureReader(EpochReader):
             settings = self._data.source_settings(source, self._settings)
             self._laps[source, lap] = self._data.sources[source].windows(settings, lap, self._pool)
         return self._laps[source, lap]
+
+    def fetch_ahead(self) -> None:
+        for windows in self._laps.values():
+            windows.fetch_held()
 
     def close(self) -> None:
         for windows in self._laps.values():

@@ -11,8 +11,8 @@ import numpy as np
 
 from spark_tensor._load import _options, _sequence_axis, _worker_rank
 from spark_tensor._load._assemble import assemble
+from spark_tensor._load._budget_shard import shard_of
 from spark_tensor._load._data import Data, LoaderCore, device_for
-from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._mixture import Mixture
@@ -97,7 +97,7 @@ class Loadable:
         worker_rank = functools.partial(
             _worker_rank.find, rank, world_size, spec.options.get("lanes")
         )
-        return Data(LoaderCore(DatasetShard(self, spec, worker_rank), device))
+        return Data(LoaderCore(shard_of(self, spec, worker_rank), device))
 
 
 class Recipe(Loadable):

@@ -80,14 +80,10 @@ class Options(TypedDict, total=False):
 
     batch_size: Annotated[int | None, _POSITIVE]
     """The rows in a batch of one rank. The default is 256, or no limit with an `element_budget`."""
-    element_budget: Annotated[
-        tuple[str, int] | tuple[str, int, Sequence[int]] | None,
-        _FramesOnly("its steps are counted in rows. Use batch_size, with pad or ragged"),
-        _budget,
-    ]
+    element_budget: Annotated[tuple[str, int] | tuple[str, int, Sequence[int]] | None, _budget]
     """`(column, elements)`: batches rows of similar length together, so that the column has at
     most that many elements once padded. A third item lists the lengths at which buckets end.
-    Off by default, and for DataFrames only."""
+    A dataset's loader first reads the length of every row. Off by default."""
     drop_last: Annotated[bool, flag]
     """Whether to leave out batches that are not full. The default is False."""
     max_batch_bytes: Annotated[int, _POSITIVE]

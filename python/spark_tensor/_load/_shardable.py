@@ -27,7 +27,7 @@ class Source(NamedTuple):
         view = self.view
         rows, slots = view.counts, np.arange(len(view.counts))
         if self.weights is not None:
-            sampler = self._sampler(self.weights, settings, 0)
+            sampler = self.sampler(self.weights, settings, 0)
             rows, slots = sampler.counts, sampler.blocks
         each = _epoch_order.cache_needed(rows, view.sizes[slots], view.footprints[slots], settings)
         return min(lanes * each, int(view.footprints.sum()))
@@ -38,7 +38,7 @@ class Source(NamedTuple):
         if weights is None:
             order = EpochOrder(view.counts, view.sizes, settings, lap)
             return WindowReader(order, view.fetch, view.is_mapped, pool)
-        sampler = self._sampler(weights, settings, lap)
+        sampler = self.sampler(weights, settings, lap)
 
         def fetch(share: int, urgent: bool) -> ViewBlock | None:
             block = view.fetch(int(sampler.blocks[share]), urgent)
@@ -49,7 +49,7 @@ class Source(NamedTuple):
         order = EpochOrder(sampler.counts, view.sizes[sampler.blocks], settings, lap)
         return WindowReader(order, fetch, np.ones(len(sampler.blocks), bool), pool)
 
-    def _sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
+    def sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
         return WeightedSampler(weights.sums, self.view.rows, settings.seed, lap, settings.span > 1)
 
 
@@ -128,6 +128,15 @@ class EpochReader:
         windows = TaskWindows(entered)
         blocks = Blocks(windows.starts, windows.load, self._row_bytes)
         return GatherTask(blocks, steps, functools.partial(windows.find, entered))
+
+    def whole(self, positions: range) -> GatherTask:
+        """Returns a task with no steps yet, which may have any of some positions of the one lane."""
+        steps = [PlannedBatch(positions, 0, 0, "")]
+        return self.task(steps, {0: positions}, ())._replace(steps=[])
+
+    def fetch_ahead(self) -> None:
+        """Asks for the blocks of the latest task's windows, and of the next."""
+        self._windows.fetch_held()
 
     def close(self) -> None:
         self._windows.close()

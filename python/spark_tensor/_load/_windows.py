@@ -149,6 +149,11 @@ class WindowReader:
             self._fetch_ahead(lane, run.start)
         return [self._held[lane][number] for number in range(first, last + 1)]
 
+    def fetch_held(self) -> None:
+        """Fetches ahead in every lane, from the start of the windows that it holds."""
+        for lane in self._held:
+            self._fetch_ahead(lane, 0)
+
     def _request(self, index: int) -> _BlockRequest:
         return self._requests.setdefault(
             index, _BlockRequest(self._fetch, index, self._pool.threads)

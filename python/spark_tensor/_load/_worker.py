@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._load._batch_samplers import WorkerShard
+from spark_tensor._load._budget_shard import shard_of
 from spark_tensor._load._data import Data, LoaderCore, device_for
-from spark_tensor._load._dataset_shard import DatasetShard
 from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Loadable
@@ -108,7 +108,7 @@ def run(
             for name, given in specs.items():
                 spec = dataclasses.replace(given, most_cores=context.executor_cores)
                 shard: WorkerShard = (
-                    DatasetShard(datasets[name], spec, lambda: worker_rank)
+                    shard_of(datasets[name], spec, lambda: worker_rank)
                     if name in datasets
                     else JvmShard(ControlClient(context.socket, name), spec, is_on_driver=False)
                 )

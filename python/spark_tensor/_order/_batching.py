@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
 
 Rows: TypeAlias = range | Array
 UnevenSteps: TypeAlias = Literal["shrink", "drop", "fill"]
@@ -29,6 +30,21 @@ class ElementBudget(NamedTuple):
         bounds = np.array([*self.bounds, 0])[given]
         longest = np.where(given < len(self.bounds), bounds, -(-lengths // step) * step)
         return np.asarray(np.minimum(longest, self.elements))
+
+    def all_buckets(self) -> Array:
+        """Returns the longest length of every bucket, in ascending order."""
+        parts = np.arange(1, 2 * _BUCKETS_PER_DOUBLING + 1)
+        usual = (parts[:, None] << np.arange(self.elements.bit_length())).ravel()
+        return np.unique(self.buckets(np.array([*self.bounds, *usual])))
+
+    def refusal(self, length: int, what: str = "A row") -> TensorError:
+        return TensorError(
+            f'{what} of column "{self.column}" has {length} elements, over the budget of '
+            f"{self.elements} for a batch. Raise the budget, or cut the row."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.elements} of {self.column} in buckets {list(self.bounds)}"
 
 
 def in_ranges(rows: int, size: int, drop_last: bool) -> Iterator[Rows]:

@@ -42,6 +42,14 @@ def _weights(sizes: Array, window_bytes: int) -> Array:
     return np.maximum(sizes, min(window_bytes // _MOST_BLOCKS, 1 << 40))
 
 
+def most_windows(sizes: Array, settings: OrderSettings) -> int:
+    """Returns a number of windows that no epoch of one lane exceeds."""
+    windows = _window_layout.window_count(
+        _weights(sizes, settings.window_bytes), settings.window_bytes
+    )
+    return min(windows, len(sizes)) if settings.span == 1 else windows
+
+
 def cache_needed(rows: Array, sizes: Array, footprints: Array, settings: OrderSettings) -> int:
     """Returns about the footprint of the blocks that a lane's present and next window read."""
     window, largest, total = settings.window_bytes, int(footprints.max()), int(footprints.sum())

@@ -8,7 +8,7 @@ import numpy as np
 from spark_tensor._tensor._arrays import Array
 
 # What a seed is used for, so that no two uses share their numbers.
-EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW, DRAW, STRIPES, SPLIT = 1, 2, 3, 4, 5, 6, 7, 8
+EXCHANGE, SHUFFLE, TRANSFORM, BLOCKS, WINDOW, DRAW, STRIPES, SPLIT, BATCHES = range(1, 10)
 PIECE = 1 << 15
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _ROUNDS = 6

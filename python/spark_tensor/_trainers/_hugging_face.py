@@ -1,12 +1,13 @@
 """Has Hugging Face's Trainer take loaders as they are: batched, shuffled and sharded."""
 
 import importlib
+import itertools
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from spark_tensor._load import _states, _worker_rank
-from spark_tensor._load._data import Data, options_of
+from spark_tensor._load._data import Data, options_of, shard_in
 from spark_tensor._tensor._errors import TensorError
 
 Trainer = TypeVar("Trainer")
@@ -57,7 +58,7 @@ class _Adapter:
             )
         _worker_rank.require_sharded(data.state_dict(), args.world_size)
         _size(data, args, "per_device_train_batch_size", self._trainer._train_batch_size)
-        return _Batches(data, self._trainer)
+        return (_Batches if shard_in(data).has_steady_steps else _JoinedEpochs)(data, self._trainer)
 
     def _resumed(self, theirs: Callable[..., Any], dataloader: Any, num_batches: int) -> Any:
         return dataloader if isinstance(dataloader, _Batches) else theirs(dataloader, num_batches)
@@ -108,7 +109,8 @@ class _Adapter:
         return importlib.import_module("accelerate.utils").recursively_apply(gather, tensors)
 
     def _updates(self, args: Any) -> int:
-        return len(range(0, len(self._trainer.train_dataset), args.gradient_accumulation_steps))
+        steps = _first_length(self._trainer.train_dataset)
+        return len(range(0, steps, args.gradient_accumulation_steps))
 
     def _store(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """Saves the state after an update, when the Trainer has used all batches handed out."""
@@ -142,13 +144,14 @@ def _size(data: Data, args: Any, argument: str, rows: int) -> None:
     """Gives a loader the `rows` that a Trainer's argument asks for in this process."""
     options, asked = options_of(data), getattr(args, argument)
     own = None if data in _RESIZED else options.get("batch_size")
-    if own is None and data.state_dict()["version"] == _states.DATASET_VERSION:
+    is_unsized = own is None and "element_budget" not in options
+    if is_unsized and data.state_dict()["version"] == _states.DATASET_VERSION:
         options["batch_size"] = rows
         _RESIZED.add(data)
         return
     # The arguments keep no record of which were given, so the default counts as not given.
     is_given = asked != getattr(type(args), argument)
-    if own is None and "element_budget" not in options:
+    if is_unsized:
         raise TensorError(
             f"{argument} is {asked}, and a spool is batched when it is made. Give it batch_size={rows}."
         )
@@ -157,6 +160,10 @@ def _size(data: Data, args: Any, argument: str, rows: int) -> None:
             f"{argument} is {asked}, and the loader has "
             f"{'an element_budget' if own is None else f'batch_size={own}'}. Give only one of them."
         )
+
+
+def _first_length(data: Data) -> int:
+    return shard_in(data).steps() or 0
 
 
 class _Batches:
@@ -173,10 +180,16 @@ class _Batches:
                 "Remove data_collator, and give the loader pad or a collate_fn."
             )
         self._data, self._trainer = data, trainer
-        self.dataset, self.set_epoch = range(data.rows), data.set_epoch
+        self.dataset = range(data.rows)
         self.group = options_of(data).get("tensor_parallel") or 1
         self.rows = 0
         """Those of the latest batch."""
+
+    def set_epoch(self, epoch: int) -> None:
+        self._data.set_epoch(epoch)
+
+    def _epoch(self) -> Iterator[Any]:
+        return iter(self._data)
 
     def __len__(self) -> int:
         return len(self._data)
@@ -187,7 +200,7 @@ class _Batches:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         trainer = self._trainer
         trainer._set_signature_columns_if_needed()
-        for batch in self._data:
+        for batch in self._epoch():
             if not isinstance(batch, Mapping):
                 raise TensorError(
                     "The Trainer needs a dict of the model's arguments. Name the column after one."
@@ -210,3 +223,25 @@ class _Batches:
             first = next(iter(used.values()))
             self.rows = len(first[0] if isinstance(first, tuple) else first)
             yield used
+
+
+class _JoinedEpochs(_Batches):
+    """Lays epochs of differing lengths end to end, since the Trainer reads the length only once.
+
+    Each of the Trainer's epochs takes as many batches as the loader's first has. It stops by its
+    own count, and the next goes on from there.
+    """
+
+    def __init__(self, data: Data, trainer: Any) -> None:
+        super().__init__(data, trainer)
+        self._length = _first_length(data)
+        self._batches = itertools.chain.from_iterable(itertools.repeat(data))
+
+    def set_epoch(self, epoch: int) -> None:
+        pass
+
+    def _epoch(self) -> Iterator[Any]:
+        return itertools.islice(self._batches, self._length)
+
+    def __len__(self) -> int:
+        return self._length
