@@ -99,10 +99,12 @@ public final class Snapshot {
 
   /**
    * Returns the same rows with only these columns, in this order. A table decodes no others, so
-   * this can leave out a column that cannot be read.
+   * this can leave out a column that cannot be read. One that is named here is refused at once.
    */
   public Snapshot select(String... columns) {
-    return new Snapshot(dataset.select(List.of(columns)));
+    OpenedDataset selected = dataset.select(List.of(columns));
+    var unused = selected.columns();
+    return new Snapshot(selected);
   }
 
   /**
@@ -117,9 +119,9 @@ public final class Snapshot {
   }
 
   /**
-   * Opens this version of a Delta table again, and takes the times with no zone in its partition
-   * columns to be in {@code zone}. By default they are in UTC. Give the session time zone of the
-   * job that wrote the table.
+   * Opens this version of a Delta table, or these Parquet files, again, and takes the times with no
+   * zone in its partition columns to be in {@code zone}. By default they are in UTC. Give the
+   * session time zone of the job that wrote the table.
    */
   public Snapshot withPartitionTimeZone(ZoneId zone) {
     return new Snapshot(dataset.withPartitionTimeZone(zone));

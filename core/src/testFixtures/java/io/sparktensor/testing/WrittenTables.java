@@ -33,6 +33,11 @@ public final class WrittenTables {
     return writtenBy("table_files.py").resolve(name + ".parquet");
   }
 
+  /** Returns a table whose files differ in their columns, from {@code differing_tables.py}. */
+  public static Path differing(String name) {
+    return writtenBy("differing_tables.py").resolve(name);
+  }
+
   /** Asserts that each of {@link #READABLE} has the values that were written. */
   public static void assertValues(Path cache) throws IOException {
     for (String name : READABLE) {

@@ -23,9 +23,9 @@ public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
     implements Serializable {
   private static final Set<String> CELL_TYPES =
       Set.of("io.sparktensor.udt.TensorUDT", "io.sparktensor.udt.RaggedTensorUDT");
-  private static final String ELEMENTS = "elementType";
-  private static final String KEYS = "keyType";
-  private static final String VALUES = "valueType";
+  public static final String ELEMENTS = "elementType";
+  public static final String KEYS = "keyType";
+  public static final String VALUES = "valueType";
 
   /** Returns the column as it is, unless its type in Spark's JSON has tensors inside it. */
   public static ColumnType noted(ColumnType column, JsonNode sparkType) {

@@ -40,6 +40,11 @@ interface BlockIndex {
   List<ColumnType> columns();
 
   /** Returns the same blocks with any of the summary's columns. */
+  /** Returns the columns that are left out unless they are selected by name. */
+  default List<String> optionalNames() {
+    return List.of();
+  }
+
   BlockIndex select(List<String> names);
 
   /** Estimates the bytes that a block takes in the cache. */

@@ -27,6 +27,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -62,7 +63,9 @@ public final class OpenedDataset implements ShardableDataset {
           revision == null
               ? TableFormats.open(folder, version)
               : TableFormats.reopen(folder, revision);
-      index = new TableBlocks(folder, table, table.summary().names());
+      List<String> names = new ArrayList<>(table.summary().names());
+      names.removeAll(table.optionalNames());
+      index = new TableBlocks(folder, table, List.copyOf(names));
     } else if (version != null) {
       throw TableFormats.noVersions(folder);
     }
@@ -75,7 +78,9 @@ public final class OpenedDataset implements ShardableDataset {
       throw new TensorException(
           "Cannot select %s. Name some of %s, each once.".formatted(names, names()));
     }
-    return new OpenedDataset(store.select(names, names()), view, version);
+    List<String> known =
+        Stream.concat(names().stream(), store.index.optionalNames().stream()).distinct().toList();
+    return new OpenedDataset(store.select(names, known), view, version);
   }
 
   public OpenedDataset withCache(BlockCache other) {
@@ -83,8 +88,8 @@ public final class OpenedDataset implements ShardableDataset {
   }
 
   public OpenedDataset withPartitionTimeZone(ZoneId zone) {
-    if (store.index.summary().version() == null) {
-      throw ZonedFolder.noDeltaTable(store.folder);
+    if (store.index.summary().version() == null && !kind().equals(StoredTable.PARQUET_FILES)) {
+      throw ZonedFolder.noPartitions(store.folder);
     }
     return referenceIn(ZonedFolder.of(store.folder, zone)).at(store.index.revision());
   }

@@ -106,6 +106,11 @@ final class TableBlocks implements BlockIndex {
   }
 
   @Override
+  public List<String> optionalNames() {
+    return table.optionalNames();
+  }
+
+  @Override
   public BlockIndex select(List<String> some) {
     return new TableBlocks(folder, table, some);
   }

@@ -44,6 +44,7 @@ final class ConvertedValues extends ColumnValues {
     Field stored = Field.nullable(leaf.name(), ParquetTypes.type(leaf, null));
     return stored.getType().equals(wanted.getType())
         || Scalars.widens(stored, wanted)
+        || (stored.getType() instanceof ArrowType.Int && ArrowTypes.dtype(wanted) == DType.FLOAT64)
         || isHeldAs(stored, wanted)
         || isFloat16(leaf, wanted);
   }
@@ -76,6 +77,12 @@ final class ConvertedValues extends ColumnValues {
                   case INT64 -> DType.INT64;
                   default -> null;
                 });
+    if (!same
+        && storedDType != null
+        && wantedDType != null
+        && WidenedNumbers.covers(storedDType, wantedDType)) {
+      return new WidenedNumbers(values, storedDType, wantedDType);
+    }
     boolean asItIs =
         wanted.getType() instanceof ArrowType.Binary
             || wanted.getType() instanceof ArrowType.Utf8

@@ -40,8 +40,9 @@ record FieldMatch(SchemaNode node, Field wanted, List<@Nullable FieldMatch> chil
   private static FieldMatch inside(
       SchemaNode node, Field wanted, FieldSelector selector, boolean byPosition) {
     List<@Nullable FieldMatch> children = new ArrayList<>();
+    List<FieldSelector> selectors = selector.childrenOf(wanted);
     for (Field field : wanted.getChildren()) {
-      FieldSelector own = selector.child(children.size(), field);
+      FieldSelector own = selectors.get(children.size());
       SchemaNode stored =
           byPosition ? node.children().get(children.size()) : own.findIn(node.children());
       if (stored == null) {

@@ -152,7 +152,10 @@ public final class FileSchema {
   /** Returns the column that a selector finds, or null if the file lacks it. */
   @Nullable SchemaNode column(FieldSelector selector) {
     // A wide table asks for each of its columns in each block, so the usual cases are looked up.
-    LeafRange range = selector.id() == null ? find(selector.name()) : byId.get(selector.id());
+    LeafRange range =
+        selector.id() != null
+            ? byId.get(selector.id())
+            : selector.anyCase() ? find(selector.name()) : byName.get(selector.name());
     boolean unique = byLowerCase.size() == columns.size();
     if (unique && (selector.id() == null || byId.size() == columns.size())) {
       return range == null ? null : range.node();
@@ -217,12 +220,6 @@ public final class FileSchema {
       node = node.children().get(0);
     }
     return node.annotation().equals("FLOAT16") ? node.repeats() : 0;
-  }
-
-  /** Returns the name of the column that has this one in any letter case, if there is one. */
-  public @Nullable String spelling(String name) {
-    LeafRange range = find(name);
-    return range == null ? null : range.node().name();
   }
 
   /** Returns the type that a column has in a block, if it is not read as tensors. */

@@ -77,7 +77,7 @@ final class DeltaSchema {
           DeltaLog.THROUGH_SPARK);
     }
     return new FieldSelector(
-        physicalName(field), byId ? id.asInt() : null, children(field.path("type"), mapped));
+        physicalName(field), true, byId ? id.asInt() : null, children(field.path("type"), mapped));
   }
 
   /** The fields inside a user-defined type, such as a vector, are not mapped. */
@@ -87,7 +87,7 @@ final class DeltaSchema {
       case "map" -> {
         List<FieldSelector> entry =
             List.of(part(type.path("keyType"), mapped), part(type.path("valueType"), mapped));
-        yield List.of(new FieldSelector("", null, entry));
+        yield List.of(new FieldSelector("", true, null, entry));
       }
       case "udt" -> children(type.path("sqlType"), false);
       default -> {
@@ -99,7 +99,7 @@ final class DeltaSchema {
   }
 
   private FieldSelector part(JsonNode type, boolean mapped) {
-    return new FieldSelector("", null, children(type, mapped));
+    return new FieldSelector("", true, null, children(type, mapped));
   }
 
   private String physicalName(JsonNode field) {

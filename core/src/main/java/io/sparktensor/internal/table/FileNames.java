@@ -65,6 +65,57 @@ final class FileNames {
     }
   }
 
+  /** Some downloads make an empty file first, and write beside it. A glob may match only that. */
+  static void refusePlaceholders(
+      ListableFolder folder, Set<String> seen, List<ListableFolder.File> files) {
+    Set<String> empty =
+        files.stream()
+            .filter(file -> file.size() == 0)
+            .map(ListableFolder.File::name)
+            .collect(Collectors.toSet());
+    for (String name : empty.isEmpty() ? Set.<String>of() : seen) {
+      Matcher suffix = UNFINISHED.matcher(name);
+      if (suffix.find() && empty.contains(name.substring(0, suffix.end(1)))) {
+        throw new TensorException(
+            "%s holds %s, which is an unfinished copy of the empty %s. Finish it, or delete both."
+                .formatted(folder, name, name.substring(0, suffix.end(1))));
+      }
+    }
+  }
+
+  /** Skips files of no bytes, as Spark does, unless they should have had rows. */
+  static List<ListableFolder.File> withoutEmptyFiles(
+      ListableFolder folder, List<ListableFolder.File> files) {
+    List<ListableFolder.File> found = files.stream().filter(file -> file.size() > 0).toList();
+    for (ListableFolder.File file : files) {
+      if (file.size() == 0 && (found.isEmpty() || SHARD.matcher(last(file.name())).lookingAt())) {
+        throw new TensorException(
+            "%s in %s has no bytes, as after a write or a download that has not ended. Copy or write it again."
+                .formatted(file.name(), folder));
+      }
+    }
+    return found;
+  }
+
+  /** Returns the words of a name that tell a split, such as "train". */
+  static String splitsIn(String name) {
+    return SPLIT.matcher(name).results().map(MatchResult::group).collect(Collectors.joining("-"));
+  }
+
+  /** Returns the split that a file's own name shows, or "". */
+  static String splitOf(String file) {
+    String name = last(file);
+    if (!mayNameSplit(name)) {
+      return "";
+    }
+    Matcher shard = SHARD.matcher(name);
+    return shard.lookingAt() ? shard.group(1) : splitsIn(name);
+  }
+
+  private static String last(String path) {
+    return path.substring(path.lastIndexOf('/') + 1);
+  }
+
   /** Returns the name up to each "." or "_." in its last part, and up to a final "~". */
   private static List<String> withoutSuffixes(String name) {
     List<String> found = new ArrayList<>();
@@ -106,14 +157,7 @@ final class FileNames {
       Matcher shard = SHARD.matcher(name);
       boolean isShard = shard.lookingAt();
       shards.merge(file.name().substring(0, start), isShard ? 1 : 0, Integer::sum);
-      String split =
-          isShard
-              ? shard.group(1)
-              : SPLIT
-                  .matcher(name)
-                  .results()
-                  .map(MatchResult::group)
-                  .collect(Collectors.joining("-"));
+      String split = isShard ? shard.group(1) : splitsIn(name);
       if (!split.isEmpty()) {
         Set<String> counts =
             folders

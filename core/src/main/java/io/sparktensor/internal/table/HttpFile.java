@@ -8,6 +8,7 @@ import java.io.Serializable;
 import java.net.URI;
 import java.net.URISyntaxException;
 import java.nio.file.NoSuchFileException;
+import java.time.ZoneOffset;
 import java.util.List;
 import java.util.Objects;
 import java.util.UUID;
@@ -61,7 +62,8 @@ public record HttpFile(URI url) implements Folder, Serializable {
     }
     ListableFolder.File file =
         new ListableFolder.File(name, version.size(), version.tag(), stamp(version), 0);
-    return ParquetFolder.of(new Pinned(this, file, version), List.of(file), true);
+    return ParquetFolder.of(
+        new Pinned(this, file, version), List.of(file), true, null, ZoneOffset.UTC);
   }
 
   /** Keeps the cache from taking one file for another, where no ETag tells them apart. */

@@ -4,6 +4,8 @@ import io.sparktensor.TensorException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.time.ZoneId;
+import java.time.ZoneOffset;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
@@ -43,7 +45,7 @@ final class ParquetFiles {
             });
     // Some stores mark a folder by an empty file of its name.
     return file.filter(found -> found.size() > 0)
-        .map(found -> ParquetFolder.of(parent, List.of(found), true))
+        .map(found -> ParquetFolder.of(parent, List.of(found), true, null, ZoneOffset.UTC))
         .orElse(null);
   }
 
@@ -52,9 +54,10 @@ final class ParquetFiles {
       ListableFolder folder,
       List<ListableFolder.File> files,
       Set<String> names,
-      @Nullable Revision revision) {
+      @Nullable Revision revision,
+      ZoneId zone) {
     if (files.isEmpty() && folder.parent() != null && Globs.isGlob(folder)) {
-      return ofGlob(folder, revision);
+      return ofGlob(folder, revision, zone);
     }
     FolderChecks.refuseOtherTables(folder, names);
     List<ListableFolder.File> found = parquetFiles(folder, files, names);
@@ -62,10 +65,11 @@ final class ParquetFiles {
       throw nothingIn(folder, files);
     }
     FileNames.refuseSplits(folder, found);
-    return ParquetFolder.of(folder, Revision.filesAt(revision, folder, found), false);
+    return ParquetFolder.of(folder, found, false, revision, zone);
   }
 
-  private static StoredTable ofGlob(ListableFolder pattern, @Nullable Revision revision) {
+  private static StoredTable ofGlob(
+      ListableFolder pattern, @Nullable Revision revision, ZoneId zone) {
     Globs.Matches matches = Globs.expand(pattern);
     List<ListableFolder.File> found = parquetFiles(matches.root(), matches.files(), matches.seen());
     if (found.isEmpty()) {
@@ -73,7 +77,7 @@ final class ParquetFiles {
           "%s is missing or empty, and as a glob it matches no Parquet file. Check it against the names in %s."
               .formatted(pattern, matches.root()));
     }
-    return ParquetFolder.of(matches.root(), Revision.filesAt(revision, pattern, found), true);
+    return ParquetFolder.of(matches.root(), found, true, revision, zone);
   }
 
   /** Returns those that are Parquet, unless they are not the rows of one table. */
@@ -97,6 +101,7 @@ final class ParquetFiles {
     FolderChecks.refusePartOfTable(folder, seen, names);
     FolderChecks.refuseStaleFiles(folder, seen, names);
     FileNames.refuseCopies(folder, visible.stream().map(ListableFolder.File::name).toList(), names);
+    FileNames.refusePlaceholders(folder, seen, found);
     return found;
   }
 

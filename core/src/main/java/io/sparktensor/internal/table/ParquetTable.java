@@ -111,7 +111,8 @@ abstract class ParquetTable implements StoredTable {
 
   /** Returns a file's own name for a column, or null if the file lacks it. */
   final @Nullable String nameIn(Part part, String name) {
-    return inColumn(part, name, () -> part.footer().schema().nameOf(selector(name)));
+    return inColumn(
+        folder, part.file().name(), name, () -> part.footer().schema().nameOf(selector(name)));
   }
 
   /** Returns the column, after refusing any file whose schema does not fit it. */
@@ -120,7 +121,8 @@ abstract class ParquetTable implements StoredTable {
     for (Part part : distinct) {
       if (!part.partition().containsKey(stored(name))) {
         inColumn(
-            part,
+            folder,
+            part.file().name(),
             name,
             () -> {
               part.footer().schema().requireFit(selector(name), column.field());
@@ -132,16 +134,15 @@ abstract class ParquetTable implements StoredTable {
   }
 
   /** Looks at a file's schema. An error names the file and the column. */
-  final <T extends @Nullable Object> T inColumn(Part part, String name, Supplier<T> work) {
+  static <T extends @Nullable Object> T inColumn(
+      Folder folder, String file, String name, Supplier<T> work) {
     try {
       return work.get();
     } catch (RuntimeException e) {
       TensorException problem =
           e instanceof TensorException own ? own : CorruptFile.of(e.toString());
       throw new TensorException(
-          "%s in %s: %s"
-              .formatted(part.file().name(), folder, Failures.inColumn(name, problem).getMessage()),
-          e);
+          "%s in %s: %s".formatted(file, folder, Failures.inColumn(name, problem).getMessage()), e);
     }
   }
 

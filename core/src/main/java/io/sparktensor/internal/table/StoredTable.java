@@ -14,6 +14,9 @@ import org.jspecify.annotations.Nullable;
  * demand. Implementations must be thread-safe. {@link TableFormats} says how to add one.
  */
 public interface StoredTable {
+  /** The kind of a table of Parquet files with no log. */
+  String PARQUET_FILES = "Parquet files";
+
   /**
    * The size of one block, which is never empty.
    *
@@ -55,6 +58,11 @@ public interface StoredTable {
 
   /** Returns what seeds a block's random split. It is the same in Python, and for a copy. */
   String fingerprint(int block);
+
+  /** Returns those of the columns that are left out unless they are selected by name. */
+  default List<String> optionalNames() {
+    return List.of();
+  }
 
   /** Returns a selected column's type, or refuses one that cannot be read. */
   TableColumn column(String name);

@@ -15,7 +15,6 @@ import io.sparktensor.internal.formats.ListSpecs;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Signatures;
 import java.util.Map;
-import java.util.Objects;
 import java.util.stream.Collectors;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
@@ -124,21 +123,15 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
     return type.name();
   }
 
-  /** Returns a column that can hold both this file's rows and another's, or null if none can. */
+  TableColumn withNesting(@Nullable NestedTensors nesting) {
+    return new TableColumn(
+        new ColumnType(name(), type.form(), type.spec(), nesting), field, storage);
+  }
+
+  /** Returns a column that holds both this file's tensors and another's, or null if none can. */
   @Nullable TableColumn joined(TableColumn other) {
-    ArrowType own = field.getType();
-    ArrowType theirs = other.field.getType();
-    // A column of nothing but nulls has no type.
-    if (equals(other) || theirs instanceof ArrowType.Null) {
+    if (equals(other)) {
       return this;
-    }
-    if (own instanceof ArrowType.Null) {
-      return other;
-    }
-    if (own instanceof ArrowType.Timestamp left
-        && theirs instanceof ArrowType.Timestamp right
-        && Objects.equals(left.getTimezone(), right.getTimezone())) {
-      return left.getUnit().compareTo(right.getUnit()) > 0 ? this : other;
     }
     TensorSpec spec = type.spec();
     TensorSpec theirSpec = other.type.spec();

@@ -1,6 +1,7 @@
 package io.sparktensor.internal.table;
 
 import io.sparktensor.TensorException;
+import java.time.ZoneId;
 import java.time.ZoneOffset;
 import java.util.List;
 import java.util.Set;
@@ -20,12 +21,12 @@ public final class TableFormats {
 
   /** Opens a folder that holds no snapshot. With no version, it opens the newest. */
   public static StoredTable open(Folder folder, @Nullable Long version) {
-    return MissingDependency.needed(folder, () -> detect(folder, version, null));
+    return MissingDependency.needed(folder, () -> detect(folder, version, null, ZoneOffset.UTC));
   }
 
   /** Opens the rows that a table had at an earlier {@link StoredTable#revision}. */
   public static StoredTable reopen(Folder folder, Revision revision) {
-    return MissingDependency.needed(folder, () -> detect(folder, null, revision));
+    return MissingDependency.needed(folder, () -> detect(folder, null, revision, ZoneOffset.UTC));
   }
 
   public static TensorException noVersions(Folder folder) {
@@ -34,14 +35,13 @@ public final class TableFormats {
   }
 
   private static StoredTable detect(
-      Folder location, @Nullable Long version, @Nullable Revision revision) {
+      Folder location, @Nullable Long version, @Nullable Revision revision, ZoneId zone) {
     CatalogTables.refuseAddress(location.toString());
     if (location instanceof ZonedFolder zoned) {
-      List<ListableFolder.File> log = RetryingFolder.listing(zoned.folder(), DeltaLog.FOLDER);
-      return DeltaTable.of(zoned.folder(), log, versionOf(version, revision), zoned.zone());
+      return detect(zoned.folder(), version, revision, zoned.zone());
     }
     if (location instanceof FileList list) {
-      return ParquetFolder.of(list.root(), Revision.filesAt(revision, list, list.found()), true);
+      return ParquetFolder.of(list.root(), list.found(), true, revision, zone);
     }
     if (location instanceof HttpFile file) {
       if (version != null) {
@@ -64,7 +64,7 @@ public final class TableFormats {
     // Formats with a log come next: they have versions, and need no listing of the whole folder.
     List<ListableFolder.File> log = RetryingFolder.listing(folder, DeltaLog.FOLDER);
     if (!log.isEmpty()) {
-      return DeltaTable.of(folder, log, versionOf(version, revision), ZoneOffset.UTC);
+      return DeltaTable.of(folder, log, versionOf(version, revision), zone);
     }
     if (version != null) {
       CatalogTables.refuseIceberg(folder, RetryingFolder.listing(folder, "metadata"));
@@ -78,7 +78,7 @@ public final class TableFormats {
     if (names.contains(HuggingFaceFolder.STATE) && names.contains(HuggingFaceFolder.INFO)) {
       return new HuggingFaceFolder(folder);
     }
-    return ParquetFiles.open(folder, files, names, revision);
+    return ParquetFiles.open(folder, files, names, revision, zone);
   }
 
   private static @Nullable Long versionOf(@Nullable Long asked, @Nullable Revision revision) {

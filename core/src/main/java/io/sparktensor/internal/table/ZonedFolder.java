@@ -6,19 +6,16 @@ import java.io.InputStream;
 import java.io.Serializable;
 import java.time.ZoneId;
 
-/** A Delta table's folder, with the zone of those of its partitions' times that have none. */
-public record ZonedFolder(ListableFolder folder, ZoneId zone) implements Folder, Serializable {
+/** A table's location, with the zone of those of its partitions' times that have none. */
+public record ZonedFolder(Folder folder, ZoneId zone) implements Folder, Serializable {
   /** Replaces any zone that a folder has. */
   public static ZonedFolder of(Folder location, ZoneId zone) {
-    Folder own = location instanceof ZonedFolder zoned ? zoned.folder() : location;
-    if (own instanceof ListableFolder folder) {
-      return new ZonedFolder(folder, zone);
-    }
-    throw noDeltaTable(location);
+    return new ZonedFolder(location instanceof ZonedFolder zoned ? zoned.folder() : location, zone);
   }
 
-  public static TensorException noDeltaTable(Folder folder) {
-    return new TensorException(folder + " is no Delta table. Remove withPartitionTimeZone.");
+  public static TensorException noPartitions(Folder folder) {
+    return new TensorException(
+        folder + " is neither a Delta table nor Parquet files. Remove withPartitionTimeZone.");
   }
 
   @Override

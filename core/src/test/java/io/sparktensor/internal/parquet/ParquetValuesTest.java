@@ -40,7 +40,7 @@ class ParquetValuesTest extends LocalSuite {
 
   @Test
   void aColumnThatIsLeftOutIsNotRefused() {
-    assertRefused(() -> all(open("unlike")), "b.parquet", "\"x\" is float64", "int64", "select");
+    assertThat(all(open("unlike")).values("x", Object.class)).containsExactly(1.0, 1.5);
     assertThat(all(open("unlike").select("y")).values("y", Object.class)).containsExactly(1L, null);
     assertThat(all(open("unlike").select("id")).tensor("id")).isEqualTo(longs(0, 1));
     assertRefused(() -> all(open("odd").select("v")), "\"v\"", "variant");

@@ -12,6 +12,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
 import java.time.LocalDateTime;
+import java.time.ZoneId;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.LongStream;
@@ -117,9 +118,85 @@ class TableFilesTest extends LocalSuite {
       assertThat(rows.values("image", Object.class)).hasToString("[uint8[2] [1, 1], null]");
     }
     put("upper", "t/2.parquet");
-    assertRefused(() -> values(open("t"), "w"), "2.parquet", "\"w\" is spelt \"W\"");
+    assertThat(values(open("t"), "w")).containsExactly(null, 0.5, 0.5);
     put("other", "t/3.parquet");
     assertRefused(() -> open("t"), "3.parquet", "not one table");
+  }
+
+  @Test
+  void aFileOfNoBytesIsSkippedUnlessItIsADownload() throws IOException {
+    Path full = put(1, "t/0.parquet");
+    String identity = identity(new NioFolder(scratch.resolve("t")));
+    Path empty = Files.createFile(scratch.resolve("t/a.parquet"));
+    assertThat(identity(new NioFolder(scratch.resolve("t")))).isEqualTo(identity);
+    assertThat(Snapshot.open(List.of(full, empty)).rows()).isEqualTo(1);
+    assertRefused(() -> Snapshot.open(List.of(empty)), "a.parquet", "no bytes");
+    assertRefused(() -> open("t/a.parquet"), "a.parquet", "missing or empty");
+    Files.writeString(scratch.resolve("t/a.parquet.part"), "PAR1");
+    for (String path : List.of("t", "t/*.parquet")) {
+      assertRefused(() -> open(path), "a.parquet.part", "unfinished");
+    }
+    put(1, "u/train-00000-of-00002.parquet");
+    Files.createFile(scratch.resolve("u/train-00001-of-00002.parquet"));
+    assertRefused(() -> open("u"), "train-00001-of-00002.parquet", "no bytes");
+  }
+
+  private static String identity(Folder folder) {
+    return TableFormats.open(folder, null).summary().identity();
+  }
+
+  @Test
+  void plainSubfoldersAreRead() throws IOException {
+    put(1, "t/2023/a.parquet");
+    put(2, "t/2024/01/a.parquet");
+    put("wide", "t/2024/02/a.parquet");
+    assertThat(values(open("t"), "x")).containsExactly(1L, 2L, 9L);
+    put(1, "u/eu/day=1/a.parquet");
+    put(2, "u/us/day=2/more/a.parquet");
+    assertThat(values(open("u"), "day")).containsExactly(1, 2);
+    put(1, "v/set=a/1/train.parquet");
+    put(2, "v/set=b/1/test.parquet");
+    assertThat(open("v").rows()).isEqualTo(2);
+  }
+
+  @Test
+  void subfoldersThatAreNotOneTableAreRefused() throws IOException {
+    String[][] cases = {
+      {"2024/Train/a", "2024/extra/a", "1", "different splits"},
+      {"1/test-0", "2/train-0", "1", "different splits"},
+      {"all", "parts/1/a", "1", "its subfolder"},
+      {"v1/a", "v2/a", "1", "versions"},
+      {"data/a", "data_old/a", "1", "copies"},
+      {"orders/2024/a", "users/2024/a", "wide", "[image, w]"},
+    };
+    for (int i = 0; i < cases.length; i++) {
+      String[] each = cases[i];
+      String table = "t" + i;
+      put(0, table + "/" + each[0] + ".parquet");
+      put(each[2], table + "/" + each[1] + ".parquet");
+      assertRefused(() -> open(table), each[0], each[1], each[3], "glob");
+      assertThat(open(table + "/*").rows()).isEqualTo(2);
+    }
+    put(0, "u/a/day=1/a.parquet");
+    put(1, "u/b/a.parquet");
+    assertRefused(() -> open("u"), "a/day=1/a.parquet", "b/a.parquet", "no partitions");
+  }
+
+  @Test
+  void aFoldersTimeIsInUtcOrInTheGivenZone() throws IOException {
+    for (String month : List.of("01", "07")) {
+      WrittenTables.copy(
+          WrittenTables.differing("zoned/0.parquet"),
+          scratch.resolve("t/t=2024-" + month + "-01 10%3A00%3A00/a.parquet"));
+    }
+    assertThat(values(open("t"), "t")).hasToString("[2024-01-01T10:00:00Z, 2024-07-01T10:00:00Z]");
+    ZoneId paris = ZoneId.of("Europe/Paris");
+    assertThat(values(open("t").withPartitionTimeZone(paris), "t"))
+        .hasToString("[2024-01-01T09:00:00Z, 2024-07-01T08:00:00Z]");
+    Folder folder = new NioFolder(scratch.resolve("t"));
+    assertThat(identity(folder))
+        .isEqualTo(identity(ZonedFolder.of(folder, ZoneId.of("UTC"))))
+        .isNotEqualTo(identity(ZonedFolder.of(folder, paris)));
   }
 
   @Test

@@ -52,9 +52,12 @@ class TableFormatsTest extends LocalSuite {
       WrittenTables.copy(WrittenTables.foreign("brotli.parquet"), table.resolve(file));
       assertRefused(() -> Snapshot.open(table.resolve(each[1])), each[2]);
     }
-    WrittenTables.copy(
-        WrittenTables.foreign("brotli.parquet"), scratch.resolve("splits/train/a.parquet"));
-    assertRefused(() -> Snapshot.open(scratch.resolve("splits")), "no partitions");
+    for (String split : List.of("train", "test")) {
+      WrittenTables.copy(
+          WrittenTables.foreign("brotli.parquet"),
+          scratch.resolve("splits/" + split + "/a.parquet"));
+    }
+    assertRefused(() -> Snapshot.open(scratch.resolve("splits")), "different splits");
     WrittenTables.copy(
         WrittenTables.foreign("brotli.parquet"), scratch.resolve("hidden/_a.parquet"));
     assertRefused(() -> Snapshot.open(scratch.resolve("hidden")), "only files such as _a.parquet");
