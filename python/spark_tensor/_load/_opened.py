@@ -20,7 +20,7 @@ from spark_tensor._load._options import Options
 from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
-from spark_tensor._storage import _table_formats
+from spark_tensor._storage import _table_formats, _unity
 from spark_tensor._storage._credentials import PortableOptions
 from spark_tensor._storage._iceberg import _metadata
 from spark_tensor._storage._iceberg._metadata import IcebergTable
@@ -317,10 +317,9 @@ class Dataset(Loadable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         len(self)  # Settles the identity and the revision.
-        options = self._address.storage_options
-        return Dataset, (
-            self._address._replace(storage_options=options and PortableOptions(options)),
-        )
+        options = PortableOptions(self._address.storage_options or {})
+        options.update(_unity.login_options(self._address.path, options))
+        return Dataset, (self._address._replace(storage_options=options or None),)
 
     def __repr__(self) -> str:
         if "_view" not in vars(self):
@@ -422,9 +421,10 @@ def open(
     """Opens a snapshot, Parquet files, a Delta or Iceberg table or a saved Hugging Face dataset.
 
     Args:
-        path: A local path, or one in S3, GCS or Azure. Parquet files may also be given as a glob or
-            a list, and are read in the order of their names. An Iceberg table is a pyiceberg
-            `Table`, its metadata file, or its folder if that has a version hint.
+        path: A local path, one in S3, GCS or Azure, a URL, or `uc://catalog.schema.table` for Unity
+            Catalog. Parquet files may also be given as a glob or a list, and are read in the order
+            of their names. An Iceberg table is a pyiceberg `Table`, its metadata file, or its
+            folder if that has a version hint.
         columns: The columns to read; by default all.
         filter: The rows to keep, as a PyArrow expression such as `pc.field("day") >= 20`, or as
             the lists of tuples that `pq.read_table` takes. It may name columns that are not read.
@@ -432,7 +432,8 @@ def open(
         version: The version of a Delta table, or the id of an Iceberg table's snapshot; by default
             the current one.
         storage_options: Settings for obstore, such as `aws_endpoint`, `client_options` or
-            `retry_config`. By default, credentials come from the environment or the machine's role.
+            `retry_config`; an AWS `profile`; or `uc_host`, `uc_token` or `databricks_profile`. By
+            default, credentials come from the environment, `~/.aws` or the machine's role.
         cache_dir: The folder for the cache of remote and decoded blocks, which your processes on a
             machine share. By default it is among the temporary files.
         cache_bytes: The most that the cache may hold; by default half of its disk's free space.

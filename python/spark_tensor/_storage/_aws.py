@@ -55,7 +55,9 @@ def setup(settings: Mapping[str, Any]) -> Setup:
         arguments["region"] = profile["region"]
 
     credentials = None
-    if "credential_provider" in settings or is_true((environment | settings).get("skip_signature")):
+    if "credential_provider" in settings or is_true(
+        {**environment, **settings}.get("skip_signature")
+    ):
         pass
     elif "access_key_id" in settings:
         credentials = _keys_alone(settings, environment)

@@ -45,7 +45,8 @@ class RemoteFolder(Folder):
         self._clients: dict[int, Callable[..., Any]] = {}
         # With the user's `retry_config`, obstore has waited out an outage already.
         self._outage = ProbablyPermanent if access.options.get("retry_config") else Outage
-        scheme, host, self._key = _ADDRESS.findall(where)[0]
+        scheme, host, key = _ADDRESS.findall(where)[0]
+        self._key: str = key
         # For obstore, a key's #, ? and % are escaped.
         self._url = f"{scheme}://{host}{quote(self._key)}"
 
