@@ -14,9 +14,19 @@ def write_parquet(path, table, **options):
     pq.write_table(pa.table(table), path, **options)
 
 
-def write_delta_log(folder, fields):
+def edit_footer(path, old, new):
+    """Replaces bytes in a file's footer, to give it what PyArrow does not write."""
+    contents = path.read_bytes()
+    start = len(contents) - 8 - int.from_bytes(contents[-8:-4], "little")
+    assert old in contents[start:-8]
+    footer = contents[start:-8].replace(old, new, 1)
+    path.write_bytes(contents[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+
+
+def write_delta_log(folder, fields, mapping=None):
     """Writes the log of the Parquet files in a folder."""
     table = {"id": "1", "configuration": {}, "partitionColumns": []}
+    table["configuration"] |= {"delta.columnMapping.mode": mapping} if mapping else {}
     table["schemaString"] = json.dumps({"type": "struct", "fields": fields})
     actions = [{"protocol": {"minReaderVersion": 1}}, {"metaData": table}]
     for file in folder.glob("*.parquet"):

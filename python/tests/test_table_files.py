@@ -112,8 +112,7 @@ def test_a_column_that_some_files_lack_is_null_in_them(open_table, tmp_path, lat
     assert batch["w"].values.tolist() == [0.5, -1]
     assert batch["image"].values.tolist() == [x[0].tolist(), [[0] * 3] * 2]
     write_parquet(tmp_path / "t/2.parquet", {"x": [2], "W": [1.5]})
-    with refused("2.parquet", '"w" is spelt "W"'):
-        open_table(tmp_path / "t")
+    assert open_table(tmp_path / "t")[2] == {"x": 2, "w": 1.5, "word": None, "image": None}
 
 
 def test_flat_tensors_of_other_shapes_are_not_reshaped(open_table, tmp_path):

@@ -93,11 +93,11 @@ def test_what_spark_writes_opens_with_its_partitions(spark, open_table, tmp_path
 def test_a_folder_that_is_not_one_table_is_refused(open_table, tmp_path):
     for files, words in [
         (
-            {"a.parquet": {"x": [1]}, "b.parquet": {"x": [1.5]}},
-            ["b.parquet", '"x"', "double", "int64"],
+            {"a.parquet": {"x": [1]}, "b.parquet": {"x": ["1"]}},
+            ["b.parquet", '"x"', "string", "int64"],
         ),
         ({"a.parquet": {"x": [1]}, "b.parquet": {"y": [1]}}, ["b.parquet", "not one table"]),
-        ({"test/a.parquet": {"x": [1]}, "train/a.parquet": {"x": [1]}}, ["no partitions"]),
+        ({"test/a.parquet": {"x": [1]}, "train/a.parquet": {"x": [1]}}, ["different splits"]),
         ({"data/a.parquet": {"x": [1]}, "metadata/v1.metadata.json": {"x": [1]}}, ["Iceberg"]),
         ({"_hidden.parquet": {"x": [1]}}, ["only files such as _hidden.parquet"]),
         ({}, ["missing or empty"]),

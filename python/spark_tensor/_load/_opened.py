@@ -362,8 +362,10 @@ def _opened(address: Address) -> View:
     zone = address.partition_time_zone
     request = Request(address.columns, address.version, row_filter, address.revision, zone)
     index = _table_formats.open_index(address.path, address.storage_options, request)
-    if zone is not None and "Delta" not in index.kind:
-        raise TensorError(f"{shown(address.path)} is no Delta table. Remove partition_time_zone.")
+    if zone is not None and "Delta" not in index.kind and "Parquet" not in index.kind:
+        raise TensorError(
+            f"{shown(address.path)} is no Delta table or Parquet folder. Remove partition_time_zone."
+        )
     view = View.of(BlockStore(index, address.cache_dir, address.cache_bytes))
     view = view if row_filter is None else _filter.filtered(view, row_filter)
     for each in address.views:
@@ -437,9 +439,9 @@ def open(
         cache_dir: The folder for the cache of remote and decoded blocks, which your processes on a
             machine share. By default it is among the temporary files.
         cache_bytes: The most that the cache may hold; by default half of its disk's free space.
-        partition_time_zone: The zone of the times in a Delta table's partition columns that have
-            none, such as "America/New_York" or "-05:00". It is the session time zone of the job
-            that wrote them. By default it is UTC.
+        partition_time_zone: The zone of the times that have none in the partitions of a Delta table
+            or a Parquet folder, such as "America/New_York" or "-05:00". It is the session time
+            zone of the job that wrote them. By default it is UTC.
     """
     data = Dataset(
         Address(

@@ -78,7 +78,7 @@ def laid_out(decoders: Sequence[ColumnDecoder], table: pa.Table) -> dict[str, Bl
 
 def column(decoder: ColumnDecoder, field: pa.Field, array: pa.Array) -> BlockArray:
     if decoder.decode is None:
-        return _blocks.of_plain(_cast(array, decoder.type))
+        return _blocks.of_plain(_exactly(array, decoder.type))
     return _of_tensors(decoder, decoder.decode(field, array))
 
 
@@ -86,7 +86,7 @@ def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) 
     """Does what `column` does for rows that come in pieces, of which it holds one at a time."""
     if decoder.decode is None:
         return _blocks.of_plain(
-            _column_builder.array(decoder.type, (_cast(a, decoder.type) for _, a in pieces))
+            _column_builder.array(decoder.type, (_exactly(a, decoder.type) for _, a in pieces))
         )
     return _of_tensors(decoder, _column_builder.tensors(itertools.starmap(decoder.decode, pieces)))
 
@@ -111,6 +111,16 @@ def _of_tensors(decoder: ColumnDecoder, rows: Ragged | int) -> BlockArray:
 
 def without_encodings(array: pa.Array) -> pa.Array:
     return _cast(array, usual(array.type))
+
+
+def _exactly(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return _cast(array, kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as failure:
+        raise TensorError(
+            f"It is stored as {array.type}, and cannot be read exactly as the table's {kind}: "
+            f"{str(failure).rstrip('.')}. Write the files with one schema, or leave it out of columns."
+        ) from failure
 
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -8,7 +8,6 @@ from spark_tensor._storage import (
     _footers,
     _locations,
     _parquet,
-    _retries,
 )
 from spark_tensor._storage._delta_partitions import Partitions
 from spark_tensor._storage._delta_schema import DeltaSchema
@@ -30,7 +29,7 @@ def of_log(table: Folder, log: list[File], request: Request) -> _parquet.RowGrou
     folder, names = _locations.located(table, [add.path for add in adds])
     deleted = _deletion_vectors.read(table, adds)
     sizes = [add.size for add in adds]
-    files = _retries.in_parallel(lambda pair: _file(folder, *pair), zip(names, sizes, strict=True))
+    files = folder.map(lambda pair: _file(folder, *pair), zip(names, sizes, strict=True))
     footers = _footers.read(folder, files, with_heads=False)
 
     def select(columns: list[str] | None) -> _parquet.RowGroups:

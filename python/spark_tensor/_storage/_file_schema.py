@@ -23,12 +23,18 @@ class FileSchema:
         notes = file.metadata.metadata or {}
         leaves = [file.schema.column(i) for i in range(file.metadata.num_columns)]
         self.fields: list[pa.Field] = list(file.schema_arrow)
+        self.readable = written.readable
+        """The start of a footer with this schema, for PyArrow."""
         self.leaves = written.columns
         """The numbers of each field's leaves."""
         self.unreadable = written.unreadable
         """What some leaves are part of, such as "variant"."""
         self.widths = [_width(leaf) for leaf in leaves]
         """The bytes of each leaf's decoded values, or 0 if those vary."""
+        self.varying = [
+            i for i, leaf in enumerate(leaves) if leaf.max_repetition_level or not self.widths[i]
+        ]
+        """The leaves whose size does not follow from the number of rows."""
         self.legacy = {i for i, leaf in enumerate(leaves) if _calendar.is_legacy(notes, leaf)}
         """The leaves that Spark has written in its legacy calendar."""
         in_spark = json.loads(notes.get(_SPARK_SCHEMA, "{}")).get("fields", ())

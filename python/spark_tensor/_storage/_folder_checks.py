@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from spark_tensor._storage._folders import Folder
+from spark_tensor._storage._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
 
 # Only these tables' own logs tell which of their files count.
@@ -111,15 +111,48 @@ def refuse_copies(folder: Folder, visible: Collection[str], files: Collection[st
             )
 
 
+def refuse_placeholders(folder: Folder, seen: Collection[str], files: Collection[File]) -> None:
+    """Some downloads make an empty file first, and write beside it. A glob may match only the first."""
+    empty = {file.name for file in files if not file.size}
+    for name in seen if empty else ():
+        if (found := _UNFINISHED.search(name)) and name[: found.end(1)] in empty:
+            raise TensorError(
+                f"{folder.where} holds {name}, which is an unfinished copy of the empty "
+                f"{name[: found.end(1)]}. Finish it, or delete both."
+            )
+
+
+def without_empty_files(folder: Folder, files: list[File]) -> list[File]:
+    """Skips files of no bytes, as Spark does, unless they should have had rows."""
+    found = [file for file in files if file.size]
+    for name in (file.name for file in files if not file.size):
+        if not found or _SHARD.match(name.rpartition("/")[2]):
+            raise TensorError(
+                f"{name} in {folder.where} has no bytes, as after a write or a download that has "
+                "not ended. Copy or write it again."
+            )
+    return found
+
+
+def splits_in(name: str) -> str:
+    """Returns the words of a name that tell a split, such as "train"."""
+    return "-".join(_SPLIT.findall(name))
+
+
+def split_of(file: str) -> tuple[str, str]:
+    """Returns the split that a file's own name shows, and its number of shards. Each may be empty."""
+    shard = _SHARD.match(file)
+    return (shard[1], shard[2]) if shard else (splits_in(file), "")
+
+
 def refuse_splits(folder: Folder, files: Collection[str]) -> None:
     """Refuses a folder whose file names show several splits, or an incomplete set of shards."""
     folders: dict[str, dict[tuple[str, str], str]] = {}
     shards: Counter[str] = Counter()
     for file in sorted(files):
         where, _, name = file.rpartition("/")
-        shard = _SHARD.match(name)
-        split = (shard[1], shard[2]) if shard else ("-".join(_SPLIT.findall(name)), "")
-        shards[where] += shard is not None
+        split = split_of(name)
+        shards[where] += bool(split[1])
         if split[0]:
             folders.setdefault(where, {}).setdefault(split, file)
     for where, found in folders.items():

@@ -1,16 +1,21 @@
 """Reads the files of a folder, and names what goes wrong with them."""
 
 import contextlib
+import itertools
 import os
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from spark_tensor._storage._retries import RetriesExhausted
+from spark_tensor._storage import _retries
+from spark_tensor._storage._retries import Item, Result, RetriesExhausted
 from spark_tensor._tensor._errors import TensorError
+
+_TIMED_TOGETHER, _MOST_WAITS, _THREADED_TOGETHER = 2, 3, 1024
 
 
 class File(NamedTuple):
@@ -49,12 +54,14 @@ class Folder:
         return inner.where[len(self.where) :].lstrip("/")
 
     def file(self, name: str) -> File:
-        seen = os.stat(Path(self.where, name))
+        seen = os.stat(self._path(name))
         if stat.S_ISDIR(seen.st_mode):
             raise FileNotFoundError(name)
         # Copying tools can keep the time of modification, and never the time of change.
-        version = f"{seen.st_size}-{seen.st_mtime_ns}"
-        return File(name, seen.st_size, version, str(seen.st_ctime_ns), seen.st_mtime)
+        return File(name, seen.st_size, _version(seen), str(seen.st_ctime_ns), seen.st_mtime)
+
+    def _path(self, name: str) -> str:
+        return name if name.startswith("/") else f"{self.where.rstrip('/')}/{name}"
 
     def files(self, under: str = "") -> list[File]:
         """Lists at any depth, by name."""
@@ -63,9 +70,28 @@ class Folder:
         for folder, _, names in (
             os.walk(top, True, _raise, followlinks=True) if top.is_dir() else ()
         ):
-            inside = Path(folder).relative_to(self.where)
-            found += [self.file((inside / name).as_posix()) for name in names]
+            inside = "".join(f"{name}/" for name in Path(folder).relative_to(self.where).parts)
+            found += [self.file(inside + name) for name in names]
         return sorted(found)
+
+    def map(self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Makes a request to this folder for each item, many at once if they have to wait.
+
+        Threads only contend while the files are in memory, but a network's mount needs them.
+        """
+        if self.is_remote:
+            return _retries.in_parallel(request, items)
+        results, rest, waits = list[Result](), iter(items), 0
+        while True:
+            wall, cpu, count = time.perf_counter(), time.thread_time(), len(results)
+            results += map(request, itertools.islice(rest, _TIMED_TOGETHER))
+            if len(results) == count:
+                return results
+            # A busy machine holds up some requests, and a slow disk all.
+            has_waited = time.perf_counter() - wall > 2 * (time.thread_time() - cpu)
+            waits = waits + 1 if has_waited else 0
+            if waits >= _MOST_WAITS:
+                results += _retries.in_parallel(request, itertools.islice(rest, _THREADED_TOGETHER))
 
     def entries(self, under: str = "") -> dict[str, File | None]:
         """Lists one folder, by names that start with `under`. The folders in it are None."""
@@ -82,10 +108,10 @@ class Folder:
 
     def open(self, file: File) -> Any:
         self.require_unchanged(file)
-        return pa.OSFile(str(Path(self.where, file.name)))
+        return pa.OSFile(self._path(file.name))
 
     def require_unchanged(self, file: File) -> None:
-        if self.file(file.name).version != file.version:
+        if _version(os.stat(self._path(file.name))) != file.version:
             raise FileChanged
 
     def text(self, name: str) -> bytes | None:
@@ -109,6 +135,10 @@ class Folder:
             raise TensorError(f"{part} in {self.where}: {refusal}") from refusal
         except (RetriesExhausted, OSError, pa.ArrowException) as failure:
             raise TensorError(f"{part} in {self.where} cannot be read: {failure}") from failure
+
+
+def _version(seen: os.stat_result) -> str:
+    return f"{seen.st_size}-{seen.st_mtime_ns}"
 
 
 def _raise(failure: OSError) -> None:

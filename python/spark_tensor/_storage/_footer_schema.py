@@ -1,7 +1,7 @@
 """Reads the schema at the start of a Parquet footer, and hides what PyArrow cannot take in it.
 
 PyArrow opens no file that has one column with an annotation that it does not know, and which those
-are depends on its release. The footer is in Thrift's compact protocol.
+are depends on its release.
 """
 
 import itertools
@@ -11,16 +11,14 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-# Thrift's types.
-_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
+from spark_tensor._storage import _thrift
+from spark_tensor._storage._thrift import BINARY, I32, LIST, Fields, Reader
+
 # Fields of FileMetaData and of SchemaElement, and members of LogicalType, in parquet.thrift.
 _SCHEMA = 2
 _PHYSICAL_TYPE, _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 5, 6, 10
 _VARIANT, _GEOMETRY, _GEOGRAPHY = 16, 17, 18
 _CONVERTED_INTEGERS = range(11, 19)
-
-_Fields = dict[int, tuple[int, bytes]]
-"""A struct: each field's type and encoded value, by its id."""
 
 
 class FooterSchema(NamedTuple):
@@ -35,7 +33,7 @@ class FooterSchema(NamedTuple):
 
 
 class _Node(NamedTuple):
-    fields: _Fields
+    fields: Fields
     children: "list[_Node]"
     leaves: range
 
@@ -47,19 +45,19 @@ class _Node(NamedTuple):
 
 def parse(footer: bytes) -> FooterSchema | None:
     """Returns None if the footer is damaged."""
-    reader = _Reader(footer)
+    reader = Reader(footer)
     try:
         for number, kind in reader.headers():
-            if (number, kind) == (_SCHEMA, _LIST):
+            if (number, kind) == (_SCHEMA, LIST):
                 before = footer[: reader.at]
                 elements = [reader.struct() for _ in range(reader.list_header()[0])]
                 root = _tree(iter(elements), 0)
                 unreadable = _hide_new_types(root) | _hide_refused_columns(root)
                 columns = [column.leaves for column in root.children]
-                readable = before + _encoded(elements)
+                readable = before + _thrift.encoded(elements)
                 return FooterSchema(footer[: reader.at], readable, columns, unreadable)
             reader.skip(kind)
-    except (IndexError, ValueError, StopIteration, RecursionError):
+    except (*_thrift.DAMAGE, StopIteration):
         pass
     return None
 
@@ -69,7 +67,7 @@ def metadata(footer: bytes) -> pq.FileMetaData:
     return pq.read_metadata(pa.BufferReader(footer + len(footer).to_bytes(4, "little") + b"PAR1"))
 
 
-def _tree(elements: Iterator[_Fields], first_leaf: int) -> _Node:
+def _tree(elements: Iterator[Fields], first_leaf: int) -> _Node:
     """Takes one node and those under it, which follow it."""
     fields, children, end = next(elements), [], first_leaf
     for _ in range(_integer(fields, _CHILDREN)):
@@ -84,7 +82,7 @@ def _hide_new_types(root: _Node) -> dict[int, str]:
     unreadable: dict[int, str] = {}
     for node in root.walk():
         logical = node.fields.get(_LOGICAL_TYPE)
-        number = max(_Reader(logical[1]).struct(), default=0) if logical else 0
+        number = max(Reader(logical[1]).struct(), default=0) if logical else 0
         if number >= _VARIANT:
             del node.fields[_LOGICAL_TYPE]
             if number not in (_GEOMETRY, _GEOGRAPHY):
@@ -110,9 +108,9 @@ def _hide_refused_columns(root: _Node) -> dict[int, str]:
 
 def _objection(columns: list[_Node]) -> str:
     """Returns what PyArrow says against a file with these columns and no rows, if anything."""
-    root = {4: (_BINARY, b"\x01r"), _CHILDREN: (_I32, _varint(2 * len(columns)))}
+    root = {4: (BINARY, b"\x01r"), _CHILDREN: (I32, _thrift.varint(2 * len(columns)))}
     nodes = itertools.chain.from_iterable(column.walk() for column in columns)
-    schema = _encoded([root, *(node.fields for node in nodes)])
+    schema = _thrift.encoded([root, *(node.fields for node in nodes)])
     try:
         # The version, the schema, the number of rows and the row groups.
         metadata(b"\x15\x02\x19" + schema + b"\x16\x00\x19\x0c\x00")
@@ -121,79 +119,5 @@ def _objection(columns: list[_Node]) -> str:
     return ""
 
 
-def _integer(fields: _Fields, number: int) -> int:
-    return _Reader(fields[number][1]).integer() if number in fields else 0
-
-
-def _encoded(structs: list[_Fields]) -> bytes:
-    """Writes a list of structs, in the long form of each header."""
-    parts = [bytes([0xF0 | _STRUCT]), _varint(len(structs))]
-    for fields in structs:
-        parts += [bytes([kind]) + _varint(2 * n) + value for n, (kind, value) in fields.items()]
-        parts.append(b"\x00")
-    return b"".join(parts)
-
-
-def _varint(number: int) -> bytes:
-    if number < 0x80:
-        return bytes([number])
-    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-class _Reader:
-    def __init__(self, data: bytes) -> None:
-        self._data, self.at = data, 0
-
-    def _byte(self) -> int:
-        self.at += 1
-        return self._data[self.at - 1]
-
-    def _varint(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            byte = self._byte()
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return number
-        raise ValueError
-
-    def integer(self) -> int:
-        zigzag = self._varint()
-        return (zigzag >> 1) ^ -(zigzag & 1)
-
-    def headers(self) -> Iterator[tuple[int, int]]:
-        """Yields the id and type of each field of a struct. The caller reads or skips its value."""
-        number = 0
-        while header := self._byte():
-            number = number + (header >> 4) if header >> 4 else self.integer()
-            yield number, header & 0x0F
-
-    def struct(self) -> _Fields:
-        fields = {}
-        for number, kind in self.headers():
-            start = self.at
-            self.skip(kind)
-            fields[number] = kind, self._data[start : self.at]
-        return fields
-
-    def list_header(self) -> tuple[int, int]:
-        """Returns the number of elements, and their type."""
-        header = self._byte()
-        return self._varint() if header >> 4 == 15 else header >> 4, header & 0x0F
-
-    def skip(self, kind: int) -> None:
-        if kind in (_I16, _I32, _I64):
-            self._varint()
-        elif kind in (_BYTE, _DOUBLE, _BINARY):
-            length = self._varint() if kind == _BINARY else 1 if kind == _BYTE else 8
-            self.at += length
-            if self.at > len(self._data):
-                raise IndexError
-        elif kind in (_LIST, _SET):
-            count, element = self.list_header()
-            for _ in range(count):
-                self.skip(_BYTE if element in (_TRUE, _FALSE) else element)
-        elif kind == _STRUCT:
-            self.struct()
-        elif kind not in (_TRUE, _FALSE):  # Parquet has no maps.
-            raise ValueError
+def _integer(fields: Fields, number: int) -> int:
+    return Reader(fields[number][1]).integer() if number in fields else 0

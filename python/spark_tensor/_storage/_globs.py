@@ -99,4 +99,4 @@ def listed(paths: Sequence[str], options: Mapping[str, Any] | None) -> tuple[Fol
             "no folder or glob."
         )
 
-    return folder, _retries.in_parallel(file, sorted(names))
+    return folder, folder.map(file, sorted(names))

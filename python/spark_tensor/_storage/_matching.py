@@ -61,8 +61,11 @@ def find(
     fields, found = _Siblings(schema.fields), {}
     for decoder, source in wanted:
         with in_column(decoder.field.name):
-            if (number := fields.number_of(source)) is not None:
-                field, leaves = schema.fields[number], schema.leaves[number]
+            if (number := fields.number_of(source)) is None:
+                continue
+            field, leaves = schema.fields[number], schema.leaves[number]
+            # Only nulls are what a missing column gives, whatever the table's type.
+            if field.type != pa.null() or source.default is not None:
                 project = _projection(schema, field.type, leaves.start, decoder.type, source)
                 is_legacy = not schema.legacy.isdisjoint(leaves)
                 found[decoder.field.name] = FileColumn(decoder, field, leaves, is_legacy, project)
@@ -129,6 +132,10 @@ def _projection(
         (element,) = source.inner or (Source(""),)
         inner = _projection(schema, stored.value_type, first_leaf, wanted.value_type, element)
         return None if inner is None else lambda array: _with_elements(array, inner)
+    if stored.num_fields == 1 and _convert.is_list(usual := _convert.usual(stored)):  # A view.
+        viewed = _projection(schema, usual, first_leaf, wanted, source) if usual != stored else None
+        if viewed is not None:
+            return lambda array: viewed(_convert.without_encodings(array))
     require_readable(schema, range(first_leaf, first_leaf + _leaf_count(stored)))
     return None
 

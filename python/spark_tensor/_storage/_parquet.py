@@ -22,7 +22,8 @@ from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._file_schema import FileSchema
 from spark_tensor._storage._folders import Folder
-from spark_tensor._storage._footers import RowGroup, TableFile
+from spark_tensor._storage._footer_parser import RowGroup
+from spark_tensor._storage._footers import TableFile
 from spark_tensor._storage._matching import FileColumn, Source
 from spark_tensor._storage._row_filter import Facts
 from spark_tensor._storage._text_samples import TextSamples
@@ -202,7 +203,8 @@ class RowGroups(_block_index.BlockIndex):
                 value = part.values.get(source.name, source.default)
                 facts[name] = pa.scalar(None, own.type) if value is None else value.cast(own.type)
             elif not column.is_legacy and len(column.leaves) == 1:
-                chunk = part.footer.row_group(group.number).column(column.leaves[0])
+                with self.folder.naming(part.file.name):
+                    chunk = part.footer.metadata().row_group(group.number).column(column.leaves[0])
                 facts[name] = _statistics.of_chunk(chunk, own.type)
         return {name: fact for name, fact in facts.items() if fact is not None}
 

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 from spark_tensor._block._blocks import BlockArray
 from spark_tensor._storage import _calendar, _convert, _retries
-from spark_tensor._storage._footers import RowGroup, TableFile
+from spark_tensor._storage._footer_parser import RowGroup
+from spark_tensor._storage._footers import TableFile
 from spark_tensor._storage._matching import FileColumn
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._errors import in_column
@@ -29,7 +30,7 @@ def decode(
     room = -1
     for column, size in columns:
         if size > PIECE_BYTES:
-            file = part.parsed(source, pre_buffer=False, buffer_size=PIECE_BYTES // 2)
+            file = part.footer.opened(source, pre_buffer=False, buffer_size=PIECE_BYTES // 2)
             step = max(1, group.rows * PIECE_BYTES // size)
             pieces = (each.column(0) for each in batches(file, step, group.number, [column.leaves]))
             yield _laid_out(column, pieces, in_pieces=True)
@@ -39,7 +40,7 @@ def decode(
             room = PIECE_BYTES
         small[-1].append(column)
         room -= size
-    file = part.parsed(source, pre_buffer=is_remote)
+    file = part.footer.opened(source, pre_buffer=is_remote)
     for together in small:
         _retries.check_stop()
         stored = list(dict.fromkeys(column.leaves for column in together))

@@ -1,9 +1,9 @@
 """Tells which format a path holds, and opens its index. A new format gets a branch here."""
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from spark_tensor._storage import (
@@ -144,14 +144,15 @@ def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[Fi
 
     visible = [file for file in files if not _HIDDEN.search(file.name)]
     # Some writers use other extensions, or none. One file answers for all of an extension.
-    kinds = {file: PurePosixPath(file.name).suffix.lower() or file.name for file in visible}
+    kinds = {file: os.path.splitext(file.name)[1].lower() or file.name for file in visible}
     samples = {kind: file for file, kind in kinds.items() if kind not in PARQUET and file.size}
-    sampled = dict(zip(samples, _retries.in_parallel(is_parquet, samples.values()), strict=True))
+    sampled = dict(zip(samples, folder.map(is_parquet, samples.values()), strict=True))
     found = [file for file, kind in kinds.items() if kind in PARQUET or sampled.get(kind)]
     names = dict.fromkeys(file.name for file in found)
     _folder_checks.refuse_part_of_table(folder, seen, names)
     _folder_checks.refuse_stale_files(folder, seen, names)
     _folder_checks.refuse_copies(folder, [file.name for file in visible], names)
+    _folder_checks.refuse_placeholders(folder, seen, found)
     return found
 
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from spark_tensor._storage import _convert, _row_group_decoding
 from spark_tensor._storage._folders import Folder
-from spark_tensor._storage._footers import RowGroup, TableFile
+from spark_tensor._storage._footer_parser import RowGroup
+from spark_tensor._storage._footers import TableFile
 
 # Text in these encodings may take far more once it is decoded.
 _COMPACT = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
@@ -25,7 +26,8 @@ class TextSamples:
 
     def of(self, part: TableFile, group: RowGroup, columns: Sequence[range]) -> Sample:
         """Samples those of the columns that have compact text."""
-        chunks = part.footer.row_group(group.number).column
+        with self._folder.naming(part.file.name):
+            chunks = part.footer.metadata().row_group(group.number).column
         compact = [
             own for own in dict.fromkeys(columns) if any(_is_compact(chunks(i)) for i in own)
         ]
@@ -40,7 +42,7 @@ class TextSamples:
         sizes, rows, most = dict.fromkeys(columns, 0), 0, _row_group_decoding.PIECE_BYTES
         with self._folder.naming(part.file.name), self._folder.open(part.file) as source:
             at_once = self._folder.is_remote and stored <= most
-            file = part.parsed(source, pre_buffer=at_once, buffer_size=1 << 20)
+            file = part.footer.opened(source, pre_buffer=at_once, buffer_size=1 << 20)
             # Damage is reported when the block is read, with the block's name.
             with contextlib.suppress(OSError, pa.ArrowException):
                 for batch in _row_group_decoding.batches(file, _STEP, group.number, columns):

@@ -136,6 +136,93 @@ def writers():
     expect("writers", columns)
 
 
+def merged():
+    """Files that Spark's mergeSchema joins, and numbers that it does not, in plain subfolders."""
+    early, middle, late = IDS[:20], IDS[20:40], IDS[40:]
+    first = {
+        "id": pa.array(early, pa.int32()),
+        "level": pa.array([200] * 20, pa.uint8()),
+        "score": pa.array(early, pa.int64()),
+        "price": [decimal.Decimal("123.5")] * 20,
+        "bag": pa.array([[i, None] for i in early], pa.list_(pa.int16(), 2)),
+        "pair": [{"a": i, "b": "x"} if i % 2 else None for i in early],
+        "items": [[{"n": i}, None] for i in early],
+        "map": pa.array(
+            [[("k", {"p": 1})]] * 20, pa.map_(pa.string(), pa.struct({"p": pa.int8()}))
+        ),
+        "__index_level_0__": early,
+    }
+    second = {
+        "PAIR": [{"c": [i], "B": "y", "a": i + 0.5} for i in middle],
+        "ID": middle,
+        "level": pa.array([-1] * 20, pa.int8()),
+        "score": pa.array([0.5] * 20, pa.float32()),
+        "price": [decimal.Decimal("0.125")] * 20,
+        "bag": [[2**40]] * 20,
+        "items": [[{"m": "z"}]] * 20,
+        "map": pa.array(
+            [[("l", {"q": 2})]] * 20, pa.map_(pa.string(), pa.struct({"q": pa.int8()}))
+        ),
+        "word": ["new"] * 20,
+    }
+    third = {"id": late, "price": pa.array([7] * 20, pa.int16()), "pair": pa.nulls(20)}
+    for folder, columns in {"2023": first, "2024/01": second, "2024/02": third}.items():
+        put(f"merged/{folder}/a.parquet", columns, row_group_size=6)
+    put("merged/2024/02/no rows.parquet", {"id": pa.array([], pa.string())})
+    (FOLDER / "merged/2024/no bytes.parquet").touch()
+    nulls = [None] * 20
+    columns = {
+        "id": IDS,
+        "level": [200] * 20 + [-1] * 20 + nulls,
+        "score": [float(i) for i in early] + [0.5] * 20 + nulls,
+        "price": ["123.500"] * 20 + ["0.125"] * 20 + ["7.000"] * 20,
+        "bag": [[i, None] for i in early] + [[2**40]] * 20 + nulls,
+        "pair": [{"a": float(i), "b": "x", "c": None} if i % 2 else None for i in early]
+        + [{"a": i + 0.5, "b": "y", "c": [i]} for i in middle]
+        + nulls,
+        "items": [[{"n": i, "m": None}, None] for i in early]
+        + [[{"n": None, "m": "z"}]] * 20
+        + nulls,
+        "map": [{"k": {"p": 1, "q": None}}] * 20 + [{"l": {"p": None, "q": 2}}] * 20 + nulls,
+        "word": nulls + ["new"] * 20 + nulls,
+    }
+    expect("merged", columns)
+
+
+def mapped(mode):
+    """A Delta table whose fields were renamed, moved, widened, and dropped and added again."""
+
+    def stored(number, kind):
+        name = f"COL-{number}" if mode == "name" else f"col-{number + 1}"
+        return pa.field(name, kind, metadata={"PARQUET:field_id": str(number)})
+
+    def field(name, number, kind):
+        notes = {"id": number, "physicalName": f"col-{number}"}
+        notes = {f"delta.columnMapping.{key}": value for key, value in notes.items()}
+        return {"name": name, "type": kind, "metadata": notes}
+
+    old = pa.struct([stored(11, pa.int32()), stored(12, pa.string()), stored(13, pa.float32())])
+    kinds = [pa.int64(), old, pa.list_(old), pa.map_(pa.string(), old), pa.int8()]
+    pairs = [None if i % 7 == 3 else (i, "dropped", 0.5) for i in IDS]
+    columns = [IDS, pairs, [[each] for each in pairs], [[("k", each)] for each in pairs], IDS]
+    schema = pa.schema([stored(number, kind) for number, kind in enumerate(kinds, 1)])
+    inner = [field("z", 13, "double"), field("b", 14, "string"), field("a", 11, "long")]
+    new = {"type": "struct", "fields": inner}
+    fields = [
+        field("id", 1, "long"),
+        field("map", 4, {"type": "map", "keyType": "string", "valueType": new}),
+        field("list", 3, {"type": "array", "elementType": new}),
+        field("pair", 2, new),
+        field("again", 6, "byte"),
+    ]
+    name = f"mapped by {mode}"
+    put(f"{name}/a b.parquet", pa.table(columns, schema=schema), row_group_size=7)
+    log(name, fields, features=["columnMapping"], configuration={"delta.columnMapping.mode": mode})
+    now = [each and {"z": 0.5, "b": None, "a": each[0]} for each in pairs]
+    columns = {"id": IDS, "map": [{"k": each} for each in now], "list": [[each] for each in now]}
+    expect(name, columns | {"pair": now, "again": [None] * ROWS})
+
+
 def hugging_face():
     columns = {name: values for name, values in VALUES.items() if name not in ("map", "code")}
     features = {
@@ -162,6 +249,10 @@ def delta(name, fields, adds=(), features=(), **table):
     }
     put(f"{name}/a b.parquet", stored, row_group_size=7, store_decimal_as_integer=True)
     schema = [{"name": key, "type": kind, "metadata": {}} for key, kind in fields.items()]
+    log(name, schema, adds, features, **table)
+
+
+def log(name, schema, adds=(), features=(), **table):
     size = (FOLDER / name / "a b.parquet").stat().st_size
     metadata = {"id": name, "schemaString": json.dumps({"fields": schema})}
     actions = [
@@ -215,6 +306,9 @@ def unfit():
 
 parquet()
 writers()
+merged()
+mapped("name")
+mapped("id")
 hugging_face()
 deltas()
 unfit()

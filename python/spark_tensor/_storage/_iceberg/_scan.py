@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from spark_tensor._storage import _block_index, _footers, _parquet, _retries
+from spark_tensor._storage import _block_index, _footers, _parquet
 from spark_tensor._storage._folders import File, FileChanged
 from spark_tensor._storage._footers import TableFile
 from spark_tensor._storage._iceberg import _equality_deletes, _facts, _manifests, _position_deletes
@@ -142,7 +142,7 @@ def _opened(
                 raise FileChanged(f"has {file.size} bytes, and {entry.size} in its manifest")
             return file
 
-    footers = _footers.read(folder, _retries.in_parallel(found, files), with_heads=False)
+    footers = _footers.read(folder, folder.map(found, files), with_heads=False)
     pairs = list(zip(files, footers, strict=True))
     for entry, part in pairs:
         if (rows := part.footer.num_rows) != entry.rows:
