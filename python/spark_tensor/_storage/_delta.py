@@ -17,9 +17,13 @@ from spark_tensor._storage._request import Request
 LOG = _delta_log.LOG
 
 
-def of_log(table: Folder, log: list[File], request: Request) -> _parquet.RowGroups:
+def of_log(
+    table: Folder, log: list[File], request: Request, ratified: _delta_log.Ratified | None = None
+) -> _parquet.RowGroups:
     wanted = request.version if request.revision is None else int(request.revision_words(1)[0])
-    version, metadata, adds = _delta_log.replay(table, log, wanted, request.filter is not None)
+    version, metadata, adds = _delta_log.replay(
+        table, log, wanted, request.filter is not None, ratified
+    )
     schema = DeltaSchema(table, metadata)
     keys = metadata["partitionColumns"] or []
     partitions = Partitions(table, schema, keys, request.partition_time_zone)

@@ -56,7 +56,7 @@ def _of_unity_table(table: _unity.Table, request: Request) -> BlockIndex:
             f"The catalog has a Delta table at {folder.where}, where there is no {_delta.LOG}. "
             "Check that this machine sees the same storage as the table's writers."
         )
-    return _delta.of_log(folder, log, request)
+    return _delta.of_log(folder, log, request, table.ratified)
 
 
 def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request) -> BlockIndex:
