@@ -137,9 +137,10 @@ def test_a_forked_worker_renews_them(rest, s3, open_table):
     assert [row for batch in batches for row in batch["id"].tolist()] == IDS
 
 
+@pytest.mark.deployed
 def test_run_workers_renews_them(spark, rest, s3, open_table):
     def train(worker):
-        return [row for batch in worker.data for row in batch["id"].tolist()]
+        return [row for batch in worker.data().epoch(0) for row in batch["id"].tolist()]
 
     data = open_table(rest.catalog.load_table("db.t"))
     s3.expire_all()

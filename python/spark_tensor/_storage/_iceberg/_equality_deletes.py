@@ -128,7 +128,7 @@ class _Keys:
     def of_data(self, entry: Entry, part: TableFile) -> pa.Table:
         columns = []
         with self._folder.naming(part.file.name), self._folder.open(part.file) as opened:
-            file = part.parsed(opened, pre_buffer=self._folder.is_remote)
+            file = part.footer.opened(opened, pre_buffer=self._folder.is_remote)
             for schema, path in zip(self._schemas, self._paths, strict=True):
                 name = path[0]["name"]
                 decoder, source = schema.described(name)
