@@ -31,8 +31,8 @@ for name, last in (("plain", 2), ("mapped", 1)):
 assert rows("plain", "late") == [(i, 0.5 if i > 5 else None) for i in range(8) if i != 1]
 assert rows("mapped", "y", "part") == first
 assert rows("vectors", "x", "part", version=0) == first
+assert rows("vectors", "x", "part") == first[:1] + first[2:]
 for name, version, words in [
-    ("vectors", None, "deletion vectors"),
     ("plain", 1, "no whole log for version 1"),
     ("plain", 9, "newest is 3"),
 ]:

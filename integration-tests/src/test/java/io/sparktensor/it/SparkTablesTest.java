@@ -216,7 +216,7 @@ class SparkTablesTest extends SparkSuite {
     assertThat(column(Snapshots.open(spark(), mounted("plain"), 1), "id"))
         .containsExactly(0L, 2L, 3L, 4L, 5L);
     assertThat(column(Snapshot.open(Path.of(vectors), 0), "part")).isEqualTo(parts);
-    assertRefused(() -> open(Path.of(vectors)), "deletion vectors", "PURGE");
+    assertThat(column(open(Path.of(vectors)), "id")).containsExactly(0L, 2L, 3L, 4L, 5L);
 
     // It deletes the commits before the checkpoints.
     assertThat(Python.run("delta_tables.py", scratch)).contains("All tables opened.");
