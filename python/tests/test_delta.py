@@ -7,6 +7,7 @@ import sys
 
 import pyarrow.compute as pc
 import pytest
+import snapshots
 from conftest import ROOT
 from helpers import refused
 from parquet_tables import write_parquet
@@ -94,9 +95,8 @@ def test_a_wrong_zone_or_partition_value_is_refused(open_table, logs, tmp_path):
     for zone in ("Mars/Olympus", "+25:00", "../UTC", ""):
         with refused("partition_time_zone", "no time zone"):
             open_table(logs / "partitions", partition_time_zone=zone)
-    write_parquet(tmp_path / "a.parquet", {"id": [0]})
     with refused("no Delta table", "partition_time_zone"):
-        open_table(tmp_path / "a.parquet", partition_time_zone="UTC")
+        open_table(snapshots.write(tmp_path / "snapshot", [1]), partition_time_zone="UTC")
     table = Table(tmp_path / "t", n="byte", at="timestamp")
     table.commit(add(table.file("a.parquet", n="300", at="noon")))
     for name, text in [("n", "300"), ("at", "noon")]:
@@ -165,6 +165,31 @@ def test_a_remote_clone_reads_its_own_bucket_alone(open_table, s3, tmp_path):
     with refused("0.parquet in s3://bucket", "missing"):
         open_clone(8)
     assert all(path.startswith("/bucket") for path in s3.paths)
+
+
+def test_a_remote_file_costs_one_request_and_its_version_is_still_checked(open_table, s3, tmp_path):
+    table = Table(tmp_path / "t")
+    table.commit(*(add(table.file(f"{n}.parquet", 10 * n)) for n in range(3)))
+    s3.upload(table.folder, "t")
+
+    def open_remote():
+        return open_table("s3://bucket/t", storage_options=s3.options)
+
+    data = open_remote()
+    assert sorted(path for path in s3.paths if path.endswith(".parquet")) == [
+        f"/bucket/t/{n}.parquet" for n in range(3)
+    ]
+    assert data[0]["id"] == 0
+    s3.call("PUT", "/bucket/t/1.parquet", (table.folder / "2.parquet").read_bytes())
+    with refused("1.parquet", "has changed"):
+        data[10]
+    write_parquet(tmp_path / "shorter.parquet", {"id": [0]})
+    s3.call("PUT", "/bucket/t/1.parquet", (tmp_path / "shorter.parquet").read_bytes())
+    with refused("1.parquet", "bytes, and should have"):
+        open_remote()
+    s3.call("DELETE", "/bucket/t/1.parquet")
+    with refused("1.parquet", "VACUUM"):
+        open_remote()
 
 
 def test_azure_s_spellings_name_one_container():

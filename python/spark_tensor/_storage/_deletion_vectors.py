@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from spark_tensor._storage import _delta_log, _locations, _retries
+from spark_tensor._storage import _delta_log, _locations
 from spark_tensor._storage._delta_log import Add
 from spark_tensor._storage._folders import Folder
 from spark_tensor._tensor._errors import TensorError
@@ -44,7 +44,7 @@ def read(table: Folder, adds: Sequence[Add]) -> "dict[int, BitMap64]":
 
     def read_file(pair: tuple[str, list[int]]) -> None:
         name, numbers = pair
-        with folder.naming(name, "is missing, as after a VACUUM"):
+        with folder.naming(name, _delta_log.VACUUMED):
             contents = bytes(folder.read(name))
             for i in numbers:
                 try:
@@ -55,7 +55,7 @@ def read(table: Folder, adds: Sequence[Add]) -> "dict[int, BitMap64]":
                         "table again."
                     ) from failure
 
-    _retries.in_parallel(read_file, zip(names, by_file.values(), strict=True))
+    folder.map(read_file, zip(names, by_file.values(), strict=True))
     return deleted
 
 

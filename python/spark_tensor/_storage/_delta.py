@@ -32,9 +32,11 @@ def of_log(
         adds = _delta_skipping.matching(adds, request.filter, schema, partitions)
     folder, names = _locations.located(table, [add.path for add in adds])
     deleted = _deletion_vectors.read(table, adds)
-    sizes = [add.size for add in adds]
-    files = folder.map(lambda pair: _file(folder, *pair), zip(names, sizes, strict=True))
-    footers = _footers.read(folder, files, with_heads=False)
+    files = [File(name, add.size, "", "") for name, add in zip(names, adds, strict=True)]
+    # A store names a file's version when it sends the footer, which saves a request.
+    if not folder.is_remote:
+        files = folder.map(lambda file: _on_disk(folder, file), files)
+    footers = _footers.read(folder, files, with_heads=False, missing=_delta_log.VACUUMED)
 
     def select(columns: list[str] | None) -> _parquet.RowGroups:
         values = partitions.values(adds, columns)
@@ -50,9 +52,9 @@ def of_log(
     return select(request.columns)
 
 
-def _file(folder: Folder, name: str, size: int) -> File:
-    with folder.naming(name, "is missing, as after a VACUUM"):
-        file = folder.file(name)
-        if file.size != size:
-            raise FileChanged(f"has {file.size} bytes, and {size} in the log")
+def _on_disk(folder: Folder, logged: File) -> File:
+    with folder.naming(logged.name, _delta_log.VACUUMED):
+        file = folder.file(logged.name)
+        if file.size != logged.size:
+            raise FileChanged(f"has {file.size} bytes, and {logged.size} in the log")
         return file

@@ -17,6 +17,7 @@ from spark_tensor._storage._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
 
 LOG = "_delta_log"
+VACUUMED = "is missing, as after a VACUUM"
 _LOG_FILE = re.compile(
     rf"{LOG}/(\d{{20}})\.(json|checkpoint(\.\d+\.(\d+)|\.[-\w]+)?\.(json|parquet))"
 )
@@ -71,7 +72,7 @@ def replay(
     columns = [*_CHECKPOINT, "add.stats"] if with_statistics else _CHECKPOINT
     adds: dict[tuple[str, object], Add] = {}
     latest: dict[str, Any] = {}
-    read = _retries.in_parallel(lambda name: _actions(folder, name, columns), names, 16)
+    read = folder.map(lambda name: _actions(folder, name, columns), names)
     for name, actions in zip(names, read, strict=True):
         try:
             _apply(actions, adds, with_statistics)

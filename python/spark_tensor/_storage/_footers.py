@@ -39,25 +39,33 @@ class TableFile(NamedTuple):
     """The numbers of its rows that the table has deleted, counted from the start of the file."""
 
 
-def read(folder: Folder, files: Sequence[File], with_heads: bool) -> list[TableFile]:
-    """`with_heads` starts each checksum with the first values, which cost another request."""
+def read(
+    folder: Folder, files: Sequence[File], with_heads: bool, missing: str = "is missing"
+) -> list[TableFile]:
+    """`with_heads` starts each checksum with the first values, which cost another request.
+
+    A remote file with no version takes the one that its footer comes with.
+    """
     parser = FooterParser()
 
-    def parse(file: File) -> tuple[Parsed, int]:
-        with folder.naming(file.name), folder.open(file) as source:
+    def parse(file: File) -> tuple[File, Parsed, int]:
+        with folder.naming(file.name, missing), folder.open(file) as source:
             head = source.read(_SAMPLE_BYTES) if with_heads else b""
             tail, length = _tail(source, file.size)
             parsed = parser.parse(tail[-8 - length : -8]) if length + 8 <= len(tail) else None
             if parsed is None:
                 pq.read_metadata(pa.BufferReader(tail))  # It says best what is wrong.
                 raise TensorError("Its footer is damaged. Copy or write it again.")
-            return parsed, crc32(memoryview(tail)[-parsed.length - _SAMPLE_BYTES :], crc32(head))
+            checksum = crc32(memoryview(tail)[-parsed.length - _SAMPLE_BYTES :], crc32(head))
+            if not file.version:
+                file = file._replace(version=getattr(source, "version", ""))
+            return file, parsed, checksum
 
     found = folder.map(parse, files)
-    groups = _row_groups(folder, files, [parsed for parsed, _ in found])
+    groups = _row_groups(folder, files, [parsed for _, parsed, _ in found])
     return [
-        TableFile(files[i], parsed.footer, parsed.schema, groups[i], checksum)
-        for i, (parsed, checksum) in enumerate(found)
+        TableFile(file, parsed.footer, parsed.schema, groups[i], checksum)
+        for i, (file, parsed, checksum) in enumerate(found)
     ]
 
 

@@ -114,10 +114,10 @@ class RemoteFolder(Folder):
     def read(self, name: str) -> pa.Buffer:
         # Another writer may replace the file between two parts of the transfer.
         with contextlib.suppress(FileChanged):
-            return self.transfer(name, 0, None, "")
-        return self.transfer(name, 0, None, "")
+            return self.transfer(name, 0, None, "").contents
+        return self.transfer(name, 0, None, "").contents
 
-    def transfer(self, name: str, start: int, end: int | None, version: str) -> pa.Buffer:
+    def transfer(self, name: str, start: int, end: int | None, version: str) -> Received:
         """Reads a range. After a break it asks for the rest, if the store names its versions."""
         parts: list[pa.Buffer] = []
 
@@ -132,7 +132,7 @@ class RemoteFolder(Folder):
             got = _retries.retried(once)
             parts.append(got.contents)
             start, end, version = start + len(got.contents), got.end, version or got.version
-        return _blocks.joined(parts)
+        return Received(_blocks.joined(parts), end, version)
 
     def open(self, file: File) -> Any:
         return _RemoteFile(self, file)
@@ -179,6 +179,8 @@ class _RemoteFile(io.RawIOBase):
 
     def __init__(self, folder: RemoteFolder, file: File) -> None:
         self._folder, self._file, self._at = folder, file, 0
+        self.version = file.version
+        """If the file's is not known, the first answer settles it."""
 
     def readable(self) -> bool:
         return True
@@ -195,7 +197,11 @@ class _RemoteFile(io.RawIOBase):
         if start >= end:
             return pa.py_buffer(b"")
         self._at = end
-        return self._folder.transfer(self._file.name, start, end, self._file.version)
+        got = self._folder.transfer(self._file.name, start, end, self.version)
+        if got.end < end:
+            raise FileChanged(f"has {got.end} bytes, and should have {self._file.size}")
+        self.version = got.version
+        return got.contents
 
     def readinto(self, target: Any) -> int:
         got = self.read_buffer(len(target))
