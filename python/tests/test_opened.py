@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import pickle
+import re
 import tracemalloc
 
 import numpy as np
@@ -94,7 +95,9 @@ def test_java_s_states_and_orders_are_python_s(line):
         batches = loader.epoch(epoch)
         for _ in range(taken):
             next(batches)
-        assert loader.state() == json.dumps(state, separators=(",", ":"))
+        # The key is optional, and these states lack it. Those in splits.jsonl have it.
+        written = re.sub(r',"revisions":\[.*?]', "", loader.state())
+        assert written == json.dumps(state, separators=(",", ":"))
 
 
 @pytest.mark.parametrize("seed", range(20))

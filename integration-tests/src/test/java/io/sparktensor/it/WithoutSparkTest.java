@@ -30,11 +30,12 @@ class WithoutSparkTest {
 
   @Test
   void tablesNeedNoSparkAndSnapshotsNeedNoParquet() throws Exception {
-    assertThat(inJvmWithout("parquet-hadoop", true))
-        .contains("types has 60", "train has 60", "widened has 60", "ids has 101", "[0, 1]");
+    assertThat(inJvmWithout("parquet-hadoop|RoaringBitmap", true))
+        .contains("types has 60", "train has 60", "widened has 60", "ids has 101", "[0, 1]")
+        .contains("ids in place needs org.roaringbitmap:RoaringBitmap");
     assertThat(inJvmWithout("parquet|snappy|zstd|lz4", false))
         .contains("types in place needs org.apache.parquet:parquet-column", "Add that dependency")
-        .contains("train has 60", "ids has 101");
+        .contains("train has 60", "ids has 101", "A part of ids has");
     assertThat(inJvmWithout("zstd", false))
         .contains("types in place needs com.github.luben:zstd-jni");
   }

@@ -199,7 +199,12 @@ final class WindowReader implements ShardableDataset.Reader {
         int stripe = stripeAt(rows[i]);
         long offset = rows[i] - starts[stripe];
         RowLookup lookup = lookups == null ? null : lookups[stripe];
-        rows[i] = lookup == null ? firsts[stripe] + offset : lookup.row((int) offset);
+        if (lookup == null) {
+          rows[i] = firsts[stripe] + offset;
+        } else {
+          boolean follows = permutation == null && i > 0 && offset > 0;
+          rows[i] = follows ? lookup.after((int) rows[i - 1]) : lookup.row((int) offset);
+        }
         indices[i] = owners[stripe];
         if (blocks[indices[i]] == null) {
           request(indices[i]);

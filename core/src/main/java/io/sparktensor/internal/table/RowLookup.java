@@ -59,6 +59,17 @@ public final class RowLookup {
     return cell;
   }
 
+  /** Returns the next row after one that is not the stretch's last, sooner than {@link #row}. */
+  public int after(int row) {
+    int next = row + 1 - firstRow;
+    int cell = next / Integer.SIZE;
+    int bits = (int) cells[cell] & (-1 << (next % Integer.SIZE));
+    while (bits == 0) {
+      bits = (int) cells[++cell];
+    }
+    return firstRow + cell * Integer.SIZE + Integer.numberOfTrailingZeros(bits);
+  }
+
   /** Returns the row at a position, counted from the start of the stretch. */
   public int row(int position) {
     int cell = cellOf(position, guide[position >> guideShift]);

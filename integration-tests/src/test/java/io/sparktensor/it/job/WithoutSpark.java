@@ -26,6 +26,8 @@ public final class WithoutSpark {
             System.out.println(Arrays.toString(rows.epoch(0).next().get("id").toLongArray()));
           }
         }
+        long half = data.split(new double[] {0.5, 0.5}, 0).get(0).rows();
+        System.out.println("A part of " + Path.of(path).getFileName() + " has " + half + " rows");
       } catch (TensorException e) {
         System.out.println(e.getMessage());
       }
