@@ -282,7 +282,6 @@ def deltas():
     }
     expect("widened", columns)
     delta("catalog", {"id": "long"}, features=["catalogManaged"])
-    delta("by id", {"id": "long"}, configuration={"delta.columnMapping.mode": "id"})
     delta("clone", {"id": "long"}, {"path": "s3://other/a.parquet"})
     delta("vacuumed", {"id": "long"}, {"path": "gone.parquet"})
     odd = {"id": "long", "v": "variant", "score": "integer", "count": "byte", "at": "timestamp"}

@@ -17,7 +17,9 @@ import java.util.Map;
 /** Tables that PyArrow and Hugging Face write, once for each JVM. Tests only read them. */
 public final class WrittenTables {
   /** The tables of {@link #foreign} that open whole. {@code NAME.json} has each one's values. */
-  public static final List<String> READABLE = List.of("types", "writers", "saved/train", "widened");
+  public static final List<String> READABLE =
+      List.of(
+          "types", "writers", "saved/train", "widened", "merged", "mapped by name", "mapped by id");
 
   private static final Map<String, Path> FOLDERS = new HashMap<>();
 
