@@ -140,7 +140,7 @@ def test_a_forked_worker_renews_them(rest, s3, open_table):
 @pytest.mark.deployed
 def test_run_workers_renews_them(spark, rest, s3, open_table):
     def train(worker):
-        return [row for batch in worker.data().epoch(0) for row in batch["id"].tolist()]
+        return [row for batch in worker.epoch(0) for row in batch["id"].tolist()]
 
     data = open_table(rest.catalog.load_table("db.t"))
     s3.expire_all()
