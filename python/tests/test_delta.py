@@ -97,12 +97,10 @@ def test_a_wrong_zone_or_partition_value_is_refused(open_table, logs, tmp_path):
             open_table(logs / "partitions", partition_time_zone=zone)
     with refused("no Delta table", "partition_time_zone"):
         open_table(snapshots.write(tmp_path / "snapshot", [1]), partition_time_zone="UTC")
-    table = Table(tmp_path / "t", n="byte", at="timestamp")
-    table.commit(add(table.file("a.parquet", n="300", at="noon")))
-    for name, text in [("n", "300"), ("at", "noon")]:
+    for name, text in [("n", "300"), ("at", "noon"), ("ok", "maybe")]:
         with refused(f'"{text}"', f'column "{name}"', "Leave it out"):
-            open_table(table.folder, columns=[name])
-    assert len(open_table(table.folder, columns=["id"])) == 10
+            open_table(logs / "wrong values", columns=[name])
+    assert len(open_table(logs / "wrong values", columns=["id"])) == 10
 
 
 def test_a_filter_touches_no_file_that_the_log_rules_out(open_table, tmp_path):

@@ -225,6 +225,8 @@ def write(folder):
     for kind in (vectors, damaged_vectors, places, checkpoints):
         kind(new)
     partitions(folder / "partitions")
+    table = Table(folder / "wrong values", n="byte", at="timestamp", ok="boolean")
+    table.commit(add(table.file("a.parquet", n="300", at="noon", ok="maybe")))
     (folder / "cases.json").write_text(json.dumps(cases))
     return cases
 

@@ -38,6 +38,8 @@ def check_rows(case, expected):
         for name, value in row.items():
             # NaN equals itself only as text.
             assert value == wanted[name] or str(value) == str(wanted[name]) == "nan", (name, row)
+    if "state" in case:  # The zone is a part of the identity, and the same part in Java.
+        open_case(case, columns=["id"]).loader(resume=case["state"], use_torch=False).close()
     if "order" in case:
         assert found["id"].to_pylist() == case["order"], case["path"]
 

@@ -10,6 +10,8 @@ import io.sparktensor.spark.Snapshots;
 import io.sparktensor.spark.Tensors;
 import io.sparktensor.testing.Python;
 import io.sparktensor.testing.TableStates;
+import io.sparktensor.torch.TorchData;
+import io.sparktensor.torch.snapshot.SnapshotLoader;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -122,8 +124,15 @@ class DeltaTablesTest extends SparkSuite {
     Snapshot data = Snapshots.open(spark(), table.toString());
     assertEqualRows(data.withPartitionTimeZone(ZONE), expected);
     assertThat(column(data, "at").get(0)).hasToString("2024-07-01T12:00:00.000001Z");
-    cases.add(
-        Map.of("path", table.toString(), "expected", expected.toString(), "zone", ZONE.getId()));
+    Snapshot ids = data.withPartitionTimeZone(ZONE).select("id").withCache(scratch, 1 << 24);
+    try (TorchData loader = SnapshotLoader.of(ids).open()) {
+      cases.add(
+          Map.of(
+              "path", table.toString(),
+              "expected", expected.toString(),
+              "zone", ZONE.getId(),
+              "state", loader.state().toString()));
+    }
     assertPythonAgrees();
   }
 

@@ -119,7 +119,7 @@ final class DeletionVectors {
       for (int i = start; i < start + 5; i++) {
         int digit = Z85.indexOf(text.charAt(i));
         word = word * Z85.length() + digit;
-        require(digit >= 0 && word >> Integer.SIZE == 0, "its text is no Z85");
+        require(digit >= 0 && (word >> Integer.SIZE) == 0, "its text is no Z85");
       }
       bytes.putInt((int) word);
     }

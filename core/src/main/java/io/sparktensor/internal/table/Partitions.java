@@ -36,7 +36,7 @@ final class Partitions {
       return Scalars.encode(
           field,
           switch (field.getType().getTypeID()) {
-            case Bool -> Boolean.parseBoolean(text);
+            case Bool -> bool(text);
             case Int, Decimal -> new BigDecimal(text);
             case FloatingPoint ->
                 ArrowTypes.dtype(field) == DType.FLOAT32
@@ -52,6 +52,13 @@ final class Partitions {
               .formatted(text, field.getType()),
           e);
     }
+  }
+
+  private static boolean bool(String text) {
+    if (!text.matches("(?i)true|false|[01]")) {
+      throw new NumberFormatException(text);
+    }
+    return text.matches("(?i)true|1");
   }
 
   static LocalDateTime time(String text) {

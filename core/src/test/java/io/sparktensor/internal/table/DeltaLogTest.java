@@ -8,6 +8,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.Snapshot;
 import io.sparktensor.testing.LocalSuite;
 import io.sparktensor.testing.Python;
+import io.sparktensor.testing.TestFiles;
 import io.sparktensor.testing.WrittenTables;
 import java.io.IOException;
 import java.nio.file.FileSystem;
@@ -68,8 +69,17 @@ class DeltaLogTest extends LocalSuite {
     assertThat(column(west, "local"))
         .isEqualTo(
             "[2024-07-01T12:00:00.500, 2024-07-01T12:00, 2024-07-01T00:00, 1969-12-31T23:59:59.999999, null]");
-    Snapshot parquet = open(logs.resolve("clone/own.parquet"));
-    assertRefused(() -> parquet.withPartitionTimeZone(ZoneId.of("UTC")), "no Delta table");
+    Snapshot snapshot = open(TestFiles.IDS);
+    assertRefused(() -> snapshot.withPartitionTimeZone(ZoneId.of("UTC")), "Delta table", "Remove");
+  }
+
+  @Test
+  void aWrongPartitionValueIsRefusedOnlyIfItsColumnIsRead() {
+    Snapshot data = open(logs.resolve("wrong values"));
+    assertRefused(() -> all(data.select("n")), "\"n\"", "300");
+    assertRefused(() -> all(data.select("at")), "\"at\"", "noon");
+    assertRefused(() -> all(data.select("ok")), "\"ok\"", "maybe");
+    assertThat(all(data.select("id")).rows()).isEqualTo(10);
   }
 
   @Test
