@@ -9,6 +9,7 @@ import pyarrow as pa
 from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import BlockArray
 from spark_tensor._storage import _column_builder
+from spark_tensor._storage._nested_arrays import cast, list_like
 from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -100,7 +101,7 @@ def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> Bloc
 
 
 def repeated(value: pa.Scalar | None, kind: pa.DataType, rows: int) -> pa.Array:
-    return pa.nulls(rows, kind) if value is None else _cast(pa.repeat(value, rows), kind)
+    return pa.nulls(rows, kind) if value is None else cast(pa.repeat(value, rows), kind)
 
 
 def _of_tensors(decoder: ColumnDecoder, rows: Ragged | int) -> BlockArray:
@@ -110,35 +111,17 @@ def _of_tensors(decoder: ColumnDecoder, rows: Ragged | int) -> BlockArray:
 
 
 def without_encodings(array: pa.Array) -> pa.Array:
-    return _cast(array, usual(array.type))
+    return cast(array, usual(array.type))
 
 
 def _exactly(array: pa.Array, kind: pa.DataType) -> pa.Array:
     try:
-        return _cast(array, kind)
+        return cast(array, kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as failure:
         raise TensorError(
             f"It is stored as {array.type}, and cannot be read exactly as the table's {kind}: "
             f"{str(failure).rstrip('.')}. Write the files with one schema, or leave it out of columns."
         ) from failure
-
-
-def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    array = array.storage if isinstance(array, pa.ExtensionArray) else array
-    return array if array.type == kind else array.cast(kind)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
-
-
-def list_like(kind: pa.DataType, element: pa.DataType) -> pa.DataType:
-    """Returns a list type of the same layout, with other elements."""
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(element, kind.list_size)
-    return pa.list_(element) if pa.types.is_list(kind) else pa.large_list(element)
 
 
 def usual(kind: pa.DataType) -> pa.DataType:
@@ -164,5 +147,5 @@ def _canonical(field: pa.Field, array: pa.Array) -> Ragged | int:
 def _of_lists(field: pa.Field, spec: TensorSpec) -> ColumnDecoder:
     kind = usual(field.type)
     return ColumnDecoder(
-        Field(field.name, spec), kind, lambda _, array: _foreign.rows_of(_cast(array, kind), spec)
+        Field(field.name, spec), kind, lambda _, array: _foreign.rows_of(cast(array, kind), spec)
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from spark_tensor._storage import _convert
+from spark_tensor._storage import _convert, _nested_arrays
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._file_schema import FileSchema
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -128,11 +128,13 @@ def _projection(
         first_leaf += _leaf_count(stored.key_type)
         items = _projection(schema, stored.item_type, first_leaf, wanted.item_type, item)
         return (lambda array: _with_entries(array, keys, items)) if keys or items else None
-    if _convert.is_list(stored) and _convert.is_list(wanted):
+    if _nested_arrays.is_list(stored) and _nested_arrays.is_list(wanted):
         (element,) = source.inner or (Source(""),)
         inner = _projection(schema, stored.value_type, first_leaf, wanted.value_type, element)
         return None if inner is None else lambda array: _with_elements(array, inner)
-    if stored.num_fields == 1 and _convert.is_list(usual := _convert.usual(stored)):  # A view.
+    if stored.num_fields == 1 and _nested_arrays.is_list(
+        usual := _convert.usual(stored)
+    ):  # A view.
         viewed = _projection(schema, usual, first_leaf, wanted, source) if usual != stored else None
         if viewed is not None:
             return lambda array: viewed(_convert.without_encodings(array))
@@ -161,45 +163,31 @@ def _of_struct(
         return None
 
     def project(array: pa.Array) -> pa.Array:
-        array = _storage(array)
+        array = _nested_arrays.storage(array)
         children = [
             _convert.repeated(own.default, field.type, len(array))
             if n is None
             else _applied(projection, array.field(n))
             for n, field, own, projection in zip(numbers, wanted, sources, inner, strict=True)
         ]
-        kind = pa.struct([(name, each.type) for name, each in zip(names, children, strict=True)])
-        valid = array.is_valid().buffers()[1] if array.null_count else None
-        return pa.Array.from_buffers(kind, len(array), [valid], children=children)
+        return _nested_arrays.with_fields(array, names, children)
 
     return project
 
 
 def _with_elements(array: pa.Array, projection: _Projection) -> pa.Array:
-    array = _storage(array)
-    values = projection(array.values)
-    return _with_values(array, _convert.list_like(array.type, values.type), values)
+    array = _nested_arrays.storage(array)
+    return _nested_arrays.with_elements(array, projection(array.values))
 
 
 def _with_entries(array: pa.Array, keys: _Projection | None, items: _Projection | None) -> pa.Array:
-    array = _storage(array)
-    parts = [_applied(keys, array.values.field(0)), _applied(items, array.values.field(1))]
-    kind = pa.map_(parts[0].type, parts[1].type)
-    entries = pa.StructArray.from_arrays(parts, fields=[kind.key_field, kind.item_field])
-    return _with_values(array, kind, entries)
-
-
-def _with_values(array: pa.Array, kind: pa.DataType, values: pa.Array) -> pa.Array:
-    own = array.buffers()[: kind.num_buffers]
-    return pa.Array.from_buffers(kind, len(array), own, array.null_count, array.offset, [values])
+    array = _nested_arrays.storage(array)
+    own = array.values.field
+    return _nested_arrays.with_entries(array, _applied(keys, own(0)), _applied(items, own(1)))
 
 
 def _applied(projection: _Projection | None, array: pa.Array) -> pa.Array:
     return array if projection is None else projection(array)
-
-
-def _storage(array: pa.Array) -> pa.Array:
-    return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
 def _leaf_count(kind: pa.DataType) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from spark_tensor._storage import _convert
+from spark_tensor._storage import _nested_arrays
 from spark_tensor._tensor._nested import Nesting
 
 Item = TypeVar("Item")
@@ -59,7 +59,7 @@ def merged(files: Sequence[Typed], path: str = "") -> Typed:
     for is_alike, merge in (
         (pa.types.is_struct, _of_structs),
         (pa.types.is_map, _of_maps),
-        (_convert.is_list, _of_lists),
+        (_nested_arrays.is_list, _of_lists),
     ):
         if is_alike(first.type):
             for other in (each for each in typed if not is_alike(each.type)):
@@ -92,7 +92,7 @@ def _of_lists(files: Sequence[Typed], path: str) -> Typed:
     element = merged([each.part(0, each.type.value_type) for each in files], f"{path}[]")
     first, lengths = files[0].type, {getattr(each.type, "list_size", None) for each in files}
     is_freed = len(lengths) > 1 and pa.types.is_fixed_size_list(first)
-    kind = pa.list_(element.type) if is_freed else _convert.list_like(first, element.type)
+    kind = pa.list_(element.type) if is_freed else _nested_arrays.list_like(first, element.type)
     return Typed(kind, _nesting("array", [(0, element)]), files[0].file)
 
 

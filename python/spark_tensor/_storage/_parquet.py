@@ -13,6 +13,7 @@ from spark_tensor._storage import (
     _block_index,
     _convert,
     _matching,
+    _nested_arrays,
     _retries,
     _row_group_decoding,
     _row_sets,
@@ -250,7 +251,7 @@ def _fixed_row_bytes(decoder: ColumnDecoder) -> int | None:
 def _widening(column: FileColumn) -> int:
     """Returns how many times larger the table's numbers are than the file's, also inside lists."""
     stored, wanted = column.field.type, column.decoder.type
-    while _convert.is_list(stored) and _convert.is_list(wanted):
+    while _nested_arrays.is_list(stored) and _nested_arrays.is_list(wanted):
         stored, wanted = stored.value_type, wanted.value_type
     if not all(pa.types.is_primitive(each) and each != pa.null() for each in (stored, wanted)):
         return 1
