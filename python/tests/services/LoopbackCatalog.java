@@ -3,7 +3,9 @@ import com.linecorp.armeria.server.ServerPort;
 import io.unitycatalog.server.UnityCatalogServer;
 import io.unitycatalog.server.security.SecurityContext;
 import java.lang.reflect.Field;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
@@ -12,10 +14,14 @@ import java.nio.file.Path;
  */
 public class LoopbackCatalog {
   public static void main(String[] arguments) throws Exception {
-    UnityCatalogServer catalog = UnityCatalogServer.builder().port(0).build();
+    InetSocketAddress address;
+    try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
+      address = (InetSocketAddress) free.getLocalSocketAddress();
+    }
+    UnityCatalogServer catalog = UnityCatalogServer.builder().port(address.getPort()).build();
     Server server = (Server) field(UnityCatalogServer.class, "server").get(catalog);
     for (ServerPort port : server.config().ports()) {
-      field(ServerPort.class, "localAddress").set(port, new InetSocketAddress("127.0.0.1", 0));
+      field(ServerPort.class, "localAddress").set(port, address);
     }
     catalog.start();
     Object security = field(UnityCatalogServer.class, "securityContext").get(catalog);
