@@ -1,9 +1,12 @@
 package io.sparktensor.it;
 
+import static io.sparktensor.testing.Epochs.flat;
 import static io.sparktensor.testing.Epochs.ids;
+import static io.sparktensor.testing.Epochs.steps;
 import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.sparktensor.LoaderState;
 import io.sparktensor.Recipe;
 import io.sparktensor.Snapshot;
 import io.sparktensor.spark.Snapshots;
@@ -18,6 +21,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.IntFunction;
 import java.util.stream.LongStream;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -79,6 +83,44 @@ class SnapshotLoadingTest extends SparkSuite {
       unlike.add(Recipe.of(Snapshot.open(scratch.resolve(time))));
     }
     assertRefused(() -> Recipe.mix(unlike), "Timestamp", "Date");
+  }
+
+  @Test
+  void workersFinishAnEpochOfAPartOnTheRowsFromBeforeAnAppend() {
+    String path = scratch + "/s";
+    double[] fractions = {0.8, 0.2};
+    Snapshots.write(spark().range(0, 60, 1, 2), path, SaveMode.ErrorIfExists, 1);
+    Snapshot old = Snapshots.open(spark(), path).split(fractions, 3).get(0);
+    List<List<Long>> whole;
+    LoaderState state;
+    try (TorchData data = SnapshotLoader.of(old).shuffle(5).batchSize(8).open()) {
+      whole = ids(data.epoch(0));
+      data.epoch(0).next().close();
+      state = data.state();
+    }
+    Snapshots.write(spark().range(60, 100, 1, 1), path, SaveMode.Append);
+    Snapshot grown = Snapshots.open(spark(), path).split(fractions, 3).get(0);
+    List<List<List<List<Long>>>> ranks =
+        TorchLoader.of(spark(), grown)
+            .shuffle(5)
+            .batchSize(4)
+            .resume(state)
+            .withData("old", TorchLoader.of(spark(), old))
+            .workers(2)
+            .mapWorkers(
+                worker ->
+                    List.of(
+                        ids(worker.epoch(0)),
+                        ids(worker.epoch(1)),
+                        ids(worker.data("old").epoch(0))));
+    IntFunction<List<Long>> taken =
+        pass -> flat(ranks.stream().flatMap(own -> own.get(pass).stream()).toList());
+    assertThat(taken.apply(0)).isEqualTo(flat(whole.subList(1, whole.size())));
+    assertThat(taken.apply(1))
+        .isEqualTo(flat(steps(SnapshotLoader.of(grown), 1, 100)))
+        .containsAll(flat(whole))
+        .anyMatch(id -> id >= 60);
+    assertThat(taken.apply(2)).isEqualTo(flat(whole));
   }
 
   @Test

@@ -88,7 +88,8 @@ public final class OpenedDataset implements ShardableDataset {
   }
 
   public OpenedDataset withPartitionTimeZone(ZoneId zone) {
-    if (store.index.summary().version() == null && !kind().equals(StoredTable.PARQUET_FILES)) {
+    StoredTable.Summary whole = store.index.summary();
+    if (whole.version() == null && !whole.kind().equals(StoredTable.PARQUET_FILES)) {
       throw ZonedFolder.noPartitions(store.folder);
     }
     return referenceIn(ZonedFolder.of(store.folder, zone)).at(store.index.revision());

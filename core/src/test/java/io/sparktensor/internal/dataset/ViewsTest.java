@@ -34,6 +34,7 @@ import java.io.ObjectOutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
+import java.time.ZoneId;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -172,6 +173,14 @@ class ViewsTest extends LocalSuite {
       List<Steps.Step> steps = epoch(shard(Internals.dataset(part), OPTIONS, null, ALONE), 0);
       assertThat(JSON.writeValueAsString(flat(steps))).isEqualTo(each.get("order").toString());
       assertThat(steps.get(0).state()).isEqualTo(each.get("state").toString());
+    }
+  }
+
+  @Test
+  void aPartKeepsItsRowsInAnotherPartitionTimeZone() {
+    for (String table : List.of("parquet", "delta")) {
+      Snapshot part = open(tables.resolve(table)).split(HALVES, 0, "user").get(1);
+      assertThat(ids(part.withPartitionTimeZone(ZoneId.of("Asia/Tokyo")))).isEqualTo(ids(part));
     }
   }
 
