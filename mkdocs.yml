@@ -40,7 +40,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides: [prepare.md, train.md, resume.md, predict.md, serve.md, deploy.md]
   - Preparing in depth: [batch-udfs.md, files.md, images.md, packing.md, snapshots.md]
-  - Training in depth: [tables.md, storage.md, catalogs.md, views.md, batches.md, mixing.md, trainers.md, workers.md]
+  - Training in depth: [tables.md, storage.md, catalogs.md, views.md, batches.md, budgets.md, mixing.md, trainers.md, workers.md]
   - Help: [glossary.md, migrating.md, troubleshooting.md, performance.md]
   - Reference:
       - reference/python.md

@@ -1,6 +1,7 @@
 """Datasets that are batched by an element budget."""
 
 import itertools
+import json
 import random
 from collections import Counter
 
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pytest
 import snapshots
 import spark_tensor as st
+from conftest import ROOT
 from helpers import refused
 from parquet_tables import write_parquet
 from spark_tensor._order._batching import ElementBudget
@@ -20,6 +22,7 @@ from spark_tensor._storage._parquet import RowGroups
 
 pytestmark = pytest.mark.filterwarnings("ignore:An epoch has")
 BUDGET = {"element_budget": ("tokens", 48), "pad": {"tokens": -1}}
+GOLDEN = ROOT / "integration-tests/src/test/budgets"
 
 
 def length_of(row):
@@ -333,6 +336,29 @@ def test_a_rare_bucket_holds_no_old_blocks_in_a_small_cache(tmp_path, monkeypatc
         firsts = [row for batch in loader for row in batch["tokens"].values[:, 0].tolist()]
     assert sorted(firsts) == list(range(2000))
     assert Counter(fetched) == dict.fromkeys(range(40), 2)
+
+
+def golden_source(name):
+    data = st.open(GOLDEN / "rows.parquet")
+    large, small = data.split([0.9, 0.1], seed=1)
+    return {
+        "all": lambda: data,
+        "split": lambda: large,
+        "mix": lambda: st.mix([large.weighted("weight"), small], [2, 1], until=100),
+        "whole mix": lambda: st.mix([large, small], [3, 1], until="all"),
+    }[name]()
+
+
+@pytest.mark.parametrize(
+    "line", (GOLDEN / "orders.jsonl").read_text().splitlines(), ids=itertools.count()
+)
+def test_stored_states_keep_their_batches_which_java_gives_too(line):
+    case = json.loads(line)
+    data, options = golden_source(case["source"]), case["options"]
+    steps, states = run(data, case["ranks"], case["state"]["epoch"], **options)
+    assert steps == case["steps"]
+    assert states[case["state"]["step"] - 1].items() >= case["state"].items()
+    assert run(data, case["later ranks"], resume=case["state"], **options)[0] == case["later steps"]
 
 
 def test_windows_of_few_batches_give_a_warning(folder):

@@ -7,7 +7,6 @@ import io.sparktensor.Snapshot;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
-import io.sparktensor.internal.block.ElementBudget;
 import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.dataset.ShardableDataset;
 import io.sparktensor.internal.load.LoadOptions;
@@ -89,18 +88,6 @@ public final class TorchLoader extends AbstractLoader<TorchLoader> {
   /** Returns a loader of a recipe, whose sources every executor must reach. */
   public static TorchLoader of(SparkSession spark, Recipe recipe) {
     return new TorchLoader(spark, Internals.mixture(recipe));
-  }
-
-  /**
-   * For a DataFrame, batches rows by their number of elements in {@code column}; off by default.
-   * Rows of similar length share a bucket, whose batches have as many rows as fit {@code elements}
-   * at its longest length. A row over the budget is an error.
-   *
-   * @param bucketBounds the longest length of each bucket. Past the last, or with none, there are
-   *     four buckets to each doubling
-   */
-  public TorchLoader elementBudget(String column, int elements, int... bucketBounds) {
-    return with(next -> next.budget = ElementBudget.of(column, elements, bucketBounds));
   }
 
   /**

@@ -9,6 +9,7 @@ import io.sparktensor.Padding;
 import io.sparktensor.RowTransform;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.block.ElementBudget;
 import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.load.ColumnRule;
 import io.sparktensor.internal.load.LoadOptions;
@@ -43,6 +44,19 @@ public abstract class AbstractLoader<L extends AbstractLoader<L>> implements Clo
    */
   public L batchSize(int rows) {
     return with(next -> next.batchSize = Checks.atLeast("batchSize", rows, 1));
+  }
+
+  /**
+   * Batches rows by their number of elements in {@code column}; off by default. Rows of similar
+   * length share a bucket, whose batches have as many rows as fit {@code elements} at its longest
+   * length. A row over the budget is an error. A dataset's loader reads the length of every row
+   * when it is opened.
+   *
+   * @param bucketBounds the longest length of each bucket. Past the last, or with none, there are
+   *     four buckets to each doubling
+   */
+  public L elementBudget(String column, int elements, int... bucketBounds) {
+    return with(next -> next.budget = ElementBudget.of(column, elements, bucketBounds));
   }
 
   /**

@@ -18,7 +18,10 @@ public interface TorchData extends AutoCloseable {
   /** Returns 0 or, when resuming, the first epoch that has batches left. */
   int firstEpoch();
 
-  /** Returns the number of batches in a whole epoch, which is the same on every rank. */
+  /**
+   * Returns the number of batches in a whole epoch, which is the same on every rank. For a recipe
+   * with an element budget it differs a little between epochs, and is that of the one started last.
+   */
   long steps();
 
   /**

@@ -13,6 +13,7 @@ public final class SeededHash {
   public static final long DRAW = 6;
   public static final long STRIPES = 7;
   public static final long SPLIT = 8;
+  public static final long BATCHES = 9;
 
   private SeededHash() {}
 

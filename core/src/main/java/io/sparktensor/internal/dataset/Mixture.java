@@ -156,8 +156,27 @@ public record Mixture(List<Source> sources, Plan plan, SourceInterleaver interle
     return sources.stream().mapToLong(source -> source.dataset().textScale()).max().orElseThrow();
   }
 
+  /** Returns the row of the mix that an epoch starts at. */
+  long firstRow(EpochOrder.Settings settings, int epoch) {
+    return settings.restarts() ? 0 : Math.multiplyExact(rows, epoch);
+  }
+
+  /** Returns the pass that each source counts from in an epoch. */
+  int[] firstPasses(EpochOrder.Settings settings, int epoch) {
+    int[] passes = new int[sources.size()];
+    if (settings.restarts()) {
+      long[] turns = interleaver.counts(rows(settings) / settings.lanes());
+      for (int i = 0; i < turns.length; i++) {
+        long each =
+            StepSchedule.ceilDiv(turns[i] * settings.lanes(), sources.get(i).dataset().rows());
+        passes[i] = Math.toIntExact(epoch * each);
+      }
+    }
+    return passes;
+  }
+
   /** The sources share the window equally, and the span by their weights. */
-  private EpochOrder.Settings settingsOf(int source, EpochOrder.Settings given) {
+  EpochOrder.Settings settingsOf(int source, EpochOrder.Settings given) {
     long span =
         StepSchedule.ceilDiv(
             Math.multiplyExact(interleaver.weight(source), given.span()),
@@ -270,17 +289,8 @@ public record Mixture(List<Source> sources, Plan plan, SourceInterleaver interle
     MixReader(Mixture mixture, EpochOrder.Settings settings, int epoch) {
       this.mixture = mixture;
       this.settings = settings;
-      this.first = settings.restarts() ? 0 : Math.multiplyExact(mixture.rows, epoch);
-      this.firstPasses = new int[mixture.sources.size()];
-      if (settings.restarts()) {
-        long[] turns = mixture.interleaver.counts(mixture.rows(settings) / settings.lanes());
-        for (int i = 0; i < turns.length; i++) {
-          long each =
-              StepSchedule.ceilDiv(
-                  turns[i] * settings.lanes(), mixture.sources.get(i).dataset().rows());
-          firstPasses[i] = Math.toIntExact(epoch * each);
-        }
-      }
+      this.first = mixture.firstRow(settings, epoch);
+      this.firstPasses = mixture.firstPasses(settings, epoch);
     }
 
     @Override

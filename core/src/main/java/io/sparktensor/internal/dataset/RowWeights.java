@@ -70,6 +70,10 @@ public final class RowWeights implements Serializable {
     }
   }
 
+  String column() {
+    return column.name();
+  }
+
   /** Returns the text that stands for these weights in a recipe's identity. */
   String name() {
     return (classes == null ? "weighted " : "balanced ") + column.name();

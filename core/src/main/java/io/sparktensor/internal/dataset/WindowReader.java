@@ -13,6 +13,7 @@ import io.sparktensor.internal.order.WeightedSampler;
 import io.sparktensor.internal.order.WindowLayout;
 import io.sparktensor.internal.table.RowLookup;
 import io.sparktensor.internal.table.RowSet;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -23,6 +24,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -41,6 +43,13 @@ final class WindowReader implements ShardableDataset.Reader {
 
   /** By slot, the rows that were drawn from the blocks of the current windows. */
   private final Map<Integer, int[]> drawn = new HashMap<>();
+
+  private int next;
+
+  /**
+   * Whether all passes share one mapping of each block, since a pool may hold thousands of them.
+   */
+  private boolean sharesBlocks;
 
   private record Key(int lane, int number) {}
 
@@ -80,8 +89,40 @@ final class WindowReader implements ShardableDataset.Reader {
       }
       window.holders.incrementAndGet();
       releases.accept(window::release);
-      window.select(from, (int) (Math.min(end, run.to()) - from), into);
+      window.select(LongStream.range(from, Math.min(end, run.to())).toArray(), into);
       from = end;
+    }
+  }
+
+  /**
+   * Returns the windows of some positions of an order with one lane, each retained for the caller.
+   * It gives up its own references to those before them.
+   */
+  List<Window> enter(long from, long to) {
+    int first = order.windowAt(from);
+    int last = order.windowAt(to - 1);
+    for (Key key : List.copyOf(current.keySet())) {
+      if (key.number() < first || key.number() > last + 1) {
+        requireNonNull(current.remove(key)).release();
+      }
+    }
+    drawn.keySet().removeIf(slot -> current.values().stream().noneMatch(w -> w.has(slot)));
+    // A third window could take the cache's room from the two that are being read.
+    next = first == last ? last + 1 : order.windows();
+    sharesBlocks = order.windows() == 1;
+    List<Window> entered = new ArrayList<>();
+    for (int number = first; number <= last; number++) {
+      Window window = current.computeIfAbsent(new Key(0, number), Window::new);
+      window.holders.incrementAndGet();
+      entered.add(window);
+    }
+    return entered;
+  }
+
+  /** Fetches the window after the one that {@link #enter} gave last. */
+  void fetchNext() {
+    if (next < order.windows()) {
+      current.computeIfAbsent(new Key(0, next), Window::new).fetchFrom(order.edge(next));
     }
   }
 
@@ -103,9 +144,9 @@ final class WindowReader implements ShardableDataset.Reader {
     fetcher.close();
   }
 
-  private final class Window {
+  final class Window {
     final AtomicInteger holders = new AtomicInteger(1);
-    private final long edge;
+    final long edge;
     private final @Nullable Permutation permutation;
 
     /** The slots of its blocks, in order. */
@@ -134,7 +175,7 @@ final class WindowReader implements ShardableDataset.Reader {
 
     private boolean fetching;
 
-    Window(Key key) {
+    private Window(Key key) {
       edge = order.edge(key.number());
       permutation = order.isShuffled() ? order.permutation(key.number()) : null;
       List<WindowLayout.Stripe> stripes = order.stripes(key.number());
@@ -162,6 +203,10 @@ final class WindowReader implements ShardableDataset.Reader {
       return Arrays.stream(found).allMatch(Objects::isNull) ? null : found;
     }
 
+    long end() {
+      return edge + starts[owners.length];
+    }
+
     boolean has(int slot) {
       return Arrays.binarySearch(slots, slot) >= 0;
     }
@@ -184,25 +229,30 @@ final class WindowReader implements ShardableDataset.Reader {
 
     private void request(int index) {
       int block = order.block(slots[index]);
+      int number = sampler == null ? block : sampler.block(block);
       fetches.computeIfAbsent(
-          index, unused -> fetcher.map(dataset, sampler == null ? block : sampler.block(block)));
+          index,
+          unused -> sharesBlocks ? fetcher.shared(dataset, number) : fetcher.map(dataset, number));
     }
 
-    void select(long from, int count, RowSelection into) {
-      long[] rows = new long[count];
-      Arrays.setAll(rows, i -> from - edge + i);
+    /** Adds the rows at some positions, and overwrites those. */
+    void select(long[] rows, RowSelection into) {
+      int count = rows.length;
+      Arrays.setAll(rows, i -> rows[i] - edge);
       if (permutation != null) {
         permutation.apply(rows, count);
       }
       int[] indices = new int[count];
+      long previous = 0;
       for (int i = 0; i < count; i++) {
         int stripe = stripeAt(rows[i]);
         long offset = rows[i] - starts[stripe];
         RowLookup lookup = lookups == null ? null : lookups[stripe];
+        boolean follows = i > 0 && offset > 0 && rows[i] == previous + 1;
+        previous = rows[i];
         if (lookup == null) {
           rows[i] = firsts[stripe] + offset;
         } else {
-          boolean follows = permutation == null && i > 0 && offset > 0;
           rows[i] = follows ? lookup.after((int) rows[i - 1]) : lookup.row((int) offset);
         }
         indices[i] = owners[stripe];
@@ -236,7 +286,7 @@ final class WindowReader implements ShardableDataset.Reader {
     }
 
     void release() {
-      if (holders.decrementAndGet() == 0) {
+      if (holders.decrementAndGet() == 0 && !sharesBlocks) {
         fetches
             .values()
             .forEach(

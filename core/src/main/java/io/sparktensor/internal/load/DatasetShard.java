@@ -6,6 +6,7 @@ import io.sparktensor.internal.block.ResumeState;
 import io.sparktensor.internal.column.Batcher;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.dataset.BucketPools;
 import io.sparktensor.internal.dataset.Mixture;
 import io.sparktensor.internal.dataset.ShardableDataset;
 import io.sparktensor.internal.order.EpochOrder;
@@ -14,6 +15,7 @@ import io.sparktensor.internal.order.UnevenSteps;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
@@ -23,6 +25,7 @@ public final class DatasetShard extends WorkerShard {
   private static final String WINDOW = "window";
   private static final String SPAN = "span";
   private static final String TEXT_SCALE = "text_scale";
+  private static final String BUDGET = "element_budget";
 
   /** The default span, with which a batch of 256 mixes 4/5 as many blocks as with no limit. */
   private static final int SPAN_BLOCKS = 640;
@@ -40,6 +43,11 @@ public final class DatasetShard extends WorkerShard {
   private final Map<String, String> signature = new TreeMap<>();
   private final ResumeState start;
   private final int version;
+  private final int firstEpoch;
+  private final @Nullable BudgetPlanner budget;
+
+  /** The steps of the epoch that was started last. Only a recipe with a budget varies in them. */
+  private volatile long epochSteps;
 
   /** Refuses a state that does not fit. */
   public DatasetShard(
@@ -53,10 +61,12 @@ public final class DatasetShard extends WorkerShard {
             ? ResumeState.DATASET_VERSION
             : Math.max(ResumeState.WHOLE_BLOCKS_VERSION, options.resume.version());
     boolean latest = version == ResumeState.DATASET_VERSION;
-    long window = setting(options.windowBytes, WINDOW, shuffled ? SHUFFLE_WINDOW : READ_AHEAD);
+    // Otherwise the windows are only the read-ahead, and do not decide which rows share a batch.
+    boolean windowed = shuffled || options.budget != null;
+    long window = setting(options.windowBytes, WINDOW, windowed ? SHUFFLE_WINDOW : READ_AHEAD);
     // Windows shrink where text grows when decoded. The factor is sampled, so the state stores it.
     long scale =
-        options.resume == null || !shuffled ? dataset.textScale() : setting(null, TEXT_SCALE, 1);
+        options.resume == null || !windowed ? dataset.textScale() : setting(null, TEXT_SCALE, 1);
     order =
         new EpochOrder.Settings(
             shuffled,
@@ -67,10 +77,15 @@ public final class DatasetShard extends WorkerShard {
             latest && dataset.untilAll());
     signature.put(LANES, Integer.toString(order.lanes()));
     signature.put("seed", Long.toString(options.seed));
-    signature.put(WINDOW, shuffled ? Long.toString(window) : "none");
+    signature.put(WINDOW, windowed ? Long.toString(window) : "none");
+    if (options.budget != null) {
+      signature.put(BUDGET, options.budget.toString());
+      signature.put("batch_size", Objects.toString(options.batchSize, "none"));
+      signature.put("drop_last", Boolean.toString(options.dropLast));
+    }
     if (latest) {
       signature.put(SPAN, shuffled ? Integer.toString(order.span()) : "none");
-      if (shuffled && scale > 1) {
+      if (windowed && scale > 1) {
         signature.put(TEXT_SCALE, Long.toString(scale));
       }
       if (dataset instanceof Mixture) {
@@ -78,20 +93,26 @@ public final class DatasetShard extends WorkerShard {
       }
     }
     start = options.resume == null ? startOf(0) : options.resume;
+    if (options.budget == null && start.options().containsKey(BUDGET)) {
+      start.checkOptions(Map.of(BUDGET, "none"), true);
+    }
     start.checkOptions(signature, true);
+    budget =
+        options.budget == null ? null : new BudgetPlanner(options.budget, options, order, worker);
     begun = start.data().equals(dataset.identity()) ? dataset : beforeAppends();
-    if (start.rows() > begun.rows(order)) {
+    if (start.rows() > begun.rows(orderOf(begun))) {
       throw new TensorException(otherData(""));
     }
     // A machine whose ranks end inside a lane shares that with the next.
     int lanes =
         order.lanes() / worker.machines() + (order.lanes() % worker.machines() == 0 ? 0 : 2);
-    dataset.requireRoom(order, Math.min(lanes, order.lanes()));
-    schedule(dataset, 0);
+    dataset.requireRoom(orderOf(dataset), Math.min(lanes, order.lanes()));
     if (!begun.identity().equals(dataset.identity())) {
-      begun.requireRoom(order, Math.min(lanes, order.lanes()));
-      schedule(begun, start.rows());
+      begun.requireRoom(orderOf(begun), Math.min(lanes, order.lanes()));
     }
+    boolean over = stepsLeft(begun, start.epoch(), start.rows()) == 0 && start.rows() > 0;
+    firstEpoch = start.epoch() + (over ? 1 : 0);
+    epochSteps = stepsLeft(dataset, firstEpoch, 0);
   }
 
   /** Opens the rows of the resumed state, which are not the dataset's present ones. */
@@ -129,12 +150,15 @@ public final class DatasetShard extends WorkerShard {
       throw new TensorException(
           "\"%s\" names the source. Give fillUneven another name.".formatted(mix.sourceColumn()));
     }
-    if (options.reorders()
+    if (options.budget != null) {
+      options.budget.columnAmong(dataset.columns());
+    }
+    if (options.shuffle == LoadOptions.Shuffle.BUFFER
         || options.key != null
         || !options.exchange
         || options.shufflesPartitions) {
       throw new TensorException(
-          "elementBudget, shuffleBuffer, shufflePartitions, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
+          "shuffleBuffer, shufflePartitions, key and exchange are for a DataFrame. A snapshot's order depends on its blocks alone: use shuffle(seed) and windowBytes.");
     }
     return options;
   }
@@ -160,6 +184,18 @@ public final class DatasetShard extends WorkerShard {
         version, epoch, 0, 0, dataset.identity(), signature, hasRevisions ? revisions : List.of());
   }
 
+  /** Returns the settings that the windows are laid out by. */
+  private EpochOrder.Settings orderOf(ShardableDataset data) {
+    return budget == null ? order : BucketPools.orderSettings(data, order);
+  }
+
+  /** Refuses more workers than the rows can give a batch in each step. */
+  private long stepsLeft(ShardableDataset data, int epoch, long consumed) {
+    return budget == null
+        ? schedule(data, consumed).count()
+        : budget.schedule(data, epoch, consumed).count();
+  }
+
   private StepSchedule schedule(ShardableDataset data, long consumed) {
     return new StepSchedule(
         data.rows(order),
@@ -173,7 +209,14 @@ public final class DatasetShard extends WorkerShard {
 
   @Override
   public BatchSampler epoch(int epoch, StatsCounter epochCounter) {
-    return new EpochSampler(Checks.atLeast("The epoch", epoch, 0), epochCounter);
+    ShardableDataset data = dataOf(Checks.atLeast("The epoch", epoch, 0));
+    ResumeState before = epoch <= start.epoch() ? start : startOf(epoch);
+    long consumed = epoch < start.epoch() ? data.rows(orderOf(data)) : before.rows();
+    if (budget == null) {
+      return new EpochSampler(data, before, consumed, epochCounter);
+    }
+    epochSteps = stepsLeft(dataset, before.epoch(), 0);
+    return budget.sampler(data, before, consumed, epochCounter);
   }
 
   @Override
@@ -188,19 +231,18 @@ public final class DatasetShard extends WorkerShard {
 
   @Override
   public int firstEpoch() {
-    boolean over = start.rows() > 0 && schedule(begun, start.rows()).count() == 0;
-    return start.epoch() + (over ? 1 : 0);
+    return firstEpoch;
   }
 
   /** Returns the rows of all workers in an epoch. */
   @Override
   public long rows() {
-    return dataset.rows(order);
+    return dataset.rows(orderOf(dataset));
   }
 
   @Override
   public long steps() {
-    return schedule(dataset, 0).count();
+    return epochSteps;
   }
 
   private final class EpochSampler implements BatchSampler {
@@ -211,12 +253,12 @@ public final class DatasetShard extends WorkerShard {
     private final StatsCounter epochCounter;
     private long step;
 
-    EpochSampler(int epoch, StatsCounter epochCounter) {
-      ShardableDataset data = dataOf(epoch);
-      this.before = epoch <= start.epoch() ? start : startOf(epoch);
+    EpochSampler(
+        ShardableDataset data, ResumeState before, long consumed, StatsCounter epochCounter) {
+      this.before = before;
       this.epochRows = data.rows(order);
-      this.steps = schedule(data, epoch < start.epoch() ? epochRows : before.rows());
-      this.windows = data.reader(order, epoch);
+      this.steps = schedule(data, consumed);
+      this.windows = data.reader(order, before.epoch());
       this.epochCounter = epochCounter;
     }
 

@@ -3,10 +3,10 @@ package io.sparktensor.internal.load;
 import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorException;
-import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.block.ElementBudget;
 import io.sparktensor.internal.block.MetadataColumn;
 import io.sparktensor.internal.block.RowHashes;
 import io.sparktensor.internal.block.SeededHash;
@@ -15,7 +15,6 @@ import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.RowPointer;
-import io.sparktensor.internal.tensor.TensorView;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.function.IntToLongFunction;
@@ -143,16 +142,8 @@ public final class RowsToBlocks implements PullIterator<Block> {
         key instanceof byte[] raw ? raw : key.toString().getBytes(StandardCharsets.UTF_8));
   }
 
-  /** Returns the number of elements in a row, which is 0 for a null. */
   private long elements(Block block, int column, int row) {
-    ColumnType type = schema.columns().get(column);
-    TensorView anyFill =
-        type.isTensor() ? null : TensorView.allocate(type.spec().dtype().orElseThrow());
-    try {
-      return block.locate(column, row, pointer, anyFill) ? pointer.size : 0;
-    } catch (TensorException e) {
-      throw Failures.inColumn(type.name(), e);
-    }
+    return ElementBudget.elementsOf(block, column, row, pointer);
   }
 
   /** Notes each record's size and, for a state of version 1, its checksum. */

@@ -74,6 +74,13 @@ public final class EpochOrder {
     return blocks.stream().mapToLong(block -> Math.max(block.bytes(), least)).toArray();
   }
 
+  /** Returns a number of windows that no epoch of one lane exceeds. */
+  public static int mostWindows(List<StoredTable.Extent> blocks, Settings settings) {
+    long window = settings.windowBytes();
+    int windows = StripedBlocks.windowCount(weights(blocks, window), window);
+    return settings.span() == 1 ? Math.min(windows, blocks.size()) : windows;
+  }
+
   /** Estimates the cached bytes of the blocks that a lane's present and next window read. */
   public static long cacheNeeded(
       List<StoredTable.Extent> blocks, LongSummaryStatistics footprints, Settings settings) {
@@ -96,6 +103,10 @@ public final class EpochOrder {
 
   public List<WindowLayout.Stripe> stripes(int window) {
     return layout.stripes(window);
+  }
+
+  public int windows() {
+    return edges.length - 1;
   }
 
   public int windowAt(long position) {

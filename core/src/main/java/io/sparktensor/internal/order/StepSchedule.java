@@ -39,12 +39,16 @@ public final class StepSchedule {
     long least = dropLast ? size : uneven == UnevenSteps.DROP ? workers : 1;
     this.count = left / size + (left % size >= least ? 1 : 0);
     if (shrinks && count * workers > rows) {
-      throw new TensorException(
-          "%d workers cannot each take %d steps from %d rows. Use fewer workers, larger batches, dropUneven() or fillUneven(column)."
-              .formatted(workers, count, rows));
+      throw tooFewRows(workers, count, rows);
     }
     // A resume with too few rows left for all workers takes the last consumed ones again.
     this.consumed = shrinks ? Math.min(consumed, rows - count * workers) : consumed;
+  }
+
+  static TensorException tooFewRows(int workers, long count, long rows) {
+    return new TensorException(
+        "%d workers cannot each take %d steps from %d rows. Use fewer workers, larger batches, dropUneven() or fillUneven(column)."
+            .formatted(workers, count, rows));
   }
 
   public long count() {
@@ -84,7 +88,7 @@ public final class StepSchedule {
   }
 
   /** Returns where one of some equal parts of a total starts. The first get the remainder. */
-  static long cut(long total, int parts, int part) {
+  public static long cut(long total, int parts, int part) {
     return total / parts * part + Math.min(part, total % parts);
   }
 

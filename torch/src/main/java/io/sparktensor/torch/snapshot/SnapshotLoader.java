@@ -63,7 +63,9 @@ public final class SnapshotLoader extends AbstractLoader<SnapshotLoader> {
     return next;
   }
 
-  /** Returns this worker's epochs. It reads no block yet. Close the result. */
+  /**
+   * Returns this worker's epochs. Only an element budget has it read blocks now. Close the result.
+   */
   public TorchData open() {
     LoadOptions options = LoaderInternals.options(this);
     WorkerRank own = rank == null ? WorkerRank.of(System.getenv()) : rank;

@@ -58,12 +58,9 @@ public final class LoaderChecks {
               .formatted(
                   options.key, Schemas.field(schema, options.key).dataType().simpleString()));
     }
-    if (options.budget != null
-        && Schemas.column(Schemas.field(schema, options.budget.column())).form()
-            == ColumnType.Form.OTHER) {
-      throw new TensorException(
-          "Column \"%s\" has no elements to count. Give the budget a column of tensors or arrays."
-              .formatted(options.budget.column()));
+    if (options.budget != null) {
+      options.budget.columnAmong(
+          List.of(Schemas.column(Schemas.field(schema, options.budget.column()))));
     }
     Dataset<Row> hinted = frame;
     for (ColumnType column : columns) {
