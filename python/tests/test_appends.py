@@ -95,6 +95,21 @@ def test_a_snapshot_that_was_shuffled_keeps_its_order_after_an_append(tmp_path):
     assert epoch(st.open(tmp_path), 1, state, **OPTIONS) == whole[3:]
 
 
+def test_a_split_by_rows_does_not_go_on_into_a_rewritten_table(tmp_path):
+    def part(by, **options):
+        return st.open(tmp_path, **options).split([0.8, 0.2], by=by)[0]
+
+    append = delta(tmp_path)
+    whole = {by: epoch(part(by), **OPTIONS) for by in (None, "id")}
+    states = {by: state_after(part(by), 3, **OPTIONS) for by in whole}
+    append()
+    (tmp_path / f"_delta_log/{2:020}.json").write_text('{"remove": {"path": "b.parquet"}}')
+    assert epoch(part("id"), 1, states["id"], **OPTIONS) == whole["id"][3:]
+    with refused("would move rows between its parts", "version="):
+        part(None).loader(resume=states[None], **OPTIONS)
+    assert epoch(part(None, version=0), 1, states[None], **OPTIONS) == whole[None][3:]
+
+
 @pytest.mark.parametrize("table", [parquet, delta, snapshot])
 def test_rows_that_are_gone_and_other_views_are_refused(tmp_path, table):
     append = table(tmp_path)
@@ -115,5 +130,5 @@ def test_rows_that_are_gone_and_other_views_are_refused(tmp_path, table):
         with refused("version=1 asks for other"):
             st.open(tmp_path, version=1).loader(resume=state, **OPTIONS)
     assert ids(st.open(tmp_path))[-1] == 149
-    with refused("made on other data", "The rows that it began with cannot be opened"):
+    with refused("made on other data", "cannot go back to the rows that it began with"):
         st.open(tmp_path).loader(resume=state, **OPTIONS)

@@ -223,7 +223,9 @@ def test_a_part_splits_again_with_the_same_seed(trips, by):
 def test_a_group_keeps_its_part_in_a_wider_type_and_nulls_are_one_group(tmp_path):
     keys = [*range(-40, 40), None, None, None]
     days = [None if n is None else datetime.date(2024, 3, 1) + datetime.timedelta(n) for n in keys]
+    large = pa.array([None if n is None else 2**63 + n for n in keys], pa.uint64())
     alike = [
+        [large, large.cast(pa.decimal128(20))],
         [
             pa.array(keys, kind)
             for kind in (pa.int8(), pa.int64(), pa.float32(), pa.decimal128(38, 2))

@@ -96,7 +96,7 @@ class DatasetShard(WorkerShard):
         try:
             earlier = self._source._at(revisions)._shardable()
         except TensorError as refusal:
-            cause = f"The rows that it began with cannot be opened: {refusal}"
+            cause = f"It cannot go back to the rows that it began with: {refusal}"
             raise self._other_data(state, cause) from refusal
         if earlier.identity != state["data"]:
             raise self._other_data(state)

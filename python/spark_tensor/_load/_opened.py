@@ -185,9 +185,12 @@ class Dataset(Loadable):
         if revision == self._store.index.revision:
             return self
         if self._address.version is not None:
-            raise TensorError(f"version={self._address.version} asks for other ones.")
+            raise TensorError(f"version={self._address.version} asks for other rows.")
         address = self._address._replace(columns=self.columns, identity=None, revision=revision)
-        return Dataset(address)
+        earlier = Dataset(address)
+        if any(isinstance(each, Split) and not each.by for each in address.views):
+            _split.refuse_rewritten(earlier._store.index, self._store.index)
+        return earlier
 
     @property
     def columns(self) -> list[str]:

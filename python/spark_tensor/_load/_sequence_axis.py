@@ -47,7 +47,7 @@ def _dense(column: Column) -> Any:
     if isinstance(column, Plain):
         is_dense = _lists.is_number(column.array.type) and not column.array.null_count
         return np.require(_lists.numbers(column.array), requirements="W") if is_dense else None
-    is_dense = column.kind == "fixed" and _ragged.present(column.rows).all()
+    is_dense = column.kind == "fixed" and bool(_ragged.present(column.rows).all())
     return _collate.stack(column, 0) if is_dense else None
 
 

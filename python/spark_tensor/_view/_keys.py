@@ -72,12 +72,12 @@ def _of_floats(values: Array) -> Array:
 
 
 def _of_decimals(values: pa.Array) -> Array:
-    """A whole number counts as that integer, and any other as its text with no trailing zeros."""
+    """What an int64 or a uint64 holds counts as that, and all else as text with no trailing zeros."""
     numbers = [each.normalize(_EXACT) for each in values.to_pylist()]
     ids = _of_bytes(pa.array([format(each, "f") for each in numbers]))
     for i, each in enumerate(numbers):
-        if each == int(each) and abs(int(each)) < 2**63:
-            ids[i] = int(each)
+        if each == int(each) and -(2**63) <= each < 2**64:
+            ids.view(np.uint64)[i] = int(each) % 2**64
     return ids
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from spark_tensor._order import _shuffle
 from spark_tensor._storage import _row_sets
-from spark_tensor._storage._block_index import digest
+from spark_tensor._storage._block_index import BlockIndex, digest
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._view import _keys
 from spark_tensor._view._view import View, ViewBlock
@@ -96,6 +96,16 @@ def bounds_of(fractions: Any) -> tuple[int, ...]:
         )
     sums = [0.0, *itertools.accumulate(map(float, given))]
     return tuple(int(each / sums[-1] * _WHOLE) for each in sums)
+
+
+def refuse_rewritten(earlier: BlockIndex, now: BlockIndex) -> None:
+    """Refuses to go on with a split by rows once those may have moved to other blocks."""
+    before, after = (set(map(each.fingerprint, range(len(each.rows)))) for each in (earlier, now))
+    if before - after and after - before:
+        raise TensorError(
+            "Files have been rewritten since, so a split with no by would move rows between its "
+            "parts. Give the state's version as version=, and split by a column in later runs."
+        )
 
 
 def _refuse_shared_rows(view: View, by: list[str]) -> None:

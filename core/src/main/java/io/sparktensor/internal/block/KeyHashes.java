@@ -21,7 +21,6 @@ import org.apache.arrow.vector.types.pojo.ArrowType;
  */
 public final class KeyHashes {
   private static final long NULL = Long.MIN_VALUE;
-  private static final BigDecimal LARGEST = BigDecimal.valueOf(Long.MAX_VALUE);
 
   private KeyHashes() {}
 
@@ -107,11 +106,14 @@ public final class KeyHashes {
     return isWhole ? (long) real : Double.doubleToLongBits(real);
   }
 
-  /** A whole number counts as that integer, and any other as its text with no trailing zeros. */
+  /**
+   * What an int64 or a uint64 holds counts as that, and all else as text with no trailing zeros.
+   */
   private static long ofDecimal(BigDecimal value) {
     BigDecimal plain = value.stripTrailingZeros();
-    return plain.scale() <= 0 && plain.abs().compareTo(LARGEST) <= 0
-        ? plain.longValueExact()
+    int bits = plain.signum() < 0 ? Long.SIZE - 1 : Long.SIZE;
+    return plain.scale() <= 0 && plain.toBigInteger().bitLength() <= bits
+        ? plain.longValue()
         : SeededHash.ofBytes(plain.toPlainString().getBytes(StandardCharsets.UTF_8));
   }
 

@@ -155,9 +155,13 @@ public final class OpenedDataset implements ShardableDataset {
     }
     if (version != null) {
       throw new TensorException(
-          "%s was opened at version %d, which has other ones.".formatted(this, version));
+          "%s was opened at version %d, which has other rows.".formatted(this, version));
     }
-    return reference().at(revisions.get(0));
+    OpenedDataset earlier = reference().at(revisions.get(0));
+    if (view.splits.stream().anyMatch(split -> split.by().isEmpty())) {
+      Split.refuseRewritten(earlier.store.index, store.index);
+    }
+    return earlier;
   }
 
   @Override

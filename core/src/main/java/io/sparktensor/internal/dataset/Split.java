@@ -16,8 +16,10 @@ import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -95,6 +97,22 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
                   .toList()));
     }
     return parts;
+  }
+
+  /** Refuses to go on with a split by rows once those may have moved to other blocks. */
+  static void refuseRewritten(BlockIndex earlier, BlockIndex now) {
+    Set<String> before = fingerprints(earlier);
+    Set<String> after = fingerprints(now);
+    if (!after.containsAll(before) && !before.containsAll(after)) {
+      throw new TensorException(
+          "Files have been rewritten since, so a split by no column would move rows between its parts. Open the state's version, and split by a column in later runs.");
+    }
+  }
+
+  private static Set<String> fingerprints(BlockIndex index) {
+    return IntStream.range(0, index.summary().blocks().size())
+        .mapToObj(index::fingerprint)
+        .collect(Collectors.toSet());
   }
 
   private String identity(View whole) {

@@ -126,7 +126,8 @@ public final class DatasetShard extends WorkerShard {
       earlier = dataset.at(start.revisions());
     } catch (TensorException e) {
       throw new TensorException(
-          otherData("The rows that it began with cannot be opened: " + e.getMessage() + " "), e);
+          otherData("It cannot go back to the rows that it began with: " + e.getMessage() + " "),
+          e);
     }
     if (!earlier.identity().equals(start.data())) {
       throw new TensorException(otherData(""));

@@ -230,6 +230,25 @@ class ViewsTest extends LocalSuite {
   }
 
   @Test
+  void aSplitByRowsDoesNotGoOnIntoARewrittenTable() throws IOException {
+    Path table = WrittenTables.copy(tables.resolve("delta"), scratch.resolve("delta"));
+    Snapshot old = Snapshot.open(table, 1).withCache(cache, 1 << 20);
+    String byRow = stateOf(old.split(HALVES, 0).get(0));
+    String byKey = stateOf(old.split(HALVES, 0, "id").get(0));
+    String log = "_delta_log/%020d.json";
+    String removed =
+        Files.readAllLines(table.resolve(log.formatted(2))).stream()
+            .filter(line -> line.startsWith("{\"add\"") && line.contains("a.parquet"))
+            .findFirst()
+            .orElseThrow()
+            .replace("\"add\"", "\"remove\"");
+    Files.writeString(table.resolve(log.formatted(3)), removed);
+    assertThat(resumed(open(table).split(HALVES, 0, "id").get(0), byKey).start())
+        .hasToString(byKey);
+    assertRefused(() -> resumed(open(table).split(HALVES, 0).get(0), byRow), "would move rows");
+  }
+
+  @Test
   void filesThatWereSentStayUntilOneIsGone() throws IOException {
     Path old =
         WrittenTables.copy(tables.resolve("parquet/b.parquet"), scratch.resolve("b.parquet"));
@@ -245,8 +264,7 @@ class ViewsTest extends LocalSuite {
     String state = stateOf(before.get(0));
     Files.delete(old);
     assertRefused(() -> Internals.dataset(before.get(0)).reference().open(), "overwritten");
-    assertRefused(
-        () -> resumed(open(scratch), state), "began with cannot be opened", "not its oldest");
+    assertRefused(() -> resumed(open(scratch), state), "cannot go back", "not its oldest");
   }
 
   @Test
@@ -266,7 +284,7 @@ class ViewsTest extends LocalSuite {
     blocks.remove(0);
     JSON.writeValue(file, manifest);
     assertRefused(sent::open, "overwritten");
-    assertRefused(() -> resumed(open(folder), state), "began with cannot be opened", "overwritten");
+    assertRefused(() -> resumed(open(folder), state), "cannot go back", "overwritten");
   }
 
   @Test
