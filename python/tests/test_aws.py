@@ -351,7 +351,7 @@ def test_a_pickle_takes_a_closure_and_no_credentials(s3, aws, home, open_table):
 
 def test_run_workers_renews_them(spark, s3, aws, open_table):
     def train(worker):
-        return [row for batch in worker.data for row in batch["id"].tolist()]
+        return [row for batch in worker for row in batch["id"].tolist()]
 
     options = {"credential_provider": provider_of(aws), "endpoint": s3.endpoint}
     data = open_table(TABLE, storage_options=options)

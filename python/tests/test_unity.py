@@ -159,7 +159,7 @@ def test_run_workers_hands_the_driver_s_login_over(spark, uc, s3, open_table):
         import os
 
         assert "DATABRICKS_TOKEN" not in os.environ
-        return [row for batch in worker.data for row in batch["id"].tolist()]
+        return [row for batch in worker for row in batch["id"].tolist()]
 
     def expire_at_the_first_block(request, response):
         if request.range and request.range.ranges[0][0] > 0 and not s3.expired:
