@@ -39,6 +39,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -231,7 +232,12 @@ class ViewsTest extends LocalSuite {
 
   @Test
   void aSplitByRowsDoesNotGoOnIntoARewrittenTable() throws IOException {
-    Path table = WrittenTables.copy(tables.resolve("delta"), scratch.resolve("delta"));
+    Path table = scratch.resolve("delta");
+    try (Stream<Path> files = Files.walk(tables.resolve("delta"))) {
+      for (Path file : files.filter(Files::isRegularFile).toList()) {
+        WrittenTables.copy(file, scratch.resolve(tables.relativize(file)));
+      }
+    }
     Snapshot old = Snapshot.open(table, 1).withCache(cache, 1 << 20);
     String byRow = stateOf(old.split(HALVES, 0).get(0));
     String byKey = stateOf(old.split(HALVES, 0, "id").get(0));
