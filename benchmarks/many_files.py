@@ -35,7 +35,7 @@ def rows(count: int) -> pa.Table:
     """Returns 20 columns: integers, floats, text, lists, a date and a struct."""
     random = np.random.default_rng(count)
     numbers = random.integers(0, 10_000, count)
-    columns = {f"count_{i}": numbers + i for i in range(6)}
+    columns: dict[str, object] = {f"count_{i}": numbers + i for i in range(6)}
     columns |= {f"score_{i}": random.random(count) for i in range(6)}
     columns |= {f"word_{i}": np.char.add("word ", (numbers % 50).astype(str)) for i in range(4)}
     lists = {f"ids_{i}": [list(range(n % 9)) for n in numbers] for i in range(2)}

@@ -72,6 +72,8 @@ def test_a_field_that_is_added_again_is_not_taken_from_the_cache(open_table, tmp
 def test_a_file_with_no_ids_or_two_matches_is_refused(open_table, tmp_path):
     write_parquet(tmp_path / "t/a.parquet", {"col-1": [1], "Col-2": [2], "COL-2": [3]})
     fields = [mapped("x", 1, "long"), mapped("y", 2, "long")]
+    with refused('"z"', "no id"):
+        open_table(write_delta_log(tmp_path / "t", [{"name": "z", "type": "long"}], "id"))
     with refused("a.parquet", '"x"', "field id"):
         open_table(write_delta_log(tmp_path / "t", fields, "id"))
     with refused("a.parquet", '"y"', "['Col-2', 'COL-2']"):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from spark_tensor._storage._folders import Folder
 from spark_tensor._storage._matching import Source
 from spark_tensor._tensor._errors import TensorError, in_column
 
+_ID, _PHYSICAL_NAME = "delta.columnMapping.id", "delta.columnMapping.physicalName"
 _TYPES = {
     "boolean": pa.bool_(),
     "byte": pa.int8(),
@@ -44,11 +45,11 @@ class DeltaSchema:
                 "with Spark, and make a snapshot of that."
             )
         self.fields = {f["name"]: f for f in json.loads(metadata["schemaString"])["fields"]}
-        self._sources = dict(zip(self.fields, self._of_fields(self.fields.values()), strict=True))
+        self._unmapped = {each.name: each for each in _matching.by_name(list(self.fields))}
 
     def stored(self, name: str) -> str:
         """Returns a column's physical name, which the log's partition values and bounds use."""
-        return self._sources[name].name
+        return name if self._mapping == "none" else _physical_name(self.fields[name])
 
     def types(self) -> dict[str, pa.DataType]:
         """Returns the type of each column that can be read."""
@@ -63,8 +64,8 @@ class DeltaSchema:
     ) -> _parquet.RowGroups:
         """Returns some columns of the files, whose partition values go by `stored` names."""
         names = _block_index.chosen(list(self.fields), columns)
-        decoders, sources = map(self._decoder, names), map(self._sources.__getitem__, names)
-        index = _parquet.RowGroups(self._folder, parts, list(decoders), list(sources))
+        decoders, sources = list(map(self._decoder, names)), list(map(self._source, names))
+        index = _parquet.RowGroups(self._folder, parts, decoders, sources)
         classes = [("its log", _classes.in_spark(self.fields.values())), *index.file_classes()]
         index.classes = _classes.agreed(self._folder.where, classes, names)
         index.names = list(self.fields)
@@ -75,30 +76,32 @@ class DeltaSchema:
             kind = _arrow_type(self.fields[name]["type"])
         return _convert.decoder(pa.field(name, kind), self.fields[name])
 
-    def _of_fields(self, fields: Collection[Any]) -> list[Source]:
-        """Returns where the files have the table's columns, or the fields of a struct."""
-        sources = _matching.by_name([field["name"] for field in fields])
-        if self._mapping == "none":
-            return sources
-        return [self._mapped(field, own) for field, own in zip(fields, sources, strict=True)]
+    def _source(self, name: str) -> Source:
+        with in_column(name):
+            return (
+                self._unmapped[name] if self._mapping == "none" else self._mapped(self.fields[name])
+            )
 
-    def _mapped(self, field: Any, unmapped: Source) -> Source:
-        notes = field.get("metadata") or {}
-        # The fields inside a user-defined type may have no mapping.
-        return unmapped._replace(
-            name=notes.get("delta.columnMapping.physicalName", unmapped.name),
-            id=notes.get("delta.columnMapping.id") if self._mapping == "id" else None,
-            inner=self._inside(field["type"]),
-        )
+    def _mapped(self, field: Any) -> Source:
+        number = (field.get("metadata") or {}).get(_ID) if self._mapping == "id" else None
+        if self._mapping == "id" and number is None:
+            raise TensorError(
+                f"The Delta table {self._folder.where} has column mapping by id, and no id for the "
+                f'field "{field["name"]}". Leave it out of columns.'
+            )
+        return Source(_physical_name(field), number, inner=self._inside(field["type"]))
 
     def _inside(self, kind: Any) -> tuple[Source, ...]:
+        """The fields inside a user-defined type, such as a vector, are not mapped."""
         if not isinstance(kind, dict):
             return ()
-        if "sqlType" in kind:
-            return self._inside(kind["sqlType"])
         parts = [kind[key] for key in ("elementType", "keyType", "valueType") if key in kind]
         unnamed = [Source("", inner=self._inside(part)) for part in parts]
-        return tuple(unnamed or self._of_fields(kind.get("fields", ())))
+        return tuple(unnamed or map(self._mapped, kind.get("fields", ())))
+
+
+def _physical_name(field: Any) -> str:
+    return str((field.get("metadata") or {}).get(_PHYSICAL_NAME, field["name"]))
 
 
 def _arrow_type(kind: Any) -> pa.DataType:
