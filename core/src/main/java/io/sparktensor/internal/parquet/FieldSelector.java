@@ -72,10 +72,11 @@ public record FieldSelector(
       throw new TensorException(
           "The table finds its columns by field id, and this file has no ids. Write the file again through the table.");
     }
+    int wanted = id;
     SchemaNode found =
         only(
             fields,
-            field -> field.element().isSetField_id() && field.element().getField_id() == id);
+            field -> field.element().isSetField_id() && field.element().getField_id() == wanted);
     // Pages are found by their path, so its name must be unique too.
     return found == null ? null : only(fields, field -> field.name().equals(found.name()));
   }

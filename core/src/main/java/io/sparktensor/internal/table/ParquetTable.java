@@ -19,6 +19,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
@@ -111,8 +112,13 @@ abstract class ParquetTable implements StoredTable {
 
   /** Returns a file's own name for a column, or null if the file lacks it. */
   final @Nullable String nameIn(Part part, String name) {
+    FileSchema schema = part.footer().schema();
     return inColumn(
-        folder, part.file().name(), name, () -> part.footer().schema().nameOf(selector(name)));
+            folder,
+            part.file().name(),
+            name,
+            () -> Optional.ofNullable(schema.nameOf(selector(name))))
+        .orElse(null);
   }
 
   /** Returns the column, after refusing any file whose schema does not fit it. */
@@ -134,8 +140,7 @@ abstract class ParquetTable implements StoredTable {
   }
 
   /** Looks at a file's schema. An error names the file and the column. */
-  static <T extends @Nullable Object> T inColumn(
-      Folder folder, String file, String name, Supplier<T> work) {
+  static <T> T inColumn(Folder folder, String file, String name, Supplier<T> work) {
     try {
       return work.get();
     } catch (RuntimeException e) {
