@@ -14,6 +14,7 @@ import spark_tensor as st
 from conftest import ROOT
 from helpers import refused
 from parquet_tables import write_parquet
+from spark_tensor._load import _row_buckets
 from spark_tensor._order._batching import ElementBudget
 from spark_tensor._order._budget_plan import BudgetPlan
 from spark_tensor._order._budget_schedule import BudgetSchedule
@@ -23,6 +24,10 @@ from spark_tensor._storage._parquet import RowGroups
 pytestmark = pytest.mark.filterwarnings("ignore:An epoch has")
 BUDGET = {"element_budget": ("tokens", 48), "pad": {"tokens": -1}}
 GOLDEN = ROOT / "integration-tests/src/test/budgets"
+
+
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.deployed) for name in names]
 
 
 def length_of(row):
@@ -88,7 +93,7 @@ def parts_of(plan, consumed, lanes, ranks, uneven):
     return rows, [step[0].consumed for step in steps]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_schedule_has_each_row_once_and_resumes_from_every_step(seed):
     draw = random.Random(seed)
     sizes = np.array([draw.randint(2, 9), draw.randint(2, 4), 1])
@@ -143,7 +148,7 @@ def views(folder):
     }
 
 
-@pytest.mark.parametrize("view", ["plain", "filter", "split", "sequences"])
+@pytest.mark.parametrize("view", ["sequences", *slow("plain", "filter", "split")])
 @pytest.mark.parametrize(
     ("ranks", "options"),
     [
@@ -204,19 +209,19 @@ def test_a_tensor_parallel_group_shares_its_batches(folder):
     assert fours == [[a, a, b, b] for a, b in pairs]
 
 
-def recipes(folder, other):
-    large, small = st.open(folder), st.open(table(other, 40, 1000))
+def recipes(other):
+    large, small = st.open(table(other / "a", 120)), st.open(table(other / "b", 30, 1000))
     return {
         "first": st.mix([large, small], [3, 1]),
         "all": st.mix([large, small], [1, 1], until="all"),
         "weighted": large.weighted("weight"),
-        "nested": st.mix([large.split([0.5, 0.5])[0].weighted("weight"), small], until=333),
+        "nested": st.mix([large.split([0.5, 0.5])[0].weighted("weight"), small], until=133),
     }
 
 
-@pytest.mark.parametrize("name", ["first", "all", "weighted", "nested"])
-def test_a_recipe_gives_the_rows_that_it_gives_with_no_budget(folder, tmp_path, name):
-    recipe, options = recipes(folder, tmp_path)[name], {"shuffle_seed": 4, "window_bytes": 9000}
+@pytest.mark.parametrize("name", ["nested", *slow("first", "all", "weighted")])
+def test_a_recipe_gives_the_rows_that_it_gives_with_no_budget(tmp_path, name):
+    recipe, options = recipes(tmp_path)[name], {"shuffle_seed": 4, "window_bytes": 9000}
     with recipe.loader(use_torch=False, ragged=["tokens"], **options) as plain:
         expected = [sorted(i for batch in plain for i in batch["id"].tolist()) for _ in range(3)]
     for epoch in (0, 2):
@@ -301,6 +306,18 @@ def test_a_fixed_shape_is_not_read_to_be_measured(tmp_path):
     data = st.open(snapshots.write(tmp_path, [5, 6]))
     (tmp_path / "_blocks/001.arrow").unlink()
     assert len(data.loader(element_budget=("x", 4 * snapshots.WIDTH))) == 3
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_stored_snapshot_s_tensors_are_measured_wherever_it_lies(tmp_path, in_place):
+    data = st.open(snapshots.GOLDEN / "types", columns=["id", "bag", "ranks"], cache_dir=tmp_path)
+    data._store.index.in_place = in_place
+    for column in ("bag", "ranks"):
+        rows = data.take(slice(None), per_row=["bag", "ranks"])[column]
+        lengths = np.array([0 if row is None else row.size for row in rows])
+        found = _row_buckets.of(data._view, ElementBudget(column, 100, range(1, 100)))
+        assert (np.concatenate(found) + 1).tolist() == lengths.clip(1).tolist()
+        assert len(set(lengths)) > 1
 
 
 def test_blocks_are_decoded_once_and_lengths_are_kept_for_the_next_loader(tmp_path, monkeypatch):

@@ -78,6 +78,7 @@ def test_a_spool_is_a_loader_too(spark):
         st.spool(df, window_bytes=5)
 
 
+@pytest.mark.deployed
 def test_workers_batch_a_snapshot_s_tensors_and_vectors_by_an_element_budget(spark, tmp_path):
     from pyspark.ml.linalg import Vectors
 
