@@ -11,6 +11,7 @@ import io.sparktensor.testing.Epochs;
 import io.sparktensor.testing.WrittenTables;
 import io.sparktensor.torch.snapshot.SnapshotLoader;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.URI;
 import java.nio.file.AccessDeniedException;
@@ -68,7 +69,8 @@ class SingleFilesTest extends SparkSuite {
   @Test
   void workersReadASignedUrl() throws IOException {
     byte[] file = Files.readAllBytes(WrittenTables.small("ids"));
-    HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
+    HttpServer server =
+        HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0);
     server.createContext(
         "/",
         exchange -> {

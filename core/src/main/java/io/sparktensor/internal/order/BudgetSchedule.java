@@ -37,6 +37,8 @@ public final class BudgetSchedule {
   }
 
   /**
+   * What one worker takes in a step.
+   *
    * @param isWhole whether every worker has a batch of its own, and so stays in its usual lanes
    * @param consumed the rows of all workers, up to the end of this step
    */

@@ -26,7 +26,7 @@ final class DeltaSchema {
   /** The mode of column mapping: "none", "name" or "id". */
   private final String mapping;
 
-  /** Reads the schema and the column mapping in a log's {@code metaData} action. */
+  /** Reads the schema and the column mapping in a log's metadata action. */
   DeltaSchema(ListableFolder folder, JsonNode metadata) {
     this.folder = folder;
     String mode = metadata.path("configuration").path("delta.columnMapping.mode").asText("none");

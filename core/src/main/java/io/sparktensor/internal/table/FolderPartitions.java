@@ -13,8 +13,8 @@ import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableSet;
 import java.util.Set;
-import java.util.SortedSet;
 import java.util.TreeSet;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -45,7 +45,7 @@ final class FolderPartitions {
   private final Map<String, Map<String, @Nullable String>> values = new HashMap<>();
 
   private final Map<String, Field> fields = new LinkedHashMap<>();
-  private final SortedSet<Integer> offsets = new TreeSet<>();
+  private final NavigableSet<Integer> offsets = new TreeSet<>();
 
   /** Times with no zone, in a column that the files give one, are taken to be in {@code zone}. */
   FolderPartitions(
@@ -81,7 +81,7 @@ final class FolderPartitions {
   }
 
   /** Returns the distinct offsets but 0, in seconds, that the zone gives the folders' times. */
-  SortedSet<Integer> offsets() {
+  NavigableSet<Integer> offsets() {
     return offsets;
   }
 
