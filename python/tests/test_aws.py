@@ -14,7 +14,7 @@ import pytest
 import spark_tensor as st
 from helpers import refused, run_python
 from s3_server import GuardedS3, parquet_bytes, serving
-from spark_tensor._storage import _access, _credentials, _retries
+from spark_tensor._storage._files import _access, _credentials, _retries
 from werkzeug.wrappers import Response
 
 import torch

@@ -19,7 +19,7 @@ from spark_tensor._order._batching import ElementBudget
 from spark_tensor._order._budget_plan import BudgetPlan
 from spark_tensor._order._budget_schedule import BudgetSchedule
 from spark_tensor._order._epoch_order import OrderSettings
-from spark_tensor._storage._parquet import RowGroups
+from spark_tensor._storage._parquet._row_groups import RowGroups
 
 pytestmark = pytest.mark.filterwarnings("ignore:An epoch has")
 BUDGET = {"element_budget": ("tokens", 48), "pad": {"tokens": -1}}

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 from helpers import refused
 from parquet_tables import edit_footer, write_delta_log, write_parquet
-from spark_tensor._storage import _convert, _footers, _matching, _row_group_decoding
-from spark_tensor._storage._folders import Folder
-from spark_tensor._storage._matching import Source
-from spark_tensor._storage._parquet import RowGroups
+from spark_tensor._storage import _convert
+from spark_tensor._storage._files._folders import Folder
+from spark_tensor._storage._parquet import _footers, _matching, _row_group_decoding
+from spark_tensor._storage._parquet._matching import Source
+from spark_tensor._storage._parquet._row_groups import RowGroups
 
 VARIANT = {"metadata": b"\x01\x00\x00", "value": b"\x00"}
 

@@ -12,7 +12,7 @@ from conftest import ROOT
 from helpers import refused
 from parquet_tables import write_parquet
 from s3_server import S3Server
-from spark_tensor._storage import _locations, _remote
+from spark_tensor._storage._files import _locations, _remote
 
 sys.path.append(str(ROOT / "core/src/test/python"))
 import delta_logs

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from helpers import refused
 from parquet_tables import edit_footer, write_parquet
-from spark_tensor._storage import _footer_schema, _footers
-from spark_tensor._storage._folders import Folder
+from spark_tensor._storage._files._folders import Folder
+from spark_tensor._storage._parquet import _footer_schema, _footers
 
 
 def summary(part):

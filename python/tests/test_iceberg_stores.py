@@ -13,7 +13,7 @@ from iceberg_tables import RawTable, field, rows_of
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from s3_server import GuardedS3, serving
-from spark_tensor._storage import _retries
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._iceberg._file_io import FileIoSettings
 from werkzeug.wrappers import Response
 

@@ -11,7 +11,7 @@ import spark_tensor as st
 from helpers import refused, run_python, wait_until
 from s3_server import S3Server
 from snapshots import batch_ids, sorted_ids
-from spark_tensor._storage import _access, _obstore, _retries
+from spark_tensor._storage._files import _access, _obstore, _retries
 from werkzeug.wrappers import Response
 
 

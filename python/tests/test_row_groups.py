@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from helpers import random_array, refused
 from parquet_tables import STORED, row_values, write_parquet
 from spark_tensor._load._opened import view_of
-from spark_tensor._storage import _row_group_decoding
+from spark_tensor._storage._parquet import _row_group_decoding
 
 ROWS = 50
 

@@ -24,7 +24,7 @@ from helpers import refused
 from obstore.store import AzureStore
 from s3_server import GuardedS3, parquet_bytes, serving
 from snapshots import batch_ids, sorted_ids
-from spark_tensor._storage import _web
+from spark_tensor._storage._files import _web
 from werkzeug.wrappers import Response
 
 import torch

@@ -12,7 +12,8 @@ import small_delta
 import spark_tensor as st
 from helpers import refused
 from s3_server import GuardedS3, parquet_bytes, serving
-from spark_tensor._storage import _credentials, _retries, _unity, _unity_server, _web
+from spark_tensor._storage._delta import _unity, _unity_server
+from spark_tensor._storage._files import _credentials, _retries, _web
 from werkzeug.wrappers import Response
 
 import torch

@@ -11,7 +11,7 @@ import snapshots
 import spark_tensor as st
 from helpers import refused
 from s3_server import parquet_bytes, serving
-from spark_tensor._storage import _access
+from spark_tensor._storage._files import _access
 from werkzeug.wrappers import Response
 
 import torch

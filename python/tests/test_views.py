@@ -15,7 +15,7 @@ import snapshots
 import spark_tensor as st
 from helpers import refused
 from parquet_tables import write_delta_log, write_parquet
-from spark_tensor._storage._parquet import RowGroups
+from spark_tensor._storage._parquet._row_groups import RowGroups
 
 ID, DAY, USER = map(pc.field, ("id", "day", "user"))
 

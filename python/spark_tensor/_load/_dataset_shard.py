@@ -19,7 +19,7 @@ from spark_tensor._load._windows import FetchPool
 from spark_tensor._load._worker_rank import WorkerRank
 from spark_tensor._order import _batching, _epoch_order
 from spark_tensor._order._epoch_order import OrderSettings, StepSchedule
-from spark_tensor._storage import _retries
+from spark_tensor._storage._files import _retries
 from spark_tensor._tensor._errors import TensorError
 
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20

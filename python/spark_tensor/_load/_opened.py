@@ -20,11 +20,12 @@ from spark_tensor._load._options import Options
 from spark_tensor._load._shardable import ShardableDataset, Source
 from spark_tensor._load._weights import RowWeights
 from spark_tensor._order._sampling import SourceInterleaver
-from spark_tensor._storage import _table_formats, _unity
-from spark_tensor._storage._credentials import PortableOptions
+from spark_tensor._storage import _table_formats
+from spark_tensor._storage._delta import _unity
+from spark_tensor._storage._files._credentials import PortableOptions
+from spark_tensor._storage._files._remote import shown
 from spark_tensor._storage._iceberg import _metadata
 from spark_tensor._storage._iceberg._metadata import IcebergTable
-from spark_tensor._storage._remote import shown
 from spark_tensor._storage._request import Request
 from spark_tensor._storage._row_filter import RowFilter
 from spark_tensor._storage._store import BlockStore

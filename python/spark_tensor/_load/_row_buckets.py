@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import Block, BlockColumn
 from spark_tensor._order._batching import ElementBudget
-from spark_tensor._storage import _retries
 from spark_tensor._storage._block_index import digest
 from spark_tensor._storage._cache import Fetched, with_checksum
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _lists
 from spark_tensor._tensor._arrays import Array

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from spark_tensor._load import _opened
 from spark_tensor._serving._loaded import signature
-from spark_tensor._storage import _retries
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _arrays

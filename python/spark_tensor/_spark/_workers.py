@@ -22,7 +22,7 @@ from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
 from spark_tensor._load._worker import MAIN, Report, Worker, WorkerContext
 from spark_tensor._spark import _devices, _loaders, _reports, _session
-from spark_tensor._storage import _unity
+from spark_tensor._storage._delta import _unity
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._storage._cache import Fetched
-from spark_tensor._storage._folders import Folder
+from spark_tensor._storage._files._folders import Folder
 from spark_tensor._storage._row_filter import Facts
 from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._arrays import Array

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
-from spark_tensor._storage import _retries
+from spark_tensor._storage._files import _retries
 from spark_tensor._tensor._errors import TensorError
 
 try:

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
-from spark_tensor._storage import _block_index, _classes, _convert, _retries
+from spark_tensor._storage import _block_index, _classes, _convert
 from spark_tensor._storage._cache import Fetched, with_checksum
-from spark_tensor._storage._folders import File, Folder
+from spark_tensor._storage._files import _retries
+from spark_tensor._storage._files._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
 
 STATE, INFO = "state.json", "dataset_info.json"

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._storage import _block_index, _classes, _retries
+from spark_tensor._storage import _block_index, _classes
 from spark_tensor._storage._cache import Fetched, crc32
-from spark_tensor._storage._folders import FileChanged, Folder
+from spark_tensor._storage._files import _retries
+from spark_tensor._storage._files._folders import FileChanged, Folder
 from spark_tensor._storage._request import Request
 from spark_tensor._tensor import _nested
 from spark_tensor._tensor._columns import Field

@@ -6,23 +6,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from spark_tensor._storage import (
-    _delta,
-    _folder_checks,
-    _globs,
-    _hugging_face,
-    _lone_files,
-    _parquet_folder,
-    _remote,
-    _retries,
-    _snapshot,
-    _unity,
-)
+from spark_tensor._storage import _hugging_face, _snapshot
 from spark_tensor._storage._block_index import BlockIndex
-from spark_tensor._storage._folders import File, Folder
-from spark_tensor._storage._http import PARQUET
+from spark_tensor._storage._delta import _delta_table, _unity
+from spark_tensor._storage._files import _globs, _lone_files, _remote, _retries
+from spark_tensor._storage._files._folders import File, Folder
+from spark_tensor._storage._files._http import PARQUET
 from spark_tensor._storage._iceberg import _metadata, _scan
 from spark_tensor._storage._iceberg._metadata import IcebergTable
+from spark_tensor._storage._parquet_folder import _folder_checks, _parquet_files
 from spark_tensor._storage._request import Request
 from spark_tensor._tensor._errors import TensorError
 
@@ -39,7 +31,7 @@ def open_index(
         return _scan.of_table(path, options, request)
     if not isinstance(path, str):
         _refuse_version("A list of files", request.version)
-        return _parquet_folder.of_files(*_globs.listed(path, options), request, chosen=True)
+        return _parquet_files.of_files(*_globs.listed(path, options), request, chosen=True)
     if _unity.is_address(path):
         return _of_unity_table(_unity.table_at(path, options or {}), request)
     return _of_path(_remote.folder_at(path, options), options, request)
@@ -50,13 +42,13 @@ def _of_unity_table(table: _unity.Table, request: Request) -> BlockIndex:
     if not table.is_delta:
         return _of_path(folder, None, request)
     with folder.naming("The listing"):
-        log = folder.files(_delta.LOG)
+        log = folder.files(_delta_table.LOG)
     if not log:
         raise TensorError(
-            f"The catalog has a Delta table at {folder.where}, where there is no {_delta.LOG}. "
+            f"The catalog has a Delta table at {folder.where}, where there is no {_delta_table.LOG}. "
             "Check that this machine sees the same storage as the table's writers."
         )
-    return _delta.of_log(folder, log, request, table.ratified)
+    return _delta_table.of_log(folder, log, request, table.ratified)
 
 
 def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request) -> BlockIndex:
@@ -65,10 +57,10 @@ def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request
     found = _lone_files.or_else(folder, _manifest_or_log)
     if isinstance(found, _lone_files.LoneFile):
         _refuse_version(folder.where, request.version)
-        return _parquet_folder.of_files(found.parent, [found.file], request)
+        return _parquet_files.of_files(found.parent, [found.file], request)
     manifest, log = found
     if log:
-        return _delta.of_log(folder, log, request)
+        return _delta_table.of_log(folder, log, request)
     if manifest is not None:
         _refuse_version(folder.where, request.version)
         return _snapshot.Snapshot(folder, manifest, request)
@@ -87,14 +79,14 @@ def _of_path(folder: Folder, options: Mapping[str, Any] | None, request: Request
         with parent.naming(folder.name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             files = [parent.file(folder.name)]
         if files:
-            return _parquet_folder.of_files(parent, files, request)
+            return _parquet_files.of_files(parent, files, request)
         if _globs.is_glob(folder.where):
             return _of_glob(folder, request)
-    parquet = _parquet_files(folder, files, names)
+    parquet = _only_parquet(folder, files, names)
     if not parquet:
         raise _nothing_in(folder, files)
     _folder_checks.refuse_splits(folder, [file.name for file in parquet])
-    return _parquet_folder.of_files(folder, parquet, request)
+    return _parquet_files.of_files(folder, parquet, request)
 
 
 def _manifest_or_log(folder: Folder) -> tuple[bytes | None, list[File]]:
@@ -113,7 +105,7 @@ def _manifest_or_log(folder: Folder) -> tuple[bytes | None, list[File]]:
             raise
         manifest = None
     with folder.naming("The listing"):
-        return manifest, [] if manifest is not None else folder.files(_delta.LOG)
+        return manifest, [] if manifest is not None else folder.files(_delta_table.LOG)
 
 
 def _refuse_version(what: str, version: int | None) -> None:
@@ -126,16 +118,16 @@ def _refuse_version(what: str, version: int | None) -> None:
 def _of_glob(pattern: Folder, request: Request) -> BlockIndex:
     with pattern.naming("The listing"):
         root, files, seen = _globs.expand(pattern)
-    found = _parquet_files(root, files, seen)
+    found = _only_parquet(root, files, seen)
     if not found:
         raise TensorError(
             f"{pattern.where} is missing or empty, and as a glob it matches no Parquet file. Check "
             f"it against the names in {root.where}."
         )
-    return _parquet_folder.of_files(root, found, request, chosen=True)
+    return _parquet_files.of_files(root, found, request, chosen=True)
 
 
-def _parquet_files(folder: Folder, files: list[File], seen: set[str]) -> list[File]:
+def _only_parquet(folder: Folder, files: list[File], seen: set[str]) -> list[File]:
     """Returns those that are Parquet, unless they are not the rows of one table."""
 
     def is_parquet(file: File) -> bool:

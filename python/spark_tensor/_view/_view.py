@@ -16,7 +16,8 @@ import pyarrow as pa
 from spark_tensor._block import _gather
 from spark_tensor._block._blocks import Block, SequenceRows
 from spark_tensor._block._gather import Blocks, RowSelection
-from spark_tensor._storage import _retries, _row_sets
+from spark_tensor._storage import _row_sets
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from spark_tensor._storage import _remote
-from spark_tensor._storage._folders import File, Folder
+from spark_tensor._storage._files import _remote
+from spark_tensor._storage._files._folders import File, Folder
 from spark_tensor._tensor._errors import TensorError
 
 _IN_STORE = re.compile(r"(?!(?:file|dbfs):)(\w+)://([^/]*)/?(.*)", re.DOTALL | re.IGNORECASE)

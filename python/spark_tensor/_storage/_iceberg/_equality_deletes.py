@@ -9,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from spark_tensor._storage import _convert, _matching, _retries
-from spark_tensor._storage._footers import TableFile
+from spark_tensor._storage import _convert
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._iceberg import _manifests, _position_deletes, _types
 from spark_tensor._storage._iceberg._buckets import Buckets
 from spark_tensor._storage._iceberg._manifests import Entry
 from spark_tensor._storage._iceberg._metadata import IcebergTable
 from spark_tensor._storage._iceberg._schema import IcebergSchema, JsonField
+from spark_tensor._storage._parquet import _matching
+from spark_tensor._storage._parquet._footers import TableFile
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError

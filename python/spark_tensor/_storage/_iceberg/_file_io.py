@@ -5,8 +5,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from spark_tensor._storage import _access
-from spark_tensor._storage._retries import Outage
+from spark_tensor._storage._files import _access
+from spark_tensor._storage._files._retries import Outage
 from spark_tensor._tensor._errors import TensorError
 
 _PREFIXES = ("s3.", "client.", "adls.", "gcs.")

@@ -4,8 +4,8 @@ import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
-from spark_tensor._storage import _retries
-from spark_tensor._storage._folders import FileChanged
+from spark_tensor._storage._files import _retries
+from spark_tensor._storage._files._folders import FileChanged
 from spark_tensor._storage._iceberg._buckets import Buckets
 from spark_tensor._tensor._errors import TensorError
 

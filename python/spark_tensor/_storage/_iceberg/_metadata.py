@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from spark_tensor._storage._folders import Folder
+from spark_tensor._storage._files._folders import Folder
 from spark_tensor._storage._iceberg._file_io import FileIoSettings
 from spark_tensor._tensor._errors import TensorError
 

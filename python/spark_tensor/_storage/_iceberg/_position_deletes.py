@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_tensor._storage import _retries
+from spark_tensor._storage._files import _retries
 from spark_tensor._storage._iceberg import _manifests
 from spark_tensor._storage._iceberg._buckets import Buckets
 from spark_tensor._storage._iceberg._manifests import Entry

@@ -7,15 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from spark_tensor._storage import _block_index, _footers, _parquet
-from spark_tensor._storage._folders import File, FileChanged
-from spark_tensor._storage._footers import TableFile
+from spark_tensor._storage import _block_index
+from spark_tensor._storage._files._folders import File, FileChanged
 from spark_tensor._storage._iceberg import _equality_deletes, _facts, _manifests, _position_deletes
 from spark_tensor._storage._iceberg._buckets import Buckets
 from spark_tensor._storage._iceberg._facts import ManifestFacts
 from spark_tensor._storage._iceberg._manifests import Entry
 from spark_tensor._storage._iceberg._metadata import IcebergTable
 from spark_tensor._storage._iceberg._schema import IcebergSchema
+from spark_tensor._storage._parquet import _footers, _row_groups
+from spark_tensor._storage._parquet._footers import TableFile
 from spark_tensor._storage._request import Request
 from spark_tensor._storage._row_filter import BoundFilter, RowFilter
 from spark_tensor._tensor import _columns
@@ -27,7 +28,7 @@ _NO_SNAPSHOT = "-1"
 
 def of_table(
     table: IcebergTable, options: Mapping[str, Any] | None, request: Request
-) -> _parquet.RowGroups:
+) -> _row_groups.RowGroups:
     _manifests.require_pyiceberg(table.location)
 
     def options_for(scheme: str, host: str) -> Mapping[str, Any]:
@@ -47,10 +48,10 @@ def of_table(
     files, deletes = _planned(table, folder, snapshot, schema, request.filter)
     parts = _opened(table, folder, schema, files, deletes)
 
-    def select(columns: list[str] | None) -> _parquet.RowGroups:
+    def select(columns: list[str] | None) -> _row_groups.RowGroups:
         chosen = map(schema.described, _block_index.chosen(list(schema.fields), columns))
         decoders, sources = zip(*chosen, strict=True)
-        index = _parquet.RowGroups(folder, parts, decoders, sources)
+        index = _row_groups.RowGroups(folder, parts, decoders, sources)
         at = "with no snapshot" if number is None else f"at snapshot {number}"
         index.kind, index.version = f"an Iceberg table {at}", number
         index.revision = _NO_SNAPSHOT if number is None else str(number)

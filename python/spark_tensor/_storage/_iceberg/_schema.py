@@ -11,7 +11,7 @@ from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._iceberg import _types
 from spark_tensor._storage._iceberg._manifests import Entry
 from spark_tensor._storage._iceberg._metadata import IcebergTable
-from spark_tensor._storage._matching import Source
+from spark_tensor._storage._parquet._matching import Source
 from spark_tensor._tensor._errors import TensorError, in_column
 
 JsonField = Mapping[str, Any]

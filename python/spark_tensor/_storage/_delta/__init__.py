@@ -1,0 +1,1 @@
+"""Reads Delta tables, and looks them up in Unity Catalog."""

@@ -1,0 +1,79 @@
+"""Decodes the columns of one row group, a bounded piece at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spark_tensor._block._blocks import BlockArray
+from spark_tensor._storage import _convert
+from spark_tensor._storage._files import _retries
+from spark_tensor._storage._parquet import _calendar
+from spark_tensor._storage._parquet._footer_parser import RowGroup
+from spark_tensor._storage._parquet._footers import TableFile
+from spark_tensor._storage._parquet._matching import FileColumn
+from spark_tensor._tensor import _columns
+from spark_tensor._tensor._errors import in_column
+
+PIECE_BYTES = 16 << 20
+"""About so much is decoded at once."""
+
+
+def decode(
+    part: TableFile,
+    group: RowGroup,
+    columns: Iterable[tuple[FileColumn, int]],
+    source: Any,
+    is_remote: bool,
+) -> Iterator[tuple[str, BlockArray]]:
+    """Takes each column with its size. Reads small ones several at once, and a large one in pieces."""
+    small: list[list[FileColumn]] = []
+    room = -1
+    for column, size in columns:
+        if size > PIECE_BYTES:
+            file = part.footer.opened(source, pre_buffer=False, buffer_size=PIECE_BYTES // 2)
+            step = max(1, group.rows * PIECE_BYTES // size)
+            pieces = (each.column(0) for each in batches(file, step, group.number, [column.leaves]))
+            yield _laid_out(column, pieces, in_pieces=True)
+            continue
+        if size > room:
+            small.append([])
+            room = PIECE_BYTES
+        small[-1].append(column)
+        room -= size
+    file = part.footer.opened(source, pre_buffer=is_remote)
+    for together in small:
+        _retries.check_stop()
+        stored = list(dict.fromkeys(column.leaves for column in together))
+        table = file.reader.read_row_group(group.number, _numbers(stored), use_threads=False)
+        arrays = dict(zip(stored, table.columns, strict=True))
+        yield from (_laid_out(each, [arrays[each.leaves]], in_pieces=False) for each in together)
+
+
+def batches(
+    file: pq.ParquetFile, rows: int, group: int, columns: Sequence[range]
+) -> Iterator[pa.RecordBatch]:
+    """Reads the columns that have these leaves. Names would not do: they may repeat, or hold dots."""
+    yield from file.reader.iter_batches(rows, [group], _numbers(columns), use_threads=False)
+
+
+def _numbers(columns: Sequence[range]) -> list[int]:
+    return [leaf for leaves in columns for leaf in leaves]
+
+
+def _laid_out(column: FileColumn, arrays: Iterable[Any], in_pieces: bool) -> tuple[str, BlockArray]:
+    def pieces() -> Iterator[tuple[pa.Field, pa.Array]]:
+        for array in map(_columns.one_array, arrays):
+            _retries.check_stop()
+            projected = array if column.project is None else column.project(array)
+            if column.is_legacy:
+                _calendar.require_modern(projected)
+            yield column.field, projected
+
+    own = column.decoder
+    with in_column(own.field.name):
+        laid = (
+            _convert.joined(own, pieces()) if in_pieces else _convert.column(own, *next(pieces()))
+        )
+    return own.field.name, laid
