@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pyroaring import BitMap, BitMap64
 
 # Listing so many rows of a set takes as long as one more call does.
-_GAP = 8192
+_GAP = 16384
 
 
 def of(rows: Array) -> "BitMap":
@@ -35,10 +35,12 @@ def without(deleted: "BitMap64", first: int, count: int) -> "BitMap | None":
 
 
 def between(kept: "BitMap | None", start: int, end: int) -> Array:
-    """Lists the rows at some positions of a set. None is the set of all rows."""
+    """Lists the rows at one or more neighbouring positions of a set. None is the set of all rows."""
     if kept is None:
         return np.arange(start, end, dtype=np.int32)
-    return np.frombuffer(kept[start:end].to_array(), np.int32)
+    # A slice of the set would take fifty times as long.
+    inside = kept & type(kept)(range(kept[start], kept[end - 1] + 1))
+    return np.frombuffer(inside.to_array(), np.int32)
 
 
 def at(kept: "BitMap | None", positions: Array) -> Array:
