@@ -37,7 +37,7 @@ def race(name: str, data: st.Dataset) -> None:
         start = time.process_time()
         steps = len(data.loader(element_budget=BUDGET, use_torch=False))
         print(f"{name}: the loader opens in {time.process_time() - start:.2f} s with {cache} cache")
-    sizes = {
+    sizes: dict[str, Any] = {
         "fixed": {"batch_size": round(len(data) / steps)},
         "budget": {"element_budget": BUDGET},
     }

@@ -34,5 +34,5 @@ rows.repartition(4, "series").sortWithinPartitions("series", "month").write.form
 # Many series start late. No file is rewritten for this: Delta marks the rows in deletion vectors.
 (deleted,) = spark.sql(
     "DELETE FROM delta.`{}` WHERE jobs IS NULL".format(table.replace("`", "``"))
-).head()
+).collect()[0]
 print(f"Wrote {rows.count():,} rows, and deleted {deleted:,}")
