@@ -21,6 +21,8 @@ CELLS = {
     "tokens": (np.int32, (2048,)),
     "embeddings": (np.float32, (128,)),
     "bags": (np.int64, (-1,)),
+    "sounds": (np.float32, (80, 400)),
+    "features": (np.float32, (50,)),
 }
 
 
@@ -50,6 +52,20 @@ def tally(batches: Iterable[Rows], check: bool) -> tuple[int, int]:
 def total(parts: Iterable[tuple[int, int]]) -> tuple[int, int]:
     sizes, checksums = zip(*parts, strict=True)
     return sum(sizes), sum(checksums)
+
+
+def repeated(epoch: Callable[[], tuple[int, int]]) -> tuple[int, int, float]:
+    """Gives the mean of a second's epochs, for those that are too short to time alone."""
+    start = time.perf_counter()
+    epochs = [epoch()]
+    while time.perf_counter() < start + 1:
+        epochs.append(epoch())
+    return *epochs[0], (time.perf_counter() - start) / len(epochs)
+
+
+def payload(workload: str, cells: Any) -> int:
+    """Returns the bytes of an Arrow array of cells, without their headers."""
+    return int(cells.total_values_length) - (4 + 4 * len(CELLS[workload][1])) * len(cells)
 
 
 def from_cells(workload: str, batch: Any) -> Rows:

@@ -67,6 +67,8 @@ class System(contextlib.AbstractContextManager["System"]):
         "datasets",
         "daft",
         "torch",
+        "lancedb",
+        "spdl",
     )
 
     def __init__(self, name: str, workload: str, folder: Path, scale: float) -> None:

@@ -51,7 +51,6 @@ def write(_: Run) -> tuple[int, int]:
         )
         table = daft.from_pydict({"x": tensors(x, offsets, len(label)), "label": label})
         table.write_parquet(str(FILES), compression="none")
-    (FOLDER / "daft.complete").touch()
     return 0, 0
 
 

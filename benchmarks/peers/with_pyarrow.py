@@ -1,11 +1,11 @@
-"""The yardsticks: a loader written by hand, with a process for each core, and the plain gather."""
+"""The yardsticks: a loader written by hand, the plain gather, and bare reads and copies."""
 
 import functools
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import contest
@@ -66,11 +66,38 @@ def gathered(lists: pa.Array, labels: np.ndarray) -> Iterator[Rows]:
             yield Rows(np.take(values, rows, 0, out[: len(rows)], "clip"), labels.take(rows))
 
 
-def gather(run: Run) -> tuple[int, int]:
+def gather(run: Run) -> tuple[int, int, float]:
     table = bare(run.path("ours"))
-    return contest.tally(
-        map(contest.to_torch, gathered(table["x"], table["label"].to_numpy())), run.check
+    x, labels = table["x"], table["label"].to_numpy()
+    return contest.repeated(
+        lambda: contest.tally(map(contest.to_torch, gathered(x, labels)), run.check)
     )
+
+
+def tally(table: pa.Table, check: bool) -> tuple[int, int]:
+    if not check:
+        return sum(contest.payload(WORKLOAD, each) for each in table["x"].chunks), 0
+    return contest.tally((contest.from_cells(WORKLOAD, each) for each in table.to_batches()), True)
+
+
+def read(run: Run) -> tuple[int, int]:
+    files = sorted(run.path("ours").glob("*.parquet"))
+    return contest.total(tally(pq.read_table(file), run.check) for file in files)
+
+
+def convert(run: Run) -> tuple[int, int, float]:
+    """Makes an Arrow file of each Parquet file, with no shuffle and no checksum."""
+
+    def one(file: Path) -> tuple[int, int]:
+        table = pq.read_table(file, use_threads=False)
+        with pa.ipc.new_file(f"{folder}/{file.name}.arrow", table.schema) as writer:
+            writer.write_table(table)
+        return tally(table, run.check)
+
+    files = run.path("ours").glob("*.parquet")
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(contest.CORES) as threads:
+        start = time.perf_counter()
+        return *contest.total(threads.map(one, files)), time.perf_counter() - start
 
 
 if __name__ == "__main__":
@@ -90,4 +117,6 @@ if __name__ == "__main__":
                 return size, checksum, time.perf_counter() - start
 
         delivered = functools.cache(lambda copies: load(Run(copies, True)))
-        contest.serve({"load": load, "gather": gather, "copy": copy})
+        contest.serve(
+            {"load": load, "gather": gather, "copy": copy, "read": read, "convert": convert}
+        )

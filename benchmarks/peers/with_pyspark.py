@@ -23,17 +23,21 @@ FILES = str(FOLDER / "ours")
 _MDS: list[tuple[int, int]] = []
 
 
-def drain(table: DataFrame, check: bool) -> tuple[int, int]:
+def drain(table: DataFrame, check: bool, **options: Any) -> tuple[int, int]:
     def work(worker: st.Worker) -> tuple[int, int]:
         return contest.tally(map(rows, worker.epoch(0)), check)
 
-    # The peers move no rows between workers either.
     return contest.total(
-        st.run_workers(table, work, num_workers=CORES, batch_size=BATCH, exchange=False)
+        st.run_workers(table, work, num_workers=CORES, batch_size=BATCH, **options)
     )
 
 
 def load(spark: SparkSession, run: Run) -> tuple[int, int]:
+    """The peers move no rows between workers either."""
+    return drain(spark.read.parquet(str(run.path("ours"))), run.check, exchange=False)
+
+
+def workers(spark: SparkSession, run: Run) -> tuple[int, int]:
     return drain(spark.read.parquet(str(run.path("ours"))), run.check)
 
 
@@ -53,17 +57,26 @@ def later(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     return st.run_workers(spark.read.parquet(str(run.path("ours"))), work, shuffle_seed=1)[0]
 
 
+def binary(spark: SparkSession, run: Run, batch_bytes: str) -> DataFrame:
+    """Reads the cells as bytes, in batches that are small enough for Spark to be fast."""
+    own = spark.newSession()
+    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", batch_bytes)
+    large = WORKLOAD in ("images", "sounds")
+    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if large else 1024)
+    return own.read.schema("x binary, label long").parquet(str(run.path("ours")))
+
+
 def cells(spark: SparkSession, run: Run) -> tuple[int, int]:
+    """Only counts the cells' bytes, unless the pass is checked."""
+
     def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        size, checksum = contest.tally(
-            (contest.to_torch(contest.from_cells(WORKLOAD, each)) for each in batches), run.check
-        )
+        if run.check:
+            size, checksum = contest.tally((contest.from_cells(WORKLOAD, b) for b in batches), True)
+        else:
+            size, checksum = sum(contest.payload(WORKLOAD, each["x"]) for each in batches), 0
         yield pa.record_batch([[size], [str(checksum)]], ["size", "checksum"])
 
-    own = spark.newSession()
-    own.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", BATCH)
-    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
-    table = own.read.schema("x binary, label long").parquet(FILES)
+    table = binary(spark, run, "1m")
     parts = table.mapInArrow(work, "size long, checksum string").collect()
     return contest.total((size, int(checksum)) for size, checksum in parts)
 
@@ -79,24 +92,21 @@ def map_(spark: SparkSession, run: Run) -> tuple[int, int]:
     table = spark.read.parquet(str(run.path("ours")))
     doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
     if run.check:
-        return drain(doubled, True)
+        return drain(doubled, True, exchange=False)
     doubled.write.format("noop").mode("overwrite").save()
     return size.value, 0
 
 
 def untouched(spark: SparkSession, run: Run) -> tuple[int, int]:
     """Returns the cells as they came. Only the checked pass doubles them, to compare with the others."""
-    size, header = spark.sparkContext.accumulator(0), 4 + 4 * len(contest.CELLS[WORKLOAD][1])
+    size = spark.sparkContext.accumulator(0)
 
     def same(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            size.add(batch["x"].total_values_length - header * len(batch))
+            size.add(contest.payload(WORKLOAD, batch["x"]))
             yield batch
 
-    own = spark.newSession()
-    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "1m")
-    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
-    table = own.read.schema("x binary, label long").parquet(str(run.path("ours")))
+    table = binary(spark, run, "1m")
     returned = table.mapInArrow(same, table.schema)
     if not run.check:
         returned.write.format("noop").mode("overwrite").save()
@@ -143,12 +153,21 @@ def pipeline(spark: SparkSession, _: Run) -> tuple[int, float, float]:
     return pipelines.timed(WORKLOAD, FOLDER, work)
 
 
-def snapshot(spark: SparkSession, run: Run) -> tuple[int, int, float]:
-    shutil.rmtree(FOLDER / "snapshot", ignore_errors=True)
+def snapshot(
+    spark: SparkSession, run: Run, name: str = "snapshot", seed: int | None = None
+) -> tuple[int, int, float]:
+    shutil.rmtree(FOLDER / name, ignore_errors=True)
     start = time.perf_counter()
-    data = st.snapshot(spark.read.parquet(FILES), FOLDER / "snapshot")
+    data = st.snapshot(spark.read.parquet(FILES), FOLDER / name, shuffle_seed=seed)
     seconds = time.perf_counter() - start
     return *contest.tally(map(rows, data.loader()), run.check), seconds
+
+
+def shuffled_snapshot(spark: SparkSession, run: Run) -> tuple[int, int, float]:
+    try:
+        return snapshot(spark, run, "shuffled", 1)
+    finally:
+        shutil.rmtree(FOLDER / "shuffled", ignore_errors=True)
 
 
 def mds(spark: SparkSession, run: Run) -> tuple[int, int, float]:
@@ -158,12 +177,9 @@ def mds(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     from streaming.base.converters import dataframe_to_mds
 
     shutil.rmtree(FOLDER / "mds", ignore_errors=True)
-    own = spark.newSession()
-    own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if WORKLOAD == "images" else 1024)
-    own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", "4m")
     header = 4 + 4 * len(contest.CELLS[WORKLOAD][1])
     start = time.perf_counter()
-    table = own.read.schema("x binary, label long").parquet(FILES)
+    table = binary(spark, run, "4m")
     columns = {"x": "bytes", "label": "int64"}
     dataframe_to_mds(
         table.selectExpr(f"substring(x, {header + 1}) AS x", "label"),
@@ -193,6 +209,7 @@ if __name__ == "__main__":
     if WORKLOAD in contest.CELLS:
         jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
         jobs |= {"snapshot": snapshot, "mds": mds, "untouched": untouched}
+        jobs |= {"workers": workers, "shuffled-snapshot": shuffled_snapshot}
         contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
     elif WORKLOAD in pipelines.JOBS:
         write, whole = (functools.partial(job, session) for job in (write_pipeline, pipeline))

@@ -1,6 +1,7 @@
-"""Our loader of snapshots, with no Spark, and a plain download of the same files."""
+"""Our loader of snapshots and tables, with no Spark, and a plain download of the same files."""
 
 import functools
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +14,6 @@ from contest import BATCH, Run
 from spark_tensor import images
 
 SNAPSHOT = contest.arguments()[1] / "snapshot"
-# An epoch of ours is too short to time alone.
-_SECONDS = 2
 
 
 def epoch(loader: st.Data, run: Run) -> tuple[int, int]:
@@ -27,16 +26,20 @@ def kept() -> st.Data:
 
 
 def warm(run: Run) -> tuple[int, int, float]:
-    start = time.perf_counter()
-    epochs: list[tuple[int, int]] = []
-    while not epochs or time.perf_counter() < start + _SECONDS:
-        epochs.append(epoch(kept(), run))
-    return *epochs[0], (time.perf_counter() - start) / len(epochs)
+    loader = kept()
+    return contest.repeated(lambda: epoch(loader, run))
 
 
 def first(address: str | Path, cache: str | None, run: Run) -> tuple[int, int]:
     with st.open(address, cache_dir=cache).loader(batch_size=BATCH, shuffle_seed=1) as loader:
         return epoch(loader, run)
+
+
+def in_place(run: Run) -> tuple[int, int, float]:
+    """A first epoch of the Parquet files, from opening them to closing the loader."""
+    with tempfile.TemporaryDirectory() as cache:
+        start = time.perf_counter()
+        return *first(run.path("ours"), cache, run), time.perf_counter() - start
 
 
 @functools.cache
@@ -68,7 +71,8 @@ if __name__ == "__main__":
         {
             "augment": lambda run: crops.tally(photos(run.check), run.check),
             "warm": warm,
-            "opened": functools.partial(first, SNAPSHOT, None),
+            "opened": lambda run: contest.repeated(lambda: first(SNAPSHOT, None, run)),
+            "in-place": in_place,
             "s3": streams.cold(lambda: SNAPSHOT, first),
             "download": streams.cold(lambda: SNAPSHOT, download),
         }

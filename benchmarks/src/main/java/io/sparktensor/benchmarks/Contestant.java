@@ -57,6 +57,10 @@ public final class Contestant {
     String ours = path(copies == 1 ? "ours" : "ours-" + copies);
     return switch (job) {
       case "write" -> write();
+      case "write-delta" -> {
+        Tensors.writer(spark.read().parquet(ours)).format("delta").save(path("delta"));
+        yield Delivered.NOTHING;
+      }
       case "load" -> direct(TorchLoader.of(spark.read().parquet(ours)), check);
       case "foreign" ->
           direct(TorchLoader.of(spark.read().format("tensor").load(path("ray"))), check);
@@ -82,7 +86,6 @@ public final class Contestant {
   private Delivered write() {
     Dataset<Row> rows = Workload.valueOf(workload.toUpperCase(Locale.ROOT)).generate(spark, scale);
     Tensors.writer(rows).parquet(path("ours"));
-    Tensors.writer(rows).format("delta").save(path("delta"));
     return Delivered.NOTHING;
   }
 

@@ -25,7 +25,9 @@ enum Workload {
   CIFAR(50_000, TensorSpec.fixed(DType.FLOAT32, 3, 32, 32)),
   TOKENS(75_000, TensorSpec.fixed(DType.INT32, 2048)),
   EMBEDDINGS(1_000_000, TensorSpec.fixed(DType.FLOAT32, 128)),
-  BAGS(2_000_000, TensorSpec.ragged(DType.INT64));
+  BAGS(2_000_000, TensorSpec.ragged(DType.INT64)),
+  SOUNDS(8_000, TensorSpec.fixed(DType.FLOAT32, 80, 400)),
+  FEATURES(5_000_000, TensorSpec.fixed(DType.FLOAT32, 50));
 
   static final int BATCH_SIZE = 256;
 
