@@ -44,7 +44,7 @@ def test_pieces_give_the_rows_that_one_read_does(open_table, tmp_path, monkeypat
     monkeypatch.setattr(
         _row_group_decoding, "batches", lambda *a, **k: steps.append(a[1]) or read(*a, **k)
     )
-    for size in (2, 60):
+    for size in (2, 240):
         monkeypatch.setattr(_row_group_decoding, "PIECE_BYTES", size)
         for path, expected in zip(paths, whole, strict=True):
             data = open_table(path, cache_dir=tmp_path / str(size))

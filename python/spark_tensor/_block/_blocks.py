@@ -25,7 +25,7 @@ BlockArray = tuple[pa.Array, dict[bytes, str]]
 ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
 _DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
 # Arrow counts a fixed value's bits in an int.
-_WIDEST = (2**31 - 1) // 8
+WIDEST = (2**31 - 1) // 8
 _LARGE = {kind.id for kind in (pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))}
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -158,18 +158,24 @@ def of_tensors(kind: Kind, rows: Ragged) -> BlockArray:
     ends = pa.py_buffer(rows.offsets * rows.dtype.itemsize)
     cells = pa.Array.from_buffers(pa.large_binary(), len(rows), [validity, ends, values])
     if len(shapes) and shapes.min(initial=0) >= 0:
-        shape = np.where((shapes == shapes[0]).all(0), shapes[0], -1).tolist()
+        shape = [int(axis[0]) if (axis == axis[0]).all() else -1 for axis in shapes.T]
         if shape and -1 not in shape and (kind == "ragged" or validity is not None):
             shape[0] = -1
         width = math.prod(shape) * rows.dtype.itemsize
         if shape.count(-1) == 1 and width:
             return cells, notes | {_SHAPE: json.dumps(shape)}
-        if -1 not in shape and validity is None and 0 < width <= _WIDEST:
-            fixed = pa.Array.from_buffers(pa.binary(width), len(rows), [None, values])
-            return fixed, notes | {_SHAPE: json.dumps(shape)}
+        if -1 not in shape and validity is None and 0 < width <= WIDEST:
+            return of_stacked(rows.values.reshape(len(rows), *shape))
     ranks = _ragged.offsets_of((rows.shapes >= 0).sum(1)).astype(np.int32)
     axes = pa.ListArray.from_arrays(ranks, rows.shapes[rows.shapes >= 0].astype(np.int32))
     return pa.StructArray.from_arrays([cells, axes], ["data", "shape"], mask=pa.array(~real)), notes
+
+
+def of_stacked(rows: Array) -> BlockArray:
+    """Takes [rows, …], of which a row has some bytes and at most `WIDEST`."""
+    buffers = [None, pa.py_buffer(_arrays.raw(rows))]
+    fixed = pa.Array.from_buffers(pa.binary(rows.nbytes // len(rows)), len(rows), buffers)
+    return fixed, {_DTYPE: _arrays.name_of(rows.dtype), _SHAPE: json.dumps(rows.shape[1:])}
 
 
 def offsets(array: pa.Array) -> Array:

@@ -1,7 +1,4 @@
-"""Joins the pieces of a column as they are decoded, so that no piece is kept or copied twice.
-
-The values go to a `bytearray`, which the allocator grows without copying once it is large.
-"""
+"""Joins the pieces of a column as they are decoded, so that no piece is kept or copied twice."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,9 +12,32 @@ from spark_tensor._tensor._ragged import Ragged
 _BYTES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
-def tensors(pieces: Iterable[Ragged | int]) -> Ragged | int:
-    """Joins pieces. There and in the result, a number stands for so many nulls of no known dtype."""
-    values, layouts, empty = bytearray(), [], np.empty(0, np.uint8)
+class _Bytes:
+    """Takes its expected size at once, which spares most page faults. Unused pages cost nothing."""
+
+    def __init__(self, expected: int) -> None:
+        self._expected, self._size = expected, 0
+        self._memory = np.empty(0, np.uint8)
+
+    def add(self, data: Any) -> None:
+        more = np.frombuffer(data, np.uint8)
+        start, self._size = self._size, self._size + len(more)
+        if not start:
+            self._memory = np.empty(max(self._size, self._expected), np.uint8)
+        elif self._size > len(self._memory):
+            # The allocator seldom has to copy what is large.
+            self._memory.resize(self._size + self._size // 8, refcheck=False)
+        self._memory[start : self._size] = more
+
+    def finish(self) -> _arrays.Array:
+        return self._memory[: self._size]
+
+
+def tensors(pieces: Iterable[Ragged | int], size: int) -> Ragged | int:
+    """Joins pieces of about `size` bytes in all. There and in the result, a number stands for so many
+    nulls of no known dtype.
+    """
+    values, layouts, empty = _Bytes(size), [], np.empty(0, np.uint8)
     dtype = hinted = None
     for piece in pieces:
         if isinstance(piece, int) or not _ragged.present(piece).any():
@@ -27,25 +47,25 @@ def tensors(pieces: Iterable[Ragged | int]) -> Ragged | int:
         if dtype is not None and dtype != piece.dtype:
             raise _cells.two_dtypes(dtype, piece.dtype)
         dtype = piece.dtype
-        values += _arrays.raw(piece.values).data
+        values.add(_arrays.raw(piece.values))
         layouts.append(_ragged.trusted(empty, piece.offsets, piece.shapes))
     dtype = hinted if dtype is None else dtype
     if dtype is None:
         return sum(map(len, layouts))
     rows = _ragged.joined(layouts)
-    return _ragged.trusted(np.frombuffer(values, dtype), rows.offsets, rows.shapes)
+    return _ragged.trusted(values.finish().view(dtype), rows.offsets, rows.shapes)
 
 
-def array(kind: pa.DataType, pieces: Iterable[pa.Array]) -> pa.Array:
+def array(kind: pa.DataType, pieces: Iterable[pa.Array], size: int) -> pa.Array:
     """Joins pieces. Text and lists get 64-bit offsets if they outgrow those of their type."""
-    builder = _Builder(kind)
+    builder = _Builder(kind, size)
     for piece in pieces:
         builder.add(piece)
     return builder.finish()
 
 
 class _Builder:
-    def __init__(self, kind: pa.DataType) -> None:
+    def __init__(self, kind: pa.DataType, size: int) -> None:
         self._kind, self._rows = kind, 0
         self._is_bytes = kind in _BYTES or kind in _BYTES.values()
         self._is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
@@ -53,8 +73,8 @@ class _Builder:
         self._is_fixed = kind.num_buffers == 2 and not kind.num_fields and kind != pa.bool_()
         self._is_large = kind in _BYTES.values() or pa.types.is_large_list(kind)
         fields = kind.num_fields if self._is_list or self._is_nested else 0
-        self._children = [_Builder(kind.field(i).type) for i in range(fields)]
-        self._data = bytearray()
+        self._children = [_Builder(kind.field(i).type, size // fields) for i in range(fields)]
+        self._data = _Bytes(size)
         self._lengths: list[_arrays.Array] = []
         self._nulls: list[_arrays.Array] = []
         self._others: list[pa.Array] = []
@@ -75,10 +95,10 @@ class _Builder:
             self._lengths.append(np.diff(ends[first:]))
             first, last = int(ends[first]), int(ends[last])
         if self._is_bytes:
-            self._data += memoryview(buffers[2] or b"")[first:last]
+            self._data.add(memoryview(buffers[2] or b"")[first:last])
         elif self._is_fixed:
             width = self._kind.bit_width // 8
-            self._data += memoryview(buffers[1])[first * width : last * width]
+            self._data.add(memoryview(buffers[1])[first * width : last * width])
         elif pa.types.is_struct(self._kind):
             for i, child in enumerate(self._children):
                 child.add(piece.field(i))
@@ -108,5 +128,5 @@ class _Builder:
         elif children:
             kind = pa.list_(children[0].type, kind.list_size)
         if self._is_bytes or self._is_fixed:
-            buffers.append(pa.py_buffer(self._data))
+            buffers.append(pa.py_buffer(self._data.finish()))
         return pa.Array.from_buffers(kind, self._rows, buffers, children=children or None)

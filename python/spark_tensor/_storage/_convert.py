@@ -83,13 +83,15 @@ def column(decoder: ColumnDecoder, field: pa.Field, array: pa.Array) -> BlockArr
     return _of_tensors(decoder, decoder.decode(field, array))
 
 
-def joined(decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]]) -> BlockArray:
-    """Does what `column` does for rows that come in pieces, of which it holds one at a time."""
+def joined(
+    decoder: ColumnDecoder, pieces: Iterable[tuple[pa.Field, pa.Array]], size: int
+) -> BlockArray:
+    """Does what `column` does for about `size` bytes that come in pieces, and holds one at a time."""
     if decoder.decode is None:
-        return _blocks.of_plain(
-            _column_builder.array(decoder.type, (_exactly(a, decoder.type) for _, a in pieces))
-        )
-    return _of_tensors(decoder, _column_builder.tensors(itertools.starmap(decoder.decode, pieces)))
+        exact = (_exactly(array, decoder.type) for _, array in pieces)
+        return _blocks.of_plain(_column_builder.array(decoder.type, exact, size))
+    decoded = itertools.starmap(decoder.decode, pieces)
+    return _of_tensors(decoder, _column_builder.tensors(decoded, size))
 
 
 def constant(decoder: ColumnDecoder, value: pa.Scalar | None, rows: int) -> BlockArray:

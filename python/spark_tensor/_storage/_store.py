@@ -35,6 +35,9 @@ class BlockStore:
         self.row_bytes = self.bytes / max(1, self.rows)
         largest = int(index.footprints.max(initial=1))
         self.fetchers = min(16, max(2, _FETCHING_BYTES // largest))
+        if not index.in_place and not index.folder.is_remote:
+            # Decoding seldom waits, and each thread takes a block's worth of fresh memory.
+            self.fetchers = min(self.fetchers, 1 + (os.cpu_count() or 1))
         self._most_kept = min(_KEPT_BLOCKS, _KEPT_BYTES // largest)
         self._is_underestimated = False
         self._verified: dict[int, Any] = {}

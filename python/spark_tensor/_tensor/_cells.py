@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_tensor._tensor import _arrays, _ragged
 from spark_tensor._tensor._arrays import DTYPES, MAX_RANK, Array, DType, dtype_of, raw
@@ -16,9 +17,6 @@ from spark_tensor._tensor._spec import TensorSpec
 _MAGIC = 0xD4
 _VERSION = 1
 _MAX_BYTES = 2**31 - 1024
-
-# From this mean size of a cell on, a copy for each beats one masked copy of all.
-_LARGE_CELL = 256
 
 
 def encode(value: Any) -> bytes:
@@ -68,10 +66,13 @@ def nulls(rows: int, spec: TensorSpec) -> Ragged | int:
 
 def decode_column(cells: pa.Array, spec: TensorSpec) -> Ragged | int:
     """Copies a binary array. The spec is only for one that has nothing but `nulls`."""
+    if cells.null_count == len(cells):
+        return nulls(len(cells), spec)
+    if not cells.null_count:
+        values, shapes, sizes = _decode(cells)
+        return _ragged.trusted(values, _ragged.offsets_of(sizes), shapes)
     real = cells.is_valid().to_numpy(zero_copy_only=False)
-    if not real.any():
-        return nulls(len(real), spec)
-    values, shapes, sizes = _decode(cells if real.all() else cells.drop_null())
+    values, shapes, sizes = _decode(cells.drop_null())
     all_shapes = np.full((len(real), shapes.shape[1]), -1, np.int64)
     all_sizes = np.zeros(len(real), np.int64)
     all_shapes[real], all_sizes[real] = shapes, sizes
@@ -88,30 +89,43 @@ def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
     dtype, shape = _parse(data[: lengths[0]].data)
     if (lengths == lengths[0]).all():
         header, block = 4 + 4 * len(shape), data.reshape(len(cells), -1)
-        if (block[:, :header] == block[0, :header]).all():
+        if all_start_with(block, block[0, :header].tobytes()):
             values = block[:, header:].copy().reshape(-1).view(dtype)
-            return values, np.array([shape], np.int64), np.array(math.prod(shape))
+            shapes = np.array([shape], np.int64).repeat(len(cells), 0)
+            return values, shapes, np.full(len(cells), math.prod(shape))
 
-    def gather(first: int, count: int) -> Array:
-        return np.asarray(data.take(starts[:, None] + np.arange(first, first + count), mode="clip"))
-
-    prefixes = gather(0, 4)
-    ranks = np.minimum(prefixes[:, 3], MAX_RANK).astype(np.int64)
-    lacking = np.arange(ranks.max()) >= ranks[:, None]
-    shapes = gather(4, 4 * ranks.max()).view("<i4").astype(np.int64)
-    sizes = np.where(lacking, 1, shapes).prod(1)
+    # The word at each byte. A cell that is too short reads another's, and its length then betrays it.
+    words: Array = np.ndarray((len(data) - 3,), "<i4", data, strides=(1,))
+    prefixes = words[np.minimum(starts, len(words) - 1)]
+    ranks = np.minimum(prefixes >> 24 & 0xFF, MAX_RANK)
+    wrong = (prefixes ^ prefixes[0]) << 8 != 0
+    shapes, sizes = np.empty((len(cells), ranks.max()), np.int64), np.ones(len(cells), np.int64)
+    least = int(ranks.min())
+    for axis in range(shapes.shape[1]):
+        shapes[:, axis] = found = words[np.minimum(starts + (4 + 4 * axis), len(words) - 1)]
+        if axis >= least:
+            shapes[ranks <= axis, axis], found[ranks <= axis] = -1, 1
+        wrong |= found < 0
+        sizes *= found
     headers = 4 + 4 * ranks
-    wrong = (prefixes[:, :3] != prefixes[0, :3]).any(1) | ((shapes < 0) & ~lacking).any(1)
     for row in np.flatnonzero(wrong | (headers + sizes * dtype.itemsize != lengths))[:1]:
         other, _ = _parse(data[starts[row] : starts[row] + lengths[row]].data)
         raise two_dtypes(dtype, other)
-    if len(data) >= _LARGE_CELL * len(cells):
-        bounds = zip((starts + headers).tolist(), (starts + lengths).tolist(), strict=True)
-        values = np.concatenate([data[start:end] for start, end in bounds])
+    if least == shapes.shape[1]:
+        bare = pc.binary_slice(cells, 4 + 4 * least, int(lengths.max()))
     else:
-        unit, in_header = _in_header(headers, lengths)
-        values = data.view(unit)[~in_header].view(np.uint8)
-    return values.view(dtype), np.where(lacking, -1, shapes), sizes
+        bounds = np.append(np.column_stack([starts, starts + headers]), len(data))
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
+        parts = pa.Array.from_buffers(pa.large_binary(), 2 * len(cells), buffers)
+        bare = parts.take(np.arange(1, len(parts), 2))
+    values = np.frombuffer(bare.buffers()[2] or b"", np.uint8, int(sizes.sum()) * dtype.itemsize)
+    return np.require(values, requirements="W").view(dtype), shapes, sizes
+
+
+def all_start_with(rows: Array, start: bytes) -> bool:
+    """Takes contiguous bytes as [rows, width]. This is many times as fast as comparing columns."""
+    starts: Array = np.ndarray(len(rows), f"V{len(start)}", rows, strides=rows.shape[1:])
+    return starts.tobytes() == start * len(rows)
 
 
 def two_dtypes(one: DType, other: DType) -> TensorError:

@@ -1,6 +1,7 @@
-"""As much of Thrift's compact protocol as it takes to cut up a Parquet footer."""
+"""As much of Thrift's compact protocol as it takes to cut up a Parquet footer, or read a page's header."""
 
 from collections.abc import Iterator
+from typing import Any
 
 _TRUE, _FALSE, _BYTE, _I16, I32, _I64, _DOUBLE, BINARY, LIST, _SET, _MAP, _STRUCT = range(1, 13)
 DAMAGE = IndexError, ValueError, RecursionError
@@ -72,6 +73,18 @@ class Reader:
             start = self.at
             self.skip(kind)
             fields[number] = kind, self._data[start : self.at]
+        return fields
+
+    def numbers(self) -> dict[int, Any]:
+        """Returns a struct's 32-bit integers and booleans by their ids, and its structs likewise."""
+        fields: dict[int, Any] = {}
+        for number, kind in self.headers():
+            if kind in (I32, _STRUCT):
+                fields[number] = self.integer() if kind == I32 else self.numbers()
+            elif kind in (_TRUE, _FALSE):
+                fields[number] = kind == _TRUE
+            else:
+                self.skip(kind)
         return fields
 
     def list_header(self) -> tuple[int, int]:

@@ -1,0 +1,164 @@
+"""Reads Parquet pages of cells that all have one header, which need no decoding.
+
+In a PLAIN page with no nulls, such cells lie at even steps. Whatever is otherwise, damage too, is
+left to PyArrow, which reads it or says what is wrong.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_tensor._block import _blocks
+from spark_tensor._storage._cache import crc32
+from spark_tensor._storage._files import _retries
+from spark_tensor._storage._parquet import _thrift
+from spark_tensor._storage._parquet._footer_parser import RowGroup
+from spark_tensor._storage._parquet._footers import TableFile
+from spark_tensor._storage._parquet._matching import FileColumn
+from spark_tensor._tensor import _cells
+from spark_tensor._tensor._arrays import Array
+
+LEAST_BYTES = 256 << 10
+"""PyArrow reads a smaller column as fast, along with others."""
+_CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
+_DATA_PAGE, _DATA_PAGE_V2, _PLAIN, _RLE = 0, 3, 0, 3
+# The ids of the fields of a PageHeader, and of the two kinds of header inside it.
+_TYPE, _SIZE, _STORED_SIZE, _CRC, _V1, _V2 = 1, 2, 3, 4, 5, 8
+_COUNT, _V1_ENCODING, _V1_LEVELS_ENCODING = 1, 2, 3
+_V2_ENCODING, _V2_DEFINITION_BYTES, _V2_REPETITION_BYTES, _V2_IS_COMPRESSED = 4, 5, 6, 7
+# Each value comes after its length, and so do a page's levels.
+_LENGTH = 4
+# Only statistics make a page's header longer.
+_HEADER_BYTES = 256
+_IRREGULAR = (*_thrift.DAMAGE, KeyError, TypeError, OSError, pa.ArrowException)
+
+
+class Chunk(NamedTuple):
+    """One column of a row group."""
+
+    start: int
+    size: int
+    uncompressed_size: int
+    rows: int
+    codec: str | None
+    is_optional: bool
+
+
+class _Page(NamedTuple):
+    cells: Array
+    """The bytes as [rows, width], each with its length and header."""
+    first: Array
+    """The chunk's first tensor, whose dtype and shape all have."""
+
+
+def chunk_of(part: TableFile, group: RowGroup, column: FileColumn, size: int) -> Chunk | None:
+    """Returns None unless the footer allows that the column, of `size` bytes, is such cells."""
+    spec, is_binary = column.decoder.field.spec, column.decoder.type == pa.large_binary()
+    if size < LEAST_BYTES or spec is None or spec.kind != "fixed" or not is_binary:
+        return None
+    metadata = part.footer.metadata()
+    leaf = metadata.schema.column(column.leaves[0])
+    stored = metadata.row_group(group.number).column(column.leaves[0])
+    if (
+        column.field.type not in (pa.binary(), pa.large_binary())
+        or stored.has_dictionary_page
+        or stored.compression not in _CODECS
+        or stored.num_values != group.rows
+        or not 0 < stored.total_compressed_size <= part.file.size - stored.data_page_offset
+    ):
+        return None
+    return Chunk(
+        stored.data_page_offset,
+        stored.total_compressed_size,
+        stored.total_uncompressed_size,
+        group.rows,
+        _CODECS[stored.compression],
+        leaf.max_definition_level > 0,
+    )
+
+
+def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
+    """Returns the tensors as [rows, …], or None if they are not all alike."""
+    out, row = np.empty((0, 0), np.uint8), 0
+    try:
+        for cells, first in _pages(file, chunk):
+            if not row:
+                out = np.empty((chunk.rows, first.nbytes), np.uint8)
+            out[row : row + len(cells)] = cells[:, -first.nbytes :]
+            row += len(cells)
+    except _IRREGULAR:
+        return None
+    return out.view(first.dtype).reshape(chunk.rows, *first.shape)
+
+
+def _pages(file: pa.NativeFile, chunk: Chunk) -> Iterator[_Page]:
+    """Yields pages that have been checked, or raises one of `_IRREGULAR`."""
+    at, end, rows, prefix = chunk.start, chunk.start + chunk.size, 0, b""
+    while at < end:
+        _retries.check_stop()
+        header, length = _header(file, at, end)
+        at += length
+        _require(0 < header[_STORED_SIZE] <= end - at and header[_SIZE] <= chunk.uncompressed_size)
+        body = file.read_at(header[_STORED_SIZE], at)
+        at += header[_STORED_SIZE]
+        _require(_CRC not in header or crc32(body) == header[_CRC] & 0xFFFFFFFF)
+        count, values = _values(header, body, chunk)
+        cells = values.reshape(count, -1)
+        if not prefix:
+            first = _cells.decode(cells[0, _LENGTH:].tobytes())
+            _require(0 < first.nbytes <= min(_blocks.WIDEST, chunk.uncompressed_size // chunk.rows))
+            prefix, width = cells[0, : -first.nbytes].tobytes(), cells.shape[1]
+            _require(int.from_bytes(prefix[:_LENGTH], "little") == width - _LENGTH)
+        # The count includes nulls, which have no bytes. So if this holds, there is none.
+        _require(cells.shape[1] == width and _cells.all_start_with(cells, prefix))
+        rows += count
+        _require(rows <= chunk.rows)
+        yield _Page(cells, first)
+    _require(rows == chunk.rows)
+
+
+def _header(file: pa.NativeFile, at: int, end: int) -> tuple[dict[int, Any], int]:
+    """Returns the numbers in a PageHeader, and its length."""
+    size = _HEADER_BYTES
+    while True:
+        reader = _thrift.Reader(file.read_at(min(size, end - at), at))
+        try:
+            return reader.numbers(), reader.at
+        except IndexError:
+            _require(size < end - at)
+            size *= 64
+
+
+def _values(header: dict[int, Any], body: bytes, chunk: Chunk) -> tuple[int, Array]:
+    """Returns a page's number of values, and their bytes."""
+    if header[_TYPE] == _DATA_PAGE:
+        own = header[_V1]
+        encoding = own[_V1_ENCODING]
+        values = _decompressed(np.frombuffer(body, np.uint8), header[_SIZE], chunk.codec)
+        if chunk.is_optional:
+            _require(own[_V1_LEVELS_ENCODING] == _RLE)
+            values = values[_LENGTH + int.from_bytes(values[:_LENGTH].data, "little") :]
+    else:
+        _require(header[_TYPE] == _DATA_PAGE_V2)
+        own = header[_V2]
+        encoding, levels = own[_V2_ENCODING], own[_V2_DEFINITION_BYTES] + own[_V2_REPETITION_BYTES]
+        codec = chunk.codec if own.get(_V2_IS_COMPRESSED, True) else None
+        values = _decompressed(
+            np.frombuffer(body, np.uint8, -1, levels), header[_SIZE] - levels, codec
+        )
+    _require(encoding == _PLAIN and own[_COUNT] > 0)
+    return own[_COUNT], values
+
+
+def _decompressed(stored: Array, size: int, codec: str | None) -> Array:
+    if codec is not None:
+        return np.frombuffer(pa.decompress(pa.py_buffer(stored), size, codec), np.uint8)
+    _require(len(stored) == size)
+    return stored
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError
