@@ -8,6 +8,7 @@ import re
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import snapshots
 import spark_tensor as st
@@ -274,6 +275,14 @@ def test_a_manifest_is_read_as_editors_save_it_or_refused(folder):
     file.unlink()
     with refused("no snapshot.json", "failed"):
         st.open(folder)
+
+
+def test_what_is_no_path_and_a_pickled_loader_are_refused(data):
+    for given in (pd.DataFrame({"a": [1]}), [3], None):
+        with refused("cannot be opened", "Give a path"):
+            st.open(given)
+    with data.loader() as loader, pytest.raises(TypeError, match="state_dict"):
+        pickle.dumps(loader)
 
 
 def test_it_is_a_map_style_dataset(folder, data):

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import itertools
+import operator
 import pickle
 import random
 
@@ -169,6 +170,9 @@ def test_a_filter_reaches_nested_fields_dates_missing_columns_and_null_tensors(t
         ([("day", "~", 2)], "not a valid operator"),
         ([("user", "in", "u1")], "Give a list of values"),
         ([("user", "=", None)], "is_null"),
+        ([("fare", "!=", np.nan)], "nan_is_null"),
+        (operator.ne(USER, None), "is_valid"),
+        ([("id", "in", 3)], "Give a list of values"),
         (USER > 2, '"user" is string'),
         (ID + 1, "gives int64"),
         (pc.field(0) > 1, "Name each column"),
@@ -341,6 +345,8 @@ def test_weights_are_those_of_the_rows_that_a_view_keeps(tmp_path):
     drawn = np.array(list(itertools.chain(*epoch(data.balanced("label"), shuffle_seed=1))))
     assert (len(drawn), (drawn % 6 == 0).sum()) == (750, 0)
     assert 340 < (drawn % 6 == 5).sum() < 410
+    with refused("Add it to columns"):
+        st.open(tmp_path / "a.parquet", columns=["id"]).balanced("label")
 
 
 def test_the_cache_needs_room_only_for_the_blocks_of_the_view(trips, tmp_path):

@@ -57,6 +57,12 @@ class LoaderCore:
         self._final: Stats | None = None
         self._process = os.getpid()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A loader cannot be pickled. Save its state_dict(), or send the dataset to the "
+            "other process and make a loader there."
+        )
+
     def start(self, epoch: int, resumed: State) -> tuple[EpochPipeline, EpochProgress]:
         if self._final is not None:
             raise TensorError(

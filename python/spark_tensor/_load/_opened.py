@@ -58,7 +58,7 @@ class Address(NamedTuple):
     cache_bytes: int | None = None
     identity: str | None = None
     revision: str | None = None
-    filter: Any = None
+    filter: RowFilter | None = None
     views: tuple[Split | Sequences, ...] = ()
     """What has been made of the filtered rows, in order."""
     partition_time_zone: str | None = None
@@ -250,6 +250,8 @@ class Dataset(Loadable):
         length, stride = at_least("length", length, 1), at_least("stride", stride, 1)
         if length > _LONGEST_SEQUENCE:
             raise TensorError(f"length is {length}. Give at most {_LONGEST_SEQUENCE}.")
+        if not isinstance(sorted_by, str | None):
+            raise TensorError(f"sorted_by is {sorted_by!r}. Give the name of one column.")
         sequences = Sequences(length, _keys(by), stride, sorted_by)
         return self._derived(sequences, sequences.of(self._view))
 
@@ -277,6 +279,8 @@ class Dataset(Loadable):
 
     def _sampled(self, column: str, balanced: bool) -> Recipe:
         name = _columns.spelled(column, self.columns)
+        if name not in self.columns and name in self._store.index.names:
+            raise TensorError(f'Sampling by "{name}" needs it loaded. Add it to columns.')
         _columns.check_names([name], self.columns)
         return Recipe([(self, self._weights(name, balanced))])
 
@@ -362,8 +366,7 @@ class Dataset(Loadable):
 
 
 def _opened(address: Address) -> View:
-    row_filter = None if address.filter is None else RowFilter(address.filter)
-    zone = address.partition_time_zone
+    row_filter, zone = address.filter, address.partition_time_zone
     request = Request(address.columns, address.version, row_filter, address.revision, zone)
     index = _table_formats.open_index(address.path, address.storage_options, request)
     if zone is not None and "Delta" not in index.kind and "Parquet" not in index.kind:
@@ -410,7 +413,17 @@ def absolute(path: "str | os.PathLike[str]") -> str:
 def _located(path: Any) -> str | tuple[str, ...] | IcebergTable:
     if isinstance(path, str | os.PathLike):
         return absolute(path)
-    return _metadata.of_table(path) or tuple(map(absolute, path))
+    if table := _metadata.of_table(path):
+        return table
+    # A DataFrame would pass for a list of its columns' names.
+    files = list(path) if isinstance(path, Iterable) and not hasattr(path, "columns") else [path]
+    for each in files:
+        if not isinstance(each, str | os.PathLike):
+            raise TensorError(
+                f"A {type(each)} cannot be opened. Give a path, a list of files or a "
+                "pyiceberg Table. Write rows that are in memory to Parquet or a snapshot first."
+            )
+    return tuple(map(absolute, files))
 
 
 def open(
@@ -455,7 +468,7 @@ def open(
             storage_options,
             None if cache_dir is None else absolute(cache_dir),
             None if cache_bytes is None else at_least("cache_bytes", cache_bytes, 1),
-            filter=filter,
+            filter=None if filter is None else RowFilter(filter),
             partition_time_zone=None if partition_time_zone is None else str(partition_time_zone),
         )
     )

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from spark_tensor._storage import _filter_tuples
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -21,6 +21,7 @@ from spark_tensor._tensor._errors import TensorError
 _UNBOUND = re.compile(
     r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | FieldRef\.)", re.DOTALL
 )
+_COMPARED_WITH_NONE = re.compile(r" [=!]= null\[null]\)")
 _FAILURES = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -39,7 +40,13 @@ Facts: TypeAlias = Mapping[str, "pa.Scalar | Bounds"]
 class RowFilter:
     def __init__(self, given: Any) -> None:
         """Takes a PyArrow expression, or the lists of tuples that `pq.read_table` takes."""
-        self._given = given if isinstance(given, pc.Expression) else _alternatives(given)
+        is_expression = isinstance(given, pc.Expression)
+        self._given = given if is_expression else _filter_tuples.alternatives(given)
+        if is_expression and _COMPARED_WITH_NONE.search(str(given)):
+            raise TensorError(
+                "The filter compares with None, and no row passes either == or != with that. Use "
+                ".is_null() or .is_valid()."
+            )
         try:
             pickle.dumps(self._given)
         except _FAILURES as failure:  # PyArrow cannot serialize a column that is given by number.
@@ -82,7 +89,7 @@ class RowFilter:
             return None
         values: list[Any] = []
         for tests in self._given:
-            found = [(t, v) for given, t, v in tests if is_it(given) and t in ("=", "==", "in")]
+            found = [(t, v) for given, t, v in tests if is_it(given) and t in ("==", "in")]
             if not found:
                 return None
             values += found[0][1] if found[0][0] == "in" else [found[0][1]]
@@ -105,19 +112,11 @@ class RowFilter:
     def _expression(self, column: Callable[[str], pa.Field]) -> pc.Expression:
         if isinstance(self._given, pc.Expression):
             return self._given
-        try:
-            typed = [
-                [(name, test, _as_time(value, column(name).type)) for name, test, value in each]
-                for each in self._given
-            ]
-            return pq.filters_to_expression(typed)
-        except TensorError:
-            raise
-        except _FAILURES as failure:
-            raise TensorError(
-                f"The filter cannot be read: {str(failure).rstrip('.')}. Give each column a value "
-                "of its type, after one of ==, !=, <, <=, >, >=, in and not in."
-            ) from failure
+        alternatives = [
+            functools.reduce(operator.and_, [p.expression(column(p.name).type) for p in each])
+            for each in self._given
+        ]
+        return functools.reduce(operator.or_, alternatives)
 
 
 class BoundFilter:
@@ -139,9 +138,11 @@ class BoundFilter:
             found = ds.dataset(table).to_table({"kept": self._expression}, use_threads=False)[0]
         except _FAILURES as failure:
             types = ", ".join(f'"{each.name}" is {each.type}' for each in self._fields.values())
+            has_times = any(pa.types.is_temporal(each.type) for each in self._fields.values())
+            hint = " Only tuples take a date or a time as text." if has_times else ""
             raise TensorError(
                 f"The filter cannot be applied: {str(failure).splitlines()[0].rstrip('.')}. "
-                f"Compare each column with a value of its type{types and ': '}{types}."
+                f"Compare each column with a value of its type{types and ': '}{types}.{hint}"
             ) from failure
         if found.type not in (pa.bool_(), pa.null()):
             raise TensorError(f"The filter gives {found.type}. Give one that is true or false.")
@@ -193,41 +194,3 @@ class BoundFilter:
             )
             return np.isin(paths, [each.path for each in files.get_fragments(self._expression)])
         return np.ones(len(paths), bool)
-
-
-def _alternatives(given: Any) -> list[list[tuple[str, str, Any]]]:
-    """Returns lists of tests, of which a row must pass all in some list."""
-
-    def are_tests(each: Any) -> bool:
-        return isinstance(each, list | tuple) and bool(each) and all(map(is_test, each))
-
-    def is_test(each: Any) -> bool:
-        return isinstance(each, list | tuple) and len(each) == 3 and isinstance(each[0], str)
-
-    lists = [given] if are_tests(given) else given
-    if not (isinstance(lists, list | tuple) and lists and all(map(are_tests, lists))):
-        raise TensorError(
-            f'filter is {given!r}. Give a PyArrow expression, such as pc.field("day") >= 20, or a '
-            'list of tuples, such as [("day", ">=", 20)].'
-        )
-    for name, test, value in (each for tests in lists for each in tests):
-        is_membership = test in ("in", "not in")
-        if is_membership and isinstance(value, str | bytes):
-            raise TensorError(
-                f'The filter on "{name}" has {test} {value!r}. Give a list of values.'
-            )
-        if value is None:
-            raise TensorError(
-                f'The filter compares "{name}" with None, which no row passes. Use '
-                f'pc.field("{name}").is_null() or .is_valid().'
-            )
-    return [[(name, test, value) for name, test, value in tests] for tests in lists]
-
-
-def _as_time(value: Any, kind: pa.DataType) -> Any:
-    """Reads text as a date or a time. For `pq.read_table`, a partition of dates is text."""
-    if not (pa.types.is_date(kind) or pa.types.is_timestamp(kind)):
-        return value
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_as_time(each, kind) for each in value]
-    return pa.scalar(value).cast(kind).as_py() if isinstance(value, str) else value
