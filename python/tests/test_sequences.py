@@ -139,6 +139,19 @@ def test_series_that_are_apart_or_unsorted_are_refused(tmp_path):
     assert len(data.sequences(6)) == 0
 
 
+@pytest.mark.parametrize("name", ["part.{}.parquet", "year=2024/month={}/0.parquet"])
+def test_a_series_does_not_run_from_file_12_back_to_file_2(tmp_path, name):
+    for n in (1, 2, 12):
+        write_parquet(
+            tmp_path / "t" / name.format(n), {"n": [n, n], "one": [1, 1]}, row_group_size=1
+        )
+    data = st.open(tmp_path / "t", columns=["n"])
+    with refused(f"from {name.format(12)} on into {name.format(2)}"):
+        data.sequences(2)
+    assert data.sequences(2, by="n")[:]["n"].tolist() == [[1, 1], [12, 12], [2, 2]]
+    assert len(data.sequences(2, sorted_by="one")) == 5
+
+
 def test_sequences_split_only_where_no_row_is_in_two_parts(tmp_path):
     write_parquet(tmp_path / "a.parquet", {"id": range(200), "user": np.arange(200) // 10})
     data = st.open(tmp_path / "a.parquet")
@@ -160,6 +173,8 @@ def test_sequences_that_make_no_sense_are_refused(tmp_path, open_rows):
     data = st.open(tmp_path / "a.parquet")
     with refused("2 of int16", "3 of int16"):
         st.mix([data.sequences(2), data.sequences(3)])
+    with refused("the name of one column"):
+        data.sequences(2, sorted_by=["day", "n"])
     with refused("length"):
         data.sequences(0)
     with refused('"gap"', "null"):

@@ -1,7 +1,9 @@
 """Finds the series of a view, and keeps the rows at which a sequence starts."""
 
 import dataclasses
+import itertools
 import json
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,6 +19,9 @@ from spark_tensor._view._view import SequenceSource, View, ViewBlock
 
 if TYPE_CHECKING:
     from pyroaring import BitMap
+
+# Two names, on a line each, and the last whole numbers up to which they are the same.
+_NUMBERED = re.compile(r"(.*[^\d\n]|)(\d+)(?![^\W_]).*\n\1(\d+)(?![^\W_])")
 
 
 class Sequences(NamedTuple):
@@ -40,6 +45,8 @@ class Sequences(NamedTuple):
         edges = np.array([0, view.rows]) if narrow is None else _series(narrow)
         if self.sorted_by is not None:
             _require_sorted(view.select([self.sorted_by]), edges)
+        elif "Iceberg" not in view.store.index.kind:  # Its files are in the order of their commits.
+            _require_rising_numbers(view, edges)
         kept = {n: self._firsts(view, slot, edges) for slot, n in enumerate(view.kept)}
         return dataclasses.replace(
             view.keeping(kept),
@@ -91,6 +98,19 @@ def _refuse_if_one_series(view: View, rows: Array) -> None:
             f"others at {_place(view, rows[1])}. Write the table or a snapshot sorted by {by} and "
             "then by time."
         )
+
+
+def _require_rising_numbers(view: View, edges: Array) -> None:
+    """Names sort as text, so a series would run from part.11 or month=12 back to 2."""
+    files = [view.store.index.name(number).partition(" of ")[2] for number in view.kept]
+    are_crossed = ~np.isin(view.starts[1:-1], edges)
+    for before, after in itertools.compress(itertools.pairwise(files), are_crossed):
+        found = _NUMBERED.match(f"{before}\n{after}")
+        if found and int(found[2]) > int(found[3]):
+            raise TensorError(
+                f"A series runs from {before} on into {after}, since names sort as text. Pad their "
+                "numbers with zeros, or give sorted_by if the rows are in order all the same."
+            )
 
 
 def _require_sorted(view: View, edges: Array) -> None:
