@@ -166,9 +166,11 @@ def test_a_file_of_no_bytes_is_skipped_unless_it_is_a_download(open_table, folde
 def test_plain_subfolders_are_read(open_table, folder):
     dated = {"2023/a": X, "2024/01/a": {"x": [2]}, "2024/02/a": {"x": [3], "y": ["new"]}}
     assert values(open_table(folder(**dated))) == [1, 2, 3]
-    data = open_table(folder(**{"eu/day=1/a": X, "us/day=2/more/a": {"X": [2.5]}}))
+    data = open_table(folder(**{"run_1/day=1/a": X, "run_2/day=2/07/a": {"X": [2.5]}}))
     assert list(data) == [{"x": 1, "day": 1}, {"x": 2.5, "day": 2}]
     assert len(open_table(folder(**{"set=a/1/train": X, "set=b/1/test": X}))) == 2
+    named = ["2024/Jan", "2024-march", "0b5f3c1e-5c1d-4b7e-9a55-7f1d2c3b4a59", "5c1d4b7e9a55"]
+    assert len(open_table(folder(**{f"raw/{name}/a": X for name in named}))) == 4
 
 
 @pytest.mark.parametrize(
@@ -179,7 +181,10 @@ def test_plain_subfolders_are_read(open_table, folder):
         ("all", "parts/1/a", X, "its subfolder"),
         ("v1/a", "v2/a", X, "versions"),
         ("data/a", "data_old/a", X, "copies"),
-        ("orders/2024/a", "users/2024/a", X | {"name": ["a"]}, "['name']"),
+        ("clean/a", "raw/a", X, "different names"),
+        ("2024/01/a", "2024/01_fixed/a", X, "different names"),
+        ("2024/mart/a", "2024/t/a", X, "different names"),
+        ("table1/2024/a", "table2/2024/a", X | {"name": ["a"]}, "['name']"),
     ],
 )
 def test_subfolders_that_are_not_one_table_are_refused(
@@ -192,8 +197,8 @@ def test_subfolders_that_are_not_one_table_are_refused(
 
 
 def test_subfolders_with_other_partitions_or_a_log_are_refused(open_table, folder):
-    with refused("a/day=1/a.parquet", "b/a.parquet", "no partitions"):
-        open_table(folder(**{"a/day=1/a": X, "b/a": X}))
+    with refused("1/day=1/a.parquet", "2/a.parquet", "no partitions"):
+        open_table(folder(**{"1/day=1/a": X, "2/a": X}))
     with refused("part of the table"):
         open_table(folder(**{"1/a": X, "2/a": X, "2/_delta_log/0.checkpoint": X}))
 

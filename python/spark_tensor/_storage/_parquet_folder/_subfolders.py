@@ -12,6 +12,12 @@ from spark_tensor._tensor._errors import TensorError
 _VERSION_OR_COPY = re.compile(
     r"(?i)v(ersion)?[-_ ]?\d+(\.\d+)*|(.*[^a-z])?(backup|bak|old|copy|tmp|temp)([^a-z].*)?"
 )
+# What tells the folders of one table apart: ids, months, numbers and the marks between those.
+_COUNTER = re.compile(
+    r"(?ai)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,}|[-_ .:0-9]"
+    r"|(?<![a-z])(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z])"
+)
 
 
 def refuse_by_names(folder: Folder, files: Sequence[str]) -> None:
@@ -29,6 +35,7 @@ def refuse_by_names(folder: Folder, files: Sequence[str]) -> None:
     for what, marks in (
         ("of different splits", lambda name: _folder_checks.splits_in(name.lower())),
         ("of different versions or copies", lambda name: _VERSION_OR_COPY.fullmatch(name) and name),
+        ("of different names, numbers and dates aside", lambda name: _COUNTER.sub("", name)),
     ):
         found = {tuple(filter(None, map(marks, plain[where]))): where for where in examples}
         if len(found) > 1:

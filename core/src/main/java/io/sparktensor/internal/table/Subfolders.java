@@ -23,6 +23,15 @@ final class Subfolders {
       Pattern.compile(
           "(?i)v(ersion)?[-_ ]?\\d+(\\.\\d+)*|(.*[^a-z])?(backup|bak|old|copy|tmp|temp)([^a-z].*)?");
 
+  /**
+   * What tells the folders of one table apart: ids, months, numbers and the marks between those.
+   */
+  private static final Pattern COUNTER =
+      Pattern.compile(
+          "(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,}|[-_ .:0-9]"
+              + "|(?<![a-z])(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+              + "|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?)(?![a-z])");
+
   /** The folders that share their names with letters: their first file, and all their columns. */
   private record Table(String file, Set<String> columns) {}
 
@@ -57,6 +66,11 @@ final class Subfolders {
         examples,
         "versions or copies",
         name -> VERSION_OR_COPY.matcher(name).matches() ? name : "");
+    refuseMarks(
+        folder,
+        examples,
+        "names, numbers and dates aside",
+        name -> COUNTER.matcher(name).replaceAll(""));
     refuseSplitFiles(folder, files);
   }
 

@@ -151,12 +151,17 @@ class TableFilesTest extends LocalSuite {
     put(2, "t/2024/01/a.parquet");
     put("wide", "t/2024/02/a.parquet");
     assertThat(values(open("t"), "x")).containsExactly(1L, 2L, 9L);
-    put(1, "u/eu/day=1/a.parquet");
-    put(2, "u/us/day=2/more/a.parquet");
+    put(1, "u/run_1/day=1/a.parquet");
+    put(2, "u/run_2/day=2/07/a.parquet");
     assertThat(values(open("u"), "day")).containsExactly(1, 2);
     put(1, "v/set=a/1/train.parquet");
     put(2, "v/set=b/1/test.parquet");
     assertThat(open("v").rows()).isEqualTo(2);
+    for (String name :
+        List.of("2024/Jan", "2024-march", "0b5f3c1e-5c1d-4b7e-9a55-7f1d2c3b4a59", "5c1d4b7e9a55")) {
+      put(1, "w/raw/" + name + "/a.parquet");
+    }
+    assertThat(open("w").rows()).isEqualTo(4);
   }
 
   @Test
@@ -167,7 +172,10 @@ class TableFilesTest extends LocalSuite {
       {"all", "parts/1/a", "1", "its subfolder"},
       {"v1/a", "v2/a", "1", "versions"},
       {"data/a", "data_old/a", "1", "copies"},
-      {"orders/2024/a", "users/2024/a", "wide", "[image, w]"},
+      {"clean/a", "raw/a", "1", "different names"},
+      {"2024/01/a", "2024/01_fixed/a", "1", "different names"},
+      {"2024/mart/a", "2024/t/a", "1", "different names"},
+      {"table1/2024/a", "table2/2024/a", "wide", "[image, w]"},
     };
     for (int i = 0; i < cases.length; i++) {
       String[] each = cases[i];
@@ -177,9 +185,9 @@ class TableFilesTest extends LocalSuite {
       assertRefused(() -> open(table), each[0], each[1], each[3], "glob");
       assertThat(open(table + "/*").rows()).isEqualTo(2);
     }
-    put(0, "u/a/day=1/a.parquet");
-    put(1, "u/b/a.parquet");
-    assertRefused(() -> open("u"), "a/day=1/a.parquet", "b/a.parquet", "no partitions");
+    put(0, "u/1/day=1/a.parquet");
+    put(1, "u/2/a.parquet");
+    assertRefused(() -> open("u"), "1/day=1/a.parquet", "2/a.parquet", "no partitions");
   }
 
   @Test
