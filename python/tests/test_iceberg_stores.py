@@ -170,6 +170,8 @@ def test_a_remote_table_reaches_nothing_outside_its_store(s3, open_table, tmp_pa
         refused(path, "s3://bucket/raw", "on this machine")
     refused(local, str(table.folder), "on this machine")
     refused(f"{s3.endpoint}/bucket/raw/001.parquet", "s3://bucket/raw", s3.endpoint)
+    no_bucket = f"{s3.endpoint.replace('http', 's3')}#"
+    refused(f"{no_bucket}/001.parquet", "s3://bucket/raw", no_bucket)
 
 
 def options_of(properties, scheme, host, **given):

@@ -1,5 +1,6 @@
 """Parquet files on a web server on loopback, which offers more or less of HTTP."""
 
+import contextlib
 import json
 import pickle
 import traceback
@@ -10,6 +11,7 @@ import pytest
 import snapshots
 import spark_tensor as st
 from helpers import refused
+from iceberg_tables import RawTable, field
 from s3_server import parquet_bytes, serving
 from spark_tensor._storage._files import _access
 from werkzeug.wrappers import Response
@@ -20,8 +22,8 @@ IDS = list(range(40))
 SIGNATURE = "sig=s3cr%2Bet%3D&x=1"
 
 
-@pytest.fixture
-def web():
+@contextlib.contextmanager
+def web_server():
     """Serves `files` by their exact paths and queries, to GET alone."""
     web = types.SimpleNamespace(files={}, tag='"{}"', ranges=True, sizes=True, asked=[])
 
@@ -29,12 +31,12 @@ def web():
         target = request.environ["RAW_URI"]
         web.asked.append(request)
         found = web.files.get(target)
+        if isinstance(found, str):
+            return Response(status=302, headers={"Location": found})
         if request.method != "GET":
             return Response(status=405)
         if found is None:
             return Response(f"No {target} here", 403 if request.query_string else 404)
-        if isinstance(found, str):
-            return Response(status=302, headers={"Location": found})
         headers = {"ETag": web.tag.format(zlib.crc32(found))} if web.tag else {}
         if not (web.ranges and request.range):
             return Response(found if web.sizes else iter([found]), headers=headers)
@@ -43,6 +45,18 @@ def web():
         return Response(found[start:end], 206, headers)
 
     with serving(handle) as web.url:
+        yield web
+
+
+@pytest.fixture
+def web():
+    with web_server() as web:
+        yield web
+
+
+@pytest.fixture
+def other():
+    with web_server() as web:
         yield web
 
 
@@ -98,6 +112,34 @@ def test_redirects_lists_and_names_with_no_extension(web, open_table):
     workers = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 60}
     (batch,) = torch.utils.data.DataLoader(data, 50, **workers)
     assert batch["id"].tolist() == [-1, *IDS]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "download"])
+@pytest.mark.parametrize("user", ["", "me:s3cr3t@"])
+def test_no_redirect_takes_a_header_to_another_host(web, other, open_table, user, name):
+    away = [f"/{name}/snapshot.json", f"/{name}/_delta_log"] if user else []
+    web.files = dict.fromkeys(away, f"{other.url}/login") | {f"/{name}": "/moved"}
+    web.files["/moved"] = f"{other.url}/first?sig=1"
+    other.files = {"/first?sig=1": "/blob", "/blob": parquet_bytes(IDS), "/login": "/form"}
+    headers = {} if user else {"Authorization": "Bearer s3cr3t", "X-Api-Key": "s3cr3t"}
+    url = f"{web.url.replace('//', '//' + user)}/{name}"
+    data = open_table(url, storage_options={"default_headers": headers})
+    # The first signature expires.
+    web.files["/moved"] = f"{other.url}/first?sig=2"
+    other.files["/first?sig=2"] = other.files.pop("/first?sig=1")
+    assert data[:]["id"].tolist() == IDS
+    assert all(request.authorization for request in web.asked)
+    assert not any(each.authorization or "s3cr3t" in str(each.headers) for each in other.asked)
+
+
+def test_a_file_s_name_is_never_taken_for_a_url(web, other, open_table, tmp_path):
+    snapshot = {"snapshot-id": 1, "manifest-list": f"{web.url}/{other.url}/list.avro"}
+    metadata = RawTable(tmp_path / "t", [field(1, "id", "long")]).metadata
+    metadata |= {"location": f"{web.url}/t", "snapshots": [snapshot], "current-snapshot-id": 1}
+    web.files["/t/1.metadata.json"] = json.dumps(metadata).encode()
+    with refused("list.avro"):
+        open_table(f"{web.url}/t/1.metadata.json")
+    assert not other.asked
 
 
 def test_a_snapshot_opens_with_one_signature_for_all_its_files(web, open_table, tmp_path):

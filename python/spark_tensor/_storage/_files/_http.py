@@ -1,5 +1,6 @@
 """Reads files from a web server, which may offer much less than an object store."""
 
+import contextlib
 import functools
 import os
 import re
@@ -7,15 +8,17 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
+from urllib.parse import quote
 
 import pyarrow as pa
 
-from spark_tensor._storage._files import _retries
+from spark_tensor._storage._files import _redirects, _retries
 from spark_tensor._storage._files._folders import File, FileChanged
-from spark_tensor._storage._files._obstore import Client, Received, Signing, received
+from spark_tensor._storage._files._obstore import Client, Received, Refused, Signing, received
 from spark_tensor._storage._files._retries import Outage
 
 PARQUET = (".parquet", ".parq", ".pq")
+_PLAIN_IN_PATH = "/!$&'()*+,;=:@"
 _URL = re.compile(r"(?is)(https?)://([^/?#]*@|)([^/?#]*)([^?#]*)(\?[^#]*|)(?:#.*)?")
 
 
@@ -48,7 +51,7 @@ class _Copy(NamedTuple):
 
 
 class HttpClient(Client):
-    """Asks with GET alone, since a URL is signed for one method. A file's name may be a whole URL.
+    """Asks with GET alone, since a URL is signed for one method. A file is a name, or its own `Url`.
 
     Versions are compared here, as a server may ignore If-Match, or redirect to one with other tags.
     """
@@ -56,20 +59,50 @@ class HttpClient(Client):
     def __init__(self, url: str, arguments: Mapping[str, Any]) -> None:
         super().__init__(url, arguments)
         self._store_at = functools.lru_cache(64)(self._new_store)
+        self._has_headers = bool(arguments["client_options"].get("default_headers"))
+        self._targets: dict[str | Url, str | None] = {}
+        """With headers: where on another host each file's server has sent us, if anywhere."""
         self._copying = threading.Lock()
-        self._copies: dict[str, _Copy] = {}
+        self._copies: dict[str | Url, _Copy] = {}
         """The files whose server gives no ranges. They lie one after another in `_spill`."""
         self._spill: IO[bytes] | None = None
 
     def _connect(self, signing: Signing) -> Any:
         return self._new_store(self._url)
 
-    def _new_store(self, url: str) -> Any:
+    def _new_store(self, url: str, with_headers: bool = True) -> Any:
         from obstore.store import HTTPStore
 
-        return HTTPStore.from_url(url, **self._arguments)
+        arguments = dict(self._arguments)
+        if not with_headers:
+            client = arguments["client_options"].items()
+            arguments["client_options"] = {k: v for k, v in client if k != "default_headers"}
+        return HTTPStore.from_url(url, **arguments)
 
-    def file(self, name: str) -> File:
+    def files(self, under: str) -> list[File]:
+        self._require_listed_here(under)
+        return super().files(under)
+
+    def entries(self, under: str) -> dict[str, File | None]:
+        self._require_listed_here(under)
+        return super().entries(under)
+
+    def _require_listed_here(self, under: str) -> None:
+        if self._elsewhere("PROPFIND", under) is not None:
+            raise Refused("the server leaves its listing to another host. Give the URL there.")
+
+    def _elsewhere(self, method: str, name: str | Url) -> str | None:
+        if not self._has_headers:
+            return None
+        url = name if isinstance(name, Url) else Url.of(self._url)
+        assert url is not None
+        if isinstance(name, str) and name:
+            url = url._replace(path=f"{url.path}/{quote(name, _PLAIN_IN_PATH)}")
+        return _redirects.elsewhere(
+            method, url.shown + url.query, self._arguments["client_options"]
+        )
+
+    def file(self, name: str | Url) -> File:
         found = self._range(name, (0, 1))
         if isinstance(found, _Copy):
             return found.file
@@ -77,7 +110,7 @@ class HttpClient(Client):
         received(found, "")  # A connection serves again only once its answer has been read.
         return file
 
-    def read(self, name: str, options: Mapping[str, Any]) -> Received:
+    def read(self, name: str | Url, options: Mapping[str, Any]) -> Received:
         span = options.get("range")
         found = self._range(name, span) if span else self._get(name, {})
         file = found.file if isinstance(found, _Copy) else self._file(found.meta)
@@ -95,19 +128,28 @@ class HttpClient(Client):
         file = super()._file(listed)
         return file._replace(version=f"{file.size} {file.version or file.stamp}")
 
-    def _get(self, name: str, options: Mapping[str, Any]) -> Any:
+    def _get(self, name: str | Url, options: Mapping[str, Any]) -> Any:
         from obstore.exceptions import BaseError
 
-        store, name = (self._store_at(name), "") if Url.of(name) else (self._store, name)
+        # An address on another host is often signed, and expires.
+        if (target := self._targets.get(name)) is not None:
+            with contextlib.suppress(BaseError, FileNotFoundError):
+                return self._store_at(target, False).get("", options=options)
+        if target is not None or name not in self._targets:
+            target = self._targets[name] = self._elsewhere("GET", name)
         try:
-            return store.get(name, options=options)
+            if target is not None:
+                return self._store_at(target, False).get("", options=options)
+            if isinstance(name, Url):
+                return self._store_at(name.whole).get("", options=options)
+            return self._store.get(name, options=options)
         except BaseError as failure:
             if "Content-Length Header missing" in str(failure):
                 problem = "the server does not tell its size. Download it, and open the copy."
                 raise OSError(problem) from None
             raise
 
-    def _range(self, name: str, span: tuple[int, int]) -> Any:
+    def _range(self, name: str | Url, span: tuple[int, int]) -> Any:
         """Returns obstore's response, or the copy of a file whose server gives no ranges."""
         from obstore.exceptions import BaseError
 
@@ -122,7 +164,7 @@ class HttpClient(Client):
                     self._copies[name] = self._download(name)
         return self._copies[name]
 
-    def _download(self, name: str) -> _Copy:
+    def _download(self, name: str | Url) -> _Copy:
         from obstore.exceptions import GenericError
 
         response = self._get(name, {})

@@ -54,7 +54,7 @@ class RemoteFolder(Folder):
     def origin(self) -> str:  # type: ignore[override]
         return f"{self.where} {self.access.hosts}"
 
-    def _ask(self, request: str, name: str, *arguments: Any) -> Any:
+    def _ask(self, request: str, name: str | Url, *arguments: Any) -> Any:
         access = self.access
 
         def send(signing: Signing) -> Any:
@@ -147,7 +147,7 @@ class UrlFolder(RemoteFolder):
     def __init__(self, url: Url, access: Access) -> None:
         super().__init__(url.shown, access)
         self._parts, self._url = url, url.whole
-        self._links: dict[str, str] = {}
+        self._links: dict[str, Url] = {}
 
     @property
     def name(self) -> str:
@@ -167,11 +167,12 @@ class UrlFolder(RemoteFolder):
         """Has a file inside asked for by its own URL, byte for byte, since that may be signed."""
         name = self.relative(file)
         if file._url != self._parts._replace(path=f"{self._key}/{name}").whole:
-            self._links[name] = file._url
+            self._links[name] = file._parts
 
-    def _ask(self, request: str, name: str, *arguments: Any) -> Any:
-        is_linked = request in ("file", "read") and self.access.is_plain_http
-        return super()._ask(request, self._links.get(name, name) if is_linked else name, *arguments)
+    def _ask(self, request: str, name: str | Url, *arguments: Any) -> Any:
+        if request in ("file", "read") and self.access.is_plain_http and isinstance(name, str):
+            name = self._links.get(name, name)
+        return super()._ask(request, name, *arguments)
 
 
 class _RemoteFile(io.RawIOBase):

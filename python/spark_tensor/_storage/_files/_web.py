@@ -2,10 +2,13 @@
 
 import ipaddress
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from spark_tensor._storage._files._retries import Unanswered
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 class Answer(NamedTuple):
@@ -29,13 +32,15 @@ def request(
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     proxy: str | None = None,
+    with_body: bool = True,
+    tls: "SSLContext | None" = None,
 ) -> Answer:
     import http.client
     import urllib.request
 
     opener = urllib.request.OpenerDirector()
     opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.HTTPSHandler(context=tls))
     # A proxy would see all of a plain request, and could not reach this machine's loopback.
     if not is_loopback(url):
         proxies = dict.fromkeys(("http", "https"), proxy) if proxy else None
@@ -44,7 +49,7 @@ def request(
     try:
         with opener.open(asked, timeout=30) as response:
             found = {name.lower(): value for name, value in response.headers.items()}
-            return Answer(response.status, found, response.read())
+            return Answer(response.status, found, response.read() if with_body else b"")
     except (OSError, http.client.HTTPException) as failure:
         reason = getattr(failure, "reason", failure)
         raise Unanswered(f"{urlsplit(url).netloc} gives no answer: {reason}.") from None

@@ -13,6 +13,8 @@ from spark_tensor._tensor._errors import TensorError
 
 _IN_STORE = re.compile(r"(?!(?:file|dbfs):)(\w+)://([^/]*)/?(.*)", re.DOTALL | re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|\w+:/")
+# An endpoint's host may start with the bucket, whose name must then not end that host early.
+_BUCKET = re.compile(r"([\w$.-]+@)?[\w.-]+", re.ASCII)
 _STORES = dict.fromkeys(("s3", "s3a", "s3n"), "s3") | dict.fromkeys(("gs", "gcs"), "gs")
 _STORES |= dict.fromkeys(("abfs", "abfss", "wasb", "wasbs"), "abfss")
 
@@ -63,8 +65,10 @@ class Buckets(Folder):
         source, home = bucket_of(self._source), bucket_of(self.where)[0]
         if scheme in ("http", "https"):
             is_allowed = (scheme, host) == source
+        elif scheme:
+            is_allowed = home in ("", scheme) and _BUCKET.fullmatch(host) is not None
         else:
-            is_allowed = home in ("", scheme) if scheme else not (source[0] or home)
+            is_allowed = not (source[0] or home)
         if not is_allowed:
             place = f"at {scheme}://{host}" if scheme else "on this machine"
             raise TensorError(
