@@ -1,6 +1,8 @@
 """Tables in a mock of Unity Catalog's REST API. test_services.py runs the real server."""
 
+import copy
 import json
+import multiprocessing
 import pickle
 import sys
 import time
@@ -12,7 +14,7 @@ import small_delta
 import spark_tensor as st
 from helpers import refused
 from s3_server import GuardedS3, parquet_bytes, serving
-from spark_tensor._storage._delta import _unity, _unity_server
+from spark_tensor._storage._delta import _unity_handover, _unity_server
 from spark_tensor._storage._files import _credentials, _retries, _web
 from werkzeug.wrappers import Response
 
@@ -278,6 +280,21 @@ def test_each_rejection_names_its_remedy(uc, open_table, monkeypatch):
         open_table(NAME)
 
 
+def test_a_worker_s_checkpoint_holds_no_login(uc, open_table, monkeypatch):
+    with _unity_handover.handing_over_logins():
+        sent = pickle.dumps(open_table(NAME))
+    monkeypatch.delenv("DATABRICKS_HOST")
+    monkeypatch.delenv("DATABRICKS_TOKEN")
+    data = pickle.loads(sent)
+    checkpoint = pickle.dumps(data)
+    assert b"dapi-mine" in sent and b"dapi-mine" not in checkpoint
+    assert ids(pickle.loads(checkpoint)) == ids(copy.deepcopy(data)) == IDS
+    worker = multiprocessing.get_context("spawn").Process(target=len, args=(data,))
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0
+
+
 def test_a_token_goes_to_its_own_host_alone(uc, open_table, monkeypatch):
     others = []
     with serving(
@@ -316,7 +333,7 @@ def test_databricks_sdk_gives_profiles_and_oauth(uc, open_table, tmp_path, monke
     data = open_table(NAME, storage_options={"databricks_profile": "robot"})
     assert uc.asked[-1][1].startswith("Bearer oauth-")
     # A worker with no profile starts with the driver's token, and logs in itself once that expires.
-    with _unity.handing_over_logins():
+    with _unity_handover.handing_over_logins():
         pickled = pickle.dumps(data)
     (tmp_path / "config").unlink()
     logins = len(uc.tokens)

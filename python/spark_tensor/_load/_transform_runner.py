@@ -12,6 +12,7 @@ from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
 from spark_tensor._load._generators import GeneratorSeeder
 from spark_tensor._load._loader_spec import LoaderSpec
+from spark_tensor._storage._delta import _unity_handover
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column
@@ -41,7 +42,8 @@ class TransformRunner:
 
     def refresh(self) -> None:
         """Pickles the transform anew for an epoch that starts. If unchanged, it is not sent again."""
-        pickled = dumps(self._spec)
+        with _unity_handover.handing_over_logins():
+            pickled = dumps(self._spec)
         if pickled != self._pickled:
             self._pickled = pickled
 

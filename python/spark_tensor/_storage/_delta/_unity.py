@@ -1,15 +1,14 @@
 """Looks up a table in Unity Catalog: where it lies, the credentials for that, and its newest commits."""
 
 import contextlib
-import contextvars
 import datetime
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from spark_tensor._storage._delta import _delta_log, _unity_server
+from spark_tensor._storage._delta import _delta_log, _unity_handover, _unity_server
 from spark_tensor._storage._delta._delta_log import Ratified
 from spark_tensor._storage._delta._unity_server import Rejection, Server
 from spark_tensor._storage._files import _access, _remote, _retries
@@ -23,7 +22,6 @@ _NAME = re.compile(rf"(?i:uc)://{_PART}\.{_PART}\.{_PART}/?")
 _STORED = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
 _CATALOG_MANAGED = re.compile(r"(?i)delta\.feature\.catalog(Managed|Owned)(-preview)?")
 _THROUGH_SPARK = "Read it with Spark, and make a snapshot of that."
-_is_for_workers = contextvars.ContextVar("is_for_workers", default=False)
 
 
 class Table(NamedTuple):
@@ -44,21 +42,12 @@ def table_at(address: str, options: Mapping[str, Any]) -> Table:
         raise TensorError(f"Cannot open {address}: {failure}") from failure
 
 
-@contextlib.contextmanager
-def handing_over_logins() -> Iterator[None]:
-    """Datasets that are pickled meanwhile take this machine's login along, as executors have none."""
-    token = _is_for_workers.set(True)
-    try:
-        yield
-    finally:
-        _is_for_workers.reset(token)
-
-
 def login_options(path: object, options: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what a dataset adds to its storage options as it is pickled."""
-    if not (_is_for_workers.get() and is_address(path)):
+    if not (_unity_handover.is_for_workers() and is_address(path)):
         return {}
-    return {_unity_server.DRIVER: _retries.retried(Server(options).login)}
+    login = _retries.retried(Server(options).login)
+    return {_unity_server.DRIVER: _unity_handover.Handover(login)}
 
 
 class _Lookup:

@@ -13,7 +13,7 @@ from spark_tensor._storage._files._retries import Outage, ProbablyPermanent, Una
 from spark_tensor._tensor._errors import TensorError
 
 DRIVER = "uc_driver"
-"""The storage option in which a worker gets the `Login` of its driver."""
+"""The storage option in which a worker gets the `Handover` of its driver's `Login`."""
 OPTIONS = {"uc_host", "uc_token", "databricks_profile", DRIVER}
 _API = "/api/2.1/unity-catalog"
 
@@ -44,7 +44,8 @@ class Server:
         self._configs: dict[int, Any] = {}
         self.is_proven = False
         """Whether a table has opened. Until then, no answer or an internal error is no outage."""
-        self._login: Login = options.get(DRIVER) or self._find_login(options)
+        handed = options.get(DRIVER)
+        self._login: Login = handed.login if handed else self._find_login(options)
         self.host = self._login.host
 
     def login(self) -> Login:
