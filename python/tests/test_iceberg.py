@@ -398,6 +398,30 @@ def test_bounds_rule_out_files_and_never_a_row(tmp_path, open_table):
         open_table(path, filter=pc.field("x") > 1)
 
 
+@pytest.mark.parametrize(
+    ("kind", "stored", "bound", "member"),
+    [
+        ("float", 0.1, struct.pack("<f", 0.1), 0.1),
+        ("date", 1, struct.pack("<i", 1), datetime.datetime(1970, 1, 2, 12)),
+    ],
+)
+def test_bounds_keep_a_row_that_equals_a_member_once_that_is_rounded(
+    tmp_path, open_table, kind, stored, bound, member
+):
+    table = RawTable(tmp_path / "t", [ID, field(2, "x", kind)])
+    statistics = {
+        "lower_bounds": {2: bound},
+        "upper_bounds": {2: bound},
+        "nan_value_counts": {2: 0},
+    }
+    path = table.commit(table.data({"id": [7], "x": [stored]}, **statistics))
+    condition = pc.field("x").isin([member])
+    whole = open_table(path).take([0], batch_format="pyarrow")
+    assert (
+        ids(open_table(path, filter=condition)) == whole.filter(condition)["id"].to_pylist() == [7]
+    )
+
+
 def test_version_1_may_have_one_schema_and_no_list_of_manifests(tmp_path, open_table):
     table = RawTable(tmp_path / "t", [ID])
     table.commit(table.data({"id": [1]}))

@@ -22,6 +22,8 @@ _UNBOUND = re.compile(
     r"No match for (?:FieldRef\.Nested\()?FieldRef\.Name\((.*?)\)(?: in | FieldRef\.)", re.DOTALL
 )
 _COMPARED_WITH_NONE = re.compile(r" [=!]= null\[null]\)")
+# `isin` rounds such values to these types, but Arrow compares them with bounds as they were given.
+_ROUNDED = {pa.float32(): "value_set=double", pa.date32(): "value_set=timestamp"}
 _FAILURES = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -126,6 +128,8 @@ class BoundFilter:
         """`fields` is by the filter's spelling of each name."""
         self._expression, self._fields = expression, dict(fields)
         self.columns = list(dict.fromkeys(each.name for each in fields.values()))
+        text = str(expression)
+        self._rounded = {kind for kind, sign in _ROUNDED.items() if sign in text}
 
     def passes(self, columns: Mapping[str, pa.Array], rows: int) -> Array:
         """Tells for each row whether it is kept. As in SQL, one whose result is null is not."""
@@ -175,6 +179,8 @@ class BoundFilter:
         for name, each in self._fields.items():
             field, fact = pc.field(name), facts.get(each.name)
             if isinstance(fact, Bounds):
+                if each.type in self._rounded:
+                    continue
                 bounds = field >= fact.least, field <= fact.most
                 known += [each | field.is_null() if fact.may_be_null else each for each in bounds]
             elif fact is not None:
