@@ -6,19 +6,22 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.IntBuffer;
 import java.util.Arrays;
 
 /**
  * The fast path of {@link Resample}, for uint8 with up to 4 channels. It uses Pillow's fixed-point
- * arithmetic. The JIT vectorizes only loops over whole int arrays, so each pixel is packed into one
- * int, and the horizontal pass runs on transposed strips of the image.
+ * arithmetic. The JIT vectorizes only loops over whole int arrays, so four levels are packed into
+ * one int, and the horizontal pass runs on transposed strips of the image. That pass also puts the
+ * levels in their final order, which the vertical pass keeps.
  */
 final class ByteResample {
   static final int MAX_CHANNELS = 4;
   private static final int BITS = 22;
+  private static final int HALF = 1 << (BITS - 1);
 
   /** The most rows in a strip, which is to stay in the cache. */
-  private static final int STRIP = 256;
+  private static final int STRIP = 384;
 
   private static final VarHandle PIXEL =
       MethodHandles.byteArrayViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
@@ -27,12 +30,21 @@ final class ByteResample {
   private final int stride;
   private final int channels;
   private final boolean overshoots;
+  private final ImageRows out;
 
-  private ByteResample(ByteBuffer in, int[] shape, boolean overshoots) {
+  /** One row of the result, as bytes and as packed ints. */
+  private final byte[] line;
+
+  private final IntBuffer packed;
+
+  private ByteResample(ByteBuffer in, int[] shape, boolean overshoots, ImageRows out, int width) {
     this.in = in;
     this.channels = shape.length == 3 ? shape[2] : 1;
     this.stride = shape[1] * channels;
     this.overshoots = overshoots;
+    this.out = out;
+    this.line = new byte[(width * channels + Integer.BYTES - 1) & -Integer.BYTES];
+    this.packed = ByteBuffer.wrap(line).order(ByteOrder.LITTLE_ENDIAN).asIntBuffer();
   }
 
   /** Resizes the stage's cut of an image, and writes the stage's window of the result. */
@@ -49,31 +61,30 @@ final class ByteResample {
     Box read = cut.inner(new Box(down.first[0], across.first[0], down.span(), across.span()));
     image.read(
         in -> {
-          ByteResample resample = new ByteResample(in, image.shape(), overshoots);
-          int[][] rows =
-              stage.width() == cut.width() ? resample.rows(read) : resample.across(read, across);
-          int[][] planes = new int[resample.channels][window.width()];
-          for (int y = 0; y < window.height(); y++) {
-            for (int channel = 0; channel < planes.length; channel++) {
-              resample.combine(rows, down, y, channel, planes[channel]);
-            }
-            out.accept(y, planes);
-          }
+          ByteResample pass = new ByteResample(in, image.shape(), overshoots, out, window.width());
+          pass.down(
+              stage.width() == cut.width() ? pass.rows(read) : pass.across(read, across), down);
           return out;
         });
   }
 
   private int[][] rows(Box box) {
-    int[][] rows = new int[box.height()][box.width()];
-    byte[] line = new byte[box.width() * channels + Integer.BYTES];
+    int[][] rows = new int[box.height()][packed.capacity()];
+    byte[] source = new byte[box.width() * channels];
+    int[] places = new int[source.length];
+    Arrays.setAll(places, i -> out.place(i / channels, i % channels));
     for (int y = 0; y < rows.length; y++) {
-      in.get((box.top() + y) * stride + box.left() * channels, line, 0, box.width() * channels);
-      int[] row = rows[y];
-      for (int x = 0; x < row.length; x++) {
-        row[x] = (int) PIXEL.get(line, x * channels);
-      }
+      in.get((box.top() + y) * stride + box.left() * channels, source);
+      place(source, places, line);
+      packed.get(0, rows[y]);
     }
     return rows;
+  }
+
+  private static void place(byte[] source, int[] places, byte[] line) {
+    for (int i = 0; i < source.length; i++) {
+      line[places[i]] = source[i];
+    }
   }
 
   private int[][] across(Box box, FilterTaps taps) {
@@ -83,29 +94,49 @@ final class ByteResample {
     byte[] strip = new byte[high * pitch + Integer.BYTES];
     // Only the columns that one output draws on are kept.
     int[][] columns = new int[taps.maxTaps][high];
-    int[][] rows = new int[box.height()][taps.first.length];
+    int[][] rows = new int[box.height()][packed.capacity()];
     int[] sum = new int[high];
-    int[] pixels = new int[high];
     for (int top = 0; top < box.height(); top += high) {
       int count = Math.min(high, box.height() - top);
       for (int y = 0; y < count; y++) {
         in.get((box.top() + top + y) * stride + box.left() * channels, strip, y * pitch, pitch);
       }
+      int[][] results = new int[packed.capacity()][high];
       int next = 0;
       for (int x = 0; x < taps.first.length; x++) {
         int first = taps.first[x] - taps.first[0];
         for (next = Math.max(next, first); next < first + taps.weights[x].length; next++) {
           gather(strip, next * channels, pitch, columns[next % columns.length]);
         }
-        Arrays.fill(pixels, 0);
         for (int channel = 0; channel < channels; channel++) {
+          int place = out.place(x, channel);
           combine(columns, taps, x, channel, sum);
-          pack(sum, Byte.SIZE * channel, pixels);
+          pack(sum, place % Integer.BYTES, results[place / Integer.BYTES]);
         }
-        scatter(pixels, rows, top, count, x);
+      }
+      for (int y = 0; y < count; y++) {
+        transpose(results, y, rows[top + y]);
       }
     }
     return rows;
+  }
+
+  private void down(int[][] rows, FilterTaps taps) {
+    int[] sum = new int[packed.capacity()];
+    int[] result = new int[sum.length];
+    for (int y = 0; y < taps.first.length; y++) {
+      if (taps.weights[y].length == 1) {
+        packed.put(0, rows[taps.first[y] - taps.first[0]]);
+      } else {
+        Arrays.fill(result, 0);
+        for (int lane = 0; lane < Integer.BYTES; lane++) {
+          combine(rows, taps, y, lane, sum);
+          pack(sum, lane, result);
+        }
+        packed.put(0, result);
+      }
+      out.accept(y, line);
+    }
   }
 
   /** Copies a column of pixels. With under four channels, the ints' high bytes are never used. */
@@ -115,42 +146,53 @@ final class ByteResample {
     }
   }
 
-  private static void scatter(int[] pixels, int[][] rows, int top, int count, int x) {
-    for (int y = 0; y < count; y++) {
-      rows[top + y][x] = pixels[y];
+  private static void transpose(int[][] columns, int y, int[] row) {
+    for (int x = 0; x < row.length; x++) {
+      row[x] = columns[x][y];
     }
   }
 
-  /** Computes one channel of output line {@code at}. {@code lines} may be a ring buffer. */
-  private void combine(int[][] lines, FilterTaps taps, int at, int channel, int[] sum) {
-    Arrays.fill(sum, 1 << (BITS - 1));
+  /** Sums one byte of each int for output line {@code at}. {@code lines} may be a ring buffer. */
+  private void combine(int[][] lines, FilterTaps taps, int at, int lane, int[] sum) {
     double[] weights = taps.weights[at];
     int first = taps.first[at] - taps.first[0];
-    for (int tap = 0; tap < weights.length; tap++) {
-      int weight = (int) (weights[tap] * (1 << BITS) + Math.copySign(0.5, weights[tap]));
-      add(sum, lines[(first + tap) % lines.length], Byte.SIZE * channel, weight);
+    int shift = Byte.SIZE * lane;
+    int second = Math.min(1, weights.length - 1);
+    start(
+        sum,
+        shift,
+        lines[first % lines.length],
+        fixed(weights[0]),
+        lines[(first + second) % lines.length],
+        second * fixed(weights[second]));
+    for (int tap = 2; tap < weights.length; tap++) {
+      add(sum, shift, lines[(first + tap) % lines.length], fixed(weights[tap]));
     }
-    shift(sum);
     for (int i = 0; overshoots && i < sum.length; i++) {
-      sum[i] = Math.max(0, Math.min(255, sum[i]));
+      sum[i] = Math.max(0, Math.min(255 << BITS, sum[i]));
     }
   }
 
-  private static void add(int[] sum, int[] line, int shift, int weight) {
+  private static int fixed(double weight) {
+    return (int) (weight * (1 << BITS) + Math.copySign(0.5, weight));
+  }
+
+  private static void start(int[] sum, int shift, int[] a, int weightA, int[] b, int weightB) {
+    for (int i = 0; i < sum.length; i++) {
+      sum[i] = HALF + weightA * (a[i] >> shift & 0xFF) + weightB * (b[i] >> shift & 0xFF);
+    }
+  }
+
+  private static void add(int[] sum, int shift, int[] line, int weight) {
     for (int i = 0; i < sum.length; i++) {
       sum[i] += weight * (line[i] >> shift & 0xFF);
     }
   }
 
-  private static void shift(int[] sum) {
-    for (int i = 0; i < sum.length; i++) {
-      sum[i] >>= BITS;
-    }
-  }
-
-  private static void pack(int[] levels, int shift, int[] pixels) {
-    for (int i = 0; i < pixels.length; i++) {
-      pixels[i] |= levels[i] << shift;
+  private static void pack(int[] sum, int lane, int[] result) {
+    int shift = Byte.SIZE * lane;
+    for (int i = 0; i < result.length; i++) {
+      result[i] |= sum[i] >> BITS << shift;
     }
   }
 }
