@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _APP1, _START_OF_SCAN, _FRAMES = 0xE1, 0xDA, (0xC0, 0xC1, 0xC2)
+_PROGRESSIVE = 0xC2
 _EXIF, _ORIENTATION = b"Exif\0\0", 0x112
 # The forms of a TIFF entry's value, by its type.
 _NUMBERS = {3: "H", 4: "I"}
@@ -56,6 +57,8 @@ class Container(NamedTuple):
     jpeg_size: tuple[int, int] | None = None
     """The height and width of a JPEG of grey or three colours, as libjpeg-turbo and nvJPEG take."""
     png: Png | None = None
+    height_at: int | None = None
+    """Where a JPEG has its height, unless it is progressive."""
 
 
 def read(file: memoryview) -> Container:
@@ -71,16 +74,18 @@ def read(file: memoryview) -> Container:
 
 
 def _jpeg(file: memoryview) -> Container:
-    size, exif, at = None, b"", 2
+    size, height_at, exif, at = None, None, b"", 2
     while at + 4 <= len(file):
         lead, marker, length = struct.unpack_from(">BBH", file, at)
         if lead != 0xFF or marker in (0, 0xFF):
             at += 1  # Padding, which decoders skip too.
             continue
         if marker == _START_OF_SCAN:
-            return Container(file, _orientation(exif), size if size and min(size) else None)
+            size = size if size and min(size) else None
+            return Container(file, _orientation(exif), size, height_at=height_at)
         if marker in _FRAMES and at + 10 <= len(file) and file[at + 9] in (1, 3):
             size = struct.unpack_from(">HH", file, at + 5)
+            height_at = None if marker == _PROGRESSIVE else at + 5
         elif marker == _APP1 and file[at + 4 : at + 10] == _EXIF:
             # EXIF may go on in later segments, and only its first directory counts.
             exif += file[at + 10 : at + 2 + length]

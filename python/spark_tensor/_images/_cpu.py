@@ -27,8 +27,9 @@ def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
         file = ImageFile(row, program.decode)
         (first, *rest), flips = _geometry.plan(program.geometry, *file.size, uniforms)
         gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
-        image = file.pixels(first.reduction(gap))
-        if image.shape[:2] != file.size:
+        reduction = first.reduction(gap)
+        image = file.pixels(reduction, first.bottom)
+        if reduction > 1 and image.shape[:2] != file.size:
             first = first.reduced(file.size, image.shape[:2])
     else:
         image = _image(row, program.channels)

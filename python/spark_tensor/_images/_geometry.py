@@ -37,6 +37,12 @@ class Stage(NamedTuple):
     def resizes(self) -> bool:
         return self.size != self.cut[2:]
 
+    @property
+    def bottom(self) -> int:
+        """The number of the image's rows, from its top, that the result depends on."""
+        own = self.cut.height if self.resizes else self.window.top + self.window.height
+        return self.cut.top + own
+
     def reduction(self, gap: float | None) -> int:
         """Returns by how much a JPEG may shrink as it is decoded."""
         if gap is None or self.method == "nearest":

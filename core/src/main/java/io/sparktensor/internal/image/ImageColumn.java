@@ -110,8 +110,11 @@ public final class ImageColumn {
       ImageDecoder file = new ImageDecoder(contents, program.mode(), program.upright());
       ImagePlan plan = new ImagePlan(program.moves(), file.height(), file.width(), seed);
       ImagePlan.Stage first = plan.stages.get(0);
-      TensorView image = file.pixels(first.reduction(program.reducingGap()), true);
-      plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
+      int reduction = first.reduction(program.reducingGap());
+      TensorView image = file.pixels(reduction, first.bottom());
+      if (reduction > 1) {
+        plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
+      }
       return upToLast(image, plan);
     }
     if (value == null) {

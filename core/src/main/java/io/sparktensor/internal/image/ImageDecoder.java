@@ -28,7 +28,7 @@ public final class ImageDecoder {
 
   public static TensorView decode(byte[] bytes, ImageMode mode, boolean upright) {
     try {
-      return new ImageDecoder(bytes, mode, upright).pixels(1, false);
+      return new ImageDecoder(bytes, mode, upright).whole();
     } catch (TensorException e) {
       throw new TensorException(
           String.valueOf(e.getMessage())
@@ -46,11 +46,26 @@ public final class ImageDecoder {
   }
 
   /**
-   * Returns the pixels, shrunk by {@code reduction} if libjpeg-turbo decodes them. If {@code
-   * temporary}, they are valid only until this thread decodes again.
+   * Returns pixels that are valid until this thread decodes again, shrunk by {@code reduction} if
+   * libjpeg-turbo decodes them. With no reduction, they may end anywhere after their first {@code
+   * rows}.
    */
-  TensorView pixels(int reduction, boolean temporary) {
-    TensorView pixels = decoded != null ? decoded : TurboJpeg.decode(file, reduction, temporary);
+  TensorView pixels(int reduction, int rows) {
+    if (decoded != null) {
+      return upright(decoded);
+    }
+    return upright(
+        reduction == 1 && orientation == 1
+            ? TurboJpeg.downTo(file, rows)
+            : TurboJpeg.decode(file, reduction, true));
+  }
+
+  private TensorView whole() {
+    return upright(decoded != null ? decoded : TurboJpeg.decode(file, 1, false));
+  }
+
+  /** Takes null for a file that libjpeg-turbo has not decoded. */
+  private TensorView upright(@Nullable TensorView pixels) {
     return Geometry.upright(pixels == null ? byImageIo() : pixels, orientation).packed();
   }
 

@@ -25,6 +25,7 @@ final class ImageFile {
   private static final int APP14 = 0xEE;
   private static final int ADOBE_TRANSFORM = 15;
   private static final Set<Integer> START_OF_FRAME = Set.of(0xC0, 0xC1, 0xC2);
+  private static final int PROGRESSIVE = 0xC2;
   private static final int START_OF_SCAN = 0xDA;
   private static final int UNKNOWN_SEGMENT = 0xEF;
   private static final int PNG_COLOUR_TYPE = 25;
@@ -54,6 +55,9 @@ final class ImageFile {
   int height;
   int width;
   int channels;
+
+  /** Where a JPEG has its height, or 0 if it is progressive. */
+  int heightAt;
 
   /** Whether a JPEG with four channels has its first three as YCbCr. */
   boolean isYcck;
@@ -168,6 +172,7 @@ final class ImageFile {
       if (START_OF_FRAME.contains(marker) && at + 10 <= bytes.length) {
         height = Short.toUnsignedInt(in.getShort(at + 5));
         width = Short.toUnsignedInt(in.getShort(at + 7));
+        heightAt = marker == PROGRESSIVE ? 0 : at + 5;
         channels = height == 0 || width == 0 ? 0 : bytes[at + 9];
       }
       adobe = marker == APP14 && has(at + 4, ascii("Adobe")) ? at : adobe;

@@ -25,6 +25,11 @@ final class ImagePlan {
       return height != cut.height() || width != cut.width();
     }
 
+    /** Returns the number of the image's rows, from its top, that the result depends on. */
+    int bottom() {
+      return cut.top() + (resizes() ? cut.height() : window.top() + window.height());
+    }
+
     /** Returns by how much a JPEG may shrink as it is decoded. */
     int reduction(double gap) {
       if (gap == 0 || method == Interpolation.NEAREST) {

@@ -2,6 +2,7 @@ package io.sparktensor.internal.image;
 
 import com.sun.jna.Library;
 import com.sun.jna.Native;
+import com.sun.jna.NativeLibrary;
 import com.sun.jna.NativeLong;
 import com.sun.jna.Pointer;
 import io.sparktensor.DType;
@@ -22,6 +23,10 @@ final class TurboJpeg {
   private static final int ACCURATE_DCT = 4096;
   private static final int STOP_ON_WARNING = 8192;
   private static final int LIMIT_SCANS = 32768;
+  private static final int WARNING = 0;
+
+  /** A row's colours are interpolated from up to so many rows below it. */
+  private static final int ROWS_BELOW = 2;
 
   /** JNA would copy an array in and out, and the heap takes arrays of this size badly. */
   private static final ThreadLocal<ByteBuffer> SCRATCH =
@@ -31,6 +36,7 @@ final class TurboJpeg {
   private static final Logger LOG = LoggerFactory.getLogger(TurboJpeg.class);
   private static final AtomicBoolean WARNED = new AtomicBoolean();
   private static final @Nullable Api API = load();
+  private static final boolean TELLS_WARNINGS = API != null && Binding.has("tjGetErrorCode");
 
   /** The calls of version 2, which version 3 keeps. */
   interface Api extends Library {
@@ -46,6 +52,8 @@ final class TurboJpeg {
         int height,
         int format,
         int flags);
+
+    int tjGetErrorCode(Pointer handle);
 
     int tjDestroy(Pointer handle);
   }
@@ -78,37 +86,77 @@ final class TurboJpeg {
     }
     int height = (file.height + reduction - 1) / reduction;
     int width = (file.width + reduction - 1) / reduction;
+    TensorView pixels = allocate(height, width, temporary);
+    return Binding.decode(API, file.bytes, pixels, true) ? pixels : null;
+  }
+
+  /**
+   * Returns temporary pixels with no reduction, or null as {@link #decode} does. They end after so
+   * many rows if the file is known to be intact.
+   */
+  static @Nullable TensorView downTo(ImageFile file, int rows) {
+    int height = rows + ROWS_BELOW;
+    if (API == null || !TELLS_WARNINGS || file.heightAt == 0 || height >= file.height) {
+      return decode(file, 1, true);
+    }
+    Fingerprint fingerprint = new Fingerprint(file.bytes);
+    if (!fingerprint.isIntact()) {
+      TensorView whole = decode(file, 1, true);
+      if (whole != null) {
+        fingerprint.markIntact();
+      }
+      return whole;
+    }
+    // With a lower height in its header, the decoder stops there, and warns of the rest.
+    byte[] shorter = file.bytes.clone();
+    ByteBuffer.wrap(shorter).putShort(file.heightAt, (short) height);
+    TensorView pixels = allocate(height, file.width, true);
+    int[] shape = {rows, file.width, 3};
+    return Binding.decode(API, shorter, pixels, false) ? pixels.region(0, shape) : null;
+  }
+
+  private static TensorView allocate(int height, int width, boolean temporary) {
     int[] shape = {height, width, 3};
     int size = Shapes.size(DType.UINT8, shape);
-    boolean reuses = temporary && size <= MAX_SCRATCH_BYTES;
-    if (reuses && SCRATCH.get().capacity() < size) {
+    if (!temporary || size > MAX_SCRATCH_BYTES) {
+      return Cells.allocate(DType.UINT8, shape);
+    }
+    if (SCRATCH.get().capacity() < size) {
       SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MAX_SCRATCH_BYTES, 2 * size)));
     }
-    TensorView pixels =
-        reuses
-            ? new TensorView(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER)
-            : Cells.allocate(DType.UINT8, shape);
-    return Binding.decode(API, file.bytes, pixels) ? pixels : null;
+    return new TensorView(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER);
   }
 
   /** The only code that links to JNA, so that the outer class loads without it. */
   private static final class Binding {
+    private static final String LIBRARY = "turbojpeg";
+
     static Api load() {
-      return Native.load("turbojpeg", Api.class);
+      return Native.load(LIBRARY, Api.class);
     }
 
-    static boolean decode(Api api, byte[] file, TensorView into) {
+    /** Version 1 lacks some calls. */
+    static boolean has(String call) {
+      try {
+        NativeLibrary.getInstance(LIBRARY).getFunction(call);
+        return true;
+      } catch (UnsatisfiedLinkError absent) {
+        return false;
+      }
+    }
+
+    static boolean decode(Api api, byte[] file, TensorView into, boolean strict) {
       Pointer handle = api.tjInitDecompress();
       if (handle == null) {
         return false;
       }
       try {
-        int flags = ACCURATE_DCT | STOP_ON_WARNING | LIMIT_SCANS;
+        int flags = ACCURATE_DCT | LIMIT_SCANS | (strict ? STOP_ON_WARNING : 0);
         NativeLong size = new NativeLong(file.length);
         int[] shape = into.shape();
-        return api.tjDecompress2(
-                handle, file, size, into.bytes(), shape[1], 0, shape[0], RGB, flags)
-            == 0;
+        int status =
+            api.tjDecompress2(handle, file, size, into.bytes(), shape[1], 0, shape[0], RGB, flags);
+        return status == 0 || (!strict && api.tjGetErrorCode(handle) == WARNING);
       } finally {
         api.tjDestroy(handle);
       }

@@ -1,0 +1,74 @@
+"""A JPEG that is known to be intact is decoded only down to a crop's last row."""
+
+import io
+
+import numpy as np
+import pytest
+from helpers import refused
+from image_files import photo, truncated
+from PIL import Image
+from spark_tensor import images
+from spark_tensor._images import _cpu, _geometry, _intact
+from spark_tensor._images._files import ImageFile
+from spark_tensor._images._program import ImageProgram
+
+
+@pytest.fixture(autouse=True)
+def no_file_is_known(monkeypatch):
+    monkeypatch.setattr(_intact, "_CHECKSUMS", np.zeros_like(_intact._CHECKSUMS))
+
+
+def noise(mode="RGB", **options):
+    pixels, file = np.random.default_rng(0).integers(0, 256, (50, 41, 3), np.uint8), io.BytesIO()
+    Image.fromarray(pixels).convert(mode).save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+def decoded(file, rows=None, mode="rgb"):
+    return ImageFile(memoryview(file), images.Decode(mode)).pixels(rows=rows)
+
+
+@pytest.mark.parametrize("mode", ["rgb", "gray"])
+@pytest.mark.parametrize(
+    "options",
+    [{"subsampling": n} for n in range(3)] + [{"mode": "L"}, {"restart_marker_blocks": 2}],
+    ids=str,
+)
+def test_the_rows_are_those_of_a_whole_decoding(options, mode):
+    file = noise(**options)
+    whole = decoded(file, mode=mode)
+    assert np.array_equal(decoded(file, 1, mode), whole)
+    for rows in range(1, 48):
+        assert np.array_equal(decoded(file, rows, mode), whole[:rows])
+
+
+@pytest.mark.parametrize("file", [noise(progressive=True), photo(0, orientation=3)], ids=len)
+def test_progressive_and_turned_files_are_always_decoded_in_full(file):
+    for _ in range(2):
+        assert np.array_equal(decoded(file, 8), decoded(file))
+
+
+def test_damage_below_the_crop_is_refused_every_time():
+    file = noise()
+    decoded(file, 8)
+    ended_early = file[:-50] + file[-2:] + file[-48:]
+    for damaged in [truncated(file), ended_early] * 2:
+        with refused("Cannot decode an image"):
+            decoded(damaged, 8)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [images.RandomResizedCrop(16, method="bicubic"), images.RandomFlip()],
+        [images.RandomCrop(20), images.CenterCrop(9)],
+        [images.RandomCrop(30), images.Resize(12), images.RandomCrop(7)],
+        [images.Decode(reducing_gap=1), images.RandomResizedCrop(20)],
+    ],
+)
+def test_steps_give_the_same_pixels_for_a_known_file(steps):
+    program, file = ImageProgram.of(steps), memoryview(noise())
+    for draws in np.random.default_rng(0).random((30, _geometry.random_count(program.geometry))):
+        _intact._CHECKSUMS = np.zeros(_intact._PLACES, np.uint32)
+        first = _cpu.pixels(program, file, draws.tolist())
+        assert np.array_equal(_cpu.pixels(program, file, draws.tolist()), first)
