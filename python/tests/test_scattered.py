@@ -5,7 +5,7 @@ import decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from spark_tensor._block import _blocks
+from spark_tensor._block import _blocks, _scattered
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
 
@@ -63,3 +63,18 @@ def test_every_layout(kind, seed):
         taken = blocks.pick(rows).plain("x")
         taken.validate(full=True)
         assert taken.equals(whole.take(rows))
+
+
+@pytest.mark.parametrize("width", [8, 192, 6144, 40_000])
+@pytest.mark.parametrize("gap", [0, 8, 2048])
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_fixed_rows_are_a_writable_copy_however_the_blocks_are_aligned(width, gap, is_staged):
+    random = np.random.default_rng(0)
+    memory = random.integers(0, 256, (3, 10 * width + gap), np.uint8)
+    rows = random.integers(30, size=600 if width < 40_000 else 30)
+    out = np.empty(len(rows) * width, np.uint8) if is_staged else None
+    bases = np.array([block.ctypes.data for block in memory])
+    taken = _scattered.fixed(bases, rows // 10, rows % 10, width, out)
+    assert np.array_equal(taken.reshape(-1, width), memory[:, : 10 * width].reshape(30, -1)[rows])
+    assert taken.flags.writeable and not np.shares_memory(taken, memory)
+    assert out is None or taken is out

@@ -132,13 +132,14 @@ class RowSelection:
         first = parts[0].stored[0]
         assert first.dense is not None
         width = first.dense.shape[1]
-        out = _scattered.fresh(self.rows * width) if out is None else out
-        if width and len(self._blocks) == 1:
-            # With any mode but "clip", NumPy would take into a buffer first.
-            first.dense.take(self._rows, 0, out.reshape(-1, width), "clip")
-        elif width:
+        if width and len(self._blocks) > 1:
             whole = parts[0] if len(parts) == 1 else self._whole(name)
-            _scattered.fixed(whole.addresses()[1], self._index, self._rows, width, out)
+            out = _scattered.fixed(whole.addresses()[1], self._index, self._rows, width, out)
+        else:
+            out = _scattered.fresh(self.rows * width) if out is None else out
+            if width:
+                # With any mode but "clip", NumPy would take into a buffer first.
+                first.dense.take(self._rows, 0, out.reshape(-1, width), "clip")
         return out.view(np.dtype(first.dtype)).reshape(self.rows, *(first.shape or ()))
 
     def plain(self, name: str) -> pa.Array:

@@ -18,9 +18,9 @@ from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import offsets_of
 
-# Rows are taken in pieces of at least this size, or else copied twice.
-_LEAST_PIECE = 64
-# From this size of a row on, a call for each row costs less than a second copy of all.
+# NumPy takes smaller pieces of rows more slowly than it indexes whole rows.
+_LEAST_PIECE = 1024
+# From this size on, a row is copied fastest in one piece, whatever that takes.
 _LARGE_ROW = 32 << 10
 # What is copied twice goes in parts of this size, which stay in the processor's cache.
 _PART = 256 << 10
@@ -35,38 +35,43 @@ def fresh(size: int) -> Array:
 
 def fixed(bases: Array, index: Array, rows: Array, width: int, out: Array | None = None) -> Array:
     """Returns the bytes of rows of one width. `bases` has the address of each block's first row."""
-    out = fresh(len(rows) * width) if out is None else out
-    if not len(out):
-        return out
-    # A block with no such buffer has no row here either.
-    bases = np.where(bases == 0, bases.max(), bases)
-    lowest = int(bases.min())
-    # The memory is a matrix of the largest pieces that all rows are made of, or else plain bytes.
-    piece = math.gcd(width, int(np.gcd.reduce(bases - lowest)))
-    piece = piece if piece >= min(width, _LEAST_PIECE) else 1
-    each = width // piece
-    places = ((bases - lowest) // piece).take(index)
-    places += rows if each == 1 else rows * each
-    size = int(places.max()) * piece + width
-    memory = np.frombuffer(pa.foreign_buffer(lowest, size), np.uint8)
-    # NumPy would copy a result that lies between the blocks twice more, for fear of an overlap.
-    is_between = lowest < out.ctypes.data < lowest + size
-    if width >= _LARGE_ROW and (is_between or piece == 1):
-        for row, start in zip(out.reshape(-1, width), (places * piece).tolist(), strict=True):
+    if not len(rows) * width:
+        return fresh(0) if out is None else out
+    if not (lowest := int(bases.min())):  # A block with no such buffer has no row here either.
+        return fixed(np.where(bases == 0, bases.max(), bases), index, rows, width, out)
+    # The memory is a matrix of the largest pieces that all rows are made of.
+    offsets = bases - lowest
+    piece = math.gcd(width, *offsets.tolist())
+    if piece == width or (piece >= _LEAST_PIECE and width < _LARGE_ROW):
+        each = width // piece
+        places = (offsets // piece)[index]
+        places += rows if each == 1 else rows * each
+        size = int(places.max()) * piece + width
+        target = fresh(len(rows) * width) if out is None else out
+        # NumPy would copy a result that lies between the blocks twice more, for fear of an overlap.
+        if not lowest < target.ctypes.data < lowest + size:
+            chosen = places if each == 1 else np.add.outer(places, np.arange(each)).ravel()
+            source = np.ndarray((size // piece, piece), np.uint8, pa.foreign_buffer(lowest, size))
+            source.take(chosen, 0, target.reshape(-1, piece), "clip")
+            return target
+    return _at_addresses(lowest, offsets[index] + rows * np.int64(width), width, out)
+
+
+def _at_addresses(lowest: int, starts: Array, width: int, out: Array | None) -> Array:
+    """Copies rows that start at any bytes after an address."""
+    if out is None and width >= _LARGE_ROW:
+        return np.frombuffer(_ranges(starts + lowest, np.full(len(starts), width)), np.uint8)
+    count = int(starts.max()) + 1
+    memory = np.frombuffer(pa.foreign_buffer(lowest, count - 1 + width), np.uint8)
+    if out is not None and width >= _LARGE_ROW:
+        for row, start in zip(out.reshape(-1, width), starts.tolist(), strict=True):
             row[:] = memory[start : start + width]
-    elif piece == 1 < width:
-        items: Array = np.ndarray((size - width + 1,), f"V{width}", memory, strides=(1,))
-        step = max(_LEAST_ITEMS, _PART // width)
-        for at in range(0, len(rows), step):
-            out.view(items.dtype)[at : at + step] = items[places[at : at + step]]
-    else:
-        chosen = places if each == 1 else np.add.outer(places, np.arange(each)).ravel()
-        source, target = memory.reshape(-1, piece), out.reshape(-1, piece)
-        if is_between:
-            for at in range(0, len(chosen), step := _PART // piece):
-                target[at : at + step] = source.take(chosen[at : at + step], 0)
-        else:
-            source.take(chosen, 0, target, "clip")
+        return out
+    items: Array = np.ndarray((count,), f"V{width}", memory, strides=(1,))
+    if out is None:
+        return np.asarray(items[starts].view(np.uint8))
+    for at in range(0, len(starts), step := max(_LEAST_ITEMS, _PART // width)):
+        out.view(items.dtype)[at : at + step] = items[starts[at : at + step]]
     return out
 
 
