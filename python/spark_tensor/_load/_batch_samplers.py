@@ -21,6 +21,8 @@ from spark_tensor._tensor._arrays import Array
 # A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
 GROUP_BYTES = 8 << 20
 _MOST_BATCHES = 256
+# The first group has one batch, and each has up to so many times those of the one before.
+_GROWTH = 8
 
 
 class PlannedBatch(NamedTuple):
@@ -148,9 +150,17 @@ def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[Pl
         rows += len(step.rows)
         if len(group) == most or rows + len(step.rows) > most_rows:
             yield group
-            group, rows, most = [], 0, min(2 * most, _MOST_BATCHES)
+            group, rows, most = [], 0, min(_GROWTH * most, _MOST_BATCHES)
     if group:
         yield group
+
+
+def groups(count: int, most_steps: float) -> Iterator[range]:
+    """Does what `grouped` does for so many steps of one size, and gives their numbers from 0."""
+    start, size = 0, 1
+    while start < count:
+        yield range(start, min(start + size, count))
+        start, size = start + size, max(1, round(min(_GROWTH * size, most_steps, _MOST_BATCHES)))
 
 
 class Spool(NamedTuple):

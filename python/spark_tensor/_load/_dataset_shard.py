@@ -1,8 +1,9 @@
 """One rank's share of a dataset, which it computes without asking the other ranks."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from spark_tensor._load import _batch_samplers, _states
 from spark_tensor._load._batch_samplers import (
@@ -26,6 +27,8 @@ _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
 # A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
 _SPAN_BLOCKS = 640
 _BUDGET = "element_budget"
+# Some steps, and the positions that they take of each lane.
+_Planned: TypeAlias = tuple[list[PlannedBatch], dict[int, range]]
 
 
 class Reopenable(Protocol):
@@ -248,42 +251,72 @@ class _DatasetSampler(FetchingSampler):
     ) -> None:
         super().__init__(shard, data, settings, start)
         self._spec, self._schedule, self._reader = shard.spec, schedule, self._new_reader()
-        self._read: dict[int, range] = {}
-        """What the steps since the last task take of each lane."""
         self._ahead: set[int] = set()
         """The lanes that this rank keeps reading, and does not merely touch in a short step."""
         self.task_bytes = max(GROUP_BYTES, shard.spec.batch_size * data.row_bytes)
         self.tasks = self._tasks()
 
-    def _steps(self) -> Iterator[PlannedBatch]:
-        schedule, (rank, world_size, _), rows = self._schedule, self._worker_rank, self._rows
+    def _tasks(self) -> Iterator[GatherTask]:
+        count = self._schedule.count
+        # A task holds its windows, so it must not span many.
+        most_bytes = min(GROUP_BYTES, self._settings.window_bytes / 4)
+        most_rows = most_bytes / max(1, self._data.row_bytes)
+        if not count:
+            self._count_dropped()
+        for group in _batch_samplers.groups(count, most_rows / self._spec.batch_size):
+            if group.stop == count:
+                self._count_dropped()
+            steps, read = self._in_one_lane(group) or self._step_by_step(group)
+            yield self._reader.task(steps, read, self._ahead)
+
+    def _count_dropped(self) -> None:
+        rank, world_size, _ = self._worker_rank
+        left = self._rows - self._schedule.before(self._schedule.count)
+        self._counts.add("dropped rows", len(_epoch_order.lane_of(left, world_size, rank)))
+
+    def _in_one_lane(self, group: range) -> _Planned | None:
+        """Plans whole steps from the first alone, if each has the next rows of the same lane."""
+        schedule, size = self._schedule, self._schedule.size
+        start, end = schedule.before(group.start), schedule.before(group.stop)
+        stride, rest = divmod(size, self._settings.lanes)
+        if rest or end - start < len(group) * size or group.stop == schedule.count:
+            return None
+        (lane, run), *others = schedule.runs(start, start + size, self._worker_rank.rank).items()
+        if others:
+            return None
+        self._ahead.add(lane)
+        steps = map(
+            PlannedBatch,
+            map(range, itertools.count(run.start, stride), itertools.count(run.stop, stride)),
+            itertools.repeat(len(run)),
+            itertools.count(self.start["step"] + group.start + 1),
+            itertools.repeat(self.start["data"]),
+            range(start + size, end + 1, size),
+        )
+        return list(steps), {lane: range(run.start, run.stop + (len(group) - 1) * stride)}
+
+    def _step_by_step(self, group: range) -> _Planned:
+        schedule, rank = self._schedule, self._worker_rank.rank
         size = self._spec.batch_size if self._spec.uneven == "fill" else None
-        end = schedule.before(0)
-        for step in range(1, schedule.count + 1):
+        steps, read, end = [], dict[int, range](), schedule.before(group.start)
+        for step in range(group.start + 1, group.stop + 1):
             start, end = end, schedule.before(step)
             own = schedule.runs(start, end, rank)
             # A rank that is left with no row takes its filler from the first.
             runs = own or schedule.runs(start, end, 0)
             for lane, run in runs.items():
-                seen = self._read.get(lane, run)
-                self._read[lane] = range(min(seen.start, run.start), max(seen.stop, run.stop))
+                seen = read.get(lane, run)
+                read[lane] = range(min(seen.start, run.start), max(seen.stop, run.stop))
             if end - start == schedule.size:
                 self._ahead.update(runs)
             batch = run if len(runs) == 1 else _batching.joined(list(runs.values()))
-            yield PlannedBatch(
-                _batching.filled(batch, size),
-                len(batch) if own else 0,
-                self.start["step"] + step,
-                self.start["data"],
-                rows if step == schedule.count else end,
+            steps.append(
+                PlannedBatch(
+                    _batching.filled(batch, size),
+                    len(batch) if own else 0,
+                    self.start["step"] + step,
+                    self.start["data"],
+                    self._rows if step == schedule.count else end,
+                )
             )
-        dropped = _epoch_order.lane_of(rows - end, world_size, rank)
-        self._counts.add("dropped rows", len(dropped))
-
-    def _tasks(self) -> Iterator[GatherTask]:
-        # A task holds its windows, so it must not span many.
-        most_bytes = min(GROUP_BYTES, self._settings.window_bytes / 4)
-        most_rows = most_bytes / max(1, self._data.row_bytes)
-        for steps in _batch_samplers.grouped(self._steps(), most_rows):
-            read, self._read = self._read, {}
-            yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)
+        return steps, dict(sorted(read.items()))

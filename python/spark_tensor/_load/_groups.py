@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # Gives a buffer of bytes for each size.
 Allocator: TypeAlias = Callable[[Sequence[int]], list[Array]]
+# Gives the function that converts each batch's part of a column.
+Viewer: TypeAlias = Callable[[Any], Callable[[Any], Any]]
 
 
 class PerBatch(list[Any]):
@@ -53,27 +55,37 @@ class BatchGroup:
     """Does what is left to do once the columns are on a GPU."""
 
     def cut(
-        self, moved: dict[str, Any] | None = None, view: Callable[[Any], Any] = lambda part: part
+        self, moved: dict[str, Any] | None = None, viewer: Viewer | None = None
     ) -> Iterator[dict[str, Any]]:
-        """Gives the batches, with `view` applied to each slice. `moved` has the columns on a device."""
+        """Gives the batches. `moved` has the columns on a device."""
         columns = self.columns if moved is None else self.finish(moved)
-        for i, (start, end) in enumerate(itertools.pairwise(self.starts)):
-            batch = {}
-            for name, whole in columns.items():
-                if type(whole) is PerBatch:
-                    batch[name] = view(whole[i])
-                elif type(whole) is Ragged:
-                    elements = self.elements[name]
-                    batch[name] = _ragged.trusted(
-                        view(whole.values[elements[i] : elements[i + 1]]),
-                        view(whole.offsets[start + i : end + i + 1]),
-                        view(whole.shapes[start:end]),
-                    )
-                else:
-                    batch[name] = view(whole[start:end])
-                if self.sequence_length is not None and name not in self.added:
-                    batch[name] = _sequence_axis.folded(batch[name], self.sequence_length)
-            yield batch
+        rows = _slices(self.starts)
+
+        # Python's own iterators do the work for each batch, which is much of a small batch's time.
+        def parts(whole: Any, places: Iterable[Any]) -> Iterator[Any]:
+            found = map(whole.__getitem__, places)
+            return found if viewer is None else map(viewer(whole), found)
+
+        def column(name: str) -> Iterator[Any]:
+            whole = columns[name]
+            if type(whole) is Ragged:
+                edges = (slice(each.start + i, each.stop + i + 1) for i, each in enumerate(rows))
+                values = parts(whole.values, _slices(self.elements[name]))
+                own: Iterator[Any] = map(
+                    _ragged.trusted, values, parts(whole.offsets, edges), parts(whole.shapes, rows)
+                )
+            else:
+                own = parts(whole, range(len(rows)) if type(whole) is PerBatch else rows)
+            if self.sequence_length is None or name in self.added:
+                return own
+            return map(_sequence_axis.folded, own, itertools.repeat(self.sequence_length))
+
+        batches = zip(*map(column, columns), strict=True) if columns else [()] * len(rows)
+        return map(dict, map(zip, itertools.repeat(list(columns)), batches))
+
+
+def _slices(starts: list[int]) -> list[slice]:
+    return list(map(slice, starts, starts[1:]))
 
 
 class Collator:

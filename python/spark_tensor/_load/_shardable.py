@@ -9,7 +9,7 @@ import numpy as np
 from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import GatherTask, PlannedBatch
 from spark_tensor._load._weights import RowWeights
-from spark_tensor._load._windows import FetchPool, TaskWindows, WindowReader
+from spark_tensor._load._windows import BlockSource, FetchPool, TaskWindows, WindowReader
 from spark_tensor._order import _epoch_order
 from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._sampling import WeightedSampler
@@ -37,7 +37,9 @@ class Source(NamedTuple):
         view, weights = self
         if weights is None:
             order = EpochOrder(view.counts, view.sizes, settings, lap)
-            return WindowReader(order, view.fetch, view.is_mapped, pool)
+            return WindowReader(
+                order, BlockSource(view.fetch, view.is_mapped, view.is_at_hand), pool
+            )
         sampler = self.sampler(weights, settings, lap)
 
         def fetch(share: int, urgent: bool) -> ViewBlock | None:
@@ -47,7 +49,7 @@ class Source(NamedTuple):
             return block._replace(drawn=sampler.rows(share, weights.of(block)).astype(np.int32))
 
         order = EpochOrder(sampler.counts, view.sizes[sampler.blocks], settings, lap)
-        return WindowReader(order, fetch, np.ones(len(sampler.blocks), bool), pool)
+        return WindowReader(order, BlockSource(fetch, np.ones(len(sampler.blocks), bool)), pool)
 
     def sampler(self, weights: RowWeights, settings: OrderSettings, lap: int) -> WeightedSampler:
         return WeightedSampler(weights.sums, self.view.rows, settings.seed, lap, settings.span > 1)

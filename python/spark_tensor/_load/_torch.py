@@ -96,7 +96,7 @@ class DeviceSender:
     def send_group(self, group: BatchGroup) -> Callable[[], Iterator[Any]]:
         if self._device.type == "cpu" and not self._pins:
             # Cut first, so that each tensor's storage is its own rows, which torch.save writes whole.
-            return lambda: group.cut(view=self._tensors)
+            return lambda: group.cut(viewer=self._viewer)
         arrive = self.send(group.columns)
         return lambda: group.cut(arrive())
 
@@ -128,8 +128,10 @@ class DeviceSender:
             self._transfers[thread] = Transfer(self._device)
         return self._transfers[thread]
 
-    def _tensors(self, part: Any) -> Any:
-        return self._tensor(part) if type(part) is np.ndarray else _each(part, self._tensor)
+    def _viewer(self, whole: Any) -> Callable[[Any], Any]:
+        if type(whole) is np.ndarray and whole.dtype in NATIVE and whole.flags.carray:
+            return torch.from_numpy
+        return lambda part: _each(part, self._tensor)
 
     def _tensor(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):

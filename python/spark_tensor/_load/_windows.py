@@ -1,11 +1,12 @@
 """The shuffle windows that a pass over a source is reading, and those that it fetches ahead."""
 
 import itertools
+import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,15 @@ from spark_tensor._view._view import ViewBlock
 # A window that the cache had no room for is asked for again after so many seconds.
 _PAUSE = 0.1
 
-Fetch: TypeAlias = Callable[[int, bool], ViewBlock | None]
+
+class BlockSource(NamedTuple):
+    """Where a pass gets its blocks, by their numbers."""
+
+    fetch: Callable[[int, bool], ViewBlock | None]
+    is_mapped: Array
+    """Whether a block's positions are anything but its rows."""
+    is_at_hand: Callable[[int], bool] = lambda _: False
+    """Whether a fetch would take less time than starting a thread for it."""
 
 
 class FetchPool(NamedTuple):
@@ -33,22 +42,26 @@ class FetchPool(NamedTuple):
 class _BlockRequest:
     """One block, which stays mapped and in the cache while some window has rows of it."""
 
-    def __init__(self, fetch: Fetch, index: int, pool: Executor):
-        self._fetch, self._index, self._pool = fetch, index, pool
+    def __init__(self, source: BlockSource, index: int, pool: Executor):
+        self._source, self._index, self._pool = source, index, pool
         self._future: Future[ViewBlock | None] | None = None
         self.block: ViewBlock | None = None
 
-    def start(self, urgent: bool) -> Future[ViewBlock | None]:
-        """Starts a fetch, unless one is under way or has found room."""
+    def start(self, urgent: bool) -> Future[ViewBlock | None] | None:
+        """Starts a fetch, unless one is under way or has found room, or the block is at hand."""
         last = self._future
+        if last is None and self._source.is_at_hand(self._index):
+            return None
         if last is None or (last.done() and not last.exception() and last.result() is None):
-            last = self._future = self._pool.submit(self._fetch, self._index, urgent)
+            last = self._future = self._pool.submit(self._source.fetch, self._index, urgent)
         return last
 
     def wait(self) -> ViewBlock:
+        block = None
         # One that was asked for ahead may turn out to have found no room.
-        while (block := self.start(urgent=True).result()) is None:
-            pass
+        while block is None:
+            started = self.start(urgent=True)
+            block = self._source.fetch(self._index, True) if started is None else started.result()
         self.block = block
         return block
 
@@ -62,16 +75,14 @@ class _WindowBlock:
     def __init__(self, request: _BlockRequest, stripes: tuple[Array, Array] | None) -> None:
         self.request, self._stripes = request, stripes
         self.block: Block | None = None
+        self._lock = threading.Lock()
 
     def wait(self) -> Block:
         fetched = self.request.block or self.request.wait()
-        if self._stripes is None:
-            block = fetched.stored[0]
-        else:
-            firsts, lengths = self._stripes
-            starts = offsets_of(lengths)
-            block = fetched.at(np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths))
-        self.block = block
+        with self._lock:
+            stripes = self._stripes
+            block = self.block or (fetched.in_stripes(*stripes) if stripes else fetched.stored[0])
+            self.block = block
         return block
 
 
@@ -107,11 +118,14 @@ class Window:
         if len(order.edges) > 2:
             weakref.finalize(self, _drop_pages, self.requests).atexit = False
 
-    def find(self, positions: Array) -> Array:
-        rows = positions - self.edge
+    def find(self, positions: Array, base: int = 0) -> Array:
+        """`base` is the number of its first block's first row."""
+        rows = positions - self.edge if self.edge else positions
         rows = rows if self._permuted is None else self._permuted(rows)
-        stripes = 0 if len(self._shifts) == 1 else _gather.ranges_of(self._starts, rows)
-        return np.asarray(rows + self._shifts.take(stripes))
+        if len(self._shifts) > 1:
+            return np.asarray(rows + (self._shifts + base)[_gather.ranges_of(self._starts, rows)])
+        shift = int(self._shifts[0]) + base
+        return rows + shift if shift else rows
 
 
 def _drop_pages(requests: list[_BlockRequest]) -> None:
@@ -124,9 +138,8 @@ def _drop_pages(requests: list[_BlockRequest]) -> None:
 class WindowReader:
     """Holds the present and the next window of each lane, and fetches their blocks."""
 
-    def __init__(self, order: EpochOrder, fetch: Fetch, is_mapped: Array, pool: FetchPool) -> None:
-        """`is_mapped` tells for each block whether its positions are anything but its rows."""
-        self._order, self._fetch, self._is_mapped, self._pool = order, fetch, is_mapped, pool
+    def __init__(self, order: EpochOrder, source: BlockSource, pool: FetchPool) -> None:
+        self._order, self._source, self._pool = order, source, pool
         self._held: dict[int, dict[int, Window]] = {}
         """By lane and number: the windows of the last task that read a lane, and the next."""
         self._alive: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
@@ -141,7 +154,8 @@ class WindowReader:
         first, last = order.window_at(run.start), order.window_at(run.stop - 1)
         has_next = order.edges[last + 1] < order.lane(lane).stop
         self._held[lane] = {
-            number: self._alive.get(number) or Window(order, number, self._request, self._is_mapped)
+            number: self._alive.get(number)
+            or Window(order, number, self._request, self._source.is_mapped)
             for number in range(first, last + 1 + has_next)
         }
         self._alive.update(self._held[lane])
@@ -156,7 +170,7 @@ class WindowReader:
 
     def _request(self, index: int) -> _BlockRequest:
         return self._requests.setdefault(
-            index, _BlockRequest(self._fetch, index, self._pool.threads)
+            index, _BlockRequest(self._source, index, self._pool.threads)
         )
 
     def _fetch_ahead(self, lane: int, position: int) -> None:
@@ -203,12 +217,12 @@ class TaskWindows:
     def find(self, windows: Sequence[Window], positions: Array) -> Array:
         """Takes positions of one pass over one source, and the windows that they lie in."""
         if len(windows) == 1:
-            return np.asarray(windows[0].find(positions) + self._bases[windows[0]])
+            return windows[0].find(positions, self._bases[windows[0]])
         rows = np.empty_like(positions)
         for window in dict.fromkeys(windows):
             places = np.flatnonzero((positions >= window.edge) & (positions < window.end))
             if len(places):
-                rows[places] = window.find(positions.take(places)) + self._bases[window]
+                rows[places] = window.find(positions.take(places), self._bases[window])
         return rows
 
     def load(self, slots: list[int]) -> list[Block]:

@@ -1,6 +1,7 @@
 """Seeded hashes and shuffles. Java's are the same, and stored states replay them, so none may change."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -16,6 +17,8 @@ _MIN_HALF_BITS = 4
 # The bytes that each row counts in a shuffle buffer beside its own.
 _ROW_OVERHEAD = 192
 _PICKS_AT_ONCE = 4096
+# NumPy keeps the GIL while it indexes so few items, and `take` would hand it over each time.
+_FEW = 500
 
 
 def seeded_hash(seed: int, *values: int | Array) -> Array:
@@ -76,19 +79,24 @@ class Permutation:
         ]
 
     def __call__(self, numbers: Array) -> Array:
-        images = self._step(numbers)
-        outside = np.flatnonzero(images >= self._size)
-        again = images.take(outside)
+        step: Callable[[Array], Array] = self._step
+        if (
+            self._bits == _MIN_HALF_BITS
+        ):  # A walk may be long here, and a list of all steps is short.
+            step = step(np.arange(1 << 2 * _MIN_HALF_BITS)).__getitem__
+        images = step(numbers)
+        (outside,) = (images >= self._size).nonzero()
+        again = images[outside]
         while len(outside):
-            images[outside] = again = self._step(again)
-            still = np.flatnonzero(again >= self._size)
-            outside, again = outside.take(still), again.take(still)
+            images[outside] = again = step(again)
+            (still,) = (again >= self._size).nonzero()
+            outside, again = outside[still], again[still]
         return images
 
     def _step(self, numbers: Array) -> Array:
-        left, right = numbers >> self._bits, numbers & self._mask
+        left, right, are_few = numbers >> self._bits, numbers & self._mask, len(numbers) <= _FEW
         for table in self._rounds:
-            left ^= table.take(right, mode="clip")
+            left ^= table[right] if are_few else table.take(right, None, None, "clip")
             left, right = right, left
         left <<= self._bits
         left |= right
@@ -100,17 +108,20 @@ class CachedLookup:
 
     def __init__(self, find: Callable[[Array], Array], size: int) -> None:
         self._find, self._size = find, size
-        self._last = (-1, np.empty(0, np.int64))
+        self._start, self._rows = -1, np.empty(0, np.int64)
+        self._lock = threading.Lock()
 
     def __call__(self, positions: Array) -> Array:
         start = int(positions.min()) // PIECE * PIECE
-        if 8 * len(positions) >= PIECE or positions.max() >= start + PIECE:
+        is_worth_it = start == self._start or 8 * len(positions) < PIECE
+        if not is_worth_it or positions.max() >= start + PIECE:
             return self._find(positions)
-        known, rows = self._last
-        if known != start:
-            rows = self._find(np.arange(start, min(start + PIECE, self._size)))
-            self._last = start, rows
-        return rows.take(positions - start)
+        with self._lock:
+            if start != self._start:
+                self._rows = self._find(np.arange(start, min(start + PIECE, self._size)))
+                self._start = start
+            rows = self._rows
+        return rows[positions - start]
 
 
 def through_buffer(

@@ -143,6 +143,15 @@ class View:
         """Lists the rows of a slot's block that are kept."""
         return _row_sets.between(self.kept[int(self.blocks[slot])], 0, int(self.counts[slot]))
 
+    @functools.cached_property
+    def _fetched(self) -> set[int]:
+        """The slots that `fetch` has given, whose checksums have therefore been compared."""
+        return set()
+
+    def is_at_hand(self, slot: int) -> bool:
+        """Tells whether `fetch` has only to look a slot's blocks up."""
+        return slot in self._fetched and not self.store.count_absent(self._reach(slot))
+
     def fetch(self, slot: int, urgent: bool) -> "ViewBlock | None":
         """Returns None if it is not urgent, and the cache has no room."""
         stored = []
@@ -150,6 +159,7 @@ class View:
             if (block := self.store.fetch(number, urgent)) is None:
                 return None
             stored.append(block)
+        self._fetched.add(slot)
         return ViewBlock(self, slot, stored)
 
     def block(self, slot: int) -> "ViewBlock":
@@ -203,15 +213,28 @@ class ViewBlock(NamedTuple):
         return RowSelection(self.stored[:1], np.zeros(len(rows), np.int64), rows)
 
     def at(self, positions: Array) -> Block:
-        """Returns the block as one that has only the rows at some ascending positions.
+        """Returns the block as one that has only the rows at some ascending positions."""
+        return self._showing(_row_sets.at(self._kept, positions))
 
-        It lists only those rows, so that a loader's memory follows its window and not its span.
+    def in_stripes(self, firsts: Array, lengths: Array) -> Block:
+        """Does the same for runs of positions, so that a loader's memory follows its window and not
+        its span.
         """
+        ends = firsts + lengths
+        apart = firsts[1:] != ends[:-1]
+        runs = zip(firsts[np.append(True, apart)], ends[np.append(apart, True)], strict=True)
+        if self.drawn is not None:
+            return self.at(np.concatenate([self.drawn[start:end] for start, end in runs]))
+        rows = [_row_sets.between(self._kept, int(start), int(end)) for start, end in runs]
+        return self._showing(rows[0] if len(rows) == 1 else np.concatenate(rows))
+
+    @property
+    def _kept(self) -> "BitMap | None":
+        return self.view.kept[int(self.view.blocks[self.slot])]
+
+    def _showing(self, rows: Array) -> Block:
         view, block = self.view, copy.copy(self.stored[0])
         number = int(view.blocks[self.slot])
-        rows = _row_sets.at(
-            view.kept[number], positions if self.drawn is None else self.drawn.take(positions)
-        )
         if view.sequences is not None:
             rows, covered = _covered(view.sequences, number, rows)
             block.sequences = SequenceRows(view.sequences.length, covered, self.stored[1:])
