@@ -24,7 +24,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Turns a partition's rows into blocks, and computes their {@link MetadataColumn}s. */
 public final class RowsToBlocks implements PullIterator<Block> {
-  private static final long BLOCK_BYTES = 1 << 20;
+  public static final long BLOCK_BYTES = 1 << 20;
   private static final int BLOCK_ROWS = 8192;
   private static final long PATIENCE_NANOS = 1_000_000;
   static final int POSITION_BITS = 40;
@@ -57,6 +57,12 @@ public final class RowsToBlocks implements PullIterator<Block> {
             ? new RecordMetadata(options.resumesVersion1())
             : null;
     this.position = (long) partition << POSITION_BITS;
+  }
+
+  /** Ends each block with the row that gives it {@code bytes}, which are at most the default. */
+  public RowsToBlocks upTo(long bytes) {
+    limit = bytes;
+    return this;
   }
 
   /**

@@ -9,6 +9,7 @@ import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
+import org.apache.spark.storage.StorageLevel;
 import scala.Tuple2;
 import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
@@ -40,6 +41,19 @@ public final class Cluster {
     ClassTag<Integer> ints = (ClassTag<Integer>) (ClassTag<?>) ClassTag$.MODULE$.Int();
     return JavaPairRDD.fromRDD(keyed.rdd(), ints, ClassTag$.MODULE$.<byte[]>apply(byte[].class))
         .partitionBy(new HashPartitioner(partitions));
+  }
+
+  /**
+   * Keeps arrays on the executors' disks once they are computed. Only with this tag on the RDD
+   * itself does Spark frame them by Kryo. Java's serializer would hold the last hundred on the
+   * heap.
+   */
+  public static RDD<byte[]> store(JavaRDD<byte[]> arrays) {
+    return arrays
+        .rdd()
+        .mapPartitionsWithIndex(
+            new Same<byte[]>(), false, ClassTag$.MODULE$.<byte[]>apply(byte[].class))
+        .persist(StorageLevel.DISK_ONLY());
   }
 
   /**

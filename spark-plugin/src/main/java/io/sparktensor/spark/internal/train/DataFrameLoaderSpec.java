@@ -217,8 +217,13 @@ public final class DataFrameLoaderSpec extends LoaderSpec {
 
   /** Returns a partition's blocks as bytes, to send to another JVM. */
   Iterator<byte[]> encoded(RowReader rows, int partition) {
+    return encoded(rows, partition, RowsToBlocks.BLOCK_BYTES);
+  }
+
+  Iterator<byte[]> encoded(RowReader rows, int partition, long blockBytes) {
     RowsToBlocks blocks =
-        new RowsToBlocks(rows, blockSchema(true), options, partition, environments.taskPool());
+        new RowsToBlocks(rows, blockSchema(true), options, partition, environments.taskPool())
+            .upTo(blockBytes);
     return PullIterator.flatten(
         () -> {
           Block block = blocks.next();

@@ -19,10 +19,8 @@ import org.apache.spark.Partition;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.rdd.RDD;
-import org.apache.spark.storage.StorageLevel;
 import scala.Tuple2;
 import scala.collection.JavaConverters;
-import scala.reflect.ClassTag$;
 
 /**
  * Takes one DataFrame's rows to the workers' spools.
@@ -31,6 +29,9 @@ import scala.reflect.ClassTag$;
  */
 record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sent)
     implements Serializable {
+  /** The JVM's default collector grows its heap for arrays of half a megabyte and more. */
+  private static final long STORED_BYTES = 320 << 10;
+
   enum Route {
     /** With no exchange, each worker reads its own partitions. */
     OWN,
@@ -59,12 +60,8 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
     }
     JavaRDD<byte[]> blocks =
         rows.mapPartitionsWithIndex(
-            (partition, only) -> spec.encoded(only.next(), partition), false);
-    RDD<?> stored =
-        JavaRDD.fromRDD(blocks.rdd(), ClassTag$.MODULE$.<byte[]>apply(byte[].class))
-            .persist(StorageLevel.DISK_ONLY())
-            .rdd();
-    return new RowRouting(spec, workers, Route.STORED, stored);
+            (partition, only) -> spec.encoded(only.next(), partition, STORED_BYTES), false);
+    return new RowRouting(spec, workers, Route.STORED, Cluster.store(blocks));
   }
 
   /** Returns the partitions that a worker may read. */
