@@ -22,6 +22,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.spark.SparkConf;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.function.FilterFunction;
 import org.apache.spark.sql.DataFrameWriter;
 import org.apache.spark.sql.Dataset;
@@ -322,6 +323,71 @@ class SnapshotWritingTest extends SparkSuite {
     assertThat(orders.get(0)).isEqualTo(orders.get(1)).isNotEqualTo(orders.get(2));
     assertThat(orders.get(0).stream().sorted().toList()).isEqualTo(ids(numbers(0, 3000)));
     assertThat(orders.get(0).stream().limit(100).map(id -> id / 500).distinct()).hasSize(6);
+  }
+
+  @Test
+  @Tag("line")
+  void oneMachineShufflesWithoutSparksShuffleInTheSameOrder() {
+    Dataset<Row> rows =
+        numbers(0, 300)
+            .selectExpr(
+                "*",
+                "IF(id % 7 = 0, NULL, tensor_as_ragged(sequence(0, id % 5))) AS bag",
+                "IF(id = 150, NULL, repeat('é', CAST(id % 6 AS INT))) AS word",
+                "named_struct('a', array(id, 1)) AS parts");
+    int shuffles = sc().newShuffleId();
+    Snapshots.write(rows, path(), SaveMode.Overwrite, 1);
+    assertThat(sc().newShuffleId()).isEqualTo(shuffles + 1);
+    List<Row> local = read().collectAsList();
+    assertThat(local).containsExactlyInAnyOrderElementsOf(rows.collectAsList());
+    assertThat(ids(read())).startsWith(200L, 127L, 60L, 173L, 278L, 92L);
+    // Empty partitions at the end change no row's position, and are too many for a file each.
+    Dataset<Row> none =
+        spark().createDataFrame(jsc().parallelize(new ArrayList<Row>(), 200), rows.schema());
+    Snapshots.write(rows.union(none), path(), SaveMode.Overwrite, 1);
+    assertThat(sc().newShuffleId()).isEqualTo(shuffles + 3);
+    assertThat(read().collectAsList()).isEqualTo(local);
+  }
+
+  @Test
+  @Tag("line")
+  void aShuffleCountsARetriedTaskOnceAndLeavesNoFiles() {
+    // Rows of 1 MiB, so that the attempt has sent some before it fails.
+    Dataset<Row> large = spark().range(0, 24, 1, 2).selectExpr("id", "space(1048576) AS text");
+    Snapshots.write(large, path(), SaveMode.Overwrite, 1);
+    List<Long> expected = ids(read());
+    FIRST_ATTEMPT.set(true);
+    Dataset<Row> flaky =
+        large.filter(
+            (FilterFunction<Row>)
+                row -> {
+                  if (row.getLong(0) == 23 && FIRST_ATTEMPT.getAndSet(false)) {
+                    throw new IllegalStateException("once");
+                  }
+                  return true;
+                });
+    Snapshots.write(flaky, path(), SaveMode.Overwrite, 1);
+    assertThat(FIRST_ATTEMPT).isFalse();
+    Dataset<Row> failing = large.where("assert_true(id != 23) IS NULL");
+    assertThatThrownBy(() -> Snapshots.write(failing, path(), SaveMode.Overwrite, 1));
+    assertThat(ids(read())).isEqualTo(expected).hasSize(24);
+    eventually(
+        () ->
+            Stream.of(SparkEnv.get().blockManager().diskBlockManager().localDirs())
+                .flatMap(disk -> Stream.of(disk.listFiles()))
+                .flatMap(folder -> Stream.of(folder.list()))
+                .noneMatch(name -> name.startsWith("temp_local")));
+  }
+
+  @Test
+  @Tag("line")
+  void aLocalBlockHasThePermissionsThatHadoopGives() throws IOException {
+    writer(numbers(0, 1)).save(path());
+    try (Stream<Path> files = Files.walk(Path.of(path()))) {
+      Path block = files.filter(file -> file.toString().endsWith(".arrow")).findAny().orElseThrow();
+      assertThat(Files.getPosixFilePermissions(block))
+          .isEqualTo(Files.getPosixFilePermissions(Path.of(path(), "snapshot.json")));
+    }
   }
 
   @Test

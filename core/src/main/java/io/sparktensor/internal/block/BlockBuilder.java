@@ -13,6 +13,7 @@ public final class BlockBuilder {
   private final BlockSchema schema;
   private final BlockMemory memory;
   private final ColumnBuilder[] columns;
+  private @Nullable ScatteredValues scattered;
 
   /** With no pool, blocks are on the heap, and need no release. */
   public BlockBuilder(BlockSchema schema, @Nullable BufferPool pool) {
@@ -74,6 +75,18 @@ public final class BlockBuilder {
       int run = rows.run(at, rows.size());
       add((Block) rows.chunk(at), rows.row(at), rows.row(at) + run);
       at += run;
+    }
+  }
+
+  /** Copies the rows that {@code list} has from one index up to another. */
+  void add(Block block, int[] list, int from, int to) {
+    scattered = scattered == null ? new ScatteredValues() : scattered;
+    for (int start = from; start < to; start += ScatteredValues.MOST) {
+      int end = Math.min(to, start + ScatteredValues.MOST);
+      added(end - start);
+      for (int i = 0; i < columns.length; i++) {
+        columns[i].add(block.column(i), list, start, end, scattered);
+      }
     }
   }
 

@@ -22,6 +22,14 @@ public final class BlockBytes {
   private BlockBytes() {}
 
   public static byte[] encode(Block block) {
+    List<ByteBuffer> pieces = pieces(block);
+    ByteBuffer bytes = ByteBuffer.allocate(pieces.stream().mapToInt(ByteBuffer::remaining).sum());
+    pieces.forEach(bytes::put);
+    return bytes.array();
+  }
+
+  /** Returns the encoding in pieces: a header, and then the block's own buffers. */
+  static List<ByteBuffer> pieces(Block block) {
     IntStream.Builder header = IntStream.builder().add(block.rows());
     List<ByteBuffer> buffers = new ArrayList<>();
     for (BlockColumn node : block.nodes()) {
@@ -37,7 +45,7 @@ public final class BlockBytes {
       header.add(node.rows);
       for (ByteBuffer buffer : List.of(node.validity, node.offsets, node.data)) {
         header.add(buffer.capacity());
-        buffers.add(buffer);
+        buffers.add(buffer.duplicate().clear());
       }
     }
     int[] numbers = header.build().toArray();
@@ -46,13 +54,10 @@ public final class BlockBytes {
     if (size > Shapes.MAX_BYTES) {
       throw Shapes.tooLarge("A row of about " + size + " bytes");
     }
-    byte[] bytes = new byte[(int) size];
-    TensorView.wrap(bytes).asIntBuffer().put(at).put(numbers);
-    for (ByteBuffer buffer : buffers) {
-      buffer.get(0, bytes, at, buffer.capacity());
-      at += buffer.capacity();
-    }
-    return bytes;
+    ByteBuffer head = TensorView.wrap(new byte[at]);
+    head.asIntBuffer().put(at).put(numbers);
+    buffers.add(0, head);
+    return buffers;
   }
 
   /** Returns a view of the array. */
@@ -66,7 +71,7 @@ public final class BlockBytes {
     return decode(schema, copy.bytes().put(0, bytes), List.of(copy));
   }
 
-  private static Block decode(BlockSchema schema, ByteBuffer bytes, List<BufferPool.Buffer> held) {
+  static Block decode(BlockSchema schema, ByteBuffer bytes, List<BufferPool.Buffer> held) {
     ByteBuffer header = bytes.duplicate().order(ByteOrder.LITTLE_ENDIAN);
     ByteBuffer body = bytes.duplicate().position(header.getInt());
     int rows = header.getInt();

@@ -1,8 +1,9 @@
 package io.sparktensor.internal.block;
 
 import io.sparktensor.internal.column.PullIterator;
+import io.sparktensor.internal.memory.BufferPool;
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -16,23 +17,32 @@ public final class BlockPartitioner implements PullIterator<BlockPartitioner.Buc
   private final PullIterator<Block> input;
   private final Exchange exchange;
   private final BlockBuilder builder;
+  private final boolean sorts;
   private final long[] counts;
+  private final SortedRows rows;
   private final List<Block> pending = new ArrayList<>();
+  private int next;
 
-  /** The pending rows by bucket, with the block in the high half and the row in the low. */
-  private long[] sorted = {};
+  /** A block of one bucket, which the caller must release. */
+  public record BucketBlock(int bucket, Block block) {}
 
-  private int[] ends = {};
-  private int bucket;
-
-  /** A block of one bucket, as {@link BlockBytes}. */
-  @SuppressWarnings("ArrayRecordComponent") // Never compared.
-  public record BucketBlock(int bucket, byte[] bytes) {}
-
-  public BlockPartitioner(PullIterator<Block> input, Exchange exchange, BlockBuilder builder) {
+  /**
+   * Starts before the first block.
+   *
+   * @param sorts whether each block's rows are in the exchange's order, for a {@link RunMerger}.
+   *     Otherwise they keep the input's
+   */
+  public BlockPartitioner(
+      PullIterator<Block> input,
+      Exchange exchange,
+      BlockSchema schema,
+      @Nullable BufferPool pool,
+      boolean sorts) {
     this.input = input;
     this.exchange = exchange;
-    this.builder = builder;
+    this.builder = new BlockBuilder(schema, pool);
+    this.rows = new SortedRows(schema, pool);
+    this.sorts = sorts;
     this.counts = new long[exchange.buckets()];
   }
 
@@ -43,53 +53,51 @@ public final class BlockPartitioner implements PullIterator<BlockPartitioner.Buc
 
   @Override
   public @Nullable BucketBlock next() {
-    while (bucket < ends.length || readPending()) {
-      int from = bucket == 0 ? 0 : ends[bucket - 1];
-      int to = ends[bucket++];
-      if (from < to) {
-        builder.expect(to - from, PENDING_BYTES);
-        for (int i = from; i < to; i++) {
-          builder.add(
-              pending.get((int) (sorted[i] >>> Integer.SIZE)),
-              (int) sorted[i],
-              (int) sorted[i] + 1);
-        }
-        Block block = builder.finish();
-        byte[] bytes = BlockBytes.encode(block);
-        block.release();
-        counts[bucket - 1] += to - from;
-        return new BucketBlock(bucket - 1, bytes);
-      }
+    if (next == rows.size() && !readPending()) {
+      return null;
     }
-    return null;
+    int from = next;
+    int bucket = bucketAt(from);
+    while (next < rows.size() && bucketAt(next) == bucket) {
+      next++;
+    }
+    // With an eighth to spare for rows that vary.
+    builder.expect(next - from + (next - from) / 8, PENDING_BYTES);
+    rows.copy(from, next, builder);
+    counts[bucket] += next - from;
+    return new BucketBlock(bucket, builder.finish());
+  }
+
+  private int bucketAt(int index) {
+    return sorts ? exchange.bucketOf(rows.key(index)) : (int) rows.key(index);
   }
 
   private boolean readPending() {
     pending.forEach(Block::release);
     pending.clear();
+    rows.clear();
+    next = 0;
     long bytes = 0;
-    int rows = 0;
-    while (bytes < PENDING_BYTES && rows < PENDING_ROWS) {
+    while (bytes < PENDING_BYTES && rows.size() < PENDING_ROWS) {
       Block block = input.next();
       if (block == null) {
         break;
       }
+      list(block);
       pending.add(block);
       bytes += block.bytes();
-      rows += block.rows();
     }
-    int[] next = new int[counts.length + 1];
-    pending.forEach(block -> exchange.forEachBucket(block, (row, of) -> next[of + 1]++));
-    for (int i = 1; i < next.length; i++) {
-      next[i] += next[i - 1];
+    rows.sort();
+    return rows.size() > 0;
+  }
+
+  private void list(Block block) {
+    ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
+    long key = exchange.key();
+    for (int row = 0; row < block.rows(); row++) {
+      long hash = SeededHash.of(key, ids.getLong(row * Long.BYTES));
+      rows.addKey(sorts ? hash : exchange.bucketOf(hash));
     }
-    sorted = new long[rows];
-    for (int i = 0; i < pending.size(); i++) {
-      long high = (long) i << Integer.SIZE;
-      exchange.forEachBucket(pending.get(i), (row, of) -> sorted[next[of]++] = high | row);
-    }
-    ends = Arrays.copyOf(next, rows == 0 ? 0 : counts.length);
-    bucket = 0;
-    return rows > 0;
+    rows.addRows(block, 0, block.rows());
   }
 }

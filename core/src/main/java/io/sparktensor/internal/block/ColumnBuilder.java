@@ -239,6 +239,29 @@ public final class ColumnBuilder {
     rows += to - from;
   }
 
+  /** Adds the rows that {@code list} has from one index up to another. */
+  void add(BlockColumn source, int[] list, int from, int to, ScatteredValues scattered) {
+    if (source.layout != layout || !layout.hasData()) {
+      for (int i = from; i < to; i++) {
+        add(source, list[i], list[i] + 1);
+      }
+      return;
+    }
+    for (int i = from; source.hasNulls() && i < to; i++) {
+      nulls.set(rows + i - from, source.isNull(list[i]));
+    }
+    int at = data.extend(scattered.find(source, list, from, to));
+    scattered.copy(source, data.buffer, at);
+    if (layout.hasOffsets()) {
+      if (offsets.size == 0) {
+        offsets.put(0, layout.width);
+      }
+      int first = offsets.extend((long) (to - from) * layout.width);
+      scattered.putEnds(offsets.buffer, first, layout.width, at);
+    }
+    rows += to - from;
+  }
+
   private void addEach(BlockColumn tensors, int from, int to, RowPointer row) {
     for (int i = from; i < to; i++) {
       if (tensors.isNull(i)) {

@@ -34,24 +34,29 @@ public record Exchange(long seed, int workers, int buckets) implements Serializa
     this(seed, workers, workers == 1 ? 1 : workers * BUCKETS_PER_WORKER);
   }
 
-  interface Visitor {
+  private interface Visitor {
     void visit(int row, int bucket);
   }
 
-  void forEachBucket(Block block, Visitor visitor) {
+  private void forEachBucket(Block block, Visitor visitor) {
     ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
     for (int row = 0; row < block.rows(); row++) {
-      visitor.visit(row, bucketOf(ids.getLong(row * Long.BYTES)));
+      visitor.visit(row, bucketOf(hash(ids.getLong(row * Long.BYTES))));
     }
   }
 
-  private int bucketOf(long id) {
-    long high = (hash(id) >> Integer.SIZE) - Integer.MIN_VALUE;
+  int bucketOf(long hash) {
+    long high = (hash >> Integer.SIZE) - Integer.MIN_VALUE;
     return (int) ((high * buckets()) >> Integer.SIZE);
   }
 
   long hash(long id) {
-    return SeededHash.of(seed, SeededHash.EXCHANGE, 0, id);
+    return SeededHash.of(key(), id);
+  }
+
+  /** Returns the part of {@link #hash} that no id changes, for a loop to compute once. */
+  long key() {
+    return SeededHash.of(SeededHash.of(seed, SeededHash.EXCHANGE), 0);
   }
 
   public Stretch stretch(int rank, long[] bucketRows) {

@@ -105,14 +105,20 @@ public final class Spool implements AutoCloseable {
       }
       writer.append(block, files.get(blocks.size()));
       bytes += block.bytes();
-      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
-      ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
-      for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
-        fingerprint += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+      if (schema.metadataColumns().contains(MetadataColumn.HASH)) {
+        addToFingerprint(block);
       }
       largestRow = Math.max(largestRow, block.largestRow());
     } catch (IOException e) {
       throw failure(e);
+    }
+  }
+
+  private void addToFingerprint(Block block) {
+    ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
+    ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
+    for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
+      fingerprint += SeededHash.of(ids.getLong(at), hashes.getLong(at));
     }
   }
 
@@ -299,7 +305,8 @@ public final class Spool implements AutoCloseable {
     return largestRow;
   }
 
-  List<Block> blocks() {
+  /** Returns the rows as they were added, once it is sealed. They last until close. */
+  public List<Block> blocks() {
     return blocks;
   }
 

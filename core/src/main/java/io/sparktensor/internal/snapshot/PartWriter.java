@@ -6,8 +6,11 @@ import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -21,6 +24,9 @@ import java.util.zip.CheckedOutputStream;
 public final class PartWriter {
   /** A block's size: a request's cost is small beside it, and a 1 GiB window mixes 32. */
   public static final long BLOCK_BYTES = 32 << 20;
+
+  /** So much stays in the processor's cache between its checksum and its write. */
+  private static final int STEP = 1 << 20;
 
   private final Manifest empty;
   private final List<SpecCheck> checks;
@@ -44,10 +50,32 @@ public final class PartWriter {
     Column.over(checks, RowSelection.of(block), BatchArena.HEAP).forEach(Column::checked);
     String file = String.format(Locale.ROOT, "%s-%05d.arrow", prefix, written.size());
     CRC32 checksum = new CRC32();
-    try (OutputStream out = new CheckedOutputStream(creator.create(file), checksum)) {
-      int bytes = Math.toIntExact(BlockWriter.writeTo(block, out));
-      written.add(new Manifest.BlockEntry(file, block.rows(), bytes, checksum.getValue()));
+    try (OutputStream out = creator.create(file)) {
+      long bytes =
+          out instanceof FileOutputStream local
+              ? writeInPlace(block, local.getChannel(), checksum)
+              : BlockWriter.writeTo(block, new CheckedOutputStream(out, checksum));
+      written.add(
+          new Manifest.BlockEntry(file, block.rows(), Math.toIntExact(bytes), checksum.getValue()));
     }
+  }
+
+  /** Writes from the block's own memory, which a stream would copy twice. Returns the size. */
+  private static long writeInPlace(Block block, FileChannel out, CRC32 checksum)
+      throws IOException {
+    long size = 0;
+    for (ByteBuffer piece : BlockWriter.pieces(block)) {
+      while (piece.hasRemaining()) {
+        int count = (int) Math.min(piece.remaining(), STEP - size % STEP);
+        ByteBuffer step = piece.slice(piece.position(), count);
+        checksum.update(step.duplicate());
+        while (step.hasRemaining()) {
+          size += out.write(step);
+        }
+        piece.position(piece.position() + count);
+      }
+    }
+    return size;
   }
 
   /** Returns a manifest of the written blocks, with the dtypes and shapes of their rows. */

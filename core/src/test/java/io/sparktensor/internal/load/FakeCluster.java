@@ -2,7 +2,6 @@ package io.sparktensor.internal.load;
 
 import io.sparktensor.DType;
 import io.sparktensor.TensorSpec;
-import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.block.BlockBytes;
 import io.sparktensor.internal.block.BlockColumn;
 import io.sparktensor.internal.block.BlockPartitioner;
@@ -96,9 +95,7 @@ final class FakeCluster implements AutoCloseable {
     for (int i = 0; i < partitions.size(); i++) {
       BlockPartitioner dealer =
           new BlockPartitioner(
-              blocks(partitions.get(i), i, schema, options),
-              exchange,
-              new BlockBuilder(schema, null));
+              blocks(partitions.get(i), i, schema, options), exchange, schema, null, false);
       Stream.generate(dealer::next).takeWhile(Objects::nonNull).forEach(sent::add);
       Arrays.setAll(counts, bucket -> counts[bucket] + dealer.counts()[bucket]);
     }
@@ -115,7 +112,8 @@ final class FakeCluster implements AutoCloseable {
                   dealt ->
                       dealt.bucket() >= stretch.firstBucket()
                           && dealt.bucket() < stretch.endBucket())
-              .forEach(dealt -> spool.add(BlockBytes.decode(schema, dealt.bytes())));
+              .forEach(
+                  dealt -> spool.add(BlockBytes.decode(schema, BlockBytes.encode(dealt.block()))));
           options.sealExchanged(spool, stretch);
         } else {
           for (int i = rank; i < partitions.size(); i += workers) {

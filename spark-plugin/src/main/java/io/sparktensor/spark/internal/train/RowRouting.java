@@ -118,8 +118,7 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
                     spec.blockSchema(true),
                     spec.options,
                     spec.environments.taskPool(),
-                    exchange,
-                    true),
+                    exchange),
             false);
     return Cluster.shuffle(keyed, exchange.buckets() + 1).rdd();
   }

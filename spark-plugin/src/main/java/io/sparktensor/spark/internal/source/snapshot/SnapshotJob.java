@@ -184,7 +184,8 @@ public final class SnapshotJob {
   }
 
   /** Returns the manifest of each partition's blocks. Its rows are held to the columns of start. */
-  private List<Manifest> writeBlocks(Dataset<Row> data, Manifest start, long blockBytes) {
+  private List<Manifest> writeBlocks(Dataset<Row> data, Manifest start, long blockBytes)
+      throws IOException {
     SparkSession spark = data.sparkSession();
     if (shuffleSeed != null) {
       Settings.checkSpoolAllowed(spark);
@@ -202,7 +203,7 @@ public final class SnapshotJob {
     JavaRDD<RowReader> rows = QueryRows.of(data).readers(() -> new StatsCounter(null));
     // Spark keeps the result of one attempt for each partition, and so one set of its blocks.
     List<byte[]> parts =
-        shuffleSeed == null ? task.inOrder(rows) : task.shuffled(rows, shuffleSeed);
+        shuffleSeed == null ? task.inOrder(rows) : SnapshotShuffle.run(task, rows, shuffleSeed);
     return parts.stream().map(part -> Manifest.parse("a task", part)).toList();
   }
 }
