@@ -422,6 +422,16 @@ def test_bounds_keep_a_row_that_equals_a_member_once_that_is_rounded(
     )
 
 
+def test_bounds_rule_out_nothing_for_a_comparison_with_nan(tmp_path, open_table):
+    table = RawTable(tmp_path / "t", [ID, field(2, "x", "double")])
+    bounds = {2: struct.pack("<d", 1)}
+    statistics = {"lower_bounds": bounds, "upper_bounds": bounds, "nan_value_counts": {2: 0}}
+    path = table.commit(table.data({"id": [7], "x": [1.0]}, **statistics))
+    x, nan = pc.field("x"), float("nan")
+    for condition in (~(x < nan), ~(x <= nan), ~(x > nan), ~(x >= nan), ~(x == nan), x != nan):
+        assert ids(open_table(path, filter=condition)) == [7], condition
+
+
 def test_version_1_may_have_one_schema_and_no_list_of_manifests(tmp_path, open_table):
     table = RawTable(tmp_path / "t", [ID])
     table.commit(table.data({"id": [1]}))

@@ -130,6 +130,8 @@ class BoundFilter:
         self.columns = list(dict.fromkeys(each.name for each in fields.values()))
         text = str(expression)
         self._rounded = {kind for kind, sign in _ROUNDED.items() if sign in text}
+        # Arrow orders NaN among the bounds, though every row compares false with it.
+        self._has_nan = re.search(r"\bnan\b", text) is not None
 
     def passes(self, columns: Mapping[str, pa.Array], rows: int) -> Array:
         """Tells for each row whether it is kept. As in SQL, one whose result is null is not."""
@@ -179,7 +181,7 @@ class BoundFilter:
         for name, each in self._fields.items():
             field, fact = pc.field(name), facts.get(each.name)
             if isinstance(fact, Bounds):
-                if each.type in self._rounded:
+                if each.type in self._rounded or self._has_nan:
                     continue
                 bounds = field >= fact.least, field <= fact.most
                 known += [each | field.is_null() if fact.may_be_null else each for each in bounds]
