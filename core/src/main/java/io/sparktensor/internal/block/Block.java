@@ -10,7 +10,6 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Some rows as columns, in memory or in a mapped file. All stages after the scan use blocks. */
@@ -130,9 +129,11 @@ public final class Block implements Chunk {
   }
 
   long largestRow() {
-    return varying.length == 0
-        ? fixedBytes
-        : IntStream.range(0, rows).mapToLong(this::bytes).max().orElse(0);
+    long largest = varying.length == 0 ? fixedBytes : 0;
+    for (int row = 0; varying.length > 0 && row < rows; row++) {
+      largest = Math.max(largest, bytes(row));
+    }
+    return largest;
   }
 
   @Override

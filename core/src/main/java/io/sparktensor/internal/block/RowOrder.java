@@ -20,33 +20,121 @@ final class RowOrder {
   /** Fewer pairs than this are sorted on the heap. */
   private static final int FEW = 1 << 15;
 
+  /** Keys are computed in runs of this length, whose short loops the JIT compiles early. */
+  private static final int RUN = 4096;
+
+  /** The pairs of one digit that are written at once. */
+  private static final int WRITE_PAIRS = 1024;
+
+  private static final int PAIR_BYTES = 2 * Long.BYTES;
+
   private final LongBuffer[] segments;
   private final long[] keys = new long[FEW];
   private final long[] rows = new long[FEW];
 
-  /** Writes a pair for each row, whose sort key is {@code key} of the row's id. */
+  /** Writes a pair for each row, whose sort key is {@code key} of the row's id, and sorts them. */
   RowOrder(TempFile file, List<Block> blocks, LongUnaryOperator key) throws IOException {
-    ByteBuffer pairs = TensorView.wrap(new byte[256 << 10]);
-    long row = 0;
-    for (Block block : blocks) {
-      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
-      for (int i = 0; i < block.rows(); i++) {
-        pairs.putLong(key.applyAsLong(ids.getLong(i * Long.BYTES))).putLong(row++);
-        if (!pairs.hasRemaining() || i == block.rows() - 1) {
-          file.write(pairs.flip(), 2 * row * Long.BYTES - pairs.limit());
-          pairs.clear();
-        }
-      }
-    }
+    FirstDigits digits = new FirstDigits(file);
+    forEachRun(blocks, key, digits::measure);
+    forEachRun(blocks, key, digits::count);
+    long[] starts = digits.layOut();
+    forEachRun(blocks, key, digits::distribute);
     segments =
         file
             .map(
                 FileChannel.MapMode.READ_WRITE,
-                2 * row * Long.BYTES,
+                starts[starts.length - 1] * PAIR_BYTES,
                 (long) Long.BYTES << SEGMENT_BITS)
             .stream()
             .map(ByteBuffer::asLongBuffer)
             .toArray(LongBuffer[]::new);
+    sortEach(starts);
+  }
+
+  private interface Run {
+    void accept(long[] keys, int count) throws IOException;
+  }
+
+  private void forEachRun(List<Block> blocks, LongUnaryOperator key, Run action)
+      throws IOException {
+    for (Block block : blocks) {
+      LongBuffer ids = block.metadataBuffer(MetadataColumn.ID).asLongBuffer();
+      while (ids.hasRemaining()) {
+        action.accept(keys, readKeys(ids, key));
+      }
+    }
+  }
+
+  private int readKeys(LongBuffer ids, LongUnaryOperator key) {
+    int count = Math.min(RUN, ids.remaining());
+    ids.get(keys, 0, count);
+    for (int i = 0; i < count; i++) {
+      keys[i] = key.applyAsLong(keys[i]);
+    }
+    return count;
+  }
+
+  /**
+   * Writes the pairs grouped by their keys' first digit, which is far faster than swapping them
+   * there. Each group keeps the rows' order, so the ids of one partition need no more sorting.
+   */
+  private static final class FirstDigits {
+    private final TempFile file;
+    private final long[] left = new long[1 << DIGIT_BITS];
+    private final long[] next = new long[left.length];
+    private final ByteBuffer[] waiting = new ByteBuffer[left.length];
+    private long least = Long.MAX_VALUE;
+    private long most = Long.MIN_VALUE;
+    private long row;
+
+    FirstDigits(TempFile file) {
+      this.file = file;
+    }
+
+    void measure(long[] keys, int count) {
+      for (int i = 0; i < count; i++) {
+        least = Math.min(least, keys[i]);
+        most = Math.max(most, keys[i]);
+      }
+    }
+
+    void count(long[] keys, int count) {
+      int shift = shiftFor(most - least, DIGIT_BITS);
+      for (int i = 0; i < count; i++) {
+        left[(int) ((keys[i] - least) >>> shift)]++;
+      }
+    }
+
+    /** Returns the first pair of each digit, and then the number of all. */
+    long[] layOut() {
+      long[] starts = new long[left.length + 1];
+      for (int digit = 0; digit < left.length; digit++) {
+        next[digit] = starts[digit];
+        starts[digit + 1] = starts[digit] + left[digit];
+        waiting[digit] =
+            TensorView.wrap(new byte[(int) Math.min(left[digit], WRITE_PAIRS) * PAIR_BYTES]);
+      }
+      return starts;
+    }
+
+    void distribute(long[] keys, int count) throws IOException {
+      int shift = shiftFor(most - least, DIGIT_BITS);
+      for (int i = 0; i < count; i++) {
+        int digit = (int) ((keys[i] - least) >>> shift);
+        ByteBuffer pairs = waiting[digit].putLong(keys[i]).putLong(row++);
+        if (--left[digit] == 0 || !pairs.hasRemaining()) {
+          long position = next[digit] * PAIR_BYTES;
+          next[digit] += pairs.position() / PAIR_BYTES;
+          file.write(pairs.flip(), position);
+          pairs.clear();
+        }
+      }
+    }
+  }
+
+  /** Returns the shift that leaves so many bits of an unsigned range. */
+  private static int shiftFor(long range, int bits) {
+    return Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(range) - bits);
   }
 
   long key(long pair) {
@@ -96,7 +184,7 @@ final class RowOrder {
     }
     int count = (int) Math.min(to - from, FEW + 1);
     int bits = count > FEW ? DIGIT_BITS : Integer.SIZE - Integer.numberOfLeadingZeros(count);
-    int shift = Math.max(0, Long.SIZE - Long.numberOfLeadingZeros(most - least) - bits);
+    int shift = shiftFor(most - least, bits);
     long[] next = new long[(1 << bits) + 1];
     for (long pair = from; pair < to; pair++) {
       next[(int) ((key(pair) - least) >>> shift) + 1]++;
@@ -111,6 +199,10 @@ final class RowOrder {
     } else {
       partitionFromHeap(from, count, next, least, shift);
     }
+    sortEach(starts);
+  }
+
+  private void sortEach(long[] starts) {
     for (int digit = 1; digit < starts.length; digit++) {
       if (starts[digit] - starts[digit - 1] > DIGIT_BITS) {
         sort(starts[digit - 1], starts[digit]);

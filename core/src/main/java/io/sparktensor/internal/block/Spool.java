@@ -8,10 +8,11 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.LongBuffer;
 import java.nio.channels.ClosedChannelException;
-import java.nio.channels.FileChannel;
 import java.nio.file.Path;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Deque;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
@@ -26,19 +27,23 @@ public final class Spool implements AutoCloseable {
   /** The size of a file. It is large, since a shuffled gather is faster from few blocks. */
   private static final long BLOCK_BYTES = 1L << 30;
 
-  /** Smaller blocks are joined before they are written. */
-  private static final long WRITE_BYTES = 512 << 10;
-
-  private static final int WRITE_ROWS = 8192;
+  /**
+   * Linux writes a file for one thread at a time, so a thread that would wait starts another. It
+   * does so only once each writer has this fraction of a file, which keeps a small spool one block.
+   */
+  private static final int WRITERS_PER_BLOCK = 4;
 
   private final Supplier<Path> newFile;
   private final BlockSchema schema;
   private final long blockBytes;
-  private final BlockBuilder pending;
   private final List<TempFile> files = new ArrayList<>();
   private final List<Block> blocks = new ArrayList<>();
-  private @Nullable BlockWriter writer;
+  private final List<Path> blockFiles = new ArrayList<>();
+  private final Deque<SpoolWriter> idle = new ArrayDeque<>();
+  private int writers;
+  private boolean closed;
   private @Nullable Path latest;
+  private @Nullable Path orderFile;
   private @Nullable RowOrder order;
 
   /** The number of each block's first row, and then that of all rows. */
@@ -58,17 +63,11 @@ public final class Spool implements AutoCloseable {
     this.newFile = newFile;
     this.schema = schema;
     this.blockBytes = blockBytes;
-    this.pending = new BlockBuilder(schema, null);
   }
 
-  /** Copies a block. Several threads may call this at once. */
-  public synchronized void add(Block block) {
-    if (isWorthWriting(block.rows(), 2 * block.bytes()) && pending.hasLayoutsOf(block)) {
-      flush(blockBytes);
-      write(block, blockBytes);
-    } else {
-      add(block, 0, block.rows());
-    }
+  /** Copies a block. Several threads may call this at once, also while another closes the spool. */
+  public void add(Block block) {
+    add(block, 0, block.rows());
   }
 
   /** Copies and releases each block. */
@@ -79,74 +78,87 @@ public final class Spool implements AutoCloseable {
     }
   }
 
-  synchronized void add(Block block, int from, int to) {
-    pending.add(block, from, to);
-    if (isWorthWriting(pending.rows(), pending.bytes())) {
-      flush(blockBytes);
-    }
-  }
-
-  private boolean isWorthWriting(int count, long size) {
-    return count >= WRITE_ROWS || size >= Math.min(WRITE_BYTES, blockBytes / 4);
-  }
-
-  private void flush(long capacity) {
-    if (pending.rows() > 0) {
-      write(pending.finish(), capacity);
-    }
-  }
-
-  private void write(Block block, long capacity) {
+  void add(Block block, int from, int to) {
+    SpoolWriter writer = borrow();
     try {
-      if (writer == null || !writer.hasRoomFor(block)) {
-        endFile();
-        writer = new BlockWriter(block, capacity);
-        create();
-      }
-      writer.append(block, files.get(blocks.size()));
-      bytes += block.bytes();
-      if (schema.metadataColumns().contains(MetadataColumn.HASH)) {
-        addToFingerprint(block);
-      }
-      largestRow = Math.max(largestRow, block.largestRow());
+      writer.add(block, from, to);
     } catch (IOException e) {
       throw failure(e);
+    } finally {
+      giveBack(writer);
     }
   }
 
-  private void addToFingerprint(Block block) {
-    ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
-    ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
-    for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
-      fingerprint += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+  private synchronized SpoolWriter borrow() {
+    try {
+      while (!closed && idle.isEmpty() && bytes < writers * (blockBytes / WRITERS_PER_BLOCK)) {
+        wait();
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw interrupted();
+    }
+    if (closed) {
+      throw interrupted();
+    }
+    if (!idle.isEmpty()) {
+      return idle.pop();
+    }
+    writers++;
+    return new SpoolWriter(new WriterFiles(), schema, blockBytes);
+  }
+
+  private synchronized void giveBack(SpoolWriter writer) {
+    idle.push(writer);
+    notifyAll();
+  }
+
+  private final class WriterFiles implements SpoolWriter.Owner {
+    @Override
+    public TempFile create() throws IOException {
+      return createFile();
+    }
+
+    @Override
+    public void written(Block block) {
+      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
+      ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
+      long sum = 0;
+      for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
+        sum += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+      }
+      long largest = block.largestRow();
+      synchronized (Spool.this) {
+        bytes += block.bytes();
+        fingerprint += sum;
+        largestRow = Math.max(largestRow, largest);
+      }
+    }
+
+    @Override
+    public void finished(TempFile file, Block block) {
+      synchronized (Spool.this) {
+        blocks.add(block);
+        blockFiles.add(file.path);
+        rows += block.rows();
+        starts = Arrays.copyOf(starts, starts.length + 1);
+        starts[blocks.size()] = rows;
+      }
     }
   }
 
-  private TempFile create() throws IOException {
+  private synchronized TempFile createFile() throws IOException {
     latest = newFile.get();
     files.add(new TempFile(latest));
     return files.get(files.size() - 1);
   }
 
-  private void endFile() throws IOException {
-    if (writer != null) {
-      TempFile file = files.get(blocks.size());
-      long size = writer.finish(file);
-      ByteBuffer contents = file.map(FileChannel.MapMode.READ_ONLY, size, size).get(0);
-      Block block = new BlockFile(contents).viewAll(schema);
-      blocks.add(block);
-      rows += block.rows();
-      starts = Arrays.copyOf(starts, starts.length + 1);
-      starts[blocks.size()] = rows;
-      writer = null;
-    }
-  }
-
-  /** Ends the adding of rows, and keeps them in the order in which they came. */
+  /** Ends the adding of rows. If one thread added them, they keep the order in which they came. */
   public synchronized void seal() {
-    flush(0);
     try {
-      endFile();
+      for (SpoolWriter writer : idle) {
+        writer.finish();
+      }
     } catch (IOException e) {
       throw failure(e);
     }
@@ -174,11 +186,12 @@ public final class Spool implements AutoCloseable {
       return;
     }
     try {
-      order = new RowOrder(create(), blocks, needsHashes ? exchange::hash : id -> id);
+      TempFile file = createFile();
+      orderFile = file.path;
+      order = new RowOrder(file, blocks, needsHashes ? exchange::hash : id -> id);
     } catch (IOException e) {
       throw failure(e);
     }
-    order.sort(0, rows);
     if (key != null) {
       breakTies(order, key);
     }
@@ -311,22 +324,39 @@ public final class Spool implements AutoCloseable {
   }
 
   public List<Path> blockFiles() {
-    return files.subList(0, blocks.size()).stream().map(file -> file.path).toList();
+    return List.copyOf(blockFiles);
   }
 
   /** Returns the file with the row number for each position, or null if no row has moved. */
   public @Nullable Path orderFile() {
-    return order == null ? null : files.get(blocks.size()).path;
+    return orderFile;
   }
 
+  /** Waits for the writes under way, which may be reading a mapping or making a file. */
   @Override
   public synchronized void close() {
+    closed = true;
+    boolean wasInterrupted = false;
+    while (idle.size() < writers) {
+      try {
+        wait();
+      } catch (InterruptedException e) {
+        wasInterrupted = true;
+      }
+    }
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
+    }
     Failures.closeAll(files);
   }
 
-  private RuntimeException failure(IOException cause) {
+  private static CancellationException interrupted() {
+    return new CancellationException("Spooling was interrupted.");
+  }
+
+  private synchronized RuntimeException failure(IOException cause) {
     if (cause instanceof ClosedChannelException) {
-      return new CancellationException("Spooling was interrupted.");
+      return interrupted();
     }
     return new TensorException(
         "Cannot write the loader's spool %s after %d bytes: %s. It needs room for this worker's rows: free the disk, point spark.local.dir at a larger one, or use more workers."
