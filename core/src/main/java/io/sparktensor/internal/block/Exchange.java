@@ -59,10 +59,15 @@ public record Exchange(long seed, int workers, int buckets) implements Serializa
     return SeededHash.of(SeededHash.of(seed, SeededHash.EXCHANGE), 0);
   }
 
+  /** Returns where a worker's stretch starts in the order of {@code total} rows. */
+  long firstRow(int rank, long total) {
+    return total / workers * rank + Math.min(rank, total % workers);
+  }
+
   public Stretch stretch(int rank, long[] bucketRows) {
     long total = Arrays.stream(bucketRows).sum();
-    long from = total / workers * rank + Math.min(rank, total % workers);
-    long rows = total / workers + (rank < total % workers ? 1 : 0);
+    long from = firstRow(rank, total);
+    long rows = firstRow(rank + 1, total) - from;
     if (rows == 0) {
       return new Stretch(0, 0, 0, 0, 0);
     }

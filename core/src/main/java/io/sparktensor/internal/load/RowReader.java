@@ -1,6 +1,7 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.internal.block.BlockBuilder;
+import java.util.OptionalLong;
 import org.jspecify.annotations.Nullable;
 
 /** One partition of a query, which the engine writes into blocks. */
@@ -10,6 +11,14 @@ public interface RowReader {
    * Returns false at the end and from then on.
    */
   boolean read(BlockBuilder block, int rows, long bytes, @Nullable Records records);
+
+  /**
+   * Passes over all rows of a new reader, and returns their number. If only reading them would tell
+   * that, it does nothing.
+   */
+  default OptionalLong skipAll() {
+    return OptionalLong.empty();
+  }
 
   /**
    * Receives each row in Spark's own binary form. Its size decides the order of a shuffle buffer,

@@ -56,7 +56,12 @@ public final class RowsToBlocks implements PullIterator<Block> {
         schema.metadataColumns().contains(MetadataColumn.SIZE)
             ? new RecordMetadata(options.resumesVersion1())
             : null;
-    this.position = (long) partition << POSITION_BITS;
+    this.position = firstId(partition);
+  }
+
+  /** Returns the id of a partition's first row, from which ids count up if there is no key. */
+  public static long firstId(int partition) {
+    return (long) partition << POSITION_BITS;
   }
 
   /** Ends each block with the row that gives it {@code bytes}, which are at most the default. */

@@ -64,6 +64,15 @@ final class Uses {
     assertThat(results.get(1).toString()).contains("\"step\":0");
     assertThat(results.get(2)).isEqualTo(TensorSpec.fixed(DType.INT8, 2));
     assertThat(((Preprocessor) results.get(3)).toJson()).isEqualTo(Preprocessor.none().toJson());
+    // Each of the two executors reads the files. A filter sends the same rows through a shuffle.
+    TorchLoader sharing = loader.workers(4);
+    assertThat(sharing.mapWorkers(worker -> worker.state().toString()))
+        .isEqualTo(
+            TorchLoader.of(job.table().where("id >= 0"))
+                .workers(4)
+                .mapWorkers(worker -> worker.state().toString()));
+    assertThat(sharing.stats().stage("scan").rows()).isEqualTo(2L * Job.ROWS);
+    assertThat(sharing.stats().stage("spool").rows()).isEqualTo(Job.ROWS);
     Job.assertWhole(
         new TensorMinMaxScaler().setInputCols("x").fit(job.table()).transform(job.table()),
         "tensor_max(x) <= 1");

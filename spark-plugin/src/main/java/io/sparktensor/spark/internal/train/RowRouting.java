@@ -15,6 +15,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
+import java.util.function.IntFunction;
 import org.apache.spark.Partition;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
@@ -42,7 +43,12 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
      */
     STORED,
 
-    /** Several workers get their rows through a Spark shuffle, as {@link Exchange} describes. */
+    /** Several workers on few executors read the files of a plain scan: a {@link SharedScan}. */
+    SHARED,
+    /**
+     * Otherwise, several workers get their rows through a Spark shuffle, as {@link Exchange}
+     * describes.
+     */
     SHUFFLED
   }
 
@@ -50,6 +56,9 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
     JavaRDD<RowReader> rows = spec.readers();
     if (!spec.options.exchange) {
       return new RowRouting(spec, workers, Route.OWN, rows.rdd());
+    }
+    if (workers > 1 && SharedScan.suits(spec)) {
+      return new RowRouting(spec, workers, Route.SHARED, rows.rdd());
     }
     if (workers > 1) {
       RDD<?> shuffled = shuffle(rows, spec, new Exchange(spec.options.seed, workers));
@@ -81,8 +90,10 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
   }
 
   /** Fills a worker's spool, and seals it. */
-  void receive(TaskContext task, int rank, List<Partition> partitions, Spool spool) {
+  void receive(Worker worker, List<Partition> partitions, Spool spool) {
     LoadOptions options = spec.options;
+    TaskContext task = worker.task();
+    IntFunction<RowReader> open = i -> this.<RowReader>read(partitions.get(i), task).next();
     Exchange.Stretch stretch = null;
     switch (route) {
       case OWN, SCANNED ->
@@ -90,14 +101,15 @@ record RowRouting(DataFrameLoaderSpec spec, int workers, Route route, RDD<?> sen
               spool,
               partitions.stream().map(Partition::index).toList(),
               route == Route.OWN ? 1 : options.threadCount(spec.environment()),
-              i -> this.<RowReader>read(partitions.get(i), task).next());
+              open);
+      case SHARED -> new SharedScan(spec, worker, partitions.size(), open).fill(spool);
       case STORED -> {
         for (Partition partition : partitions) {
           this.<byte[]>read(partition, task)
               .forEachRemaining(bytes -> spool.add(BlockBytes.decode(spool.schema(), bytes)));
         }
       }
-      case SHUFFLED -> stretch = receiveShuffled(task, rank, partitions, spool);
+      case SHUFFLED -> stretch = receiveShuffled(task, worker.rank(), partitions, spool);
     }
     if (route == Route.OWN) {
       options.sealInOrder(spool);

@@ -32,6 +32,6 @@ public record Worker(
   /** Fills a spool with this worker's rows of a DataFrame, and seals it. */
   void receive(DataFrameLoaderSpec spec, Spool spool) {
     int input = inputs.stream().map(RowRouting::spec).toList().indexOf(spec);
-    inputs.get(input).receive(task, rank(), slot.partitions().get(input), spool);
+    inputs.get(input).receive(this, slot.partitions().get(input), spool);
   }
 }

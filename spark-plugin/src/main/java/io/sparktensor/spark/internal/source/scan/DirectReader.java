@@ -14,6 +14,7 @@ import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
+import java.util.OptionalLong;
 import java.util.function.IntPredicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -108,6 +109,18 @@ final class DirectReader implements RowReader {
     }
     rows += block.rows() - before;
     return true;
+  }
+
+  @Override
+  public OptionalLong skipAll() {
+    if (conditions.length > 0) {
+      return OptionalLong.empty();
+    }
+    long all = 0;
+    for (DirectFile file = files.poll(); file != null; file = files.poll()) {
+      all += IntStream.range(0, file.parquet.groups()).mapToLong(file.parquet::rows).sum();
+    }
+    return OptionalLong.of(all);
   }
 
   /**
