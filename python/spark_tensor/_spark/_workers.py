@@ -1,6 +1,7 @@
 """Runs workers, on executors or on this machine."""
 
 import functools
+import importlib
 import json
 import pickle
 import socket
@@ -111,7 +112,7 @@ def run_workers(
         )
         devices = {str(spec.options.get("device", "auto")) for spec in specs.values()}
         # As bytes, since a module that it imports may start CUDA before the GPUs are numbered.
-        cores = int(spark.sparkContext.getConf().get("spark.executor.cores") or 0) or None
+        cores = int(spark.conf.get("spark.executor.cores", None) or 0) or None
         with _unity_handover.handing_over_logins():
             pickled = dumps(work)
         task = functools.partial(_run_task, pickled, world_size, use_torch, devices, cores)
@@ -147,6 +148,9 @@ def _run_task(
         if world_size > 1
         else [_LOOPBACK]
     )
+    if use_torch:
+        # This takes seconds, which the other ranks would else spend after waiting for rank 0's.
+        importlib.import_module("spark_tensor._load._torch")
     with ExitStack() as stack:
         master = None
         if use_torch and rank == 0:
