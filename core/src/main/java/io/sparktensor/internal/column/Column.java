@@ -177,6 +177,8 @@ public final class Column {
         () -> {
           if (type().form() == ColumnType.Form.OTHER) {
             IntStream.range(0, rows()).forEach(row -> present[row] = collator.value(row) != null);
+          } else if (collator.contiguous(false) != null) {
+            Arrays.fill(present, true);
           } else {
             Number anyFill = type().form() == ColumnType.Form.LIST ? 0 : null;
             collator.walk(

@@ -101,6 +101,21 @@ public final class RowShapes implements Serializable {
     return Arrays.copyOfRange(dims, dimOffsets[row], dimOffsets[row + 1]);
   }
 
+  /** Returns the first row after this one that has another shape. Null rows are alike. */
+  public int endOfAlike(int row) {
+    int rank = rank(row);
+    int end = row + 1;
+    while (end < rows && nulls[end] == nulls[row] && rank(end) == rank) {
+      end++;
+      for (int at = dimOffsets[end - 1]; at < dimOffsets[end]; at++) {
+        if (dims[at] != dims[at - rank]) {
+          return end - 1;
+        }
+      }
+    }
+    return end;
+  }
+
   /**
    * Returns the rows' common shape, with ANY for the first axis. Returns null if they differ in
    * another axis, or if a row is null.

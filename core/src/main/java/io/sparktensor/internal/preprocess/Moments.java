@@ -34,7 +34,7 @@ public final class Moments implements ColumnStatistics<Moments> {
 
   @Override
   public void add(BatchColumns batch) {
-    NumericColumn numbers = new NumericColumn(batch, column, true);
+    NumericColumn numbers = new NumericColumn(batch, column);
     for (int row = 0; layout == null && row < batch.rows(); row++) {
       if (!numbers.shapes.isNull(row)) {
         start(StatisticLayout.of(axis, numbers.shapes.shape(row), column));

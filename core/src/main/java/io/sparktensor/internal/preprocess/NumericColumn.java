@@ -11,6 +11,7 @@ import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.tensor.Cast;
 import io.sparktensor.internal.tensor.JavaArrays;
+import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 
 /** A column of numbers, arrays, vectors or tensors, as the doubles of its rows end to end. */
@@ -22,12 +23,11 @@ public final class NumericColumn {
   /** The dtype that the values had before they became doubles. */
   final DType dtype;
 
-  /** With {@code nullsAsNaN}, a null inside an array is no error. */
-  NumericColumn(BatchColumns batch, String name, boolean nullsAsNaN) {
+  /** A null inside an array becomes NaN. */
+  NumericColumn(BatchColumns batch, String name) {
     Column column = NumberCoercion.ofDecimals(batch.column(name), true);
     this.type = require(column.type());
-    RaggedChunk rows =
-        column.converting(own -> DType.FLOAT64).concatenate(nullsAsNaN ? Double.NaN : null);
+    RaggedChunk rows = column.converting(own -> DType.FLOAT64).concatenate(Double.NaN);
     this.dtype = column.spec().dtype().orElse(DType.FLOAT64);
     this.shapes = rows.shapes();
     this.values = JavaArrays.toFlat(Cast.of(rows.values(), DType.FLOAT64), double[].class);
@@ -63,17 +63,18 @@ public final class NumericColumn {
         null);
   }
 
-  /** Adds {@link #values} to a batch, as a column of this type. Null rows stay null. */
-  BatchColumns addTo(BatchColumns batch, ColumnType result) {
-    TensorView flat = Cast.of(JavaArrays.of(values), result.spec().dtype().orElseThrow());
-    int[] hinted = result.spec().shape().orElse(null);
-    RaggedChunk rows =
-        new RaggedChunk(
-            flat, shapes, shapes.isAllNull() && hinted != null ? hinted.length : shapes.maxRank());
-    Column column = Column.of(result, rows);
-    return batch.with(
-        result.isTensor()
-            ? column
-            : Column.ofStacked(result.name(), column.stack(0), column.present(), true));
+  /** Returns a column of this type, whose rows lie end to end. Null rows stay null. */
+  static Column shaped(ColumnType type, TensorView flat, RowShapes shapes) {
+    int count = shapes.rows();
+    if (!type.isRagged() && !shapes.isAllNull() && shapes.endOfAlike(0) == count) {
+      TensorView stacked = flat.region(0, Shapes.prepend(count, shapes.shape(0)));
+      return Column.ofStacked(type.name(), stacked, null, !type.isTensor());
+    }
+    int[] hinted = type.spec().shape().orElse(null);
+    int rank = shapes.isAllNull() && hinted != null ? hinted.length : shapes.maxRank();
+    Column column = Column.of(type, new RaggedChunk(flat, shapes, rank));
+    return type.isTensor()
+        ? column
+        : Column.ofStacked(type.name(), column.stack(0), column.present(), true);
   }
 }

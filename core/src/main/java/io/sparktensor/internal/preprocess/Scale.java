@@ -3,15 +3,16 @@ package io.sparktensor.internal.preprocess;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.NumberCoercion;
+import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.tensor.TensorView;
-import java.nio.FloatBuffer;
-import java.util.Arrays;
+import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /** Computes {@code (x - shift) / scale} in float64, and rounds once. */
 public record Scale(
@@ -51,75 +52,31 @@ public record Scale(
             : spec);
   }
 
+  /** The result lies in the batch's own memory, from which a network reads it with no copy. */
   @Override
   public BatchColumns apply(BatchColumns batch) {
-    double[] shifts = shift.stream().mapToDouble(Double::doubleValue).toArray();
-    double[] scales = scale.stream().mapToDouble(Double::doubleValue).toArray();
-    TensorView floats = floats(batch.column(input), shifts, scales);
-    if (floats != null) {
-      return batch.with(Column.ofStacked(output, floats, null, false));
-    }
-    NumericColumn column = new NumericColumn(batch, input, false);
-    double[] values = column.values;
-    if (layout.axis() == null && layout.shape().isEmpty()) {
-      Arrays.setAll(values, at -> scaled(values[at], shifts[0], scales[0], column.dtype));
-    } else {
-      layout.forEach(
-          column,
-          (at, statistic) ->
-              values[at] = scaled(values[at], shifts[statistic], scales[statistic], column.dtype));
-    }
-    return column.addTo(batch, result(column.type));
+    Column column = NumberCoercion.ofDecimals(batch.column(input), true);
+    ColumnType type = result(column.type());
+    RaggedChunk rows = column.concatenate(null);
+    BatchArena arena = batch.arena();
+    TensorView scaled = arena.lease().during(() -> scaled(rows, arena));
+    return batch.with(NumericColumn.shaped(type, scaled, rows.shapes()));
   }
 
-  /**
-   * Scales float32 tensors a row at a time, in the processor's cache. Returns null for what needs a
-   * closer look: another dtype or shape, a null, a noisy constant or an infinity.
-   */
-  private @Nullable TensorView floats(Column column, double[] shifts, double[] scales) {
-    if (dtype != DType.FLOAT32
-        || layout.axis() != null
-        || !column.type().isTensor()
-        || !column.spec().equals(TensorSpec.fixed(dtype, layout.lengths()))
-        || Arrays.stream(scales).anyMatch(each -> each == NOISY_CONSTANT)
-        || column.hasNullRow()) {
-      return null;
-    }
-    TensorView rows = column.stack(null);
-    TensorView result = TensorView.allocate(dtype, rows.shape());
-    FloatBuffer out = result.bytes().asFloatBuffer();
-    float[] row = new float[shifts.length];
-    double[] wide = new double[row.length];
-    return rows.<@Nullable TensorView>read(
-        bytes -> {
-          FloatBuffer in = bytes.asFloatBuffer();
-          while (out.hasRemaining()) {
-            in.get(row);
-            // Separate loops, so that the JIT vectorizes the division.
-            for (int i = 0; i < row.length; i++) {
-              wide[i] = row[i];
-            }
-            for (int i = 0; i < row.length; i++) {
-              wide[i] = (wide[i] - shifts[i]) / scales[i];
-            }
-            for (int i = 0; i < row.length; i++) {
-              row[i] = (float) wide[i];
-              if (Float.isInfinite(row[i])) {
-                return null;
-              }
-            }
-            out.put(row);
+  private TensorView scaled(RaggedChunk rows, BatchArena arena) {
+    TensorView values = rows.values();
+    TensorView result = arena.allocate(dtype, values.size());
+    ScaleKernel kernel = new ScaleKernel(shift, scale, values.dtype(), dtype, values.size());
+    ByteBuffer out = result.bytes();
+    return values.read(
+        in -> {
+          if (layout.equals(StatisticLayout.SCALAR)) {
+            kernel.apply(in, out, 0, values.size(), 1);
+          } else {
+            layout.forEachSpan(
+                rows.shapes(), input, (start, end, run) -> kernel.apply(in, out, start, end, run));
           }
           return result;
         });
-  }
-
-  private static double scaled(double value, double shift, double scale, DType source) {
-    double shifted = value - shift;
-    if (scale != NOISY_CONSTANT) {
-      return shifted / scale;
-    }
-    // Twice, as the shift may lie below a power of two that the mean was above.
-    return Math.abs(shifted) <= 2 * NumericColumn.noise(source, shift) ? 0 : shifted;
   }
 }

@@ -1,6 +1,7 @@
 package io.sparktensor.internal.preprocess;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.column.RowShapes;
 import io.sparktensor.internal.tensor.Shapes;
 import java.io.Serializable;
 import java.util.Arrays;
@@ -38,28 +39,37 @@ public record StatisticLayout(@Nullable Integer axis, List<Integer> shape) imple
     void visit(int element, int statistic);
   }
 
+  /** Receives the elements of some whole rows, and how many neighbours share a statistic. */
+  interface SpanVisitor {
+    void visit(int start, int end, int run);
+  }
+
   /** Visits each element of the rows that are not null, and refuses a row of another layout. */
   void forEach(NumericColumn column, Visitor visitor) {
-    int[] checked = null;
     int size = size();
-    int run = 1;
-    for (int row = 0; row < column.shapes.rows(); row++) {
-      if (column.shapes.isNull(row)) {
-        continue;
+    forEachSpan(
+        column.shapes,
+        column.type.name(),
+        (start, end, run) -> {
+          for (int at = start, statistic = 0;
+              at < end;
+              statistic = statistic + 1 == size ? 0 : statistic + 1) {
+            for (int i = 0; i < run; i++) {
+              visitor.visit(at++, statistic);
+            }
+          }
+        });
+  }
+
+  /** Visits neighbouring rows of one shape together, and refuses a row of another layout. */
+  void forEachSpan(RowShapes shapes, String column, SpanVisitor visitor) {
+    int row = 0;
+    while (row < shapes.rows()) {
+      int end = shapes.endOfAlike(row);
+      if (!shapes.isNull(row)) {
+        visitor.visit(shapes.offset(row), shapes.offset(end), run(shapes.shape(row), column));
       }
-      int[] own = column.shapes.shape(row);
-      if (!Arrays.equals(own, checked)) {
-        run = run(own, column.type.name());
-        checked = own;
-      }
-      int end = column.shapes.offset(row + 1);
-      for (int at = column.shapes.offset(row), statistic = 0;
-          at < end;
-          statistic = statistic + 1 == size ? 0 : statistic + 1) {
-        for (int i = 0; i < run; i++) {
-          visitor.visit(at++, statistic);
-        }
-      }
+      row = end;
     }
   }
 
@@ -73,9 +83,11 @@ public record StatisticLayout(@Nullable Integer axis, List<Integer> shape) imple
                   Shapes.format(row),
                   axis == null ? Shapes.format(lengths()) : size() + " channels on axis " + axis));
     }
-    return axis == null
-        ? 1
-        : Arrays.stream(row).skip(counted(axis, row, column) + 1L).reduce(1, Math::multiplyExact);
+    int run = 1;
+    for (int i = axis == null ? row.length : counted(axis, row, column) + 1; i < row.length; i++) {
+      run = Math.multiplyExact(run, row[i]);
+    }
+    return run;
   }
 
   private static int counted(int axis, int[] row, String column) {

@@ -61,7 +61,7 @@ public final class KernelBuffers {
     }
   }
 
-  static void read(DType dtype, ByteBuffer in, int at, float[] out, int count) {
+  public static void read(DType dtype, ByteBuffer in, int at, float[] out, int count) {
     switch (dtype) {
       case FLOAT32 -> window(in, at, count * Float.BYTES).asFloatBuffer().get(out, 0, count);
       case UINT8 -> {
@@ -111,7 +111,7 @@ public final class KernelBuffers {
     }
   }
 
-  static void write(float[] in, ByteBuffer out, int at, int count) {
+  public static void write(float[] in, ByteBuffer out, int at, int count) {
     window(out, at, count * Float.BYTES).asFloatBuffer().put(in, 0, count);
   }
 

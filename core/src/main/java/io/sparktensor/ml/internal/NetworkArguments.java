@@ -30,9 +30,11 @@ public final class NetworkArguments {
     for (Port feature : features) {
       TensorSpec spec = feature.spec().orElseThrow();
       DType dtype = spec.dtype().orElseThrow();
-      // A narrower dtype is widened, which changes no value.
-      Column column =
-          batch.column(feature.name()).converting(own -> own.fitsIn(dtype) ? dtype : own);
+      Column column = batch.column(feature.name());
+      // A narrower dtype is widened, which changes no value. That forgets what has been stacked.
+      if (column.spec().dtype().orElse(null) != dtype) {
+        column = column.converting(own -> own.fitsIn(dtype) ? dtype : own);
+      }
       try {
         all.addAll(gather(column, feature, isRagged(feature, pad)));
       } catch (TensorException e) {

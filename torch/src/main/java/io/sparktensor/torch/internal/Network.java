@@ -8,7 +8,6 @@ import ai.djl.engine.EngineException;
 import ai.djl.ndarray.NDArray;
 import ai.djl.ndarray.NDList;
 import ai.djl.ndarray.NDManager;
-import ai.djl.ndarray.types.Shape;
 import ai.djl.nn.Block;
 import ai.djl.training.ParameterStore;
 import io.sparktensor.DType;
@@ -17,6 +16,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.UserClasses;
 import io.sparktensor.internal.column.BatchArena;
+import io.sparktensor.internal.column.Gather;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
@@ -27,7 +27,6 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
@@ -37,6 +36,9 @@ import java.util.function.Supplier;
 public final class Network implements AutoCloseable {
   private final Model model;
 
+  /** Torch on a CPU works in the memory that it is given, and a network may change its input. */
+  private final boolean overwrites;
+
   public Network(Weights weights, OptionalInt gpu, int threads) {
     Telemetry.optOut();
     boolean onnx = weights.kind() == Weights.Kind.ONNX;
@@ -44,6 +46,7 @@ public final class Network implements AutoCloseable {
       throw new TensorException(
           "DJL has no ONNX Runtime engine. Add ai.djl.onnxruntime:onnxruntime-engine to the class path.");
     }
+    overwrites = !onnx && gpu.isEmpty();
     Device device = gpu.isEmpty() ? Device.cpu() : Device.gpu(gpu.getAsInt());
     model =
         Model.newInstance(
@@ -106,7 +109,11 @@ public final class Network implements AutoCloseable {
       try (manager;
           NDList results =
               model.getBlock().forward(new ParameterStore(manager, false), arguments, false)) {
-        return results.stream().map(DjlArrays::toTensor).map(Internals::view).toList();
+        List<TensorView> outputs = new ArrayList<>();
+        for (NDArray result : results) {
+          outputs.add(Internals.view(DjlArrays.toTensor(result)));
+        }
+        return outputs;
       }
     };
   }
@@ -135,14 +142,15 @@ public final class Network implements AutoCloseable {
   }
 
   /** Copies a tensor to the device, straight from the batch's staging memory if it has any. */
-  private static NDArray upload(NDManager manager, BatchArena arena, TensorView view) {
+  private NDArray upload(NDManager manager, BatchArena arena, TensorView view) {
     if (arena == BatchArena.HEAP || view.size() == 0) {
       return DjlArrays.copy(view, manager);
     }
-    return manager.create(
-        arena.adopt(view, view.dtype()).bytes(),
-        new Shape(Arrays.stream(view.shape()).asLongStream().toArray()),
-        DjlTypes.toDjl(view.dtype()));
+    TensorView staged =
+        overwrites
+            ? Gather.join(List.of(view), view.dtype(), view.shape(), arena)
+            : arena.adopt(view, view.dtype());
+    return manager.create(staged.bytes(), DjlArrays.shape(view), DjlTypes.toDjl(view.dtype()));
   }
 
   @Override

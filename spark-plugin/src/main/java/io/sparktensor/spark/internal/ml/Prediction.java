@@ -231,6 +231,11 @@ public record Prediction(
   }
 
   @Override
+  public boolean usesGpu() {
+    return gpu().isPresent();
+  }
+
+  @Override
   public String name() {
     return "a prediction";
   }

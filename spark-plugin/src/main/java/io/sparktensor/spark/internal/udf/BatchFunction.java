@@ -29,6 +29,9 @@ public interface BatchFunction extends Serializable {
   interface Overlapping extends BatchFunction {
     Callable<List<Batch>> ready(Batch input) throws Exception;
 
+    /** Returns whether the second half runs on a GPU, whose input is staged first. */
+    boolean usesGpu();
+
     @Override
     default List<Batch> apply(Batch input) throws Exception {
       return ready(input).call();

@@ -18,6 +18,7 @@ import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.torch.internal.Telemetry;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.function.BiFunction;
@@ -27,11 +28,15 @@ import org.jspecify.annotations.Nullable;
 
 /** Runs a function on each batch of one partition, in memory that later batches reuse. */
 final class BatchReader implements AutoCloseable {
+  /** A shorter run on the CPU gains less from another thread than the hand-over costs. */
+  private static final long BRIEF_RUN_NANOS = 1_000_000;
+
   private final TaskResources resources;
   private final List<SpecCheck> checks;
   private final Batcher batcher;
   private final BatchFunction function;
   private @Nullable Started ahead;
+  private volatile long lastRunNanos = Long.MAX_VALUE;
 
   /** The rows and the memory of a batch that the function was given. */
   record InputBatch(RowSelection rows, BatchArena arena) implements AutoCloseable {
@@ -102,16 +107,32 @@ final class BatchReader implements AutoCloseable {
     if (given == null) {
       return null;
     }
-    FutureTask<List<Batch>> run = new FutureTask<>(overlapping.ready(batchOf(given)));
+    boolean onCpu = !overlapping.usesGpu();
+    if (onCpu) {
+      given.arena().allowViews();
+    }
+    Callable<List<Batch>> readied = overlapping.ready(batchOf(given));
+    FutureTask<List<Batch>> run = new FutureTask<>(() -> timed(readied));
     try {
       if (before != null) {
         before.outputs().get();
       }
     } finally {
       // It frees what was readied.
-      resources.threads().pool().execute(run);
+      if (onCpu && lastRunNanos < BRIEF_RUN_NANOS) {
+        run.run();
+      } else {
+        resources.threads().pool().execute(run);
+      }
     }
     return new Started(given, run);
+  }
+
+  private List<Batch> timed(Callable<List<Batch>> run) throws Exception {
+    long start = System.nanoTime();
+    List<Batch> outputs = run.call();
+    lastRunNanos = System.nanoTime() - start;
+    return outputs;
   }
 
   private @Nullable InputBatch take() {
