@@ -122,6 +122,28 @@ class TrainToServeTest extends SparkSuite {
   }
 
   @Test
+  void aNetworkThatChangesItsInputLeavesAKeptColumnAsItWas() throws IOException {
+    Path file =
+        TorchScript.write(
+            scratch,
+            """
+            def forward(self: __torch__.Net, x: Tensor) -> Tensor:
+              return torch.neg_(x)
+            """);
+    Dataset<Row> rows = table("x", TensorKind.FIXED, longs(7, 1), longs(8, 2), longs(9, 3));
+    SavedModel model =
+        Models.create(
+            Weights.torchScript(file),
+            Preprocessor.none(),
+            Tensors.head(rows, 2),
+            List.of("x"),
+            List.of("y"));
+    Dataset<Row> scored = Predictor.of(model).predict(rows);
+    assertThat(column(scored, "y")).containsExactly(longs(-7, -1), longs(-8, -2), longs(-9, -3));
+    assertThat(column(scored, "x")).isEqualTo(column(rows, "x"));
+  }
+
+  @Test
   void aTorchScriptFileWithSeveralOutputsScoresRaggedRows() throws IOException {
     Path file =
         TorchScript.write(

@@ -164,7 +164,7 @@ public final class BlockColumn {
   }
 
   /** Returns the memory that some neighbouring rows take. */
-  long bytes(int from, int to) {
+  public long bytes(int from, int to) {
     return switch (layout.kind) {
       case FIXED -> (long) (to - from) * layout.width;
       case BYTES -> (long) (to - from) * layout.width + start(to) - start(from);

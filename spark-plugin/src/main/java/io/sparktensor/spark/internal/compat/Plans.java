@@ -20,6 +20,14 @@ public final class Plans {
     return node.makeCopy(arguments);
   }
 
+  /** Returns a copy of a node, with another object in place of one of its arguments. */
+  public static LogicalPlan replacing(LogicalPlan node, Object argument, Object other) {
+    Object[] arguments = new Object[node.productArity()];
+    Arrays.setAll(
+        arguments, i -> node.productElement(i) == argument ? other : node.productElement(i));
+    return node.makeCopy(arguments);
+  }
+
   /** Returns rows that were handed to Spark under other names, and types that are stored alike. */
   public static Dataset<Row> retyped(Dataset<Row> given, StructType schema) {
     LogicalPlan rows = given.queryExecution().analyzed();

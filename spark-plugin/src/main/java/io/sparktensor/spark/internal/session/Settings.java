@@ -38,6 +38,10 @@ public final class Settings {
     return Boolean.parseBoolean(spark.conf().get(COLUMNAR_UDFS, "true"));
   }
 
+  public static boolean writesColumns(SparkSession spark) {
+    return Boolean.parseBoolean(spark.conf().get("spark.tensor.columnarWrites", "true"));
+  }
+
   public static boolean scansDirectly(SparkSession spark) {
     return Boolean.parseBoolean(spark.conf().get(DIRECT_SCAN, "true"));
   }

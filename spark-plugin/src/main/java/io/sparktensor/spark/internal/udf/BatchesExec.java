@@ -99,6 +99,7 @@ public final class BatchesExec extends SparkPlan implements CaseClass, QueryRows
           new BlockRows(operator.open(only.next()), operator.result(), indices, rows::add);
       // Last, so that it comes before the memory is freed. Another thread may be reading.
       TaskContext.get().addTaskCompletionListener((TaskCompletionListener) task -> result.end());
+      result.offerToWriter();
       return result;
     }
   }

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.TensorException;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Shim;
+import io.sparktensor.spark.internal.source.parquet.ColumnarParquetFormat;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
@@ -28,7 +29,8 @@ import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.SparkStrategy;
 
 /**
- * Plans a {@link BatchesPlan}, with any projection above it that only picks and renames columns.
+ * Plans a {@link BatchesPlan}, with any projection above it that only picks and renames columns,
+ * and a Parquet write straight above those.
  */
 final class BatchesStrategy extends SparkStrategy {
   private static final Set<SparkSessionExtensions> REGISTERED =
@@ -52,6 +54,16 @@ final class BatchesStrategy extends SparkStrategy {
   @Override
   public scala.collection.immutable.List<SparkPlan> apply(LogicalPlan plan) {
     refuseFileNames(plan);
+    SparkPlan write;
+    try {
+      write = ColumnarParquetFormat.plan(plan, query -> step(query).nonEmpty(), this::planLater);
+    } catch (LinkageError otherInternals) {
+      write = null;
+    }
+    return write == null ? step(plan) : Scala.seq(List.of(write));
+  }
+
+  private scala.collection.immutable.List<SparkPlan> step(LogicalPlan plan) {
     List<Attribute> picked = Scala.list(plan.output());
     LogicalPlan node = plan;
     if (plan instanceof Project project) {

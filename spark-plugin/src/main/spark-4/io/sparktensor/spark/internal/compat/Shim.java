@@ -1,5 +1,7 @@
 package io.sparktensor.spark.internal.compat;
 
+import org.apache.parquet.column.ColumnDescriptor;
+import org.apache.parquet.column.ParquetProperties;
 import org.apache.parquet.schema.LogicalTypeAnnotation;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
@@ -38,6 +40,16 @@ public final class Shim {
 
   public static SparkSession session(SparkPlan plan) {
     return plan.session();
+  }
+
+  /** Sets whether a column has statistics, if the Parquet library can leave them out. */
+  public static ParquetProperties.Builder withStatistics(
+      ParquetProperties.Builder builder, String column, boolean enabled) {
+    return builder.withStatisticsEnabled(column, enabled);
+  }
+
+  public static boolean hasStatistics(ParquetProperties settings, ColumnDescriptor column) {
+    return settings.getStatisticsEnabled(column);
   }
 
   /** Returns null if the Parquet library has no float16. */

@@ -35,9 +35,13 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Gives some columns of blocks as Spark's rows. A value is copied once, into a row that the next
- * reuses. A batch UDF or a loader that finds this as its input takes the {@link #blocks} instead.
+ * reuses. A batch UDF or a loader that finds this as its input takes the {@link #blocks} instead,
+ * and a file writer the {@link #columns}.
  */
 public final class BlockRows extends scala.collection.AbstractIterator<InternalRow> {
+  /** The last step of the task that this thread runs. */
+  private static final ThreadLocal<@Nullable BlockRows> OFFERED = new ThreadLocal<>();
+
   private final PullIterator<Block> input;
   private final int[] indices;
   private final Field[] fields;
@@ -50,6 +54,9 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   private int row;
   private boolean unread = true;
   private boolean ended;
+
+  /** Stands for each row once none is made. It has no fields, so reading it fails. */
+  private @Nullable InternalRow unmade;
 
   private interface Field {
     void write(int ordinal, BlockColumn values);
@@ -81,8 +88,42 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
     };
   }
 
+  /** Lets {@link #sourceOf} find this on the current thread, until {@link #end}. */
+  public void offerToWriter() {
+    OFFERED.set(this);
+  }
+
+  /** Returns the iterator whose last row this is, or null. Spark gives a writer only the rows. */
+  @SuppressWarnings("ReferenceEquality") // An equal row may come from elsewhere.
+  public static @Nullable BlockRows sourceOf(InternalRow row) {
+    BlockRows rows = OFFERED.get();
+    return rows != null && (row == rows.unmade || row == rows.writer.getRow()) ? rows : null;
+  }
+
+  /** From now on, {@link #next} only moves on. Its caller reads {@link #columns} itself. */
+  public void stopMakingRows() {
+    unmade = new GenericInternalRow(0);
+  }
+
+  /** Returns the columns that hold the last row. They are valid until a row of another is due. */
+  public BlockColumn[] columns() {
+    BlockColumn[] columns = new BlockColumn[indices.length];
+    Arrays.setAll(columns, i -> requireNonNull(block).column(indices[i]));
+    return columns;
+  }
+
+  /** Returns the index of the last row in {@link #columns}. */
+  public int lastRow() {
+    return row - 1;
+  }
+
+  public boolean blockHasEnded() {
+    return row == requireNonNull(block).rows();
+  }
+
   /** Waits for any read that is under way, and refuses later ones. */
   public void end() {
+    OFFERED.remove();
     lease.end();
   }
 
@@ -111,6 +152,10 @@ public final class BlockRows extends scala.collection.AbstractIterator<InternalR
   public InternalRow next() {
     if (!hasNext()) {
       throw new NoSuchElementException();
+    }
+    if (unmade != null) {
+      row++;
+      return unmade;
     }
     Block current = requireNonNull(block);
     writer.reset();
