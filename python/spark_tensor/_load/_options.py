@@ -148,7 +148,7 @@ class Options(TypedDict, total=False):
     """What `state_dict()` or `state()` gave. The loader goes on with the batch after it. By
     default, it starts at the beginning."""
     exchange: Annotated[bool, _FramesOnly("each worker reads its own blocks. Remove it"), flag]
-    """Whether `run_workers` deals the rows out evenly with a Spark shuffle. With False, each worker
+    """Whether `run_workers` deals the rows out evenly, by a seeded hash. With False, each worker
     takes whole partitions of the input. The default is True; for DataFrames only."""
     tensor_parallel: Annotated[int | None, _DatasetsOnly("Load st.snapshot(df, path)"), _POSITIVE]
     """How many neighbouring ranks get the same batches. The default is 1; for datasets only."""
