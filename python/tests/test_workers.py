@@ -5,6 +5,9 @@ import threading
 import time
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
 from helpers import refused
@@ -166,3 +169,39 @@ def test_an_interrupt_cancels_the_job(spark):
             st.run_workers(spark.range(1), work, use_torch=False, on_report=stop)
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_a_plain_scan_gives_workers_the_batches_of_local_mode_with_no_shuffle(spark, tmp_path):
+    st.writer(st.range(spark, 101, (2,), num_partitions=5)).parquet(str(tmp_path / "rows"))
+    df = spark.read.parquet(str(tmp_path / "rows"))
+    options = {"num_workers": 2, "batch_size": 8, "shuffle_seed": 5, "use_torch": False}
+
+    def work(worker):
+        return [(batch.tolist(), worker.state()) for batch in worker], worker.stats().stages
+
+    shared, local = (st.run_workers(df, work, local_mode=mode, **options) for mode in (False, True))
+    assert [batches for batches, _ in shared] == [batches for batches, _ in local]
+    assert [stages["spool"].rows for _, stages in shared] == [51, 50]
+    assert shared[0][1]["scan"].rows == 101
+    damaged = min((tmp_path / "rows").glob("*.parquet"))
+    contents = bytearray(damaged.read_bytes())
+    contents[40] ^= 1
+    damaged.write_bytes(contents)
+    with refused(damaged.name):
+        st.run_workers(df, work, **options)
+
+
+def test_workers_share_out_a_view_of_opened_data(spark, tmp_path, open_table):
+    pq.write_table(pa.table({"id": range(200)}), tmp_path / "rows.parquet", row_group_size=30)
+    data = open_table(tmp_path / "rows.parquet", filter=pc.field("id") >= 50)
+    train, valid = data.split([0.8, 0.2], seed=1)
+
+    def work(worker):
+        return [[batch["id"] for batch in each] for each in (worker, worker.data("valid"))]
+
+    options = {"num_workers": 2, "batch_size": 8, "shuffle_seed": 1, "use_torch": False}
+    ranks = st.run_workers(train, work, data={"valid": valid}, **options)
+    for part, (first, second) in zip((train, valid), zip(*ranks, strict=True), strict=True):
+        assert len(first) == len(second)
+        assert sorted(np.concatenate(first + second)) == part[:]["id"].tolist()
+    assert sorted([*train[:]["id"], *valid[:]["id"]]) == list(range(50, 200))
