@@ -101,3 +101,14 @@ def test_a_loader_does_not_sample_text_again(open_table, tmp_path, monkeypatch):
     data = open_table(tmp_path / "t.parquet")
     monkeypatch.delattr(_row_group_decoding, "batches")
     assert int(data.loader(shuffle_seed=1).state_dict()["options"]["text_scale"]) > 1
+
+
+def test_lists_of_large_and_small_row_groups_are_gathered_together(
+    open_table, tmp_path, monkeypatch
+):
+    bags = [list(range(i)) for i in range(ROWS)]
+    write_parquet(tmp_path / "t.parquet", {"bag": bags}, row_group_size=ROWS - 1)
+    monkeypatch.setattr(_row_group_decoding, "PIECE_BYTES", 1000)
+    view = view_of(open_table(tmp_path / "t.parquet"))
+    assert view.store.block(0).columns["bag"].form == view.store.block(1).columns["bag"].form
+    assert view.pick(np.arange(ROWS)[::-1]).plain("bag").to_pylist() == bags[::-1]

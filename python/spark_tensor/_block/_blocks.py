@@ -56,7 +56,9 @@ class BlockColumn:
     @functools.cached_property
     def form(self) -> str:
         """A key that is equal for columns whose rows can be copied in one call."""
-        return f"{self.array.type} {self.dtype} {self.shape} {self.dense is None}"
+        # Parquet and Arrow name a list's elements differently, and a table's blocks may have both.
+        kind = str(self.array.type).replace("list<element:", "list<item:")
+        return f"{kind} {self.dtype} {self.shape} {self.dense is None}"
 
     @functools.cached_property
     def addresses(self) -> bytes:
