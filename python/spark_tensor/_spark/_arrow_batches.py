@@ -6,14 +6,15 @@ decoded and encoded a block at a time.
 
 import time
 from collections.abc import Iterator, Mapping
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from spark_tensor._spark._reader import CellReader
 from spark_tensor._spark._writer import CellWriter, CheckedColumns
 from spark_tensor._tensor import _columns, _ragged, _results
-from spark_tensor._tensor._columns import Column, Tensors
-from spark_tensor._tensor._ragged import Ragged
+from spark_tensor._tensor._columns import DENSE, Column, Plain, Tensors
 
 _BLOCK_BYTES = 1 << 19
 
@@ -31,8 +32,7 @@ def read(
         if len(starts) > 1 and not any(column.null_count for column in table.columns):
             block = decode(table)
             if not any(map(_ranks_differ, block.values())):
-                for at in starts:
-                    yield {name: _columns.part(column, at, rows) for name, column in block.items()}
+                yield from _columns.batches(block, [*starts, len(table)])
                 continue
         yield from (decode(table.slice(at, rows)) for at in starts)
 
@@ -44,11 +44,14 @@ def grouped(
     held: list[CheckedColumns] = []
     size, since = 0, time.monotonic()
     for result in results:
-        new = [writer.checked(result)] if _results.same_length(result) else []
-        size += sum(_size(part) for batch in new for part in batch)
+        new = []
+        if _results.same_length(result):
+            new.append(writer.checked(result))
+            size += sum(map(_size, new[0]))
         if size < _BLOCK_BYTES and time.monotonic() - since < _LONGEST_WAIT:
             # The function may reuse its arrays for the next.
-            held += [[_copy(part) for part in batch] for batch in new]
+            if new:
+                held.append(list(map(_copy, new[0])))
             continue
         # A large result goes alone, since joining would copy it.
         blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
@@ -59,12 +62,19 @@ def grouped(
 
 
 def _joined(batches: list[CheckedColumns]) -> CheckedColumns:
-    return [
-        _ragged.joined(parts)
-        if isinstance(parts[0], Ragged)
-        else _columns.one_array(pa.chunked_array(parts))
-        for parts in zip(*batches, strict=True)
-    ]
+    return (
+        batches[0] if len(batches) == 1 else list(map(_joined_column, zip(*batches, strict=True)))
+    )
+
+
+def _joined_column(parts: tuple[Any, ...]) -> Column:
+    first = parts[0]
+    if all(isinstance(part, DENSE) for part in parts):
+        joined: Column = type(first)(np.concatenate([part.dense for part in parts], casting="no"))
+        return joined
+    if isinstance(first, Tensors):
+        return Tensors(first.kind, _ragged.joined([part.rows for part in parts]), first.shape)
+    return Plain(pa.concat_arrays([part.array for part in parts]))
 
 
 def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
@@ -96,15 +106,20 @@ def _ranks_differ(column: Column) -> bool:
     return isinstance(column, Tensors) and bool((column.rows.shapes < 0).any())
 
 
-def _size(part: Ragged | pa.Array) -> int:
-    return int(
-        part.values.nbytes + part.offsets.nbytes + part.shapes.nbytes
-        if isinstance(part, Ragged)
-        else part.nbytes
-    )
+def _size(part: Column) -> int:
+    if isinstance(part, DENSE):
+        # A row with no elements still takes memory on its way.
+        return part.dense.nbytes + 8 * len(part.dense)
+    if isinstance(part, Plain):
+        return int(part.array.nbytes)
+    return int(part.rows.values.nbytes + part.rows.offsets.nbytes + part.rows.shapes.nbytes)
 
 
-def _copy(part: Ragged | pa.Array) -> Ragged | pa.Array:
-    if isinstance(part, Ragged):
-        return _ragged.trusted(part.values.copy(), part.offsets.copy(), part.shapes.copy())
-    return pa.concat_arrays([part])
+def _copy(part: Column) -> Column:
+    if isinstance(part, DENSE):
+        return type(part)(part.dense.copy())
+    if isinstance(part, Plain):
+        return Plain(pa.concat_arrays([part.array]))
+    rows = part.rows
+    rows = _ragged.trusted(rows.values.copy(), rows.offsets.copy(), rows.shapes.copy())
+    return Tensors(part.kind, rows, part.shape)

@@ -13,14 +13,15 @@ import pyspark
 from pyspark.sql import DataFrame, types
 from pyspark.sql.types import DataType, StructType
 
-from spark_tensor._block import _blocks, _gather, _scattered, _views
+from spark_tensor._block import _blocks, _contiguous, _gather, _scattered, _views
+from spark_tensor._ipc import _window
 from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._spark import _reader, _session
+from spark_tensor._spark import _collector, _reader, _session
 from spark_tensor._spark._writer import CheckedColumns
 from spark_tensor._tensor import _columns
-from spark_tensor._tensor._columns import Column
+from spark_tensor._tensor._columns import Column, Tensors
 from spark_tensor._tensor._errors import in_column, refusals
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -95,22 +96,38 @@ def _holds(declared: types.StructField, given: types.StructField) -> bool:
 
 def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[str]) -> list[Any]:
     (path,) = paths
-    kinds = {each.name: TensorSpec.of(each) for each in returned}
-    with socket.socket(socket.AF_UNIX) as connection, contextlib.suppress(_Abandoned):
+    _collector.freeze_between_tasks()
+    with (
+        contextlib.suppress(_Abandoned),
+        _window.borrowed() as window,
+        socket.socket(socket.AF_UNIX) as connection,
+    ):
         channel = MessageChannel(connection)
         connection.connect(path)
-        for results in work(_batches(channel, seen)):
-            columns = {}
-            for (name, spec), part in zip(kinds.items(), results, strict=True):
-                with in_column(name):
-                    columns[name] = (
-                        _blocks.of_tensors(spec.kind, part) if spec else _blocks.of_plain(part)
-                    )
+        if window is not None:
             with _abandoned_on_disconnect():
-                channel.send_file(_blocks.to_parts(columns))
+                channel.share(window)
+        for results in work(_batches(channel, seen)):
+            with _abandoned_on_disconnect():
+                _send(channel, returned.names, results)
         with _abandoned_on_disconnect():
             channel.send({"end": True})
     return []
+
+
+def _send(channel: MessageChannel, names: list[str], results: CheckedColumns) -> None:
+    if (message := _contiguous.message(results)) is not None:
+        channel.send(*message)
+        return
+    columns = {}
+    for name, part in zip(names, results, strict=True):
+        with in_column(name):
+            columns[name] = (
+                _blocks.of_tensors(part.kind, part.rows)
+                if isinstance(part, Tensors)
+                else _blocks.of_plain(part.array)
+            )
+    channel.send_file(_blocks.to_parts(columns))
 
 
 def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
@@ -122,18 +139,18 @@ def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, 
             header, buffers = channel.receive(_scattered.fresh)
         if not buffers:
             return
-        block = _blocks.Block(pa.py_buffer(buffers[0]))
-        bounds = itertools.pairwise([0, *itertools.accumulate(header["batches"])])
-        if _views.can_view(block, tensors):
-            whole = collator.columns(_views.BlockView(block, buffers[0]), [])
-            for start, end in bounds:
-                yield {
-                    name: _columns.part(each, start, end - start) for name, each in whole.items()
-                }
+        bounds = [0, *itertools.accumulate(header["batches"])]
+        whole: _gather.RowSelection
+        if "columns" in header:
+            whole = _contiguous.ContiguousBlock(schema.names, header, buffers)
+        elif _views.can_view(block := _blocks.Block(pa.py_buffer(buffers[0])), tensors):
+            whole = _views.BlockView(block, buffers[0])
         else:
             # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
-            for start, end in bounds:
+            for start, end in itertools.pairwise(bounds):
                 yield collator.columns(_gather.Blocks.of([block]).pick(np.arange(start, end)), [])
+            continue
+        yield from _columns.batches(collator.columns(whole, []), bounds)
 
 
 @contextlib.contextmanager

@@ -60,7 +60,7 @@ class Mapper:
                 break
         for fields in filter(_is_whole, (known, guessed)):
             schema = pickle.dumps(StructType([field for field in fields.values() if field]))
-            yield [pa.array([schema]), pa.array([fields is known])]
+            yield [Plain(pa.array([schema])), Plain(pa.array([fields is known]))]
             break
 
     def _field(self, name: str, column: Column, given: Column | None) -> StructField | None:
@@ -79,7 +79,7 @@ class Mapper:
     ) -> Iterator[tuple[Columns, Columns]]:
         for given in batches:
             start, around = 0, [name for name in self.kept if name in given]
-            seen = {name: column for name, column in given.items() if name not in around}
+            seen = {n: each for n, each in given.items() if n not in around} if around else given
             for count, result in self.function(seen, expected):
                 if self.kept and (
                     _results.same_length(result) != count or set(self.kept) & set(result)
@@ -88,10 +88,9 @@ class Mapper:
                         f"The function returned {_results.same_length(result)} rows of {list(result)} for "
                         f"{count}. With passthrough, return a row for each, and no column of {self.kept}."
                     )
-                yield (
-                    given,
-                    result | {name: _columns.part(given[name], start, count) for name in around},
-                )
+                if around:
+                    result = result | {n: _columns.part(given[n], start, count) for n in around}
+                yield given, result
                 start += count
 
 

@@ -13,14 +13,13 @@ from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from spark_tensor._spark import _session
 from spark_tensor._spark._calls import call
-from spark_tensor._tensor import _cells, _lists, _ragged, _results
-from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
+from spark_tensor._tensor import _arrays, _cells, _columns, _lists, _ragged, _results
+from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import TensorSpec
 
 # A batch's columns in the schema's order and types, with tensors that are not yet cells.
-CheckedColumns: TypeAlias = list[Ragged | pa.Array]
+CheckedColumns: TypeAlias = list[Column]
 
 # The narrowest type of Spark's that holds every value.
 _WIDER = {
@@ -85,34 +84,31 @@ class CellWriter:
             field.name: arrow_type(stored.dataType)
             for field, stored in zip(schema, self.stored, strict=True)
         }
+        dtypes = {pa.from_numpy_dtype(each): each for each in _arrays.NATIVE}
+        self._numbers = {(name, dtypes[t]) for name, t in self.arrow_types.items() if t in dtypes}
 
     def checked(self, columns: Mapping[str, Column]) -> CheckedColumns:
-        if set(columns) != set(self.schema.names):
+        if columns.keys() != self.arrow_types.keys():
             raise TensorError(
                 f"The function returned the columns {list(columns)}, but {self._source} "
                 f"{self.schema.names}. Return the same columns from every batch."
             )
         _results.same_length(columns)
         parts = []
-        for field in self.schema:
+        for field in self.schema.fields:
             with in_column(field.name):
-                parts.append(self._part(field, columns[field.name]))
-                if not field.nullable and _has_null(parts[-1]):
-                    raise TensorError("It has a null. Declare a schema in which it is nullable.")
-                if field.name not in self._checks and _holds_a_barred_null(
-                    parts[-1], field.dataType
-                ):
-                    raise TensorError(
-                        "It has a null inside a value, which its type rules out. "
-                        "Declare a type in which that may be null."
-                    )
+                parts.append(part := self._part(field, columns[field.name]))
+                if not isinstance(part, _columns.DENSE):
+                    _check_nulls(field, part)
         return parts
 
     def encode(self, batch: CheckedColumns) -> pa.RecordBatch:
         arrays = []
         for name, part in zip(self.schema.names, batch, strict=True):
             with in_column(name):
-                arrays.append(_cells.encode_column(part) if name in self._checks else part)
+                arrays.append(
+                    _cells.encode_column(part.rows) if isinstance(part, Tensors) else part.array
+                )
         return pa.RecordBatch.from_arrays(arrays, self.stored.names)
 
     def wrap(self, stored: DataFrame) -> DataFrame:
@@ -125,18 +121,24 @@ class CellWriter:
             columns.append(column.alias(field.name, metadata=field.metadata))
         return stored.select(*columns)
 
-    def _part(self, field: StructField, column: Column) -> Ragged | pa.Array:
+    def _part(self, field: StructField, column: Column) -> Column:
         wanted, check = self.arrow_types[field.name], self._checks.get(field.name)
-        if isinstance(column, Plain) and column.array.null_count == len(column.array):
-            rows = len(column.array)
-            return pa.nulls(rows, wanted) if check is None else _ragged.nulls(rows, np.dtype(bool))
-        if check is not None and (isinstance(column, Tensors) or column.is_numeric):
-            return check(column.rows if isinstance(column, Tensors) else column.rows()).rows
-        if isinstance(column, Tensors) and not _ragged.present(column.rows).any():
-            return pa.nulls(len(column.rows), wanted)
+        if isinstance(column, Tensors):
+            if check is not None:
+                return check.column(column)
+            if not _ragged.present(column.rows).any():
+                return Plain(pa.nulls(len(column.rows), wanted))
+        elif isinstance(column, Numbers) and (field.name, column.dense.dtype) in self._numbers:
+            return column
+        elif column.array.null_count == (rows := len(column.array)):
+            if check is None:
+                return Plain(pa.nulls(rows, wanted))
+            return Tensors(check.spec.kind, _ragged.nulls(rows, np.dtype(bool)))
+        elif check is not None and column.is_numeric:
+            return check(column.rows())
         array = _lists.to_lists(column.rows) if isinstance(column, Tensors) else column.array
         if check is None and array.type == wanted:
-            return array
+            return Plain(array)
         found = _spark_type(array.type).simpleString()
         if check is not None or found != _spark_type(wanted).simpleString():
             raise TensorError(
@@ -144,13 +146,23 @@ class CellWriter:
                 "Convert it, or declare that type in the schema."
             )
         try:
-            return array.cast(wanted)
+            return Plain(array.cast(wanted))
         except pa.ArrowInvalid as failure:
             raise TensorError(f"Spark cannot hold its values: {failure}. Round them.") from failure
 
 
-def _has_null(part: Ragged | pa.Array) -> bool:
-    return not _ragged.present(part).all() if isinstance(part, Ragged) else part.null_count > 0
+def _check_nulls(field: StructField, column: Column) -> None:
+    if not field.nullable and (
+        column.array.null_count
+        if isinstance(column, Plain)
+        else not _ragged.present(column.rows).all()
+    ):
+        raise TensorError("It has a null. Declare a schema in which it is nullable.")
+    if isinstance(column, Plain) and _holds_a_barred_null(column.array, field.dataType):
+        raise TensorError(
+            "It has a null inside a value, which its type rules out. "
+            "Declare a type in which that may be null."
+        )
 
 
 def _holds_a_barred_null(array: pa.Array, kind: DataType) -> bool:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spark_tensor._tensor import _arrays, _lists, _number_coercion, _ragged
 from spark_tensor._tensor._arrays import Array
-from spark_tensor._tensor._columns import Check, Column, Plain, Tensors
+from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Masked, Padded, Padding
 from spark_tensor._tensor._ragged import Ragged
@@ -25,6 +25,18 @@ class ColumnRule:
     padding: Padding | None = None
     is_exact: bool = False
     """Whether the dtype is refused if it changes a value, other than by rounding a float."""
+
+
+def as_given(column: Column) -> Any:
+    """Does what `collate` does with the default rule and `keep_nulls`, if that takes no work.
+
+    Returns None for other columns.
+    """
+    if isinstance(column, Stacked):
+        return column.dense.view()
+    if isinstance(column, Numbers):
+        return column.dense.copy()
+    return column.rows if isinstance(column, Tensors) and column.kind == "ragged" else None
 
 
 def collate(
@@ -141,6 +153,8 @@ def _filled(column: Plain, fill: Any) -> Masked:
 
 def stack(column: Tensors, fill: float) -> Array:
     """Returns [rows, …], which is a view unless some row is null."""
+    if isinstance(column, Stacked):
+        return column.dense.view()
     remedy = "Give the rows one shape, or name the column in ragged."
     shape = column.shape
     if shape is None:

@@ -1,7 +1,9 @@
 """One column of a batch, between Spark's form and the user's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -57,22 +59,82 @@ class Plain:
         return Ragged.from_rows(map(_dense, self.array.to_pylist()), np.float64)
 
 
+class Stacked(Tensors):
+    """A fixed column with no nulls, as one contiguous array.
+
+    Offsets and shapes for each row cost more than a small batch's bytes do, so `rows` is made
+    only if it is asked for. The same holds for the Arrow array of `Numbers`.
+    """
+
+    dense: Array
+
+    def __init__(self, dense: Array) -> None:
+        self.__dict__.update(kind="fixed", shape=dense.shape[1:], dense=dense)
+
+    @functools.cached_property
+    def rows(self) -> Ragged:  # type: ignore[override]
+        return _ragged.of_stacked(self.dense)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stacked, (self.dense,)
+
+
+class Numbers(Plain):
+    """A plain column of numbers with no nulls, as a NumPy array in a dtype that Arrow has."""
+
+    dense: Array
+
+    def __init__(self, dense: Array) -> None:
+        self.__dict__["dense"] = dense
+
+    @functools.cached_property
+    def array(self) -> pa.Array:  # type: ignore[override]
+        return pa.array(self.dense)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Numbers, (self.dense,)
+
+
 Column: TypeAlias = Tensors | Plain
+DENSE = (Stacked, Numbers)
 
 
 def length(column: Column) -> int:
+    if isinstance(column, DENSE):
+        return len(column.dense)
     return len(column.rows if isinstance(column, Tensors) else column.array)
 
 
-def part(column: Column, start: int, rows: int) -> Column:
+def batches(columns: Mapping[str, Column], bounds: Sequence[int]) -> Iterator[dict[str, Column]]:
+    """Gives views of the rows between each two neighbouring `bounds`."""
+    columns = {name: densified(column) for name, column in columns.items()}
+    for start, end in itertools.pairwise(bounds):
+        yield {name: part(column, start, end - start) for name, column in columns.items()}
+
+
+def densified(column: Column) -> Column:
+    """Returns a column as `Stacked` or `Numbers`, if it can be either."""
+    if isinstance(column, DENSE):
+        return column
     if isinstance(column, Plain):
-        return replace(column, array=column.array.slice(start, rows))
+        is_dense = _lists.is_number(column.array.type) and not column.array.null_count
+        return Numbers(column.array.to_numpy(zero_copy_only=False)) if is_dense else column
+    if column.kind == "fixed" and column.shape is not None and _ragged.present(column.rows).all():
+        return Stacked(column.rows.values.reshape(len(column.rows), *column.shape))
+    return column
+
+
+def part(column: Column, start: int, rows: int) -> Column:
+    if isinstance(column, DENSE):
+        return type(column)(column.dense[start : start + rows])
+    if isinstance(column, Plain):
+        return Plain(column.array.slice(start, rows), column.is_vector, column.nesting)
     return Tensors(column.kind, column.rows[start : start + rows], column.shape)
 
 
 def nulls_like(column: Column, rows: int) -> Column:
     if isinstance(column, Plain):
-        return replace(column, array=pa.nulls(rows, column.array.type))
+        return Plain(pa.nulls(rows, column.array.type), column.is_vector, column.nesting)
     return Tensors(column.kind, _ragged.nulls(rows, column.rows.dtype), column.shape)
 
 
@@ -127,7 +189,18 @@ class Check:
         self._source = source
         self._remedy = remedy
 
+    def column(self, column: Tensors) -> Tensors:
+        """Checks a column. One that is stacked stays so, if the spec is fixed."""
+        spec = self.spec
+        if isinstance(column, Stacked) and spec.kind == "fixed" and len(column.dense):
+            if spec.dtype is None or (spec.dtype, spec.shape) != (column.dense.dtype, column.shape):
+                self(_ragged.of_stacked(column.dense[:1]))
+            return column
+        return self(column.rows)
+
     def __call__(self, rows: Ragged) -> Tensors:
+        if self._plainly_fits(rows):
+            return Tensors("ragged", rows)
         real = _ragged.present(rows)
         shapes = rows.shapes if real.all() else rows.shapes[real]
         spec = self.spec
@@ -152,6 +225,17 @@ class Check:
                     raise self._refusal(rows, shapes[wrong.argmax()], self._remedy)
         known = spec.shape if spec.kind == "fixed" else None
         return Tensors(spec.kind, rows, None if known is None else tuple(n or 0 for n in known))
+
+    def _plainly_fits(self, rows: Ragged) -> bool:
+        """Accepts the usual ragged rows in few calls of NumPy. Others may fit as well."""
+        spec, shapes = self.spec, rows.shapes
+        if spec.kind == "fixed" or spec.dtype is None or rows.dtype != spec.dtype:
+            return False
+        return spec.shape is None or (
+            shapes.shape[1] == len(spec.shape)
+            and shapes.min(initial=0) >= 0
+            and all(n is None or (shapes[:, axis] == n).all() for axis, n in enumerate(spec.shape))
+        )
 
     def _refusal(self, rows: Ragged, shape: Array, remedy: str) -> TensorError:
         return TensorError(

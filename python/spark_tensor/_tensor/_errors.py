@@ -106,10 +106,20 @@ def refusals() -> Iterator[None]:
         raise refusal from refusal.__cause__
 
 
-@contextmanager
-def in_column(name: str) -> Iterator[None]:
-    """Puts a column's name before the message of any TensorError."""
-    try:
-        yield
-    except TensorError as refusal:
-        raise TensorError(f'Column "{name}": {refusal}') from refusal.__cause__
+class in_column:
+    """Puts a column's name before the message of any TensorError.
+
+    It is entered several times for each column of a batch, and a generator would take longer.
+    """
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: BaseException | None, trace: object) -> None:
+        if isinstance(failure, TensorError):
+            raise TensorError(f'Column "{self._name}": {failure}') from failure.__cause__

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import pyarrow as pa
 
 from spark_tensor._tensor import _collate, _lists
-from spark_tensor._tensor._columns import Column, Plain, Tensors
+from spark_tensor._tensor._columns import Column, Numbers, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError
 
 if TYPE_CHECKING:
@@ -61,6 +61,8 @@ TABLES: dict[str, Callable[[Any], Any]] = {"pyarrow": to_table, "pandas": to_pan
 
 def cells(column: Column) -> list[Any]:
     """Returns each row's value. Numbers are NumPy's, so that they keep their dtype."""
+    if isinstance(column, Numbers) or (isinstance(column, Stacked) and column.shape):
+        return list(column.dense)
     if isinstance(column, Tensors):
         return list(column.rows)
     if not _lists.is_number(column.array.type):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spark_tensor._tensor import _arrays, _collate, _columns, _formats, _ragged, _results, _rows
 from spark_tensor._tensor._collate import ColumnRule
-from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
+from spark_tensor._tensor._columns import VALUE, Column, Numbers, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._padding import Masked
 from spark_tensor._tensor._ragged import Ragged
@@ -55,7 +55,7 @@ class BatchFunction:
 
     def __call__(self, given: Columns, expected: Expected) -> Iterator[tuple[int, Columns]]:
         column = given.get(VALUE)
-        if not (
+        if isinstance(column, Stacked) or not (
             self.bare and isinstance(column, Tensors) and column.kind == "fixed" and not self.rules
         ):
             yield _results.same_length(given), self._call(given, expected)
@@ -101,6 +101,7 @@ class BatchFunction:
                 "The function yields. Return one batch for each; it may have any number of rows."
             )
         named = _results.by_name(returned)
+        is_pandas = _results.is_pandas(returned)
         result = {}
         for name, value in ({VALUE: returned} if named is None else named).items():
             source, is_same = given.get(name), value is handed.get(name)
@@ -111,14 +112,14 @@ class BatchFunction:
             with in_column(name):
                 if isinstance(value, Unreadable):
                     result[name] = value._column
-                elif _results.is_pandas(returned):
+                elif is_pandas:
                     result[name] = _rows.of_cells(name, value, given, expected.get(name))
                 elif isinstance(source, Plain) and (
                     _is_objects(value) or (source.nesting and type(value) is list)
                 ):
                     kept = _rows.kept_type(list(value), source)
                     result[name] = kept or _results.column_of(value, "ragged", expected.get(name))
-                elif isinstance(source, Plain) and is_same:
+                elif is_same and isinstance(source, Plain) and not isinstance(source, Numbers):
                     result[name] = _same_type(value, source)
                 elif is_tensors and _is_dense(value):
                     result[name] = _results.stacked(value)
@@ -127,6 +128,8 @@ class BatchFunction:
         return result
 
     def _numpy(self, name: str, column: Column) -> Any:
+        if name not in self.rules and (form := _collate.as_given(column)) is not None:
+            return form
         rule = self.rules.get(name, ColumnRule())
         try:
             with in_column(name):

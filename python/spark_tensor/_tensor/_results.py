@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_tensor._tensor import _arrays, _columns, _lists, _ragged
-from spark_tensor._tensor._columns import Column, Plain, Tensors
+from spark_tensor._tensor._columns import Column, Numbers, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Masked, Padded
 from spark_tensor._tensor._ragged import Ragged
@@ -31,6 +31,8 @@ def unwrapped(batch: Any) -> Any:
 
 def by_name(batch: Any) -> dict[str, Any] | None:
     """Returns the columns of a dict, a pandas DataFrame or an Arrow table; None for anything else."""
+    if type(batch) is dict and all(isinstance(name, str) for name in batch):
+        return dict(batch)
     batch = unwrapped(batch)
     if isinstance(batch, pa.Table | pa.RecordBatch):
         names = batch.schema.names
@@ -54,6 +56,8 @@ def column_of(
     value: Any, list_kind: Kind = "ragged", expected: pa.DataType | None = None
 ) -> Column:
     """Reads a value as a column. A list of arrays gets `list_kind`, and objects the `expected` type."""
+    if type(value) is np.ndarray and value.ndim and value.dtype in _arrays.NATIVE:
+        return Numbers(value) if value.ndim == 1 else stacked(value)
     if isinstance(value, Tensors | Plain):
         return value
     if isinstance(value, Ragged):
@@ -81,7 +85,9 @@ def column_of(
             value = array.tolist()
         elif array.ndim > 0:
             array = _arrays.as_tensor(array)
-            return Plain(_lists.flat(array)) if array.ndim == 1 else stacked(array)
+            if array.ndim > 1:
+                return stacked(array)
+            return Numbers(array) if array.dtype in _arrays.NATIVE else Plain(_lists.flat(array))
     if not isinstance(value, Sequence) or isinstance(value, str | bytes):
         raise TensorError(
             f"It is a single {type(value).__name__}. Give an array or a list, with an entry for each row."
@@ -95,16 +101,19 @@ def stacked(array: Any, mask: _arrays.Array | None = None) -> Tensors:
     array = _arrays.as_tensor(array)
     if array.ndim == 0:
         raise TensorError("It is an array with no axis for the rows. Reshape it to [1].")
+    if mask is None:
+        return Stacked(np.ascontiguousarray(array))
     return Tensors("fixed", _ragged.of_stacked(array, mask), array.shape[1:])
 
 
 def same_length(columns: Mapping[str, Column]) -> int:
-    lengths = {name: _columns.length(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
+    found = set(map(_columns.length, columns.values()))
+    if len(found) > 1:
+        lengths = {name: _columns.length(column) for name, column in columns.items()}
         raise TensorError(
             f"The columns differ in their number of rows: {lengths}. Give each as many."
         )
-    return max(lengths.values(), default=0)
+    return found.pop() if found else 0
 
 
 def _masked(value: Masked) -> Column:

@@ -13,7 +13,8 @@ from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Kind
 
-_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+_NUMBERS = {dtype.type for dtype in _arrays.NATIVE}
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None), *_NUMBERS})
 
 
 def transposed(rows: list[Any], bare: bool) -> dict[str, list[Any]]:
@@ -102,7 +103,9 @@ def copied(row: Any) -> Any:
     """Copies a returned row to any depth, since the function may change it for the next."""
     if type(row) in _IMMUTABLE:
         return row
-    if isinstance(row, Mapping):
+    if type(row) is np.ndarray and not row.dtype.hasobject:
+        return row.copy()
+    if type(row) is dict or isinstance(row, Mapping):
         return {name: copied(value) for name, value in row.items()}
     if _arrays.is_array(row):
         array = _arrays.as_numpy(row)

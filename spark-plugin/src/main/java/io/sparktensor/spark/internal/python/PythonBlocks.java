@@ -70,11 +70,10 @@ final class PythonBlocks implements PullIterator<Block> {
     }
     PythonWorker python = worker == null ? new PythonWorker(operator.function()) : worker;
     worker = python;
-    MessageChannel channel = python.channel();
     while (true) {
-      JsonNode message = python.receive(channel::receiveHeader);
+      JsonNode message = python.receiveHeader();
       if (message.has("sizes")) {
-        Block results = python.receive(() -> channel.receiveBlock(message, returnedSchema, pool));
+        Block results = python.receiveBlock(message, returnedSchema, pool);
         return operator.kept().isEmpty() ? results : withKept(results);
       }
       if (message.has("end")) {

@@ -1,9 +1,13 @@
 package io.sparktensor.spark.internal.python;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.DaemonThreads;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
+import io.sparktensor.internal.block.BlockSchema;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.python.BlockMessages;
 import io.sparktensor.internal.python.MessageChannel;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
@@ -87,13 +91,23 @@ final class PythonWorker {
     }
   }
 
-  MessageChannel channel() {
-    return channel;
+  /** Returns the next header other than an offer of shared memory, which it takes. */
+  JsonNode receiveHeader() {
+    try {
+      JsonNode header = channel.receiveHeader();
+      if (!header.has("window")) {
+        return header;
+      }
+      channel.share(header.path("window"));
+      return channel.receiveHeader();
+    } catch (IOException e) {
+      throw explain(e);
+    }
   }
 
-  <T> T receive(ReadErrors.Work<T> read) {
+  Block receiveBlock(JsonNode header, BlockSchema schema, BufferPool pool) {
     try {
-      return read.run();
+      return BlockMessages.receive(channel, header, schema, pool);
     } catch (IOException e) {
       throw explain(e);
     }
@@ -104,7 +118,7 @@ final class PythonWorker {
       if (block == null) {
         channel.send(header);
       } else {
-        channel.send(header, block);
+        BlockMessages.send(channel, header, block);
       }
     } catch (IOException e) {
       throw explain(e);
