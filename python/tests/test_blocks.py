@@ -98,7 +98,7 @@ def test_a_function_may_reuse_its_arrays(clock):
 
 def test_large_results_and_slow_ones_are_not_held(clock):
     def results():
-        for n, (length, seconds) in enumerate([(1, 0), (1 << 20, 0), (1, 1), (1, 1), (1, 0)]):
+        for n, (length, seconds) in enumerate([(1, 0), (2 << 20, 0), (1, 1), (1, 1), (1, 0)]):
             clock.now += seconds
             yield {"x": [np.zeros(length, "i1")], "n": [n]}
 

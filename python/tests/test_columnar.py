@@ -2,15 +2,19 @@
 
 import concurrent.futures
 import contextlib
+import gc
 import os
 import random
 import signal
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import as_lists, collect_column, refused, spark_settings
+from helpers import as_lists, collect_column, identical, refused, spark_settings
 from pyspark.sql import types
+from spark_tensor._spark import _collector
 
 COLUMNS = (
     "id",
@@ -72,6 +76,81 @@ def test_random_plans_give_the_same_rows_either_way(spark, table, seed):
             )
             results.append((df.schema.json(), sorted(map(repr, df.collect()))))
     assert results[0] == results[1] and len(results[0][1]) > 60
+
+
+def test_bare_buffers_give_the_same_rows_as_arrow(spark, table):
+    plain = table.selectExpr(
+        *("id", "x", "pairs", "id % 2 = 0 AS even", "tinyint(id) AS tiny", "float(id) AS real"),
+        "tensor(id) AS scalar",
+        "tensor_as_ragged(x) AS alike",
+    )
+
+    def changed(batch):
+        batch["x"] *= 2
+        batch["tiny"] += 1
+        memory = batch["x"]
+        while isinstance(memory, np.ndarray):
+            memory = memory.base
+        turned = {"turned": batch["x"].transpose(0, 2, 1), "odd": ~batch["even"]}
+        # Only in bare buffers is a column alone in its memory, which is then at most 45 rows.
+        return batch | turned | {"bytes": np.full(len(batch["id"]), len(memory or b""))}
+
+    results = []
+    for columnar in (True, False):
+        with spark_settings(spark, {"spark.tensor.columnarUdfs": columnar}):
+            df = st.map_batches(plain, changed, batch_size=7)
+            rows = [row.asDict() for row in df.collect()]
+            sizes = {row.pop("bytes") for row in rows}
+            assert not columnar or all(0 < size <= 45 * 8 for size in sizes)
+            results.append((df.schema.json(), sorted(map(repr, rows))))
+    assert results[0] == results[1] and len(results[0][1]) == 90
+
+
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="It has no files in memory.")
+@pytest.mark.parametrize("label", ["id", "string(id)"])
+def test_large_batches_pass_through_shared_memory_and_stay_their_own(spark, label):
+    maps = Path(f"/proc/{spark._jvm.java.lang.ProcessHandle.current().pid()}/maps")
+    ramp, kept = np.arange(1 << 17), []
+    schema = {"x": st.TensorSpec("fixed", "int64", ramp.shape)}
+
+    def made(batch):
+        return {"x": batch["id"][:, None] * 7 + ramp}
+
+    def negated(batch):
+        assert "memfd:spark-tensor" in maps.read_text()
+        kept.append((batch["x"], batch["x"].copy()))
+        assert all(np.array_equal(*pair) for pair in kept)
+        return batch | {"x": -batch["x"]}
+
+    # A row is 1 MiB, so messages are smaller than the window, just as large, and larger.
+    ids = spark.range(0, 13, 1, 1).selectExpr("id", f"{label} AS label")
+    df = st.map_batches(ids, made, batch_size=4, schema=schema, passthrough=["label"])
+    df = st.map_batches(df, negated, batch_size=9, schema=df.schema)
+    assert identical(collect_column(df, "x"), [-7 * row - ramp for row in range(13)])
+    assert len(df.take(1)) == 1
+    assert "memfd:spark-tensor" not in maps.read_text()
+
+
+def test_garbage_that_was_frozen_between_tasks_is_collected_later(monkeypatch):
+    class Cycle:
+        def __init__(self):
+            self.own = self
+
+    _collector.freeze_between_tasks()
+    try:
+        for thaw in (_collector.thaw, lambda: monkeypatch.setattr(_collector, "_FULL_EVERY", 0)):
+            monkeypatch.setattr(_collector, "_FULL_EVERY", 1e9)
+            old = Cycle()
+            gc.collect()
+            old, new = weakref.ref(old), weakref.ref(Cycle())
+            gc.collect()
+            assert old() is not None and new() is None
+            thaw()
+            gc.collect()
+            assert old() is None
+    finally:
+        gc.callbacks.remove(_collector._FREEZER)
+        gc.unfreeze()
 
 
 def test_python_and_java_steps_fuse_and_a_batch_that_is_kept_stays(spark, table):

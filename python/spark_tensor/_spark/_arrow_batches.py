@@ -17,6 +17,7 @@ from spark_tensor._tensor import _columns, _ragged, _results
 from spark_tensor._tensor._columns import DENSE, Column, Plain, Tensors
 
 _BLOCK_BYTES = 1 << 19
+_RESULT_BYTES = 1 << 20
 
 # A slow function's results go at once, since a limit above may need no more of them.
 _LONGEST_WAIT = 0.02
@@ -48,13 +49,13 @@ def grouped(
         if _results.same_length(result):
             new.append(writer.checked(result))
             size += sum(map(_size, new[0]))
-        if size < _BLOCK_BYTES and time.monotonic() - since < _LONGEST_WAIT:
+        if size < _RESULT_BYTES and time.monotonic() - since < _LONGEST_WAIT:
             # The function may reuse its arrays for the next.
             if new:
                 held.append(list(map(_copy, new[0])))
             continue
         # A large result goes alone, since joining would copy it.
-        blocks = [held + new] if size < 2 * _BLOCK_BYTES else [held, new]
+        blocks = [held + new] if size < 2 * _RESULT_BYTES else [held, new]
         yield from map(_joined, filter(None, blocks))
         held, size, since = [], 0, time.monotonic()
     if held:

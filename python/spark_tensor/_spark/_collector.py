@@ -16,19 +16,31 @@ _FULL_EVERY = 5.0
 
 class _Freezer:
     def __init__(self) -> None:
-        self._last_full = time.monotonic()
+        self._thawed_at = time.monotonic()
+
+    def thaw(self) -> None:
+        self._thawed_at = time.monotonic()
+        gc.unfreeze()
 
     def __call__(self, phase: str, info: dict[str, int]) -> None:
         if info["generation"] < 2:
             return
-        if phase == "start" and time.monotonic() - self._last_full > _FULL_EVERY:
-            self._last_full = time.monotonic()
-            gc.unfreeze()
+        if phase == "start" and time.monotonic() - self._thawed_at > _FULL_EVERY:
+            self.thaw()
         elif phase == "stop" and TaskContext.get() is None:
             gc.freeze()
 
 
+_FREEZER = _Freezer()
+
+
 def freeze_between_tasks() -> None:
-    """Holds from now on in this process, unless its own code has frozen objects."""
-    if not any(isinstance(each, _Freezer) for each in gc.callbacks) and not gc.get_freeze_count():
-        gc.callbacks.append(_Freezer())
+    """Holds from now on in this process."""
+    if _FREEZER not in gc.callbacks:
+        gc.callbacks.append(_FREEZER)
+
+
+def thaw() -> None:
+    """Lets the next collection see everything. Call it on dropping something large and old."""
+    if _FREEZER in gc.callbacks:
+        _FREEZER.thaw()

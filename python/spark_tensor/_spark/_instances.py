@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from spark_tensor._spark import _devices
+from spark_tensor._spark import _collector, _devices
 from spark_tensor._tensor._errors import TensorError
 
 # A notebook makes a new model each time that its cell runs, so the old ones must go.
@@ -37,6 +37,7 @@ class LazyFunction:
         if instance is None:
             while len(_BUILT) >= _MOST:
                 getattr(_BUILT.pop(next(iter(_BUILT))), "close", lambda: None)()
+                _collector.thaw()
             instance = self._fn(*self._args, **self._kwargs)
         _BUILT[key] = instance
         return instance

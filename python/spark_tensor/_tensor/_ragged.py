@@ -134,6 +134,8 @@ class Ragged:
 
     def with_values(self, values: Any) -> "Ragged":
         """Returns rows of the same shapes with other flat `values`, such as `np.log(ragged.values)`."""
+        if type(values) is type(self.offsets) is np.ndarray and values.shape == self.values.shape:
+            return trusted(values, self.offsets, as_numpy(self.shapes))
         if tuple(values.shape) != tuple(self.values.shape):
             raise TensorError(
                 f"These rows hold {len(self.values)} elements, and the new values have the shape "
@@ -288,15 +290,16 @@ def joined(parts: Sequence[Ragged]) -> Ragged:
         return parts[0]
     real = [part.values for part in parts if len(part.values) or present(part).any()]
     rank = max(part.shapes.shape[1] for part in parts)
-    shapes = np.full((sum(map(len, parts)), rank), -1, np.int64)
-    offsets = np.zeros(len(shapes) + 1, np.int64)
-    row = 0
-    for part in parts:
-        end = row + len(part)
-        shapes[row:end, : part.shapes.shape[1]] = part.shapes
-        offsets[row : end + 1] = part.offsets + offsets[row]
-        row = end
+    shapes = np.concatenate([_widened(part.shapes, rank) for part in parts], dtype=np.int64)
+    offsets = np.concatenate([[0], *(part.offsets[1:] for part in parts)], dtype=np.int64)
+    starts = offsets_of([len(part.values) for part in parts])[:-1]
+    offsets[1:] += starts.repeat([len(part.shapes) for part in parts])
     return trusted(np.concatenate(real or [parts[0].values], casting="no"), offsets, shapes)
+
+
+def _widened(shapes: Array, rank: int) -> Array:
+    lacking = rank - shapes.shape[1]
+    return np.pad(shapes, ((0, 0), (0, lacking)), constant_values=-1) if lacking else shapes
 
 
 def offsets_of(sizes: Any) -> Array:
