@@ -37,7 +37,7 @@ class SharedWindow:
     def write(self, buffers: Sequence[Any], hand_over: Callable[[], None]) -> None:
         """Copies bytes in, end to end. `hand_over` must return once the other side has read them."""
         at = 0
-        for rest in map(memoryview, buffers):
+        for rest in [memoryview(each) for each in buffers]:
             while count := min(len(rest), _SIZE - at):
                 self._memory[at : at + count] = rest[:count]
                 rest, at = rest[count:], (at + count) % _SIZE
@@ -51,7 +51,7 @@ class SharedWindow:
     ) -> None:
         """Fills buffers of bytes. `wait` must return once the other side has written some more."""
         at, memory = 0, memoryview(self._memory)
-        for rest in map(memoryview, buffers):
+        for rest in [memoryview(each) for each in buffers]:
             while count := min(len(rest), _SIZE - at):
                 if not at:
                     wait()

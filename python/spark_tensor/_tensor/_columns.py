@@ -72,7 +72,7 @@ class Stacked(Tensors):
         self.__dict__.update(kind="fixed", shape=dense.shape[1:], dense=dense)
 
     @functools.cached_property
-    def rows(self) -> Ragged:  # type: ignore[override]
+    def rows(self) -> Ragged:
         return _ragged.of_stacked(self.dense)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,7 +88,7 @@ class Numbers(Plain):
         self.__dict__["dense"] = dense
 
     @functools.cached_property
-    def array(self) -> pa.Array:  # type: ignore[override]
+    def array(self) -> pa.Array:
         return pa.array(self.dense)
 
     def __reduce__(self) -> tuple[Any, ...]:
