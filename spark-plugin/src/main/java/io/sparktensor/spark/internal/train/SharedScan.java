@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.train;
 
+import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Exchange;
@@ -20,7 +21,6 @@ import java.util.TreeMap;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.IntFunction;
-import java.util.function.Supplier;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
@@ -128,11 +128,14 @@ final class SharedScan {
 
     /** Files that are left to Spark's reader are read to count them. */
     long countRows() {
-      return retried(
-          () -> {
-            RowReader reader = open.apply(partition);
-            return reader.skipAll().orElseGet(() -> countByReading(reader));
-          });
+      while (true) {
+        try {
+          RowReader reader = open.apply(partition);
+          return reader.skipAll().orElseGet(() -> countByReading(reader));
+        } catch (Exception e) { // Spark throws checked exceptions that it has not declared.
+          startOver(e);
+        }
+      }
     }
 
     private long countByReading(RowReader reader) {
@@ -147,30 +150,28 @@ final class SharedScan {
 
     @Override
     public @Nullable Block next() {
-      return this.<@Nullable Block>retried(
-          () -> {
-            blocks = blocks == null ? blocksOf(open.apply(partition)) : blocks;
-            return blocks.next();
-          });
+      while (true) {
+        try {
+          blocks = blocks == null ? blocksOf(open.apply(partition)) : blocks;
+          return blocks.next();
+        } catch (Exception e) {
+          startOver(e);
+        }
+      }
     }
 
     private PullIterator<Block> blocksOf(RowReader reader) {
       return new RowsToBlocks(reader, schema, spec.options, partition, pool);
     }
 
-    private <T extends @Nullable Object> T retried(Supplier<T> read) {
-      while (true) {
-        try {
-          return read.get();
-        } catch (Exception e) { // Spark throws checked exceptions that it has not declared.
-          Tasks.checkRunning(TaskContext.get());
-          if (++failures >= attempts) {
-            throw e;
-          }
-          LOG.warn("Partition {} is read again, after failure {}.", partition, failures, e);
-          blocks = null;
-        }
+    /** Throws instead if the task is ending, or has no attempt left. */
+    private void startOver(Exception failure) {
+      Tasks.checkRunning(TaskContext.get());
+      if (++failures >= attempts) {
+        throw Failures.rethrow(failure);
       }
+      LOG.warn("Partition {} is read again, after failure {}.", partition, failures, failure);
+      blocks = null;
     }
   }
 }
