@@ -113,6 +113,16 @@ public final class Spool implements AutoCloseable {
     notifyAll();
   }
 
+  private static long fingerprintOf(Block block) {
+    ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
+    ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
+    long sum = 0;
+    for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
+      sum += SeededHash.of(ids.getLong(at), hashes.getLong(at));
+    }
+    return sum;
+  }
+
   private final class WriterFiles implements SpoolWriter.Owner {
     @Override
     public TempFile create() throws IOException {
@@ -121,12 +131,8 @@ public final class Spool implements AutoCloseable {
 
     @Override
     public void written(Block block) {
-      ByteBuffer ids = block.metadataBuffer(MetadataColumn.ID);
-      ByteBuffer hashes = block.metadataBuffer(MetadataColumn.HASH);
-      long sum = 0;
-      for (int at = 0; at < ids.capacity(); at += Long.BYTES) {
-        sum += SeededHash.of(ids.getLong(at), hashes.getLong(at));
-      }
+      // A snapshot's rows have no hashes.
+      long sum = schema.metadataColumns().contains(MetadataColumn.HASH) ? fingerprintOf(block) : 0;
       long largest = block.largestRow();
       synchronized (Spool.this) {
         bytes += block.bytes();
