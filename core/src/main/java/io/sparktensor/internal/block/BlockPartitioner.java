@@ -12,7 +12,11 @@ public final class BlockPartitioner implements PullIterator<BlockPartitioner.Buc
   /** How much input is split at once: enough that many buckets still get sizeable blocks. */
   private static final long PENDING_BYTES = 8 << 20;
 
+  /** Short rows are sorted faster if they are few, so only many buckets get the most. */
   private static final int PENDING_ROWS = 1 << 18;
+
+  private static final int FEWEST_PENDING_ROWS = 1 << 15;
+  private static final long ROWS_PER_BUCKET = 2048;
 
   private final PullIterator<Block> input;
   private final Exchange exchange;
@@ -78,7 +82,9 @@ public final class BlockPartitioner implements PullIterator<BlockPartitioner.Buc
     rows.clear();
     next = 0;
     long bytes = 0;
-    while (bytes < PENDING_BYTES && rows.size() < PENDING_ROWS) {
+    long most =
+        Math.max(FEWEST_PENDING_ROWS, Math.min(PENDING_ROWS, ROWS_PER_BUCKET * counts.length));
+    while (bytes < PENDING_BYTES && rows.size() < most) {
       Block block = input.next();
       if (block == null) {
         break;

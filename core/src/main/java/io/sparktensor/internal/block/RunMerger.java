@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RunMerger {
   /** About how many rows a slice has, unless there are so many runs that most would give none. */
-  private static final int SLICE_ROWS = 8192;
+  private static final int SLICE_ROWS = 16384;
 
   private final long key;
   private final List<Run> runs = new ArrayList<>();

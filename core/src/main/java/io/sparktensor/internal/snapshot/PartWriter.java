@@ -4,6 +4,8 @@ import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockWriter;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.column.ColumnType;
+import io.sparktensor.internal.column.ContiguousColumn;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.column.SpecCheck;
 import java.io.FileOutputStream;
@@ -12,8 +14,10 @@ import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
+import java.util.stream.IntStream;
 import java.util.zip.CRC32;
 import java.util.zip.CheckedOutputStream;
 
@@ -47,7 +51,7 @@ public final class PartWriter {
   }
 
   public void write(Block block) throws IOException {
-    Column.over(checks, RowSelection.of(block), BatchArena.HEAP).forEach(Column::checked);
+    check(block);
     String file = String.format(Locale.ROOT, "%s-%05d.arrow", prefix, written.size());
     CRC32 checksum = new CRC32();
     try (OutputStream out = creator.create(file)) {
@@ -58,6 +62,34 @@ public final class PartWriter {
       written.add(
           new Manifest.BlockEntry(file, block.rows(), Math.toIntExact(bytes), checksum.getValue()));
     }
+  }
+
+  /** Where it can, it lists only one row, since a list of all costs more than writing them. */
+  private void check(Block block) {
+    if (IntStream.range(0, checks.size()).allMatch(column -> firstRowDecides(block, column))) {
+      try (RowSelection first = new RowSelection(0, 1)) {
+        first.add(block, 0, 0);
+        Column.over(checks, first, BatchArena.HEAP).forEach(Column::checked);
+      }
+    } else {
+      Column.over(checks, RowSelection.of(block), BatchArena.HEAP).forEach(Column::checked);
+    }
+  }
+
+  /** Returns whether a column's rows differ only in a length that its spec leaves free. */
+  private boolean firstRowDecides(Block block, int column) {
+    ColumnType type = checks.get(column).type();
+    if (!type.isTensor()) {
+      return true;
+    }
+    ContiguousColumn rows = block.contiguous(column);
+    return rows != null
+        && (rows.offsets() == null
+            || (type.isRagged()
+                && type.spec()
+                    .shape()
+                    .map(shape -> Arrays.equals(shape, rows.shape()))
+                    .orElse(true)));
   }
 
   /** Writes from the block's own memory, which a stream would copy twice. Returns the size. */

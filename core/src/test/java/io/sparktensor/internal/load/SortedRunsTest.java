@@ -50,7 +50,7 @@ class SortedRunsTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"1, 1, 1", "3, 2, 16", "5, 40, 3", "2, 15000, 1", "3, 12000, 2"})
+  @CsvSource({"1, 1, 1", "3, 2, 16", "5, 40, 3", "1, 35000, 1", "3, 12000, 2"})
   void aMergeGivesTheOrderOfASpool(int partitions, int rows, int buckets) {
     Exchange exchange = new Exchange(7, buckets, buckets);
     List<long[]> sizes =
