@@ -157,10 +157,12 @@ def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[Pl
 
 def groups(count: int, most_steps: float) -> Iterator[range]:
     """Does what `grouped` does for so many steps of one size, and gives their numbers from 0."""
+    # A label beside each row should not cost a group one of its few batches.
+    most = max(1, int(min(most_steps * 1.01, _MOST_BATCHES)))
     start, size = 0, 1
     while start < count:
         yield range(start, min(start + size, count))
-        start, size = start + size, max(1, round(min(_GROWTH * size, most_steps, _MOST_BATCHES)))
+        start, size = start + size, min(_GROWTH * size, most)
 
 
 class Spool(NamedTuple):

@@ -121,7 +121,7 @@ class CachedLookup:
                 self._rows = self._find(np.arange(start, min(start + PIECE, self._size)))
                 self._start = start
             rows = self._rows
-        return rows[positions - start]
+        return np.asarray(rows[positions - start])
 
 
 def through_buffer(
