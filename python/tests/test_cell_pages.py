@@ -1,6 +1,7 @@
 """Pages of cells that are all alike are read without PyArrow, and give what PyArrow would."""
 
 import json
+import os
 
 import numpy as np
 import pyarrow as pa
@@ -108,3 +109,76 @@ def test_a_damaged_page_is_refused(open_table, tmp_path, compression):
     file.write_bytes(contents)
     with refused("Row group 1 of t.parquet", "checksum"):
         list(open_table(file).loader(use_torch=False))
+
+
+def cached_bytes(folder):
+    return sum(each.stat().st_size for each in folder.glob("*/*.block"))
+
+
+def epoch(data, **options):
+    return list(data.loader(use_torch=False, **{"shuffle_seed": 1, "batch_size": 32} | options))
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_rows_are_gathered_from_uncompressed_files(open_table, tmp_path, monkeypatch, version):
+    write_cells(tmp_path / "t/a.parquet", X[:230], data_page_version=version)
+    write_cells(tmp_path / "t/b.parquet", X[230:], first=230, compression="snappy")
+
+    def epochs(cache):
+        data = open_table(tmp_path / "t", cache_dir=tmp_path / cache)
+        assert all(np.array_equal(data[i]["x"], X[i]) for i in (0, 99, 100, 229, 230))
+        found = [
+            epoch(data),
+            epoch(data, window_bytes=20_000, dtypes={"x": "float32"}),
+            epoch(data, element_budget=("x", 3000)),
+            epoch(data.sequences(5)),
+            epoch(data.split([0.5, 0.5])[0]),
+            epoch(
+                open_table(tmp_path / "t", cache_dir=tmp_path / cache, filter=[("id", "<", 150)])
+            ),
+            epoch(data, ragged=["x"], transform=lambda row: row | {"x": row["x"][1:]}),
+        ]
+        found[-1] = [batch | {"x": batch["x"].values} for batch in found[-1]]
+        return [[row_values(batch) for batch in batches] for batches in found]
+
+    batches = epoch(open_table(tmp_path / "t"))
+    assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in batches)
+    assert X[230:].nbytes < cached_bytes(tmp_path / ".cache") < X[200:].nbytes
+    mapped = epochs("mapped")
+    monkeypatch.setattr(_cell_pages.Chunk, "is_mappable", False)
+    assert epochs("copied") == mapped
+
+
+def test_a_file_on_another_disk_than_the_cache_is_copied(open_table, tmp_path):
+    data = open_table(write_cells(tmp_path / "t.parquet", X))
+    view_of(data).store.cache.device += 1
+    assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in epoch(data))
+    assert cached_bytes(tmp_path / ".cache") > X.nbytes
+
+
+def test_each_reader_checks_a_mapped_file(open_table, tmp_path, monkeypatch):
+    file = write_cells(tmp_path / "t.parquet", X, write_statistics=False, write_page_checksum=False)
+    first, second, third = (open_table(file) for _ in range(3))
+    epoch(first)
+    with monkeypatch.context() as patch:
+        patch.delattr(_cell_pages, "mapped")
+        assert np.array_equal(second[150]["x"], X[150])
+    seen, contents = file.stat(), file.read_bytes()
+    with file.open("r+b") as out:
+        out.seek(contents.index(X[150].tobytes()))
+        out.write(X[0].tobytes())
+    os.utime(file, ns=(seen.st_atime_ns, seen.st_mtime_ns))
+    for data in (second, third):
+        with refused("Row group 1 of t.parquet", "checksum differs"):
+            data[150]
+    file.write_bytes(contents[:100])
+    with refused("t.parquet", "has changed"):
+        second[150]
+
+
+def test_mapped_rows_outlast_their_file(open_table, tmp_path):
+    data = open_table(write_cells(tmp_path / "t.parquet", X))
+    with data.loader(shuffle_seed=1, use_torch=False) as loader:
+        list(loader)
+        (tmp_path / "t.parquet").unlink()
+        assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in loader)

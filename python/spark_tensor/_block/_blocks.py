@@ -36,7 +36,7 @@ class BlockColumn:
 
     def __init__(self, field: pa.Field, array: pa.Array) -> None:
         self.array = array
-        metadata = field.metadata or {}
+        self.metadata = metadata = field.metadata or {}
         self.dtype: _arrays.DType | None = None
         self.shape: tuple[int, ...] | None = None
         if _DTYPE in metadata:
@@ -47,18 +47,34 @@ class BlockColumn:
             self.dtype, self.shape = self.dtype or np.dtype(array.type.to_pandas_dtype()), ()
         self.type = _usual(field).type
         """The column's type in Spark's own Arrow batches, if it holds no tensors."""
+        self.width: int | None = None
+        """The bytes of a row, if the rows have one shape and none is null."""
         self.dense: Array | None = None
-        """The bytes as [rows, width], if the rows have one shape and none is null."""
+        """The bytes of such rows as [rows, width], unless they are in a `region`."""
+        self.region: pa.Buffer | None = None
+        """A part of a table's mapped file. `array` then has where each row starts in it, as int32."""
         if self.shape is not None and is_fixed(array.type) and not array.null_count:
-            width = array.type.bit_width // 8
+            self.width = width = array.type.bit_width // 8
             self.dense = _buffer(array, 1, np.uint8, len(array) * width).reshape(len(array), width)
+
+    def map_rows(
+        self, file: pa.Buffer, region: range, dtype: _arrays.DType, shape: tuple[int, ...]
+    ) -> None:
+        """Turns a column of places into the tensors that lie at them."""
+        self.region = pa.foreign_buffer(file.address + region.start, len(region), file)
+        self.dtype, self.shape, self.dense = dtype, shape, None
+        self.width = math.prod(shape) * dtype.itemsize
+
+    def sizes(self, rows: Array) -> Any:
+        """Returns the memory that each of some rows takes, or one number for all."""
+        return sizes(self.array, rows, rows + 1) if self.width is None else self.width
 
     @functools.cached_property
     def form(self) -> str:
         """A key that is equal for columns whose rows can be copied in one call."""
         # Parquet and Arrow name a list's elements differently, and a table's blocks may have both.
         kind = str(self.array.type).replace("list<element:", "list<item:")
-        return f"{kind} {self.dtype} {self.shape} {self.dense is None}"
+        return f"{kind} {self.dtype} {self.shape} {self.width} {self.region is None}"
 
     @functools.cached_property
     def addresses(self) -> bytes:
@@ -99,17 +115,19 @@ class Block:
                     self.columns[field.name] = BlockColumn(field, array)
 
     def drop_pages(self) -> None:
-        """Takes a mapped file out of this process's resident memory. It can still be read."""
-        if self.mapping is not None:
-            _madvise(self.mapping.address, self.mapping.size, mmap.MADV_DONTNEED)
+        """Takes its mapped files out of this process's resident memory. They can still be read."""
+        for mapped in (self.mapping, *(each.region for each in self.columns.values())):
+            if mapped is not None:
+                before = mapped.address % mmap.PAGESIZE
+                _madvise(mapped.address - before, mapped.size + before, mmap.MADV_DONTNEED)
 
     @functools.cached_property
     def largest_row(self) -> int:
         """An upper bound on the bytes of a row."""
-        dense = [each.dense.shape[1] for each in self.columns.values() if each.dense is not None]
-        varying = [each.array for each in self.columns.values() if each.dense is None]
+        varying = [each for each in self.columns.values() if each.width is None]
         rows = np.arange(self.rows if varying else 0)
-        return int(sum(dense) + sum(np.max(sizes(each, rows, rows + 1)) for each in varying))
+        fixed = sum(each.width or 0 for each in self.columns.values())
+        return int(fixed + sum(np.max(each.sizes(rows)) for each in varying))
 
 
 def to_parts(columns: Mapping[str, BlockArray]) -> list[pa.Buffer]:

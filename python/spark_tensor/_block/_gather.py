@@ -85,9 +85,28 @@ class _FormGroup(NamedTuple):
 
     def taken(self) -> pa.Array:
         array = self.stored[0].array
+        if self.stored[0].region is not None:
+            buffers = [None, pa.py_buffer(self.from_regions())]
+            return pa.Array.from_buffers(pa.binary(self.stored[0].width), len(self.rows), buffers)
         if len(self.stored) == 1:
             return pc.take(array, self.rows, boundscheck=False)
         return _scattered.take(array.type, iter(self.addresses()), self.owners, self.rows)
+
+    def from_regions(self, out: Array | None = None) -> Array:
+        """Returns the bytes of rows of one width, of which some or all lie in their tables' files."""
+        width, bases = self.stored[0].width or 0, self.addresses()[1]
+        regions = np.array([each.region.address if each.region else 0 for each in self.stored])
+        if regions.all():
+            lowest = int(regions.min())
+            starts = (regions - lowest)[self.owners]
+            starts += _scattered.fixed(bases, self.owners, self.rows, 4).view(np.int32)
+            return _scattered.at_addresses(lowest, starts, width, out)
+        starts = bases[self.owners] + self.rows * np.int64(width)
+        mapped = np.flatnonzero(regions[self.owners])
+        owners, rows = self.owners[mapped], self.rows[mapped]
+        starts[mapped] = regions[owners] + _scattered.fixed(bases, owners, rows, 4).view(np.int32)
+        lowest = int(starts.min())
+        return _scattered.at_addresses(lowest, starts - lowest, width, out)
 
 
 class RowSelection:
@@ -119,20 +138,21 @@ class RowSelection:
     def dense_bytes(self, name: str) -> int | None:
         """Returns None unless the rows are numbers or tensors of one form, with no null."""
         first, *others = (part.stored[0] for part in self._parts(name))
-        if first.dense is None or any(
-            each.dense is None or (each.dtype, each.shape) != (first.dtype, first.shape)
+        if first.width is None or any(
+            each.width is None or (each.dtype, each.shape) != (first.dtype, first.shape)
             for each in others
         ):
             return None
-        return self.rows * int(first.dense.shape[1])
+        return self.rows * first.width
 
     def dense(self, name: str, out: Array | None = None) -> Array:
         """Returns [rows, …], in the bytes `out` if they are given."""
         parts = self._parts(name)
         first = parts[0].stored[0]
-        assert first.dense is not None
-        width = first.dense.shape[1]
-        if width and len(self._blocks) > 1:
+        width = first.width or 0
+        if first.dense is None or any(part.stored[0].region for part in parts):
+            out = self._whole(name).from_regions(out)
+        elif width and len(self._blocks) > 1:
             whole = parts[0] if len(parts) == 1 else self._whole(name)
             out = _scattered.fixed(whole.addresses()[1], self._index, self._rows, width, out)
         else:
@@ -220,9 +240,7 @@ class RowSelection:
         total = np.zeros(self.rows, np.int64)
         for block, places in zip(self._blocks, self._places_by_block, strict=True):
             rows = self._rows.take(places)
-            total[places] = sum(
-                _blocks.sizes(block.columns[name].array, rows, rows + 1) for name in names
-            )
+            total[places] = sum(block.columns[name].sizes(rows) for name in names)
         return np.asarray(total.reshape(-1, self.length).sum(1))
 
     @functools.cached_property

@@ -54,10 +54,10 @@ def fixed(bases: Array, index: Array, rows: Array, width: int, out: Array | None
             source = np.ndarray((size // piece, piece), np.uint8, pa.foreign_buffer(lowest, size))
             source.take(chosen, 0, target.reshape(-1, piece), "clip")
             return target
-    return _at_addresses(lowest, offsets[index] + rows * np.int64(width), width, out)
+    return at_addresses(lowest, offsets[index] + rows * np.int64(width), width, out)
 
 
-def _at_addresses(lowest: int, starts: Array, width: int, out: Array | None) -> Array:
+def at_addresses(lowest: int, starts: Array, width: int, out: Array | None) -> Array:
     """Copies rows that start at any bytes after an address."""
     if out is None and width >= _LARGE_ROW:
         return np.frombuffer(_ranges(starts + lowest, np.full(len(starts), width)), np.uint8)

@@ -134,5 +134,6 @@ def _elements(column: BlockColumn, field: Field) -> Array:
         products = np.multiply.reduceat(axes.astype(np.int64), bounds)[:-1]
         return np.where(np.diff(bounds), products, 1)
     assert column.dtype is not None
-    ends = rows * (array.type.bit_width // 8) if _blocks.is_fixed(array.type) else None
+    width = column.width or (array.type.bit_width // 8 if _blocks.is_fixed(array.type) else None)
+    ends = None if width is None else rows * width
     return np.diff(_blocks.offsets(array) if ends is None else ends) // column.dtype.itemsize

@@ -100,6 +100,14 @@ class BlockIndex:
         """Returns a block file that has been checked."""
         raise NotImplementedError
 
+    def mappable_file(self, index: int) -> Path | None:
+        """Returns a block's local file, if some columns could perhaps be gathered from that."""
+        return None
+
+    def fetch_mapped(self, index: int, file: pa.Buffer) -> Fetched:
+        """Does what `fetch` does, but leaves what it can in the `mappable_file`, given as mapped."""
+        raise NotImplementedError
+
     def path(self, index: int) -> Path:
         """Returns the local file of a block."""
         raise NotImplementedError

@@ -63,6 +63,7 @@ class BlockCache:
             used = 0 if limit else sum(seen.st_size for seen, _ in self._entries())
             self.limit = limit or (shutil.disk_usage(self.folder).free + used) // 2
             self._reserve(usage, 0)
+            self.device = os.fstat(usage).st_dev
 
     def require(self, size: int, blocks: int, is_striped: bool) -> None:
         needed = size + blocks * TRAILER + _COUNTER

@@ -1,18 +1,22 @@
 """Gives a dataset's blocks, mapped and checked: where they lie, or from the cache."""
 
+import contextlib
 import functools
 import os
 import threading
 import weakref
 from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block._blocks import Block
+from spark_tensor._storage import _mapped_columns
 from spark_tensor._storage._block_index import BlockIndex, digest
-from spark_tensor._storage._cache import BlockCache
+from spark_tensor._storage._cache import BlockCache, Contents, Fetched
 from spark_tensor._tensor._ragged import offsets_of
 
 # Mappings are kept for later epochs and for reads by number, up to these.
@@ -43,6 +47,8 @@ class BlockStore:
         self._verified: dict[int, Any] = {}
         """The version of each file whose checksum was compared, by this store or its selections."""
         self._mapped: dict[int, Any] = {}
+        self._files: dict[int, tuple[Path, _mapped_columns.Version]] = {}
+        """For each block with mapped columns, its file and the version in which they were checked."""
         self._kept: OrderedDict[int, Block] = OrderedDict()
         self._releases = 0
         """Counts calls of `release_blocks`, so that a fetch that ends after one keeps nothing."""
@@ -98,8 +104,7 @@ class BlockStore:
 
     def _in_place(self, number: int) -> Block:
         path = self.index.path(number)
-        seen = path.stat()
-        version = seen.st_ino, seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns
+        version = _mapped_columns.version_of(path.stat())
         block = self._kept.get(number)
         if block is not None and self._mapped.get(number) == version:
             return block
@@ -109,22 +114,59 @@ class BlockStore:
         if self._verified.get(number) != version:
             self.index.check(number, contents)
         self._verified[number] = self._mapped[number] = version
-        return self._block(number, contents, is_mapped=True)
+        return self._settled(self._block(number, contents, is_mapped=True))
 
     def _cached(self, number: int, urgent: bool) -> Block | None:
-        if (block := self._kept.get(number)) is not None:
+        if (block := self._kept.get(number)) is not None and not self._has_changed(number):
             return block
-        found = self.cache.get(
-            digest(self.index.key(number).encode()),
+        path = self.index.mappable_file(number)
+        # A file on another disk may be on a network's mount, from which a copy is read faster.
+        if path is not None and (seen := path.stat()).st_dev == self.cache.device:
+            return self._with_mapped_columns(number, urgent, path, _mapped_columns.version_of(seen))
+        found = self._get(number, urgent, "", functools.partial(self.index.fetch, number))
+        return None if found is None else self._settled(self._block(number, *found))
+
+    def _has_changed(self, number: int) -> bool:
+        """Tells whether a block's mapped file has. One that was deleted can still be read."""
+        if number in self._files:
+            path, version = self._files[number]
+            with contextlib.suppress(FileNotFoundError):
+                return _mapped_columns.version_of(path.stat()) != version
+        return False
+
+    def _with_mapped_columns(
+        self, number: int, urgent: bool, path: Path, version: _mapped_columns.Version
+    ) -> Block | None:
+        def fetch() -> Fetched:
+            fetched = self.index.fetch_mapped(number, file)
+            self._files[number] = path, version
+            return fetched
+
+        self._kept.pop(number, None)
+        file = _mapped_columns.map_file(path, version)
+        if (found := self._get(number, urgent, " mapped", fetch)) is None:
+            return None
+        block = self._block(number, *found)
+        _mapped_columns.attach(block, file, self._files.get(number) == (path, version))
+        self._files[number] = path, version
+        return self._settled(block)
+
+    def _get(
+        self, number: int, urgent: bool, form: str, fetch: Callable[[], Fetched]
+    ) -> Contents | None:
+        return self.cache.get(
+            digest((self.index.key(number) + form).encode()),
             int(np.minimum(self.index.footprints[number], self.cache.limit)),
-            functools.partial(self.index.fetch, number),
+            fetch,
             _release_all if urgent else None,
         )
-        return None if found is None else self._block(number, *found)
 
     def _block(self, number: int, contents: pa.Buffer, is_mapped: bool) -> Block:
         block = Block(contents, self._names, int(self._starts[number]))
         block.mapping = contents if is_mapped else None
+        return block
+
+    def _settled(self, block: Block) -> Block:
         # The checksum has touched all of it, and a window may read only a small part.
         if self.bytes > _RESIDENT_BYTES:
             block.drop_pages()

@@ -4,13 +4,15 @@ In a PLAIN page with no nulls, such cells lie at even steps. Whatever is otherwi
 left to PyArrow, which reads it or says what is wrong.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
+from spark_tensor._block._blocks import BlockArray
+from spark_tensor._storage import _mapped_columns
 from spark_tensor._storage._cache import crc32
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._parquet import _thrift
@@ -22,6 +24,8 @@ from spark_tensor._tensor._arrays import Array
 
 LEAST_BYTES = 256 << 10
 """PyArrow reads a smaller column as fast, along with others."""
+# A smaller row is copied faster than its place is looked up in each epoch.
+_LEAST_MAPPED_ROW = 128
 _CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
 _DATA_PAGE, _DATA_PAGE_V2, _PLAIN, _RLE = 0, 3, 0, 3
 # The ids of the fields of a PageHeader, and of the two kinds of header inside it.
@@ -34,6 +38,9 @@ _LENGTH = 4
 _HEADER_BYTES = 256
 _IRREGULAR = (*_thrift.DAMAGE, KeyError, TypeError, OSError, pa.ArrowException)
 
+_Read: TypeAlias = Callable[[int, int], bytes | memoryview]
+"""Gives so many bytes from a place in a file."""
+
 
 class Chunk(NamedTuple):
     """One column of a row group."""
@@ -45,18 +52,26 @@ class Chunk(NamedTuple):
     codec: str | None
     is_optional: bool
 
+    @property
+    def is_mappable(self) -> bool:
+        return self.codec is None and _LEAST_MAPPED_ROW * self.rows <= self.size < 2**31
+
 
 class _Page(NamedTuple):
     cells: Array
     """The bytes as [rows, width], each with its length and header."""
     first: Array
     """The chunk's first tensor, whose dtype and shape all have."""
+    end: int
+    """Where it ends in the file."""
 
 
-def chunk_of(part: TableFile, group: RowGroup, column: FileColumn, size: int) -> Chunk | None:
-    """Returns None unless the footer allows that the column, of `size` bytes, is such cells."""
-    spec, is_binary = column.decoder.field.spec, column.decoder.type == pa.large_binary()
-    if size < LEAST_BYTES or spec is None or spec.kind != "fixed" or not is_binary:
+def chunk_of(part: TableFile, group: RowGroup, column: FileColumn) -> Chunk | None:
+    """Returns None unless the footer allows that the column is such cells."""
+    spec = column.decoder.field.spec
+    if spec is None or spec.kind != "fixed" or column.decoder.type != pa.large_binary():
+        return None
+    if group.leaf_bytes[column.leaves[0]] < LEAST_BYTES:
         return None
     metadata = part.footer.metadata()
     leaf = metadata.schema.column(column.leaves[0])
@@ -83,7 +98,7 @@ def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
     """Returns the tensors as [rows, …], or None if they are not all alike."""
     out, row = np.empty((0, 0), np.uint8), 0
     try:
-        for cells, first in _pages(file, chunk):
+        for cells, first, _ in _pages(file.read_at, chunk):
             if not row:
                 out = np.empty((chunk.rows, first.nbytes), np.uint8)
             out[row : row + len(cells)] = cells[:, -first.nbytes :]
@@ -93,16 +108,34 @@ def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
     return out.view(first.dtype).reshape(chunk.rows, *first.shape)
 
 
-def _pages(file: pa.NativeFile, chunk: Chunk) -> Iterator[_Page]:
+def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
+    """Finds the tensors of a mappable chunk in its file. Returns None if they are not all alike."""
+    contents, pages = memoryview(file).cast("B"), []
+    try:
+        for page in _pages(lambda size, at: contents[at : at + size], chunk):
+            pages.append((page.end - chunk.start, len(page.cells)))
+    except _IRREGULAR:
+        return None
+    (ends, counts), width = np.array(pages).T, page.cells.shape[1]
+    # A page's last tensor ends with the page, and the others lie at even steps before it.
+    origins = ends - page.first.nbytes - (counts.cumsum() - 1) * width
+    places = origins.astype(np.int32).repeat(counts)
+    places += np.arange(0, chunk.rows * width, width, dtype=np.int32)
+    region = range(chunk.start, chunk.start + chunk.size)
+    return _mapped_columns.column(file, region, places, page.first)
+
+
+def _pages(read: _Read, chunk: Chunk) -> Iterator[_Page]:
     """Yields pages that have been checked, or raises one of `_IRREGULAR`."""
     at, end, rows, prefix = chunk.start, chunk.start + chunk.size, 0, b""
     while at < end:
         _retries.check_stop()
-        header, length = _header(file, at, end)
+        header, length = _header(read, at, end)
         at += length
         _require(0 < header[_STORED_SIZE] <= end - at and header[_SIZE] <= chunk.uncompressed_size)
-        body = file.read_at(header[_STORED_SIZE], at)
+        body = read(header[_STORED_SIZE], at)
         at += header[_STORED_SIZE]
+        _require(len(body) == header[_STORED_SIZE])
         _require(_CRC not in header or crc32(body) == header[_CRC] & 0xFFFFFFFF)
         count, values = _values(header, body, chunk)
         cells = values.reshape(count, -1)
@@ -115,15 +148,15 @@ def _pages(file: pa.NativeFile, chunk: Chunk) -> Iterator[_Page]:
         _require(cells.shape[1] == width and _cells.all_start_with(cells, prefix))
         rows += count
         _require(rows <= chunk.rows)
-        yield _Page(cells, first)
+        yield _Page(cells, first, at)
     _require(rows == chunk.rows)
 
 
-def _header(file: pa.NativeFile, at: int, end: int) -> tuple[dict[int, Any], int]:
+def _header(read: _Read, at: int, end: int) -> tuple[dict[int, Any], int]:
     """Returns the numbers in a PageHeader, and its length."""
     size = _HEADER_BYTES
     while True:
-        reader = _thrift.Reader(file.read_at(min(size, end - at), at))
+        reader = _thrift.Reader(bytes(read(min(size, end - at), at)))
         try:
             return reader.numbers(), reader.at
         except IndexError:
@@ -131,7 +164,7 @@ def _header(file: pa.NativeFile, at: int, end: int) -> tuple[dict[int, Any], int
             size *= 64
 
 
-def _values(header: dict[int, Any], body: bytes, chunk: Chunk) -> tuple[int, Array]:
+def _values(header: dict[int, Any], body: bytes | memoryview, chunk: Chunk) -> tuple[int, Array]:
     """Returns a page's number of values, and their bytes."""
     if header[_TYPE] == _DATA_PAGE:
         own = header[_V1]

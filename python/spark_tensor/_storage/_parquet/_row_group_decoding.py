@@ -35,7 +35,7 @@ def decode(
     room = -1
     for column, size in columns:
         # A second try with PyArrow would download a remote column again.
-        chunk = None if is_remote else _cell_pages.chunk_of(part, group, column, size)
+        chunk = None if is_remote else _cell_pages.chunk_of(part, group, column)
         if chunk is not None and (rows := _cell_pages.stacked(source, chunk)) is not None:
             yield column.decoder.field.name, _blocks.of_stacked(rows)
             continue

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from spark_tensor._storage._cache import Fetched, with_checksum
 from spark_tensor._storage._convert import ColumnDecoder
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._files._folders import Folder
-from spark_tensor._storage._parquet import _matching, _row_group_decoding, _statistics
+from spark_tensor._storage._parquet import _cell_pages, _matching, _row_group_decoding, _statistics
 from spark_tensor._storage._parquet._file_schema import FileSchema
 from spark_tensor._storage._parquet._footer_parser import RowGroup
 from spark_tensor._storage._parquet._footers import TableFile
@@ -208,18 +209,38 @@ class RowGroups(_block_index.BlockIndex):
         return f"{file} {group.number} {self._columns} {part.values}"
 
     def fetch(self, index: int) -> Fetched:
+        return self._fetch(index, {})
+
+    def mappable_file(self, index: int) -> Path | None:
+        if not self._mappable(index):
+            return None
+        file = self._blocks[index].part.file
+        self.folder.require_unchanged(file)
+        return Path(self.folder.where, file.name)
+
+    def fetch_mapped(self, index: int, file: pa.Buffer) -> Fetched:
+        found = {n: _cell_pages.mapped(file, each) for n, each in self._mappable(index).items()}
+        return self._fetch(index, {name: each for name, each in found.items() if each})
+
+    def _mappable(self, index: int) -> dict[str, _cell_pages.Chunk]:
+        part, group, held = self._blocks[index]
+        if self.folder.is_remote:
+            return {}
+        chunks = {name: _cell_pages.chunk_of(part, group, each) for name, each in held.items()}
+        return {name: each for name, each in chunks.items() if each and each.is_mappable}
+
+    def _fetch(self, index: int, mapped: dict[str, _blocks.BlockArray]) -> Fetched:
         part, group, held = self._blocks[index]
         rows, leaves = np.array([group.rows]), np.array([group.leaf_bytes], np.int64)
-        sized = [
-            (
-                each,
-                int(max(self._decoded_bytes(each, rows, leaves)[0], leaves[0, each.leaves].sum())),
-            )
-            for each in held.values()
-        ]
+
+        def size(column: FileColumn) -> int:
+            stored = leaves[0, column.leaves].sum()
+            return int(max(self._decoded_bytes(column, rows, leaves)[0], stored))
+
+        rest = [(each, size(each)) for name, each in held.items() if name not in mapped]
         with self.folder.open(part.file) as file:
-            decoded = dict(
-                _row_group_decoding.decode(part, group, sized, file, self.folder.is_remote)
+            decoded = mapped | dict(
+                _row_group_decoding.decode(part, group, rest, file, self.folder.is_remote)
             )
         self.folder.require_unchanged(part.file)
         columns = {}
