@@ -292,7 +292,7 @@ def joined(parts: Sequence[Ragged]) -> Ragged:
     rank = max(part.shapes.shape[1] for part in parts)
     shapes = np.concatenate([_widened(part.shapes, rank) for part in parts], dtype=np.int64)
     offsets = np.concatenate([[0], *(part.offsets[1:] for part in parts)], dtype=np.int64)
-    starts = offsets_of([len(part.values) for part in parts])[:-1]
+    starts = offsets_of([part.offsets[-1] for part in parts])[:-1]
     offsets[1:] += starts.repeat([len(part.shapes) for part in parts])
     return trusted(np.concatenate(real or [parts[0].values], casting="no"), offsets, shapes)
 
