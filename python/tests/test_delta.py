@@ -89,6 +89,10 @@ def test_partition_times_are_in_utc_or_the_given_zone(open_table, logs):
     open_table(logs / "partitions", partition_time_zone="UTC").loader(resume=json.dumps(state))
     with refused("other data"):
         west.loader(resume=json.dumps(state))
+    filtered = {"columns": ["at"], "filter": pc.field("id") >= 0}
+    state = open_table(logs / "partitions", **filtered).loader(use_torch=False).state_dict()
+    with refused("other data"):
+        open_table(logs / "partitions", partition_time_zone="+01", **filtered).loader(resume=state)
 
 
 def test_a_wrong_zone_or_partition_value_is_refused(open_table, logs, tmp_path):

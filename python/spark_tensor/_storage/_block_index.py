@@ -56,6 +56,8 @@ class BlockIndex:
     version: int | None = None
     resolved: Any = None
     """What opens the same table in place of its path, if a revision does not settle all of it."""
+    zone_offsets: Sequence[int] = ()
+    """The distinct offsets but 0, in seconds, that a time zone has given its partitions' times."""
     is_shuffled = False
     """Whether all rows were shuffled together when they were written."""
     classes: Mapping[str, Sequence[str]] = {}

@@ -67,6 +67,7 @@ def _identity(view: View) -> str:
     """
     index = view.store.index
     lines = [f"filter {index.is_shuffled} {'' if index.revision else index.identity}"]
+    lines += map(str, index.zone_offsets)
     for slot, (number, kept) in enumerate(view.kept.items()):
         rows = "all" if kept is None else crc32(view.kept_rows(slot).view(np.uint8))
         lines.append(f"{index.name(number)} {index.fingerprint(number)} {rows}")

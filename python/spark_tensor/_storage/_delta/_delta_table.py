@@ -22,7 +22,8 @@ def of_log(
     schema = DeltaSchema(table, metadata)
     keys = metadata["partitionColumns"] or []
     partitions = Partitions(table, schema, keys, request.partition_time_zone)
-    identity = " ".join(map(str, [metadata["id"], version, *partitions.offsets(adds)]))
+    offsets = partitions.offsets(adds)
+    identity = " ".join(map(str, [metadata["id"], version, *offsets]))
     if request.filter is not None:
         adds = _delta_skipping.matching(adds, request.filter, schema, partitions)
     folder, names = _locations.located(table, [add.path for add in adds])
@@ -41,7 +42,7 @@ def of_log(
         index = DeltaSchema(folder, metadata).row_groups(parts, columns)
         index.kind, index.version = f"a Delta table at version {version}", version
         index.identity = _block_index.digest(identity.encode())
-        index.select, index.revision = select, str(version)
+        index.select, index.revision, index.zone_offsets = select, str(version), offsets
         return index
 
     return select(request.columns)

@@ -51,7 +51,7 @@ def of_files(
         index = RowGroups(folder, parts, decoders, sources)
         index.classes = schema.classes(names)
         index.kind, index.identity, index.revision = "Parquet files", identity, revision
-        index.names, index.select = all_names, select
+        index.names, index.select, index.zone_offsets = all_names, select, partitions.offsets
         return index
 
     return select(request.columns)
