@@ -111,6 +111,9 @@ def test_a_damaged_page_is_refused(open_table, tmp_path, compression):
         list(open_table(file).loader(use_torch=False))
 
 
+SPARKS = "part-00000-0b5e2f6a-7c1d-4e0a-9b3f-2a6d8c4e1f07-c000.parquet"
+
+
 def cached_bytes(folder):
     return sum(each.stat().st_size for each in folder.glob("*/*.block"))
 
@@ -121,8 +124,8 @@ def epoch(data, **options):
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 def test_rows_are_gathered_from_uncompressed_files(open_table, tmp_path, monkeypatch, version):
-    write_cells(tmp_path / "t/a.parquet", X[:230], data_page_version=version)
-    write_cells(tmp_path / "t/b.parquet", X[230:], first=230, compression="snappy")
+    write_cells(tmp_path / "t" / SPARKS, X[:230], data_page_version=version)
+    write_cells(tmp_path / "t/z.parquet", X[230:], first=230, compression="snappy")
 
     def epochs(cache):
         data = open_table(tmp_path / "t", cache_dir=tmp_path / cache)
@@ -150,14 +153,14 @@ def test_rows_are_gathered_from_uncompressed_files(open_table, tmp_path, monkeyp
 
 
 def test_a_file_on_another_disk_than_the_cache_is_copied(open_table, tmp_path):
-    data = open_table(write_cells(tmp_path / "t.parquet", X))
+    data = open_table(write_cells(tmp_path / SPARKS, X))
     view_of(data).store.cache.device += 1
     assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in epoch(data))
     assert cached_bytes(tmp_path / ".cache") > X.nbytes
 
 
 def test_each_reader_checks_a_mapped_file(open_table, tmp_path, monkeypatch):
-    file = write_cells(tmp_path / "t.parquet", X, write_statistics=False, write_page_checksum=False)
+    file = write_cells(tmp_path / SPARKS, X, write_statistics=False, write_page_checksum=False)
     first, second, third = (open_table(file) for _ in range(3))
     epoch(first)
     with monkeypatch.context() as patch:
@@ -169,16 +172,27 @@ def test_each_reader_checks_a_mapped_file(open_table, tmp_path, monkeypatch):
         out.write(X[0].tobytes())
     os.utime(file, ns=(seen.st_atime_ns, seen.st_mtime_ns))
     for data in (second, third):
-        with refused("Row group 1 of t.parquet", "checksum differs"):
+        with refused(f"Row group 1 of {SPARKS}", "checksum differs"):
             data[150]
     file.write_bytes(contents[:100])
-    with refused("t.parquet", "has changed"):
+    with refused(SPARKS, "has changed"):
         second[150]
 
 
 def test_mapped_rows_outlast_their_file(open_table, tmp_path):
-    data = open_table(write_cells(tmp_path / "t.parquet", X))
+    data = open_table(write_cells(tmp_path / SPARKS, X))
     with data.loader(shuffle_seed=1, use_torch=False) as loader:
         list(loader)
-        (tmp_path / "t.parquet").unlink()
+        (tmp_path / SPARKS).unlink()
         assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in loader)
+
+
+def test_a_file_that_may_be_rewritten_in_place_is_copied(open_table, tmp_path):
+    data = open_table(write_cells(tmp_path / "t.parquet", X))
+    assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in epoch(data))
+    with data.loader(shuffle_seed=1, batch_size=4, use_torch=False) as loader:
+        batches = iter(loader)
+        next(batches)
+        write_cells(tmp_path / "t.parquet", X[::-1].copy())
+        assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in batches)
+    assert cached_bytes(tmp_path / ".cache") > X.nbytes

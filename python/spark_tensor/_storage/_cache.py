@@ -23,15 +23,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from spark_tensor._block import _blocks
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage._files import _retries
 from spark_tensor._tensor._errors import TensorError
-
-try:
-    from zlib_ng import zlib_ng as zlib
-except ImportError:  # As where this package came with the jar. This is a quarter as fast.
-    import zlib  # type: ignore[no-redef]
-
-crc32 = zlib.crc32
 
 # A file is a block, and then its CRC-32.
 TRAILER = 4

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from spark_tensor._block._blocks import Block, BlockArray
-from spark_tensor._storage._cache import crc32
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage._files._folders import FileChanged
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage import _block_index, _classes
-from spark_tensor._storage._cache import Fetched, crc32
+from spark_tensor._storage._cache import Fetched
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._files._folders import FileChanged, Folder
 from spark_tensor._storage._request import Request

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage import _row_sets
 from spark_tensor._storage._block_index import digest
-from spark_tensor._storage._cache import crc32
 from spark_tensor._storage._row_filter import BoundFilter, RowFilter
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._view._view import View, ViewBlock

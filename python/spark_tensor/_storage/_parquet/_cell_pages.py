@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import BlockArray
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage import _mapped_columns
-from spark_tensor._storage._cache import crc32
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._parquet import _thrift
 from spark_tensor._storage._parquet._footer_parser import RowGroup

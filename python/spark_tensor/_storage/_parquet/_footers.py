@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_tensor._storage._cache import crc32
+from spark_tensor._block._checksums import crc32
 from spark_tensor._storage._files._folders import File, Folder
 from spark_tensor._storage._parquet import _footer_parser
 from spark_tensor._storage._parquet._file_schema import FileSchema

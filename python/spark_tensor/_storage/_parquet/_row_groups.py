@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +28,10 @@ from spark_tensor._tensor._errors import TensorError
 
 if TYPE_CHECKING:
     from pyroaring import BitMap
+
+# Spark and table formats put a UUID in a file's name, and never write other rows under it. Any other
+# file may be rewritten in place, which would change mapped rows in the middle of an epoch.
+_WRITTEN_ONCE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class _Block(NamedTuple):
@@ -224,7 +229,7 @@ class RowGroups(_block_index.BlockIndex):
 
     def _mappable(self, index: int) -> dict[str, _cell_pages.Chunk]:
         part, group, held = self._blocks[index]
-        if self.folder.is_remote:
+        if self.folder.is_remote or not _WRITTEN_ONCE.search(Path(part.file.name).name):
             return {}
         chunks = {name: _cell_pages.chunk_of(part, group, each) for name, each in held.items()}
         return {name: each for name, each in chunks.items() if each and each.is_mappable}
