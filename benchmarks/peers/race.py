@@ -50,7 +50,7 @@ def prepare(workload: str, folder: Path, entries: list[Entry], scale: float) -> 
 
 
 def link_copies(folder: Path, copies: int) -> None:
-    for source in (folder / "ours", folder / "ray"):
+    for source in (folder / "ours", folder / "ray", folder / "daft"):
         linked = source.with_name(f"{source.name}-{copies}")
         if copies > 1 and source.exists() and not linked.exists():
             linked.mkdir()

@@ -129,8 +129,8 @@ TABLE_RACES = {
         Target(JAVA_MAP, RAY_MAP, 10),
         Target(Entry("java", "maps", "map: Java, three in a row", 4), JAVA_MAP, 1 / 1.5),
         Target(PYTHON_MAP, RAY_MAP, 4),
-        Target(PYTHON_MAP, Entry("pyspark", "untouched", "map: mapInArrow, untouched"), 1.5),
-        Target(PYTHON_MAP, Entry("daft", "map", "map: Daft"), 1.5),
+        Target(PYTHON_MAP, Entry("pyspark", "untouched", "map: mapInArrow, untouched", 4), 1.5),
+        Target(PYTHON_MAP, Entry("daft", "map", "map: Daft", 4), 1.5),
     ],
     "workers": [
         Target(
