@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spark_tensor._tensor import _arrays, _collate, _columns, _formats, _ragged, _results, _rows
 from spark_tensor._tensor._collate import ColumnRule
-from spark_tensor._tensor._columns import VALUE, Column, Numbers, Plain, Stacked, Tensors
+from spark_tensor._tensor._columns import VALUE, Column, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._padding import Masked
 from spark_tensor._tensor._ragged import Ragged
@@ -119,7 +119,7 @@ class BatchFunction:
                 ):
                     kept = _rows.kept_type(list(value), source)
                     result[name] = kept or _results.column_of(value, "ragged", expected.get(name))
-                elif is_same and isinstance(source, Plain) and not isinstance(source, Numbers):
+                elif is_same and isinstance(source, Plain):
                     result[name] = _same_type(value, source)
                 elif is_tensors and _is_dense(value):
                     result[name] = _results.stacked(value)
