@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import spark_tensor as st
 from helpers import as_lists, collect_column, identical, refused, spark_settings
+from pyspark import TaskContext
 from pyspark.sql import types
 from spark_tensor._spark import _collector
 
@@ -138,7 +139,11 @@ def test_garbage_that_was_frozen_between_tasks_is_collected_later(monkeypatch):
 
     _collector.freeze_between_tasks()
     try:
-        for thaw in (_collector.thaw, lambda: monkeypatch.setattr(_collector, "_FULL_EVERY", 0)):
+        for thaw in (
+            _collector.thaw,
+            lambda: monkeypatch.setattr(_collector, "_FULL_EVERY", 0),
+            lambda: monkeypatch.setattr(TaskContext, "get", object),
+        ):
             monkeypatch.setattr(_collector, "_FULL_EVERY", 1e9)
             old = Cycle()
             gc.collect()

@@ -3,7 +3,8 @@
 That walks all objects of all imported modules, which takes 50 ms with pandas and more with torch:
 about as long as a task over 100 MB. So what survives one such collection is frozen, and the next
 ones look only at what is newer. Every few seconds, one of them looks at everything again, so that
-frozen garbage does not stay.
+frozen garbage does not stay. So does any full collection inside a task, whose code may be anyone's,
+and may count on `gc.collect()` to free a model that an earlier task has left.
 """
 
 import gc
@@ -25,9 +26,10 @@ class _Freezer:
     def __call__(self, phase: str, info: dict[str, int]) -> None:
         if info["generation"] < 2:
             return
-        if phase == "start" and time.monotonic() - self._thawed_at > _FULL_EVERY:
+        in_task = TaskContext.get() is not None
+        if phase == "start" and (in_task or time.monotonic() - self._thawed_at > _FULL_EVERY):
             self.thaw()
-        elif phase == "stop" and TaskContext.get() is None:
+        elif phase == "stop" and not in_task:
             gc.freeze()
 
 
