@@ -26,6 +26,12 @@ public final class RowDealer {
 
   private static final int BLOCK_ROWS = 8192;
 
+  /**
+   * A thread collects about so much for all workers together. There are as many threads as workers,
+   * so memory would otherwise grow with the square of their number.
+   */
+  private static final long THREAD_BYTES = 8 << 20;
+
   private final long key;
   private final List<IdRange> partitions;
   private final int workers;
@@ -128,7 +134,8 @@ public final class RowDealer {
       Map<Integer, Spool> spools,
       @Nullable BufferPool pool) {
     Share[] shares = new Share[workers];
-    spools.forEach((rank, spool) -> shares[rank] = new Share(spool, pool));
+    long blockBytes = Math.min(BLOCK_BYTES, THREAD_BYTES / Math.max(1, spools.size()));
+    spools.forEach((rank, spool) -> shares[rank] = new Share(spool, blockBytes, pool));
     List<Share> served = spools.keySet().stream().map(rank -> shares[rank]).toList();
     IdRange range = partitions.get(partition);
     long next = range.first;
@@ -161,6 +168,7 @@ public final class RowDealer {
   /** One worker's rows on their way to its spool. */
   private static final class Share {
     private final Spool spool;
+    private final long blockBytes;
     private final BlockBuilder builder;
     private final int[] allColumns;
 
@@ -169,11 +177,12 @@ public final class RowDealer {
 
     private int listed;
 
-    Share(Spool spool, @Nullable BufferPool pool) {
+    Share(Spool spool, long blockBytes, @Nullable BufferPool pool) {
       this.spool = spool;
+      this.blockBytes = blockBytes;
       this.builder = new BlockBuilder(spool.schema(), pool);
       this.allColumns = IntStream.range(0, spool.schema().layouts().size()).toArray();
-      builder.expect(2 * BLOCK_ROWS, 2 * BLOCK_BYTES);
+      builder.expect(2 * BLOCK_ROWS, 2 * blockBytes);
     }
 
     void list(int row) {
@@ -186,7 +195,7 @@ public final class RowDealer {
     void take(Block block) {
       builder.add(block.select(spool.schema(), allColumns), rows, 0, listed);
       listed = 0;
-      if (builder.rows() >= BLOCK_ROWS || builder.bytes() >= BLOCK_BYTES) {
+      if (builder.rows() >= BLOCK_ROWS || builder.bytes() >= blockBytes) {
         flush();
       }
     }

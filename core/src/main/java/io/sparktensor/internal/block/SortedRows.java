@@ -13,6 +13,9 @@ import org.jspecify.annotations.Nullable;
 final class SortedRows {
   private static final int SHORT_ROW = 1024;
 
+  /** More rows than fit in a cache stay where they lie. A merge of very many runs gives so many. */
+  private static final long MOST_JOINED_BYTES = 24 << 20;
+
   private final BlockBuilder joiner;
   private final List<Range> ranges = new ArrayList<>();
   private final KeySorter keys = new KeySorter();
@@ -49,7 +52,7 @@ final class SortedRows {
       starts[i + 1] = starts[i] + range.to() - range.from();
       bytes += range.block().bytes(range.from(), range.to());
     }
-    if (bytes < (long) SHORT_ROW * size()) {
+    if (bytes < Math.min((long) SHORT_ROW * size(), MOST_JOINED_BYTES)) {
       // With room to spare for rows that vary, and for the metadata columns.
       joiner.expect(
           size() + size() / 8,

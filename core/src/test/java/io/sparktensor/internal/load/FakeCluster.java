@@ -141,6 +141,22 @@ final class FakeCluster implements AutoCloseable {
     return (int) (key % 23);
   }
 
+  /** Gives a first partition whose keys count up, and whose lists all have one length. */
+  static RowsToBlocks blocksOfLength(int length, int rows, BlockSchema schema) {
+    Iterator<Integer> keys = IntStream.range(0, rows).iterator();
+    TensorView list = TensorView.allocate(DType.UINT8, length);
+    RowReader reader =
+        (block, count, bytes, records) -> {
+          if (keys.hasNext()) {
+            block.column(0).addBits(keys.next());
+            block.column(1).addTensor(list);
+            block.added(1);
+          }
+          return keys.hasNext();
+        };
+    return new RowsToBlocks(reader, schema, new LoadOptions(), 0, null);
+  }
+
   /** Gives blocks of a few rows. A row's record is its key, and then its bytes. */
   static RowsToBlocks blocks(
       List<Long> keys, int partition, BlockSchema schema, LoadOptions options) {

@@ -10,6 +10,8 @@ import io.sparktensor.internal.block.RowDealer;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.TaskThreads;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.memory.PageableMemory;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -23,6 +25,7 @@ import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import org.apache.arrow.memory.RootAllocator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -105,6 +108,25 @@ class RowDealerTest {
     spools.forEach(Spool::seal);
     assertThat(spools).extracting(Spool::rows).containsExactly(1L, 1L, 0L, 0L);
     spools.forEach(Spool::close);
+  }
+
+  @Test
+  void aThreadsMemoryDoesNotGrowWithTheWorkers() {
+    int workers = 64;
+    int rows = 20 * workers;
+    Map<Integer, Spool> spools =
+        IntStream.range(0, workers)
+            .boxed()
+            .collect(Collectors.toMap(rank -> rank, rank -> spool()));
+    try (RootAllocator limited = new RootAllocator(24 << 20);
+        BufferPool pool = new BufferPool(limited, PageableMemory.INSTANCE)) {
+      dealer(workers, List.of(keys(0, rows)))
+          .deal(0, FakeCluster.blocksOfLength(4096, rows, schema()), spools, pool);
+      spools.values().forEach(Spool::seal);
+      assertThat(spools.values()).extracting(Spool::rows).containsOnly(20L);
+    } finally {
+      spools.values().forEach(Spool::close);
+    }
   }
 
   @Test

@@ -13,14 +13,19 @@ import io.sparktensor.internal.block.MetadataColumn;
 import io.sparktensor.internal.block.RunMerger;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.RowSelection;
+import io.sparktensor.internal.memory.BufferPool;
+import io.sparktensor.internal.memory.PageableMemory;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.UUID;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.apache.arrow.memory.RootAllocator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -100,6 +105,29 @@ class SortedRunsTest {
       }
     }
     return keys;
+  }
+
+  /** Rows that were never sorted are runs of about two, as a very wide shuffle's are. */
+  @Test
+  void aMergeOfVeryManyRunsDoesNotCopyThemAll() {
+    int rows = 30_000;
+    List<Block> blocks =
+        Stream.generate(FakeCluster.blocksOfLength(900, rows, schema)::next)
+            .takeWhile(Objects::nonNull)
+            .toList();
+    List<Long> keys = new ArrayList<>();
+    try (RootAllocator limited = new RootAllocator(8 << 20);
+        BufferPool pool = new BufferPool(limited, PageableMemory.INSTANCE)) {
+      RunMerger merger = new RunMerger(blocks, new Exchange(7, 1, 1), schema, pool);
+      BlockBuilder builder = new BlockBuilder(schema.withoutMetadata(), null);
+      for (boolean more = true; more; ) {
+        more = merger.read(builder, 1024, 1 << 20);
+        Block block = builder.finish();
+        IntStream.range(0, block.rows()).forEach(row -> keys.add(keyOf(block, row)));
+      }
+    }
+    assertThat(keys.stream().sorted().toList())
+        .isEqualTo(LongStream.range(0, rows).boxed().toList());
   }
 
   @Test
