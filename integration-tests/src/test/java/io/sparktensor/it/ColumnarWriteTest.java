@@ -27,6 +27,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.sql.DataFrameWriter;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.types.Metadata;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -163,6 +164,35 @@ class ColumnarWriteTest extends SparkSuite {
     assertAsSparkWrites(rows, frame -> smallPages(frame).option("maxRecordsPerFile", 127), true);
     assertAsSparkWrites(
         rows.selectExpr("bag AS renamed", "id", "bag"), ColumnarWriteTest::smallPages, true);
+  }
+
+  @Test
+  void zerosLongValuesAndFieldIdsAreAsSparks() throws IOException {
+    Dataset<Row> rows =
+        rows(
+                "if(id % 2 = 0, double('-0.0'), 0d) AS zero",
+                "float('NaN') AS nan",
+                "repeat(chr(id % 256), 5000) AS text",
+                "tensor(array(id % 256), array(1), 'uint8') AS level")
+            .withMetadata("id", Metadata.fromJson("{\"parquet.field.id\": 7}"));
+    Writer truncating = frame -> smallPages(frame).option("parquet.statistics.truncate.length", 9);
+    assertAsSparkWrites(rows, truncating, true);
+  }
+
+  @Test
+  void aCatalogTableGetsItsColumnsByPosition() throws IOException {
+    Path folder = scratch.resolve("table");
+    Dataset<Row> rows = rows();
+    rows.selectExpr("id", "word", "x").write().option("path", "" + folder).saveAsTable("columnar");
+    try {
+      rows.selectExpr("id AS word", "word AS id", "x").write().insertInto("columnar");
+      assertThat(footers(folder)).hasSize(4).allMatch(ColumnarWriteTest::isColumnar);
+      Dataset<Row> once = rows.select("id", "word", "x");
+      assertThat(spark().table("columnar").orderBy("id").collectAsList())
+          .isEqualTo(once.union(once).orderBy("id").collectAsList());
+    } finally {
+      spark().sql("DROP TABLE columnar");
+    }
   }
 
   @Test
