@@ -178,7 +178,7 @@ def of_tensors(kind: Kind, rows: Ragged) -> BlockArray:
     ends = pa.py_buffer(rows.offsets * rows.dtype.itemsize)
     cells = pa.Array.from_buffers(pa.large_binary(), len(rows), [validity, ends, values])
     if len(shapes) and shapes.min(initial=0) >= 0:
-        shape = [int(axis[0]) if (axis == axis[0]).all() else -1 for axis in shapes.T]
+        shape = common_shape(shapes)
         if shape and -1 not in shape and (kind == "ragged" or validity is not None):
             shape[0] = -1
         width = math.prod(shape) * rows.dtype.itemsize
@@ -189,6 +189,11 @@ def of_tensors(kind: Kind, rows: Ragged) -> BlockArray:
     ranks = _ragged.offsets_of((rows.shapes >= 0).sum(1)).astype(np.int32)
     axes = pa.ListArray.from_arrays(ranks, rows.shapes[rows.shapes >= 0].astype(np.int32))
     return pa.StructArray.from_arrays([cells, axes], ["data", "shape"], mask=pa.array(~real)), notes
+
+
+def common_shape(shapes: Array) -> list[int]:
+    """Takes the shapes of one or more rows, and returns theirs with -1 for each axis that varies."""
+    return [int(axis[0]) if (axis == axis[0]).all() else -1 for axis in shapes.T]
 
 
 def of_stacked(rows: Array) -> BlockArray:

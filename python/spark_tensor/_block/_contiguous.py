@@ -81,6 +81,6 @@ def _pattern(rows: Ragged) -> list[int]:
     """Returns the rows' shape, with -1 for the one axis that may vary. It is empty if there is none."""
     if not rows.shapes.size or rows.shapes.min() < 0:
         return []
-    shape = [int(axis[0]) if (axis == axis[0]).all() else -1 for axis in rows.shapes.T]
+    shape = _blocks.common_shape(rows.shapes)
     shape = shape if -1 in shape else [-1, *shape[1:]]
     return shape if shape.count(-1) == 1 and 0 not in shape else []
