@@ -15,9 +15,6 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.util.List;
 import java.util.Random;
-import org.apache.hadoop.fs.FileStatus;
-import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RawLocalFileSystem;
 import org.apache.spark.ml.Pipeline;
 import org.apache.spark.ml.PipelineModel;
 import org.apache.spark.ml.PipelineStage;
@@ -35,17 +32,10 @@ import scala.reflect.ClassTag$;
 @Tag("line")
 class ModelStorageTest extends SparkSuite {
   /** A store that only the session's settings know of. */
-  public static final class Vault extends RawLocalFileSystem {
+  public static final class Vault extends NamedFileSystem {
     @Override
     public URI getUri() {
       return URI.create("vault:///");
-    }
-
-    /** The inherited status asks for permissions by a {@code file:} URI. */
-    @Override
-    public FileStatus getFileStatus(Path path) throws IOException {
-      FileStatus own = super.getFileStatus(path);
-      return new FileStatus(own.getLen(), own.isDirectory(), 1, 1 << 25, 0, own.getPath());
     }
   }
 

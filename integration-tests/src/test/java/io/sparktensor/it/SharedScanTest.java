@@ -13,9 +13,7 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSInputStream;
-import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RawLocalFileSystem;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -93,20 +91,13 @@ class SharedScanTest extends SparkSuite {
   }
 
   /** A store whose reads of the middle of a file fail so many times. */
-  public static final class Flaky extends RawLocalFileSystem {
+  public static final class Flaky extends NamedFileSystem {
     static final AtomicInteger FAILURES = new AtomicInteger();
     private static final long MIDDLE = 2 << 20;
 
     @Override
     public URI getUri() {
       return URI.create("flaky:///");
-    }
-
-    /** The inherited status asks for permissions by a {@code file:} URI. */
-    @Override
-    public FileStatus getFileStatus(Path path) throws IOException {
-      FileStatus own = super.getFileStatus(path);
-      return new FileStatus(own.getLen(), own.isDirectory(), 1, 1 << 25, 0, own.getPath());
     }
 
     @Override
