@@ -1,8 +1,10 @@
 package io.sparktensor.ml;
 
+import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
 import java.util.List;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,6 +28,20 @@ public final class ModelInternals {
 
   public static Preprocessor preprocessor(List<PreprocessingStep> steps) {
     return new Preprocessor(steps);
+  }
+
+  public static Preprocessor scaler(PreprocessingStep step, String output, Moments moments) {
+    return new Preprocessor(List.of(step), Map.of(output, moments.summary()));
+  }
+
+  /** Returns what the network itself gives, before any output is mapped back. */
+  public static List<Port> networkOutputs(SavedModel model) {
+    return model.manifest.ofNetwork();
+  }
+
+  /** Returns the steps that turn the network's outputs into the model's. */
+  public static Preprocessor outputSteps(SavedModel model) {
+    return new Preprocessor(model.manifest.outputSteps());
   }
 
   public static List<PreprocessingStep> steps(Preprocessor preprocessor) {

@@ -8,8 +8,13 @@ import io.sparktensor.internal.preprocess.PythonFunction;
 import java.io.Serializable;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 
-/** A saved model's {@code manifest.json}. It has the lowest version that can hold its contents. */
+/**
+ * A saved model's {@code manifest.json}. It has the lowest version that can hold its contents.
+ *
+ * @param networkOutputs what the {@code outputSteps} turn into the outputs; empty if there are none
+ */
 record ModelManifest(
     int version,
     List<Port> inputs,
@@ -19,18 +24,21 @@ record ModelManifest(
     Weights.Kind weights,
     String blockClass,
     String sha256,
-    @JsonInclude(JsonInclude.Include.NON_EMPTY) Map<String, List<String>> classes)
+    @JsonInclude(JsonInclude.Include.NON_EMPTY) Map<String, List<String>> classes,
+    @JsonInclude(JsonInclude.Include.NON_EMPTY) List<Port> networkOutputs,
+    @JsonInclude(JsonInclude.Include.NON_EMPTY) List<PreprocessingStep> outputSteps)
     implements Serializable {
   private static final int PLAIN = 1;
 
   /** A model with code has at least this, so that no release opens it without asking for trust. */
   private static final int WITH_CODE = 2;
 
+  /** A model with class names or output steps has this. */
   private static final int WITH_CLASSES = 3;
 
   static ModelManifest of(Signature signature, List<Port> outputs, Weights weights) {
     return new ModelManifest(
-        versionOf(signature.steps(), Map.of()),
+        versionOf(signature.steps(), false),
         signature.inputs(),
         signature.steps(),
         signature.features(),
@@ -38,21 +46,23 @@ record ModelManifest(
         weights.kind(),
         weights.blockClass(),
         weights.sha256,
-        Map.of());
+        Map.of(),
+        List.of(),
+        List.of());
   }
 
   /** {@code what} names the text in errors. */
   static ModelManifest parse(String what, String text) {
     ObjectNode stored = Json.readStored(what, text, WITH_CLASSES);
-    if (stored.path("version").asInt() < WITH_CLASSES) {
-      stored.putIfAbsent("classes", stored.objectNode());
-    }
+    stored.putIfAbsent("classes", stored.objectNode());
+    stored.putIfAbsent("networkOutputs", stored.arrayNode());
+    stored.putIfAbsent("outputSteps", stored.arrayNode());
     return Json.read(what, stored, ModelManifest.class);
   }
 
   ModelManifest withClasses(Map<String, List<String>> names) {
     return new ModelManifest(
-        versionOf(steps, names),
+        versionOf(steps, !names.isEmpty() || !outputSteps.isEmpty()),
         inputs,
         steps,
         features,
@@ -60,12 +70,32 @@ record ModelManifest(
         weights,
         blockClass,
         sha256,
-        names);
+        names,
+        networkOutputs,
+        outputSteps);
   }
 
-  private static int versionOf(List<PreprocessingStep> steps, Map<String, List<String>> classes) {
-    return !classes.isEmpty()
-        ? WITH_CLASSES
-        : PythonFunction.in(steps).isEmpty() ? PLAIN : WITH_CODE;
+  ModelManifest withOutputSteps(List<PreprocessingStep> more) {
+    List<PreprocessingStep> all = Stream.concat(outputSteps.stream(), more.stream()).toList();
+    return new ModelManifest(
+        WITH_CLASSES,
+        inputs,
+        steps,
+        features,
+        OutputPorts.after(ofNetwork(), all),
+        weights,
+        blockClass,
+        sha256,
+        classes,
+        ofNetwork(),
+        all);
+  }
+
+  List<Port> ofNetwork() {
+    return outputSteps.isEmpty() ? outputs : networkOutputs;
+  }
+
+  private static int versionOf(List<PreprocessingStep> steps, boolean hasLatest) {
+    return hasLatest ? WITH_CLASSES : PythonFunction.in(steps).isEmpty() ? PLAIN : WITH_CODE;
   }
 }

@@ -4,15 +4,20 @@ import static java.util.Objects.requireNonNull;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import com.fasterxml.jackson.annotation.JsonInclude;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.Batch;
 import io.sparktensor.Internals;
+import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorFunction;
 import io.sparktensor.internal.BadRows;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingErrors;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.Targets;
 import io.sparktensor.internal.preprocess.UserFunction;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -20,6 +25,8 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /**
@@ -32,10 +39,21 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
 
   final List<PreprocessingStep> steps;
 
-  private record Stored(int version, List<PreprocessingStep> steps) {}
+  /** By the column that each scaler writes. No step needs them, so a saved model has none. */
+  private final Map<String, Moments.Summary> statistics;
+
+  private record Stored(
+      int version,
+      List<PreprocessingStep> steps,
+      @JsonInclude(JsonInclude.Include.NON_EMPTY) Map<String, Moments.Summary> statistics) {}
 
   Preprocessor(List<PreprocessingStep> steps) {
+    this(steps, Map.of());
+  }
+
+  Preprocessor(List<PreprocessingStep> steps, Map<String, Moments.Summary> statistics) {
     this.steps = List.copyOf(steps);
+    this.statistics = new TreeMap<>(statistics);
   }
 
   /** Returns a preprocessor with no steps. */
@@ -46,13 +64,46 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
   /** Reads what {@link #toJson} wrote. */
   public static Preprocessor parse(String json) {
     String what = "This preprocessor";
-    return new Preprocessor(
-        Json.read(what, Json.readStored(what, json, VERSION), Stored.class).steps());
+    ObjectNode tree = Json.readStored(what, json, VERSION);
+    tree.putIfAbsent("statistics", tree.objectNode());
+    Stored stored = Json.read(what, tree, Stored.class);
+    return new Preprocessor(stored.steps(), stored.statistics());
   }
 
   /** Returns a preprocessor that runs these steps and then those of {@code next}. */
   public Preprocessor then(Preprocessor next) {
-    return new Preprocessor(Stream.concat(steps.stream(), next.steps.stream()).toList());
+    Map<String, Moments.Summary> both = new HashMap<>(statistics);
+    both.putAll(next.statistics);
+    return new Preprocessor(Stream.concat(steps.stream(), next.steps.stream()).toList(), both);
+  }
+
+  /** Returns the statistics of the last fitted scaler that writes the column {@code output}. */
+  public ScalerStatistics statistics(String output) {
+    Moments.Summary found = statistics.get(output);
+    if (found == null) {
+      throw new TensorException(
+          "No scaler has statistics for \"%s\". Use one of %s, or fit it again if an earlier release did."
+              .formatted(output, statistics.keySet()));
+    }
+    int[] shape = found.shape().stream().mapToInt(Integer::intValue).toArray();
+    Function<List<Double>, Tensor> tensor =
+        values ->
+            Tensor.of(values.stream().mapToDouble(Double::doubleValue).toArray()).reshape(shape);
+    return new ScalerStatistics(
+        tensor.apply(found.mean()),
+        tensor.apply(found.std()),
+        tensor.apply(found.min()),
+        tensor.apply(found.max()));
+  }
+
+  /**
+   * Returns a preprocessor that maps the column {@code output} back, which predicts the column
+   * {@code target} that these steps write. If that was scaled, the output is replaced by float64 in
+   * the raw unit. If it was encoded, the output holds ids or a score for each category, and the
+   * category is added as the text column {@code predicted_TARGET}. Functions are not undone.
+   */
+  public Preprocessor inverse(String output, String target) {
+    return new Preprocessor(Targets.steps(steps, Map.of(), output, target));
   }
 
   @Override
@@ -77,7 +128,7 @@ public final class Preprocessor implements TensorFunction<Batch, Batch> {
    */
   public String toJson() {
 
-    return Json.write(new Stored(VERSION, steps));
+    return Json.write(new Stored(VERSION, steps, statistics));
   }
 
   /**

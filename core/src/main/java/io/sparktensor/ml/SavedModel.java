@@ -6,7 +6,9 @@ import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.preprocess.Json;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.PythonFunction;
+import io.sparktensor.internal.preprocess.Targets;
 import io.sparktensor.internal.python.PythonSettings;
 import java.io.ByteArrayInputStream;
 import java.io.FileNotFoundException;
@@ -37,7 +39,7 @@ import org.jspecify.annotations.Nullable;
 public final class SavedModel implements Serializable {
   private static final String MANIFEST = "manifest.json";
 
-  private final ModelManifest manifest;
+  final ModelManifest manifest;
   private final Preprocessor preprocessor;
   private final Weights weights;
 
@@ -191,7 +193,7 @@ public final class SavedModel implements Serializable {
     return List.copyOf(manifest.features());
   }
 
-  /** Returns the columns that the network gives, in its order. */
+  /** Returns the columns that the network gives, in its order, and then any names of classes. */
   public List<Port> outputs() {
     return List.copyOf(manifest.outputs());
   }
@@ -206,6 +208,29 @@ public final class SavedModel implements Serializable {
     Map<String, List<String>> copy = new TreeMap<>();
     classes.forEach((column, names) -> copy.put(column, List.copyOf(names)));
     return new SavedModel(manifest.withClasses(copy), weights, python);
+  }
+
+  /**
+   * Returns the same model with an output mapped back, as by {@link Preprocessor#inverse}. The
+   * {@code target} is the column that the output predicts: one that {@code fitted} scales or
+   * encodes, or one of this model's {@link #classes}.
+   */
+  public SavedModel withTarget(String output, String target, Preprocessor fitted) {
+    List<String> unmapped =
+        manifest.ofNetwork().stream()
+            .map(Port::name)
+            .filter(
+                name ->
+                    PreprocessingStep.declared(manifest.outputSteps()).stream()
+                        .noneMatch(step -> step.reads().contains(name)))
+            .toList();
+    if (!unmapped.contains(output)) {
+      throw new TensorException(
+          "The network has no output \"%s\" that is yet to be mapped back. Use one of %s."
+              .formatted(output, unmapped));
+    }
+    List<PreprocessingStep> steps = Targets.steps(fitted.steps, classes(), output, target);
+    return new SavedModel(manifest.withOutputSteps(steps), weights, python);
   }
 
   /** Returns the network. */

@@ -101,6 +101,35 @@ class ModelServerTest {
   }
 
   @Test
+  void itNamesClassesAsJsonAndAsBinary() throws Exception {
+    SavedModel model =
+        Models.create(
+                Weights.of(Weights.Kind.DJL, new byte[] {2, 0, 0, 0, 0}, Sums.class.getName()),
+                Preprocessor.none(),
+                Batch.of("ids", longs(1, 2, 3, 4).reshape(2, 2)),
+                List.of("ids", "ids"),
+                List.of("sums"))
+            .withClasses(Map.of("label", List.of("cat", "chèvre")))
+            .withTarget("sums", "label", Preprocessor.none());
+    String body =
+        """
+        {"inputs": [{"name": "ids", "datatype": "INT64", "shape": [2, 2], "data": [1, 1, 1, 0]}],
+         "outputs": [{"name": "predicted_label", "parameters": {"binary_data": %s}}]}
+        """;
+    ServerOptions options =
+        new ServerOptions("sums", "127.0.0.1", 0, "cpu", 64, Duration.ofMillis(2), 256, 4096);
+    try (ModelServer named = ModelServer.start(model, options)) {
+      URI infer = URI.create("http://127.0.0.1:" + named.port() + INFER);
+      JsonNode names = answer(post(body.formatted(false)).uri(infer), 200).at("/outputs/0");
+      assertThat(names.get("datatype").asText()).isEqualTo("BYTES");
+      assertThat(names.get("data")).hasToString("[\"chèvre\",\"cat\"]");
+      HttpRequest binary = post(body.formatted(true)).uri(infer).build();
+      assertThat(CLIENT.send(binary, HttpResponse.BodyHandlers.ofString()).body())
+          .endsWith("}\7\0\0\0chèvre\3\0\0\0cat");
+    }
+  }
+
+  @Test
   void itTellsItsHealthAndItsModel() throws Exception {
     assertThat(answer(to("/v2/health/live"), 200)).hasToString("{\"live\":true}");
     assertThat(answer(to("/v2/models/sums/versions/1/ready"), 200).get("ready").asBoolean())

@@ -5,6 +5,7 @@ import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.BatchColumns;
+import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -26,6 +27,11 @@ public final class Moments implements ColumnStatistics<Moments> {
 
   private double[] minima = {};
   private double[] maxima = {};
+
+  /** The statistics as they are stored beside a scaler's step, for its user to read. */
+  public record Summary(
+      List<Integer> shape, List<Double> mean, List<Double> std, List<Double> min, List<Double> max)
+      implements Serializable {}
 
   public Moments(String column, @Nullable Integer axis) {
     this.column = column;
@@ -87,7 +93,7 @@ public final class Moments implements ColumnStatistics<Moments> {
         dtype,
         complete(),
         each(i -> means[i]),
-        each(i -> divisor(i, Math.sqrt(squaredDeviations[i] / (double) counts[i]))));
+        each(i -> divisor(i, deviation(i))));
   }
 
   public Scale toUnitRange(String output, DType dtype) {
@@ -107,6 +113,19 @@ public final class Moments implements ColumnStatistics<Moments> {
         complete(),
         each(i -> means[i]).stream().map(String::valueOf).toList(),
         true);
+  }
+
+  public Summary summary() {
+    return new Summary(
+        complete().shape(),
+        each(i -> means[i]),
+        each(this::deviation),
+        each(i -> minima[i]),
+        each(i -> maxima[i]));
+  }
+
+  private double deviation(int i) {
+    return Math.sqrt(squaredDeviations[i] / (double) counts[i]);
   }
 
   private double divisor(int i, double spread) {

@@ -12,6 +12,8 @@ import java.util.List;
 @JsonSubTypes({
   @JsonSubTypes.Type(value = Concatenate.class, name = "concatenate"),
   @JsonSubTypes.Type(value = Scale.class, name = "scale"),
+  @JsonSubTypes.Type(value = Unscale.class, name = "unscale"),
+  @JsonSubTypes.Type(value = Classify.class, name = "classify"),
   @JsonSubTypes.Type(value = Impute.class, name = "impute"),
   @JsonSubTypes.Type(value = Encode.class, name = "encode"),
   @JsonSubTypes.Type(value = Hash.class, name = "hash"),

@@ -9,10 +9,15 @@ import io.sparktensor.ml.Port;
 import io.sparktensor.ml.SavedModel;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /** Writes the answer to an inference request. */
@@ -22,6 +27,9 @@ final class InferResponse {
 
   /** The length to assume for a ragged output if no input shows one, as with raw text. */
   private static final int USUAL_LENGTH = 512;
+
+  /** What to assume that the name of a class takes. */
+  private static final int NAME_BYTES = 32;
 
   private InferResponse() {}
 
@@ -41,6 +49,10 @@ final class InferResponse {
             .orElse(USUAL_LENGTH);
     long bytes = 0;
     for (Port port : model.outputs()) {
+      if (port.spec().isEmpty()) {
+        bytes += NAME_BYTES;
+        continue;
+      }
       boolean asText = !request.outputs().getOrDefault(port, true);
       bytes +=
           port.shape().stream()
@@ -58,14 +70,26 @@ final class InferResponse {
         .outputs()
         .forEach(
             (port, asBinary) -> {
-              Tensor values = results.tensor(port.name());
               Map<String, Object> output = Datatypes.describe(port);
-              output.put("shape", values.shape());
-              if (asBinary) {
-                binary.add(values.toBytes());
-                output.put("parameters", Map.of("binary_data_size", values.byteSize()));
+              Supplier<byte[]> bytes;
+              Supplier<Object> data;
+              if (port.spec().isEmpty()) {
+                List<?> names = Internals.columns(results).column(port.name()).values();
+                output.put("shape", List.of(names.size()));
+                bytes = () -> withLengths(names);
+                data = () -> names;
               } else {
-                output.put("data", array(values));
+                Tensor values = results.tensor(port.name());
+                output.put("shape", values.shape());
+                bytes = values::toBytes;
+                data = () -> array(values);
+              }
+              if (asBinary) {
+                byte[] own = bytes.get();
+                binary.add(own);
+                output.put("parameters", Map.of("binary_data_size", own.length));
+              } else {
+                output.put("data", data.get());
               }
               outputs.add(output);
             });
@@ -81,6 +105,18 @@ final class InferResponse {
     binary.forEach(body::writeBytes);
     return new Reply(
         200, binary.isEmpty() ? Reply.JSON : Reply.BINARY, body.toByteArray(), jsonBytes);
+  }
+
+  /** Puts each text after its length. The protocol has no null, so that is sent as no bytes. */
+  private static byte[] withLengths(List<?> texts) {
+    ByteArrayOutputStream out = new ByteArrayOutputStream();
+    ByteBuffer length = ByteBuffer.allocate(Integer.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+    for (Object text : texts) {
+      byte[] bytes = Objects.toString(text, "").getBytes(StandardCharsets.UTF_8);
+      out.writeBytes(length.putInt(0, bytes.length).array());
+      out.writeBytes(bytes);
+    }
+    return out.toByteArray();
   }
 
   private static Object array(Tensor values) {

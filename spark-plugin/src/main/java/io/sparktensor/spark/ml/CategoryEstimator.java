@@ -5,7 +5,7 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.Frequencies;
-import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.List;
@@ -49,13 +49,13 @@ public abstract class CategoryEstimator<S extends CategoryEstimator<S>> extends 
   }
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  Preprocessor fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
         outputs,
         name -> new Frequencies(name, StepSchemas.holdsArrays(Schemas.field(data.schema(), name))),
-        (counts, output) -> counts.encoding(output, isOneHot(), keepsUnknown()));
+        (counts, output) -> Stages.only(counts.encoding(output, isOneHot(), keepsUnknown())));
   }
 
   @Override

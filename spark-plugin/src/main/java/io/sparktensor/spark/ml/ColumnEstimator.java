@@ -2,7 +2,7 @@ package io.sparktensor.spark.ml;
 
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
@@ -49,14 +49,13 @@ public abstract class ColumnEstimator<S extends ColumnEstimator<S>> extends Tens
     return (S) set(outputCols, names);
   }
 
-  abstract List<PreprocessingStep> fitSteps(
-      Dataset<Row> data, List<String> inputs, List<String> outputs);
+  abstract Preprocessor fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs);
 
   /** Returns what is known of a result's type before fitting. */
   abstract ColumnType resultType(StructField input, String output);
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> table) {
+  Preprocessor fitSteps(Dataset<Row> table) {
     Dataset<Row> data = StructFields.added(table, inputs());
     List<String> columns = List.of(data.columns());
     UnaryOperator<List<String>> spelled =

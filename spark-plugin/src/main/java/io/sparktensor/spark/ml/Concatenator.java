@@ -6,7 +6,7 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.Concatenate;
-import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.StructFields;
@@ -110,7 +110,7 @@ public final class Concatenator extends TensorEstimator {
   }
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> table) {
+  Preprocessor fitSteps(Dataset<Row> table) {
     Dataset<Row> data =
         StructFields.added(table, List.of(Stages.value(this, include, new String[0])));
     UnaryOperator<String> spelled = name -> Schemas.field(data.schema(), name).name();
@@ -132,7 +132,7 @@ public final class Concatenator extends TensorEstimator {
     if (!isSet(dtype)) {
       refuseRounding(data, inputs);
     }
-    return List.of(
+    return Stages.only(
         new Concatenate(
             inputs,
             widths,

@@ -6,6 +6,7 @@ import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
+import io.sparktensor.ml.ScalerStatistics;
 import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.LinkedHashMap;
@@ -121,6 +122,16 @@ public final class PreprocessorModel extends Model<PreprocessorModel>
    */
   public int cardinality(String output) {
     return encoderOf(output).cardinality();
+  }
+
+  /** Returns the statistics of the last fitted scaler that writes the column {@code output}. */
+  public ScalerStatistics statistics(String output) {
+    return preprocessor().statistics(output);
+  }
+
+  /** Returns a stage that maps a column of predictions back. See {@link Preprocessor#inverse}. */
+  public PreprocessorModel inverse(String output, String target) {
+    return of(preprocessor().inverse(output, target));
   }
 
   private CategoryEncoder encoderOf(String output) {

@@ -66,12 +66,16 @@ final class Stages {
     return stage.getOrDefault(param);
   }
 
-  static <T extends ColumnStatistics<T>> List<PreprocessingStep> fit(
+  static Preprocessor only(PreprocessingStep step) {
+    return ModelInternals.preprocessor(List.of(step));
+  }
+
+  static <T extends ColumnStatistics<T>> Preprocessor fit(
       Dataset<Row> data,
       List<String> inputs,
       List<String> outputs,
       Function<String, T> empty,
-      BiFunction<T, String, PreprocessingStep> result) {
+      BiFunction<T, String, Preprocessor> result) {
     inputs.forEach(name -> Schemas.field(data.schema(), name));
 
     List<T> statistics =
@@ -79,7 +83,7 @@ final class Stages {
             .tally(inputs.stream().map(empty).toList());
     return IntStream.range(0, inputs.size())
         .mapToObj(i -> result.apply(statistics.get(i), outputs.get(i)))
-        .toList();
+        .reduce(Preprocessor.none(), Preprocessor::then);
   }
 
   /** Returns the shape of a numeric column's rows: its hint, or that of its first row. */

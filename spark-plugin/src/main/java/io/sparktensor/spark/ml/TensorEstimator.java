@@ -1,8 +1,6 @@
 package io.sparktensor.spark.ml;
 
-import io.sparktensor.internal.preprocess.PreprocessingStep;
-import io.sparktensor.ml.ModelInternals;
-import java.util.List;
+import io.sparktensor.ml.Preprocessor;
 import org.apache.spark.ml.Estimator;
 import org.apache.spark.ml.param.ParamMap;
 import org.apache.spark.ml.util.DefaultParamsWritable;
@@ -18,7 +16,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
     this.uid = uid;
   }
 
-  abstract List<PreprocessingStep> fitSteps(Dataset<Row> data);
+  abstract Preprocessor fitSteps(Dataset<Row> data);
 
   @Override
   public String uid() {
@@ -27,8 +25,7 @@ public abstract class TensorEstimator extends Estimator<PreprocessorModel>
 
   @Override
   public PreprocessorModel fit(Dataset<?> data) {
-    return new PreprocessorModel(uid, ModelInternals.preprocessor(fitSteps(data.toDF())))
-        .setParent(this);
+    return new PreprocessorModel(uid, fitSteps(data.toDF())).setParent(this);
   }
 
   @Override

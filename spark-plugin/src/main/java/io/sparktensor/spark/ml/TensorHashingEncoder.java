@@ -3,6 +3,8 @@ package io.sparktensor.spark.ml;
 import io.sparktensor.internal.preprocess.EncodeEach;
 import io.sparktensor.internal.preprocess.Hash;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.ModelInternals;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.util.ArrayList;
@@ -47,7 +49,7 @@ public final class TensorHashingEncoder extends CategoryEstimator<TensorHashingE
   }
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  Preprocessor fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     int count = (Integer) Stages.required(this, buckets);
 
     List<PreprocessingStep> steps = new ArrayList<>();
@@ -56,6 +58,6 @@ public final class TensorHashingEncoder extends CategoryEstimator<TensorHashingE
       boolean each = StepSchemas.holdsArrays(Schemas.field(data.schema(), input));
       steps.add(each ? new EncodeEach(hash) : hash);
     }
-    return steps;
+    return ModelInternals.preprocessor(steps);
   }
 }

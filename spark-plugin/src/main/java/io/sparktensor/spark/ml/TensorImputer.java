@@ -13,6 +13,8 @@ import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.StatisticLayout;
 import io.sparktensor.internal.tensor.Cast;
+import io.sparktensor.ml.ModelInternals;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.schema.Schemas;
 import java.math.BigDecimal;
 import java.util.List;
@@ -83,9 +85,14 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
   }
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  Preprocessor fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     if (chosen() == Strategy.MEAN) {
-      return Stages.fit(data, inputs, outputs, name -> new Moments(name, null), Moments::imputing);
+      return Stages.fit(
+          data,
+          inputs,
+          outputs,
+          name -> new Moments(name, null),
+          (moments, output) -> Stages.only(moments.imputing(output)));
     }
     if (chosen() == Strategy.MOST_FREQUENT) {
       return Stages.fit(
@@ -93,12 +100,15 @@ public final class TensorImputer extends ColumnEstimator<TensorImputer> {
           inputs,
           outputs,
           name -> new Frequencies(name, false),
-          (counts, output) -> constant(data, counts.column(), output, counts.mostFrequent()));
+          (counts, output) ->
+              Stages.only(constant(data, counts.column(), output, counts.mostFrequent())));
     }
-    return IntStream.range(0, inputs.size())
-        .mapToObj(
-            i -> constant(data, inputs.get(i), outputs.get(i), Stages.required(this, fillValue)))
-        .toList();
+    return ModelInternals.preprocessor(
+        IntStream.range(0, inputs.size())
+            .mapToObj(
+                i ->
+                    constant(data, inputs.get(i), outputs.get(i), Stages.required(this, fillValue)))
+            .toList());
   }
 
   @Override

@@ -5,6 +5,8 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.NumericColumn;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.ml.ModelInternals;
+import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.ml.StepSchemas;
 import java.util.List;
 import org.apache.spark.ml.param.IntParam;
@@ -58,13 +60,14 @@ public abstract class TensorScaler<S extends TensorScaler<S>> extends ColumnEsti
   }
 
   @Override
-  List<PreprocessingStep> fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
+  Preprocessor fitSteps(Dataset<Row> data, List<String> inputs, List<String> outputs) {
     return Stages.fit(
         data,
         inputs,
         outputs,
         name -> new Moments(name, isSet(axis) ? (Integer) getOrDefault(axis) : null),
-        (moments, output) -> scaling(moments, output, result()));
+        (moments, output) ->
+            ModelInternals.scaler(scaling(moments, output, result()), output, moments));
   }
 
   @Override

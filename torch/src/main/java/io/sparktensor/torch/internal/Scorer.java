@@ -40,6 +40,8 @@ public final class Scorer implements AutoCloseable {
   private final Preprocessor preprocessor;
   private final Pad pad;
   private final Network network;
+  private final List<Port> networkOutputs;
+  private final Preprocessor outputSteps;
   private final int maxRows;
 
   /** If {@code trusted} is null, a model with Python functions is refused. */
@@ -54,6 +56,8 @@ public final class Scorer implements AutoCloseable {
       }
     }
     this.saved = saved;
+    this.networkOutputs = ModelInternals.networkOutputs(saved);
+    this.outputSteps = ModelInternals.outputSteps(saved);
     this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
     this.pad = Pad.endOf(steps);
     this.python = new PythonPool(trusted, steps);
@@ -109,7 +113,7 @@ public final class Scorer implements AutoCloseable {
 
   private Batch noRows() {
     List<TensorView> results = new ArrayList<>();
-    for (Port port : saved.outputs()) {
+    for (Port port : networkOutputs) {
       int[] shape = port.shape().stream().mapToInt(length -> Math.max(0, length)).toArray();
       results.add(TensorView.allocate(DType.parse(port.dtype()), Shapes.prepend(0, shape)));
     }
@@ -118,7 +122,7 @@ public final class Scorer implements AutoCloseable {
 
   private Batch outputs(BatchColumns prepared, List<TensorView> results) {
     BatchColumns outputs = BatchColumns.onHeap(List.of());
-    for (Port port : saved.outputs()) {
+    for (Port port : networkOutputs) {
       TensorSpec spec = port.spec().orElseThrow();
       int[] shape = Shapes.prepend(prepared.rows(), spec.shape().orElseThrow());
       TensorView result = results.get(outputs.columns().size());
@@ -139,7 +143,7 @@ public final class Scorer implements AutoCloseable {
                     port.name(), spec, rows.stream().map(TensorView::packed).toList()));
       }
     }
-    return Internals.batch(outputs);
+    return outputSteps.apply(Internals.batch(outputs));
   }
 
   /** Kills the Python processes. Unlike {@link #close}, this is safe while predictions run. */

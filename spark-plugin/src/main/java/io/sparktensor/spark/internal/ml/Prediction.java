@@ -214,7 +214,10 @@ public record Prediction(
   }
 
   private static StructField field(Port output, boolean arrays) {
-    TensorSpec spec = output.spec().orElseThrow();
+    TensorSpec spec = output.spec().orElse(null);
+    if (spec == null) {
+      return DataTypes.createStructField(output.name(), DataTypes.StringType, true);
+    }
     DType dtype = spec.dtype().orElseThrow();
     if (output.shape().stream().allMatch(length -> length == 1)) {
       return DataTypes.createStructField(output.name(), Schemas.sparkType(dtype), true);
@@ -297,7 +300,8 @@ public record Prediction(
   }
 
   private static Column spread(Column output, int[] rows, int count) {
-    Column column = output.type().isRagged() ? output : stacked(output);
+    boolean stacks = !output.type().isRagged() && output.type().form() != ColumnType.Form.OTHER;
+    Column column = stacks ? stacked(output) : output;
     if (rows.length == count) {
       return column;
     }

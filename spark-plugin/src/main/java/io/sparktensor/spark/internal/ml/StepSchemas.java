@@ -6,6 +6,7 @@ import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.NumericColumn;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.Scale;
+import io.sparktensor.internal.preprocess.Unscale;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.spark.internal.schema.Schemas;
@@ -67,7 +68,8 @@ public final class StepSchemas {
     } else if (step instanceof Concatenate) {
       read.forEach(field -> NumericColumn.require(asNumbers(field)));
     }
-    ColumnType first = step instanceof Scale ? asNumbers(read.get(0)) : Schemas.column(read.get(0));
+    boolean scales = step instanceof Scale || step instanceof Unscale;
+    ColumnType first = scales ? asNumbers(read.get(0)) : Schemas.column(read.get(0));
     return with(schema, AppliedSteps.mark(field(step.result(first)), step, schema));
   }
 
