@@ -15,6 +15,9 @@ from spark_tensor._storage._files._folders import File, FileChanged
 from spark_tensor._storage._files._retries import Outage, ProbablyPermanent, Unanswered
 
 _CHUNK_BYTES = 256 << 10
+# A larger file is sent in parts, since a request that gets no answer for some time is given up.
+# A smaller one is not, since the parts of a process that is killed stay in the store.
+_LARGEST_PUT, _PART_BYTES = 64 << 20, 16 << 20
 _STATUS = re.compile(r"non-2xx status code: (\d+)[^:]*")
 _BARE_REDIRECT = "redirect without LOCATION"
 
@@ -42,6 +45,10 @@ class Refused(OSError):
     @property
     def is_lack_of_rights(self) -> bool:
         return self.code in ("AccessDenied", "AuthorizationPermissionMismatch")
+
+
+class Unconditional(Exception):
+    """The store cannot write a file on the condition that it is unchanged."""
 
 
 class Signing(NamedTuple):
@@ -131,6 +138,30 @@ class Client:
         version = response.meta["e_tag"] or ""
         # A weak tag matches no request for the rest.
         return received(response, "" if version.startswith("W/") else version)
+
+    def version(self, name: str) -> dict[str, str]:
+        found = self._store.head(name)
+        return {key: found[key] for key in ("e_tag", "version") if found.get(key)}
+
+    def write(self, name: str, contents: Any, mode: Any) -> None:
+        """`mode` is None, "create", or the `version` that the file must have."""
+        from obstore.exceptions import AlreadyExistsError, BaseError, NotSupportedError
+
+        data = memoryview(contents).cast("B")
+        in_parts = mode is None and len(data) > _LARGEST_PUT
+        try:
+            self._store.put(name, data, mode=mode, use_multipart=in_parts, chunk_size=_PART_BYTES)
+        except AlreadyExistsError:
+            raise FileChanged from None
+        except (BaseError, NotImplementedError) as failure:
+            status = _STATUS.search(str(failure))
+            is_lacking = isinstance(failure, NotSupportedError | NotImplementedError)
+            if mode is not None and (is_lacking or (status and status[1] == "501")):
+                raise Unconditional from None
+            raise
+
+    def delete(self, name: str) -> None:
+        self._store.delete(name)
 
     def _file(self, listed: Mapping[str, Any]) -> File:
         time, version = listed["last_modified"], listed["e_tag"] or ""

@@ -95,6 +95,10 @@ class RemoteFolder(Folder):
         access.has_answered = True
         return result
 
+    def request(self, request: str, name: str, *arguments: Any) -> Any:
+        """Calls a method of the store's `Client`, again for as long as that may help."""
+        return _retries.retried(lambda: self._ask(request, name, *arguments))
+
     @property
     def name(self) -> str:
         return self._key.rpartition("/")[2]
@@ -103,13 +107,13 @@ class RemoteFolder(Folder):
         return RemoteFolder(self.where.rpartition("/")[0], self.access) if self.name else None
 
     def file(self, name: str) -> File:
-        return File._make(_retries.retried(lambda: self._ask("file", name)))._replace(name=name)
+        return File._make(self.request("file", name))._replace(name=name)
 
     def files(self, under: str = "") -> list[File]:
-        return sorted(_retries.retried(lambda: self._ask("files", under)))
+        return sorted(self.request("files", under))
 
     def entries(self, under: str = "") -> dict[str, File | None]:
-        return dict(_retries.retried(lambda: self._ask("entries", under)))
+        return dict(self.request("entries", under))
 
     def read(self, name: str) -> pa.Buffer:
         # Another writer may replace the file between two parts of the transfer.
