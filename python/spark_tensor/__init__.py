@@ -3,7 +3,10 @@
 Names load on first use, so that `open` and its loaders work on a host with no PySpark.
 """
 
+import builtins
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 # Type checkers and the manual's generator read these imports. `_MODULES` lists the same names.
@@ -91,6 +94,28 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 _SUBMODULES = ("functions", "images", "ml", "transfer", "types")
+
+
+def _prefer_installed_copy() -> None:
+    """Takes the modules from an installed copy of this release, if an archive has hidden it.
+
+    Spark puts the jar first on a worker's path. The copy in it has no jars, and no cached bytecode.
+    """
+    if os.path.isfile(__file__):
+        return
+    loader: Any = __spec__.loader
+    for entry in sys.path:
+        folder = os.path.abspath(os.path.join(entry, __name__))
+        try:
+            with builtins.open(os.path.join(folder, "__init__.py"), "rb") as installed:
+                if installed.read() == loader.get_data(__file__):
+                    __path__[:] = [folder]
+                    return
+        except OSError:
+            continue
+
+
+_prefer_installed_copy()
 
 if not TYPE_CHECKING:
 

@@ -32,12 +32,27 @@ for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
 os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
 # The imports make millions of objects, which the collector would visit again and again.
 gc.set_threshold(100_000)
+SETTINGS = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "FATAL",
+    "spark.sql.shuffle.partitions": "3",
+    "spark.python.daemon.module": "preloaded_daemon",
+    "spark.python.task.killTimeout": "100ms",
+}
+
+
+def pytest_addoption(parser):
+    # One kind in each process, since PySpark's functions ask a global which API they are for.
+    kinds = ["jar", "no-jar", "connect-jar", "connect-no-jar"]
+    parser.addoption("--session", choices=kinds, default="jar", help="for tests/anywhere")
+    parser.addoption("--remote", help="a running Connect server of that kind, as sc://host:port")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "session" in item.fixturenames:
+        if {"session", "spark"} & set(item.fixturenames):
             item.add_marker("jvm")
 
 
@@ -62,13 +77,8 @@ def onnx_engine_jars():
 def session(tmp_path_factory):
     builder = (
         SparkSession.builder.master("local[4]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.log.level", "FATAL")
-        .config("spark.sql.shuffle.partitions", "3")
+        .config(map=SETTINGS)
         .config("spark.executorEnv.PYTHONPATH", str(ROOT / "python/tests/daemon"))
-        .config("spark.python.daemon.module", "preloaded_daemon")
-        .config("spark.python.task.killTimeout", "100ms")
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
     )
     builder.config("spark.jars", ",".join(onnx_engine_jars()))

@@ -7,6 +7,7 @@ import numpy as np
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as sql
 
+from spark_tensor import _jar
 from spark_tensor._spark import _session
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._errors import TensorError
@@ -18,8 +19,11 @@ Operand: TypeAlias = Column | str | float | Sequence[Any] | _arrays.Array
 def call(name: str, *arguments: Any) -> Column:
     """Calls a SQL function by name. Trailing Nones are arguments that were left out."""
     spark = SparkSession.getActiveSession()
-    if spark is not None:
-        _session.require(spark)
+    # A column belongs to no session, and may be meant for another than the active one.
+    if spark is not None and not _session.has_jar(spark) and not _jar.is_in_any():
+        raise _session.missing_jar(
+            spark, f"The SQL function {name}", "Do it with NumPy in spark_tensor.map_batches"
+        )
     given = list(arguments)
     while given and given[-1] is None:
         given.pop()

@@ -53,7 +53,7 @@ def mapped(
         StructType([f for f in each if f.name not in kept]) for each in (df.schema, result)
     )
     if (
-        _session.is_connect(spark)
+        not _session.in_jvm(spark)
         or not (seen and returned)
         or not all(
             TensorSpec.of(each) or _has_block_form(each.dataType) for each in (*seen, *returned)

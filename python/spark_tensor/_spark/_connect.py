@@ -1,4 +1,4 @@
-"""Loaders under Spark Connect, where rows come as Arrow batches and become blocks here."""
+"""Loaders with no jar or under Spark Connect, where rows come as Arrow batches and become blocks here."""
 
 import dataclasses
 import tempfile
@@ -35,6 +35,7 @@ from spark_tensor._tensor._columns import Tensors
 from spark_tensor._tensor._errors import TensorError, refusals
 
 _SPOOL_BLOCK_BYTES = 64 << 20
+_MESSAGE_BYTES = 4 << 20
 # A row's id is its partition and its position there. Spark gives the position so many bits.
 _SPARKS_BITS, _OUR_BITS = 33, 40
 # The options that order the rows. Stored states list them in this order.
@@ -48,15 +49,18 @@ def open_shard(df: DataFrame, spec: LoaderSpec, spooled: bool) -> WorkerShard:
         )
     spools = spooled or spec.options.keys() & {*_ORDERING, "element_budget"}
     if spec.options.get("shuffle_partitions") and not {"key", "shuffle_seed"} & spec.options.keys():
-        raise TensorError("Spark Connect sends the partitions in their order. Use shuffle_seed.")
+        raise TensorError(
+            "With no jar or under Spark Connect, partitions come in their order. Use shuffle_seed."
+        )
     return _SpoolShard(df, spec) if spools else _StreamShard(df, spec)
 
 
 class _ConnectShard(WorkerShard):
-    route, is_on_driver = "Spark Connect", True
+    is_on_driver = True
 
     def __init__(self, df: DataFrame, spec: LoaderSpec, source: str) -> None:
         super().__init__(spec)
+        self.route = "Spark Connect" if _session.is_connect(df.sparkSession) else "Arrow batches"
         cells = _writer.with_cells(_session.verified(df))
         # Spark hashes neither maps nor variants.
         hashed = [
@@ -72,6 +76,7 @@ class _ConnectShard(WorkerShard):
             "drop_last": spec.drops_last,
             "uneven": spec.uneven,
             "seed": spec.seed,
+            # A classic session with no jar has the same rows in the same order, and so the same states.
             "source": f"{source} under Spark Connect",
         }
         self._fresh: State = {"version": 2, "epoch": 0, "step": 0, "data": "0"}
@@ -85,11 +90,10 @@ class _ConnectShard(WorkerShard):
 
     def _tables(self, multiple: int, size: int) -> Iterator[pa.Table]:
         """Runs the query, and gives tables of about `size` bytes and a `multiple` of some rows."""
-        replies = _session.arrow_from_connect(self._frame, "to_table_as_iterator")
         held: list[pa.Table] = []
         rows = taken = 0
         with refusals():
-            for table in (each for each in replies if isinstance(each, pa.Table)):
+            for table in _fetched(self._frame):
                 held.append(table)
                 rows, taken = rows + len(table), taken + table.nbytes
                 if rows >= multiple and taken >= size:
@@ -229,6 +233,28 @@ class _SpoolShard(_ConnectShard):
 
     def close(self) -> None:
         self._spool = self._spool._replace(blocks=Blocks.of([]), order=None)
+
+
+def _fetched(df: DataFrame) -> Iterator[pa.Table]:
+    """Gives a query's rows in their order, without waiting for the last."""
+    if _session.is_connect(df.sparkSession):
+        replies = _session.arrow_from_connect(df, "to_table_as_iterator")
+        yield from (each for each in replies if isinstance(each, pa.Table))
+        return
+
+    # It is pickled by value, so executors need only PyArrow.
+    def serialized(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            step = max(1, len(batch) * _MESSAGE_BYTES // max(batch.nbytes, 1))
+            for start in range(0, len(batch), step):
+                sink = pa.BufferOutputStream()
+                with pa.ipc.new_stream(sink, batch.schema) as stream:
+                    stream.write_batch(batch.slice(start, step))
+                yield pa.record_batch([pa.array([sink.getvalue().to_pybytes()])], ["batch"])
+
+    # A classic session streams only rows, a partition at a time. So each row is a batch.
+    for row in df.mapInArrow(serialized, "batch binary").toLocalIterator(prefetchPartitions=True):
+        yield pa.ipc.open_stream(row[0]).read_all()
 
 
 def _key_ids(name: str, keys: pa.Array) -> Array:

@@ -3,22 +3,21 @@
 import builtins
 import json
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
-from pyspark.sql.types import StructType
+from pyspark.sql.types import BinaryType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _reader, _session, _writer
+from spark_tensor._spark import _reader, _session, _summaries, _writer
 from spark_tensor._spark._calls import call
 from spark_tensor._storage import _classes
 from spark_tensor._tensor import _collate, _columns, _ragged, _results
-from spark_tensor._tensor._arrays import signature
-from spark_tensor._tensor._columns import VALUE, Column, Plain, Tensors
+from spark_tensor._tensor._columns import VALUE, Column, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column, refusals
 from spark_tensor._tensor._numbers import at_least
 from spark_tensor._tensor._spec import TensorSpec
@@ -38,7 +37,7 @@ def from_numpy(
             makes a fixed column if its shapes agree.
         ragged: The columns that are ragged whatever their shapes, or True for all that hold arrays.
     """
-    _session.require(spark)
+    in_jvm = _session.in_jvm(spark)
     data = _results.unwrapped(data)
     is_arrow = isinstance(data, pa.Table | pa.RecordBatch)
     classes = _classes.in_arrow(data.schema.metadata) if is_arrow else {}
@@ -62,7 +61,8 @@ def from_numpy(
     if not columns:
         raise TensorError("There are no columns. Give at least one.")
     rows = _results.same_length(columns)
-    _check_cells(spark, columns)
+    if in_jvm:
+        _check_cells(spark, columns)
     size = sum(
         (c.rows.values if isinstance(c, Tensors) else c.array).nbytes for c in columns.values()
     )
@@ -72,10 +72,16 @@ def from_numpy(
         writer.encode(writer.checked({n: _columns.part(c, at, step) for n, c in columns.items()}))
         for at in builtins.range(0, max(rows, 1), step)
     )
-    # Spark 3.5 takes no Arrow table.
-    source = table if hasattr(DataFrame, "toArrow") else table.to_pylist()
-    cells = spark.createDataFrame(source, writer.stored)
-    if not _session.is_connect(spark):
+    # Spark 3.5 takes no Arrow table, and in rows it takes no cells for a UDT.
+    takes_arrow = hasattr(DataFrame, "toArrow")
+    stored = writer.stored
+    if _session.has_jar(spark) or not takes_arrow:
+        stored = StructType(
+            [StructField(f.name, BinaryType()) if TensorSpec.of(f) else f for f in stored]
+        )
+    cells = spark.createDataFrame(table if takes_arrow else table.to_pylist(), stored)
+    if in_jvm:
+        schema = _writer.for_session(spark, schema)
         found = _session.bridge(spark, "from_numpy").retyped(cells._jdf, schema.json())
         if found is not None:
             return DataFrame(found, spark)
@@ -89,7 +95,7 @@ def _check_cells(spark: SparkSession, columns: Mapping[str, Column]) -> None:
         if isinstance(column, Tensors)
     }
     largest = max(sizes, key=sizes.__getitem__, default=None)
-    if largest is not None and sizes[largest] > _CHUNK_BYTES and not _session.is_connect(spark):
+    if largest is not None and sizes[largest] > _CHUNK_BYTES:
         with in_column(largest), refusals():
             _session.bridge(spark, "from_numpy").checkCell(sizes[largest])
 
@@ -118,15 +124,30 @@ def range(
         shape: The shape of each row.
         num_partitions: The number of partitions; by default Spark's default parallelism.
     """
-    _session.require(spark)
     spec = TensorSpec("fixed", "int64", shape)
     parts = None if num_partitions is None else at_least("num_partitions", num_partitions, 1)
     ids = spark.range(0, at_least("rows", rows, 0), 1, parts)
     shape = [n or 0 for n in spec.shape or ()]
     size = at_least(f"The number of elements in the shape {shape}", math.prod(shape), 0)
+    if not _session.has_jar(spark):
+        return _filled(ids, spec, size)
     filled = call("tensor", sql.array_repeat("id", size), shape)
     with refusals():
         return ids.select(filled.alias(VALUE, metadata=spec.field(VALUE).metadata))
+
+
+def _filled(ids: DataFrame, spec: TensorSpec, size: int) -> DataFrame:
+    _session.require(ids.sparkSession)
+    writer = _writer.CellWriter(StructType([spec.field(VALUE)]), "the column is")
+    step, shape = max(1, _CHUNK_BYTES // max(8 * size, 1)), [n or 0 for n in spec.shape or ()]
+
+    def fill(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for start in builtins.range(0, len(batch), step):
+                part = batch.column(0).slice(start, step).to_numpy()
+                yield writer.encode([Stacked(part.repeat(size).reshape(len(part), *shape))])
+
+    return writer.wrap(ids.mapInArrow(fill, writer.stored))
 
 
 def to_numpy(
@@ -142,7 +163,7 @@ def to_numpy(
             null in a fixed or numeric column is an error.
         ragged: The array columns whose lengths vary.
     """
-    _session.require(df.sparkSession)
+    _session.has_jar(df.sparkSession)
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
     _columns.check_names(list(rules), df.columns)
     with refusals(), _session.cancellable(df.sparkSession):
@@ -178,56 +199,16 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
 
     For a stream, or a column of nothing but nulls, it returns what the schema records.
     """
-    _session.require(df.sparkSession)
+    in_jvm = _session.in_jvm(df.sparkSession)
     specs = {field.name: spec for field in df.schema if (spec := TensorSpec.of(field))}
     if not specs or df.isStreaming:
         return specs
-    if not _session.is_connect(df.sparkSession):
-        with refusals(), _session.cancellable(df.sparkSession):
-            hinted = json.loads(_session.bridge(df.sparkSession, "describe").describe(df._jdf))
-        return {
-            each.name: spec for each in StructType.fromJson(hinted) if (spec := TensorSpec.of(each))
-        }
-    seen = [
-        sql.struct(
-            sql.lit(name).alias("name"),
-            call("tensor_dtype", sql.col(reference(name))).alias("dtype"),
-            call("tensor_shape", sql.col(reference(name))).alias("shape"),
-        )
-        for name in specs
-    ]
-    shape = call("tensor", sql.col("shape"))
-    with refusals():
-        groups = (
-            _session.verified(df)
-            .select(sql.inline(sql.array(*seen)))
-            .where("dtype IS NOT NULL")
-            .distinct()
-            .groupBy("name", "dtype", sql.size("shape"))
-            .agg(
-                call("tensor_agg_min", shape),
-                call("tensor_agg_max", shape),
-                sql.min("shape"),
-                sql.max("shape"),
-            )
-            .collect()
-        )
-    for name, spec in specs.items():
-        found = [group for group in groups if group["name"] == name]
-        kinds = sorted({signature(group["dtype"], each) for group in found for each in group[-2:]})
-        if len({group["dtype"] for group in found}) > 1 or (
-            spec.kind == "fixed" and len(kinds) > 1
-        ):
-            raise TensorError(
-                f'Column "{name}" is {spec.kind}, but has rows of {" and ".join(kinds[:4])}. Give it '
-                "one dtype with tensor_cast; if shapes differ, mark it with tensor_as_ragged."
-            )
-        if found:
-            lengths = np.where(found[0][3] == found[0][4], found[0][3], np.array(None)).tolist()
-            specs[name] = TensorSpec(
-                spec.kind, found[0]["dtype"], lengths if len(found) == 1 else None
-            )
-    return specs
+    with refusals(), _session.cancellable(df.sparkSession):
+        if not in_jvm:
+            return _summaries.described(df, specs)
+        bridge = _session.bridge(df.sparkSession, "describe")
+        hinted = StructType.fromJson(json.loads(bridge.describe(_writer.adopted(df)._jdf)))
+    return {each.name: spec for each in hinted if (spec := TensorSpec.of(each))}
 
 
 def from_plain(df: DataFrame, specs: Mapping[str, TensorSpec] | None = None) -> DataFrame:

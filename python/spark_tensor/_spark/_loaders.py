@@ -11,7 +11,7 @@ from spark_tensor._load._data import Batches, Data, LoaderCore, device_for
 from spark_tensor._load._jvm_shard import JvmShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._options import Options
-from spark_tensor._spark import _connect, _fields, _reader, _session
+from spark_tensor._spark import _connect, _fields, _reader, _session, _writer
 from spark_tensor._tensor._errors import refusals
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def spool(df: DataFrame, *, use_torch: bool = True, **options: "Unpack[Options]"
 
 def frame_spec(df: DataFrame, options: Options, use_torch: bool) -> tuple[DataFrame, LoaderSpec]:
     """Returns the DataFrame, with a column for each struct field that is named, and its spec."""
-    df = _fields.added(df, _options.rules(options))
+    df = _writer.adopted(_fields.added(df, _options.rules(options)))
     exact = _session.is_case_sensitive(df.sparkSession)
     return df, LoaderSpec.of(_reader.fields(df.schema), options, use_torch, case_sensitive=exact)
 
@@ -70,12 +70,12 @@ def frame_spec(df: DataFrame, options: Options, use_torch: bool) -> tuple[DataFr
 def _open(
     df: DataFrame, options: Options, call: str, *, use_torch: bool, spooled: bool
 ) -> LoaderCore:
-    _session.require(df.sparkSession)
+    in_jvm = _session.in_jvm(df.sparkSession)
     df, spec = frame_spec(df, options, use_torch)
     device = device_for(spec)
     shard: WorkerShard
     with refusals(), _session.cancellable(df.sparkSession):
-        if _session.is_connect(df.sparkSession):
+        if not in_jvm:
             shard = _connect.open_shard(df, spec, spooled)
         else:
             path = _session.bridge(df.sparkSession, call).serve(df._jdf, spec.for_jvm(), spooled)

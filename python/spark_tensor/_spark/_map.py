@@ -71,6 +71,7 @@ def map_batches(
         resources: A `ResourceProfile` for this stage; by default the session's.
     """
     _formats.check_format(batch_format)
+    df = _writer.adopted(df)
     loose = _session.loose_names(df)
     kept = [_columns.spelled(name, loose) for name in _options.names(passthrough)]
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, loose)
@@ -98,6 +99,7 @@ def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) 
         fn: Takes and returns a dict of NumPy values, or the array of a pure tensor dataset.
         schema: The result's columns, as in `map_batches`; by default from a sample run.
     """
+    df = _writer.adopted(df)
     function = RowFunction(LazyFunction(fn).get, _reader.is_pure(df.schema), many=False)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
@@ -110,6 +112,7 @@ def flat_map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = N
         fn: Takes a row as in `map`, and returns or yields any number of rows.
         schema: The result's columns, as in `map_batches`; by default from a sample run.
     """
+    df = _writer.adopted(df)
     function = RowFunction(LazyFunction(fn).get, _reader.is_pure(df.schema), many=True)
     return _apply(df, Mapper(df.schema, function, [], []), schema)
 
@@ -125,7 +128,7 @@ def _apply(
     _writer.check_names(df)
     result = _sampled(df, mapper, limits, resources) if schema is None else _declared(df, schema)
     kept = [df.schema[name] for name in mapper.kept if name not in result.names]
-    result = StructType([*kept, *result])
+    result = _writer.for_session(df.sparkSession, StructType([*kept, *result]))
     names = {name.lower() for name in result.names}
     if len(names) < len(result) and not _session.is_case_sensitive(df.sparkSession):
         raise TensorError(

@@ -1,12 +1,14 @@
 """Reads a DataFrame's schema, and the Arrow tables in which Spark sends its rows."""
 
+from typing import NamedTuple
+
 import pyarrow as pa
 from pyspark.sql.types import ArrayType, BooleanType, DataType, NumericType, StructField, StructType
 
 from spark_tensor._tensor import _cells, _columns, _nested
 from spark_tensor._tensor._columns import Check, Column, Field, Plain, one_array
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor._tensor._spec import TensorSpec
+from spark_tensor._tensor._spec import UDT_KINDS, TensorSpec
 
 
 def fields(schema: StructType) -> list[Field]:
@@ -36,14 +38,39 @@ def _holds_numbers(kind: DataType) -> bool:
     return isinstance(kind, NumericType | BooleanType) and kind.typeName() != "decimal"
 
 
+class Remedies(NamedTuple):
+    """What to do about a tensor column whose rows differ."""
+
+    dtype: str
+    shape: str
+
+
+def is_jar_type(kind: DataType) -> bool:
+    """Tells the jar's two types from the other forms in which a column holds tensors."""
+    return getattr(kind, "scalaUDT", str)() in UDT_KINDS
+
+
+def remedies(field: StructField) -> Remedies:
+    """Names SQL functions only for a column that they take."""
+    if is_jar_type(field.dataType):
+        return Remedies(
+            "Convert it with tensor_cast.", "Resize it, or mark the column with tensor_as_ragged."
+        )
+    return Remedies(
+        "Convert it with astype, where it is made.",
+        "Resize it, or declare the column as ragged, where it is made.",
+    )
+
+
 class CellReader:
     """Reads the Arrow tables in which Spark sends a DataFrame's rows, with tensors as cells."""
 
     def __init__(self, schema: StructType) -> None:
         self._fields = fields(schema)
-        remedy = "Resize it, or mark the column with tensor_as_ragged."
         self._checks = {
-            f.name: Check(f.spec, "the column is declared", remedy) for f in self._fields if f.spec
+            field.name: Check(field.spec, "the column is declared", remedies(given).shape)
+            for field, given in zip(self._fields, schema, strict=True)
+            if field.spec
         }
 
     def __call__(self, table: pa.Table) -> dict[str, Column]:

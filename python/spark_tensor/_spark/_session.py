@@ -1,4 +1,4 @@
-"""Gets the jar into a SparkSession, and checks that it is the right one."""
+"""Gets the jar into a SparkSession, and readies a session with or without it."""
 
 import contextlib
 import inspect
@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyspark
-from pyspark.errors import AnalysisException
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 import spark_tensor
+from spark_tensor import _jar
+from spark_tensor._spark import _executors
 from spark_tensor._tensor._errors import TensorError
 
-_BRIDGE = "io.sparktensor.spark.internal.python.Bridge"
 _PAGE_CHECKS = "parquet.page.verify-checksum.enabled"
 # Each engine's Maven artifact, and a class in it.
 _ENGINES = {
@@ -27,9 +28,12 @@ _ENGINES = {
 }
 # The jars that `register` gave the driver's JVM, which keeps them when their session stops.
 _ADDED: set[str] = set()
-_CHECKED: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# Whether each session had the jar when it was readied.
+_READIED: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
+_WITH_LOCKED_SETTINGS: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 Builder = TypeVar("Builder")
+is_connect = _jar.is_connect
 
 
 def jar_path() -> str:
@@ -93,7 +97,7 @@ def _artifact(engine: str) -> str:
 def _register_with(spark: SparkSession, engines: list[str]) -> None:
     register(spark)
     for engine in [] if is_connect(spark) else engines:
-        if _driver_loader(spark).getResource(f"ai/djl/{_ENGINES[engine][1]}.class") is None:
+        if _jar.driver_loader(spark).getResource(f"ai/djl/{_ENGINES[engine][1]}.class") is None:
             raise TensorError(
                 f'The JVM is running already, and lacks the engine "{engine}". Restart Python, or '
                 f"start Spark with --packages {_artifact(engine)}."
@@ -112,99 +116,93 @@ def _register_on_creation(builder: Any, engines: list[str]) -> None:
 
 
 def register(spark: SparkSession) -> None:
-    """Adds the jar and the SQL functions to `spark`, a session that is running, as in a notebook."""
+    """Adds the jar and the SQL functions to `spark`, a session that is running, as in a notebook.
+
+    A Spark Connect server takes no jar from its client, so there it only checks the version of any.
+    """
     if not is_connect(spark):
-        if _load_bridge(spark) is None:
+        if not _jar.is_in(spark):
             _ADDED.add(jar_path())
-            jvm: Any = spark._jvm
-            _driver_loader(spark).addURL(jvm.java.io.File(jar_path()).toURI().toURL())
-        _load_bridge(spark).register(spark._jsparkSession)
-    require(spark)
+            _jar.add(spark, jar_path())
+        _jar.load_bridge(spark).register(spark._jsparkSession)
+    has_jar(spark)
+
+
+def has_jar(spark: SparkSession) -> bool:
+    """Readies a session, and tells whether it has the jar. It refuses a jar of another version."""
+    found = _jar.is_in(spark)
+    if _READIED.get(spark) != found:
+        if found:
+            _ready_jar(spark)
+        if (
+            not is_connect(spark)
+            and str(spark.sparkContext.master).startswith("local")
+            and "PYSPARK_PYTHON" not in os.environ
+        ):
+            # PySpark would take the PATH's python3, which outside an activated venv lacks PyArrow.
+            spark.sparkContext.pythonExec = sys.executable
+        _check_pages(spark)
+        _READIED[spark] = found
+    return found
+
+
+def in_jvm(spark: SparkSession) -> bool:
+    """Readies a session, and tells whether `bridge` reaches the jar in it."""
+    return has_jar(spark) and not is_connect(spark)
 
 
 def require(spark: SparkSession) -> None:
-    """Refuses a session that lacks the jar, or has another version of it."""
-    if spark in _CHECKED:
-        return
-    bridge = None if is_connect(spark) else _load_bridge(spark)
+    """Readies a session for a call whose Python code runs on executors."""
+    if not in_jvm(spark):
+        with cancellable(spark):
+            _executors.provide(spark, spark_tensor.__version__)
+
+
+def _ready_jar(spark: SparkSession) -> None:
+    bridge = None if is_connect(spark) else _jar.load_bridge(spark)
     if bridge is not None:
         bridge.register(spark._jsparkSession)
         for jar in _ADDED:
             if Path(jar).name not in spark.sparkContext._jsc.sc().listJars().toString():
                 spark.sparkContext._jsc.addJar(jar)
-    try:
-        version = (
-            None
-            if bridge is None and not is_connect(spark)
-            else spark.sql("SELECT tensor_version()").collect()[0][0]
-        )
-    except AnalysisException:
-        version = None
-    if version is None:
-        remedy = (
-            "Start the Connect server with --jars and the file that spark_tensor.jar_path() names."
-            if is_connect(spark)
-            else "Build the session with spark_tensor.configure(builder), or call spark_tensor.register(spark)."
-        )
-        raise TensorError(
-            f"This session lacks spark-tensor's jar, so tensor columns would read as binary. {remedy}"
-        )
+    version = spark.sql("SELECT tensor_version()").collect()[0][0]
     if re.sub("-SNAPSHOT$", ".dev0", version) != spark_tensor.__version__:
         raise TensorError(
             f"The session's spark-tensor jar has version {version}, and this package "
             f"{spark_tensor.__version__}. Install one version of both, and restart the session."
         )
     if bridge is not None:
-        _ship(spark, bridge.location())
-        if (
-            str(spark.sparkContext.master).startswith("local")
-            and "PYSPARK_PYTHON" not in os.environ
-        ):
-            # PySpark would take the PATH's python3, which outside an activated venv lacks PyArrow.
-            spark.sparkContext.pythonExec = sys.executable
-    _check_pages(spark)
-    _CHECKED.add(spark)
+        _executors.add_to_path(spark, bridge.location())
 
 
 def bridge(spark: SparkSession, call: str, instead: str = "") -> Any:
     """Returns Java's Bridge, through which this package calls into the driver's JVM.
 
-    Under Spark Connect it refuses `call`, and suggests what to do `instead`.
+    With no jar or under Spark Connect, it refuses `call`, and suggests what to do `instead`.
     """
     if is_connect(spark):
         raise TensorError(
-            f"{call} works inside the driver's JVM, which Spark Connect does not reach. Run it in "
-            "a classic session; snapshots, the driver's loaders, files and map_batches work here."
-            + (instead and f" {instead}.")
+            f"{call} works inside the driver's JVM, which Spark Connect does not reach. "
+            f"{instead or 'Run it in a classic session'}."
         )
-    require(spark)
-    return _load_bridge(spark)
+    if not has_jar(spark):
+        raise missing_jar(spark, call, instead)
+    return _jar.load_bridge(spark)
 
 
-def _ship(spark: SparkSession, jar: str) -> None:
-    """Lets executors import this package from the jar, if nothing else has."""
-    context = spark.sparkContext
-    if Path(jar).is_file() and Path(jar).name not in (context._python_includes or []):
-        before = list(sys.path)
-        context.addPyFile(jar)
-        sys.path[:] = before
-
-
-def _load_bridge(spark: SparkSession) -> Any:
-    loader = _driver_loader(spark)
-    found = loader.getResource(_BRIDGE.replace(".", "/") + ".class")
-    return None if found is None else loader.loadClass(_BRIDGE).newInstance()
-
-
-def _driver_loader(spark: SparkSession) -> Any:
-    """Returns the class loader of --jars. ADD JAR would load our classes twice, in two below it."""
-    jvm: Any = spark._jvm
-    loader = jvm.java.lang.Thread.currentThread().getContextClassLoader()
-    added = spark._jsparkSession.sharedState().jarClassLoader()
-    return added.getParent() if added.equals(loader) else loader
+def missing_jar(spark: SparkSession, call: str, instead: str) -> TensorError:
+    add = (
+        "start the Connect server with --jars and the file that spark_tensor.jar_path() names"
+        if is_connect(spark)
+        else "add the jar with spark_tensor.register(spark)"
+    )
+    remedy = f"{instead}, or {add}" if instead else add[0].upper() + add[1:]
+    return TensorError(f"{call} needs spark-tensor's jar, which this session lacks. {remedy}.")
 
 
 def is_case_sensitive(spark: SparkSession) -> bool:
+    if is_connect(spark):  # Its server may refuse to show the setting.
+        return spark.range(0).drop("ID").columns == ["id"]
     return str(spark.conf.get("spark.sql.caseSensitive")).lower() == "true"
 
 
@@ -221,8 +219,16 @@ def verified(df: DataFrame) -> DataFrame:
 
 def _check_pages(spark: SparkSession) -> None:
     """Has Spark compare page checksums, as Java's side does, or it would read damage as values."""
-    if spark.conf.get(_PAGE_CHECKS, None) is None:
-        spark.conf.set(_PAGE_CHECKS, "true")
+    if spark in _WITH_LOCKED_SETTINGS:
+        return
+    try:
+        if spark.conf.get(_PAGE_CHECKS, None) is None:
+            spark.conf.set(_PAGE_CHECKS, "true")
+    except PySparkException as failure:
+        # Serverless platforms refuse all but a few settings, and no query can stand in for this one.
+        if not re.search("CONFIG_NOT_AVAILABLE|CANNOT_MODIFY|not allowed", str(failure)):
+            raise
+        _WITH_LOCKED_SETTINGS.add(spark)
 
 
 @contextlib.contextmanager
@@ -256,7 +262,3 @@ def arrow_from_connect(df: Any, method: str) -> Any:
     fetch = getattr(client, method)
     observations: list[Any] = [{}] if "observations" in inspect.signature(fetch).parameters else []
     return fetch(df._plan.to_proto(client), *observations)
-
-
-def is_connect(spark: SparkSession) -> bool:
-    return type(spark).__module__.startswith("pyspark.sql.connect")

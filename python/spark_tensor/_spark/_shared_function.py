@@ -21,7 +21,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pyspark import Broadcast, cloudpickle
+import pyspark
+from pyspark import cloudpickle
 from pyspark.accumulators import _accumulatorRegistry
 
 from spark_tensor._ipc._channel import MessageChannel
@@ -79,7 +80,8 @@ class SharedFunction:
 
 class _Pickler(cloudpickle.CloudPickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Broadcast):  # Only Spark's own workers can fetch one.
+        # Only Spark's own workers can fetch a broadcast. A client for Connect alone has no such class.
+        if isinstance(value, getattr(pyspark, "Broadcast", ())):
             return types.SimpleNamespace, (), {"value": value.value}
         return super().reducer_override(value)  # type: ignore[no-untyped-call]
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.types import BinaryType
+from pyspark.sql.types import BinaryType, StructField
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _session
-from spark_tensor._tensor import _columns
+from spark_tensor._spark import _reader, _session, _writer
+from spark_tensor._tensor import _cells, _columns, _printing
 from spark_tensor._tensor._arrays import Array, signature
 from spark_tensor._tensor._errors import refusals
 from spark_tensor._tensor._numbers import at_least
@@ -38,26 +38,56 @@ def show(
             draws image files, and uint8 tensors of [height, width] or with 1, 3 or 4 channels last.
         size: The longer side of a thumbnail, in pixels.
     """
-    _session.require(df.sparkSession)
+    _session.has_jar(df.sparkSession)
     n, size = at_least("n", n, 0), at_least("size", size, 1)
     df = _session.verified(df)
     ipython = sys.modules.get("IPython")
     if ipython is None or ipython.get_ipython() is None:
         with refusals():
-            df.show(n, truncate=_LONGEST_TEXT)
+            _readable(df, n).show(n, truncate=_LONGEST_TEXT)
         return
     sys.modules["IPython.display"].display(
         {"text/html": to_html(df, n, images, size), "text/plain": repr(df)}, raw=True
     )
 
 
+def _readable(df: DataFrame, n: int) -> DataFrame:
+    """Returns the rows to show, with text for the tensors that the JVM would print as bytes."""
+    df = _writer.adopted(df)
+    if not any(map(_is_opaque, df.schema)):
+        return df
+    _session.require(df.sparkSession)
+    printed = sql.udf(_printed, useArrow=False)
+    # The row after the last tells Spark that there are more.
+    first = df.limit(n + 1).toDF(*(f"c{i}" for i in range(len(df.columns))))
+    columns = [printed(f"c{i}") if _is_opaque(f) else f"c{i}" for i, f in enumerate(df.schema)]
+    return first.select(*columns).toDF(*df.columns)
+
+
+def _is_opaque(field: StructField) -> bool:
+    return TensorSpec.of(field) is not None and not _reader.is_jar_type(field.dataType)
+
+
+def _tensor(value: Any) -> Array:
+    """Takes the value of a tensor column, which is a cell if the column is binary."""
+    return value if isinstance(value, np.ndarray) else _cells.decode(value)
+
+
+def _printed(value: Any) -> str | None:
+    return None if value is None else _printing.one_line(_tensor(value))
+
+
 def to_html(df: DataFrame, n: int, images: Collection[str] | None, size: int) -> str:
     named = None if images is None else _options.names(images)
     _columns.check_names(named or [], df.columns)
+    df = _writer.adopted(df)
     fields = df.schema.fields
     columns = []
     for i, field in enumerate(fields):
         column, binary = sql.col(f"c{i}"), field.dataType == BinaryType()
+        if _is_opaque(field):
+            columns += [sql.lit(None), column]
+            continue
         text = (
             sql.format_string("%d bytes", sql.length(column)) if binary else column.cast("string")
         )
@@ -73,14 +103,16 @@ def to_html(df: DataFrame, n: int, images: Collection[str] | None, size: int) ->
         f"{html.escape(str(TensorSpec.of(field) or field.dataType.simpleString()))}</small></th>"
         for field in fields
     )
-    body = "".join(
-        "<tr>"
-        + "".join(
-            _cell(*pair, named is not None, size) for pair in zip(row[::2], row[1::2], strict=True)
-        )
-        + "</tr>"
-        for row in rows
-    )
+    body, insist = "", named is not None
+    for row in rows:
+        body += "<tr>"
+        for field, text, value in zip(fields, row[::2], row[1::2], strict=True):
+            if value is not None and _is_opaque(field):
+                is_drawn = named is None or field.name in named
+                body += _cell(_printed(value), _tensor(value) if is_drawn else None, insist, size)
+            else:
+                body += _cell(text, value, insist, size)
+        body += "</tr>"
     # The classes keep notebooks from typesetting what lies between two dollar signs.
     return f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
 

@@ -73,7 +73,8 @@ def run_workers(
         raise TensorError(
             "run_workers needs a SparkSession. Start one, or run data.loader() under torchrun."
         )
-    bridge = _session.bridge(spark, "run_workers")
+    instead = "Write a snapshot, and train on spark_tensor.open(path).loader() under torchrun"
+    bridge = _session.bridge(spark, "run_workers", instead)
     if MAIN in (data or {}):
         raise TensorError(
             f'The name "{MAIN}" is taken by the first DataFrame. Give the data another.'

@@ -6,17 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, types
+from pyspark.sql import Column as SparkColumn
+from pyspark.sql import DataFrame, SparkSession, types
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
-from spark_tensor._spark import _session
-from spark_tensor._spark._calls import call
+from spark_tensor import types as udts
+from spark_tensor._spark import _reader, _session
 from spark_tensor._tensor import _arrays, _cells, _columns, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
-from spark_tensor._tensor._spec import TensorSpec
+from spark_tensor._tensor._spec import HINT, TensorSpec
 
 # A batch's columns in the schema's order and types, with tensors that are not yet cells.
 CheckedColumns: TypeAlias = list[Column]
@@ -51,21 +52,86 @@ def with_cells(df: DataFrame) -> DataFrame:
     """Returns tensors as binary, and under names that PySpark cannot mistake for paths."""
     check_names(df)
     spark = df.sparkSession
-    if not _session.is_connect(spark):
+    own = all(_reader.is_jar_type(field.dataType) for field in df.schema if TensorSpec.of(field))
+    if own and _session.in_jvm(spark):
         return DataFrame(_session.bridge(spark, "cells").cells(df._jdf), spark)
     renamed = df.toDF(*(f"c{i}" for i in range(len(df.columns))))
     return renamed.select(
         *(
-            sql.unwrap_udt(field.name).alias(field.name) if TensorSpec.of(field) else field.name
-            for field in renamed.schema
+            _cells_of(f"c{i}", field.dataType).alias(f"c{i}") if TensorSpec.of(field) else f"c{i}"
+            for i, field in enumerate(df.schema)
         )
     )
+
+
+def adopted(df: DataFrame) -> DataFrame:
+    """Gives the jar's types to tensor columns of other forms, if the session has the jar."""
+    fields = df.schema.fields
+    foreign = [bool(TensorSpec.of(f)) and not _reader.is_jar_type(f.dataType) for f in fields]
+    if not any(foreign) or not _session.has_jar(df.sparkSession):
+        return df
+    columns = [
+        _in_jar_type(f"c{i}", field.dataType, field) if foreign[i] else sql.col(f"c{i}")
+        for i, field in enumerate(fields)
+    ]
+    return df.toDF(*(f"c{i}" for i in range(len(fields)))).select(
+        *(each.alias(f.name, metadata=_notes(f)) for each, f in zip(columns, fields, strict=True))
+    )
+
+
+def for_session(spark: SparkSession, schema: StructType) -> StructType:
+    """Returns a schema whose tensors, at any depth, have the types that this session takes."""
+    has_jar = _session.has_jar(spark)
+
+    def converted(kind: Any) -> Any:
+        if isinstance(kind, udts.TensorUDT | udts.RaggedTensorUDT):
+            return udts._for_session(kind, has_jar)
+        if isinstance(kind, types.ArrayType):
+            return types.ArrayType(converted(kind.elementType), kind.containsNull)
+        if isinstance(kind, types.MapType):
+            parts = converted(kind.keyType), converted(kind.valueType)
+            return types.MapType(*parts, kind.valueContainsNull)
+        if isinstance(kind, StructType):
+            return StructType(
+                [StructField(f.name, converted(f.dataType), f.nullable, f.metadata) for f in kind]
+            )
+        return kind
+
+    return StructType(
+        [StructField(f.name, converted(_type_of(f)), f.nullable, _notes(f)) for f in schema]
+    )
+
+
+def _type_of(field: StructField) -> DataType:
+    """Returns a column's type, which for tensors is the one that every session takes."""
+    spec = TensorSpec.of(field)
+    if spec is None:
+        return field.dataType
+    return udts.PortableTensorUDT() if spec.kind == "fixed" else udts.PortableRaggedTensorUDT()
+
+
+def _notes(field: StructField) -> dict[str, Any]:
+    """Returns a column's metadata for when its type tells the kind, which a binary's hint may do."""
+    spec = TensorSpec.of(field) if isinstance(field.dataType, BinaryType) else None
+    hint = {} if spec is None else {HINT: _arrays.signature(spec.dtype, spec.shape)}
+    return field.metadata | hint
+
+
+def _cells_of(name: str, held: DataType) -> SparkColumn:
+    return sql.col(name) if isinstance(held, BinaryType) else sql.unwrap_udt(name)
+
+
+def _in_jar_type(name: str, held: DataType, wanted: StructField) -> SparkColumn:
+    column = sql.call_function("tensor_from_cell", _cells_of(name, held))
+    is_fixed = isinstance(_type_of(wanted), udts.TensorUDT)
+    return sql.call_function("tensor_as_fixed", column) if is_fixed else column
 
 
 class CellWriter:
     """Checks batches against a schema, and encodes their tensors as binary cells.
 
-    Spark takes the batches in the schema `stored`, and `wrap` turns the cells into tensor columns.
+    Spark takes the batches in the schema `stored`, and `wrap` gives the columns their names and the
+    session's tensor types. With no jar, no expression makes a UDT, so `stored` has those already.
     """
 
     def __init__(self, schema: StructType, source: str) -> None:
@@ -74,12 +140,7 @@ class CellWriter:
         remedy = "If shapes vary, return a list or a Ragged, or declare the column as ragged."
         specs = {field.name: TensorSpec.of(field) for field in schema}
         self._checks = {name: Check(spec, source, remedy) for name, spec in specs.items() if spec}
-        self.stored = StructType(
-            [
-                StructField(f"c{i}", BinaryType() if specs[field.name] else field.dataType)
-                for i, field in enumerate(schema)
-            ]
-        )
+        self.stored = StructType([StructField(f"c{i}", _type_of(f)) for i, f in enumerate(schema)])
         self.arrow_types = {
             field.name: arrow_type(stored.dataType)
             for field, stored in zip(schema, self.stored, strict=True)
@@ -112,13 +173,20 @@ class CellWriter:
         return pa.RecordBatch.from_arrays(arrays, self.stored.names)
 
     def wrap(self, stored: DataFrame) -> DataFrame:
+        """Takes rows in the schema `stored`, or with binary in place of its tensor types."""
+        has_jar = _session.has_jar(stored.sparkSession)
+        held = [field.dataType for field in stored.schema]
+        if not has_jar and any(
+            TensorSpec.of(field) and isinstance(kind, BinaryType)
+            for field, kind in zip(self.schema, held, strict=True)
+        ):
+            _session.require(stored.sparkSession)
+            stored = stored.mapInArrow(lambda batches: batches, self.stored)
         columns = []
-        for field, name in zip(self.schema, self.stored.names, strict=True):
-            spec = TensorSpec.of(field)
-            column = sql.col(name) if spec is None else call("tensor_from_cell", sql.col(name))
-            if spec is not None and spec.kind == "fixed":
-                column = call("tensor_as_fixed", column)
-            columns.append(column.alias(field.name, metadata=field.metadata))
+        for field, name, kind in zip(self.schema, self.stored.names, held, strict=True):
+            converts = has_jar and TensorSpec.of(field)
+            column = _in_jar_type(name, kind, field) if converts else sql.col(name)
+            columns.append(column.alias(field.name, metadata=_notes(field)))
         return stored.select(*columns)
 
     def _part(self, field: StructField, column: Column) -> Column:

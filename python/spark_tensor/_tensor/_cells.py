@@ -148,6 +148,11 @@ def _header(dtype: DType, shape: Any) -> bytes:
 
 
 def _parse(cell: memoryview) -> tuple[DType, tuple[int, ...]]:
+    return parse_header(cell, len(cell))
+
+
+def parse_header(cell: bytes | memoryview, length: int) -> tuple[DType, tuple[int, ...]]:
+    """Takes at least the header of a cell that has `length` bytes."""
     if len(cell) >= 4 and cell[0] == _MAGIC:
         _, version, code, rank = cell[:4]
         if version != _VERSION or code >= len(DTYPES):
@@ -155,13 +160,13 @@ def _parse(cell: memoryview) -> tuple[DType, tuple[int, ...]]:
                 f"A tensor cell has format version {version} and dtype code {code}, which this "
                 "release does not read. Upgrade spark-tensor; if none wrote it, it is damaged."
             )
-        dtype, size = dtype_of(DTYPES[code]), len(cell) - 4 - 4 * rank
+        dtype, size = dtype_of(DTYPES[code]), length - 4 - 4 * rank
         if size >= 0 and rank <= MAX_RANK:
             shape = struct.unpack_from(f"<{rank}i", cell, 4)
             if min(shape, default=0) >= 0 and math.prod(shape) * dtype.itemsize == size:
                 return dtype, shape
     raise TensorError(
-        f"A tensor cell of {len(cell)} bytes is damaged. Write it again from its source."
+        f"A tensor cell of {length} bytes is damaged. Write it again from its source."
     )
 
 

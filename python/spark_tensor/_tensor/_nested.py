@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spark_tensor._tensor import _arrays, _cells
-from spark_tensor._tensor._spec import UDT_KINDS
+from spark_tensor._tensor._spec import kind_of
 
 
 class Nesting(NamedTuple):
@@ -52,7 +52,7 @@ def _find(spark_type: Any) -> Nesting | None:
     if not isinstance(spark_type, dict):
         return None
     kind = spark_type.get("type", "")
-    if spark_type.get("class") in UDT_KINDS:
+    if kind_of(spark_type):
         return Nesting("tensor")
     inner: dict[str | int, Any] = {
         each["name"]: each["type"] for each in spark_type.get("fields", ())

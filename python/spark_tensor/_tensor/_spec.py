@@ -20,6 +20,13 @@ UDT_KINDS: dict[str, Kind] = {
     "io.sparktensor.udt.TensorUDT": "fixed",
     "io.sparktensor.udt.RaggedTensorUDT": "ragged",
 }
+# Every form of the two types names one of these, and with no jar only a Portable one.
+_PYTHON_KINDS: dict[str, Kind] = {
+    "spark_tensor.types.TensorUDT": "fixed",
+    "spark_tensor.types.RaggedTensorUDT": "ragged",
+    "spark_tensor.types.PortableTensorUDT": "fixed",
+    "spark_tensor.types.PortableRaggedTensorUDT": "ragged",
+}
 _SIGNATURE = re.compile(r"(\?|\w+)\[(\.\.\.|[?\d,]*)]")
 
 
@@ -56,8 +63,12 @@ class TensorSpec:
     @staticmethod
     def of(field: "StructField") -> "TensorSpec | None":
         """Returns what a Spark `field` records, with no job, or None if it holds no tensors."""
-        kind = UDT_KINDS.get(getattr(field.dataType, "scalaUDT", str)())
-        return kind and parse(kind, (field.metadata or {}).get(HINT, ""))
+        hint, held = (field.metadata or {}).get(HINT), type(field.dataType)
+        if held.__name__ == "BinaryType":
+            return of_binary(hint)
+        names = (f"{each.__module__}.{each.__name__}" for each in held.__mro__)
+        kind = next(filter(None, map(_PYTHON_KINDS.get, names)), None)
+        return kind and parse(kind, hint or "")
 
     def field(self, name: str) -> "StructField":
         """Returns a nullable Spark field called `name` with this spec. Only this needs PySpark."""
@@ -69,6 +80,28 @@ class TensorSpec:
 
     def __repr__(self) -> str:
         return f"{self.kind} {_arrays.signature(self.dtype, self.shape)}"
+
+
+def kind_of(spark_type: Any) -> Kind | None:
+    """Takes a type in Spark's JSON, and returns None unless it is one of the tensor types."""
+    if not isinstance(spark_type, dict):
+        return None
+    return UDT_KINDS.get(spark_type.get("class", "")) or _PYTHON_KINDS.get(
+        spark_type.get("pyClass", "")
+    )
+
+
+def of_binary(hint: object) -> TensorSpec | None:
+    """Returns the spec of a binary column with this hint, which may start with the kind.
+
+    Without one, the column is fixed if the hint has a whole shape.
+    """
+    kind, _, signature = hint.rpartition(" ") if isinstance(hint, str) else ("", "", "")
+    found = _SIGNATURE.fullmatch(signature)
+    if found is None or kind not in ("", "fixed", "ragged"):
+        return None
+    varies = "?" in found[2] or found[2] == "..."
+    return parse("ragged" if kind == "ragged" or (varies and not kind) else "fixed", signature)
 
 
 def parse(kind: Kind, signature: str) -> TensorSpec:
