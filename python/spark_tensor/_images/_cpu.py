@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import cykooz_resizer as resizer
 import numpy as np
@@ -19,10 +19,14 @@ from spark_tensor._tensor._errors import TensorError
 _PIXELS = [resizer.PixelType[name] for name in ("U8", "U8x2", "U8x3", "U8x4")]
 _FILTERS = {"bilinear": resizer.FilterType.bilinear, "bicubic": resizer.FilterType.catmull_rom}
 _THREAD = threading.local()
+# Takes a stage's cut of an image, and gives its window of the resized cut.
+_Resize: TypeAlias = Callable[[Array, Stage], Array]
 
 
-def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
-    """Returns uint8 of [height, width, channels], in any strides."""
+def pixels(
+    program: ImageProgram, row: Any, uniforms: Sequence[float], resize: _Resize | None = None
+) -> Array:
+    """Returns uint8 of [height, width, channels], in any strides. `resize` replaces our resizer."""
     if isinstance(row, memoryview):
         file = ImageFile(row, program.decode)
         (first, *rest), flips = _geometry.plan(program.geometry, *file.size, uniforms)
@@ -36,7 +40,8 @@ def pixels(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
         (first, *rest), flips = _geometry.plan(
             program.geometry, image.shape[0], image.shape[1], uniforms
         )
-    image = functools.reduce(_staged, (first, *rest), image)
+    for stage in (first, *rest):
+        image = _staged(image, stage, resize or _resized)
     return image[:, ::-1] if flips else image
 
 
@@ -70,11 +75,11 @@ def _image(row: Array | None, channels: int) -> Array:
     return image
 
 
-def _staged(image: Array, stage: Stage) -> Array:
+def _staged(image: Array, stage: Stage, resize: _Resize) -> Array:
     cut: Array = stage.cut.of(image)
     if not stage.resizes:
         return np.asarray(stage.window.of(cut))
-    top, left, height, width = stage.window
+    height, width = stage.window[2:]
     if height * width > MAX_PIXELS:
         raise TensorError(
             f"It would be resized to {height} by {width}, which is too large. Crop it first."
@@ -82,6 +87,11 @@ def _staged(image: Array, stage: Stage) -> Array:
     if stage.method == "nearest":
         rows, columns = nearest(stage)
         return cut.take(rows, 0).take(columns, 1)
+    return resize(cut, stage)
+
+
+def _resized(cut: Array, stage: Stage) -> Array:
+    top, left, height, width = stage.window
     if not hasattr(_THREAD, "resizer"):
         _THREAD.resizer = resizer.Resizer()
     options = _options(stage.method)
