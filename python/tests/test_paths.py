@@ -51,8 +51,6 @@ def test_a_model_is_saved_and_found_where_python_works(spark, moved):
     assert st.predict(rows, "model").first().output.tolist() == [1, 1, 1]
     with st.load_model(f"file:{b}/model") as model:
         assert list(model.inputs) == ["x"]
-    with pytest.raises(st.TensorError, match="not on this machine"):
-        st.load_model("s3://bucket/model")
 
 
 def test_a_snapshot_on_another_default_file_system_is_not_taken_for_a_local_one(spark, tmp_path):

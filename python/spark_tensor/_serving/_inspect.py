@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from spark_tensor._load import _opened
-from spark_tensor._serving._loaded import signature
+from spark_tensor._serving._manifest import Port
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
 from spark_tensor._storage._store import BlockStore
@@ -55,7 +55,11 @@ def _model(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
     for part in ("inputs", "steps", "features", "outputs"):
         yield f"{part}:"
         for each in manifest[part]:
-            yield f"  {_step(each)}" if part == "steps" else f"  {each['name']}: {signature(each)}"
+            yield (
+                f"  {_step(each)}"
+                if part == "steps"
+                else f"  {each['name']}: {Port(**each).signature}"
+            )
     for column, names in manifest.get("classes", {}).items():
         yield f"classes of {column}: {', '.join(names)}"
     if any(step["step"] == "python" for step in manifest["steps"]):

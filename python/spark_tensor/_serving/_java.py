@@ -25,7 +25,8 @@ def command(main: str) -> list[str]:
     java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
     if java is None:
         raise TensorError(
-            "A model runs in a JVM, and there is no java. Install Java 17 or later, or correct JAVA_HOME."
+            "The server, DJL's weights, TorchScript and Java mappers need a JVM, and there is no java. "
+            "Install Java 17 or later, or correct JAVA_HOME."
         )
     return [
         java,

@@ -1,5 +1,6 @@
 """Sends and receives batches as messages, in the layout that Java's `BatchMessages` describes."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,6 +54,14 @@ def as_numbers(decimals: pa.Array) -> pa.Array:
     return decimals.cast(pa.string()).cast(pa.float64() if decimals.type.scale else pa.int64())
 
 
+def as_text(times: pa.Array) -> pa.Array:
+    """Casts dates or times to text. Nine digits of a second would not parse as Spark's microseconds."""
+    if pa.types.is_timestamp(times.type) and times.type.unit == "ns":
+        with contextlib.suppress(pa.ArrowInvalid):
+            times = times.cast(pa.timestamp("us", times.type.tz))
+    return times.cast(pa.string())
+
+
 def _column(form: str, rows: Ragged) -> Column:
     if form == "binary":
         return Plain(
@@ -79,4 +88,4 @@ def _form(column: Column) -> tuple[str, Ragged | list[Any]]:
             None if each is None else np.frombuffer(each, np.uint8) for each in array.to_pylist()
         )
         return "binary", Ragged.from_rows(files, np.uint8)
-    return "json", (array.cast(pa.string()) if pa.types.is_temporal(kind) else array).to_pylist()
+    return "json", (as_text(array) if pa.types.is_temporal(kind) else array).to_pylist()

@@ -7,34 +7,12 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
 
 from spark_tensor._ipc._channel import MessageChannel
-from spark_tensor._serving import _code, _messages
-from spark_tensor._serving._types import OtherColumns, Types
-from spark_tensor._tensor import _columns, _results
+from spark_tensor._serving import _functions, _messages
+from spark_tensor._serving._types import OtherColumns
 from spark_tensor._tensor._errors import TensorError
-from spark_tensor._tensor._functions import BatchFunction, Columns
-
-_QUOTED = 500
-
-
-def _function(stored: dict[str, Any]) -> Callable[[Columns], Columns]:
-    """Returns what calls a stored function as `map_batches` did in training."""
-    fn = _code.loaded(stored)
-    fn = fn() if isinstance(fn, type) else fn
-    takes, gives = Types(stored["takes"]), Types(stored["gives"])
-    pure = not takes.plain and list(takes.specs) == [_columns.VALUE]
-    step = BatchFunction(
-        lambda: fn, stored["format"], pure and stored["format"] == "default", {}, []
-    )
-
-    def call(columns: Columns) -> Columns:
-        ((_, result),) = step(takes.conformed(columns), gives.plain)
-        _results.same_length(result)
-        return gives.conformed(result)
-
-    return call
+from spark_tensor._tensor._functions import Columns
 
 
 def main() -> None:
@@ -54,7 +32,7 @@ def main() -> None:
         except ConnectionError:
             return
         try:
-            functions = functions or list(map(_function, header["functions"]))
+            functions = functions or list(map(_functions.loaded, header["functions"]))
             result = functions[header["function"]](columns) if "function" in header else {}
             sys.stdout.flush()
             _messages.send(channel, {}, result)
@@ -63,7 +41,7 @@ def main() -> None:
                 channel, {"refusal": str(refusal), "misfit": isinstance(refusal, OtherColumns)}
             )
         except BaseException as error:  # noqa: BLE001 - it fails its own request alone
-            raised = f"{type(error).__name__}: {str(error)[:_QUOTED]}".rstrip(".: ")
+            raised = _functions.summary(error)
             _messages.send(channel, {"raised": raised, "trace": traceback.format_exc()})
 
 

@@ -1,0 +1,116 @@
+"""A saved model's manifest.json, as Java's `ModelManifest` has it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from spark_tensor._preprocess import _json, _stored
+from spark_tensor._preprocess._functions import JavaFunction, PythonFunction
+from spark_tensor._preprocess._step import Step
+from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._spec import TensorSpec
+
+FILE = "manifest.json"
+_NEWEST = 3
+_WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
+
+
+@dataclass(frozen=True)
+class Port:
+    """A column in a model's signature.
+
+    Args:
+        dtype: A tensor's dtype, or "string" or "binary".
+        shape: That of a row: empty for one value, and with -1 for a length that varies.
+    """
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def spec(self) -> TensorSpec | None:
+        """None for strings and bytes."""
+        if self.dtype in ("string", "binary"):
+            return None
+        return TensorSpec("ragged" if -1 in self.shape else "fixed", self.dtype, self._lengths)
+
+    @property
+    def signature(self) -> str:
+        """Text such as `int64[?]`, or for one value, the dtype alone."""
+        return _arrays.signature(self.dtype, self._lengths) if self.shape else self.dtype
+
+    @property
+    def _lengths(self) -> list[int | None]:
+        return [None if length < 0 else length for length in self.shape]
+
+    def __str__(self) -> str:
+        text = self.dtype if self.spec is None else _arrays.signature(self.dtype, self._lengths)
+        return f"{self.name}: {text}"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Its version is the lowest that can hold it: 2 with Python code, 3 with classes, and else 1."""
+
+    version: int
+    inputs: tuple[Port, ...]
+    steps: tuple[Step, ...]
+    features: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    weights: Literal["ONNX", "TORCHSCRIPT", "DJL"]
+    block_class: str
+    sha256: str
+    classes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @staticmethod
+    def parse(text: str | bytes, where: str) -> "Manifest":
+        """Runs none of the model's code. `where` names the model in errors."""
+        what = f"The manifest of {where}"
+        with _json.reading(what):
+            stored = _json.versioned(what, text, _NEWEST)
+            manifest: Manifest = _json.record(Manifest, stored, _stored.READERS)
+        return manifest
+
+    @staticmethod
+    def read(folder: Path, where: str) -> "Manifest":
+        if folder.is_file():
+            raise TensorError(
+                f"{where} is a file, and a saved model is a folder. Give the folder that save_model made."
+            )
+        try:
+            return Manifest.parse((folder / FILE).read_bytes(), where)
+        except (FileNotFoundError, NotADirectoryError) as failure:
+            raise missing(where, FILE) from failure
+        except OSError as failure:
+            raise TensorError(f"{FILE} in {where} cannot be read: {failure.strerror}.") from failure
+
+    def to_json(self) -> str:
+        return _json.dumps(self)
+
+    @property
+    def weights_file(self) -> str:
+        return _WEIGHTS_FILES[self.weights]
+
+    @property
+    def functions(self) -> list[PythonFunction]:
+        return [step for step in self.steps if isinstance(step, PythonFunction)]
+
+    @property
+    def needs_jvm(self) -> bool:
+        return self.weights != "ONNX" or any(isinstance(step, JavaFunction) for step in self.steps)
+
+    def require_trust(self, trust_code: bool) -> None:
+        if self.functions and trust_code is not True:
+            raise TensorError(
+                f"This model has Python code, [{', '.join(each.name for each in self.functions)}], "
+                "which can do anything that you can. If you trust where it came from, give "
+                "trust_code=True, or --trust-code to the server."
+            )
+
+
+def missing(where: str, file: str) -> TensorError:
+    return TensorError(
+        f"{where} is no saved model: a file is missing, {file}. Give the folder that save_model made."
+    )

@@ -1,0 +1,153 @@
+"""An ONNX network, loaded in ONNX Runtime."""
+
+import ctypes
+import hashlib
+import io
+import os
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spark_tensor._serving import _manifest
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._errors import TensorError
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FATAL = 4
+_open: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+
+def _keep_sessions() -> None:
+    """Keeps a fork from freeing its parent's sessions, which would wait for threads that it lacks."""
+    for session in list(_open):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_keep_sessions)
+
+
+class Network:
+    """Several threads may call it at once. A fork must load its own.
+
+    Args:
+        weights: An ONNX file, or its bytes. The file may change or go once this is made.
+        sha256: The checksum that the weights must have, or None.
+        gpu: A CUDA ordinal, or None for the CPU.
+        threads: How many cores one run may use; 0 for all.
+        where: Names the model in errors.
+    """
+
+    def __init__(
+        self,
+        weights: Path | bytes,
+        sha256: str | None = None,
+        gpu: int | None = None,
+        threads: int = 0,
+        where: str = "this model",
+    ) -> None:
+        # A copy alone in its folder, because ONNX may name files beside it, which no checksum covers.
+        with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
+            file = Path(folder, "weights.onnx")
+            if sha256 not in (_copy(weights, file, where), None):
+                raise TensorError(
+                    f"The weights in {where} are not those that its manifest was saved with. "
+                    "Copy or save the model again."
+                )
+            self._session = _session(file, gpu, threads)
+        _open.add(self._session)
+        self._owner = os.getpid()
+        self.input_names: list[str] = [each.name for each in self._session.get_inputs()]
+        self.output_names: list[str] = [each.name for each in self._session.get_outputs()]
+        self._quietly = _runtime().RunOptions()
+        self._quietly.log_severity_level = _FATAL  # An error is raised, and need not be logged too.
+
+    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
+        """Takes and gives tensors in the graph's order. The runtime's own error is a failure's cause."""
+        if os.getpid() != self._owner:
+            raise TensorError(
+                "This model was loaded by another process, and its threads did not survive the fork. "
+                "Load it again in this one."
+            )
+        if len(arguments) != len(self.input_names):
+            raise _failure(f"it takes {self.input_names}, and got {len(arguments)} arguments")
+        # NumPy can view bytes at any address, and the runtime's kernels need them aligned.
+        whole = (np.require(each, requirements="CA") for each in arguments)
+        feed = dict(zip(self.input_names, whole, strict=True))
+        try:
+            results = self._session.run(self.output_names, feed, self._quietly)
+        except Exception as failure:
+            raise _failure(str(failure).strip()) from failure
+        if not all(isinstance(each, np.ndarray) for each in results):
+            raise _failure("it gives a sequence or a map, and not only tensors")
+        return list(results)
+
+
+def _failure(reason: str) -> TensorError:
+    return TensorError(f"The model failed: {reason}")
+
+
+def _copy(weights: Path | bytes, target: Path, where: str) -> str:
+    """Returns the checksum of what it has copied."""
+    try:
+        source = weights.open("rb") if isinstance(weights, Path) else io.BytesIO(weights)
+    except FileNotFoundError as failure:
+        raise _manifest.missing(where, Path(failure.filename).name) from failure
+    except OSError as failure:
+        raise TensorError(
+            f"The weights in {where} cannot be read: {failure.strerror}."
+        ) from failure
+    digest = hashlib.sha256()
+    with source, target.open("wb") as copy:
+        while piece := source.read(1 << 20):
+            digest.update(piece)
+            copy.write(piece)
+    return digest.hexdigest()
+
+
+def _runtime() -> Any:
+    # Otherwise its wheels report to their maker over the network, from the import on.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as failure:
+        raise TensorError(
+            f"An ONNX model needs ONNX Runtime: {failure}. Run pip install onnxruntime, or for a GPU, "
+            "pip install onnxruntime-gpu."
+        ) from failure
+    return onnxruntime
+
+
+def _session(file: Path, gpu: int | None, threads: int) -> Any:
+    runtime = _runtime()
+    device, providers = "cpu", list[Any]([_CPU])
+    if gpu is not None:
+        if _CUDA not in runtime.get_available_providers():
+            raise TensorError(
+                f"The model is to run on cuda:{gpu}, and this ONNX Runtime has no CUDA. Run pip "
+                'uninstall onnxruntime and pip install onnxruntime-gpu, or give device="cpu".'
+            )
+        # It finds the CUDA libraries that pip has installed, as those of torch are.
+        getattr(runtime, "preload_dlls", list)()
+        device, providers = f"cuda:{gpu}", [(_CUDA, {"device_id": gpu}), _CPU]
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    try:
+        session = runtime.InferenceSession(str(file), options, providers, enable_fallback=False)
+    except Exception as failure:
+        raise TensorError(
+            f"The ONNX weights do not load on {device}: {str(failure).strip().rstrip('.')}. "
+            "Check the device, and export them again."
+        ) from failure
+    # If CUDA fails, at the start or in a run, the runtime would go on with the CPU.
+    session.disable_fallback()
+    if gpu is not None and _CUDA not in session.get_providers():
+        raise TensorError(
+            f"ONNX Runtime cannot use {device}; its standard error says why. Check the driver, CUDA "
+            'and cuDNN, or give device="cpu".'
+        )
+    return session
