@@ -8,7 +8,6 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -21,8 +20,6 @@ import org.jspecify.annotations.Nullable;
  */
 public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
     implements Serializable {
-  private static final Set<String> CELL_TYPES =
-      Set.of("io.sparktensor.udt.TensorUDT", "io.sparktensor.udt.RaggedTensorUDT");
   public static final String ELEMENTS = "elementType";
   public static final String KEYS = "keyType";
   public static final String VALUES = "valueType";
@@ -36,7 +33,7 @@ public record NestedTensors(boolean isStruct, Map<String, NestedTensors> parts)
   }
 
   private static @Nullable NestedTensors find(JsonNode type) {
-    if (CELL_TYPES.contains(type.path("class").asText())) {
+    if (CellTypes.kind(type) != null) {
       return new NestedTensors(false, Map.of());
     }
     Map<String, JsonNode> inner = new HashMap<>();

@@ -6,6 +6,7 @@ import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.Checks;
 import io.sparktensor.internal.arrow.ArrowTypes;
+import io.sparktensor.internal.column.CellTypes;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.NestedTensors;
 import io.sparktensor.internal.formats.ForeignTensor;
@@ -14,7 +15,6 @@ import io.sparktensor.internal.formats.IpcTypes;
 import io.sparktensor.internal.formats.ListSpecs;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.Signatures;
-import java.util.Map;
 import java.util.stream.Collectors;
 import org.apache.arrow.vector.types.pojo.ArrowType;
 import org.apache.arrow.vector.types.pojo.Field;
@@ -26,12 +26,7 @@ import org.jspecify.annotations.Nullable;
  * @param field the type of the values in the files, as a block would hold them
  */
 public record TableColumn(ColumnType type, Field field, Storage storage) {
-  private static final String HINT = "spark.tensor.hint";
   private static final String PLAIN = "spark.tensor.plain";
-  private static final Map<String, TensorKind> CELL_TYPES =
-      Map.of(
-          "io.sparktensor.udt.TensorUDT", TensorKind.FIXED,
-          "io.sparktensor.udt.RaggedTensorUDT", TensorKind.RAGGED);
 
   enum Storage {
     /** It holds no tensors. */
@@ -47,9 +42,9 @@ public record TableColumn(ColumnType type, Field field, Storage storage) {
   static TableColumn of(Field field, @Nullable IpcField inArrow, JsonNode inSpark) {
     String udt = inSpark.path("type").path("class").asText();
     JsonNode metadata = inSpark.path("metadata");
-    TensorKind cells = CELL_TYPES.get(udt);
+    TensorSpec cells = CellTypes.spec(inSpark);
     if (cells != null) {
-      return tensors(field, Signatures.parse(cells, metadata.path(HINT).asText()), Storage.CELLS);
+      return tensors(field, cells, Storage.CELLS);
     }
     if (SparkTypes.hasVariant(inSpark.path("type"))) {
       throw IpcTypes.unsupported("variant");

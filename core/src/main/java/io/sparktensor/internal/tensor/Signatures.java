@@ -13,6 +13,10 @@ public final class Signatures {
 
   private Signatures() {}
 
+  public static boolean isSignature(String text) {
+    return SIGNATURE.matcher(text).matches();
+  }
+
   /**
    * Returns the spec of a signature, without any part that is malformed or impossible for the kind.
    */

@@ -2,6 +2,7 @@ package io.sparktensor.udt.internal;
 
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.CellTypes;
 import io.sparktensor.internal.tensor.Signatures;
 import io.sparktensor.udt.RaggedTensorUDT;
 import io.sparktensor.udt.TensorUDT;
@@ -10,12 +11,12 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.MetadataBuilder;
 import org.apache.spark.sql.types.StructField;
+import org.apache.spark.sql.types.UserDefinedType;
 import org.jspecify.annotations.Nullable;
 
 /** Tensor columns in a Spark schema: the kind is the type, and dtype and shape are a hint. */
 public final class TensorFields {
-  /** The key in a column's metadata, whose value is a signature such as {@code uint8[?,?,3]}. */
-  private static final String HINT = "spark.tensor.hint";
+  private static final String HINT = CellTypes.HINT;
 
   private TensorFields() {}
 
@@ -29,11 +30,26 @@ public final class TensorFields {
     return kind == TensorKind.FIXED ? new TensorUDT() : new RaggedTensorUDT();
   }
 
+  /** Returns the type that a session with no jar has. Java's rows hold its values as bytes. */
+  public static DataType portableType(TensorKind kind) {
+    return DataType.fromJson(
+        "{\"type\":\"udt\",\"pyClass\":\"%s\",\"serializedClass\":\"\",\"sqlType\":\"binary\"}"
+            .formatted(CellTypes.portableClass(kind)));
+  }
+
+  public static boolean isPortable(DataType type) {
+    return portableKind(type) != null;
+  }
+
+  private static @Nullable TensorKind portableKind(DataType type) {
+    return type instanceof UserDefinedType<?> udt ? CellTypes.kind(udt.pyUDT()) : null;
+  }
+
   /** Returns null for a type that is no tensor. */
   public static @Nullable TensorKind kind(DataType type) {
     return type instanceof TensorUDT
         ? TensorKind.FIXED
-        : type instanceof RaggedTensorUDT ? TensorKind.RAGGED : null;
+        : type instanceof RaggedTensorUDT ? TensorKind.RAGGED : portableKind(type);
   }
 
   public static StructField field(String name, TensorSpec spec) {

@@ -58,7 +58,11 @@ public final class JavaTypes {
     ColumnType type = column.type();
     if (type.isTensor()) {
       return type.origin() instanceof StructField field
-          ? field
+          ? new StructField(
+              field.name(),
+              TensorFields.type(type.spec().kind()),
+              field.nullable(),
+              field.metadata())
           : TensorFields.field(type.name(), column.spec());
     }
     if (type.origin() instanceof StructField field) {

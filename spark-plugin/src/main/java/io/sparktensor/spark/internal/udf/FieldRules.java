@@ -4,11 +4,11 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.DType;
 import io.sparktensor.Internals;
-import io.sparktensor.Tensor;
 import io.sparktensor.TensorException;
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.Column;
+import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Elements;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
@@ -112,14 +112,15 @@ final class FieldRules {
     }
   }
 
-  private List<@Nullable Tensor> tensors(Column column) {
+  private List<@Nullable Object> tensors(Column column) {
     checkForm(column);
-    List<@Nullable Tensor> rows = new ArrayList<>(column.rows());
+    boolean asCells = TensorFields.isPortable(field.dataType());
+    List<@Nullable Object> rows = new ArrayList<>(column.rows());
     for (TensorView row : column.tensors(null)) {
       if (row != null) {
         check(row);
       }
-      rows.add(row == null ? null : Internals.tensor(row));
+      rows.add(row == null ? null : asCells ? Cells.encode(row) : Internals.tensor(row));
     }
     return rows;
   }

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.sparktensor.TensorKind;
 import io.sparktensor.TensorSpec;
+import io.sparktensor.internal.column.CellTypes;
 import io.sparktensor.internal.tensor.ElementStatistic.Statistic;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Values;
@@ -57,6 +58,9 @@ public record Argument(Expression expression, Expression origin, @Nullable Tenso
           && call.kernel().body() instanceof InStruct wrapped) {
         bare = new KernelExpression(call.children(), wrapped.kernel());
       }
+    }
+    if (given.dataType().equals(DataTypes.BinaryType) && metadata.contains(CellTypes.HINT)) {
+      return new Argument(bare, given, CellTypes.ofBinary(metadata.getString(CellTypes.HINT)));
     }
     return new Argument(
         bare,

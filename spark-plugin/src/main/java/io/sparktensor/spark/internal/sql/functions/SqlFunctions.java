@@ -36,6 +36,7 @@ public final class SqlFunctions {
     // Built here, so that a runtime with other internals fails now, where the caller expects it.
     MixedKindsCheck check = new MixedKindsCheck();
     extensions.injectPostHocResolutionRule(spark -> check);
+    extensions.injectResolutionRule(TypeFormsRule::new);
   }
 
   /** Adds the functions that a running session does not have yet. */
