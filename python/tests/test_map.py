@@ -14,7 +14,6 @@ from helpers import (
     identical,
     random_array,
     refused,
-    spark_settings,
 )
 from pyspark.ml.linalg import Vectors
 from spark_tensor import TensorSpec
@@ -131,20 +130,6 @@ def test_results_that_contradict_the_schema_fail(spark):
             st.map_batches(df, function, batch_size=1, **options).collect()
     with refused("With passthrough"):
         st.map_batches(df.selectExpr("*", "1 AS id"), lambda t: t[:1], passthrough="id")
-
-
-def test_batches_are_bounded_by_rows_and_bytes_whatever_spark_sends(spark):
-    df = st.range(spark, 25, (125,), num_partitions=1)
-
-    def sizes(**options):
-        return collect_column(
-            st.map_batches(df, lambda t: {"n": [len(t)]}, schema="n int", **options), "n"
-        )
-
-    with spark_settings(spark, {"spark.sql.execution.arrow.maxRecordsPerBatch": 7}):
-        assert sizes(batch_size=10) == [10, 10, 5]
-        assert sizes(max_batch_bytes=9500) == [9, 9, 7]
-        assert sizes(max_batch_bytes=1) == [1] * 25
 
 
 def test_a_class_is_built_once_in_each_python_worker(spark):

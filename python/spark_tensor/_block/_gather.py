@@ -179,7 +179,7 @@ class RowSelection:
         if len(dtypes) > 1:
             raise TensorError(
                 f"It has rows of {' and '.join(sorted(map(str, dtypes)))}. "
-                "A column has one dtype: use tensor_cast."
+                "A column has one dtype: use astype, or with the jar, tensor_cast."
             )
         dtype = next(iter(dtypes), stored[0].dtype)
         if dtype is None:

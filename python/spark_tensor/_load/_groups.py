@@ -106,7 +106,8 @@ class Collator:
             each.name: Check(
                 each.spec,
                 "the column is declared",
-                f'Resize it, or mark the column with tensor_as_ragged("{each.name}").',
+                "Resize it, or declare the column as ragged; with the jar, by "
+                f'tensor_as_ragged("{each.name}").',
             )
             for each in spec.fields
             if each.spec is not None

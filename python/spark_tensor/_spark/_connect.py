@@ -253,7 +253,7 @@ def _fetched(df: DataFrame) -> Iterator[pa.Table]:
                 yield pa.record_batch([pa.array([sink.getvalue().to_pybytes()])], ["batch"])
 
     # A classic session streams only rows, a partition at a time. So each row is a batch.
-    for row in df.mapInArrow(serialized, "batch binary").toLocalIterator(prefetchPartitions=True):
+    for row in df.mapInArrow(serialized, "batch binary").toLocalIterator():
         yield pa.ipc.open_stream(row[0]).read_all()
 
 

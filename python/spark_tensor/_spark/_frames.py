@@ -164,6 +164,7 @@ def to_numpy(
         ragged: The array columns whose lengths vary.
     """
     _session.has_jar(df.sparkSession)
+    df = _writer.adopted(df)
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
     _columns.check_names(list(rules), df.columns)
     with refusals(), _session.cancellable(df.sparkSession):
@@ -200,6 +201,7 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
     For a stream, or a column of nothing but nulls, it returns what the schema records.
     """
     in_jvm = _session.in_jvm(df.sparkSession)
+    df = _writer.adopted(df)
     specs = {field.name: spec for field in df.schema if (spec := TensorSpec.of(field))}
     if not specs or df.isStreaming:
         return specs
@@ -207,7 +209,7 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
         if not in_jvm:
             return _summaries.described(df, specs)
         bridge = _session.bridge(df.sparkSession, "describe")
-        hinted = StructType.fromJson(json.loads(bridge.describe(_writer.adopted(df)._jdf)))
+        hinted = StructType.fromJson(json.loads(bridge.describe(df._jdf)))
     return {each.name: spec for each in hinted if (spec := TensorSpec.of(each))}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from spark_tensor._spark import _session, _settings
 from spark_tensor._tensor._errors import TensorError, refusals
 
 _PROBE = "io.sparktensor.spark.internal.python.PathProbe"
@@ -27,12 +28,29 @@ def resolved(spark: SparkSession, path: str | os.PathLike[str]) -> str:
     if re.match(_SCHEME, text):
         return text
     at_home = os.path.expanduser(text)
-    with refusals():
-        working = spark.read.format(_PROBE).load().columns[0]
+    if _session.has_jar(spark):
+        with refusals():
+            working = spark.read.format(_PROBE).load().columns[0]
+    else:
+        working = _root(spark, at_home)
     if at_home != text or working.startswith("file:"):
         return "file:/" + os.path.abspath(at_home).lstrip("/")
     _, system, folder = re.split(f"({_SCHEME})", working, maxsplit=1)
     return f"{system}/" + posixpath.normpath(posixpath.join(folder, text)).lstrip("/")
+
+
+def _root(spark: SparkSession, path: str) -> str:
+    """Returns the root of the file system that a path is on. Only the JVM knows its working folder."""
+    # Databricks' serverless compute does not tell. Spark reaches its volumes only by dbfs:.
+    system = _settings.default_file_system(spark) or (
+        "dbfs:" if path.startswith("/Volumes/") else "file:"
+    )
+    if not system.startswith("file:") and not path.startswith("/"):
+        raise TensorError(
+            f'The path "{path}" is relative, and Spark\'s default file system is {system}. Give a '
+            "whole path, or one that starts with file:."
+        )
+    return re.sub("/+$", "", system) + "/"
 
 
 @contextlib.contextmanager

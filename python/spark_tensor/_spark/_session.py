@@ -12,15 +12,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyspark
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 import spark_tensor
 from spark_tensor import _jar
-from spark_tensor._spark import _executors
+from spark_tensor._spark import _executors, _settings
 from spark_tensor._tensor._errors import TensorError
 
-_PAGE_CHECKS = "parquet.page.verify-checksum.enabled"
 # Each engine's Maven artifact, and a class in it.
 _ENGINES = {
     "onnx": ("onnxruntime:onnxruntime-engine", "onnxruntime/engine/OrtEngine"),
@@ -30,7 +28,6 @@ _ENGINES = {
 _ADDED: set[str] = set()
 # Whether each session had the jar when it was readied.
 _READIED: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
-_WITH_LOCKED_SETTINGS: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 Builder = TypeVar("Builder")
 is_connect = _jar.is_connect
@@ -141,7 +138,7 @@ def has_jar(spark: SparkSession) -> bool:
         ):
             # PySpark would take the PATH's python3, which outside an activated venv lacks PyArrow.
             spark.sparkContext.pythonExec = sys.executable
-        _check_pages(spark)
+        _settings.check_pages(spark)
         _READIED[spark] = found
     return found
 
@@ -213,22 +210,8 @@ def loose_names(df: DataFrame) -> list[str]:
 
 def verified(df: DataFrame) -> DataFrame:
     """Returns the query to be planned anew, with the checksums of its Parquet pages compared."""
-    _check_pages(df.sparkSession)
+    _settings.check_pages(df.sparkSession)
     return df.select("*")
-
-
-def _check_pages(spark: SparkSession) -> None:
-    """Has Spark compare page checksums, as Java's side does, or it would read damage as values."""
-    if spark in _WITH_LOCKED_SETTINGS:
-        return
-    try:
-        if spark.conf.get(_PAGE_CHECKS, None) is None:
-            spark.conf.set(_PAGE_CHECKS, "true")
-    except PySparkException as failure:
-        # Serverless platforms refuse all but a few settings, and no query can stand in for this one.
-        if not re.search("CONFIG_NOT_AVAILABLE|CANNOT_MODIFY|not allowed", str(failure)):
-            raise
-        _WITH_LOCKED_SETTINGS.add(spark)
 
 
 @contextlib.contextmanager

@@ -130,7 +130,8 @@ def all_start_with(rows: Array, start: bytes) -> bool:
 
 def two_dtypes(one: DType, other: DType) -> TensorError:
     return TensorError(
-        f"It has rows of both {one} and {other}. A column has one dtype: use tensor_cast."
+        f"It has rows of both {one} and {other}. A column has one dtype: use astype, or with the "
+        "jar, tensor_cast."
     )
 
 

@@ -92,8 +92,8 @@ def collate(
     if shape is None and not ragged and len(real) and rows.shapes.shape[1] and not real.any():
         if earlier is None:
             raise TensorError(
-                "Every row so far is null, so there is no shape to fill. Make it a tensor column "
-                "with a shape, with tensor(column, shape), or filter the nulls out."
+                "Every row so far is null, so there is no shape to fill. Filter the nulls out, or "
+                "make it a tensor column with a shape; with the jar, by tensor(column, shape)."
             )
         shape = earlier
     values = rows if ragged else stack(Tensors("fixed", rows, shape), rule.fill or 0)

@@ -20,7 +20,10 @@ VALUE = "value"
 
 # The one column of a result that stands for null rows of a pure dataset, whatever its columns are.
 NULL_ROWS = "__spark_tensor_null_rows"
-UNKNOWN_DTYPE = "It has no hint and no row but nulls so far, so its dtype is unknown. Declare it with tensor_cast."
+UNKNOWN_DTYPE = (
+    "It has no hint and no row but nulls so far, so its dtype is unknown. Declare it with "
+    "df.withMetadata(name, spec.field(name).metadata), or with the jar, tensor_cast."
+)
 
 
 @dataclass(frozen=True)
@@ -215,7 +218,7 @@ class Check:
                 self._source = "earlier rows are"
             if rows.dtype != spec.dtype:
                 raise self._refusal(
-                    rows, shapes[0], "Give it one dtype, with astype or tensor_cast."
+                    rows, shapes[0], "Give it one dtype, with astype, or with the jar, tensor_cast."
                 )
             if shape is not None:
                 wrong = (shapes >= 0).sum(1) != len(shape)

@@ -84,6 +84,7 @@ def refuse_as_serverless(patch):
     """Refuses to the package what that platform does. Tests and PySpark itself may still do it."""
     from pyspark.sql.connect.conf import RuntimeConf
     from pyspark.sql.connect.dataframe import DataFrame
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
 
     def guard(owner, name, refusal):
         original = getattr(owner, name)
@@ -102,6 +103,7 @@ def refuse_as_serverless(patch):
 
     for name in ("get", "set", "unset"):
         guard(RuntimeConf, name, setting)
+    guard(ConnectSession, "sql", lambda text, *_: text.startswith("SET ") and setting(text[4:]))
     for name in filter(functools.partial(hasattr, DataFrame), NOT_ON_SERVERLESS):
         guard(DataFrame, name, lambda *_, name=name: f"[NOT_SUPPORTED_WITH_SERVERLESS] {name}")
 

@@ -1,11 +1,13 @@
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, as_lists, identical, random_array, refused
+from helpers import DTYPES, as_lists, identical, random_array, refused, spark_settings
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, StructType
 from spark_tensor import TensorSpec
-from spark_tensor._spark import _session, _show
+from spark_tensor._spark import _paths, _session, _show
 from spark_tensor._tensor import _cells
 from spark_tensor.types import PortableRaggedTensorUDT, RaggedTensorUDT, TensorUDT
 
@@ -14,11 +16,31 @@ def test_the_route_is_found(spark, has_jar, kind):
     assert _session.has_jar(spark) == has_jar
     assert _session.in_jvm(spark) == (kind == "jar")
     assert not _session.is_case_sensitive(spark)
-    spark.conf.set("spark.sql.caseSensitive", "true")
-    try:
+    with spark_settings(spark, {"spark.sql.caseSensitive": "true"}):
         assert _session.is_case_sensitive(spark)
-    finally:
-        spark.conf.unset("spark.sql.caseSensitive")
+
+
+def test_a_path_is_on_the_default_file_system(spark, kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert _paths.resolved(spark, "a/../b") == f"file:{tmp_path}/b"
+    if kind == "connect-no-jar":
+        assert _paths.resolved(spark, "/Volumes/c/s/v") == "dbfs:/Volumes/c/s/v"
+    elif kind == "no-jar":
+        with spark_settings(spark, {"fs.defaultFS": "viewfs://paths"}):
+            assert _paths.resolved(spark, "/a/b") == "viewfs://paths/a/b"
+            with refused("is relative", "viewfs://paths"):
+                _paths.resolved(spark, "b")
+
+
+def test_a_damaged_page_is_refused_wherever_spark_may_be_told_to(spark, kind, tmp_path):
+    if kind == "connect-no-jar":
+        pytest.skip("The platform refuses the setting.")
+    file, plain = tmp_path / "a.parquet", {"compression": "none", "write_page_checksum": True}
+    pq.write_table(pa.table({"word": ["needle"]}), file, write_statistics=False, **plain)
+    file.write_bytes(file.read_bytes().replace(b"needle", b"oeedle"))
+    for read in (st.to_numpy, lambda df: list(st.iter_batches(df))):
+        with pytest.raises(Exception, match=r"(?i)checksum"):
+            read(spark.read.parquet(str(file)))
 
 
 def test_every_dtype_survives_a_shuffle_and_each_way_out(spark):
