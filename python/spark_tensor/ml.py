@@ -1,25 +1,27 @@
-"""Preprocessors, as stages of a pyspark.ml Pipeline. They are fitted and run in Java: see docs/prepare.md.
+"""Preprocessors, as stages of a pyspark.ml Pipeline: see docs/prepare.md.
 
 Columns that a stage does not write pass through.
 """
 
 import decimal
-import functools
 import importlib
-import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from pyspark.ml import Estimator, Model, PipelineModel, Transformer
-from pyspark.ml.param import Param, Params
-from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.ml.util import MLWriter
+from pyspark.sql import DataFrame
 
 from spark_tensor import images
 from spark_tensor._images._program import ImageProgram
-from spark_tensor._spark import _map, _session
-from spark_tensor._tensor import _arrays, _formats, _numbers
+from spark_tensor._preprocess import _encode, _stored
+from spark_tensor._preprocess._step import Declared, Step
+from spark_tensor._spark import _map, _session, _writer
+from spark_tensor._stages import _fitting, _inverse, _transform
+from spark_tensor._stages._stage import Settings, Stage
+from spark_tensor._tensor import _arrays, _formats
 from spark_tensor._tensor._errors import TensorError, refusals
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "Concatenator",
     "ImagePreparer",
     "PreprocessorModel",
+    "ScalerStatistics",
     "TensorHashingEncoder",
     "TensorImputer",
     "TensorMinMaxScaler",
@@ -38,63 +41,32 @@ __all__ = [
 ]
 
 
-def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
-    return lambda given: [
-        kind(each) for each in ([given] if isinstance(given, str | int | float) else given)
-    ]
-
-
-def _whole(name: str) -> Callable[[Any], int]:
-    """Returns a converter to int32. The Java stage checks the param's own range."""
-    return functools.partial(_numbers.length, name, lowest=-(2**31))
-
-
-def _dtype(given: Any) -> str:
-    return _arrays.dtype_of(given).name
-
-
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(["inputCols", "outputCols", "include", "exclude"], _list_of(str)),
-    **dict.fromkeys(["mean", "std"], _list_of(float)),
-    **{name: _list_of(_whole(name)) for name in ("resize", "crop")},
-    **{name: _whole(name) for name in ("axis", "buckets")},
-    "dtype": _dtype,
-    **{name: functools.partial(_numbers.flag, name) for name in ("keepUnknown", "upright")},
-}
+_SHOWN_VALUES = 4
 _CATEGORY: dict[str, Callable[[str], Any]] = {
     "STRINGS": str,
     "BOOLEANS": json.loads,
     "NUMBERS": lambda text: json.loads(text, parse_float=decimal.Decimal),
 }
-_INSTEAD = "Here, use Spark's own stages or st.map_batches"
 
 
-class _Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
-    def __init_subclass__(cls, params: Sequence[str] = ()) -> None:
-        """Declares a Param for each argument of the class's constructor, or for each of `params`."""
-        if cls.__module__ == __name__ and "__init__" in vars(cls):
-            for name in params or list(inspect.signature(cls.__init__).parameters)[1:]:
-                setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
+class ScalerStatistics(NamedTuple):
+    """What a scaler found in a column.
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        """Sets the params that are not None in `given`, such as a constructor's `locals()`.
+    Each is a float64 array with the shape of a row or, if the scaler had an `axis`, with one value
+    for each channel.
+    """
 
-        The Java stage has the defaults of the others.
-        """
-        super().__init__()
-        self._set(
-            **{n: value for n, value in given.items() if self.hasParam(n) and value is not None}
-        )
-
-    def _steps(self, spark: SparkSession, df: DataFrame | None = None) -> str:
-        params = {param.name: value for param, value in self.extractParamMap().items()}
-        with refusals(), _session.cancellable(spark):
-            models = _session.bridge(spark, "A preprocessor", _INSTEAD).models()
-            rows = None if df is None else df._jdf
-            return str(models.steps(type(self).__name__, json.dumps(params), rows))
+    mean: _arrays.Array
+    """The mean."""
+    std: _arrays.Array
+    """The population's standard deviation."""
+    min: _arrays.Array
+    """The least value."""
+    max: _arrays.Array
+    """The greatest value."""
 
 
-class PreprocessorModel(_Stage, Model):
+class PreprocessorModel(Stage, Model):
     """A fitted preprocessor, or a chain of them that runs in one pass. `fit` and `chain` return one.
 
     Args:
@@ -111,11 +83,11 @@ class PreprocessorModel(_Stage, Model):
             output: The column that the encoder writes.
         """
         step = self._encoder(output)
-        if step["step"] == "hash":
+        if not isinstance(step, _encode.Encode):
             raise TensorError(
                 f'Column "{output}" is hashed, so its categories are unknown. Ask for its cardinality.'
             )
-        return list(map(_CATEGORY[step["kind"].upper()], step["categories"]))
+        return list(map(_CATEGORY[step.kind], step.categories))
 
     def cardinality(self, output: str) -> int:
         """Returns how many ids an encoder can give, which is the rows that an embedding needs.
@@ -123,36 +95,111 @@ class PreprocessorModel(_Stage, Model):
         Args:
             output: The column that the encoder writes. If it is one-hot, the result is its length.
         """
-        step = self._encoder(output)
-        known: int = step.get("buckets") or len(step["categories"])
-        return known + bool(step["keepUnknown"] and not step.get("oneHot"))
+        return self._encoder(output).cardinality
 
-    def _encoder(self, output: str) -> dict[str, Any]:
-        steps = (s.get("coding", s) for each in self._chain() for s in json.loads(each)["steps"])
-        found: dict[str, dict[str, Any]] = {
-            step["output"]: step for step in steps if step["step"] in ("encode", "hash")
-        }
+    def statistics(self, output: str) -> ScalerStatistics:
+        """Returns the mean, the deviation and the range that a scaler found.
+
+        Args:
+            output: The column that the scaler writes.
+        """
+        found = self._statistics()
+        if output not in found:
+            raise TensorError(
+                f'No scaler has statistics for "{output}". Use one of {list(found)}, or fit it '
+                "again if an earlier release did."
+            )
+        return found[output]
+
+    def inverse_transform(self, data: Any, targets: str | Mapping[str, str]) -> Any:
+        """Maps predictions back: to the raw unit of a scaled column, or to a label's class name.
+
+        It undoes each scaler and normalizer that led to the column, also through a `Concatenator`.
+        A label's predictions are integer ids, or a score for each class.
+
+        Args:
+            data: A DataFrame; or an array, a torch tensor or a `Ragged`, whose first axis is the rows.
+            targets: The column that the predictions stand for, as this model writes it. For a
+                DataFrame, a dict has that for each column of predictions.
+
+        Returns:
+            For an array, float64 or the names. In a DataFrame, float64 replaces the predictions, or
+            the names are added as `predicted_COLUMN`.
+        """
+        if not hasattr(data, "sparkSession"):
+            return _inverse.of_array(data, self._steps(), targets)
+        steps = _inverse.steps_for(data, self._steps(), targets)
+        return PreprocessorModel([_stored.to_json(steps)]).transform(data)
+
+    def __repr__(self) -> str:
+        written = [f"{s.NAME} {s.output}" for s in self._steps() if isinstance(s, Declared)]
+        lines = [f"{self.uid}: {', '.join(written) or 'no steps'}"]
+        for name, found in self._statistics().items():
+            parts = (f"{key} {_brief(values)}" for key, values in found._asdict().items())
+            lines.append(f"  {name}: {', '.join(parts)}")
+        return "\n".join(lines)
+
+    def _encoder(self, output: str) -> _encode.CategoryEncoder:
+        found = {each.output: each for each in map(_encode.encoder_in, self._steps()) if each}
         if output not in found:
             raise TensorError(f'No encoder writes "{output}". Use one of {list(found)}.')
         return found[output]
 
+    def _statistics(self) -> dict[str, ScalerStatistics]:
+        return {
+            name: ScalerStatistics(
+                *(np.reshape(each, own.shape) for each in (own.mean, own.std, own.min, own.max))
+            )
+            for text in self._chain()
+            for name, own in _stored.statistics(text).items()
+        }
+
     def _chain(self) -> list[str]:
         return list(json.loads(self.getOrDefault("steps")))
 
+    def _steps(self) -> list[Step]:
+        return [step for text in self._chain() for step in _stored.parse(text)]
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        models = _session.bridge(dataset.sparkSession, "A preprocessor", _INSTEAD).models()
+        spark = dataset.sparkSession
         with refusals():
-            return DataFrame(models.transform(self._chain(), dataset._jdf), dataset.sparkSession)
+            if not _session.in_jvm(spark):
+                return _transform.transform(dataset, self._steps())
+            models = _session.bridge(spark, "A preprocessor").models()
+            return DataFrame(models.transform(self._chain(), _writer.adopted(dataset)._jdf), spark)
 
 
-class _Estimator(_Stage, Estimator[PreprocessorModel]):
+def _brief(values: _arrays.Array) -> str:
+    """Returns the first few values, on one line."""
+    shown = [f"{value:.6g}" for value in values.flat[:_SHOWN_VALUES]]
+    return f"[{' '.join(shown)}{' …' * (values.size > len(shown))}]" if values.ndim else shown[0]
+
+
+class _Estimator(Stage, Estimator[PreprocessorModel]):
+    _fit_steps: ClassVar[Callable[[Settings, DataFrame], str]]
+    """Gives the stored steps where the Java stage of the same name cannot be reached."""
+
     def _fit(self, dataset: DataFrame) -> PreprocessorModel:
-        return PreprocessorModel([self._steps(dataset.sparkSession, dataset)])
+        spark, given = dataset.sparkSession, Settings(self)
+        with refusals(), _session.cancellable(spark):
+            if not _session.in_jvm(spark):
+                return PreprocessorModel([type(self)._fit_steps(given, dataset)])
+            models, rows = (
+                _session.bridge(spark, "A preprocessor").models(),
+                _writer.adopted(dataset),
+            )
+            text = models.steps(type(self).__name__, json.dumps(given), rows._jdf)
+            return PreprocessorModel([str(text)])
 
 
-class _Transformer(_Stage, Transformer):
+class _Transformer(Stage, Transformer):
+    _build_steps: ClassVar[Callable[[Settings], str]]
+
+    def _text(self) -> str:
+        return type(self)._build_steps(Settings(self))
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return PreprocessorModel([self._steps(dataset.sparkSession)]).transform(dataset)
+        return PreprocessorModel([self._text()]).transform(dataset)
 
 
 Names = Sequence[str] | None
@@ -170,6 +217,8 @@ class Concatenator(_Estimator):
         dtype: The result's dtype. By default it is float32, and fitting then refuses an integer
             column with values beyond 2^24, which float32 would round.
     """
+
+    _fit_steps = _fitting.concatenator
 
     def __init__(
         self,
@@ -207,6 +256,8 @@ class TensorStandardScaler(_Scaler):
         dtype: The result's floating dtype, by default float32.
     """
 
+    _fit_steps = _fitting.standard_scaler
+
 
 class TensorMinMaxScaler(_Scaler):
     """Scales numbers, vectors and tensors so that the fitted rows lie from 0 to 1.
@@ -221,6 +272,8 @@ class TensorMinMaxScaler(_Scaler):
         dtype: The result's floating dtype, by default float32.
     """
 
+    _fit_steps = _fitting.min_max_scaler
+
 
 class TensorImputer(_Estimator):
     """Replaces nulls and NaNs in numbers, strings, vectors and fixed tensors.
@@ -232,6 +285,8 @@ class TensorImputer(_Estimator):
             "most_frequent" for the commonest string or integer; or "constant".
         fillValue: The constant. Giving it makes "constant" the default strategy.
     """
+
+    _fit_steps = _fitting.imputer
 
     def __init__(
         self,
@@ -262,6 +317,8 @@ class TensorOneHotEncoder(_Encoder):
         keepUnknown: Whether a null or a new value gives all zeros. By default it is an error.
     """
 
+    _fit_steps = _fitting.one_hot_encoder
+
 
 class TensorOrdinalEncoder(_Encoder):
     """Turns categories into int64 ids, and arrays of them into ragged ids.
@@ -275,6 +332,8 @@ class TensorOrdinalEncoder(_Encoder):
             default it is an error.
     """
 
+    _fit_steps = _fitting.ordinal_encoder
+
 
 class TensorHashingEncoder(_Estimator):
     """Turns any number of categories into int64 ids, and arrays of them into ragged ids.
@@ -287,6 +346,8 @@ class TensorHashingEncoder(_Estimator):
         outputCols: A name for each result. By default, each replaces its input.
         keepUnknown: Whether a null gets the id `buckets`. By default it is an error.
     """
+
+    _fit_steps = _fitting.hashing_encoder
 
     def __init__(
         self,
@@ -310,6 +371,8 @@ class TensorNormalizer(_Transformer):
         axis: A row's axis of channels, by default the last.
         dtype: The result's floating dtype, by default float32.
     """
+
+    _build_steps = _fitting.normalizer
 
     def __init__(
         self,
@@ -345,6 +408,8 @@ class ImagePreparer(_Transformer):
             random flips are left out.
     """
 
+    _build_steps = _fitting.image_preparer
+
     def __init__(
         self,
         inputCol: str | None = None,
@@ -363,7 +428,7 @@ class ImagePreparer(_Transformer):
         super().__init__(locals() | {"steps": stored})
 
 
-class BatchMapper(_Stage, Transformer, params=("function", "batchFormat")):
+class BatchMapper(Stage, Transformer, params=("function", "batchFormat")):
     """Applies your own Python function to batches, as `map_batches` does.
 
     `save_model` stores any function, even a lambda. A Pipeline's `save` stores only its name, so
@@ -425,11 +490,9 @@ def chain(*stages: Transformer) -> PreprocessorModel:
         elif isinstance(stage, PreprocessorModel):
             steps += stage._chain()
         elif isinstance(stage, _Transformer):
-            steps.append(stage._steps(SparkSession.active()))
+            steps.append(stage._text())
         elif isinstance(stage, BatchMapper):
-            raise TensorError(
-                "A chain runs in the JVM alone. Keep a BatchMapper in its PipelineModel."
-            )
+            raise TensorError("A chain holds no code. Keep a BatchMapper in its PipelineModel.")
         else:
             remedy = (
                 "Fit it first."

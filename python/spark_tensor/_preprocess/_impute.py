@@ -64,7 +64,7 @@ class Impute(OneInput):
 
     def _stacked(self, column: Column, dtype: DType) -> Array:
         """Returns [rows, …], in which a null is NaN, or the fill if the dtype has no NaN."""
-        blank = np.nan if _numeric.is_floating(dtype) else self._whole_fill(dtype)
+        blank = np.nan if _numeric.is_floating(dtype) else self.whole_fill(dtype)
         if isinstance(column, Stacked | Numbers) and column.dense.shape[1:] == self.layout.shape:
             return _numeric.cast(column.dense, dtype)
         rows = column.rows if isinstance(column, Tensors) else column.rows(blank, dtype.name)
@@ -72,7 +72,8 @@ class Impute(OneInput):
         spec = TensorSpec("fixed", dtype, self.layout.shape)
         return _collate.stack(Check(spec, "its fill is for", _numeric.ONE_SHAPE)(rows), blank)
 
-    def _whole_fill(self, dtype: DType) -> int:
+    def whole_fill(self, dtype: DType) -> int:
+        """Returns the fill for a dtype of integers, and refuses one that it cannot hold."""
         try:
             exact = Decimal(self.fill[0])
             whole = int(exact)

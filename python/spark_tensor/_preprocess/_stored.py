@@ -1,7 +1,7 @@
 """Steps as the JSON that pipelines and saved models hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from spark_tensor._images._program import ImageProgram
@@ -11,6 +11,8 @@ from spark_tensor._preprocess._encode import CategoryEncoder, Encode, EncodeEach
 from spark_tensor._preprocess._functions import JavaFunction, PythonFunction
 from spark_tensor._preprocess._image_steps import ImageParams, RunImageSteps
 from spark_tensor._preprocess._impute import Impute
+from spark_tensor._preprocess._moments import Summary
+from spark_tensor._preprocess._outputs import Classify, Unscale
 from spark_tensor._preprocess._pad import Pad
 from spark_tensor._preprocess._scale import Scale
 from spark_tensor._preprocess._step import Step
@@ -20,7 +22,7 @@ _STEPS: dict[str, type[Step]] = {
     kind.NAME: kind
     for kind in (
         *(Concatenate, Scale, Impute, Encode, Hash, EncodeEach),
-        *(RunImageSteps, JavaFunction, PythonFunction, Pad),
+        *(RunImageSteps, JavaFunction, PythonFunction, Pad, Unscale, Classify),
     )
 }
 
@@ -29,20 +31,30 @@ _STEPS: dict[str, type[Step]] = {
 class _Preprocessor:
     version: int
     steps: tuple[Step, ...]
+    statistics: dict[str, Summary] = field(default_factory=dict)
 
 
 def parse(text: str) -> tuple[Step, ...]:
     """Reads what `to_json`, or Java's `Preprocessor.toJson`, wrote."""
+    return _read(text).steps
+
+
+def statistics(text: str) -> dict[str, Summary]:
+    """Returns what is stored beside the steps of scalers, by the column that each writes."""
+    return _read(text).statistics
+
+
+def _read(text: str) -> _Preprocessor:
     what = "This preprocessor"
     with _json.reading(what):
         stored: _Preprocessor = _json.record(
             _Preprocessor, _json.versioned(what, text, _VERSION), READERS
         )
-    return stored.steps
+    return stored
 
 
-def to_json(steps: Sequence[Step]) -> str:
-    return _json.dumps(_Preprocessor(_VERSION, tuple(steps)))
+def to_json(steps: Sequence[Step], statistics: dict[str, Summary] | None = None) -> str:
+    return _json.dumps(_Preprocessor(_VERSION, tuple(steps), statistics or {}))
 
 
 def step_of(stored: Any) -> Step:

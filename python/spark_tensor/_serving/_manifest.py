@@ -1,18 +1,24 @@
 """A saved model's manifest.json, as Java's `ModelManifest` has it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from spark_tensor._preprocess import _json, _stored
 from spark_tensor._preprocess._functions import JavaFunction, PythonFunction
-from spark_tensor._preprocess._step import Step
+from spark_tensor._preprocess._outputs import Classify
+from spark_tensor._preprocess._step import Declared, Step
 from spark_tensor._tensor import _arrays
+from spark_tensor._tensor._columns import Stacked
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._spec import TensorSpec
 
 FILE = "manifest.json"
 _NEWEST = 3
+_WITH_OUTPUT_STEPS = 3
 _WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
 
 
@@ -52,7 +58,11 @@ class Port:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Its version is the lowest that can hold it: 2 with Python code, 3 with classes, and else 1."""
+    """Its version is the lowest that can hold it: 2 with Python code, 3 with classes or output steps.
+
+    Args:
+        network_outputs: What the `output_steps` turn into the outputs; empty if there are none.
+    """
 
     version: int
     inputs: tuple[Port, ...]
@@ -63,6 +73,8 @@ class Manifest:
     block_class: str
     sha256: str
     classes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    network_outputs: tuple[Port, ...] = ()
+    output_steps: tuple[Step, ...] = ()
 
     @staticmethod
     def parse(text: str | bytes, where: str) -> "Manifest":
@@ -88,6 +100,37 @@ class Manifest:
 
     def to_json(self) -> str:
         return _json.dumps(self)
+
+    def with_output_steps(self, steps: Sequence[Declared]) -> "Manifest":
+        """Maps the outputs back. A run on a row of zeros refuses a step that does not fit."""
+        if not steps:
+            return self
+        ports = {port.name: port for port in self.outputs}
+        names = list(ports)
+        for step in steps:
+            if step.reads[0] not in names:
+                raise TensorError(
+                    f'The network has no output "{step.reads[0]}". Use one of {names}.'
+                )
+            read = ports[step.reads[0]]
+            shape = [1, *(1 if length < 0 else length for length in read.shape)]
+            step.compute(Stacked(np.zeros(shape, _arrays.dtype_of(read.dtype))))
+            if not isinstance(step, Classify):
+                ports[read.name] = Port(read.name, "float64", read.shape)
+            elif step.output in ports or -1 in read.shape:
+                raise TensorError(
+                    f'Cannot add "{step.output}" to the outputs [{", ".join(map(str, ports.values()))}]. '
+                    "A class is named once, from an output of one shape."
+                )
+            else:
+                ports[step.output] = Port(step.output, "string", ())
+        return replace(
+            self,
+            version=_WITH_OUTPUT_STEPS,
+            outputs=tuple(ports.values()),
+            network_outputs=self.outputs,
+            output_steps=tuple(steps),
+        )
 
     @property
     def weights_file(self) -> str:

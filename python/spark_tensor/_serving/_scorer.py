@@ -49,6 +49,7 @@ class Scorer:
             )
         manifest.require_trust(trust_code)
         self.manifest = manifest
+        self._results = manifest.network_outputs or manifest.outputs
         self._network = Network(weights, manifest.sha256, gpu, threads, where)
         steps, self._pad = _pad.split(manifest.steps)
         self._steps = runnable(steps)
@@ -60,6 +61,8 @@ class Scorer:
 
     def __call__(self, columns: Columns) -> dict[str, Column]:
         """Returns each output as `Stacked`, or as ragged `Tensors` if its length varies.
+
+        The names of classes are `Plain` strings.
 
         The columns have the names of the model's inputs; others are ignored. Raises `BadRows`, with a
         `TensorError` for each, if certain rows fail: the rest may then be run again. Any other fault
@@ -73,10 +76,9 @@ class Scorer:
     def _scored(self, raw: Columns) -> dict[str, Column]:
         count = _results.same_length(raw)
         if not count:
-            ports = self.manifest.outputs
             empty = [
                 np.empty([0, *(max(0, n) for n in p.shape)], _arrays.dtype_of(p.dtype))
-                for p in ports
+                for p in self._results
             ]
             return self._outputs({}, 0, empty)
         prepared = _step.apply(self._steps, raw)
@@ -99,7 +101,7 @@ class Scorer:
         return self._outputs(prepared, count, self._network(arguments))
 
     def _outputs(self, prepared: Columns, count: int, results: list[Array]) -> dict[str, Column]:
-        ports = self.manifest.outputs
+        ports = self._results
         if len(results) < len(ports):
             raise TensorError(
                 f"The network gave {len(results)} outputs, and its signature has {len(ports)}. "
@@ -119,7 +121,7 @@ class Scorer:
                 if -1 in port.shape
                 else Stacked(result)
             )
-        return outputs
+        return _step.apply(self.manifest.output_steps, outputs)
 
 
 def runnable(steps: Sequence[Step]) -> list[Step]:

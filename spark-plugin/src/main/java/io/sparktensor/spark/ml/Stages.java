@@ -120,10 +120,12 @@ final class Stages {
     TensorMapper mapper =
         TensorMapper.of(data).batchSize(rowsPerBatch(preprocessor)).maxBatchBytes(BATCH_BYTES);
     StructType schema = data.schema();
+    // Tasks need none of a scaler's statistics, which are larger than its step.
+    Preprocessor steps = ModelInternals.preprocessor(ModelInternals.steps(preprocessor));
     TensorFunction<Batch, Batch> run =
         batch -> {
           try {
-            return preprocessor.apply(batch);
+            return steps.apply(batch);
           } catch (TensorException e) {
             throw RowNames.named(e, batch, null);
           }
