@@ -54,7 +54,7 @@ class Scale(OneInput):
         column = _numeric.of_decimals(self.input, columns[0], FLOAT64)
         if isinstance(column, DENSE):
             dense = column.dense
-            out = np.empty(dense.shape, self.dtype)
+            out: Array = np.empty(dense.shape, self.dtype)
             if len(dense):
                 run = self.layout.run(dense.shape[1:], self.input)
                 self._write(dense.reshape(-1), out.reshape(-1), run)

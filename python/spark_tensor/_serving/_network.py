@@ -75,7 +75,7 @@ class Network:
         if len(arguments) != len(self.input_names):
             raise _failure(f"it takes {self.input_names}, and got {len(arguments)} arguments")
         # NumPy can view bytes at any address, and the runtime's kernels need them aligned.
-        whole = (np.require(each, requirements="CA") for each in arguments)
+        whole = (np.require(each, requirements=("C", "A")) for each in arguments)
         feed = dict(zip(self.input_names, whole, strict=True))
         try:
             results = self._session.run(self.output_names, feed, self._quietly)

@@ -1,6 +1,7 @@
 """Takes some rows of a batch's columns, and joins the results of several runs."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ def in_parts(
     count = _results.same_length(columns)
     if count <= max_rows:
         return dict(run(columns))
-    parts, failures = [], {}
+    parts, failures = [], dict[int, Any]()
     for start in range(0, count, max_rows):
         try:
             parts.append(run(between(columns, start, min(count, start + max_rows))))
