@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import spark_tensor as st
 from helpers import as_lists, refused
+from spark_tensor._spark import _packing
 
 
 def packed(spark, documents, length, **options):
@@ -52,3 +53,18 @@ def test_arrays_are_packed_and_other_rows_refused(spark):
             of(expression)
     with refused("int8", "300"):
         of("array(1Y)", separator=300)
+
+
+@pytest.mark.parametrize("separator", [None, 7])
+def test_python_packs_the_same_rows_as_java(spark, kind, separator):
+    if kind != "jar":
+        pytest.skip("It holds the two routes equal in one session.")
+    # The first partition is over the limit of a batch's bytes, and the second has empty documents.
+    lengths = "int(pmod(hash(id), if(id < 3000, 1500, 9)))"
+    lists = spark.range(0, 6000, 1, 2).selectExpr(f"slice(sequence(id, id + 1500), 1, {lengths}) t")
+    for df in (lists, lists.selectExpr("tensor_as_ragged(t) AS t")):
+        java = st.pack(df, "T", 1024, separator=separator)
+        python = _packing._in_arrow(df, "t", 1024, separator)
+        assert python.schema == java.schema
+        hashes = [f"xxhash64(tensor_to_cell({name}))" for name in java.columns]
+        assert python.selectExpr(*hashes).collect() == java.selectExpr(*hashes).collect()
