@@ -4,6 +4,7 @@ import io.sparktensor.TensorException;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.schema.Schemas;
+import io.sparktensor.spark.internal.schema.TypeForms;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -79,10 +80,13 @@ final class SnapshotColumns {
     return metadata.contains(CLASSES) ? List.of(metadata.getStringArray(CLASSES)) : List.of();
   }
 
+  /** Tensors get one form, since those that were made with no jar hold the same cells. */
   private static Map<String, DataType> types(StructType schema) {
     return Schemas.columns(schema).stream()
         .map(ColumnType::name)
         .collect(
-            Collectors.toMap(name -> name, name -> schema.apply(name).dataType().asNullable()));
+            Collectors.toMap(
+                name -> name,
+                name -> TypeForms.like(schema.apply(name).dataType(), null, true).asNullable()));
   }
 }

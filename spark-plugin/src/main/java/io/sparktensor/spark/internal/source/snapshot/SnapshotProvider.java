@@ -9,6 +9,7 @@ import org.apache.spark.sql.SQLContext;
 import org.apache.spark.sql.SaveMode;
 import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.CreatableRelationProvider;
+import org.apache.spark.sql.types.DataType;
 
 /** Writes a snapshot as a data source. Python names this class, also under Spark Connect. */
 public final class SnapshotProvider implements CreatableRelationProvider {
@@ -28,5 +29,11 @@ public final class SnapshotProvider implements CreatableRelationProvider {
         options.number("shuffleSeed"),
         options.number("blockBytes"));
     return new SchemaRelation(context, data.schema());
+  }
+
+  /** A block holds every type. By default, Spark 4 refuses intervals and variants. */
+  @SuppressWarnings("MissingOverride") // Spark 3.5 has no such method.
+  public boolean supportsDataType(DataType type) {
+    return true;
   }
 }
