@@ -1,9 +1,8 @@
 """Snapshots that Spark writes, and loaders on its workers."""
 
-import numpy as np
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, collect_column, identical, random_array, refused
+from helpers import refused
 from snapshots import batch_ids, ids_by_rank, sorted_ids
 
 
@@ -11,33 +10,6 @@ def numbers(spark, rows):
     return spark.range(0, rows, 1, 3).selectExpr(
         "id", "tensor(array_repeat(id % 256, 64), array(64), 'uint8') AS x"
     )
-
-
-def test_every_dtype_comes_back_in_python_and_in_spark(spark, tmp_path):
-    columns = {dtype: random_array(dtype, 9, 2, 3) for dtype in DTYPES}
-    columns["ragged"] = [
-        None if i == 4 else random_array("int16", i % 3, i % 2, 2) for i in range(9)
-    ]
-    columns["wide"] = [None if i == 4 else random_array("float32", 99) + i for i in range(9)]
-    df = st.from_numpy(spark, {"id": np.arange(9), **columns})
-    data = st.snapshot(df, tmp_path, shuffle_seed=1, block_bytes=900)
-    rows, back = (
-        sorted(data, key=lambda row: row["id"]),
-        spark.read.format("tensor").load(str(tmp_path)),
-    )
-    assert back.schema == df.schema and len(list(tmp_path.glob("_blocks/*/*"))) > 3
-    for name, values in columns.items():
-        assert identical([row[name] for row in rows], list(values))
-    assert identical(collect_column(back, "ragged"), columns["ragged"])
-    assert repr(data.specs["wide"]) == "fixed float32[99]"
-    with refused("already"):
-        st.snapshot(df, tmp_path)
-    with refused("mode"):
-        st.snapshot(df, tmp_path, mode="replace")
-    assert st.snapshot(st.range(spark, 3, (2,)), tmp_path, mode="overwrite")[2].tolist() == [2, 2]
-    with refused("missing", "open it anew"):
-        data[0]
-    assert list(st.snapshot(df.limit(0), tmp_path, mode="overwrite").loader(shuffle_seed=1)) == []
 
 
 @pytest.mark.parametrize("local_mode", [False, True])

@@ -169,6 +169,11 @@ def of_plain(array: pa.Array) -> BlockArray:
     return (array.cast(pa.uint8()), {_DTYPE: "bool"}) if array.type == pa.bool_() else (array, {})
 
 
+def of_opaque(array: pa.Array, type_name: str) -> BlockArray:
+    """Marks bytes in Spark's own form, for a type that Arrow lacks."""
+    return array, {_OPAQUE: type_name}
+
+
 def of_tensors(kind: Kind, rows: Ragged) -> BlockArray:
     """Lays rows out in the narrowest form that holds them."""
     real, notes = _ragged.present(rows), {_DTYPE: _arrays.name_of(rows.dtype)}

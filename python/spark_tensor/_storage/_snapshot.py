@@ -19,7 +19,7 @@ from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._spec import parse
 
 MANIFEST = "snapshot.json"
-_VERSION = 1
+VERSION = 1
 _SAFE_NAME = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*")
 
 
@@ -32,10 +32,10 @@ class Snapshot(_block_index.BlockIndex):
         self.in_place = not folder.is_remote
         try:
             manifest = json.loads(text)
-            if manifest["version"] > _VERSION:
+            if manifest["version"] > VERSION:
                 raise TensorError(
                     f"The snapshot {folder.where} has version {manifest['version']}, and this "
-                    f"release reads up to {_VERSION}. Upgrade spark-tensor."
+                    f"release reads up to {VERSION}. Upgrade spark-tensor."
                 )
             self.is_shuffled = manifest.get("shuffled") is True
             in_spark = (manifest.get("spark_schema") or {}).get("fields", ())

@@ -31,7 +31,8 @@ final class SnapshotFolder {
   /** The names of a write's folder and files. Nothing with another name is ever deleted. */
   private static final String WRITE = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
 
-  private static final String WRITTEN = "\\d{5,}-\\d+-\\d{5,}\\.arrow|snapshot\\.json";
+  /** A write with no jar has the file _started until it ends. */
+  private static final String WRITTEN = "\\d{5,}-\\d+-\\d{5,}\\.arrow|snapshot\\.json|_started";
 
   /** A write that has made no file for so long is taken for dead, and its blocks are deleted. */
   private static final Duration ABANDONED = Duration.ofDays(7);
