@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from spark_tensor._spark._devices import task_device as task_device
     from spark_tensor._spark._frames import describe as describe
     from spark_tensor._spark._frames import from_numpy as from_numpy
-    from spark_tensor._spark._frames import from_plain as from_plain
     from spark_tensor._spark._frames import range as range
     from spark_tensor._spark._frames import to_numpy as to_numpy
     from spark_tensor._spark._image_folders import read_images as read_images
@@ -44,12 +43,13 @@ if TYPE_CHECKING:
     from spark_tensor._spark._map import map as map
     from spark_tensor._spark._map import map_batches as map_batches
     from spark_tensor._spark._packing import pack as pack
+    from spark_tensor._spark._plain import from_plain as from_plain
+    from spark_tensor._spark._plain import to_plain as to_plain
     from spark_tensor._spark._session import configure as configure
     from spark_tensor._spark._session import jar_path as jar_path
     from spark_tensor._spark._session import register as register
     from spark_tensor._spark._show import show as show
     from spark_tensor._spark._snapshots import snapshot as snapshot
-    from spark_tensor._spark._tables import to_plain as to_plain
     from spark_tensor._spark._tables import writer as writer
     from spark_tensor._spark._workers import run_workers as run_workers
     from spark_tensor._tensor._errors import RemoteError as RemoteError
@@ -75,15 +75,16 @@ _MODULES = {
     "_models._save": "save_model",
     "_serving._loaded": "Model load_model",
     "_spark._devices": "task_device",
-    "_spark._frames": "describe from_numpy from_plain range to_numpy",
+    "_spark._frames": "describe from_numpy range to_numpy",
     "_spark._image_folders": "read_images",
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
     "_spark._packing": "pack",
+    "_spark._plain": "from_plain to_plain",
     "_spark._session": "configure jar_path register",
     "_spark._show": "show",
     "_spark._snapshots": "snapshot",
-    "_spark._tables": "to_plain writer",
+    "_spark._tables": "writer",
     "_spark._workers": "run_workers",
     "_tensor._errors": "RemoteError TensorError",
     "_tensor._padding": "Masked Padded Padding",

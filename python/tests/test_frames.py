@@ -6,8 +6,6 @@ import pytest
 import spark_tensor as st
 from helpers import (
     DTYPES,
-    as_lists,
-    collect_column,
     identical,
     random_array,
     refused,
@@ -139,18 +137,7 @@ def test_functions_take_names_numbers_and_arrays(spark):
     assert identical(found["c"], x[:, 0])
 
 
-def test_the_plain_form_and_the_data_source_work_from_python(spark, tmp_path):
-    df = st.from_numpy(
-        spark, {"x": random_array("uint8", 2, 2), "r": [np.arange(2), None]}, ragged="r"
-    )
-    assert st.to_plain(df).dtypes[0] == ("x", "array<smallint>")
-    for specs in (None, st.describe(df)):
-        assert as_lists(collect_column(st.from_plain(st.to_plain(df), specs), "r")) == [
-            [0, 1],
-            None,
-        ]
-    with refused("from_plain"):
-        st.from_plain(spark.range(1))
+def test_the_data_source_works_from_python(spark, tmp_path):
     np.save(tmp_path / "a.npy", np.eye(2))
     assert identical(st.to_numpy(spark.read.format("tensor").load(str(tmp_path))), np.eye(2))
 

@@ -213,19 +213,6 @@ def describe(df: DataFrame) -> dict[str, TensorSpec]:
     return {each.name: spec for each in hinted if (spec := TensorSpec.of(each))}
 
 
-def from_plain(df: DataFrame, specs: Mapping[str, TensorSpec] | None = None) -> DataFrame:
-    """Turns the plain arrays that `to_plain` made back into tensor columns.
-
-    Args:
-        df: The rows, as read from a table.
-        specs: Each tensor column's spec, needed if the table has dropped the columns' metadata.
-    """
-    bridge = _session.bridge(df.sparkSession, "from_plain")
-    schema = StructType([spec.field(name) for name, spec in specs.items()]).json() if specs else ""
-    with refusals():
-        return DataFrame(bridge.fromPlain(df._jdf, schema), df.sparkSession)
-
-
 def reference(name: str) -> str:
     """Quotes a column's name, so that dots and backticks in it stay text."""
     return "`" + name.replace("`", "``") + "`"

@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_tensor._spark import _paths, _session
+from spark_tensor._spark import _image_files, _paths, _session
 from spark_tensor._tensor._errors import TensorError, refusals
 
 
@@ -25,14 +25,21 @@ def read_images(
         classes: The class names in the order of their labels. By default they are sorted, and a
             split such as `val` has the numbers of the `train` beside it.
     """
-    _session.require(spark)
-    reader = spark.read.format("tensor-images")
-    if classes is not None:
-        if isinstance(classes, str | AbstractSet | Mapping) or not isinstance(classes, Iterable):
-            raise TensorError(
-                f"classes is {classes!r}. Give a list of folder names, in the order of their labels."
-            )
-        names = [name if isinstance(name, str) else None for name in classes]
-        reader = reader.option("classes", json.dumps(names, ensure_ascii=False))
+    names = None if classes is None else _checked(classes)
     with refusals():
-        return reader.load(_paths.resolved(spark, folder))
+        path = _paths.resolved(spark, folder)
+        if not _session.has_jar(spark):
+            return _image_files.read(spark, path, names)
+        options = {"classes": json.dumps(names, ensure_ascii=False)} if names else {}
+        return spark.read.format("tensor-images").options(**options).load(path)
+
+
+def _checked(classes: Iterable[str]) -> list[str]:
+    is_list = isinstance(classes, Iterable) and not isinstance(classes, str | AbstractSet | Mapping)
+    names = list(classes) if is_list else []
+    if not (names and all(isinstance(n, str) and n for n in names)) or len(set(names)) < len(names):
+        raise TensorError(
+            f"classes is {names or classes!r}. Give a list of folder names, each once, in the order "
+            "of their labels."
+        )
+    return [str(name) for name in names]

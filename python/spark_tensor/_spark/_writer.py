@@ -13,7 +13,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from spark_tensor import types as udts
-from spark_tensor._spark import _reader, _session
+from spark_tensor._spark import _footer_types, _reader, _session
 from spark_tensor._tensor import _arrays, _cells, _columns, _lists, _ragged, _results
 from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -65,7 +65,11 @@ def with_cells(df: DataFrame) -> DataFrame:
 
 
 def adopted(df: DataFrame) -> DataFrame:
-    """Gives the jar's types to tensor columns of other forms, if the session has the jar."""
+    """Gives the jar's types to tensor columns of other forms, if the session has the jar.
+
+    If it has none, this marks the tensors in Parquet that was written with the jar.
+    """
+    df = _footer_types.restored(df)
     fields = df.schema.fields
     foreign = [bool(TensorSpec.of(f)) and not _reader.is_jar_type(f.dataType) for f in fields]
     if not any(foreign) or not _session.has_jar(df.sparkSession):
@@ -81,7 +85,11 @@ def adopted(df: DataFrame) -> DataFrame:
 
 def for_session(spark: SparkSession, schema: StructType) -> StructType:
     """Returns a schema whose tensors, at any depth, have the types that this session takes."""
-    has_jar = _session.has_jar(spark)
+    return in_types(schema, _session.has_jar(spark))
+
+
+def in_types(schema: StructType, has_jar: bool) -> StructType:
+    """Returns a schema whose tensors, at any depth, have the jar's types or the portable ones."""
 
     def converted(kind: Any) -> Any:
         if isinstance(kind, udts.TensorUDT | udts.RaggedTensorUDT):

@@ -10,11 +10,11 @@ from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import BlockArray
 from spark_tensor._storage import _column_builder
 from spark_tensor._storage._nested_arrays import cast, list_like
-from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested
+from spark_tensor._tensor import _cells, _columns, _foreign, _lists, _nested, _spec
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._ragged import Ragged
-from spark_tensor._tensor._spec import HINT, PLAIN, UDT_KINDS, TensorSpec, parse
+from spark_tensor._tensor._spec import PLAIN, TensorSpec, parse
 
 
 class ColumnDecoder(NamedTuple):
@@ -30,8 +30,8 @@ def decoder(field: pa.Field, in_spark: Mapping[str, Any] | None = None) -> Colum
     declared, notes = (in_spark or {}).get("type"), (in_spark or {}).get("metadata") or {}
     udt = declared.get("class", "") if isinstance(declared, dict) else ""
     with in_column(field.name):
-        if udt in UDT_KINDS:
-            return of_cells(field.name, parse(UDT_KINDS[udt], notes.get(HINT, "")))
+        if (spec := _spec.of_cells(in_spark or {})) is not None:
+            return of_cells(field.name, spec)
         if _holds_variant(declared):
             raise unreadable("variant")
         if PLAIN in notes:

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -89,6 +89,14 @@ def kind_of(spark_type: Any) -> Kind | None:
     return UDT_KINDS.get(spark_type.get("class", "")) or _PYTHON_KINDS.get(
         spark_type.get("pyClass", "")
     )
+
+
+def of_cells(spark_field: Mapping[str, Any]) -> TensorSpec | None:
+    """Takes a field in Spark's JSON, and returns None unless it holds cells."""
+    kind, hint = kind_of(spark_field.get("type")), (spark_field.get("metadata") or {}).get(HINT)
+    if kind:
+        return parse(kind, hint or "")
+    return of_binary(hint) if spark_field.get("type") == "binary" else None
 
 
 def of_binary(hint: object) -> TensorSpec | None:

@@ -3,6 +3,7 @@
 import pytest
 import spark_tensor as st
 from helpers import refused
+from spark_tensor._spark import _input_files
 
 
 def write(root, *names):
@@ -24,11 +25,18 @@ def read(spark, folder, **options):
 def test_a_folder_of_classes_is_read_in_one_call(spark, tmp_path):
     names = ["dog/b.JPG", "dog/a: 100%.png", "cat/_DSC1.jpeg", "émeu/more/c.webp"]
     write(tmp_path, *names, "cat/._DSC1.jpeg", "cat/Thumbs.db", ".cache/x.jpg")
-    rows = st.read_images(spark, tmp_path).collect()
+    write(tmp_path, "__MACOSX/dog/b.jpg")
+    (tmp_path / "émeu/void.gif").touch()
+    df = st.read_images(spark, tmp_path)
+    rows = df.collect()
     assert [(row.path, row.image.decode()) for row in rows] == [
-        (f"file:{tmp_path}/{name}", name) for name in sorted(names)
+        *((f"file:{tmp_path}/{name}", name) for name in sorted(names)),
+        (f"file:{tmp_path}/émeu/void.gif", ""),
     ]
-    assert [row[1:3] for row in rows] == [("cat", 0), ("dog", 1), ("dog", 1), ("émeu", 2)]
+    assert [row[1:3] for row in rows] == [("cat", 0), *[("dog", 1)] * 2, *[("émeu", 2)] * 2]
+    assert df.schema.simpleString() == "struct<path:string,class:string,label:bigint,image:binary>"
+    assert not any(field.nullable for field in df.schema)
+    assert read(spark, tmp_path / "dog/b.JPG") == (["dog"], [0])
     with refused("cat/Thumbs.db", "No file", "db=1"):
         st.read_images(spark, tmp_path / "cat/Thumbs.db")
 
@@ -43,6 +51,15 @@ def test_a_class_has_one_label_in_every_split(spark, tmp_path, form):
     assert read(spark, tmp_path / form.format("train")) == (names[:3], [0, 1, 2])
     assert read(spark, tmp_path / form.format("test")) == (names, [4, 3, 2])
     assert read(spark, tmp_path) == (names, [4, 3, 2, 0, 1, 2, 0, 3, 2])
+
+
+def test_a_folder_that_only_spark_reaches_has_the_same_labels(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(_input_files, "mounted", lambda path: None)
+    root = tmp_path / "set [1] 100%"
+    for form in ("{}", "{}2017/images"):
+        write(root, *(f"{form.format('Train')}/{name}/0 +.jpg" for name in ("ant", "bee", "cow")))
+        write(root, *(f"{form.format('val')}/{name}/0.jpg" for name in ("ant", "cow", ".old")))
+        assert read(spark, root / form.format("val")) == (["ant", "bee", "cow"], [0, 2])
 
 
 def test_a_split_follows_the_training_split_of_its_own_data_set(spark, tmp_path):
@@ -70,13 +87,14 @@ def test_the_class_is_the_outer_folder(spark, tmp_path, files, names, labels):
     assert read(spark, tmp_path / "all") == (names.split(), labels)
 
 
-def test_classes_can_be_given_and_travel_into_a_snapshot(spark, tmp_path):
+def test_classes_can_be_given_and_travel_into_a_table(spark, tmp_path):
     write(tmp_path, "all/2023/ant/0.jpg", "all/2024/cow/0.jpg", "all/2024/cow/x/0.jpg")
     names = ["cow", "bee", "ant"]
     assert read(spark, tmp_path / "all", classes=names) == (names, [2, 0, 0])
     assert read(spark, tmp_path / "all/2023/ant", classes=names) == (names, [2])
     df = st.read_images(spark, tmp_path / "all", classes=names)
-    assert st.snapshot(df, tmp_path / "snapshot")._store.index.classes == {"label": names}
+    st.writer(df).parquet(tmp_path / "table")
+    assert st.open(tmp_path / "table")._store.index.classes == {"label": names}
     with refused("2023/ant", "[cow]", "classes"):
         st.read_images(spark, tmp_path / "all", classes=["cow"])
     for wrong in ("cow", [], ["ant", "cow", "ant"], [1, 2], {"ant", "cow"}):
