@@ -130,9 +130,9 @@ def test_a_mask_goes_where_the_network_takes_one(takes, features, pad, columns, 
     }
     call = _masks.call(network, features, paddings, columns)
     assert call.features == expected
-    masks = {each["maskDtype"] for each in call.padded if each["mask"]}
-    assert takes != BERT or masks <= {"INT64"}
-    assert {each[part] for each in call.padded for part in ("column", "mask")} - {""} >= set(
+    masks = {each.mask_dtype.name for each in call.padded if each.mask}
+    assert takes != BERT or masks <= {"int64"}
+    assert {name for each in call.padded for name in (each.column, each.mask)} - {""} >= set(
         expected
     ) - {"b"}
 

@@ -1,10 +1,11 @@
 """Where the masks of padded features go among a network's arguments."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spark_tensor._models._networks import File, Network
-from spark_tensor._tensor import _columns
+from spark_tensor._preprocess._pad import PaddedColumn
+from spark_tensor._tensor import _arrays, _columns
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padding
 
@@ -12,10 +13,10 @@ _USUAL = ("attention_mask", "attn_mask", "mask")
 
 
 class Call(NamedTuple):
-    """How the network is called. `features` include the masks. `padded` is Java's Pad.Padded, as JSON."""
+    """How the network is called. `features` include the masks."""
 
     features: list[str]
-    padded: list[dict[str, Any]]
+    padded: list[PaddedColumn]
     by_name: bool
 
 
@@ -49,16 +50,16 @@ def call(
             else network.mask_dtype(str(mask), names.index(str(mask)))
         )
         padded.append(
-            {
-                "column": name,
-                "fill": padding.fill + 0,
-                "axes": list(padding.axes or ()),
-                "left": padding.left,
-                "length": -1 if padding.length is None else padding.length,
-                "multiple": padding.multiple_of,
-                "mask": mask or "",
-                "maskDtype": dtype.upper(),
-            }
+            PaddedColumn(
+                column=name,
+                fill=padding.fill + 0,
+                axes=tuple(padding.axes or ()),
+                left=padding.left,
+                length=-1 if padding.length is None else padding.length,
+                multiple=padding.multiple_of,
+                mask=str(mask or ""),
+                mask_dtype=_arrays.dtype_of(dtype),
+            )
         )
     is_whole = bool(pad) or isinstance(network, File) or set(network.required) <= set(names)
     by_name = is_whole and set(names) <= set(network.parameters)

@@ -2,12 +2,16 @@
 
 import contextlib
 import copy
+import importlib.util
 import inspect
 import os
+import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from spark_tensor._models import _indices
+from spark_tensor._serving import _network
 from spark_tensor._tensor import _arrays, _torch_interop
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -24,11 +28,11 @@ class Argument(NamedTuple):
 
 
 class Written(NamedTuple):
-    """An exported network. `results` has its outputs for each trial, or is None if Java must run it."""
+    """An exported network. `results` has its outputs for each trial."""
 
     file: str
     outputs: list[str]
-    results: list[list[Array]] | None
+    results: list[list[Array]]
 
 
 class File:
@@ -65,7 +69,19 @@ class File:
     def write(
         self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
     ) -> Written:
-        return Written(self._path, self._outputs, None)
+        # What is saved is the copy that has run, whatever happens to the file.
+        file = shutil.copyfile(self._path, os.path.join(scratch, "weights"))
+        network, results = _network.Network(Path(file)), []
+        for trial in trials:
+            try:
+                results.append(network(trial))
+            except TensorError as failure:
+                given = ", ".join(_arrays.signature(each.dtype, each.shape) for each in trial)
+                raise TensorError(
+                    f"The network fails on [{given}]: {failure.__cause__ or failure}. Give the features that it "
+                    "takes, in its order; a padded length must be free in it, or fixed in the padding."
+                ) from failure
+        return Written(file, self._outputs, results)
 
 
 class Module:
@@ -148,6 +164,9 @@ class Module:
         file = os.path.join(scratch, "weights")
         if is_onnx:
             _export(flat, tensors[-1], file, arguments, outputs)
+            if importlib.util.find_spec("onnxruntime"):
+                # The exporter writes operators that the runtime lacks for some dtypes.
+                _network.Network(Path(file))
         else:
             vars(torch.jit)["trace"](flat, tensors[-1]).save(file)
         return Written(

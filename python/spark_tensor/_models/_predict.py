@@ -1,18 +1,23 @@
 """Batch prediction."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pyspark.sql import DataFrame
 
+from spark_tensor import _jar
 from spark_tensor._load import _options
-from spark_tensor._spark import _paths, _session
+from spark_tensor._models import _addresses, _prediction
+from spark_tensor._serving._manifest import Manifest
+from spark_tensor._spark import _paths, _session, _writer
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least, flag
 
 if TYPE_CHECKING:
     from pyspark.ml import Transformer
+
+_ONNX_ENGINE = "ai/djl/onnxruntime/engine/OrtEngine.class"
 
 
 def predict(
@@ -29,14 +34,16 @@ def predict(
     trust_code: bool = False,
     on_error: Literal["raise", "null"] = "raise",
     key: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> DataFrame:
     """Scores the raw rows of a DataFrame with a saved model, in Spark's executors.
 
-    The session needs the model's engine, as from `configure(builder, engines="onnx")`.
+    It runs in their JVMs if the session is a classic one with the jar and the model's engine, as from
+    `configure(builder, engines="onnx")`. Otherwise it runs in their Python, with ONNX Runtime.
 
     Args:
         df: Raw rows. Those that have been through the model's own preprocessing are refused.
-        path: The model's folder, on any Hadoop file system.
+        path: The model's folder, anywhere that `save_model` writes.
         features: The columns for the model's inputs, in their order, if their names differ.
         keep: The columns to return beside the outputs. By default, all of them.
         batch_size: The most rows in a batch. A batch also ends at 256 MiB of input.
@@ -50,37 +57,59 @@ def predict(
             or which has a null feature: "raise" fails the job, and "null" gives it null outputs.
         key: The column that identifies such a row in messages. By default it is `path`, or else
             the first column of integers or strings.
+        storage_options: For a model in an object store, as in `save_model`.
 
     Returns:
         The kept columns and the outputs. An output with one value for each row is a plain column.
     """
-    instead = "To predict here, give st.map_batches a class that loads the network"
-    models = _session.bridge(df.sparkSession, "predict", instead).models()
     if on_error not in ("raise", "null"):
         raise TensorError(f'on_error is {on_error!r}. Use "raise" or "null", and filter nulls out.')
-    rows = df if preprocessor is None else preprocessor.transform(df)
-    named = [None if each is None else _options.names(each) for each in (features, keep)]
-    size, context = at_least("batch_size", batch_size, 1), df.sparkSession.sparkContext
+    options = _prediction.Options(
+        features=None if features is None else _options.names(features),
+        keep=None if keep is None else _options.names(keep),
+        batch_size=at_least("batch_size", batch_size, 1),
+        device=str(device),
+        as_arrays=flag("as_arrays", as_arrays),
+        resources=resources,
+        trust_code=flag("trust_code", trust_code),
+        null_on_error=on_error == "null",
+        key=key,
+    )
+    spark, rows = df.sparkSession, df if preprocessor is None else preprocessor.transform(df)
+    rows = _writer.adopted(rows)
+    address, in_jvm = _addresses.resolved(spark, path), _session.in_jvm(spark)
+    has_engine = in_jvm and _jar.driver_loader(spark).getResource(_ONNX_ENGINE) is not None
+    if has_engine and _addresses.is_for_hadoop(spark, address, storage_options):
+        return _in_jvm(rows, address, options)
+    with _addresses.local_folder(spark, address, storage_options) as (folder, where):
+        if has_engine or (in_jvm and Manifest.read(folder, where).needs_jvm):
+            return _in_jvm(rows, f"file:{folder}", options)
+        return _prediction.plan(rows, folder, where, options)
+
+
+def _in_jvm(df: DataFrame, folder: str, options: _prediction.Options) -> DataFrame:
+    """Plans with Java's Predictor, which takes its own copy of the model."""
+    spark, context = df.sparkSession, df.sparkSession.sparkContext
+    models, resources, python = _session.bridge(spark, "predict").models(), options.resources, None
     if resources is not None:
         # Java needs its own ResourceProfile object, which may not have been made yet.
         resources = context.emptyRDD().withResources(resources)._jrdd.getResourceProfile()
-    python = None
-    if flag("trust_code", trust_code):
+    if options.trust_code:
         # As Spark starts its own workers.
         files = ["", *(context._python_includes or ())]
         python = models.python(context.pythonExec, files, dict(context.environment))
-    folder = _paths.resolved(df.sparkSession, path)
-    with refusals(), _paths.storage_errors(df.sparkSession, f"Cannot read the model {folder}"):
+    with refusals(), _paths.storage_errors(spark, f"Cannot read the model {folder}"):
         scored = models.predict(
-            rows._jdf,
+            df._jdf,
             folder,
-            *named,
-            size,
-            str(device),
-            flag("as_arrays", as_arrays),
+            options.features,
+            options.keep,
+            options.batch_size,
+            options.device,
+            options.as_arrays,
             resources,
-            on_error == "null",
-            key,
+            options.null_on_error,
+            options.key,
             python,
         )
-    return DataFrame(scored, df.sparkSession)
+    return DataFrame(scored, spark)

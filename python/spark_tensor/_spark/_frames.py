@@ -168,7 +168,7 @@ def to_numpy(
     rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
     _columns.check_names(list(rules), df.columns)
     with refusals(), _session.cancellable(df.sparkSession):
-        table = _collected(df)
+        table = collected(df)
     # One binary array holds 2 GiB, and the whole table may be more.
     arrays = [
         array.cast(pa.large_binary()) if array.type == pa.binary() else array
@@ -183,7 +183,7 @@ def to_numpy(
     return result[VALUE] if _reader.is_pure(df.schema) else result
 
 
-def _collected(df: DataFrame) -> pa.Table:
+def collected(df: DataFrame) -> pa.Table:
     """Returns tensors as their cells."""
     _writer.check_names(df)
     checked: Any = _session.verified(df)

@@ -13,7 +13,6 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serializable;
 import java.math.BigDecimal;
-import java.time.temporal.Temporal;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -55,30 +54,6 @@ public record Port(String name, String dtype, List<Integer> shape) implements Se
         IntStream.range(0, shape.size())
             .mapToObj(i -> axes.test(i) ? length : shape.get(i))
             .toList());
-  }
-
-  /**
-   * Returns the port of an input to a model with Python functions. Those also take dates and times,
-   * as text, and arrays whose lengths differ.
-   */
-  static Port forPython(Batch example, String name, boolean encodedEach) {
-    Column column = Internals.columns(example).column(name);
-    if (column.type().form() == ColumnType.Form.LIST) {
-      IntStream lengths =
-          column.tensors(0).stream().filter(Objects::nonNull).mapToInt(row -> row.shape()[0]);
-      boolean uneven = lengths.distinct().count() > 1;
-      return ofInput(example, name, encodedEach).with(axis -> uneven && axis == 0, TensorSpec.ANY);
-    }
-    for (int row = 0; row < column.rows() && column.type().form() == ColumnType.Form.OTHER; row++) {
-      Object value = column.listed(row);
-      if (value instanceof Temporal || value instanceof java.util.Date) {
-        return new Port(name, STRING, List.of());
-      }
-      if (value instanceof List<?> items && items.stream().anyMatch(String.class::isInstance)) {
-        return new Port(name, STRING, List.of(TensorSpec.ANY));
-      }
-    }
-    return ofInput(example, name, encodedEach);
   }
 
   /**

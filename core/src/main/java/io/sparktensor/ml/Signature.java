@@ -7,7 +7,6 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.preprocess.EncodeEach;
 import io.sparktensor.internal.preprocess.Pad;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
-import io.sparktensor.internal.preprocess.PythonFunction;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -37,8 +36,7 @@ record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> fe
     Batch raw =
         example.select(
             example.columnNames().stream().filter(needed::contains).toArray(String[]::new));
-    List<PreprocessingStep> stored =
-        new ArrayList<>(steps.steps.stream().map(PreprocessingStep::stored).toList());
+    List<PreprocessingStep> stored = new ArrayList<>(steps.steps);
     if (!pad.columns().isEmpty()) {
       stored.add(pad);
     }
@@ -54,10 +52,7 @@ record Signature(List<Port> inputs, List<PreprocessingStep> steps, List<Port> fe
     boolean encodedEach =
         steps.stream()
             .anyMatch(step -> step instanceof EncodeEach each && each.reads().contains(name));
-    Port port =
-        PythonFunction.in(steps).isEmpty()
-            ? Port.ofInput(raw, name, encodedEach)
-            : Port.forPython(raw, name, encodedEach);
+    Port port = Port.ofInput(raw, name, encodedEach);
     Pad.Padded padded = Pad.endOf(steps).of(name);
     return padded == null ? port : port.with(padded::pads, TensorSpec.ANY);
   }

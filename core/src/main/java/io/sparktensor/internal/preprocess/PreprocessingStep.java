@@ -26,11 +26,6 @@ import java.util.List;
 public interface PreprocessingStep extends Serializable {
   BatchColumns apply(BatchColumns batch);
 
-  /** Returns the form that is saved, which for a Python function has no processes bound. */
-  default PreprocessingStep stored() {
-    return this;
-  }
-
   /** Returns the {@link Declared} steps among {@code steps}. */
   static List<Declared> declared(List<PreprocessingStep> steps) {
     return steps.stream().filter(Declared.class::isInstance).map(Declared.class::cast).toList();

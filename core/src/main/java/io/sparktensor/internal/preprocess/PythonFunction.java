@@ -25,7 +25,6 @@ public record PythonFunction(
     implements PreprocessingStep {
   public static List<PythonFunction> in(List<PreprocessingStep> steps) {
     return steps.stream()
-        .map(PreprocessingStep::stored)
         .flatMap(step -> step instanceof PythonFunction own ? Stream.of(own) : Stream.empty())
         .toList();
   }

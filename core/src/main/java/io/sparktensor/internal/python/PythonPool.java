@@ -69,11 +69,6 @@ public final class PythonPool implements AutoCloseable {
     }
 
     @Override
-    public PreprocessingStep stored() {
-      return function;
-    }
-
-    @Override
     public BatchColumns apply(BatchColumns batch) {
       try {
         return call(batch);

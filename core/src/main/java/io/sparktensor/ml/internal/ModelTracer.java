@@ -8,7 +8,6 @@ import io.sparktensor.TensorSpec;
 import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.ColumnType;
-import io.sparktensor.internal.preprocess.Json;
 import io.sparktensor.internal.preprocess.Pad;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.tensor.TensorView;
@@ -22,7 +21,6 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
-import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -38,10 +36,6 @@ public final class ModelTracer {
   private final Pad pad;
   private final List<ExampleInput> trials;
 
-  /** The steps that lead to the features, with any Python functions bound to their processes. */
-  private final Preprocessor kept;
-
-  /** Any Python functions among the steps must stay bound to a pool until {@link #finish}. */
   public ModelTracer(
       List<PreprocessingStep> steps,
       List<Pad.Padded> padded,
@@ -52,19 +46,11 @@ public final class ModelTracer {
     this.pad = new Pad(padded, List.of(), false);
     Weights none = Weights.of(Weights.Kind.ONNX, new byte[0], "");
     this.model = SavedModel.of(none, with(pad), example, features, List.of());
-    Set<String> stored =
-        ModelInternals.steps(model.preprocessor()).stream()
-            .map(Json::write)
-            .collect(Collectors.toSet());
-    this.kept =
-        ModelInternals.preprocessor(
-            steps.stream().filter(step -> stored.contains(Json.write(step.stored()))).toList());
-    BatchColumns together = prepared(example);
-    BatchColumns rows = withoutNulls(together);
-    if (model.hasCode()) {
-      requireRowByRow(together);
-    }
-    this.trials = ExampleInput.all(rows, pad);
+    Batch raw = example.select(model.inputs().stream().map(Port::name).toArray(String[]::new));
+    Preprocessor kept =
+        ModelInternals.preprocessor(Pad.before(ModelInternals.steps(model.preprocessor())));
+    this.trials =
+        ExampleInput.all(withoutNulls(NetworkArguments.oneForEach(example, kept.apply(raw))), pad);
   }
 
   /** Returns the model so far, which has no weights and no outputs. */
@@ -152,18 +138,15 @@ public final class ModelTracer {
     return ModelInternals.preprocessor(Stream.concat(steps.stream(), Stream.of(last)).toList());
   }
 
-  private BatchColumns prepared(Batch rows) {
-    Batch raw = rows.select(model.inputs().stream().map(Port::name).toArray(String[]::new));
-    return NetworkArguments.oneForEach(rows, kept.apply(raw));
-  }
-
-  private Stream<String> sources() {
-    return model.features().stream().map(Port::name).map(pad::source).distinct();
-  }
-
   /** Returns the features of the rows that have no null, since a network cannot be run on one. */
   private BatchColumns withoutNulls(BatchColumns all) {
-    List<Column> columns = sources().map(all::column).toList();
+    List<Column> columns =
+        model.features().stream()
+            .map(Port::name)
+            .map(pad::source)
+            .distinct()
+            .map(all::column)
+            .toList();
     for (Column column : columns) {
       if (column.type().form() == ColumnType.Form.LIST
           && pad.of(column.name()) == null
@@ -188,22 +171,6 @@ public final class ModelTracer {
       throw new TensorException("No row of the example has all of the features. Give other rows.");
     }
     return new BatchColumns(columns, all.arena()).take(whole);
-  }
-
-  /** Requests are merged, so a function that looks at other rows would give wrong answers. */
-  private void requireRowByRow(BatchColumns together) {
-    for (int row = 0; row < example.rows(); row++) {
-      BatchColumns alone = prepared(example.slice(row, row + 1));
-      for (String name : sources().toList()) {
-        TensorView own = alone.column(name).tensors(0).get(0);
-        TensorView among = together.column(name).tensors(0).get(row);
-        if ((own == null || among == null) ? own != among : !agree(own, among)) {
-          throw new TensorException(
-              "The feature \"%s\" differs when row %d of the example is prepared alone. Use functions that draw nothing at random, and look at no other row: fit statistics in a stage, and leave padding to pad."
-                  .formatted(name, row));
-        }
-      }
-    }
   }
 
   /** Compares two tensors, with a tolerance for floats that were summed in another order. */

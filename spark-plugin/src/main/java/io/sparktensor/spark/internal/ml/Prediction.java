@@ -155,7 +155,7 @@ public record Prediction(
     for (Map.Entry<String, String> source : sources.entrySet()) {
       if (model.hasCode() && schema.getFieldIndex(source.getValue()).isEmpty()) {
         throw new TensorException(
-            "There is no column \"%s\". A Python function may read any column, so the model takes all that its example had: add it, or save the model with an example that lacks it."
+            "There is no column \"%s\". The model or one of its Python functions may read it: add it, or save the model with an example that lacks it."
                 .formatted(source.getValue()));
       }
       StructField field = Schemas.field(schema, source.getValue());

@@ -4,26 +4,18 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import io.sparktensor.internal.preprocess.Json;
-import io.sparktensor.internal.preprocess.Pad;
-import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.internal.ml.ModelFiles;
-import io.sparktensor.spark.internal.ml.StepSchemas;
-import io.sparktensor.spark.internal.schema.StructFields;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
 import io.sparktensor.spark.ml.TensorTransformer;
 import java.io.IOException;
-import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import org.apache.spark.ml.param.Param;
 import org.apache.spark.ml.param.Params;
 import org.apache.spark.resource.ResourceProfile;
@@ -32,8 +24,8 @@ import org.apache.spark.sql.Row;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What Python's stages, {@code save_model} and {@code predict} call. A {@code chain} is a list of
- * preprocessors as JSON.
+ * What Python's stages and {@code predict} call. A {@code chain} is a list of preprocessors as
+ * JSON.
  */
 public final class ModelBridge {
   /**
@@ -65,27 +57,6 @@ public final class ModelBridge {
     return PreprocessorModel.of(parse(chain)).transform(frame);
   }
 
-  /** Adds the fields of structs that a model reads, as columns. */
-  public Dataset<Row> withFields(List<String> chain, Dataset<Row> example, List<String> features) {
-    return StructFields.added(
-        StructFields.added(example, features), StepSchemas.reads(parse(chain)));
-  }
-
-  /** Applies the steps whose inputs are present, and skips the others, such as the label's. */
-  public Dataset<Row> transformAvailable(List<String> chain, Dataset<Row> frame) {
-    Set<String> columns = new HashSet<>(List.of(frame.columns()));
-    List<PreprocessingStep> steps = new ArrayList<>();
-    for (PreprocessingStep.Declared step : StepSchemas.declared(parse(chain))) {
-      if (columns.containsAll(step.reads())) {
-        columns.add(step.output());
-        steps.add(step);
-      }
-    }
-    return steps.isEmpty()
-        ? frame
-        : PreprocessorModel.of(ModelInternals.preprocessor(steps)).transform(frame);
-  }
-
   public PythonSettings python(
       String executable, List<String> path, Map<String, String> environment) {
     return new PythonSettings(
@@ -94,17 +65,6 @@ public final class ModelBridge {
         Map.copyOf(environment),
         0,
         PythonSettings.BATCH_JOB_TIMEOUT);
-  }
-
-  /** Starts to save a model. {@code padded} is JSON of {@link Pad.Padded}s. Close the result. */
-  public ModelSaver saving(
-      List<String> chain,
-      String padded,
-      Dataset<Row> example,
-      List<String> features,
-      PythonSettings python) {
-    List<Pad.Padded> columns = List.of(Json.read("The padding", padded, Pad.Padded[].class));
-    return new ModelSaver(ModelInternals.steps(parse(chain)), columns, example, features, python);
   }
 
   public Dataset<Row> predict(
