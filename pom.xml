@@ -43,6 +43,7 @@
     <delta.version>4.0.1</delta.version>
     <spark-testing-base.version>3.3.1_1.4.0</spark-testing-base.version>
 
+    <artifact.suffix>${scala.binary.version}</artifact.suffix>
     <commons-compress.version>1.23.0</commons-compress.version>
     <snappy.version>1.1.10.7</snappy.version>
     <zstd.version>1.5.6-9</zstd.version>
@@ -348,6 +349,17 @@
         <parquet.version>1.13.1</parquet.version>
         <delta.version>3.3.2</delta.version>
         <spark-testing-base.version>3.5.0_1.5.2</spark-testing-base.version>
+      </properties>
+    </profile>
+
+    <!-- Goes with spark-3.5. The suffix _2.13 alone is Spark 4's, so this one names its Spark too. -->
+    <profile>
+      <id>scala-2.13</id>
+      <properties>
+        <spark.line>${spark.shim}_2.13</spark.line>
+        <artifact.suffix>${spark.shim}_2.13</artifact.suffix>
+        <scala.binary.version>2.13</scala.binary.version>
+        <scala.version>2.13.8</scala.version>
       </properties>
     </profile>
 

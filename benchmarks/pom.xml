@@ -7,7 +7,7 @@
     <version>0.1.0-SNAPSHOT</version>
   </parent>
 
-  <artifactId>spark-tensor-benchmarks_${scala.binary.version}</artifactId>
+  <artifactId>spark-tensor-benchmarks_${artifact.suffix}</artifactId>
   <description>Programs for bin/benchmark.</description>
 
   <properties>
@@ -20,7 +20,7 @@
   <dependencies>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>

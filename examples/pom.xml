@@ -7,7 +7,7 @@
     <version>0.1.0-SNAPSHOT</version>
   </parent>
 
-  <artifactId>spark-tensor-examples_${scala.binary.version}</artifactId>
+  <artifactId>spark-tensor-examples_${artifact.suffix}</artifactId>
   <description>Programs for bin/example.</description>
 
   <properties>
@@ -19,7 +19,7 @@
   <dependencies>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>

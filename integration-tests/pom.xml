@@ -7,7 +7,7 @@
     <version>0.1.0-SNAPSHOT</version>
   </parent>
 
-  <artifactId>spark-tensor-integration-tests_${scala.binary.version}</artifactId>
+  <artifactId>spark-tensor-integration-tests_${artifact.suffix}</artifactId>
   <description>The packaged jar, tested through its public API.</description>
 
   <properties>
@@ -27,18 +27,18 @@
   <dependencies>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor-examples_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor-examples_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor-benchmarks_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor-benchmarks_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>
       <exclusions>

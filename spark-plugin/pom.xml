@@ -7,7 +7,7 @@
     <version>0.1.0-SNAPSHOT</version>
   </parent>
 
-  <artifactId>spark-tensor_${scala.binary.version}</artifactId>
+  <artifactId>spark-tensor_${artifact.suffix}</artifactId>
   <name>spark-tensor</name>
   <description>The one jar that users install: tensor columns, batch UDFs and loaders for Spark.</description>
 
@@ -19,7 +19,7 @@
     </dependency>
     <dependency>
       <groupId>io.sparktensor</groupId>
-      <artifactId>spark-tensor-udt_${scala.binary.version}</artifactId>
+      <artifactId>spark-tensor-udt_${artifact.suffix}</artifactId>
       <version>${project.version}</version>
     </dependency>
     <dependency>
@@ -72,6 +72,7 @@
             <configuration>
               <sources>
                 <source>src/main/spark-${spark.shim}</source>
+                <source>src/main/spark-${spark.shim}_${scala.binary.version}</source>
               </sources>
             </configuration>
           </execution>
@@ -82,7 +83,7 @@
         <version>3.11.2</version>
         <configuration>
           <!-- The modules whose classes are inside the jar. -->
-          <sourcepath>src/main/java:src/main/spark-${spark.shim}:${root}/core/src/main/java:${root}/torch/src/main/java:${root}/udt/src/main/java</sourcepath>
+          <sourcepath>src/main/java:src/main/spark-${spark.shim}:src/main/spark-${spark.shim}_${scala.binary.version}:${root}/core/src/main/java:${root}/torch/src/main/java:${root}/udt/src/main/java</sourcepath>
         </configuration>
       </plugin>
       <plugin>

@@ -7,7 +7,7 @@
     <version>0.1.0-SNAPSHOT</version>
   </parent>
 
-  <artifactId>spark-tensor-udt_${scala.binary.version}</artifactId>
+  <artifactId>spark-tensor-udt_${artifact.suffix}</artifactId>
   <name>spark-tensor-udt</name>
   <description>The two Spark column types and their hints.</description>
 

@@ -12,7 +12,7 @@ public final class RightJar {
       problem(
           org.apache.spark.package$.MODULE$.SPARK_VERSION(),
           scala.util.Properties.versionNumberString(),
-          Shim.SCALA);
+          ThisJar.ARTIFACT);
 
   private RightJar() {}
 
@@ -23,18 +23,27 @@ public final class RightJar {
   }
 
   static @Nullable String problem(String spark, String scala, String built) {
-    String needed = spark.startsWith("4.") ? "2.13" : spark.startsWith("3.5.") ? "2.12" : null;
-    boolean exists = needed != null && scala.startsWith(needed + ".");
-    if (exists && built.equals(needed)) {
+    String needed = artifact(spark, scala);
+    if (built.equals(needed)) {
       return null;
     }
-    return "This jar is spark-tensor_%s, and this is Spark %s on Scala %s. %s"
+    return "This jar is %s, and this is Spark %s on Scala %s. %s"
         .formatted(
             built,
             spark,
             scala,
-            exists
-                ? "Take spark-tensor_" + needed + " in its place."
-                : "There are jars only for Spark 4 on Scala 2.13, and Spark 3.5 on Scala 2.12.");
+            needed != null
+                ? "Take " + needed + " in its place."
+                : "There are jars only for Spark 4, and for Spark 3.5 on Scala 2.12 or 2.13.");
+  }
+
+  private static @Nullable String artifact(String spark, String scala) {
+    if (spark.startsWith("3.5.") && scala.startsWith("2.12.")) {
+      return "spark-tensor_2.12";
+    }
+    if (spark.startsWith("3.5.") && scala.startsWith("2.13.")) {
+      return "spark-tensor_3.5_2.13";
+    }
+    return spark.startsWith("4.") && scala.startsWith("2.13.") ? "spark-tensor_2.13" : null;
   }
 }

@@ -15,9 +15,6 @@ import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 3.5's. */
 public final class Shim {
-  /** The Scala of this line's jar. As a constant, it is read without loading this class. */
-  public static final String SCALA = "2.12";
-
   private Shim() {}
 
   public static Expression expression(Column column) {

@@ -16,9 +16,6 @@ import org.jspecify.annotations.Nullable;
 
 /** What differs between Spark lines; this is Spark 4's. */
 public final class Shim {
-  /** The Scala of this line's jar. As a constant, it is read without loading this class. */
-  public static final String SCALA = "2.13";
-
   private Shim() {}
 
   public static Expression expression(Column column) {

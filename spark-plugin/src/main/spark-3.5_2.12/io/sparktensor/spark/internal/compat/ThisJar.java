@@ -1,0 +1,8 @@
+package io.sparktensor.spark.internal.compat;
+
+/** Says which of the jars this is. */
+final class ThisJar {
+  static final String ARTIFACT = "spark-tensor_2.12";
+
+  private ThisJar() {}
+}
