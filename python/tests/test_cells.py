@@ -107,7 +107,8 @@ def test_nested_lists_must_be_rectangular():
 def test_a_permutation_is_applied_to_both_canonical_types():
     for name in ("arrow_fixed_permuted", "arrow_variable"):
         path = ROOT / f"integration-tests/src/test/resources/fixtures/{name}.arrow"
-        storage = pa.ipc.open_file(path).read_all()["t"].combine_chunks().storage
+        storage = pa.ipc.open_file(path).read_all()["t"].combine_chunks()
+        storage = getattr(storage, "storage", storage)
         fixed = "fixed" in name
         metadata = '{"shape":[2,3,4],"permutation":[2,0,1]}' if fixed else '{"permutation":[1,0]}'
         keys = {

@@ -62,7 +62,8 @@ def test_a_float_means_the_digits_that_were_typed(keeper, kind):
 
 @pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
 def test_times_compare_as_in_pandas(keeper, zone):
-    times = pd.date_range("2024-01-31 12:00", periods=8, freq="3h", tz=zone, unit="ns")
+    times = pd.date_range("2024-01-31 12:00", periods=8, freq="3h", tz=zone)
+    times = times.astype(pd.DatetimeTZDtype("ns", zone) if zone else "datetime64[ns]")
     times += pd.to_timedelta([0, 0, 0, 0, 0, 7, 0, 0])
     kept = keeper(pa.array(times))
     for value in ["2024-02-01", "2024-02-01 06:00", times[5], *["2024-02-01T06:00Z"] * bool(zone)]:

@@ -239,7 +239,7 @@ def test_a_saved_hugging_face_dataset_opens(open_table, tmp_path):
     features = {
         "id": datasets.Value("int64"),
         "image": datasets.Array2D((2, 3), "uint8"),
-        "tokens": datasets.List(datasets.Value("int32")),
+        "tokens": datasets.Sequence(datasets.Value("int32")),
         "label": datasets.ClassLabel(names=["a", "b"]),
     }
     columns = {"id": range(2500), "image": x, "tokens": [[i] * (i % 3) for i in range(2500)]}
@@ -274,7 +274,7 @@ def test_hugging_face_s_class_names_are_read(open_table, tmp_path):
 
     def pets(*names):
         label = datasets.ClassLabel(names=list(names))
-        features = {"id": datasets.Value("int64"), "label": label, "tags": datasets.List(label)}
+        features = {"id": datasets.Value("int64"), "label": label, "tags": datasets.Sequence(label)}
         columns = {"id": [7], "label": [0], "tags": [[0, 1]]}
         return datasets.Dataset.from_dict(columns, datasets.Features(features))
 

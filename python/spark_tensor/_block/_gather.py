@@ -206,7 +206,7 @@ class RowSelection:
         for block, places in zip(self._blocks, self._places_by_block, strict=True):
             stored, rows = block.columns[name], self._rows.take(places)
             array = stored.array
-            if pa.types.is_struct(array.type) and "bytes" in array.type.names:
+            if pa.types.is_struct(array.type) and array.type.get_field_index("bytes") >= 0:
                 array = array.flatten()[array.type.get_field_index("bytes")]
             if array.type not in (pa.binary(), pa.large_binary()):
                 raise TensorError(

@@ -262,7 +262,7 @@ class Collator:
 
 def _refuse_bare_paths(images: pa.Array) -> None:
     """Refuses Hugging Face images that have a path and no bytes, even where bad rows are skipped."""
-    if not pa.types.is_struct(images.type) or "path" not in images.type.names:
+    if not pa.types.is_struct(images.type) or images.type.get_field_index("path") < 0:
         return
     for image in images.to_pylist():
         if image is not None and image["bytes"] is None and image["path"] is not None:

@@ -44,8 +44,8 @@ class Predicate(NamedTuple):
         field = pc.field(self.name)
         try:
             if self.test in _MEMBERSHIPS:
-                is_in = field.isin(_members(self.value, kind))
-                return is_in if self.test == "in" else ~is_in
+                members = _members(self.value, kind)
+                return _among(field, members, kind) if self.test == "in" else ~field.isin(members)
             if _is_exact(kind) and type(self.value) in _NUMBERS:
                 return _compared_exactly(field, self.test, self.value, kind)
             return _COMPARISONS[self.test](field, _converter(kind)(self.value))
@@ -136,6 +136,16 @@ def _members(values: list[Any], kind: pa.DataType) -> pa.Array:
     converted = list(map(_converter(kind), values))
     is_typed = all(each is None or isinstance(each, pa.Scalar) for each in converted)
     return pa.array(converted, kind if is_typed else None)
+
+
+def _among(field: pc.Expression, members: pa.Array, kind: pa.DataType) -> pc.Expression:
+    """Adds the members' range, since earlier releases of PyArrow rule out no file by `isin`."""
+    tests = (_is_exact, pa.types.is_date, pa.types.is_timestamp, pa.types.is_string)
+    is_ordered = members.type == kind and any(test(kind) for test in tests)
+    if not is_ordered or members.null_count or not len(members):
+        return field.isin(members)
+    ends = pc.min_max(members)
+    return field.isin(members) & (field >= ends["min"]) & (field <= ends["max"])
 
 
 def _is_exact(kind: pa.DataType) -> bool:

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from spark_tensor._tensor import _foreign, _lists, _ragged
+from spark_tensor._tensor import _foreign, _lists, _ragged, _releases
 from spark_tensor._tensor._arrays import Array, signature
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._nested import Nesting
 from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._tensor._spec import Kind, TensorSpec
+
+# Whatever reads rows imports this module, in the user's process and on executors.
+_releases.require(pa, "15")
 
 VALUE = "value"
 

@@ -176,7 +176,7 @@ def from_canonical(field: pa.Field, array: pa.Array) -> tuple[Kind, Ragged] | No
     options = json.loads(metadata or "{}")
     storage = array.storage if isinstance(array, pa.ExtensionArray) else array
     real = valid(storage)
-    kept = storage if real.all() else storage.filter(real)
+    kept = storage if real.all() else storage.filter(pa.array(real))
     if name == _FIXED:
         data, lengths = kept, np.array([options["shape"]], np.int64)
     else:

@@ -35,6 +35,7 @@ class Masked(_Pair):
 
     def __new__(cls, values: Any, mask: Any = _ABSENT) -> "Self":
         """Trainers rebuild a tuple from one iterable of its parts."""
+        _torch_interop.announce()
         return super().__new__(cls, *(values if mask is _ABSENT else (values, mask)))
 
     def to(self, *args: Any, **kwargs: Any) -> "Masked":
@@ -52,7 +53,13 @@ class Masked(_Pair):
         return dtype is not None and getattr(dtype, "kind", None) != "O"
 
 
-class Padded(tuple[Any, Any]):
+class _Tuple(tuple[Any, Any]):
+    """Earlier releases of torch flatten a direct subclass of tuple by its `_fields` alone."""
+
+    __slots__ = ()
+
+
+class Padded(_Tuple):
     """Rows padded into one array. It unpacks as `values, mask`.
 
     Args:
@@ -109,6 +116,7 @@ class Padded(tuple[Any, Any]):
         return self[1]
 
 
+_torch_interop.declare(Masked, Masked._fields, Masked)
 _torch_interop.declare(Padded, ("values", "mask", "lengths"), Padded)
 
 

@@ -18,11 +18,20 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
     def apply(self: "Ragged", *others: Any) -> "Ragged":
         operands = [self._operand(each) for each in (self, *others)]
         try:
-            return self.with_values(function(*operands[:: -1 if reflected else 1]))
+            values = function(*operands[:: -1 if reflected else 1])
+            if others and type(others[0]) is int and _is_widened(self.values, values):
+                raise OverflowError(f"Python integer {others[0]} is beyond {self.values.dtype}")
+            return self.with_values(values)
         except OverflowError as failure:
             raise TensorError(f"{failure}. Give the rows a wider dtype with astype.") from None
 
     return apply
+
+
+def _is_widened(before: Any, after: Any) -> bool:
+    """NumPy 1 widens integers for a number that they cannot hold, where NumPy 2 refuses it."""
+    are_whole = isinstance(before, np.ndarray) and {before.dtype.kind, after.dtype.kind} <= {*"iu"}
+    return are_whole and after.dtype != before.dtype
 
 
 def _int64(name: str, given: Any) -> _arrays.Array:

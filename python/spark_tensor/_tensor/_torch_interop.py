@@ -24,6 +24,9 @@ def announce() -> None:
 
 def _register(kind: type, parts: tuple[str, ...], build: Callable[..., Any]) -> None:
     pytree = importlib.import_module("torch.utils._pytree")
+    # Only later releases take a named tuple's subclass for a node by themselves.
+    if hasattr(pytree, "is_namedtuple_class") and pytree.is_namedtuple_class(kind):
+        return
     pytree.register_pytree_node(
         kind,
         lambda node: ([getattr(node, name) for name in parts], None),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._files._folders import FileChanged
 from spark_tensor._storage._iceberg._buckets import Buckets
+from spark_tensor._tensor import _releases
 from spark_tensor._tensor._errors import TensorError
 
 DATA, POSITION_DELETES, EQUALITY_DELETES = 0, 1, 2
@@ -73,12 +74,13 @@ def require_readable(entry: Entry, expected: str = "PARQUET") -> None:
 
 def require_pyiceberg(where: str) -> None:
     try:
-        import pyiceberg.manifest  # noqa: F401
+        import pyiceberg.manifest
     except ImportError as missing:
         raise TensorError(
             f"{where} is an Iceberg table, which needs pyiceberg. Run pip install pyiceberg, or "
             "install spark-tensor[iceberg]."
         ) from missing
+    _releases.require(pyiceberg, "0.12")
 
 
 def listed(folder: Buckets, snapshot: Mapping[str, Any]) -> list[Manifest]:
