@@ -18,5 +18,14 @@ alone() { env -i PATH="$environments/train/bin" OMP_NUM_THREADS=1 GLOO_SOCKET_IF
 
 echo "== Two Python environments. The first run downloads PySpark and torch, which take 7 GB."
 install spark $(pinned 'numpy|pandas|pyarrow|pyspark')
-install train "$root/python/reader" $(pinned torch)
+# TORCH_FROM names an environment that lends its packages, which saves the download of torch.
+if [ -n "${TORCH_FROM:-}" ]; then
+  site() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
+  install train pip
+  site "$TORCH_FROM" >"$(site "$environments/train")/lent.pth"
+else
+  install train $(pinned torch)
+fi
+# With no Maven on its PATH, pip builds the package without the jars.
+PATH=$environments/train/bin install train "$root/python"
 alone python -c 'import importlib.util as u, shutil; assert not (shutil.which("java") or u.find_spec("pyspark"))'

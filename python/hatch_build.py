@@ -1,4 +1,7 @@
-"""Builds the jar for each Spark line and the server's archive, and puts them into the wheel."""
+"""Builds the jar for each Spark line and the server's archive, and puts them into the wheel.
+
+With no Maven on the PATH, the wheel has no jars, and its calls take the routes that need none.
+"""
 
 import shutil
 import subprocess
@@ -16,19 +19,25 @@ BUILDS = {
     "-pl spark-plugin -Pspark-3.5": [
         "spark-plugin/target/spark-3.5/spark-tensor_2.12-{release}.jar"
     ],
+    "-pl spark-plugin -Pspark-3.5,scala-2.13": [
+        "spark-plugin/target/spark-3.5_2.13/spark-tensor_3.5_2.13-{release}.jar"
+    ],
 }
 
 
 class JarHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         checkout, maven = Path(self.root).parent, shutil.which("mvn")
-        if maven is None or not (checkout / "pom.xml").is_file():
+        if not (checkout / "pom.xml").is_file():
             raise RuntimeError(
-                "Building spark-tensor needs its whole repository, JDK 17, and Maven 3.8 or later "
-                "on the PATH. Install those, or install a wheel that was built elsewhere."
+                "Building spark-tensor needs its whole repository. Install from a checkout, from a "
+                "git URL, or from a wheel."
             )
-        release = self.metadata.version.replace(".dev0", "-SNAPSHOT")
         build_data["force_include"][str(checkout / "LICENSE")] = "spark_tensor/LICENSE"
+        if maven is None:
+            self.app.display_warning("There is no mvn on the PATH, so this build has no jars.")
+            return
+        release = self.metadata.version.replace(".dev0", "-SNAPSHOT")
         for arguments, names in BUILDS.items():
             command = [maven, "-B", "-q", *arguments.split(), "-am", "-Dmaven.test.skip", "package"]
             subprocess.run(command, cwd=checkout, check=True)

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import uuid
+import warnings
 import weakref
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 import spark_tensor
-from spark_tensor import _jar
+from spark_tensor import _jar, _jar_files
 from spark_tensor._spark import _executors, _settings
 from spark_tensor._tensor._errors import TensorError
 
@@ -34,26 +35,42 @@ is_connect = _jar.is_connect
 
 
 def jar_path() -> str:
-    """Returns the jar for the installed PySpark, to give to spark-submit or a Connect server."""
-    line, scala = ("3.5", "2.12") if pyspark.__version__.startswith("3.") else ("4", "2.13")
-    package = Path(__file__).resolve().parents[1]
-    name = f"spark-tensor_{scala}-{spark_tensor.__version__.replace('.dev0', '-SNAPSHOT')}.jar"
-    # In a wheel, as the jar's own sources, or in a checkout.
-    built = package.parent.parent / "spark-plugin" / "target" / f"spark-{line}" / name
-    for path in (package / "jars" / name, package.parent, built):
-        if path.is_file():
-            return str(path)
-    raise TensorError(
-        f"{name} is not in {package / 'jars'}. Install spark-tensor with pip, which builds it; "
-        "in a checkout, run mvn package -DskipTests."
-    )
+    """Returns the jar for the installed Spark and its Scala, for spark-submit or a Connect server."""
+    line, suffix = "4", "2.13"
+    if pyspark.__version__.startswith("3."):
+        line, suffix = ("3.5_2.13", "3.5_2.13") if _has_scala_2_13() else ("3.5", "2.12")
+    name = f"spark-tensor_{suffix}-{spark_tensor.__version__.replace('.dev0', '-SNAPSHOT')}.jar"
+    archive = Path(__file__).resolve().parents[2]
+    if archive.suffix == ".jar":  # This package was imported from it.
+        return str(archive)
+    return str(_jar_files.find(name, f"spark-plugin/target/spark-{line}"))
+
+
+def _has_scala_2_13() -> bool:
+    """Asks the JVM if there is one, since a platform may keep its jars anywhere."""
+    jvm: Any = pyspark.SparkContext._jvm
+    if jvm is not None:
+        return str(jvm.scala.util.Properties.versionNumberString()).startswith("2.13.")
+    package = Path(pyspark.__file__).parent
+    # With no SPARK_HOME, PySpark takes the distribution that it is part of, or pip's own jars.
+    homes = [Path(home)] if (home := os.getenv("SPARK_HOME")) else [package.parents[1], package]
+    return any(any(each.glob("jars/scala-library-2.13.*")) for each in homes)
+
+
+def _why_no_jar() -> str | None:
+    try:
+        jar_path()
+    except TensorError as missing:
+        return str(missing)
+    return None
 
 
 def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
     """Adds the jar, and with it this package, to a session's driver and executors.
 
     Call it after any `config` of spark.jars or spark.submit.pyFiles, which it adds to. If a session
-    is running, `getOrCreate` returns that one, so it is registered now.
+    is running, `getOrCreate` returns that one, so it is registered now. A package that was built
+    with no Maven has no jar to add, and warns of that.
 
     Args:
         builder: A `SparkSession.builder`, which is returned.
@@ -73,8 +90,10 @@ def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
         "PYSPARK_GATEWAY_PORT" in os.environ
         or getattr(pyspark, "SparkContext", None) is None
         or pyspark.SparkContext._gateway
+        or _why_no_jar()
     ):
-        # The JVM is up, as under spark-submit, and takes no more jars from settings.
+        # A JVM that is up, as under spark-submit, takes no more jars from settings. And where
+        # this package has none, the session may have its own.
         _register_on_creation(untyped, wanted)
     else:
         for key in ("spark.jars", "spark.submit.pyFiles"):
@@ -92,6 +111,9 @@ def _artifact(engine: str) -> str:
 
 
 def _register_with(spark: SparkSession, engines: list[str]) -> None:
+    if not is_connect(spark) and not has_jar(spark) and (reason := _why_no_jar()):
+        warnings.warn(f"The session goes on without the jar. {reason}", stacklevel=3)
+        return
     register(spark)
     for engine in [] if is_connect(spark) else engines:
         if _jar.driver_loader(spark).getResource(f"ai/djl/{_ENGINES[engine][1]}.class") is None:
