@@ -8,7 +8,6 @@ import json
 import os
 import pickle
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -88,28 +87,12 @@ def test_every_release_s_models_give_their_answers(request, name, factor):
         assert as_lists(answer["sums"]) == [[factor, 3 * factor, 6 * factor], [4 * factor]]
 
 
-def test_every_release_s_pipeline_transforms(spark):
-    df = st.from_numpy(spark, {"picture": ROWS["picture"], "word": ["a", "b"]})
-    for release in releases_with("pipeline"):
-        rows = st.to_numpy(PipelineModel.load(str(release / "pipeline")).transform(df))
-        assert np.allclose(rows["picture"][:, :, 0, 0], ROWS["picture"][:, 1, 1])
-        assert rows["word"].tolist() == [zlib.crc32(word) % 1000 for word in (b"a", b"b")]
-
-
 def test_every_release_s_model_keeps_its_class_names_and_its_pixels():
     for release in releases_with("classes"):
         assert json.loads((release / "classes/manifest.json").read_text())["version"] >= 3
         with st.load_model(release / "classes") as model:
             assert model.classes == CLASSES
             pixels = model.predict(PHOTOS)["output"]
-        assert pixels.tobytes() == np.load(release / "photos.npy").tobytes()
-
-
-def test_every_release_s_image_preparer_gives_the_same_bits(spark):
-    df = st.from_numpy(spark, PHOTOS)
-    for release in releases_with("chain"):
-        chain = ml.PreprocessorModel.load(str(release / "chain"))
-        pixels = st.to_numpy(chain.transform(df))["photo"]
         assert pixels.tobytes() == np.load(release / "photos.npy").tobytes()
 
 

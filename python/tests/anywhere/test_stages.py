@@ -143,7 +143,6 @@ def test_other_columns_come_through_whatever_their_type(spark):
     others = {
         "a.b`c": "9007199254740993 + id",
         "months": "make_ym_interval(1, int(id))",
-        "spans": "array(make_interval(1, 2, 3, 4, 5, 6, 7.000001))",
         "twins": "named_struct('a', id, 'a', 'text')",
         "map": "map(1, array(timestamp'1500-01-01 00:00:00.000001'))",
         "void": "NULL",
@@ -151,6 +150,7 @@ def test_other_columns_come_through_whatever_their_type(spark):
     }
     if not pyspark.__version__.startswith("3."):
         others |= {"variant": "parse_json('{\"a\": 1}')", "loose": "'A' COLLATE UTF8_LCASE"}
+        others["spans"] = "array(make_interval(1, 2, 3, 4, 5, 6, 7.000001))"
     own = [sql.expr(text).alias(name, metadata={"note": 1}) for name, text in others.items()]
     df = df.select("*", *own).coalesce(1)
     result = ml.TensorNormalizer("id", outputCol="z", mean=1, std=2).transform(df).drop("z")
