@@ -161,12 +161,12 @@ class PreprocessorModel(Stage, Model):
         return [step for text in self._chain() for step in _stored.parse(text)]
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        spark = dataset.sparkSession
+        spark, dataset = dataset.sparkSession, _writer.adopted(dataset)
         with refusals():
             if not _session.in_jvm(spark):
                 return _transform.transform(dataset, self._steps())
             models = _session.bridge(spark, "A preprocessor").models()
-            return DataFrame(models.transform(self._chain(), _writer.adopted(dataset)._jdf), spark)
+            return DataFrame(models.transform(self._chain(), dataset._jdf), spark)
 
 
 def _brief(values: _arrays.Array) -> str:
@@ -181,14 +181,12 @@ class _Estimator(Stage, Estimator[PreprocessorModel]):
 
     def _fit(self, dataset: DataFrame) -> PreprocessorModel:
         spark, given = dataset.sparkSession, Settings(self)
+        dataset = _writer.adopted(dataset)
         with refusals(), _session.cancellable(spark):
             if not _session.in_jvm(spark):
                 return PreprocessorModel([type(self)._fit_steps(given, dataset)])
-            models, rows = (
-                _session.bridge(spark, "A preprocessor").models(),
-                _writer.adopted(dataset),
-            )
-            text = models.steps(type(self).__name__, json.dumps(given), rows._jdf)
+            models = _session.bridge(spark, "A preprocessor").models()
+            text = models.steps(type(self).__name__, json.dumps(given), dataset._jdf)
             return PreprocessorModel([str(text)])
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from spark_tensor._load import _options
 from spark_tensor._models import _addresses, _example, _masks, _networks, _steps
 from spark_tensor._models._tracer import ModelTracer
+from spark_tensor._preprocess import _targets
 from spark_tensor._preprocess._functions import PythonFunction
 from spark_tensor._preprocess._pad import Pad
 from spark_tensor._preprocess._step import Declared
@@ -37,6 +38,7 @@ def save_model(
     format: Literal["onnx", "torchscript"] = "onnx",
     pad: Mapping[str, float | Padding] | None = None,
     classes: Mapping[str, Sequence[str]] | None = None,
+    targets: Mapping[str, str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Saves a network with its preprocessing, for `predict`, `load_model` and the server.
@@ -59,6 +61,9 @@ def save_model(
         pad: The fill value or `Padding` of each feature whose rows differ in length, as for a
             loader. The model pads each batch, and gives the network a mask if it takes one.
         classes: Class names by label column. Those of the example's columns are kept anyway.
+        targets: By output, the column that it predicts, as the `preprocessor` writes it. The model
+            then gives a scaled column's output as float64 in the raw unit. For a label, it adds
+            the name of the class as `predicted_COLUMN`.
         storage_options: For an object store, as in `open`. Without them, a classic session writes
             with Spark's own credentials where Hadoop has the store's connector.
     """
@@ -76,7 +81,8 @@ def save_model(
     rules = _options.rules({"pad": pad or {}})
     paddings = {name: rule.padding for name, rule in rules.items() if rule.padding}
     named_masks = [each.mask for each in paddings.values() if isinstance(each.mask, str)]
-    stages, needed = _steps.leading_to(names, list(_steps.stages_of(preprocessor)))
+    fitted, targets = list(_steps.stages_of(preprocessor)), _targets.checked(targets)
+    stages, needed = _steps.leading_to(names, fitted, targets.values())
     # A column with a mask's name is looked for, in order to be refused.
     needed = None if needed is None else needed.union(named_masks)
     declared = [each for each in stages if isinstance(each, Declared)]
@@ -89,6 +95,8 @@ def save_model(
         raw = _spark_example.of(example, named, needed)
         _spark_example.require_raw(example, list(raw.columns), declared)
     class_names = _classes(raw.classes, {} if classes is None else classes)
+    fitted_steps = [each for each in fitted if isinstance(each, Declared)]
+    output_steps = _targets.steps(fitted_steps, class_names, targets)
     steps, prepared = _steps.run(stages, raw)
     call = _masks.call(network, names, paddings, prepared.columns)
     padding = Pad(tuple(call.padded), (), False)
@@ -109,7 +117,7 @@ def save_model(
             block_class="",
             sha256=_sha256(written.file),
             classes=class_names,
-        )
+        ).with_output_steps(output_steps)
         text = Path(scratch, _manifest.FILE)
         text.write_text(manifest.to_json(), "utf-8")
         files = {manifest.weights_file: Path(written.file), _manifest.FILE: text}

@@ -92,13 +92,28 @@ def stages_of(preprocessor: Any) -> Iterator[Stage]:
 
 
 def leading_to(
-    features: Collection[str], stages: Sequence[Stage]
+    features: Collection[str], stages: Sequence[Stage], targets: Collection[str]
 ) -> tuple[list[Stage], set[str] | None]:
     """Returns the stages that the features depend on, and the columns that those may read.
 
     The second is None for all. A step for the label alone is left out, so the label is not missed.
+    A preprocessor that reaches no feature is refused, unless it is all for the `targets`.
     """
-    needed: set[str] | None = set(features)
+    kept, needed = _reaching(features, stages)
+    if not kept and len(_reaching(targets, stages)[0]) < len(stages):
+        written = dict.fromkeys(each.output for each in stages if isinstance(each, Declared))
+        raise TensorError(
+            f"The preprocessor writes [{', '.join(written)}], and none of that reaches the features "
+            f"[{', '.join(features)}], so prediction would skip it. Name the columns that it writes "
+            "as the features, or leave it out."
+        )
+    return kept, needed
+
+
+def _reaching(
+    columns: Collection[str], stages: Sequence[Stage]
+) -> tuple[list[Stage], set[str] | None]:
+    needed: set[str] | None = set(columns)
     kept: list[Stage] = []
     for stage in reversed(stages):
         if isinstance(stage, Function):
@@ -109,13 +124,6 @@ def leading_to(
                 continue
             needed = needed - {stage.output} | set(stage.reads)
         kept.insert(0, stage)
-    if stages and not kept:
-        written = dict.fromkeys(each.output for each in stages if isinstance(each, Declared))
-        raise TensorError(
-            f"The preprocessor writes [{', '.join(written)}], and none of that reaches the features "
-            f"[{', '.join(features)}], so prediction would skip it. Name the columns that it writes "
-            "as the features, or leave it out."
-        )
     return kept, needed
 
 

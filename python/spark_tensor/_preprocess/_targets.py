@@ -18,17 +18,24 @@ from spark_tensor._tensor._errors import TensorError
 Classes = Mapping[str, Sequence[str]]
 
 
-def steps(fitted: Sequence[Step], classes: Classes, targets: Any) -> list[Declared]:
-    """Returns the steps for `targets`, which has the column that each output predicts.
-
-    They undo that column's scalers in place, or add its class name as `predicted_COLUMN`.
-    """
+def checked(targets: Any) -> Mapping[str, str]:
+    """Takes a user's argument, in which None stands for no targets."""
+    if targets is None:
+        return {}
     if not isinstance(targets, Mapping) or not all(
         isinstance(name, str) for pair in targets.items() for name in pair
     ):
         raise TensorError(
             f"targets is {targets!r}. Give a dict with the column that each output predicts."
         )
+    return targets
+
+
+def steps(fitted: Sequence[Step], classes: Classes, targets: Mapping[str, str]) -> list[Declared]:
+    """Returns the steps for `targets`, which has the column that each output predicts.
+
+    They undo that column's scalers in place, or add its class name as `predicted_COLUMN`.
+    """
     declared = [step for step in fitted if isinstance(step, Declared)]
     found: list[Declared] = []
     for output, target in targets.items():

@@ -7,19 +7,19 @@ from pyspark.sql import DataFrame
 
 from spark_tensor._preprocess import _step, _targets
 from spark_tensor._preprocess._step import Declared, Step
+from spark_tensor._storage import _classes
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._columns import DENSE, Column, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._ragged import Ragged
 
-_CLASSES = "sparktensor.classes"
 _NAME = "predictions"
 
 
 def steps_for(df: DataFrame, fitted: Sequence[Step], targets: Any) -> list[Declared]:
     """Returns the steps for a DataFrame, whose label columns may have class names."""
-    classes = {field.name: field.metadata.get(_CLASSES, ()) for field in df.schema}
-    given = {targets: targets} if isinstance(targets, str) else targets
+    classes = _classes.in_spark(field.jsonValue() for field in df.schema)
+    given = {targets: targets} if isinstance(targets, str) else _targets.checked(targets)
     return _targets.steps(fitted, classes, given)
 
 

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx_files
 import pyspark
 import pytest
 import spark_tensor as st
@@ -182,6 +183,34 @@ def test_predictions_are_mapped_back_in_a_dataframe(spark):
     ).withMetadata("label", {"sparktensor.classes": ["cat", "dog"]})
     found = columns(fitted.inverse_transform(df.coalesce(1), {"next": "sales", "scores": "label"}))
     assert (found["next"], found["predicted_label"]) == ([110, None], ["dog", None])
+
+
+def test_a_saved_model_maps_its_outputs_back(spark, tmp_path):
+    x = np.array([[1, 2], [3, -1], [np.nan, 0]], np.float32)
+    network = onnx_files.write(
+        tmp_path / "net.onnx",
+        "(float[N, 2] x) => (float[N, 2] next, float[N, 2] scores)",
+        "next = Identity(x) scores = Identity(x)",
+    )
+    options = {"features": ["x"], "classes": {"label": ["cat", "chèvre"]}}
+    options["preprocessor"] = ml.TensorNormalizer("sales", mean=100, std=10)
+    for words, targets in [
+        (("none of that reaches",), {"scores": "label"}),
+        (('no output "other"',), {"other": "sales"}),
+        (("Give a dict",), "sales"),
+    ]:
+        with refused(*words):
+            st.save_model(tmp_path / "model", network, {"x": x[:2]}, targets=targets, **options)
+    targets = {"next": "sales", "scores": "label"}
+    st.save_model(tmp_path / "model", network, {"x": x[:2]}, targets=targets, **options)
+    df = st.from_numpy(spark, {"id": np.arange(3), "x": x}).coalesce(1)
+    with st.load_model(tmp_path / "model") as model:
+        assert list(model.outputs.values()) == ["float64[2]", "float32[2]", "string"]
+        assert len(model.predict({"x": x[:0]})["predicted_label"]) == 0
+        loaded = {name: rows.tolist() for name, rows in model.predict({"x": x}).items()}
+    for found in (loaded, columns(st.predict(df, tmp_path / "model"))):
+        assert (found["next"][:2], found["scores"][0]) == ([[110, 120], [130, 90]], [1, 2])
+        assert found["predicted_label"] == ["chèvre", "cat", None]
 
 
 def test_stages_and_pipelines_are_saved_and_loaded(spark, kind, tmp_path):
