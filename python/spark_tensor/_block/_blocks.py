@@ -210,6 +210,8 @@ def of_stacked(rows: Array) -> BlockArray:
 
 def offsets(array: pa.Array) -> Array:
     """Returns where each row of bytes or each list starts, and where the last ends."""
+    if not len(array):  # Spark 3.5 then sends no offset at all.
+        return np.zeros(1, offset_dtype(array.type))
     return _buffer(array, 1, offset_dtype(array.type), len(array) + 1)
 
 

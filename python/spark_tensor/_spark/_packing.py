@@ -40,11 +40,12 @@ def pack(df: DataFrame, column: str, length: int, *, separator: int | None = Non
         raise TensorError(f"column is {column!r}. Give the name of one column.")
     token = None if separator is None else _numbers.at_least("separator", separator, -(2**63))
     length = _numbers.length("length", length, 1)
+    df = _writer.adopted(df)
     if not _session.in_jvm(spark):
         return _in_arrow(df, _columns.spelled(column, _session.loose_names(df)), length, token)
     bridge, text = _session.bridge(spark, "pack"), "" if token is None else str(token)
     with refusals():
-        return DataFrame(bridge.pack(_writer.adopted(df)._jdf, column, length, text), spark)
+        return DataFrame(bridge.pack(df._jdf, column, length, text), spark)
 
 
 def _in_arrow(df: DataFrame, name: str, length: int, separator: int | None) -> DataFrame:

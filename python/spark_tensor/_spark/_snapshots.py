@@ -57,6 +57,7 @@ def snapshot(
         raise TensorError(f"The size of a block is {size}. Give 1 to {_LARGEST_BLOCK} bytes.")
     if not df.columns:
         raise TensorError("A snapshot needs at least one column. Select some.")
+    df = _writer.adopted(df)
     write = _with_jar if _session.has_jar(df.sparkSession) else _in_python
     return write(df, path, mode.lower().removesuffix("ifexists"), seed, size, storage_options)
 
@@ -100,9 +101,7 @@ def _with_jar(
     block_bytes: int,
     storage_options: Mapping[str, Any] | None,
 ) -> Dataset:
-    writer = (
-        _writer.adopted(df).write.format(_PROVIDER).mode(mode).option("blockBytes", block_bytes)
-    )
+    writer = df.write.format(_PROVIDER).mode(mode).option("blockBytes", block_bytes)
     if seed is not None:
         writer.option("shuffleSeed", seed)
     where = _paths.resolved(df.sparkSession, path)

@@ -4,16 +4,18 @@ import datetime
 import decimal
 import json
 import os
+from concurrent import futures
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import DTYPES, identical, random_array, refused, spark_settings
+from helpers import DTYPES, identical, random_array, refused, spark_settings, wait_until
 from pyspark.sql.types import ArrayType, StructType
 from s3_server import S3Server
 from spark_tensor._order import _shuffle
 from spark_tensor._spark import _snapshot_shuffle, _snapshots
+from spark_tensor._storage._files._writing import FolderWriter
 
 # For each column: its value, with nulls and empty lists at every depth, and that of row 2.
 PLAIN = {
@@ -136,7 +138,7 @@ def test_a_failed_job_leaves_the_snapshot_as_it_was(spark, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_executors_write_to_a_bucket(no_jar, tmp_path, monkeypatch):
+def test_executors_write_to_a_bucket(no_jar, tmp_path):
     server = S3Server(lambda request: False)
     try:
         df, options = st.range(no_jar, 9, (2,)), {"storage_options": server.options}
@@ -196,6 +198,22 @@ def test_the_routes_write_the_same_and_append_to_each_other(jar, tmp_path):
     one, other = (jar.read.format("tensor").load(str(each)) for each in (java, python))
     found = text(one)
     assert found == text(other) and found[9:] == text(df) and one.schema == other.schema
+
+
+def test_the_jar_waits_for_the_lock_of_a_writer_with_none(jar, tmp_path, monkeypatch):
+    st.snapshot(jar.range(100), tmp_path)
+    replace, others = FolderWriter.replace, []
+
+    def slowly(*arguments):
+        others.append(pool.submit(st.snapshot, jar.range(100, 101), tmp_path, mode="append"))
+        wait_until(lambda: len(list(tmp_path.glob("_blocks/*"))) == 3)
+        assert not futures.wait(others, 0.5).done
+        replace(*arguments)
+
+    monkeypatch.setattr(FolderWriter, "replace", slowly)
+    with futures.ThreadPoolExecutor(1) as pool:
+        without_jar(jar.range(101, 111, 1, 1), tmp_path, "append")
+    assert others[0].result()[:]["id"].tolist() == [*range(100), *range(101, 111), 100]
 
 
 def test_intervals_with_months_are_written_and_not_shuffled(jar, tmp_path):
