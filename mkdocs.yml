@@ -38,7 +38,7 @@ nav:
   - index.md
   - install.md
   - Tutorial: tutorial.md
-  - Guides: [prepare.md, train.md, resume.md, predict.md, serve.md, deploy.md]
+  - Guides: [prepare.md, train.md, resume.md, predict.md, serve.md, mlflow.md, deploy.md]
   - Preparing in depth: [batch-udfs.md, files.md, images.md, packing.md, snapshots.md]
   - Training in depth: [tables.md, storage.md, catalogs.md, views.md, batches.md, budgets.md, mixing.md, trainers.md, workers.md]
   - Help: [glossary.md, migrating.md, troubleshooting.md, performance.md]

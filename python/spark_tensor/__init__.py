@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from spark_tensor import functions as functions
     from spark_tensor import images as images
     from spark_tensor import ml as ml
+    from spark_tensor import mlflow as mlflow
     from spark_tensor import transfer as transfer
     from spark_tensor import types as types
     from spark_tensor._load._data import Batches as Batches
@@ -94,7 +95,7 @@ _MODULES = {
     "_trainers._torchrec": "keyed_jagged",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-_SUBMODULES = ("functions", "images", "ml", "transfer", "types")
+_SUBMODULES = ("functions", "images", "ml", "mlflow", "transfer", "types")
 
 
 def _prefer_installed_copy() -> None:

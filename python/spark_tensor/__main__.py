@@ -1,10 +1,9 @@
 """The command `spark-tensor`."""
 
 import argparse
-import os
 import sys
 
-from spark_tensor._serving import _inspect, _java
+from spark_tensor._serving import _inspect, _serve
 from spark_tensor._tensor._errors import TensorError
 
 
@@ -24,8 +23,7 @@ def main() -> None:
     )
     try:
         if sys.argv[1:2] == ["serve"]:
-            command = [*_java.command("Serve"), *sys.argv[2:]]
-            os.execv(command[0], command)  # So that signals reach the server.
+            _serve.run(sys.argv[2:])
         options = parser.parse_args()
         for line in _inspect.lines(options.path, options.rows, options.verify):
             print(_escaped(line), flush=True)

@@ -18,11 +18,13 @@ os.environ |= {
 }
 # No test uses the cloud accounts of whoever runs it, or asks for the machine's role.
 for name in list(os.environ):
-    if re.match("(AWS|AZURE|DATABRICKS|UC)_", name):
+    if re.match("(AWS|AZURE|DATABRICKS|MLFLOW|UC)_", name):
         del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "DATABRICKS_CONFIG_FILE"):
     os.environ[name] = os.devnull
+# MLflow would otherwise report to its makers, and fetch their catalog of models.
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # Short tests spend more on the optimizing compiler than it saves.
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
     os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from spark_tensor._serving import _manifest
+from spark_tensor._serving import _manifest, _registry
 from spark_tensor._serving._manifest import Manifest
 
 _PIECE_BYTES = 32 << 20
@@ -21,25 +21,35 @@ def local_folder(
 ) -> Iterator[tuple[Path, str]]:
     """Gives the folder of a model's files, and its name for errors, which has no secret in it.
 
-    A remote model is downloaded, and that copy lasts until the block ends.
+    A remote model is downloaded, and that copy lasts until the block ends. An MLflow model gives the
+    saved model inside it.
     """
     if (path := local_path(address)) is not None:
-        yield path, str(path)
+        yield _registry.saved_model_in(path, str(path)), str(path)
+        return
+    if _registry.is_uri(uri := os.fspath(address)):
+        with _registry.downloaded(uri) as path:
+            yield path, uri
         return
     # A local model loads without the libraries for stores.
     from spark_tensor._storage._files import _remote
 
-    store = _remote.folder_at(os.fspath(address), storage_options)
+    store = _remote.folder_at(uri, storage_options)
     if not store.is_remote:
-        yield Path(store.where), store.where
+        yield _registry.saved_model_in(Path(store.where), store.where), store.where
         return
+    inside = ""
     if (text := store.text(_manifest.FILE)) is None:
-        raise _manifest.missing(store.where, _manifest.FILE)
+        if store.text(_registry.MLMODEL) is None:
+            raise _manifest.missing(store.where, _manifest.FILE)
+        inside = f"{_registry.DATA}/"
+        if (text := store.text(inside + _manifest.FILE)) is None:
+            raise _registry.other_flavour(store.where)
     name = Manifest.parse(text, store.where).weights_file
     with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
         Path(folder, _manifest.FILE).write_bytes(text)
-        with store.naming(name), Path(folder, name).open("wb") as copy:
-            shutil.copyfileobj(store.open(store.file(name)), copy, _PIECE_BYTES)
+        with store.naming(inside + name), Path(folder, name).open("wb") as copy:
+            shutil.copyfileobj(store.open(store.file(inside + name)), copy, _PIECE_BYTES)
         yield Path(folder), store.where
 
 

@@ -63,9 +63,12 @@ def _column(value: Any, port: Port) -> Column:
     if dtype.kind in "iub" and _results.is_pandas(value, "Series") and value.dtype.kind == "f":
         column = Plain(pa.array(value))  # That is how pandas holds integers with a null.
     rows = column.rows if isinstance(column, Tensors) else column.rows()
-    if _arrays.holds(dtype, rows.values) or (
-        untyped and not np.issubdtype(dtype, np.integer) and dtype != bool
-    ):
+    if _arrays.holds(dtype, rows.values):
         rows = rows.astype(dtype)
+    elif untyped and not np.issubdtype(dtype, np.integer) and dtype != bool:
+        with np.errstate(over="ignore"):
+            given, rows = rows, rows.astype(dtype)
+        if (np.isinf(rows.values) & np.isfinite(given.values)).any():
+            raise TensorError(f"A number is too large for {port.dtype}. Correct it.")
     checked = Check(spec, "the model takes", "The first axis is the rows.")(rows)
     return checked if port.shape else Plain(_lists.to_lists(checked.rows))

@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from spark_tensor._load import _opened
-from spark_tensor._serving._manifest import Port
+from spark_tensor._serving import _address, _registry
+from spark_tensor._serving._manifest import Manifest, Port
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
 from spark_tensor._storage._store import BlockStore
@@ -30,15 +31,22 @@ _WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model
 def lines(path: str, rows: int = 5, verify: bool = False) -> Iterator[str]:
     """Describes a dataset or a model. With `verify`, damage raises once all of it has been listed."""
     at_least("--rows", rows, 0)
-    file = Path(path, "manifest.json")
-    if not file.is_file():
+    if _registry.is_uri(path) or Path(path, _registry.MLMODEL).is_file():
+        with _address.local_folder(path) as (folder, where):
+            Manifest.read(folder, where)
+            yield from _saved_model(folder / "manifest.json", verify)
+    elif (file := Path(path, "manifest.json")).is_file():
+        yield from _saved_model(file, verify)
+    else:
         yield from _dataset(_opened.open(path), rows, verify)
-        return
+
+
+def _saved_model(file: Path, verify: bool) -> Iterator[str]:
     try:
         manifest = json.loads(file.read_bytes())
         yield from list(_model(manifest, file.parent))
         if verify:
-            yield _verify_weights(
+            yield verify_weights(
                 file.with_name(_WEIGHTS_FILES[manifest["weights"]]), manifest["sha256"]
             )
     except TensorError:
@@ -75,7 +83,7 @@ def _step(step: dict[str, Any]) -> str:
     return f"{own['step']}: {padded or own.get('output') or own.get('class')}"
 
 
-def _verify_weights(file: Path, sha256: str) -> str:
+def verify_weights(file: Path, sha256: str) -> str:
     digest, remedy = hashlib.sha256(), "Copy or save the model again."
     try:
         with file.open("rb") as weights:

@@ -1,12 +1,10 @@
 """Gets this package to the Python workers that the jar does not bring it to."""
 
 import atexit
-import importlib.resources
 import shutil
 import sys
 import tempfile
 import weakref
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from spark_tensor import _jar
+from spark_tensor._ipc import _package
 from spark_tensor._tensor._errors import TensorError
 
 # The Connect sessions and SparkContexts whose workers have the package.
@@ -87,12 +86,5 @@ def _archive(version: str) -> str:
     folder = tempfile.mkdtemp(prefix="spark-tensor-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     path = f"{folder}/spark_tensor-{version}.zip"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        left = [("spark_tensor", importlib.resources.files("spark_tensor"))]
-        while left:
-            name, entry = left.pop()
-            if entry.is_file():
-                archive.writestr(name, entry.read_bytes())
-            elif entry.name not in ("jars", "__pycache__"):
-                left += [(f"{name}/{each.name}", each) for each in entry.iterdir()]
+    _package.write_archive(path)
     return path

@@ -1,0 +1,1 @@
+"""The MLflow flavour's files, signature and pyfunc. Importing these modules imports MLflow."""
