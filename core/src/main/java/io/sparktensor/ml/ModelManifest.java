@@ -95,7 +95,9 @@ record ModelManifest(
     return outputSteps.isEmpty() ? outputs : networkOutputs;
   }
 
-  private static int versionOf(List<PreprocessingStep> steps, boolean hasLatest) {
-    return hasLatest ? WITH_CLASSES : PythonFunction.in(steps).isEmpty() ? PLAIN : WITH_CODE;
+  private static int versionOf(List<PreprocessingStep> steps, boolean hasClassesOrOutputSteps) {
+    return hasClassesOrOutputSteps
+        ? WITH_CLASSES
+        : PythonFunction.in(steps).isEmpty() ? PLAIN : WITH_CODE;
   }
 }

@@ -1,6 +1,5 @@
 package io.sparktensor.spark.internal.python;
 
-import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
@@ -12,12 +11,10 @@ import io.sparktensor.spark.Predictor;
 import io.sparktensor.spark.internal.ml.ModelFiles;
 import io.sparktensor.spark.ml.PreprocessorModel;
 import io.sparktensor.spark.ml.TensorEstimator;
-import io.sparktensor.spark.ml.TensorTransformer;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.ml.param.Param;
-import org.apache.spark.ml.param.Params;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -28,15 +25,12 @@ import org.jspecify.annotations.Nullable;
  * JSON.
  */
 public final class ModelBridge {
-  /**
-   * Builds a stage of {@code io.sparktensor.spark.ml} from its params, fits it on {@code frame} if
-   * it is an estimator, and returns its steps as JSON.
-   */
-  public String steps(String stageName, String params, @Nullable Dataset<Row> frame)
+  /** Fits the estimator of this name with these params, and returns its steps as JSON. */
+  public String steps(String stageName, String params, Dataset<Row> frame)
       throws ReflectiveOperationException, IOException {
-    Params stage =
+    TensorEstimator stage =
         Class.forName(TensorEstimator.class.getPackageName() + "." + stageName)
-            .asSubclass(Params.class)
+            .asSubclass(TensorEstimator.class)
             .getConstructor()
             .newInstance();
     JsonNode values = new ObjectMapper().readTree(params);
@@ -47,10 +41,7 @@ public final class ModelBridge {
               Param<Object> param = stage.getParam(name);
               stage.set(param, param.jsonDecode(values.get(name).toString()));
             });
-    return (stage instanceof TensorEstimator estimator
-            ? estimator.fit(requireNonNull(frame)).preprocessor()
-            : ((TensorTransformer) stage).preprocessor())
-        .toJson();
+    return stage.fit(frame).preprocessor().toJson();
   }
 
   public Dataset<Row> transform(List<String> chain, Dataset<Row> frame) {
