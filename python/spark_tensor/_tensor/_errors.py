@@ -42,8 +42,9 @@ class RemoteError(Exception):
 
 
 _REFUSAL = re.compile(
-    r"(?:io\.sparktensor\.TensorException|spark_tensor\.(?:TensorError|_tensor\._errors\.Unknown\w+)): "
-    r"(?=([^\n]*))"
+    r"(?:io\.sparktensor\.TensorException|spark_tensor\.(?:TensorError|_tensor\._errors\.Unknown\w+))"
+    # Spark Connect puts the class of a driver's exception in brackets.
+    r"[:)] (?=([^\n]*))"
 )
 # What the JVM has only carried across a thread starts with its own class.
 _CARRIED = re.compile(r"(\w+\.)+[\w$]*(Exception|Error)\b")
