@@ -119,7 +119,8 @@ def _sizes(array: pa.Array, spec: TensorSpec | None) -> Array:
     if spec is None:
         return np.broadcast_to(_blocks.sizes(array, rows, rows + 1), len(array))
     # A ragged row's offset is as large as the header of a cell with one axis.
-    return np.maximum(np.diff(_blocks.offsets(array)) - (8 if spec.kind == "fixed" else 0), 0)
+    header = 8 if spec.kind == "fixed" else 0
+    return np.asarray(np.maximum(np.diff(_blocks.offsets(array)) - header, 0))
 
 
 def _documents(name: str, array: pa.Array, reader: _reader.CellReader) -> Ragged:

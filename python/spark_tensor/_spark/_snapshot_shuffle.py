@@ -123,7 +123,7 @@ def _written(
 
 
 def _buckets_of(hashes: Array, buckets: int) -> Array:
-    return ((hashes >> 32) + 2**31) * buckets >> 32
+    return np.asarray(((hashes >> 32) + 2**31) * buckets >> 32)
 
 
 def _keys(buckets: int) -> Array:
