@@ -21,6 +21,9 @@ from torch.utils import _pytree as pytree
 
 import torch
 
+# Earlier releases of the Trainer report to each tracker that is installed.
+QUIET = {"disable_tqdm": True, "report_to": []}
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
@@ -168,7 +171,7 @@ def test_the_trainer_s_batch_size_holds_unless_the_loader_has_another(data, tmp_
     def trainer(loader, **sizes):
         seen.clear()
         arguments = transformers.TrainingArguments(
-            tmp_path, use_cpu=True, max_steps=2, save_strategy="no", disable_tqdm=True, **sizes
+            tmp_path, use_cpu=True, max_steps=2, save_strategy="no", **QUIET, **sizes
         )
         return st.for_trainer(transformers.Trainer(Sizes(1, 1), arguments, train_dataset=loader))
 
@@ -194,6 +197,63 @@ def test_the_trainer_s_batch_size_holds_unless_the_loader_has_another(data, tmp_
         trainer(loader(), dataloader_drop_last=True).train()
 
 
+@pytest.mark.parametrize("accumulated,by", [(1, "epochs"), (3, "epochs"), (4, "steps")])
+def test_a_resumed_trainer_makes_the_same_updates(data, tmp_path, accumulated, by):
+    """101 rows make 7 batches, so an epoch's last update may be a short one."""
+    import transformers
+
+    class Noisy(torch.nn.Linear):
+        def forward(self, id):
+            pending.append(id.tolist())
+            scores = super().forward(torch.nn.functional.dropout(id[:, None] / 100))
+            return {"loss": (scores - 1).square().mean()}
+
+    class Updates(transformers.TrainerCallback):
+        def on_log(self, args, state, control, logs, **_):
+            if "loss" in logs:
+                updates.append((list(pending), pytest.approx(state.epoch)))
+                pending.clear()
+
+    def train(checkpoint=None):
+        updates.clear()
+        arguments = transformers.TrainingArguments(
+            tmp_path,
+            use_cpu=True,
+            learning_rate=0.1,
+            gradient_accumulation_steps=accumulated,
+            logging_steps=1,
+            save_steps=1,
+            save_strategy="no" if checkpoint else "steps",
+            **QUIET,
+            **({"num_train_epochs": 2} if by == "epochs" else {"max_steps": len(expected)}),
+        )
+        model, loader = Noisy(1, 1), data.loader(batch_size=16, shuffle_seed=1)
+        trainer = transformers.Trainer(model, arguments, train_dataset=loader, callbacks=[Updates])
+        st.for_trainer(trainer).train(checkpoint and str(tmp_path / f"checkpoint-{checkpoint}"))
+        return model.weight.item(), model.bias.item()
+
+    pending, updates, expected = [], [], []
+    with data.loader(batch_size=16, shuffle_seed=1) as own:
+        for epoch in range(2):
+            ids = [batch["id"].tolist() for batch in own]
+            expected += [
+                (ids[at : at + accumulated], epoch + min(at + accumulated, 7) / 7)
+                for at in range(0, 7, accumulated)
+            ]
+    weights = train()
+    assert updates == expected
+    for step in (1, len(expected) // 2, len(expected) - 1):
+        assert train(step) == weights
+        assert updates == expected[step:]
+
+
+def test_a_trainer_that_is_too_old_is_refused_at_once(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", old := types.ModuleType("transformers"))
+    old.__version__ = "4.41.2"
+    with refused("transformers 4.50", "4.41.2", "pip install"):
+        st.for_trainer(None)
+
+
 @pytest.mark.parametrize("is_recipe", [False, True])
 def test_the_trainer_takes_the_batches_of_an_element_budget_in_order(tmp_path, is_recipe):
     import transformers
@@ -209,7 +269,7 @@ def test_the_trainer_takes_the_batches_of_an_element_budget_in_order(tmp_path, i
     def train(checkpoint=None, **more):
         seen.clear()
         arguments = transformers.TrainingArguments(
-            tmp_path, use_cpu=True, num_train_epochs=3, disable_tqdm=True, **more
+            tmp_path, use_cpu=True, num_train_epochs=3, **QUIET, **more
         )
         trainer = transformers.Trainer(Recorder(1, 1), arguments, train_dataset=loader())
         st.for_trainer(trainer).train(checkpoint and str(tmp_path / f"checkpoint-{checkpoint}"))

@@ -16,6 +16,10 @@ import torch
 FOLDER, OUT = sys.argv[1], Path(sys.argv[2])
 EPOCHS = 3
 SEEN = []
+# On CPUs, the Trainer loads its optimizer to "cpu:0", a name that earlier releases of torch lack.
+torch.serialization.register_package(
+    11, lambda _: None, lambda storage, place: storage if place == "cpu:0" else None
+)
 
 
 def loader(**options):
@@ -120,6 +124,7 @@ def with_transformers():
             save_steps=1,
             save_strategy="no" if (OUT / "transformers/checkpoint-12").exists() else "steps",
             disable_tqdm=True,
+            report_to=[],
         )
         data = loader(collate_fn=labelled, **options)
         return st.for_trainer(transformers.Trainer(Model(), arguments, train_dataset=data))

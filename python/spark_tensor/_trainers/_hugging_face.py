@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 from spark_tensor._load import _states, _worker_rank
 from spark_tensor._load._data import Data, options_of, shard_in
+from spark_tensor._tensor import _releases
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._trainers import _trainer_releases
 
 Trainer = TypeVar("Trainer")
 _STORED = "SparkTensorLoader"
@@ -21,6 +23,7 @@ def for_trainer(trainer: Trainer) -> Trainer:
 
     Its checkpoints then hold the loader's state. Datasets of other kinds work as before.
     """
+    _releases.require(importlib.import_module("transformers"), "4.50")
     _Adapter(trainer)
     return trainer
 
@@ -35,6 +38,9 @@ class _Adapter:
         for name in ("train", "eval", "test", "resumed"):
             self._wrap(f"get_{name}_dataloader", getattr(self, f"_{name}"))
         self._wrap("prediction_step", self._predict)
+        if _trainer_releases.rounds_updates_down():
+            self._wrap("set_initial_training_values", self._plan)
+            self._wrap("get_batch_samples", self._batches_of_update)
         callback = type(
             _STORED,
             (importlib.import_module("transformers").TrainerCallback,),
@@ -62,6 +68,19 @@ class _Adapter:
 
     def _resumed(self, theirs: Callable[..., Any], dataloader: Any, num_batches: int) -> Any:
         return dataloader if isinstance(dataloader, _Batches) else theirs(dataloader, num_batches)
+
+    def _plan(self, theirs: Callable[..., Any], args: Any, dataloader: Any, rows: int) -> Any:
+        planned = theirs(args, dataloader, rows)
+        if not isinstance(dataloader, _Batches):
+            return planned
+        return _trainer_releases.with_updates(planned, args, max(self._updates(args), 1))
+
+    def _batches_of_update(
+        self, theirs: Callable[..., Any], batches: Any, count: int, *more: Any
+    ) -> Any:
+        if isinstance(self._trainer.train_dataset, Data):
+            count = self._trainer.args.gradient_accumulation_steps  # Or as many as are left.
+        return theirs(batches, count, *more)
 
     def _eval(self, theirs: Callable[..., Any], eval_dataset: Any = None) -> Any:
         own = self._trainer.eval_dataset
@@ -118,8 +137,17 @@ class _Adapter:
         if isinstance(data, Data):
             own = {"state": data.state_dict(), "updates": self._updates(args)}
             state.stateful_callbacks[_STORED + "State"] = own
+            if _trainer_releases.restarts_count_on_resume() and not args.ignore_data_skip:
+                # The Trainer has divided by the length, which after a resume is not the epoch's.
+                epoch, done = self._position(args, state)
+                state.epoch = epoch + done / _first_length(data)
 
-    def _begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def _position(self, args: Any, state: Any) -> tuple[int, int]:
+        """Returns the Trainer's epoch, and how many of its batches are done."""
+        epoch, updates = divmod(state.global_step, self._updates(args))
+        return epoch, updates * args.gradient_accumulation_steps
+
+    def _begin(self, args: Any, state: Any, control: Any, train_dataloader: Any, **_: Any) -> None:
         data = self._trainer.train_dataset
         if not isinstance(data, Data):
             return
@@ -130,14 +158,15 @@ class _Adapter:
         anew = "or set ignore_data_skip=True to start the epoch anew."
         if saved is None:
             raise TensorError(f"This checkpoint was made with no loader. Use its dataset, {anew}")
-        if not hasattr(self._trainer, "get_resumed_dataloader"):
-            raise TensorError(f"This transformers cannot resume a loader. Upgrade it, {anew}")
         if saved["updates"] != self._updates(args):
             raise TensorError(
                 f"An epoch had {saved['updates']} updates, and now has {self._updates(args)}, and the "
                 f"Trainer counts those. Keep the rows of an update as they were, {anew}"
             )
         data.load_state_dict(saved["state"])
+        _, train_dataloader.done = self._position(args, state)
+        if not hasattr(self._trainer, "get_resumed_dataloader"):
+            _trainer_releases.exempt_from_skipping(_Batches)
 
 
 def _size(data: Data, args: Any, argument: str, rows: int) -> None:
@@ -184,15 +213,20 @@ class _Batches:
         self.group = options_of(data).get("tensor_parallel") or 1
         self.rows = 0
         """Those of the latest batch."""
+        self.done = 0
+        """How many batches of the next epoch were used before a resume."""
 
     def set_epoch(self, epoch: int) -> None:
         self._data.set_epoch(epoch)
 
-    def _epoch(self) -> Iterator[Any]:
+    def _epoch(self, done: int) -> Iterator[Any]:
         return iter(self._data)
 
-    def __len__(self) -> int:
+    def _steps(self) -> int:
         return len(self._data)
+
+    def __len__(self) -> int:
+        return self._steps() - (self.done if _trainer_releases.restarts_count_on_resume() else 0)
 
     def __bool__(self) -> bool:
         return True
@@ -200,7 +234,8 @@ class _Batches:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         trainer = self._trainer
         trainer._set_signature_columns_if_needed()
-        for batch in self._epoch():
+        done, self.done = self.done, 0
+        for batch in self._epoch(done):
             if not isinstance(batch, Mapping):
                 raise TensorError(
                     "The Trainer needs a dict of the model's arguments. Name the column after one."
@@ -228,8 +263,8 @@ class _Batches:
 class _JoinedEpochs(_Batches):
     """Lays epochs of differing lengths end to end, since the Trainer reads the length only once.
 
-    Each of the Trainer's epochs takes as many batches as the loader's first has. It stops by its
-    own count, and the next goes on from there.
+    Each of the Trainer's epochs takes as many batches as the loader's first has, and the next goes on
+    from there.
     """
 
     def __init__(self, data: Data, trainer: Any) -> None:
@@ -240,8 +275,8 @@ class _JoinedEpochs(_Batches):
     def set_epoch(self, epoch: int) -> None:
         pass
 
-    def _epoch(self) -> Iterator[Any]:
-        return itertools.islice(self._batches, self._length)
+    def _epoch(self, done: int) -> Iterator[Any]:
+        return itertools.islice(self._batches, self._length - done)
 
-    def __len__(self) -> int:
+    def _steps(self) -> int:
         return self._length
