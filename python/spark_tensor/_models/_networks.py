@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import importlib.util
 import inspect
 import os
@@ -198,7 +199,7 @@ def _export(
         verbose=False,
     )
     _name(program.model.graph, [each.name for each in arguments], outputs)
-    for node in program.model.graph.all_nodes():
+    for node in _nodes(program.model.graph):
         # It has stack traces, with the paths and lines of the user's source.
         node.metadata_props.clear()
     program.save(file, external_data=False)
@@ -210,12 +211,17 @@ def _export(
         )
 
 
+def _nodes(graph: Any) -> Any:
+    """Returns a graph's nodes and those of its subgraphs, as later releases' `all_nodes` does."""
+    return importlib.import_module("onnxscript.ir").traversal.RecursiveGraphIterator(graph)
+
+
 def _name(graph: Any, inputs: list[str], outputs: Sequence[str]) -> None:
     """Names the inputs and outputs, and keeps all names unique, which torch's own renaming does not."""
     names = dict(zip(graph.inputs, inputs, strict=True))
     for value, name in zip(graph.outputs, outputs, strict=True):
         names.setdefault(value, f"{name}/out" if name in inputs else name)
-    for value in (each for node in graph.all_nodes() for each in node.outputs):
+    for value in (each for node in _nodes(graph) for each in node.outputs):
         if value not in names and value.name in names.values():
             value.name += "/inner"
     for value, name in names.items():

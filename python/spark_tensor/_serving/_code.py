@@ -98,6 +98,10 @@ class _Unpickler(pickle.Unpickler):
     """Finds the classes that have been renamed since a model stored their instances."""
 
     def find_class(self, module: str, name: str) -> Any:
+        if module == "cloudpickle.cloudpickle":
+            # What cloudpickle 3 has in this module, release 2 has in two.
+            has_it = hasattr(importlib.import_module(module), name)
+            module = module if has_it else "cloudpickle.cloudpickle_fast"
         path = f"{module}:{name}"
         return super().find_class(*_RENAMED.get(path, path).split(":"))
 
