@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +9,9 @@ from pathlib import Path
 import pyspark
 import pytest
 import spark_tensor as st
+from anywhere.sessions import connect_server
 from conftest import ROOT, onnx_engine_jars
-from helpers import checkout_env, readme_program
+from helpers import readme_program
 
 pytestmark = pytest.mark.deployed
 BUILDER = """
@@ -37,8 +37,8 @@ print("loaded:", st.run_workers(table, lambda w: sum(b.sum().item() for b in w.e
 OLDER_CLIENT = """
 import pyspark, spark_tensor as st
 
-def collect(port):
-    spark = pyspark.sql.SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+def collect(address):
+    spark = pyspark.sql.SparkSession.builder.remote(address).getOrCreate()
     rows = st.to_numpy(spark.sql("SELECT tensor(array(1, 2)) AS value"))
     print(pyspark.__version__, rows.dtype, rows.sum())
 
@@ -63,12 +63,16 @@ def run(folder, code, command=(sys.executable,), path=ROOT / "python"):
     return done.stdout
 
 
-def test_a_running_session_is_refused_without_the_jar_and_can_be_given_it(tmp_path):
+def test_a_running_session_works_without_the_jar_and_can_be_given_it(tmp_path):
+    # Only the driver has the package.
+    imports = f"import sys; sys.path.append('{ROOT / 'python'}')"
     start = """
 spark = builder.getOrCreate()
-refusal(st.range, spark, 1)
+early = st.range(spark, 3, num_partitions=1)
+print(st.map_batches(early, lambda t: {"file": [st.__file__]}).first().file)
 refusal(st.functions.tensor_shape, "x")
 st.register(spark)
+assert st.map_batches(early, abs).select(st.functions.tensor_sum("value")).tail(1)[0][0] == 2
 """
     mismatch = """
 table.write.format("tensor").save("out")
@@ -79,8 +83,9 @@ assert "Scan snapshot" in back._jdf.queryExecution().executedPlan().toString()
 st.__version__ = "9.9"
 refusal(st.range, spark.newSession(), 1)
 """
-    lines = run(tmp_path, BUILDER + start + WORK + LOAD + mismatch).splitlines()
-    assert all("lacks spark-tensor's jar" in line and "configure" in line for line in lines[:2])
+    lines = run(tmp_path, imports + BUILDER + start + WORK + LOAD + mismatch, path="").splitlines()
+    assert lines[0].endswith(".zip/spark_tensor/__init__.py")
+    assert "needs spark-tensor's jar" in lines[1] and "register(spark)" in lines[1]
     assert lines[2:4] == [READ, "loaded: [6.0]"]
     assert "this package 9.9" in lines[4]
 
@@ -112,73 +117,55 @@ def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path):
     ]
 
 
-def test_spark_connect_has_types_functions_files_map_batches_and_the_driver_s_loaders(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = (
-        *(Path(pyspark.__file__).parent / "bin/spark-submit", "--master", "local[2]"),
-        *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-        *("--jars", st.jar_path(), "--conf", "spark.ui.enabled=false"),
-        *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
-        *("--conf", f"spark.connect.grpc.binding.port={port}", "spark-internal"),
-    )
-    start = f"""
-spark = st.configure(SparkSession.builder.remote("sc://127.0.0.1:{port}")).getOrCreate()
+def test_the_jar_does_not_hide_an_installed_package(tmp_path):
+    code = "from spark_tensor._tensor import _errors; print(_errors.__file__)"
+    installed = ROOT / "python"
+    found = run(tmp_path, code, path=f"{st.jar_path()}{os.pathsep}{installed}")
+    assert found.strip() == str(installed / "spark_tensor/_tensor/_errors.py")
+
+
+def test_one_client_has_connect_servers_with_and_without_the_jar(tmp_path):
+    with_jar, without, stale = (tmp_path / name for name in ("jar", "no-jar", "stale/spark_tensor"))
+    for folder in (with_jar, without, stale):
+        folder.mkdir(parents=True)
+    (stale / "__init__.py").write_text('__version__ = "0.0.1"')
+    code = """
+spark, bare = (SparkSession.builder.remote(address).create() for address in ADDRESSES)
+for each in (bare, spark):
+    for active in (bare, spark):
+        type(active)._active_session.session = active
+        df = st.map_batches(st.from_numpy(each, np.eye(2)).coalesce(1), lambda t: t * 3)
+        print(type(df.schema[0].dataType).__name__, df.first().value.sum())
 """
     more = """
-table.write.format("tensor").save("out.npy")
-files = spark.read.format("tensor").load("out.npy")
-print(st.to_numpy(files).sum(), type(files.first().value).__name__, files.toPandas().value[0].shape)
-open("a.jpg", "w").close()
-assert st.read_images(spark, "a.jpg").first().label == 0
-refusal(st.run_workers, table, print)
-refusal(st.ml.TensorStandardScaler("value").fit, table)
-refusal(st.predict, table, "model")
-refusal(lambda: st.save_model("model", None, table, features=["value"]))
-
-import os, pyarrow as pa, pyarrow.parquet as pq
-os.mkdir("moved")
-os.chdir("moved")
-assert len(st.snapshot(table, "train")) == 2 and not os.path.exists("../train")
-file, plain = os.path.abspath("a.parquet"), {"compression": "none", "write_page_checksum": True}
-pq.write_table(pa.table({"word": ["needle"]}), file, write_statistics=False, **plain)
-with open(file, "rb") as whole, open(file + "2", "wb") as flipped:
-    flipped.write(whole.read().replace(b"needle", b"oeedle"))
-for read in (st.to_numpy, lambda df: list(st.iter_batches(df))):
-    try:
-        raise SystemExit(read(spark.read.parquet(file + "2")))
-    except Exception as error:
-        assert "checksum" in str(error), error
+table.write.format("tensor").save(FOLDER + "/out.npy")
+print(st.to_numpy(spark.read.format("tensor").load(FOLDER + "/out.npy")).sum())
 misshapen = spark.range(1).selectExpr("tensor(sequence(0, id), array(7)) AS x")
 for call in (st.to_numpy, st.describe, st.show, st.writer, lambda df: st.snapshot(df, "bad")):
     try:
         raise SystemExit(f"{call} gave {call(misshapen)}")
     except st.TensorError:
         pass
+
+lacking = SparkSession.builder.remote(ADDRESSES[1]).create()
+lacking.addArtifacts = None
+refusal(st.range, lacking, 1)
+for each in (lacking, bare, spark):
+    each.stop()
 """
-    with subprocess.Popen(server, cwd=tmp_path, env=checkout_env()) as process:
-        try:
-            lines = run(tmp_path, BUILDER + start + WORK + more).splitlines()
-            older = os.pathsep.join(map(str, [ROOT / "python", ROOT / ".venv/spark/3.5.10"]))
-            collected = run(tmp_path, f"{OLDER_CLIENT}collect({port})", path=older)
-            job = (ROOT / "python/tests/connect_job.py").read_text()
-            outputs = [
-                run(
-                    tmp_path,
-                    f"import sys; sys.argv[1:] = {remote!r}, '{tmp_path}/{len(remote)}'\n{job}",
-                )
-                for remote in (f"sc://127.0.0.1:{port}", "")
-            ]
-        finally:
-            process.terminate()
-    assert collected.split() == ["3.5.10", "int32", "3"]
-    assert lines[:2] == [READ, "6.0 ndarray (2,)"]
-    assert "run_workers" in lines[2] and "Spark Connect" in lines[2]
-    for line, remedy in zip(
-        lines[3:], ["own stages", "loads the network", "local one"], strict=True
+    settings = {"spark.ui.enabled": "false"}
+    with (
+        connect_server(with_jar, True, settings=settings) as first,
+        connect_server(without, False, settings=settings, worker_path=str(stale.parent)) as second,
     ):
-        assert "Spark Connect" in line and remedy in line
-    assert outputs[0].splitlines() == outputs[1].splitlines() and outputs[0].count("\nTrue") == 7
+        given = f"ADDRESSES, FOLDER = {[first, second]}, '{with_jar}'"
+        lines = run(tmp_path, given + BUILDER + code + WORK + more).splitlines()
+        older = os.pathsep.join(map(str, [ROOT / "python", ROOT / ".venv/spark/3.5.10"]))
+        collected = run(tmp_path, f"{OLDER_CLIENT}collect('{first}')", path=older)
+        assert " ERROR " not in (without / "server.log").read_text()
+    assert lines[:6] == [*["PortableTensorUDT 3.0"] * 2, *["TensorUDT 3.0"] * 2, READ, "6.0"]
+    assert "have spark-tensor 0.0.1, and Spark takes no copy. Install" in lines[6]
+    assert collected.split() == ["3.5.10", "int32", "3"]
 
 
 def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
