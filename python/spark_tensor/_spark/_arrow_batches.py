@@ -16,8 +16,11 @@ from spark_tensor._spark._writer import CellWriter, CheckedColumns
 from spark_tensor._tensor import _columns, _ragged, _results
 from spark_tensor._tensor._columns import DENSE, Column, Plain, Tensors
 
-_BLOCK_BYTES = 1 << 19
-_RESULT_BYTES = 1 << 20
+_BLOCK_BYTES = 2 << 20
+RESULT_BYTES = 1 << 20
+# Encoding copies a result anyway, so for Spark only far smaller ones are worth joining first.
+ENCODED_RESULT_BYTES = 1 << 17
+_MESSAGE_BYTES = 2 << 20
 
 # A slow function's results go at once, since a limit above may need no more of them.
 _LONGEST_WAIT = 0.02
@@ -39,7 +42,7 @@ def read(
 
 
 def grouped(
-    results: Iterator[Mapping[str, Column]], writer: CellWriter
+    results: Iterator[Mapping[str, Column]], writer: CellWriter, least: int = RESULT_BYTES
 ) -> Iterator[CheckedColumns]:
     """Joins the results that travel together. Each must be sent before the next is asked for."""
     held: list[CheckedColumns] = []
@@ -49,17 +52,28 @@ def grouped(
         if _results.same_length(result):
             new.append(writer.checked(result))
             size += sum(map(_size, new[0]))
-        if size < _RESULT_BYTES and time.monotonic() - since < _LONGEST_WAIT:
+        if size < least and time.monotonic() - since < _LONGEST_WAIT:
             # The function may reuse its arrays for the next.
             if new:
                 held.append(list(map(_copy, new[0])))
             continue
         # A large result goes alone, since joining would copy it.
-        blocks = [held + new] if size < 2 * _RESULT_BYTES else [held, new]
+        blocks = [held + new] if size < 2 * least else [held, new]
         yield from map(_joined, filter(None, blocks))
         held, size, since = [], 0, time.monotonic()
     if held:
         yield _joined(held)
+
+
+def encoded(result: CheckedColumns, writer: CellWriter) -> Iterator[pa.RecordBatch]:
+    """Encodes a result in pieces that stay in the CPU's cache, and that Spark reads meanwhile."""
+    rows = _columns.length(result[0])
+    step = max(1, rows * _MESSAGE_BYTES // max(1, sum(map(_size, result))))
+    if step >= rows:
+        yield writer.encode(result)
+        return
+    for start in range(0, rows, step):
+        yield writer.encode([_columns.part(each, start, step) for each in result])
 
 
 def _joined(batches: list[CheckedColumns]) -> CheckedColumns:
@@ -104,6 +118,8 @@ def _regroup(batches: Iterator[pa.RecordBatch], rows: int, size: int) -> Iterato
 
 
 def _ranks_differ(column: Column) -> bool:
+    if isinstance(column, DENSE):
+        return False
     return isinstance(column, Tensors) and bool((column.rows.shapes < 0).any())
 
 

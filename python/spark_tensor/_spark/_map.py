@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _arrow_batches, _columnar, _reader, _session, _writer
+from spark_tensor._spark import _arrow_batches, _collector, _columnar, _reader, _session, _writer
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._instances import LazyFunction
 from spark_tensor._spark._mapping import SAMPLE, Mapper
@@ -142,7 +142,8 @@ def _apply(
     if found is not None:
         return found
     writer = _writer.CellWriter(result, source)
-    return _in_arrow(df, functools.partial(mapper.run, writer), writer, limits, resources)
+    work = functools.partial(mapper.run, writer, least=_arrow_batches.ENCODED_RESULT_BYTES)
+    return _in_arrow(df, work, writer, limits, resources)
 
 
 def _in_arrow(
@@ -152,11 +153,19 @@ def _in_arrow(
     limits: tuple[int, int],
     resources: Any,
 ) -> DataFrame:
-    schema = df.schema
+    schema, stored = df.schema, writer.stored
+    # With no jar, `wrap` would only rename the columns, for which Spark copies every row once more.
+    is_final = not _session.has_jar(df.sparkSession)
+    if is_final:
+        stored = StructType(
+            [StructField(f.name, f.dataType, True, f.metadata) for f in writer.schema]
+        )
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        _collector.freeze_between_tasks()
         for results in work(_arrow_batches.read(batches, _reader.CellReader(schema), *limits)):
-            yield writer.encode(results)
+            for batch in _arrow_batches.encoded(results, writer):
+                yield pa.RecordBatch.from_arrays(batch.columns, stored.names)
         # Spark replaces a worker that leaves input unread, and a model is lost with it.
         next(batches, None)
 
@@ -166,7 +175,8 @@ def _in_arrow(
         )
     profile = {} if resources is None else {"profile": resources}
     cells = _writer.with_cells(_session.verified(df))
-    return writer.wrap(cells.mapInArrow(run, writer.stored, **profile))
+    mapped = cells.mapInArrow(run, stored, **profile)
+    return mapped if is_final else writer.wrap(mapped)
 
 
 def _sampled(df: DataFrame, mapper: Mapper, limits: tuple[int, int], resources: Any) -> StructType:

@@ -28,8 +28,14 @@ class Mapper:
     kept: list[str]
     as_arrays: list[str]
 
-    def run(self, writer: CellWriter, batches: Iterator[Columns]) -> Iterator[CheckedColumns]:
-        return _arrow_batches.grouped(self._whole(batches, writer), writer)
+    def run(
+        self,
+        writer: CellWriter,
+        batches: Iterator[Columns],
+        least: int = _arrow_batches.RESULT_BYTES,
+    ) -> Iterator[CheckedColumns]:
+        """Joins results that have fewer bytes than `least`."""
+        return _arrow_batches.grouped(self._whole(batches, writer), writer, least)
 
     def _whole(self, batches: Iterator[Columns], writer: CellWriter) -> Iterator[Columns]:
         plain = {f.name: writer.arrow_types[f.name] for f in writer.schema if not TensorSpec.of(f)}

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyspark.sql.types import ArrayType, BooleanType, DataType, NumericType, StructField, StructType
 
 from spark_tensor._tensor import _cells, _columns, _nested
-from spark_tensor._tensor._columns import Check, Column, Field, Plain, one_array
+from spark_tensor._tensor._columns import Check, Column, Field, Plain, Stacked, one_array
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._spec import UDT_KINDS, TensorSpec
 
@@ -76,12 +76,19 @@ class CellReader:
     def __call__(self, table: pa.Table) -> dict[str, Column]:
         columns: dict[str, Column] = {}
         for field, chunks in zip(self._fields, table.columns, strict=False):
-            array, check = one_array(chunks), self._checks.get(field.name)
-            if check is None:
-                columns[field.name] = Plain(array, field.is_vector, field.nesting)
+            if (check := self._checks.get(field.name)) is None:
+                columns[field.name] = Plain(one_array(chunks), field.is_vector, field.nesting)
                 continue
             with in_column(field.name):
-                if isinstance(rows := _cells.decode_column(array, check.spec), int):
-                    raise TensorError(_columns.UNKNOWN_DTYPE)
-                columns[field.name] = check(rows)
+                columns[field.name] = _decoded(chunks, check)
         return columns
+
+
+def _decoded(cells: pa.ChunkedArray | pa.Array, check: Check) -> Column:
+    if check.spec.kind == "fixed":
+        chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+        if (dense := _cells.decode_stacked(chunks)) is not None:
+            return check.column(Stacked(dense))
+    if isinstance(rows := _cells.decode_column(one_array(cells), check.spec), int):
+        raise TensorError(_columns.UNKNOWN_DTYPE)
+    return check(rows)

@@ -15,7 +15,7 @@ from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 from spark_tensor import types as udts
 from spark_tensor._spark import _footer_types, _reader, _session
 from spark_tensor._tensor import _arrays, _cells, _columns, _lists, _ragged, _results
-from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Tensors
+from spark_tensor._tensor._columns import Check, Column, Numbers, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._spec import HINT, TensorSpec
 
@@ -175,9 +175,12 @@ class CellWriter:
         arrays = []
         for name, part in zip(self.schema.names, batch, strict=True):
             with in_column(name):
-                arrays.append(
-                    _cells.encode_column(part.rows) if isinstance(part, Tensors) else part.array
-                )
+                if isinstance(part, Stacked):
+                    arrays.append(_cells.encode_stacked(part.dense))
+                elif isinstance(part, Tensors):
+                    arrays.append(_cells.encode_column(part.rows))
+                else:
+                    arrays.append(part.array)
         return pa.RecordBatch.from_arrays(arrays, self.stored.names)
 
     def wrap(self, stored: DataFrame) -> DataFrame:

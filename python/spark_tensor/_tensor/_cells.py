@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,27 +36,51 @@ def decode(cell: bytes | bytearray) -> Array:
 
 def encode_column(rows: Ragged) -> pa.Array:
     real = _ragged.present(rows)
-    shapes, values = rows.shapes[real], raw(rows.values)
-    ranks = (shapes >= 0).sum(1)
-    sizes = np.diff(rows.offsets) * rows.dtype.itemsize
-    sizes[real] += 4 + 4 * ranks
-    offsets = _ragged.offsets_of(sizes)
-    _check_size(offsets[-1])
-    data = np.empty(offsets[-1], np.uint8)
-    if len(shapes) and (shapes == shapes[0]).all():
-        header = np.frombuffer(_header(rows.dtype, shapes[0, : ranks[0]]), np.uint8)
-        cells = data.reshape(len(shapes), -1)
-        cells[:, : len(header)] = header
-        cells[:, len(header) :] = values.reshape(len(shapes), -1)
-    elif len(shapes):
-        prefixes = np.frombuffer(_header(rows.dtype, ()), "<i4") | ranks << 24
-        words = np.column_stack([prefixes, shapes]).astype("<i4")
-        unit, in_header = _in_header(4 + 4 * ranks, sizes[real])
-        headers = raw(words[np.arange(words.shape[1]) <= ranks[:, None]])
-        data.view(unit)[in_header] = headers.view(unit)
-        data.view(unit)[~in_header] = values.view(unit)
-    buffers = [np.packbits(real, bitorder="little"), offsets.astype(np.int32), data]
-    return pa.Array.from_buffers(pa.binary(), len(rows), [pa.py_buffer(each) for each in buffers])
+    shapes = rows.shapes if real.all() else rows.shapes[real]
+    if len(shapes) == len(rows) > 0 and (shapes == shapes[0]).all():
+        return encode_stacked(rows.values.reshape(len(rows), *shapes[0][shapes[0] >= 0]))
+    ranks = (rows.shapes >= 0).sum(1)
+    words = np.empty((len(rows), 1 + rows.shapes.shape[1]), "<i4")
+    words[:, 0] = np.frombuffer(_header(rows.dtype, ()), "<i4") | ranks << 24
+    words[:, 1:] = rows.shapes
+    if ranks.min(initial=MAX_RANK) < rows.shapes.shape[1]:
+        words = words[np.arange(words.shape[1]) <= ranks[:, None]]
+    values = raw(rows.values)
+    _check_size(words.nbytes + values.nbytes)
+    headers = _binary(_ragged.offsets_of(4 + 4 * ranks), raw(words), real)
+    return pc.binary_join_element_wise(
+        headers, _binary(rows.offsets * rows.dtype.itemsize, values), b""
+    )
+
+
+def encode_stacked(dense: Array) -> pa.Array:
+    """Encodes each row of an array."""
+    header = np.frombuffer(_header(dense.dtype, dense.shape[1:]), np.uint8)
+    size = math.prod(dense.shape[1:]) * dense.itemsize
+    _check_size(len(dense) * (len(header) + size))
+    cells = _pooled(len(dense), len(header) + size)
+    cells[:, : len(header)] = header
+    cells[:, len(header) :] = raw(dense).reshape(len(dense), size)
+    return _binary(np.arange(len(dense) + 1) * cells.shape[1], cells.reshape(-1))
+
+
+def decode_stacked(chunks: Sequence[pa.Array]) -> Array | None:
+    """Copies binary arrays into one array of rows. Returns None unless all cells are alike."""
+    if not chunks or any(chunk.null_count or not len(chunk) for chunk in chunks):
+        return None
+    blocks = []
+    for data, ends in map(_bytes_of, chunks):
+        width = int(ends[1] - ends[0])
+        if (np.diff(ends) != width).any():
+            return None
+        blocks.append(data.reshape(len(ends) - 1, width))
+    dtype, shape = _parse(blocks[0][0].data)
+    width, header = blocks[0].shape[1], blocks[0][0, : 4 + 4 * len(shape)].tobytes()
+    if not all(block.shape[1] == width and all_start_with(block, header) for block in blocks):
+        return None
+    values = _pooled(sum(map(len, blocks)), width - len(header))
+    np.concatenate([block[:, len(header) :] for block in blocks], out=values)
+    return values.reshape(-1).view(dtype).reshape(len(values), *shape)
 
 
 def nulls(rows: int, spec: TensorSpec) -> Ragged | int:
@@ -81,18 +106,12 @@ def decode_column(cells: pa.Array, spec: TensorSpec) -> Ragged | int:
 
 def _decode(cells: pa.Array) -> tuple[Array, Array, Array]:
     """Returns the elements, the shapes and the sizes of cells that are not null."""
-    _, offset_buffer, data_buffer = cells.buffers()
-    width = np.int64 if pa.types.is_large_binary(cells.type) else np.int32
-    ends = np.frombuffer(offset_buffer, width, cells.offset + len(cells) + 1)[cells.offset :]
-    data = np.frombuffer(data_buffer, np.uint8)[ends[0] : ends[-1]]
+    if (dense := decode_stacked([cells])) is not None:
+        shapes = np.array([dense.shape[1:]], np.int64).repeat(len(cells), 0)
+        return dense.reshape(-1), shapes, np.full(len(cells), math.prod(dense.shape[1:]))
+    data, ends = _bytes_of(cells)
     starts, lengths = (ends[:-1] - ends[0]).astype(np.int64), np.diff(ends)
-    dtype, shape = _parse(data[: lengths[0]].data)
-    if (lengths == lengths[0]).all():
-        header, block = 4 + 4 * len(shape), data.reshape(len(cells), -1)
-        if all_start_with(block, block[0, :header].tobytes()):
-            values = block[:, header:].copy().reshape(-1).view(dtype)
-            shapes = np.array([shape], np.int64).repeat(len(cells), 0)
-            return values, shapes, np.full(len(cells), math.prod(shape))
+    dtype, _ = _parse(data[: lengths[0]].data)
 
     # The word at each byte. A cell that is too short reads another's, and its length then betrays it.
     words: Array = np.ndarray((len(data) - 3,), "<i4", data, strides=(1,))
@@ -135,12 +154,23 @@ def two_dtypes(one: DType, other: DType) -> TensorError:
     )
 
 
-def _in_header(headers: Array, lengths: Array) -> tuple[str, Array]:
-    """Returns the widest unit that divides every header and cell, and which units are a header's."""
-    runs = np.empty(2 * len(headers), np.int64)
-    runs[::2], runs[1::2] = headers, lengths - headers
-    width = math.gcd(8, int(np.bitwise_or.reduce(runs)))
-    return f"u{width}", np.repeat(np.arange(len(runs)) % 2 == 0, runs // width)
+def _bytes_of(cells: pa.Array) -> tuple[Array, Array]:
+    """Returns the bytes of a binary array's cells, and its offsets, which may not start at 0."""
+    _, offsets, data = cells.buffers()
+    width = np.int64 if pa.types.is_large_binary(cells.type) else np.int32
+    ends = np.frombuffer(offsets, width, cells.offset + len(cells) + 1)[cells.offset :]
+    return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends
+
+
+def _binary(offsets: Array, data: Array, real: Array | None = None) -> pa.Array:
+    valid = None if real is None else pa.py_buffer(np.packbits(real, bitorder="little"))
+    buffers = [valid, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def _pooled(rows: int, width: int) -> Array:
+    """Allocates bytes from Arrow, which reuses freed memory and so spares page faults."""
+    return np.frombuffer(pa.allocate_buffer(rows * width), np.uint8).reshape(rows, width)
 
 
 def _header(dtype: DType, shape: Any) -> bytes:
