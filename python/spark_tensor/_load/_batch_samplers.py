@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ from spark_tensor._order._batching import Rows
 from spark_tensor._tensor._arrays import Array
 
 # A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
-GROUP_BYTES = 8 << 20
+GROUP_BYTES = 16 << 20
 _MOST_BATCHES = 256
 # The first group has one batch, and each has up to so many times those of the one before.
 _GROWTH = 8
+_ANY_TIME = nullcontext()
 
 
 class PlannedBatch(NamedTuple):
@@ -48,9 +50,14 @@ class GatherTask(NamedTuple):
     annotate: Callable[[RowSelection, Array], None] | None = None
     """Notes on the picked rows what their blocks do not hold: in a mix, their ids and sources."""
 
-    def pick(self) -> RowSelection:
-        positions = _batching.joined([step.rows for step in self.steps])
-        picked = self.blocks.pick(self.find(positions))
+    def pick(self, turn: AbstractContextManager[object] = _ANY_TIME) -> RowSelection:
+        """Finding rows takes many short NumPy calls, and threads that do so at once spend their time
+        handing over the GIL. So they take a `turn`, while the others copy.
+        """
+        with turn:
+            positions = _batching.joined([step.rows for step in self.steps])
+            rows = self.find(positions)
+        picked = self.blocks.pick(rows)
         if self.annotate is not None:
             self.annotate(picked, positions)
         return picked

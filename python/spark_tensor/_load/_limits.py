@@ -96,7 +96,7 @@ def regrouped(
         steps = task.steps
         while steps:
             each = row_bytes()
-            fitting = 0 if each is None else 4 * GROUP_BYTES / max(1, each * len(steps[0].rows))
+            fitting = 0 if each is None else 2 * GROUP_BYTES / max(1, each * len(steps[0].rows))
             count = max(1, int(fitting))
             yield task._replace(steps=steps[:count])
             steps = steps[count:]

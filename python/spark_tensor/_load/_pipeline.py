@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -52,6 +53,7 @@ class EpochPipeline:
         self._collator = Collator(spec, epoch, self._images)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
+        self._finding = threading.Lock()
         self._collate_fn = spec.options.get("collate_fn")
         self._forms: dict[str, str] = {}
         self._sender = None
@@ -172,7 +174,7 @@ class EpochPipeline:
             _limits.check_filler(self._spec, task)
         while len(task.steps[0].rows):
             since = time.perf_counter_ns()
-            picked = task.pick()
+            picked = task.pick(self._finding)
             try:
                 result = self._make_batches(task, picked, since)
                 return result._replace(steps=steps, skipped=skipped)
