@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import spark_tensor as st
+from contest import Run
 from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import ArrayType, FloatType
+from pyspark.sql.types import ArrayType, FloatType, StructType
 
 import torch
 
@@ -58,7 +59,10 @@ class Model:
             input_tensor_shapes=[list(self._shape)],
         )
 
-    def write(self, _: bool) -> tuple[int, int]:
+    def jobs(self) -> dict[str, Callable[[Run], tuple[float, ...]]]:
+        return {"write": self._write, "predict": self._ours, "udf": self._theirs}
+
+    def _write(self, _: Run) -> tuple[int, int]:
         shape = self._shape
 
         def draw(batch: dict[str, Any]) -> dict[str, Any]:
@@ -81,20 +85,28 @@ class Model:
         )
         return 0, 0
 
-    def ours(self, check: bool) -> tuple[int, float]:
-        table = self._spark.read.format("tensor").load(str(self._folder / "ours"))
-        scored = st.predict(table, self._folder / "model", keep=["label"], batch_size=self._batch)
-        return self._finish(scored, "tensor_to_array(scores)", check)
+    def _ours(self, run: Run) -> tuple[int, float]:
+        spec = st.TensorSpec("fixed", "float32", self._shape)
+        schema = StructType([spec.field("x")]).add("label", "long")
+        scored = st.predict(
+            self._spark.read.schema(schema).parquet(str(self._folder / "ours")),
+            self._folder / "model",
+            keep=["label"],
+            batch_size=self._batch,
+            as_arrays=run.check,
+        )
+        return self._finish(scored, run.check)
 
-    def udf(self, check: bool) -> tuple[int, float]:
-        table = self._spark.read.parquet(str(self._folder / "arrays"))
-        return self._finish(table.select("label", self._udf("x").alias("scores")), "scores", check)
+    def _theirs(self, run: Run) -> tuple[int, float]:
+        reader = self._spark.read.schema("x array<float>, label long")
+        table = reader.parquet(str(self._folder / "arrays"))
+        return self._finish(table.select("label", self._udf("x").alias("scores")), run.check)
 
-    def _finish(self, scored: DataFrame, scores: str, check: bool) -> tuple[int, float]:
+    def _finish(self, scored: DataFrame, check: bool) -> tuple[int, float]:
         row_bytes = 4 * math.prod(self._shape)
         if not check:
             scored.write.format("noop").mode("overwrite").save()
             return self._rows * row_bytes, 0.0
-        weighted = f"sum(aggregate({scores}, 0D, (sum, each) -> sum + abs(each)) * (label % 7 + 1))"
+        weighted = "sum(aggregate(scores, 0D, (sum, each) -> sum + abs(each)) * (label % 7 + 1))"
         rows, checksum = scored.selectExpr("count(*)", weighted).collect()[0]
         return rows * row_bytes, checksum

@@ -53,7 +53,8 @@ TENFOLD = Entry("java", "load", "load: Java, 10 times the rows", 10)
 PLAIN = Entry("pyarrow", "gather", "later epoch: the plain gather", 4)
 RAY_SHUFFLE = Entry("ray", "shuffled", "first shuffled epoch: Ray Data", 4)
 
-COPY = Entry("pyarrow", "copy", "spool: copying the files", 4)
+CONVERT = Entry("pyarrow", "convert", "shuffled write: PyArrow, unshuffled")
+READ = Entry("pyarrow", "read", "first epoch in place: pq.read_table")
 WARM = (
     *_streamers("warm", "warm epoch"),
     Entry("lancedb", "streamed", "warm epoch: LanceDB, StreamingDataset"),
@@ -80,11 +81,7 @@ TABLE_RACES = {
     "shuffled": [
         Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), RAY_SHUFFLE, 8),
         Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), RAY_SHUFFLE, 8),
-    ],
-    "floor": [
-        Target(Entry("pyspark", "load", "load: Python workers", 4), COPY, 0),
-        Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), COPY, 0),
-        Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), COPY, 0),
+        Target(Entry("floors", "spooled", "first shuffled epoch: the floor", 4), RAY_SHUFFLE, 0),
     ],
     "write": [
         Target(
@@ -94,18 +91,12 @@ TABLE_RACES = {
         )
     ],
     "shuffled-write": [
-        Target(
-            Entry("pyspark", "shuffled-snapshot", "shuffled write: snapshot"),
-            Entry("pyarrow", "convert", "shuffled write: PyArrow, unshuffled"),
-            0.5,
-        )
+        Target(Entry("pyspark", "shuffled-snapshot", "shuffled write: snapshot"), CONVERT, 0.5),
+        Target(Entry("floors", "rewritten", "shuffled write: the floor"), CONVERT, 0),
     ],
     "in-place": [
-        Target(
-            Entry("reader", "in-place", "first epoch in place: Parquet"),
-            Entry("pyarrow", "read", "first epoch in place: pq.read_table"),
-            0.5,
-        )
+        Target(Entry("reader", "in-place", "first epoch in place: Parquet"), READ, 0.5),
+        Target(Entry("floors", "in-place", "first epoch in place: the floor"), READ, 0),
     ],
     "warm": [Target(KEPT, WARM, 15), Target(OPENED, WARM, 0)],
     "gather": [Target(KEPT, GATHER, 0.7), Target(OPENED, GATHER, 0)],
@@ -139,15 +130,27 @@ TABLE_RACES = {
             1.5,
         )
     ],
+    "no-jar": [
+        Target(
+            Entry("no_jar", "map", "no jar: map_batches"),
+            Entry("no_jar", "untouched", "no jar: mapInArrow, untouched"),
+            0.8,
+        ),
+        Target(
+            Entry("no_jar", "snapshot", "no jar: snapshot"),
+            Entry("no_jar", "mds", "no jar: dataframe_to_mds"),
+            2,
+        ),
+    ],
     "scale": [Target(TENFOLD, LOAD, 10 / 11)],
 }
 
 
-def _prediction(least: float) -> list[Target]:
+def _prediction(least: float, system: str = "pyspark", label: str = "predict") -> list[Target]:
     return [
         Target(
-            Entry("pyspark", "predict", "predict: spark-tensor"),
-            Entry("pyspark", "udf", "predict: predict_batch_udf"),
+            Entry(system, "predict", f"{label}: st.predict"),
+            Entry(system, "udf", f"{label}: predict_batch_udf"),
             least,
         )
     ]
@@ -186,7 +189,7 @@ RACES: dict[str, dict[str, list[Target]]] = {
             )
         ]
     },
-    "mlp": {"predict": _prediction(3)},
+    "mlp": {"predict": _prediction(3), "no-jar": _prediction(1.5, "no_jar", "no jar")},
     "resnet": {"predict": _prediction(1)},
     "table": {"pipeline": _pipeline(2)},
     "photos": {"pipeline": _pipeline(1.2)},

@@ -30,6 +30,7 @@ NO_NETWORK = [
 SETTINGS = {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "DO_NOT_TRACK": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "DAFT_PROGRESS_BAR": "0",
     "PYTHONPATH": f"{_HERE}:{_ROOT / 'python'}",
 }
@@ -69,6 +70,8 @@ class System(contextlib.AbstractContextManager["System"]):
         "torch",
         "lancedb",
         "spdl",
+        "floors",
+        "no_jar",
     )
 
     def __init__(self, name: str, workload: str, folder: Path, scale: float) -> None:

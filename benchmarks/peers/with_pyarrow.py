@@ -1,7 +1,6 @@
-"""The yardsticks: a loader written by hand, the plain gather, and bare reads and copies."""
+"""The yardsticks: a loader written by hand, the plain gather, and bare reads and writes."""
 
 import functools
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -107,16 +106,4 @@ if __name__ == "__main__":
             files = run.path("ours").glob("*.parquet")
             return contest.total(pool.map(functools.partial(load_file, run.check), files))
 
-        def copy(run: Run) -> tuple[int, int, float]:
-            """What a spool costs at the least: the kernel copies the files, and nothing reads them."""
-            size, checksum = delivered(run.copies)
-            files = list(run.path("ours").glob("*.parquet"))
-            with tempfile.TemporaryDirectory() as folder:
-                start = time.perf_counter()
-                list(pool.map(shutil.copy, files, [folder] * len(files)))
-                return size, checksum, time.perf_counter() - start
-
-        delivered = functools.cache(lambda copies: load(Run(copies, True)))
-        contest.serve(
-            {"load": load, "gather": gather, "copy": copy, "read": read, "convert": convert}
-        )
+        contest.serve({"load": load, "gather": gather, "read": read, "convert": convert})

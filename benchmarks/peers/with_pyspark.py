@@ -16,6 +16,7 @@ import spark_tensor as st
 from contest import BATCH, CORES, Run
 from contest import from_ours as rows
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 WORKLOAD, FOLDER, SCALE = contest.arguments()
 FILES = str(FOLDER / "ours")
@@ -37,8 +38,17 @@ def load(spark: SparkSession, run: Run) -> tuple[int, int]:
     return drain(spark.read.parquet(str(run.path("ours"))), run.check, exchange=False)
 
 
+def typed(spark: SparkSession, run: Run) -> DataFrame:
+    """Reads the tensors. Like `binary`, it tells Spark the schema, which saves a job."""
+    dtype, shape = contest.CELLS[WORKLOAD]
+    is_ragged = shape == (-1,)
+    spec = st.TensorSpec("ragged" if is_ragged else "fixed", dtype, [None] if is_ragged else shape)
+    schema = StructType([spec.field("x")]).add("label", "long")
+    return spark.read.schema(schema).parquet(str(run.path("ours")))
+
+
 def workers(spark: SparkSession, run: Run) -> tuple[int, int]:
-    return drain(spark.read.parquet(str(run.path("ours"))), run.check)
+    return drain(typed(spark, run), run.check)
 
 
 def shuffled(spark: SparkSession, run: Run) -> tuple[int, int]:
@@ -57,13 +67,20 @@ def later(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     return st.run_workers(spark.read.parquet(str(run.path("ours"))), work, shuffle_seed=1)[0]
 
 
-def binary(spark: SparkSession, run: Run, batch_bytes: str) -> DataFrame:
-    """Reads the cells as bytes, in batches that are small enough for Spark to be fast."""
+@functools.cache
+def tuned(spark: SparkSession, batch_bytes: str) -> SparkSession:
+    """Returns a session whose batches are small enough for Spark to be fast."""
     own = spark.newSession()
     own.conf.set("spark.sql.execution.arrow.maxBytesPerBatch", batch_bytes)
     large = WORKLOAD in ("images", "sounds")
     own.conf.set("spark.sql.parquet.columnarReaderBatchSize", 32 if large else 1024)
-    return own.read.schema("x binary, label long").parquet(str(run.path("ours")))
+    return own
+
+
+def binary(spark: SparkSession, run: Run, batch_bytes: str) -> DataFrame:
+    """Reads the cells as bytes."""
+    reader = tuned(spark, batch_bytes).read.schema("x binary, label long")
+    return reader.parquet(str(run.path("ours")))
 
 
 def cells(spark: SparkSession, run: Run) -> tuple[int, int]:
@@ -89,10 +106,10 @@ def map_(spark: SparkSession, run: Run) -> tuple[int, int]:
         size.add(x.nbytes)
         return batch | {"x": batch["x"].with_values(x + x) if WORKLOAD == "bags" else x + x}
 
-    table = spark.read.parquet(str(run.path("ours")))
+    table = typed(spark, run)
     doubled = st.map_batches(table, double, batch_size=BATCH, schema=table.schema)
     if run.check:
-        return drain(doubled, True, exchange=False)
+        return contest.tally(map(rows, st.iter_batches(doubled, batch_size=BATCH)), True)
     doubled.write.format("noop").mode("overwrite").save()
     return size.value, 0
 
@@ -158,7 +175,7 @@ def snapshot(
 ) -> tuple[int, int, float]:
     shutil.rmtree(FOLDER / name, ignore_errors=True)
     start = time.perf_counter()
-    data = st.snapshot(spark.read.parquet(FILES), FOLDER / name, shuffle_seed=seed)
+    data = st.snapshot(typed(spark, run), FOLDER / name, shuffle_seed=seed)
     seconds = time.perf_counter() - start
     return *contest.tally(map(rows, data.loader()), run.check), seconds
 
@@ -195,16 +212,19 @@ def mds(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     return *_MDS[-1], seconds
 
 
-if __name__ == "__main__":
-    jars = (Path(__file__).parents[1] / "target/spark-4/classpath").read_text().split(":")
-    builder = (
+def builder() -> SparkSession.Builder:
+    return (
         SparkSession.builder.master(f"local[{CORES}]")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.driver.memory", "2g")
-        .config("spark.jars", ",".join(jar for jar in jars if re.search("onnx|djl/api|/jna/", jar)))
     )
-    session = st.configure(builder).getOrCreate()
+
+
+if __name__ == "__main__":
+    jars = (Path(__file__).parents[1] / "target/spark-4/classpath").read_text().split(":")
+    engine = ",".join(jar for jar in jars if re.search("onnx|djl/api|/jna/", jar))
+    session = st.configure(builder().config("spark.jars", engine)).getOrCreate()
     st.register(session)
     if WORKLOAD in contest.CELLS:
         jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
@@ -215,11 +235,4 @@ if __name__ == "__main__":
         write, whole = (functools.partial(job, session) for job in (write_pipeline, pipeline))
         contest.serve({"write": write, "pipeline": whole})
     else:
-        model = prediction.Model(session, WORKLOAD, FOLDER, SCALE)
-        contest.serve(
-            {
-                "write": lambda run: model.write(run.check),
-                "predict": lambda run: model.ours(run.check),
-                "udf": lambda run: model.udf(run.check),
-            }
-        )
+        contest.serve(prediction.Model(session, WORKLOAD, FOLDER, SCALE).jobs())
