@@ -31,7 +31,9 @@ def read_images(
         if not _session.has_jar(spark):
             return _image_files.read(spark, path, names)
         options = {"classes": json.dumps(names, ensure_ascii=False)} if names else {}
-        return spark.read.format("tensor-images").options(**options).load(path)
+        images = spark.read.format("tensor-images").options(**options).load(path)
+        _ = images.schema  # Under Spark Connect, only this lists the folder and meets its refusals.
+        return images
 
 
 def _checked(classes: Iterable[str]) -> list[str]:

@@ -6,6 +6,12 @@ from helpers import refused
 from spark_tensor._spark import _input_files
 
 
+@pytest.fixture
+def classic(kind):
+    if kind.startswith("connect"):
+        pytest.skip("The rules for classes are the same code as in a classic session.")
+
+
 def write(root, *names):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +48,7 @@ def test_a_folder_of_classes_is_read_in_one_call(spark, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["{}", "seg_{}:2017", "{}/images"])
-def test_a_class_has_one_label_in_every_split(spark, tmp_path, form):
+def test_a_class_has_one_label_in_every_split(classic, spark, tmp_path, form):
     splits = {"train": "ant bee cow", "val": "ant cow bat", "test": "ape bat cow"}
     for split, classes in splits.items():
         write(tmp_path, *(f"{form.format(split)}/{name}/0.jpg" for name in classes.split()))
@@ -82,19 +88,18 @@ def test_a_split_follows_the_training_split_of_its_own_data_set(spark, tmp_path)
         ("0.jpg 1.jpg", "all", [0, 0]),
     ],
 )
-def test_the_class_is_the_outer_folder(spark, tmp_path, files, names, labels):
+def test_the_class_is_the_outer_folder(classic, spark, tmp_path, files, names, labels):
     write(tmp_path / "all", *files.split())
     assert read(spark, tmp_path / "all") == (names.split(), labels)
 
 
-def test_classes_can_be_given_and_travel_into_a_table(spark, tmp_path):
+def test_classes_can_be_given_and_travel_into_a_snapshot(spark, tmp_path):
     write(tmp_path, "all/2023/ant/0.jpg", "all/2024/cow/0.jpg", "all/2024/cow/x/0.jpg")
     names = ["cow", "bee", "ant"]
     assert read(spark, tmp_path / "all", classes=names) == (names, [2, 0, 0])
     assert read(spark, tmp_path / "all/2023/ant", classes=names) == (names, [2])
     df = st.read_images(spark, tmp_path / "all", classes=names)
-    st.writer(df).parquet(tmp_path / "table")
-    assert st.open(tmp_path / "table")._store.index.classes == {"label": names}
+    assert st.snapshot(df, tmp_path / "snapshot")._store.index.classes == {"label": names}
     with refused("2023/ant", "[cow]", "classes"):
         st.read_images(spark, tmp_path / "all", classes=["cow"])
     for wrong in ("cow", [], ["ant", "cow", "ant"], [1, 2], {"ant", "cow"}):

@@ -10,6 +10,7 @@ import pytest
 import spark_tensor as st
 from conftest import ROOT
 from helpers import DTYPES, as_lists, collect_column, identical, random_array, refused
+from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 from spark_tensor import TensorSpec
@@ -146,6 +147,7 @@ def test_released_plain_tables_become_tensors(spark):
     assert [columns[name].dtype.name for name in DTYPES] == DTYPES
 
 
+@pytest.mark.filterwarnings("ignore:'verifySchema' is ignored")
 def test_to_plain_takes_what_the_hint_lacks_from_the_first_row(spark):
     schema = StructType([TensorSpec("fixed").field("x"), TensorSpec("ragged").field("r")])
     rows = [(None, None), (X[0], RAGGED[0]), (X[0, 0], RAGGED[2])]
@@ -167,6 +169,9 @@ def test_from_plain_refuses_what_its_spec_does_not_hold(spark):
         return st.from_plain(df, {"X": TensorSpec(*spec)}).collect()[0].x
 
     assert identical(restored("array(1.0D, 2.0D)", "ragged", "u1"), np.array([1, 2], "u1"))
+    vectors = spark.createDataFrame([(Vectors.sparse(2, {1: 3}),)], ["x"]).coalesce(1)
+    found = st.from_plain(vectors, {"x": TensorSpec("fixed", "u1")}).collect()[0].x
+    assert identical(found, np.array([0, 3], "u1"))
     for value, words in [
         ("array(1.5D, 2D)", "float64[2] does not fit fixed uint8[2] exactly"),
         ("array(1, 2, 3)", "int32[3] does not fit"),
