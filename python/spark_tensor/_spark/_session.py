@@ -98,6 +98,8 @@ def configure(builder: Builder, *, engines: Collection[str] = ()) -> Builder:
     else:
         for key in ("spark.jars", "spark.submit.pyFiles"):
             _append(untyped, key, jar_path())
+        if pyspark.__version__.startswith("3."):  # Its sessions look for no extension in the jars.
+            _append(untyped, "spark.sql.extensions", "io.sparktensor.spark.TensorExtensions")
     return builder
 
 

@@ -90,7 +90,8 @@ def refusal_in(trace: str) -> TensorError | None:
         return failure
     for java, python in _SPELLINGS.items():
         own = re.sub(java, python, own)
-    return TensorError(own)
+    # Spark 3.5 can put these words on the message's line.
+    return TensorError(own.removesuffix(" Driver stacktrace:"))
 
 
 @contextmanager
