@@ -201,6 +201,7 @@ def test_the_readme_and_served_pipelines_run_from_a_wheel_built_from_a_git_url(
         "spark-tensor-serv",
         "spark-tensor_2.12",
         "spark-tensor_2.13",
+        "spark-tensor_3.5_",
     ]
     shutil.copy(ROOT / "python/tests/helpers.py", tmp_path)
     # The README's session gets the engine from here, and not from a registry.

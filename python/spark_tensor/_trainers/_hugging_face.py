@@ -164,7 +164,7 @@ class _Adapter:
                 f"Trainer counts those. Keep the rows of an update as they were, {anew}"
             )
         data.load_state_dict(saved["state"])
-        _, train_dataloader.done = self._position(args, state)
+        train_dataloader.done = self._position(args, state)[1]
         if not hasattr(self._trainer, "get_resumed_dataloader"):
             _trainer_releases.exempt_from_skipping(_Batches)
 
