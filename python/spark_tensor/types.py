@@ -84,7 +84,7 @@ class PortableRaggedTensorUDT(RaggedTensorUDT):
         return ""
 
 
-def _for_session(kind: DataType, has_jar: bool) -> DataType:
+def _for_session(kind: DataType, has_jar: bool) -> _CellUDT:
     """Returns a tensor type in the form that a session takes, whichever session is active."""
     is_fixed = isinstance(kind, TensorUDT)
     if not has_jar:

@@ -81,7 +81,7 @@ class SharedFunction:
 class _Pickler(cloudpickle.CloudPickler):
     def reducer_override(self, value: Any) -> Any:
         # Only Spark's own workers can fetch a broadcast. A client for Connect alone has no such class.
-        if isinstance(value, getattr(pyspark, "Broadcast", ())):
+        if hasattr(pyspark, "Broadcast") and isinstance(value, pyspark.Broadcast):
             return types.SimpleNamespace, (), {"value": value.value}
         return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
