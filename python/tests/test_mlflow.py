@@ -24,6 +24,7 @@ from helpers import as_lists, checkout_env, get, identical, post, refused, wait_
 from mlflow.pyfunc import scoring_server
 from mlflow_models import ANSWERS, ROWS
 from packaging.requirements import Requirement
+from s3_server import S3Server
 from spark_tensor._serving import _inspect
 
 TRUST = "SPARK_TENSOR_TRUST_CODE"
@@ -183,6 +184,31 @@ def test_a_function_s_python_and_packages_are_required(tmp_path):
     assert yaml.safe_load((folder / "python_env.yaml").read_text())["python"] == "3.9"
     assert "python=3.9" in yaml.safe_load((folder / "conda.yaml").read_text())["dependencies"]
     assert mlflow.models.Model.load(str(folder)).metadata == {"team": "fares"}
+
+
+def test_mlflow_s_usual_arguments_replace_the_defaults(tmp_path):
+    saved, own = models.echo(tmp_path / "m", {"x": ("float32", [2])}), tmp_path / "own.py"
+    own.touch()
+    rows = {"x": np.float32([[1, 2]])}
+    signature = mlflow.models.infer_signature(rows)
+    options = {"pip_requirements": ["tqdm"], "code_paths": [str(own)], "signature": signature}
+    folder = models.wrapped(saved, **options)
+    assert requirements_of(folder)[1:] == ["tqdm"] and (folder / "code/own.py").exists()
+    model = mlflow.pyfunc.load_model(str(folder))
+    assert model.metadata.signature == signature and identical(model.predict(rows), rows["x"])
+    conda = {"dependencies": ["python=3.12", {"pip": ["mlflow", "tqdm"]}]}
+    st.mlflow.save_model(folder, tmp_path / "again", conda_env=conda)
+    assert yaml.safe_load((tmp_path / "again/conda.yaml").read_text()) == conda
+
+
+def test_a_folder_in_an_object_store_loads(folder):
+    server = S3Server(lambda request: False)
+    try:
+        server.upload(folder, "fares")
+        model = st.load_model("s3://bucket/fares", storage_options=server.options)
+    finally:
+        server.http.shutdown()
+    assert model.predict(ROWS)["count_out"].tolist() == ANSWERS["count_out"]
 
 
 def test_what_cannot_be_saved_leaves_nothing(tmp_path, folder):

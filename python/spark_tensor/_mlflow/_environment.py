@@ -47,18 +47,18 @@ def write(
     environment._validate_env_arguments(conda, pip, extra)
     python = environment._PythonEnv.current()
     if conda is not None:
-        conda, lines, constraints = environment._process_conda_env(copy.deepcopy(conda))
+        described, lines, constraints = environment._process_conda_env(copy.deepcopy(conda))
     else:
-        conda, lines, constraints = environment._process_pip_requirements(
+        described, lines, constraints = environment._process_pip_requirements(
             requirements(manifest), pip, extra
         )
         # A function runs only under the minor version that pickled it.
         for function in manifest.functions[:1]:
             if function.python != f"{sys.version_info.major}.{sys.version_info.minor}":
-                listed = conda["dependencies"]
+                listed = described["dependencies"]
                 listed[listed.index(f"python={python.python}")] = f"python={function.python}"
                 python.python = function.python
-    (folder / CONDA_FILE).write_text(yaml.safe_dump(conda, default_flow_style=False))
+    (folder / CONDA_FILE).write_text(yaml.safe_dump(described, default_flow_style=False))
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in lines))
     if constraints:
         (folder / "constraints.txt").write_text("".join(f"{line}\n" for line in constraints))
