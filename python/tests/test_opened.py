@@ -251,7 +251,10 @@ def test_a_missing_short_or_changed_block_is_named(folder, data):
     contents = bytearray(block.read_bytes())
     contents[len(contents) // 2] ^= 1
     for damage, words in [(contents, "checksum"), (contents[:9], "9 bytes"), (None, "missing")]:
-        block.unlink() if damage is None else block.write_bytes(damage)
+        # A new file, since a failed epoch's threads may still be reading the mapped one.
+        block.unlink()
+        if damage is not None:
+            block.write_bytes(damage)
         for read in (lambda: data[50], lambda: batch_ids(data.loader(shuffle_seed=1))):
             with refused("002.arrow", str(folder), words):
                 read()
