@@ -1,8 +1,10 @@
 """Brings a model to the Python workers of executors, and loads it once in each."""
 
 import atexit
+import contextlib
 import functools
 import hashlib
+import itertools
 import shutil
 import tempfile
 import threading
@@ -60,10 +62,7 @@ class ShippedModel:
             while len(_LOADED) >= _MOST_LOADED:
                 del _LOADED[next(iter(_LOADED))]
                 _collector.thaw()
-            text, weights = self._contents or (
-                self._fetched("json").read_bytes(),
-                self._fetched("onnx"),
-            )
+            text, weights = self._contents or self._fetched()
             manifest, where = Manifest.parse(text, self._where), self._where
             scorer = Scorer(
                 manifest, weights, trust_code=trust_code, gpu=gpu, threads=threads, where=where
@@ -74,10 +73,21 @@ class ShippedModel:
     def _name(self, ending: str) -> str:
         return f"spark-tensor-{self._digest}.{ending}"
 
-    def _fetched(self, ending: str) -> Path:
+    def _fetched(self) -> tuple[bytes, Path]:
+        """Returns the manifest and the weights that Spark has brought to this executor."""
         from pyspark import SparkFiles
 
-        return Path(SparkFiles.get(self._name(ending)))
+        root, name = Path(SparkFiles.getRootDirectory()), self._name("json")
+        # A stream under Spark Connect has its files in a folder below the one that it is told.
+        for file in itertools.chain([root / name], root.glob(f"*/{name}")):
+            with contextlib.suppress(OSError):
+                text, weights = file.read_bytes(), file.with_name(self._name("onnx"))
+                if hashlib.sha256(text).hexdigest() == self._digest and weights.exists():
+                    return text, weights
+        raise TensorError(
+            f"Spark has not brought the files of {self._where} to this executor. Call predict in the "
+            "session that runs the query."
+        )
 
     def _send(self, spark: SparkSession, text: bytes, weights: Path, manifest: Manifest) -> None:
         is_connect = _session.is_connect(spark)

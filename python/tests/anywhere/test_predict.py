@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import sys
+import time
 
 import numpy as np
 import onnx_files
@@ -150,6 +152,22 @@ def test_executors_get_the_model_as_it_was_and_never_a_stale_one(spark, tmp_path
     os.truncate(model / "model.onnx", (model / "model.onnx").stat().st_size - 1)
     with refused("not those that its manifest"):
         st.predict(df, model)
+
+
+def test_with_no_engine_each_python_worker_loads_the_model_once(spark, tmp_path, monkeypatch):
+    class Witness:
+        def __init__(self):
+            self.made = time.monotonic()
+
+        def __call__(self, batch):
+            is_worker = "pyspark.worker" in sys.modules
+            return {"x": np.array([[os.getpid(), self.made, is_worker]] * len(batch["id"]))}
+
+    monkeypatch.setattr("spark_tensor._models._predict._ONNX_ENGINE", "absent.class")
+    df, net = spark.range(0, 8, 1, 8), onnx_files.identity(tmp_path / "net", "double[N, 3]")
+    model = saved(tmp_path, net, {"id": [1]}, preprocessor=ml.BatchMapper(Witness))
+    seen = np.vstack([st.to_numpy(st.predict(df, model, trust_code=True))["y"] for _ in range(2)])
+    assert seen[:, 2].all() and len(np.unique(seen, axis=0)) == len(set(seen[:, 0])) < 16
 
 
 def test_a_stream_is_scored(spark, tmp_path):
