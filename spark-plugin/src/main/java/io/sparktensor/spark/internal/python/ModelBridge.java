@@ -1,6 +1,5 @@
 package io.sparktensor.spark.internal.python;
 
-
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.sparktensor.internal.python.PythonSettings;
