@@ -5,6 +5,7 @@ import functools
 import linecache
 
 import numpy as np
+import pandas as pd
 import pytest
 from spark_tensor._models import _column_reads
 
@@ -61,6 +62,10 @@ def row_sum(df):
     return df.sum(axis=1)
 
 
+def row_sum_over(total):
+    return lambda df: df.sum(axis=1) / total
+
+
 def filling_at_times(df):
     if df.a.isna().any():
         df = df.dropna()
@@ -105,7 +110,12 @@ class Scaled:
         ("pandas", lambda df: df[COLUMNS].fillna(0), "a b"),
         ("pandas", lambda df: df.copy().drop(columns=["a"]), "a"),
         ("pandas", in_place, "a b c y"),
+        ("pandas", lambda df: df.assign(y=np.nan, z=pd.cut(df.a, 2), w=pd.NA), "a"),
         ("pandas", lambda df: df.assign(y=row_sum), None),
+        ("pandas", lambda df: df.assign(y=functools.partial(np.sum, axis=1)), None),
+        ("pandas", lambda df: df.assign(y=np.linalg.norm), None),
+        ("pandas", lambda df: df.assign(y=pd.DataFrame.duplicated), None),
+        ("pandas", lambda df: df.assign(y=row_sum_over(df.a.max())), None),
         ("pandas", lambda df: df.assign(y=functools.partial(row_sum)), None),
         ("pandas", lambda df: df.assign(y=lambda own: own.sum(axis=1)), None),
         ("pandas", lambda df: df.assign(y=df.iloc[:, 0]), None),

@@ -17,6 +17,8 @@ from spark_tensor._models import _syntax
 
 _BATCH, _UNKNOWN = object(), object()
 _MAX_DEPTH = 8
+_NAMESPACES = (types.ModuleType, type)
+_LIBRARIES = ("numpy", "pandas")
 # Each can reach a variable without naming it.
 _REFLECTION = {"locals", "vars", "eval", "exec", "query", "f_locals"}
 
@@ -234,6 +236,11 @@ class _Body:
                     if not isinstance(binding, ast.Assign):
                         raise _AnyColumn
                     self._require_data(binding.value, seen | {name})
+            case ast.Call(func=callee) if _may_make_callable(self._value(callee)):
+                raise _AnyColumn
+            case ast.Attribute(value=owner) if isinstance(self._value(owner), _NAMESPACES):
+                if (value := self._value(node)) is _UNKNOWN or callable(value):
+                    raise _AnyColumn
             case ast.Call() | ast.Attribute() | ast.Subscript() if self._is_computed(node):
                 pass
             case ast.Call(func=ast.Attribute(value=owner)):
@@ -248,7 +255,7 @@ class _Body:
                 continue
             value = self._value(each)
             if each.id in self._aliases or (
-                isinstance(value, types.ModuleType) and value.__name__ in ("numpy", "pandas")
+                isinstance(value, types.ModuleType) and value.__name__ in _LIBRARIES
             ):
                 return True
         return False
@@ -329,6 +336,18 @@ class _Body:
 
     def _has(self, *kinds: type) -> bool:
         return any(isinstance(each, kinds) for each in self._nodes)
+
+
+def _may_make_callable(callee: Any) -> bool:
+    """Is true of a class such as `partial`, and of a user's function that defines another."""
+    if isinstance(callee, type):
+        return any("__call__" in vars(each) for each in callee.__mro__)
+    if not isinstance(callee, types.FunctionType):
+        return False
+    if str(callee.__module__).partition(".")[0] in _LIBRARIES:
+        return False
+    _, *inner = _syntax.nested(callee.__code__)
+    return any(each.co_name == "<lambda>" or each.co_name.isidentifier() for each in inner)
 
 
 def _binds(node: ast.AST, name: str) -> bool:
