@@ -25,7 +25,7 @@ from mlflow.pyfunc import scoring_server
 from mlflow_models import ANSWERS, ROWS
 from packaging.requirements import Requirement
 from s3_server import S3Server
-from spark_tensor._serving import _inspect
+from spark_tensor._serving import _inspect, _serve
 
 TRUST = "SPARK_TENSOR_TRUST_CODE"
 JSON_ROWS = ROWS | {"photo": [base64.encodebytes(each).decode() for each in ROWS["photo"]]}
@@ -262,6 +262,13 @@ def test_runs_versions_and_aliases_load(tmp_path, registry, monkeypatch):
     assert os.listdir(tmp_path / "temp") == []
     with pytest.raises(TypeError, match="registered_name"):
         st.mlflow.log_model(saved, registered_name="echo")
+
+
+def test_the_server_s_copy_of_a_registered_model_is_private(registry, folder):
+    st.mlflow.log_model(folder, registered_model_name="private")
+    copy, name = _serve._local("models:/private/1")
+    assert (name, sorted(os.listdir(copy))) == ("private", ["manifest.json", "model.onnx"])
+    assert os.stat(copy).st_mode & 0o077 == 0
 
 
 def test_only_the_one_who_loads_can_trust_code(tmp_path, registry, monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from spark_tensor._serving import _address, _java, _registry
@@ -39,14 +40,17 @@ def _local(address: str) -> tuple[str, str | None]:
     with _address.local_folder(address) as (folder, where):
         if path is not None:
             return str(folder), None if folder == path else path.name
-        copy = shutil.copytree(folder, _kept_folder(), dirs_exist_ok=True)
-    return copy, _registry.name_of(address) if _registry.is_uri(address) else where.rstrip(
-        "/"
-    ).split("/")[-1]
+        # File by file, since copytree would give the private copy its source's permissions.
+        copy = _kept_folder()
+        for file in filter(Path.is_file, folder.iterdir()):
+            shutil.copyfile(file, Path(copy, file.name))
+    if _registry.is_uri(address):
+        return copy, _registry.name_of(address)
+    return copy, where.rstrip("/").rpartition("/")[2]
 
 
 def _kept_folder() -> str:
-    """Makes a folder that is deleted when this process ends, whatever it has become and however it ends."""
+    """Makes a private folder that is deleted when this process ends, even after an exec or a kill."""
     folder = tempfile.mkdtemp(prefix="spark-tensor-")
     watched, held = os.pipe()
     os.set_inheritable(held, True)
