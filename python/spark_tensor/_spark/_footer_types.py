@@ -126,9 +126,10 @@ def _stored(spark: SparkSession, files: list[str]) -> list[_Field]:
             local = _input_files.mounted(file)
             fields += _on_disk(local) if local else _through_spark(spark, file)
         except Exception as failure:  # noqa: BLE001 - each file system has errors of its own
+            problem = str(failure).partition("\n")[0] or type(failure).__name__
             warnings.warn(
                 f"The footer of {file} cannot be read, so any tensors that were written to it with "
-                f"the jar stay bytes: {str(failure).splitlines()[0]}. Give spark.read a schema.",
+                f"the jar stay bytes: {problem}. Give spark.read a schema.",
                 stacklevel=2,
             )
             return []
