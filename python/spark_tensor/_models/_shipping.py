@@ -14,7 +14,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from spark_tensor._serving import _manifest
+from spark_tensor._serving import _manifest, _weights
 from spark_tensor._serving._manifest import Manifest
 from spark_tensor._serving._scorer import Scorer
 from spark_tensor._spark import _collector, _session
@@ -46,7 +46,8 @@ class ShippedModel:
         try:
             if len(text) + weights.stat().st_size <= _LARGEST_IN_PLAN:
                 self._contents = text, weights.read_bytes()
-                _check(hashlib.sha256(self._contents[1]).hexdigest(), manifest, where)
+                found = hashlib.sha256(self._contents[1]).hexdigest()
+                _weights.check(found, manifest.sha256, where)
             else:
                 self._send(spark, text, weights, manifest)
         except OSError as failure:
@@ -100,7 +101,7 @@ class ShippedModel:
             is_new = not copies[0].exists()
             try:
                 if is_new:
-                    _check(_copy(weights, copies[1]), manifest, self._where)
+                    _weights.copy(weights, copies[1], manifest.sha256, self._where)
                     copies[0].write_bytes(text)
                 if is_connect:
                     spark.addArtifacts(*map(str, copies), file=True)
@@ -120,21 +121,3 @@ def _staging() -> Path:
     folder = tempfile.mkdtemp(prefix="spark-tensor-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
-
-
-def _copy(source: Path, target: Path) -> str:
-    """Returns the checksum of what it has copied."""
-    digest = hashlib.sha256()
-    with source.open("rb") as original, target.open("wb") as copy:
-        while piece := original.read(1 << 20):
-            digest.update(piece)
-            copy.write(piece)
-    return digest.hexdigest()
-
-
-def _check(sha256: str, manifest: Manifest, where: str) -> None:
-    if sha256 != manifest.sha256:
-        raise TensorError(
-            f"The weights in {where} are not those that its manifest was saved with. "
-            "Copy or save the model again."
-        )

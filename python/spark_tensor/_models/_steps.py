@@ -19,6 +19,11 @@ from spark_tensor._tensor._errors import BadRows, TensorError, in_column
 from spark_tensor._tensor._functions import BatchFunction
 from spark_tensor._tensor._spec import TensorSpec
 
+_SPARK_TYPES = _lists.WIDER_IN_SPARK | {
+    pa.large_string(): pa.string(),
+    pa.large_binary(): pa.binary(),
+}
+
 
 class Function:
     """A `BatchMapper`'s function, before the types of its columns are known."""
@@ -189,15 +194,3 @@ def _in_spark(kind: pa.DataType) -> pa.DataType:
 
 def _in_zone(kind: ColumnType, zone: str | None) -> ColumnType:
     return pa.timestamp("us", zone) if zone and getattr(kind, "tz", None) else kind
-
-
-# Spark's narrowest type that holds every value of one that it lacks.
-_SPARK_TYPES = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.float16(): pa.float32(),
-    pa.large_string(): pa.string(),
-    pa.large_binary(): pa.binary(),
-}

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from spark_tensor._load import _opened
 from spark_tensor._serving import _address, _registry
-from spark_tensor._serving._manifest import Manifest, Port
+from spark_tensor._serving._manifest import WEIGHTS_FILES, Manifest, Port
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
 from spark_tensor._storage._store import BlockStore
@@ -25,7 +25,6 @@ _TYPE_NAMES = {
     pa.float32(): "float32",
     pa.float64(): "float64",
 }
-_WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
 
 
 def lines(path: str, rows: int = 5, verify: bool = False) -> Iterator[str]:
@@ -47,7 +46,7 @@ def _saved_model(file: Path, verify: bool) -> Iterator[str]:
         yield from list(_model(manifest, file.parent))
         if verify:
             yield verify_weights(
-                file.with_name(_WEIGHTS_FILES[manifest["weights"]]), manifest["sha256"]
+                file.with_name(WEIGHTS_FILES[manifest["weights"]]), manifest["sha256"]
             )
     except TensorError:
         raise

@@ -19,7 +19,7 @@ from spark_tensor._tensor._spec import TensorSpec
 FILE = "manifest.json"
 _NEWEST = 3
 _WITH_OUTPUT_STEPS = 3
-_WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
+WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Manifest:
 
     @property
     def weights_file(self) -> str:
-        return _WEIGHTS_FILES[self.weights]
+        return WEIGHTS_FILES[self.weights]
 
     @property
     def functions(self) -> list[PythonFunction]:

@@ -1,8 +1,6 @@
 """An ONNX network, loaded in ONNX Runtime."""
 
 import ctypes
-import hashlib
-import io
 import os
 import tempfile
 import weakref
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_tensor._serving import _manifest
+from spark_tensor._serving import _weights
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
@@ -52,11 +50,7 @@ class Network:
         # A copy alone in its folder, because ONNX may name files beside it, which no checksum covers.
         with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
             file = Path(folder, "weights.onnx")
-            if sha256 not in (_copy(weights, file, where), None):
-                raise TensorError(
-                    f"The weights in {where} are not those that its manifest was saved with. "
-                    "Copy or save the model again."
-                )
+            _weights.copy(weights, file, sha256, where)
             self._session = _session(file, gpu, threads)
         _open.add(self._session)
         self._owner = os.getpid()
@@ -88,24 +82,6 @@ class Network:
 
 def _failure(reason: str) -> TensorError:
     return TensorError(f"The model failed: {reason}")
-
-
-def _copy(weights: Path | bytes, target: Path, where: str) -> str:
-    """Returns the checksum of what it has copied."""
-    try:
-        source = weights.open("rb") if isinstance(weights, Path) else io.BytesIO(weights)
-    except FileNotFoundError as failure:
-        raise _manifest.missing(where, Path(failure.filename).name) from failure
-    except OSError as failure:
-        raise TensorError(
-            f"The weights in {where} cannot be read: {failure.strerror}."
-        ) from failure
-    digest = hashlib.sha256()
-    with source, target.open("wb") as copy:
-        while piece := source.read(1 << 20):
-            digest.update(piece)
-            copy.write(piece)
-    return digest.hexdigest()
 
 
 def _runtime() -> Any:

@@ -22,15 +22,6 @@ from spark_tensor._tensor._spec import HINT, TensorSpec
 # A batch's columns in the schema's order and types, with tensors that are not yet cells.
 CheckedColumns: TypeAlias = list[Column]
 
-# The narrowest type of Spark's that holds every value.
-_WIDER = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.float16(): pa.float32(),
-}
-
 
 def field_of(name: str, column: Column) -> StructField | None:
     """Returns None if the values do not show a type, as when all are null."""
@@ -274,6 +265,6 @@ def _spark_type(kind: pa.DataType) -> DataType:
     elif pa.types.is_dictionary(kind):
         return _spark_type(kind.value_type)
     try:
-        return from_arrow_type(_WIDER.get(kind, kind), prefer_timestamp_ntz=True)
+        return from_arrow_type(_lists.WIDER_IN_SPARK.get(kind, kind), prefer_timestamp_ntz=True)
     except TypeError as failure:
         raise TensorError(f"Spark has no type for {kind}. Convert it.") from failure

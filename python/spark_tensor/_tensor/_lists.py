@@ -22,6 +22,14 @@ _WRAPPED = {
     "sparktensor.bfloat16": "bfloat16",
     "sparktensor.float16": "float16",
 }
+# For each number type that Spark lacks, its narrowest that holds every value.
+WIDER_IN_SPARK = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+}
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -1,0 +1,34 @@
+"""Holds a model's weights to the checksum in its manifest."""
+
+import hashlib
+import io
+from pathlib import Path
+
+from spark_tensor._serving import _manifest
+from spark_tensor._tensor._errors import TensorError
+
+
+def copy(weights: Path | bytes, target: Path, sha256: str | None, where: str) -> None:
+    """Checks the very bytes that it copies, since the source may change meanwhile."""
+    try:
+        source = weights.open("rb") if isinstance(weights, Path) else io.BytesIO(weights)
+    except FileNotFoundError as failure:
+        raise _manifest.missing(where, Path(failure.filename).name) from failure
+    except OSError as failure:
+        raise TensorError(
+            f"The weights in {where} cannot be read: {failure.strerror}."
+        ) from failure
+    digest = hashlib.sha256()
+    with source, target.open("wb") as written:
+        while piece := source.read(1 << 20):
+            digest.update(piece)
+            written.write(piece)
+    check(digest.hexdigest(), sha256, where)
+
+
+def check(found: str, sha256: str | None, where: str) -> None:
+    if sha256 not in (found, None):
+        raise TensorError(
+            f"The weights in {where} are not those that its manifest was saved with. "
+            "Copy or save the model again."
+        )
