@@ -35,11 +35,6 @@ def packed(name: str, files: list[str]) -> st.Dataset:
     )
 
 
-def with_labels(batch: dict[str, Any]) -> dict[str, Any]:
-    # Neither a document's first token nor the padding is predicted.
-    return batch | {"labels": np.where(batch["position_ids"] == 0, -100, batch["input_ids"])}
-
-
 modules = [file.read_text() for file in sorted(Path(sysconfig.get_path("stdlib")).glob("c*.py"))]
 prose = [topics["specialnames"], topics["compound"], topics["types"]]
 mixed = st.mix([packed("prose", prose), packed("code", modules[1:])], [2, 1], until=60)
@@ -49,12 +44,12 @@ held_out = st.mix(
 spark.stop()
 
 trainer = transformers.Trainer(
-    transformers.AutoModelForCausalLM.from_pretrained(MODEL, use_cache=False),
+    transformers.AutoModelForCausalLM.from_pretrained(MODEL),
     transformers.TrainingArguments(
         folder.name, num_train_epochs=1, learning_rate=1e-4, save_strategy="no", disable_tqdm=True
     ),
-    train_dataset=mixed.loader(batch_size=6, shuffle_seed=1, collate_fn=with_labels),
-    eval_dataset=held_out.loader(batch_size=8, collate_fn=with_labels),
+    train_dataset=mixed.loader(batch_size=6, shuffle_seed=1),
+    eval_dataset=held_out.loader(batch_size=8),
 )
 st.for_trainer(trainer)
 before = trainer.evaluate()["eval_loss"]

@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from spark_tensor._tensor._ragged import Ragged as Ragged
     from spark_tensor._tensor._spec import TensorSpec as TensorSpec
     from spark_tensor._trainers._hugging_face import for_trainer as for_trainer
+    from spark_tensor._trainers._packed_inputs import packed_inputs as packed_inputs
     from spark_tensor._trainers._torchrec import keyed_jagged as keyed_jagged
 
 __version__ = "0.1.0.dev0"
@@ -92,6 +93,7 @@ _MODULES = {
     "_tensor._ragged": "Ragged",
     "_tensor._spec": "TensorSpec",
     "_trainers._hugging_face": "for_trainer",
+    "_trainers._packed_inputs": "packed_inputs",
     "_trainers._torchrec": "keyed_jagged",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -14,6 +14,10 @@ from spark_tensor._tensor import _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._ragged import Ragged
 
+LABELS, POSITIONS, SEGMENTS = "labels", "position_ids", "segment_lengths"
+IGNORED = -100
+"""The label on which torch's cross entropy puts no loss."""
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -32,13 +36,25 @@ class Layout:
     def __len__(self) -> int:
         return len(self.row_offsets) - 1
 
-    def fill(self, values: Array, separator: Array, padding: Array | int = 0) -> Array:
-        """Returns [rows, length], given the documents end to end."""
-        sources = np.repeat(self.starts, self.sizes) + self._positions
-        # A separator's own place may lie past the last value.
-        tokens = values.take(sources, mode="clip")
-        tokens[np.cumsum(self.sizes)[self.separated] - 1] = separator
-        return self._padded(tokens, padding)
+    def fill(self, values: Array, separator: Array | None = None) -> Array:
+        """Returns [rows, length], given the documents end to end.
+
+        With no `separator`, the document's last value takes its place.
+        """
+        tokens = self._gathered(values)
+        if separator is not None:
+            tokens[self._separators] = separator
+        return self._padded(tokens, 0)
+
+    def labels(self, values: Array, separator: Array) -> Array:
+        """Like `fill`, but ignores each segment's first token, and the padding.
+
+        A separator is ignored if the token before it is.
+        """
+        labels = self._gathered(values)
+        labels[self._separators[labels[self._separators] != IGNORED]] = separator
+        labels[self._positions == 0] = IGNORED
+        return self._padded(labels, IGNORED)
 
     def position_ids(self) -> Array:
         """Returns int32[rows, length], which counts from 0 in each segment and is 0 in padding."""
@@ -52,23 +68,42 @@ class Layout:
     def _positions(self) -> Array:
         return _count_up(self.sizes)
 
-    def _padded(self, tokens: Array, padding: Array | int) -> Array:
+    @functools.cached_property
+    def _separators(self) -> Array:
+        return np.asarray(np.cumsum(self.sizes)[self.separated] - 1)
+
+    def _gathered(self, values: Array) -> Array:
+        sources = np.repeat(self.starts, self.sizes) + self._positions
+        sources[self._separators] -= 1
+        return np.asarray(values.take(sources))
+
+    def _padded(self, tokens: Array, padding: int) -> Array:
         used = np.add.reduceat(self.sizes, self.row_offsets[:-1])
         rows = np.full((len(self), self.length), padding, tokens.dtype)
         rows[np.arange(self.length) < used[:, None]] = tokens
         return rows
 
 
-def best_fit(offsets: Array, length: int) -> Layout:
+def sizes_of(offsets: Array, ended: bool) -> Array:
+    """Returns the tokens of each document, with an end token after each that is not empty."""
+    lengths = np.diff(offsets).astype(np.int64)
+    return np.asarray(lengths + ((lengths > 0) & ended))
+
+
+def best_fit(offsets: Array, length: int, ended: bool, too_long: str) -> Layout:
     """Puts the longest first, each where it leaves the least space. Only what fits no row is cut."""
-    counts = -(-np.diff(offsets) // length)
-    starts = np.repeat(offsets[:-1], counts) + _count_up(counts).astype(np.int64) * length
-    sizes = np.minimum(length, np.repeat(offsets[1:], counts) - starts)
+    whole = sizes_of(offsets, ended)
+    counts = -(-whole // length)
+    if too_long != "split":
+        counts[counts > 1] = too_long == "truncate"
+    before = _count_up(counts).astype(np.int64) * length
+    starts, left = np.repeat(offsets[:-1], counts) + before, np.repeat(whole, counts) - before
+    sizes, separated = np.minimum(length, left), (left <= length) & ended
     order = np.argsort(-sizes, kind="stable")
     rows = np.array(_tightest_rows(sizes[order].tolist(), length), np.int64)
     order = order[np.argsort(rows, kind="stable")]
     row_offsets = _ragged.offsets_of(np.bincount(rows))
-    return Layout(length, row_offsets, starts[order], sizes[order], np.zeros(len(order), bool))
+    return Layout(length, row_offsets, starts[order], sizes[order], separated[order])
 
 
 def _tightest_rows(sizes: list[int], length: int) -> list[int]:

@@ -10,7 +10,7 @@ from spark_tensor._load import _states, _worker_rank
 from spark_tensor._load._data import Data, options_of, shard_in
 from spark_tensor._tensor import _releases
 from spark_tensor._tensor._errors import TensorError
-from spark_tensor._trainers import _trainer_releases
+from spark_tensor._trainers import _packed_inputs, _trainer_releases
 
 Trainer = TypeVar("Trainer")
 _STORED = "SparkTensorLoader"
@@ -257,7 +257,7 @@ class _Batches:
                 )
             first = next(iter(used.values()))
             self.rows = len(first[0] if isinstance(first, tuple) else first)
-            yield used
+            yield _packed_inputs.completed(trainer.model, batch, used)
 
 
 class _JoinedEpochs(_Batches):

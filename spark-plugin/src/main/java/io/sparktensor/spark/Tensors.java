@@ -26,7 +26,6 @@ import io.sparktensor.spark.internal.sql.functions.SqlFunctions;
 import io.sparktensor.spark.internal.train.DriverTensors;
 import io.sparktensor.spark.internal.udf.BatchMapping;
 import io.sparktensor.spark.internal.udf.RowWriter;
-import io.sparktensor.spark.internal.udf.SequencePacker;
 import io.sparktensor.torch.internal.Telemetry;
 import io.sparktensor.udt.internal.TensorFields;
 import java.util.Arrays;
@@ -229,7 +228,7 @@ public final class Tensors {
    * has that column, {@code position_ids} and {@code segment_lengths}.
    */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length) {
-    return SequencePacker.plan(data.toDF(), column, length, null);
+    return pack(data, List.of(column), length);
   }
 
   /**
@@ -237,7 +236,22 @@ public final class Tensors {
    * {@code separator} after each. A document that does not fit continues in the next row.
    */
   public static Dataset<Row> pack(Dataset<?> data, String column, int length, long separator) {
-    return SequencePacker.plan(data.toDF(), column, length, separator);
+    return pack(data, List.of(column), length, PackOptions.defaults().separator(separator));
+  }
+
+  /**
+   * Packs columns that have one value for each token, and keeps them aligned. One named {@code
+   * labels} is -100 in the padding and at each segment's first token. With several columns, a
+   * document that is longer than a row is an error.
+   */
+  public static Dataset<Row> pack(Dataset<?> data, List<String> columns, int length) {
+    return pack(data, columns, length, PackOptions.defaults());
+  }
+
+  /** Like {@link #pack(Dataset, List, int)}, with an end token or a choice for long documents. */
+  public static Dataset<Row> pack(
+      Dataset<?> data, List<String> columns, int length, PackOptions options) {
+    return options.plan(data.toDF(), columns, length);
   }
 
   /** Calls {@link TensorMapper#mapBatches} on batches of at most {@code batchSize} rows. */

@@ -40,9 +40,21 @@ public final class Bridge {
         .toString();
   }
 
-  public Dataset<Row> pack(Dataset<Row> frame, String column, int length, String separator) {
-    return SequencePacker.plan(
-        frame, column, length, separator.isEmpty() ? null : Long.valueOf(separator));
+  /** A token is a number as text, or empty for none. */
+  public SequencePacker packer(
+      Dataset<Row> frame,
+      List<String> columns,
+      int length,
+      String separator,
+      String endToken,
+      String tooLong) {
+    return SequencePacker.of(
+        frame.schema(),
+        columns,
+        length,
+        separator.isEmpty() ? null : Long.valueOf(separator),
+        endToken.isEmpty() ? null : Long.valueOf(endToken),
+        tooLong);
   }
 
   public Dataset<Row> toPlain(Dataset<Row> frame) {
