@@ -83,6 +83,9 @@ class Scaled:
         return batch[self.name] * 2
 
 
+BY_KIND = {"sum": row_sum}
+
+
 @pytest.mark.parametrize(
     ("form", "fn", "expected"),
     [
@@ -114,6 +117,8 @@ class Scaled:
         ("pandas", lambda df: df.assign(y=row_sum), None),
         ("pandas", lambda df: df.assign(y=functools.partial(np.sum, axis=1)), None),
         ("pandas", lambda df: df.assign(y=np.linalg.norm), None),
+        ("pandas", lambda df: df.assign(y=BY_KIND[df.kind[0]]), None),
+        ("pandas", lambda df: df.assign(y=BY_KIND.get(df.kind[0])), None),
         ("pandas", lambda df: df.assign(y=pd.DataFrame.duplicated), None),
         ("pandas", lambda df: df.assign(y=row_sum_over(df.a.max())), None),
         ("pandas", lambda df: df.assign(y=functools.partial(row_sum)), None),

@@ -238,6 +238,10 @@ class _Body:
                     self._require_data(binding.value, seen | {name})
             case ast.Call(func=callee) if _may_make_callable(self._value(callee)):
                 raise _AnyColumn
+            case ast.Subscript(value=owner) | ast.Call(func=ast.Attribute(value=owner)) if (
+                _holds_callable(self._value(owner))
+            ):
+                raise _AnyColumn
             case ast.Attribute(value=owner) if isinstance(self._value(owner), _NAMESPACES):
                 if (value := self._value(node)) is _UNKNOWN or callable(value):
                     raise _AnyColumn
@@ -348,6 +352,13 @@ def _may_make_callable(callee: Any) -> bool:
         return False
     _, *inner = _syntax.nested(callee.__code__)
     return any(each.co_name == "<lambda>" or each.co_name.isidentifier() for each in inner)
+
+
+def _holds_callable(value: Any) -> bool:
+    """Is true of a table of functions, from which a column's value could pick one."""
+    items = value.values() if isinstance(value, Mapping) else value
+    is_table = isinstance(value, Mapping | list | tuple)
+    return is_table and any(callable(each) or _holds_callable(each) for each in items)
 
 
 def _binds(node: ast.AST, name: str) -> bool:

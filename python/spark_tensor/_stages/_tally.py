@@ -74,7 +74,8 @@ def frequencies(df: DataFrame, names: Sequence[str], *, in_arrays: bool) -> list
     totals = cells.mapInArrow(count, _COUNTS).groupBy("input", "kind", "key").sum("times")
     counts: list[dict[str, int]] = [{} for _ in schema]
     kinds = {}
-    for at, kind, key, times in totals.limit(_MAX_CATEGORIES * len(schema) + 1).collect():
+    most = min(_MAX_CATEGORIES * len(schema) + 1, 2**31 - 1)
+    for at, kind, key, times in totals.limit(most).collect():
         counts[at][key], kinds[at] = times, kind
     for name, at in numbers.items():
         if len(counts[at]) > _MAX_CATEGORIES:
