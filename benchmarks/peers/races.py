@@ -55,6 +55,7 @@ RAY_SHUFFLE = Entry("ray", "shuffled", "first shuffled epoch: Ray Data", 4)
 
 CONVERT = Entry("pyarrow", "convert", "shuffled write: PyArrow, unshuffled")
 READ = Entry("pyarrow", "read", "first epoch in place: pq.read_table")
+MDS = Entry("no_jar", "mds", "no jar: dataframe_to_mds")
 WARM = (
     *_streamers("warm", "warm epoch"),
     Entry("lancedb", "streamed", "warm epoch: LanceDB, StreamingDataset"),
@@ -136,11 +137,8 @@ TABLE_RACES = {
             Entry("no_jar", "untouched", "no jar: mapInArrow, untouched"),
             0.8,
         ),
-        Target(
-            Entry("no_jar", "snapshot", "no jar: snapshot"),
-            Entry("no_jar", "mds", "no jar: dataframe_to_mds"),
-            2,
-        ),
+        Target(Entry("no_jar", "snapshot", "no jar: snapshot"), MDS, 2),
+        Target(Entry("no_jar", "cells", "no jar: mapInArrow, counting"), MDS, 0),
     ],
     "scale": [Target(TENFOLD, LOAD, 10 / 11)],
 }

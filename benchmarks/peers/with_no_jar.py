@@ -19,6 +19,7 @@ if __name__ == "__main__":
                 "map": functools.partial(with_pyspark.map_, tuned(spark, "1m")),
                 "untouched": functools.partial(with_pyspark.untouched, spark),
                 "snapshot": functools.partial(with_pyspark.snapshot, tuned(spark, "4m")),
+                "cells": functools.partial(with_pyspark.cells, spark),
                 "mds": functools.partial(with_pyspark.mds, spark),
             }
         )
