@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -114,7 +114,7 @@ def pack(
             documents at once, and a warning tells how many there are.
     """
     spark = df.sparkSession
-    names = list(column) if isinstance(column, list | tuple) else [column]
+    names: list[Any] = list(column) if isinstance(column, list | tuple) else [column]
     if not names or not all(isinstance(name, str) for name in names):
         raise TensorError(f"column is {column!r}. Give the name of one column, or a list of names.")
     separator, end_token = _token("separator", separator), _token("end_token", end_token)
