@@ -165,7 +165,9 @@ def to_numpy(
     """
     _session.has_jar(df.sparkSession)
     df = _writer.adopted(df)
-    rules = _options.rules({"fill": fill or {}, "ragged": ragged}, _session.loose_names(df))
+    rules = _options.rules(
+        {"fill": {} if fill is None else fill, "ragged": ragged}, _session.loose_names(df)
+    )
     _columns.check_names(list(rules), df.columns)
     with refusals(), _session.cancellable(df.sparkSession):
         table = collected(df)

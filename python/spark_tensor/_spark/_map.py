@@ -74,7 +74,7 @@ def map_batches(
     df = _writer.adopted(df)
     loose = _session.loose_names(df)
     kept = [_columns.spelled(name, loose) for name in _options.names(passthrough)]
-    rules = _options.rules({"fill": fill or {}, "ragged": ragged}, loose)
+    rules = _options.rules({"fill": {} if fill is None else fill, "ragged": ragged}, loose)
     _columns.check_names([*kept, *rules], df.columns)
     if rules and batch_format in _formats.TABLES:
         raise TensorError(

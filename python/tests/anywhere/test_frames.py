@@ -146,3 +146,10 @@ def test_what_needs_the_jar_says_what_works(spark, has_jar, kind):
     if kind != "jar":
         with refused("run_workers", "snapshot", "loader()"):
             st.run_workers(df, print)
+
+
+def test_a_fill_of_zero_is_not_taken_for_none(spark):
+    with refused("fill is 0", "dict"):
+        st.to_numpy(spark.range(1), fill=0)
+    with refused("fill is 0", "dict"):
+        st.map_batches(spark.range(1), lambda batch: batch, fill=0)
