@@ -9,10 +9,12 @@ import types
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+import pandas as pd
 from mlflow.models import Model
 from mlflow.models.utils import _save_example
 from mlflow.utils.model_utils import _validate_and_copy_code_paths
@@ -101,7 +103,7 @@ class Flavour:
         )
         if self.signature is not False:  # That is how MLflow asks for none.
             described.signature = self.signature or _signature.of(manifest)
-        _save_example(described, self.input_example, str(folder))
+        _save_example(described, _with_no_decimals(self.input_example), str(folder))
         mlflow.pyfunc.add_to_model(
             described,
             loader_module=_LOADER,
@@ -142,3 +144,19 @@ def _checked(folder: Path, where: str) -> Manifest:
             stacklevel=4,
         )
     return manifest
+
+
+def _with_no_decimals(example: Any) -> Any:
+    """Gives decimals, as `toPandas` returns them, as the model's numbers. MLflow's JSON has none."""
+    if isinstance(example, Decimal):
+        return int(example) if example.as_tuple().exponent == 0 else float(example)
+    if isinstance(example, list):
+        return list(map(_with_no_decimals, example))
+    if isinstance(example, dict):
+        return {name: _with_no_decimals(each) for name, each in example.items()}
+    if isinstance(example, pd.DataFrame):
+        example = example.copy()
+        for name, column in example.items():
+            if any(isinstance(each, Decimal) for each in column):
+                example[name] = pd.Series(_with_no_decimals(list(column)), column.index, object)
+    return example

@@ -79,3 +79,16 @@ def test_stored_code_runs_only_where_the_caller_trusts_it(spark, spark_udf, tmp_
         df.select(spark_udf(folder)()).collect()
     with refused("trust"):
         st.predict(df, folder)
+
+
+def test_an_input_example_may_have_spark_s_decimals(spark, tmp_path):
+    import mlflow.models
+    import mlflow.pyfunc
+
+    example = spark.sql("SELECT 19.99 AS price, 9007199254740993BD AS n").toPandas()
+    saved = models.echo(tmp_path / "m", {"price": ("float64", []), "n": ("int64", [])})
+    folder = str(tmp_path / "wrapped")
+    st.mlflow.save_model(saved, folder, input_example=example)
+    stored = mlflow.models.Model.load(folder).load_input_example(folder)
+    answer = mlflow.pyfunc.load_model(folder).predict(stored)
+    assert answer.to_dict("list") == {"price_out": [19.99], "n_out": [2**53 + 1]}
