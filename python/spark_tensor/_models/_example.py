@@ -79,6 +79,8 @@ def _column(value: Any) -> Column:
     if isinstance(column, Plain):
         kind = column.array.type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if pa.types.is_timestamp(kind):  # Spark gives and takes microseconds.
+            return Plain(column.array.cast(pa.timestamp("us", kind.tz), safe=False))
         kind = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}.get(kind, kind)
         return Plain(column.array.cast(kind))
     shapes = column.rows.shapes[present(column)]

@@ -78,7 +78,7 @@ def save_model(
         if isinstance(module, str | os.PathLike)
         else _networks.Module(module, wanted, format)
     )
-    rules = _options.rules({"pad": pad or {}})
+    rules = _options.rules({"pad": {} if pad is None else pad})
     paddings = {name: rule.padding for name, rule in rules.items() if rule.padding}
     named_masks = [each.mask for each in paddings.values() if isinstance(each.mask, str)]
     fitted, targets = list(_steps.stages_of(preprocessor)), _targets.checked(targets)
@@ -88,6 +88,10 @@ def save_model(
     declared = [each for each in stages if isinstance(each, Declared)]
     if spark is None:
         raw = _example.of(example, needed)
+        if len(declared) < len(stages):
+            from spark_tensor._models import _spark_example
+
+            _spark_example.require_session_zone(raw)
     else:
         from spark_tensor._models import _spark_example
 

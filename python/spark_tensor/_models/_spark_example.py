@@ -1,9 +1,13 @@
 """Collects an example's first rows from a DataFrame."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+import pyarrow.compute as pc
+from pyspark.errors import PySparkRuntimeError
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_tensor._models import _example
@@ -48,3 +52,33 @@ def require_raw(df: DataFrame, inputs: Sequence[str], steps: Sequence[Step]) -> 
     schema = _fields.added(_writer.adopted(df), inputs).schema
     for name in inputs:
         _applied.require_raw(schema[name], steps)
+
+
+def require_session_zone(example: Example) -> None:
+    """Refuses times that a function would get in another zone than Spark gave it in training.
+
+    A DataFrame's `toArrow` gives UTC, whatever the session's zone.
+    """
+    zones = {name: tz for name, own in example.types.items() if (tz := getattr(own, "tz", None))}
+    if not zones:
+        return
+    try:
+        trained = SparkSession.active().conf.get("spark.sql.session.timeZone")
+    except PySparkRuntimeError:  # There is no session to compare with.
+        return
+    for name, zone in zones.items():
+        if zone != trained and _wall_times(zone) != _wall_times(trained):
+            raise TensorError(
+                f'The example\'s column "{name}" is in {zone}, but this session gives a function its '
+                f"times in {trained}, so the model would see other hours than training did. Give the "
+                "Spark DataFrame as the example, or convert the column to the session's zone."
+            )
+
+
+def _wall_times(zone: str | None) -> Any:
+    """Returns a zone's clock on every day of 64 years, since one zone has several names."""
+    days = pa.array(np.arange(64 * 365) * 86_400, pa.timestamp("s", zone))
+    try:
+        return pc.local_timestamp(days)
+    except pa.ArrowInvalid:  # Java knows names that Arrow does not.
+        return zone

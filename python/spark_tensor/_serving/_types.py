@@ -89,8 +89,14 @@ def _plain(column: Column, kind: pa.DataType) -> Column:
         # A time with no offset is one of the session that the model was saved in.
         return Plain(pa.concat_arrays([_time(array.slice(i, 1), kind) for i in range(len(array))]))
     except pa.ArrowException as failure:
+        remedy = "Convert them"
+        if not getattr(kind, "tz", None) and "expected no zone offset" in str(failure):
+            remedy = (
+                "The example's times had no zone, as those of toPandas. Leave the offset out, which in "
+                "Spark is a cast to timestamp_ntz; or save the model with a Spark DataFrame as its example"
+            )
         raise TensorError(
-            f"Its values make no {kind}, as the example had: {str(failure).rstrip('.')}. Convert them."
+            f"Its values make no {kind}, as the example had: {str(failure).rstrip('.')}. {remedy}."
         ) from failure
 
 

@@ -8,9 +8,10 @@ import time
 
 import numpy as np
 import onnx_files
+import pyarrow as pa
 import pytest
 import spark_tensor as st
-from helpers import as_lists, refused
+from helpers import as_lists, refused, spark_settings
 from pyspark.ml import Pipeline
 from spark_tensor import ml
 
@@ -202,3 +203,24 @@ def test_a_classic_session_reaches_any_hadoop_file_system(spark, kind, tmp_path)
             st.predict(df, path + "c")
     finally:
         spark.conf.unset(key)
+
+
+def test_a_function_sees_the_hours_of_training_whatever_the_example(spark, tmp_path):
+    stage = ml.BatchMapper(lambda df: df.assign(x=df.t.dt.hour.astype("f4")), batch_format="pandas")
+    net = onnx_files.identity(tmp_path / "net", "float[N]")
+
+    def times(zone):
+        return pa.table({"t": pa.array([0], pa.timestamp("s", zone))})
+
+    with spark_settings(spark, {"spark.sql.session.timeZone": "America/New_York"}):
+        df = spark.sql("SELECT 0 AS id, timestamp'2024-01-01 23:30' AS t")
+        with refused('"t" is in UTC', "America/New_York"):
+            saved(tmp_path, net, times("UTC"), preprocessor=stage)
+        model = saved(tmp_path, net, times("US/Eastern"), preprocessor=stage)
+        assert values(st.predict(df, model, trust_code=True), "y") == [23]
+
+        naive = saved(tmp_path / "naive", net, times(None), preprocessor=stage)
+        with refused("timestamp_ntz"):
+            st.predict(df, naive, trust_code=True).collect()
+        local = df.withColumn("t", df.t.cast("timestamp_ntz"))
+        assert values(st.predict(local, naive, trust_code=True), "y") == [23]
