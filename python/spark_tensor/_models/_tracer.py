@@ -108,7 +108,7 @@ class ModelTracer:
                 if len(set(sizes)) > 1:
                     raise TensorError(
                         f'The arrays in column "{name}" differ in length. Give it a padding; or in the '
-                        "example, make it ragged, as a Ragged or with tensor_as_ragged(column)."
+                        "example, make it ragged: a Ragged, or with the jar, tensor_as_ragged(column)."
                     )
         whole = np.flatnonzero(np.all(list(map(_example.present, columns.values())), 0))
         if not len(whole):

@@ -64,7 +64,8 @@ def _gathered(column: Column, feature: Port, ragged: bool) -> list[Array]:
         return [column.dense.astype(dtype, copy=False)]
     if isinstance(column, Tensors) and column.kind == "ragged" and not ragged:
         raise TensorError(
-            f'Column "{feature.name}" is ragged, so it is never stacked. Convert it with tensor_as_fixed.'
+            f'Column "{feature.name}" is ragged, so it is never stacked. Stack its rows in '
+            "map_batches, or with the jar, convert it with tensor_as_fixed."
         )
     rows = _numeric.rows_of(feature.name, column)
     if not ragged:
