@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from spark_tensor._spark._snapshots import snapshot as snapshot
     from spark_tensor._spark._tables import writer as writer
     from spark_tensor._spark._workers import run_workers as run_workers
+    from spark_tensor._stages._text import tokenize as tokenize
     from spark_tensor._tensor._errors import RemoteError as RemoteError
     from spark_tensor._tensor._errors import TensorError as TensorError
     from spark_tensor._tensor._padding import Masked as Masked
@@ -88,6 +89,7 @@ _MODULES = {
     "_spark._snapshots": "snapshot",
     "_spark._tables": "writer",
     "_spark._workers": "run_workers",
+    "_stages._text": "tokenize",
     "_tensor._errors": "RemoteError TensorError",
     "_tensor._padding": "Masked Padded Padding",
     "_tensor._ragged": "Ragged",

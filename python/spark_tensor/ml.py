@@ -18,8 +18,9 @@ from spark_tensor import images
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._preprocess import _encode, _stored
 from spark_tensor._preprocess._step import Declared, Step
+from spark_tensor._preprocess._tokenize import Tokenize
 from spark_tensor._spark import _map, _session, _writer
-from spark_tensor._stages import _fitting, _inverse, _transform
+from spark_tensor._stages import _fitting, _inverse, _pretrained, _transform
 from spark_tensor._stages._stage import Settings, Stage
 from spark_tensor._tensor import _arrays, _formats
 from spark_tensor._tensor._errors import TensorError, refusals
@@ -37,6 +38,7 @@ __all__ = [
     "TensorOneHotEncoder",
     "TensorOrdinalEncoder",
     "TensorStandardScaler",
+    "TextTokenizer",
     "chain",
 ]
 
@@ -160,10 +162,14 @@ class PreprocessorModel(Stage, Model):
     def _steps(self) -> list[Step]:
         return [step for text in self._chain() for step in _stored.parse(text)]
 
+    def _tokenizes(self) -> bool:
+        return any(f'"step":"{Tokenize.NAME}"' in text for text in self._chain())
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
         spark, dataset = dataset.sparkSession, _writer.adopted(dataset)
         with refusals():
-            if not _session.in_jvm(spark):
+            # The JVM's binding of the tokenizers is a jar that few sessions have.
+            if not _session.in_jvm(spark) or self._tokenizes():
                 return _transform.transform(dataset, self._steps())
             models = _session.bridge(spark, "A preprocessor").models()
             return DataFrame(models.transform(self._chain(), dataset._jdf), spark)
@@ -424,6 +430,41 @@ class ImagePreparer(_Transformer):
         crop = (crop, crop) if isinstance(crop, int) else crop
         stored = None if steps is None else json.dumps(ImageProgram.of(steps).stored())
         super().__init__(locals() | {"steps": stored})
+
+
+class TextTokenizer(
+    _Transformer,
+    params=("inputCol", "tokenizer", "outputCol", "maxLength", "specialTokens", "truncateLeft"),
+):
+    """Turns strings into ragged int32 token ids, as `tokenize` does. It needs no fitting.
+
+    The stage fetches its tokenizer when it is made. A saved pipeline or model holds all of it.
+
+    Args:
+        inputCol: The column to read.
+        tokenizer: A name on the Hugging Face Hub, a folder, or a tokenizer of `transformers`.
+        outputCol: The result's name, by default "input_ids".
+        maxLength: Truncates a row to this many ids, special tokens included. By default nothing is
+            truncated.
+        specialTokens: Whether the tokenizer adds its own tokens around a text. By default it does.
+    """
+
+    _build_steps = _fitting.text_tokenizer
+
+    def __init__(
+        self,
+        inputCol: str | None = None,
+        tokenizer: Any = None,
+        *,
+        outputCol: str | None = None,
+        maxLength: int | None = None,
+        specialTokens: bool | None = None,
+    ) -> None:
+        given = dict(locals())
+        if tokenizer is not None:
+            found = _pretrained.fetch(tokenizer)
+            given |= {"tokenizer": found.definition, "truncateLeft": found.truncate_left}
+        super().__init__(given)
 
 
 class BatchMapper(Stage, Transformer, params=("function", "batchFormat")):

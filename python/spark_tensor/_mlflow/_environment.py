@@ -12,6 +12,7 @@ import mlflow
 import yaml
 from mlflow.utils import environment
 
+from spark_tensor._preprocess._tokenize import Tokenize
 from spark_tensor._serving._manifest import Manifest
 
 CONDA_FILE, PYTHON_FILE = "conda.yaml", "python_env.yaml"
@@ -25,6 +26,8 @@ _PACKAGES = (
 def requirements(manifest: Manifest) -> list[str]:
     """Pins what is installed here, and for a stored function, what it was saved with."""
     versions = {name: _version(name) for name in _PACKAGES}
+    if any(isinstance(step, Tokenize) for step in manifest.steps):
+        versions["tokenizers"] = _version("tokenizers")
     for function in manifest.functions:
         versions |= {re.sub(r"[-_.]+", "-", n).lower(): v for n, v in function.packages.items()}
     # The full distribution has upper bounds, which packages beside the skinny one may be above.

@@ -80,15 +80,26 @@ def predict(
     address, in_jvm = _addresses.resolved(spark, path), _session.in_jvm(spark)
     has_engine = in_jvm and _jar.driver_loader(spark).getResource(_ONNX_ENGINE) is not None
     if has_engine and _addresses.is_for_hadoop(spark, address, storage_options):
-        return _in_jvm(rows, address, options)
+        if (scored := _in_jvm(rows, address, options)) is not None:
+            return scored
+        has_engine = False
     with _addresses.local_folder(spark, address, storage_options) as (folder, where):
         if has_engine or (in_jvm and Manifest.read(folder, where).needs_jvm):
-            return _in_jvm(rows, f"file:{folder}", options)
+            if (scored := _in_jvm(rows, f"file:{folder}", options)) is not None:
+                return scored
+            if Manifest.read(folder, where).needs_jvm:
+                raise TensorError(
+                    f"Only a JVM runs {where}, and this one cannot tokenize. Start Spark with "
+                    "--packages ai.djl.huggingface:tokenizers:0.36.0."
+                )
         return _prediction.plan(rows, folder, where, options)
 
 
-def _in_jvm(df: DataFrame, folder: str, options: _prediction.Options) -> DataFrame:
-    """Plans with Java's Predictor, which takes its own copy of the model."""
+def _in_jvm(df: DataFrame, folder: str, options: _prediction.Options) -> DataFrame | None:
+    """Plans with Java's Predictor, which takes its own copy of the model.
+
+    Returns None for a model that tokenizes, if the JVM lacks the library for that.
+    """
     spark, context = df.sparkSession, df.sparkSession.sparkContext
     models, resources, python = _session.bridge(spark, "predict").models(), options.resources, None
     if resources is not None:
@@ -112,4 +123,4 @@ def _in_jvm(df: DataFrame, folder: str, options: _prediction.Options) -> DataFra
             options.key,
             python,
         )
-    return DataFrame(scored, spark)
+    return None if scored is None else DataFrame(scored, spark)

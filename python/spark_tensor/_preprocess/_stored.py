@@ -16,12 +16,13 @@ from spark_tensor._preprocess._outputs import Classify, Unscale
 from spark_tensor._preprocess._pad import Pad
 from spark_tensor._preprocess._scale import Scale
 from spark_tensor._preprocess._step import Step
+from spark_tensor._preprocess._tokenize import Tokenize
 
 _VERSION = 1
 _STEPS: dict[str, type[Step]] = {
     kind.NAME: kind
     for kind in (
-        *(Concatenate, Scale, Impute, Encode, Hash, EncodeEach),
+        *(Concatenate, Scale, Impute, Encode, Hash, EncodeEach, Tokenize),
         *(RunImageSteps, JavaFunction, PythonFunction, Pad, Unscale, Classify),
     )
 }

@@ -15,11 +15,13 @@ from spark_tensor._spark import _collector, _session, _writer
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._reader import CellReader
 from spark_tensor._tensor import _ragged
-from spark_tensor._tensor._columns import Column, Tensors
+from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import BadRows, TensorError
 from spark_tensor._tensor._spec import TensorSpec
 
 Compute = Callable[[dict[str, Column]], Mapping[str, Column]]
+# With this column, a result has any number of rows, and names the batch's row that each comes from.
+SOURCE_ROWS = "__spark_tensor_source_rows"
 
 # PyArrow or PySpark has no Arrow form for these, so they travel as their text, which is exact.
 _AS_TEXT = ("YearMonthIntervalType", "CalendarIntervalType")
@@ -79,7 +81,10 @@ def with_columns(
                     keys = batch.column(places[naming]) if naming else None
                     raise named(bad, naming, keys) from None
                 own = writer.encode(writer.checked({n: result[n] for n in written.names}))
-                yield pa.RecordBatch.from_arrays([*own.columns, *map(batch.column, kept)], names)
+                around = [batch.column(at) for at in kept]
+                if isinstance(sources := result.get(SOURCE_ROWS), Plain):
+                    around = [each.take(sources.array) for each in around]
+                yield pa.RecordBatch.from_arrays([*own.columns, *around], names)
 
     stored = StructType(
         [

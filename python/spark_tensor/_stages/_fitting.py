@@ -21,11 +21,12 @@ from spark_tensor._preprocess._layout import SCALAR, StatisticLayout
 from spark_tensor._preprocess._moments import Moments
 from spark_tensor._preprocess._scale import Scale
 from spark_tensor._preprocess._step import Step
+from spark_tensor._preprocess._tokenize import Tokenize
 from spark_tensor._spark import _fields, _session, _step_schemas
 from spark_tensor._spark._frames import reference
 from spark_tensor._stages import _tally
 from spark_tensor._stages._stage import Settings
-from spark_tensor._tensor import _arrays, _columns
+from spark_tensor._tensor import _arrays, _columns, _numbers
 from spark_tensor._tensor._arrays import DType
 from spark_tensor._tensor._errors import TensorError, in_column
 
@@ -182,6 +183,18 @@ def image_preparer(given: Settings) -> str:
     std = tuple(given.get("std", [1.0] * len(mean)))
     params = _image_steps.ImageParams(name, output, resize, method, crop, mean, std)
     return _stored.to_json([params.to_step(given.get("upright", True))])
+
+
+def text_tokenizer(given: Settings) -> str:
+    step = Tokenize(
+        given["inputCol"],
+        given.get("outputCol", "input_ids"),
+        given["tokenizer"],
+        given.get("specialTokens", True),
+        _numbers.length("maxLength", given["maxLength"], 1) if "maxLength" in given else 0,
+        given.get("truncateLeft", False),
+    )
+    return _stored.to_json([step])
 
 
 def _columns_of(given: Settings, df: DataFrame) -> tuple[DataFrame, list[str], list[str]]:

@@ -44,9 +44,12 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(["inputCols", "outputCols", "include", "exclude"], _list_of(str)),
     **dict.fromkeys(["mean", "std"], _list_of(float)),
     **{name: _list_of(_whole(name)) for name in ("resize", "crop")},
-    **{name: _whole(name) for name in ("axis", "buckets")},
+    **{name: _whole(name) for name in ("axis", "buckets", "maxLength")},
     "dtype": _dtype,
-    **{name: functools.partial(_numbers.flag, name) for name in ("keepUnknown", "upright")},
+    **{
+        name: functools.partial(_numbers.flag, name)
+        for name in ("keepUnknown", "upright", "specialTokens", "truncateLeft")
+    },
 }
 
 
