@@ -125,6 +125,11 @@
         <version>4.7.7</version>
       </dependency>
       <dependency>
+        <groupId>ai.djl.huggingface</groupId>
+        <artifactId>tokenizers</artifactId>
+        <version>${djl.version}</version>
+      </dependency>
+      <dependency>
         <groupId>ai.djl.onnxruntime</groupId>
         <artifactId>onnxruntime-engine</artifactId>
         <version>${djl.version}</version>

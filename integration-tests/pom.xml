@@ -57,6 +57,11 @@
       <artifactId>spark-mllib_${scala.binary.version}</artifactId>
     </dependency>
     <dependency>
+      <groupId>ai.djl.huggingface</groupId>
+      <artifactId>tokenizers</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>ai.djl.pytorch</groupId>
       <artifactId>pytorch-engine</artifactId>
       <scope>test</scope>

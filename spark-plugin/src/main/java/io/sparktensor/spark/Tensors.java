@@ -14,6 +14,7 @@ import io.sparktensor.internal.column.BatchColumns;
 import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.spark.internal.compat.RightJar;
+import io.sparktensor.spark.internal.ml.TokenizedRows;
 import io.sparktensor.spark.internal.schema.JavaTypes;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.schema.SpecInference;
@@ -252,6 +253,31 @@ public final class Tensors {
   public static Dataset<Row> pack(
       Dataset<?> data, List<String> columns, int length, PackOptions options) {
     return options.plan(data.toDF(), columns, length);
+  }
+
+  /**
+   * Adds {@code input_ids}: the ragged int32 token ids of a column of strings. Nothing is
+   * truncated, and a null stays null. The stage {@code TextTokenizer} has more options. It needs
+   * {@code ai.djl.huggingface:tokenizers} on the class path.
+   *
+   * @param tokenizer a name on the Hugging Face Hub, or a local folder; only the driver reads it
+   */
+  public static Dataset<Row> tokenize(Dataset<?> data, String column, String tokenizer) {
+    TokenizedRows rows = TokenizedRows.whole(data.schema(), column, tokenizer);
+    return TensorMapper.of(data).schema(rows.schema()).mapBatches(rows.function());
+  }
+
+  /**
+   * Like {@link #tokenize(Dataset, String, String)}, but cuts each text into rows of at most {@code
+   * chunkLength} ids, which share {@code overlap} tokens with the one before. The column then holds
+   * the chunk's text. {@code chunk_index} numbers it, and {@code chunk_start} and {@code chunk_end}
+   * give its place in code points.
+   */
+  public static Dataset<Row> tokenize(
+      Dataset<?> data, String column, String tokenizer, int chunkLength, int overlap) {
+    TokenizedRows rows =
+        TokenizedRows.chunks(data.schema(), column, tokenizer, chunkLength, overlap);
+    return TensorMapper.of(data).schema(rows.schema()).mapBatches(rows.function());
   }
 
   /** Calls {@link TensorMapper#mapBatches} on batches of at most {@code batchSize} rows. */

@@ -13,6 +13,7 @@ import io.sparktensor.internal.preprocess.CategoryEncoder;
 import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.Pad;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.Tokenize;
 import io.sparktensor.internal.preprocess.UserFunction;
 import io.sparktensor.internal.python.PythonPool;
 import io.sparktensor.internal.python.PythonSettings;
@@ -51,6 +52,8 @@ public final class Scorer implements AutoCloseable {
     for (PreprocessingStep step : steps) {
       if (step instanceof UserFunction user) {
         user.function();
+      } else if (step instanceof Tokenize tokenize) {
+        tokenize.load();
       } else if (CategoryEncoder.in(step) instanceof Encode encoder && encoder.oneHot()) {
         rowBytes += (long) Float.BYTES * encoder.categories().size();
       }

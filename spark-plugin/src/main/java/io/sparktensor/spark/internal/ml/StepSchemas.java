@@ -6,6 +6,7 @@ import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.NumericColumn;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.Scale;
+import io.sparktensor.internal.preprocess.Tokenize;
 import io.sparktensor.internal.preprocess.Unscale;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
@@ -21,6 +22,7 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.DecimalType;
 import org.apache.spark.sql.types.NumericType;
+import org.apache.spark.sql.types.StringType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
@@ -65,6 +67,11 @@ public final class StepSchemas {
         step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
     if (step instanceof Encode encoder) {
       sample(read.get(0).dataType()).ifPresent(encoder::require);
+    } else if (step instanceof Tokenize tokenize) {
+      DataType type = read.get(0).dataType();
+      if (!(type instanceof StringType) && !type.equals(DataTypes.NullType)) {
+        throw tokenize.noText(type.simpleString());
+      }
     } else if (step instanceof Concatenate) {
       read.forEach(field -> NumericColumn.require(asNumbers(field)));
     }

@@ -2,6 +2,7 @@ package io.sparktensor.spark.internal.python;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import io.sparktensor.internal.preprocess.Tokenize;
 import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.Preprocessor;
@@ -24,6 +25,8 @@ import org.jspecify.annotations.Nullable;
  * JSON.
  */
 public final class ModelBridge {
+  private static final String TOKENIZERS = "/ai/djl/huggingface/tokenizers/jni/LibUtils.class";
+
   /** Fits the estimator of this name with these params, and returns its steps as JSON. */
   public String steps(String stageName, String params, Dataset<Row> frame)
       throws ReflectiveOperationException, IOException {
@@ -57,7 +60,8 @@ public final class ModelBridge {
         PythonSettings.BATCH_JOB_TIMEOUT);
   }
 
-  public Dataset<Row> predict(
+  /** Returns null if the model tokenizes, and the session lacks the library for that. */
+  public @Nullable Dataset<Row> predict(
       Dataset<Row> frame,
       String folder,
       @Nullable List<String> features,
@@ -71,6 +75,10 @@ public final class ModelBridge {
       @Nullable PythonSettings python)
       throws IOException {
     SavedModel model = ModelFiles.load(frame.sparkSession(), folder);
+    if (ModelInternals.steps(model.preprocessor()).stream().anyMatch(Tokenize.class::isInstance)
+        && ModelBridge.class.getResource(TOKENIZERS) == null) {
+      return null;
+    }
     Predictor predictor =
         Predictor.of(python == null ? model : ModelInternals.trusting(model, python))
             .nullOnError(nullOnError)
