@@ -166,7 +166,8 @@ class PreprocessorModel(Stage, Model):
         return any(f'"step":"{Tokenize.NAME}"' in text for text in self._chain())
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        spark, dataset = dataset.sparkSession, _writer.adopted(dataset)
+        dataset = _writer.adopted(dataset)
+        spark = dataset.sparkSession
         with refusals():
             # The JVM's binding of the tokenizers is a jar that few sessions have.
             if not _session.in_jvm(spark) or self._tokenizes():
@@ -186,8 +187,8 @@ class _Estimator(Stage, Estimator[PreprocessorModel]):
     """Gives the stored steps where the Java stage of the same name cannot be reached."""
 
     def _fit(self, dataset: DataFrame) -> PreprocessorModel:
-        spark, given = dataset.sparkSession, Settings(self)
         dataset = _writer.adopted(dataset)
+        spark, given = dataset.sparkSession, Settings(self)
         with refusals(), _session.cancellable(spark):
             if not _session.in_jvm(spark):
                 return PreprocessorModel([type(self)._fit_steps(given, dataset)])

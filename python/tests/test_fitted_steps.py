@@ -57,6 +57,16 @@ def test_a_constant_s_mean_is_exact_and_nothing_but_nulls_is_refused():
     assert moments.standardizing("x", np.dtype("float32")).shift == (0.1,)
 
 
+def test_a_stage_refuses_rows_that_are_not_spark_s():
+    rows = pa.table({"x": [1.0]}).to_pandas()
+    for call in (
+        ml.TensorStandardScaler(["x"]).fit,
+        ml.TensorNormalizer(["x"], mean=[0], std=[1]).transform,
+    ):
+        with refused("pandas", "from_numpy"):
+            call(rows)
+
+
 def test_text_is_java_s():
     numbers = [1e7, 9999999.0, 0.001, -0.00012, -0.0, 12345678.5]
     expected = ["1.0E7", "9999999.0", "0.001", "-1.2E-4", "-0.0", "1.23456785E7"]

@@ -60,6 +60,11 @@ def adopted(df: DataFrame) -> DataFrame:
 
     If it has none, this marks the tensors in Parquet that was written with the jar.
     """
+    if not hasattr(type(df), "mapInArrow"):
+        raise TensorError(
+            f"The rows are a {type(df).__module__}.{type(df).__name__}. Give a Spark DataFrame, "
+            "which st.from_numpy makes of arrays, pandas or Arrow."
+        )
     df = _footer_types.restored(df)
     fields = df.schema.fields
     foreign = [bool(TensorSpec.of(f)) and not _reader.is_jar_type(f.dataType) for f in fields]
