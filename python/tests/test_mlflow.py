@@ -266,6 +266,7 @@ def test_runs_versions_and_aliases_load(tmp_path, registry, monkeypatch):
 
 def test_the_server_s_copy_of_a_registered_model_is_private(registry, folder):
     st.mlflow.log_model(folder, registered_model_name="private")
+    assert mlflow.active_run() is None
     copy, name = _serve._local("models:/private/1")
     assert (name, sorted(os.listdir(copy))) == ("private", ["manifest.json", "model.onnx"])
     assert os.stat(copy).st_mode & 0o077 == 0

@@ -1,5 +1,6 @@
 """Writes the folder of an MLflow model, and logs it."""
 
+import contextlib
 import importlib.resources
 import inspect
 import os
@@ -81,7 +82,12 @@ class Flavour:
         options |= (
             {"artifact_path": None, "name": name} if "name" in known else {"artifact_path": name}
         )
-        with _address.local_folder(self.model) as (folder, where):
+        # MLflow 2 would start a run and leave it active, and the next model would overwrite this one.
+        needs_run = "name" not in known and not (options.get("run_id") or mlflow.active_run())
+        with (
+            _address.local_folder(self.model) as (folder, where),
+            mlflow.start_run() if needs_run else contextlib.nullcontext(),
+        ):
             manifest = _checked(folder, where)
 
             def save_model(path: str, mlflow_model: Model, **_: Any) -> None:
