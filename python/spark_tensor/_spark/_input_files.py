@@ -6,7 +6,7 @@ import urllib.parse
 
 from pyspark.sql import DataFrame
 
-_SYSTEM = re.compile(r"^[A-Za-z][\w+.-]*:(?=/)(?://[^/]*)?")
+from spark_tensor._spark import _paths
 
 
 def of(df: DataFrame) -> list[str]:
@@ -15,7 +15,7 @@ def of(df: DataFrame) -> list[str]:
 
 
 def without_system(path: str) -> str:
-    return _SYSTEM.sub("", path)
+    return re.sub(f"^{_paths.SCHEME}", "", path)
 
 
 def mounted(path: str) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import pyarrow as pa
-import pyspark
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
@@ -169,11 +168,7 @@ def _in_arrow(
         # Spark replaces a worker that leaves input unread, and a model is lost with it.
         next(batches, None)
 
-    if resources is not None and pyspark.__version__.startswith("3."):
-        raise TensorError(
-            "These rows go by mapInArrow, which takes resources from Spark 4. Remove them."
-        )
-    profile = {} if resources is None else {"profile": resources}
+    profile = _session.profile_argument(resources)
     cells = _writer.with_cells(_session.verified(df))
     mapped = cells.mapInArrow(run, stored, **profile)
     return mapped if is_final else writer.wrap(mapped)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyspark
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
@@ -47,11 +46,7 @@ def with_columns(
         key: The column that names a row for which `compute` raises `BadRows`; by default `path`.
         resources: A `ResourceProfile` for this stage.
     """
-    if resources is not None and pyspark.__version__.startswith("3."):
-        raise TensorError(
-            "These rows go by mapInArrow, which takes resources from Spark 4. Remove them."
-        )
-    profile = {} if resources is None else {"profile": resources}
+    profile = _session.profile_argument(resources)
     _session.require(df.sparkSession)
     _writer.check_names(df)
     schema, shown = df.schema, df.columns if keep is None else keep

@@ -13,7 +13,7 @@ from spark_tensor._spark import _session, _settings
 from spark_tensor._tensor._errors import TensorError, refusals
 
 _PROBE = "io.sparktensor.spark.internal.python.PathProbe"
-_SCHEME = r"[A-Za-z][\w+.-]*:(?=/)(?://[^/]*)?"
+SCHEME = r"[A-Za-z][\w+.-]*:(?=/)(?://[^/]*)?"
 
 
 def resolved(spark: SparkSession, path: str | os.PathLike[str]) -> str:
@@ -25,7 +25,7 @@ def resolved(spark: SparkSession, path: str | os.PathLike[str]) -> str:
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not text:
         raise TensorError(f"The path is {path!r}. Give that of a file or a folder.")
-    if re.match(_SCHEME, text):
+    if re.match(SCHEME, text):
         return text
     at_home = os.path.expanduser(text)
     if _session.has_jar(spark):
@@ -35,7 +35,7 @@ def resolved(spark: SparkSession, path: str | os.PathLike[str]) -> str:
         working = _root(spark, at_home)
     if at_home != text or working.startswith("file:"):
         return "file:/" + os.path.abspath(at_home).lstrip("/")
-    _, system, folder = re.split(f"({_SCHEME})", working, maxsplit=1)
+    _, system, folder = re.split(f"({SCHEME})", working, maxsplit=1)
     return f"{system}/" + posixpath.normpath(posixpath.join(folder, text)).lstrip("/")
 
 
@@ -72,4 +72,4 @@ def storage_errors(spark: SparkSession, problem: str) -> Iterator[None]:
 
 def local(path: str) -> str | None:
     """Returns a resolved path as `open` takes it, or None if it is on another file system."""
-    return re.sub(_SCHEME, "", path, count=1) if path.startswith("file:") else None
+    return re.sub(SCHEME, "", path, count=1) if path.startswith("file:") else None

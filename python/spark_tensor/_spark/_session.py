@@ -167,6 +167,15 @@ def has_jar(spark: SparkSession) -> bool:
     return found
 
 
+def profile_argument(resources: Any) -> dict[str, Any]:
+    """Returns the keyword argument that gives `mapInArrow` a `ResourceProfile`, if there is one."""
+    if resources is not None and pyspark.__version__.startswith("3."):
+        raise TensorError(
+            "These rows go by mapInArrow, which takes resources from Spark 4. Remove them."
+        )
+    return {} if resources is None else {"profile": resources}
+
+
 def in_jvm(spark: SparkSession) -> bool:
     """Readies a session, and tells whether `bridge` reaches the jar in it."""
     return has_jar(spark) and not is_connect(spark)
