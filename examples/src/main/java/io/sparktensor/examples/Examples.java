@@ -33,7 +33,8 @@ public final class Examples {
     Example example = args.length == 1 ? ALL.get(args[0]) : null;
     if (example == null) {
       System.err.println(
-          "Usage: bin/example NAME, where NAME is snapshot, forecast or one of " + ALL.keySet());
+          "Usage: bin/example NAME, where NAME is a folder in examples that has a script called run, or one of "
+              + ALL.keySet());
       System.exit(List.of(args).equals(List.of("--help")) ? 0 : 2);
       return;
     }
