@@ -3,6 +3,7 @@ package io.sparktensor.ml;
 import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
+import io.sparktensor.ml.internal.Embedding;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -42,6 +43,15 @@ public final class ModelInternals {
   /** Returns the steps that turn the network's outputs into the model's. */
   public static Preprocessor outputSteps(SavedModel model) {
     return new Preprocessor(model.manifest.outputSteps());
+  }
+
+  public static boolean isEmbedding(SavedModel model) {
+    return embedding(model) != null;
+  }
+
+  /** Returns null unless it is an embedding model. */
+  public static @Nullable Embedding embedding(SavedModel model) {
+    return model.manifest.embedding();
   }
 
   public static List<PreprocessingStep> steps(Preprocessor preprocessor) {

@@ -18,6 +18,7 @@ import java.util.List;
   @JsonSubTypes.Type(value = Encode.class, name = "encode"),
   @JsonSubTypes.Type(value = Hash.class, name = "hash"),
   @JsonSubTypes.Type(value = EncodeEach.class, name = "each"),
+  @JsonSubTypes.Type(value = Prefix.class, name = "prefix"),
   @JsonSubTypes.Type(value = Tokenize.class, name = "tokenize"),
   @JsonSubTypes.Type(value = RunImageSteps.class, name = "imageSteps"),
   @JsonSubTypes.Type(value = UserFunction.class, name = "function"),

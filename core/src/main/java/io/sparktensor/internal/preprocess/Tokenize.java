@@ -113,13 +113,21 @@ public record Tokenize(
     return maxLength - added;
   }
 
-  @Nullable String text(Column column, int row) {
+  /** Returns a row's string or null, and refuses any other value. */
+  static @Nullable String string(Column column, int row) {
     Object value = column.listed(row);
-    if (value == null) {
-      return null;
+    if (value != null && !(value instanceof String)) {
+      throw noText(
+          column.name(),
+          value instanceof TensorView ? value : "a " + value.getClass().getSimpleName());
     }
-    if (!(value instanceof String text)) {
-      throw noText(value instanceof TensorView ? value : "a " + value.getClass().getSimpleName());
+    return (String) value;
+  }
+
+  @Nullable String text(Column column, int row) {
+    String text = string(column, row);
+    if (text == null) {
+      return null;
     }
     // JSON can spell half of a character, and the binding would then misread all of the text.
     for (int at = 0; at < text.length(); at++) {
@@ -136,7 +144,7 @@ public record Tokenize(
   }
 
   /** Returns the refusal of an input that holds something other than strings. */
-  public TensorException noText(Object held) {
+  public static TensorException noText(String input, Object held) {
     return new TensorException(
         "Column \"%s\" holds %s, and a tokenizer takes text. Give strings.".formatted(input, held));
   }
