@@ -113,6 +113,31 @@ def test_each_mode_leaves_only_what_the_manifest_lists(place):
     assert place.ids() == [7] and len(place.files()) == 2
 
 
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+def test_a_commit_is_on_the_disk_before_it_can_cost_earlier_rows(disk, mode, monkeypatch):
+    manifest, synced = Path(disk.path, "snapshot.json"), []
+
+    def note(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, manifest.exists() and manifest.read_bytes()))
+        assert old <= disk.files()
+
+    def inodes(*paths):
+        return {path.stat().st_ino for path in paths}
+
+    old = set()
+    monkeypatch.setattr(os, "fsync", note)
+    disk.write(range(12))
+    assert {inode for inode, _ in synced} == inodes(manifest)
+    old, before = disk.files(), manifest.read_bytes()
+    synced.clear()
+    disk.write(range(12), mode)
+    new = [Path(disk.path, name) for name in disk.files() - old]
+    assert len(new) == 3
+    early = {inode for inode, seen in synced if seen == before}
+    assert early == inodes(manifest, *new, *list(new[0].parents)[:3])
+    assert synced[-1] == (*inodes(manifest.parent), manifest.read_bytes())
+
+
 @pytest.mark.parametrize("failure", [RuntimeError, KeyboardInterrupt])
 def test_a_job_that_ends_early_leaves_nothing_even_from_a_late_task(place, failure, tmp_path):
     tasks = []

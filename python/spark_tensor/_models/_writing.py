@@ -30,6 +30,7 @@ def write(files: Mapping[str, Path], path: str, storage_options: Mapping[str, An
             _by_rename(files, Path(where))
         else:
             _to_new_folder(files, Path(where))
+        writer.sync_folder("..")
     except _writing.FAILURES as failure:
         raise TensorError(
             f"Cannot write the model {where}: {failure}. Check the path, its permissions and the free space."
@@ -66,6 +67,7 @@ def _to_new_folder(files: Mapping[str, Path], target: Path) -> None:
         writer = _writing.writer_at(str(target), None)
         for name, file in files.items():
             writer.write(name, [_mapped(file)], durable=True)
+        writer.sync_folder()
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise

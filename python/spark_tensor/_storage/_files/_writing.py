@@ -56,11 +56,18 @@ class FolderWriter:
             file.writelines(parts)
             if durable:
                 file.flush()
-                try:
-                    os.fsync(file.fileno())
-                except OSError as failure:
-                    if failure.errno not in _UNSUPPORTED:
-                        raise
+                _sync(file.fileno())
+
+    def sync_folder(self, name: str = "") -> None:
+        """Makes the names in a folder outlast a power cut, which a durable file's own does not."""
+        try:
+            descriptor = os.open(Path(self.folder.where, name), os.O_RDONLY)
+        except PermissionError:  # A folder may be writable and not readable.
+            return
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
 
     def delete(self, name: str) -> None:
         Path(self.folder.where, name).unlink(missing_ok=True)
@@ -110,6 +117,9 @@ class StoreWriter(FolderWriter):
     def write(self, name: str, parts: Iterable[Any], durable: bool = False) -> None:
         self._put(name, _blocks.joined([pa.py_buffer(each) for each in parts]), None)
 
+    def sync_folder(self, name: str = "") -> None:
+        pass
+
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.folder.request("delete", name)
@@ -145,6 +155,14 @@ def writer_at(path: str, options: Mapping[str, Any] | None) -> FolderWriter:
         )
     folder = folder_at(path, options)
     return StoreWriter(folder) if folder.is_remote else FolderWriter(folder)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as failure:
+        if failure.errno not in _UNSUPPORTED:
+            raise
 
 
 def _is_mounted_store(path: str) -> bool:

@@ -90,6 +90,15 @@ class SnapshotFolder:
                 "ago, so other writes may be deleting its blocks. Run it again."
             )
 
+    def sync_block_names(self) -> None:
+        """Makes the names of this write's blocks durable. Each task has done so for their contents."""
+        for folder in (self.write_folder, _BLOCKS, ""):
+            self._files.sync_folder(folder)
+
+    def sync_manifest_name(self) -> None:
+        """Makes a commit durable, which it must be before the blocks that it replaced are deleted."""
+        self._files.sync_folder()
+
     def clean_up(self, replaced: Sequence[BlockEntry], committed: Sequence[BlockEntry]) -> None:
         """Deletes the replaced blocks, and those of this write's failed attempts and dead writes."""
         kept = {block.file for block in committed}

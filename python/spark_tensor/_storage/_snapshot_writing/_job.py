@@ -51,6 +51,9 @@ class SnapshotJob:
         aligned = Manifest(
             [given.columns[i] for i in places], [given.fields[i] for i in places], []
         )
+        # A power cut must not cost earlier rows, which another writer may commit while an append
+        # runs. A first write risks only its own, and their checksums would tell.
+        durable = self._before is not None or self._mode == "append"
         task = SnapshotTask(
             self.where,
             self._options,
@@ -59,6 +62,7 @@ class SnapshotJob:
             [field["type"] for field in aligned.fields],
             places,
             block_bytes,
+            durable,
         )
         try:
             with write_errors(self.where):
@@ -66,7 +70,11 @@ class SnapshotJob:
             parts = run_tasks(task)
             with write_errors(self.where):
                 self._folder.check_written(block for part in parts for block in part.blocks)
+                if durable:
+                    self._folder.sync_block_names()
                 self._committer.commit(lambda now: self._next(now, aligned, parts, shuffled))
+                if durable:
+                    self._folder.sync_manifest_name()
         except BaseException:
             (self._folder.end if self._committer.may_have_published else self._folder.abort)()
             raise

@@ -39,6 +39,8 @@ class SnapshotTask(NamedTuple):
     places: list[int]
     """For each of those, its index in the batches."""
     block_bytes: int
+    durable: bool
+    """Whether each block must outlast a power cut."""
 
     def __repr__(self) -> str:
         return f"SnapshotTask({self.where})"  # The options may hold credentials.
@@ -121,7 +123,7 @@ class PartWriter:
             if not self._made:
                 self._require_marker()
             self._made.append(name)
-            self._files.write(name, steps(parts))
+            self._files.write(name, steps(parts), self._task.durable)
             # A job that has ended meanwhile has cleaned up without this file.
             self._require_marker()
         self._blocks.append(BlockEntry(name, self._rows, size, checksum))

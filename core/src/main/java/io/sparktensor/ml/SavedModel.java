@@ -5,6 +5,7 @@ import com.esotericsoftware.kryo.serializers.JavaSerializer;
 import io.sparktensor.Batch;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.Checks;
+import io.sparktensor.internal.Durability;
 import io.sparktensor.internal.preprocess.Json;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.PythonFunction;
@@ -134,8 +135,11 @@ public final class SavedModel implements Serializable {
     try {
       for (Map.Entry<String, InputStream> file : files.entrySet()) {
         Files.copy(file.getValue(), temporary.resolve(file.getKey()));
+        Durability.sync(temporary.resolve(file.getKey()));
       }
+      Durability.sync(temporary);
       Files.move(temporary, target, StandardCopyOption.ATOMIC_MOVE);
+      Durability.sync(target.resolveSibling("."));
     } finally {
       for (String name : files.keySet()) {
         Files.deleteIfExists(temporary.resolve(name));

@@ -16,10 +16,14 @@ import java.nio.file.attribute.FileTime;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
+import jdk.jfr.Recording;
+import jdk.jfr.consumer.RecordedEvent;
+import jdk.jfr.consumer.RecordingFile;
 import org.apache.commons.io.FileUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
@@ -87,6 +91,33 @@ class SnapshotWritingTest extends SparkSuite {
     assertThat(spark().read().format("tensor").load(path(), path() + "2").collectAsList())
         .hasSize(8)
         .containsAll(rows.collectAsList());
+  }
+
+  /** Returns what a write syncs, in order, with a star for each name that it makes up. */
+  private List<String> syncedBy(SaveMode mode) throws IOException {
+    Path events = scratch.resolve(mode + ".jfr");
+    try (Recording recording = new Recording()) {
+      recording.enable("jdk.FileForce").withoutThreshold();
+      recording.start();
+      writer(numbers(0, 6)).mode(mode).save(path());
+      recording.dump(events);
+    }
+    return RecordingFile.readAllEvents(events).stream()
+        .sorted(Comparator.comparing(RecordedEvent::getStartTime))
+        .map(event -> String.valueOf(event.getString("path")))
+        .filter(file -> file.startsWith(path()))
+        .map(file -> file.substring(path().length()).replaceAll("/[0-9a-f-]+", "/*"))
+        .toList();
+  }
+
+  @Test
+  void aWriteIsSyncedIfItCouldCostEarlierRows() throws IOException {
+    assertThat(syncedBy(SaveMode.ErrorIfExists)).isEmpty();
+    String block = "/_blocks/*/*.arrow";
+    for (SaveMode mode : List.of(SaveMode.Overwrite, SaveMode.Append)) {
+      assertThat(syncedBy(mode))
+          .containsExactly(block, block, block, "/_blocks/*", "/_blocks", "", "");
+    }
   }
 
   @Test

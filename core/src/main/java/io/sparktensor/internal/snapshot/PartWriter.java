@@ -40,6 +40,9 @@ public final class PartWriter {
 
   public interface Creator {
     OutputStream create(String file) throws IOException;
+
+    /** Is given each stream when its block is whole, before it is closed. */
+    default void finish(OutputStream out) throws IOException {}
   }
 
   /** {@code prefix} starts the name of each file, and must differ from other tasks'. */
@@ -59,6 +62,7 @@ public final class PartWriter {
           out instanceof FileOutputStream local
               ? writeInPlace(block, local.getChannel(), checksum)
               : BlockWriter.writeTo(block, new CheckedOutputStream(out, checksum));
+      creator.finish(out);
       written.add(
           new Manifest.BlockEntry(file, block.rows(), Math.toIntExact(bytes), checksum.getValue()));
     }

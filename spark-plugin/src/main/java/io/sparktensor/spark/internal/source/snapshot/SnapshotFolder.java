@@ -1,11 +1,13 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.Durability;
 import io.sparktensor.internal.snapshot.Manifest;
 import io.sparktensor.spark.internal.session.HadoopBytes;
 import io.sparktensor.spark.internal.source.SnapshotRows;
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.net.URI;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
@@ -123,6 +125,28 @@ final class SnapshotFolder {
       throw new TensorException(
           "This job wrote its last block to %s over %d days ago, so other writes may be deleting its blocks. Run it again."
               .formatted(root, EXPIRED.toDays()));
+    }
+  }
+
+  /** Makes the names of this write's blocks durable. Each task has done so for their contents. */
+  void syncBlockNames() throws IOException {
+    sync(new Path(root, writeFolder));
+    sync(new Path(root, BLOCKS));
+    sync(root);
+  }
+
+  /** Makes a commit durable, which it must be before the blocks that it replaced are deleted. */
+  void syncManifestName() throws IOException {
+    sync(root);
+  }
+
+  /** Only a local disk keeps changes to a folder in memory. A write of no rows makes no folder. */
+  private void sync(Path folder) throws IOException {
+    if (Set.of("file", "viewfs").contains(root.toUri().getScheme()) && system.exists(folder)) {
+      URI resolved = system.resolvePath(folder).toUri();
+      if (resolved.getScheme().equals("file")) {
+        Durability.sync(java.nio.file.Path.of(resolved.getPath()));
+      }
     }
   }
 

@@ -137,6 +137,9 @@ public final class SnapshotJob {
     try {
       List<Manifest> parts = writeBlocks(rows, base == null ? empty : base, blockBytes);
       folder.checkWritten(parts);
+      if (mustBeDurable()) {
+        folder.syncBlockNames();
+      }
       committer.commit(current -> next(current, empty, parts));
     } finally {
       if (!committer.mayHavePublished()) {
@@ -144,8 +147,19 @@ public final class SnapshotJob {
       }
     }
     if (committed != null) {
+      if (mustBeDurable()) {
+        folder.syncManifestName();
+      }
       folder.cleanUp(replaced, committed);
     }
+  }
+
+  /**
+   * Returns whether a power cut could otherwise cost earlier rows, which another writer may commit
+   * while an append runs. A first write risks only its own, and their checksums would tell.
+   */
+  private boolean mustBeDurable() {
+    return before != null || mode == SaveMode.Append;
   }
 
   private boolean missesAppends(Dataset<Row> data, Manifest current) {
@@ -199,7 +213,8 @@ public final class SnapshotJob {
                 .broadcast(new SerializableConfiguration(conf)),
             folder.root().toUri(),
             folder.writeFolder(),
-            blockBytes);
+            blockBytes,
+            mustBeDurable());
     JavaRDD<RowReader> rows = QueryRows.of(data).readers(() -> new StatsCounter(null));
     // Spark keeps the result of one attempt for each partition, and so one set of its blocks.
     List<byte[]> parts =

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.source.snapshot;
 
+import io.sparktensor.internal.Durability;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockBuilder;
 import io.sparktensor.internal.block.BlockSchema;
@@ -24,10 +25,12 @@ import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
+import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FSError;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.RawLocalFileSystem;
+import org.apache.hadoop.fs.StreamCapabilities;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
@@ -39,6 +42,7 @@ import org.apache.spark.util.SerializableConfiguration;
  * The executors' part of writing a snapshot. Each task returns the manifest of its own blocks.
  *
  * @param folder where this write's blocks go, from the root
+ * @param durable whether each block must outlast a power cut
  */
 record SnapshotTask(
     List<Manifest.ColumnEntry> columns,
@@ -47,7 +51,8 @@ record SnapshotTask(
     Broadcast<SerializableConfiguration> conf,
     URI root,
     String folder,
-    long blockBytes)
+    long blockBytes,
+    boolean durable)
     implements Serializable {
   /** It bounds the offsets of a block whose rows take no bytes. */
   private static final int MOST_ROWS = 1 << 22;
@@ -73,10 +78,20 @@ record SnapshotTask(
             new Manifest(columns, "{}", List.of(), false),
             String.format(
                 Locale.ROOT, "%s/%05d-%d", folder, task.partitionId(), task.taskAttemptId()),
-            file -> {
-              Path path = new Path(new Path(root), file);
-              made.add(path);
-              return create(system, path);
+            new PartWriter.Creator() {
+              @Override
+              public OutputStream create(String file) throws IOException {
+                Path path = new Path(new Path(root), file);
+                made.add(path);
+                return SnapshotTask.create(system, path);
+              }
+
+              @Override
+              public void finish(OutputStream out) throws IOException {
+                if (durable) {
+                  sync(out);
+                }
+              }
             });
     try {
       writeBlocks(rows, blocks, writer, task);
@@ -107,6 +122,16 @@ record SnapshotTask(
     Files.setPosixFilePermissions(
         Files.createFile(file.toPath()), PosixFilePermissions.fromString(permission.toString()));
     return new FileOutputStream(file, true);
+  }
+
+  /** An object store has no such call, and needs none. */
+  private static void sync(OutputStream out) throws IOException {
+    if (out instanceof FileOutputStream local) {
+      Durability.sync(local.getChannel());
+    } else if (out instanceof FSDataOutputStream other
+        && other.hasCapability(StreamCapabilities.HSYNC)) {
+      other.hsync();
+    }
   }
 
   private void writeBlocks(RowReader rows, BlockSchema blocks, PartWriter writer, TaskContext task)
