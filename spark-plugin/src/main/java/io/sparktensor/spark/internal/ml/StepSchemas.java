@@ -4,6 +4,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.preprocess.Concatenate;
 import io.sparktensor.internal.preprocess.Encode;
 import io.sparktensor.internal.preprocess.NumericColumn;
+import io.sparktensor.internal.preprocess.Prefix;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.Scale;
 import io.sparktensor.internal.preprocess.Tokenize;
@@ -67,10 +68,10 @@ public final class StepSchemas {
         step.reads().stream().map(name -> Schemas.field(schema, name)).toList();
     if (step instanceof Encode encoder) {
       sample(read.get(0).dataType()).ifPresent(encoder::require);
-    } else if (step instanceof Tokenize tokenize) {
+    } else if (step instanceof Tokenize || step instanceof Prefix) {
       DataType type = read.get(0).dataType();
       if (!(type instanceof StringType) && !type.equals(DataTypes.NullType)) {
-        throw tokenize.noText(type.simpleString());
+        throw Tokenize.noText(read.get(0).name(), type.simpleString());
       }
     } else if (step instanceof Concatenate) {
       read.forEach(field -> NumericColumn.require(asNumbers(field)));
