@@ -33,7 +33,7 @@ public final class Block implements Chunk {
     long fixed = 0;
     for (int i = 0; i < schema.columns().size(); i++) {
       if (columns[i].layout.kind == ColumnLayout.Kind.FIXED) {
-        fixed += columns[i].layout.width;
+        fixed += columns[i].layout.rowBytes;
       } else {
         others.add(columns[i]);
       }

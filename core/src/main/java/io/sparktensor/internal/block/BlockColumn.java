@@ -68,9 +68,10 @@ public final class BlockColumn {
           layout.shape,
           data,
           layout.hasOffsets() ? offsets : null,
-          layout.width,
+          layout.rowBytes,
           1,
-          pooled);
+          pooled,
+          layout.files == null ? null : layout.files.contents);
     }
     ContiguousColumn items = layout.kind == ColumnLayout.Kind.LIST ? child(0).packed : null;
     return items == null || items.offsets() != null
@@ -82,15 +83,14 @@ public final class BlockColumn {
             offsets,
             layout.width,
             items.width(),
-            items.pooled());
+            items.pooled(),
+            null);
   }
 
   /** Returns a view of some neighbouring rows, with the layouts of another schema. */
   BlockColumn view(ColumnLayout declared, int from, int to) {
     ColumnLayout own =
-        !declared.isTensor() || layout.isUnsettled()
-            ? declared
-            : declared.variant(layout.dtype, layout.shape);
+        !declared.isTensor() || layout.isUnsettled() ? declared : declared.like(layout);
     boolean whole = from == 0 && to == rows;
     int first = start(from);
     int end = start(to);
@@ -166,7 +166,7 @@ public final class BlockColumn {
   /** Returns the memory that some neighbouring rows take. */
   public long bytes(int from, int to) {
     return switch (layout.kind) {
-      case FIXED -> (long) (to - from) * layout.width;
+      case FIXED -> (long) (to - from) * layout.rowBytes;
       case BYTES -> (long) (to - from) * layout.width + start(to) - start(from);
       case LIST -> (long) (to - from) * layout.width + child(0).bytes(start(from), start(to));
       case STRUCT -> {
@@ -181,6 +181,13 @@ public final class BlockColumn {
 
   /** Points {@code pointer} at a tensor or a number, which must not be null. */
   public void locate(int row, RowPointer pointer) {
+    if (layout.files != null) {
+      ContiguousColumn linked = requireNonNull(packed);
+      int size = layout.rowBytes / linked.dtype().bytes();
+      pointer.rank = Shapes.complete(linked.shape(), size, pointer.dims);
+      pointer.point(linked.dtype(), linked.source(row), linked.start(row), size);
+      return;
+    }
     BlockColumn elements = this;
     DType dtype = layout.dtype;
     if (layout.kind == ColumnLayout.Kind.STRUCT) {

@@ -54,10 +54,10 @@ public final class BlockFile {
     return fields;
   }
 
-  /** Returns all fields, metadata columns too, of a file that was written with this very schema. */
-  Block viewAll(BlockSchema schema) {
+  /** Returns all fields, metadata columns too, of a file that was written in these layouts. */
+  Block viewAll(BlockSchema schema, List<ColumnLayout> layouts) {
     BlockColumn[] columns = new BlockColumn[fields.size()];
-    Arrays.setAll(columns, i -> next(schema.layouts().get(i).stored(fields.get(i))));
+    Arrays.setAll(columns, i -> next(layouts.get(i)));
     return new Block(schema, (int) batch.length(), columns, List.of());
   }
 

@@ -44,7 +44,7 @@ public final class BlockWriter {
     void write(ByteBuffer bytes, long position) throws IOException;
   }
 
-  private final List<ColumnLayout> layouts;
+  final List<ColumnLayout> layouts;
   private final List<Node> nodes = new ArrayList<>();
   private final long bodyStart;
   private final long bodyEnd;

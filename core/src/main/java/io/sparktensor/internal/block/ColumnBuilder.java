@@ -55,6 +55,9 @@ public final class ColumnBuilder {
   }
 
   public void addNull() {
+    if (layout.files != null) {
+      widen(layout.variant(layout.dtype, layout.shape));
+    }
     if (layout.isTensor() && layout.width > WIDEST_NULL) {
       widen(layout.withOffsets());
     }
@@ -146,7 +149,7 @@ public final class ColumnBuilder {
    * the position. Returns how many it added: it stops at a cell that needs {@link #addBytes}.
    */
   public int addCells(ByteBuffer cells, int most) {
-    CellRun alike = run;
+    CellRun alike = layout.files == null ? run : null;
     int at = cells.position();
     int count = 0;
     for (; alike != null && count < most; count++) {
@@ -164,6 +167,50 @@ public final class ColumnBuilder {
     rows += count;
     cells.position(at);
     return count;
+  }
+
+  /**
+   * Does what {@link #addCells} does, but leaves them in their file if the column has only such
+   * rows.
+   *
+   * @param start where in the file the buffer starts
+   */
+  public int linkCells(ByteBuffer cells, int most, LinkedFiles.Link file, long start) {
+    int at = cells.position();
+    if (rows == 0 && layout.isUnsettled()) {
+      settleOnLinks(cells, file.owner());
+    }
+    CellRun alike = run;
+    if (alike == null || layout.files == null) {
+      return addCells(cells, most);
+    }
+    int count = 0;
+    for (; count < most && alike.elementBytes(cells, at) >= 0; count++) {
+      at += Integer.BYTES + alike.headerBytes();
+      data.put(file.placeOf(start + at), Long.BYTES);
+      at += layout.rowBytes;
+    }
+    addedRows(count);
+    cells.position(at);
+    return count;
+  }
+
+  /** Takes the first cell's dtype and shape for all. A damaged length is left for its reader. */
+  private void settleOnLinks(ByteBuffer cells, LinkedFiles files) {
+    int length = cells.remaining() < Integer.BYTES ? -1 : cells.getInt(cells.position());
+    if (length >= 0 && length <= cells.remaining() - Integer.BYTES) {
+      Cells.locate(cells, cells.position() + Integer.BYTES, length, pointer);
+      ColumnLayout copied = layout.widened(pointer);
+      if (copied.kind == ColumnLayout.Kind.FIXED && copied.width >= LinkedFiles.LEAST_ROW_BYTES) {
+        widen(copied.linked(files));
+      }
+    }
+  }
+
+  /** Linked rows count in full, so that a block is no larger if they must be copied after all. */
+  private void addedRows(int count) {
+    rows += count;
+    memory.used += (long) count * (layout.rowBytes - layout.width);
   }
 
   public void addTensor(@Nullable TensorView row) {
@@ -236,7 +283,7 @@ public final class ColumnBuilder {
         }
       }
     }
-    rows += to - from;
+    addedRows(to - from);
   }
 
   /** Adds the rows that {@code list} has from one index up to another. */
@@ -259,7 +306,7 @@ public final class ColumnBuilder {
       int first = offsets.extend((long) (to - from) * layout.width);
       scattered.putEnds(offsets.buffer, first, layout.width, at);
     }
-    rows += to - from;
+    addedRows(to - from);
   }
 
   private void addEach(BlockColumn tensors, int from, int to, RowPointer row) {
@@ -298,7 +345,7 @@ public final class ColumnBuilder {
             parts,
             pooled);
     nulls.clear();
-    rows = 0;
+    addedRows(-rows);
     return column;
   }
 }

@@ -30,6 +30,9 @@ import org.jspecify.annotations.Nullable;
  * shapes. A block can therefore hold rows that do not fit their column's spec; a later stage
  * refuses them by name, or a transform mends them. The layouts of one column are interned, and
  * compared by identity.
+ *
+ * <p>In a spool, tensors of one shape may instead stay in {@link LinkedFiles}. The column then has
+ * each row's place there, as an int64, and no nulls.
  */
 public final class ColumnLayout {
   /** The metadata key that names a field's type if its bytes are in Spark's own form. */
@@ -37,6 +40,7 @@ public final class ColumnLayout {
 
   private static final String DTYPE = "sparktensor.dtype";
   private static final String SHAPE = "sparktensor.shape";
+  private static final String LINKED = "sparktensor.linked";
   private static final Pattern LENGTH = Pattern.compile("-?\\d+");
 
   /** Arrow's C++ counts a fixed value's bits in an int. Arrow 12 also refuses a width of 0. */
@@ -66,10 +70,16 @@ public final class ColumnLayout {
   /** With ANY for each axis that varies; null if the rank does. */
   final int @Nullable [] shape;
 
+  /** Null unless its values are the places of tensors in these files. */
+  final @Nullable LinkedFiles files;
+
+  /** The bytes of a row, wherever it lies, if the kind is fixed. */
+  final int rowBytes;
+
   /** Null if this holds no tensors. */
   private final @Nullable Family family;
 
-  private record Family(boolean ragged, Map<String, ColumnLayout> members) {}
+  private record Family(boolean ragged, Map<Object, ColumnLayout> members) {}
 
   private ColumnLayout(
       Field field,
@@ -77,6 +87,16 @@ public final class ColumnLayout {
       @Nullable DType dtype,
       int @Nullable [] shape,
       @Nullable Family family) {
+    this(field, children, dtype, shape, family, null);
+  }
+
+  private ColumnLayout(
+      Field field,
+      List<ColumnLayout> children,
+      @Nullable DType dtype,
+      int @Nullable [] shape,
+      @Nullable Family family,
+      @Nullable LinkedFiles files) {
     this.field =
         new Field(
             field.getName(),
@@ -95,6 +115,11 @@ public final class ColumnLayout {
           default -> Kind.FIXED;
         };
     this.width = widthOf(type);
+    this.files = files;
+    this.rowBytes =
+        files == null || dtype == null || shape == null
+            ? width
+            : Shapes.size(dtype, shape) * dtype.bytes();
   }
 
   /** Returns the type as text, which is equal for types that differ only in how they are stored. */
@@ -186,7 +211,9 @@ public final class ColumnLayout {
   boolean holds(RowPointer row) {
     return dtype == null
         ? kind == Kind.STRUCT
-        : dtype == row.dtype && (shape == null || Shapes.matches(shape, row.dims, row.rank));
+        : files == null
+            && dtype == row.dtype
+            && (shape == null || Shapes.matches(shape, row.dims, row.rank));
   }
 
   /** Returns the narrowest layout that holds this one's rows and another. */
@@ -219,6 +246,27 @@ public final class ColumnLayout {
     return requireNonNull(family)
         .members()
         .computeIfAbsent(newDType + Arrays.toString(newShape), key -> create(newDType, newShape));
+  }
+
+  /** Returns the layout for the places of these tensors, which must be of the fixed kind. */
+  ColumnLayout linked(LinkedFiles in) {
+    return requireNonNull(family)
+        .members()
+        .computeIfAbsent(
+            List.of(this, in),
+            key -> {
+              Map<String, String> metadata = new TreeMap<>(field.getMetadata());
+              metadata.put(LINKED, "true");
+              Field places =
+                  ArrowTypes.parent(field.getName(), ArrowTypes.plain(DType.INT64), metadata);
+              return new ColumnLayout(places, List.of(), dtype, shape, family, in);
+            });
+  }
+
+  /** Returns this column's layout for the tensors that another schema has in {@code other}. */
+  ColumnLayout like(ColumnLayout other) {
+    ColumnLayout copied = variant(other.dtype, other.shape);
+    return other.files == null ? copied : copied.linked(other.files);
   }
 
   private ColumnLayout create(@Nullable DType newDType, int @Nullable [] newShape) {

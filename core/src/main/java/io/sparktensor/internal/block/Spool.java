@@ -22,6 +22,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * One worker's rows, as block files on its local disk. They are added in whatever order they
  * arrive, given a canonical order, and then read in any order, straight from the page cache.
+ * Tensors that lie in {@link LinkedFiles} stay there.
  */
 public final class Spool implements AutoCloseable {
   /** The size of a file. It is large, since a shuffled gather is faster from few blocks. */
@@ -45,6 +46,7 @@ public final class Spool implements AutoCloseable {
   private @Nullable Path latest;
   private @Nullable Path orderFile;
   private @Nullable RowOrder order;
+  private @Nullable LinkedFiles linked;
 
   /** The number of each block's first row, and then that of all rows. */
   private long[] starts = {0};
@@ -63,6 +65,15 @@ public final class Spool implements AutoCloseable {
     this.newFile = newFile;
     this.schema = schema;
     this.blockBytes = blockBytes;
+  }
+
+  /** Keeps the files that the blocks to come may refer to, until it is closed. */
+  public synchronized void hold(LinkedFiles sources) {
+    if (closed) {
+      throw interrupted();
+    }
+    sources.retain();
+    linked = sources;
   }
 
   /** Copies a block. Several threads may call this at once, also while another closes the spool. */
@@ -333,6 +344,18 @@ public final class Spool implements AutoCloseable {
     return List.copyOf(blockFiles);
   }
 
+  /** Returns the files that a linked column's places are in, by their numbers. */
+  public synchronized List<Path> linkedFiles() {
+    return linked == null ? List.of() : linked.paths();
+  }
+
+  /** Throws if a linked file no longer has the rows that were added. */
+  public synchronized void verify() {
+    if (linked != null) {
+      linked.verify();
+    }
+  }
+
   /** Returns the file with the row number for each position, or null if no row has moved. */
   public @Nullable Path orderFile() {
     return orderFile;
@@ -353,7 +376,12 @@ public final class Spool implements AutoCloseable {
     if (wasInterrupted) {
       Thread.currentThread().interrupt();
     }
-    Failures.closeAll(files);
+    List<AutoCloseable> all = new ArrayList<>(files);
+    if (linked != null) {
+      all.add(linked);
+      linked = null;
+    }
+    Failures.closeAll(all);
   }
 
   private static CancellationException interrupted() {

@@ -84,7 +84,7 @@ final class SpoolWriter {
       TempFile full = requireNonNull(file);
       long size = writer.finish(full);
       ByteBuffer contents = full.map(FileChannel.MapMode.READ_ONLY, size, size).get(0);
-      owner.finished(full, new BlockFile(contents).viewAll(schema));
+      owner.finished(full, new BlockFile(contents).viewAll(schema, writer.layouts));
       writer = null;
     }
   }

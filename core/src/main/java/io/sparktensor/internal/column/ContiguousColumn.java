@@ -14,6 +14,8 @@ import org.jspecify.annotations.Nullable;
  * @param width the bytes of a row or, if there are offsets, of one offset
  * @param unit the number of bytes that an offset counts in
  * @param pooled the pooled buffer that {@code data} is the start of, if any
+ * @param files null if the rows are in {@code data}. Else that has two ints for each row: where it
+ *     starts, and in which of these
  */
 @SuppressWarnings("ArrayRecordComponent") // Compared by identity.
 public record ContiguousColumn(
@@ -23,9 +25,23 @@ public record ContiguousColumn(
     @Nullable ByteBuffer offsets,
     int width,
     int unit,
-    BufferPool.@Nullable Buffer pooled) {
-  /** Returns where in the data a row starts, and the one before it ends. */
-  int start(int row) {
+    BufferPool.@Nullable Buffer pooled,
+    ByteBuffer @Nullable [] files) {
+  /** Returns the buffer that has a row. */
+  public ByteBuffer source(int row) {
+    return files == null ? data : files[data.getInt(row * Long.BYTES + Integer.BYTES)];
+  }
+
+  /** Returns where in its buffer a row starts. */
+  public int start(int row) {
+    if (files != null) {
+      return data.getInt(row * Long.BYTES);
+    }
     return offsets == null ? row * width : offsets.getInt(row * width) * unit;
+  }
+
+  /** Returns the bytes of some neighbouring rows. */
+  int bytes(int row, int count) {
+    return offsets == null ? count * width : start(row + count) - start(row);
   }
 }

@@ -16,6 +16,9 @@ final class ContiguousRows {
   private final RowSelection rows;
   private final ContiguousColumn first;
 
+  /** Whether the rows lie end to end. */
+  private final boolean isOneRange;
+
   // Where each piece lies, in bytes. Fixed rows that are neighbours are one piece; else each is
   // one.
   private final ByteBuffer[] sources;
@@ -25,9 +28,11 @@ final class ContiguousRows {
   private int shortest;
   private int longest;
 
-  private ContiguousRows(RowSelection rows, ContiguousColumn first, int pieces) {
+  private ContiguousRows(RowSelection rows, ContiguousColumn first) {
     this.rows = rows;
     this.first = first;
+    this.isOneRange = first.files() == null && rows.isOneRun();
+    int pieces = first.offsets() == null && isOneRange ? 1 : rows.size();
     this.sources = new ByteBuffer[pieces];
     this.starts = new int[pieces];
     this.lengths = new int[pieces];
@@ -39,16 +44,16 @@ final class ContiguousRows {
     if (first == null) {
       return null;
     }
-    int each = first.offsets() == null && rows.isOneRun() ? rows.size() : 1;
-    ContiguousRows found = new ContiguousRows(rows, first, rows.size() / each);
+    ContiguousRows found = new ContiguousRows(rows, first);
+    int each = rows.size() / found.starts.length;
     for (int i = 0; i < found.starts.length; i++) {
       ContiguousColumn contiguous = rows.chunk(i).contiguous(column);
       if (contiguous == null || contiguous.shape() != first.shape()) {
         return null;
       }
-      found.sources[i] = contiguous.data();
+      found.sources[i] = contiguous.source(rows.row(i));
       found.starts[i] = contiguous.start(rows.row(i));
-      found.lengths[i] = contiguous.start(rows.row(i) + each) - found.starts[i];
+      found.lengths[i] = contiguous.bytes(rows.row(i), each);
     }
     for (int i = 1; first.offsets() != null && i < rows.size(); i++) {
       found.shortest = found.lengths[i] < found.lengths[found.shortest] ? i : found.shortest;
@@ -73,7 +78,7 @@ final class ContiguousRows {
 
   /** Returns a view of the rows, or null unless they are one range that the arena may borrow. */
   @Nullable TensorView borrow(BatchArena arena, DType dtype, int[] shape) {
-    if (dtype != first.dtype() || !rows.isOneRun()) {
+    if (dtype != first.dtype() || !isOneRange) {
       return null;
     }
     if (first.pooled() != null) {
@@ -86,7 +91,7 @@ final class ContiguousRows {
 
   /** Returns whether these are short rows from many places, to be copied as they are. */
   boolean areScattered(DType dtype) {
-    return dtype == first.dtype() && lengths[longest] <= SHORT_ROW && !rows.isOneRun();
+    return dtype == first.dtype() && lengths[longest] <= SHORT_ROW && !isOneRange;
   }
 
   /** Copies scattered rows, with none of the planning of a {@link Gather}. */
@@ -107,7 +112,7 @@ final class ContiguousRows {
 
   Gather gather() {
     int shift = Integer.numberOfTrailingZeros(first.dtype().bytes());
-    int each = rows.isOneRun() ? starts.length : 1;
+    int each = isOneRange ? starts.length : 1;
     Gather gather = new Gather(starts.length / each);
     long done = 0;
     for (int i = 0; i < starts.length; i += each) {

@@ -1,6 +1,7 @@
 package io.sparktensor.internal.load;
 
 import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.LinkedFiles;
 import java.util.OptionalLong;
 import org.jspecify.annotations.Nullable;
 
@@ -18,6 +19,14 @@ public interface RowReader {
    */
   default OptionalLong skipAll() {
     return OptionalLong.empty();
+  }
+
+  /**
+   * Lets a new reader leave tensors in their files, and returns it. Its blocks are then only for a
+   * spool that holds {@code files}.
+   */
+  default RowReader linking(LinkedFiles files) {
+    return this;
   }
 
   /**

@@ -180,6 +180,9 @@ public final class SpoolShard extends WorkerShard {
     public @Nullable RowSelection next() {
       int size =
           (int) Math.min(options.reorders() ? PIECE : options.maxRows(), spool.rows() - next);
+      if (size > 0 && (next == 0 || next + size == spool.rows())) {
+        spool.verify();
+      }
       RowSelection rows = new RowSelection(next, size);
       while (rows.size() < size) {
         int count = Math.min(PIECE, size - rows.size());

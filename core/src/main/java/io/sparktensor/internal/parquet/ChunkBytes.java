@@ -11,6 +11,7 @@ import java.util.zip.CRC32;
 import org.apache.parquet.format.PageHeader;
 import org.apache.parquet.format.Util;
 import org.apache.parquet.hadoop.metadata.CompressionCodecName;
+import org.jspecify.annotations.Nullable;
 
 /** Reads the pages of one column chunk, one at a time, into reused arrays. */
 final class ChunkBytes {
@@ -27,6 +28,7 @@ final class ChunkBytes {
   private final long end;
   private byte[] window = {};
   private byte[] decompressed = {};
+  private @Nullable ByteBuffer mapped;
 
   // The unread part of the window, and the position in the file that follows it.
   private int from;
@@ -54,6 +56,22 @@ final class ChunkBytes {
     this.end = position + chunk.storedBytes();
   }
 
+  /** Returns whether its values lie in the file as they are, and take so many bytes on average. */
+  boolean hasBareValuesOf(int bytes) {
+    return chunk.codec() == CompressionCodecName.UNCOMPRESSED
+        && chunk.storedBytes() / bytes >= chunk.entries();
+  }
+
+  /** Gives pages as views of the mapped file from here on, if they have checksums of their own. */
+  void viewIn(ByteBuffer file) {
+    mapped = file;
+  }
+
+  /** Returns where in the file the next header or page starts. */
+  long unreadStart() {
+    return position - (to - from);
+  }
+
   /** Reads the next header. Its page must then be read or skipped. */
   PageHeader header() throws IOException {
     PageHeader header = Util.readPageHeader(headers);
@@ -70,7 +88,15 @@ final class ChunkBytes {
 
   /** Returns a page as it is stored. It is valid until the next header is read. */
   ByteBuffer read(PageHeader header) throws IOException {
-    ByteBuffer page = take(header.getCompressed_page_size());
+    int size = header.getCompressed_page_size();
+    ByteBuffer page;
+    if (mapped != null && header.isSetCrc()) {
+      page = mapped.slice((int) unreadStart(), size).order(ByteOrder.LITTLE_ENDIAN);
+      input.viewed(Math.max(0, size - (to - from)));
+      skip(header);
+    } else {
+      page = take(size);
+    }
     if (header.isSetCrc()) {
       CRC32 checksum = new CRC32();
       checksum.update(page.duplicate());

@@ -1,8 +1,10 @@
 package io.sparktensor.internal.parquet;
 
 import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.block.LinkedFiles;
 import java.io.IOException;
 import java.util.Arrays;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -49,6 +51,13 @@ public abstract class ColumnValues {
   public int rowsInMemory() throws IOException {
     return 1;
   }
+
+  /**
+   * Lets {@link #addNext} leave a column's tensors in their file. Call it before any is read.
+   *
+   * @param file is asked only if they are stored in a way that allows it
+   */
+  public void link(Supplier<LinkedFiles.@Nullable Link> file) {}
 
   /** Adds the next rows to a block's column. */
   public void addNext(int rows, ColumnBuilder column) throws IOException {

@@ -41,10 +41,13 @@ final class DataPages {
   /** The size of {@link #values} before any was read. */
   int valueBytes;
 
+  /** Where {@link #values} starts in the file, if the page is not compressed. */
+  long valuesStart;
+
   /** Set for a page that uses the dictionary. */
   @Nullable RleDecoder indices;
 
-  private final ChunkBytes chunk;
+  final ChunkBytes chunk;
   private @Nullable ValuesReader reader;
   private int entries;
   private long unread;
@@ -126,6 +129,7 @@ final class DataPages {
       encoding = Encoding.valueOf(second.getEncoding().name());
     }
     valueBytes = values.remaining();
+    valuesStart = chunk.unreadStart() - stored.remaining() - values.capacity();
     indices = null;
     if (encoding.usesDictionary() && values.hasRemaining()) {
       int bits = values.get();

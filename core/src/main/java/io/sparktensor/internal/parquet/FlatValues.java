@@ -2,9 +2,11 @@ package io.sparktensor.internal.parquet;
 
 import io.sparktensor.DType;
 import io.sparktensor.internal.block.ColumnBuilder;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.formats.CorruptFile;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.apache.parquet.column.Encoding;
 import org.apache.parquet.schema.PrimitiveType;
@@ -26,6 +28,8 @@ final class FlatValues extends ColumnValues {
 
   /** Where the length of each of the dictionary's strings lies. */
   private int @Nullable [] entries;
+
+  private LinkedFiles.@Nullable Link link;
 
   FlatValues(DataPages pages, @Nullable DType dtype) {
     this.pages = pages;
@@ -92,6 +96,14 @@ final class FlatValues extends ColumnValues {
   }
 
   @Override
+  public void link(Supplier<LinkedFiles.@Nullable Link> file) {
+    link = pages.chunk.hasBareValuesOf(LinkedFiles.LEAST_ROW_BYTES) ? file.get() : null;
+    if (link != null) {
+      pages.chunk.viewIn(link.bytes());
+    }
+  }
+
+  @Override
   public void addNext(int rows, ColumnBuilder column) throws IOException {
     int left = rows;
     while (left > 0) {
@@ -115,13 +127,19 @@ final class FlatValues extends ColumnValues {
   private void addBytes(int count, ColumnBuilder column) throws IOException {
     int left = count;
     while (left > 0) {
-      left -= isPlain() ? column.addCells(pages.values, left) : 0;
+      left -= isPlain() ? addCells(left, column) : 0;
       if (left > 0) {
         nextBytes();
         super.addValueTo(column);
         left--;
       }
     }
+  }
+
+  private int addCells(int most, ColumnBuilder column) {
+    return link != null && pages.values.isDirect()
+        ? column.linkCells(pages.values, most, link, pages.valuesStart)
+        : column.addCells(pages.values, most);
   }
 
   @Override
@@ -134,8 +152,14 @@ final class FlatValues extends ColumnValues {
   }
 
   private void point(ByteBuffer page, int start, int size) {
-    bytes = page.array();
-    offset = page.arrayOffset() + start;
+    if (page.hasArray()) {
+      bytes = page.array();
+      offset = page.arrayOffset() + start;
+    } else {
+      bytes = new byte[size];
+      offset = 0;
+      page.get(start, bytes);
+    }
     length = size;
   }
 

@@ -52,6 +52,11 @@ public class PageInput {
     nanos += System.nanoTime() - start;
   }
 
+  /** Counts bytes that were read through a mapping of the file. */
+  final void viewed(int length) {
+    bytes += length;
+  }
+
   /** Checks a page that has no checksum of its own, if its file system has one. */
   protected void verify(long position, byte[] page, int at, int length) throws IOException {}
 

@@ -1,6 +1,7 @@
 package io.sparktensor.spark.internal.source.parquet;
 
 import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.formats.CorruptFile;
 import io.sparktensor.internal.formats.FileRange;
 import io.sparktensor.internal.parquet.ColumnChunk;
@@ -12,6 +13,7 @@ import java.io.IOException;
 import java.util.BitSet;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.parquet.HadoopReadOptions;
 import org.apache.parquet.column.statistics.Statistics;
@@ -145,6 +147,17 @@ public final class ParquetFile implements AutoCloseable {
   public RowGroupReader reader(int group) throws IOException {
     input = input == null ? HadoopPages.open(path, conf) : input;
     return new RowGroupReader(footer, group, input);
+  }
+
+  /** Returns null unless it is a local file that can be linked. */
+  public LinkedFiles.@Nullable Link linkIn(LinkedFiles files) {
+    try {
+      return path.getFileSystem(conf) instanceof LocalFileSystem disk
+          ? files.link(disk.pathToFile(path).toPath(), size)
+          : null;
+    } catch (IOException e) {
+      throw Failures.rethrow(e);
+    }
   }
 
   public long bytesRead() {

@@ -1,14 +1,17 @@
 package io.sparktensor.spark.internal.source.scan;
 
 import io.sparktensor.TensorException;
+import io.sparktensor.TensorKind;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.BlockBuilder;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.StatsCounter;
 import io.sparktensor.internal.parquet.ColumnValues;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.ReadErrors;
+import io.sparktensor.udt.internal.TensorFields;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Arrays;
@@ -55,6 +58,7 @@ final class DirectReader implements RowReader {
   private final RecordWriter outputWriter;
   private final BasePredicate[] conditions;
   private final UnsafeRow filterRow;
+  private @Nullable LinkedFiles links;
   private int group = -1;
   private long left;
 
@@ -97,18 +101,25 @@ final class DirectReader implements RowReader {
 
   @Override
   public boolean read(BlockBuilder block, int count, long bytes, @Nullable Records records) {
-    if (left == 0 && !nextGroup()) {
+    boolean byColumn = conditions.length == 0 && records == null && columns.length == output.length;
+    if (left == 0 && !nextGroup(byColumn ? links : null)) {
       return false;
     }
     Tasks.checkRunning(task);
     int before = block.rows();
-    if (conditions.length == 0 && records == null && columns.length == output.length) {
+    if (byColumn) {
       readColumns(block, (int) Math.min(count, left), bytes);
     } else {
       readRows(block, count, bytes, records);
     }
     rows += block.rows() - before;
     return true;
+  }
+
+  @Override
+  public RowReader linking(LinkedFiles into) {
+    links = into;
+    return this;
   }
 
   @Override
@@ -220,7 +231,7 @@ final class DirectReader implements RowReader {
     return true;
   }
 
-  private boolean nextGroup() {
+  private boolean nextGroup(@Nullable LinkedFiles into) {
     while (!files.isEmpty()) {
       DirectFile file = files.element();
       if (++group == file.parquet.groups()) {
@@ -233,6 +244,11 @@ final class DirectReader implements RowReader {
             columns, i -> ReadErrors.file(file.path, () -> file.open(names.get(i), group)));
         Arrays.setAll(filterColumns, i -> columns[i]);
         Arrays.setAll(output, i -> columns[outputColumns[i]]);
+        for (int i = 0; into != null && i < output.length; i++) {
+          if (TensorFields.kind(scan.output().get(i).dataType()) == TensorKind.FIXED) {
+            output[i].link(() -> file.parquet.linkIn(into));
+          }
+        }
         return true;
       }
     }

@@ -1,0 +1,138 @@
+package io.sparktensor.internal.block;
+
+import io.sparktensor.TensorException;
+import io.sparktensor.internal.Failures;
+import io.sparktensor.internal.memory.Mappings;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
+import java.nio.file.attribute.FileTime;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.function.Supplier;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The Parquet files that spools leave tensors in, and so need not copy. Each is mapped through a
+ * hard link beside the spool's own files. A link can be made only on the spool's disk, and it keeps
+ * the rows if the table is then deleted or overwritten.
+ *
+ * <p>A row's <i>place</i> has its file's number in the high half, and its offset in the low one.
+ */
+public final class LinkedFiles implements AutoCloseable {
+  /** A smaller row is copied faster than its place is looked up in each epoch. */
+  public static final int LEAST_ROW_BYTES = 128;
+
+  /** Linux allows a process some tens of thousands of mappings, and a JVM may have many spools. */
+  private static final int MOST = 1024;
+
+  /**
+   * Spark and table formats put a UUID in a file's name, and never write other rows under it. Any
+   * other file may be rewritten in place, which a link does not protect from.
+   */
+  private static final Pattern WRITTEN_ONCE =
+      Pattern.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}");
+
+  /** Each file's bytes, by its number. */
+  final ByteBuffer[] contents = new ByteBuffer[MOST];
+
+  private final Supplier<Path> newFile;
+  private final Map<Path, Optional<Link>> bySource = new HashMap<>();
+  private final List<Link> links = new ArrayList<>();
+  private int holders = 1;
+
+  /** One file. */
+  public record Link(LinkedFiles owner, int number, Path source, Path path, FileTime modified) {
+    public ByteBuffer bytes() {
+      return owner.contents[number];
+    }
+
+    long placeOf(long offset) {
+      return ((long) number << Integer.SIZE) + offset;
+    }
+  }
+
+  public LinkedFiles(Supplier<Path> newFile) {
+    this.newFile = newFile;
+  }
+
+  /** Returns null if the file's rows must be copied. It must still have {@code size} bytes. */
+  public synchronized @Nullable Link link(Path source, long size) {
+    return bySource
+        .computeIfAbsent(source, key -> Optional.ofNullable(create(source, size)))
+        .orElse(null);
+  }
+
+  private @Nullable Link create(Path source, long size) {
+    if (links.size() == MOST || size > Integer.MAX_VALUE) {
+      return null;
+    }
+    Path path = newFile.get();
+    try {
+      Path real = source.toRealPath();
+      if (!WRITTEN_ONCE.matcher(String.valueOf(real.getFileName())).find()) {
+        return null;
+      }
+      Files.createLink(path, real);
+    } catch (IOException | UnsupportedOperationException otherDiskOrOwner) {
+      return null;
+    }
+    try (FileChannel file = FileChannel.open(path)) {
+      Link link = new Link(this, links.size(), source, path, Files.getLastModifiedTime(path));
+      contents[link.number] =
+          file.map(FileChannel.MapMode.READ_ONLY, 0, size).order(ByteOrder.LITTLE_ENDIAN);
+      links.add(link);
+      return link;
+    } catch (IOException unmappable) {
+      Failures.closeAll(List.<AutoCloseable>of(() -> Files.deleteIfExists(path)));
+      return null;
+    }
+  }
+
+  /** Returns the links, by their numbers. */
+  synchronized List<Path> paths() {
+    return links.stream().map(Link::path).toList();
+  }
+
+  /** Throws if a file has been written to since it was linked. */
+  synchronized void verify() {
+    for (Link link : links) {
+      BasicFileAttributes now;
+      try {
+        now = Files.readAttributes(link.path, BasicFileAttributes.class);
+      } catch (IOException e) {
+        throw Failures.rethrow(e);
+      }
+      if (now.size() != link.bytes().capacity() || !now.lastModifiedTime().equals(link.modified)) {
+        throw new TensorException(
+            "The file %s was changed in place while a worker was reading its rows. Write new rows to new files, or set spark.tensor.directScan to false, with which workers copy all rows."
+                .formatted(link.source));
+      }
+    }
+  }
+
+  /** Keeps the files for one more {@link #close}. */
+  synchronized void retain() {
+    holders++;
+  }
+
+  /** The last call deletes the links. Nothing may be reading them then. */
+  @Override
+  public synchronized void close() {
+    if (--holders == 0) {
+      links.forEach(link -> Mappings.unmap(link.bytes()));
+      List<Path> paths = paths();
+      links.clear();
+      Failures.closeAll(
+          paths.stream().<AutoCloseable>map(path -> () -> Files.deleteIfExists(path)).toList());
+    }
+  }
+}
