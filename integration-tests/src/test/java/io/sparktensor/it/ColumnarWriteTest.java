@@ -10,6 +10,7 @@ import io.sparktensor.spark.Tensors;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -177,6 +178,22 @@ class ColumnarWriteTest extends SparkSuite {
             .withMetadata("id", Metadata.fromJson("{\"parquet.field.id\": 7}"));
     Writer truncating = frame -> smallPages(frame).option("parquet.statistics.truncate.length", 9);
     assertAsSparkWrites(rows, truncating, true);
+  }
+
+  @Test
+  void filesHaveHadoopsPermissions() throws IOException {
+    Writer closed =
+        frame ->
+            frame
+                .write()
+                .option("fs.file.impl.disable.cache", true)
+                .option("fs.permissions.umask-mode", "027");
+    Path folder = write(rows(), closed, true);
+    assertThat(footers(folder)).isNotEmpty().allMatch(ColumnarWriteTest::isColumnar);
+    for (Path file : files(folder)) {
+      assertThat(Files.getPosixFilePermissions(file))
+          .isEqualTo(PosixFilePermissions.fromString("rw-r-----"));
+    }
   }
 
   @Test

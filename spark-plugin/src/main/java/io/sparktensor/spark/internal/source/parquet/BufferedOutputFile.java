@@ -21,7 +21,7 @@ final class BufferedOutputFile implements OutputFile, AutoCloseable {
 
   BufferedOutputFile(Path path, Configuration conf) throws IOException {
     this.path = path;
-    this.files = path.getFileSystem(conf);
+    this.files = LocalFiles.orElse(path.getFileSystem(conf));
     this.plain = HadoopOutputFile.fromPath(path, conf);
   }
 

@@ -20,6 +20,12 @@ import org.apache.parquet.io.api.Binary;
 
 /** Copies the tensors of one column chunk into plain pages, each as a cell after its length. */
 final class CellPages {
+  /** Beyond these bytes, a second copy costs more than a call for each cell. */
+  private static final int SMALL_CELL = 512;
+
+  /** Most cells differ within these bytes, where comparing words beats a call. */
+  private static final int LEADING_BYTES = 24;
+
   private final ColumnDescriptor column;
   private final ParquetProperties settings;
   private final PageWriter pages;
@@ -43,19 +49,59 @@ final class CellPages {
   }
 
   void add(BlockColumn tensors, int from, int to) throws IOException {
-    for (int row = from; row < to; row++) {
-      boolean isNull = tensors.isNull(row);
-      if (isNull) {
+    int[] shape = tensors.shape();
+    boolean alike =
+        !tensors.hasNulls()
+            && tensors.dtype() != null
+            && shape != null
+            && Arrays.stream(shape).allMatch(length -> length > 0);
+    int row = from;
+    while (row < to) {
+      int count = 1;
+      int level = 0;
+      if (tensors.isNull(row)) {
         nulls++;
       } else {
+        level = column.getMaxDefinitionLevel();
         tensors.locate(row, pointer);
         addCell();
+        if (alike) {
+          count += addFollowing(Math.min(to - row, settings.getPageRowCountLimit() - rows) - 1);
+        }
       }
-      definitions.writeInteger(isNull ? 0 : column.getMaxDefinitionLevel());
-      if (++rows == settings.getPageRowCountLimit()) {
+      for (int i = 0; i < count; i++) {
+        definitions.writeInteger(level);
+      }
+      row += count;
+      rows += count;
+      if (rows == settings.getPageRowCountLimit()) {
         flush();
       }
     }
+  }
+
+  /**
+   * Adds the rows that follow the pointer's, which share its header, and returns how many had room.
+   * Their elements come in one copy, to the end of their room, and each then moves to its place.
+   */
+  private int addFollowing(int most) {
+    int elements = pointer.size * pointer.dtype.bytes();
+    int prefix = Integer.BYTES + Cells.headerSize(pointer.rank);
+    int width = prefix + elements;
+    if (elements > SMALL_CELL) {
+      return 0;
+    }
+    int room = Math.min(bytes.length, settings.getPageSizeThreshold()) - size;
+    int count = Math.max(0, Math.min(most, room / width));
+    int first = size - width;
+    int source = size + count * prefix;
+    pointer.buffer.get(pointer.offset + elements, bytes, source, count * elements);
+    for (int i = 0; i < count; i++) {
+      System.arraycopy(bytes, first, bytes, size, prefix);
+      System.arraycopy(bytes, source + i * elements, bytes, size + prefix, elements);
+      size += width;
+    }
+    return count;
   }
 
   private void addCell() throws IOException {
@@ -137,6 +183,14 @@ final class CellPages {
   }
 
   private int compare(int left, int right) {
+    int leading = Math.min(LEADING_BYTES, Math.min(page.getInt(left), page.getInt(right)));
+    for (int at = Integer.BYTES; at + Integer.BYTES <= leading; at += Long.BYTES) {
+      long one = page.getLong(left + at);
+      long other = page.getLong(right + at);
+      if (one != other) {
+        return Long.compareUnsigned(Long.reverseBytes(one), Long.reverseBytes(other));
+      }
+    }
     return Arrays.compareUnsigned(
         bytes, left + Integer.BYTES, end(left), bytes, right + Integer.BYTES, end(right));
   }
