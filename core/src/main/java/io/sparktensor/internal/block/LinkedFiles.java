@@ -12,6 +12,7 @@ import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.nio.file.attribute.FileTime;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -102,8 +103,9 @@ public final class LinkedFiles implements AutoCloseable {
     return links.stream().map(Link::path).toList();
   }
 
-  /** Throws if a file has been written to since it was linked. */
-  synchronized void verify() {
+  /** Returns the time of change of each file that has another than when it was linked. */
+  synchronized Map<Path, FileTime> touched() {
+    Map<Path, FileTime> touched = new HashMap<>();
     for (Link link : links) {
       BasicFileAttributes now;
       try {
@@ -111,12 +113,20 @@ public final class LinkedFiles implements AutoCloseable {
       } catch (IOException e) {
         throw Failures.rethrow(e);
       }
-      if (now.size() != link.bytes().capacity() || !now.lastModifiedTime().equals(link.modified)) {
-        throw new TensorException(
-            "The file %s was changed in place while a worker was reading its rows. Write new rows to new files, or set spark.tensor.directScan to false, with which workers copy all rows."
-                .formatted(link.source));
+      if (now.size() != link.bytes().capacity()) {
+        throw changed(List.of(link.source));
+      }
+      if (!now.lastModifiedTime().equals(link.modified)) {
+        touched.put(link.source, now.lastModifiedTime());
       }
     }
+    return touched;
+  }
+
+  static TensorException changed(Collection<Path> sources) {
+    return new TensorException(
+        "A file was changed in place while a worker was reading its rows: see %s. Write new rows to new files, or set spark.tensor.directScan to false, with which workers copy all rows."
+            .formatted(sources.stream().limit(5).toList()));
   }
 
   /** Keeps the files for one more {@link #close}. */

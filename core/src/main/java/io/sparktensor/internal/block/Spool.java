@@ -9,11 +9,13 @@ import java.nio.ByteBuffer;
 import java.nio.LongBuffer;
 import java.nio.channels.ClosedChannelException;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CancellationException;
 import java.util.function.Supplier;
@@ -47,6 +49,7 @@ public final class Spool implements AutoCloseable {
   private @Nullable Path orderFile;
   private @Nullable RowOrder order;
   private @Nullable LinkedFiles linked;
+  private Map<Path, FileTime> verified = Map.of();
 
   /** The number of each block's first row, and then that of all rows. */
   private long[] starts = {0};
@@ -349,11 +352,23 @@ public final class Spool implements AutoCloseable {
     return linked == null ? List.of() : linked.paths();
   }
 
-  /** Throws if a linked file no longer has the rows that were added. */
+  /**
+   * Throws if a linked file no longer has the rows that were added. They are hashed again only if
+   * its time of change is new.
+   */
   public synchronized void verify() {
-    if (linked != null) {
-      linked.verify();
+    Map<Path, FileTime> touched = linked == null ? Map.of() : linked.touched();
+    if (touched.equals(verified)) {
+      return;
     }
+    RowHashes hashes = new RowHashes();
+    for (Block block : blocks) {
+      LongBuffer before = block.metadataBuffer(MetadataColumn.HASH).asLongBuffer();
+      if (!before.equals(LongBuffer.wrap(hashes.of(block)))) {
+        throw LinkedFiles.changed(touched.keySet());
+      }
+    }
+    verified = touched;
   }
 
   /** Returns the file with the row number for each position, or null if no row has moved. */
