@@ -1,12 +1,12 @@
 """Image steps, for a loader's `images` option and for `ml.ImagePreparer`.
 
-A list has any `Decode` first, then resizes, crops and flips, and then any `Normalize` and `Output`.
-Its result is uint8 of [channels, height, width], unless a step says otherwise. Random steps draw
-from the loader's seed, the epoch and the row.
+A list has any `Decode` first, then resizes, crops, flips and functions of your own, and then any
+`Normalize` and `Output`. Its result is uint8 of [channels, height, width], unless a step says
+otherwise. Random steps draw from the loader's seed, the epoch and the row.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -18,6 +18,7 @@ from spark_tensor._tensor._errors import TensorError
 __all__ = [
     "CenterCrop",
     "Decode",
+    "Lambda",
     "Normalize",
     "Output",
     "RandomCrop",
@@ -31,6 +32,13 @@ __all__ = [
 _Size: TypeAlias = int | Sequence[int]
 _Method: TypeAlias = Literal["bilinear", "bicubic", "nearest"]
 _METHODS = ("bilinear", "bicubic", "nearest")
+# What to use for those of torchvision's transforms that prediction must not leave out.
+_OURS_FOR_TORCHVISION = {
+    **{name: f"images.{name}" for name in ("Resize", "CenterCrop", "RandomResizedCrop")},
+    **dict.fromkeys(("Normalize", "ToTensor"), "images.Normalize, which divides by 255 too"),
+    **dict.fromkeys(("ConvertImageDtype", "PILToTensor", "ToDtype", "ToImage"), "images.Output"),
+    "Grayscale": 'images.Decode("gray")',
+}
 
 
 class Step:
@@ -159,6 +167,38 @@ class RandomFlip(Step):
 
 
 @dataclass(frozen=True)
+class Lambda(Step):
+    """Calls a function of yours on each image. A bare function among the steps stands for this.
+
+    It runs in a separate process, whose random generators are seeded before each call. It returns
+    uint8 with the channels that it got, in any of the three forms below. Where earlier steps have
+    fixed the height and width, it keeps those, unless a later step fixes them again.
+
+    Args:
+        fn: The function, or a transform of torchvision's. It may change the image that it gets.
+        takes: The form of that image: "pillow"; "numpy", for uint8 of [height, width, channels]; or
+            "torch", for uint8 of [channels, height, width]. The default is "torch" for a torch
+            module or a transform of torchvision's, and otherwise "pillow".
+        random: Whether it augments, so that `without_random` and `ml.ImagePreparer` leave it out.
+    """
+
+    fn: Callable[[Any], Any]
+    takes: Literal["pillow", "numpy", "torch"] | None = None
+    random: bool = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn) or isinstance(self.fn, type):
+            raise TensorError(
+                f"{self.fn!r} is no image step. Give an instance of one in spark_tensor.images, or "
+                "a function of an image."
+            )
+        if self.takes is None:
+            self._set(takes="torch" if _is_from(self.fn, "torch", "torchvision") else "pillow")
+        self._choice("takes", "pillow", "numpy", "torch")
+        self._set(random=_numbers.flag("Lambda's random", self.random))
+
+
+@dataclass(frozen=True)
 class Normalize(Step):
     """Computes `(x / 255 - mean) / std`. Both `mean` and `std` are a number, or one for each channel."""
 
@@ -191,16 +231,42 @@ class Output(Step):
             self._choice("dtype", "uint8", "float16", "bfloat16", "float32")
 
 
-def without_random(steps: Sequence[Step]) -> list[Step]:
+def without_random(steps: Sequence[Step | Callable[[Any], Any]]) -> list[Step]:
     """Returns `steps` with nothing random in them, for validation and serving.
 
-    A flip goes, and a random crop becomes the centre. `RandomResizedCrop(224)` becomes
-    `Resize(256)` and `CenterCrop(224)`: the resize is to 8/7 of the crop's longer side.
+    A flip goes, as does a function unless its `Lambda` has `random=False`. A random crop becomes the
+    centre. `RandomResizedCrop(224)` becomes `Resize(256)` and `CenterCrop(224)`: the resize is to
+    8/7 of the crop's longer side.
     """
     fixed: list[Step] = []
-    for step in steps:
+    for step in map(_as_step, steps):
         if isinstance(step, RandomResizedCrop):
             fixed += [Resize(int(np.max(step.size)) * 8 // 7, step.method), CenterCrop(step.size)]
-        elif not isinstance(step, RandomFlip):
+        elif not (isinstance(step, RandomFlip) or (isinstance(step, Lambda) and step.random)):
             fixed.append(CenterCrop(step.size) if isinstance(step, RandomCrop) else step)
     return fixed
+
+
+def _as_step(given: Any) -> Step:
+    """Wraps a bare function in a `Lambda`."""
+    if isinstance(given, Step):
+        return given
+    _refuse_fixed_transform(given)
+    return Lambda(given)
+
+
+def _refuse_fixed_transform(given: Any) -> None:
+    if not _is_from(given, "torchvision"):
+        return
+    name = type(given).__name__
+    if name in _OURS_FOR_TORCHVISION:
+        raise TensorError(
+            f"torchvision's {name} would count as random, and be left out of validation and "
+            f"prediction. Use {_OURS_FOR_TORCHVISION[name]}; or wrap the transform in images.Lambda."
+        )
+    for inner in given.transforms if name == "Compose" else ():
+        _refuse_fixed_transform(inner)
+
+
+def _is_from(value: Any, *packages: str) -> bool:
+    return any(kind.__module__.partition(".")[0] in packages for kind in type(value).__mro__)

@@ -410,7 +410,7 @@ class ImagePreparer(_Transformer):
         std: What to divide each channel by. By default, ones.
         upright: Whether a file's EXIF orientation is applied. By default it is.
         steps: A loader's steps from `spark_tensor.images`. Random crops become centre crops, and
-            random flips are left out.
+            random flips and functions are left out. A function that is not random is refused.
     """
 
     _build_steps = _fitting.image_preparer
@@ -426,7 +426,7 @@ class ImagePreparer(_Transformer):
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         upright: bool | None = None,
-        steps: Sequence[images.Step] | None = None,
+        steps: Sequence[images.Step | Callable[[Any], Any]] | None = None,
     ) -> None:
         crop = (crop, crop) if isinstance(crop, int) else crop
         stored = None if steps is None else json.dumps(ImageProgram.of(steps).stored())

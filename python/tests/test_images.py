@@ -178,7 +178,6 @@ def test_a_reduced_decoding_stays_near_pillow(spark, tmp_path, gap, mean, most):
 def test_steps_that_cannot_be_meant_are_refused(tmp_path):
     data = open_images(tmp_path, FILES)
     for steps, word in [
-        ([transforms.Resize(3)], "transform"),
         ([images.Normalize(0, 1), images.Resize(3)], "out of place"),
         ([images.Normalize((0, 0), 1)], "3 channels"),
         ([images.Normalize(0, 1), images.Output("uint8")], "float"),

@@ -1,9 +1,9 @@
 """Turns image columns into batches, on threads that share each batch's rows."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from spark_tensor._tensor._errors import BadRows, TensorError
 
 # The rows that a thread takes at once.
 _SHARE = 8
+# Takes a column's name, some of its rows and their seeds. Gives each one's pixels, or its failure.
+InProcess: TypeAlias = Callable[[str, list[Any], Array], Sequence[Array | Exception]]
 
 
 class ImageBatcher:
@@ -25,8 +27,13 @@ class ImageBatcher:
         threads: int,
         gpu: Any,
         check_size: Callable[[int, int], None],
+        in_process: InProcess | None = None,
     ) -> None:
-        """JPEGs are decoded on `gpu`, unless that is None. `check_size` gets a batch's rows and bytes."""
+        """JPEGs are decoded on `gpu`, unless that is None. `check_size` gets a batch's rows and bytes.
+
+        `in_process` runs the steps that have a function of the user's.
+        """
+        self._in_process = in_process
         self.programs, self._gpu, self._check_size = programs, gpu, check_size
         self._pool = ThreadPoolExecutor(threads, "spark-tensor-images")
         self._sizes = {name: _geometry.size(each.geometry) for name, each in programs.items()}
@@ -52,20 +59,19 @@ class ImageBatcher:
         """Returns the rows' images, in the bytes `out` if given. `raw` ones are uint8, for `finish`."""
         program = self.programs[name]
         self._elements(name, len(rows))
-        uniforms = _shuffle.uniforms(seeds, _geometry.random_count(program.geometry)).tolist()
         if self._gpu is None:
-            return self._on_threads(name, dict(enumerate(rows)), uniforms, raw, out)
+            return self._on_threads(name, dict(enumerate(rows)), seeds, raw, out)
         import torch
         from spark_tensor._images import _gpu
 
         with _gpu.own_stream(self._gpu):
-            done = _gpu.decoded(program, rows, uniforms, self._gpu)
+            done = _gpu.decoded(program, rows, _uniforms(program, seeds), self._gpu)
         for i, image in done.items():
             self._hold_to_size(name, image.shape[:2])
             done[i] = image if program.channels_last else image.permute(2, 0, 1)
         self._elements(name, len(rows))
         left = {i: row for i, row in enumerate(rows) if i not in done}
-        rest = self._on_threads(name, left, uniforms, True, None) if left else None
+        rest = self._on_threads(name, left, seeds, True, None) if left else None
         with _gpu.own_stream(self._gpu):
             if rest is not None:
                 done |= zip(left, torch.from_numpy(rest).to(self._gpu), strict=True)
@@ -93,21 +99,30 @@ class ImageBatcher:
         self._pool.shutdown(cancel_futures=True)
 
     def _on_threads(
-        self, name: str, rows: dict[int, Any], uniforms: list[Any], raw: bool, out: Array | None
+        self, name: str, rows: dict[int, Any], seeds: Array, raw: bool, out: Array | None
     ) -> Array:
         program, numbers = self.programs[name], list(rows)
         failures: dict[int, Exception] = {}
 
-        def pixels(i: int) -> Array | None:
-            try:
-                return _cpu.pixels(program, rows[i], uniforms[i])
-            except TensorError as refusal:
-                failures[i] = TensorError(f'Column "{name}": {refusal}')
-                failures[i].__cause__ = refusal.__cause__
-                return None
+        uniforms = _uniforms(program, seeds)
+
+        def pixels(share: list[int]) -> Iterator[Array | None]:
+            results: Iterable[Array | Exception]
+            if program.functions:
+                assert self._in_process is not None
+                results = self._in_process(name, [rows[i] for i in share], seeds[share])
+            else:
+                results = (_tried(program, rows[i], uniforms[i]) for i in share)
+            for i, result in zip(share, results, strict=True):
+                if isinstance(result, TensorError):
+                    failures[i] = TensorError(f'Column "{name}": {result}')
+                    failures[i].__cause__ = result.__cause__
+                elif isinstance(result, Exception):
+                    failures[i] = result
+                yield None if isinstance(result, Exception) else result
 
         size = self._sizes[name] or next(
-            (image.shape[:2] for image in map(pixels, numbers) if image is not None), None
+            (image.shape[:2] for i in numbers for image in pixels([i]) if image is not None), None
         )
         if size is None:
             raise BadRows(failures)
@@ -118,8 +133,8 @@ class ImageBatcher:
         result, affine = out.view(dtype).reshape(len(rows), *shape), program.affine(size[1])
 
         def work(start: int) -> None:
-            for place, i in enumerate(numbers[start : start + _SHARE], start):
-                if (image := pixels(i)) is not None:
+            for place, image in enumerate(pixels(numbers[start : start + _SHARE]), start):
+                if image is not None:
                     self._hold_to_size(name, image.shape[:2])
                     _cpu.write(program, image, result[place], affine)
 
@@ -135,3 +150,17 @@ class ImageBatcher:
                 f"It has images of {known[0]} by {known[1]} and of {size[0]} by {size[1]}. "
                 "End its steps with a crop, or a Resize to a height and a width."
             )
+
+
+def _uniforms(program: ImageProgram, seeds: Array) -> list[list[float]]:
+    drawn: list[list[float]] = _shuffle.uniforms(
+        seeds, _geometry.random_count(program.geometry)
+    ).tolist()
+    return drawn
+
+
+def _tried(program: ImageProgram, row: Any, uniforms: list[float]) -> Array | Exception:
+    try:
+        return _cpu.pixels(program, row, uniforms)
+    except TensorError as refusal:
+        return refusal

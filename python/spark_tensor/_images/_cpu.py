@@ -27,9 +27,21 @@ def pixels(
     program: ImageProgram, row: Any, uniforms: Sequence[float], resize: _Resize | None = None
 ) -> Array:
     """Returns uint8 of [height, width, channels], in any strides. `resize` replaces our resizer."""
+    image, flips = unflipped(program, program.geometry, row, uniforms, resize)
+    return image[:, ::-1] if flips else image
+
+
+def unflipped(
+    program: ImageProgram,
+    geometry: Sequence[Any],
+    row: Any,
+    uniforms: Sequence[float],
+    resize: _Resize | None = None,
+) -> tuple[Array, bool]:
+    """Returns a row after the resizes and crops of `geometry`, and whether it is to be flipped."""
     if isinstance(row, memoryview):
         file = ImageFile(row, program.decode)
-        (first, *rest), flips = _geometry.plan(program.geometry, *file.size, uniforms)
+        (first, *rest), flips = _geometry.plan(geometry, *file.size, uniforms)
         gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
         reduction = first.reduction(gap)
         image = file.pixels(reduction, first.bottom)
@@ -37,12 +49,10 @@ def pixels(
             first = first.reduced(file.size, image.shape[:2])
     else:
         image = _image(row, program.channels)
-        (first, *rest), flips = _geometry.plan(
-            program.geometry, image.shape[0], image.shape[1], uniforms
-        )
+        (first, *rest), flips = _geometry.plan(geometry, image.shape[0], image.shape[1], uniforms)
     for stage in (first, *rest):
         image = _staged(image, stage, resize or _resized)
-    return image[:, ::-1] if flips else image
+    return image, flips
 
 
 def write(program: ImageProgram, image: Array, out: Array, affine: tuple[Array, Array]) -> None:

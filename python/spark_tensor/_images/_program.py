@@ -24,24 +24,26 @@ _GEOMETRY_STEPS = {
 
 @dataclass(frozen=True)
 class ImageProgram:
-    """`geometry` has the steps that resize, crop and flip."""
+    """`geometry` has the steps that resize, crop and flip.
+
+    `functions` has the user's, each with the number of those that come before it.
+    """
 
     decode: images.Decode
     geometry: tuple[Any, ...]
     normalize: images.Normalize | None
     dtype: _arrays.DType
     channels_last: bool
+    functions: tuple[tuple[int, images.Lambda], ...] = ()
 
     @staticmethod
     def of(steps: Any) -> "ImageProgram":
-        if not isinstance(steps, list | tuple) or not all(
-            isinstance(s, images.Step) for s in steps
-        ):
+        if not isinstance(steps, list | tuple):
             raise TensorError(
-                f"Its image steps are {steps!r}. Give a list of those in spark_tensor.images; "
-                "torchvision's go into a transform."
+                f"Its image steps are {steps!r}. Give a list of those in spark_tensor.images, and "
+                "of your own functions."
             )
-        rest: list[Any] = list(steps)
+        rest: list[Any] = list(map(images._as_step, steps))
 
         def end(kind: type, at: int) -> Any:
             return rest.pop(at) if rest and isinstance(rest[at], kind) else None
@@ -49,14 +51,23 @@ class ImageProgram:
         decode, output = end(images.Decode, 0) or images.Decode(), end(images.Output, -1)
         normalize = end(images.Normalize, -1)
         output = output or end(images.Output, -1) or images.Output()
+        geometry: list[Any] = []
+        functions = []
         for step in rest:
-            if type(step) not in _GEOMETRY_STEPS:
+            if isinstance(step, images.Lambda):
+                functions.append((len(geometry), step))
+            elif type(step) in _GEOMETRY_STEPS:
+                geometry.append(step)
+            else:
                 raise TensorError(
-                    f"{step} is out of place. Give one Decode first, then resizes, crops and flips, "
-                    "then one Normalize and one Output."
+                    f"{step} is out of place. Give one Decode first, then resizes, crops, flips and "
+                    "functions, then one Normalize and one Output. A function of the normalized "
+                    "image goes into a transform."
                 )
         dtype = _arrays.dtype_of(output.dtype or ("float32" if normalize else "uint8"))
-        program = ImageProgram(decode, tuple(rest), normalize, dtype, output.layout == "hwc")
+        program = ImageProgram(
+            decode, tuple(geometry), normalize, dtype, output.layout == "hwc", tuple(functions)
+        )
         if normalize and dtype == np.uint8:
             raise TensorError("uint8 cannot hold what Normalize gives. Give Output a float dtype.")
         if normalize and not {len(normalize.mean), len(normalize.std)} <= {1, program.channels}:
@@ -89,7 +100,14 @@ class ImageProgram:
         return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
     def stored(self) -> dict[str, Any]:
-        """Returns the JSON that Java's ImageProgram reads."""
+        """Returns the JSON that Java's ImageProgram reads. It has no random function."""
+        for _, step in self.functions:
+            if not step.random:
+                raise TensorError(
+                    f"An ImagePreparer is stored as data, and cannot hold {step}. Call that function "
+                    "in a BatchMapper, between an ImagePreparer for the steps before it and one for "
+                    "those after."
+                )
         geometry = [
             {"move": _GEOMETRY_STEPS[type(each)], **dataclasses.asdict(each)}
             for each in self.geometry

@@ -74,7 +74,7 @@ class LoaderCore:
                 "and the same epoch each time. Loop over it with no DataLoader, or with num_workers=0."
             )
         self.end(self.current)
-        if self.spec.transform is not None and self._transforms is None:
+        if self.spec.needs_processes and self._transforms is None:
             self._transforms = TransformRunner(self.spec)
         if self._transforms is not None:
             self._transforms.refresh()

@@ -1,11 +1,11 @@
-"""Seeds every random generator of a transform's process before each row."""
+"""Seeds every random generator of a process before each call of a user's function."""
 
 import gc
 import hashlib
 import pickle
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,43 +20,67 @@ class _UserGenerator(NamedTuple):
 
 
 class GeneratorSeeder:
-    """Finds and seeds a transform's generators, whose copies in each process would give the same
-    numbers.
+    """Finds and seeds the generators of a transform and of image functions, whose copies in each
+    process would give the same numbers.
 
-    The first row runs with those as they came, so that what a transform sets up at its first call
+    A function's first row runs with those as they came, so that what it sets up at its first call
     is the same in all processes. That row runs again if it has used a generator, or has made one.
+    A `caller` tells the functions apart, and is None for the transform.
     """
 
     def __init__(self) -> None:
         self._has_torch = "torch" in sys.modules
-        self._is_first = True
         self._own = [_UserGenerator(each, _state(each), _digest(_state(each))) for each in _find()]
+        self._at_start = len(self._own)
+        self._made: dict[Hashable, int] = {}
+        """How many generators each function that has been called has made."""
 
     @property
     def may_repeat(self) -> bool:
-        """Tells whether the next row may have to run twice."""
-        return self._is_first or not self._has_torch
+        """Tells whether the transform's next row may have to run twice."""
+        return None not in self._made or not self._has_torch
 
-    def seed(self, seed: int) -> None:
+    def call(self, caller: Hashable, seed: int, function: Callable[[], Any]) -> Any:
+        """Calls `function` with the generators seeded, and again if it has to be."""
+        while True:
+            self.seed(seed, caller)
+            try:
+                result = function()
+            except Exception:
+                if not self.must_repeat(caller):
+                    raise
+            else:
+                if not self.must_repeat(caller):
+                    return result
+
+    def seed(self, seed: int, caller: Hashable = None) -> None:
         random.seed(seed)
         np.random.seed([seed >> 32, seed & 0xFFFFFFFF])
         if self._has_torch:
             sys.modules["torch"].default_generator.manual_seed(seed)
-        for own in () if self._is_first else self._own:
-            _seed(own.generator, _digest((seed, own.salt)))
+        for own in self._own:
+            if caller in self._made:
+                _seed(own.generator, _digest((seed, own.salt)))
+            else:
+                _restore(own.generator, own.first_state)
 
-    def must_repeat(self) -> bool:
+    def must_repeat(self, caller: Hashable = None) -> bool:
         """Tells whether the row that has just run may have drawn from an unseeded generator."""
         has_imported_torch = not self._has_torch and "torch" in sys.modules
-        if not (self._is_first or has_imported_torch):
+        if caller in self._made and not has_imported_torch:
             return False
-        has_drawn = any(_digest(_state(own.generator)) != own.salt for own in self._own)
+        has_drawn = any(
+            _digest(_state(own.generator)) != _digest(own.first_state) for own in self._own
+        )
         known = {id(own.generator) for own in self._own}
         made = [each for each in _find() if id(each) not in known]
+        # A salt must not depend on the order in which this process has met the functions.
+        earlier = self._made.get(caller, 0)
         self._own += [
-            _UserGenerator(each, _state(each), n) for n, each in enumerate(made, len(known))
+            _UserGenerator(each, _state(each), n)
+            for n, each in enumerate(made, self._at_start + earlier)
         ]
-        self._is_first, self._has_torch = False, "torch" in sys.modules
+        self._made[caller], self._has_torch = earlier + len(made), "torch" in sys.modules
         return has_imported_torch or has_drawn or bool(made)
 
     def release(self) -> None:

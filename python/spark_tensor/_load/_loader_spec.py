@@ -79,6 +79,11 @@ class LoaderSpec:
                 'With decode="gpu", images never reach the host. Give images and torch batches, '
                 "with no transform, collate_fn or rule for them."
             )
+        if self.decodes_on_gpu and self.needs_processes:
+            return (
+                'With decode="gpu", images never reach the host, where a function among their steps '
+                "runs. Remove one of the two, or call the function on the batch in your loop."
+            )
         if "seed" in options and "shuffle_seed" in options:
             return "There is one seed. Give seed or shuffle_seed."
         if mask is not None and options.get("drop_uneven"):
@@ -111,6 +116,11 @@ class LoaderSpec:
     @property
     def transform(self) -> Callable[[Any], Any] | None:
         return self.options.get("transform")
+
+    @property
+    def needs_processes(self) -> bool:
+        """Whether there is a transform, or a function of the user's among the image steps."""
+        return self.transform is not None or any(each.functions for each in self.images.values())
 
     @functools.cached_property
     def is_bare(self) -> bool:

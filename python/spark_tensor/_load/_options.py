@@ -104,8 +104,9 @@ class Options(TypedDict, total=False):
     """The columns to get as a list with an array for each row. None by default."""
     stack: Collection[str]
     """Ragged columns to stack into one array, which needs rows of one shape. None by default."""
-    images: Mapping[str, Sequence[Step]]
-    """By column, the steps from `spark_tensor.images` that decode and augment it. None by default."""
+    images: Mapping[str, Sequence[Step | Callable[[Any], Any]]]
+    """By column, the steps from `spark_tensor.images` that decode and augment it, among which may
+    be functions of yours. None by default."""
     decode: Annotated[Literal["cpu", "gpu"], _one_of("cpu", "gpu")]
     """Where `images` decodes JPEGs: "cpu", the default, or "gpu", with torchvision's nvJPEG."""
     on_error: Annotated[Literal["raise", "skip"], _one_of("raise", "skip")]
@@ -176,7 +177,8 @@ class Options(TypedDict, total=False):
     prefetch_batches: Annotated[int, _NOT_NEGATIVE]
     """How many finished batches, or groups of small ones, wait for you. The default is 2."""
     threads: Annotated[int, _POSITIVE]
-    """The threads for gathering, image steps and `collate_fn`, and the processes for a `transform`.
+    """The threads for gathering, image steps and `collate_fn`, and the processes for a `transform`
+    and for functions among the image steps.
     The default follows this rank's share of the machine's cores."""
     progress: Annotated[bool | None, flag]
     """Whether to show a tqdm bar. By default, a DataFrame's loader on the driver shows one after

@@ -49,7 +49,7 @@ class EpochPipeline:
         self._sampler: BatchSampler | None = sampler
         self._is_checked = sampler.is_checked
         self._spec, self._transforms, self._counts = spec, transforms, counts
-        self._images = _images(spec, device)
+        self._images = _images(spec, device, transforms)
         self._collator = Collator(spec, epoch, self._images)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
@@ -71,7 +71,7 @@ class EpochPipeline:
             self._tasks = (single for task in sampler.tasks for single in task.batch_by_batch())
             # The threads of the images share each batch, and two keep them busy.
             threads = spec.threads if self._batch_by_batch else min(2, spec.threads)
-            threads = max(threads, 0 if transforms is None else spec.processes)
+            threads = max(threads, 0 if spec.transform is None else spec.processes)
         elif _limits.may_enlarge(spec):
             collator = self._collator
             self._tasks = _limits.regrouped(sampler.tasks, lambda: collator.row_bytes)
@@ -226,7 +226,7 @@ class EpochPipeline:
         self, picked: RowSelection, steps: list[PlannedBatch], size: int, since: int
     ) -> tuple[Any, int]:
         """Returns the batch that a collate function gets, and since when it is being collated."""
-        if self._transforms is not None:
+        if self._transforms is not None and self._spec.transform is not None:
             columns = self._collator.columns(picked, steps)
             batch = self._transforms.assemble(columns, self._collator.seeds(picked), self._forms)
             since = self._counts.worked("transform", picked.items, size, since)
@@ -237,7 +237,9 @@ class EpochPipeline:
         return self._spec.finished(batch), since
 
 
-def _images(spec: LoaderSpec, device: Any) -> "ImageBatcher | None":
+def _images(
+    spec: LoaderSpec, device: Any, processes: TransformRunner | None
+) -> "ImageBatcher | None":
     if not spec.images:
         return None
     if spec.decodes_on_gpu and device.type != "cuda":
@@ -247,5 +249,9 @@ def _images(spec: LoaderSpec, device: Any) -> "ImageBatcher | None":
 
     gpu = device if spec.decodes_on_gpu else None
     return ImageBatcher(
-        spec.images, spec.image_threads, gpu, functools.partial(_limits.check, spec)
+        spec.images,
+        spec.image_threads,
+        gpu,
+        functools.partial(_limits.check, spec),
+        None if processes is None else processes.pixels,
     )

@@ -1,13 +1,14 @@
-"""The processes that run a transform."""
+"""The processes that run a transform, and image steps with functions of the user's."""
 
 import gc
+import importlib
 import pickle
 import queue
 from typing import Any
 
 import numpy as np
 
-from spark_tensor._ipc._pickling import dumps
+from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
 from spark_tensor._load._generators import GeneratorSeeder
@@ -29,7 +30,7 @@ class TransformRunner:
             {**spec.options, "collate_fn": None},
             spec.rules,
             False,
-            {},
+            spec.images,
             spec.sequence_length,
         )
         self._pickled = b""
@@ -41,7 +42,7 @@ class TransformRunner:
             self._idle.put(self._start())
 
     def refresh(self) -> None:
-        """Pickles the transform anew for an epoch that starts. If unchanged, it is not sent again."""
+        """Pickles the functions anew for an epoch that starts. If unchanged, they are not sent again."""
         with _unity_handover.handing_over_logins():
             pickled = dumps(self._spec)
         if pickled != self._pickled:
@@ -52,18 +53,7 @@ class TransformRunner:
 
         `forms` has each column's dtype and shape in the epoch's other batches, to compare with.
         """
-        child = self._idle.get()
-        try:
-            try:
-                batch = self._call(child, columns, seeds)
-            except RemoteError:
-                if child.is_alive() or self._is_closed:
-                    raise
-                # The seeds make a second try give the same batch.
-                child = self._replace(child)
-                batch = self._call(child, columns, seeds)
-        finally:
-            self._idle.put(child)
+        batch = self._in_idle("assemble", columns, seeds)
         for name, value in batch.items() if isinstance(batch, dict) else ():
             array = value[0] if isinstance(value, tuple) else value
             stacked = isinstance(array, np.ndarray) and not isinstance(value, Padded)
@@ -77,24 +67,45 @@ class TransformRunner:
                 )
         return batch
 
+    def pixels(self, name: str, rows: list[Any], seeds: Array) -> list[Array | Exception]:
+        """Takes rows through a column's image steps in an idle process."""
+        sendable = [bytes(row) if isinstance(row, memoryview) else row for row in rows]
+        results = self._in_idle("pixels", name, sendable, seeds)
+        return [each.exception() if isinstance(each, Failure) else each for each in results]
+
     def close(self) -> None:
         self._is_closed = True
         for child in list(self._sent):
             child.close()
 
-    def _call(self, child: Child, columns: dict[str, Column], seeds: Array) -> Any:
+    def _in_idle(self, *request: Any) -> Any:
+        child = self._idle.get()
+        try:
+            try:
+                return self._call(child, *request)
+            except RemoteError:
+                if child.is_alive() or self._is_closed:
+                    raise
+                # The seeds make a second try give the same result.
+                child = self._replace(child)
+                return self._call(child, *request)
+        finally:
+            self._idle.put(child)
+
+    def _call(self, child: Child, *request: Any) -> Any:
         pickled, sent = self._pickled, self._sent[child]
         self._sent[child] = None  # Until the process has shown that it could load the spec.
         try:
-            batch = child.call(None if sent is pickled else pickled, columns, seeds)
+            result = child.call(None if sent is pickled else pickled, *request)
         except BadRows as bad:
             self._sent[child] = pickled
             raise BadRows({row: each.exception() for row, each in bad.failures.items()}) from None
         self._sent[child] = pickled
-        return batch
+        return result
 
     def _start(self) -> Child:
-        child = Child("The transform", _TransformProcess(), {"OMP_NUM_THREADS": "1"})
+        name = "An image function" if self._spec.transform is None else "The transform"
+        child = Child(name, _TransformProcess(), {"OMP_NUM_THREADS": "1"})
         self._sent[child] = None
         return child
 
@@ -108,19 +119,43 @@ class TransformRunner:
 
 
 class _TransformProcess:
-    """Runs in each child process, and keeps the transform between batches."""
+    """Runs in each child process, and keeps the functions between batches."""
 
     def __init__(self) -> None:
         self._loaded: tuple[LoaderSpec, GeneratorSeeder] | None = None
 
-    def __call__(self, pickled: bytes | None, columns: dict[str, Column], seeds: Array) -> Any:
+    def __call__(self, pickled: bytes | None, method: str, *arguments: Any) -> Any:
         if pickled is not None:
             if self._loaded is not None:
                 self._loaded[1].release()
                 self._loaded = None
                 gc.collect()
-            self._loaded = pickle.loads(pickled), GeneratorSeeder()
+            spec = pickle.loads(pickled)
+            # Any generators of the libraries must be there in all processes, whatever runs first.
+            for step in (step for each in spec.images.values() for _, step in each.functions):
+                importlib.import_module("spark_tensor._images._functions")
+                if step.takes == "torch":
+                    importlib.import_module("torch")
+            self._loaded = spec, GeneratorSeeder()
         assert self._loaded is not None
-        spec, generators = self._loaded
+        return getattr(self, method)(*self._loaded, *arguments)
+
+    @staticmethod
+    def assemble(
+        spec: LoaderSpec, generators: GeneratorSeeder, columns: dict[str, Column], seeds: Array
+    ) -> Any:
         changed = transformed(spec, columns, seeds, generators)
         return assemble(spec, columns | changed, changed.keys())
+
+    @staticmethod
+    def pixels(
+        spec: LoaderSpec, generators: GeneratorSeeder, name: str, rows: list[Any], seeds: Array
+    ) -> list[Array | Failure]:
+        from spark_tensor._images import _functions
+
+        return _functions.pixels(
+            spec.images[name],
+            rows,
+            seeds,
+            lambda number, seed, call: generators.call((name, number), seed, call),
+        )

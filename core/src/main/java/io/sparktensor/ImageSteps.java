@@ -18,9 +18,9 @@ import org.jspecify.annotations.Nullable;
  * batch. A loader's {@code images} option and an {@code ImagePreparer} take them. Each method
  * returns a changed copy.
  *
- * <p>Resizes and crops run in the order given. The result is uint8 of {@code [channels, height,
- * width]}, unless {@link #normalize}, {@link #dtype} or {@link #channelsLast} changes that. All
- * images of a column must come out in one size.
+ * <p>Resizes, crops and functions run in the order given. The result is uint8 of {@code [channels,
+ * height, width]}, unless {@link #normalize}, {@link #dtype} or {@link #channelsLast} changes that.
+ * All images of a column must come out in one size.
  */
 @DefaultSerializer(JavaSerializer.class)
 public final class ImageSteps implements Serializable {
@@ -133,6 +133,30 @@ public final class ImageSteps implements Serializable {
     return then(new GeometryStep.RandomFlip(probability));
   }
 
+  /** Calls a function that augments each image, and that {@link #withoutRandom} leaves out. */
+  public ImageSteps lambda(ImageFunction function) {
+    return lambda(function, true);
+  }
+
+  /**
+   * Calls a function on each image, before it is normalized. Where earlier steps have fixed the
+   * height and width, it must keep those, unless a later step fixes them again.
+   *
+   * @param random false for one that validation needs too. An {@code ImagePreparer} refuses that.
+   */
+  public ImageSteps lambda(ImageFunction function, boolean random) {
+    if (!mean.isEmpty() || dtype != null || channelsLast) {
+      throw new TensorException(
+          "A function is out of place. Give it before normalize, dtype and channelsLast. A function of the normalized image goes into a transform.");
+    }
+    GeometryStep.Lambda.Call call =
+        (image, generator) -> {
+          Tensor result = function.apply(new Tensor(image), generator);
+          return result == null ? null : result.view;
+        };
+    return then(new GeometryStep.Lambda(call, random));
+  }
+
   /** Computes {@code (x / 255 - mean) / std} for each channel, by default as float32. */
   public ImageSteps normalize(double[] mean, double[] std) {
     Checks.atLeast("The number of means", mean.length, 1);
@@ -154,9 +178,9 @@ public final class ImageSteps implements Serializable {
   }
 
   /**
-   * Returns the steps for validation and serving. A flip is left out, and a random crop becomes a
-   * centre crop. A random resized crop becomes a resize to 8/7 of its longer side and a centre
-   * crop, such as 256 and then 224.
+   * Returns the steps for validation and serving. Flips and random functions are left out, and a
+   * random crop becomes a centre crop. A random resized crop becomes a resize to 8/7 of its longer
+   * side and a centre crop, such as 256 and then 224.
    */
   public ImageSteps withoutRandom() {
     return with(next -> next.moves = program.withoutRandom().moves());

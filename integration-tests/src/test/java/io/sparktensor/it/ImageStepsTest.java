@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.sparktensor.DType;
+import io.sparktensor.ImageFunction;
 import io.sparktensor.ImageSteps;
 import io.sparktensor.Images;
 import io.sparktensor.RowTransform;
@@ -15,6 +16,7 @@ import io.sparktensor.Tensor;
 import io.sparktensor.TensorKind;
 import io.sparktensor.spark.Snapshots;
 import io.sparktensor.spark.TorchLoader;
+import io.sparktensor.spark.ml.ImagePreparer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -77,6 +79,55 @@ class ImageStepsTest extends SparkSuite {
     assertRefused(() -> normalized.dtype(DType.UINT8), "uint8", "no normalizing");
     assertRefused(() -> steps.normalize(new double[1], STD), "3 channels");
     assertRefused(() -> run.apply(steps.centerCrop(9, 9)), "8 by 11", "9 by 9");
+  }
+
+  @Test
+  void aFunctionRunsInItsPlaceAndChangesNoCrop() {
+    TorchLoader loader = TorchLoader.of(photos(12)).batchSize(12);
+    Function<ImageSteps, Tensor> run =
+        each -> tensors(loader.images("content", each), "content").get(0);
+    ImageSteps flipped = ImageSteps.decode().randomFlip();
+    ImageSteps plain = flipped.randomCrop(9, 11);
+    ImageFunction same = (image, random) -> random.nextBoolean() ? image : image.copy();
+    assertThat(run.apply(flipped.lambda(same).randomCrop(9, 11).lambda(same)))
+        .isEqualTo(run.apply(plain));
+    ImageFunction mirror = (image, random) -> Images.flip(image);
+    assertThat(run.apply(plain.lambda(mirror).normalize(MEAN, STD)))
+        .isEqualTo(run.apply(plain.randomFlip(1).normalize(MEAN, STD)));
+    assertThat(run.apply(SMALL.lambda(mirror).lambda(mirror, false).withoutRandom()))
+        .isEqualTo(run.apply(SMALL.randomFlip(1)));
+
+    ImageSteps drawing =
+        SMALL.lambda((image, random) -> Tensor.full(DType.UINT8, random.nextInt(256), 4, 6, 3));
+    Tensor drawn = run.apply(drawing);
+    assertThat(IntStream.range(0, 12).mapToObj(drawn::get).distinct()).hasSizeGreaterThan(8);
+    assertThat(tensors(loader.batchSize(5).images("content", drawing), "content").get(1))
+        .isEqualTo(drawn.slice(5, 10));
+  }
+
+  @Test
+  void aFunctionsFailureIsItsRowsButAWrongResultIsNot() {
+    TorchLoader loader = TorchLoader.of(photos(3)).skipErrors();
+    Function<ImageSteps, List<Tensor>> ids = each -> tensors(loader.images("content", each), "id");
+    ImageFunction failing =
+        (image, random) -> {
+          if (image.shape()[0] == 21) {
+            throw new IllegalStateException("no");
+          }
+          return image;
+        };
+    assertThat(ids.apply(ImageSteps.decode().lambda(failing).resize(4, 6)).get(0).toLongArray())
+        .containsExactly(0, 2);
+    ImageFunction floats = (image, random) -> image.cast(DType.FLOAT32);
+    assertRefused(() -> ids.apply(SMALL.lambda(floats)), "\"content\"", "float32[4,6,3]");
+    ImageFunction smaller = (image, random) -> Images.crop(image, 2, 2);
+    assertRefused(() -> ids.apply(SMALL.lambda(smaller)), "uint8[2,2,3]", "Keep the size");
+    assertRefused(() -> SMALL.normalize(MEAN, STD).lambda(floats), "before normalize");
+
+    ImagePreparer preparer = new ImagePreparer().setInputCol("content");
+    assertThat(preparer.setSteps(SMALL.lambda(floats)).transform(photos(1)).collectAsList())
+        .isEqualTo(preparer.setSteps(SMALL).transform(photos(1)).collectAsList());
+    assertRefused(() -> preparer.setSteps(SMALL.lambda(floats, false)), "not random");
   }
 
   @Test

@@ -4,10 +4,13 @@ import com.fasterxml.jackson.annotation.JsonSubTypes;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import io.sparktensor.Interpolation;
 import io.sparktensor.TensorException;
+import io.sparktensor.internal.tensor.TensorView;
 import java.io.Serializable;
 import java.util.List;
+import java.util.random.RandomGenerator;
+import org.jspecify.annotations.Nullable;
 
-/** A step that resizes, crops or flips. A size is a height and a width. */
+/** A step that resizes, crops, flips or calls the user. A size is a height and a width. */
 @JsonTypeInfo(use = JsonTypeInfo.Id.NAME, property = "move")
 @JsonSubTypes({
   @JsonSubTypes.Type(value = GeometryStep.Resize.class, name = "resize"),
@@ -51,6 +54,14 @@ public sealed interface GeometryStep extends Serializable {
               "%s is no range. Give the least and the most, above 0.".formatted(range));
         }
       }
+    }
+  }
+
+  /** It has no stored form. */
+  record Lambda(Call call, boolean random) implements GeometryStep {
+    @FunctionalInterface
+    public interface Call extends Serializable {
+      @Nullable TensorView apply(TensorView image, RandomGenerator random) throws Exception;
     }
   }
 

@@ -16,6 +16,7 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
 import java.util.function.IntFunction;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
@@ -31,12 +32,6 @@ public final class ImageColumn {
 
   /** The height and width of every result. If the steps do not fix it, the first image does. */
   private final AtomicReference<List<Integer>> size;
-
-  private record Planned(TensorView image, ImagePlan plan) {
-    List<Integer> size() {
-      return List.of(plan.last().window().height(), plan.last().window().width());
-    }
-  }
 
   /** {@code raw} images stay uint8, for a GPU to normalize. */
   public ImageColumn(ImageProgram program, boolean raw) {
@@ -66,18 +61,32 @@ public final class ImageColumn {
       Column column, String name, IntToLongFunction seeds, boolean keepsNulls, BatchArena arena) {
     BadRows.Found failures = new BadRows.Found();
     boolean[] present = new boolean[column.rows()];
-    IntFunction<@Nullable Planned> planned =
+    IntFunction<@Nullable PlannedImage> planned =
         row -> {
+          Consumer<RuntimeException> failed =
+              failure ->
+                  failures.add(
+                      row,
+                      failure instanceof TensorException refusal
+                          ? Failures.inColumn(column.name(), refusal)
+                          : failure);
+          Object value;
           try {
-            Object value = column.listed(row);
-            return value == null && keepsNulls ? null : planned(value, seeds.applyAsLong(row));
+            value = column.listed(row);
           } catch (TensorException e) {
-            failures.add(row, Failures.inColumn(column.name(), e));
+            failed.accept(e);
             return null;
+          }
+          try {
+            return value == null && keepsNulls
+                ? null
+                : PlannedImage.of(program, value, seeds.applyAsLong(row), failed);
+          } catch (TensorException e) {
+            throw Failures.inColumn(column.name(), e);
           }
         };
     for (int row = 0; row < column.rows() && requireNonNull(size.get()).isEmpty(); row++) {
-      Planned first = planned.apply(row);
+      PlannedImage first = planned.apply(row);
       size.updateAndGet(known -> known.isEmpty() && first != null ? first.size() : known);
     }
     List<Integer> known = requireNonNull(size.get());
@@ -87,7 +96,7 @@ public final class ImageColumn {
     arena.parallel(
         column.rows(),
         row -> {
-          Planned image = planned.apply(row);
+          PlannedImage image = planned.apply(row);
           present[row] = image != null;
           TensorView out = result.at(row);
           if (image == null) {
@@ -105,47 +114,7 @@ public final class ImageColumn {
     return Column.ofStacked(name, result, all ? null : present, false);
   }
 
-  private Planned planned(@Nullable Object value, long seed) {
-    if (value instanceof byte[] contents) {
-      ImageDecoder file = new ImageDecoder(contents, program.mode(), program.upright());
-      ImagePlan plan = new ImagePlan(program.moves(), file.height(), file.width(), seed);
-      ImagePlan.Stage first = plan.stages.get(0);
-      int reduction = first.reduction(program.reducingGap());
-      TensorView image = file.pixels(reduction, first.bottom());
-      if (reduction > 1) {
-        plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
-      }
-      return upToLast(image, plan);
-    }
-    if (value == null) {
-      throw new TensorException("It is null. Filter such rows out.");
-    }
-    TensorView view = value instanceof TensorView tensor ? Geometry.image(tensor) : null;
-    if (view == null
-        || view.dtype() != DType.UINT8
-        || view.size() != view.shape()[0] * view.shape()[1] * program.channels()) {
-      throw new TensorException(
-          "A row is %s. Give image files as binary, or uint8[height,width,%d]; the mode or the mean tells the channels."
-              .formatted(
-                  view == null ? "a " + value.getClass().getSimpleName() : view,
-                  program.channels()));
-    }
-    return upToLast(view, new ImagePlan(program.moves(), view.shape()[0], view.shape()[1], seed));
-  }
-
-  private Planned upToLast(TensorView source, ImagePlan plan) {
-    TensorView image = source;
-    for (ImagePlan.Stage stage : plan.stages.subList(0, plan.stages.size() - 1)) {
-      Box window = stage.window();
-      TensorView next =
-          TensorView.allocate(DType.UINT8, window.height(), window.width(), program.channels());
-      ByteResample.of(image, stage, ImageRows.interleaved(next));
-      image = next;
-    }
-    return new Planned(image, plan);
-  }
-
-  private void write(Planned image, TensorView out) {
+  private void write(PlannedImage image, TensorView out) {
     ImagePlan plan = image.plan();
     ImageRows rows =
         new ImageRows(out, plan.last().window(), program.channelsLast(), plan.flips, levels);

@@ -58,11 +58,12 @@ final class ImagePlan {
     }
   }
 
-  ImagePlan(List<GeometryStep> moves, int height, int width, long seed) {
-    random = new SplittableRandom(seed);
+  /** Plans the steps up to the first function among them. */
+  ImagePlan(List<GeometryStep> moves, int height, int width, SplittableRandom random) {
+    this.random = random;
     Box whole = Box.whole(height, width);
     stages.add(new Stage(whole, height, width, Interpolation.NEAREST, whole));
-    moves.forEach(this::add);
+    moves.stream().takeWhile(step -> !(step instanceof GeometryStep.Lambda)).forEach(this::add);
   }
 
   Stage last() {

@@ -57,8 +57,12 @@ public record ImageProgram(
 
   /** Returns the height and width of every result; nothing if those depend on the image. */
   public List<Integer> size() {
+    return sizeAfter(moves);
+  }
+
+  static List<Integer> sizeAfter(List<GeometryStep> steps) {
     List<Integer> known = List.of();
-    for (GeometryStep step : moves) {
+    for (GeometryStep step : steps) {
       if (step instanceof GeometryStep.Resize resize) {
         if (resize.size().size() == 2) {
           known = resize.size();
@@ -96,12 +100,29 @@ public record ImageProgram(
         fixed.add(new GeometryStep.CenterCrop(crop.size()));
       } else if (step instanceof GeometryStep.RandomCrop crop) {
         fixed.add(new GeometryStep.CenterCrop(crop.size()));
-      } else if (!(step instanceof GeometryStep.RandomFlip)) {
+      } else if (!(step instanceof GeometryStep.RandomFlip) && !isRandomFunction(step)) {
         fixed.add(step);
       }
     }
-    return new ImageProgram(
-        mode, upright, reducingGap, List.copyOf(fixed), mean, std, dtype, channelsLast);
+    return withMoves(List.copyOf(fixed));
+  }
+
+  /** Returns what an image preparer stores, which has no function. */
+  public ImageProgram stored() {
+    List<GeometryStep> kept = moves.stream().filter(step -> !isRandomFunction(step)).toList();
+    if (kept.stream().anyMatch(GeometryStep.Lambda.class::isInstance)) {
+      throw new TensorException(
+          "An ImagePreparer is stored as data, and cannot hold a function that is not random. Call it in a batch UDF, between an ImagePreparer for the steps before it and one for those after.");
+    }
+    return withMoves(kept);
+  }
+
+  private ImageProgram withMoves(List<GeometryStep> others) {
+    return new ImageProgram(mode, upright, reducingGap, others, mean, std, dtype, channelsLast);
+  }
+
+  private static boolean isRandomFunction(GeometryStep step) {
+    return step instanceof GeometryStep.Lambda lambda && lambda.random();
   }
 
   private static boolean blends(GeometryStep step) {

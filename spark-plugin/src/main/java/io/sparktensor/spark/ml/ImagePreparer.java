@@ -159,10 +159,11 @@ public final class ImagePreparer extends TensorTransformer {
   }
 
   /**
-   * Sets a loader's steps, in place of the other params. It runs {@link ImageSteps#withoutRandom}.
+   * Sets a loader's steps, in place of the other params. It runs {@link ImageSteps#withoutRandom},
+   * and refuses a function that is left in those.
    */
   public ImagePreparer setSteps(ImageSteps value) {
-    set(steps, Json.write(Internals.program(value)));
+    set(steps, Json.write(Internals.program(value).stored()));
     return this;
   }
 
