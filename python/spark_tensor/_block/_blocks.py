@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._block._linked_files import LinkedFiles
 from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError, in_column
@@ -24,6 +25,7 @@ BlockArray = tuple[pa.Array, dict[bytes, str]]
 # A spool's metadata for each row, in columns after the user's.
 ID, SIZE, ELEMENTS = (f"__spark_tensor_{name}" for name in ("id", "size", "elements"))
 _DTYPE, _SHAPE, _OPAQUE = b"sparktensor.dtype", b"sparktensor.shape", b"sparktensor.opaque"
+_LINKED = b"sparktensor.linked"
 # Arrow counts a fixed value's bits in an int.
 WIDEST = (2**31 - 1) // 8
 _LARGE = {kind.id for kind in (pa.large_binary(), pa.large_string(), pa.large_list(pa.null()))}
@@ -34,7 +36,7 @@ _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 class BlockColumn:
     """One column of a block. In a tensor's `shape`, -1 is an axis that varies."""
 
-    def __init__(self, field: pa.Field, array: pa.Array) -> None:
+    def __init__(self, field: pa.Field, array: pa.Array, links: LinkedFiles | None = None) -> None:
         self.array = array
         self.metadata = metadata = field.metadata or {}
         self.dtype: _arrays.DType | None = None
@@ -50,10 +52,14 @@ class BlockColumn:
         self.width: int | None = None
         """The bytes of a row, if the rows have one shape and none is null."""
         self.dense: Array | None = None
-        """The bytes of such rows as [rows, width], unless they are in a `region`."""
+        """The bytes of such rows as [rows, width], unless they are in a `region` or in `links`."""
         self.region: pa.Buffer | None = None
         """A part of a table's mapped file. `array` then has where each row starts in it, as int32."""
-        if self.shape is not None and is_fixed(array.type) and not array.null_count:
+        self.links = links if _LINKED in metadata else None
+        """In a spool, the files that have the rows. `array` then has each one's place, as int64."""
+        if self.links is not None and self.dtype is not None:
+            self.width = math.prod(self.shape or ()) * self.dtype.itemsize
+        elif self.shape is not None and is_fixed(array.type) and not array.null_count:
             self.width = width = array.type.bit_width // 8
             self.dense = _buffer(array, 1, np.uint8, len(array) * width).reshape(len(array), width)
 
@@ -93,7 +99,13 @@ class SequenceRows(NamedTuple):
 
 
 class Block:
-    def __init__(self, source: Any, names: list[str] | None = None, first: int = 0) -> None:
+    def __init__(
+        self,
+        source: Any,
+        names: list[str] | None = None,
+        first: int = 0,
+        links: LinkedFiles | None = None,
+    ) -> None:
         """Takes a mapped file, or the bytes of one. It copies nothing."""
         batch = pa.ipc.open_file(source).get_batch(0)
         self.rows: int = batch.num_rows
@@ -112,7 +124,10 @@ class Block:
         for field, array in zip(batch.schema, batch.columns, strict=True):
             if wanted is None or field.name in wanted:
                 with in_column(field.name):
-                    self.columns[field.name] = BlockColumn(field, array)
+                    self.columns[field.name] = BlockColumn(field, array, links)
+        self.bytes += self.rows * sum(
+            each.width or 0 for each in self.columns.values() if each.links
+        )
 
     def drop_pages(self) -> None:
         """Takes its mapped files out of this process's resident memory. They can still be read."""

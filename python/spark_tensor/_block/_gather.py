@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from spark_tensor._block import _blocks, _scattered
 from spark_tensor._block._blocks import Block, BlockColumn
+from spark_tensor._block._linked_files import LinkedFiles
 from spark_tensor._tensor import _arrays, _lists, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -85,7 +86,7 @@ class _FormGroup(NamedTuple):
 
     def taken(self) -> pa.Array:
         array = self.stored[0].array
-        if self.stored[0].region is not None:
+        if self.stored[0].region is not None or self.stored[0].links:
             buffers = [None, pa.py_buffer(self.from_regions())]
             return pa.Array.from_buffers(pa.binary(self.stored[0].width), len(self.rows), buffers)
         if len(self.stored) == 1:
@@ -95,6 +96,10 @@ class _FormGroup(NamedTuple):
     def from_regions(self, out: Array | None = None) -> Array:
         """Returns the bytes of rows of one width, of which some or all lie in their tables' files."""
         width, bases = self.stored[0].width or 0, self.addresses()[1]
+        if links := next((each.links for each in self.stored if each.links), None):
+            starts = self._linked_addresses(links, bases, width)
+            lowest = int(starts.min())
+            return _scattered.at_addresses(lowest, starts - lowest, width, out)
         regions = np.array([each.region.address if each.region else 0 for each in self.stored])
         if regions.all():
             lowest = int(regions.min())
@@ -107,6 +112,16 @@ class _FormGroup(NamedTuple):
         starts[mapped] = regions[owners] + _scattered.fixed(bases, owners, rows, 4).view(np.int32)
         lowest = int(starts.min())
         return _scattered.at_addresses(lowest, starts - lowest, width, out)
+
+    def _linked_addresses(self, links: LinkedFiles, bases: Array, width: int) -> Array:
+        if len(self.stored) == 1:
+            return links.addresses(self.stored[0].array.to_numpy().take(self.rows))
+        starts = bases[self.owners] + self.rows * np.int64(width)
+        is_linked = np.array([each.links is not None for each in self.stored])
+        at = slice(None) if is_linked.all() else np.flatnonzero(is_linked[self.owners])
+        places = _scattered.fixed(bases, self.owners[at], self.rows[at], 8)
+        starts[at] = links.addresses(places.view(np.int64))
+        return np.asarray(starts)
 
 
 class RowSelection:
@@ -150,7 +165,7 @@ class RowSelection:
         parts = self._parts(name)
         first = parts[0].stored[0]
         width = first.width or 0
-        if first.dense is None or any(part.stored[0].region for part in parts):
+        if any(part.stored[0].dense is None for part in parts):
             out = self._whole(name).from_regions(out)
         elif width and len(self._blocks) > 1:
             whole = parts[0] if len(parts) == 1 else self._whole(name)

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from spark_tensor._block._blocks import Block
 from spark_tensor._block._gather import Blocks
+from spark_tensor._block._linked_files import LinkedFiles
 from spark_tensor._ipc._channel import ControlClient, MessageChannel
 from spark_tensor._load import _states
 from spark_tensor._load._batch_samplers import (
@@ -51,16 +52,26 @@ class JvmShard(WorkerShard):
         self._server.ask("check", state=_states.text(state))
 
     def sampler(self, epoch: int, resumed: State) -> BatchSampler:
-        if "blocks" in self._description:
-            return SpoolSampler(self, self._spool, epoch, resumed)
-        return _StreamSampler(self._server, epoch)
+        if "blocks" not in self._description:
+            return _StreamSampler(self._server, epoch)
+        sampler = SpoolSampler(self, self._spool, epoch, resumed)
+        if self._description["links"]:
+            sampler.tasks = self._verified(sampler.tasks)
+        return sampler
+
+    def _verified(self, tasks: Iterator[GatherTask]) -> Iterator[GatherTask]:
+        """Refuses linked files that have changed before an epoch, or during it."""
+        self._server.ask("verify")
+        yield from tasks
+        self._server.ask("verify")
 
     @functools.cached_property
     def _spool(self) -> Spool:
         description, order = self._description, None
         # All are mapped first, so that they are neighbours in memory, which a gather is faster for.
         files = [pa.memory_map(path) for path in description["blocks"]]
-        blocks = Blocks.of([Block(file) for file in files], description["largest_row"])
+        links = LinkedFiles(description["links"])
+        blocks = Blocks.of([Block(file, links=links) for file in files], description["largest_row"])
         if description["order"] and self.rows:
             order = np.asarray(np.memmap(description["order"], "<i8", "r", shape=self.rows))
         return Spool(

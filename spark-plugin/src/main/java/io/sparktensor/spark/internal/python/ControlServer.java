@@ -113,6 +113,7 @@ final class ControlServer implements AutoCloseable {
         return loader.get().stats(request.path("counted"));
       }
       case "check" -> loader.get().check(ResumeState.parse(request.path("state").asText()));
+      case "verify" -> loader.get().verify();
       case "stream" -> loader.get().stream(request.path("epoch").intValue(), channel);
       case "gather" -> {
         ObjectNode reply = MessageChannel.newHeader();

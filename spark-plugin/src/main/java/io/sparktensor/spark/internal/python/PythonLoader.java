@@ -59,6 +59,8 @@ final class PythonLoader implements AutoCloseable {
     Path order = shard.spool().orderFile();
     ArrayNode files = json.putArray("blocks");
     shard.spool().blockFiles().forEach(file -> files.add(file.toAbsolutePath().toString()));
+    ArrayNode links = json.putArray("links");
+    shard.spool().linkedFiles().forEach(file -> links.add(file.toAbsolutePath().toString()));
     return json.put("order", order == null ? null : order.toAbsolutePath().toString())
         .put("first_epoch", shard.firstEpoch())
         .put("largest_row", shard.spool().largestRow())
@@ -71,6 +73,10 @@ final class PythonLoader implements AutoCloseable {
 
   void check(ResumeState state) {
     requireNonNull(shard).check(state);
+  }
+
+  void verify() {
+    requireNonNull(shard).spool().verify();
   }
 
   /** Stops any earlier pass, streams this epoch, and returns when it has ended. */

@@ -7,6 +7,7 @@ import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockBytes;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.PullIterator;
@@ -204,13 +205,19 @@ public final class DataFrameLoaderSpec extends LoaderSpec {
    * @param open takes an index into {@code partitions}
    */
   void fill(Spool spool, List<Integer> partitions, int threads, IntFunction<RowReader> open) {
-    try (TaskResources resources =
-        new TaskResources(environment(), threads, PageableMemory.INSTANCE)) {
+    try (LinkedFiles links = new LinkedFiles(Cluster::newLocalFile);
+        TaskResources resources =
+            new TaskResources(environment(), threads, PageableMemory.INSTANCE)) {
+      spool.hold(links);
       IntConsumer add =
           i ->
               spool.addAll(
                   new RowsToBlocks(
-                      open.apply(i), spool.schema(), options, partitions.get(i), resources.pool()));
+                      open.apply(i).linking(links),
+                      spool.schema(),
+                      options,
+                      partitions.get(i),
+                      resources.pool()));
       resources.threads().parallel(partitions.size(), add);
     }
   }

@@ -4,6 +4,7 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.block.RowDealer;
 import io.sparktensor.internal.block.Spool;
 import io.sparktensor.internal.column.PullIterator;
@@ -13,6 +14,7 @@ import io.sparktensor.internal.load.RowReader;
 import io.sparktensor.internal.load.RowsToBlocks;
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.spark.internal.compat.Cluster;
 import io.sparktensor.spark.internal.compat.Tasks;
 import java.util.List;
 import java.util.Map;
@@ -94,8 +96,10 @@ final class SharedScan {
     TaskEnvironment environment = spec.environment();
     Integer given = spec.options.threads;
     int threads = spools.size() * (given == null ? environment.cores().getAsInt() : given);
-    try (TaskResources resources =
-        new TaskResources(environment, Math.max(2, threads), PageableMemory.INSTANCE)) {
+    try (LinkedFiles links = new LinkedFiles(Cluster::newLocalFile);
+        TaskResources resources =
+            new TaskResources(environment, Math.max(2, threads), PageableMemory.INSTANCE)) {
+      spools.values().forEach(spool -> spool.hold(links));
       BufferPool pool = resources.pool();
       RowDealer.IdRange[] ids = new RowDealer.IdRange[partitions];
       resources
@@ -105,12 +109,12 @@ final class SharedScan {
               i ->
                   ids[i] =
                       new RowDealer.IdRange(
-                          RowsToBlocks.firstId(i), new Reading(i, pool).countRows()));
+                          RowsToBlocks.firstId(i), new Reading(i, pool, links).countRows()));
       RowDealer dealer =
           new RowDealer(new Exchange(spec.options.seed, worker.worldSize()), List.of(ids));
       resources
           .threads()
-          .parallel(partitions, i -> dealer.deal(i, new Reading(i, pool), spools, pool));
+          .parallel(partitions, i -> dealer.deal(i, new Reading(i, pool, links), spools, pool));
     }
   }
 
@@ -118,12 +122,14 @@ final class SharedScan {
   private final class Reading implements PullIterator<Block> {
     private final int partition;
     private final BufferPool pool;
+    private final LinkedFiles links;
     private @Nullable PullIterator<Block> blocks;
     private int failures;
 
-    Reading(int partition, BufferPool pool) {
+    Reading(int partition, BufferPool pool, LinkedFiles links) {
       this.partition = partition;
       this.pool = pool;
+      this.links = links;
     }
 
     /** Files that are left to Spark's reader are read to count them. */
@@ -161,7 +167,7 @@ final class SharedScan {
     }
 
     private PullIterator<Block> blocksOf(RowReader reader) {
-      return new RowsToBlocks(reader, schema, spec.options, partition, pool);
+      return new RowsToBlocks(reader.linking(links), schema, spec.options, partition, pool);
     }
 
     /** Throws instead if the task is ending, or has no attempt left. */
