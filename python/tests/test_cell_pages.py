@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from helpers import random_array, refused
 from parquet_tables import STORED, row_values, write_parquet
+from spark_tensor._block import _checksums
 from spark_tensor._load._opened import view_of
 from spark_tensor._storage._parquet import _cell_pages
 from spark_tensor._tensor import _cells
@@ -177,6 +178,20 @@ def test_each_reader_checks_a_mapped_file(open_table, tmp_path, monkeypatch):
     file.write_bytes(contents[:100])
     with refused(SPARKS, "has changed"):
         second[150]
+
+
+@pytest.mark.parametrize("combine", [_checksums.crc32_combine, _checksums._combine_by_zeros])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_region_s_checksum_follows_from_its_pages(
+    open_table, tmp_path, monkeypatch, combine, version
+):
+    monkeypatch.setattr(_cell_pages, "crc32_combine", combine)
+    file = write_cells(tmp_path / SPARKS, X, data_page_version=version)
+    epoch(open_table(file))
+    # Another reader finds the places in the cache, and compares the checksum of the whole region.
+    monkeypatch.delattr(_cell_pages, "mapped")
+    assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in epoch(open_table(file)))
+    assert cached_bytes(tmp_path / ".cache") < X.nbytes / 2
 
 
 def test_mapped_rows_outlast_their_file(open_table, tmp_path):

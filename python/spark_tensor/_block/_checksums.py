@@ -6,3 +6,12 @@ except ImportError:  # As where this package came with the jar. This is a quarte
     import zlib  # type: ignore[no-redef]
 
 crc32 = zlib.crc32
+
+
+def _combine_by_zeros(first: int, second: int, length: int) -> int:
+    zeros = bytes(length)
+    return int(crc32(zeros, first) ^ crc32(zeros) ^ second)
+
+
+# Takes the checksums of two pieces and the second's length, and gives that of both together.
+crc32_combine = getattr(zlib, "crc32_combine", _combine_by_zeros)

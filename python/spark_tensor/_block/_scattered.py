@@ -20,12 +20,19 @@ from spark_tensor._tensor._ragged import offsets_of
 
 # NumPy takes smaller pieces of rows more slowly than it indexes whole rows.
 _LEAST_PIECE = 1024
+# Arrow copies such rows faster than NumPy indexes them, and into memory that it reuses.
+_LEAST_JOINED = 128
 # From this size on, a row is copied fastest in one piece, whatever that takes.
 _LARGE_ROW = 32 << 10
 # What is copied twice goes in parts of this size, which stay in the processor's cache.
 _PART = 256 << 10
 # NumPy keeps the GIL while it indexes fewer items.
 _LEAST_ITEMS = 512
+
+# glibc gives the memory of a group's temporary arrays back to the system, and the next group then
+# pays more for page faults than for its arithmetic. It keeps twice the largest block that it has seen
+# freed, so it is shown one. No page of that is touched.
+np.empty(8 << 20, np.uint8)
 
 
 def fresh(size: int) -> Array:
@@ -59,8 +66,8 @@ def fixed(bases: Array, index: Array, rows: Array, width: int, out: Array | None
 
 def at_addresses(lowest: int, starts: Array, width: int, out: Array | None) -> Array:
     """Copies rows that start at any bytes after an address."""
-    if out is None and width >= _LARGE_ROW:
-        return np.frombuffer(_ranges(starts + lowest, np.full(len(starts), width)), np.uint8)
+    if out is None and width >= _LEAST_JOINED:
+        return np.frombuffer(_joined(lowest, starts, starts + width, width), np.uint8)
     count = int(starts.max()) + 1
     memory = np.frombuffer(pa.foreign_buffer(lowest, count - 1 + width), np.uint8)
     if out is not None and width >= _LARGE_ROW:
@@ -139,18 +146,23 @@ def _elements(
 
 
 def _ranges(addresses: Array, lengths: Array) -> pa.Buffer:
-    """Returns ranges of memory end to end. Each is every second value of one binary array."""
+    """Returns ranges of memory end to end."""
     filled = np.flatnonzero(lengths)
     if not len(filled):
         return pa.allocate_buffer(0)
     addresses, lengths = addresses.take(filled), lengths.take(filled)
-    lowest, count = int(addresses.min()), 2 * len(filled) + 1
-    offsets = np.zeros(count + 1, np.int64)
-    offsets[1:-1:2] = addresses - lowest
-    offsets[2:-1:2] = offsets[1:-1:2] + lengths
-    # Arrow reserves the result by the mean length, which it reads from the last offset.
-    offsets[-1] = (int(lengths.sum()) // len(filled) + 1) * count
-    memory = pa.foreign_buffer(lowest, int(offsets.max()))
+    starts = addresses - (lowest := int(addresses.min()))
+    return _joined(lowest, starts, starts + lengths, int(lengths.sum()) // len(filled))
+
+
+def _joined(lowest: int, starts: Array, ends: Array, mean: int) -> pa.Buffer:
+    """Copies ranges after an address. Each is every second value of one binary array."""
+    count = 2 * len(starts) + 1
+    offsets = np.empty(count + 1, np.int64)
+    offsets[1:-1:2], offsets[2:-1:2] = starts, ends
+    # Arrow reserves the result by the mean length, which it reads from the outer offsets.
+    offsets[0], offsets[-1] = 0, (mean + 1) * count
+    memory = pa.foreign_buffer(lowest, max(int(ends.max()), int(offsets[-1])))
     values = pa.Array.from_buffers(pa.large_binary(), count, [None, pa.py_buffer(offsets), memory])
     return pc.take(values, np.arange(1, count, 2), boundscheck=False).buffers()[2]
 

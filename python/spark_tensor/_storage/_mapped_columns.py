@@ -41,9 +41,10 @@ def map_file(path: Path, version: Version) -> pa.Buffer:
     return contents
 
 
-def column(file: pa.Buffer, region: range, places: Array, row: Array) -> BlockArray:
-    """Takes where each row starts in a region, as int32, and one row for their dtype and shape."""
-    checksum = crc32(file[region.start : region.stop])
+def column(region: range, checksum: int, places: Array, row: Array) -> BlockArray:
+    """Takes a region of a file with its CRC-32, where each row starts in it as int32, and one row
+    for their dtype and shape.
+    """
     notes = region.start, region.stop, checksum, _arrays.name_of(row.dtype), row.shape
     return pa.array(places), {_REGION: json.dumps(notes)}
 

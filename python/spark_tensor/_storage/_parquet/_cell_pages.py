@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import BlockArray
-from spark_tensor._block._checksums import crc32
+from spark_tensor._block._checksums import crc32, crc32_combine
 from spark_tensor._storage import _mapped_columns
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._parquet import _thrift
@@ -64,6 +64,10 @@ class _Page(NamedTuple):
     """The chunk's first tensor, whose dtype and shape all have."""
     end: int
     """Where it ends in the file."""
+    size: int
+    """Its bytes in the file, without its header."""
+    checksum: int | None
+    """The CRC-32 of those, if the file has one."""
 
 
 def chunk_of(part: TableFile, group: RowGroup, column: FileColumn) -> Chunk | None:
@@ -98,7 +102,7 @@ def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
     """Returns the tensors as [rows, …], or None if they are not all alike."""
     out, row = np.empty((0, 0), np.uint8), 0
     try:
-        for cells, first, _ in _pages(file.read_at, chunk):
+        for cells, first, *_ in _pages(file.read_at, chunk):
             if not row:
                 out = np.empty((chunk.rows, first.nbytes), np.uint8)
             out[row : row + len(cells)] = cells[:, -first.nbytes :]
@@ -111,9 +115,17 @@ def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
 def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
     """Finds the tensors of a mappable chunk in its file. Returns None if they are not all alike."""
     contents, pages = memoryview(file).cast("B"), []
+    checksum, start = 0, chunk.start
     try:
         for page in _pages(lambda size, at: contents[at : at + size], chunk):
             pages.append((page.end - chunk.start, len(page.cells)))
+            # The region's checksum follows from its pages', so their bytes are read only once.
+            if page.checksum is None:
+                checksum = crc32(contents[start : page.end], checksum)
+            else:
+                checksum = crc32(contents[start : page.end - page.size], checksum)
+                checksum = crc32_combine(checksum, page.checksum, page.size)
+            start = page.end
     except _IRREGULAR:
         return None
     (ends, counts), width = np.array(pages).T, page.cells.shape[1]
@@ -122,7 +134,7 @@ def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
     places = origins.astype(np.int32).repeat(counts)
     places += np.arange(0, chunk.rows * width, width, dtype=np.int32)
     region = range(chunk.start, chunk.start + chunk.size)
-    return _mapped_columns.column(file, region, places, page.first)
+    return _mapped_columns.column(region, checksum, places, page.first)
 
 
 def _pages(read: _Read, chunk: Chunk) -> Iterator[_Page]:
@@ -136,7 +148,8 @@ def _pages(read: _Read, chunk: Chunk) -> Iterator[_Page]:
         body = read(header[_STORED_SIZE], at)
         at += header[_STORED_SIZE]
         _require(len(body) == header[_STORED_SIZE])
-        _require(_CRC not in header or crc32(body) == header[_CRC] & 0xFFFFFFFF)
+        checksum = header[_CRC] & 0xFFFFFFFF if _CRC in header else None
+        _require(checksum is None or crc32(body) == checksum)
         count, values = _values(header, body, chunk)
         cells = values.reshape(count, -1)
         if not prefix:
@@ -148,7 +161,7 @@ def _pages(read: _Read, chunk: Chunk) -> Iterator[_Page]:
         _require(cells.shape[1] == width and _cells.all_start_with(cells, prefix))
         rows += count
         _require(rows <= chunk.rows)
-        yield _Page(cells, first, at)
+        yield _Page(cells, first, at, len(body), checksum)
     _require(rows == chunk.rows)
 
 

@@ -41,13 +41,14 @@ class Reader:
         return self._data[self.at - 1]
 
     def _varint(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            byte = self._byte()
+        data, at, number, shift = self._data, self.at, 0, 0
+        while (byte := data[at]) >= 0x80:
+            if shift == 63:
+                raise ValueError
             number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return number
-        raise ValueError
+            at, shift = at + 1, shift + 7
+        self.at = at + 1
+        return number | byte << shift
 
     def integer(self) -> int:
         zigzag = self._varint()
