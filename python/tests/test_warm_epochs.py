@@ -51,6 +51,27 @@ def test_a_permutation_is_the_same_for_few_numbers_as_for_many(size):
                 assert np.array_equal(find(numbers), whole[numbers])
 
 
+@pytest.mark.parametrize("size", [1, 2, 100, 255])
+def test_a_small_permutation_walks_as_a_large_one_does(size):
+    order = Permutation(size, 5)
+    images = order._step(np.arange(size))
+    while (images >= size).any():
+        images = np.where(images >= size, order._step(images), images)
+    assert np.array_equal(order(np.arange(size)), images)
+
+
+def test_a_plan_that_fails_does_so_after_the_batches_before_it(data, monkeypatch):
+    plan = _DatasetSampler._in_one_lane
+    monkeypatch.setattr(
+        _DatasetSampler, "_in_one_lane", lambda own, at: 1 / 0 if at.start else plan(own, at)
+    )
+    with data.loader(batch_size=6, shuffle_seed=1) as loader:
+        batches = loader.epoch(0)
+        assert len(next(batches)["id"]) == 6
+        with pytest.raises(ZeroDivisionError):
+            next(batches)
+
+
 def test_blocks_that_are_mapped_already_take_no_thread_to_fetch(data, monkeypatch):
     names, start = [], threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda own: names.append(own.name) or start(own))

@@ -23,7 +23,7 @@ from spark_tensor._tensor._arrays import Array
 GROUP_BYTES = 16 << 20
 _MOST_BATCHES = 256
 # The first group has one batch, and each has up to so many times those of the one before.
-_GROWTH = 8
+_GROWTH = 32
 _ANY_TIME = nullcontext()
 
 
@@ -72,6 +72,8 @@ class BatchSampler:
     start: State
     tasks: Iterator[GatherTask]
     task_bytes: float = GROUP_BYTES
+    may_wait = True
+    """Whether the next task may have to be waited for, so that another thread must ask for it."""
     is_checked = False
     """Whether the JVM has already counted these rows as read, and checked their batches' sizes."""
 

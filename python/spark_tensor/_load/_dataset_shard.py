@@ -241,6 +241,8 @@ class FetchingSampler(BatchSampler):
 
 
 class _DatasetSampler(FetchingSampler):
+    may_wait = False
+
     def __init__(
         self,
         shard: DatasetShard,
@@ -266,8 +268,11 @@ class _DatasetSampler(FetchingSampler):
         for group in _batch_samplers.groups(count, most_rows / self._spec.batch_size):
             if group.stop == count:
                 self._count_dropped()
-            steps, read = self._in_one_lane(group) or self._step_by_step(group)
-            yield self._reader.task(steps, read, self._ahead)
+            # The last step may be short, and its state counts the dropped rows.
+            whole = group[:-1] if group.stop == count else group
+            steps, read = (self._in_one_lane(whole) if whole else None) or ([], {})
+            self._add_step_by_step(group[len(steps) :], steps, read)
+            yield self._reader.task(steps, dict(sorted(read.items())), self._ahead)
 
     def _count_dropped(self) -> None:
         rank, world_size, _ = self._worker_rank
@@ -279,7 +284,7 @@ class _DatasetSampler(FetchingSampler):
         schedule, size = self._schedule, self._schedule.size
         start, end = schedule.before(group.start), schedule.before(group.stop)
         stride, rest = divmod(size, self._settings.lanes)
-        if rest or end - start < len(group) * size or group.stop == schedule.count:
+        if rest or end - start < len(group) * size:
             return None
         (lane, run), *others = schedule.runs(start, start + size, self._worker_rank.rank).items()
         if others:
@@ -295,10 +300,12 @@ class _DatasetSampler(FetchingSampler):
         )
         return list(steps), {lane: range(run.start, run.stop + (len(group) - 1) * stride)}
 
-    def _step_by_step(self, group: range) -> _Planned:
+    def _add_step_by_step(
+        self, group: range, steps: list[PlannedBatch], read: dict[int, range]
+    ) -> None:
         schedule, rank = self._schedule, self._worker_rank.rank
         size = self._spec.batch_size if self._spec.uneven == "fill" else None
-        steps, read, end = [], dict[int, range](), schedule.before(group.start)
+        end = schedule.before(group.start)
         for step in range(group.start + 1, group.stop + 1):
             start, end = end, schedule.before(step)
             own = schedule.runs(start, end, rank)
@@ -319,4 +326,3 @@ class _DatasetSampler(FetchingSampler):
                     self._rows if step == schedule.count else end,
                 )
             )
-        return steps, dict(sorted(read.items()))

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _bad_rows, _limits
@@ -36,6 +36,9 @@ class _TaskResult(NamedTuple):
     """Where rows may be skipped, a batch with none, as a collate function would get it."""
 
 
+_Running: TypeAlias = Future[list[_TaskResult | TensorError]]
+
+
 class EpochPipeline:
     def __init__(
         self,
@@ -47,7 +50,7 @@ class EpochPipeline:
     ) -> None:
         spec, counts = shard.spec, shard.counts
         self._sampler: BatchSampler | None = sampler
-        self._is_checked = sampler.is_checked
+        self._is_checked, self._may_wait = sampler.is_checked, sampler.may_wait
         self._spec, self._transforms, self._counts = spec, transforms, counts
         self._images = _images(spec, device, transforms)
         self._collator = Collator(spec, epoch, self._images)
@@ -81,7 +84,7 @@ class EpochPipeline:
         self._done: deque[_TaskResult | TensorError] = deque()
         self._batches: Iterator[tuple[PlannedBatch, Any]] = iter(())
         depth = spec.options.get("prefetch_batches", 2) + threads - 1
-        self._ahead = deque(self._reader.submit(self._read) for _ in range(depth))
+        self._ahead = deque(self._request() for _ in range(depth))
 
     def next(self) -> tuple[PlannedBatch | None, Any]:
         """Returns the next batch with its plan, or (None, None) at the end."""
@@ -114,7 +117,7 @@ class EpochPipeline:
         return self._sent(blank if self._collate_fn is None else self._collate_fn(blank))
 
     def _wait(self) -> bool:
-        self._ahead.append(self._reader.submit(self._read))
+        self._ahead.append(self._request())
         asked = time.perf_counter_ns()
         running = self._ahead.popleft().result()
         read = time.perf_counter_ns()
@@ -147,7 +150,20 @@ class EpochPipeline:
         if self._sender is not None:
             self._sender.close()
 
-    def _read(self) -> Future[list[_TaskResult | TensorError]] | None:
+    def _request(self) -> Future[_Running | None]:
+        """Starts the next task. A plan that waits for nothing holds the GIL, so on another thread it
+        would take as long from the user's, and cost two hand-overs besides.
+        """
+        if self._may_wait:
+            return self._reader.submit(self._read)
+        planned: Future[_Running | None] = Future()
+        try:
+            planned.set_result(self._read())
+        except Exception as failure:
+            planned.set_exception(failure)
+        return planned
+
+    def _read(self) -> _Running | None:
         _limits.check_filled_size(self._spec)
         task = next(self._tasks, None)
         return None if task is None else self._pool.submit(self._work, task)

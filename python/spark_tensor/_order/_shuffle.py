@@ -19,6 +19,8 @@ _ROW_OVERHEAD = 192
 _PICKS_AT_ONCE = 4096
 # NumPy keeps the GIL while it indexes so few items, and `take` would hand it over each time.
 _FEW = 500
+# So many positions take about twice as long to find as a few.
+_NEIGHBOURS = 1 << 13
 
 
 def seeded_hash(seed: int, *values: int | Array) -> Array:
@@ -73,25 +75,29 @@ class Permutation:
         self._mask = (1 << self._bits) - 1
         halves = np.arange(self._mask + 1, dtype=np.uint64)
         # Each round's function, as a table.
-        self._rounds = [
-            _scramble(key + halves).view(np.int64) & self._mask
-            for key in seeded_hash(seed, np.arange(_ROUNDS))
-        ]
+        keys = seeded_hash(seed, np.arange(_ROUNDS))
+        self._rounds = list(_scramble(keys[:, None] + halves).view(np.int64) & self._mask)
 
     def __call__(self, numbers: Array) -> Array:
-        step: Callable[[Array], Array] = self._step
-        if (
-            self._bits == _MIN_HALF_BITS
-        ):  # A walk may be long here, and a list of all steps is short.
-            step = step(np.arange(1 << 2 * _MIN_HALF_BITS)).__getitem__
-        images = step(numbers)
+        if self._bits == _MIN_HALF_BITS:
+            return np.asarray(self._listed()[numbers])
+        images = self._step(numbers)
         (outside,) = (images >= self._size).nonzero()
         again = images[outside]
         while len(outside):
-            images[outside] = again = step(again)
+            images[outside] = again = self._step(again)
             (still,) = (again >= self._size).nonzero()
             outside, again = outside[still], again[still]
         return images
+
+    def _listed(self) -> Array:
+        """Returns the images of a small size, whose walks may be too long for a NumPy call a step."""
+        steps = self._step(np.arange(1 << 2 * self._bits)).tolist()
+        images = steps[: self._size]
+        for at in range(self._size):
+            while images[at] >= self._size:
+                images[at] = steps[images[at]]
+        return np.array(images, np.int64)
 
     def _step(self, numbers: Array) -> Array:
         left, right, are_few = numbers >> self._bits, numbers & self._mask, len(numbers) <= _FEW
@@ -112,13 +118,13 @@ class CachedLookup:
         self._lock = threading.Lock()
 
     def __call__(self, positions: Array) -> Array:
-        start = int(positions.min()) // PIECE * PIECE
-        is_worth_it = start == self._start or 8 * len(positions) < PIECE
-        if not is_worth_it or positions.max() >= start + PIECE:
+        start = int(positions.min()) // _NEIGHBOURS * _NEIGHBOURS
+        is_worth_it = start == self._start or 4 * len(positions) < _NEIGHBOURS
+        if not is_worth_it or positions.max() >= start + _NEIGHBOURS:
             return self._find(positions)
         with self._lock:
             if start != self._start:
-                self._rows = self._find(np.arange(start, min(start + PIECE, self._size)))
+                self._rows = self._find(np.arange(start, min(start + _NEIGHBOURS, self._size)))
                 self._start = start
             rows = self._rows
         return np.asarray(rows[positions - start])
