@@ -29,6 +29,11 @@ public final class BlockBuilder {
             .toArray(ColumnBuilder[]::new);
   }
 
+  /** Has its blocks hold all bytes of their rows, also of those that lie in {@link LinkedFiles}. */
+  public void copyLinkedRows() {
+    memory.copiesLinkedRows = true;
+  }
+
   public ColumnBuilder column(int index) {
     return columns[index];
   }

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.block;
 
+import static java.util.Objects.requireNonNull;
+
 import io.sparktensor.internal.memory.BufferPool;
 import io.sparktensor.internal.tensor.Cells;
 import io.sparktensor.internal.tensor.Shapes;
@@ -10,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Encodes a block as one array, to send to another JVM of the same job. An exchange sends many
@@ -41,6 +44,7 @@ public final class BlockBytes {
                 : layout.dtype == null ? NONE : Cells.codeOf(layout.dtype));
         header.add(layout.shape == null ? NONE : layout.shape.length);
         Arrays.stream(layout.shape == null ? new int[0] : layout.shape).forEach(header);
+        header.add(layout.files == null ? 0 : 1);
       }
       header.add(node.rows);
       for (ByteBuffer buffer : List.of(node.validity, node.offsets, node.data)) {
@@ -62,25 +66,31 @@ public final class BlockBytes {
 
   /** Returns a view of the array. */
   public static Block decode(BlockSchema schema, byte[] bytes) {
-    return decode(schema, TensorView.wrap(bytes), List.of());
+    return decode(schema, TensorView.wrap(bytes), List.of(), null);
   }
 
   /** Returns a copy in native memory. */
   public static Block decode(BlockSchema schema, byte[] bytes, BufferPool pool) {
     BufferPool.Buffer copy = pool.acquire(bytes.length);
-    return decode(schema, copy.bytes().put(0, bytes), List.of(copy));
+    return decode(schema, copy.bytes().put(0, bytes), List.of(copy), null);
   }
 
-  static Block decode(BlockSchema schema, ByteBuffer bytes, List<BufferPool.Buffer> held) {
+  /** Takes the files that the block's tensors were left in, if any were. */
+  static Block decode(
+      BlockSchema schema,
+      ByteBuffer bytes,
+      List<BufferPool.Buffer> held,
+      @Nullable LinkedFiles links) {
     ByteBuffer header = bytes.duplicate().order(ByteOrder.LITTLE_ENDIAN);
     ByteBuffer body = bytes.duplicate().position(header.getInt());
     int rows = header.getInt();
     BlockColumn[] columns = new BlockColumn[schema.layouts().size()];
-    Arrays.setAll(columns, i -> column(schema.layouts().get(i), header, body));
+    Arrays.setAll(columns, i -> column(schema.layouts().get(i), header, body, links));
     return new Block(schema, rows, columns, held);
   }
 
-  private static BlockColumn column(ColumnLayout declared, ByteBuffer header, ByteBuffer body) {
+  private static BlockColumn column(
+      ColumnLayout declared, ByteBuffer header, ByteBuffer body, @Nullable LinkedFiles links) {
     ColumnLayout layout = declared;
     if (declared.isTensor()) {
       int code = header.getInt();
@@ -92,13 +102,16 @@ public final class BlockBytes {
             declared.variant(
                 code == NONE ? null : Cells.dtypeOf(code), rank == NONE ? null : shape);
       }
+      if (header.getInt() != 0) {
+        layout = layout.linked(requireNonNull(links));
+      }
     }
     int rows = header.getInt();
     ByteBuffer validity = take(body, header.getInt());
     ByteBuffer offsets = take(body, header.getInt());
     ByteBuffer data = take(body, header.getInt());
     List<BlockColumn> children = new ArrayList<>();
-    layout.children.forEach(child -> children.add(column(child, header, body)));
+    layout.children.forEach(child -> children.add(column(child, header, body, links)));
     return new BlockColumn(layout, rows, validity, offsets, data, children, null);
   }
 

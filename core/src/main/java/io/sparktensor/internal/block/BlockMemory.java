@@ -22,6 +22,7 @@ final class BlockMemory {
   int lastRows;
   int expectedRows;
   long expectedLimit;
+  boolean copiesLinkedRows;
 
   /** With no pool, blocks are on the heap. */
   BlockMemory(@Nullable BufferPool pool) {

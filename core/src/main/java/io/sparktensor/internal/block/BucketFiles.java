@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.IntFunction;
 import java.util.zip.CRC32C;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Carries an exchange's blocks on one machine. A sender appends them to a file for each bucket, and
@@ -28,17 +29,19 @@ public final class BucketFiles implements AutoCloseable {
   private static final int PREFIX = 2 * Integer.BYTES;
 
   private final BlockSchema schema;
+  private final @Nullable LinkedFiles links;
   private final long mappingBytes;
   private final List<ByteBuffer> mappings = new ArrayList<>();
   private final List<Block> blocks = new ArrayList<>();
 
-  /** Starts a receiver. */
-  public BucketFiles(BlockSchema schema) {
-    this(schema, Shapes.MAX_BYTES);
+  /** Starts a receiver. It takes the files that the senders have left tensors in, if any. */
+  public BucketFiles(BlockSchema schema, @Nullable LinkedFiles links) {
+    this(schema, links, Shapes.MAX_BYTES);
   }
 
-  public BucketFiles(BlockSchema schema, long mappingBytes) {
+  public BucketFiles(BlockSchema schema, @Nullable LinkedFiles links, long mappingBytes) {
     this.schema = schema;
+    this.links = links;
     this.mappingBytes = mappingBytes;
   }
 
@@ -125,7 +128,7 @@ public final class BucketFiles implements AutoCloseable {
       if (checksum(List.of(bytes)) != mapped.getInt(at + Integer.BYTES)) {
         break;
       }
-      blocks.add(BlockBytes.decode(schema, bytes, List.of()));
+      blocks.add(BlockBytes.decode(schema, bytes, List.of(), links));
       at += PREFIX + length;
     }
     return at;

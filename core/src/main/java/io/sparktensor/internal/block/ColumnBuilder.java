@@ -56,7 +56,7 @@ public final class ColumnBuilder {
 
   public void addNull() {
     if (layout.files != null) {
-      widen(layout.variant(layout.dtype, layout.shape));
+      widen(layout.copied());
     }
     if (layout.isTensor() && layout.width > WIDEST_NULL) {
       widen(layout.withOffsets());
@@ -257,7 +257,7 @@ public final class ColumnBuilder {
   /** Adds neighbouring rows of the same column of another block. */
   void add(BlockColumn source, int from, int to) {
     if (rows == 0 && layout.isUnsettled() && !source.layout.isUnsettled()) {
-      widen(source.layout);
+      widen(memory.copiesLinkedRows ? source.layout.copied() : source.layout);
     }
     if (source.layout != layout) {
       addEach(source, from, to, pointer);
@@ -288,6 +288,12 @@ public final class ColumnBuilder {
 
   /** Adds the rows that {@code list} has from one index up to another. */
   void add(BlockColumn source, int[] list, int from, int to, ScatteredValues scattered) {
+    if (source.layout.files != null && source.layout.copied() == layout) {
+      int at = data.extend((long) (to - from) * layout.width);
+      scattered.copyLinked(source, list, from, to, data.buffer, at);
+      addedRows(to - from);
+      return;
+    }
     if (source.layout != layout || !layout.hasData()) {
       for (int i = from; i < to; i++) {
         add(source, list[i], list[i] + 1);

@@ -263,6 +263,11 @@ public final class ColumnLayout {
             });
   }
 
+  /** Returns the layout for the same tensors in a block's own memory. */
+  ColumnLayout copied() {
+    return files == null ? this : variant(dtype, shape);
+  }
+
   /** Returns this column's layout for the tensors that another schema has in {@code other}. */
   ColumnLayout like(ColumnLayout other) {
     ColumnLayout copied = variant(other.dtype, other.shape);

@@ -49,6 +49,7 @@ public final class LinkedFiles implements AutoCloseable {
   private final Map<Path, Optional<Link>> bySource = new HashMap<>();
   private final List<Link> links = new ArrayList<>();
   private int holders = 1;
+  private long room;
 
   /** One file. */
   public record Link(LinkedFiles owner, int number, Path source, Path path, FileTime modified) {
@@ -62,7 +63,13 @@ public final class LinkedFiles implements AutoCloseable {
   }
 
   public LinkedFiles(Supplier<Path> newFile) {
+    this(newFile, Long.MAX_VALUE);
+  }
+
+  /** Links files of no more than {@code mostBytes} in all. */
+  public LinkedFiles(Supplier<Path> newFile, long mostBytes) {
     this.newFile = newFile;
+    this.room = mostBytes;
   }
 
   /** Returns null if the file's rows must be copied. It must still have {@code size} bytes. */
@@ -73,7 +80,7 @@ public final class LinkedFiles implements AutoCloseable {
   }
 
   private @Nullable Link create(Path source, long size) {
-    if (links.size() == MOST || size > Integer.MAX_VALUE) {
+    if (links.size() == MOST || size > Math.min(room, Integer.MAX_VALUE)) {
       return null;
     }
     Path path = newFile.get();
@@ -91,6 +98,7 @@ public final class LinkedFiles implements AutoCloseable {
       contents[link.number] =
           file.map(FileChannel.MapMode.READ_ONLY, 0, size).order(ByteOrder.LITTLE_ENDIAN);
       links.add(link);
+      room -= size;
       return link;
     } catch (IOException unmappable) {
       Failures.closeAll(List.<AutoCloseable>of(() -> Files.deleteIfExists(path)));
@@ -123,14 +131,22 @@ public final class LinkedFiles implements AutoCloseable {
     return touched;
   }
 
+  /** Throws if a file has been written to since it was linked. */
+  public void requireUntouched() {
+    Map<Path, FileTime> touched = touched();
+    if (!touched.isEmpty()) {
+      throw changed(touched.keySet());
+    }
+  }
+
   static TensorException changed(Collection<Path> sources) {
     return new TensorException(
-        "A file was changed in place while a worker was reading its rows: see %s. Write new rows to new files, or set spark.tensor.directScan to false, with which workers copy all rows."
+        "A file was changed in place while its rows were being read: see %s. Write new rows to new files, or set spark.tensor.directScan to false, with which all rows are copied."
             .formatted(sources.stream().limit(5).toList()));
   }
 
   /** Keeps the files for one more {@link #close}. */
-  synchronized void retain() {
+  public synchronized void retain() {
     holders++;
   }
 

@@ -1,5 +1,7 @@
 package io.sparktensor.internal.block;
 
+import static java.util.Objects.requireNonNull;
+
 import java.nio.ByteBuffer;
 
 /**
@@ -14,6 +16,7 @@ final class ScatteredValues {
 
   private final int[] starts = new int[MOST];
   private final int[] ends = new int[MOST];
+  private final int[] files = new int[MOST];
   private int size;
 
   @SuppressWarnings("UnusedVariable") // It keeps the compiler from dropping the reads.
@@ -60,18 +63,40 @@ final class ScatteredValues {
     }
   }
 
+  /** Copies up to {@link #MOST} rows of a column whose tensors lie in {@link LinkedFiles}. */
+  void copyLinked(BlockColumn source, int[] rows, int from, int to, ByteBuffer target, int at) {
+    ByteBuffer[] contents = requireNonNull(source.layout.files).contents;
+    int width = source.layout.rowBytes;
+    size = to - from;
+    for (int i = 0; i < size; i++) {
+      long place = source.data.getLong(rows[from + i] * Long.BYTES);
+      starts[i] = (int) place;
+      files[i] = (int) (place >>> Integer.SIZE);
+    }
+    int sum = 0;
+    for (int i = 0; i < size; i++) {
+      sum += sample(contents[files[i]], starts[i], starts[i] + width - 1);
+    }
+    fetched = sum;
+    for (int i = 0; i < size; i++) {
+      target.put(at + i * width, contents[files[i]], starts[i], width);
+    }
+  }
+
   /** Reads a few bytes of each value, to bring it into the cache. */
   private void fetch(ByteBuffer data) {
     int sum = 0;
     for (int i = 0; i < size; i++) {
-      int last = Math.max(0, ends[i] - 1);
-      sum +=
-          data.get(Math.min(last, starts[i]))
-              + data.get(Math.min(last, starts[i] + CACHE_LINE))
-              + data.get(Math.min(last, starts[i] + 2 * CACHE_LINE))
-              + data.get(last);
+      sum += sample(data, starts[i], Math.max(0, ends[i] - 1));
     }
     fetched = sum;
+  }
+
+  private static int sample(ByteBuffer data, int first, int last) {
+    return data.get(Math.min(last, first))
+        + data.get(Math.min(last, first + CACHE_LINE))
+        + data.get(Math.min(last, first + 2 * CACHE_LINE))
+        + data.get(last);
   }
 
   /** Writes the offset at which each value ends, if the first starts at {@code start}. */

@@ -62,7 +62,7 @@ class SortedRunsTest {
         IntStream.range(0, partitions).mapToObj(i -> send(i, rows, exchange)).toList();
     List<Long> merged = new ArrayList<>();
     for (int bucket = 0; bucket < buckets; bucket++) {
-      try (BucketFiles files = new BucketFiles(schema)) {
+      try (BucketFiles files = new BucketFiles(schema, null)) {
         for (int i = partitions - 1; i >= 0; i--) {
           if (sizes.get(i)[bucket] > 0) {
             files.add(folder.resolve(i + "-" + bucket), sizes.get(i)[bucket]);
@@ -139,7 +139,7 @@ class SortedRunsTest {
     IntStream.range(0, 5).forEach(i -> System.arraycopy(one, 0, five, i * one.length, one.length));
     Files.write(file, five);
     for (long spare : new long[] {0, 3, size / 2}) {
-      try (BucketFiles files = new BucketFiles(schema, 2 * size + spare)) {
+      try (BucketFiles files = new BucketFiles(schema, null, 2 * size + spare)) {
         files.add(file, 5 * size);
         assertThat(files.blocks()).hasSize(5).allMatch(block -> block.rows() == 100);
       }
@@ -151,7 +151,7 @@ class SortedRunsTest {
     long size = send(0, 100, new Exchange(1, 1, 1))[0];
     Path file = folder.resolve("0-0");
     byte[] whole = Files.readAllBytes(file);
-    try (BucketFiles files = new BucketFiles(schema)) {
+    try (BucketFiles files = new BucketFiles(schema, null)) {
       for (int at : new int[] {0, 3, 4, 8, whole.length - 1}) {
         byte[] damaged = whole.clone();
         damaged[at] ^= 1;

@@ -6,6 +6,7 @@ import io.sparktensor.internal.block.BlockPartitioner;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.block.BucketFiles;
 import io.sparktensor.internal.block.Exchange;
+import io.sparktensor.internal.block.LinkedFiles;
 import io.sparktensor.internal.block.MetadataColumn;
 import io.sparktensor.internal.block.RunMerger;
 import io.sparktensor.internal.block.Spool;
@@ -38,7 +39,8 @@ import scala.Tuple2;
  *
  * <p>On a cluster, the runs go through Spark's shuffle, and then a spool. Where all tasks share one
  * JVM, they go through {@link BucketFiles}. That saves what only a network needs: serializing,
- * compressing, joining the files, and fetching. Both ways give the same blocks.
+ * compressing, joining the files, and fetching. There, tensors that {@link JobLinks} can leave in
+ * their Parquet files are copied only once, into their blocks. All ways give the same blocks.
  */
 record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializable {
   /** A task holds a file open for each partition. Spark's own limit for that is the same. */
@@ -81,7 +83,7 @@ record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializ
   private List<byte[]> throughFiles(JavaRDD<RowReader> rows) throws IOException {
     // One for each partition of the input, so that all of Spark's local disks are used.
     List<File> folders = new ArrayList<>();
-    try {
+    try (JobLinks links = new JobLinks()) {
       while (folders.size() < rows.getNumPartitions()) {
         folders.add(Files.createDirectory(Cluster.newLocalFile()).toFile());
       }
@@ -91,7 +93,7 @@ record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializ
                   rows.context(),
                   rows.mapPartitionsWithIndex(
                           (partition, only) ->
-                              List.of(send(only.next(), partition, folders.get(partition)))
+                              List.of(send(only.next(), partition, folders.get(partition), links))
                                   .iterator(),
                           false)
                       ::collect));
@@ -99,8 +101,12 @@ record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializ
           JavaSparkContext.fromSparkContext(rows.context())
               .parallelize(
                   IntStream.range(0, exchange.buckets()).boxed().toList(), exchange.buckets());
-      return Jobs.cancellable(
-          rows.context(), buckets.map(bucket -> mapAndMerge(bucket, folders, sent))::collect);
+      List<byte[]> parts =
+          Jobs.cancellable(
+              rows.context(),
+              buckets.map(bucket -> mapAndMerge(bucket, folders, sent, links))::collect);
+      links.requireUntouched();
+      return parts;
     } finally {
       folders.forEach(FileUtil::fullyDelete);
     }
@@ -110,13 +116,13 @@ record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializ
    * Returns the attempt's number, and the size of each of its files. Spark keeps the result of one
    * attempt, so the files of any other are never read.
    */
-  private Tuple2<Long, long[]> send(RowReader rows, int partition, File folder) {
+  private Tuple2<Long, long[]> send(RowReader rows, int partition, File folder, JobLinks job) {
     TaskContext context = TaskContext.get();
     long attempt = context.taskAttemptId();
-    try {
+    try (LinkedFiles links = job.open()) {
       long[] sizes =
           BucketFiles.write(
-              split(rows, partition),
+              split(links == null ? rows : rows.linking(links), partition),
               exchange.buckets(),
               bucket -> file(folder, attempt, bucket).toPath());
       Tasks.checkAlive(context);
@@ -130,12 +136,14 @@ record SnapshotShuffle(SnapshotTask task, Exchange exchange) implements Serializ
   }
 
   /** Its last step deletes the bucket's files, so the disk never holds all rows twice. */
-  private byte[] mapAndMerge(int bucket, List<File> folders, List<Tuple2<Long, long[]>> sent)
+  private byte[] mapAndMerge(
+      int bucket, List<File> folders, List<Tuple2<Long, long[]>> sent, JobLinks job)
       throws IOException {
     BlockSchema schema = schema();
     List<File> read = new ArrayList<>();
     byte[] part;
-    try (BucketFiles files = new BucketFiles(schema)) {
+    try (LinkedFiles links = job.open();
+        BucketFiles files = new BucketFiles(schema, links)) {
       for (int i = 0; i < sent.size(); i++) {
         long size = sent.get(i)._2()[bucket];
         if (size > 0) {

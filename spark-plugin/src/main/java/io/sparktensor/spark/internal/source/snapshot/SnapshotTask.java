@@ -137,6 +137,7 @@ record SnapshotTask(
   private void writeBlocks(RowReader rows, BlockSchema blocks, PartWriter writer, TaskContext task)
       throws IOException {
     BlockBuilder builder = new BlockBuilder(blocks, environments.taskPool());
+    builder.copyLinkedRows();
     // The last row takes a block past its size.
     builder.expect(MOST_ROWS, blockBytes + blockBytes / 4);
     for (boolean more = true; more; ) {
