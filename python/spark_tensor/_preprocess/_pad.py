@@ -97,14 +97,22 @@ class Pad(Step):
 
     def groups(self, unpadded: Columns) -> list[Array]:
         """Groups the rows' indices by their padded lengths."""
+        lengths = self._lengths(unpadded)
+        keys = np.hstack([np.zeros((len(lengths[0]), 1), np.int64), *lengths])
+        order = np.lexsort(keys.T)
+        return np.split(order, np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1)
+
+    def sizes(self, unpadded: Columns) -> Array:
+        """Returns how many positions each row has along the padded axes, if it is padded alone."""
+        return np.asarray(sum(each.prod(1) for each in self._lengths(unpadded)))
+
+    def _lengths(self, unpadded: Columns) -> list[Array]:
         lengths = []
         for each in self.columns:
             shapes = _numeric.rows_of(each.column, unpadded[each.column]).shapes
             padded = [axis for axis in range(shapes.shape[1]) if each.pads(axis)]
             lengths.append(each.lengths_for(shapes[:, padded]))
-        keys = np.hstack([np.zeros((len(lengths[0]), 1), np.int64), *lengths])
-        order = np.lexsort(keys.T)
-        return np.split(order, np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1)
+        return lengths
 
     def rows_of(self, output: str, stacked: Array, unpadded: Columns) -> Ragged:
         """Returns an output's rows, each cut back to its length before padding."""

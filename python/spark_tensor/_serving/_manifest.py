@@ -57,8 +57,21 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """Marks a model that embeds text. Its steps are a `Prefix`, a `Tokenize` and a `Pad`.
+
+    Args:
+        prompts: By name, the texts that the prefix may have. The network depends on none.
+        normalized: Whether each vector has a length of 1.
+    """
+
+    prompts: dict[str, str]
+    normalized: bool
+
+
+@dataclass(frozen=True)
 class Manifest:
-    """Its version is the lowest that can hold it: 2 with Python code, 3 with classes or output steps.
+    """Its version is the lowest that can hold it: 2 with Python code, 3 with any optional field.
 
     Args:
         network_outputs: What the `output_steps` turn into the outputs; empty if there are none.
@@ -75,6 +88,7 @@ class Manifest:
     classes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     network_outputs: tuple[Port, ...] = ()
     output_steps: tuple[Step, ...] = ()
+    embedding: Embedding | None = None
 
     @staticmethod
     def parse(text: str | bytes, where: str) -> "Manifest":

@@ -51,6 +51,7 @@ class Network:
         with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
             file = Path(folder, "weights.onnx")
             _weights.copy(weights, file, sha256, where)
+            self.size = file.stat().st_size
             self._session = _session(file, gpu, threads)
         _open.add(self._session)
         self._owner = os.getpid()
@@ -112,8 +113,12 @@ def _session(file: Path, gpu: int | None, threads: int) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    # On a CPU, that fused kernel takes several times as long as the operators that it replaces.
+    skipped = ["SkipLayerNormFusion"] if gpu is None else []
     try:
-        session = runtime.InferenceSession(str(file), options, providers, enable_fallback=False)
+        session = runtime.InferenceSession(
+            str(file), options, providers, enable_fallback=False, disabled_optimizers=skipped
+        )
     except Exception as failure:
         raise TensorError(
             f"The ONNX weights do not load on {device}: {str(failure).strip().rstrip('.')}. "

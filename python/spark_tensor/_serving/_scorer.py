@@ -9,6 +9,7 @@ from spark_tensor._preprocess import _encode, _pad, _step
 from spark_tensor._preprocess._functions import PythonFunction
 from spark_tensor._preprocess._step import Columns, Step
 from spark_tensor._serving import _arguments, _parts
+from spark_tensor._serving._length_batching import LengthBatching
 from spark_tensor._serving._manifest import Manifest
 from spark_tensor._serving._network import Network
 from spark_tensor._tensor import _arrays, _columns, _results
@@ -53,6 +54,8 @@ class Scorer:
         self._network = Network(weights, manifest.sha256, gpu, threads, where)
         steps, self._pad = _pad.split(manifest.steps)
         self._steps = runnable(steps)
+        size = self._network.size
+        self._batching = LengthBatching.of(size, gpu is not None, manifest.embedding is not None)
         encoders = [
             own for own in map(_encode.encoder_in, steps) if isinstance(own, _encode.Encode)
         ]
@@ -87,7 +90,7 @@ class Scorer:
                 f"The preprocessor gave {left} rows for {count}. A model's mapper must give one for each."
             )
         _arguments.require_whole(prepared, self.manifest.features, self._pad)
-        groups = self._pad.groups(prepared) if self._pad.by_length else []
+        groups = self._runs(prepared, count)
         if len(groups) <= 1:
             return self._run(prepared, count)
         sources = {self._pad.source(port.name) for port in self.manifest.features}
@@ -95,6 +98,14 @@ class Scorer:
         needed = {name: prepared[name] for name in sources}
         parts = [self._run(_parts.take(needed, rows), len(rows)) for rows in groups]
         return _parts.take(_parts.joined(parts), np.concatenate(groups).argsort())
+
+    def _runs(self, prepared: Columns, count: int) -> list[Array]:
+        """Returns the rows that go through the network together, or nothing if none is padded."""
+        if not self._pad.columns:
+            return []
+        groups = self._pad.groups(prepared) if self._pad.by_length else [np.arange(count)]
+        sizes = self._pad.sizes(prepared)
+        return [run for rows in groups for run in self._batching.runs(rows, sizes)]
 
     def _run(self, prepared: Columns, count: int) -> dict[str, Column]:
         arguments = _arguments.of(self._pad.apply(prepared), self.manifest.features, self._pad)

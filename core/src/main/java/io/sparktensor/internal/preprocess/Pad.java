@@ -133,6 +133,24 @@ public record Pad(List<Padded> columns, List<Cut> cuts, boolean byLength)
     return groups.values();
   }
 
+  /** Returns how many positions each row has along the padded axes, if it is padded alone. */
+  public long[] sizes(BatchColumns unpadded) {
+    long[] sizes = new long[unpadded.rows()];
+    for (Padded each : columns) {
+      Column column = unpadded.column(each.column);
+      Padding padding = each.padding();
+      for (int row = 0; row < sizes.length; row++) {
+        int[] shape = column.view(row).shape();
+        long size = 1;
+        for (int axis = 0; axis < shape.length; axis++) {
+          size *= each.pads(axis) ? padding.lengthFor(shape[axis]) : 1;
+        }
+        sizes[row] += size;
+      }
+    }
+    return sizes;
+  }
+
   /** Returns an output's rows, each cut back to its length before padding. */
   public List<TensorView> rowsOf(String output, TensorView stacked, BatchColumns unpadded) {
     List<TensorView> rows = new ArrayList<>();

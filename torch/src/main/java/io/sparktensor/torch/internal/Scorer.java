@@ -24,9 +24,14 @@ import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.internal.NetworkArguments;
+import java.io.IOException;
+import java.io.InputStream;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
+import java.util.OptionalInt;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -40,6 +45,7 @@ public final class Scorer implements AutoCloseable {
   private final PythonPool python;
   private final Preprocessor preprocessor;
   private final Pad pad;
+  private final LengthBatching batching;
   private final Network network;
   private final List<Port> networkOutputs;
   private final Preprocessor outputSteps;
@@ -63,14 +69,25 @@ public final class Scorer implements AutoCloseable {
     this.outputSteps = ModelInternals.outputSteps(saved);
     this.maxRows = (int) Math.max(1, ONE_HOT_BYTES / rowBytes);
     this.pad = Pad.endOf(steps);
+    OptionalInt gpu = DeviceChoice.parse(device).resolve(null, null);
+    this.batching =
+        LengthBatching.of(weightBytes(saved), gpu.isPresent(), ModelInternals.isEmbedding(saved));
     this.python = new PythonPool(trusted, steps);
     this.preprocessor = ModelInternals.preprocessor(python.bind(Pad.before(steps)));
     try {
-      this.network =
-          new Network(saved.weights(), DeviceChoice.parse(device).resolve(null, null), threads);
+      this.network = new Network(saved.weights(), gpu, threads);
     } catch (RuntimeException | Error e) {
       python.close();
       throw e;
+    }
+  }
+
+  /** The stream is of a local file, so all of it is available, up to 2 GiB. */
+  private static int weightBytes(SavedModel saved) {
+    try (InputStream weights = saved.weights().open()) {
+      return weights.available();
+    } catch (IOException e) {
+      throw Failures.rethrow(e);
     }
   }
 
@@ -90,7 +107,21 @@ public final class Scorer implements AutoCloseable {
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
     BatchColumns prepared = NetworkArguments.oneForEach(rows, preprocessor.apply(raw));
     NetworkArguments.requireWhole(prepared, saved.features(), pad);
-    return pad.byLength() ? () -> byLength(prepared) : run(prepared);
+    List<List<Integer>> runs = runs(prepared);
+    return runs.size() > 1 ? () -> inRuns(prepared, runs) : run(prepared);
+  }
+
+  /** Returns the rows that go through the network together, or nothing if none is padded. */
+  private List<List<Integer>> runs(BatchColumns prepared) {
+    if (pad.columns().isEmpty()) {
+      return List.of();
+    }
+    Collection<List<Integer>> groups =
+        pad.byLength()
+            ? pad.groups(prepared)
+            : List.of(IntStream.range(0, prepared.rows()).boxed().toList());
+    long[] sizes = pad.sizes(prepared);
+    return groups.stream().flatMap(rows -> batching.runs(rows, sizes).stream()).toList();
   }
 
   private Supplier<Batch> run(BatchColumns prepared) {
@@ -100,11 +131,11 @@ public final class Scorer implements AutoCloseable {
     return () -> outputs(prepared, results.get());
   }
 
-  private Batch byLength(BatchColumns prepared) {
+  private Batch inRuns(BatchColumns prepared, List<List<Integer>> runs) {
     List<BatchColumns> parts = new ArrayList<>();
     int[] places = new int[prepared.rows()];
     int place = 0;
-    for (List<Integer> group : pad.groups(prepared)) {
+    for (List<Integer> group : runs) {
       parts.add(
           Internals.columns(run(prepared.take(group.stream().mapToInt(n -> n).toArray())).get()));
       for (int row : group) {
