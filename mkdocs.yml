@@ -39,7 +39,7 @@ nav:
   - install.md
   - Tutorial: tutorial.md
   - Guides: [prepare.md, train.md, resume.md, predict.md, serve.md, mlflow.md, deploy.md]
-  - Preparing in depth: [batch-udfs.md, files.md, images.md, text.md, packing.md, snapshots.md]
+  - Preparing in depth: [batch-udfs.md, files.md, images.md, text.md, packing.md, embeddings.md, snapshots.md]
   - Training in depth: [tables.md, storage.md, catalogs.md, views.md, batches.md, budgets.md, mixing.md, trainers.md, workers.md]
   - Help: [glossary.md, migrating.md, troubleshooting.md, performance.md]
   - Reference:

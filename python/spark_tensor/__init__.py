@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from spark_tensor._load._stats import Stats as Stats
     from spark_tensor._load._worker import Report as Report
     from spark_tensor._load._worker import Worker as Worker
+    from spark_tensor._models._embed import embed as embed
+    from spark_tensor._models._embedders import save_embedder as save_embedder
     from spark_tensor._models._predict import predict as predict
     from spark_tensor._models._save import save_model as save_model
     from spark_tensor._serving._loaded import Model as Model
@@ -74,6 +76,8 @@ _MODULES = {
     "_load._recipes": "mix",
     "_load._stats": "Stats",
     "_load._worker": "Report Worker",
+    "_models._embed": "embed",
+    "_models._embedders": "save_embedder",
     "_models._predict": "predict",
     "_models._save": "save_model",
     "_serving._loaded": "Model load_model",

@@ -12,7 +12,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from spark_tensor._models import _prediction_schema
+from spark_tensor._models import _example, _prediction_schema
 from spark_tensor._models._shipping import ShippedModel
 from spark_tensor._serving import _parts
 from spark_tensor._serving._manifest import Manifest
@@ -110,6 +110,8 @@ class _Prediction:
         raw = {name: batch[column] for name, column in self.sources.items()}
         count = _results.same_length(raw)
         good = np.arange(count)
+        if scorer.manifest.embedding is not None:  # A null text is no failure.
+            good = np.flatnonzero(_example.present(*raw.values()))
         while True:
             try:
                 outputs = scorer(raw if len(good) == count else _parts.take(raw, good))

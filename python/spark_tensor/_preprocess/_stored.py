@@ -14,6 +14,7 @@ from spark_tensor._preprocess._impute import Impute
 from spark_tensor._preprocess._moments import Summary
 from spark_tensor._preprocess._outputs import Classify, Unscale
 from spark_tensor._preprocess._pad import Pad
+from spark_tensor._preprocess._prefix import Prefix
 from spark_tensor._preprocess._scale import Scale
 from spark_tensor._preprocess._step import Step
 from spark_tensor._preprocess._tokenize import Tokenize
@@ -22,7 +23,7 @@ _VERSION = 1
 _STEPS: dict[str, type[Step]] = {
     kind.NAME: kind
     for kind in (
-        *(Concatenate, Scale, Impute, Encode, Hash, EncodeEach, Tokenize),
+        *(Concatenate, Scale, Impute, Encode, Hash, EncodeEach, Prefix, Tokenize),
         *(RunImageSteps, JavaFunction, PythonFunction, Pad, Unscale, Classify),
     )
 }

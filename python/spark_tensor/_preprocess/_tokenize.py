@@ -47,11 +47,7 @@ class Tokenize(OneInput):
             raise TensorError(f"The maximum length is {self.max_length}. Give one above 0.")
 
     def result(self, *types: ColumnType) -> ColumnType:
-        kind = types[0]
-        if isinstance(kind, TensorSpec) or not (_encode.is_text(kind) or pa.types.is_null(kind)):
-            raise TensorError(
-                f'Column "{self.input}" holds {kind}, and a tokenizer takes text. Give strings.'
-            )
+        require_text(self.input, types[0])
         return IDS
 
     def compute(self, *columns: Column) -> Column:
@@ -59,10 +55,7 @@ class Tokenize(OneInput):
         return column_of(None if each is None else self._truncated(each) for each in found)
 
     def texts(self, column: Column) -> list[str | None]:
-        column = Plain(_encode.decoded(column.array)) if isinstance(column, Plain) else column
-        self.result(_step.type_of(column))
-        assert isinstance(column, Plain)
-        return column.values()
+        return texts_of(self.input, column)
 
     def room(self, added: int) -> int:
         """Returns how many of a text's own tokens fit in a row, beside the `added` ones."""
@@ -82,6 +75,20 @@ class Tokenize(OneInput):
         if self.truncate_left:
             return ids[:start] + ids[end - room :]
         return ids[: start + room] + ids[end:]
+
+
+def require_text(name: str, kind: ColumnType) -> None:
+    if isinstance(kind, TensorSpec) or not (_encode.is_text(kind) or pa.types.is_null(kind)):
+        raise TensorError(
+            f'Column "{name}" holds {kind}, and a tokenizer takes text. Give strings.'
+        )
+
+
+def texts_of(name: str, column: Column) -> list[str | None]:
+    column = Plain(_encode.decoded(column.array)) if isinstance(column, Plain) else column
+    require_text(name, _step.type_of(column))
+    assert isinstance(column, Plain)
+    return column.values()
 
 
 def own_tokens(encoding: Any) -> tuple[int, int]:

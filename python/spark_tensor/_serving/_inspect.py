@@ -69,6 +69,9 @@ def _model(manifest: dict[str, Any], folder: Path) -> Iterator[str]:
             )
     for column, names in manifest.get("classes", {}).items():
         yield f"classes of {column}: {', '.join(names)}"
+    if "embedding" in manifest:
+        prompts = {name: text for name, text in manifest["embedding"]["prompts"].items() if text}
+        yield f"It embeds text, after the prompt {manifest['steps'][0]['text']!r}. Its named prompts: {prompts}"
     if any(step["step"] == "python" for step in manifest["steps"]):
         yield "It has Python code, which runs only with --trust-code or trust_code=True."
 
