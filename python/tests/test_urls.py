@@ -132,6 +132,20 @@ def test_no_redirect_takes_a_header_to_another_host(web, other, open_table, user
     assert not any(each.authorization or "s3cr3t" in str(each.headers) for each in other.asked)
 
 
+@pytest.mark.parametrize("form", ["file", "list", "snapshot"])
+def test_no_redirect_shows_a_signature_to_another_host(web, other, open_table, tmp_path, form):
+    folder = snapshots.write(tmp_path / "s", [20, 20])
+    (folder / "a.parquet").write_bytes(parquet_bytes(IDS))
+    for file in filter(lambda each: each.is_file(), folder.rglob("*")):
+        path = f"/s/{file.relative_to(folder)}"
+        web.files[f"{path}?{SIGNATURE}"] = f"/moved{path}?{SIGNATURE}"
+        web.files[f"/moved{path}?{SIGNATURE}"] = other.url + path
+        other.files[path] = file.read_bytes()
+    url = f"{web.url}/s/{'' if form == 'snapshot' else 'a.parquet'}?{SIGNATURE}"
+    assert open_table([url] if form == "list" else url)[:]["id"].tolist() == IDS
+    assert other.asked and not any("s3cr" in str(each.headers) for each in other.asked)
+
+
 def test_a_file_s_name_is_never_taken_for_a_url(web, other, open_table, tmp_path):
     snapshot = {"snapshot-id": 1, "manifest-list": f"{web.url}/{other.url}/list.avro"}
     metadata = RawTable(tmp_path / "t", [field(1, "id", "long")]).metadata

@@ -61,7 +61,7 @@ class HttpClient(Client):
         self._store_at = functools.lru_cache(64)(self._new_store)
         self._has_headers = bool(arguments["client_options"].get("default_headers"))
         self._targets: dict[str | Url, str | None] = {}
-        """With headers: where on another host each file's server has sent us, if anywhere."""
+        """For a request with secrets: where on another host its server has sent us, if anywhere."""
         self._copying = threading.Lock()
         self._copies: dict[str | Url, _Copy] = {}
         """The files whose server gives no ranges. They lie one after another in `_spill`."""
@@ -92,10 +92,10 @@ class HttpClient(Client):
             raise Refused("the server leaves its listing to another host. Give the URL there.")
 
     def _elsewhere(self, method: str, name: str | Url) -> str | None:
-        if not self._has_headers:
-            return None
         url = name if isinstance(name, Url) else Url.of(self._url)
         assert url is not None
+        if not (self._has_headers or url.query):
+            return None
         if isinstance(name, str) and name:
             url = url._replace(path=f"{url.path}/{quote(name, _PLAIN_IN_PATH)}")
         return _redirects.elsewhere(

@@ -1,7 +1,8 @@
-"""Finds where a web server sends a request, so that the user's headers go to no other host.
+"""Finds where a web server sends a request, so that no other host sees the user's headers or query.
 
 Obstore follows redirects itself, and cannot be told not to. It gives the other host every header but
-`Authorization` and cookies, and those too if that host redirects to itself.
+`Authorization` and cookies, and those too if that host redirects to itself. It also gives it the whole
+URL, as the `Referer`.
 """
 
 import functools
@@ -28,7 +29,7 @@ def elsewhere(method: str, url: str, client_options: Mapping[str, Any]) -> str |
     That address is not asked. With None, the server answers the request itself.
     """
     headers = {"User-Agent": client_options.get("user_agent") or "spark-tensor"}
-    headers |= {**client_options["default_headers"], **_LIMITS[method]}
+    headers |= {**(client_options.get("default_headers") or {}), **_LIMITS[method]}
     tls = _tls(
         _aws.is_true(client_options.get("allow_invalid_certificates")),
         *map(client_options.get, ("root_certificate", "proxy_ca_certificate")),
