@@ -10,7 +10,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, StructField, StructType
 
 from spark_tensor._load import _options
-from spark_tensor._spark import _arrow_batches, _collector, _columnar, _reader, _session, _writer
+from spark_tensor._spark import (
+    _arrow_batches,
+    _collector,
+    _columnar,
+    _passthrough,
+    _reader,
+    _session,
+    _writer,
+)
 from spark_tensor._spark._frames import reference
 from spark_tensor._spark._instances import LazyFunction
 from spark_tensor._spark._mapping import SAMPLE, Mapper
@@ -86,8 +94,14 @@ def map_batches(
     if max_copies is not None:
         function = SharedFunction(function, at_least("max_copies", max_copies, 1))
     limits = at_least("batch_size", batch_size, 1), at_least("max_batch_bytes", max_batch_bytes, 1)
-    mapper = Mapper(df.schema, function, kept, _options.names(as_arrays))
-    return _apply(df, mapper, schema, limits, resources)
+
+    def mapped(rows: DataFrame) -> DataFrame:
+        mapper = Mapper(rows.schema, function, kept, _options.names(as_arrays))
+        return _apply(rows, mapper, schema, limits, resources)
+
+    # The jar keeps such columns in the JVM.
+    in_arrow = kept and not _session.in_jvm(df.sparkSession)
+    return _passthrough.carrying(df, kept, mapped) if in_arrow else mapped(df)
 
 
 def map(df: DataFrame, fn: Callable[..., Any], *, schema: Schema | None = None) -> DataFrame:

@@ -1,6 +1,6 @@
 """Computes columns in `mapInArrow`, and carries all the others through it unchanged."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,40 +46,63 @@ def with_columns(
         key: The column that names a row for which `compute` raises `BadRows`; by default `path`.
         resources: A `ResourceProfile` for this stage.
     """
+    naming = key or key_of(df.schema)
+    readers = {name: CellReader(StructType([df.schema[name]])) for name in reads}
+    fields = {name: df.schema[name] for name in reads}
+    writer = _writer.CellWriter(written, "the schema has")
+
+    def convert(arrays: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        columns = {name: _decoded(fields[name], readers[name], arrays[name]) for name in readers}
+        try:
+            result = compute(columns)
+        except BadRows as bad:
+            raise named(bad, naming, arrays[naming] if naming else None) from None
+        own = writer.encode(writer.checked({name: result[name] for name in written.names}))
+        found = dict(zip(written.names, own.columns, strict=True))
+        if isinstance(sources := result.get(SOURCE_ROWS), Plain):
+            found[SOURCE_ROWS] = sources.array
+        return found
+
+    sent = [*reads, *filter(None, [naming])]
+    return with_arrays(df, sent, written, convert, lambda _: rows, keep, resources)
+
+
+def with_arrays(
+    df: DataFrame,
+    reads: Sequence[str],
+    written: StructType,
+    convert: Callable[[Mapping[str, pa.Array]], Mapping[str, pa.Array]],
+    rows: Callable[[pa.RecordBatch], int],
+    keep: Sequence[str] | None = None,
+    resources: Any = None,
+) -> DataFrame:
+    """Does what `with_columns` does, on Arrow's arrays, in which tensors are cells.
+
+    `rows` tells how many rows of one of Spark's batches to convert at once.
+    """
     profile = _session.profile_argument(resources)
     _session.require(df.sparkSession)
     _writer.check_names(df)
     schema, shown = df.schema, df.columns if keep is None else keep
-    naming = key or key_of(schema)
     carried = [schema[name] for name in shown if name not in written.names]
-    read = StructType([schema[name] for name in dict.fromkeys(reads)])
-    sent = dict.fromkeys([*read.names, *(f.name for f in carried), *filter(None, [naming])])
+    sent = list(dict.fromkeys([*reads, *(field.name for field in carried)]))
+    travelling = StructType([*written, *map(_carried, carried)])
+    whole = _writer.CellWriter(travelling, "")
+    names, read = whole.stored.names, list(dict.fromkeys(reads))
     places = {name: at for at, name in enumerate(sent)}
     kept = [places[field.name] for field in carried]
-    travelling = StructType([*written, *map(_carried, carried)])
-    writer, whole = (_writer.CellWriter(each, "the schema has") for each in (written, travelling))
-    names = whole.stored.names
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         _collector.freeze_between_tasks()
-        readers = [(field, CellReader(StructType([field]))) for field in read]
         for given in batches:
-            for at in range(0, len(given), rows):
-                batch = given.slice(at, rows)
-                columns = {
-                    field.name: _decoded(field, reader, batch.column(places[field.name]))
-                    for field, reader in readers
-                }
-                try:
-                    result = compute(columns)
-                except BadRows as bad:
-                    keys = batch.column(places[naming]) if naming else None
-                    raise named(bad, naming, keys) from None
-                own = writer.encode(writer.checked({n: result[n] for n in written.names}))
-                around = [batch.column(at) for at in kept]
-                if isinstance(sources := result.get(SOURCE_ROWS), Plain):
-                    around = [each.take(sources.array) for each in around]
-                yield pa.RecordBatch.from_arrays([*own.columns, *around], names)
+            step = rows(given)
+            for at in range(0, len(given), step):
+                arrays = given.slice(at, step).columns
+                own = convert(dict(zip(read, arrays, strict=False)))
+                around = [arrays[place] for place in kept]
+                if SOURCE_ROWS in own:
+                    around = [each.take(own[SOURCE_ROWS]) for each in around]
+                yield pa.RecordBatch.from_arrays([*(own[n] for n in written.names), *around], names)
 
     stored = StructType(
         [
@@ -91,6 +114,17 @@ def with_columns(
     fields = {field.name: field for field in [*schema, *written]}
     wanted = [fields[name] for name in dict.fromkeys([*shown, *written.names])]
     return _cast(whole.wrap(cells.mapInArrow(run, stored, **profile)), wanted)
+
+
+def carrying(
+    df: DataFrame, names: Collection[str], step: Callable[[DataFrame], DataFrame]
+) -> DataFrame:
+    """Applies a `step` that passes the columns `names` through Arrow, whatever their types."""
+    cast = {f.name: f for f in df.schema if f.name in names and _carried(f) is not f}
+    if not cast:
+        return step(df)
+    result = step(_cast(df, [_carried(f) if f.name in cast else f for f in df.schema], cast))
+    return _cast(result, [cast.get(f.name, f) for f in result.schema], cast)
 
 
 def _decoded(field: StructField, reader: CellReader, array: pa.Array) -> Column:
@@ -128,13 +162,16 @@ def _carrier(kind: DataType) -> DataType:
     return kind
 
 
-def _cast(df: DataFrame, fields: Sequence[StructField]) -> DataFrame:
+def _cast(
+    df: DataFrame, fields: Sequence[StructField], only: Collection[str] | None = None
+) -> DataFrame:
     """Selects columns, and casts those that travel in another type to it, or back from it."""
     held = {field.name: field.dataType for field in df.schema}
     columns = []
     for field in fields:
         column, kind = sql.col(reference(field.name)), field.dataType
-        if _carrier(held[field.name]) != held[field.name] or _carrier(kind) != kind:
+        differs = _carrier(held[field.name]) != held[field.name] or _carrier(kind) != kind
+        if differs and (only is None or field.name in only):
             column = column.cast(_nullable(kind)).alias(field.name, metadata=field.metadata)
         columns.append(column)
     return df.select(*columns)

@@ -1,7 +1,7 @@
 """Converts tensor columns to plain arrays and back. With no JVM at hand, it mirrors PlainForm."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, types
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
-from spark_tensor._spark import _footer_types, _reader, _session, _writer
+from spark_tensor._spark import _footer_types, _passthrough, _reader, _session, _writer
 from spark_tensor._tensor import _arrays, _cells, _columns, _lists, _nested, _ragged
 from spark_tensor._tensor._arrays import Array, signature
 from spark_tensor._tensor._errors import TensorError, in_column, refusals
@@ -77,23 +77,22 @@ def _converted(df: DataFrame, conversions: Mapping[str, Conversion]) -> DataFram
     _writer.check_names(df)
     if not conversions:
         return df
-    _session.require(df.sparkSession)
-    fields = [conversions[f.name][0] if f.name in conversions else f for f in df.schema]
-    functions = {df.columns.index(name): (name, each) for name, (_, each) in conversions.items()}
+    functions = {name: function for name, (_, function) in conversions.items()}
 
-    def convert(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            # Plain arrays may be twice as large as their cells, and one of Arrow's holds 2 GiB.
-            step = max(1, len(batch) * _PIECE_BYTES // max(batch.nbytes, 1))
-            for start in range(0, len(batch), step):
-                arrays = batch.slice(start, step).columns
-                for i, (name, function) in functions.items():
-                    with in_column(name):
-                        arrays[i] = function(arrays[i])
-                yield pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+    def convert(arrays: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        found = {}
+        for name, function in functions.items():
+            with in_column(name):
+                found[name] = function(arrays[name])
+        return found
 
-    writer = _writer.CellWriter(StructType(fields), "")
-    return writer.wrap(_writer.with_cells(df).mapInArrow(convert, writer.stored))
+    written = StructType([field for field, _ in conversions.values()])
+    return _passthrough.with_arrays(df, written.names, written, convert, _piece_rows)
+
+
+def _piece_rows(batch: pa.RecordBatch) -> int:
+    """Plain arrays may be twice as large as their cells, and one of Arrow's holds 2 GiB."""
+    return int(max(1, len(batch) * _PIECE_BYTES // max(batch.nbytes, 1)))
 
 
 def _completed(df: DataFrame, name: str, hint: TensorSpec) -> TensorSpec:

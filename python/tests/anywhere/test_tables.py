@@ -139,6 +139,18 @@ def test_every_dtype_goes_to_plain_arrays_and_back(spark):
     assert all(identical([row[name] for row in rows], list(given[name])) for name in given)
 
 
+def test_a_column_that_arrow_cannot_hold_passes_by_a_conversion(spark):
+    df = sample(spark).withColumn("months", sql.expr("make_ym_interval(1, int(id))"))
+    again = st.from_plain(st.to_plain(df))
+    assert again.dtypes == df.dtypes
+    schema = df.drop("months").schema
+    mapped = st.map_batches(again, lambda batch: batch, passthrough=["months"], schema=schema)
+    assert dict(mapped.dtypes) == dict(df.dtypes)
+    rows = mapped.selectExpr("int(months) AS months", "x").collect()
+    assert [row.months for row in rows] == [12, 13, 14]
+    assert identical([row.x for row in rows], list(X))
+
+
 def test_released_plain_tables_become_tensors(spark):
     table = st.from_plain(spark.read.parquet(str(STORED / "0.1.0/plain")))
     columns = st.to_numpy(table.orderBy("id"))
