@@ -101,14 +101,11 @@ def _with_jar(
     block_bytes: int,
     storage_options: Mapping[str, Any] | None,
 ) -> Dataset:
-    writer = df.write.format(_PROVIDER).mode(mode).option("blockBytes", block_bytes)
-    if seed is not None:
-        writer.option("shuffleSeed", seed)
     where = _paths.resolved(df.sparkSession, path)
     local = _paths.local(where)
     before = _manifest_version(local)
     with refusals(), _session.cancellable(df.sparkSession):
-        writer.save(where)
+        _write_in_jvm(df, where, mode, seed, block_bytes)
     data = Dataset(Address(local or where, storage_options=storage_options))
     # Any other is opened at its first use, since only Spark may be able to reach it.
     if (after := _manifest_version(local)) is not None:
@@ -119,6 +116,20 @@ def _with_jar(
             )
         len(data)
     return data
+
+
+def _write_in_jvm(df: DataFrame, where: str, mode: str, seed: int | None, block_bytes: int) -> None:
+    spark = df.sparkSession
+    # Spark 3.5 lets no data source write intervals.
+    if spark.version < "4" and _session.in_jvm(spark):
+        name = "ErrorIfExists" if mode == "error" else mode.title()
+        text = "" if seed is None else str(seed)
+        _session.bridge(spark, "snapshot").snapshot(df._jdf, where, name, text, block_bytes)
+        return
+    writer = df.write.format(_PROVIDER).mode(mode).option("blockBytes", block_bytes)
+    if seed is not None:
+        writer.option("shuffleSeed", seed)
+    writer.save(where)
 
 
 def _manifest_version(folder: str | None) -> tuple[int, int] | None:

@@ -220,7 +220,12 @@ def test_intervals_with_months_are_written_and_not_shuffled(jar, tmp_path):
     df = jar.range(2).selectExpr("make_ym_interval(int(id)) AS years")
     if jar.version > "4":
         df = df.selectExpr("*", "array(make_interval(1, 2, 3)) AS gap")
-    without_jar(df, tmp_path)
+    if hasattr(pa, "MonthIntervalArray"):
+        without_jar(df, tmp_path)
+    else:
+        with refused("year-month", "Upgrade"):
+            without_jar(df, tmp_path)
+        st.snapshot(df, tmp_path)
     texts = [f"string({name})" for name in df.columns]
     back = jar.read.format("tensor").load(str(tmp_path))
     assert back.selectExpr(*texts).collect() == df.selectExpr(*texts).collect()

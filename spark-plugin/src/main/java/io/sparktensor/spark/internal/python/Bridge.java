@@ -6,6 +6,7 @@ import io.sparktensor.spark.internal.compat.Plans;
 import io.sparktensor.spark.internal.schema.Schemas;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.parquet.WriteOptions;
+import io.sparktensor.spark.internal.source.snapshot.SnapshotJob;
 import io.sparktensor.spark.internal.train.DataFrameLoaderSpec;
 import io.sparktensor.spark.internal.udf.BatchOptions;
 import io.sparktensor.spark.internal.udf.BatchesPlan;
@@ -22,6 +23,7 @@ import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SaveMode;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructField;
@@ -55,6 +57,18 @@ public final class Bridge {
         separator.isEmpty() ? null : Long.valueOf(separator),
         endToken.isEmpty() ? null : Long.valueOf(endToken),
         tooLong);
+  }
+
+  /** Writes a snapshot with no data source, to which Spark 3.5 gives no intervals. */
+  public void snapshot(
+      Dataset<Row> frame, String path, String mode, String shuffleSeed, long blockBytes) {
+    SnapshotJob.run(
+        frame,
+        path,
+        frame.sparkSession().sessionState().newHadoopConf(),
+        SaveMode.valueOf(mode),
+        shuffleSeed.isEmpty() ? null : Long.valueOf(shuffleSeed),
+        blockBytes);
   }
 
   public Dataset<Row> toPlain(Dataset<Row> frame) {
