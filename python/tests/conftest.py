@@ -26,8 +26,10 @@ for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "DATABRICKS_CONFI
 # MLflow would otherwise report to its makers, and fetch their catalog of models.
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # Short tests spend more on the optimizing compiler than it saves.
+os.environ["JAVA_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+QUICK_START = re.findall("(?m)^-.*", (ROOT / "bin/quick-start.options").read_text())
+os.environ["SPARK_SUBMIT_OPTS"] = " ".join(QUICK_START)
 for name in ("SPARK_SUBMIT_OPTS", "JAVA_OPTS"):
-    os.environ[name] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
     # Fewer page faults.
     os.environ[name] += " -XX:+UseTransparentHugePages" if sys.platform == "linux" else ""
 # Idle threads of torch and NumPy would otherwise spin, on cores that other tests need.
@@ -84,7 +86,11 @@ def session(tmp_path_factory):
         .config("spark.local.dir", str(tmp_path_factory.mktemp("local")))
     )
     builder.config("spark.jars", ",".join(onnx_engine_jars()))
-    spark = st.configure(builder).getOrCreate()
+    with pytest.MonkeyPatch.context() as patch:
+        # What fits into the default heap depends on the collector, so this JVM has the default one.
+        options = os.environ["SPARK_SUBMIT_OPTS"].replace("-XX:+UseSerialGC", "")
+        patch.setenv("SPARK_SUBMIT_OPTS", options)
+        spark = st.configure(builder).getOrCreate()
     yield spark
     spark.stop()
 

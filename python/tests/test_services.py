@@ -19,7 +19,7 @@ import pytest
 import small_delta
 import snapshots
 import spark_tensor as st
-from conftest import ROOT
+from conftest import QUICK_START, ROOT
 from helpers import refused
 from obstore.store import AzureStore
 from s3_server import GuardedS3, parquet_bytes, serving
@@ -186,7 +186,7 @@ def unity(tmp_path_factory):
     settings |= zip(("s3.accessKey.0", "s3.secretKey.0", "s3.sessionToken.0"), s3.issue("uc"))
     lines = "".join(f"{name}={value}\n" for name, value in settings.items())
     small_delta.write(folder, {"etc/conf/server.properties": lines.encode()})
-    command = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    command = ["java", *QUICK_START]
     command += ["-cp", installed("unity-catalog.classpath").read_text()]
     command += [Path(__file__).with_name("services") / "LoopbackCatalog.java"]
     with running(command, cwd=folder) as url:

@@ -107,7 +107,10 @@ for _ in range(2):
     assert all("onnxruntime-engine" in line for line in lines[1::2])
 
 
-def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path):
+def test_the_jar_alone_brings_the_package_to_spark_submit(tmp_path, monkeypatch):
+    # The verifier loads more classes, and none of them may be DJL's.
+    options = f"{os.environ['SPARK_SUBMIT_OPTS']} -XX:+BytecodeVerificationRemote"
+    monkeypatch.setenv("SPARK_SUBMIT_OPTS", options)
     submit = Path(pyspark.__file__).parent / "bin/spark-submit"
     command = (submit, "--jars", st.jar_path(), "--py-files", st.jar_path())
     start = "spark = st.configure(builder).getOrCreate()\nassert '.jar/' in st.__file__\n"

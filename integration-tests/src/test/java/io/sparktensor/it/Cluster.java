@@ -15,6 +15,7 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.Collectors;
 import org.assertj.core.api.Assertions;
 
 /** A standalone master and two workers on loopback, from a PySpark that bin/test --all unpacks. */
@@ -22,8 +23,11 @@ final class Cluster implements AutoCloseable {
   static final Path ROOT = Path.of(System.getProperty("root"));
   private static final Path HOME =
       ROOT.resolve(".venv/spark/" + org.apache.spark.package$.MODULE$.SPARK_VERSION() + "/pyspark");
-  private static final String QUICK_START =
-      "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dai.djl.offline=true";
+  static final String QUICK_START =
+      Assertions.linesOf(ROOT.resolve("bin/quick-start.options").toFile(), StandardCharsets.UTF_8)
+          .stream()
+          .filter(line -> line.startsWith("-"))
+          .collect(Collectors.joining(" ", "", " -Dai.djl.offline=true"));
 
   final String master;
   private final Path folder;

@@ -183,6 +183,9 @@ class ClusterTest {
             "spark-submit",
             "--master",
             "local[1]",
+            // Verification is where a jar for another Scala would fail first.
+            "--driver-java-options",
+            Cluster.QUICK_START + " -XX:+BytecodeVerificationRemote",
             "--jars",
             other.toString(),
             "--class",

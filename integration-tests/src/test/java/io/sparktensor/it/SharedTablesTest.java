@@ -74,8 +74,7 @@ class SharedTablesTest extends SparkSuite {
                 List.of(
                     System.getProperty("java.home") + "/bin/java",
                     "@" + System.getProperty("root") + "/bin/jvm.options",
-                    "-XX:TieredStopAtLevel=1",
-                    "-XX:+UseSerialGC",
+                    "@" + System.getProperty("root") + "/bin/quick-start.options",
                     "-cp",
                     classPath,
                     "src/test/programs/PlainSpark.java",
