@@ -1,5 +1,6 @@
 """Collates the rows of several batches at once, and cuts the batches from the result."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -92,8 +93,14 @@ class Collator:
     """Gathers and collates columns, and checks their dtypes and shapes. It is thread-safe."""
 
     def __init__(
-        self, spec: LoaderSpec, epoch: int = 0, images: "ImageBatcher | None" = None
+        self,
+        spec: LoaderSpec,
+        epoch: int = 0,
+        images: "ImageBatcher | None" = None,
+        first_tensor: Callable[[str], Ragged | None] = lambda _: None,
     ) -> None:
+        """`first_tensor` looks ahead, for a column with no hint that starts with nulls."""
+        self._first_tensor = functools.cache(first_tensor)
         self._spec, self._epoch, self._images = spec, epoch, images
         self._lock = threading.Lock()
         self.row_bytes: float | None = None
@@ -213,6 +220,12 @@ class Collator:
             return _results.stacked(self._dense(column, picked, None))
         check, rows = self._checks[column.name], picked.tensors(column.name)
         if rows is None or (not len(rows.values) and not _ragged.present(rows).any()):
+            is_open = check.spec.dtype is None or (check.spec.kind, check.spec.shape) == (
+                "fixed",
+                None,
+            )
+            if is_open and (first := self._first_tensor(column.name)) is not None:
+                self._checked(check, first)
             dtype = check.spec.dtype or (None if rows is None else rows.dtype)
             if dtype is None:
                 raise TensorError(_columns.UNKNOWN_DTYPE)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from spark_tensor._load import _options, _sequence_axis, _worker_rank
+from spark_tensor._load import _cores, _options, _sequence_axis, _worker_rank
 from spark_tensor._load._assemble import assemble
 from spark_tensor._load._budget_shard import shard_of
 from spark_tensor._load._data import Data, LoaderCore, device_for
@@ -338,7 +338,7 @@ class Dataset(Loadable):
 
     @functools.cached_property
     def _collator(self) -> Collator:
-        return Collator(spec_for(self, {}, use_torch=False))
+        return Collator(spec_for(self, {}, use_torch=False), first_tensor=self._view.first_tensor)
 
     def _numbers(self, rows: Any) -> _arrays.Array:
         count = len(self)
@@ -373,7 +373,7 @@ def _opened(address: Address) -> View:
         raise TensorError(
             f"{shown(address.path)} is no Delta table or Parquet folder. Remove partition_time_zone."
         )
-    view = View.of(BlockStore(index, address.cache_dir, address.cache_bytes))
+    view = View.of(BlockStore(index, address.cache_dir, address.cache_bytes, _cores.available))
     view = view if row_filter is None else _filter.filtered(view, row_filter)
     for each in address.views:
         view = each.of(view)

@@ -13,6 +13,7 @@ from spark_tensor._load._windows import BlockSource, FetchPool, TaskWindows, Win
 from spark_tensor._order import _epoch_order
 from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._sampling import WeightedSampler
+from spark_tensor._tensor._ragged import Ragged
 from spark_tensor._view._view import View, ViewBlock
 
 
@@ -65,8 +66,15 @@ class ShardableDataset:
         self.sources, first = sources, sources[0].view
         self.kind, self.identity, self.fields = first.kind, first.identity, first.store.index.fields
         self.rows, self.row_bytes, self.sequence_length = first.rows, first.row_bytes, first.length
-        self.fetchers = min(source.view.store.fetchers for source in sources)
         self.revisions = [source.view.store.index.revision for source in sources]
+
+    @property
+    def fetchers(self) -> int:
+        return min(source.view.store.fetchers for source in self.sources)
+
+    def first_tensor(self, name: str) -> Ragged | None:
+        found = (source.view.first_tensor(name) for source in self.sources)
+        return next((each for each in found if each is not None), None)
 
     def epoch_rows(self, settings: OrderSettings) -> int:
         return self.rows

@@ -29,8 +29,15 @@ _ALL: "weakref.WeakSet[BlockStore]" = weakref.WeakSet()
 
 
 class BlockStore:
-    def __init__(self, index: BlockIndex, cache_dir: str | None, cache_bytes: int | None) -> None:
-        self.index = index
+    def __init__(
+        self,
+        index: BlockIndex,
+        cache_dir: str | None,
+        cache_bytes: int | None,
+        cores: Callable[[], int],
+    ) -> None:
+        """`cores` gives this process's share, which a launcher may settle after the data is opened."""
+        self.index, self._cores = index, cores
         self._cache_options = cache_dir, cache_bytes
         self._names = [field.name for field in index.fields]
         self._starts = offsets_of(index.rows)
@@ -38,10 +45,7 @@ class BlockStore:
         self.bytes = int(index.footprints.sum())
         self.row_bytes = self.bytes / max(1, self.rows)
         largest = int(index.footprints.max(initial=1))
-        self.fetchers = min(16, max(2, _FETCHING_BYTES // largest))
-        if not index.in_place and not index.folder.is_remote:
-            # Decoding seldom waits, and each thread takes a block's worth of fresh memory.
-            self.fetchers = min(self.fetchers, 1 + (os.cpu_count() or 1))
+        self._most_fetchers = min(16, max(2, _FETCHING_BYTES // largest))
         self._most_kept = min(_KEPT_BLOCKS, _KEPT_BYTES // largest)
         self._is_underestimated = False
         self._verified: dict[int, Any] = {}
@@ -55,6 +59,13 @@ class BlockStore:
         self.lock = threading.Lock()
         _ALL.add(self)
 
+    @property
+    def fetchers(self) -> int:
+        if self.index.in_place or self.index.folder.is_remote:
+            return self._most_fetchers
+        # Decoding seldom waits, and each thread takes a block's worth of fresh memory.
+        return min(self._most_fetchers, 1 + self._cores())
+
     @functools.cached_property
     def cache(self) -> BlockCache:
         return BlockCache(*self._cache_options)
@@ -63,7 +74,7 @@ class BlockStore:
         """Returns a store of the same blocks with other columns."""
         if columns == self._names:
             return self
-        other = BlockStore(self.index.select(columns), *self._cache_options)
+        other = BlockStore(self.index.select(columns), *self._cache_options, self._cores)
         other._verified = self._verified
         return other
 

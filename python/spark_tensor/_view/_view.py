@@ -21,7 +21,7 @@ from spark_tensor._storage._files import _retries
 from spark_tensor._storage._store import BlockStore
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array
-from spark_tensor._tensor._ragged import offsets_of
+from spark_tensor._tensor._ragged import Ragged, offsets_of, present
 
 if TYPE_CHECKING:
     from pyroaring import BitMap
@@ -175,6 +175,15 @@ class View:
                 )
         finally:
             self.store.release_blocks()
+
+    def first_tensor(self, name: str) -> Ragged | None:
+        """Returns a column's first row that is not null, from as many blocks as that takes."""
+        narrow = self.select([name])
+        for slot in range(len(narrow.kept)):
+            rows = narrow.block(slot).kept_rows().tensors(name)
+            if rows is not None and len(real := np.flatnonzero(present(rows))):
+                return rows[real[:1]]
+        return None
 
     def pick(self, numbers: Array) -> RowSelection:
         """Selects rows by their numbers in the view."""
