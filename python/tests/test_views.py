@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import itertools
+import json
 import operator
 import pickle
 import random
@@ -16,7 +17,9 @@ import snapshots
 import spark_tensor as st
 from helpers import refused
 from parquet_tables import write_delta_log, write_parquet
+from spark_tensor._load import _cores
 from spark_tensor._storage._parquet._row_groups import RowGroups
+from spark_tensor._tensor import _cells
 
 ID, DAY, USER = map(pc.field, ("id", "day", "user"))
 
@@ -354,3 +357,79 @@ def test_the_cache_needs_room_only_for_the_blocks_of_the_view(trips, tmp_path):
     with refused("Give cache_bytes"):
         st.open(trips, **options).loader(shuffle_seed=1)
     assert len(epoch(st.open(trips, filter=ID < 60, **options), shuffle_seed=1)[0]) == 60
+
+
+@pytest.mark.parametrize(
+    ("spelling", "declared", "new"),
+    [
+        ("{:02}", None, "unknown"),
+        ("{}", None, "07"),
+        ("{}.25", None, "unknown"),
+        ("2024-01-{:02}", None, "2024-02-30"),
+        ("2024-01-01 10%3A00%3A{:02}", pa.timestamp("us", "UTC"), "never"),
+        ("{}.1", pa.decimal128(3, 1), "0.125"),
+    ],
+)
+def test_a_new_folder_moves_no_group_to_another_part(tmp_path, spelling, declared, new):
+    def put(number, text):
+        own = {} if declared is None else {"k": pa.nulls(1, declared)}
+        write_parquet(tmp_path / f"t/k={text}/a.parquet", {"id": [number], **own})
+
+    def parts():
+        data = st.open(tmp_path / "t", columns=["id"])
+        return [ids(each) for each in data.split([0.25] * 4, by="k")]
+
+    for number in range(1, 13):
+        put(number, spelling.format(number))
+    put(13, "__HIVE_DEFAULT_PARTITION__")
+    before = parts()
+    put(0, new)
+    assert [[each for each in part if each] for part in parts()] == before
+
+
+@pytest.mark.parametrize(
+    ("test", "value", "expected"),
+    [
+        ("==", "2024-06-01T10:00", [1]),
+        ("<=", "2024-06-01 10:00", [0, 1]),
+        (">", "2024-06-01", [1, 2, 3]),
+        ("<", "2024-06-01T10:00:00", [0]),
+        ("<=", datetime.date(2024, 6, 1), [0]),
+        ("==", datetime.datetime(2024, 6, 1, 10, 0, 0, 500_000), [2]),
+        ("==", "2024-06-01T08:00Z", [1]),
+        ("!=", "2024-06-01", [1, 2, 3]),
+        ("in", ["2024-06-01", "later"], [0, 3]),
+        ("not in", ["2024-06-01"], [1, 2, 3, 4]),
+        (">", "2024-06", [0, 1, 2, 3]),
+        ("==", "2023-01-01", []),
+    ],
+)
+def test_tuples_compare_folders_of_times_as_times(tmp_path, test, value, expected):
+    texts = [f"2024-06-01 {time}" for time in ("00%3A00%3A00", "10%3A00%3A00", "10%3A00%3A00.5")]
+    for number, text in enumerate([*texts, "later", "__HIVE_DEFAULT_PARTITION__"]):
+        write_parquet(tmp_path / f"t/time={text}/a.parquet", {"id": [number]})
+    given = [("TIME", test, value)]
+    data = st.open(tmp_path / "t", filter=given, partition_time_zone="Europe/Paris")
+    assert sorted(ids(pickle.loads(pickle.dumps(data)))) == expected
+
+
+@pytest.mark.parametrize("group_rows", [2, 5])
+def test_nulls_before_the_first_tensor_take_its_form(tmp_path, group_rows):
+    cells = [pa.nulls(4, pa.binary()), _cells.encode_stacked(np.ones((2, 3), "f2"))]
+    field = {"name": "x", "type": {"type": "udt", "class": "io.sparktensor.udt.TensorUDT"}}
+    notes = {"org.apache.spark.sql.parquet.row.metadata": json.dumps({"fields": [field]})}
+    table = pa.table({"x": pa.concat_arrays(cells), "id": range(6)}, metadata=notes)
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=group_rows)
+    data = st.open(tmp_path / "a.parquet")
+    assert data[0] == {"x": None, "id": 0}
+    with refused('"x"', "dtype is unknown"):
+        st.open(tmp_path / "a.parquet", filter=ID < 4)[0]
+
+
+def test_a_rank_decodes_on_its_share_of_the_cores(trips, monkeypatch):
+    monkeypatch.setattr(_cores, "_allowed", lambda _: set(range(12)))
+    monkeypatch.setattr(_cores, "_quota", lambda: 12)
+    data = st.open(trips)
+    assert data._shardable().fetchers == 13
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert data._shardable().fetchers == 4

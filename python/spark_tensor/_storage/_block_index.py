@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from spark_tensor._storage._cache import Fetched
 from spark_tensor._storage._files._folders import Folder
-from spark_tensor._storage._row_filter import Facts
+from spark_tensor._storage._row_filter import Facts, Rewrites
 from spark_tensor._tensor import _columns, _ragged
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Check, Column, Field, Plain
@@ -58,6 +58,10 @@ class BlockIndex:
     """What opens the same table in place of its path, if a revision does not settle all of it."""
     zone_offsets: Sequence[int] = ()
     """The distinct offsets but 0, in seconds, that a time zone has given its partitions' times."""
+    filter_rewrites: "Callable[[], Rewrites]" = dict
+    """Returns what a filter needs to compare times that are stored as text."""
+    own_values: "Callable[[str], Mapping[Any, pa.Array]] | None" = None
+    """For a column whose type depends on all folders: the values that a split hashes in place of its."""
     is_shuffled = False
     """Whether all rows were shuffled together when they were written."""
     classes: Mapping[str, Sequence[str]] = {}

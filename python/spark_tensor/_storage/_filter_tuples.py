@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from spark_tensor._tensor._errors import TensorError
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -48,7 +48,7 @@ class Predicate(NamedTuple):
                 return _among(field, members, kind) if self.test == "in" else ~field.isin(members)
             if _is_exact(kind) and type(self.value) in _NUMBERS:
                 return _compared_exactly(field, self.test, self.value, kind)
-            return _COMPARISONS[self.test](field, _converter(kind)(self.value))
+            return COMPARISONS[self.test](field, _converter(kind)(self.value))
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as failure:
             raise TensorError(
                 f'The filter on "{self.name}", which is {kind}, cannot take {_brief(self.value)}: '
@@ -90,10 +90,10 @@ def _predicate(name: str, test: Any, value: Any) -> Predicate:
             f'The filter compares "{name}" with {value!r}, which no value equals. Use '
             f'pc.field("{name}").is_null(nan_is_null=True), with ~ before it for the other rows.'
         )
-    if test not in ("=", *_COMPARISONS):
+    if test not in ("=", *COMPARISONS):
         raise TensorError(
             f'The filter on "{name}" has {test!r}, which is not a valid operator. Use one of '
-            f"{', '.join([*_COMPARISONS, *_MEMBERSHIPS])}, or give a PyArrow expression."
+            f"{', '.join([*COMPARISONS, *_MEMBERSHIPS])}, or give a PyArrow expression."
         )
     return Predicate(name, "==" if test == "=" else test, plain)
 
@@ -158,7 +158,7 @@ def _compared_exactly(
     """Compares an integer or decimal column with any number, by way of the nearest that it holds."""
     floor = _floor(value, kind)
     if _holds(kind, value):
-        return _COMPARISONS[test](field, pa.scalar(floor, kind))
+        return COMPARISONS[test](field, pa.scalar(floor, kind))
     if test in ("==", "!=") or floor is None:
         # A constant false would rule out files that are still unread, and may widen the type.
         return field.is_valid() if test in ("!=", ">", ">=") else operator.ne(field, field)

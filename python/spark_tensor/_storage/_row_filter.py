@@ -1,6 +1,7 @@
 """Evaluates the `filter` of `open`, on rows and on what is known of a file or block beforehand."""
 
 import contextlib
+import copy
 import functools
 import operator
 import pickle
@@ -38,6 +39,9 @@ class Bounds(NamedTuple):
 Facts: TypeAlias = Mapping[str, "pa.Scalar | Bounds"]
 """For some columns of a file or a block: the value that all its rows have, or their bounds."""
 
+Rewrites: TypeAlias = Mapping[str, Callable[[_filter_tuples.Predicate], _filter_tuples.Predicate]]
+"""For some columns: what turns a tuple into one that means the same on their stored values."""
+
 
 class RowFilter:
     def __init__(self, given: Any) -> None:
@@ -55,6 +59,19 @@ class RowFilter:
             raise TensorError(
                 f"The filter cannot be sent to other processes: {failure}. Name each column."
             ) from failure
+
+    def rewritten(self, rewrites: Rewrites) -> "RowFilter":
+        """An expression stays as it is, since it means just what it does in PyArrow."""
+        if not rewrites or isinstance(self._given, pc.Expression):
+            return self
+
+        def rewrite(given: _filter_tuples.Predicate) -> _filter_tuples.Predicate:
+            own = rewrites.get(_columns.spelled(given.name, list(rewrites)))
+            return given if own is None else own(given)
+
+        other = copy.copy(self)
+        other._given = [list(map(rewrite, each)) for each in self._given]
+        return other
 
     def may_match(
         self, types: Mapping[str, pa.DataType], facts: Sequence[Facts], guess: bool = False

@@ -23,6 +23,7 @@ _TENSOR = pa.struct([("tensor", pa.null())])
 
 def filtered(view: View, row_filter: RowFilter) -> View:
     """Reads the filter's columns, of those blocks alone that partitions and statistics leave open."""
+    row_filter = row_filter.rewritten(view.store.index.filter_rewrites())
     bound = row_filter.bind(functools.cache(functools.partial(_field, view)))
     narrow = view.select(bound.columns) if bound.columns else view
     facts = {number: narrow.store.index.facts(number) for number in view.kept}

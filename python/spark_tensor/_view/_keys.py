@@ -4,7 +4,8 @@ A value keeps its hash when its column is widened, as from int32 to int64, float
 """
 
 import decimal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,15 +26,34 @@ _BYTES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _EXACT = decimal.Context(prec=100)
 
 
-def hashes(picked: RowSelection, fields: Sequence[Field], seed: int, *salt: int) -> Array:
-    """Returns a uint64 for each row, which is the same for rows with the same values."""
+def hashes(
+    picked: RowSelection,
+    fields: Sequence[Field],
+    seed: int,
+    *salt: int,
+    own: Mapping[str, Mapping[Any, pa.Array]] | None = None,
+) -> Array:
+    """Returns a uint64 for each row, which is the same for rows with the same values.
+
+    `own` has, for some columns, what to hash in place of some values.
+    """
     ids = []
     for field in fields:
         with in_column(field.name):
             if field.spec is not None:
                 raise _no_key("tensors")
-            ids.append(_ids(picked.plain(field.name)))
+            values, instead = picked.plain(field.name), (own or {}).get(field.name)
+            ids.append(_own_ids(values, instead) if instead else _ids(values))
     return _shuffle.seeded_hash(seed, *salt, *ids)
+
+
+def _own_ids(values: pa.Array, own: Mapping[Any, pa.Array]) -> Array:
+    coded = values.dictionary_encode(null_encoding="encode")
+    ids = _ids(coded.dictionary).copy()
+    for i, value in enumerate(coded.dictionary.to_pylist()):
+        if value in own:
+            ids[i] = _ids(own[value])[0]
+    return np.asarray(ids.take(coded.indices.to_numpy()))
 
 
 def _ids(values: pa.Array) -> Array:

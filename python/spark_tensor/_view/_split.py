@@ -4,10 +4,11 @@ import dataclasses
 import itertools
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from spark_tensor._order import _shuffle
 from spark_tensor._storage import _row_sets
@@ -40,6 +41,8 @@ class Split(NamedTuple):
         narrow = view.select(self.by) if self.by else view
         by = [field.name for field in narrow.store.index.fields] if self.by else []
         _refuse_shared_rows(view, by)
+        # Earlier releases hashed a column of mixed folders by its type, so their states must not resume.
+        keys = ",".join(by) + (";mixed" if by and _own_values(narrow.store.index) else "")
         dealt = list(
             narrow.scan(self._by_key) if by else (self._by_row(view, n) for n in view.kept)
         )
@@ -47,9 +50,7 @@ class Split(NamedTuple):
             dataclasses.replace(
                 view.keeping({n: sets[part] for n, sets in zip(view.kept, dealt, strict=True)}),
                 kind=f"{view.kind}, part {part} of a split",
-                identity=digest(
-                    f"{view.identity};split;{self.seed};{low};{high};{','.join(by)}".encode()
-                ),
+                identity=digest(f"{view.identity};split;{self.seed};{low};{high};{keys}".encode()),
                 splits=view.splits + 1,
             )
             for part, (low, high) in enumerate(itertools.pairwise(self.bounds))
@@ -58,7 +59,8 @@ class Split(NamedTuple):
     def _by_key(self, block: ViewBlock) -> "list[BitMap]":
         """A part that is split again has only some of the hashes, so each split makes new ones."""
         view, salt = block.view, (_shuffle.SPLIT, block.view.splits)
-        hashes = _keys.hashes(block.kept_rows(), view.store.index.fields, self.seed, *salt)
+        index, picked = view.store.index, block.kept_rows()
+        hashes = _keys.hashes(picked, index.fields, self.seed, *salt, own=_own_values(index))
         points, rows = (hashes >> _SHIFT).view(np.int64), view.kept_rows(block.slot)
         return [
             _row_sets.of(rows[(points >= low) & (points < high)])
@@ -81,6 +83,13 @@ class Split(NamedTuple):
         ]
         sets[largest] = kept.difference(*sets)
         return sets
+
+
+def _own_values(index: BlockIndex) -> dict[str, Mapping[Any, pa.Array]]:
+    """A new folder may change a partition column's type, and must not change the others' hashes."""
+    if index.own_values is None:
+        return {}
+    return {each.name: own for each in index.fields if (own := index.own_values(each.name))}
 
 
 def bounds_of(fractions: Any) -> tuple[int, ...]:

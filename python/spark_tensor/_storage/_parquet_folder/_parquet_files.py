@@ -1,5 +1,6 @@
 """Parquet files with no log: a table with the columns of all its files, and of their folders."""
 
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -36,7 +37,7 @@ def of_files(
     all_names = [*schema.names, *(name for name in partitions.types if name not in schema.sources)]
     listing = json.dumps([(part.file.name, part.file.size, part.checksum) for part in parts])
     identity = _block_index.digest(" ".join([listing, *map(str, partitions.offsets)]).encode())
-    revision = _revision(files)
+    revision, own_values = _revision(files), functools.cache(partitions.own_values)
 
     def select(columns: list[str] | None) -> RowGroups:
         usual = [name for name in all_names if name not in schema.stray_indexes]
@@ -52,6 +53,7 @@ def of_files(
         index.classes = schema.classes(names)
         index.kind, index.identity, index.revision = "Parquet files", identity, revision
         index.names, index.select, index.zone_offsets = all_names, select, partitions.offsets
+        index.own_values, index.filter_rewrites = own_values, partitions.text_times
         return index
 
     return select(request.columns)
@@ -88,7 +90,8 @@ def _read(
         if row_filter is None or partitions is None or not partitions.types:
             return set(range(len(files)))
         types = {**declared, **partitions.types}
-        passes = row_filter.may_match(types, partitions.values, not declared)
+        own = row_filter.rewritten(partitions.text_times())
+        passes = own.may_match(types, partitions.values, not declared)
         return set(np.flatnonzero(passes[partitions.of_files]).tolist())
 
     footers: dict[int, TableFile] = {}

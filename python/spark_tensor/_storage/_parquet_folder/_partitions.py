@@ -4,17 +4,20 @@ import contextlib
 import datetime
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from spark_tensor._storage._delta import _delta_partitions
+from spark_tensor._storage._parquet_folder._text_times import TextTimes
 from spark_tensor._tensor._errors import TensorError
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER, _DATE = r"[-+]?\d+", r"\d{4}-\d\d-\d\d"
 _NUMBER = r"[-+]?\d{1,15}|[-+]?\d*\.\d+(E-?\d+)?"
 _TIME = _DATE + r"[ T]\d\d:\d\d:\d\d(\.\d{1,6})?"
+_MAY_BE_TYPED = re.compile(r"(?i)[-+.\d]|true|false")
 # Those that Spark tries, in its order.
 _GUESSES = (pa.int32(), pa.int64(), pa.float64(), pa.date32())
 
@@ -30,6 +33,8 @@ class Partitions:
         """`declared` has the types of the columns that the files hold. Times with no zone, in a
         column that has one, are taken to be in `zone`, or else in UTC."""
         self._zone = datetime.timezone.utc if zone is None else _delta_partitions.time_zone(zone)
+        self._declared = declared
+        self._texts: dict[str, list[str | None]] = {}
         numbers: dict[str, int] = {}
         self.of_files = [numbers.setdefault(f.rpartition("/")[0], len(numbers)) for f in files]
         """The number of each file's folder."""
@@ -47,7 +52,7 @@ class Partitions:
         offsets = set[int]()
         for name in rows[0]:
             written = list(dict.fromkeys(row[name] for row in rows))
-            texts = _unescaped(where, name, written)
+            texts = self._texts[name] = _unescaped(where, name, written)
             typed = self._typed(texts, declared.get(name))
             self.types[name], scalars = typed.type, dict(zip(written, typed, strict=True))
             for row, values in zip(rows, self.values, strict=True):
@@ -56,6 +61,30 @@ class Partitions:
                 offsets.update(self._offset(text) for text in texts if text is not None)
         self.offsets = sorted(offsets - {0})
         """The distinct offsets but 0, in seconds, that the zone gives the folders' times."""
+
+    def own_values(self, name: str) -> dict[Any, pa.Array]:
+        """Returns what each value would be with no other folder beside it, if it then has another hash."""
+        kind, declared = self.types.get(name), self._declared.get(name)
+        if kind not in (pa.string(), pa.float64()) or kind == declared:
+            return {}
+        texts = [text for text in self._texts[name] if text is not None]
+        found = {}
+        for text in filter(_MAY_BE_TYPED.match, texts):
+            own = self._typed([text], declared)
+            if own.type != kind and (kind == pa.string() or not pa.types.is_integer(own.type)):
+                found[text if kind == pa.string() else float(text)] = own
+        return found
+
+    def text_times(self) -> dict[str, TextTimes]:
+        """Returns the columns that are text only for lack of a declared type, and that hold times."""
+        found = {}
+        for name, texts in self._texts.items():
+            kind = self._declared.get(name, pa.null())
+            is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+            has_times = any(re.match(_TIME, text or "") for text in texts)
+            if self.types[name] == pa.string() and not is_text and has_times:
+                found[name] = TextTimes(texts, self._zone)
+        return found
 
     def _typed(self, texts: list[str | None], declared: pa.DataType | None) -> pa.Array:
         """Takes the first type that holds all values and keeps them apart, as only text does 07 and 7."""

@@ -8,6 +8,7 @@ import io.sparktensor.internal.tensor.Elements;
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 import java.util.function.IntToLongFunction;
 import org.apache.arrow.vector.types.pojo.ArrowType;
@@ -24,8 +25,12 @@ public final class KeyHashes {
 
   private KeyHashes() {}
 
-  /** Returns a hash of all columns for each of some rows. */
-  public static long[] of(Block block, int[] rows, long seed) {
+  /**
+   * Returns a hash of all columns for each of some rows.
+   *
+   * @param constants by a column's name, what is hashed in place of all its values
+   */
+  public static long[] of(Block block, int[] rows, long seed, Map<String, Number> constants) {
     long[] hashes = new long[rows.length];
     Arrays.fill(hashes, seed);
     for (int index = 0; index < block.schema().columns().size(); index++) {
@@ -35,7 +40,8 @@ public final class KeyHashes {
         if (type.isTensor()) {
           throw noKey("tensors");
         }
-        IntToLongFunction ids = idsOf(column);
+        Number constant = constants.get(type.name());
+        IntToLongFunction ids = constant == null ? idsOf(column) : idsOf(constant);
         for (int i = 0; i < rows.length; i++) {
           long id = column.isNull(rows[i]) ? NULL : ids.applyAsLong(rows[i]);
           hashes[i] = SeededHash.of(hashes[i], id);
@@ -83,6 +89,14 @@ public final class KeyHashes {
             throw noKey(column.layout.type());
           };
     };
+  }
+
+  private static IntToLongFunction idsOf(Number constant) {
+    long id =
+        constant instanceof BigDecimal decimal
+            ? ofDecimal(decimal)
+            : ofNumber(constant, constant instanceof Double ? DType.FLOAT64 : DType.INT64);
+    return row -> id;
   }
 
   /** Counts nanoseconds, which wrap around for times outside the years 1677 to 2262. */

@@ -26,6 +26,11 @@ interface BlockIndex {
   /** As {@link StoredTable#fingerprint}. */
   String fingerprint(int block);
 
+  /** As {@link StoredTable#ownValues}. */
+  default Map<Integer, Number> ownValues(String name) {
+    return Map.of();
+  }
+
   List<String> names();
 
   /** Returns whether all rows were shuffled together when they were written. */

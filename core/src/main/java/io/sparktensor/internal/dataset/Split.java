@@ -15,7 +15,9 @@ import java.io.Serializable;
 import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.function.UnaryOperator;
@@ -73,6 +75,14 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
   /** Returns all parts of a view. */
   List<View> parts(BlockStore store, View view) {
     BlockStore keys = by.isEmpty() ? store : store.select(by, store.index.summary().names());
+    Map<Integer, Map<String, Number>> ownValues = new HashMap<>();
+    for (String name : by) {
+      keys.index
+          .ownValues(name)
+          .forEach(
+              (block, own) ->
+                  ownValues.computeIfAbsent(block, unused -> new HashMap<>()).put(name, own));
+    }
     AtomicReferenceArray<List<View.KeptBlock>> dealt =
         new AtomicReferenceArray<>(view.blocks.size());
     try (TaskThreads threads = new TaskThreads("split", THREADS, UnaryOperator.identity())) {
@@ -82,7 +92,8 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
               dealt.set(
                   i,
                   MissingDependency.needed(
-                      store.folder, () -> deal(keys, view.blocks.get(i), view.splits.size()))));
+                      store.folder,
+                      () -> deal(keys, view.blocks.get(i), view.splits.size(), ownValues))));
     }
     List<View> parts = new ArrayList<>();
     for (int number = 0; number < bounds.size() - 1; number++) {
@@ -90,7 +101,7 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
       parts.add(
           new View(
               view.kind + ", part " + number + " of a split",
-              own.identity(view),
+              own.identity(view, !ownValues.isEmpty()),
               Stream.concat(view.splits.stream(), Stream.of(own)).toList(),
               IntStream.range(0, dealt.length())
                   .mapToObj(i -> requireNonNull(dealt.get(i)).get(own.part))
@@ -115,20 +126,28 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
         .collect(Collectors.toSet());
   }
 
-  private String identity(View whole) {
+  /** Earlier releases hashed a mixed column by its type, so their states must not resume. */
+  private String identity(View whole, boolean isMixed) {
     String range = bounds.get(part) + ";" + bounds.get(part + 1);
-    return StoredTable.digest(
-        whole.identity + ";split;" + seed + ";" + range + ";" + String.join(",", by));
+    String keys = String.join(",", by) + (isMixed ? ";mixed" : "");
+    return StoredTable.digest(whole.identity + ";split;" + seed + ";" + range + ";" + keys);
   }
 
   /**
    * Returns each part's rows of one block. A part that is split again has only some of the hashes,
    * so {@code depth}, the number of earlier splits, goes into them.
    */
-  private List<View.KeptBlock> deal(BlockStore store, View.KeptBlock block, int depth) {
+  private List<View.KeptBlock> deal(
+      BlockStore store,
+      View.KeptBlock block,
+      int depth,
+      Map<Integer, Map<String, Number>> ownValues) {
     int[] rows = block.rows();
+    Map<String, Number> constants = ownValues.getOrDefault(block.number, Map.of());
     short[] parts =
-        by.isEmpty() ? byRow(store.index, block, depth) : byKey(store, block, rows, depth);
+        by.isEmpty()
+            ? byRow(store.index, block, depth)
+            : byKey(store, block, rows, depth, constants);
     RowSet.Builder[] sets = new RowSet.Builder[bounds.size() - 1];
     Arrays.setAll(sets, unused -> new RowSet.Builder());
     for (int row : rows) {
@@ -140,11 +159,16 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
   }
 
   /** Returns the part of each stored row, of which only those among {@code rows} are set. */
-  private short[] byKey(BlockStore store, View.KeptBlock block, int[] rows, int depth) {
+  private short[] byKey(
+      BlockStore store,
+      View.KeptBlock block,
+      int[] rows,
+      int depth,
+      Map<String, Number> constants) {
     long salted = SeededHash.of(SeededHash.of(seed, SeededHash.SPLIT), depth);
     long[] hashes;
     try (BlockStore.Mapped mapped = store.map(block.number)) {
-      hashes = KeyHashes.of(mapped.block(), rows, salted);
+      hashes = KeyHashes.of(mapped.block(), rows, salted, constants);
     }
     long[] ends = bounds.stream().skip(1).mapToLong(bound -> bound).toArray();
     short[] parts = new short[block.stored.rows()];

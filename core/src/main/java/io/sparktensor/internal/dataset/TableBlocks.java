@@ -88,6 +88,11 @@ final class TableBlocks implements BlockIndex {
   }
 
   @Override
+  public Map<Integer, Number> ownValues(String name) {
+    return table.ownValues(name);
+  }
+
+  @Override
   public List<String> names() {
     return names;
   }

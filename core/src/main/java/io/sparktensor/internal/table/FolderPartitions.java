@@ -5,9 +5,13 @@ import static java.util.Objects.requireNonNull;
 import io.sparktensor.DType;
 import io.sparktensor.TensorException;
 import io.sparktensor.internal.arrow.ArrowTypes;
+import java.math.BigDecimal;
 import java.nio.ByteBuffer;
 import java.time.DateTimeException;
+import java.time.Instant;
+import java.time.LocalDate;
 import java.time.ZoneId;
+import java.time.ZoneOffset;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -16,6 +20,7 @@ import java.util.Map;
 import java.util.NavigableSet;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.concurrent.TimeUnit;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.arrow.vector.types.DateUnit;
@@ -85,6 +90,50 @@ final class FolderPartitions {
     return offsets;
   }
 
+  /**
+   * Returns, by its text, what each value would be with no other folder beside it, if it then has
+   * another hash. Dates and times are in nanoseconds.
+   */
+  Map<String, Number> ownValues(String name, @Nullable Field declared) {
+    Field column = fields.get(name);
+    Map<String, Number> found = new HashMap<>();
+    if (column == null || column.equals(declared)) {
+      return found;
+    }
+    boolean isText = column.getType() instanceof ArrowType.Utf8;
+    if (isText || ArrowTypes.dtype(column) == DType.FLOAT64) {
+      for (String text : texts(name)) {
+        Field own = typed(name, declared, Set.of(text));
+        if (!own.getType().equals(column.getType())
+            && (isText || !(own.getType() instanceof ArrowType.Int))) {
+          found.put(text, number(text, own));
+        }
+      }
+    }
+    return found;
+  }
+
+  private Number number(String text, Field field) {
+    ArrowType type = field.getType();
+    if (type instanceof ArrowType.FloatingPoint) {
+      return ArrowTypes.dtype(field) == DType.FLOAT32
+          ? (double) Float.parseFloat(text)
+          : Double.parseDouble(text);
+    }
+    if (type instanceof ArrowType.Date) {
+      return LocalDate.parse(text).toEpochDay() * TimeUnit.DAYS.toNanos(1);
+    }
+    if (type instanceof ArrowType.Timestamp) {
+      ZoneOffset offset = ZoneOffset.ofTotalSeconds(hasZone(field) ? offset(text) : 0);
+      Instant time = Partitions.time(text).toInstant(offset);
+      return time.getEpochSecond() * TimeUnit.SECONDS.toNanos(1) + time.getNano();
+    }
+    if (type instanceof ArrowType.Bool) {
+      return Boolean.parseBoolean(text) ? 1L : 0L;
+    }
+    return new BigDecimal(text);
+  }
+
   private static Map<String, @Nullable String> written(
       ListableFolder folder, String where, Map<List<String>, String> spellings) {
     Map<String, @Nullable String> own = new LinkedHashMap<>();
@@ -105,21 +154,28 @@ final class FolderPartitions {
     return own;
   }
 
+  private Set<String> texts(String name) {
+    Set<String> texts = new HashSet<>();
+    values.values().forEach(own -> Stream.ofNullable(own.get(name)).forEach(texts::add));
+    return texts;
+  }
+
   /**
    * Takes the first type that holds all values and keeps them distinct; 07 and 7 need text.
    *
    * @param declared the column in the files, if they hold it too. Its type is tried first
    */
+  private Field typed(String name, @Nullable Field declared, Set<String> texts) {
+    return Stream.concat(
+            Stream.ofNullable(declared), GUESSES.stream().map(type -> Field.nullable(name, type)))
+        .filter(each -> holds(each, texts))
+        .findFirst()
+        .orElse(Field.nullable(name, ArrowType.Utf8.INSTANCE));
+  }
+
   private void addColumn(String name, @Nullable Field declared) {
-    Set<String> texts = new HashSet<>();
-    values.values().forEach(own -> Stream.ofNullable(own.get(name)).forEach(texts::add));
-    Field field =
-        Stream.concat(
-                Stream.ofNullable(declared),
-                GUESSES.stream().map(type -> Field.nullable(name, type)))
-            .filter(each -> holds(each, texts))
-            .findFirst()
-            .orElse(Field.nullable(name, ArrowType.Utf8.INSTANCE));
+    Set<String> texts = texts(name);
+    Field field = typed(name, declared, texts);
     fields.put(name, field);
     if (hasZone(field)) {
       texts.stream().map(this::offset).filter(offset -> offset != 0).forEach(offsets::add);

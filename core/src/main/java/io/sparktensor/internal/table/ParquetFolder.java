@@ -5,6 +5,7 @@ import io.sparktensor.internal.parquet.FieldSelector;
 import io.sparktensor.internal.parquet.Footer;
 import java.time.ZoneId;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -18,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class ParquetFolder extends ParquetTable {
   private final MergedSchema schema;
-  private final Map<String, Field> partitions;
+  private final FolderPartitions partitions;
   private final Summary summary;
   private final Revision revision;
 
@@ -31,10 +32,12 @@ final class ParquetFolder extends ParquetTable {
     super(folder, parts);
     this.schema = schema;
     this.revision = revision;
-    this.partitions = partitioned.fields();
+    this.partitions = partitioned;
     List<String> names = new ArrayList<>(schema.names());
     Set<String> stored = new HashSet<>(names);
-    partitions.keySet().stream().filter(name -> !stored.contains(name)).forEach(names::add);
+    partitions.fields().keySet().stream()
+        .filter(name -> !stored.contains(name))
+        .forEach(names::add);
     List<List<?>> listing = new ArrayList<>();
     for (Part part : parts) {
       listing.add(List.of(part.file().name(), part.file().size(), part.footer().checksum()));
@@ -100,13 +103,27 @@ final class ParquetFolder extends ParquetTable {
   }
 
   @Override
+  public Map<Integer, Number> ownValues(String name) {
+    Map<String, Number> byText = partitions.ownValues(name, schema.declared(name));
+    Map<Integer, Number> byBlock = new HashMap<>();
+    for (int block = 0; block < blocks.size(); block++) {
+      String text = partOf(block).partition().get(name);
+      Number own = text == null ? null : byText.get(text);
+      if (own != null) {
+        byBlock.put(block, own);
+      }
+    }
+    return byBlock;
+  }
+
+  @Override
   FieldSelector selector(String name) {
     return schema.selector(name);
   }
 
   @Override
   public TableColumn column(String name) {
-    Field partition = partitions.get(name);
+    Field partition = partitions.fields().get(name);
     return partition != null ? TableColumn.of(partition) : fitted(schema.column(name));
   }
 }

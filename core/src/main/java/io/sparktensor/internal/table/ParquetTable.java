@@ -321,6 +321,10 @@ abstract class ParquetTable implements StoredTable {
     return kept == null || kept.size() == rows ? null : kept;
   }
 
+  final Part partOf(int block) {
+    return groups.get(block).part();
+  }
+
   @Override
   public String fingerprint(int block) {
     return groups.get(block).part().footer().checksum() + " " + groups.get(block).number();

@@ -6,6 +6,7 @@ import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -58,6 +59,14 @@ public interface StoredTable {
 
   /** Returns what seeds a block's random split. It is the same in Python, and for a copy. */
   String fingerprint(int block);
+
+  /**
+   * Returns, by block, what a split hashes in place of a partition's value. A new folder may change
+   * such a column's type, and must not change the hashes of the others.
+   */
+  default Map<Integer, Number> ownValues(String name) {
+    return Map.of();
+  }
 
   /** Returns those of the columns that are left out unless they are selected by name. */
   default List<String> optionalNames() {

@@ -222,6 +222,35 @@ class TableFilesTest extends LocalSuite {
     assertThat(values(open("d/k=10%3A00"), "x")).containsExactly(1L);
   }
 
+  /** The files hold k and t too, and so declare their types. */
+  @Test
+  void aNewFolderMovesNoGroupToAnotherPart() throws IOException {
+    Map<String, String> spellings =
+        Map.of(
+            "a", "a=%02d",
+            "b", "b=%d.25",
+            "c", "c=2024-01-%02d",
+            "k", "k=%d",
+            "t", "t=2024-01-01 10%%3A00%%3A%02d.5");
+    for (Map.Entry<String, String> each : spellings.entrySet()) {
+      String name = each.getKey();
+      for (int n = 1; n <= 12; n++) {
+        put("stale", name + "/" + each.getValue().formatted(n) + "/a.parquet");
+      }
+      List<Long> before = sizes(open(name).split(new double[] {0.2, 0.2, 0.3, 0.3}, 1, name));
+      put("stale", name + "/" + name + "=unknown/a.parquet");
+      List<Snapshot> parts = open(name).split(new double[] {0.2, 0.2, 0.3, 0.3}, 1, name);
+      assertThat(parts.stream().map(part -> values(part, name)))
+          .map(texts -> texts.stream().filter(text -> !text.equals("unknown")).count())
+          .as(name)
+          .isEqualTo(before);
+    }
+  }
+
+  private static List<Long> sizes(List<Snapshot> parts) {
+    return parts.stream().map(Snapshot::rows).toList();
+  }
+
   @Test
   void aPartitionsValueComesBeforeTheFiles() throws IOException {
     put("stale", "t/k=1/word=01/flag=true/t=2024-01-01 10%3A00%3A00/n=no/a.parquet");
