@@ -422,8 +422,9 @@ def test_nulls_before_the_first_tensor_take_its_form(tmp_path, group_rows):
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=group_rows)
     data = st.open(tmp_path / "a.parquet")
     assert data[0] == {"x": None, "id": 0}
+    pq.write_table(table[:4], tmp_path / "b.parquet")
     with refused('"x"', "dtype is unknown"):
-        st.open(tmp_path / "a.parquet", filter=ID < 4)[0]
+        st.open(tmp_path / "b.parquet")[0]
 
 
 def test_a_rank_decodes_on_its_share_of_the_cores(trips, monkeypatch):

@@ -182,7 +182,8 @@ class View:
         for slot in range(len(narrow.kept)):
             rows = narrow.block(slot).kept_rows().tensors(name)
             if rows is not None and len(real := np.flatnonzero(present(rows))):
-                return rows[real[:1]]
+                first: Ragged = rows[real[:1]]
+                return first
         return None
 
     def pick(self, numbers: Array) -> RowSelection:
