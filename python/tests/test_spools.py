@@ -22,12 +22,12 @@ def mapped(monkeypatch):
     """Collects the schema and the rows of each file that a loader maps, as PyArrow alone reads it."""
     seen = []
 
-    def block(source, opened=_jvm_shard.Block):
+    def block(source, opened=_jvm_shard.Block, **options):
         reader = pa.ipc.open_file(source)
         (batch,) = reader.read_all().to_batches()
         batch.validate(full=True)
         seen.append((isinstance(source, pa.MemoryMappedFile), batch.schema, len(batch)))
-        return opened(source)
+        return opened(source, **options)
 
     monkeypatch.setattr(_jvm_shard, "Block", block)
     return seen
