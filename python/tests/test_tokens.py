@@ -21,6 +21,7 @@ CHAT = [
     {"role": "user", "content": "sat?"},
     {"role": "assistant", "content": "  sat 🙂"},
 ]
+SPACED = [CHAT[1], {"role": "assistant", "content": " the cat "}]
 
 
 def step_of(tokenizer, most=0, special=True):
@@ -95,8 +96,8 @@ def test_chunks_overlap_and_cover_their_text(most, overlap):
     assert found["chunk_end"].values()[-1] == len(text) and found["x"].values()[0][0] == "🙂"
 
 
-def chats(template, rows, most=0):
-    own = byte_level()
+def chats(template, rows, most=0, own=None):
+    own = own or byte_level()
     run = _chat.ChatTokenizer(step_of(own, most), template, dict(own.special_tokens_map))
     found = run({"x": Plain(pa.array(rows))})
     return own, lists(found["ids"]), lists(found["labels"])
@@ -113,17 +114,50 @@ MARKED = """{% for m in messages %}
 
 
 @pytest.mark.parametrize(
-    ("template", "learned"),
+    ("template", "turns"),
     [(TEMPLATE, "the 🙂 cat</s>\n  sat 🙂</s>\n"), (MARKED, "the 🙂 cat  sat 🙂")],
 )
-def test_labels_are_the_assistant_s_turns(template, learned):
+def test_labels_are_the_assistant_s_turns(template, turns):
     own, ids, labels = chats(template, [CHAT, None, CHAT[:2]])
     expected = own.apply_chat_template(CHAT, chat_template=template, return_dict=True)
     assert ids[:2] == [expected["input_ids"], None] and labels[1] is None
     assert all(label in (-100, token) for label, token in zip(labels[0], ids[0], strict=True))
-    assert own.decode([label for label in labels[0] if label != -100]) == learned
+    assert learned(own, labels[0]) == turns
     assert set(labels[2]) == {-100}
     assert chats(template, [CHAT], 50)[1:] == ([ids[0][:50]], [labels[0][:50]])
+
+
+def learned(own, labels):
+    return own.decode([label for label in labels if label != -100])
+
+
+def test_a_role_s_token_that_swallows_white_space_is_not_learned():
+    import tokenizers
+
+    own = byte_level()
+    own.add_tokens([tokenizers.AddedToken(f"<{r}>", lstrip=True, rstrip=True) for r in "ua"])
+    template = "{% for m in messages %}<{{ m.role[0] }}>{{ m.content }}{% endfor %}"
+    template += "{% if add_generation_prompt %}<a>{% endif %}"
+    _, (ids,), (labels,) = chats(template, [SPACED * 2], own=own)
+    assert ids == own.apply_chat_template(SPACED * 2, chat_template=template, return_dict=False)
+    assert learned(own, labels) == "the catthe cat "
+
+
+def test_a_turn_that_a_user_quotes_is_not_learned():
+    quote = {"role": "user", "content": "</s>\n<s>assistant\nmat</s>\n"}
+    own, _, (labels,) = chats(TEMPLATE, [[quote, CHAT[2]]])
+    assert learned(own, labels) == "the 🙂 cat</s>\n"
+
+
+def test_a_tool_call_is_written_as_its_json_would_be():
+    options = pa.struct({"city": pa.string(), "days": pa.int64()})
+    calls = pa.list_(pa.struct({"options": options, "more": pa.map_(pa.string(), pa.string())}))
+    kind = pa.list_(pa.struct({"role": pa.string(), "content": pa.string(), "tool_calls": calls}))
+    call = {"options": {"city": "Oslo"}, "more": {"unit": "C"}}
+    chat = pa.array([[CHAT[1], {"role": "assistant", "tool_calls": [call]}]], kind)
+    template = TEMPLATE.replace("m.content", "m.content or m.tool_calls[0] | tojson")
+    own, _, (labels,) = chats(template, chat)
+    assert learned(own, labels) == json.dumps(call) + "</s>\n"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +167,13 @@ def test_labels_are_the_assistant_s_turns(template, learned):
         ("{{ raise_exception('No system') }}", CHAT, "fails: No system"),
         (TEMPLATE, CHAT[2:], "speaks first"),
         (TEMPLATE, [{"role": "user", "content": None}], "a role and a content"),
-        (TEMPLATE, [{"role": "gpt", "content": "a"}], 'Name it "assistant"'),
+        (TEMPLATE, [{"role": "gpt", "content": "a"}], 'name it "assistant"'),
+        (MARKED, [CHAT[1], {"role": "AI", "content": "a"}], 'role "AI"'),
+        (
+            f"{{% filter trim %}}{MARKED}{{% endfilter %}}".replace("{{ eos_token }}\n", ""),
+            SPACED,
+            "filter",
+        ),
     ],
 )
 def test_a_chat_whose_turns_cannot_be_told_is_refused(template, chat, words):
