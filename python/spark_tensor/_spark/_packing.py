@@ -40,7 +40,8 @@ class _Packer(NamedTuple):
 
     @property
     def tokens(self) -> str:
-        return self.columns[self.is_labels(self.columns[0])]
+        named = (name for name in self.columns if name.lower() == "input_ids")
+        return next(named, self.columns[self.is_labels(self.columns[0])])
 
     def counts(self, documents: Ragged) -> tuple[int, int, int]:
         """Returns how many documents are too long, how many there are, and the longest's size."""
@@ -144,7 +145,21 @@ def pack(
             warning = _warning(df, packer) if counted else None
     if warning:
         warnings.warn(warning, stacklevel=2)
+    if _leaves_labels_out(df, names):
+        warnings.warn(
+            'The column "labels" is not packed, so a model would learn every token, prompts too. '
+            "Pack it with the tokens, or drop it first.",
+            stacklevel=2,
+        )
     return packed
+
+
+def _leaves_labels_out(df: DataFrame, names: list[str]) -> bool:
+    return LABELS not in map(str.lower, names) and any(
+        field.name.lower() == LABELS
+        and (TensorSpec.of(field) is not None or isinstance(field.dataType, ArrayType))
+        for field in df.schema
+    )
 
 
 def _token(name: str, given: int | None) -> int | None:

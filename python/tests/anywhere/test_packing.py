@@ -44,10 +44,13 @@ def test_arrays_are_packed_and_other_rows_refused(spark):
         return st.to_numpy(st.pack(df, "t", 3, **options))["t"].tolist()
 
     assert of("array(7, 8)") == [[7, 8, 0]]
+    nothing = spark.range(1).selectExpr("slice(array(1), 1, 0) AS `a.b`")
+    assert st.pack(nothing, "a.b", 3, end_token=9).count() == 0
     for expression, words in [
         ("'text'", "string"),
         ("array(array(1))", "[1, 1]"),
         ("if(id = 0, null, array(1))", "a null"),
+        ("array(1, null)", "null"),
     ]:
         with refused('"t"', words):
             of(expression)
@@ -68,7 +71,7 @@ def examples(spark):
 
 
 def test_aligned_columns_get_an_end_token_and_labels_ignore_edges_and_padding(spark):
-    names, no = ["labels", "input_ids", "kinds"], -100
+    names, no = ["kinds", "labels", "input_ids"], -100
     found = st.to_numpy(st.pack(examples(spark), names, 7, end_token=999))
     assert {name: as_lists(column) for name, column in found.items()} == {
         "input_ids": [
@@ -81,7 +84,7 @@ def test_aligned_columns_get_an_end_token_and_labels_ignore_edges_and_padding(sp
         "position_ids": [[0, 1, 2, 3, 4, 5, 0], [0, 1, 2, 0, 1, 2, 0], [0, 1, 0, 0, 0, 0, 0]],
         "segment_lengths": [[6], [3, 3], [2]],
     }
-    assert [found[name].dtype for name in names] == [np.int32, np.int32, np.int8]
+    assert [found[name].dtype for name in names] == [np.int8, np.int32, np.int32]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +110,8 @@ def test_aligned_columns_refuse_what_would_train_wrongly(spark):
     unsigned = st.from_numpy(spark, dict.fromkeys(both, np.ones((1, 2), np.uint16)))
     with refused("uint16", "-100"):
         st.to_numpy(st.pack(unsigned, both, 8))
+    with pytest.warns(UserWarning, match='"labels" is not packed'):
+        st.pack(df, "input_ids", 8)
     with refused("attention_mask"):
         st.pack(df.withColumnRenamed("kinds", "attention_mask"), [*both, "attention_mask"], 8)
     with refused("Two columns", "labels"):
@@ -133,12 +138,12 @@ def test_a_dataframe_a_table_and_a_snapshot_give_the_loss_of_the_examples(spark,
         assert loss == pytest.approx(language_models.one_by_one(model, rows).item(), rel=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*documents are longer")
+@pytest.mark.filterwarnings("ignore:.*documents are longer", "ignore:.*is not packed")
 @pytest.mark.parametrize(
     ("names", "options"),
     [
         (["t"], {}),
-        (["t", "labels"], {"separator": 7, "too_long": "split"}),
+        (["labels", "t"], {"separator": 7, "too_long": "split"}),
         (["t", "labels", "u"], {"end_token": 7, "too_long": "split"}),
     ],
 )

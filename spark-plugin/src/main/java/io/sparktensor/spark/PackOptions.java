@@ -6,6 +6,7 @@ import java.util.Locale;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** How {@link Tensors#pack} ends documents, and treats long ones. Each method returns a copy. */
@@ -21,6 +22,8 @@ public final class PackOptions {
     /** The job fails. */
     ERROR
   }
+
+  private static final Logger LOG = LoggerFactory.getLogger(PackOptions.class);
 
   private final @Nullable Long separator;
   private final @Nullable Long endToken;
@@ -61,7 +64,11 @@ public final class PackOptions {
         SequencePacker.of(data.schema(), columns, length, separator, endToken, tooLong);
     Dataset<Row> packed = packer.plan(data);
     if (tooLong != null) {
-      packer.warning(data).ifPresent(LoggerFactory.getLogger(PackOptions.class)::warn);
+      packer.warning(data).ifPresent(LOG::warn);
+    }
+    if (packer.leavesLabelsOut(data.schema())) {
+      LOG.warn(
+          "The column \"labels\" is not packed, so a model would learn every token, prompts too. Pack it with the tokens, or drop it first.");
     }
     return packed;
   }

@@ -37,7 +37,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * Packs the documents of one batch into rows of one length.
  *
- * @param columns the aligned columns, of which the first that is not the labels has the tokens
+ * @param columns the aligned columns, of which input_ids, or else the first that is not the labels,
+ *     has the tokens
  * @param separator what follows each document; null for nothing
  * @param joined whether documents lie end to end, and run on from one row into the next
  * @param tooLong split, truncate, drop or error
@@ -134,6 +135,15 @@ public record SequencePacker(
         : Optional.empty();
   }
 
+  /** Tells whether the input has labels for its tokens, and the packed rows will have none. */
+  public boolean leavesLabelsOut(StructType input) {
+    return columns.stream().noneMatch(LABELS::equalsIgnoreCase)
+        && Arrays.stream(input.fields())
+            .filter(field -> field.name().equalsIgnoreCase(LABELS))
+            .map(Schemas::column)
+            .anyMatch(type -> type.isTensor() || type.form() == ColumnType.Form.LIST);
+  }
+
   private static BatchMapping mapping(Dataset<Row> frame, List<String> names) {
     return new BatchMapping(
         frame.select(names.stream().map(Schemas::ref).toArray(org.apache.spark.sql.Column[]::new)),
@@ -151,7 +161,10 @@ public record SequencePacker(
   }
 
   private String tokens() {
-    return columns.get(isLabels(columns.get(0)) ? 1 : 0);
+    return columns.stream()
+        .filter("input_ids"::equalsIgnoreCase)
+        .findFirst()
+        .orElseGet(() -> columns.get(isLabels(columns.get(0)) ? 1 : 0));
   }
 
   @Override
