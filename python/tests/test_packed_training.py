@@ -17,6 +17,8 @@ import torch
 
 RELEASE = Version(transformers.__version__).release
 MODELS = [(family, attention) for family in ("gpt2", "llama") for attention in ("eager", "sdpa")]
+APART = "does not keep packed documents apart"
+pytestmark = pytest.mark.filterwarnings(f"ignore:GPT2.*{APART} in transformers 4")
 
 
 @pytest.fixture(scope="module")
@@ -49,15 +51,6 @@ def batch(data):
     return whole
 
 
-def able(family, attention, batch):
-    model = tiny(family, attention)
-    if family == "gpt2" and RELEASE < (4, 52):
-        with refused("GPT2LMHeadModel", attention, "Upgrade"):
-            st.packed_inputs(batch, model)
-        pytest.skip("This GPT-2 takes no mask for each pair of tokens, and is refused.")
-    return model
-
-
 def trainer(model, folder, train=None, **more):
     arguments = transformers.TrainingArguments(
         str(folder),
@@ -76,11 +69,14 @@ def trainer(model, folder, train=None, **more):
 
 @pytest.mark.parametrize(("family", "attention"), MODELS)
 def test_a_plain_loop_has_the_loss_of_the_examples(batch, family, attention):
-    model = able(family, attention, batch)
+    model = tiny(family, attention)
     inputs = st.packed_inputs(batch, model)
+    stays_packed = inputs["input_ids"].shape == batch["input_ids"].shape
+    assert stays_packed or (family == "gpt2" and RELEASE < (4, 52))
     expected = one_by_one(model, examples()).item()
     assert model(**inputs).loss.item() == pytest.approx(expected, rel=1e-5)
-    plain = {name: inputs[name] for name in ("input_ids", "position_ids", "labels")}
+    plain = {name: batch[name].long() for name in ("input_ids", "position_ids", "labels")}
+    plain["labels"] = plain["labels"].masked_fill(plain["position_ids"] == 0, -100)
     across = model(**plain, attention_mask=torch.ones_like(plain["labels"])).loss.item()
     assert across != pytest.approx(expected, rel=1e-3)
     unlabelled = {name: batch[name].numpy() for name in ("input_ids", "position_ids")}
@@ -90,10 +86,8 @@ def test_a_plain_loop_has_the_loss_of_the_examples(batch, family, attention):
 
 @pytest.mark.parametrize(("family", "attention"), MODELS)
 @pytest.mark.parametrize("rows", [2, 64])
-def test_the_trainer_makes_the_update_of_the_examples(
-    data, batch, tmp_path, family, attention, rows
-):
-    model = able(family, attention, batch)
+def test_the_trainer_makes_the_update_of_the_examples(data, tmp_path, family, attention, rows):
+    model = tiny(family, attention)
     twin = copy.deepcopy(model)
     expected = one_by_one(twin, examples())
     expected.backward()
@@ -147,10 +141,31 @@ def test_a_sliding_window_holds_or_is_refused(batch):
         assert loss == pytest.approx(one_by_one(model, examples()).item(), 1e-5)
 
 
+@pytest.mark.parametrize("family", ["bloom", "mamba"])
+def test_a_model_that_cannot_keep_documents_apart_gets_a_row_for_each(
+    data, batch, tmp_path, family
+):
+    model = tiny(family, "eager")
+    expected = pytest.approx(one_by_one(model, examples()).item(), 1e-5)
+    with pytest.warns(UserWarning, match=f"{family.title()}.*{APART}"):
+        inputs = st.packed_inputs(batch, model)
+    lengths = sorted(len(ids) for ids, _ in examples() if len(ids) > 1)
+    assert sorted(inputs["attention_mask"].sum(1).tolist()) == lengths
+    assert model(**inputs).loss.item() == expected
+    assert trainer(model, tmp_path).evaluate(loader(data, batch_size=64))["eval_loss"] == expected
+
+
+def test_labels_under_another_name_are_refused(data, batch, tmp_path):
+    def renamed(rows):
+        return {name.replace("labels", "Labels"): part for name, part in rows.items()}
+
+    with refused('"Labels"', "every token"):
+        st.packed_inputs(renamed(batch), tiny("llama"))
+    with refused('"Labels"', "every token"):
+        trainer(tiny("llama"), tmp_path, loader(data, collate_fn=renamed)).train()
+
+
 def test_what_would_attend_across_documents_is_refused(data, batch, tmp_path):
-    for family in ("bloom", "mamba"):
-        with refused(family.title(), "does not keep packed documents apart"):
-            st.packed_inputs(batch, tiny(family, "eager"))
     with refused("not a causal language model"):
         st.packed_inputs(batch, tiny("llama").model)
     with refused("position_ids"):

@@ -6,6 +6,7 @@ and the wrong ones raise no error. So each model is tried on a few tokens first.
 
 import importlib
 import inspect
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -25,7 +26,8 @@ def packed_inputs(batch: Mapping[str, Any], model: Any) -> dict[str, Any]:
     """Returns the arguments for `model(**arguments)`, with which no token sees another document.
 
     They include `labels`, which are -100 at each document's first token and in the padding. The
-    first call runs the model on a few tokens, and refuses one that cannot keep documents apart.
+    first call runs the model on a few tokens. If it cannot keep documents apart in a row, there is a
+    warning, and each document gets a padded row of its own.
 
     Args:
         batch: A loader's batch of rows from `pack`, with `input_ids` and `position_ids`. If it has
@@ -42,6 +44,7 @@ def packed_inputs(batch: Mapping[str, Any], model: Any) -> dict[str, Any]:
             "The packed rows have an attention_mask, with which tokens would attend across "
             "documents. Leave it out."
         )
+    _check_labels(batch)
     model = _unwrapped(model)
     if not _is_causal(model):
         raise TensorError(
@@ -83,7 +86,18 @@ def completed(model: Any, batch: Mapping[str, Any], used: _Inputs) -> _Inputs:
         return used
     positions = _torch_interop.tensor(batch[POSITIONS]).to(used[_IDS].device)
     others = {name: part for name, part in used.items() if name not in (POSITIONS, SEGMENTS)}
+    if LABELS not in used:
+        _check_labels(batch)
     return others | packed_inputs(others | {POSITIONS: positions}, model)
+
+
+def _check_labels(batch: Mapping[str, Any]) -> None:
+    for name in [] if LABELS in batch else batch:
+        if name.lower() in (LABELS, "label", "label_ids"):
+            raise TensorError(
+                f'The packed rows have "{name}" and no "labels", so every token would be learned. '
+                "Rename that column, or leave it out."
+            )
 
 
 def _unwrapped(model: Any) -> Any:
@@ -138,12 +152,33 @@ def _in_one_row(model: Any, inputs: _Inputs) -> _Inputs:
     return _by_positions(model, row)
 
 
+def _in_own_rows(model: Any, inputs: _Inputs) -> _Inputs:
+    """Undoes the packing, and pads to the longest document. Any model takes such rows."""
+    torch, shape = importlib.import_module("torch"), inputs[_IDS].shape
+    is_first = inputs[POSITIONS] == 0
+    is_first[:, 0] = True
+    starts = is_first.flatten().nonzero()[:, 0]
+    sizes = starts.diff(append=starts.new_tensor([shape.numel()]))
+    # Each token of padding looks like a document, and a lone token has nothing to predict.
+    kept = sizes >= sizes.max().clamp(max=2)
+    columns = torch.arange(int(sizes.max()), device=starts.device)
+    is_real = columns < sizes[kept, None]
+    sources = starts[kept, None] + columns * is_real
+    rows = {
+        name: part.flatten(0, 1)[sources] if part.shape[:2] == shape else part
+        for name, part in inputs.items()
+        if name != POSITIONS
+    }
+    if LABELS in rows:
+        rows[LABELS] = rows[LABELS].masked_fill(sources == sources[:, :1], IGNORED)
+    return rows | {_MASK: is_real.long(), "use_cache": False}
+
+
 def _form(model: Any, device: Any) -> _Form:
     attention = str(model.config._attn_implementation)
     chosen = _CHOSEN.setdefault(model, {})
     if attention in chosen:
         return chosen[attention]
-    failure = None
     for form in [_in_one_row] if "flash" in attention else [_by_positions, _by_mask]:
         try:
             if _keeps_apart(model, form, device):
@@ -152,31 +187,32 @@ def _form(model: Any, device: Any) -> _Form:
             # A failure with the plainest arguments is not one of packing.
             if form is _by_positions and not isinstance(raised, TypeError):
                 raise
-            failure = raised
-    raise TensorError(
+    warnings.warn(
         f"{type(model).__name__} with {attention} attention does not keep packed documents apart in "
-        f"transformers {importlib.import_module('transformers').__version__}. Upgrade that, choose "
-        "another attn_implementation, or pad in place of packing."
-    ) from failure
+        f"transformers {importlib.import_module('transformers').__version__}. So each gets a padded "
+        "row of its own, which takes more time and memory. To avoid that, upgrade transformers or "
+        "choose another attn_implementation.",
+        stacklevel=3,
+    )
+    return chosen.setdefault(attention, _in_own_rows)
 
 
 def _keeps_apart(model: Any, form: _Form, device: Any) -> bool:
-    """Tells whether a document has the same logits at a row's start as after another document."""
+    """Tells whether a document has the same logits after another document as it has alone."""
     torch = importlib.import_module("torch")
-    ids = torch.tensor([[1, 2, 3, 4, 5, 6], [4, 5, 6, 1, 2, 3], [7, 2, 3, 4, 5, 6]], device=device)
-    inputs = {
-        _IDS: ids * max(model.config.get_text_config().vocab_size // 16, 1),
-        POSITIONS: torch.arange(3, device=device).repeat(3, 2),
-    }
+    documents = torch.tensor([[4, 5, 6], [1, 2, 3], [7, 2, 3], [4, 5, 6]], device=device)
+    documents *= max(model.config.get_text_config().vocab_size // 16, 1)
+    inputs = {_IDS: documents.view(2, 6), POSITIONS: torch.arange(3, device=device).repeat(2, 2)}
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
         with torch.no_grad():
-            logits = model(**form(model, inputs))[0].float().reshape(3, 6, -1)
+            packed = model(**form(model, inputs))[0].float().reshape(4, 3, -1)
+            alone = model(input_ids=documents, use_cache=False)[0].float()
     finally:
         for module, training in modes:
             module.training = training
     # Rounding moves the logits too, so the yardstick is what a token of the same document does.
-    leak = (logits[1, 3:] - logits[0, :3]).abs().mean()
-    context = (logits[2, 1:3] - logits[0, 1:3]).abs().mean()
+    leak = (packed - alone)[1::2].abs().mean()
+    context = (alone[2, 1:] - alone[1, 1:]).abs().mean()
     return bool(leak <= context / 5)
