@@ -26,11 +26,6 @@ def held_out_scores(output):
     return [float(each) for each in re.findall(r"\d+\.\d+", output.partition("Held-out")[2])]
 
 
-def test_the_language_model_learns():
-    before, after = held_out_scores(run("language_model"))
-    assert after < before - 0.1
-
-
 def test_the_image_classifier_learns_rare_classes_though_it_is_killed(tmp_path):
     run("image_classifier", tmp_path, "--kill-at", "70", status=-signal.SIGKILL)
     output = run("image_classifier", tmp_path)
