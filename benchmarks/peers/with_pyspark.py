@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import contest
+import numpy as np
 import pipelines
 import prediction
 import pyarrow as pa
@@ -49,6 +51,36 @@ def typed(spark: SparkSession, run: Run) -> DataFrame:
 
 def workers(spark: SparkSession, run: Run) -> tuple[int, int]:
     return drain(typed(spark, run), run.check)
+
+
+def workers_floor(spark: SparkSession, run: Run) -> tuple[int, int, float]:
+    """Spark lists the files, and starts a barrier job. Each task checksums its files and copies them.
+
+    No Parquet is parsed, no row is dealt and no batch is made, so it reports the real rows' totals.
+    """
+
+    def task(paths: Iterator[str]) -> list[None]:
+        from zlib_ng import zlib_ng
+
+        out = np.empty(8 << 20, np.uint8)
+        files = [np.memmap(urlparse(path).path, mode="r") for path in paths]
+        parts = [each[at : at + len(out)] for each in files for at in range(0, len(each), len(out))]
+        for part in parts:
+            zlib_ng.crc32(part.data)
+        for part in parts:
+            out[: len(part)] = part
+        return []
+
+    start = time.perf_counter()
+    paths = spark.sparkContext.parallelize(typed(spark, run).inputFiles(), CORES)
+    paths.barrier().mapPartitions(task).collect()
+    seconds = time.perf_counter() - start
+    return *totals(spark, run.copies), seconds
+
+
+@functools.cache
+def totals(spark: SparkSession, copies: int) -> tuple[int, int]:
+    return cells(spark, Run(copies, True))
 
 
 def shuffled(spark: SparkSession, run: Run) -> tuple[int, int]:
@@ -229,7 +261,8 @@ if __name__ == "__main__":
     if WORKLOAD in contest.CELLS:
         jobs = {"load": load, "shuffled": shuffled, "later": later, "cells": cells, "map": map_}
         jobs |= {"snapshot": snapshot, "mds": mds, "untouched": untouched}
-        jobs |= {"workers": workers, "shuffled-snapshot": shuffled_snapshot}
+        jobs |= {"workers": workers, "workers-floor": workers_floor}
+        jobs |= {"shuffled-snapshot": shuffled_snapshot}
         contest.serve({name: functools.partial(job, session) for name, job in jobs.items()})
     elif WORKLOAD in pipelines.JOBS:
         write, whole = (functools.partial(job, session) for job in (write_pipeline, pipeline))

@@ -208,7 +208,8 @@ public final class Spool implements AutoCloseable {
     try {
       TempFile file = createFile();
       orderFile = file.path;
-      order = new RowOrder(file, blocks, needsHashes ? exchange::hash : id -> id);
+      long seed = exchange.key();
+      order = new RowOrder(file, blocks, needsHashes ? id -> SeededHash.of(seed, id) : id -> id);
     } catch (IOException e) {
       throw failure(e);
     }
