@@ -51,8 +51,8 @@ def test_a_permutation_is_the_same_for_few_numbers_as_for_many(size):
                 assert np.array_equal(find(numbers), whole[numbers])
 
 
-@pytest.mark.parametrize("size", [1, 2, 100, 255])
-def test_a_small_permutation_walks_as_a_large_one_does(size):
+@pytest.mark.parametrize("size", [1, 2, 100, 255, 256, 5000])
+def test_the_last_walks_end_in_python_as_they_would_in_numpy(size):
     order = Permutation(size, 5)
     images = order._step(np.arange(size))
     while (images >= size).any():

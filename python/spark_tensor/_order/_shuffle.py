@@ -19,6 +19,8 @@ _ROW_OVERHEAD = 192
 _PICKS_AT_ONCE = 4096
 # NumPy keeps the GIL while it indexes so few items, and `take` would hand it over each time.
 _FEW = 500
+# A step of so few numbers takes Python less time than NumPy's calls do.
+_STRAGGLERS = 24
 # So many positions take about twice as long to find as a few.
 _NEIGHBOURS = 1 << 13
 
@@ -79,25 +81,27 @@ class Permutation:
         self._rounds = list(_scramble(keys[:, None] + halves).view(np.int64) & self._mask)
 
     def __call__(self, numbers: Array) -> Array:
-        if self._bits == _MIN_HALF_BITS:
-            return np.asarray(self._listed()[numbers])
         images = self._step(numbers)
         (outside,) = (images >= self._size).nonzero()
         again = images[outside]
-        while len(outside):
+        while len(outside) > _STRAGGLERS:
             images[outside] = again = self._step(again)
             (still,) = (again >= self._size).nonzero()
             outside, again = outside[still], again[still]
+        images[outside] = self._walked(again.tolist())
         return images
 
-    def _listed(self) -> Array:
-        """Returns the images of a small size, whose walks may be too long for a NumPy call a step."""
-        steps = self._step(np.arange(1 << 2 * self._bits)).tolist()
-        images = steps[: self._size]
-        for at in range(self._size):
-            while images[at] >= self._size:
-                images[at] = steps[images[at]]
-        return np.array(images, np.int64)
+    def _walked(self, numbers: list[int]) -> list[int]:
+        """Ends the walks of a few numbers, one at a time."""
+        tables = [table.data for table in self._rounds]
+        for at, number in enumerate(numbers):
+            while number >= self._size:
+                left, right = number >> self._bits, number & self._mask
+                for table in tables:
+                    left, right = right, left ^ table[right]
+                number = left << self._bits | right
+            numbers[at] = number
+        return numbers
 
     def _step(self, numbers: Array) -> Array:
         left, right, are_few = numbers >> self._bits, numbers & self._mask, len(numbers) <= _FEW
@@ -115,11 +119,14 @@ class CachedLookup:
     def __init__(self, find: Callable[[Array], Array], size: int) -> None:
         self._find, self._size = find, size
         self._start, self._rows = -1, np.empty(0, np.int64)
+        self._was_few = False
         self._lock = threading.Lock()
 
     def __call__(self, positions: Array) -> Array:
         start = int(positions.min()) // _NEIGHBOURS * _NEIGHBOURS
-        is_worth_it = start == self._start or 4 * len(positions) < _NEIGHBOURS
+        is_worth_it = start == self._start or (self._was_few and 4 * len(positions) < _NEIGHBOURS)
+        # An epoch's first call has few positions even if all others have many.
+        self._was_few = 4 * len(positions) < _NEIGHBOURS
         if not is_worth_it or positions.max() >= start + _NEIGHBOURS:
             return self._find(positions)
         with self._lock:
