@@ -1,6 +1,6 @@
 """Floors: the passes of a job of ours, each as one bare call of NumPy or the system, on every core.
 
-A core maps its share of the Parquet files, and takes their bytes for rows of the workload's width.
+In a first pass, a core maps its share of the Parquet files, and takes their bytes for rows of the workload's width.
 There is no Spark, no Parquet is parsed, and no batch is made. So the rows mean nothing, and a job
 reports the size and the checksum of the real ones.
 """
@@ -17,7 +17,8 @@ import contest
 import numpy as np
 import pyarrow as pa
 import with_pyarrow
-from contest import CORES, Run
+from contest import BATCH, CORES, Rows, Run
+from spark_tensor._block._scattered import at_addresses
 from spark_tensor._order._shuffle import Permutation
 from zlib_ng import zlib_ng
 
@@ -39,15 +40,21 @@ def checksummed(files: list[np.ndarray]) -> Iterator[np.ndarray]:
             yield rows[at : at + STEP]
 
 
-def epoch(files: list[np.ndarray]) -> None:
-    """Gathers rows and labels in the order that stored states replay. The files are one array."""
+def as_one(files: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns an array that spans the files, and the places of their rows in it."""
     starts = np.array([each.ctypes.data for each in files])
-    firsts, count = -((starts.min() - starts) // WIDTH), sum(len(each) - 1 for each in files)
+    firsts = -((starts.min() - starts) // WIDTH)
     shape = int(firsts.max()) + len(files[starts.argmax()]), WIDTH
     memory = np.ndarray(shape, np.uint8, pa.foreign_buffer(int(starts.min()), math.prod(shape)))
-    places = np.concatenate(
+    return memory, np.concatenate(
         [np.arange(first, first + len(each) - 1) for first, each in zip(firsts, files, strict=True)]
     )
+
+
+def epoch(files: list[np.ndarray]) -> None:
+    """Gathers rows and labels in the order that stored states replay."""
+    memory, places = as_one(files)
+    count = len(places)
     order, labels, out = Permutation(count, 1), np.arange(count), np.empty((STEP, WIDTH), np.uint8)
     for at in range(0, count, STEP):
         rows = order(np.arange(at, min(at + STEP, count)))
@@ -55,13 +62,25 @@ def epoch(files: list[np.ndarray]) -> None:
         labels.take(rows)
 
 
-def in_place(files: list[np.ndarray], _: Path) -> None:
-    """Checksums the files, and gathers their rows."""
+def in_place(files: list[np.ndarray], count: int, _: Path) -> None:
+    """Checksums the files, and gathers rows and labels in the order of the stored windows.
+
+    A page starts at any byte, so NumPy's `take` cannot copy its rows, and Arrow's is the next best.
+    """
     sum(map(len, checksummed(files)))
-    epoch(files)
+    window = count // math.ceil(CORES * sum(each.nbytes for each in files) / 2**30)
+    order, labels = Permutation(window, 1), np.arange(window)
+    lowest, bits = min(each.ctypes.data for each in files), len(files).bit_length() - 1
+    firsts, span = np.array([each.ctypes.data - lowest for each in files]), min(map(len, files))
+    for at in range(0, count // CORES, STEP):
+        size = min(STEP, count // CORES - at)
+        rows = order(np.arange(size) + at % (window - size + 1))
+        starts = firsts.take(rows & (1 << bits) - 1) + np.minimum(rows >> bits, span - 1) * WIDTH
+        at_addresses(lowest, starts, WIDTH, None)
+        labels.take(rows)
 
 
-def spooled(files: list[np.ndarray], spool: Path) -> None:
+def spooled(files: list[np.ndarray], _: int, spool: Path) -> None:
     """Checksums the rows, writes them to a spool, gathers them from that, and deletes it."""
     with spool.open("wb") as file:
         file.writelines(part.data for part in checksummed(files))
@@ -69,24 +88,40 @@ def spooled(files: list[np.ndarray], spool: Path) -> None:
     spool.unlink()
 
 
-def rewritten(files: list[np.ndarray], runs: Path) -> None:
-    """Shuffles more than memory holds: writes sorted runs, and merges those into blocks."""
-    random, out = np.random.default_rng(), np.empty((STEP, WIDTH), np.uint8)
+def rewritten(files: list[np.ndarray], count: int, blocks: Path) -> None:
+    """Checksums the files, gathers their rows in a random order, and checksums and writes those."""
+    sum(map(len, checksummed(files)))
+    (memory, places), out = as_one(files), np.empty((STEP, WIDTH), np.uint8)
+    # As many bytes as the real rows and their labels have.
+    places = places[: count // CORES * (WIDTH + 8) // WIDTH]
+    np.random.default_rng().shuffle(places)
+    with blocks.open("wb") as file:
+        for rows in np.split(places, range(STEP, len(places), STEP)):
+            part = memory.take(rows, 0, out[: len(rows)], "clip")
+            zlib_ng.crc32(part.data)
+            file.write(part.data)
 
-    def write(path: Path, parts: Iterator[tuple[np.ndarray, np.ndarray]]) -> None:
-        with path.open("wb") as file:
-            for source, rows in parts:
-                part = source.take(random.permutation(rows), 0, out[: len(rows)], "clip")
-                zlib_ng.crc32(part.data)
-                file.write(part.data)
 
-    write(runs, ((part, np.arange(len(part))) for part in checksummed(files)))
-    stored = mapped(runs)
-    count = len(list(checksummed([stored])))
-    turns = (np.arange(at, min(at + STEP, len(stored))) for at in range(0, len(stored), STEP))
-    # A block has the next rows of every run.
-    write(runs.with_suffix(".out"), ((stored, n % count * STEP + n // count) for n in turns))
-    runs.unlink()
+def warm(run: Run) -> tuple[int, int, float]:
+    """Gathers the real rows in the stored order, into memory that the consumer may keep."""
+    table = with_pyarrow.bare(run.path("ours"))
+    labels = table["label"].to_numpy()
+    values = table["x"].values.to_numpy().reshape(-1, *SHAPE)
+    step = max(1, STEP // BATCH) * BATCH
+
+    def group(order: Permutation, start: int) -> Rows:
+        rows = order(np.arange(start, min(start + step, len(labels))))
+        out = np.frombuffer(pa.allocate_buffer(len(rows) * WIDTH), DTYPE).reshape(-1, *SHAPE)
+        return Rows(values.take(rows, 0, out, "clip"), labels.take(rows))
+
+    def batches() -> Iterator[Rows]:
+        gather = functools.partial(group, Permutation(len(labels), 1))
+        for x, label, _ in threads.map(gather, range(0, len(labels), step)):
+            for at in range(0, len(label), BATCH):
+                yield contest.to_torch(Rows(x[at : at + BATCH], label[at : at + BATCH]))
+
+    with ThreadPoolExecutor(CORES) as threads:
+        return contest.repeated(lambda: contest.tally(batches(), run.check))
 
 
 @functools.cache
@@ -94,12 +129,19 @@ def real(copies: int) -> tuple[int, int]:
     return with_pyarrow.read(Run(copies, True))
 
 
-def on_every_core(job: Callable[[list[np.ndarray], Path], None], run: Run) -> tuple[float, ...]:
+def on_every_core(
+    job: Callable[[list[np.ndarray], int, Path], None], run: Run
+) -> tuple[float, ...]:
+    """A job takes its core's files, the number of real rows in all files, and a path to write."""
     result, paths = real(run.copies), sorted(run.path("ours").glob("*.parquet"))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CORES) as threads:
 
         def share(core: int) -> None:
-            job([mapped(path) for path in paths[core::CORES]], Path(folder, str(core)))
+            job(
+                [mapped(path) for path in paths[core::CORES]],
+                result[0] // WIDTH,
+                Path(folder, str(core)),
+            )
 
         start = time.perf_counter()
         list(threads.map(share, range(CORES)))
@@ -108,4 +150,5 @@ def on_every_core(job: Callable[[list[np.ndarray], Path], None], run: Run) -> tu
 
 if __name__ == "__main__":
     jobs = {"in-place": in_place, "spooled": spooled, "rewritten": rewritten}
-    contest.serve({name: functools.partial(on_every_core, job) for name, job in jobs.items()})
+    shared = {name: functools.partial(on_every_core, job) for name, job in jobs.items()}
+    contest.serve({**shared, "warm": warm})
