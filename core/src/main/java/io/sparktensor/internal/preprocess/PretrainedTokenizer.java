@@ -6,28 +6,16 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import com.fasterxml.jackson.databind.util.RawValue;
 import io.sparktensor.TensorException;
 import java.math.BigDecimal;
-import java.util.ArrayList;
-import java.util.Comparator;
-import java.util.LinkedHashMap;
-import java.util.List;
-import java.util.Map;
-import java.util.Set;
+import java.util.Optional;
 
 /**
- * A model's tokenizer.json, changed as transformers does for its tokenizer_config.json.
+ * A model's tokenizer.json, changed as transformers 5 does for its class and its config.
  *
  * @param definition the tokenizer, as {@link Tokenize} holds it
  */
 public record PretrainedTokenizer(String definition, boolean truncateLeft) {
-  private static final Set<String> TAKE_THE_FILE_AS_IT_IS =
-      Set.of("PreTrainedTokenizerFast", "TokenizersBackend");
-  private static final Map<String, String> BERT_SETTINGS =
-      Map.of(
-          "do_lower_case", "lowercase",
-          "strip_accents", "strip_accents",
-          "tokenize_chinese_chars", "handle_chinese_chars");
-  private static final List<String> NAMED =
-      List.of("bos", "eos", "unk", "sep", "pad", "cls", "mask");
+  /** transformers knows this one by name, and takes its file as it is. */
+  private static final String MISDECLARED = "allenai/dolma2-tokenizer";
 
   /** Reads a local folder, or else fetches the model of that name from the Hugging Face Hub. */
   public static PretrainedTokenizer fetch(String name) {
@@ -41,10 +29,7 @@ public record PretrainedTokenizer(String definition, boolean truncateLeft) {
           "\"%s\" has no tokenizer.json. Give a name on the Hugging Face Hub, or a folder that save_pretrained of transformers has written."
               .formatted(files.name()));
     }
-    ObjectNode config = object(files, "tokenizer_config.json");
-    if (!config.has("added_tokens_decoder")) {
-      config.setAll(object(files, "special_tokens_map.json"));
-    }
+    ObjectNode config = config(files);
     if (config.path("split_special_tokens").asBoolean()) {
       throw new TensorException(
           "\"%s\" has split_special_tokens, which a tokenizer.json cannot hold. Save it with that off."
@@ -55,10 +40,7 @@ public record PretrainedTokenizer(String definition, boolean truncateLeft) {
             .path("truncation_side")
             .asText(tokenizer.path("truncation").path("direction").asText());
     tokenizer.putNull("truncation").putNull("padding");
-    if (!TAKE_THE_FILE_AS_IT_IS.contains(config.path("tokenizer_class").asText())) {
-      applySettings(config, tokenizer);
-    }
-    addTokens(config, tokenizer);
+    applyClass(files, config, tokenizer);
     // Trimmed offsets would leave characters out of chunks.
     for (JsonNode each : tokenizer.path("post_processor").findParents("trim_offsets")) {
       ((ObjectNode) each).put("trim_offsets", false);
@@ -96,57 +78,44 @@ public record PretrainedTokenizer(String definition, boolean truncateLeft) {
     return Json.read(what, files.read(file).orElse("{}"), ObjectNode.class);
   }
 
-  private static void applySettings(ObjectNode config, ObjectNode tokenizer) {
-    if (tokenizer.get("normalizer") instanceof ObjectNode normalizer
-        && normalizer.path("type").asText().equals("BertNormalizer")) {
-      BERT_SETTINGS.forEach((setting, field) -> copyFlag(config, setting, normalizer, field));
+  /** Returns tokenizer_config.json, with what older releases of transformers kept beside it. */
+  private static ObjectNode config(HubFiles files) {
+    ObjectNode config = object(files, "tokenizer_config.json");
+    if (config.has("additional_special_tokens") && config.path("extra_special_tokens").isEmpty()) {
+      config.set("extra_special_tokens", config.remove("additional_special_tokens"));
     }
-    if (tokenizer.get("pre_tokenizer") instanceof ObjectNode first
-        && first.path("type").asText().equals("ByteLevel")) {
-      copyFlag(config, "add_prefix_space", first, "add_prefix_space");
+    if (!config.has("added_tokens_decoder")) {
+      config.setAll(object(files, "special_tokens_map.json"));
     }
+    return config;
   }
 
-  private static void copyFlag(ObjectNode config, String setting, ObjectNode part, String field) {
-    if (config.path(setting).isBoolean()) {
-      part.put(field, config.path(setting).asBoolean());
+  private static void applyClass(HubFiles files, ObjectNode config, ObjectNode tokenizer) {
+    ObjectNode model = object(files, "config.json");
+    String modelType = model.path("model_type").asText("");
+    String declared =
+        config.path("tokenizer_class").asText(model.path("tokenizer_class").asText(""));
+    boolean byteLevel = tokenizer.findValuesAsText("type").contains("ByteLevel");
+    Optional<TokenizerClass> known =
+        config.has("auto_map") || config.path("fix_mistral_regex").asBoolean()
+            ? Optional.empty()
+            : TokenizerClass.of(
+                files.name().equalsIgnoreCase(MISDECLARED) ? "TokenizersBackend" : declared,
+                modelType,
+                byteLevel);
+    // Only transformers 5 writes this, and the file that it writes has its class's rules already.
+    boolean rebuilt = config.path("backend").asText().equals("tokenizers");
+    TokenizerClass kind = known.orElse(TokenizerClass.PLAIN);
+    JsonNode defaults = kind.defaults();
+    defaults.fieldNames().forEachRemaining(name -> config.putIfAbsent(name, defaults.get(name)));
+    AddedTokens added =
+        new AddedTokens(kind, tokenizer, config, object(files, "added_tokens.json"));
+    tokenizer.set("added_tokens", added.toJson());
+    if ((known.isEmpty() && !rebuilt)
+        || !new TokenizerRules(tokenizer, config, added).apply(kind)) {
+      throw new TensorException(
+          "Java does not know which rules transformers gives the tokenizer \"%s\", of the class \"%s\" and the model type \"%s\". Load it with transformers 5, and give a folder that its save_pretrained has written."
+              .formatted(files.name(), declared, modelType));
     }
-  }
-
-  /** The library numbers a token that the vocabulary lacks by its place in the list. */
-  private static void addTokens(ObjectNode config, ObjectNode tokenizer) {
-    Map<String, JsonNode> tokens = new LinkedHashMap<>();
-    tokenizer.path("added_tokens").forEach(each -> tokens.put(each.path("content").asText(), each));
-    JsonNode byId = config.path("added_tokens_decoder");
-    List<String> ids = new ArrayList<>();
-    byId.fieldNames().forEachRemaining(ids::add);
-    ids.sort(Comparator.comparingInt(Integer::parseInt));
-    for (String id : ids) {
-      ObjectNode token = token(tokenizer, byId.path(id), false).put("id", Integer.parseInt(id));
-      tokens.put(token.path("content").asText(), token);
-    }
-    List<JsonNode> special = new ArrayList<>();
-    NAMED.forEach(name -> special.add(config.path(name + "_token")));
-    config.path("additional_special_tokens").forEach(special::add);
-    config.path("extra_special_tokens").forEach(special::add);
-    for (JsonNode each : special) {
-      if (each.isTextual() || each.has("content")) {
-        ObjectNode token = token(tokenizer, each, true).put("id", 0);
-        tokens.putIfAbsent(token.path("content").asText(), token);
-      }
-    }
-    ArrayNode all = tokenizer.putArray("added_tokens");
-    tokens.values().forEach(all::add);
-  }
-
-  private static ObjectNode token(ObjectNode tokenizer, JsonNode given, boolean isNamed) {
-    boolean special = isNamed || given.path("special").asBoolean();
-    ObjectNode token = tokenizer.objectNode();
-    token.put("content", (given.isTextual() ? given : given.path("content")).asText());
-    for (String flag : List.of("single_word", "lstrip", "rstrip")) {
-      token.put(flag, given.path(flag).asBoolean());
-    }
-    token.put("normalized", given.path("normalized").asBoolean(!special));
-    return token.put("special", special);
   }
 }
