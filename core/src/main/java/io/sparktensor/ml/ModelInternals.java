@@ -1,9 +1,9 @@
 package io.sparktensor.ml;
 
+import io.sparktensor.internal.preprocess.Embedding;
 import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
-import io.sparktensor.ml.internal.Embedding;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -52,6 +52,11 @@ public final class ModelInternals {
   /** Returns null unless it is an embedding model. */
   public static @Nullable Embedding embedding(SavedModel model) {
     return model.manifest.embedding();
+  }
+
+  /** Returns an embedding model without its prompt and tokenizer. Its one input is {@code ids}. */
+  public static SavedModel takingIds(SavedModel model, Port ids) {
+    return model.takingIds(ids);
   }
 
   public static List<PreprocessingStep> steps(Preprocessor preprocessor) {

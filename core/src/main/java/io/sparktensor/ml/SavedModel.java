@@ -182,6 +182,10 @@ public final class SavedModel implements Serializable {
     return new SavedModel(manifest, weights, hasCode() ? settings : null);
   }
 
+  SavedModel takingIds(Port ids) {
+    return new SavedModel(manifest.takingIds(ids), weights, python);
+  }
+
   /** Returns the raw columns that a request or a DataFrame must have. */
   public List<Port> inputs() {
     return List.copyOf(manifest.inputs());

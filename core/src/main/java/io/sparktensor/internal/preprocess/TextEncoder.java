@@ -30,6 +30,9 @@ public abstract class TextEncoder {
     /** Returns 1 for each token that the tokenizer adds around the text, and 0 for the others. */
     long[] added();
 
+    /** Returns the number of each token's word. The tokenizer splits words before it reads them. */
+    long[] words();
+
     /** Returns each token's start and end in code points, one after the other. */
     int[] offsets();
 

@@ -30,6 +30,12 @@ public record Tokenize(
     implements PreprocessingStep.OneInput {
   static final TensorSpec IDS = TensorSpec.ragged(DType.INT32, TensorSpec.ANY);
 
+  /** A cut in a text changes the ids of fewer words before it than this. */
+  private static final int MARGIN_WORDS = 64;
+
+  /** About twice what a token has in English. */
+  private static final long CHARACTERS_PER_ID = 8;
+
   public Tokenize {
     if (maxLength < 0) {
       throw new TensorException("The maximum length is %d. Give one above 0.".formatted(maxLength));
@@ -91,16 +97,45 @@ public record Tokenize(
   }
 
   private TensorView ids(TextEncoder encoder, String text) {
-    try (TextEncoder.Encoding encoding = encoder.encode(text, specialTokens)) {
-      long[] ids = encoding.ids();
-      if (maxLength == 0 || ids.length <= maxLength) {
-        return new OwnTokens(0, ids.length).part(ids, 0, ids.length);
-      }
-      OwnTokens own = OwnTokens.of(encoding);
-      int room = room(ids.length - (own.end() - own.start()));
-      int from = truncateLeft ? own.end() - room : own.start();
-      return own.part(ids, from, from + room);
+    TensorView known = maxLength == 0 || truncateLeft ? null : fromStart(encoder, text);
+    if (known != null) {
+      return known;
     }
+    try (TextEncoder.Encoding encoding = encoder.encode(text, specialTokens)) {
+      return truncated(encoding);
+    }
+  }
+
+  /**
+   * Returns a long text's ids from its start alone, or null if they may depend on more. The library
+   * takes native memory for each character, many times the text's own size.
+   */
+  private @Nullable TensorView fromStart(TextEncoder encoder, String text) {
+    long first = CHARACTERS_PER_ID * ((long) maxLength + MARGIN_WORDS);
+    for (long most = first; most < text.length() / 2; most *= 4) {
+      int cut = Math.max(text.lastIndexOf(' ', (int) most), text.lastIndexOf('\n', (int) most));
+      try (TextEncoder.Encoding start =
+          encoder.encode(text.substring(0, Math.max(0, cut)), specialTokens)) {
+        OwnTokens own = OwnTokens.of(start);
+        long[] words = start.words();
+        if (own.end() - own.start() > maxLength
+            && words[own.end() - 1] - words[own.start() + maxLength] >= MARGIN_WORDS) {
+          return truncated(start);
+        }
+      }
+    }
+    return null;
+  }
+
+  private TensorView truncated(TextEncoder.Encoding encoding) {
+    long[] ids = encoding.ids();
+    if (maxLength == 0 || ids.length <= maxLength) {
+      return new OwnTokens(0, ids.length).part(ids, 0, ids.length);
+    }
+    OwnTokens own = OwnTokens.of(encoding);
+    int room = room(ids.length - (own.end() - own.start()));
+    int from = truncateLeft ? own.end() - room : own.start();
+    return own.part(ids, from, from + room);
   }
 
   /** Returns how many of a text's own tokens fit in a row, beside the {@code added} ones. */

@@ -14,17 +14,13 @@ import java.lang.ref.Reference;
  */
 public final class DjlTextEncoder extends TextEncoder {
   private static final Cleaner CLEANER = Cleaner.create();
-  private static final String FLAVOR = "RUST_FLAVOR";
 
   private final long handle;
 
   /** Loads the text of a tokenizer.json. */
   public DjlTextEncoder(String definition) {
     Telemetry.optOut();
-    // On a machine with a GPU, DJL would download another build than the one in its jar.
-    if (System.getenv(FLAVOR) == null) {
-      System.getProperties().putIfAbsent(FLAVOR, "cpu");
-    }
+    RustFlavor.useBundled();
     LibUtils.checkStatus();
     long created;
     try {
@@ -57,6 +53,11 @@ public final class DjlTextEncoder extends TextEncoder {
     @Override
     public long[] added() {
       return TokenizersLibrary.LIB.getSpecialTokenMask(handle);
+    }
+
+    @Override
+    public long[] words() {
+      return TokenizersLibrary.LIB.getWordIds(handle);
     }
 
     @Override

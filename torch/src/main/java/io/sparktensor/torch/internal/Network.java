@@ -41,6 +41,8 @@ public final class Network implements AutoCloseable {
 
   public Network(Weights weights, OptionalInt gpu, int threads) {
     Telemetry.optOut();
+    // DJL starts a second engine beside ONNX Runtime, which may be that in the tokenizers' jar.
+    RustFlavor.useBundled();
     boolean onnx = weights.kind() == Weights.Kind.ONNX;
     if (onnx && !Engine.hasEngine("OnnxRuntime")) {
       throw new TensorException(

@@ -13,6 +13,7 @@ import io.sparktensor.internal.column.ColumnType;
 import io.sparktensor.internal.column.ObjectChunk;
 import io.sparktensor.internal.memory.HostMemory;
 import io.sparktensor.internal.memory.PageableMemory;
+import io.sparktensor.internal.preprocess.Pad;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.preprocess.PythonFunction;
 import io.sparktensor.internal.python.PythonSettings;
@@ -69,6 +70,7 @@ import org.slf4j.LoggerFactory;
  * @param key the column that names a failing row, if the table has it
  * @param python null unless the model's code is trusted. Its path has names for {@link
  *     SparkFiles#get}
+ * @param skipsNulls whether a null input gives null outputs, as it does for an embedding model
  */
 public record Prediction(
     ShippedModel model,
@@ -76,6 +78,7 @@ public record Prediction(
     List<String> kept,
     String key,
     @Nullable PythonSettings python,
+    boolean skipsNulls,
     Options options)
     implements BatchFunction.Overlapping {
   /** A predictor's options. They are set only on a fresh copy. */
@@ -142,9 +145,13 @@ public record Prediction(
     }
 
     ShippedModel shipped = new ShippedModel(frame.sparkSession().sparkContext(), model);
+    boolean skipsNulls = ModelInternals.isEmbedding(model);
     return new BatchMapping(
             Schemas.select(frame, read), options.batchSize, MAX_BATCH_BYTES, options.resources)
-        .apply(new Prediction(shipped, sources, kept, key, python, options), schema, false);
+        .apply(
+            new Prediction(shipped, sources, kept, key, python, skipsNulls, options),
+            schema,
+            false);
   }
 
   /**
@@ -166,10 +173,13 @@ public record Prediction(
       }
       raw = raw.add(source.getKey(), field.dataType(), true, field.metadata());
     }
-    if (ModelInternals.steps(model.preprocessor()).stream()
-        .allMatch(PreprocessingStep.Declared.class::isInstance)) {
+    List<PreprocessingStep> steps = ModelInternals.steps(model.preprocessor());
+    if (Pad.before(steps).stream().allMatch(PreprocessingStep.Declared.class::isInstance)) {
       StructType prepared = StepSchemas.transformSchema(raw, model.preprocessor());
       for (Port feature : model.features()) {
+        if (Pad.endOf(steps).of(feature.name()) != null) {
+          continue;
+        }
         StructField field = Schemas.field(prepared, feature.name());
         DType wanted = DType.parse(feature.dtype());
         ColumnType column = Schemas.column(field);
@@ -263,7 +273,10 @@ public record Prediction(
     sources.forEach(
         (input, column) -> inputs.add(Internals.columns(batch).column(column).renamed(input)));
     BatchColumns raw = new BatchColumns(inputs, Internals.columns(batch).arena());
-    int[] good = IntStream.range(0, batch.rows()).toArray();
+    int[] good =
+        IntStream.range(0, batch.rows())
+            .filter(row -> !skipsNulls || inputs.get(0).listed(row) != null)
+            .toArray();
     while (true) {
       int[] rows = good;
       try {
@@ -273,7 +286,7 @@ public record Prediction(
       } catch (TensorException e) {
         BadRows bad = BadRows.in(e);
         if (bad == null || !options.nullOnError) {
-          throw RowNames.named(e, batch, key);
+          throw RowNames.named(e, rows.length == raw.rows() ? batch : batch.take(rows), key);
         }
         LOG.warn(
             "{} rows get null outputs. The first: {}",

@@ -1,4 +1,4 @@
-package io.sparktensor.ml.internal;
+package io.sparktensor.internal.preprocess;
 
 import java.io.Serializable;
 import java.util.Map;
