@@ -1,6 +1,8 @@
 """Iceberg tables in object stores: their settings, vended credentials, and where files may lie."""
 
+import copy
 import json
+import multiprocessing
 import pickle
 import time
 import traceback
@@ -12,7 +14,9 @@ import spark_tensor as st
 from iceberg_tables import RawTable, field, rows_of
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
+from pyspark.serializers import CloudPickleSerializer
 from s3_server import GuardedS3, serving
+from spark_tensor._ipc import _handover
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._iceberg._file_io import FileIoSettings
 from werkzeug.wrappers import Response
@@ -137,6 +141,48 @@ def test_a_forked_worker_renews_them(rest, s3, open_table):
     assert [row for batch in batches for row in batch["id"].tolist()] == IDS
 
 
+def test_only_a_pickle_for_a_worker_holds_credentials(rest, s3, open_table, monkeypatch):
+    def elsewhere(pickled):
+        monkeypatch.setattr(_handover, "_received", {})
+        return pickle.loads(pickled)
+
+    table = rest.catalog.load_table("db.t")
+    secrets = [table.io.properties[name] for name in keys("a", "b", "c")] + ["secret-of-catalog"]
+    data = open_table(table)
+    assert ids(copy.deepcopy(data)) == IDS
+    on_worker = elsewhere(CloudPickleSerializer().dumps(data))
+    s3.expire_all()
+    assert ids(on_worker) == IDS and rest.loads > 1
+    for checkpoint in map(pickle.dumps, (data, on_worker)):
+        assert not any(secret.encode() in checkpoint for secret in secrets)
+        with pytest.raises(st.TensorError, match="db.t is from a pickle.*storage_options"):
+            len(elsewhere(checkpoint))
+    key, secret, _ = s3.issue("own", temporary=False)
+    own = {"access_key_id": key, "secret_access_key": secret}
+    assert ids(elsewhere(pickle.dumps(open_table(table, storage_options=own)))) == IDS
+    worker = multiprocessing.get_context("spawn").Process(target=len, args=(data,))
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0
+
+
+def test_a_pickle_keeps_the_store_s_address_and_no_secret_in_it(monkeypatch):
+    properties = {
+        "adls.connection-string": "AccountName=a;AccountKey=s3cr3t;BlobEndpoint=http://h/a",
+        "adls.sas-token.a.dfs.core.windows.net": "s3cr3t",
+        "gcs.oauth2.token": "s3cr3t",
+        "s3.proxy-uri": "http://me:s3cr3t@proxy",
+        "s3.sse.key": "s3cr3t",
+    }
+    pickled = pickle.dumps(settings_of(properties))
+    assert b"s3cr3t" not in pickled
+    monkeypatch.setattr(_handover, "_received", {})
+    found = pickle.loads(pickled).options("abfss", "box", {"account_key": "k"})
+    assert found == {"account_name": "a", "endpoint": "http://h/a", "account_key": "k"}
+    public = pickle.loads(pickle.dumps(settings_of({"s3.region": "r", "s3.sse.type": "kms"})))
+    assert public.options("s3", "b", {}) == {"region": "r"}
+
+
 @pytest.mark.deployed
 def test_run_workers_renews_them(spark, rest, s3, open_table):
     def train(worker):
@@ -174,10 +220,13 @@ def test_a_remote_table_reaches_nothing_outside_its_store(s3, open_table, tmp_pa
     refused(f"{no_bucket}/001.parquet", "s3://bucket/raw", no_bucket)
 
 
-def options_of(properties, scheme, host, **given):
+def settings_of(properties):
     io, catalog = types.SimpleNamespace(properties=properties), None
-    table = types.SimpleNamespace(io=io, catalog=catalog, name=lambda: ("db", "t"))
-    options = FileIoSettings(table).options(scheme, host, given)
+    return FileIoSettings(types.SimpleNamespace(io=io, catalog=catalog, name=lambda: ("db", "t")))
+
+
+def options_of(properties, scheme, host, **given):
+    options = settings_of(properties).options(scheme, host, given)
     credential = options.pop("credential_provider", dict)()
     return options | {key: value for key, value in credential.items() if value}
 

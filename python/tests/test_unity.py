@@ -14,7 +14,8 @@ import small_delta
 import spark_tensor as st
 from helpers import refused
 from s3_server import GuardedS3, parquet_bytes, serving
-from spark_tensor._storage._delta import _unity_handover, _unity_server
+from spark_tensor._ipc import _handover
+from spark_tensor._storage._delta import _unity_server
 from spark_tensor._storage._files import _credentials, _retries, _web
 from werkzeug.wrappers import Response
 
@@ -281,7 +282,7 @@ def test_each_rejection_names_its_remedy(uc, open_table, monkeypatch):
 
 
 def test_a_worker_s_checkpoint_holds_no_login(uc, open_table, monkeypatch):
-    with _unity_handover.handing_over_logins():
+    with _handover.handing_over_logins():
         sent = pickle.dumps(open_table(NAME))
     monkeypatch.delenv("DATABRICKS_HOST")
     monkeypatch.delenv("DATABRICKS_TOKEN")
@@ -333,7 +334,7 @@ def test_databricks_sdk_gives_profiles_and_oauth(uc, open_table, tmp_path, monke
     data = open_table(NAME, storage_options={"databricks_profile": "robot"})
     assert uc.asked[-1][1].startswith("Bearer oauth-")
     # A worker with no profile starts with the driver's token, and logs in itself once that expires.
-    with _unity_handover.handing_over_logins():
+    with _handover.handing_over_logins():
         pickled = pickle.dumps(data)
     (tmp_path / "config").unlink()
     logins = len(uc.tokens)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from spark_tensor._ipc import _handover
 from spark_tensor._ipc._pickling import Failure, dumps
 from spark_tensor._ipc._process import Child
 from spark_tensor._load._assemble import assemble, transformed
 from spark_tensor._load._generators import GeneratorSeeder
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._storage._delta import _unity_handover
 from spark_tensor._tensor import _arrays
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column
@@ -43,7 +43,7 @@ class TransformRunner:
 
     def refresh(self) -> None:
         """Pickles the functions anew for an epoch that starts. If unchanged, they are not sent again."""
-        with _unity_handover.handing_over_logins():
+        with _handover.handing_over_logins():
             pickled = dumps(self._spec)
         if pickled != self._pickled:
             self._pickled = pickled

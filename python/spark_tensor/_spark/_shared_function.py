@@ -25,6 +25,7 @@ import pyspark
 from pyspark import cloudpickle
 from pyspark.accumulators import _accumulatorRegistry
 
+from spark_tensor._ipc import _handover
 from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._spark import _devices
@@ -88,7 +89,8 @@ class _Pickler(cloudpickle.CloudPickler):
 
 def _pickled(function: ColumnsFunction) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(function)  # type: ignore[no-untyped-call]
+    with _handover.handing_over_logins():
+        _Pickler(file).dump(function)  # type: ignore[no-untyped-call]
     return file.getvalue()
 
 

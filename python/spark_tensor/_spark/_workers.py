@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_tensor._ipc import _handover
 from spark_tensor._ipc._channel import ControlClient
 from spark_tensor._ipc._pickling import dumps
 from spark_tensor._ipc._process import Child
@@ -23,7 +24,6 @@ from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
 from spark_tensor._load._worker import MAIN, Report, Worker, WorkerContext
 from spark_tensor._spark import _devices, _loaders, _reports, _session
-from spark_tensor._storage._delta import _unity_handover
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 
@@ -114,7 +114,7 @@ def run_workers(
         devices = {str(spec.options.get("device", "auto")) for spec in specs.values()}
         # As bytes, since a module that it imports may start CUDA before the GPUs are numbered.
         cores = int(spark.conf.get("spark.executor.cores", None) or 0) or None
-        with _unity_handover.handing_over_logins():
+        with _handover.handing_over_logins():
             pickled = dumps(work)
         task = functools.partial(_run_task, pickled, world_size, use_torch, devices, cores)
         return (sockets.barrier() if world_size > 1 else sockets).mapPartitions(task).collect()

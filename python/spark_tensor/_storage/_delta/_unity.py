@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from spark_tensor._storage._delta import _delta_log, _unity_handover, _unity_server
+from spark_tensor._ipc import _handover
+from spark_tensor._storage._delta import _delta_log, _unity_server
 from spark_tensor._storage._delta._delta_log import Ratified
 from spark_tensor._storage._delta._unity_server import Rejection, Server
 from spark_tensor._storage._files import _access, _remote, _retries
@@ -44,10 +45,10 @@ def table_at(address: str, options: Mapping[str, Any]) -> Table:
 
 def login_options(path: object, options: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what a dataset adds to its storage options as it is pickled."""
-    if not (_unity_handover.is_for_workers() and is_address(path)):
+    if not (_handover.is_for_workers() and is_address(path)):
         return {}
     login = _retries.retried(Server(options).login)
-    return {_unity_server.DRIVER: _unity_handover.Handover(login)}
+    return {_unity_server.DRIVER: _handover.Handover(login)}
 
 
 class _Lookup:

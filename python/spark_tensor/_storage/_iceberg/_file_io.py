@@ -1,15 +1,28 @@
 """Turns the properties of a pyiceberg table's FileIO into storage options, and renews its credentials."""
 
 import datetime
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
+from spark_tensor._ipc._handover import Handover
 from spark_tensor._storage._files import _access
 from spark_tensor._storage._files._retries import Outage
 from spark_tensor._tensor._errors import TensorError
 
 _PREFIXES = ("s3.", "client.", "adls.", "gcs.")
+# Every property that is read here is in one of these two, and no other is kept. Azure's may end in
+# an account.
+_PLAIN = re.compile(
+    r"\w+\.(endpoint|region|force-virtual-addressing|profile-name|anonymous|signer|role-arn|anon"
+    r"|account-(name|host)|blob-storage-(authority|scheme)|(tenant|client)-id|service\.host|no-auth"
+    r"|proxy-uri)(\..+)?"
+)
+_SECRET = re.compile(
+    r"\w+\.(access-key-id|secret-access-key|account-key|client-secret|credential|connection-string"
+    r"|(session-|sas-|oauth2\.)?token(-expires-at(-ms)?)?)(\..+)?"
+)
 # These stand for credentials that only pyiceberg can get.
 _UNSUPPORTED = {
     "s3": ("s3.signer", "s3.role-arn", "client.role-arn"),
@@ -20,7 +33,10 @@ _Properties = Mapping[str, str]
 
 
 class FileIoSettings:
-    """What a `Table` knows of its store. Unlike the table, it can be pickled."""
+    """What a `Table` knows of its store.
+
+    Unlike the table, it can be pickled. Only a pickle for a worker has the credentials.
+    """
 
     def __init__(self, table: Any) -> None:
         self.properties = _of_stores(table.io.properties)
@@ -31,6 +47,25 @@ class FileIoSettings:
         vends = is_rest and self.properties != _of_stores(catalog.properties)
         self._catalog = (type(catalog), catalog.name, dict(catalog.properties)) if vends else None
         self._identifier = table.name()
+        has_secrets = self.properties != _without_secrets(self.properties)
+        self._secrets = Handover((self.properties, self._catalog)) if has_secrets else None
+        self._lacks_secrets = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._secrets is not None:
+            self._secrets.keep()
+        plain = _without_secrets(self.properties)
+        lacks = self._lacks_secrets or plain != self.properties
+        return vars(self) | {"properties": plain, "_catalog": None, "_lacks_secrets": lacks}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release has the credentials among its properties."""
+        vars(self).update({"_lacks_secrets": False} | state)
+        if "_secrets" not in state:
+            self._secrets = Handover((self.properties, self._catalog))
+        if self._secrets is not None:
+            self.properties, self._catalog = self._secrets.login
+            self._lacks_secrets = False
 
     def options(self, scheme: str, host: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the options for one bucket. Those that are `given` come first."""
@@ -38,6 +73,12 @@ class FileIoSettings:
             return dict(given)
         settings, identity, credential = _STORES[scheme](self.properties, host)
         if not _access.has_credentials(given):
+            if self._lacks_secrets:
+                raise TensorError(
+                    f"This copy of {self.name} is from a pickle, which holds none of the table's "
+                    "credentials. Load the table from its catalog in this process, or open it "
+                    "with credentials in storage_options."
+                )
             provider = {"credential_provider": _Provider(self, scheme, host)}
             settings |= provider if credential else identity
             for key in () if credential else _UNSUPPORTED.get(scheme, ()):
@@ -97,7 +138,17 @@ class _Provider:
 
 
 def _of_stores(properties: Mapping[str, Any]) -> _Properties:
-    return {k: str(v) for k, v in properties.items() if k.startswith(_PREFIXES) and v}
+    own = {k: str(v) for k, v in properties.items() if k.startswith(_PREFIXES) and v}
+    return {k: v for k, v in own.items() if _PLAIN.fullmatch(k) or _SECRET.fullmatch(k)}
+
+
+def _without_secrets(properties: _Properties) -> _Properties:
+    """Keeps what says where the store is, also of a connection string and of a proxy's URL."""
+    plain = {k: re.sub(r"[^/]*@", "", v) for k, v in properties.items() if _PLAIN.fullmatch(k)}
+    for key, value in properties.items():
+        if key.startswith("adls.connection-string"):
+            plain[key] = ";".join(re.findall(r"(?:AccountName|BlobEndpoint)=[^;]*", value))
+    return plain
 
 
 def _expiry(milliseconds: str | None) -> datetime.datetime | None:
