@@ -1,7 +1,6 @@
 """Scores a DataFrame in Spark's Python workers, as Java's `Prediction` does in the JVM."""
 
 import logging
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from pyspark.sql.types import StructType
 
 from spark_tensor._models import _example, _prediction_schema
 from spark_tensor._models._shipping import ShippedModel
-from spark_tensor._serving import _parts
+from spark_tensor._serving import _device_names, _parts
 from spark_tensor._serving._manifest import Manifest
 from spark_tensor._spark import _devices, _fields, _passthrough, _session
 from spark_tensor._tensor import _columns, _lists, _ragged, _results
@@ -22,7 +21,6 @@ from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column, Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import BadRows, TensorError
 
-_DEVICE = re.compile(r"auto|cpu|(cuda|gpu)(?::(\d{1,4}))?")
 _LOG = logging.getLogger("spark_tensor")
 
 
@@ -49,10 +47,7 @@ def plan(table: DataFrame, folder: Path, where: str, options: Options) -> DataFr
             "with the jar. Predict there, or save it as ONNX with no Java mapper."
         )
     model.require_trust(options.trust_code)
-    if not _DEVICE.fullmatch(options.device.strip().lower()):
-        raise TensorError(
-            f'Unknown device "{options.device}". Use auto, cpu, cuda, or one such as cuda:1.'
-        )
+    device = _device_names.parse(options.device)
     inputs = [port.name for port in model.inputs]
     named = inputs if options.features is None else options.features
     if len(named) != len(inputs):
@@ -78,7 +73,7 @@ def plan(table: DataFrame, folder: Path, where: str, options: Options) -> DataFr
     prediction = _Prediction(
         ShippedModel(df.sparkSession, folder, model, where),
         sources,
-        options.device.strip().lower(),
+        device,
         options.trust_code,
         options.null_on_error,
         key,
@@ -99,7 +94,7 @@ def plan(table: DataFrame, folder: Path, where: str, options: Options) -> DataFr
 class _Prediction:
     model: ShippedModel
     sources: dict[str, str]
-    device: str
+    device: _device_names.Device
     trust_code: bool
     null_on_error: bool
     key: str | None
@@ -132,12 +127,11 @@ class _Prediction:
         return outputs
 
     def _gpu(self) -> int | None:
-        found = _DEVICE.fullmatch(self.device)
-        assert found
-        if found[2] or self.device == "cpu":
-            return int(found[2]) if found[2] else None
+        kind, number = self.device
+        if number is not None or kind == "cpu":
+            return number
         own = _devices.task_gpu()
-        return 0 if own is None and found[1] else own
+        return 0 if own is None and kind == "cuda" else own
 
 
 def _spread(column: Column, rows: Array, count: int) -> Column:

@@ -1,6 +1,5 @@
 """Saves a network with its preprocessing. Only a DataFrame or a preprocessor brings PySpark in."""
 
-import hashlib
 import os
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from spark_tensor._preprocess import _targets
 from spark_tensor._preprocess._functions import PythonFunction
 from spark_tensor._preprocess._pad import Pad
 from spark_tensor._preprocess._step import Declared
-from spark_tensor._serving import _arguments, _manifest
+from spark_tensor._serving import _arguments, _manifest, _weights
 from spark_tensor._serving._manifest import Manifest, Port
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._padding import Padding
@@ -119,7 +118,7 @@ def save_model(
             outputs=ports,
             weights="ONNX" if format == "onnx" else "TORCHSCRIPT",
             block_class="",
-            sha256=_sha256(written.file),
+            sha256=_weights.checksum(Path(written.file)),
             classes=class_names,
         ).with_output_steps(output_steps)
         text = Path(scratch, _manifest.FILE)
@@ -165,11 +164,3 @@ def _network_arguments(features: Sequence[Port], pad: Pad) -> Iterator[_networks
         else:
             free = [axis for axis, length in enumerate([-1, *port.shape]) if length < 0]
             yield _networks.Argument(port.name, free)
-
-
-def _sha256(file: str) -> str:
-    digest = hashlib.sha256()
-    with open(file, "rb") as weights:
-        while piece := weights.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest()

@@ -1,6 +1,5 @@
 """The command `spark-tensor inspect`. It runs none of a model's code."""
 
-import hashlib
 import json
 import reprlib
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from spark_tensor._load import _opened
-from spark_tensor._serving import _address, _registry
+from spark_tensor._serving import _address, _registry, _weights
 from spark_tensor._serving._manifest import WEIGHTS_FILES, Manifest, Port
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
@@ -86,14 +85,12 @@ def _step(step: dict[str, Any]) -> str:
 
 
 def verify_weights(file: Path, sha256: str) -> str:
-    digest, remedy = hashlib.sha256(), "Copy or save the model again."
+    remedy = "Copy or save the model again."
     try:
-        with file.open("rb") as weights:
-            while piece := weights.read(1 << 20):
-                digest.update(piece)
+        found = _weights.checksum(file)
     except OSError as failure:
         raise TensorError(f"{file} cannot be read: {failure.strerror}. {remedy}") from failure
-    if digest.hexdigest() != sha256:
+    if found != sha256:
         raise TensorError(f"{file} has changed since it was saved: its checksum differs. {remedy}")
     return f"verified: {file.name} matches its checksum"
 

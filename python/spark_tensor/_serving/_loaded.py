@@ -1,7 +1,6 @@
 """A saved model in a plain Python process."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NoReturn
 from spark_tensor._load import _cores
 from spark_tensor._load._closing import Closing
 from spark_tensor._preprocess._step import Columns
-from spark_tensor._serving import _address, _inputs, _parts
+from spark_tensor._serving import _address, _device_names, _inputs, _parts
 from spark_tensor._serving._jvm_scorer import JvmScorer
 from spark_tensor._serving._manifest import Manifest, Port
 from spark_tensor._serving._scorer import Scorer
@@ -19,7 +18,6 @@ from spark_tensor._tensor._errors import BadRows, TensorError
 
 # Larger batches run in parts, which bounds the memory of the steps and the network.
 _MAX_ROWS = 256
-_GPU = re.compile(r"(?:cuda|gpu)(?::(\d{1,4}))?")
 
 
 class Model(Closing):
@@ -124,12 +122,8 @@ def load_model(
 
 
 def _gpu(device: str) -> int | None:
-    name = device.strip().lower()
-    if found := _GPU.fullmatch(name):
-        return int(found[1] or 0)
-    if name not in ("cpu", "auto"):
-        raise TensorError(f'Unknown device "{device}". Use cpu, cuda, or one such as cuda:1.')
-    return None
+    kind, number = _device_names.parse(device)
+    return (number or 0) if kind == "cuda" else None
 
 
 def _jar(path: str | os.PathLike[str]) -> Path:

@@ -26,6 +26,14 @@ def copy(weights: Path | bytes, target: Path, sha256: str | None, where: str) ->
     check(digest.hexdigest(), sha256, where)
 
 
+def checksum(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as weights:
+        while piece := weights.read(1 << 20):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
 def check(found: str, sha256: str | None, where: str) -> None:
     if sha256 not in (found, None):
         raise TensorError(
