@@ -176,6 +176,7 @@ RACES: dict[str, dict[str, list[Target]]] = {
         "augment": [
             Target(Entry("reader", "augment", "augment: Python"), AUGMENTERS, 2),
             Target(Entry("java", "augment", "augment: Java"), AUGMENTERS, 2),
+            Target(Entry("jpeg_floor", "augment", "augment: the floor"), AUGMENTERS, 0),
         ]
     },
     "jpeg": {

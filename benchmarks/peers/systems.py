@@ -71,6 +71,7 @@ class System(contextlib.AbstractContextManager["System"]):
         "lancedb",
         "spdl",
         "floors",
+        "jpeg_floor",
         "no_jar",
     )
 
@@ -117,13 +118,15 @@ class System(contextlib.AbstractContextManager["System"]):
         """Returns a checked pass, and the peak of its processes' anonymous and shared memory."""
         peak = 0
         results: list[Result] = []
-        end = time.monotonic() + seconds
+        end = math.inf
         with ThreadPoolExecutor(1) as thread:
-            while not results or time.monotonic() < end:
+            while time.monotonic() < end:
                 running = thread.submit(self.run, job, not results)
                 while not wait([running], 0.1).done:
                     peak = max(peak, self._memory())
                 results.append(running.result())
+                # The checked pass waits for the process to start, so the clock runs from its end.
+                end = min(end, time.monotonic() + seconds)
         return results[0], peak
 
     def _memory(self) -> int:
