@@ -100,7 +100,11 @@ TABLE_RACES = {
         Target(Entry("floors", "in-place", "first epoch in place: the floor"), READ, 0),
     ],
     "warm": [Target(KEPT, WARM, 15), Target(OPENED, WARM, 0)],
-    "gather": [Target(KEPT, GATHER, 0.7), Target(OPENED, GATHER, 0)],
+    "gather": [
+        Target(KEPT, GATHER, 0.7),
+        Target(OPENED, GATHER, 0),
+        Target(Entry("floors", "warm", "warm epoch: the floor"), GATHER, 0),
+    ],
     "s3": [
         Target(FROM_S3, _streamers("s3", "from S3"), 2),
         Target(FROM_S3, Entry("reader", "download", "from S3: a download"), 0.8),
@@ -170,6 +174,8 @@ AUGMENTERS = tuple(
 
 RACES: dict[str, dict[str, list[Target]]] = {
     **dict.fromkeys(CELLS, TABLE_RACES),
+    # The floor of a warm epoch gathers rows of one width.
+    "bags": TABLE_RACES | {"gather": TABLE_RACES["gather"][:2]},
     "images": TABLE_RACES
     | {"warm": [TABLE_RACES["warm"][0]._replace(least=5), TABLE_RACES["warm"][1]]},
     "crops": {
