@@ -358,7 +358,8 @@ public final class Spool implements AutoCloseable {
    * its time of change is new.
    */
   public synchronized void verify() {
-    Map<Path, FileTime> touched = linked == null ? Map.of() : linked.touched();
+    // A closed spool has no links, and its blocks are no longer mapped.
+    Map<Path, FileTime> touched = linked == null ? verified : linked.touched();
     if (touched.equals(verified)) {
       return;
     }
