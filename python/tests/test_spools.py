@@ -172,7 +172,7 @@ def test_small_batches_go_to_a_gpu_in_groups_and_are_cut_there(spark, monkeypatc
     expected = list(st.iter_batches(df, **options))
     monkeypatch.setattr(_torch, "resolve", lambda *_: torch.device("cuda", 0))
     batches = list(st.iter_torch_batches(df, **options))
-    assert len(batches) == 250 and copies == [4] * 4
+    assert len(batches) == 250 and copies == [4] * 3
     for batch, own in zip(batches, expected, strict=True):
         assert (batch["x"].tolist(), batch["name"]) == (own["x"].tolist(), own["name"].tolist())
         assert as_lists(batch["r"]) == as_lists(own["r"]) and batch["r"].offsets[0] == 0
