@@ -55,6 +55,7 @@ RAY_SHUFFLE = Entry("ray", "shuffled", "first shuffled epoch: Ray Data", 4)
 
 CONVERT = Entry("pyarrow", "convert", "shuffled write: PyArrow, unshuffled")
 READ = Entry("pyarrow", "read", "first epoch in place: pq.read_table")
+COUNT = Entry("pyspark", "cells", "workers: mapInArrow, counting")
 MDS = Entry("no_jar", "mds", "no jar: dataframe_to_mds")
 WARM = (
     *_streamers("warm", "warm epoch"),
@@ -82,7 +83,7 @@ TABLE_RACES = {
     "shuffled": [
         Target(Entry("pyspark", "shuffled", "first shuffled epoch: Python", 4), RAY_SHUFFLE, 8),
         Target(Entry("java", "shuffled", "first shuffled epoch: Java", 4), RAY_SHUFFLE, 8),
-        Target(Entry("floors", "spooled", "first shuffled epoch: the floor", 4), RAY_SHUFFLE, 0),
+        Target(Entry("floors", "linked", "first shuffled epoch: the floor", 4), RAY_SHUFFLE, 0),
     ],
     "write": [
         Target(
@@ -129,11 +130,8 @@ TABLE_RACES = {
         Target(PYTHON_MAP, Entry("daft", "map", "map: Daft", 4), 1.5),
     ],
     "workers": [
-        Target(
-            Entry("pyspark", "workers", "workers: run_workers"),
-            Entry("pyspark", "cells", "workers: mapInArrow, counting"),
-            1.5,
-        )
+        Target(Entry("pyspark", "workers", "workers: run_workers"), COUNT, 1.5),
+        Target(Entry("pyspark", "workers-floor", "workers: the floor"), COUNT, 0),
     ],
     "no-jar": [
         Target(

@@ -80,12 +80,10 @@ def in_place(files: list[np.ndarray], count: int, _: Path) -> None:
         labels.take(rows)
 
 
-def spooled(files: list[np.ndarray], _: int, spool: Path) -> None:
-    """Checksums the rows, writes them to a spool, gathers them from that, and deletes it."""
-    with spool.open("wb") as file:
-        file.writelines(part.data for part in checksummed(files))
-    epoch([mapped(spool)])
-    spool.unlink()
+def linked(files: list[np.ndarray], _: int, __: Path) -> None:
+    """Checksums the files, and gathers their rows in the order of a spool."""
+    sum(map(len, checksummed(files)))
+    epoch(files)
 
 
 def rewritten(files: list[np.ndarray], count: int, blocks: Path) -> None:
@@ -149,6 +147,6 @@ def on_every_core(
 
 
 if __name__ == "__main__":
-    jobs = {"in-place": in_place, "spooled": spooled, "rewritten": rewritten}
+    jobs = {"in-place": in_place, "linked": linked, "rewritten": rewritten}
     shared = {name: functools.partial(on_every_core, job) for name, job in jobs.items()}
     contest.serve({**shared, "warm": warm})
