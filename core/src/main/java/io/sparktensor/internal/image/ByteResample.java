@@ -23,8 +23,8 @@ final class ByteResample {
   /** The most rows in a strip, which is to stay in the cache. */
   private static final int STRIP = 384;
 
-  private static final VarHandle PIXEL =
-      MethodHandles.byteArrayViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
+  private static final VarHandle TWO_PIXELS =
+      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
 
   private final ByteBuffer in;
   private final int stride;
@@ -69,14 +69,14 @@ final class ByteResample {
   }
 
   private int[][] rows(Box box) {
-    int[][] rows = new int[box.height()][packed.capacity()];
+    int[][] rows = Scratch.rows(box.height(), packed.capacity());
     byte[] source = new byte[box.width() * channels];
     int[] places = new int[source.length];
     Arrays.setAll(places, i -> out.place(i / channels, i % channels));
-    for (int y = 0; y < rows.length; y++) {
+    for (int y = 0; y < box.height(); y++) {
       in.get((box.top() + y) * stride + box.left() * channels, source);
       place(source, places, line);
-      packed.get(0, rows[y]);
+      packed.get(0, rows[y], 0, packed.capacity());
     }
     return rows;
   }
@@ -91,22 +91,26 @@ final class ByteResample {
     int strips = (box.height() + STRIP - 1) / STRIP;
     int high = (box.height() + strips - 1) / strips;
     int pitch = box.width() * channels;
-    byte[] strip = new byte[high * pitch + Integer.BYTES];
-    // Only the columns that one output draws on are kept.
-    int[][] columns = new int[taps.maxTaps][high];
-    int[][] rows = new int[box.height()][packed.capacity()];
+    byte[] strip = Scratch.strip(high * pitch + Long.BYTES);
+    // Only the columns that one output draws on are kept, and the next.
+    int[][] columns = new int[taps.maxTaps + 1][high];
+    int[][] rows = Scratch.rows(box.height(), packed.capacity());
+    int[][] results = Scratch.columns(packed.capacity(), high);
     int[] sum = new int[high];
     for (int top = 0; top < box.height(); top += high) {
       int count = Math.min(high, box.height() - top);
       for (int y = 0; y < count; y++) {
         in.get((box.top() + top + y) * stride + box.left() * channels, strip, y * pitch, pitch);
       }
-      int[][] results = new int[packed.capacity()][high];
+      for (int x = 0; x < packed.capacity(); x++) {
+        Arrays.fill(results[x], 0, high, 0);
+      }
       int next = 0;
       for (int x = 0; x < taps.first.length; x++) {
         int first = taps.first[x] - taps.first[0];
-        for (next = Math.max(next, first); next < first + taps.weights[x].length; next++) {
-          gather(strip, next * channels, pitch, columns[next % columns.length]);
+        for (next = Math.max(next, first); next < first + taps.weights[x].length; next += 2) {
+          int[] left = columns[next % columns.length];
+          gather(strip, next * channels, pitch, left, columns[(next + 1) % columns.length]);
         }
         for (int channel = 0; channel < channels; channel++) {
           int place = out.place(x, channel);
@@ -114,8 +118,9 @@ final class ByteResample {
           pack(sum, place % Integer.BYTES, results[place / Integer.BYTES]);
         }
       }
-      for (int y = 0; y < count; y++) {
-        transpose(results, y, rows[top + y]);
+      for (int y = 0; y < count; y += 2) {
+        int below = Math.min(y + 1, count - 1);
+        transpose(results, y, below, rows[top + y], rows[top + below]);
       }
     }
     return rows;
@@ -126,7 +131,7 @@ final class ByteResample {
     int[] result = new int[sum.length];
     for (int y = 0; y < taps.first.length; y++) {
       if (taps.weights[y].length == 1) {
-        packed.put(0, rows[taps.first[y] - taps.first[0]]);
+        packed.put(0, rows[taps.first[y] - taps.first[0]], 0, sum.length);
       } else {
         Arrays.fill(result, 0);
         for (int lane = 0; lane < Integer.BYTES; lane++) {
@@ -139,16 +144,23 @@ final class ByteResample {
     }
   }
 
-  /** Copies a column of pixels. With under four channels, the ints' high bytes are never used. */
-  private static void gather(byte[] strip, int start, int pitch, int[] column) {
-    for (int y = 0, at = start; y < column.length; y++, at += pitch) {
-      column[y] = (int) PIXEL.get(strip, at);
+  /**
+   * Copies two columns of pixels. With under four channels, the ints' high bytes are never used.
+   */
+  private void gather(byte[] strip, int start, int pitch, int[] left, int[] right) {
+    int shift = Byte.SIZE * channels;
+    for (int y = 0, at = start; y < left.length; y++, at += pitch) {
+      long both = (long) TWO_PIXELS.get(strip, at);
+      left[y] = (int) both;
+      right[y] = (int) (both >> shift);
     }
   }
 
-  private static void transpose(int[][] columns, int y, int[] row) {
-    for (int x = 0; x < row.length; x++) {
-      row[x] = columns[x][y];
+  private void transpose(int[][] columns, int y, int below, int[] row, int[] rowBelow) {
+    for (int x = 0, count = packed.capacity(); x < count; x++) {
+      int[] column = columns[x];
+      row[x] = column[y];
+      rowBelow[x] = column[below];
     }
   }
 
@@ -191,7 +203,7 @@ final class ByteResample {
 
   private static void pack(int[] sum, int lane, int[] result) {
     int shift = Byte.SIZE * lane;
-    for (int i = 0; i < result.length; i++) {
+    for (int i = 0; i < sum.length; i++) {
       result[i] |= sum[i] >> BITS << shift;
     }
   }
