@@ -39,7 +39,7 @@ nav:
   - install.md
   - Tutorial: tutorial.md
   - Guides: [prepare.md, train.md, resume.md, predict.md, serve.md, mlflow.md, deploy.md]
-  - Preparing in depth: [batch-udfs.md, files.md, images.md, text.md, packing.md, embeddings.md, snapshots.md]
+  - Preparing in depth: [batch-udfs.md, files.md, images.md, sound.md, text.md, packing.md, embeddings.md, snapshots.md]
   - Training in depth: [tables.md, storage.md, catalogs.md, views.md, batches.md, budgets.md, mixing.md, trainers.md, workers.md]
   - Help: [glossary.md, migrating.md, troubleshooting.md, performance.md]
   - Reference:
@@ -47,6 +47,7 @@ nav:
       - reference/python-loading.md
       - reference/python-ml.md
       - reference/python-images.md
+      - reference/python-audio.md
       - reference/python-functions.md
       - reference/java.md
       - reference/sql.md

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 # Type checkers and the manual's generator read these imports. `_MODULES` lists the same names.
 if TYPE_CHECKING:
+    from spark_tensor import audio as audio
     from spark_tensor import functions as functions
     from spark_tensor import images as images
     from spark_tensor import ml as ml
@@ -38,13 +39,14 @@ if TYPE_CHECKING:
     from spark_tensor._spark._frames import from_numpy as from_numpy
     from spark_tensor._spark._frames import range as range
     from spark_tensor._spark._frames import to_numpy as to_numpy
-    from spark_tensor._spark._image_folders import read_images as read_images
     from spark_tensor._spark._loaders import iter_batches as iter_batches
     from spark_tensor._spark._loaders import iter_torch_batches as iter_torch_batches
     from spark_tensor._spark._loaders import spool as spool
     from spark_tensor._spark._map import flat_map as flat_map
     from spark_tensor._spark._map import map as map
     from spark_tensor._spark._map import map_batches as map_batches
+    from spark_tensor._spark._media_folders import read_audio as read_audio
+    from spark_tensor._spark._media_folders import read_images as read_images
     from spark_tensor._spark._packing import pack as pack
     from spark_tensor._spark._plain import from_plain as from_plain
     from spark_tensor._spark._plain import to_plain as to_plain
@@ -83,9 +85,9 @@ _MODULES = {
     "_serving._loaded": "Model load_model",
     "_spark._devices": "task_device",
     "_spark._frames": "describe from_numpy range to_numpy",
-    "_spark._image_folders": "read_images",
     "_spark._loaders": "iter_batches iter_torch_batches spool",
     "_spark._map": "flat_map map map_batches",
+    "_spark._media_folders": "read_audio read_images",
     "_spark._packing": "pack",
     "_spark._plain": "from_plain to_plain",
     "_spark._session": "configure jar_path register",
@@ -103,7 +105,7 @@ _MODULES = {
     "_trainers._torchrec": "keyed_jagged",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-_SUBMODULES = ("functions", "images", "ml", "mlflow", "transfer", "types")
+_SUBMODULES = ("audio", "functions", "images", "ml", "mlflow", "transfer", "types")
 
 
 def _prefer_installed_copy() -> None:

@@ -165,7 +165,7 @@ class RowSelection:
         parts = self._parts(name)
         first = parts[0].stored[0]
         width = first.width or 0
-        if any(part.stored[0].dense is None for part in parts):
+        if first.dense is None or any(part.stored[0].dense is None for part in parts):
             out = self._whole(name).from_regions(out)
         elif width and len(self._blocks) > 1:
             whole = parts[0] if len(parts) == 1 else self._whole(name)
@@ -225,7 +225,7 @@ class RowSelection:
                 array = array.flatten()[array.type.get_field_index("bytes")]
             if array.type not in (pa.binary(), pa.large_binary()):
                 raise TensorError(
-                    f"It holds {stored.type}. Image steps take files as binary, or uint8 tensors."
+                    f"It holds {stored.type}. Image and audio steps take files as binary, or tensors."
                 )
             data, offsets = _blocks.data(array).data, _blocks.offsets(array)
             real = _lists.valid(array).take(rows)

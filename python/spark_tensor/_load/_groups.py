@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from spark_tensor._audio._batches import AudioBatcher
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _limits, _sequence_axis
 from spark_tensor._load._batch_samplers import PlannedBatch
@@ -98,15 +99,18 @@ class Collator:
         epoch: int = 0,
         images: "ImageBatcher | None" = None,
         first_tensor: Callable[[str], Ragged | None] = lambda _: None,
+        audio: AudioBatcher | None = None,
     ) -> None:
         """`first_tensor` looks ahead, for a column with no hint that starts with nulls."""
         self._first_tensor = functools.cache(first_tensor)
-        self._spec, self._epoch, self._images = spec, epoch, images
+        self._spec, self._epoch, self._images, self._audio = spec, epoch, images, audio
         self._lock = threading.Lock()
         self.row_bytes: float | None = None
         """The most that a row of a group has taken by padding, fills and dense vectors."""
         self._rules = {
-            each.name: spec.rule(each.name, each.is_numeric or each.name in spec.images)
+            each.name: spec.rule(
+                each.name, each.is_numeric or each.name in (*spec.images, *spec.audio)
+            )
             for each in spec.fields
         }
         self._checks = {
@@ -148,6 +152,7 @@ class Collator:
             if (each.spec is None or each.spec.kind == "fixed")
             and self._rules[each.name] == ColumnRule()
             and each.name not in self._spec.images
+            and each.name not in self._spec.audio
             and (size := picked.dense_bytes(each.name)) is not None
         }
         # These travel as uint8.
@@ -186,14 +191,27 @@ class Collator:
         self, column: Field, picked: RowSelection, raw: bool, out: Array | None
     ) -> Any:
         assert self._images is not None
-        rows: Any = picked.tensors(column.name) if column.spec else picked.files(column.name)
+        rows = picked.tensors(column.name) if column.spec else _files(column, picked)
+        batch = functools.partial(self._images.batch, column.name, raw=raw, out=out)
+        return self._through_steps(batch, rows, picked)
+
+    def _audio_batch(self, audio: AudioBatcher, column: Field, picked: RowSelection) -> Any:
+        rows: Any
+        if column.spec:
+            rows = picked.tensors(column.name)
+        elif column.is_numeric:
+            rows = Plain(picked.plain(column.name), column.is_vector).rows()
+        else:
+            rows = _files(column, picked)
+        return self._through_steps(functools.partial(audio.batch, column.name), rows, picked)
+
+    def _through_steps(
+        self, batch: Callable[[list[Any], Array], Any], rows: Any, picked: RowSelection
+    ) -> Any:
         rows = [None] * picked.rows if rows is None else list(rows)
-        if column.spec is None and any(row is None for row in rows):
-            _refuse_bare_paths(picked.plain(column.name))
-        # The frames of a sequence share a seed, and so their crop and flip.
-        seeds = self.seeds(picked).repeat(picked.length)
         try:
-            return self._images.batch(column.name, rows, seeds, raw, out)
+            # The frames of a sequence share a seed, and so their crop and flip.
+            return batch(rows, self.seeds(picked).repeat(picked.length))
         except BadRows as bad:
             failures = sorted(bad.failures.items(), reverse=True)
             raise BadRows({row // picked.length: each for row, each in failures}) from None
@@ -212,6 +230,9 @@ class Collator:
         return values
 
     def _column(self, column: Field, picked: RowSelection) -> Column:
+        if self._audio is not None and column.name in self._audio.programs:
+            clips: Column = self._audio_batch(self._audio, column, picked)
+            return clips
         if column.name in self._spec.images:
             return _results.stacked(self._image_batch(column, picked, False, None))
         if column.spec is None:
@@ -273,16 +294,19 @@ class Collator:
             group.elements[name] = elements.tolist()
 
 
-def _refuse_bare_paths(images: pa.Array) -> None:
-    """Refuses Hugging Face images that have a path and no bytes, even where bad rows are skipped."""
-    if not pa.types.is_struct(images.type) or images.type.get_field_index("path") < 0:
-        return
-    for image in images.to_pylist():
-        if image is not None and image["bytes"] is None and image["path"] is not None:
-            raise TensorError(
-                f"An image has the path {image['path']!r} and no bytes. Write the dataset with "
-                "save_to_disk, which embeds the files, or read them with read_images."
-            )
+def _files(column: Field, picked: RowSelection) -> list[memoryview | None]:
+    """Refuses Hugging Face's files that have a path and no bytes, even where bad rows are skipped."""
+    files = picked.files(column.name)
+    if any(file is None for file in files):
+        rows = picked.plain(column.name)
+        has_paths = pa.types.is_struct(rows.type) and rows.type.get_field_index("path") >= 0
+        for row in rows.to_pylist() if has_paths else ():
+            if row is not None and row["bytes"] is None and row["path"] is not None:
+                raise TensorError(
+                    f"A file has the path {row['path']!r} and no bytes. Write the dataset with "
+                    "save_to_disk, which embeds the files, or read them with read_images or read_audio."
+                )
+    return files
 
 
 def _part(column: Column, start: int, end: int) -> Column:

@@ -35,7 +35,7 @@ def check_rows(spec: LoaderSpec, task: GatherTask, picked: RowSelection) -> None
     """Checks each batch of a task by the size that its rows have in their blocks."""
     counts = [len(step.rows) for step in task.steps]
     if max(counts) * (task.blocks.largest_row or picked.largest_row()) > limit(spec):
-        sizes = np.add.reduceat(picked.sizes(spec.names), np.cumsum([0, *counts[:-1]]))
+        sizes = np.add.reduceat(picked.sizes(spec.copied_names), np.cumsum([0, *counts[:-1]]))
         check(spec, counts[sizes.argmax()], int(sizes.max()))
 
 
@@ -51,7 +51,7 @@ def check_filler(spec: LoaderSpec, task: GatherTask) -> None:
     for step in task.steps:
         if 0 < 2 * step.real <= len(step.rows):
             own = task._replace(steps=[step._replace(rows=step.rows[: step.real])]).pick()
-            size = int(own.sizes(spec.names).sum()) * len(step.rows) // step.real
+            size = int(own.sizes(spec.copied_names).sum()) * len(step.rows) // step.real
             check(spec, len(step.rows), size)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from spark_tensor._audio._program import AudioProgram
 from spark_tensor._images._program import ImageProgram
 from spark_tensor._load import _cores, _options
 from spark_tensor._load._options import Options
@@ -18,7 +19,7 @@ from spark_tensor._tensor._errors import TensorError, in_column
 from spark_tensor._tensor._numbers import at_least
 
 # A process may hold torch, at some 300 MB.
-_MOST_PROCESSES, _MOST_IMAGE_THREADS = 16, 64
+_MOST_PROCESSES, _MOST_DECODING_THREADS = 16, 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class LoaderSpec:
     """The rows of each sequence, for a dataset of those."""
     most_cores: int | None = None
     """The cores of a worker's executor, if Spark has set them."""
+    audio: dict[str, AudioProgram] = dataclasses.field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -52,8 +54,16 @@ class LoaderSpec:
             options["element_budget"] = (_columns.spelled(budget[0], columns), *budget[1:])
         # Beside a transform, a rule may be for a column that it adds.
         rules = _options.rules(options, [] if "transform" in options else columns)
-        images = _programs(options.get("images", {}), columns)
-        spec = LoaderSpec(fields, options, rules, use_torch, images)
+        images, audio = (_steps(options, option, columns) for option in ("images", "audio"))
+        for name, steps in images.items():
+            with in_column(name):
+                images[name] = ImageProgram.of(steps)
+        by_name = {field.name: field for field in fields}
+        _columns.check_names(list(audio), list(by_name))
+        for name, steps in audio.items():
+            with in_column(name):
+                audio[name] = AudioProgram.of(steps, by_name[name])
+        spec = LoaderSpec(fields, options, rules, use_torch, images, audio=audio)
         _formats.check_format(spec.batch_format)
         if conflict := spec._conflict():
             raise TensorError(conflict)
@@ -62,7 +72,18 @@ class LoaderSpec:
             _columns.check_names([spec.budget.column], spec.names)
         if spec.transform is None:
             _columns.check_names(list(rules), spec.names)
-        return spec
+        return dataclasses.replace(spec, rules=rules | spec._crop_rules()) if audio else spec
+
+    def _crop_rules(self) -> dict[str, ColumnRule]:
+        """Pads each cropped audio column that has no form yet. A transform may give it any shape."""
+        rules = {}
+        for name, program in self.audio.items():
+            rule = self.rules.get(name, ColumnRule())
+            if program.length and rule.form == "by_kind" and not self.keeps_columns:
+                # A budget counts on batches that are no wider than their longest row.
+                padding = _padding.Padding(length=None if self.budget else program.length)
+                rules[name] = dataclasses.replace(rule, form="padded", padding=padding)
+        return rules
 
     def _conflict(self) -> str | None:
         """Returns the message for the first options that cannot go together."""
@@ -84,6 +105,8 @@ class LoaderSpec:
                 'With decode="gpu", images never reach the host, where a function among their steps '
                 "runs. Remove one of the two, or call the function on the batch in your loop."
             )
+        if both := sorted(self.images.keys() & self.audio.keys()):
+            return f'Column "{both[0]}" is in both images and audio. Choose one.'
         if "seed" in options and "shuffle_seed" in options:
             return "There is one seed. Give seed or shuffle_seed."
         if mask is not None and options.get("drop_uneven"):
@@ -108,6 +131,11 @@ class LoaderSpec:
     @property
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
+
+    @property
+    def copied_names(self) -> list[str]:
+        """The columns whose stored bytes count towards a batch. Audio files are read where they lie."""
+        return [n for n in self.names if n not in self.audio or not self.audio[n].sample_rate]
 
     @property
     def batch_format(self) -> _formats.BatchFormat:
@@ -155,8 +183,8 @@ class LoaderSpec:
         return self._count(1, _MOST_PROCESSES)
 
     @property
-    def image_threads(self) -> int:
-        return self._count(1, _MOST_IMAGE_THREADS)
+    def decoding_threads(self) -> int:
+        return self._count(1, _MOST_DECODING_THREADS)
 
     def _count(self, least: int, most: int) -> int:
         cores = min(_cores.available(), self.most_cores or most, most)
@@ -221,7 +249,7 @@ class LoaderSpec:
         ruled = {
             field.name: self.rule(field.name, field.is_numeric)
             for field in (() if self.keeps_columns else self.fields)
-            if field.name not in self.images
+            if field.name not in (*self.images, *self.audio)
             and (
                 field.is_numeric
                 or ((rule := self.rule(field.name, False)).fill is None and rule.dtype is None)
@@ -239,13 +267,10 @@ class LoaderSpec:
         return json.dumps(written)
 
 
-def _programs(given: Any, columns: Sequence[str]) -> dict[str, ImageProgram]:
+def _steps(options: Any, option: str, columns: Sequence[str]) -> dict[str, Any]:
+    given = options.get(option, {})
     if not isinstance(given, Mapping):
         raise TensorError(
-            f"images is {given!r}. Give a dict, with a list of steps for each column."
+            f"{option} is {given!r}. Give a dict, with a list of steps for each column."
         )
-    programs = {}
-    for name, steps in given.items():
-        with in_column(name):
-            programs[_columns.spelled(name, columns)] = ImageProgram.of(steps)
-    return programs
+    return {_columns.spelled(name, columns): steps for name, steps in given.items()}

@@ -18,6 +18,7 @@ from spark_tensor._tensor._errors import TensorError, UnknownOption
 from spark_tensor._tensor._formats import BatchFormat
 from spark_tensor._tensor._numbers import at_least, flag
 from spark_tensor._tensor._padding import Padding
+from spark_tensor.audio import Step as AudioStep
 from spark_tensor.images import Step
 
 # Takes an option's name and value, and returns the value in its normal form or raises.
@@ -109,8 +110,10 @@ class Options(TypedDict, total=False):
     be functions of yours. None by default."""
     decode: Annotated[Literal["cpu", "gpu"], _one_of("cpu", "gpu")]
     """Where `images` decodes JPEGs: "cpu", the default, or "gpu", with torchvision's nvJPEG."""
+    audio: Mapping[str, Sequence[AudioStep]]
+    """By column, the steps from `spark_tensor.audio` that decode and crop it. None by default."""
     on_error: Annotated[Literal["raise", "skip"], _one_of("raise", "skip")]
-    """What to do with a row whose image steps or transform fail: "raise", the default, or "skip",
+    """What to do with a row whose images, audio or transform fail: "raise", the default, or "skip",
     which leaves it out of its batch and warns."""
     max_errors: Annotated[int, _NOT_NEGATIVE]
     """How many rows a rank may skip in an epoch before the loader fails. The default is 100."""
@@ -177,8 +180,8 @@ class Options(TypedDict, total=False):
     prefetch_batches: Annotated[int, _NOT_NEGATIVE]
     """How many finished batches, or groups of small ones, wait for you. The default is 2."""
     threads: Annotated[int, _POSITIVE]
-    """The threads for gathering, image steps and `collate_fn`, and the processes for a `transform`
-    and for functions among the image steps.
+    """The threads for gathering, image and audio steps and `collate_fn`, and the processes for a
+    `transform` and for functions among the image steps.
     The default follows this rank's share of the machine's cores."""
     progress: Annotated[bool | None, flag]
     """Whether to show a tqdm bar. By default, a DataFrame's loader on the driver shows one after

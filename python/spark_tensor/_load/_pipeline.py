@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from spark_tensor._audio._batches import AudioBatcher
 from spark_tensor._block._gather import RowSelection
 from spark_tensor._load import _bad_rows, _limits
 from spark_tensor._load._assemble import assemble
@@ -52,8 +53,9 @@ class EpochPipeline:
         self._sampler: BatchSampler | None = sampler
         self._is_checked, self._may_wait = sampler.is_checked, sampler.may_wait
         self._spec, self._transforms, self._counts = spec, transforms, counts
+        self._audio = _audio(spec)
         self._images = _images(spec, device, transforms)
-        self._collator = Collator(spec, epoch, self._images)
+        self._collator = Collator(spec, epoch, self._images, audio=self._audio)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
         self._finding = threading.Lock()
@@ -70,9 +72,9 @@ class EpochPipeline:
         self._batch_by_batch = spec.keeps_columns or self._collate_fn is not None
         self._tasks = sampler.tasks
         threads = min(spec.threads, max(2, int(_GATHERING_BYTES // sampler.task_bytes)))
-        if self._batch_by_batch or spec.images:
+        if self._batch_by_batch or spec.images or spec.audio:
             self._tasks = (single for task in sampler.tasks for single in task.batch_by_batch())
-            # The threads of the images share each batch, and two keep them busy.
+            # The threads that decode share each batch, and two keep them busy.
             threads = spec.threads if self._batch_by_batch else min(2, spec.threads)
             threads = max(threads, 0 if spec.transform is None else spec.processes)
         elif _limits.may_enlarge(spec):
@@ -146,6 +148,8 @@ class EpochPipeline:
         self._tasks = iter(())
         if self._images is not None:
             self._images.close()
+        if self._audio is not None:
+            self._audio.close()
         self._pool.shutdown()
         if self._sender is not None:
             self._sender.close()
@@ -218,11 +222,13 @@ class EpochPipeline:
             stage = None if self._sender is None else self._sender.allocator()
             group = self._collator.group(picked, task.steps, stage)
             size = group.bytes
-            if self._images is not None:
+            decodes = self._images is not None or self._audio is not None
+            if decodes:
                 since = self._counts.worked("transform", picked.items, size, since)
             since = self._counts.worked("collate", picked.items, size, since)
-            if self._spec.skips and self._images is not None:
-                blank = self._images.blank(_bad_rows.emptied(next(group.cut())))
+            if self._spec.skips and decodes:
+                blank = _bad_rows.emptied(next(group.cut()))
+                blank = blank if self._images is None else self._images.blank(blank)
                 blank = self._spec.finished(blank)
             cut: Callable[[], Iterator[Any]] = (
                 group.cut if self._sender is None else self._sender.send_group(group)
@@ -253,6 +259,11 @@ class EpochPipeline:
         return self._spec.finished(batch), since
 
 
+def _audio(spec: LoaderSpec) -> AudioBatcher | None:
+    check = functools.partial(_limits.check, spec)
+    return AudioBatcher(spec.audio, spec.decoding_threads, check) if spec.audio else None
+
+
 def _images(
     spec: LoaderSpec, device: Any, processes: TransformRunner | None
 ) -> "ImageBatcher | None":
@@ -266,7 +277,7 @@ def _images(
     gpu = device if spec.decodes_on_gpu else None
     return ImageBatcher(
         spec.images,
-        spec.image_threads,
+        spec.decoding_threads,
         gpu,
         functools.partial(_limits.check, spec),
         None if processes is None else processes.pixels,

@@ -50,7 +50,8 @@ record ImageClasses(List<String> names, Map<List<String>, String> bySubpath) {
   }
 
   /** Takes each class from the outermost folder that has one of the names. */
-  static ImageClasses named(Set<List<String>> subpaths, String root, List<String> names) {
+  static ImageClasses named(
+      Set<List<String>> subpaths, String root, List<String> names, Media media) {
     Set<String> wanted = Set.copyOf(names);
     int first = splitLevel(subpaths) + 1;
     Map<List<String>, String> bySubpath = new HashMap<>();
@@ -73,8 +74,8 @@ record ImageClasses(List<String> names, Map<List<String>, String> bySubpath) {
             .toList();
     if (!others.isEmpty()) {
       throw new TensorException(
-          "The images in %s are in none of the classes %s. Add their class to classes, or move them."
-              .formatted(Checks.quoted(others), Checks.quoted(names)));
+          "The %s in %s are in none of the classes %s. Add their class to classes, or move them."
+              .formatted(media.plural(), Checks.quoted(others), Checks.quoted(names)));
     }
     return new ImageClasses(names, bySubpath);
   }

@@ -23,6 +23,8 @@ import org.apache.spark.sql.sources.RelationProvider;
 /**
  * The source {@code tensor-images}: image files, with a folder for each class. Spark's own file
  * sources count 4 MB for each file, and so make thousands of tasks of 100,000 small ones.
+ *
+ * <p>With the option {@code media=audio}, it lists audio files instead, for Python to decode.
  */
 public final class ImageFolder implements RelationProvider, DataSourceRegister {
   private static final String CLASSES = "classes";
@@ -42,16 +44,21 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
       throw new TensorException("No folder of images is named. Give load one path.");
     }
     List<String> classes = parsed(options.get(CLASSES, ""));
+    Media media = Media.of(options.get("media", Media.IMAGE.column()));
     Configuration conf = context.sparkSession().sessionState().newHadoopConfWithOptions(given);
     return ReadErrors.file(
         folder,
         () -> {
           FileSystem system = HadoopBytes.rawSystem(new Path(folder), conf);
           Path root = system.makeQualified(new Path(folder));
-          ImageListing listing = ImageListing.of(system, root);
-          listing.check(folder);
+          ImageListing listing = ImageListing.of(system, root, media);
+          listing.check(folder, media);
           return new ImageRelation(
-              context, conf, listing.files(), classesOf(system, root, listing.subpaths(), classes));
+              context,
+              conf,
+              listing.files(),
+              classesOf(system, root, listing.subpaths(), classes, media),
+              media);
         });
   }
 
@@ -61,15 +68,15 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
   }
 
   private static ImageClasses classesOf(
-      FileSystem system, Path root, Set<List<String>> subpaths, List<String> given)
+      FileSystem system, Path root, Set<List<String>> subpaths, List<String> given, Media media)
       throws IOException {
     Path folder = system.getFileStatus(root).isFile() ? root.getParent() : root;
     if (!given.isEmpty()) {
-      return ImageClasses.named(subpaths, folder.getName(), given);
+      return ImageClasses.named(subpaths, folder.getName(), given, media);
     }
     return subpaths.equals(Set.of(List.<String>of()))
         ? ImageClasses.single(folder.getName())
-        : ImageClasses.inferred(subpaths, SiblingSplits.classesBefore(system, folder));
+        : ImageClasses.inferred(subpaths, SiblingSplits.classesBefore(system, folder, media));
   }
 
   /** Returns no names if the option is not given. */

@@ -24,20 +24,17 @@ import org.apache.hadoop.fs.Path;
 import org.slf4j.LoggerFactory;
 
 /**
- * The image files below a folder.
+ * The image or audio files below a folder.
  *
  * @param files sorted by path
- * @param others counts the files that are no images, by their extensions
+ * @param others counts the files of other kinds, by their extensions
  */
 record ImageListing(List<File> files, Map<String, Integer> others) {
-  private static final List<String> EXTENSIONS =
-      List.of("jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "gif", "bmp");
-
   /** An object store answers each request slowly, but many at once. */
   private static final int THREADS = 16;
 
   /**
-   * One image file.
+   * One file.
    *
    * @param path a URI's text without its escapes, as Spark's own sources give it
    * @param subpath the folders between the listed one and the file
@@ -46,7 +43,8 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
 
   private record Pending(List<String> subpath, Future<FileStatus[]> contents) {}
 
-  static ImageListing of(FileSystem system, Path root) {
+  static ImageListing of(FileSystem system, Path root, Media media) {
+    List<String> extensions = media.extensions();
     List<File> files = new ArrayList<>();
     Map<String, Integer> others = new TreeMap<>();
     ExecutorService pool = Executors.newFixedThreadPool(THREADS);
@@ -66,7 +64,7 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
             List<String> subpath =
                 Stream.concat(folder.subpath().stream(), Stream.of(name)).toList();
             listings.add(new Pending(subpath, pool.submit(() -> system.listStatus(path))));
-          } else if (EXTENSIONS.contains(extension)) {
+          } else if (extensions.contains(extension)) {
             files.add(new File(path.toString(), status.getLen(), folder.subpath()));
           } else {
             others.merge(name.contains(".") ? extension : "none", 1, Integer::sum);
@@ -86,12 +84,12 @@ record ImageListing(List<File> files, Map<String, Integer> others) {
     return files.stream().map(File::subpath).collect(Collectors.toSet());
   }
 
-  /** Refuses a folder with no images, and logs the files that are left out. */
-  void check(String folder) {
+  /** Refuses a folder with no such files, and logs the files that are left out. */
+  void check(String folder, Media media) {
     if (files.isEmpty()) {
       throw new TensorException(
-          "No file below it ends in one of %s, and the others' extensions are %s. Give the folder that holds the images."
-              .formatted(EXTENSIONS, Checks.quoted(others)));
+          "No file below it ends in one of %s, and the others' extensions are %s. Give the folder that holds the %s."
+              .formatted(media.extensions(), Checks.quoted(others), media.plural()));
     }
     if (!others.isEmpty()) {
       LoggerFactory.getLogger(ImageListing.class)

@@ -27,7 +27,7 @@ import org.apache.spark.sql.types.StructType;
 import org.apache.spark.util.SerializableConfiguration;
 import org.jspecify.annotations.Nullable;
 
-/** Listed image files as rows. A file is read only if the query needs its bytes. */
+/** Listed files as rows. A file is read only if the query needs its bytes. */
 final class ImageRelation extends SchemaRelation implements PrunedScan {
   private static final long TASK_BYTES = 128 << 20;
 
@@ -45,8 +45,9 @@ final class ImageRelation extends SchemaRelation implements PrunedScan {
       SQLContext context,
       Configuration conf,
       List<ImageListing.File> listed,
-      ImageClasses classes) {
-    super(context, schema(listed, classes));
+      ImageClasses classes,
+      Media media) {
+    super(context, schema(listed, classes, media));
     this.conf = conf;
     Map<String, Long> labels = new HashMap<>();
     classes.names().forEach(name -> labels.put(name, (long) labels.size()));
@@ -60,7 +61,8 @@ final class ImageRelation extends SchemaRelation implements PrunedScan {
             .toList();
   }
 
-  private static StructType schema(List<ImageListing.File> listed, ImageClasses classes) {
+  private static StructType schema(
+      List<ImageListing.File> listed, ImageClasses classes, Media media) {
     boolean nullable =
         listed.stream().anyMatch(file -> !classes.bySubpath().containsKey(file.subpath()));
     Metadata names =
@@ -71,7 +73,7 @@ final class ImageRelation extends SchemaRelation implements PrunedScan {
         .add("path", DataTypes.StringType, false)
         .add("class", DataTypes.StringType, nullable)
         .add("label", DataTypes.LongType, nullable, names)
-        .add("image", DataTypes.BinaryType, false);
+        .add(media.column(), DataTypes.BinaryType, false);
   }
 
   @Override
@@ -117,7 +119,7 @@ final class ImageRelation extends SchemaRelation implements PrunedScan {
   }
 
   private static byte[] read(Labelled file, Configuration conf) throws IOException {
-    HeapGuard.checkCarries("An image file", file.size());
+    HeapGuard.checkCarries("A file", file.size());
     Path path = new Path(file.path());
     try (InputStream in = HadoopBytes.rawSystem(path, conf).open(path)) {
       return in.readAllBytes();

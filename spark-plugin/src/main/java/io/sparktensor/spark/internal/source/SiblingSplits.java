@@ -20,7 +20,7 @@ final class SiblingSplits {
    * Returns the classes of the splits that come before a folder's own. That folder is a split, as
    * {@code val} is, or lies right inside one, as {@code val/images} does.
    */
-  static List<String> classesBefore(FileSystem system, Path root) {
+  static List<String> classesBefore(FileSystem system, Path root, Media media) {
     boolean isSplit = SplitName.of(root.getName()).isPresent();
     Path split = isSplit ? root : root.getParent();
     SplitName own = split == null ? null : SplitName.of(split.getName()).orElse(null);
@@ -31,7 +31,7 @@ final class SiblingSplits {
     try {
       for (Path earlier : earlier(system, split.getParent(), own)) {
         Path folder = isSplit ? earlier : child(earlier, root.getName());
-        known = withThoseOf(system, folder, known);
+        known = withThoseOf(system, folder, media, known);
       }
     } catch (IOException | RuntimeException e) {
       String problem =
@@ -46,14 +46,14 @@ final class SiblingSplits {
     return known;
   }
 
-  private static List<String> withThoseOf(FileSystem system, Path folder, List<String> known)
-      throws IOException {
+  private static List<String> withThoseOf(
+      FileSystem system, Path folder, Media media, List<String> known) throws IOException {
     try {
       system.getFileStatus(folder);
     } catch (FileNotFoundException absent) {
       return known;
     }
-    return ImageClasses.inferred(ImageListing.of(system, folder).subpaths(), known).names();
+    return ImageClasses.inferred(ImageListing.of(system, folder, media).subpaths(), known).names();
   }
 
   /**

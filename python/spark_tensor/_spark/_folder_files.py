@@ -1,4 +1,4 @@
-"""Reads a folder of images with no jar, through Spark's source `binaryFile`."""
+"""Reads a folder of images or audio files with no jar, through Spark's source `binaryFile`."""
 
 import logging
 import posixpath
@@ -8,56 +8,57 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from spark_tensor._spark import _image_classes, _image_listing
-from spark_tensor._spark._image_classes import Classes, Subpath
-from spark_tensor._spark._image_listing import EXTENSIONS, Listing
+from spark_tensor._spark import _folder_classes, _folder_listing
+from spark_tensor._spark._folder_classes import Classes, Subpath
+from spark_tensor._spark._folder_listing import Listing
+from spark_tensor._spark._media import Media
 from spark_tensor._storage._classes import SPARK_KEY
 from spark_tensor._tensor._errors import TensorError
 
 _NO_CLASS = -1
 
 
-def read(spark: SparkSession, folder: str, names: list[str] | None) -> DataFrame:
-    listing = _image_listing.of(spark, folder)
-    images = listing.images()
-    others = "{" + ", ".join(f"{key}={count}" for key, count in listing.others().items()) + "}"
-    subpaths = _image_listing.subpaths(images)
+def read(spark: SparkSession, folder: str, names: list[str] | None, media: Media) -> DataFrame:
+    listing = _folder_listing.of(spark, folder)
+    files, left = listing.wanted(media), listing.others(media)
+    others = "{" + ", ".join(f"{key}={count}" for key, count in left.items()) + "}"
+    subpaths = _folder_listing.subpaths(files)
     try:
-        if not images:
+        if not files:
             raise TensorError(
-                f"No file below it ends in one of [{', '.join(EXTENSIONS)}], and the others' "
-                f"extensions are {others}. Give the folder that holds the images."
+                f"No file below it ends in one of [{', '.join(media.extensions)}], and the others' "
+                f"extensions are {others}. Give the folder that holds the {media.plural}."
             )
-        root = posixpath.dirname(listing.root) if images == [()] else listing.root
+        root = posixpath.dirname(listing.root) if files == [()] else listing.root
         own = posixpath.basename(root)
         if names:
-            classes = _image_classes.named(subpaths, own, names)
+            classes = _folder_classes.named(subpaths, own, names, media)
         elif subpaths == {()}:
             classes = Classes([own], {(): own})
         else:
-            classes = _image_classes.inferred(subpaths, _classes_before(spark, listing))
+            classes = _folder_classes.inferred(subpaths, _classes_before(spark, listing, media))
     except TensorError as refusal:
         raise TensorError(f"File {folder}: {refusal}") from refusal.__cause__
-    if len(images) < len(listing.files):
+    if left:
         logging.getLogger("spark_tensor").warning(
             "Files below %s are left out, by their extensions: %s", folder, others
         )
-    return _labelled(_contents(spark, listing, images), root, subpaths, classes)
+    return _labelled(_contents(spark, listing, files, media), root, subpaths, classes, media)
 
 
-def _classes_before(spark: SparkSession, listing: Listing) -> list[str]:
+def _classes_before(spark: SparkSession, listing: Listing, media: Media) -> list[str]:
     """Returns the classes of earlier splits, if the folder is a split or lies right inside one."""
     above, name = posixpath.split(listing.root)
-    split, inner = (listing.root, "") if _image_classes.split_of(name) else (above, name)
-    own = _image_classes.split_of(posixpath.basename(split))
+    split, inner = (listing.root, "") if _folder_classes.split_of(name) else (above, name)
+    own = _folder_classes.split_of(posixpath.basename(split))
     known: list[str] = []
-    if own is None or own.role == _image_classes.TRAINING:
+    if own is None or own.role == _folder_classes.TRAINING:
         return known
     try:
         parent = split.rpartition("/")[0] + "/"
-        siblings = _image_listing.Siblings(spark, parent, inner, listing.is_mounted)
-        for earlier in _image_classes.before(own, siblings.names):
-            known = _image_classes.inferred(siblings.subpaths(earlier), known).names
+        siblings = _folder_listing.Siblings(spark, parent, inner, listing.is_mounted)
+        for earlier in _folder_classes.before(own, siblings.names):
+            known = _folder_classes.inferred(siblings.subpaths(earlier, media), known).names
     except Exception as failure:  # Each file system and each kind of session has errors of its own.
         problem = (
             f"The splits beside {split} cannot be listed, so its labels may differ from theirs: "
@@ -66,29 +67,33 @@ def _classes_before(spark: SparkSession, listing: Listing) -> list[str]:
         if not inner:
             raise TensorError(problem) from failure
         # A parent named dev or test is as likely to be a deployment as a split.
-        warnings.warn(problem, stacklevel=4)
+        warnings.warn(problem, stacklevel=5)
     return known
 
 
-def _contents(spark: SparkSession, listing: Listing, images: list[Subpath]) -> DataFrame:
-    """Returns each image file's path and bytes."""
+def _contents(
+    spark: SparkSession, listing: Listing, chosen: list[Subpath], media: Media
+) -> DataFrame:
+    """Returns each chosen file's path and bytes."""
     missed = [
-        (listing.path(each), listing.missed[each]) for each in images if each in listing.missed
+        (listing.path(each), listing.missed[each]) for each in chosen if each in listing.missed
     ]
     # Spark opens no file whose name fails a filter on its metadata.
     name = sql.col("_metadata.file_name")
-    wanted = sql.lower(name).rlike(rf"(^|\.)({'|'.join(EXTENSIONS)})$")
+    wanted = sql.lower(name).rlike(rf"(^|\.)({'|'.join(media.extensions)})$")
     if listing.is_mounted:
         wanted &= ~name.contains(":")
-    found = listing.scan.where(wanted).select("path", sql.col("content").alias("image"))
+    found = listing.scan.where(wanted).select("path", sql.col("content").alias(media.column))
     if not missed:
         return found
     content = sql.udf(lambda path: Path(path).read_bytes(), "binary", useArrow=False)
     files = spark.createDataFrame(missed, "path string, local string")
-    return found.union(files.select("path", content("local").alias("image")))
+    return found.union(files.select("path", content("local").alias(media.column)))
 
 
-def _labelled(files: DataFrame, root: str, subpaths: set[Subpath], classes: Classes) -> DataFrame:
+def _labelled(
+    files: DataFrame, root: str, subpaths: set[Subpath], classes: Classes, media: Media
+) -> DataFrame:
     labels = {name: label for label, name in enumerate(classes.names)}
     names = {"/".join((root, *each)): classes.by_subpath.get(each) for each in subpaths}
     folders = files.sparkSession.createDataFrame(
@@ -113,7 +118,7 @@ def _labelled(files: DataFrame, root: str, subpaths: set[Subpath], classes: Clas
             sql.coalesce("path", sql.lit("")).alias("path"),
             name.alias("class"),
             label.alias("label", metadata={SPARK_KEY: classes.names}),
-            sql.coalesce("image", sql.lit(bytearray())).alias("image"),
+            sql.coalesce(media.column, sql.lit(bytearray())).alias(media.column),
         )
         .orderBy("path")
     )

@@ -1,4 +1,4 @@
-"""Finds the classes of an image folder, by the rules of Java's ImageClasses and SplitName.
+"""Finds the classes of a folder of files, by the rules of Java's ImageClasses and SplitName.
 
 A subpath is the folders between the listed one and a file.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
+from spark_tensor._spark._media import Media
 from spark_tensor._tensor._errors import TensorError
 
 Subpath: TypeAlias = tuple[str, ...]
@@ -54,7 +55,7 @@ def before(own: Split, folders: Collection[str]) -> list[str]:
 
 
 def inferred(subpaths: Collection[Subpath], known: Sequence[str]) -> Classes:
-    """Takes each class from the first level that tells images apart, and is not one of splits.
+    """Takes each class from the first level that tells files apart, and is not one of splits.
 
     The `known` classes are those of other splits, which keep their numbers.
     """
@@ -69,7 +70,7 @@ def inferred(subpaths: Collection[Subpath], known: Sequence[str]) -> Classes:
     return Classes(list(dict.fromkeys([*known, *found])), by_subpath)
 
 
-def named(subpaths: Collection[Subpath], root: str, names: list[str]) -> Classes:
+def named(subpaths: Collection[Subpath], root: str, names: list[str], media: Media) -> Classes:
     """Takes each class from the outermost folder that has one of the names."""
     wanted, first = set(names), _split_level(subpaths) + 1
     found = {each: next((n for n in each[first:] if n in wanted), None) for each in subpaths}
@@ -80,7 +81,7 @@ def named(subpaths: Collection[Subpath], root: str, names: list[str]) -> Classes
     others = ["/".join(each) for each in subpaths if len(each) > level and each not in by_subpath]
     if others:
         raise TensorError(
-            f"The images in [{', '.join(sorted(others))}] are in none of the classes "
+            f"The {media.plural} in [{', '.join(sorted(others))}] are in none of the classes "
             f"[{', '.join(names)}]. Add their class to classes, or move them."
         )
     return Classes(names, by_subpath)
@@ -123,7 +124,7 @@ def _are_splits(names: Collection[str]) -> bool:
 
 
 def _only_wraps(subpaths: Collection[Subpath], level: int) -> bool:
-    """Tells whether the folders of a level have folders in them, and no images of their own."""
+    """Tells whether the folders of a level have folders in them, and no files of their own."""
     return bool(_names_at(subpaths, level + 1)) and all(len(each) != level + 1 for each in subpaths)
 
 

@@ -1,4 +1,4 @@
-"""Lists image files with no jar.
+"""Lists image or audio files with no jar.
 
 Spark reads no empty file. Unless it has the option `ignoredPathSegmentRegex`, it also leaves out
 names that start with an underscore, as many cameras' do. So where this machine has the folder too,
@@ -14,9 +14,9 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_tensor._spark import _input_files
-from spark_tensor._spark._image_classes import Subpath
+from spark_tensor._spark._folder_classes import Subpath
+from spark_tensor._spark._media import Media
 
-EXTENSIONS = ("jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff", "gif", "bmp")
 # Each word for a split starts with one of these, or has it inside.
 _SPLIT_WORDS = ("train", "val", "dev", "test", "holdout")
 
@@ -36,13 +36,13 @@ class Listing(NamedTuple):
     def path(self, file: Subpath) -> str:
         return "/".join((self.root, *file))
 
-    def images(self) -> list[Subpath]:
-        return [file for file in self.files if _is_image((self.root.rpartition("/")[2], *file))]
+    def wanted(self, media: Media) -> list[Subpath]:
+        return [file for file in self.files if media.has(self.path(file).rpartition("/")[2])]
 
-    def others(self) -> Mapping[str, int]:
-        """Counts the files that are no images, by their extensions."""
+    def others(self, media: Media) -> Mapping[str, int]:
+        """Counts the files of other kinds, by their extensions."""
         names = (self.path(file).rpartition("/")[2] for file in self.files)
-        found = (_extension(name) for name in names if not _is_image((name,)))
+        found = (_extension(name) for name in names if not media.has(name))
         return dict(sorted(Counter(found).items()))
 
 
@@ -68,7 +68,7 @@ class Siblings:
     """The splits beside a listed one."""
 
     def __init__(self, spark: SparkSession, parent: str, inner: str, is_mounted: bool) -> None:
-        """`inner` names the folder of images inside each split, or is empty."""
+        """`inner` names the folder of files inside each split, or is empty."""
         self._inner = (inner,) if inner else ()
         self._local = _input_files.mounted(parent) if is_mounted else None
         self._files: list[Subpath] = []
@@ -85,14 +85,14 @@ class Siblings:
         self._files = _below(parent, _scan(spark, "/".join(parts)))[1]
         self.names = list({file[0] for file in self._files if len(file) > 1})
 
-    def subpaths(self, name: str) -> set[Subpath]:
+    def subpaths(self, name: str, media: Media) -> set[Subpath]:
         start = (name, *self._inner)
         if self._local:
             folder = os.path.join(self._local, *start)
             files = [file for file, _ in _walk(folder)] if os.path.isdir(folder) else []
         else:
             files = [file[len(start) :] for file in self._files if file[: len(start)] == start]
-        return subpaths(file for file in files if file and _is_image(file))
+        return subpaths(file for file in files if file and media.has(file[-1]))
 
 
 def _scan(spark: SparkSession, pattern: str) -> DataFrame:
@@ -126,10 +126,6 @@ def _walk(path: str, start: Subpath = ()) -> Iterator[tuple[Subpath, int]]:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
-
-
-def _is_image(file: Subpath) -> bool:
-    return file[-1].rpartition(".")[2].lower() in EXTENSIONS
 
 
 def _extension(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Decodes, resamples and crops sound."""
