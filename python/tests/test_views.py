@@ -422,6 +422,10 @@ def test_nulls_before_the_first_tensor_take_its_form(tmp_path, group_rows):
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=group_rows)
     data = st.open(tmp_path / "a.parquet")
     assert data[0] == {"x": None, "id": 0}
+    for loadable in (data, st.mix([data, data])):
+        with loadable.loader(batch_size=2, fill={"x": 7}, use_torch=False) as loader:
+            first = next(iter(loader))["x"].values
+        assert first.dtype == "f2" and first.tolist() == [[7] * 3] * 2
     pq.write_table(table[:4], tmp_path / "b.parquet")
     with refused('"x"', "dtype is unknown"):
         st.open(tmp_path / "b.parquet")[0]

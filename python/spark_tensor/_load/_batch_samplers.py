@@ -18,6 +18,7 @@ from spark_tensor._load._stats import StatsCounter
 from spark_tensor._order import _batching, _shuffle
 from spark_tensor._order._batching import Rows
 from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._ragged import Ragged
 
 # A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
 GROUP_BYTES = 16 << 20
@@ -100,6 +101,10 @@ class WorkerShard:
     def __init__(self, spec: LoaderSpec) -> None:
         self.spec = spec
         self.counts = StatsCounter()
+
+    def first_tensor(self, name: str) -> Ragged | None:
+        """Returns a row of a column that is not null, if the rows can be read out of turn."""
+        return None
 
     def steps(self) -> int | None:
         return None

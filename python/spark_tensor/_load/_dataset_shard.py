@@ -22,6 +22,7 @@ from spark_tensor._order import _batching, _epoch_order
 from spark_tensor._order._epoch_order import OrderSettings, StepSchedule
 from spark_tensor._storage._files import _retries
 from spark_tensor._tensor._errors import TensorError
+from spark_tensor._tensor._ragged import Ragged
 
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
 # A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
@@ -60,6 +61,9 @@ class DatasetShard(WorkerShard):
         self.check(initial)
         self._loaded = initial if "resume" in spec.options else None
         self.rows = self.epoch_rows(self.data, self._settings(self._loaded))
+
+    def first_tensor(self, name: str) -> Ragged | None:
+        return self.data.first_tensor(name)
 
     def steps(self) -> int:
         return self.steps_in(0)

@@ -55,7 +55,7 @@ class EpochPipeline:
         self._spec, self._transforms, self._counts = spec, transforms, counts
         self._audio = _audio(spec)
         self._images = _images(spec, device, transforms)
-        self._collator = Collator(spec, epoch, self._images, audio=self._audio)
+        self._collator = Collator(spec, epoch, self._images, shard.first_tensor, self._audio)
         self._skipped = _bad_rows.SkippedRows(spec, counts)
         self._blank: Any = None
         self._finding = threading.Lock()
