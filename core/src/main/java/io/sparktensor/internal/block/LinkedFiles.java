@@ -8,6 +8,7 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.nio.file.attribute.BasicFileAttributes;
 import java.nio.file.attribute.FileTime;
@@ -16,6 +17,7 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.function.Supplier;
 import java.util.regex.Pattern;
@@ -51,14 +53,35 @@ public final class LinkedFiles implements AutoCloseable {
   private int holders = 1;
   private long room;
 
-  /** One file. */
-  public record Link(LinkedFiles owner, int number, Path source, Path path, FileTime modified) {
+  /** One file, with the attributes that it had when it was linked. */
+  public record Link(
+      LinkedFiles owner, int number, Path source, Path path, BasicFileAttributes before) {
     public ByteBuffer bytes() {
       return owner.contents[number];
     }
 
     long placeOf(long offset) {
       return ((long) number << Integer.SIZE) + offset;
+    }
+
+    /**
+     * Returns its attributes, or null if it has lost both names. A cleaner of old temporary files
+     * may delete the link during a long job, and the mapping outlives that.
+     */
+    private @Nullable BasicFileAttributes now() {
+      for (Path name : List.of(path, source)) {
+        try {
+          BasicFileAttributes seen = Files.readAttributes(name, BasicFileAttributes.class);
+          if (name.equals(path) || Objects.equals(seen.fileKey(), before.fileKey())) {
+            return seen;
+          }
+        } catch (NoSuchFileException deleted) {
+          // The other name may be left.
+        } catch (IOException e) {
+          throw Failures.rethrow(e);
+        }
+      }
+      return null;
     }
   }
 
@@ -94,7 +117,8 @@ public final class LinkedFiles implements AutoCloseable {
       return null;
     }
     try (FileChannel file = FileChannel.open(path)) {
-      Link link = new Link(this, links.size(), source, path, Files.getLastModifiedTime(path));
+      BasicFileAttributes before = Files.readAttributes(path, BasicFileAttributes.class);
+      Link link = new Link(this, links.size(), source, path, before);
       contents[link.number] =
           file.map(FileChannel.MapMode.READ_ONLY, 0, size).order(ByteOrder.LITTLE_ENDIAN);
       links.add(link);
@@ -115,16 +139,14 @@ public final class LinkedFiles implements AutoCloseable {
   synchronized Map<Path, FileTime> touched() {
     Map<Path, FileTime> touched = new HashMap<>();
     for (Link link : links) {
-      BasicFileAttributes now;
-      try {
-        now = Files.readAttributes(link.path, BasicFileAttributes.class);
-      } catch (IOException e) {
-        throw Failures.rethrow(e);
+      BasicFileAttributes now = link.now();
+      if (now == null) {
+        continue;
       }
       if (now.size() != link.bytes().capacity()) {
         throw changed(List.of(link.source));
       }
-      if (!now.lastModifiedTime().equals(link.modified)) {
+      if (!now.lastModifiedTime().equals(link.before.lastModifiedTime())) {
         touched.put(link.source, now.lastModifiedTime());
       }
     }

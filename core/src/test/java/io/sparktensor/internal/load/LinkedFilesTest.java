@@ -1,6 +1,7 @@
 package io.sparktensor.internal.load;
 
 import static io.sparktensor.testing.TestSupport.assertRefused;
+import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.internal.block.LinkedFiles;
@@ -40,6 +41,24 @@ class LinkedFilesTest {
       links.requireUntouched();
       Files.setLastModifiedTime(file, FileTime.fromMillis(0));
       assertRefused(links::requireUntouched, "changed in place", file.getFileName().toString());
+    }
+  }
+
+  @Test
+  void aFileOutlivesTheRemovalOfItsLinkAndIsStillWatched() throws IOException {
+    Path file = written(10);
+    try (LinkedFiles links = new LinkedFiles(this::newFile)) {
+      LinkedFiles.Link link = requireNonNull(links.link(file, 10));
+      Files.delete(link.path());
+      links.requireUntouched();
+      Files.setLastModifiedTime(file, FileTime.fromMillis(0));
+      assertRefused(links::requireUntouched, "changed in place");
+
+      Files.delete(file);
+      links.requireUntouched();
+      Files.write(file, new byte[] {1});
+      links.requireUntouched();
+      assertThat(link.bytes().get(0)).isZero();
     }
   }
 }
