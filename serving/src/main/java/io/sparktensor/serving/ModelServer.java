@@ -6,6 +6,7 @@ import io.sparktensor.internal.python.PythonSettings;
 import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.RequestBatcher;
 import io.sparktensor.ml.SavedModel;
+import io.sparktensor.serving.internal.Embedder;
 import io.sparktensor.serving.internal.Metrics;
 import io.sparktensor.serving.internal.RequestBody;
 import io.sparktensor.serving.internal.Routes;
@@ -27,7 +28,10 @@ import org.eclipse.jetty.util.thread.QueuedThreadPool;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** An HTTP server for one saved model, which speaks the Open Inference Protocol. */
+/**
+ * An HTTP server for one saved model, which speaks the Open Inference Protocol. For an embedding
+ * model, it also answers {@code /v1/embeddings} of OpenAI's API.
+ */
 public final class ModelServer implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(ModelServer.class);
 
@@ -62,7 +66,9 @@ public final class ModelServer implements AutoCloseable {
   public static ModelServer start(SavedModel model, ServerOptions options) {
     List<AutoCloseable> parts = new ArrayList<>();
     try {
-      LoadedModel loaded = LoadedModel.open(model, options.device());
+      Embedder embedder = Embedder.of(model);
+      LoadedModel loaded =
+          LoadedModel.open(embedder == null ? model : embedder.takingIds(), options.device());
       parts.add(0, loaded);
       Metrics metrics = new Metrics();
       PythonSettings python = ModelInternals.python(model);
@@ -89,7 +95,7 @@ public final class ModelServer implements AutoCloseable {
       server.addConnector(connector);
       Routes.Options limits =
           new Routes.Options(options.name(), options.maxRequests(), options.maxBodyBytes());
-      Routes routes = new Routes(model, limits, batcher, metrics);
+      Routes routes = new Routes(model, embedder, limits, batcher, metrics);
       server.setHandler(new GracefulHandler(routes));
       server.setErrorHandler(Routes::handleError);
       server.setStopTimeout(DRAIN_MILLIS + STEP_MILLIS);

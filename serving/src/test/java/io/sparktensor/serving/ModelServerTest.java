@@ -101,6 +101,12 @@ class ModelServerTest {
   }
 
   @Test
+  void openAisRoutesSayThatThisIsNoEmbeddingModel() throws Exception {
+    assertThat(answer(to("/v1/models"), 404).at("/error/message").asText())
+        .contains("no embedding model", "/v2/models/sums");
+  }
+
+  @Test
   void itNamesClassesAsJsonAndAsBinary() throws Exception {
     SavedModel model =
         Models.create(

@@ -8,7 +8,6 @@ import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.preprocess.PreprocessingErrors;
 import io.sparktensor.internal.python.PythonFailure;
 import io.sparktensor.ml.RequestBatcher;
-import io.sparktensor.ml.SavedModel;
 import java.io.IOException;
 import java.util.Set;
 import java.util.concurrent.CancellationException;
@@ -34,7 +33,6 @@ final class Inference {
    */
   private static final int HEAP_SHARE = 16;
 
-  private final SavedModel model;
   private final Routes.Options options;
   private final RequestBatcher batcher;
   private final Metrics metrics;
@@ -43,8 +41,7 @@ final class Inference {
   private final Set<CompletableFuture<Batch>> awaited = ConcurrentHashMap.newKeySet();
   private volatile boolean abandoned;
 
-  Inference(SavedModel model, Routes.Options options, RequestBatcher batcher, Metrics metrics) {
-    this.model = model;
+  Inference(Routes.Options options, RequestBatcher batcher, Metrics metrics) {
     this.options = options;
     this.batcher = batcher;
     this.metrics = metrics;
@@ -54,23 +51,24 @@ final class Inference {
             Math.max(options.maxBodyBytes(), Runtime.getRuntime().maxMemory() / HEAP_SHARE));
   }
 
-  Reply answer(Request request) throws IOException {
+  Reply answer(Request request, Protocol protocol) throws IOException {
     MemoryLimiter.Claim claim = memory.new Claim();
     Request.addCompletionListener(request, failure -> claim.shrinkTo(0));
     Reply reply;
     try {
-      reply = admit(request, claim);
+      reply = admit(request, protocol, claim);
     } catch (RequestException refusal) {
-      reply = Reply.error(refusal.status, String.valueOf(refusal.getMessage()));
+      reply = protocol.error(refusal);
     } catch (TensorException refusal) {
-      reply = Reply.error(HttpStatus.BAD_REQUEST_400, forClient(refusal));
+      reply = protocol.error(new RequestException(HttpStatus.BAD_REQUEST_400, forClient(refusal)));
     }
     claim.shrinkTo(reply.body().length);
     metrics.requests.labelValues(Integer.toString(reply.status())).inc();
     return reply;
   }
 
-  private Reply admit(Request request, MemoryLimiter.Claim claim) throws IOException {
+  private Reply admit(Request request, Protocol protocol, MemoryLimiter.Claim claim)
+      throws IOException {
     RequestBody.check(request, options.maxBodyBytes());
     if (!requests.tryAcquire()) {
       throw new RequestException(
@@ -83,13 +81,11 @@ final class Inference {
       // Jetty asks only while nothing is being read or written: the client is waiting for us.
       request.addIdleTimeoutListener(timeout -> false);
       byte[] body = RequestBody.read(request, options.maxBodyBytes(), claim);
-      InferRequest parsed =
-          InferRequest.parse(model, body, request.getHeaders().get(Reply.HEADER_LENGTH));
-      if (!claim.growTo(body.length + answerBytes(parsed))) {
+      Protocol.Call call = protocol.parse(request, body);
+      if (!claim.growTo(body.length + answerBytes(call))) {
         throw MemoryLimiter.exhausted();
       }
-      return InferResponse.write(
-          options.name(), parsed, RaggedLengths.padded(model, predict(parsed.rows())));
+      return call.answer().of(predict(call.rows()));
     } finally {
       metrics.underWay.dec();
       metrics.latency.observe((System.nanoTime() - start) / 1e9);
@@ -98,16 +94,16 @@ final class Inference {
   }
 
   /** Estimates the answer's size, and refuses a huge one. Even a small request may have one. */
-  private long answerBytes(InferRequest request) {
-    long row = Math.max(1, InferResponse.bytesPerRow(model, request));
+  private long answerBytes(Protocol.Call call) {
+    long row = Math.max(1, call.bytesPerRow());
     long most = Math.max(1, Math.min(memory.capacity, 1 << 30) / row);
-    if (request.rows().rows() > most) {
+    if (call.rows().rows() > most) {
       throw new RequestException(
           HttpStatus.PAYLOAD_TOO_LARGE_413,
           "The answer for %d rows is more than this server can hold. Send at most %d; binary outputs allow more than JSON."
-              .formatted(request.rows().rows(), most));
+              .formatted(call.rows().rows(), most));
     }
-    return row * request.rows().rows();
+    return row * call.rows().rows();
   }
 
   /** Answers 503 to every request that waits for the model, now or later. */

@@ -21,21 +21,23 @@ record Reply(int status, String contentType, byte[] body, int jsonBytes) {
   static final String BINARY = "application/octet-stream";
   static final String HEADER_LENGTH = "Inference-Header-Content-Length";
 
-  private static final int MAX_ERROR_LENGTH = 2000;
+  static final int MAX_ERROR_LENGTH = 2000;
 
   static Reply of(String contentType, byte[] body) {
     return new Reply(200, contentType, body, body.length);
   }
 
   static Reply json(Object value) throws IOException {
-    return of(JSON, MAPPER.writeValueAsBytes(value));
+    return json(HttpStatus.OK_200, value);
+  }
+
+  static Reply json(int status, Object value) throws IOException {
+    byte[] body = MAPPER.writeValueAsBytes(value);
+    return new Reply(status, JSON, body, body.length);
   }
 
   static Reply error(int status, String message) throws IOException {
-    byte[] body =
-        MAPPER.writeValueAsBytes(
-            Map.of("error", RequestException.shorten(message, MAX_ERROR_LENGTH)));
-    return new Reply(status, JSON, body, body.length);
+    return json(status, Map.of("error", RequestException.shorten(message, MAX_ERROR_LENGTH)));
   }
 
   void send(Response response, Callback done) {

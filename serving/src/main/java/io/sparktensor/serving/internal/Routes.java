@@ -16,28 +16,40 @@ import org.eclipse.jetty.server.Request;
 import org.eclipse.jetty.server.Response;
 import org.eclipse.jetty.server.handler.ErrorHandler;
 import org.eclipse.jetty.util.Callback;
+import org.eclipse.jetty.util.URIUtil;
 import org.jspecify.annotations.Nullable;
 
-/** The routes of the Open Inference Protocol. */
+/** The routes of the Open Inference Protocol, and under {@code /v1} those of OpenAI's API. */
 public final class Routes extends Handler.Abstract {
   private static final Pattern MODEL =
       Pattern.compile("/v2/models/([^/]+)(?:/versions/([^/]+))?(|/ready|/infer)");
 
+  private static final Pattern OPENAI_MODELS = Pattern.compile("/v1/models(?:/(.+))?");
   private static final String READS = "GET|HEAD";
 
   private final SavedModel model;
   private final Options options;
   private final Metrics metrics;
   private final Inference inference;
+  private final OpenInference openInference;
+  private final @Nullable OpenAiApi openAi;
 
   /** What the routes need of the server's options. */
   public record Options(String name, int maxRequests, int maxBodyBytes) {}
 
-  public Routes(SavedModel model, Options options, RequestBatcher batcher, Metrics metrics) {
+  /** {@code embedder} is null unless it is an embedding model. */
+  public Routes(
+      SavedModel model,
+      @Nullable Embedder embedder,
+      Options options,
+      RequestBatcher batcher,
+      Metrics metrics) {
     this.model = model;
     this.options = options;
     this.metrics = metrics;
-    this.inference = new Inference(model, options, batcher, metrics);
+    this.inference = new Inference(options, batcher, metrics);
+    this.openInference = new OpenInference(model, options.name(), embedder);
+    this.openAi = embedder == null ? null : new OpenAiApi(options.name(), embedder);
   }
 
   @Override
@@ -65,8 +77,18 @@ public final class Routes extends Handler.Abstract {
               "The request is no valid HTTP for this server: %s. Correct it."
                   .formatted(request.getAttribute(ErrorHandler.ERROR_MESSAGE));
         };
-    Reply.error(status, message).send(response, done);
+    error(request, status, message).send(response, done);
     return true;
+  }
+
+  private static boolean isForOpenAi(Request request) {
+    return String.valueOf(request.getHttpURI().getPath()).startsWith("/v1/");
+  }
+
+  private static Reply error(Request request, int status, String message) throws IOException {
+    return isForOpenAi(request)
+        ? OpenAiApi.error(status, message, null)
+        : Reply.error(status, message);
   }
 
   /** Answers 503 to the requests that wait for the model. */
@@ -76,6 +98,9 @@ public final class Routes extends Handler.Abstract {
 
   private Reply route(Request request) throws IOException {
     String path = Request.getPathInContext(request).replaceFirst("/$", "");
+    if (isForOpenAi(request)) {
+      return ofOpenAi(request, path);
+    }
     Matcher named = MODEL.matcher(path);
     if (!named.matches()) {
       Reply reply = ofServer(path);
@@ -83,7 +108,7 @@ public final class Routes extends Handler.Abstract {
           ? Reply.error(
               HttpStatus.NOT_FOUND_404,
               "There is no such route. The model is at /v2/models/" + options.name() + ".")
-          : request.getMethod().matches(READS) ? reply : wrongMethod("GET");
+          : request.getMethod().matches(READS) ? reply : wrongMethod(request, "GET");
     }
     if (!named.group(1).equals(options.name())
         || !Objects.requireNonNullElse(named.group(2), "1").equals("1")) {
@@ -93,13 +118,41 @@ public final class Routes extends Handler.Abstract {
     }
     boolean infers = named.group(3).equals("/infer");
     if (!request.getMethod().matches(infers ? "POST" : READS)) {
-      return wrongMethod(infers ? "POST" : "GET");
+      return wrongMethod(request, infers ? "POST" : "GET");
     }
     if (infers) {
-      return inference.answer(request);
+      return inference.answer(request, openInference);
     }
     return Reply.json(
         named.group(3).isEmpty() ? metadata() : Map.of("name", options.name(), "ready", true));
+  }
+
+  private Reply ofOpenAi(Request request, String path) throws IOException {
+    if (openAi == null) {
+      return error(
+          request,
+          HttpStatus.NOT_FOUND_404,
+          "This is no embedding model, so it is only at /v2/models/%s. Serve a folder that save_embedder has written."
+              .formatted(options.name()));
+    }
+    if (path.equals("/v1/embeddings")) {
+      return request.getMethod().equals("POST")
+          ? inference.answer(request, openAi)
+          : wrongMethod(request, "POST");
+    }
+    Matcher models = OPENAI_MODELS.matcher(path);
+    if (!models.matches()) {
+      return error(
+          request,
+          HttpStatus.NOT_FOUND_404,
+          "There is no such route. Use /v1/embeddings or /v1/models.");
+    }
+    if (!request.getMethod().matches(READS)) {
+      return wrongMethod(request, "GET");
+    }
+    return models.group(1) == null
+        ? openAi.models()
+        : openAi.model(URIUtil.decodePath(models.group(1)));
   }
 
   /** Returns null for a path that is no route. */
@@ -118,8 +171,8 @@ public final class Routes extends Handler.Abstract {
     };
   }
 
-  private static Reply wrongMethod(String right) throws IOException {
-    return Reply.error(HttpStatus.METHOD_NOT_ALLOWED_405, "Use " + right + " here.");
+  private static Reply wrongMethod(Request request, String right) throws IOException {
+    return error(request, HttpStatus.METHOD_NOT_ALLOWED_405, "Use " + right + " here.");
   }
 
   private Map<String, Object> metadata() {

@@ -22,7 +22,8 @@ import picocli.CommandLine.Parameters;
 /** The server's command line. */
 @Command(
     name = "spark-tensor serve",
-    description = "Serves a saved model by the Open Inference Protocol, until SIGTERM or Ctrl-C.",
+    description =
+        "Serves a saved model by the Open Inference Protocol, and an embedding model also by OpenAI's API, until SIGTERM or Ctrl-C.",
     sortOptions = false,
     showDefaultValues = true)
 public final class Serve implements Callable<Integer> {
