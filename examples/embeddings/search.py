@@ -23,7 +23,7 @@ with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout is not None
         address = server.stdout.readline().split("/")[2]
         client = openai.OpenAI(base_url=f"http://{address}/v1", api_key="unused")
-        answer = client.embeddings.create(model="minilm:query", input=list(QUESTIONS))
+        answer = client.embeddings.create(model="minilm", input=list(QUESTIONS))
         again = client.embeddings.create(model="minilm", input=functions["text"][:64])
     finally:
         server.terminate()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -38,8 +39,8 @@ def vectors(answer):
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    """Serves a small model with the manifest that `save_embedder` would give it."""
+def model(tmp_path_factory):
+    """Saves a small model with the manifest that `save_embedder` would give it."""
     folder = tmp_path_factory.mktemp("embedder")
     network = onnx_files.write(
         folder / "sums.onnx",
@@ -56,7 +57,12 @@ def address(tmp_path_factory):
     manifest["steps"].insert(0, prefix)
     manifest |= {"version": 3, "embedding": {"prompts": PROMPTS, "normalized": True}}
     file.write_text(json.dumps(manifest))
-    with serving(folder / "m", "--max-body-bytes=4000000", "--max-wait-ms=20") as (address, _):
+    return folder / "m"
+
+
+@pytest.fixture(scope="module")
+def address(model):
+    with serving(model, "--max-body-bytes=4000000", "--max-wait-ms=20") as (address, _):
         yield address
 
 
@@ -154,3 +160,13 @@ def test_the_guide_s_client_prints_what_it_says(address, capsys, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     code = re.search("```python\n(from openai .*?)```", PAGES["serve"], re.DOTALL)[1]
     check_prints(code.replace("localhost:8000", address).replace("minilm", "m"), capsys)
+
+
+def test_prompts_that_are_all_empty_cannot_be_chosen(model, tmp_path):
+    file = shutil.copytree(model, tmp_path / "m") / "manifest.json"
+    manifest = json.loads(file.read_text())
+    manifest["embedding"]["prompts"] = {"query": "", "document": ""}
+    file.write_text(json.dumps(manifest))
+    with serving(file.parent) as (address, _):
+        assert [each["id"] for each in json.loads(get(address, "/v1/models")[1])["data"]] == ["m"]
+        assert post(address, {"model": "m:query", "input": "a"}, path="/v1/embeddings")[0] == 404

@@ -33,10 +33,11 @@ final class OpenAiApi implements Protocol {
     this.embedder = embedder;
     this.width = embedder.output().shape().get(0);
     promptsByModel.put(name, embedder.defaultPrompt());
-    embedder
-        .embedding()
-        .prompts()
-        .forEach((prompt, text) -> promptsByModel.put(name + ":" + prompt, text));
+    Map<String, String> prompts = embedder.embedding().prompts();
+    // sentence-transformers gives a model with no prompts empty ones, even if it needs others.
+    if (!prompts.values().stream().allMatch(String::isEmpty)) {
+      prompts.forEach((prompt, text) -> promptsByModel.put(name + ":" + prompt, text));
+    }
   }
 
   Reply models() throws IOException {
