@@ -16,6 +16,7 @@ from spark_tensor._tensor._errors import TensorError
 
 # Raise it when an export of the same model would differ.
 _FORMAT = 1
+_FILES = (_manifest.FILE, _manifest.WEIGHTS_FILES["ONNX"])
 _LIBRARIES = ("sentence-transformers", "transformers")
 # The second is all that a plain model of transformers has.
 _HUB_FILES = ("modules.json", "config.json")
@@ -38,6 +39,9 @@ def exported(model: Any) -> Iterator[Path]:
         identity = f"{source}@{revision}"
     key = repr((_FORMAT, identity, *map(_version, _LIBRARIES)))
     kept = Path(assets, "spark-tensor", "embedders", hashlib.sha256(key.encode()).hexdigest()[:32])
+    # The folder appears whole, but a cleaner of old files may have left a part of it.
+    if os.path.isdir(kept) and not all(os.path.isfile(kept / name) for name in _FILES):
+        shutil.rmtree(kept, ignore_errors=True)
     if not os.path.isfile(kept / _manifest.FILE):
         with _scratch(kept.parent) as folder:
             loaded = _sentence_models.opened(source, revision)
