@@ -14,6 +14,8 @@ from spark_tensor import ml
 from spark_tensor._storage._files import _writing
 from werkzeug.wrappers import Response
 
+import torch
+
 X = np.arange(12, dtype="f4").reshape(6, 2)
 
 
@@ -161,3 +163,14 @@ def test_of_two_savers_to_a_store_one_wins_whole(tmp_path):
         assert "Cannot write the model" in save(2, "denied") and files("denied") == []
     finally:
         s3.http.shutdown()
+
+
+def test_a_product_of_batched_matrices_takes_any_number_of_rows(tmp_path):
+    class Gram(torch.nn.Module):
+        def forward(self, x):
+            return (x @ x.transpose(-1, -2)).reshape(x.shape[0], -1)
+
+    x = np.arange(7 * 24, dtype="f4").reshape(7, 2, 3, 4)
+    st.save_model(tmp_path / "m", Gram(), {"x": x[:4]}, features=["x"], outputs=["y"])
+    found = st.load_model(tmp_path / "m").predict({"x": x})["y"]
+    np.testing.assert_array_equal(found, (x @ x.swapaxes(-1, -2)).reshape(7, -1))

@@ -188,16 +188,21 @@ def _export(
 ) -> None:
     import torch
 
-    program: Any = torch.onnx.export(
-        module,
-        example,
-        dynamo=True,
-        dynamic_shapes=(
-            tuple(dict.fromkeys(each.free, torch.export.Dim.DYNAMIC) for each in arguments),
-        ),
-        opset_version=_OPSET,
-        verbose=False,
-    )
+    with contextlib.ExitStack() as stack:
+        if torch.__version__ < "2.7":
+            # Without it, that exporter fixes the example's lengths in a product of batched matrices.
+            dispatch = importlib.import_module("torch._dispatch.python")
+            stack.enter_context(dispatch.enable_python_dispatcher())
+        program: Any = torch.onnx.export(
+            module,
+            example,
+            dynamo=True,
+            dynamic_shapes=(
+                tuple(dict.fromkeys(each.free, torch.export.Dim.DYNAMIC) for each in arguments),
+            ),
+            opset_version=_OPSET,
+            verbose=False,
+        )
     _name(program.model.graph, [each.name for each in arguments], outputs)
     for node in _nodes(program.model.graph):
         # It has stack traces, with the paths and lines of the user's source.
