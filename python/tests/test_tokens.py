@@ -33,6 +33,13 @@ def lists(column):
     return [None if row is None else row.tolist() for row in column.rows]
 
 
+def test_bytes_that_are_no_utf_8_are_read_as_spark_shows_them():
+    own = byte_level()
+    stored = pa.array([b"the", "café at".encode("latin-1"), None, "é".encode()]).view(pa.string())
+    first, last = own(["caf\ufffd at", "é"])["input_ids"]
+    assert lists(step_of(own).compute(Plain(stored[1:]))) == [first, None, last]
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize(("most", "special"), [(0, True), (0, False), (7, True), (7, False)])
 def test_ids_are_those_of_transformers(monkeypatch, side, most, special):

@@ -88,7 +88,12 @@ def texts_of(name: str, column: Column) -> list[str | None]:
     column = Plain(_encode.decoded(column.array)) if isinstance(column, Plain) else column
     require_text(name, _step.type_of(column))
     assert isinstance(column, Plain)
-    return column.values()
+    try:
+        return column.values()
+    except UnicodeDecodeError:
+        # Spark's strings may hold any bytes. The JVM and `collect` read the invalid ones as U+FFFD.
+        stored = column.array.cast(pa.large_binary()).to_pylist()
+        return [None if each is None else each.decode(errors="replace") for each in stored]
 
 
 def own_tokens(encoding: Any) -> tuple[int, int]:
