@@ -34,7 +34,7 @@ _Method: TypeAlias = Literal["bilinear", "bicubic", "nearest"]
 _METHODS = ("bilinear", "bicubic", "nearest")
 # What to use for those of torchvision's transforms that prediction must not leave out.
 _OURS_FOR_TORCHVISION = {
-    **{name: f"images.{name}" for name in ("Resize", "CenterCrop", "RandomResizedCrop")},
+    **{n: f"images.{n}" for n in ("Resize", "CenterCrop", "RandomCrop", "RandomResizedCrop")},
     **dict.fromkeys(("Normalize", "ToTensor"), "images.Normalize, which divides by 255 too"),
     **dict.fromkeys(("ConvertImageDtype", "PILToTensor", "ToDtype", "ToImage"), "images.Output"),
     "Grayscale": 'images.Decode("gray")',
@@ -256,15 +256,18 @@ def _as_step(given: Any) -> Step:
 
 
 def _refuse_fixed_transform(given: Any) -> None:
-    if not _is_from(given, "torchvision"):
+    if not _is_from(given, "torch", "torchvision"):
         return
     name = type(given).__name__
-    if name in _OURS_FOR_TORCHVISION:
+    # A crop with padding only shifts an image, as in the usual recipe for CIFAR.
+    shifts = name == "RandomCrop" and getattr(given, "padding", None)
+    if name in _OURS_FOR_TORCHVISION and _is_from(given, "torchvision") and not shifts:
         raise TensorError(
             f"torchvision's {name} would count as random, and be left out of validation and "
             f"prediction. Use {_OURS_FOR_TORCHVISION[name]}; or wrap the transform in images.Lambda."
         )
-    for inner in given.transforms if name == "Compose" else ():
+    held = given if name == "Sequential" else ()
+    for inner in given.transforms if name == "Compose" else held:
         _refuse_fixed_transform(inner)
 
 

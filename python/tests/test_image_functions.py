@@ -236,6 +236,9 @@ def test_steps_that_cannot_be_meant_are_refused(tmp_path):
         (["flip"], "no image step"),
         ([images.Normalize(0, 1), ImageOps.flip], "transform"),
         ([v2.Resize(3)], "images.Resize"),
+        ([torch.nn.Sequential(v2.ColorJitter(), v2.CenterCrop(3))], "images.CenterCrop"),
+        ([images.Resize(4), transforms.RandomCrop(3)], "images.RandomCrop"),
+        ([images.Resize(4), v2.RandomCrop(3)], "images.RandomCrop"),
         (
             [transforms.Compose([transforms.ColorJitter(), transforms.ToTensor()])],
             "images.Normalize",
@@ -243,6 +246,7 @@ def test_steps_that_cannot_be_meant_are_refused(tmp_path):
     ]:
         with refused('"x"', word):
             data.loader(images={"x": steps})
+    assert images.without_random([v2.RandomCrop(32, padding=4)]) == []
     with refused("takes", "pillow"):
         images.Lambda(ImageOps.flip, "pil")
     with refused("gpu", "function"):
