@@ -8,9 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import spark_tensor as st
+import transformers
 from helpers import refused, run_python
 from s3_server import S3Server
 from spark_tensor import ml
+from spark_tensor._models import _fusable
 from spark_tensor._storage._files import _writing
 from werkzeug.wrappers import Response
 
@@ -165,12 +167,17 @@ def test_of_two_savers_to_a_store_one_wins_whole(tmp_path):
         s3.http.shutdown()
 
 
-def test_a_product_of_batched_matrices_takes_any_number_of_rows(tmp_path):
-    class Gram(torch.nn.Module):
-        def forward(self, x):
-            return (x @ x.transpose(-1, -2)).reshape(x.shape[0], -1)
+def test_an_embedder_s_attention_takes_other_lengths_than_the_example_s(tmp_path):
+    class Bert(transformers.BertModel):
+        def forward(self, input_ids, attention_mask):
+            with _fusable.spelled():
+                return super().forward(input_ids, attention_mask).pooler_output
 
-    x = np.arange(7 * 24, dtype="f4").reshape(7, 2, 3, 4)
-    st.save_model(tmp_path / "m", Gram(), {"x": x[:4]}, features=["x"], outputs=["y"])
-    found = st.load_model(tmp_path / "m").predict({"x": x})["y"]
-    np.testing.assert_array_equal(found, (x @ x.swapaxes(-1, -2)).reshape(7, -1))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    net = Bert(transformers.BertConfig(vocab_size=9, num_hidden_layers=1, **sizes)).eval()
+    rows = [np.arange(n) for n in (3, 5, 4, 8, 2)]
+    options = {"features": ["input_ids"], "outputs": ["y"], "pad": {"input_ids": 0}}
+    st.save_model(tmp_path / "m", net, {"input_ids": rows[:3]}, **options)
+    found = st.load_model(tmp_path / "m").predict({"input_ids": rows})["y"]
+    alone = [net(torch.as_tensor(row)[None], torch.ones(1, len(row))) for row in rows]
+    np.testing.assert_allclose(found, torch.cat(alone).detach(), atol=1e-5)

@@ -190,7 +190,7 @@ def _export(
 
     with contextlib.ExitStack() as stack:
         if torch.__version__ < "2.7":
-            # Without it, that exporter fixes the example's lengths in a product of batched matrices.
+            # Without it, that exporter fixes the example's lengths in an embedder's attention.
             dispatch = importlib.import_module("torch._dispatch.python")
             stack.enter_context(dispatch.enable_python_dispatcher())
         program: Any = torch.onnx.export(
