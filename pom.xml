@@ -4,7 +4,7 @@
 
   <groupId>io.sparktensor</groupId>
   <artifactId>spark-tensor-parent</artifactId>
-  <version>0.1.0-SNAPSHOT</version>
+  <version>${revision}</version>
   <packaging>pom</packaging>
   <description>Tensors as Spark columns, from a table to a torch batch.</description>
 
@@ -27,6 +27,8 @@
   </modules>
 
   <properties>
+    <!-- Python's __version__ and the dependency in docs/deploy.md must be the same. -->
+    <revision>0.2.0</revision>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>17</maven.compiler.release>
     <root>${maven.multiModuleProjectDirectory}</root>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.sparktensor</groupId>
     <artifactId>spark-tensor-parent</artifactId>
-    <version>0.1.0-SNAPSHOT</version>
+    <version>${revision}</version>
   </parent>
 
   <artifactId>spark-tensor-core</artifactId>

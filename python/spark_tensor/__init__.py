@@ -69,7 +69,7 @@ if TYPE_CHECKING:
     from spark_tensor._trainers._packed_inputs import packed_inputs as packed_inputs
     from spark_tensor._trainers._torchrec import keyed_jagged as keyed_jagged
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "_load._data": "Batches Data",
