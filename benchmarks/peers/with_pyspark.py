@@ -4,7 +4,7 @@ import functools
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -59,7 +59,7 @@ def workers_floor(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     No Parquet is parsed, no row is dealt and no batch is made, so it reports the real rows' totals.
     """
 
-    def task(paths: Iterator[str]) -> list[None]:
+    def task(paths: Iterable[str]) -> list[None]:
         from zlib_ng import zlib_ng
 
         out = np.empty(8 << 20, np.uint8)
