@@ -1,7 +1,6 @@
 """Exports a model of sentence-transformers as a saved model, and checks it against that library."""
 
 import copy
-import importlib
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from spark_tensor._serving import _manifest
 from spark_tensor._serving._manifest import Embedding, Manifest, Port
 from spark_tensor._serving._scorer import Scorer
 from spark_tensor._stages import _pretrained
+from spark_tensor._tensor import _extras
 from spark_tensor._tensor._columns import Plain, Stacked, Tensors
 from spark_tensor._tensor._errors import TensorError
 
@@ -40,13 +40,8 @@ _REMEDY = "Call the model in map_batches."
 
 
 def library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as missing:
-        raise TensorError(
-            f"Exporting an embedding model needs the package {missing.name or name}, which this "
-            "Python lacks. Install spark-tensor[embed], or give a folder that save_embedder made."
-        ) from missing
+    remedy = "Install spark-tensor[embed], or give a folder that save_embedder made."
+    return _extras.imported(name, "Exporting an embedding model", remedy)
 
 
 def opened(source: str, revision: str | None) -> Any:

@@ -3,7 +3,6 @@
 import array
 import base64
 import functools
-import importlib
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from spark_tensor._preprocess import _encode, _step
 from spark_tensor._preprocess._step import ColumnType, OneInput
-from spark_tensor._tensor import _ragged
+from spark_tensor._tensor import _extras, _ragged
 from spark_tensor._tensor._columns import Column, Plain, Tensors
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._spec import TensorSpec
@@ -152,10 +151,5 @@ def loaded(tokenizer: str) -> Any:
 
 
 def library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as missing:
-        raise TensorError(
-            f"Tokenizing needs the package {name}, which this Python lacks. Install "
-            "spark-tensor[text], on the executors too."
-        ) from missing
+    remedy = "Install spark-tensor[text], on the executors too."
+    return _extras.imported(name, "Tokenizing", remedy)
