@@ -16,7 +16,7 @@ final class SpoolWriter {
 
   private static final int WRITE_ROWS = 8192;
 
-  /** The spool, which owns the files. */
+  /** What owns the spool's files. */
   interface Owner {
     TempFile create() throws IOException;
 
