@@ -88,8 +88,12 @@ def test_samples_and_hugging_face_s_audio_get_the_crops_of_files(tmp_path):
     samples = opened(tmp_path, pa.array(WHOLE, pa.list_(pa.float32())))
     (batch,) = batches(samples, {"x": RANDOM["x"][1:]})
     assert_same(batch["x"].values, wanted["x"].values)
-    with refused("'a.wav'", "no bytes", "read_audio"):
-        batches(opened(tmp_path, [*structs, {"path": "a.wav"}]), on_error="skip")
+    partly = opened(tmp_path, [*structs, {"path": "b.wav"}])
+    with refused('"x"', "'b.wav'", "no bytes", "read_audio", f"number {len(structs)}"):
+        batches(partly)
+    with pytest.warns(UserWarning, match="'b.wav' and no bytes"):
+        (batch,) = batches(partly, on_error="skip")
+    assert_same(batch["x"].values, wanted["x"].values)
     with refused('"x"', "rate is unknown"):
         batches(samples)
     with refused('"x"', "int64[2]", "float32"):

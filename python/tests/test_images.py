@@ -209,19 +209,30 @@ def test_a_file_that_is_cut_short_is_named_by_its_place(spark, tmp_path, kind):
     assert [r[0] for r in df.selectExpr("try_tensor_decode_image(x) IS NULL").collect()] == [0, 1]
 
 
-@pytest.mark.parametrize("on_error", ["raise", "skip"])
-def test_hugging_face_images_with_no_bytes_get_a_remedy_that_keeps_them(tmp_path, on_error):
+def test_hugging_face_images_with_no_bytes_get_a_remedy_that_keeps_them(tmp_path):
     import datasets
 
     (tmp_path / "0.jpg").write_bytes(FILES[0])
     dataset = datasets.Dataset.from_dict({"x": [str(tmp_path / "0.jpg")] * 2})
     dataset = dataset.cast_column("x", datasets.Image())
     pq.write_table(dataset.data.table, tmp_path / "paths.parquet")
-    with refused('"x"', "0.jpg", "no bytes", "save_to_disk"):
-        list(st.open(tmp_path / "paths.parquet").loader(images=SMALL, on_error=on_error))
+    paths = st.open(tmp_path / "paths.parquet")
+    with refused('"x"', "0.jpg", "no bytes", "save_to_disk", "number 0"):
+        list(paths.loader(images=SMALL))
+    with pytest.warns(UserWarning, match="save_to_disk"), refused("Every row"):
+        list(paths.loader(images=SMALL, on_error="skip"))
     dataset.save_to_disk(tmp_path / "saved")
     (batch,) = st.open(tmp_path / "saved").loader(images=SMALL)
     assert batch["x"].shape == (2, 3, 4, 6)
+
+
+def test_a_sequence_with_a_frame_of_no_bytes_is_skipped_whole(tmp_path):
+    frames = [{"bytes": None if n == 3 else FILES[0], "path": f"{n}.jpg"} for n in range(6)]
+    pq.write_table(pa.table({"x": frames, "id": range(6)}), tmp_path / "frames.parquet")
+    pairs = st.open(tmp_path / "frames.parquet").sequences(2)
+    with pytest.warns(UserWarning, match="'3.jpg' and no bytes"):
+        (batch,) = pairs.loader(images=SMALL, on_error="skip")
+    assert batch["id"].tolist() == [[0, 1], [1, 2], [4, 5]]
 
 
 def test_a_dataframe_s_row_is_named_by_its_key_or_its_position(spark):

@@ -295,17 +295,28 @@ class Collator:
 
 
 def _files(column: Field, picked: RowSelection) -> list[memoryview | None]:
-    """Refuses Hugging Face's files that have a path and no bytes, even where bad rows are skipped."""
+    """Hugging Face's files that have a path and no bytes are bad rows, with a remedy of their own.
+
+    Such a path is of the machine that made the dataset, so it is not opened.
+    """
     files = picked.files(column.name)
-    if any(file is None for file in files):
-        rows = picked.plain(column.name)
-        has_paths = pa.types.is_struct(rows.type) and rows.type.get_field_index("path") >= 0
-        for row in rows.to_pylist() if has_paths else ():
-            if row is not None and row["bytes"] is None and row["path"] is not None:
-                raise TensorError(
-                    f"A file has the path {row['path']!r} and no bytes. Write the dataset with "
-                    "save_to_disk, which embeds the files, or read them with read_images or read_audio."
-                )
+    missing = [row for row, file in enumerate(files) if file is None]
+    if not missing:
+        return files
+    rows = picked.plain(column.name)
+    if not pa.types.is_struct(rows.type) or rows.type.get_field_index("path") < 0:
+        return files
+    failures = {
+        row // picked.length: TensorError(
+            f'Column "{column.name}": A file has the path {file["path"]!r} and no bytes. Write the '
+            "dataset with save_to_disk, which embeds the files, or read them with read_images or "
+            "read_audio."
+        )
+        for row in reversed(missing)
+        if (file := rows[row].as_py()) is not None and file["path"] is not None
+    }
+    if failures:
+        raise BadRows(failures)
     return files
 
 
