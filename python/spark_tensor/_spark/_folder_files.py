@@ -5,6 +5,7 @@ import posixpath
 import warnings
 from pathlib import Path
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -19,7 +20,15 @@ _NO_CLASS = -1
 
 
 def read(spark: SparkSession, folder: str, names: list[str] | None, media: Media) -> DataFrame:
-    listing = _folder_listing.of(spark, folder)
+    try:
+        listing = _folder_listing.of(spark, folder)
+    except AnalysisException as failure:
+        if "[PATH_NOT_FOUND]" not in str(failure):
+            raise
+        raise TensorError(
+            f"File {folder}: It does not exist. Give the folder that holds the {media.plural}, with "
+            "no wildcards."
+        ) from None
     files, left = listing.wanted(media), listing.others(media)
     others = "{" + ", ".join(f"{key}={count}" for key, count in left.items()) + "}"
     subpaths = _folder_listing.subpaths(files)

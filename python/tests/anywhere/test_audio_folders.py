@@ -44,6 +44,13 @@ def test_files_of_any_rate_become_samples_of_one_and_a_bad_one_is_named(spark, f
         st.read_audio(spark, folder / "covers", sample_rate=16000)
 
 
+def test_a_missing_folder_of_sound_or_images_is_refused(spark, folder):
+    with refused(f"{folder}/maybe", "does not exist", "audio files"):
+        st.read_audio(spark, folder / "maybe", sample_rate=16000)
+    with refused("covers/*.jpg", "does not exist", "images", "wildcards"):
+        st.read_images(spark, folder / "covers/*.jpg")
+
+
 def test_a_loader_crops_files_as_it_crops_their_samples(spark, folder):
     def loaded(df, *steps):
         (batch,) = st.iter_batches(df, audio={"audio": [*steps]}, key="path", seed=1)

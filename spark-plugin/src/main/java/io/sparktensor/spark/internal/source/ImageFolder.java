@@ -51,6 +51,11 @@ public final class ImageFolder implements RelationProvider, DataSourceRegister {
         () -> {
           FileSystem system = HadoopBytes.rawSystem(new Path(folder), conf);
           Path root = system.makeQualified(new Path(folder));
+          if (!system.exists(root)) {
+            throw new TensorException(
+                "It does not exist. Give the folder that holds the %s, with no wildcards."
+                    .formatted(media.plural()));
+          }
           ImageListing listing = ImageListing.of(system, root, media);
           listing.check(folder, media);
           return new ImageRelation(
