@@ -1,6 +1,7 @@
 """Workers whose spools leave tensors in their Parquet files, against local mode, which copies."""
 
 import os
+import resource
 import shutil
 
 import numpy as np
@@ -76,3 +77,17 @@ def test_a_file_may_be_touched_but_not_changed_in_place(spark, table):
             spark.read.parquet(str(table)), work, use_torch=False, on_report=reports.append
         )
     assert reports[0].values == {"rows": len(ROWS)}
+
+
+def test_a_file_that_is_truncated_in_an_epoch_is_named_though_the_worker_crashes(spark, table):
+    file = min(table.glob("*.parquet"))
+
+    def work(worker):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for _ in worker:
+            os.truncate(file, 0)
+
+    # With a collate_fn, batches are gathered one by one, and not all before the first.
+    options = {"batch_size": 8, "shuffle_seed": 1, "collate_fn": dict, "use_torch": False}
+    with refused(file.name, "changed in place"):
+        st.run_workers(spark.read.parquet(str(table)), work, **options)

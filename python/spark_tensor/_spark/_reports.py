@@ -11,7 +11,7 @@ from typing import Any
 
 from spark_tensor._ipc._pickling import Failure
 from spark_tensor._load._worker import Report
-from spark_tensor._tensor._errors import RemoteError
+from spark_tensor._tensor._errors import RemoteError, refusal_in
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def listening(job: Any, on_report: Callable[[Report], object] | None) -> Iterato
             try:
                 message = pickle.loads(Path(path).read_bytes()) if report.saveTo(path) else None
                 if message is None:
-                    causes.insert(0, _death(rank))
+                    causes.insert(0, refusal_in(report.refusal()) or _death(rank))
                 elif isinstance(message, Failure):
                     causes.append(message.exception())
                 elif on_report is not None and succeeded:

@@ -13,10 +13,12 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
@@ -32,6 +34,7 @@ import org.apache.spark.util.TaskFailureListener;
 /** One call of {@code run_workers}. Python runs the workers, and takes their reports from here. */
 public final class PythonJob implements AutoCloseable {
   private static final String REPORT = "report";
+  private static final String REFUSAL = "refusal";
 
   private final SparkSession spark;
   private final int workers;
@@ -43,9 +46,11 @@ public final class PythonJob implements AutoCloseable {
   /**
    * A worker's pickled report. The worker waits for {@link #acknowledge}. An empty report means
    * that the worker has died.
+   *
+   * @param refusal what explains its death, as a stack trace starts, or else empty
    */
   @SuppressWarnings("ArrayRecordComponent") // Never compared.
-  public record Report(int rank, byte[] pickled, CompletableFuture<Boolean> seen) {
+  public record Report(int rank, byte[] pickled, String refusal, CompletableFuture<Boolean> seen) {
     /** Writes the report to a file, and returns its size. Py4J would copy the bytes many times. */
     public int saveTo(String path) throws IOException {
       Files.write(Path.of(path), pickled);
@@ -76,7 +81,11 @@ public final class PythonJob implements AutoCloseable {
    */
   public JavaRDD<Object> onExecutors() {
     WorkerInbox.Listener listener =
-        (rank, attempt, values) -> deliver(rank, (byte[]) requireNonNull(values.get(REPORT)));
+        (rank, attempt, values) ->
+            deliver(
+                rank,
+                (byte[]) requireNonNull(values.get(REPORT)),
+                Objects.toString(values.get(REFUSAL), ""));
     WorkerJob job = new WorkerJob(spark, workers, specs.values(), listener);
     resources.add(job);
     return job.map(new Serve(specs));
@@ -98,7 +107,8 @@ public final class PythonJob implements AutoCloseable {
     List<String> paths = new ArrayList<>();
     for (Map<String, PythonLoader> data : ranks) {
       int rank = paths.size();
-      ControlServer server = new ControlServer(data, pickled -> deliver(rank, pickled), List::of);
+      ControlServer server =
+          new ControlServer(data, pickled -> deliver(rank, pickled, ""), List::of);
       resources.add(server);
       paths.add(server.path());
     }
@@ -110,8 +120,8 @@ public final class PythonJob implements AutoCloseable {
     return reports.take();
   }
 
-  private void deliver(int rank, byte[] pickled) {
-    Report report = new Report(rank, pickled, new CompletableFuture<>());
+  private void deliver(int rank, byte[] pickled, String refusal) {
+    Report report = new Report(rank, pickled, refusal, new CompletableFuture<>());
     reports.add(report);
     if (!report.seen().applyToEither(closed, succeeded -> succeeded).join()) {
       throw new TensorException(
@@ -122,7 +132,7 @@ public final class PythonJob implements AutoCloseable {
   @Override
   public void close() {
     closed.complete(false);
-    reports.add(new Report(-1, new byte[0], closed));
+    reports.add(new Report(-1, new byte[0], "", closed));
     Failures.closeAll(resources);
   }
 
@@ -142,11 +152,24 @@ public final class PythonJob implements AutoCloseable {
           (TaskFailureListener)
               (failed, failure) -> {
                 if (!failed.isInterrupted() && failure.toString().contains("exited unexpectedly")) {
-                  worker.report(Map.of(REPORT, new byte[0]));
+                  worker.report(Map.of(REPORT, new byte[0], REFUSAL, changedFiles(data.values())));
                 }
               });
       task.addTaskCompletionListener((TaskCompletionListener) ended -> server.close());
       return server.path();
+    }
+
+    /**
+     * Returns the refusal of linked files that have changed, or an empty text. Reading one that was
+     * truncated kills a process, and no check before the read could rule that out.
+     */
+    private static String changedFiles(Collection<PythonLoader> loaders) {
+      try {
+        loaders.forEach(PythonLoader::verify);
+        return "";
+      } catch (TensorException refusal) {
+        return refusal.toString();
+      }
     }
   }
 }
