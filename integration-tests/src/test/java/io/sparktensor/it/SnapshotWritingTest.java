@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -416,6 +417,8 @@ class SnapshotWritingTest extends SparkSuite {
     writer(numbers(0, 1)).save(path());
     try (Stream<Path> files = Files.walk(Path.of(path()))) {
       Path block = files.filter(file -> file.toString().endsWith(".arrow")).findAny().orElseThrow();
+      assertThat(Files.getPosixFilePermissions(block.getParent()))
+          .isEqualTo(PosixFilePermissions.fromString("rwxr-xr-x"));
       assertThat(Files.getPosixFilePermissions(block))
           .isEqualTo(Files.getPosixFilePermissions(Path.of(path(), "snapshot.json")));
     }

@@ -1,5 +1,6 @@
 package io.sparktensor.spark.internal.source.parquet;
 
+import io.sparktensor.spark.internal.session.LocalFiles;
 import java.io.IOException;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;

@@ -11,17 +11,14 @@ import io.sparktensor.internal.snapshot.PartWriter;
 import io.sparktensor.spark.internal.compat.Jobs;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.session.HadoopBytes;
+import io.sparktensor.spark.internal.session.LocalFiles;
 import io.sparktensor.spark.internal.session.TaskEnvironments;
 import io.sparktensor.spark.internal.source.values.SparkColumns;
-import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.io.Serializable;
 import java.net.URI;
-import java.nio.file.FileSystems;
-import java.nio.file.Files;
-import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -29,9 +26,7 @@ import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FSError;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RawLocalFileSystem;
 import org.apache.hadoop.fs.StreamCapabilities;
-import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.broadcast.Broadcast;
@@ -83,7 +78,7 @@ record SnapshotTask(
               public OutputStream create(String file) throws IOException {
                 Path path = new Path(new Path(root), file);
                 made.add(path);
-                return SnapshotTask.create(system, path);
+                return LocalFiles.newFile(system, path);
               }
 
               @Override
@@ -107,21 +102,6 @@ record SnapshotTask(
       throw e;
     }
     return writer.part().toBytes();
-  }
-
-  /** Makes a local file as Hadoop would, which starts a {@code chmod} process for each. */
-  private static OutputStream create(FileSystem system, Path path) throws IOException {
-    if (system.getClass() != RawLocalFileSystem.class
-        || !FileSystems.getDefault().supportedFileAttributeViews().contains("posix")
-        || !system.mkdirs(path.getParent())) {
-      return system.create(path, false);
-    }
-    File file = ((RawLocalFileSystem) system).pathToFile(path);
-    FsPermission permission =
-        FsPermission.getFileDefault().applyUMask(FsPermission.getUMask(system.getConf()));
-    Files.setPosixFilePermissions(
-        Files.createFile(file.toPath()), PosixFilePermissions.fromString(permission.toString()));
-    return new FileOutputStream(file, true);
   }
 
   /** An object store has no such call, and needs none. */
