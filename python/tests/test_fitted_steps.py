@@ -67,6 +67,15 @@ def test_a_stage_refuses_rows_that_are_not_spark_s():
             call(rows)
 
 
+def test_stages_are_stored_under_their_public_module_and_a_subclass_under_its_own():
+    class Own(ml.TensorNormalizer):
+        def __init__(self, shift=0.0):
+            super().__init__("x", mean=shift, std=1)
+
+    assert {getattr(ml, name).__module__ for name in ml.__all__} == {"spark_tensor.ml"}
+    assert Own.__module__ == __name__ and not Own().hasParam("shift")
+
+
 def test_text_is_java_s():
     numbers = [1e7, 9999999.0, 0.001, -0.00012, -0.0, 12345678.5]
     expected = ["1.0E7", "9999999.0", "0.001", "-1.2E-4", "-0.0", "1.23456785E7"]

@@ -22,8 +22,6 @@ from spark_tensor._spark import _session
 from spark_tensor._tensor import _arrays, _numbers
 from spark_tensor._tensor._errors import TensorError
 
-_PUBLIC_MODULE = "spark_tensor.ml"
-
 
 def _list_of(kind: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
     return lambda given: [
@@ -72,8 +70,11 @@ class Settings(dict[str, Any]):
 
 class Stage(Params, DefaultParamsWritable, DefaultParamsReadable[Any]):
     def __init_subclass__(cls, params: Sequence[str] = ()) -> None:
-        """Declares a Param for each argument of the class's constructor, or for each of `params`."""
-        if cls.__module__ == _PUBLIC_MODULE and "__init__" in vars(cls):
+        """Declares a Param for each argument of the class's constructor, or for each of `params`.
+
+        A user's subclass declares its own.
+        """
+        if cls.__module__.startswith(f"{__package__}.") and "__init__" in vars(cls):
             for name in params or list(inspect.signature(cls.__init__).parameters)[1:]:
                 setattr(cls, name, Param(Params._dummy(), name, name, _CONVERTERS.get(name, str)))
 
