@@ -84,10 +84,14 @@ def test_a_file_that_is_truncated_in_an_epoch_is_named_though_the_worker_crashes
 
     def work(worker):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        for _ in worker:
-            os.truncate(file, 0)
+        try:
+            for _ in worker:
+                os.truncate(file, 0)
+        finally:
+            (table / "survived").touch()
 
     # With a collate_fn, batches are gathered one by one, and not all before the first.
     options = {"batch_size": 8, "shuffle_seed": 1, "collate_fn": dict, "use_torch": False}
     with refused(file.name, "changed in place"):
-        st.run_workers(spark.read.parquet(str(table)), work, **options)
+        st.run_workers(spark.read.parquet(str(table)), work, threads=1, **options)
+    assert not (table / "survived").exists()
