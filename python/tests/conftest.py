@@ -71,6 +71,14 @@ def frozen_imports():
     gc.freeze()
 
 
+@pytest.fixture(scope="module")
+def working_folder(tmp_path_factory):
+    """For MLflow 2, which makes its default store there even when nothing is tracked."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("working"))
+        yield
+
+
 def onnx_engine_jars():
     """Returns the jars of the ONNX engine, which Maven has fetched for the server."""
     jars = (ROOT / "serving/target/spark-4/classpath").read_text().split(os.pathsep)

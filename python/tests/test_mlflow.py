@@ -27,6 +27,7 @@ from packaging.requirements import Requirement
 from s3_server import S3Server
 from spark_tensor._serving import _inspect, _serve
 
+pytestmark = pytest.mark.usefixtures("working_folder")
 TRUST = "SPARK_TENSOR_TRUST_CODE"
 JSON_ROWS = ROWS | {"photo": [base64.encodebytes(each).decode() for each in ROWS["photo"]]}
 RECORDS = [dict(zip(JSON_ROWS, row, strict=True)) for row in zip(*JSON_ROWS.values(), strict=True)]

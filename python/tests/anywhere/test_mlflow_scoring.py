@@ -9,6 +9,8 @@ import spark_tensor as st
 from helpers import collect_column, refused
 from mlflow_models import ANSWERS, ROWS
 
+pytestmark = pytest.mark.usefixtures("working_folder")
+
 
 @pytest.fixture
 def spark_udf(spark, kind):
