@@ -6,6 +6,7 @@ import gc
 import os
 import random
 import signal
+import time
 import weakref
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import spark_tensor as st
 from helpers import as_lists, collect_column, identical, refused, spark_settings
 from pyspark import TaskContext
 from pyspark.sql import types
+from spark_tensor._ipc import _window
 from spark_tensor._spark import _collector
 
 COLUMNS = (
@@ -90,11 +92,13 @@ def test_bare_buffers_give_the_same_rows_as_arrow(spark, table):
         batch["x"] *= 2
         batch["tiny"] += 1
         memory = batch["x"]
-        while isinstance(memory, np.ndarray):
+        while getattr(memory, "base", None) is not None:
             memory = memory.base
         turned = {"turned": batch["x"].transpose(0, 2, 1), "odd": ~batch["even"]}
         # Only in bare buffers is a column alone in its memory, which is then at most 45 rows.
-        return batch | turned | {"bytes": np.full(len(batch["id"]), len(memory or b""))}
+        return (
+            batch | turned | {"bytes": np.full(len(batch["id"]), memory.nbytes if columnar else 0)}
+        )
 
     results = []
     for columnar in (True, False):
@@ -130,6 +134,77 @@ def test_large_batches_pass_through_shared_memory_and_stay_their_own(spark, labe
     assert identical(collect_column(df, "x"), [-7 * row - ramp for row in range(13)])
     assert len(df.take(1)) == 1
     assert "memfd:spark-tensor" not in maps.read_text()
+
+
+@pytest.mark.parametrize("elements", [1 << 14, 1 << 17, (1 << 19) + 3])
+def test_results_in_a_row_do_not_overwrite_each_other(spark, elements):
+    ramp = np.arange(elements)
+
+    def made(batch):
+        return {"x": batch["id"][:, None] * 7 + ramp}
+
+    def slowly(batch):
+        time.sleep(0.002)
+        return {"right": (batch["x"] - ramp == batch["x"][:, :1]).all(1), "first": batch["x"][:, 0]}
+
+    # Python gets groups of small batches, so it has the next result before the last has been read.
+    schema = {"x": st.TensorSpec("fixed", "int64", ramp.shape)}
+    df = st.map_batches(spark.range(0, 40, 1, 2), made, batch_size=1, schema=schema)
+    df = st.map_batches(df, slowly, batch_size=1, schema="right boolean, first long")
+    assert [tuple(row) for row in df.collect()] == [(True, 7 * row) for row in range(40)]
+
+
+def test_a_large_batch_and_its_result_are_freed_before_the_next_call(spark):
+    earlier = []
+
+    def doubled(batch):
+        assert all(each() is None for each in earlier)
+        x = memory = batch["x"]
+        while isinstance(memory.base, np.ndarray):
+            memory = memory.base
+        twice = x + x
+        earlier.extend(map(weakref.ref, (memory, twice)))
+        return {"x": twice}
+
+    df = spark.range(0, 4, 1, 1).selectExpr("tensor(array_repeat(id, 300000)) AS x")
+    schema = {"x": st.TensorSpec("fixed", "int64", (300000,))}
+    found = collect_column(st.map_batches(df, doubled, batch_size=1, schema=schema), "x")
+    assert [each[-1] for each in found] == [0, 2, 4, 6]
+
+
+def test_large_batches_stay_on_the_socket_if_the_jvm_cannot_open_the_window(spark):
+    maps = Path(f"/proc/{spark._jvm.java.lang.ProcessHandle.current().pid()}/maps")
+
+    class Hiding:
+        def __reduce__(self):
+            return hidden, ()
+
+    def hidden():
+        """Runs in the worker, before that offers its window."""
+        offer = _window.SharedWindow.offer
+        _window.SharedWindow.offer = lambda window: (os.getpid(), -1, 1)
+        return offer
+
+    offer = Hiding()
+
+    def negated(batch):
+        _window.SharedWindow.offer = offer
+        assert not maps.exists() or "memfd:spark-tensor" not in maps.read_text()
+        return {"x": -batch["x"]}
+
+    df = spark.range(0, 3, 1, 1).selectExpr("tensor(sequence(id, id + 99999)) AS x")
+    schema = {"x": st.TensorSpec("fixed", "int64", (100000,))}
+    found = collect_column(st.map_batches(df, negated, batch_size=2, schema=schema), "x")
+    assert identical(found, [-row - np.arange(100000) for row in range(3)])
+
+
+def test_a_later_batch_of_another_shape_is_refused(spark):
+    schema = types.StructType([st.TensorSpec("fixed").field("x")])
+    df = spark.range(0, 9, 1, 1).selectExpr("tensor(array_repeat(id, 1 + int(id / 8))) AS x")
+    df = df.withMetadata("x", schema["x"].metadata)
+    sums = st.map_batches(df, lambda b: {"n": b["x"].sum(1)}, batch_size=1, schema="n long")
+    with refused('"x"', "int64[2]", "int64[1]"):
+        sums.collect()
 
 
 def test_garbage_that_was_frozen_between_tasks_is_collected_later(monkeypatch):

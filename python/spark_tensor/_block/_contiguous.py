@@ -1,8 +1,8 @@
 """Blocks as their bare buffers, in messages to and from the JVM. See Java's ContiguousBlock."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,21 +14,24 @@ from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._columns import Column, Numbers, Stacked, Tensors
 from spark_tensor._tensor._ragged import Ragged
 
+# For each column, the code of its dtype and then its rows' shape, with -1 for an axis that varies.
+Forms: TypeAlias = tuple[tuple[int, ...], ...]
+
+_CODES = {name: code for code, name in enumerate(_arrays.DTYPES)}
+
 
 class ContiguousBlock(RowSelection):
     """Selects all rows of a message, as views of its buffers."""
 
-    def __init__(
-        self, names: Sequence[str], header: Mapping[str, Any], buffers: list[Array]
-    ) -> None:
-        self.rows = header["rows"]
+    def __init__(self, names: Sequence[str], rows: int, forms: Forms, buffers: list[Array]) -> None:
+        self.rows = rows
         self._stacked: dict[str, Array] = {}
         self._ragged: dict[str, Ragged] = {}
         each = iter(buffers)
-        for name, column in zip(names, header["columns"], strict=True):
-            dtype, shape = _arrays.dtype_of(column["dtype"]), column["shape"]
+        for name, (code, *shape) in zip(names, forms, strict=True):
+            dtype = _arrays.dtype_of(_arrays.DTYPES[code])
             if -1 not in shape:
-                self._stacked[name] = next(each).view(dtype).reshape(self.rows, *shape)
+                self._stacked[name] = np.ndarray((rows, *shape), dtype, next(each))
                 continue
             # The JVM minds only the low half of an offset.
             offsets = next(each).view(np.int32)[::2].astype(np.int64) // dtype.itemsize
@@ -51,8 +54,8 @@ class ContiguousBlock(RowSelection):
         return self._ragged[name]
 
 
-def message(columns: Sequence[Column]) -> tuple[dict[str, Any], list[Array]] | None:
-    """Returns a header and views of the columns, or None if one of them needs a block's file."""
+def message(columns: Sequence[Column]) -> tuple[Forms, list[Array]] | None:
+    """Returns the forms and views of the columns, or None if one of them needs a block's file."""
     forms, buffers = [], []
     for column in map(_columns.densified, columns):
         if isinstance(column, Numbers):
@@ -72,9 +75,9 @@ def message(columns: Sequence[Column]) -> tuple[dict[str, Any], list[Array]] | N
             )
         else:
             return None
-        forms.append({"dtype": _arrays.name_of(values.dtype), "shape": shape})
+        forms.append((_CODES[_arrays.name_of(values.dtype)], *shape))
         buffers.append(_arrays.raw(values))
-    return {"rows": _columns.length(columns[0]), "columns": forms}, buffers
+    return tuple(forms), buffers
 
 
 def _pattern(rows: Ragged) -> list[int]:

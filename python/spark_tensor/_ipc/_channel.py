@@ -10,14 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from spark_tensor._ipc._pickling import dumps
-from spark_tensor._ipc._window import SharedWindow
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import RemoteError, refusal_in
 
 _Buffer = TypeVar("_Buffer", Array, bytearray)
 
 _SMALL = 64 << 10
-_SIGNAL = b"\0"
 _encode = json.JSONEncoder(default=str).encode
 
 
@@ -34,66 +32,41 @@ class MessageChannel:
     """Frames messages on a Unix socket, or on a pair of pipes. Java has a class of the same name.
 
     A message is the length of a JSON header as a little-endian int32, the header, and then the
-    buffers whose lengths the header lists under "sizes". If the header has "shared", they go through
-    a `SharedWindow` instead. A byte on the socket then says each time that the window is filled, and
-    a byte in reply that it has been read.
+    buffers whose lengths the header lists under "sizes".
     """
 
     def __init__(self, source: Any, sink: Any = None) -> None:
         """Takes a connected socket, or a binary file to read from and another to write to."""
         self._source, self._sink = source, sink
-        self._window: SharedWindow | None = None
         if sink is None:
             source.settimeout(None)  # The user's code may have set a default timeout.
 
-    def share(self, window: SharedWindow) -> None:
-        """Offers a window to the JVM. If that cannot open it, all buffers stay on the socket."""
-        self.send({"window": window.offer()})
-        self._window = window if self.receive().header["opened"] else None
-
     def send(self, header: dict[str, Any], buffers: Sequence[Any] = ()) -> None:
         """Sends a message. Header values that JSON lacks, such as dates, are sent as text."""
-        self._send(header, [len(each) for each in buffers], buffers)
+        sizes = {"sizes": [len(each) for each in buffers]} if len(buffers) else {}
+        text = _encode(header | sizes).encode()
+        self.write_joined(struct.pack("<i", len(text)) + text, buffers)
 
-    def send_file(self, parts: Sequence[Any]) -> None:
-        """Sends the parts of a file as one buffer."""
-        self._send({}, [sum(map(len, parts))], parts)
-
-    def _send(self, header: dict[str, Any], sizes: list[int], parts: Sequence[Any]) -> None:
-        window = self._window if sum(sizes) >= _SMALL else None
-        added = ({"sizes": sizes} if sizes else {}) | ({"shared": True} if window else {})
-        text = _encode(header | added).encode()
-        # Small parts take one system call together.
-        pending = bytearray(struct.pack("<i", len(text)) + text)
-
-        def hand_over() -> None:
-            self._write(pending + _SIGNAL)
-            pending.clear()
-            self._await_signal()
-
-        if window:
-            window.write(parts, hand_over)
-            return
+    def write_joined(self, head: bytes, parts: Sequence[Any]) -> None:
+        """Writes bare bytes. Small parts take one system call together."""
+        pending = bytearray(head)
         for part in parts:
             if pending and len(pending) + len(part) > _SMALL:
-                self._write(pending)
+                self.write(pending)
                 pending.clear()
             if len(part) > _SMALL:
-                self._write(part)
+                self.write(part)
             else:
                 pending.extend(memoryview(part))
         if pending:
-            self._write(pending)
+            self.write(pending)
 
-    def _write(self, data: Any) -> None:
+    def write(self, data: Any) -> None:
         if self._sink is None:
             self._source.sendall(data)
         else:
             self._sink.write(data)
             self._sink.flush()
-
-    def _await_signal(self) -> None:
-        self._fill(bytearray(_SIGNAL))
 
     def send_object(self, value: Any) -> None:
         """Sends a value to another Python process. Its arrays are not copied into the pickle."""
@@ -103,21 +76,19 @@ class MessageChannel:
 
     def receive(self, allocate: Callable[[int], Array] = _bytes) -> Message:
         """Raises the error that a message reports, or ConnectionError if the other side has ended."""
-        (length,) = struct.unpack("<i", self._fill(bytearray(4)))
-        header = json.loads(self._fill(bytearray(length)).decode())
+        (length,) = struct.unpack("<i", self.fill(bytearray(4)))
+        header = json.loads(self.fill(bytearray(length)).decode())
         if "error" in header:
             raise refusal_in(header["error"]) or RemoteError(header["error"])
         buffers = [allocate(size) for size in header.pop("sizes", ())]
-        if self._window and header.pop("shared", False):
-            self._window.read(buffers, self._await_signal, lambda: self._write(_SIGNAL))
-            return Message(header, buffers)
-        return Message(header, list(map(self._fill, buffers)))
+        return Message(header, list(map(self.fill, buffers)))
 
     def receive_object(self) -> Any:
         pickled, *buffers = self.receive().buffers
         return pickle.loads(pickled.data, buffers=buffers)
 
-    def _fill(self, buffer: _Buffer) -> _Buffer:
+    def fill(self, buffer: _Buffer) -> _Buffer:
+        """Reads bare bytes."""
         rest = buffer.data if isinstance(buffer, np.ndarray) else memoryview(buffer)
         while len(rest):
             if self._sink is None:

@@ -3,7 +3,7 @@
 import contextlib
 import mmap
 import os
-import uuid
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -20,47 +20,46 @@ class SharedWindow:
     """
 
     def __init__(self) -> None:
-        self._token = uuid.uuid4().hex
+        self._token = secrets.randbits(62) | 1 << 62
         self._file = os.memfd_create(f"spark-tensor-{self._token}")
         try:
             os.ftruncate(self._file, _SIZE)
-            self._memory = mmap.mmap(self._file, _SIZE)
+            self._memory = memoryview(mmap.mmap(self._file, _SIZE))
         except OSError:
             os.close(self._file)
             raise
 
-    def offer(self) -> dict[str, str]:
-        """Returns where the file is, and a token by which the other side knows that it has found it."""
-        self._memory[: len(self._token)] = self._token.encode()
-        return {"link": f"/proc/{os.getpid()}/fd/{self._file}", "token": self._token}
+    def offer(self) -> tuple[int, int, int]:
+        """Returns the process, the file's number, and a token by which the other side knows it."""
+        token = str(self._token).encode()
+        self._memory[: len(token)] = token
+        return os.getpid(), self._file, self._token
 
-    def write(self, buffers: Sequence[Any], hand_over: Callable[[], None]) -> None:
-        """Copies bytes in, end to end. `hand_over` must return once the other side has read them."""
+    def write(self, buffers: Sequence[Any]) -> Iterator[bool]:
+        """Copies bytes in, end to end. After each part, it yields whether that was the last."""
+        at = 0
+        for each in buffers:
+            rest = memoryview(each).cast("B") if len(each) else b""
+            while rest:
+                if at == _SIZE:
+                    yield False
+                    at = 0
+                count = min(len(rest), _SIZE - at)
+                self._memory[at : at + count] = rest[:count]
+                rest, at = rest[count:], at + count
+        yield True
+
+    def read(self, buffers: Sequence[Any], next_part: Callable[[], None]) -> None:
+        """Fills buffers of bytes. `next_part` must return once the other side has written more."""
         at = 0
         for rest in [memoryview(each) for each in buffers]:
-            while count := min(len(rest), _SIZE - at):
-                self._memory[at : at + count] = rest[:count]
-                rest, at = rest[count:], (at + count) % _SIZE
-                if not at:
-                    hand_over()
-        if at:
-            hand_over()
-
-    def read(
-        self, buffers: Sequence[Any], wait: Callable[[], None], hand_back: Callable[[], None]
-    ) -> None:
-        """Fills buffers of bytes. `wait` must return once the other side has written some more."""
-        at, memory = 0, memoryview(self._memory)
-        for rest in [memoryview(each) for each in buffers]:
-            while count := min(len(rest), _SIZE - at):
-                if not at:
-                    wait()
-                rest[:count] = memory[at : at + count]
-                rest, at = rest[count:], (at + count) % _SIZE
-                if not at:
-                    hand_back()
-        if at:
-            hand_back()
+            while rest:
+                if at == _SIZE:
+                    next_part()
+                    at = 0
+                count = min(len(rest), _SIZE - at)
+                rest[:count] = self._memory[at : at + count]
+                rest, at = rest[count:], at + count
 
     def close(self) -> None:
         os.close(self._file)

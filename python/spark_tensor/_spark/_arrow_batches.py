@@ -52,15 +52,15 @@ def grouped(
         if _results.same_length(result):
             new.append(writer.checked(result))
             size += sum(map(_size, new[0]))
+        del result
         if size < least and time.monotonic() - since < _LONGEST_WAIT:
             # The function may reuse its arrays for the next.
             if new:
                 held.append(list(map(_copy, new[0])))
             continue
         # A large result goes alone, since joining would copy it.
-        blocks = [held + new] if size < 2 * least else [held, new]
-        yield from map(_joined, filter(None, blocks))
-        held, size, since = [], 0, time.monotonic()
+        yield from map(_joined, filter(None, [held + new] if size < 2 * least else [held, new]))
+        held, new, size, since = [], [], 0, time.monotonic()
     if held:
         yield _joined(held)
 

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import itertools
 import socket
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,24 +15,29 @@ from pyspark.sql.types import DataType, StructType
 
 from spark_tensor._block import _blocks, _contiguous, _gather, _scattered, _views
 from spark_tensor._ipc import _window
+from spark_tensor._ipc._block_channel import BlockChannel, BlockMessage
 from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._spark import _collector, _reader, _session
 from spark_tensor._spark._writer import CheckedColumns
 from spark_tensor._tensor import _columns
-from spark_tensor._tensor._columns import Column, Tensors
+from spark_tensor._tensor._arrays import Array
+from spark_tensor._tensor._columns import Column, Numbers, Stacked, Tensors
 from spark_tensor._tensor._errors import in_column, refusals
 from spark_tensor._tensor._spec import TensorSpec
 
 # Takes batches, and gives some results at a time.
 Work: TypeAlias = Callable[[Iterator[dict[str, Column]]], Iterator[CheckedColumns]]
+_Result = TypeVar("_Result")
 
 _NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType)
 _OTHERS = (
     *(types.BooleanType, types.DecimalType, types.StringType, types.BinaryType),
     *(types.DateType, types.TimestampType, types.TimestampNTZType),
 )
+# The C library reuses smaller allocations itself, and is quicker about it than Arrow.
+_LARGE_BUFFER = 4 << 20
 
 
 class _Abandoned(BaseException):
@@ -102,22 +107,20 @@ def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[s
         _window.borrowed() as window,
         socket.socket(socket.AF_UNIX) as connection,
     ):
-        channel = MessageChannel(connection)
+        messages = MessageChannel(connection)
         connection.connect(path)
-        if window is not None:
-            with _abandoned_on_disconnect():
-                channel.share(window)
+        channel = _talk(BlockChannel, messages, window)
         for results in work(_batches(channel, seen)):
-            with _abandoned_on_disconnect():
-                _send(channel, returned.names, results)
-        with _abandoned_on_disconnect():
-            channel.send({"end": True})
+            _send(channel, returned.names, results)
+            del results
+        _talk(channel.end)
     return []
 
 
-def _send(channel: MessageChannel, names: list[str], results: CheckedColumns) -> None:
+def _send(channel: BlockChannel, names: list[str], results: CheckedColumns) -> None:
+    rows = _columns.length(results[0])
     if (message := _contiguous.message(results)) is not None:
-        channel.send(*message)
+        _talk(channel.send, rows, *message)
         return
     columns = {}
     for name, part in zip(names, results, strict=True):
@@ -127,35 +130,66 @@ def _send(channel: MessageChannel, names: list[str], results: CheckedColumns) ->
                 if isinstance(part, Tensors)
                 else _blocks.of_plain(part.array)
             )
-    channel.send_file(_blocks.to_parts(columns))
+    _talk(channel.send, rows, (), _blocks.to_parts(columns))
 
 
-def _batches(channel: MessageChannel, schema: StructType) -> Iterator[dict[str, Column]]:
-    spec = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
-    collator, tensors = Collator(spec), [each.name for each in spec.fields if each.spec]
-    while True:
-        with _abandoned_on_disconnect():
-            channel.send({})
-            header, buffers = channel.receive(_scattered.fresh)
-        if not buffers:
-            return
-        bounds = [0, *itertools.accumulate(header["batches"])]
-        whole: _gather.RowSelection
-        if "columns" in header:
-            whole = _contiguous.ContiguousBlock(schema.names, header, buffers)
-        elif _views.can_view(block := _blocks.Block(pa.py_buffer(buffers[0])), tensors):
-            whole = _views.BlockView(block, buffers[0])
-        else:
-            # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
-            for start, end in itertools.pairwise(bounds):
-                yield collator.columns(_gather.Blocks.of([block]).pick(np.arange(start, end)), [])
-            continue
-        yield from _columns.batches(collator.columns(whole, []), bounds)
+def _batches(channel: BlockChannel, schema: StructType) -> Iterator[dict[str, Column]]:
+    reader = _BlockReader(schema)
+    while (message := _talk(channel.request, _allocate)) is not None:
+        yield from reader.batches(message)
+        del message
 
 
-@contextlib.contextmanager
-def _abandoned_on_disconnect() -> Iterator[None]:
+class _BlockReader:
+    """Checks the blocks of one task, and cuts them into batches."""
+
+    def __init__(self, schema: StructType) -> None:
+        spec = LoaderSpec.of(_reader.fields(schema), {}, use_torch=False)
+        self._collator, self._names = Collator(spec), schema.names
+        self._tensors = [each.name for each in spec.fields if each.spec]
+        # The forms of the last block that had only dense columns, and their classes.
+        self._forms: _contiguous.Forms = ()
+        self._kinds: dict[str, type[Stacked | Numbers]] = {}
+
+    def batches(self, message: BlockMessage) -> Iterable[dict[str, Column]]:
+        bounds = [0, *itertools.accumulate(message.batches)]
+        if message.forms:
+            columns = self._contiguous(bounds[-1], message)
+            return [columns] if len(bounds) == 2 else _columns.batches(columns, bounds)
+        (file,) = message.buffers
+        if _views.can_view(block := _blocks.Block(pa.py_buffer(file)), self._tensors):
+            whole = self._collator.columns(_views.BlockView(block, file), [])
+            return _columns.batches(whole, bounds)
+        # With nulls or mixed ranks, a batch would take its rank from rows that are not its own.
+        return (
+            self._collator.columns(_gather.Blocks.of([block]).pick(np.arange(start, end)), [])
+            for start, end in itertools.pairwise(bounds)
+        )
+
+    def _contiguous(self, rows: int, message: BlockMessage) -> dict[str, Column]:
+        block = _contiguous.ContiguousBlock(self._names, rows, message.forms, message.buffers)
+        # Dense columns are checked by their forms alone, so the same forms need no second check.
+        if message.forms == self._forms:
+            return {name: kind(block.dense(name)) for name, kind in self._kinds.items()}
+        checked = self._collator.columns(block, [])
+        columns = {name: _columns.densified(column) for name, column in checked.items()}
+        kinds = {
+            name: type(column)
+            for name, column in columns.items()
+            if isinstance(column, _columns.DENSE) and block.dense_bytes(name) is not None
+        }
+        if len(kinds) == len(columns):
+            self._forms, self._kinds = message.forms, kinds
+        return columns
+
+
+def _allocate(size: int) -> Array:
+    return np.empty(size, np.uint8) if size <= _LARGE_BUFFER else _scattered.fresh(size)
+
+
+def _talk(call: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Makes a call that uses the socket. A ConnectionError of the user's must not be taken for this."""
     try:
-        yield
+        return call(*arguments)
     except ConnectionError:
         raise _Abandoned from None

@@ -1,4 +1,8 @@
-"""What runs in the Python worker of a batch UDF, whichever way its rows come."""
+"""What runs in the Python worker of a batch UDF, whichever way its rows come.
+
+Every loop between the socket and the function drops its batch before it asks for the next. That one
+then gets the same memory, which is still in the processor's cache.
+"""
 
 import pickle
 from collections.abc import Iterator, Mapping
@@ -39,10 +43,11 @@ class Mapper:
 
     def _whole(self, batches: Iterator[Columns], writer: CellWriter) -> Iterator[Columns]:
         plain = {f.name: writer.arrow_types[f.name] for f in writer.schema if not TensorSpec.of(f)}
-        for _, result in self._results(batches, plain):
+        for given, result in self._results(batches, plain):
             if _columns.NULL_ROWS in result:
                 result = dict.fromkeys(writer.schema.names, result.pop(_columns.NULL_ROWS)) | result
             yield result
+            del given, result
 
     def sample(self, batches: Iterator[Columns]) -> Iterator[CheckedColumns]:
         """Gives the result's schema. It looks at more than one batch only while a type is unknown."""
@@ -98,6 +103,8 @@ class Mapper:
                     result = result | {n: _columns.part(given[n], start, count) for n in around}
                 yield given, result
                 start += count
+                del result
+            del given, seen
 
 
 def _is_whole(fields: Mapping[str, StructField | None]) -> bool:

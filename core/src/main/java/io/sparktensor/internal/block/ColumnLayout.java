@@ -79,6 +79,9 @@ public final class ColumnLayout {
   /** Null if this holds no tensors. */
   private final @Nullable Family family;
 
+  /** What {@link #variant} gave last. Most blocks of a column ask for the same. */
+  private volatile @Nullable ColumnLayout lastVariant;
+
   private record Family(boolean ragged, Map<Object, ColumnLayout> members) {}
 
   private ColumnLayout(
@@ -243,9 +246,16 @@ public final class ColumnLayout {
 
   /** Returns the layout of the same column for other tensors. */
   ColumnLayout variant(@Nullable DType newDType, int @Nullable [] newShape) {
-    return requireNonNull(family)
-        .members()
-        .computeIfAbsent(newDType + Arrays.toString(newShape), key -> create(newDType, newShape));
+    ColumnLayout found = lastVariant;
+    if (found == null || found.dtype != newDType || !Arrays.equals(found.shape, newShape)) {
+      found =
+          requireNonNull(family)
+              .members()
+              .computeIfAbsent(
+                  newDType + Arrays.toString(newShape), key -> create(newDType, newShape));
+      lastVariant = found;
+    }
+    return found;
   }
 
   /** Returns the layout for the places of these tensors, which must be of the fixed kind. */

@@ -44,8 +44,8 @@ public record ContiguousBlock(int rows, List<Form> columns, List<ByteBuffer> buf
 
   /** Returns a block over the buffers, which takes over the {@code memory} that they lie in. */
   public Block view(BlockSchema schema, BufferPool.Buffer memory) {
-    Iterator<ByteBuffer> each =
-        buffers.stream().map(buffer -> buffer.order(ByteOrder.LITTLE_ENDIAN)).iterator();
+    buffers.forEach(buffer -> buffer.order(ByteOrder.LITTLE_ENDIAN));
+    Iterator<ByteBuffer> each = buffers.iterator();
     BlockColumn[] viewed = new BlockColumn[columns.size()];
     for (int i = 0; i < viewed.length; i++) {
       ColumnLayout declared = schema.layouts().get(i);

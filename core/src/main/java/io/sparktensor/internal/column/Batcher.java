@@ -64,14 +64,14 @@ public final class Batcher implements PullIterator<RowSelection> {
       batch.add(current, row++, bytes);
     }
     position += batch.size();
+    // Its memory is then free as soon as the batch is closed, while it is still in the cache.
+    releaseIfUsedUp();
     return batch.size() == 0 ? null : batch;
   }
 
   private @Nullable Chunk currentChunk() {
     while (chunk == null || row == chunk.rows()) {
-      if (chunk != null) {
-        chunk.release();
-      }
+      releaseIfUsedUp();
       row = 0;
       chunk = input.next();
       if (chunk == null) {
@@ -79,5 +79,12 @@ public final class Batcher implements PullIterator<RowSelection> {
       }
     }
     return chunk;
+  }
+
+  private void releaseIfUsedUp() {
+    if (chunk != null && row == chunk.rows()) {
+      chunk.release();
+      chunk = null;
+    }
   }
 }

@@ -1,7 +1,5 @@
 package io.sparktensor.internal.python;
 
-import static java.util.Objects.requireNonNull;
-
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ArrayNode;
@@ -20,20 +18,16 @@ import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.channels.ByteChannel;
 import java.nio.channels.Channels;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Frames the messages to and from one Python process, on a Unix socket or a pair of pipes. Python
  * has a class of the same name.
  *
  * <p>A message is the length of a JSON header as a little-endian int32, the header, and then the
- * buffers whose lengths the header lists under "sizes". If the header has "shared", they go through
- * a {@link SharedWindow} instead. A byte on the socket then says each time that the window is
- * filled, and a byte in reply that it has been read. Receiving throws {@link EOFException} if the
- * other side has ended.
+ * buffers whose lengths the header lists under "sizes". Receiving throws {@link EOFException} if
+ * the other side has ended.
  */
 public final class MessageChannel implements AutoCloseable {
   static final ObjectMapper JSON = new ObjectMapper();
@@ -45,7 +39,6 @@ public final class MessageChannel implements AutoCloseable {
   private final ByteBuffer pending = ByteBuffer.allocate(64 << 10);
 
   private final ByteChannel channel;
-  private volatile @Nullable SharedWindow window;
 
   /** A message whose buffers are on the heap. */
   public record Message(ObjectNode header, List<byte[]> buffers) {}
@@ -72,7 +65,7 @@ public final class MessageChannel implements AutoCloseable {
     return new Message(header, buffers);
   }
 
-  /** Leaves any buffer unread, for {@link #receiveBytes} or {@link #receiveInto}. */
+  /** Leaves any buffer unread, for {@link #receiveBytes}. */
   public ObjectNode receiveHeader() throws IOException {
     return JSON.readValue(read(TensorView.wrap(read(Integer.BYTES)).getInt()), ObjectNode.class);
   }
@@ -92,53 +85,14 @@ public final class MessageChannel implements AutoCloseable {
     return read(size);
   }
 
-  /** Fills one buffer for each of the header's sizes. Their positions do not move. */
-  void receiveInto(JsonNode header, List<ByteBuffer> buffers) throws IOException {
-    if (!header.has("shared")) {
-      for (ByteBuffer buffer : buffers) {
-        fill(buffer.duplicate());
-      }
-      return;
-    }
-    SharedWindow shared = requireNonNull(window);
-    int at = 0;
-    for (ByteBuffer buffer : buffers) {
-      ByteBuffer rest = buffer.duplicate();
-      while (rest.hasRemaining()) {
-        if (at == 0) {
-          awaitSignal();
-        }
-        at = shared.get(at, rest) % shared.size();
-        if (at == 0) {
-          signal();
-        }
-      }
-    }
-    if (at > 0) {
-      signal();
-    }
-  }
-
-  /** Answers Python's offer of a window. After that, only {@link BlockMessages} may receive. */
-  public void share(JsonNode offer) throws IOException {
-    SharedWindow opened =
-        SharedWindow.open(Path.of(offer.path("link").asText()), offer.path("token").asText());
-    window = opened;
-    send(newHeader().put("opened", opened != null));
-  }
-
   public void send(ObjectNode header) throws IOException {
     write(header, List.of());
   }
 
   public void send(Message message) throws IOException {
-    send(message.header(), message.buffers().stream().map(ByteBuffer::wrap).toList());
-  }
-
-  void send(ObjectNode header, List<ByteBuffer> buffers) throws IOException {
-    ArrayNode sizes = header.putArray("sizes");
-    buffers.forEach(buffer -> sizes.add(buffer.remaining()));
-    write(header, buffers);
+    ArrayNode sizes = message.header().putArray("sizes");
+    message.buffers().forEach(buffer -> sizes.add(buffer.length));
+    write(message.header(), message.buffers().stream().map(ByteBuffer::wrap).toList());
   }
 
   /** Sends a block file as the message's one buffer. */
@@ -149,48 +103,17 @@ public final class MessageChannel implements AutoCloseable {
   }
 
   private void write(ObjectNode header, List<ByteBuffer> pieces) throws IOException {
-    SharedWindow shared =
-        pieces.stream().mapToLong(ByteBuffer::remaining).sum() < pending.capacity() ? null : window;
-    byte[] json = JSON.writeValueAsBytes(shared == null ? header : header.put("shared", true));
+    byte[] json = JSON.writeValueAsBytes(header);
     write(TensorView.wrap(new byte[Integer.BYTES]).putInt(0, json.length));
     write(ByteBuffer.wrap(json));
-    if (shared != null) {
-      writeThrough(shared, pieces);
-      return;
-    }
     for (ByteBuffer piece : pieces) {
       write(piece);
     }
     flush();
   }
 
-  private void writeThrough(SharedWindow shared, List<ByteBuffer> pieces) throws IOException {
-    int at = 0;
-    for (ByteBuffer piece : pieces) {
-      while (piece.hasRemaining()) {
-        at = shared.put(at, piece) % shared.size();
-        if (at == 0) {
-          signal();
-          awaitSignal();
-        }
-      }
-    }
-    if (at > 0) {
-      signal();
-      awaitSignal();
-    }
-  }
-
-  private void signal() throws IOException {
-    write(ByteBuffer.allocate(1));
-    flush();
-  }
-
-  private void awaitSignal() throws IOException {
-    fill(ByteBuffer.allocate(1));
-  }
-
-  private void write(ByteBuffer piece) throws IOException {
+  /** Writes bare bytes. Small pieces wait for the next {@link #flush}. */
+  void write(ByteBuffer piece) throws IOException {
     if (piece.remaining() > pending.remaining()) {
       flush();
     }
@@ -201,7 +124,7 @@ public final class MessageChannel implements AutoCloseable {
     }
   }
 
-  private void flush() throws IOException {
+  void flush() throws IOException {
     drain(pending.flip());
     pending.clear();
   }
@@ -220,7 +143,8 @@ public final class MessageChannel implements AutoCloseable {
         .array();
   }
 
-  private ByteBuffer fill(ByteBuffer bytes) throws IOException {
+  /** Reads bare bytes, and returns the buffer flipped. */
+  ByteBuffer fill(ByteBuffer bytes) throws IOException {
     while (bytes.hasRemaining()) {
       int count = channel.read(nextPart(bytes));
       if (count < 0) {
@@ -238,10 +162,6 @@ public final class MessageChannel implements AutoCloseable {
 
   @Override
   public void close() throws IOException {
-    SharedWindow shared = window;
-    if (shared != null) {
-      shared.close();
-    }
     channel.close();
   }
 

@@ -1,8 +1,5 @@
 package io.sparktensor.spark.internal.python;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.node.ArrayNode;
-import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockAssembler;
 import io.sparktensor.internal.block.BlockSchema;
@@ -13,9 +10,10 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.PullIterator;
 import io.sparktensor.internal.column.RowSelection;
 import io.sparktensor.internal.memory.BufferPool;
-import io.sparktensor.internal.python.MessageChannel;
+import io.sparktensor.internal.python.BlockChannel;
 import io.sparktensor.spark.internal.compat.Tasks;
 import java.util.ArrayDeque;
+import java.util.Arrays;
 import java.util.Deque;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -47,6 +45,11 @@ final class PythonBlocks implements PullIterator<Block> {
   private final Deque<RowSelection> waiting = new ArrayDeque<>();
 
   private int answered;
+
+  /** The rows of each of the last group's {@code batches}. */
+  private final long[] batchRows = new long[MAX_BATCHES];
+
+  private int batches;
   private @Nullable PythonWorker worker;
   private int groupBatches = 1;
   private long sentAt;
@@ -71,12 +74,12 @@ final class PythonBlocks implements PullIterator<Block> {
     PythonWorker python = worker == null ? new PythonWorker(operator.function()) : worker;
     worker = python;
     while (true) {
-      JsonNode message = python.receiveHeader();
-      if (message.has("sizes")) {
-        Block results = python.receiveBlock(message, returnedSchema, pool);
+      BlockChannel.Message message = python.receive();
+      if (message == BlockChannel.Message.RESULT) {
+        Block results = python.result(returnedSchema, pool);
         return operator.kept().isEmpty() ? results : withKept(results);
       }
-      if (message.has("end")) {
+      if (message == BlockChannel.Message.END) {
         python.finish();
         python.abandon();
         pool.drain();
@@ -89,16 +92,15 @@ final class PythonBlocks implements PullIterator<Block> {
 
   private void send(@Nullable RowSelection first, PythonWorker python) {
     Tasks.checkAlive(TaskContext.get());
-    ObjectNode header = MessageChannel.newHeader();
     if (first == null) {
-      python.send(header, null);
+      python.sendEnd();
       return;
     }
     groupBatches =
         System.nanoTime() - sentAt < QUICK_NANOS
             ? Math.min(2 * groupBatches, MAX_BATCHES)
             : Math.max(1, groupBatches / 2);
-    RowSelection group = group(first, header.putArray("batches"));
+    RowSelection group = group(first);
     BlockAssembler sent = new BlockAssembler(sentSchema, group.size(), BatchArena.HEAP, pool);
     for (int i = 0; i < sentSchema.columns().size(); i++) {
       sent.pass(
@@ -106,7 +108,7 @@ final class PythonBlocks implements PullIterator<Block> {
     }
     Block block = sent.finish(group);
     sentAt = System.nanoTime();
-    python.send(header, block);
+    python.send(block, Arrays.copyOf(batchRows, batches));
     block.release();
     if (operator.kept().isEmpty()) {
       group.close();
@@ -119,18 +121,19 @@ final class PythonBlocks implements PullIterator<Block> {
    * Joins batches into a group. A group stops at the end of a block that holds several batches, so
    * that it can be sent as a view of that block.
    */
-  private RowSelection group(RowSelection first, ArrayNode sizes) {
+  private RowSelection group(RowSelection first) {
+    batches = 0;
     RowSelection group = new RowSelection(first.first(), first.size());
     RowSelection batch = first;
     while (batch != null) {
       int last = batch.size() - 1;
       Chunk chunk = batch.chunk(last);
       boolean endsBlock = batch.row(last) + 1 == chunk.rows() && chunk.rows() > batch.size();
-      sizes.add(batch.size());
+      batchRows[batches++] = batch.size();
       group.addAll(batch, 0, batch.size());
       batch.close();
       batch =
-          endsBlock || sizes.size() >= groupBatches || group.bytes() >= operator.blockBytes()
+          endsBlock || batches >= groupBatches || group.bytes() >= operator.blockBytes()
               ? null
               : batcher.next();
     }

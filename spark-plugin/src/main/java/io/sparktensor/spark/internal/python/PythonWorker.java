@@ -1,14 +1,11 @@
 package io.sparktensor.spark.internal.python;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.sparktensor.internal.DaemonThreads;
 import io.sparktensor.internal.Failures;
 import io.sparktensor.internal.block.Block;
 import io.sparktensor.internal.block.BlockSchema;
 import io.sparktensor.internal.memory.BufferPool;
-import io.sparktensor.internal.python.BlockMessages;
-import io.sparktensor.internal.python.MessageChannel;
+import io.sparktensor.internal.python.BlockChannel;
 import io.sparktensor.spark.internal.compat.Scala;
 import io.sparktensor.spark.internal.compat.Tasks;
 import io.sparktensor.spark.internal.source.ReadErrors;
@@ -25,7 +22,6 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.util.TaskCompletionListener;
-import org.jspecify.annotations.Nullable;
 import scala.reflect.ClassTag$;
 
 /**
@@ -36,7 +32,7 @@ final class PythonWorker {
   private static final long EXIT_WAIT_MILLIS = 1000;
 
   private final CompletableFuture<Boolean> ended = new CompletableFuture<>();
-  private final MessageChannel channel;
+  private final BlockChannel channel;
 
   /** The RDD that Python maps its function over. A partition's one element is its socket's path. */
   static final class Sockets extends RDD<Object> {
@@ -67,7 +63,7 @@ final class PythonWorker {
       scala.collection.Iterator<?> results =
           function.compute(new SocketPartition(task.partitionId(), socket.path()), task);
       new DaemonThreads("python-worker").execute(Tasks.within(task, () -> await(results, socket)));
-      channel = socket.accept();
+      channel = new BlockChannel(socket.accept());
     } catch (IOException e) {
       throw e instanceof ClosedChannelException ? explain(e) : Failures.rethrow(e);
     }
@@ -91,35 +87,33 @@ final class PythonWorker {
     }
   }
 
-  /** Returns the next header other than an offer of shared memory, which it takes. */
-  JsonNode receiveHeader() {
+  BlockChannel.Message receive() {
     try {
-      JsonNode header = channel.receiveHeader();
-      if (!header.has("window")) {
-        return header;
-      }
-      channel.share(header.path("window"));
-      return channel.receiveHeader();
+      return channel.receive();
     } catch (IOException e) {
       throw explain(e);
     }
   }
 
-  Block receiveBlock(JsonNode header, BlockSchema schema, BufferPool pool) {
+  Block result(BlockSchema schema, BufferPool pool) {
     try {
-      return BlockMessages.receive(channel, header, schema, pool);
+      return channel.result(schema, pool);
     } catch (IOException e) {
       throw explain(e);
     }
   }
 
-  void send(ObjectNode header, @Nullable Block block) {
+  void send(Block block, long[] batches) {
     try {
-      if (block == null) {
-        channel.send(header);
-      } else {
-        BlockMessages.send(channel, header, block);
-      }
+      channel.send(block, batches);
+    } catch (IOException e) {
+      throw explain(e);
+    }
+  }
+
+  void sendEnd() {
+    try {
+      channel.sendEnd();
     } catch (IOException e) {
       throw explain(e);
     }
