@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, parser
 
+# The bytes of weights past which torch exports them as external data.
+TORCH_THRESHOLD = "torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD"
+
 
 def write(path, signature, body, **weights):
     """Takes ONNX's text syntax, and returns the path."""
@@ -12,6 +15,12 @@ def write(path, signature, body, **weights):
         numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()
     )
     onnx.save(model, path)
+    return path
+
+
+def split(path, **options):
+    """Moves a file's weights into external data beside it, and returns the path."""
+    onnx.save(onnx.load(path), path, save_as_external_data=True, size_threshold=0, **options)
     return path
 
 

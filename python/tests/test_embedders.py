@@ -5,6 +5,7 @@ import re
 import shutil
 
 import numpy as np
+import onnx_files
 import pytest
 import spark_tensor as st
 import transformers
@@ -48,6 +49,7 @@ def source(tmp_path_factory):
     own.save(str(root / "source"), create_model_card=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(constants, "HF_ASSETS_CACHE", str(root / "cache"))
+        patch.setattr(onnx_files.TORCH_THRESHOLD, 0)
         st.save_embedder(root / "saved", root / "source")
         yield root / "source"
 
@@ -65,6 +67,7 @@ def test_the_vectors_are_the_library_s(source):
     np.testing.assert_allclose(vectors(saved), loaded(source).encode(REAL), rtol=0, atol=1e-4)
     manifest = json.loads((saved / "manifest.json").read_text())
     assert manifest["embedding"] == {"prompts": PROMPTS, "normalized": True}
+    assert manifest["dataSha256"]
     assert manifest["steps"][-1]["byLength"] is False
     assert "after the prompt 'at '" in list(_inspect.lines(str(saved)))[-1]
 

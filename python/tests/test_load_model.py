@@ -149,17 +149,6 @@ def test_a_damaged_or_later_model_is_refused(tmp_path):
         st.load_model(saved(tmp_path, outputs=[port("y", "float32", 3)])).predict(X)
 
 
-def test_weights_that_no_checksum_covers_are_not_read(tmp_path, monkeypatch):
-    graph = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> net (float[n,2] x) => (float[n,2] y) {y = Add(x, w)}'
-    )
-    graph.graph.initializer.append(onnx.numpy_helper.from_array(X[0], "w"))
-    onnx.save(graph, tmp_path / "whole.onnx", save_as_external_data=True, size_threshold=0)
-    monkeypatch.chdir(tmp_path)
-    with refused("do not load on cpu"):
-        st.load_model(saved(tmp_path, onnx.load(tmp_path / "whole.onnx", load_external_data=False)))
-
-
 def test_a_gpu_that_cannot_be_used_is_refused(tmp_path, monkeypatch):
     runtime, folder = _network._runtime(), saved(tmp_path)
     with refused('"tpu"', "cuda:1"):
@@ -270,7 +259,7 @@ def test_the_rows_on_which_a_function_raises_are_found_and_no_array_changes(tmp_
         model.predict(x)
     assert isinstance(raised.value.__cause__, ValueError)
     manifest = Manifest.read(folder, "it")
-    scorer = Scorer(manifest, (folder / "model.onnx").read_bytes(), trust_code=True)
+    scorer = Scorer(manifest, {"model.onnx": (folder / "model.onnx").read_bytes()}, trust_code=True)
     with pytest.raises(BadRows) as bad:
         scorer({"x": Plain(pa.array(x.tolist(), pa.list_(pa.float32())))})
     assert list(bad.value.failures) == [1, 2]
@@ -284,7 +273,7 @@ def test_untrusted_code_is_never_unpickled_and_a_function_keeps_every_row(tmp_pa
             return {{"x": batch["x"][1:]}}"""
     folder = saved(tmp_path, steps=[function(source)])
     with refused("trust_code=True"):
-        Scorer(Manifest.read(folder, "it"), folder / "model.onnx")
+        Scorer(Manifest.read(folder, "it"), {"model.onnx": folder / "model.onnx"})
     assert not (tmp_path / "ran").exists()
     with refused("gave 2 rows for 3"):
         st.load_model(folder, trust_code=True).predict(X)

@@ -150,13 +150,6 @@ def test_a_model_that_would_not_load_is_not_saved(spark, tmp_path):
     assert not (tmp_path / "m").exists()
 
 
-def test_an_export_that_torch_splits_in_two_is_not_saved(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 0)
-    df = st.from_numpy(spark, {"x": np.ones((4, 64), "f4")})
-    with refused("1.5 GiB"):
-        st.save_model(tmp_path / "m", torch.nn.Linear(64, 64), df, features=["x"])
-
-
 class Lookups(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -101,7 +101,7 @@ class Flavour:
 
     def _write(self, saved: Path, manifest: Manifest, folder: Path, described: Model) -> None:
         (folder / _registry.DATA).mkdir(parents=True)
-        for name in (_manifest.FILE, manifest.weights_file):
+        for name in (_manifest.FILE, *manifest.checksums):
             shutil.copyfile(saved / name, folder / _registry.DATA / name)
         self._write_code(folder)
         _environment.write(
@@ -142,7 +142,8 @@ class Flavour:
 def _checked(folder: Path, where: str) -> Manifest:
     """Refuses a damaged model now, and not once it has been registered and deployed."""
     manifest = Manifest.read(folder, where)
-    _inspect.verify_weights(folder / manifest.weights_file, manifest.sha256)
+    for name, sha256 in manifest.checksums.items():
+        _inspect.verify_weights(folder / name, sha256)
     if manifest.needs_jvm:
         warnings.warn(
             f"Only a JVM runs {where}. Its pyfunc needs Java 17 and an installed spark-tensor, which "

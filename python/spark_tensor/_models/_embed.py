@@ -70,11 +70,12 @@ def embed(
     ):
         manifest = options.applied(Manifest.read(folder, where), where)
         manifest = replace(manifest, outputs=(replace(manifest.outputs[0], name=output),))
-        if not (weights := folder / manifest.weights_file).is_file():
-            raise _manifest.missing(where, weights.name)
         # predict takes its own copy, so the lazy result needs neither folder.
         Path(scratch, _manifest.FILE).write_text(manifest.to_json(), "utf-8")
-        Path(scratch, weights.name).symlink_to(weights)
+        for name, file in manifest.files_in(folder).items():
+            if not file.is_file():
+                raise _manifest.missing(where, name)
+            Path(scratch, name).symlink_to(file)
         return _predict.predict(
             df,
             f"file:{scratch}",

@@ -12,11 +12,11 @@ from typing import Any
 
 from spark_tensor._models import _sentence_models
 from spark_tensor._serving import _manifest
+from spark_tensor._serving._manifest import Manifest
 from spark_tensor._tensor._errors import TensorError
 
 # Raise it when an export of the same model would differ.
 _FORMAT = 1
-_FILES = (_manifest.FILE, _manifest.WEIGHTS_FILES["ONNX"])
 _LIBRARIES = ("sentence-transformers", "transformers")
 # The second is all that a plain model of transformers has.
 _HUB_FILES = ("modules.json", "config.json")
@@ -40,7 +40,7 @@ def exported(model: Any) -> Iterator[Path]:
     key = repr((_FORMAT, identity, *map(_version, _LIBRARIES)))
     kept = Path(assets, "spark-tensor", "embedders", hashlib.sha256(key.encode()).hexdigest()[:32])
     # The folder appears whole, but a cleaner of old files may have left a part of it.
-    if os.path.isdir(kept) and not all(os.path.isfile(kept / name) for name in _FILES):
+    if os.path.isdir(kept) and not _is_whole(kept):
         shutil.rmtree(kept, ignore_errors=True)
     if not os.path.isfile(kept / _manifest.FILE):
         with _scratch(kept.parent) as folder:
@@ -54,6 +54,13 @@ def exported(model: Any) -> Iterator[Path]:
                 yield folder
                 return
     yield kept
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return all(map(os.path.isfile, Manifest.read(folder, "it").files_in(folder).values()))
+    except TensorError:
+        return False
 
 
 @contextlib.contextmanager

@@ -49,12 +49,11 @@ def save_embedder(
         tempfile.TemporaryDirectory(prefix="spark-tensor-") as scratch,
     ):
         manifest = options.applied(Manifest.read(folder, where), where)
-        weights, text = Path(scratch, manifest.weights_file), Path(scratch, _manifest.FILE)
-        _weights.copy(folder / weights.name, weights, manifest.sha256, where)
-        text.write_text(manifest.to_json(), "utf-8")
-        _addresses.write(
-            None, {each.name: each for each in (weights, text)}, target, storage_options
-        )
+        files = {name: Path(scratch, name) for name in (*manifest.checksums, _manifest.FILE)}
+        for name, sha256 in manifest.checksums.items():
+            _weights.copy(folder / name, files[name], sha256, where)
+        files[_manifest.FILE].write_text(manifest.to_json(), "utf-8")
+        _addresses.write(None, files, target, storage_options)
 
 
 @dataclass(frozen=True)

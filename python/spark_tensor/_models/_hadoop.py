@@ -76,7 +76,8 @@ def local_folder(spark: SparkSession, folder: str) -> Iterator[tuple[Path, str]]
                 )
 
         fetch(_manifest.FILE)
-        fetch(Manifest.read(Path(copy), folder).weights_file)
+        for name in Manifest.read(Path(copy), folder).checksums:
+            fetch(name)
         yield Path(copy), folder
 
 

@@ -5,14 +5,12 @@ import copy
 import importlib
 import importlib.util
 import inspect
-import os
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spark_tensor._models import _indices
-from spark_tensor._serving import _network
+from spark_tensor._models import _external_data, _indices
+from spark_tensor._serving import _manifest, _network
 from spark_tensor._tensor import _arrays, _torch_interop
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -29,9 +27,9 @@ class Argument(NamedTuple):
 
 
 class Written(NamedTuple):
-    """An exported network. `results` has its outputs for each trial."""
+    """An exported network. `files` go by their saved names, and `results` are of each trial."""
 
-    file: str
+    files: dict[str, Path]
     outputs: list[str]
     results: list[list[Array]]
 
@@ -46,10 +44,6 @@ class File:
             raise TensorError(
                 f"{path} is no ONNX file: {failure}. Give one, or a torch module."
             ) from failure
-        if any(each.external_data for each in graph.initializer):
-            raise TensorError(
-                f"{path} has its weights in other files. Put them inside, with onnx.load and onnx.save."
-            )
         constants = {each.name for each in graph.initializer}
         inputs = [each for each in graph.input if each.name not in constants]
         self.parameters = self.required = [each.name for each in inputs]
@@ -71,8 +65,9 @@ class File:
         self, scratch: str, arguments: list[Argument], trials: list[list[Array]], by_name: bool
     ) -> Written:
         # What is saved is the copy that has run, whatever happens to the file.
-        file = shutil.copyfile(self._path, os.path.join(scratch, "weights"))
-        network, results = _network.Network(Path(file)), []
+        _external_data.copy(Path(self._path), Path(scratch, _network.GRAPH_FILE))
+        files = _onnx_files(scratch)
+        network, results = _network.Network(files, in_place=True), []
         for trial in trials:
             try:
                 results.append(network(trial))
@@ -82,7 +77,7 @@ class File:
                     f"The network fails on [{given}]: {failure.__cause__ or failure}. Give the features that it "
                     "takes, in its order; a padded length must be free in it, or fixed in the padding."
                 ) from failure
-        return Written(file, self._outputs, results)
+        return Written(files, self._outputs, results)
 
 
 class Module:
@@ -162,16 +157,18 @@ class Module:
                 f"The module gives {shapes}, and the outputs are named {outputs}. "
                 "Name each, and return only tensors whose first axis is the rows."
             )
-        file = os.path.join(scratch, "weights")
         if is_onnx:
-            _export(flat, tensors[-1], file, arguments, outputs)
+            _export(flat, tensors[-1], Path(scratch, _network.GRAPH_FILE), arguments, outputs)
+            files = _onnx_files(scratch)
             if importlib.util.find_spec("onnxruntime"):
                 # The exporter writes operators that the runtime lacks for some dtypes.
-                _network.Network(Path(file))
+                _network.Network(files, in_place=True)
         else:
-            vars(torch.jit)["trace"](flat, tensors[-1]).save(file)
+            file = Path(scratch, "weights")
+            vars(torch.jit)["trace"](flat, tensors[-1]).save(str(file))
+            files = {_manifest.WEIGHTS_FILES["TORCHSCRIPT"]: file}
         return Written(
-            file, outputs, [list(map(_arrays.as_numpy, each.values())) for each in results]
+            files, outputs, [list(map(_arrays.as_numpy, each.values())) for each in results]
         )
 
 
@@ -179,10 +176,15 @@ Network = File | Module
 """Its `parameters` name its arguments, and `required` those that have no default."""
 
 
+def _onnx_files(scratch: str) -> dict[str, Path]:
+    files = (Path(scratch, name) for name in (_network.GRAPH_FILE, _manifest.DATA_FILE))
+    return {each.name: each for each in files if each.exists()}
+
+
 def _export(
     module: Any,
     example: tuple[Any, ...],
-    file: str,
+    file: Path,
     arguments: list[Argument],
     outputs: Sequence[str],
 ) -> None:
@@ -207,13 +209,8 @@ def _export(
     for node in _nodes(program.model.graph):
         # It has stack traces, with the paths and lines of the user's source.
         node.metadata_props.clear()
-    program.save(file, external_data=False)
-    # Past that size, torch puts the weights in a second file, whatever it was told.
-    if len(os.listdir(os.path.dirname(file))) > 1:
-        raise TensorError(
-            "The weights are over the 1.5 GiB that torch exports in one ONNX file. "
-            "Save the module in half precision, or call it in map_batches."
-        )
+    # Past 1.5 GiB, torch puts the weights in a second file, whose name is this one's with ".data".
+    program.save(str(file), external_data=False)
 
 
 def _nodes(graph: Any) -> Any:

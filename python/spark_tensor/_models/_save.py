@@ -45,7 +45,8 @@ def save_model(
     Args:
         path: A folder that does not exist yet: on a disk, a mounted volume or an object store, or
             in a classic session on any Hadoop file system.
-        module: A torch module, or the path of a local ONNX file.
+        module: A torch module, or the path of a local ONNX file, whose weights may be in other
+            files of its folder.
         example: Raw rows, as a dict of columns, a pandas DataFrame, an Arrow table or a Spark
             DataFrame. The first few give the dtypes and shapes of the inputs.
         features: The columns that the network takes after the `preprocessor`. They go by name if
@@ -110,21 +111,23 @@ def save_model(
         written = network.write(scratch, arguments, tracer.arguments(), by_name)
         ports, padding = tracer.finish(written.outputs, written.results)
         has_code = any(step.NAME == PythonFunction.NAME for step in steps)
+        sums = {name: _weights.checksum(file) for name, file in written.files.items()}
+        kind: Literal["ONNX", "TORCHSCRIPT"] = "ONNX" if format == "onnx" else "TORCHSCRIPT"
         manifest = Manifest(
-            version=3 if class_names else 2 if has_code else 1,
+            version=3 if class_names or _manifest.DATA_FILE in sums else 2 if has_code else 1,
             inputs=tracer.inputs,
             steps=(*steps, padding) if padding.columns else tuple(steps),
             features=tracer.features,
             outputs=ports,
-            weights="ONNX" if format == "onnx" else "TORCHSCRIPT",
+            weights=kind,
             block_class="",
-            sha256=_weights.checksum(Path(written.file)),
+            sha256=sums[_manifest.WEIGHTS_FILES[kind]],
             classes=class_names,
+            data_sha256=sums.get(_manifest.DATA_FILE, ""),
         ).with_output_steps(output_steps)
         text = Path(scratch, _manifest.FILE)
         text.write_text(manifest.to_json(), "utf-8")
-        files = {manifest.weights_file: Path(written.file), _manifest.FILE: text}
-        _addresses.write(spark, files, folder, storage_options)
+        _addresses.write(spark, {**written.files, _manifest.FILE: text}, folder, storage_options)
     if padding.by_length:
         warnings.warn(
             "This network gets no mask, or padding changes its outputs, so only rows of one "

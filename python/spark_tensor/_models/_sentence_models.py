@@ -24,8 +24,6 @@ TEXT, OUTPUT = "text", "embedding"
 _IDS = "input_ids"
 _VERSION = 3
 _AFTER_TRANSFORMER = ("Pooling", "Dense", "Normalize", "LayerNorm", "Dropout")
-# The most that torch puts in one ONNX file, as float32.
-_MOST_PARAMETERS = (1536 << 20) // 4
 # The limit of a tokenizer that has none is about 1e30.
 _LONGEST = 1 << 30
 _LONGEST_PROBE = 1024
@@ -95,7 +93,8 @@ def export(model: Any, name: str, folder: Path) -> None:
                 f"torch cannot export {name} to ONNX. {_REMEDY} {reason}"
             ) from failure
         manifest = Manifest.read(saved, name)
-        (saved / manifest.weights_file).rename(folder / manifest.weights_file)
+        for file in manifest.checksums:
+            (saved / file).rename(folder / file)
     prompts = {key: text or "" for key, text in model.prompts.items()}
     is_cut = manifest.outputs[0].shape[0] < _full_width(model)
     manifest = replace(
@@ -109,7 +108,7 @@ def export(model: Any, name: str, folder: Path) -> None:
         ),
         embedding=Embedding(prompts, type(model[-1]).__name__ == "Normalize" and not is_cut),
     )
-    _require_equal(model, name, Scorer(manifest, folder / manifest.weights_file), limit)
+    _require_equal(model, name, Scorer(manifest, manifest.files_in(folder), in_place=True), limit)
     (folder / _manifest.FILE).write_text(manifest.to_json(), "utf-8")
 
 
@@ -140,8 +139,6 @@ def _require_supported(model: Any, name: str) -> None:
         raise TensorError(
             f"The tokenizer of {name} has no pad_token. Set one, and give the object."
         )
-    if (count := sum(each.numel() for each in model.parameters())) > _MOST_PARAMETERS:
-        raise refuse(f"{count:,} parameters, over 1.5 GiB as float32")
 
 
 def _network(model: Any, fill: int, may_be_empty: bool) -> Any:
@@ -151,6 +148,10 @@ def _network(model: Any, fill: int, may_be_empty: bool) -> Any:
         def __init__(self) -> None:
             super().__init__()
             self.model = model
+
+        def __deepcopy__(self, memo: Any) -> "Embedder":
+            """`save_model` copies a module to leave it as it was, and this one is ours to change."""
+            return self
 
         def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
             if may_be_empty:  # No network runs on a length of 0.

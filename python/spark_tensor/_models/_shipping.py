@@ -1,10 +1,10 @@
 """Brings a model to the Python workers of executors, and loads it once in each."""
 
 import atexit
-import contextlib
 import functools
 import hashlib
 import itertools
+import os
 import shutil
 import tempfile
 import threading
@@ -26,7 +26,7 @@ _LARGEST_IN_PLAN = 1 << 20
 _MOST_LOADED = 2
 
 _LOADED: dict[tuple[Any, ...], Scorer] = {}
-# The digests of the models whose files each Connect session or SparkContext has.
+# The checksums of the files that each Connect session or SparkContext has.
 _SENT: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
 _SENDING = threading.Lock()
 
@@ -35,24 +35,28 @@ class ShippedModel:
     """A model as it was when this was made, whatever happens to its folder later.
 
     A small one travels inside this object. Spark serves the files of any other, which stay on the
-    executors until the session ends. It is known by its contents, and never by its path.
+    executors until the session ends. A file is known by its checksum, and never by its path, so
+    models that differ only in a prompt send their weights once.
     """
 
     def __init__(self, spark: SparkSession, folder: Path, manifest: Manifest, where: str) -> None:
         text = manifest.to_json().encode()
         self._digest, self._where = hashlib.sha256(text).hexdigest(), where
-        self._contents: tuple[bytes, bytes] | None = None
-        weights = folder / manifest.weights_file
+        self._contents: dict[str, bytes] | None = None
+        files = manifest.files_in(folder)
         try:
-            if len(text) + weights.stat().st_size <= _LARGEST_IN_PLAN:
-                self._contents = text, weights.read_bytes()
-                found = hashlib.sha256(self._contents[1]).hexdigest()
-                _weights.check(found, manifest.sha256, where)
+            if len(text) + sum(each.stat().st_size for each in files.values()) <= _LARGEST_IN_PLAN:
+                contents = {manifest.checksums[n]: each.read_bytes() for n, each in files.items()}
+                for sha256, each in contents.items():
+                    _weights.check(hashlib.sha256(each).hexdigest(), sha256, where)
+                self._contents = {self._digest: text, **contents}
             else:
-                self._send(spark, text, weights, manifest)
+                for name, file in files.items():
+                    self._send(spark, file, manifest.checksums[name])
+                self._send(spark, text, self._digest)
         except OSError as failure:
-            if not weights.exists():
-                raise _manifest.missing(where, weights.name) from failure
+            if absent := [name for name, each in files.items() if not each.exists()]:
+                raise _manifest.missing(where, absent[0]) from failure
             raise TensorError(f"Cannot read the model {where}: {failure}.") from failure
 
     def scorer(self, trust_code: bool, gpu: int | None, threads: int) -> Scorer:
@@ -63,57 +67,64 @@ class ShippedModel:
             while len(_LOADED) >= _MOST_LOADED:
                 del _LOADED[next(iter(_LOADED))]
                 _collector.thaw()
-            text, weights = self._contents or self._fetched()
-            manifest, where = Manifest.parse(text, self._where), self._where
+            found, where = self._fetched(self._digest), self._where
+            text = found if isinstance(found, bytes) else found.read_bytes()
+            _weights.check(hashlib.sha256(text).hexdigest(), self._digest, where)
+            manifest = Manifest.parse(text, where)
             scorer = Scorer(
-                manifest, weights, trust_code=trust_code, gpu=gpu, threads=threads, where=where
+                manifest,
+                {name: self._fetched(sha256) for name, sha256 in manifest.checksums.items()},
+                trust_code=trust_code,
+                gpu=gpu,
+                threads=threads,
+                where=where,
+                in_place=True,
             )
         _LOADED[key] = scorer
         return scorer
 
-    def _name(self, ending: str) -> str:
-        return f"spark-tensor-{self._digest}.{ending}"
-
-    def _fetched(self) -> tuple[bytes, Path]:
-        """Returns the manifest and the weights that Spark has brought to this executor."""
+    def _fetched(self, sha256: str) -> Path | bytes:
+        """Returns a file that has come with the plan, or that Spark has brought to this executor."""
+        if self._contents is not None:
+            return self._contents[sha256]
         from pyspark import SparkFiles
 
-        root, name = Path(SparkFiles.getRootDirectory()), self._name("json")
+        root, name = Path(SparkFiles.getRootDirectory()), _name(sha256)
         # A stream under Spark Connect has its files in a folder below the one that it is told.
         for file in itertools.chain([root / name], root.glob(f"*/{name}")):
-            with contextlib.suppress(OSError):
-                text, weights = file.read_bytes(), file.with_name(self._name("onnx"))
-                if hashlib.sha256(text).hexdigest() == self._digest and weights.exists():
-                    return text, weights
+            if os.access(file, os.R_OK):
+                return file
         raise TensorError(
             f"Spark has not brought the files of {self._where} to this executor. Call predict in the "
             "session that runs the query."
         )
 
-    def _send(self, spark: SparkSession, text: bytes, weights: Path, manifest: Manifest) -> None:
+    def _send(self, spark: SparkSession, source: Path | bytes, sha256: str) -> None:
         is_connect = _session.is_connect(spark)
         with _SENDING:
             sent = _SENT.setdefault(spark if is_connect else spark.sparkContext, set())
-            if self._digest in sent:
+            if sha256 in sent:
                 return
-            copies = [_staging() / self._name(ending) for ending in ("json", "onnx")]
-            # Another session may be serving them already.
-            is_new = not copies[0].exists()
+            copy = _staging() / _name(sha256)
+            # Another session may be serving it already.
+            is_kept = copy.exists()
             try:
-                if is_new:
-                    _weights.copy(weights, copies[1], manifest.sha256, self._where)
-                    copies[0].write_bytes(text)
+                if not is_kept:
+                    _weights.copy(source, copy, sha256, self._where)
                 if is_connect:
-                    spark.addArtifacts(*map(str, copies), file=True)
+                    spark.addArtifacts(str(copy), file=True)
                 else:
-                    for each in copies:
-                        spark.sparkContext.addFile(str(each))
-                sent.add(self._digest)
+                    is_kept = True  # A classic driver serves a file from where it is.
+                    spark.sparkContext.addFile(str(copy))
+                sent.add(sha256)
             finally:
-                # A classic driver serves the files from where they are.
-                if is_new and (is_connect or not copies[0].exists()):
-                    for each in copies:
-                        each.unlink(missing_ok=True)
+                if not is_kept:
+                    copy.unlink(missing_ok=True)
+
+
+def _name(sha256: str) -> str:
+    """A manifest may have any text as a checksum, and none of it may become a path."""
+    return f"spark-tensor-{hashlib.sha256(sha256.encode()).hexdigest()}"
 
 
 @functools.cache

@@ -45,11 +45,12 @@ def local_folder(
         inside = f"{_registry.DATA}/"
         if (text := store.text(inside + _manifest.FILE)) is None:
             raise _registry.other_flavour(store.where)
-    name = Manifest.parse(text, store.where).weights_file
+    names = Manifest.parse(text, store.where).checksums
     with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
         Path(folder, _manifest.FILE).write_bytes(text)
-        with store.naming(inside + name), Path(folder, name).open("wb") as copy:
-            shutil.copyfileobj(store.open(store.file(inside + name)), copy, _PIECE_BYTES)
+        for name in names:
+            with store.naming(inside + name), Path(folder, name).open("wb") as copy:
+                shutil.copyfileobj(store.open(store.file(inside + name)), copy, _PIECE_BYTES)
         yield Path(folder), store.where
 
 

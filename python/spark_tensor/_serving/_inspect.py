@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from spark_tensor._load import _opened
 from spark_tensor._serving import _address, _registry, _weights
-from spark_tensor._serving._manifest import WEIGHTS_FILES, Manifest, Port
+from spark_tensor._serving._manifest import DATA_FILE, WEIGHTS_FILES, Manifest, Port
 from spark_tensor._storage._files import _retries
 from spark_tensor._storage._snapshot import Snapshot
 from spark_tensor._storage._store import BlockStore
@@ -47,6 +47,8 @@ def _saved_model(file: Path, verify: bool) -> Iterator[str]:
             yield verify_weights(
                 file.with_name(WEIGHTS_FILES[manifest["weights"]]), manifest["sha256"]
             )
+            if sha256 := manifest.get("dataSha256"):
+                yield verify_weights(file.with_name(DATA_FILE), sha256)
     except TensorError:
         raise
     except (ValueError, LookupError, TypeError) as failure:

@@ -114,10 +114,10 @@ def load_model(
             return Model(
                 manifest, JvmScorer(folder, trust_code, str(device), list(map(_jar, jars)))
             )
-        weights, cores = folder / manifest.weights_file, _cores.available()
+        files, cores = manifest.files_in(folder), _cores.available()
         return Model(
             manifest,
-            Scorer(manifest, weights, trust_code=trust_code, gpu=gpu, threads=cores, where=where),
+            Scorer(manifest, files, trust_code=trust_code, gpu=gpu, threads=cores, where=where),
         )
 
 

@@ -20,6 +20,8 @@ FILE = "manifest.json"
 _NEWEST = 3
 _WITH_OUTPUT_STEPS = 3
 WEIGHTS_FILES = {"ONNX": "model.onnx", "TORCHSCRIPT": "model.pt", "DJL": "model.params"}
+# The only file that an ONNX graph may name for its weights.
+DATA_FILE = "model.onnx.data"
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Manifest:
 
     Args:
         network_outputs: What the `output_steps` turn into the outputs; empty if there are none.
+        data_sha256: The checksum of an ONNX graph's external data; empty if it has none.
     """
 
     version: int
@@ -89,6 +92,7 @@ class Manifest:
     network_outputs: tuple[Port, ...] = ()
     output_steps: tuple[Step, ...] = ()
     embedding: Embedding | None = None
+    data_sha256: str = ""
 
     @staticmethod
     def parse(text: str | bytes, where: str) -> "Manifest":
@@ -147,8 +151,14 @@ class Manifest:
         )
 
     @property
-    def weights_file(self) -> str:
-        return WEIGHTS_FILES[self.weights]
+    def checksums(self) -> dict[str, str]:
+        """Those of the network's files, by name."""
+        data = {DATA_FILE: self.data_sha256} if self.data_sha256 else {}
+        return {WEIGHTS_FILES[self.weights]: self.sha256, **data}
+
+    def files_in(self, folder: Path) -> dict[str, Path]:
+        """Returns the network's files, by name."""
+        return {name: folder / name for name in self.checksums}
 
     @property
     def functions(self) -> list[PythonFunction]:

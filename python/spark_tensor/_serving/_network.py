@@ -1,21 +1,25 @@
 """An ONNX network, loaded in ONNX Runtime."""
 
+import contextlib
 import ctypes
+import functools
 import os
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spark_tensor._serving import _weights
+from spark_tensor._serving import _locations, _weights
+from spark_tensor._serving._manifest import DATA_FILE, WEIGHTS_FILES
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FATAL = 4
+GRAPH_FILE = WEIGHTS_FILES["ONNX"]
 _open: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
@@ -32,27 +36,38 @@ class Network:
     """Several threads may call it at once. A fork must load its own.
 
     Args:
-        weights: An ONNX file, or its bytes. The file may change or go once this is made.
-        sha256: The checksum that the weights must have, or None.
+        files: The graph and any external data, or their bytes, by their names in a saved model.
+        checksums: Those that the files must have, by name, or None.
         gpu: A CUDA ordinal, or None for the CPU.
         threads: How many cores one run may use; 0 for all.
         where: Names the model in errors.
+        in_place: Whether the files never change. External data is then mapped where it is, and all
+            processes share its memory. Otherwise the files may change or go once this is made.
     """
 
     def __init__(
         self,
-        weights: Path | bytes,
-        sha256: str | None = None,
+        files: Mapping[str, Path | bytes],
+        checksums: Mapping[str, str] | None = None,
         gpu: int | None = None,
         threads: int = 0,
         where: str = "this model",
+        in_place: bool = False,
     ) -> None:
-        # A copy alone in its folder, because ONNX may name files beside it, which no checksum covers.
-        with tempfile.TemporaryDirectory(prefix="spark-tensor-") as folder:
-            file = Path(folder, "weights.onnx")
-            _weights.copy(weights, file, sha256, where)
-            self.size = file.stat().st_size
-            self._session = _session(file, gpu, threads)
+        data = files.get(DATA_FILE)
+        shared = data if in_place and isinstance(data, Path) else None
+        # A folder of its own, so that the runtime reads the very files that were checked.
+        with _folder_beside(shared) as folder:
+            for name, source in files.items():
+                sha256 = None if checksums is None else checksums[name]
+                if shared is not None and name == DATA_FILE:
+                    _weights.link(shared, Path(folder, name), sha256, where)
+                else:
+                    _weights.copy(source, Path(folder, name), sha256, where)
+            self.size = sum(Path(folder, name).stat().st_size for name in files)
+            graph = Path(folder, GRAPH_FILE)
+            _require_own_data(graph, data is not None, where)
+            self._session = _session(graph, gpu, threads, shared is not None)
         _open.add(self._session)
         self._owner = os.getpid()
         self.input_names: list[str] = [each.name for each in self._session.get_inputs()]
@@ -81,6 +96,30 @@ class Network:
         return list(results)
 
 
+def _folder_beside(file: Path | None) -> "tempfile.TemporaryDirectory[str]":
+    """A hard link needs its file's disk. With no file, or no right to write there, any will do."""
+    # NFS keeps a name for a mapped file that is deleted, and its folder then stays.
+    made = functools.partial(tempfile.TemporaryDirectory, ignore_cleanup_errors=True)
+    if file is not None:
+        with contextlib.suppress(OSError):
+            return made(prefix=".spark-tensor-", dir=file.parent)
+    return made(prefix="spark-tensor-")
+
+
+def _require_own_data(graph: Path, has_data: bool, where: str) -> None:
+    try:
+        others = _locations.of(graph) - ({DATA_FILE} if has_data else set())
+    except ValueError as failure:
+        raise TensorError(
+            f"The ONNX weights do not load: {failure}. Export them again."
+        ) from failure
+    if others:
+        raise TensorError(
+            f'The graph of {where} has weights in "{min(others)}", which is no file of that model. '
+            "Give the ONNX file to save_model, which saves its weights with it."
+        )
+
+
 def _failure(reason: str) -> TensorError:
     return TensorError(f"The model failed: {reason}")
 
@@ -98,7 +137,7 @@ def _runtime() -> Any:
     return onnxruntime
 
 
-def _session(file: Path, gpu: int | None, threads: int) -> Any:
+def _session(file: Path, gpu: int | None, threads: int, is_shared: bool) -> Any:
     runtime = _runtime()
     device, providers = "cpu", list[Any]([_CPU])
     if gpu is not None:
@@ -113,6 +152,9 @@ def _session(file: Path, gpu: int | None, threads: int) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if is_shared:
+        # Packing the matrices for its kernels would give each process a copy of them.
+        options.add_session_config_entry("session.disable_prepacking", "1")
     # On a CPU, that fused kernel takes several times as long as the operators that it replaces.
     skipped = ["SkipLayerNormFusion"] if gpu is None else []
     try:

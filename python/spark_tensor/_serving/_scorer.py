@@ -1,6 +1,6 @@
 """A saved model on a device, in this process: its preprocessing and its network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,22 +26,24 @@ class Scorer:
 
     Args:
         manifest: One that does not need a JVM.
-        weights: The ONNX file or its bytes, which are checked against the manifest.
+        files: The network's files or their bytes, by name, which are checked against the manifest.
         trust_code: Whether the Python functions may run. Without it, a model with any is refused.
         gpu: A CUDA ordinal, or None for the CPU.
         threads: How many cores the network may use; 0 for all.
         where: Names the model in errors.
+        in_place: Whether the files never change, so that processes may share their memory.
     """
 
     def __init__(
         self,
         manifest: Manifest,
-        weights: Path | bytes,
+        files: Mapping[str, Path | bytes],
         *,
         trust_code: bool = False,
         gpu: int | None = None,
         threads: int = 0,
         where: str = "this model",
+        in_place: bool = False,
     ) -> None:
         if manifest.needs_jvm:
             raise TensorError(
@@ -51,7 +53,7 @@ class Scorer:
         manifest.require_trust(trust_code)
         self.manifest = manifest
         self._results = manifest.network_outputs or manifest.outputs
-        self._network = Network(weights, manifest.sha256, gpu, threads, where)
+        self._network = Network(files, manifest.checksums, gpu, threads, where, in_place)
         steps, self._pad = _pad.split(manifest.steps)
         self._steps = runnable(steps)
         size = self._network.size

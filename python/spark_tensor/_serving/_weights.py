@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 from pathlib import Path
 
 from spark_tensor._serving import _manifest
@@ -24,6 +25,17 @@ def copy(weights: Path | bytes, target: Path, sha256: str | None, where: str) ->
             digest.update(piece)
             written.write(piece)
     check(digest.hexdigest(), sha256, where)
+
+
+def link(file: Path, target: Path, sha256: str | None, where: str) -> None:
+    """Gives a file that never changes a second name, or where the disk cannot, copies it."""
+    try:
+        os.link(file, target)
+    except OSError:
+        copy(file, target, sha256, where)
+        return
+    if sha256 is not None:
+        check(checksum(target), sha256, where)
 
 
 def checksum(file: Path) -> str:

@@ -31,7 +31,7 @@ def model(tmp_path):
     )
     stage, folder = ml.TextTokenizer("text", byte_level(), maxLength=300), tmp_path / "m"
     options = {"features": ["input_ids"], "preprocessor": stage, "pad": {"input_ids": 1}}
-    st.save_model(folder, net, {"text": ["the", "the cat sat"]}, **options)
+    st.save_model(folder, onnx_files.split(net), {"text": ["the", "the cat sat"]}, **options)
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["steps"].insert(0, {"step": "prefix", "input": "text", "output": "text", "text": "a"})
     manifest |= {"version": 3, "embedding": {"prompts": {"query": "q: "}, "normalized": False}}

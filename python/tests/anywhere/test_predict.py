@@ -155,6 +155,17 @@ def test_executors_get_the_model_as_it_was_and_never_a_stale_one(spark, tmp_path
         st.predict(df, model)
 
 
+@pytest.mark.parametrize("width", [2, 200_000])
+def test_external_weights_reach_the_executors(spark, tmp_path, width):
+    net = onnx_files.split(onnx_files.linear(tmp_path / "net", 5 * np.eye(2, width)))
+    df, model = st.from_numpy(spark, {"x": X[:2]}).coalesce(1), saved(tmp_path, net, {"x": X})
+    scored = st.predict(df, model)
+    (model / "model.onnx.data").unlink()
+    assert np.array_equal(st.to_numpy(scored)["y"][:, :2], 5 * X[:2])
+    with refused("no saved model", "model.onnx.data"):
+        st.predict(df, model)
+
+
 def test_with_no_engine_each_python_worker_loads_the_model_once(spark, tmp_path, monkeypatch):
     class Witness:
         def __init__(self):
@@ -190,7 +201,8 @@ def test_a_classic_session_reaches_any_hadoop_file_system(spark, kind, tmp_path)
     if kind.startswith("connect"):
         pytest.skip("The client has no JVM.")
     (tmp_path / "mounted").mkdir()
-    net, key = onnx_files.identity(tmp_path / "net"), "fs.viewfs.mounttable.models.link./top"
+    net = onnx_files.split(onnx_files.linear(tmp_path / "net", np.eye(2)))
+    key = "fs.viewfs.mounttable.models.link./top"
     df, path = st.from_numpy(spark, {"id": np.arange(10), "x": X}), "viewfs://models/top/a b"
     spark.conf.set(key, (tmp_path / "mounted").as_uri())
     try:

@@ -4,6 +4,8 @@ import io.sparktensor.internal.preprocess.Embedding;
 import io.sparktensor.internal.preprocess.Moments;
 import io.sparktensor.internal.preprocess.PreprocessingStep;
 import io.sparktensor.internal.python.PythonSettings;
+import java.io.IOException;
+import java.io.InputStream;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
@@ -57,6 +59,21 @@ public final class ModelInternals {
   /** Returns an embedding model without its prompt and tokenizer. Its one input is {@code ids}. */
   public static SavedModel takingIds(SavedModel model, Port ids) {
     return model.takingIds(ids);
+  }
+
+  /** Returns a new stream of each file, by its name in a saved model. The network's is first. */
+  public static Map<String, InputStream> files(Weights weights) {
+    return weights.files();
+  }
+
+  /** Returns the bytes of all its files. */
+  public static long size(Weights weights) {
+    return weights.size();
+  }
+
+  /** Refuses an ONNX graph that names any file but its own external data. */
+  public static void requireOwnData(Weights weights) throws IOException {
+    weights.requireOwnData();
   }
 
   public static List<PreprocessingStep> steps(Preprocessor preprocessor) {

@@ -22,6 +22,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param networkOutputs what the {@code outputSteps} turn into the outputs; empty if there are none
  * @param embedding null unless it is an embedding model
+ * @param dataSha256 the checksum of an ONNX graph's external data; empty if it has none
  */
 record ModelManifest(
     int version,
@@ -35,30 +36,34 @@ record ModelManifest(
     @JsonInclude(JsonInclude.Include.NON_EMPTY) Map<String, List<String>> classes,
     @JsonInclude(JsonInclude.Include.NON_EMPTY) List<Port> networkOutputs,
     @JsonInclude(JsonInclude.Include.NON_EMPTY) List<PreprocessingStep> outputSteps,
-    @JsonInclude(JsonInclude.Include.NON_NULL) @Nullable Embedding embedding)
+    @JsonInclude(JsonInclude.Include.NON_NULL) @Nullable Embedding embedding,
+    @JsonInclude(JsonInclude.Include.NON_EMPTY) String dataSha256)
     implements Serializable {
   private static final int PLAIN = 1;
 
   /** A model with code has at least this, so that no release opens it without asking for trust. */
   private static final int WITH_CODE = 2;
 
-  /** A model with class names or output steps has this, as does an embedding model. */
+  /**
+   * A model with class names, output steps or external data has this, as does an embedding model.
+   */
   private static final int WITH_CLASSES = 3;
 
   static ModelManifest of(Signature signature, List<Port> outputs, Weights weights) {
     return new ModelManifest(
-        versionOf(signature.steps(), false),
+        versionOf(signature.steps(), weights.data != null),
         signature.inputs(),
         signature.steps(),
         signature.features(),
         List.copyOf(outputs),
         weights.kind(),
         weights.blockClass(),
-        weights.sha256,
+        weights.network.sha256,
         Map.of(),
         List.of(),
         List.of(),
-        null);
+        null,
+        weights.data == null ? "" : weights.data.sha256);
   }
 
   /** {@code what} names the text in errors. */
@@ -68,6 +73,9 @@ record ModelManifest(
     stored.putIfAbsent("networkOutputs", stored.arrayNode());
     stored.putIfAbsent("outputSteps", stored.arrayNode());
     stored.putIfAbsent("embedding", stored.nullNode());
+    if (!stored.hasNonNull("dataSha256")) {
+      stored.put("dataSha256", "");
+    }
     ModelManifest manifest = Json.read(what, stored, ModelManifest.class);
     if (manifest.embedding != null && !manifest.embeds()) {
       throw new TensorException(
@@ -100,12 +108,18 @@ record ModelManifest(
         classes,
         networkOutputs,
         outputSteps,
-        embedding);
+        embedding,
+        dataSha256);
   }
 
   ModelManifest withClasses(Map<String, List<String>> names) {
     return new ModelManifest(
-        versionOf(steps, !names.isEmpty() || !outputSteps.isEmpty() || embedding != null),
+        versionOf(
+            steps,
+            !names.isEmpty()
+                || !outputSteps.isEmpty()
+                || embedding != null
+                || !dataSha256.isEmpty()),
         inputs,
         steps,
         features,
@@ -116,7 +130,8 @@ record ModelManifest(
         names,
         networkOutputs,
         outputSteps,
-        embedding);
+        embedding,
+        dataSha256);
   }
 
   ModelManifest withOutputSteps(List<PreprocessingStep> more) {
@@ -133,7 +148,8 @@ record ModelManifest(
         classes,
         ofNetwork(),
         all,
-        null);
+        null,
+        dataSha256);
   }
 
   List<Port> ofNetwork() {

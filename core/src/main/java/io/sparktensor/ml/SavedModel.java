@@ -24,7 +24,6 @@ import java.nio.file.StandardCopyOption;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.HexFormat;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -104,22 +103,33 @@ public final class SavedModel implements Serializable {
         String text = new String(in.readAllBytes(), StandardCharsets.UTF_8);
         manifest = ModelManifest.parse("The manifest of " + where, text);
       }
-      Weights weights;
-      try (InputStream in = files.open(fileOf(manifest.weights()))) {
-        weights = Weights.read(manifest.weights(), in, manifest.blockClass());
-      }
-      if (!weights.sha256.equals(manifest.sha256())) {
-        throw new TensorException(
-            "The weights in "
-                + where
-                + " are not those that its manifest was saved with. Copy or save the model again.");
-      }
+      WeightsFile network =
+          checked(where, files, Weights.fileOf(manifest.weights()), manifest.sha256());
+      WeightsFile data =
+          manifest.dataSha256().isEmpty()
+              ? null
+              : checked(where, files, Weights.DATA, manifest.dataSha256());
+      Weights weights = new Weights(manifest.weights(), network, data, manifest.blockClass());
       return new SavedModel(manifest, weights, null);
     } catch (NoSuchFileException | FileNotFoundException e) {
       throw new TensorException(
           "%s is no saved model: a file is missing, %s. Give the folder that save made."
               .formatted(where, e.getMessage()),
           e);
+    }
+  }
+
+  private static WeightsFile checked(String where, Reader files, String name, String sha256)
+      throws IOException {
+    try (InputStream in = files.open(name)) {
+      WeightsFile file = new WeightsFile(in);
+      if (!file.sha256.equals(sha256)) {
+        throw new TensorException(
+            "The weights in "
+                + where
+                + " are not those that its manifest was saved with. Copy or save the model again.");
+      }
+      return file;
     }
   }
 
@@ -152,8 +162,7 @@ public final class SavedModel implements Serializable {
    * Returns its files by name, for another store. The manifest is last, and should be written last.
    */
   public Map<String, InputStream> files() {
-    Map<String, InputStream> files = new LinkedHashMap<>();
-    files.put(fileOf(weights.kind()), weights.open());
+    Map<String, InputStream> files = weights.files();
     files.put(
         MANIFEST, new ByteArrayInputStream(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
     return files;
@@ -250,14 +259,6 @@ public final class SavedModel implements Serializable {
   public String digest() {
     return HexFormat.of()
         .formatHex(
-            Weights.newDigest().digest(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
-  }
-
-  private static String fileOf(Weights.Kind kind) {
-    return switch (kind) {
-      case ONNX -> "model.onnx";
-      case TORCHSCRIPT -> "model.pt";
-      case DJL -> "model.params";
-    };
+            WeightsFile.newDigest().digest(Json.write(manifest).getBytes(StandardCharsets.UTF_8)));
   }
 }

@@ -2,20 +2,20 @@ package io.sparktensor.ml;
 
 import com.esotericsoftware.kryo.DefaultSerializer;
 import com.esotericsoftware.kryo.serializers.JavaSerializer;
+import io.sparktensor.TensorException;
 import io.sparktensor.internal.Failures;
-import io.sparktensor.internal.memory.DiskBytes;
+import io.sparktensor.ml.internal.OnnxLocations;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.ObjectInputStream;
-import java.io.ObjectOutputStream;
 import java.io.Serializable;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.security.DigestInputStream;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
-import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Set;
+import java.util.SortedSet;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A network in one of the forms that a saved model holds. It keeps its own copy, in a temporary
@@ -33,27 +33,67 @@ public final class Weights implements Serializable {
     DJL
   }
 
+  /** The only file that an ONNX graph may name for its weights. */
+  static final String DATA = "model.onnx.data";
+
   private final Kind kind;
   private final String blockClass;
-  private transient DiskBytes bytes;
-  final String sha256;
+  final WeightsFile network;
 
-  private Weights(Kind kind, InputStream in, String blockClass) throws IOException {
-    MessageDigest digest = newDigest();
+  /** An ONNX graph's external data, if it has any. */
+  final @Nullable WeightsFile data;
+
+  Weights(Kind kind, WeightsFile network, @Nullable WeightsFile data, String blockClass) {
     this.kind = kind;
+    this.network = network;
+    this.data = data;
     this.blockClass = blockClass;
-    this.bytes = DiskBytes.copyOf(new DigestInputStream(in, digest));
-    this.sha256 = HexFormat.of().formatHex(digest.digest());
   }
 
-  /** Reads an ONNX file of at most 2 GiB, which must not keep its weights in other files. */
+  /**
+   * Reads an ONNX file. Any external data must be the file {@code model.onnx.data} beside it, as
+   * torch writes for a graph that it exports as {@code model.onnx}.
+   */
   public static Weights onnx(Path file) throws IOException {
-    return read(Kind.ONNX, file);
+    WeightsFile graph = WeightsFile.copyOf(file);
+    Set<String> locations;
+    try {
+      locations = OnnxLocations.of(graph.open(), graph.size());
+    } catch (IOException e) {
+      throw new TensorException(
+          "%s is no ONNX file: %s. Export it again.".formatted(file, e.getMessage()), e);
+    }
+    if (locations.isEmpty()) {
+      return new Weights(Kind.ONNX, graph, null, "");
+    }
+    if (!locations.equals(Set.of(DATA))) {
+      throw new TensorException(
+          "%s has weights in %s. Export it with all of them in %s, or give it to Python's save_model, which joins them."
+              .formatted(file, locations, DATA));
+    }
+    return new Weights(Kind.ONNX, graph, WeightsFile.copyOf(dataBeside(file.toAbsolutePath())), "");
+  }
+
+  /** In Hugging Face's cache, the graph and its weights are links into one other folder. */
+  private static Path dataBeside(Path graph) throws IOException {
+    if (!Files.isRegularFile(graph.resolveSibling(DATA))) {
+      throw new TensorException(
+          "%s has weights in \"%s\", which is missing. Put that file beside it."
+              .formatted(graph, DATA));
+    }
+    Path data = graph.resolveSibling(DATA).toRealPath();
+    if (!data.startsWith(graph.resolveSibling(".").toRealPath())
+        && !data.startsWith(graph.toRealPath().resolveSibling(".").normalize())) {
+      throw new TensorException(
+          "%s has weights in \"%s\", which is outside its folder. Save it with its weights beside it."
+              .formatted(graph, data));
+    }
+    return data;
   }
 
   /** Reads a TorchScript archive. */
   public static Weights torchScript(Path file) throws IOException {
-    return read(Kind.TORCHSCRIPT, file);
+    return new Weights(Kind.TORCHSCRIPT, WeightsFile.copyOf(file), null, "");
   }
 
   /**
@@ -70,13 +110,7 @@ public final class Weights implements Serializable {
 
   /** Copies a network from a stream, as {@link #of} does from bytes. The stream is left open. */
   public static Weights read(Kind kind, InputStream in, String blockClass) throws IOException {
-    return new Weights(kind, in, blockClass);
-  }
-
-  private static Weights read(Kind kind, Path file) throws IOException {
-    try (InputStream in = Files.newInputStream(file)) {
-      return read(kind, in, "");
-    }
+    return new Weights(kind, new WeightsFile(in), null, blockClass);
   }
 
   /** Returns the network's format. */
@@ -84,9 +118,9 @@ public final class Weights implements Serializable {
     return kind;
   }
 
-  /** Returns a new stream of the network's bytes. */
+  /** Returns a new stream of the network's bytes, without an ONNX graph's external data. */
   public InputStream open() {
-    return bytes.open();
+    return network.open();
   }
 
   /** Returns the name of the class that builds a DJL block, or an empty string for another kind. */
@@ -94,21 +128,38 @@ public final class Weights implements Serializable {
     return blockClass;
   }
 
-  static MessageDigest newDigest() {
-    try {
-      return MessageDigest.getInstance("SHA-256");
-    } catch (NoSuchAlgorithmException e) {
-      throw new AssertionError(e);
+  /** Returns a new stream of each file, by its name in a saved model. */
+  Map<String, InputStream> files() {
+    Map<String, InputStream> files = new LinkedHashMap<>();
+    files.put(fileOf(kind), network.open());
+    if (data != null) {
+      files.put(DATA, data.open());
+    }
+    return files;
+  }
+
+  long size() {
+    return network.size() + (data == null ? 0 : data.size());
+  }
+
+  /** Refuses an ONNX graph that would have the runtime read any file but its own external data. */
+  void requireOwnData() throws IOException {
+    SortedSet<String> others = OnnxLocations.of(network.open(), network.size());
+    if (data != null) {
+      others.remove(DATA);
+    }
+    if (!others.isEmpty()) {
+      throw new TensorException(
+          "The model's graph has weights in \"%s\", which is no file of that model. Give the ONNX file to Weights.onnx or save_model, which save its weights with it."
+              .formatted(others.first()));
     }
   }
 
-  private void writeObject(ObjectOutputStream out) throws IOException {
-    out.defaultWriteObject();
-    open().transferTo(out);
-  }
-
-  private void readObject(ObjectInputStream in) throws IOException, ClassNotFoundException {
-    in.defaultReadObject();
-    bytes = DiskBytes.copyOf(in);
+  static String fileOf(Kind kind) {
+    return switch (kind) {
+      case ONNX -> "model.onnx";
+      case TORCHSCRIPT -> "model.pt";
+      case DJL -> "model.params";
+    };
   }
 }

@@ -87,7 +87,7 @@ class ModelStorageTest extends SparkSuite {
   void weightsOutliveTheirFileAndTravelByEitherSerializer() throws IOException {
     byte[] bytes = new byte[200_001];
     new Random(0).nextBytes(bytes);
-    Weights weights = Weights.onnx(Files.write(scratch.resolve("w"), bytes));
+    Weights weights = Weights.torchScript(Files.write(scratch.resolve("w"), bytes));
     Files.delete(scratch.resolve("w"));
     ClassTag<Weights> tag = ClassTag$.MODULE$.apply(Weights.class);
     for (Serializer each : List.of(new JavaSerializer(conf()), new KryoSerializer(conf()))) {

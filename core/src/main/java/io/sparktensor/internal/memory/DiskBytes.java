@@ -50,6 +50,10 @@ public final class DiskBytes {
     }
   }
 
+  public long size() {
+    return size;
+  }
+
   /** Returns a stream that needs no closing, skips at once, and can be reset to any mark. */
   public InputStream open() {
     return new Cursor();

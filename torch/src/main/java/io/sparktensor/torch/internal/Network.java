@@ -18,12 +18,14 @@ import io.sparktensor.internal.UserClasses;
 import io.sparktensor.internal.column.BatchArena;
 import io.sparktensor.internal.column.Gather;
 import io.sparktensor.internal.tensor.TensorView;
+import io.sparktensor.ml.ModelInternals;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.Weights;
 import io.sparktensor.ml.internal.ModelTracer;
 import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -77,23 +79,31 @@ public final class Network implements AutoCloseable {
     }
   }
 
-  /** Loads from a temporary file, since DJL would first read a whole stream into memory. */
+  /** Loads from temporary files, since DJL would first read a whole stream into memory. */
   private void loadFile(Weights weights, OptionalInt gpu, int threads)
       throws IOException, MalformedModelException {
-    // Alone in its folder, because ONNX may name files beside it.
+    Map<String, InputStream> files = ModelInternals.files(weights);
     Path folder = Files.createTempDirectory("spark-tensor-");
-    Path file = folder.resolve("weights");
+    Path file = folder.resolve(files.keySet().iterator().next());
     try {
-      Files.copy(weights.open(), file);
+      for (Map.Entry<String, InputStream> each : files.entrySet()) {
+        Files.copy(each.getValue(), folder.resolve(each.getKey()));
+      }
       if (weights.kind() == Weights.Kind.ONNX) {
+        ModelInternals.requireOwnData(weights);
         model.load(file, null, Map.of("intraOpNumThreads", Integer.toString(threads)));
       } else {
         TracedDevices.retarget(file, gpu);
         model.load(file, null, Map.of("mapLocation", "true"));
       }
     } finally {
-      Files.deleteIfExists(file);
-      Files.deleteIfExists(folder);
+      for (String name : files.keySet()) {
+        Files.deleteIfExists(folder.resolve(name));
+      }
+      // External data stays mapped, and NFS keeps a name for such a file until it is closed.
+      if (!folder.toFile().delete()) {
+        folder.toFile().deleteOnExit();
+      }
     }
   }
 

@@ -24,8 +24,6 @@ import io.sparktensor.ml.Port;
 import io.sparktensor.ml.Preprocessor;
 import io.sparktensor.ml.SavedModel;
 import io.sparktensor.ml.internal.NetworkArguments;
-import java.io.IOException;
-import java.io.InputStream;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
@@ -71,7 +69,10 @@ public final class Scorer implements AutoCloseable {
     this.pad = Pad.endOf(steps);
     OptionalInt gpu = DeviceChoice.parse(device).resolve(null, null);
     this.batching =
-        LengthBatching.of(weightBytes(saved), gpu.isPresent(), ModelInternals.isEmbedding(saved));
+        LengthBatching.of(
+            ModelInternals.size(saved.weights()),
+            gpu.isPresent(),
+            ModelInternals.isEmbedding(saved));
     this.python = new PythonPool(trusted, steps);
     this.preprocessor = ModelInternals.preprocessor(python.bind(Pad.before(steps)));
     try {
@@ -79,15 +80,6 @@ public final class Scorer implements AutoCloseable {
     } catch (RuntimeException | Error e) {
       python.close();
       throw e;
-    }
-  }
-
-  /** The stream is of a local file, so all of it is available, up to 2 GiB. */
-  private static int weightBytes(SavedModel saved) {
-    try (InputStream weights = saved.weights().open()) {
-      return weights.available();
-    } catch (IOException e) {
-      throw Failures.rethrow(e);
     }
   }
 
