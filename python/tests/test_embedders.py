@@ -1,6 +1,7 @@
 """Exports of sentence-transformers' models, against that library."""
 
 import json
+import os
 import re
 import shutil
 
@@ -14,6 +15,7 @@ from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer, models
 from spark_tensor._models import _sentence_models
 from spark_tensor._serving import _inspect
+from spark_tensor._stages import _pretrained
 from test_manual import PAGES, check_prints, folder  # noqa: F401 - a fixture
 from tiny_tokenizers import TEXTS, byte_level
 
@@ -96,13 +98,30 @@ def test_bad_arguments_are_refused(source, tmp_path):
         (source, {"prompt_name": "query", "prompt": "a"}, "at most one"),
         (source, {"max_length": 31}, "is 30", "max_seq_length"),
         (source, {"max_length": 2}, "adds 2 of its own"),
-        (tmp_path / "absent", {}, "absent is no saved model"),
+        (tmp_path / "absent", {}, f"has no folder {tmp_path}/absent. Give"),
+        ("./a/b/c", {}, 'model "./a/b/c"', f"no folder {os.getcwd()}/a/b/c. Give"),
+        (source / "modules.json", {}, "modules.json is a file"),
         (source / "1_Pooling", {}, "cannot load"),
         (torch.nn.Linear(1, 1), {}, "is a Linear"),
     ]:
         with refused(*words):
             st.save_embedder(tmp_path / "m", model, **options)
     assert not (tmp_path / "m").exists()
+
+
+def test_a_path_that_looks_like_a_name_is_refused_as_both(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    words = f"no folder {tmp_path}/models/mini, and the Hugging Face Hub does not give it"
+    with refused('the model "models/mini"', words):
+        st.save_embedder("m", "models/mini")
+    with refused('the tokenizer "models/mini"', words):
+        _pretrained.fetch("models/mini")
+
+
+def test_a_null_text_is_named_with_a_remedy_for_text(source):
+    with refused('Row 1: The text in column "text" is null', "empty string"):
+        st.load_model(source.with_name("saved")).predict({"text": ["a", None]})
 
 
 def test_what_a_saved_model_cannot_hold_is_refused_by_name(source, tmp_path):

@@ -79,6 +79,7 @@ def test_a_unigram_keeps_the_bits_of_its_scores():
 def test_what_cannot_be_stored_is_refused(tmp_path):
     for given, words in [
         (tmp_path, "Cannot load the tokenizer"),
+        (tmp_path / "absent", f"has no folder {tmp_path}/absent. Give"),
         (3, "is a int"),
         (byte_level(split_special_tokens=True), "split_special_tokens"),
     ]:

@@ -13,6 +13,7 @@ from typing import Any
 from spark_tensor._models import _sentence_models
 from spark_tensor._serving import _manifest
 from spark_tensor._serving._manifest import Manifest
+from spark_tensor._stages import _pretrained
 from spark_tensor._tensor._errors import TensorError
 
 # Raise it when an export of the same model would differ.
@@ -35,7 +36,7 @@ def exported(model: Any) -> Iterator[Path]:
         source, revision, identity = model, None, _contents(Path(model))
     else:
         source = model if "/" in model else f"sentence-transformers/{model}"
-        revision = _revision(source)
+        revision = _revision(source, model)
         identity = f"{source}@{revision}"
     key = repr((_FORMAT, identity, *map(_version, _LIBRARIES)))
     kept = Path(assets, "spark-tensor", "embedders", hashlib.sha256(key.encode()).hexdigest()[:32])
@@ -78,7 +79,7 @@ def _scratch(parent: Path | None) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _revision(name: str) -> str:
+def _revision(name: str, given: str) -> str:
     """Returns the Hub's latest commit, or with no network, the one that was downloaded."""
     hub = _sentence_models.library("huggingface_hub")
     failure: Exception | None = None
@@ -87,10 +88,7 @@ def _revision(name: str) -> str:
             return Path(hub.hf_hub_download(name, file)).parent.name
         except (OSError, ValueError) as error:
             failure = error
-    raise TensorError(
-        f'Cannot find the model "{name}". Give a name on the Hugging Face Hub, with HF_TOKEN set '
-        f"if it is private, or a folder. {' '.join(str(failure).split())}"
-    ) from failure
+    raise _pretrained.not_found("model", given, failure) from failure
 
 
 def _contents(folder: Path) -> str:

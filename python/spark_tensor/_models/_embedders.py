@@ -14,6 +14,7 @@ from spark_tensor._preprocess._prefix import Prefix
 from spark_tensor._preprocess._tokenize import Tokenize
 from spark_tensor._serving import _address, _manifest, _registry, _weights
 from spark_tensor._serving._manifest import Manifest
+from spark_tensor._stages import _pretrained
 from spark_tensor._tensor import _numbers
 from spark_tensor._tensor._errors import TensorError
 
@@ -124,15 +125,18 @@ def local_folder(
         is_saved = any(os.path.isfile(path / name) for name in (_manifest.FILE, _registry.MLMODEL))
         source, text = (None, f"file:{path}") if is_saved else (str(path), text)
     else:
-        is_name = isinstance(model, str) and path is not None and text.count("/") < 2
-        source = text if is_name and not text.startswith(("/", ".", "~", "file:")) else None
+        source = text if _pretrained.is_hub_name(model) else None
     if source is not None:
         with _embedder_cache.exported(source) as folder:
             yield folder, f'"{text}"'
-    elif spark is None:
-        with _address.local_folder(text, storage_options) as found:
-            yield found
-    else:
-        address = _addresses.resolved(spark, text)
-        with _addresses.local_folder(spark, address, storage_options) as found:
-            yield found
+        return
+    # In a session, a path with no scheme may be on Spark's default file system.
+    address = _addresses.resolved(spark, text)
+    if (path := _address.local_path(address)) is not None and not os.path.isdir(path):
+        raise _pretrained.not_found("model", str(path) if text.startswith("file:") else text)
+    with (
+        _address.local_folder(address, storage_options)
+        if spark is None
+        else _addresses.local_folder(spark, address, storage_options)
+    ) as found:
+        yield found

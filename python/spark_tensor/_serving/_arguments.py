@@ -6,7 +6,8 @@ import numpy as np
 
 from spark_tensor._preprocess import _numeric
 from spark_tensor._preprocess._pad import Pad
-from spark_tensor._preprocess._step import Columns
+from spark_tensor._preprocess._step import Columns, Step
+from spark_tensor._preprocess._tokenize import Tokenize
 from spark_tensor._serving._manifest import Port
 from spark_tensor._tensor import _arrays, _columns, _lists, _ragged
 from spark_tensor._tensor._arrays import Array, DType
@@ -29,8 +30,10 @@ def is_ragged(feature: Port, pad: Pad) -> bool:
     return -1 in feature.shape and pad.of(feature.name) is None
 
 
-def require_whole(unpadded: Columns, features: Sequence[Port], pad: Pad) -> None:
-    """Refuses the rows in which a feature is null, as `BadRows`."""
+def require_whole(
+    unpadded: Columns, features: Sequence[Port], pad: Pad, steps: Sequence[Step]
+) -> None:
+    """Refuses the rows in which a feature is null, as `BadRows`. The `steps` made the columns."""
     _columns.check_names([pad.source(each.name) for each in features], list(unpadded))
     failures: dict[int, TensorError] = {}
     for feature in features:
@@ -42,13 +45,23 @@ def require_whole(unpadded: Columns, features: Sequence[Port], pad: Pad) -> None
             if isinstance(column, Tensors)
             else _lists.valid(column.array)
         )
-        refusal = TensorError(
-            f"The network takes {feature}, and a row is null. Filter such rows out, or save the "
-            "model with a TensorImputer."
-        )
+        refusal = _null(feature, pad, steps)
         failures = dict.fromkeys(np.flatnonzero(~real).tolist(), refusal) | failures
     if failures:
         raise BadRows(dict(sorted(failures.items())))
+
+
+def _null(feature: Port, pad: Pad, steps: Sequence[Step]) -> TensorError:
+    for step in steps:
+        if isinstance(step, Tokenize) and step.output == pad.source(feature.name):
+            return TensorError(
+                f'The text in column "{step.input}" is null. Filter such rows out, or give them an '
+                "empty string."
+            )
+    return TensorError(
+        f"The network takes {feature}, and a row is null. Filter such rows out, or save the "
+        "model with a TensorImputer."
+    )
 
 
 def matches(shape: Sequence[int], wanted: Sequence[int]) -> bool:

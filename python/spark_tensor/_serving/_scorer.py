@@ -91,7 +91,7 @@ class Scorer:
             raise TensorError(
                 f"The preprocessor gave {left} rows for {count}. A model's mapper must give one for each."
             )
-        _arguments.require_whole(prepared, self.manifest.features, self._pad)
+        _arguments.require_whole(prepared, self.manifest.features, self._pad, self._steps)
         groups = self._runs(prepared, count)
         if len(groups) <= 1:
             return self._run(prepared, count)

@@ -7,12 +7,14 @@ Its object may hold the user's access token, and so never leaves the driver.
 import json
 import math
 import os
+import re
 from typing import Any, NamedTuple
 
 from spark_tensor._preprocess import _json, _tokenize
 from spark_tensor._tensor._errors import TensorError
 
 _PROBE = "Héllo,  World 123!\n你好 🙂"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
 class Pretrained(NamedTuple):
@@ -33,7 +35,7 @@ class Pretrained(NamedTuple):
 
 def fetch(given: Any) -> Pretrained:
     """Takes a name on the Hugging Face Hub, a folder, or a tokenizer of `transformers`."""
-    own = _opened(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
+    own = _opened(given) if isinstance(given, str | os.PathLike) else given
     if not hasattr(own, "backend_tokenizer"):
         raise TensorError(
             f"The tokenizer is a {type(own).__name__}. Give a name, a folder, or a tokenizer of "
@@ -60,6 +62,23 @@ def fetch(given: Any) -> Pretrained:
         backend.num_special_tokens_to_add(False),
         template.get("default") if isinstance(template, dict) else template,
         dict(own.special_tokens_map),
+    )
+
+
+def is_hub_name(given: object) -> bool:
+    """Tells whether it could be one. A `Path` never is."""
+    return isinstance(given, str) and _HUB_NAME.fullmatch(given) is not None
+
+
+def not_found(what: str, given: str, hub_failure: Exception | None = None) -> TensorError:
+    """Says where a model or a tokenizer was looked for, since a path may look like a name."""
+    path = given if "://" in given else os.path.abspath(os.path.expanduser(given))
+    problem = f"{path} is a file" if os.path.isfile(path) else f"the driver has no folder {path}"
+    asked = "" if hub_failure is None else ", and the Hugging Face Hub does not give it"
+    answer = "" if hub_failure is None else f" The Hub's client says: {hub_failure}"
+    return TensorError(
+        f'Cannot find the {what} "{given}": {problem}{asked}. Give a folder on the driver, or a '
+        f"name on the Hub, with HF_TOKEN set if it is private.{' '.join(['', *answer.split()])}"
     )
 
 
@@ -92,14 +111,20 @@ def _exact(score: float) -> str:
     return repr(score)
 
 
-def _opened(name: str) -> Any:
+def _opened(given: str | os.PathLike[str]) -> Any:
+    name = os.fspath(given)
+    is_folder = os.path.isdir(os.path.expanduser(name))
+    if not is_folder and not is_hub_name(given):
+        raise not_found("tokenizer", name)
     auto = _tokenize.library("transformers").AutoTokenizer
     try:
         own = auto.from_pretrained(os.path.expanduser(name), trust_remote_code=False)
     except (OSError, ValueError) as failure:
+        if not is_folder and isinstance(failure, OSError):
+            raise not_found("tokenizer", name, failure) from failure
         raise TensorError(
-            f'Cannot load the tokenizer "{name}". Give a name on the Hugging Face Hub, with HF_TOKEN '
-            f"set if it is private, or a folder on the driver. {' '.join(str(failure).split())}"
+            f'Cannot load the tokenizer "{name}". Give a folder or a name on the Hugging Face Hub '
+            f"that has a tokenizer's files. {' '.join(str(failure).split())}"
         ) from failure
     # For a folder with only a model's config, transformers makes a tokenizer with no vocabulary.
     if len(own) <= len(own.added_tokens_decoder) + 1:

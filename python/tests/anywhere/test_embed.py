@@ -72,7 +72,7 @@ def test_bad_arguments_are_refused_before_any_job(texts, model, tmp_path):
         ("body", model, {}, 'no column "body"'),
         ("text", model, {"output": "ID"}, '"id" already'),
         ("text", tmp_path / "plain", {}, "save_embedder did not make it"),
-        ("text", tmp_path / "absent", {}, "absent"),
+        ("text", tmp_path / "absent", {}, f"has no folder {tmp_path}/absent"),
     ]:
         with refused(words):
             st.embed(texts, column, given, **options)

@@ -11,6 +11,8 @@ import io.sparktensor.internal.column.Column;
 import io.sparktensor.internal.column.RaggedChunk;
 import io.sparktensor.internal.preprocess.Pad;
 import io.sparktensor.internal.preprocess.PreprocessingErrors;
+import io.sparktensor.internal.preprocess.PreprocessingStep;
+import io.sparktensor.internal.preprocess.Tokenize;
 import io.sparktensor.internal.tensor.Shapes;
 import io.sparktensor.internal.tensor.TensorView;
 import io.sparktensor.ml.Port;
@@ -58,8 +60,11 @@ public final class NetworkArguments {
     return feature.shape().contains(TensorSpec.ANY) && pad.of(feature.name()) == null;
   }
 
-  /** Refuses the rows in which a feature is null, as {@link BadRows}. */
-  public static void requireWhole(BatchColumns unpadded, List<Port> features, Pad pad) {
+  /**
+   * Refuses the rows in which a feature is null, as {@link BadRows}. The steps made the columns.
+   */
+  public static void requireWhole(
+      BatchColumns unpadded, List<Port> features, Pad pad, List<PreprocessingStep> steps) {
     BadRows.Found nulls = new BadRows.Found();
     for (Port feature : features) {
       boolean[] present;
@@ -71,17 +76,25 @@ public final class NetworkArguments {
       TensorException refusal = null;
       for (int row = 0; row < present.length; row++) {
         if (!present[row]) {
-          refusal =
-              refusal != null
-                  ? refusal
-                  : new TensorException(
-                      "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
-                          .formatted(feature));
+          refusal = refusal != null ? refusal : isNull(feature, pad, steps);
           nulls.add(row, refusal);
         }
       }
     }
     nulls.throwIfAny();
+  }
+
+  private static TensorException isNull(Port feature, Pad pad, List<PreprocessingStep> steps) {
+    for (PreprocessingStep step : steps) {
+      if (step instanceof Tokenize text && text.output().equals(pad.source(feature.name()))) {
+        return new TensorException(
+            "The text in column \"%s\" is null. Filter such rows out, or give them an empty string."
+                .formatted(text.input()));
+      }
+    }
+    return new TensorException(
+        "The network takes %s, and a row is null. Filter such rows out, or save the model with a TensorImputer."
+            .formatted(feature));
   }
 
   private static List<TensorView> gather(Column column, Port feature, boolean ragged) {

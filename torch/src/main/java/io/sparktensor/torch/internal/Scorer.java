@@ -98,7 +98,8 @@ public final class Scorer implements AutoCloseable {
     }
     Batch raw = rows.select(saved.inputs().stream().map(Port::name).toArray(String[]::new));
     BatchColumns prepared = NetworkArguments.oneForEach(rows, preprocessor.apply(raw));
-    NetworkArguments.requireWhole(prepared, saved.features(), pad);
+    NetworkArguments.requireWhole(
+        prepared, saved.features(), pad, ModelInternals.steps(preprocessor));
     List<List<Integer>> runs = runs(prepared);
     return runs.size() > 1 ? () -> inRuns(prepared, runs) : run(prepared);
   }
