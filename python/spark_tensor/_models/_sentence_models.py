@@ -173,7 +173,9 @@ def _full_width(model: Any) -> int:
 
 def _require_equal(model: Any, name: str, scorer: Scorer, limit: int) -> None:
     """Catches whatever the library does around the network that no stored step does."""
-    long = " ".join(map(str, range(min(limit, _LONGEST_PROBE) or _LONGEST_PROBE)))
+    # Common words are about one token each, and so just pass a limit of up to `_LONGEST_PROBE`.
+    count = (min(limit, _LONGEST_PROBE) or _LONGEST_PROBE) + 8
+    long = " ".join(np.random.default_rng(0).choice(" ".join(_EXAMPLES).split(), count))
     for texts in (_PROBES, [long]):
         expected = model.encode(list(texts), show_progress_bar=False)
         found = scorer({TEXT: _column(texts)})[OUTPUT]
