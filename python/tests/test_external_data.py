@@ -89,7 +89,7 @@ def test_a_graph_s_files_are_joined_and_a_loaded_model_outlives_them(net, model)
 
 
 def test_it_passes_through_a_store_and_through_mlflow(net, tmp_path):
-    server, address = S3Server(lambda request: False), "s3://bucket/m"
+    server, address = S3Server(lambda request: False), "s3://bucket/external-data"
     try:
         st.save_model(address, net, {"x": X}, features=["x"], storage_options=server.options)
         loaded = st.load_model(address, storage_options=server.options)
