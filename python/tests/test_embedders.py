@@ -15,6 +15,8 @@ from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer, models
 from spark_tensor._models import _sentence_models
 from spark_tensor._serving import _inspect
+from spark_tensor._serving._jvm_scorer import JvmScorer
+from spark_tensor._serving._manifest import Manifest
 from spark_tensor._stages import _pretrained
 from test_manual import PAGES, check_prints, folder  # noqa: F401 - a fixture
 from tiny_tokenizers import TEXTS, byte_level
@@ -122,6 +124,16 @@ def test_a_path_that_looks_like_a_name_is_refused_as_both(tmp_path, monkeypatch)
 def test_a_null_text_is_named_with_a_remedy_for_text(source):
     with refused('Row 1: The text in column "text" is null', "empty string"):
         st.load_model(source.with_name("saved")).predict({"text": ["a", None]})
+
+
+@pytest.mark.jvm
+def test_a_jvm_gives_the_same_vectors_and_names_a_null_text(source):
+    saved = source.with_name("saved")
+    with st.Model(Manifest.read(saved, "it"), JvmScorer(saved, False, "cpu", [])) as java:
+        found = java.predict({"text": REAL})["embedding"]
+        with refused('The text in column "text" is null', "empty string"):
+            java.predict({"text": ["a", None]})
+    np.testing.assert_allclose(found, vectors(saved), rtol=0, atol=1e-4)
 
 
 def test_what_a_saved_model_cannot_hold_is_refused_by_name(source, tmp_path):

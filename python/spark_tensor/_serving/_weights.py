@@ -30,7 +30,7 @@ def copy(weights: Path | bytes, target: Path, sha256: str | None, where: str) ->
 def link(file: Path, target: Path, sha256: str | None, where: str) -> None:
     """Gives a file that never changes a second name, or where the disk cannot, copies it."""
     try:
-        os.link(file, target)
+        os.link(file.resolve(), target)
     except OSError:
         copy(file, target, sha256, where)
         return

@@ -1,4 +1,4 @@
-package io.sparktensor.ml.internal;
+package io.sparktensor.ml;
 
 import static java.util.Objects.requireNonNull;
 
@@ -17,7 +17,7 @@ import java.util.TreeSet;
  * tensor names. This follows the protobuf's fields and skips the rest, so no weights reach the
  * heap.
  */
-public final class OnnxLocations {
+final class OnnxLocations {
   /** For each message of onnx.proto, the fields that lead to a tensor's {@code external_data}. */
   private static final Map<String, Map<Integer, String>> FIELDS =
       Map.of(
@@ -56,7 +56,7 @@ public final class OnnxLocations {
    *
    * @throws IOException also if it is no protobuf
    */
-  public static SortedSet<String> of(InputStream graph, long size) throws IOException {
+  static SortedSet<String> of(InputStream graph, long size) throws IOException {
     OnnxLocations reader = new OnnxLocations(graph);
     reader.message("model", size, 0);
     return reader.found;
