@@ -138,7 +138,12 @@ class ImageBatcher:
                     self._hold_to_size(name, image.shape[:2])
                     _cpu.write(program, image, result[place], affine)
 
-        list(self._pool.map(work, range(0, len(rows), _SHARE)))
+        shares = [self._pool.submit(work, start) for start in range(0, len(rows), _SHARE)]
+        # Each time that this thread wakes, it takes the GIL from one that decodes.
+        for share in shares[-1:]:
+            share.exception()
+        for share in shares:
+            share.result()
         if failures:
             raise BadRows(failures)
         return result

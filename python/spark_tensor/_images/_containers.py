@@ -173,6 +173,8 @@ def _webp(file: memoryview) -> Container:
 
 def _orientation(exif: bytes) -> int:
     """Looks through the first directory. A damaged one gives 1, which is upright, as in viewers."""
+    if not exif:
+        return 1
     while exif.startswith(_EXIF):
         exif = exif[len(_EXIF) :]
     order, value = "<" if exif[:1] == b"I" else ">", 1
