@@ -39,16 +39,21 @@ final class RowOrder {
     forEachRun(blocks, key, digits::count);
     long[] starts = digits.layOut();
     forEachRun(blocks, key, digits::distribute);
-    segments =
-        file
-            .map(
-                FileChannel.MapMode.READ_WRITE,
-                starts[starts.length - 1] * PAIR_BYTES,
-                (long) Long.BYTES << SEGMENT_BITS)
-            .stream()
-            .map(ByteBuffer::asLongBuffer)
-            .toArray(LongBuffer[]::new);
+    segments = map(file, starts[starts.length - 1] * PAIR_BYTES);
     sortEach(starts);
+  }
+
+  /** Takes a file that has so many bytes of rows, which are in order already. */
+  RowOrder(TempFile file, long bytes) throws IOException {
+    segments = map(file, bytes);
+  }
+
+  private static LongBuffer[] map(TempFile file, long bytes) throws IOException {
+    return file
+        .map(FileChannel.MapMode.READ_WRITE, bytes, (long) Long.BYTES << SEGMENT_BITS)
+        .stream()
+        .map(ByteBuffer::asLongBuffer)
+        .toArray(LongBuffer[]::new);
   }
 
   private interface Run {

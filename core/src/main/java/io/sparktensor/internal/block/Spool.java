@@ -93,13 +93,18 @@ public final class Spool implements AutoCloseable {
     long first = stretch == null ? 0 : stretch.skip();
     long kept = stretch == null ? rows : stretch.rows();
     boolean needsHashes = !byId || kept < rows;
-    if (!needsHashes && SpoolSorter.idsAscend(blocks)) {
+    IdRuns runs = needsHashes ? null : IdRuns.of(blocks.list());
+    if (runs != null && runs.areInOrder()) {
       return;
     }
     SpoolSorter sorter;
     try {
       TempFile file = files.create();
       orderFile = file.path;
+      if (runs != null) {
+        order = runs.merge(file);
+        return;
+      }
       long seed = exchange.key();
       sorter =
           new SpoolSorter(blocks, file, needsHashes ? id -> SeededHash.of(seed, id) : id -> id);

@@ -2,7 +2,6 @@ package io.sparktensor.internal.block;
 
 import io.sparktensor.TensorException;
 import java.io.IOException;
-import java.nio.LongBuffer;
 import java.util.Objects;
 import java.util.function.LongUnaryOperator;
 
@@ -15,21 +14,6 @@ final class SpoolSorter {
   SpoolSorter(SpoolBlocks blocks, TempFile file, LongUnaryOperator key) throws IOException {
     this.blocks = blocks;
     this.order = new RowOrder(file, blocks.list(), key);
-  }
-
-  static boolean idsAscend(SpoolBlocks blocks) {
-    long last = Long.MIN_VALUE;
-    for (Block block : blocks.list()) {
-      LongBuffer ids = block.metadataBuffer(MetadataColumn.ID).asLongBuffer();
-      while (ids.hasRemaining()) {
-        long id = ids.get();
-        if (id < last) {
-          return false;
-        }
-        last = id;
-      }
-    }
-    return true;
   }
 
   /**
