@@ -1,8 +1,8 @@
 """Floors: the passes of a job of ours, each as one bare call of NumPy or the system, on every core.
 
 In a first pass, a core maps its share of the Parquet files, and takes their bytes for rows of the workload's width.
-There is no Spark, no Parquet is parsed, and no batch is made. So the rows mean nothing, and a job
-reports the size and the checksum of the real ones.
+There is no Spark, and no Parquet is parsed. So the rows mean nothing, and a job reports the size
+and the checksum of the real ones.
 """
 
 import functools
@@ -20,12 +20,17 @@ import with_pyarrow
 from contest import BATCH, CORES, Rows, Run
 from spark_tensor._block._scattered import at_addresses
 from spark_tensor._order._shuffle import Permutation
+from spark_tensor._tensor._cells import all_start_with
 from zlib_ng import zlib_ng
+
+import torch
 
 DTYPE, SHAPE = contest.CELLS[contest.arguments()[0]]
 WIDTH = np.dtype(DTYPE).itemsize * abs(math.prod(SHAPE))
 # The rows that are copied at once.
 STEP = max(1, (8 << 20) // WIDTH)
+# Those of about one page, which has a checksum of its own.
+_PAGE_ROWS = max(1, (256 << 10) // WIDTH)
 
 
 def mapped(path: Path) -> np.ndarray:
@@ -33,11 +38,11 @@ def mapped(path: Path) -> np.ndarray:
         return np.ndarray((file.size() // WIDTH, WIDTH), np.uint8, file.read_buffer())
 
 
-def checksummed(files: list[np.ndarray]) -> Iterator[np.ndarray]:
+def checksummed(files: list[np.ndarray], step: int = STEP) -> Iterator[np.ndarray]:
     for rows in files:
-        for at in range(0, len(rows), STEP):
-            zlib_ng.crc32(rows[at : at + STEP].data)
-            yield rows[at : at + STEP]
+        for at in range(0, len(rows), step):
+            zlib_ng.crc32(rows[at : at + step].data)
+            yield rows[at : at + step]
 
 
 def as_one(files: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -63,11 +68,12 @@ def epoch(files: list[np.ndarray]) -> None:
 
 
 def in_place(files: list[np.ndarray], count: int, _: Path) -> None:
-    """Checksums the files, and gathers rows and labels in the order of the stored windows.
+    """Checks the files and their cells' headers, and makes batches in the order of the stored windows.
 
     A page starts at any byte, so NumPy's `take` cannot copy its rows, and Arrow's is the next best.
     """
-    sum(map(len, checksummed(files)))
+    for rows in checksummed(files, _PAGE_ROWS):
+        all_start_with(rows, bytes(8 + 4 * len(SHAPE)))
     window = count // math.ceil(CORES * sum(each.nbytes for each in files) / 2**30)
     order, labels = Permutation(window, 1), np.arange(window)
     lowest, bits = min(each.ctypes.data for each in files), len(files).bit_length() - 1
@@ -76,8 +82,13 @@ def in_place(files: list[np.ndarray], count: int, _: Path) -> None:
         size = min(STEP, count // CORES - at)
         rows = order(np.arange(size) + at % (window - size + 1))
         starts = firsts.take(rows & (1 << bits) - 1) + np.minimum(rows >> bits, span - 1) * WIDTH
-        at_addresses(lowest, starts, WIDTH, None)
-        labels.take(rows)
+        x = at_addresses(lowest, starts, WIDTH, None).view(DTYPE).reshape(-1, *SHAPE)
+        contest.tally(batches_of(Rows(x, labels.take(rows))), False)
+
+
+def batches_of(group: Rows) -> Iterator[Rows]:
+    for at in range(0, len(group.label), BATCH):
+        yield Rows(*(torch.from_numpy(each[at : at + BATCH]) for each in group[:2]))
 
 
 def linked(files: list[np.ndarray], _: int, __: Path) -> None:
@@ -114,9 +125,8 @@ def warm(run: Run) -> tuple[int, int, float]:
 
     def batches() -> Iterator[Rows]:
         gather = functools.partial(group, Permutation(len(labels), 1))
-        for x, label, _ in threads.map(gather, range(0, len(labels), step)):
-            for at in range(0, len(label), BATCH):
-                yield contest.to_torch(Rows(x[at : at + BATCH], label[at : at + BATCH]))
+        for each in threads.map(gather, range(0, len(labels), step)):
+            yield from batches_of(each)
 
     with ThreadPoolExecutor(CORES) as threads:
         return contest.repeated(lambda: contest.tally(batches(), run.check))
