@@ -384,6 +384,7 @@ def test_a_rank_counts_on_its_share_of_the_cores(monkeypatch, tmp_path):
     allowed = {0: set(range(32)), os.getppid(): set(range(32))}
     monkeypatch.setattr(_cores, "_allowed", allowed.get)
     monkeypatch.setattr(_cores, "_CGROUP", tmp_path)
+    monkeypatch.setattr(_cores, "_quota", _cores._quota.__wrapped__)
     assert _cores.available() == 32
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert _cores.available() == 8

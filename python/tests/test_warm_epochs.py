@@ -1,5 +1,6 @@
 """The short cuts of an epoch give what the long ways do, and a batch stays the user's."""
 
+import multiprocessing
 import threading
 
 import numpy as np
@@ -7,8 +8,11 @@ import pyarrow as pa
 import pytest
 import snapshots
 import spark_tensor as st
+from spark_tensor._load._batch_samplers import groups
 from spark_tensor._load._dataset_shard import _DatasetSampler
+from spark_tensor._order._epoch_order import EpochOrder, OrderSettings
 from spark_tensor._order._shuffle import CachedLookup, Permutation
+from spark_tensor._order._window_layout import StripedBlocks
 
 import torch
 
@@ -51,7 +55,7 @@ def test_a_permutation_is_the_same_for_few_numbers_as_for_many(size):
                 assert np.array_equal(find(numbers), whole[numbers])
 
 
-@pytest.mark.parametrize("size", [1, 2, 100, 255, 256, 5000])
+@pytest.mark.parametrize("size", [1, 2, 100, 255, 256, 257, 5000])
 def test_the_last_walks_end_in_python_as_they_would_in_numpy(size):
     order = Permutation(size, 5)
     images = order._step(np.arange(size))
@@ -80,6 +84,61 @@ def test_blocks_that_are_mapped_already_take_no_thread_to_fetch(data, monkeypatc
         with data.loader(shuffle_seed=1) as loader:
             assert sum(map(len, snapshots.batch_ids(loader))) == len(data)
         assert any(name.startswith("spark-tensor-fetch") for name in names) == is_first
+
+
+def test_an_epoch_that_ran_to_its_end_passes_its_threads_on(data):
+    used = []
+
+    def collate(batch):
+        used.append(threading.current_thread())
+        return batch
+
+    with data.loader(batch_size=500, threads=1, collate_fn=collate) as loader:
+        for _ in range(2):
+            assert sum(map(len, snapshots.batch_ids(loader))) == len(data)
+        (kept,) = set(used)
+        next(iter(loader))
+        kept.join(30)
+        assert not kept.is_alive()
+        assert sum(map(len, snapshots.batch_ids(loader))) == len(data)
+    used[-1].join(30)
+    assert not used[-1].is_alive()
+
+
+def test_a_fork_does_not_wait_for_its_parent_s_threads(data):
+    with data.loader(use_torch=False, shuffle_seed=1) as loader:
+
+        def epoch():
+            assert sum(map(len, snapshots.batch_ids(loader))) == len(data)
+
+        epoch()
+        child = multiprocessing.get_context("fork").Process(target=epoch, daemon=True)
+        child.start()
+        child.join(30)
+        assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("lanes", [1, 3])
+def test_a_lone_window_has_the_rows_that_stripes_would_give_it(lanes):
+    def rows(layout):
+        stripes = zip(*layout.stripes(0), strict=True)
+        return [
+            (slot, row) for slot, first, count in stripes for row in range(first, first + count)
+        ]
+
+    counts = np.array([700, 13, 1200, 1, 488])
+    order = EpochOrder(counts, counts * 100, OrderSettings(True, 1, lanes, 300_000, 640), 0)
+    striped = StripedBlocks(order.rows, order.rows * 100, 300_000, 640, 1)
+    assert (order.edges, rows(order)) == (striped.edges, rows(striped))
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("count", [0, 1, 2, 33, 391, 5000])
+def test_groups_have_each_step_once(count, is_warm):
+    for most in (0.3, 1, 126, 10_000):
+        found = list(groups(count, most, is_warm))
+        assert [step for group in found for step in group] == list(range(count))
+        assert all(0 < len(group) <= max(1, min(1.01 * most, 512)) for group in found)
 
 
 def test_any_view_of_a_batch_outlasts_later_epochs(data):

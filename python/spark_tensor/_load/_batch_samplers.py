@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -22,7 +23,7 @@ from spark_tensor._tensor._ragged import Ragged
 
 # A call of NumPy, or a copy to a GPU, costs more than a small batch's bytes do.
 GROUP_BYTES = 16 << 20
-_MOST_BATCHES = 256
+_MOST_BATCHES = 512
 # The first group has one batch, and each has up to so many times those of the one before.
 _GROWTH = 32
 _ANY_TIME = nullcontext()
@@ -169,11 +170,16 @@ def grouped(steps: Iterator[PlannedBatch], most_rows: float) -> Iterator[list[Pl
         yield group
 
 
-def groups(count: int, most_steps: float) -> Iterator[range]:
-    """Does what `grouped` does for so many steps of one size, and gives their numbers from 0."""
+def groups(count: int, most_steps: float, is_warm: bool) -> Iterator[range]:
+    """Does what `grouped` does for so many steps of one size, and gives their numbers from 0.
+
+    A warm epoch starts quickly anyway, so its groups are as few and as equal as may be.
+    """
     # A label beside each row should not cost a group one of its few batches.
     most = max(1, int(min(most_steps * 1.01, _MOST_BATCHES)))
-    start, size = 0, 1
+    if is_warm and count:
+        most = math.ceil(count / max(2, math.ceil(count / most)))
+    start, size = 0, most if is_warm else 1
     while start < count:
         yield range(start, min(start + size, count))
         start, size = start + size, min(_GROWTH * size, most)

@@ -1,6 +1,7 @@
 """How many cores this process can count on."""
 
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -29,6 +30,7 @@ def _allowed(process: int) -> set[int]:
         return set(range(os.cpu_count() or 1))
 
 
+@functools.cache
 def _quota() -> float:
     """Returns a container's limit, from either version of cgroups."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):

@@ -16,6 +16,7 @@ from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._pipeline import EpochPipeline
 from spark_tensor._load._states import State
 from spark_tensor._load._stats import Stats, StatsCounter
+from spark_tensor._load._threads import IdleThreads
 from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import TensorError
 from spark_tensor._tensor._numbers import at_least
@@ -54,6 +55,7 @@ class LoaderCore:
         """That of the latest epoch."""
         self.current: EpochPipeline | None = None
         self._transforms: TransformRunner | None = None
+        self._idle = IdleThreads()
         self._final: Stats | None = None
         self._process = os.getpid()
 
@@ -83,7 +85,9 @@ class LoaderCore:
         if self.progress is not None:
             self.progress.report(self.shard.counts)
         self.progress = EpochProgress(sampler.start)
-        self.current = EpochPipeline(self.shard, sampler, epoch, self.device, self._transforms)
+        self.current = EpochPipeline(
+            self.shard, sampler, epoch, self.device, self._transforms, self._idle
+        )
         return self.current, self.progress
 
     def end(self, ending: EpochPipeline | None) -> None:
@@ -101,6 +105,7 @@ class LoaderCore:
 
     def close(self) -> None:
         self.end(self.current)
+        self._idle.close()
         if self._transforms is not None:
             self._transforms.close()
             self._transforms = None

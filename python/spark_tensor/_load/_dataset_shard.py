@@ -27,6 +27,8 @@ from spark_tensor._tensor._ragged import Ragged
 _SHUFFLE_WINDOW, _READ_AHEAD = 1 << 30, 256 << 20
 # A batch of 256 rows then comes from four fifths of the blocks that it would with no limit.
 _SPAN_BLOCKS = 640
+# Finding a task's rows takes hundreds of short calls, so smaller rows than this go in larger groups.
+_SMALL_ROW = 1024
 _BUDGET = "element_budget"
 # Some steps, and the positions that they take of each lane.
 _Planned: TypeAlias = tuple[list[PlannedBatch], dict[int, range]]
@@ -259,17 +261,18 @@ class _DatasetSampler(FetchingSampler):
         self._spec, self._schedule, self._reader = shard.spec, schedule, self._new_reader()
         self._ahead: set[int] = set()
         """The lanes that this rank keeps reading, and does not merely touch in a short step."""
-        self.task_bytes = max(GROUP_BYTES, shard.spec.batch_size * data.row_bytes)
-        self.tasks = self._tasks()
+        self._group_bytes = GROUP_BYTES * (2 if data.row_bytes < _SMALL_ROW else 1)
+        self.task_bytes = max(self._group_bytes, shard.spec.batch_size * data.row_bytes)
+        self.tasks = self._tasks(data.is_at_hand())
 
-    def _tasks(self) -> Iterator[GatherTask]:
+    def _tasks(self, is_warm: bool) -> Iterator[GatherTask]:
         count = self._schedule.count
         # A task holds its windows, so it must not span many.
-        most_bytes = min(GROUP_BYTES, self._settings.window_bytes / 4)
+        most_bytes = min(self._group_bytes, self._settings.window_bytes / 4)
         most_rows = most_bytes / max(1, self._data.row_bytes)
         if not count:
             self._count_dropped()
-        for group in _batch_samplers.groups(count, most_rows / self._spec.batch_size):
+        for group in _batch_samplers.groups(count, most_rows / self._spec.batch_size, is_warm):
             if group.stop == count:
                 self._count_dropped()
             # The last step may be short, and its state counts the dropped rows.
@@ -294,14 +297,15 @@ class _DatasetSampler(FetchingSampler):
         if others:
             return None
         self._ahead.add(lane)
-        steps = map(
-            PlannedBatch,
+        fields = zip(
             map(range, itertools.count(run.start, stride), itertools.count(run.stop, stride)),
             itertools.repeat(len(run)),
             itertools.count(self.start["step"] + group.start + 1),
             itertools.repeat(self.start["data"]),
             range(start + size, end + 1, size),
         )
+        # The class's own constructor is Python, and takes three times as long.
+        steps = map(tuple.__new__, itertools.repeat(PlannedBatch), fields)
         return list(steps), {lane: range(run.start, run.stop + (len(group) - 1) * stride)}
 
     def _add_step_by_step(

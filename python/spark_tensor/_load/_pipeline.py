@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from spark_tensor._audio._batches import AudioBatcher
@@ -16,6 +16,7 @@ from spark_tensor._load._assemble import assemble
 from spark_tensor._load._batch_samplers import BatchSampler, GatherTask, PlannedBatch, WorkerShard
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
+from spark_tensor._load._threads import IdleThreads
 from spark_tensor._load._transform_runner import TransformRunner
 from spark_tensor._tensor._errors import BadRows, TensorError
 
@@ -48,6 +49,7 @@ class EpochPipeline:
         epoch: int,
         device: Any,
         transforms: TransformRunner | None,
+        idle: IdleThreads,
     ) -> None:
         spec, counts = shard.spec, shard.counts
         self._sampler: BatchSampler | None = sampler
@@ -80,9 +82,9 @@ class EpochPipeline:
         elif _limits.may_enlarge(spec):
             collator = self._collator
             self._tasks = _limits.regrouped(sampler.tasks, lambda: collator.row_bytes)
-        enter = None if self._sender is None else self._sender.enter_thread
-        self._pool = ThreadPoolExecutor(threads, "spark-tensor-collate", enter)
-        self._reader = ThreadPoolExecutor(1, "spark-tensor-read", enter)
+        sender = self._sender
+        self._threads = idle.take(threads, sender and sender.gpu, sender and sender.enter_thread)
+        self._idle, self._has_ended = idle, False
         self._done: deque[_TaskResult | TensorError] = deque()
         self._batches: Iterator[tuple[PlannedBatch, Any]] = iter(())
         depth = spec.options.get("prefetch_batches", 2) + threads - 1
@@ -92,6 +94,7 @@ class EpochPipeline:
         """Returns the next batch with its plan, or (None, None) at the end."""
         while (item := next(self._batches, None)) is None:
             if not self._done and not self._wait():
+                self._has_ended = True
                 return None, None
             done = self._done.popleft()
             if isinstance(done, TensorError):
@@ -138,10 +141,16 @@ class EpochPipeline:
         self._batches = iter(())
         while self._ahead:
             self._ahead.pop().cancel()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        threads = self._threads
+        # The tasks of an epoch that is cut short may take any time, so it passes no thread on.
+        if not self._has_ended:
+            threads.pool.shutdown(wait=False, cancel_futures=True)
         with contextlib.suppress(RuntimeError):  # The interpreter is ending.
-            self._reader.submit(self._release, sampler)
-        self._reader.shutdown(wait=False)
+            threads.reader.submit(self._release, sampler)
+        if self._has_ended:
+            self._idle.keep(threads)
+        else:
+            threads.end()
 
     def _release(self, sampler: BatchSampler) -> None:
         sampler.close()
@@ -150,7 +159,8 @@ class EpochPipeline:
             self._images.close()
         if self._audio is not None:
             self._audio.close()
-        self._pool.shutdown()
+        if not self._has_ended:
+            self._threads.pool.shutdown()
         if self._sender is not None:
             self._sender.close()
 
@@ -159,7 +169,7 @@ class EpochPipeline:
         would take as long from the user's, and cost two hand-overs besides.
         """
         if self._may_wait:
-            return self._reader.submit(self._read)
+            return self._threads.reader.submit(self._read)
         planned: Future[_Running | None] = Future()
         try:
             planned.set_result(self._read())
@@ -170,7 +180,7 @@ class EpochPipeline:
     def _read(self) -> _Running | None:
         _limits.check_filled_size(self._spec)
         task = next(self._tasks, None)
-        return None if task is None else self._pool.submit(self._work, task)
+        return None if task is None else self._threads.pool.submit(self._work, task)
 
     def _work(self, task: GatherTask) -> list[_TaskResult | TensorError]:
         try:

@@ -76,6 +76,11 @@ class ShardableDataset:
         found = (source.view.first_tensor(name) for source in self.sources)
         return next((each for each in found if each is not None), None)
 
+    def is_at_hand(self) -> bool:
+        """Tells whether every block has been fetched, and is still there."""
+        views = [source.view for source in self.sources]
+        return all(view.is_at_hand(slot) for view in views for slot in range(len(view.kept)))
+
     def epoch_rows(self, settings: OrderSettings) -> int:
         return self.rows
 

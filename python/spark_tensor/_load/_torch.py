@@ -80,14 +80,14 @@ class DeviceSender:
         if self._pins and not torch.cuda.is_available():
             warnings.warn("pin_memory does nothing here, since torch sees no GPU.", stacklevel=2)
             self._pins = False
-        self._gpu = device.index if device.type == "cuda" else None
-        if self._gpu is None and (self._pins or (collated and torch.cuda.is_initialized())):  # type: ignore[no-untyped-call]
-            self._gpu = torch.cuda.current_device() or _worker_rank.gpu() or 0
+        self.gpu = device.index if device.type == "cuda" else None
+        if self.gpu is None and (self._pins or (collated and torch.cuda.is_initialized())):  # type: ignore[no-untyped-call]
+            self.gpu = torch.cuda.current_device() or _worker_rank.gpu() or 0
 
     def enter_thread(self) -> None:
         """Sets a new thread's GPU. On the default, GPU 0, even pinning memory would open a context."""
-        if self._gpu is not None:
-            torch.cuda.set_device(self._gpu)
+        if self.gpu is not None:
+            torch.cuda.set_device(self.gpu)
 
     def allocator(self) -> Allocator | None:
         """Returns page-locked memory for what this thread sends next, if that goes to a GPU."""

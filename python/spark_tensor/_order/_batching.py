@@ -108,13 +108,13 @@ def filled(batch: Rows, size: int | None) -> Rows:
 
 
 def joined(batches: Sequence[Rows]) -> Array:
-    first, last = batches[0], batches[-1]
-    if (
-        all(isinstance(each, range) for each in batches)
-        and last[-1] + 1 - first[0] == sum(map(len, batches))
-        and all(a[-1] < b[0] for a, b in itertools.pairwise(batches))
-    ):
-        return np.arange(first[0], last[-1] + 1)
+    start = stop = batches[0].start if type(batches[0]) is range else 0
+    for each in batches:
+        if type(each) is not range or each.start != stop:
+            break
+        stop = each.stop
+    else:
+        return np.arange(start, stop)
     return np.concatenate(
         [np.arange(each.start, each.stop) if isinstance(each, range) else each for each in batches]
     )

@@ -77,6 +77,9 @@ class EpochOrder:
         layout: _window_layout.WholeBlocks | _window_layout.StripedBlocks
         if settings.span == 1 or not len(rows):
             layout = _window_layout.WholeBlocks(self.rows, weights, settings.lanes, window)
+        elif _window_layout.window_count(weights, window) == 1:
+            # All stripes would be in that window, in their order.
+            layout = _window_layout.WholeBlocks(self.rows, weights, 1, window)
         else:
             seed = self._seed(_shuffle.STRIPES)
             layout = _window_layout.StripedBlocks(self.rows, weights, window, settings.span, seed)

@@ -1,5 +1,6 @@
 """Seeded hashes and shuffles. Java's are the same, and stored states replay them, so none may change."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -81,6 +82,8 @@ class Permutation:
         self._rounds = list(_scramble(keys[:, None] + halves).view(np.int64) & self._mask)
 
     def __call__(self, numbers: Array) -> Array:
+        if self._bits == _MIN_HALF_BITS:
+            return self._smallest.take(numbers)
         images = self._step(numbers)
         (outside,) = (images >= self._size).nonzero()
         again = images[outside]
@@ -90,6 +93,16 @@ class Permutation:
             outside, again = outside[still], again[still]
         images[outside] = self._walked(again.tolist())
         return images
+
+    @functools.cached_property
+    def _smallest(self) -> Array:
+        """All images, for the smallest network. Two numbers walk through all of its 256."""
+        steps = self._step(np.arange(1 << 2 * self._bits)).tolist()
+        images = steps[: self._size]
+        for at, image in enumerate(images):
+            while image >= self._size:
+                images[at] = image = steps[image]
+        return np.array(images, np.int64)
 
     def _walked(self, numbers: list[int]) -> list[int]:
         """Ends the walks of a few numbers, one at a time."""
@@ -105,8 +118,9 @@ class Permutation:
 
     def _step(self, numbers: Array) -> Array:
         left, right, are_few = numbers >> self._bits, numbers & self._mask, len(numbers) <= _FEW
+        found = np.empty(len(numbers), np.int64)
         for table in self._rounds:
-            left ^= table[right] if are_few else table.take(right, None, None, "clip")
+            left ^= table[right] if are_few else table.take(right, None, found, "clip")
             left, right = right, left
         left <<= self._bits
         left |= right
