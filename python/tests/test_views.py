@@ -18,10 +18,8 @@ import spark_tensor as st
 from helpers import refused
 from parquet_tables import write_delta_log, write_parquet
 from spark_tensor._load import _cores
-from spark_tensor._storage._block_index import digest
 from spark_tensor._storage._parquet._row_groups import RowGroups
 from spark_tensor._tensor import _cells
-from spark_tensor._view import _split
 
 ID, DAY, USER = map(pc.field, ("id", "day", "user"))
 
@@ -389,7 +387,7 @@ def test_a_new_folder_moves_no_group_to_another_part(tmp_path, spelling, declare
     assert [[each for each in part if each] for part in parts()] == before
 
 
-def test_a_split_s_state_resumes_unless_a_guessed_type_chose_its_rows(tmp_path, monkeypatch):
+def test_a_split_s_state_resumes_after_a_new_folder_has_changed_the_guessed_type(tmp_path):
     options = {"batch_size": 2, "shuffle_seed": 1}
 
     def put(number, text):
@@ -398,27 +396,13 @@ def test_a_split_s_state_resumes_unless_a_guessed_type_chose_its_rows(tmp_path, 
     def part():
         return st.open(tmp_path / "t", columns=["id"]).split([0.5, 0.5], by="k")[0]
 
-    def by_guessed_type():
-        """Returns an epoch and a state of a split that hashes each value as its column has it."""
-        with monkeypatch.context() as patch:
-            patch.setattr(_split, "_own_values", lambda _: {})
-            return epoch(part(), **options), state_after(part(), 1, **options)
-
     for number in range(1, 13):
         put(number, number)
-    numbers, state_of_numbers = by_guessed_type()
-    assert epoch(part(), 1, state_of_numbers, **options) == numbers[1:]
+    numbers, state = epoch(part(), **options), state_after(part(), 1, **options)
     put(0, "unknown")
-    assert epoch(part(), 1, state_of_numbers, **options) == numbers[1:]
+    assert epoch(part(), 1, state, **options) == numbers[1:]
     mixed, state = epoch(part(), **options), state_after(part(), 1, **options)
     assert epoch(part(), 1, state, **options) == mixed[1:]
-    # Java's identity is made of the same words.
-    whole = state_after(st.open(tmp_path / "t"), 0)["data"]
-    assert state["data"] == digest(f"{whole};split;0;0;{2**52};k;mixed".encode())
-    texts, state_of_texts = by_guessed_type()
-    assert sorted(texts) != sorted(mixed)
-    with refused("made on other data"):
-        part().loader(resume=state_of_texts, **options)
 
 
 @pytest.mark.parametrize(

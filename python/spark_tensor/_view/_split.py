@@ -41,8 +41,7 @@ class Split(NamedTuple):
         narrow = view.select(self.by) if self.by else view
         by = [field.name for field in narrow.store.index.fields] if self.by else []
         _refuse_shared_rows(view, by)
-        # Earlier releases hashed a column of mixed folders by its type, so their states must not resume.
-        keys = ",".join(by) + (";mixed" if by and _own_values(narrow.store.index) else "")
+        keys = ",".join(by)
         dealt = list(
             narrow.scan(self._by_key) if by else (self._by_row(view, n) for n in view.kept)
         )

@@ -101,7 +101,7 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
       parts.add(
           new View(
               view.kind + ", part " + number + " of a split",
-              own.identity(view, !ownValues.isEmpty()),
+              own.identity(view),
               Stream.concat(view.splits.stream(), Stream.of(own)).toList(),
               IntStream.range(0, dealt.length())
                   .mapToObj(i -> requireNonNull(dealt.get(i)).get(own.part))
@@ -126,10 +126,9 @@ record Split(List<Long> bounds, List<String> by, long seed, int part) implements
         .collect(Collectors.toSet());
   }
 
-  /** Earlier releases hashed a mixed column by its type, so their states must not resume. */
-  private String identity(View whole, boolean isMixed) {
+  private String identity(View whole) {
     String range = bounds.get(part) + ";" + bounds.get(part + 1);
-    String keys = String.join(",", by) + (isMixed ? ";mixed" : "");
+    String keys = String.join(",", by);
     return StoredTable.digest(whole.identity + ";split;" + seed + ";" + range + ";" + keys);
   }
 

@@ -4,7 +4,6 @@ import static io.sparktensor.testing.TestSupport.assertRefused;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.sparktensor.Batch;
-import io.sparktensor.Internals;
 import io.sparktensor.Snapshot;
 import io.sparktensor.testing.LocalSuite;
 import io.sparktensor.testing.WrittenTables;
@@ -245,19 +244,6 @@ class TableFilesTest extends LocalSuite {
           .map(texts -> texts.stream().filter(text -> !text.equals("unknown")).count())
           .as(name)
           .isEqualTo(before);
-    }
-  }
-
-  /** A state holds the identity, and Python's is made of the same words. */
-  @Test
-  void aSplitByAMixedColumnHasAnotherIdentityThanOneByItsGuessedType() throws IOException {
-    for (String folder : List.of("1", "unknown")) {
-      put(0, "t/shop=" + folder + "/a.parquet");
-      Snapshot whole = open("t");
-      String words = Internals.dataset(whole).identity() + ";split;0;0;" + (1L << 52) + ";shop";
-      Snapshot part = whole.split(new double[] {0.5, 0.5}, 0, "shop").get(0);
-      assertThat(Internals.dataset(part).identity())
-          .isEqualTo(StoredTable.digest(folder.equals("1") ? words : words + ";mixed"));
     }
   }
 
