@@ -25,6 +25,7 @@ from spark_tensor._block._gather import Blocks
 from spark_tensor._load._batch_samplers import Spool, SpoolSampler, WorkerShard
 from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._pipeline import EpochPipeline
+from spark_tensor._load._threads import IdleThreads
 from spark_tensor._tensor._columns import Field
 from spark_tensor._tensor._spec import TensorSpec
 
@@ -57,7 +58,7 @@ def epoch(spool: Spool, batch_size: int, number: int) -> Iterator[dict[str, Any]
     fields = [Field("x", TensorSpec("fixed")), Field("label", None, holds_numbers=True)]
     shard = WorkerShard(LoaderSpec.of(fields, {"batch_size": batch_size, "shuffle_seed": 1}, True))
     sampler = SpoolSampler(shard, spool, number, {"epoch": 0, "step": 0, "data": ""})
-    running = EpochPipeline(shard, sampler, number, torch.device("cuda", 0), None)
+    running = EpochPipeline(shard, sampler, number, torch.device("cuda", 0), None, IdleThreads())
     try:
         while (batch := running.next()[1]) is not None:
             yield batch
