@@ -83,7 +83,8 @@ class EpochPipeline:
             collator = self._collator
             self._tasks = _limits.regrouped(sampler.tasks, lambda: collator.row_bytes)
         sender = self._sender
-        self._threads = idle.take(threads, sender and sender.gpu, sender and sender.enter_thread)
+        gpu, enter = (None, None) if sender is None else (sender.gpu, sender.enter_thread)
+        self._threads = idle.take(threads, gpu, enter)
         self._idle, self._has_ended = idle, False
         self._done: deque[_TaskResult | TensorError] = deque()
         self._batches: Iterator[tuple[PlannedBatch, Any]] = iter(())
