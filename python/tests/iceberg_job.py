@@ -31,6 +31,9 @@ spark = (
     .config("spark.sql.catalog.lake.type", "hadoop")
     .config("spark.sql.catalog.lake.warehouse", ROOT.as_uri())
     .config("spark.sql.catalog.lake.cache-enabled", "false")
+    # Iceberg caches a file of deletes until a garbage collection. Keys that it has cached as int match
+    # no row once their column is long, and Spark would then give deleted rows.
+    .config("spark.sql.iceberg.executor-cache.enabled", "false")
     .config("spark.sql.defaultCatalog", "lake")
     .getOrCreate()
 )
