@@ -44,7 +44,7 @@ def unflipped(
         (first, *rest), flips = _geometry.plan(geometry, *file.size, uniforms)
         gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
         reduction = first.reduction(gap)
-        image = file.pixels(reduction, first.bottom)
+        image = file.pixels(reduction, first.needed)
         if reduction > 1 and image.shape[:2] != file.size:
             first = first.reduced(file.size, image.shape[:2])
     else:

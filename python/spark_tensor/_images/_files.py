@@ -11,7 +11,8 @@ import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from spark_tensor import images
-from spark_tensor._images import _containers
+from spark_tensor._images import _containers, _jpeg_regions
+from spark_tensor._images._geometry import Box
 from spark_tensor._images._intact import Fingerprint
 from spark_tensor._tensor._arrays import Array
 from spark_tensor._tensor._errors import TensorError
@@ -23,8 +24,6 @@ _DAMAGE = re.compile("truncated|premature end|bad huffman|instead of RST", re.IG
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP")
 _MODES = {"rgb": "RGB", "rgba": "RGBA", "gray": "L", "gray_alpha": "LA"}
 _BITS_PER_SAMPLE = 258
-# A row's colours are interpolated from up to so many rows below it.
-_ROWS_BELOW = 2
 
 
 class ImageFile:
@@ -55,23 +54,23 @@ class ImageFile:
         height, width = self._stored
         self.size: tuple[int, int] = (width, height) if self.orientation > 4 else (height, width)
 
-    def pixels(self, reduction: int = 1, rows: int | None = None) -> Array:
+    def pixels(self, reduction: int = 1, needed: Box | None = None) -> Array:
         """Returns uint8 of [height, width, channels]. Only a JPEG is reduced.
 
-        With no reduction, the result may end anywhere after its first `rows`.
+        With no reduction, pixels outside `needed` may be arbitrary, and rows below it absent.
         """
         with self._refusing():
-            pixels = self._turbo(reduction, rows) if self.is_jpeg else self._converted(self._opened)
+            pixels = self._turbo(reduction, needed) if self.is_jpeg else self._converted(self._opened)
         turned = pixels.transpose(1, 0, 2) if self.orientation > 4 else pixels
         return np.flip(turned, mirrored(self.orientation)) if self.orientation > 1 else turned
 
-    def _turbo(self, reduction: int, rows: int | None) -> Array:
+    def _turbo(self, reduction: int, needed: Box | None) -> Array:
         height, width = (-(-length // reduction) for length in self._stored)
         # Only grey has indices, and Pillow tells.
         if self._how.mode != "index":
             try:
-                if rows is not None and reduction == self.orientation == 1:
-                    rgb = self._down_to(rows)
+                if needed is not None and reduction == self.orientation == 1:
+                    rgb = self._partly(needed)
                 else:
                     rgb = simplejpeg.decode_jpeg(self.contents, min_height=height, min_width=width)
                 return rgb if self._how.mode == "rgb" else self._converted(Image.fromarray(rgb))
@@ -80,19 +79,21 @@ class ImageFile:
                     raise
         return self._converted(self._open())
 
-    def _down_to(self, rows: int) -> Array:
-        """Decodes at least so many rows, and all of a file that is not known to be intact."""
-        at, height = self._height_at, rows + _ROWS_BELOW
-        if at is None or height >= self._stored[0]:
+    def _partly(self, needed: Box) -> Array:
+        """Decodes at least some pixels, and all of a file that is not known to be intact."""
+        at, rows = self._height_at, needed.top + needed.height
+        if at is None or needed[2:] == self._stored:
             return np.asarray(simplejpeg.decode_jpeg(self.contents))
         fingerprint = Fingerprint(self.contents)
         if not fingerprint.is_intact():
             whole: Array = simplejpeg.decode_jpeg(self.contents)
             fingerprint.mark_intact()
             return whole
+        if (region := _jpeg_regions.decode(self.contents, self._stored[1], needed)) is not None:
+            return region
         # With a lower height in its header, the decoder stops there, and warns of the rest.
         shorter = bytearray(self.contents)
-        shorter[at : at + 2] = height.to_bytes(2, "big")
+        shorter[at : at + 2] = min(rows + _jpeg_regions.MARGIN, self._stored[0]).to_bytes(2, "big")
         return np.asarray(simplejpeg.decode_jpeg(shorter, strict=False))[:rows]
 
     def _open(self) -> Any:

@@ -38,10 +38,12 @@ class Stage(NamedTuple):
         return self.size != self.cut[2:]
 
     @property
-    def bottom(self) -> int:
-        """The number of the image's rows, from its top, that the result depends on."""
-        own = self.cut.height if self.resizes else self.window.top + self.window.height
-        return self.cut.top + own
+    def needed(self) -> Box:
+        """The pixels of the image that the result depends on."""
+        if self.resizes:
+            return self.cut
+        top, left, height, width = self.window
+        return Box(self.cut.top + top, self.cut.left + left, height, width)
 
     def reduction(self, gap: float | None) -> int:
         """Returns by how much a JPEG may shrink as it is decoded."""

@@ -1,7 +1,7 @@
 """The JPEGs that this process has decoded to their end with no warning. Java has the same.
 
-Damage anywhere in a JPEG shows only where its data ends too soon or too late. So a decoder may stop
-at a crop's last row only in a file that is known to be intact, or the crop would decide whether
+Damage anywhere in a JPEG shows only where its data ends too soon or too late. So a decoder may skip
+what a crop leaves out only in a file that is known to be intact, or the crop would decide whether
 the file is refused.
 """
 

@@ -6,8 +6,8 @@ import java.util.zip.CRC32;
  * Tells the JPEGs that this process has decoded to their end with no warning. Python has the same.
  *
  * <p>Damage anywhere in a JPEG shows only where its data ends too soon or too late. So a decoder
- * may stop at a crop's last row only in a file that is known to be intact, or the crop would decide
- * whether the file is refused.
+ * may skip what a crop leaves out only in a file that is known to be intact, or the crop would
+ * decide whether the file is refused.
  */
 final class Fingerprint {
   /**

@@ -47,16 +47,16 @@ public final class ImageDecoder {
 
   /**
    * Returns pixels that are valid until this thread decodes again, shrunk by {@code reduction} if
-   * libjpeg-turbo decodes them. With no reduction, they may end anywhere after their first {@code
-   * rows}.
+   * libjpeg-turbo decodes them. With no reduction, those outside {@code needed} may be arbitrary,
+   * and rows below it absent.
    */
-  TensorView pixels(int reduction, int rows) {
+  TensorView pixels(int reduction, Box needed) {
     if (decoded != null) {
       return upright(decoded);
     }
     return upright(
         reduction == 1 && orientation == 1
-            ? TurboJpeg.downTo(file, rows)
+            ? TurboJpeg.partly(file, needed)
             : TurboJpeg.decode(file, reduction, true));
   }
 

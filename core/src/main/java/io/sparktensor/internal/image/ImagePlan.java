@@ -25,9 +25,9 @@ final class ImagePlan {
       return height != cut.height() || width != cut.width();
     }
 
-    /** Returns the number of the image's rows, from its top, that the result depends on. */
-    int bottom() {
-      return cut.top() + (resizes() ? cut.height() : window.top() + window.height());
+    /** Returns the pixels of the image that the result depends on. */
+    Box needed() {
+      return resizes() ? cut : cut.inner(window);
     }
 
     /** Returns by how much a JPEG may shrink as it is decoded. */

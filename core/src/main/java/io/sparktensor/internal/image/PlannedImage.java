@@ -78,7 +78,7 @@ record PlannedImage(TensorView image, ImagePlan plan) {
       ImagePlan plan = new ImagePlan(program.moves(), file.height(), file.width(), random);
       ImagePlan.Stage first = plan.stages.get(0);
       int reduction = first.reduction(program.reducingGap());
-      TensorView image = file.pixels(reduction, first.bottom());
+      TensorView image = file.pixels(reduction, first.needed());
       if (reduction > 1) {
         plan.stages.set(0, first.reduced(file.height(), file.width(), image.shape()));
       }

@@ -25,8 +25,10 @@ final class TurboJpeg {
   private static final int LIMIT_SCANS = 32768;
   private static final int WARNING = 0;
 
-  /** A row's colours are interpolated from up to so many rows below it. */
-  private static final int ROWS_BELOW = 2;
+  static final String LIBRARY = "turbojpeg";
+
+  /** A pixel's colour is interpolated from up to so many pixels on each side. */
+  static final int MARGIN = 2;
 
   /** JNA would copy an array in and out, and the heap takes arrays of this size badly. */
   private static final ThreadLocal<ByteBuffer> SCRATCH =
@@ -37,6 +39,7 @@ final class TurboJpeg {
   private static final AtomicBoolean WARNED = new AtomicBoolean();
   private static final @Nullable Api API = load();
   private static final boolean TELLS_WARNINGS = API != null && Binding.has("tjGetErrorCode");
+  static final boolean DECODES_REGIONS = API != null && Binding.has("tj3SetCroppingRegion");
 
   /** The calls of version 2, which version 3 keeps. */
   interface Api extends Library {
@@ -91,12 +94,12 @@ final class TurboJpeg {
   }
 
   /**
-   * Returns temporary pixels with no reduction, or null as {@link #decode} does. They end after so
-   * many rows if the file is known to be intact.
+   * Returns temporary pixels with no reduction, or null as {@link #decode} does. If the file is
+   * known to be intact, they end after the {@code needed} ones, and the others may be arbitrary.
    */
-  static @Nullable TensorView downTo(ImageFile file, int rows) {
-    int height = rows + ROWS_BELOW;
-    if (API == null || !TELLS_WARNINGS || file.heightAt == 0 || height >= file.height) {
+  static @Nullable TensorView partly(ImageFile file, Box needed) {
+    boolean isWhole = needed.equals(Box.whole(file.height, file.width));
+    if (API == null || !TELLS_WARNINGS || file.heightAt == 0 || isWhole) {
       return decode(file, 1, true);
     }
     Fingerprint fingerprint = new Fingerprint(file.bytes);
@@ -107,12 +110,26 @@ final class TurboJpeg {
       }
       return whole;
     }
-    // With a lower height in its header, the decoder stops there, and warns of the rest.
+    int rows = needed.top() + needed.height();
+    if (DECODES_REGIONS) {
+      TensorView pixels = allocate(rows, file.width, true);
+      if (JpegRegions.decode(file, needed, pixels)) {
+        return pixels;
+      }
+    }
+    return downTo(file, rows);
+  }
+
+  /** Returns an intact file's first rows. Given a lower height, the decoder stops there. */
+  static @Nullable TensorView downTo(ImageFile file, int rows) {
+    int height = Math.min(rows + MARGIN, file.height);
     byte[] shorter = file.bytes.clone();
     ByteBuffer.wrap(shorter).putShort(file.heightAt, (short) height);
     TensorView pixels = allocate(height, file.width, true);
     int[] shape = {rows, file.width, 3};
-    return Binding.decode(API, shorter, pixels, false) ? pixels.region(0, shape) : null;
+    return API != null && Binding.decode(API, shorter, pixels, false)
+        ? pixels.region(0, shape)
+        : null;
   }
 
   private static TensorView allocate(int height, int width, boolean temporary) {
@@ -127,15 +144,13 @@ final class TurboJpeg {
     return new TensorView(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER);
   }
 
-  /** The only code that links to JNA, so that the outer class loads without it. */
+  /** The code that links to JNA is apart, so that the outer class loads without it. */
   private static final class Binding {
-    private static final String LIBRARY = "turbojpeg";
-
     static Api load() {
       return Native.load(LIBRARY, Api.class);
     }
 
-    /** Version 1 lacks some calls. */
+    /** Older versions lack some calls. */
     static boolean has(String call) {
       try {
         NativeLibrary.getInstance(LIBRARY).getFunction(call);
