@@ -53,8 +53,8 @@ def test_the_pixels_are_those_of_a_whole_decoding(options, mode, route, monkeypa
     assert np.array_equal(decoded(file, CORNER, mode), whole)
     if route == "regions":
         monkeypatch.delattr("simplejpeg.decode_jpeg")
-        # New memory must not have the right pixels from an earlier call.
-        monkeypatch.setattr(np, "empty", np.zeros)
+    # New memory must not have the right pixels from an earlier call.
+    monkeypatch.setattr(np, "empty", np.zeros)
     for top, left in random.integers(0, (50, 99), (400, 2)).tolist():
         box = Box(top, left, *random.integers(1, (51 - top, 100 - left)).tolist())
         part = decoded(file, box, mode)
@@ -83,6 +83,11 @@ def test_damage_below_the_crop_is_refused_every_time():
         [images.RandomResizedCrop(16, method="bicubic"), images.RandomFlip()],
         [images.RandomCrop(20), images.CenterCrop(9)],
         [images.RandomCrop(30), images.Resize(12), images.RandomCrop(7)],
+        [images.RandomCrop(20), images.RandomFlip(), images.Normalize(0.5, 0.2)],
+        [images.RandomResizedCrop(1, method="nearest")],
+        [images.RandomResizedCrop(16), images.RandomFlip(), images.Output(layout="hwc")],
+        [images.Decode("gray"), images.RandomResizedCrop(16)],
+        [images.Decode("rgba"), images.RandomResizedCrop(16)],
         [images.Decode(reducing_gap=1), images.RandomResizedCrop(20)],
     ],
 )
@@ -92,3 +97,11 @@ def test_steps_give_the_same_pixels_for_a_known_file(steps):
         _intact._CHECKSUMS = np.zeros(_intact._PLACES, np.uint32)
         first = _cpu.pixels(program, file, draws.tolist())
         assert np.array_equal(_cpu.pixels(program, file, draws.tolist()), first)
+        later = _cpu.for_writing(program, file, draws.tolist())
+        assert np.array_equal(written(program, later), written(program, first))
+
+
+def written(program, image):
+    out = np.zeros(program.shape(*image.shape[:2]), program.dtype)
+    _cpu.write(program, image, out, program.affine(image.shape[1]))
+    return out

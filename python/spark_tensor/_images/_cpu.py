@@ -31,16 +31,25 @@ def pixels(
     return image[:, ::-1] if flips else image
 
 
+def for_writing(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
+    """Returns `pixels` for `write`. RGB may have a fourth byte, with which both are faster."""
+    image, flips = unflipped(
+        program, program.geometry, row, uniforms, None, not program.channels_last
+    )
+    return image[:, ::-1] if flips else image
+
+
 def unflipped(
     program: ImageProgram,
     geometry: Sequence[Any],
     row: Any,
     uniforms: Sequence[float],
     resize: _Resize | None = None,
+    may_pad: bool = False,
 ) -> tuple[Array, bool]:
     """Returns a row after the resizes and crops of `geometry`, and whether it is to be flipped."""
     if isinstance(row, memoryview):
-        file = ImageFile(row, program.decode)
+        file = ImageFile(row, program.decode, may_pad)
         (first, *rest), flips = _geometry.plan(geometry, *file.size, uniforms)
         gap = program.decode.reducing_gap if program.decode.mode == "rgb" else None
         reduction = first.reduction(gap)
@@ -58,7 +67,9 @@ def unflipped(
 def write(program: ImageProgram, image: Array, out: Array, affine: tuple[Array, Array]) -> None:
     """Lays pixels out in `out`, and normalizes them unless that is uint8."""
     laid = out if out.dtype == np.uint8 else np.empty(out.shape, np.uint8)
-    if not program.channels_last:
+    if image.shape[2] > program.channels:
+        _split_padded(image, laid.reshape(3, -1))
+    elif not program.channels_last:
         np.copyto(laid, image.transpose(2, 0, 1))
     elif image.strides[1] == image.shape[2]:
         np.copyto(laid, image)
@@ -71,6 +82,15 @@ def write(program: ImageProgram, image: Array, out: Array, affine: tuple[Array, 
         np.add(wide, shift, wide)
         if wide is not out:
             out[...] = wide
+
+
+def _split_padded(image: Array, planes: Array) -> None:
+    """A channel is the low byte of a word that starts at it, and NumPy narrows words with SIMD."""
+    flat = np.ascontiguousarray(image.view("<u4")).reshape(-1).view(np.uint8)
+    # The last pixel's words would end outside the image.
+    words: Array = np.ndarray((3, planes.shape[1] - 1), "<u4", flat, strides=(1, 4))
+    np.copyto(planes[:, :-1], words, "unsafe")
+    planes[:, -1] = flat[-4:-1]
 
 
 def _image(row: Array | None, channels: int) -> Array:

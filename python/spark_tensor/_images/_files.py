@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -29,8 +30,10 @@ _BITS_PER_SAMPLE = 258
 class ImageFile:
     """An encoded image. `size` is the height and width once it is upright."""
 
-    def __init__(self, contents: memoryview, how: images.Decode) -> None:
+    def __init__(self, contents: memoryview, how: images.Decode, may_pad: bool = False) -> None:
+        """`may_pad` allows RGB pixels a fourth byte."""
         self.contents, self._how = contents, how
+        self._form = "RGBX" if may_pad and how.mode == "rgb" else "RGB"
         self._opened: Any = None
         with self._refusing():
             found = _containers.read(contents)
@@ -60,7 +63,9 @@ class ImageFile:
         With no reduction, pixels outside `needed` may be arbitrary, and rows below it absent.
         """
         with self._refusing():
-            pixels = self._turbo(reduction, needed) if self.is_jpeg else self._converted(self._opened)
+            pixels = (
+                self._turbo(reduction, needed) if self.is_jpeg else self._converted(self._opened)
+            )
         turned = pixels.transpose(1, 0, 2) if self.orientation > 4 else pixels
         return np.flip(turned, mirrored(self.orientation)) if self.orientation > 1 else turned
 
@@ -89,12 +94,14 @@ class ImageFile:
             whole: Array = simplejpeg.decode_jpeg(self.contents)
             fingerprint.mark_intact()
             return whole
-        if (region := _jpeg_regions.decode(self.contents, self._stored[1], needed)) is not None:
-            return region
-        # With a lower height in its header, the decoder stops there, and warns of the rest.
-        shorter = bytearray(self.contents)
-        shorter[at : at + 2] = min(rows + _jpeg_regions.MARGIN, self._stored[0]).to_bytes(2, "big")
-        return np.asarray(simplejpeg.decode_jpeg(shorter, strict=False))[:rows]
+        height, form = min(rows + _jpeg_regions.MARGIN, self._stored[0]), self._form
+        out = _unaligned(height, self._stored[1], len(form))
+        if not _jpeg_regions.decode(self.contents, needed, out):
+            # With a lower height in its header, the decoder stops there, and warns of the rest.
+            shorter = bytearray(self.contents)
+            shorter[at : at + 2] = height.to_bytes(2, "big")
+            simplejpeg.decode_jpeg(shorter, form, buffer=out.reshape(-1), strict=False)
+        return out[:rows]
 
     def _open(self) -> Any:
         return Image.open(io.BytesIO(self._bare), formats=_FORMATS)
@@ -144,6 +151,11 @@ class ImageFile:
                 f"Cannot decode an image of {len(self.contents)} bytes: {cause.rstrip('.')}. "
                 "Repair or remove it."
             ) from failure
+
+
+def _unaligned(*shape: int) -> Array:
+    """libjpeg-turbo writes a row that starts at a multiple of 32 past the processor's cache."""
+    return np.empty(math.prod(shape) + 4, np.uint8)[4:].reshape(shape)
 
 
 def _ends_black(image: Any) -> bool:

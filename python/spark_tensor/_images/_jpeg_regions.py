@@ -8,14 +8,14 @@ import functools
 import sys
 from ctypes import c_int, c_size_t, c_void_p
 
-import numpy as np
+import pyarrow as pa
 
 from spark_tensor._images._geometry import Box
 from spark_tensor._tensor._arrays import Array
 
 _LIBRARY = "libturbojpeg.0.dylib" if sys.platform == "darwin" else "libturbojpeg.so.0"
 # From turbojpeg.h. A region starts at a multiple of the MCU's width, which is 8, 16 or 32.
-_DECOMPRESS, _RGB, _WIDEST_MCU = 1, 0, 32
+_DECOMPRESS, _RGB, _RGBX, _WIDEST_MCU = 1, 0, 2, 32
 # A pixel's colour is interpolated from up to so many pixels on each side.
 MARGIN = 2
 
@@ -46,23 +46,23 @@ def api() -> _Api | None:
         return None
 
 
-def decode(file: memoryview, width: int, needed: Box) -> Array | None:
-    """Returns RGB down to the last row of `needed`. The pixels outside that box are arbitrary.
+def decode(file: memoryview, needed: Box, out: Array) -> bool:
+    """Writes at least the `needed` pixels to their places in `out`, as RGB or RGBX.
 
-    It returns None if the library is absent, or cannot crop a file of this subsampling.
+    It returns False if the library is absent, or cannot crop a file of this subsampling.
     """
     if (calls := api()) is None or not (handle := calls.init(_DECOMPRESS)):
-        return None
-    left = max(0, needed.left - MARGIN) // _WIDEST_MCU * _WIDEST_MCU
-    right = min(width, needed.left + needed.width + MARGIN)
+        return False
     try:
-        pixels = np.empty((needed.top + needed.height, width, 3), np.uint8)
-        source, target = np.frombuffer(file, np.uint8).ctypes, pixels[needed.top :, left:].ctypes
-        failed = (
+        _, width, size = out.shape
+        left = max(0, needed.left - MARGIN) // _WIDEST_MCU * _WIDEST_MCU
+        right = min(width, needed.left + needed.width + MARGIN)
+        source, form = pa.py_buffer(file).address, _RGB if size == 3 else _RGBX
+        target = pa.py_buffer(out).address + (needed.top * width + left) * size
+        return not (
             calls.read_header(handle, source, len(file))
             or calls.set_region(handle, _Region(left, needed.top, right - left, needed.height))
-            or calls.decompress(handle, source, len(file), target, 3 * width, _RGB)
+            or calls.decompress(handle, source, len(file), target, width * size, form)
         )
     finally:
         calls.destroy(handle)
-    return None if failed else pixels
