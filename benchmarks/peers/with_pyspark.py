@@ -19,6 +19,7 @@ from contest import BATCH, CORES, Run
 from contest import from_ours as rows
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
+from spark_tensor._spark import _acknowledgement
 
 WORKLOAD, FOLDER, SCALE = contest.arguments()
 FILES = str(FOLDER / "ours")
@@ -62,6 +63,7 @@ def workers_floor(spark: SparkSession, run: Run) -> tuple[int, int, float]:
     def task(paths: Iterable[str]) -> list[None]:
         from zlib_ng import zlib_ng
 
+        _acknowledgement.send_now()
         out = np.empty(8 << 20, np.uint8)
         files = [np.memmap(urlparse(path).path, mode="r") for path in paths]
         parts = [each[at : at + len(out)] for each in files for at in range(0, len(each), len(out))]

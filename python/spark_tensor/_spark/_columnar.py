@@ -19,7 +19,7 @@ from spark_tensor._ipc._block_channel import BlockChannel, BlockMessage
 from spark_tensor._ipc._channel import MessageChannel
 from spark_tensor._load._groups import Collator
 from spark_tensor._load._loader_spec import LoaderSpec
-from spark_tensor._spark import _collector, _reader, _session
+from spark_tensor._spark import _acknowledgement, _collector, _reader, _session
 from spark_tensor._spark._writer import CheckedColumns
 from spark_tensor._tensor import _columns
 from spark_tensor._tensor._arrays import Array
@@ -100,6 +100,7 @@ def _holds(declared: types.StructField, given: types.StructField) -> bool:
 
 
 def _serve(work: Work, seen: StructType, returned: StructType, paths: Iterator[str]) -> list[Any]:
+    _acknowledgement.send_now()
     (path,) = paths
     _collector.freeze_between_tasks()
     with (

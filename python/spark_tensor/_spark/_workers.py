@@ -23,7 +23,7 @@ from spark_tensor._load._loader_spec import LoaderSpec
 from spark_tensor._load._opened import Dataset, Loadable, Recipe
 from spark_tensor._load._options import Options
 from spark_tensor._load._worker import MAIN, Report, Worker, WorkerContext
-from spark_tensor._spark import _collector, _devices, _loaders, _reports, _session
+from spark_tensor._spark import _acknowledgement, _collector, _devices, _loaders, _reports, _session
 from spark_tensor._tensor._errors import TensorError, refusals
 from spark_tensor._tensor._numbers import at_least
 
@@ -138,6 +138,7 @@ def _run_task(
 ) -> Iterator[Any]:
     """Runs one worker in a Spark task, once all have exchanged their hosts and GPUs."""
     _collector.freeze_between_tasks()
+    _acknowledgement.send_now()
     path = next(sockets)
     if not _devices.addresses():
         # Spark replaces a worker that leaves input unread, as one that may have started CUDA must be.
