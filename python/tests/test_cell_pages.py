@@ -153,6 +153,33 @@ def test_rows_are_gathered_from_uncompressed_files(open_table, tmp_path, monkeyp
     assert epochs("copied") == mapped
 
 
+@pytest.mark.parametrize("stretch", [100, 10_000, 1 << 22])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_every_page_of_a_mapped_file_is_checked(
+    open_table, tmp_path, monkeypatch, stretch, version
+):
+    monkeypatch.setattr(_cell_pages, "_STRETCH", stretch)
+
+    def written(name, rows):
+        options = {"data_page_version": version, "write_statistics": False}
+        return write_cells(tmp_path / name / SPARKS, rows, **options)
+
+    batches = epoch(open_table(written("clean", X[:100])))
+    assert all(np.array_equal(batch["x"], X[batch["id"]]) for batch in batches)
+    assert cached_bytes(tmp_path / ".cache") < X[:100].nbytes / 2
+    for row in (1, 13, 14, 50, 99):
+        before, after = X[:row], X[row + 1 : 100]
+        with refused('"x"', "int16[67,3]"):
+            epoch(open_table(written(f"turned{row}", [*before, X[row].T, *after])))
+        assert open_table(written(f"null{row}", [*before, None, *after]))[row]["x"] is None
+        file = written(f"damaged{row}", X[:100])
+        contents = bytearray(file.read_bytes())
+        contents[contents.index(X[row].tobytes()) + 401] ^= 1
+        file.write_bytes(contents)
+        with refused(f"Row group 0 of {SPARKS}", "checksum"):
+            epoch(open_table(file))
+
+
 def test_a_file_on_another_disk_than_the_cache_is_copied(open_table, tmp_path):
     data = open_table(write_cells(tmp_path / SPARKS, X))
     view_of(data).store.cache.device += 1

@@ -4,8 +4,9 @@ In a PLAIN page with no nulls, such cells lie at even steps. Whatever is otherwi
 left to PyArrow, which reads it or says what is wrong.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+import itertools
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,11 @@ from spark_tensor._block import _blocks
 from spark_tensor._block._blocks import BlockArray
 from spark_tensor._block._checksums import crc32, crc32_combine
 from spark_tensor._storage import _mapped_columns
-from spark_tensor._storage._files import _retries
-from spark_tensor._storage._parquet import _thrift
+from spark_tensor._storage._parquet import _page_headers, _thrift
 from spark_tensor._storage._parquet._footer_parser import RowGroup
 from spark_tensor._storage._parquet._footers import TableFile
 from spark_tensor._storage._parquet._matching import FileColumn
+from spark_tensor._storage._parquet._page_headers import SIZE, TYPE, V1, V2, Page
 from spark_tensor._tensor import _cells
 from spark_tensor._tensor._arrays import Array
 
@@ -26,20 +27,16 @@ LEAST_BYTES = 256 << 10
 """PyArrow reads a smaller column as fast, along with others."""
 # A smaller row is copied faster than its place is looked up in each epoch.
 _LEAST_MAPPED_ROW = 128
+# So many bytes are still in the processor's cache after their checksum.
+_STRETCH = 4 << 20
 _CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
 _DATA_PAGE, _DATA_PAGE_V2, _PLAIN, _RLE = 0, 3, 0, 3
-# The ids of the fields of a PageHeader, and of the two kinds of header inside it.
-_TYPE, _SIZE, _STORED_SIZE, _CRC, _V1, _V2 = 1, 2, 3, 4, 5, 8
+# The ids of the fields of the two kinds of header inside a PageHeader.
 _COUNT, _V1_ENCODING, _V1_LEVELS_ENCODING = 1, 2, 3
 _V2_ENCODING, _V2_DEFINITION_BYTES, _V2_REPETITION_BYTES, _V2_IS_COMPRESSED = 4, 5, 6, 7
 # Each value comes after its length, and so do a page's levels.
 _LENGTH = 4
-# Only statistics make a page's header longer.
-_HEADER_BYTES = 256
 _IRREGULAR = (*_thrift.DAMAGE, KeyError, TypeError, OSError, pa.ArrowException)
-
-_Read: TypeAlias = Callable[[int, int], bytes | memoryview]
-"""Gives so many bytes from a place in a file."""
 
 
 class Chunk(NamedTuple):
@@ -55,19 +52,6 @@ class Chunk(NamedTuple):
     @property
     def is_mappable(self) -> bool:
         return self.codec is None and _LEAST_MAPPED_ROW * self.rows <= self.size < 2**31
-
-
-class _Page(NamedTuple):
-    cells: Array
-    """The bytes as [rows, width], each with its length and header."""
-    first: Array
-    """The chunk's first tensor, whose dtype and shape all have."""
-    end: int
-    """Where it ends in the file."""
-    size: int
-    """Its bytes in the file, without its header."""
-    checksum: int | None
-    """The CRC-32 of those, if the file has one."""
 
 
 def chunk_of(part: TableFile, group: RowGroup, column: FileColumn) -> Chunk | None:
@@ -102,100 +86,131 @@ def stacked(file: pa.NativeFile, chunk: Chunk) -> Array | None:
     """Returns the tensors as [rows, …], or None if they are not all alike."""
     out, row = np.empty((0, 0), np.uint8), 0
     try:
-        for cells, first, *_ in _pages(file.read_at, chunk):
+        for page in _page_headers.pages(file.read_at, chunk.start, chunk.start + chunk.size):
+            body = file.read_at(page.end - page.start, page.start)
+            _require(len(body) == page.end - page.start)
+            _require(page.checksum is None or page.checksum == crc32(body))
+            cells = _cells_of(page.header, body, chunk)
             if not row:
+                first, prefix = _first(cells[0], chunk)
                 out = np.empty((chunk.rows, first.nbytes), np.uint8)
-            out[row : row + len(cells)] = cells[:, -first.nbytes :]
+            _require(cells.shape[1] == len(prefix) + first.nbytes)
+            _require(row + len(cells) <= chunk.rows and _cells.all_start_with(cells, prefix))
+            out[row : row + len(cells)] = cells[:, len(prefix) :]
             row += len(cells)
+        _require(row == chunk.rows)
     except _IRREGULAR:
         return None
     return out.view(first.dtype).reshape(chunk.rows, *first.shape)
 
 
 def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
-    """Finds the tensors of a mappable chunk in its file. Returns None if they are not all alike."""
-    contents, pages = memoryview(file).cast("B"), []
-    checksum, start = 0, chunk.start
+    """Finds the tensors of a mappable chunk in its file. Returns None if they are not all alike.
+
+    Each pass over the bytes takes a stretch of many pages. With a few calls for each page, threads
+    would spend more time on handing over the GIL than on those.
+    """
+    region = _Region(memoryview(file).cast("B")[chunk.start : chunk.start + chunk.size])
+    pages = _page_headers.pages(region.read, 0, chunk.size)
+    found: list[tuple[int, int]] = []
     try:
-        for page in _pages(lambda size, at: contents[at : at + size], chunk):
-            pages.append((page.end - chunk.start, len(page.cells)))
-            # The region's checksum follows from its pages', so their bytes are read only once.
-            if page.checksum is None:
-                checksum = crc32(contents[start : page.end], checksum)
-            else:
-                checksum = crc32(contents[start : page.end - page.size], checksum)
-                checksum = crc32_combine(checksum, page.checksum, page.size)
-            start = page.end
+        for _, grouped in itertools.groupby(pages, lambda page: page.end // _STRETCH):
+            stretch = list(grouped)
+            region.add_stated(stretch)
+            if not found:
+                header, _, start, end = stretch[0]
+                cell = _cells_of(header, region.contents[start:end], chunk)[0]
+                (first, prefix), width = _first(cell, chunk), len(cell)
+            found += _checked_cells(region.contents, stretch, chunk, prefix, width)
+        starts, counts = np.array(found).T
+        _require(counts.sum() == chunk.rows and region.is_as_stated())
     except _IRREGULAR:
         return None
-    (ends, counts), width = np.array(pages).T, page.cells.shape[1]
-    # A page's last tensor ends with the page, and the others lie at even steps before it.
-    origins = ends - page.first.nbytes - (counts.cumsum() - 1) * width
+    origins = starts + len(prefix) - (counts.cumsum() - counts) * width
     places = origins.astype(np.int32).repeat(counts)
     places += np.arange(0, chunk.rows * width, width, dtype=np.int32)
-    region = range(chunk.start, chunk.start + chunk.size)
-    return _mapped_columns.column(region, checksum, places, page.first)
+    whole = range(chunk.start, chunk.start + chunk.size)
+    return _mapped_columns.column(whole, region.checksum, places, first)
 
 
-def _pages(read: _Read, chunk: Chunk) -> Iterator[_Page]:
-    """Yields pages that have been checked, or raises one of `_IRREGULAR`."""
-    at, end, rows, prefix = chunk.start, chunk.start + chunk.size, 0, b""
-    while at < end:
-        _retries.check_stop()
-        header, length = _header(read, at, end)
-        at += length
-        _require(0 < header[_STORED_SIZE] <= end - at and header[_SIZE] <= chunk.uncompressed_size)
-        body = read(header[_STORED_SIZE], at)
-        at += header[_STORED_SIZE]
-        _require(len(body) == header[_STORED_SIZE])
-        checksum = header[_CRC] & 0xFFFFFFFF if _CRC in header else None
-        _require(checksum is None or crc32(body) == checksum)
-        count, values = _values(header, body, chunk)
-        cells = values.reshape(count, -1)
-        if not prefix:
-            first = _cells.decode(cells[0, _LENGTH:].tobytes())
-            _require(0 < first.nbytes <= min(_blocks.WIDEST, chunk.uncompressed_size // chunk.rows))
-            prefix, width = cells[0, : -first.nbytes].tobytes(), cells.shape[1]
-            _require(int.from_bytes(prefix[:_LENGTH], "little") == width - _LENGTH)
-        # The count includes nulls, which have no bytes. So if this holds, there is none.
-        _require(cells.shape[1] == width and _cells.all_start_with(cells, prefix))
-        rows += count
-        _require(rows <= chunk.rows)
-        yield _Page(cells, first, at, len(body), checksum)
-    _require(rows == chunk.rows)
+class _Region:
+    """A mapped chunk. Its one CRC-32 follows from those of its pages, so that checks them all."""
+
+    def __init__(self, contents: memoryview) -> None:
+        self.contents = contents
+        self.checksum = self._summed = self._stated = self._stated_end = 0
+
+    def read(self, size: int, at: int) -> memoryview:
+        """The checksum runs ahead, so that page faults and waits for a disk are without the GIL."""
+        if at + size > self._summed:
+            start, self._summed = self._summed, ((at + size) // _STRETCH + 1) * _STRETCH
+            self.checksum = crc32(self.contents[start : self._summed], self.checksum)
+        return self.contents[at : at + size]
+
+    def add_stated(self, pages: list[Page]) -> None:
+        stated, at = self._stated, self._stated_end
+        for _, own, start, end in pages:
+            stated = crc32(self.contents[at : end if own is None else start], stated)
+            stated, at = stated if own is None else crc32_combine(stated, own, end - start), end
+        self._stated, self._stated_end = stated, at
+
+    def is_as_stated(self) -> bool:
+        self.read(0, len(self.contents))
+        return self.checksum == self._stated
 
 
-def _header(read: _Read, at: int, end: int) -> tuple[dict[int, Any], int]:
-    """Returns the numbers in a PageHeader, and its length."""
-    size = _HEADER_BYTES
-    while True:
-        reader = _thrift.Reader(bytes(read(min(size, end - at), at)))
-        try:
-            return reader.numbers(), reader.at
-        except IndexError:
-            _require(size < end - at)
-            size *= 64
+def _checked_cells(
+    contents: memoryview, pages: list[Page], chunk: Chunk, prefix: bytes, width: int
+) -> list[tuple[int, int]]:
+    """Returns where each page's first cell starts, and its count. Its last ends with the page."""
+    found, by_count = [], defaultdict(list)
+    last, levels, count = None, b"", 0
+    for header, _, start, end in pages:
+        if header is not last or contents[start : start + len(levels)] != levels:
+            count, own_width = _cells_of(header, contents[start:end], chunk).shape
+            _require(own_width == width)
+            last, levels = header, bytes(contents[start : end - count * width])
+        found.append((end - count * width, count))
+        by_count[count].append(end - count * width)
+    for count, starts in by_count.items():
+        shape = len(contents) - count * width + 1, count
+        anywhere: Array = np.ndarray(shape, f"V{len(prefix)}", contents, strides=(1, width))
+        _require(anywhere[starts].tobytes() == prefix * (count * len(starts)))
+    return found
 
 
-def _values(header: dict[int, Any], body: bytes | memoryview, chunk: Chunk) -> tuple[int, Array]:
-    """Returns a page's number of values, and their bytes."""
-    if header[_TYPE] == _DATA_PAGE:
-        own = header[_V1]
+def _first(cell: Array, chunk: Chunk) -> tuple[Array, bytes]:
+    """Returns a chunk's first tensor, and the length and header that must start each of its cells.
+
+    A page's count includes nulls, which have no bytes. So where all cells start so, there is none.
+    """
+    first = _cells.decode(cell[_LENGTH:].tobytes())
+    _require(0 < first.nbytes <= min(_blocks.WIDEST, chunk.uncompressed_size // chunk.rows))
+    prefix = cell[: -first.nbytes].tobytes()
+    _require(int.from_bytes(prefix[:_LENGTH], "little") == len(cell) - _LENGTH)
+    return first, prefix
+
+
+def _cells_of(header: dict[int, Any], body: bytes | memoryview, chunk: Chunk) -> Array:
+    """Returns a page's values as [rows, width], each with its length and header."""
+    _require(header[SIZE] <= chunk.uncompressed_size)
+    if header[TYPE] == _DATA_PAGE:
+        own = header[V1]
         encoding = own[_V1_ENCODING]
-        values = _decompressed(np.frombuffer(body, np.uint8), header[_SIZE], chunk.codec)
+        values = _decompressed(np.frombuffer(body, np.uint8), header[SIZE], chunk.codec)
         if chunk.is_optional:
             _require(own[_V1_LEVELS_ENCODING] == _RLE)
             values = values[_LENGTH + int.from_bytes(values[:_LENGTH].data, "little") :]
     else:
-        _require(header[_TYPE] == _DATA_PAGE_V2)
-        own = header[_V2]
+        _require(header[TYPE] == _DATA_PAGE_V2)
+        own = header[V2]
         encoding, levels = own[_V2_ENCODING], own[_V2_DEFINITION_BYTES] + own[_V2_REPETITION_BYTES]
         codec = chunk.codec if own.get(_V2_IS_COMPRESSED, True) else None
         values = _decompressed(
-            np.frombuffer(body, np.uint8, -1, levels), header[_SIZE] - levels, codec
+            np.frombuffer(body, np.uint8, -1, levels), header[SIZE] - levels, codec
         )
     _require(encoding == _PLAIN and own[_COUNT] > 0)
-    return own[_COUNT], values
+    return values.reshape(own[_COUNT], -1)
 
 
 def _decompressed(stored: Array, size: int, codec: str | None) -> Array:
