@@ -153,7 +153,7 @@ def test_rows_are_gathered_from_uncompressed_files(open_table, tmp_path, monkeyp
     assert epochs("copied") == mapped
 
 
-@pytest.mark.parametrize("stretch", [100, 10_000, 1 << 22])
+@pytest.mark.parametrize("stretch", [100, 10_000, 1 << 23])
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 def test_every_page_of_a_mapped_file_is_checked(
     open_table, tmp_path, monkeypatch, stretch, version

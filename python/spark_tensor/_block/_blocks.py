@@ -33,6 +33,13 @@ _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
+class Pages(NamedTuple):
+    """The pages of a mapped column. Within each, the rows are `step` bytes apart."""
+
+    step: int
+    first_rows: list[int]
+
+
 class BlockColumn:
     """One column of a block. In a tensor's `shape`, -1 is an axis that varies."""
 
@@ -55,6 +62,7 @@ class BlockColumn:
         """The bytes of such rows as [rows, width], unless they are in a `region` or in `links`."""
         self.region: pa.Buffer | None = None
         """A part of a table's mapped file. `array` then has where each row starts in it, as int32."""
+        self.pages = Pages(0, [])
         self.links = links if _LINKED in metadata else None
         """In a spool, the files that have the rows. `array` then has each one's place, as int64."""
         if self.links is not None and self.dtype is not None:
@@ -64,11 +72,16 @@ class BlockColumn:
             self.dense = _buffer(array, 1, np.uint8, len(array) * width).reshape(len(array), width)
 
     def map_rows(
-        self, file: pa.Buffer, region: range, dtype: _arrays.DType, shape: tuple[int, ...]
+        self,
+        file: pa.Buffer,
+        region: range,
+        pages: Pages,
+        dtype: _arrays.DType,
+        shape: tuple[int, ...],
     ) -> None:
         """Turns a column of places into the tensors that lie at them."""
         self.region = pa.foreign_buffer(file.address + region.start, len(region), file)
-        self.dtype, self.shape, self.dense = dtype, shape, None
+        self.pages, self.dtype, self.shape, self.dense = pages, dtype, shape, None
         self.width = math.prod(shape) * dtype.itemsize
 
     def sizes(self, rows: Array) -> Any:
@@ -80,7 +93,7 @@ class BlockColumn:
         """A key that is equal for columns whose rows can be copied in one call."""
         # Parquet and Arrow name a list's elements differently, and a table's blocks may have both.
         kind = str(self.array.type).replace("list<element:", "list<item:")
-        return f"{kind} {self.dtype} {self.shape} {self.width} {self.region is None}"
+        return f"{kind} {self.dtype} {self.shape} {self.width} {self.pages.step}"
 
     @functools.cached_property
     def addresses(self) -> bytes:

@@ -46,9 +46,20 @@ def _located(starts: Array, rows: Array) -> tuple[list[int], Array, Array]:
         return [least], np.zeros(len(rows), np.int64), rows - starts[0] if least else rows
     index = ranges_of(starts, rows)
     rows = rows - starts.take(index)
+    slots, index = renumbered(index)
+    return [least + slot for slot in slots], index, rows
+
+
+def renumbered(index: Array) -> tuple[list[int], Array]:
+    """Returns the numbers that occur, and for each item which of those it has."""
     used = np.bincount(index) > 0
-    slots = (np.flatnonzero(used) + least).tolist()
-    return slots, index if used.all() else (used.cumsum() - 1).take(index), rows
+    return np.flatnonzero(used).tolist(), index if used.all() else (used.cumsum() - 1).take(index)
+
+
+def addresses_of(stored: Sequence[BlockColumn]) -> Array:
+    """Returns [buffers, blocks]."""
+    joined = b"".join([each.addresses for each in stored])
+    return np.frombuffer(joined, np.int64).reshape(len(stored), -1).T
 
 
 def ranges_of(starts: Array, rows: Array) -> Array:
@@ -79,11 +90,6 @@ class _FormGroup(NamedTuple):
     rows: Array
     places: Array | None
 
-    def addresses(self) -> Array:
-        """Returns [buffers, blocks]."""
-        joined = b"".join([each.addresses for each in self.stored])
-        return np.frombuffer(joined, np.int64).reshape(len(self.stored), -1).T
-
     def taken(self) -> pa.Array:
         array = self.stored[0].array
         if self.stored[0].region is not None or self.stored[0].links:
@@ -91,11 +97,11 @@ class _FormGroup(NamedTuple):
             return pa.Array.from_buffers(pa.binary(self.stored[0].width), len(self.rows), buffers)
         if len(self.stored) == 1:
             return pc.take(array, self.rows, boundscheck=False)
-        return _scattered.take(array.type, iter(self.addresses()), self.owners, self.rows)
+        return _scattered.take(array.type, iter(addresses_of(self.stored)), self.owners, self.rows)
 
     def from_regions(self, out: Array | None = None) -> Array:
         """Returns the bytes of rows of one width, of which some or all lie in their tables' files."""
-        width, bases = self.stored[0].width or 0, self.addresses()[1]
+        width, bases = self.stored[0].width or 0, addresses_of(self.stored)[1]
         if links := next((each.links for each in self.stored if each.links), None):
             starts = self._linked_addresses(links, bases, width)
             lowest = int(starts.min())
@@ -169,7 +175,9 @@ class RowSelection:
             out = self._whole(name).from_regions(out)
         elif width and len(self._blocks) > 1:
             whole = parts[0] if len(parts) == 1 else self._whole(name)
-            out = _scattered.fixed(whole.addresses()[1], self._index, self._rows, width, out)
+            out = _scattered.fixed(
+                addresses_of(whole.stored)[1], self._index, self._rows, width, out
+            )
         else:
             out = _scattered.fresh(self.rows * width) if out is None else out
             if width:
@@ -282,13 +290,11 @@ def _by_form(whole: _FormGroup) -> list[_FormGroup]:
     for block, each in enumerate(whole.stored):
         key = each.form if _scattered.can_take(each.array.type) else block
         members.setdefault(key, []).append(block)
-    part_of, renumbered = np.empty((2, len(forms)), np.int64)
+    part_of, within = np.empty((2, len(forms)), np.int64)
     for part, blocks in enumerate(members.values()):
-        part_of[blocks], renumbered[blocks] = part, np.arange(len(blocks))
+        part_of[blocks], within[blocks] = part, np.arange(len(blocks))
     return [
-        _FormGroup(
-            [whole.stored[i] for i in blocks], renumbered[whole.owners[at]], whole.rows[at], at
-        )
+        _FormGroup([whole.stored[i] for i in blocks], within[whole.owners[at]], whole.rows[at], at)
         for blocks, at in zip(members.values(), _grouped(part_of[whole.owners]), strict=True)
     ]
 

@@ -51,17 +51,22 @@ def fixed(bases: Array, index: Array, rows: Array, width: int, out: Array | None
     piece = math.gcd(width, *offsets.tolist())
     if piece == width or (piece >= _LEAST_PIECE and width < _LARGE_ROW):
         each = width // piece
-        places = (offsets // piece)[index]
+        places = (offsets // piece).take(index, mode="clip")
         places += rows if each == 1 else rows * each
         size = int(places.max()) * piece + width
+        if out is None and width < _LEAST_JOINED:
+            return np.asarray(_matrix(lowest, size, width).take(places, 0, mode="clip").ravel())
         target = fresh(len(rows) * width) if out is None else out
         # NumPy would copy a result that lies between the blocks twice more, for fear of an overlap.
         if not lowest < target.ctypes.data < lowest + size:
             chosen = places if each == 1 else np.add.outer(places, np.arange(each)).ravel()
-            source = np.ndarray((size // piece, piece), np.uint8, pa.foreign_buffer(lowest, size))
-            source.take(chosen, 0, target.reshape(-1, piece), "clip")
+            _matrix(lowest, size, piece).take(chosen, 0, target.reshape(-1, piece), "clip")
             return target
     return at_addresses(lowest, offsets[index] + rows * np.int64(width), width, out)
+
+
+def _matrix(address: int, size: int, width: int) -> Array:
+    return np.ndarray((size // width, width), np.uint8, pa.foreign_buffer(address, size))
 
 
 def at_addresses(lowest: int, starts: Array, width: int, out: Array | None) -> Array:

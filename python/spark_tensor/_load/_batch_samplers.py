@@ -51,13 +51,17 @@ class GatherTask(NamedTuple):
     find: Callable[[Array], Array] = np.asarray
     annotate: Callable[[RowSelection, Array], None] | None = None
     """Notes on the picked rows what their blocks do not hold: in a mix, their ids and sources."""
+    shortcut: Callable[[Array], RowSelection | None] = lambda _: None
+    """May pick the rows at some positions faster than `find` and `blocks` do."""
 
     def pick(self, turn: AbstractContextManager[object] = _ANY_TIME) -> RowSelection:
         """Finding rows takes many short NumPy calls, and threads that do so at once spend their time
         handing over the GIL. So they take a `turn`, while the others copy.
         """
+        positions = _batching.joined([step.rows for step in self.steps])
+        if (picked := self.shortcut(positions)) is not None:
+            return picked
         with turn:
-            positions = _batching.joined([step.rows for step in self.steps])
             rows = self.find(positions)
         picked = self.blocks.pick(rows)
         if self.annotate is not None:

@@ -48,7 +48,7 @@ def check_filled_size(spec: LoaderSpec) -> None:
 
 def check_filler(spec: LoaderSpec, task: GatherTask) -> None:
     """Checks batches that repeat their rows, by looking at each row only once."""
-    for step in task.steps:
+    for step in task.steps if spec.uneven == "fill" else ():
         if 0 < 2 * step.real <= len(step.rows):
             own = task._replace(steps=[step._replace(rows=step.rows[: step.real])]).pick()
             size = int(own.sizes(spec.copied_names).sum()) * len(step.rows) // step.real

@@ -43,8 +43,8 @@ class Source(NamedTuple):
             )
         sampler = self.sampler(weights, settings, lap)
 
-        def fetch(share: int, urgent: bool) -> ViewBlock | None:
-            block = view.fetch(int(sampler.blocks[share]), urgent)
+        def fetch(share: int, urgent: bool, resident: bool) -> ViewBlock | None:
+            block = view.fetch(int(sampler.blocks[share]), urgent, resident)
             if block is None:
                 return None
             return block._replace(drawn=sampler.rows(share, weights.of(block)).astype(np.int32))
@@ -142,7 +142,8 @@ class EpochReader:
         entered = [each for lane, run in read.items() for each in enter(lane, run, lane in ahead)]
         windows = TaskWindows(entered)
         blocks = Blocks(windows.starts, windows.load, self._row_bytes)
-        return GatherTask(blocks, steps, functools.partial(windows.find, entered))
+        task = GatherTask(blocks, steps, functools.partial(windows.find, entered))
+        return task._replace(shortcut=entered[0].pick_many) if len(entered) == 1 else task
 
     def whole(self, positions: range) -> GatherTask:
         """Returns a task with no steps yet, which may have any of some positions of the one lane."""

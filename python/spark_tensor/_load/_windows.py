@@ -12,6 +12,8 @@ import numpy as np
 
 from spark_tensor._block import _gather
 from spark_tensor._block._blocks import Block
+from spark_tensor._block._gather import RowSelection
+from spark_tensor._block._runs import Runs
 from spark_tensor._order import _shuffle
 from spark_tensor._order._epoch_order import EpochOrder
 from spark_tensor._tensor._arrays import Array
@@ -20,12 +22,17 @@ from spark_tensor._view._view import ViewBlock
 
 # A window that the cache had no room for is asked for again after so many seconds.
 _PAUSE = 0.1
+# So many shuffled rows come from nearly all blocks of their window, and repay a list of its runs.
+_MANY_ROWS = 1 << 14
+# So many striped windows stay in resident memory together.
+_FEW_WINDOWS = 4
 
 
 class BlockSource(NamedTuple):
     """Where a pass gets its blocks, by their numbers."""
 
-    fetch: Callable[[int, bool], ViewBlock | None]
+    fetch: Callable[[int, bool, bool], ViewBlock | None]
+    """Also takes whether the block is urgent, and whether it is to stay resident."""
     is_mapped: Array
     """Whether a block's positions are anything but its rows."""
     is_at_hand: Callable[[int], bool] = lambda _: False
@@ -42,8 +49,11 @@ class FetchPool(NamedTuple):
 class _BlockRequest:
     """One block, which stays mapped and in the cache while some window has rows of it."""
 
-    def __init__(self, source: BlockSource, index: int, pool: Executor):
+    def __init__(self, source: BlockSource, index: int, pool: Executor, resident: bool):
         self._source, self._index, self._pool = source, index, pool
+        self._fetch: Callable[[bool], ViewBlock | None] = lambda urgent: source.fetch(
+            index, urgent, resident
+        )
         self._future: Future[ViewBlock | None] | None = None
         self.block: ViewBlock | None = None
 
@@ -53,7 +63,7 @@ class _BlockRequest:
         if last is None and self._source.is_at_hand(self._index):
             return None
         if last is None or (last.done() and not last.exception() and last.result() is None):
-            last = self._future = self._pool.submit(self._source.fetch, self._index, urgent)
+            last = self._future = self._pool.submit(self._fetch, urgent)
         return last
 
     def wait(self) -> ViewBlock:
@@ -61,7 +71,7 @@ class _BlockRequest:
         # One that was asked for ahead may turn out to have found no room.
         while block is None:
             started = self.start(urgent=True)
-            block = self._source.fetch(self._index, True) if started is None else started.result()
+            block = self._fetch(True) if started is None else started.result()
         self.block = block
         return block
 
@@ -115,7 +125,9 @@ class Window:
         # Stripes that touch are looked up as one.
         apart = np.diff(shifts, prepend=-1) != 0
         self._starts, self._shifts = starts[np.append(apart, True)], shifts[apart]
-        if len(order.edges) > 2:
+        self._runs: Runs | None = None
+        self._lock = threading.Lock()
+        if not _stays_resident(order):
             weakref.finalize(self, _drop_pages, self.requests).atexit = False
 
     def find(self, positions: Array, base: int = 0) -> Array:
@@ -126,6 +138,32 @@ class Window:
             return np.asarray(rows + (self._shifts + base)[_gather.ranges_of(self._starts, rows)])
         shift = int(self._shifts[0]) + base
         return rows + shift if shift else rows
+
+    def pick_many(self, positions: Array) -> RowSelection | None:
+        """Returns None unless the rows are enough to be found faster by runs than by `find`."""
+        if self._permuted is None or len(positions) < _MANY_ROWS or len(self.blocks) < 2:
+            return None
+        blocks = _loaded(self.blocks)
+        with self._lock:
+            self._runs = runs = self._runs or Runs(
+                blocks, offsets_of(self.rows), self._starts, self._shifts
+            )
+        if len(runs.owners) > len(positions):
+            return None
+        return runs.pick(blocks, self._permuted(positions - self.edge if self.edge else positions))
+
+
+def _loaded(wanted: list[_WindowBlock]) -> list[Block]:
+    for absent in [each for each in wanted if each.block is None]:
+        absent.request.start(urgent=True)
+    return [each.block or each.wait() for each in wanted]
+
+
+def _stays_resident(order: EpochOrder) -> bool:
+    """The system maps pages around each stripe, so one of a few striped windows has most of the
+    pages anyway. Dropping them would only make the next window map them again.
+    """
+    return len(order.edges) - 1 <= (_FEW_WINDOWS if order.is_striped else 1)
 
 
 def _drop_pages(requests: list[_BlockRequest]) -> None:
@@ -169,9 +207,8 @@ class WindowReader:
             self._fetch_ahead(lane, 0)
 
     def _request(self, index: int) -> _BlockRequest:
-        return self._requests.setdefault(
-            index, _BlockRequest(self._source, index, self._pool.threads)
-        )
+        new = _BlockRequest(self._source, index, self._pool.threads, _stays_resident(self._order))
+        return self._requests.setdefault(index, new)
 
     def _fetch_ahead(self, lane: int, position: int) -> None:
         first = self._order.window_at(self._order.lane(lane).start)
@@ -226,7 +263,4 @@ class TaskWindows:
         return rows
 
     def load(self, slots: list[int]) -> list[Block]:
-        wanted = [self._blocks[slot] for slot in slots]
-        for absent in [each for each in wanted if each.block is None]:
-            absent.request.start(urgent=True)
-        return [each.block or each.wait() for each in wanted]
+        return _loaded([self._blocks[slot] for slot in slots])

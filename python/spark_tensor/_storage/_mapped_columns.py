@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from spark_tensor._block._blocks import Block, BlockArray
+from spark_tensor._block._blocks import Block, BlockArray, Pages
 from spark_tensor._block._checksums import crc32
 from spark_tensor._storage._files._folders import FileChanged
 from spark_tensor._tensor import _arrays
@@ -41,11 +41,11 @@ def map_file(path: Path, version: Version) -> pa.Buffer:
     return contents
 
 
-def column(region: range, checksum: int, places: Array, row: Array) -> BlockArray:
+def column(region: range, checksum: int, pages: Pages, places: Array, row: Array) -> BlockArray:
     """Takes a region of a file with its CRC-32, where each row starts in it as int32, and one row
     for their dtype and shape.
     """
-    notes = region.start, region.stop, checksum, _arrays.name_of(row.dtype), row.shape
+    notes = region.start, region.stop, checksum, pages, _arrays.name_of(row.dtype), row.shape
     return pa.array(places), {_REGION: json.dumps(notes)}
 
 
@@ -53,7 +53,9 @@ def attach(block: Block, file: pa.Buffer, is_verified: bool) -> None:
     """Gives a cached block's mapped columns their rows."""
     for stored in block.columns.values():
         if _REGION in stored.metadata:
-            start, stop, checksum, dtype, shape = json.loads(stored.metadata[_REGION])
+            start, stop, checksum, pages, dtype, shape = json.loads(stored.metadata[_REGION])
             if not is_verified and crc32(file[start:stop]) != checksum:
                 raise FileChanged("has changed since it was first read: its checksum differs")
-            stored.map_rows(file, range(start, stop), _arrays.dtype_of(dtype), tuple(shape))
+            stored.map_rows(
+                file, range(start, stop), Pages(*pages), _arrays.dtype_of(dtype), tuple(shape)
+            )

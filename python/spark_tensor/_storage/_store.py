@@ -87,13 +87,19 @@ class BlockStore:
         assert block is not None
         return block
 
-    def fetch(self, number: int, urgent: bool) -> Block | None:
-        """Returns None if it is not urgent, and the cache has no room."""
-        index, releases = self.index, self._releases
+    def fetch(self, number: int, urgent: bool, resident: bool = False) -> Block | None:
+        """Returns None if it is not urgent, and the cache has no room.
+
+        A `resident` block keeps the pages that its checksum has touched.
+        """
+        index, releases, known = self.index, self._releases, self._kept.get(number)
         with index.folder.naming(index.name(number)):
             block = self._in_place(number) if index.in_place else self._cached(number, urgent)
         if block is not None:
             block.source = index.name(number)
+            # A window may read only a small part of it.
+            if block is not known and not resident and self.bytes > _RESIDENT_BYTES:
+                block.drop_pages()
         if not index.in_place and block is not None and block.bytes > index.footprints[number]:
             self._is_underestimated = True
         if not self._may_keep():
@@ -125,7 +131,7 @@ class BlockStore:
         if self._verified.get(number) != version:
             self.index.check(number, contents)
         self._verified[number] = self._mapped[number] = version
-        return self._settled(self._block(number, contents, is_mapped=True))
+        return self._block(number, contents, is_mapped=True)
 
     def _cached(self, number: int, urgent: bool) -> Block | None:
         if (block := self._kept.get(number)) is not None and not self._has_changed(number):
@@ -135,7 +141,7 @@ class BlockStore:
         if path is not None and (seen := path.stat()).st_dev == self.cache.device:
             return self._with_mapped_columns(number, urgent, path, _mapped_columns.version_of(seen))
         found = self._get(number, urgent, "", functools.partial(self.index.fetch, number))
-        return None if found is None else self._settled(self._block(number, *found))
+        return None if found is None else self._block(number, *found)
 
     def _has_changed(self, number: int) -> bool:
         """Tells whether a block's mapped file has. One that was deleted can still be read."""
@@ -155,12 +161,12 @@ class BlockStore:
 
         self._kept.pop(number, None)
         file = _mapped_columns.map_file(path, version)
-        if (found := self._get(number, urgent, " mapped", fetch)) is None:
+        if (found := self._get(number, urgent, " mapped pages", fetch)) is None:
             return None
         block = self._block(number, *found)
         _mapped_columns.attach(block, file, self._files.get(number) == (path, version))
         self._files[number] = path, version
-        return self._settled(block)
+        return block
 
     def _get(
         self, number: int, urgent: bool, form: str, fetch: Callable[[], Fetched]
@@ -175,12 +181,6 @@ class BlockStore:
     def _block(self, number: int, contents: pa.Buffer, is_mapped: bool) -> Block:
         block = Block(contents, self._names, int(self._starts[number]))
         block.mapping = contents if is_mapped else None
-        return block
-
-    def _settled(self, block: Block) -> Block:
-        # The checksum has touched all of it, and a window may read only a small part.
-        if self.bytes > _RESIDENT_BYTES:
-            block.drop_pages()
         return block
 
     def release_blocks(self) -> None:

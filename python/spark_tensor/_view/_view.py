@@ -152,11 +152,11 @@ class View:
         """Tells whether `fetch` has only to look a slot's blocks up."""
         return slot in self._fetched and not self.store.count_absent(self._reach(slot))
 
-    def fetch(self, slot: int, urgent: bool) -> "ViewBlock | None":
+    def fetch(self, slot: int, urgent: bool, resident: bool = False) -> "ViewBlock | None":
         """Returns None if it is not urgent, and the cache has no room."""
         stored = []
         for number in self._reach(slot):
-            if (block := self.store.fetch(number, urgent)) is None:
+            if (block := self.store.fetch(number, urgent, resident)) is None:
                 return None
             stored.append(block)
         self._fetched.add(slot)

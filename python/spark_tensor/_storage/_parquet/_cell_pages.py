@@ -28,7 +28,7 @@ LEAST_BYTES = 256 << 10
 # A smaller row is copied faster than its place is looked up in each epoch.
 _LEAST_MAPPED_ROW = 128
 # So many bytes are still in the processor's cache after their checksum.
-_STRETCH = 4 << 20
+_STRETCH = 8 << 20
 _CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "ZSTD": "zstd"}
 _DATA_PAGE, _DATA_PAGE_V2, _PLAIN, _RLE = 0, 3, 0, 3
 # The ids of the fields of the two kinds of header inside a PageHeader.
@@ -126,11 +126,12 @@ def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
         _require(counts.sum() == chunk.rows and region.is_as_stated())
     except _IRREGULAR:
         return None
-    origins = starts + len(prefix) - (counts.cumsum() - counts) * width
-    places = origins.astype(np.int32).repeat(counts)
+    firsts = counts.cumsum() - counts
+    places = (starts + len(prefix) - firsts * width).astype(np.int32).repeat(counts)
     places += np.arange(0, chunk.rows * width, width, dtype=np.int32)
     whole = range(chunk.start, chunk.start + chunk.size)
-    return _mapped_columns.column(whole, region.checksum, places, first)
+    layout = _blocks.Pages(width, firsts.tolist())
+    return _mapped_columns.column(whole, region.checksum, layout, places, first)
 
 
 class _Region:
