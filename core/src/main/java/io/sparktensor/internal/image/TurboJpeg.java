@@ -135,13 +135,14 @@ final class TurboJpeg {
   private static TensorView allocate(int height, int width, boolean temporary) {
     int[] shape = {height, width, 3};
     int size = Shapes.size(DType.UINT8, shape);
-    if (!temporary || size > MAX_SCRATCH_BYTES) {
+    if (!temporary || size >= MAX_SCRATCH_BYTES) {
       return Cells.allocate(DType.UINT8, shape);
     }
-    if (SCRATCH.get().capacity() < size) {
+    if (SCRATCH.get().capacity() <= size) {
       SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MAX_SCRATCH_BYTES, 2 * size)));
     }
-    return new TensorView(DType.UINT8, shape, SCRATCH.get(), 0, Lease.FOREVER);
+    // libjpeg-turbo writes a row that starts at a multiple of 32 past the processor's cache.
+    return new TensorView(DType.UINT8, shape, SCRATCH.get(), 1, Lease.FOREVER);
   }
 
   /** The code that links to JNA is apart, so that the outer class loads without it. */
