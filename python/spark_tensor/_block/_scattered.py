@@ -48,7 +48,7 @@ def fixed(bases: Array, index: Array, rows: Array, width: int, out: Array | None
         return fixed(np.where(bases == 0, bases.max(), bases), index, rows, width, out)
     # The memory is a matrix of the largest pieces that all rows are made of.
     offsets = bases - lowest
-    piece = math.gcd(width, *offsets.tolist())
+    piece = math.gcd(width, int(np.gcd.reduce(offsets)))
     if piece == width or (piece >= _LEAST_PIECE and width < _LARGE_ROW):
         each = width // piece
         places = (offsets // piece).take(index, mode="clip")
