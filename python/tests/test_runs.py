@@ -1,5 +1,6 @@
 """Many rows are picked by their window's runs, and are those that the general look-up gives."""
 
+import copy
 import json
 
 import numpy as np
@@ -79,6 +80,19 @@ def test_rows_go_into_a_given_buffer(open_table, tmp_path, monkeypatch):
         return rows
 
     monkeypatch.setattr(_runs._RunSelection, "dense", staged)
+    for batch in epoch(open_table(write_table(tmp_path / "t"))):
+        assert np.array_equal(batch["x"], X[batch["id"]])
+
+
+def test_blocks_in_low_memory_give_the_same_rows(open_table, tmp_path, monkeypatch):
+    pick = _runs.Runs.pick
+
+    def far_into_a_window(runs, blocks, numbers):
+        moved = copy.copy(runs)
+        moved.starts = runs.starts + (1 << 50)
+        return pick(moved, blocks, numbers + (1 << 50))
+
+    monkeypatch.setattr(_runs.Runs, "pick", far_into_a_window)
     for batch in epoch(open_table(write_table(tmp_path / "t"))):
         assert np.array_equal(batch["x"], X[batch["id"]])
 

@@ -453,6 +453,6 @@ def test_a_rank_decodes_on_its_share_of_the_cores(trips, monkeypatch):
     monkeypatch.setattr(_cores, "_allowed", lambda _: set(range(12)))
     monkeypatch.setattr(_cores, "_quota", lambda: 12)
     data = st.open(trips)
-    assert data._shardable().fetchers == 13
+    assert data._shardable().fetchers == 12
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert data._shardable().fetchers == 4
+    assert data._shardable().fetchers == 3

@@ -76,8 +76,8 @@ def ranges_of(starts: Array, rows: Array) -> Array:
     shift = (int(starts[-1] - starts[0]) // len(rows)).bit_length()
     stretches = -((starts[0] - starts) >> shift)
     firsts = np.arange(len(starts) - 1).repeat(np.diff(stretches))
-    found: Array = firsts.take((rows - starts[0]) >> shift)
-    beyond = np.flatnonzero(rows >= starts[1:].take(found))
+    found: Array = firsts.take((rows - starts[0] if starts[0] else rows) >> shift, mode="clip")
+    beyond = np.flatnonzero(rows >= starts[1:].take(found, mode="clip"))
     found[beyond] = np.searchsorted(starts, rows.take(beyond), "right") - 1
     return found
 

@@ -4,7 +4,6 @@ Otherwise a row's number leads to its stripe, that to its block, and for a mappe
 place in the file. A *run* is neighbouring rows of one stripe and one page, so it tells all three.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,13 +19,13 @@ class Runs:
     """Stripes of blocks, whose rows are numbered end to end. It keeps no block alive."""
 
     def __init__(self, blocks: Sequence[Block], bases: Array, starts: Array, shifts: Array) -> None:
-        """`starts` has each stripe's first number, and then the end. Its shift leads from there to
-        the rows of the blocks, which lie end to end at `bases`. The stripes are in that order.
+        """`starts` has each stripe's first number, and then the end. A number plus its stripe's
+        shift is a row of the blocks, which lie end to end at `bases`. The stripes are in that order.
         """
-        self._are_plain = all(block.row_map is None for block in blocks)
+        self._has_views = any(block.row_map is not None for block in blocks)
         pages = [
             np.add(base, column.pages.first_rows)
-            for base, block in zip(bases.tolist(), blocks if self._are_plain else (), strict=False)
+            for base, block in zip(bases.tolist(), () if self._has_views else blocks, strict=False)
             for column in block.columns.values()
             if column.region is not None
         ]
@@ -42,7 +41,7 @@ class Runs:
 
     def pick(self, blocks: Sequence[Block], numbers: Array) -> RowSelection:
         picked = _RunSelection(self, blocks, numbers)
-        return picked if self._are_plain else picked.by_block
+        return picked.by_block() if self._has_views else picked
 
 
 class _RunSelection(RowSelection):
@@ -52,19 +51,21 @@ class _RunSelection(RowSelection):
         self._runs, self._all, self._numbers = runs, blocks, numbers
         self._run = _gather.ranges_of(runs.starts, numbers)
         self.rows, self._known = len(numbers), {}
+        self._by_block: RowSelection | None = None
 
-    @functools.cached_property
     def by_block(self) -> RowSelection:
-        runs = self._runs
-        slots, index = _gather.renumbered(runs.owners.take(self._run))
-        rows = self._numbers + (runs.firsts - runs.starts[:-1]).take(self._run)
-        return RowSelection([self._all[slot] for slot in slots], index, rows)
+        if self._by_block is None:
+            runs = self._runs
+            slots, index = _gather.renumbered(runs.owners.take(self._run))
+            rows = self._numbers + (runs.firsts - runs.starts[:-1]).take(self._run)
+            self._by_block = RowSelection([self._all[slot] for slot in slots], index, rows)
+        return self._by_block
 
     def __getattr__(self, name: str) -> Any:
         """Gives the blocks, index and rows that the inherited methods need."""
         if name not in ("_blocks", "_index", "_rows"):
             raise AttributeError(name)
-        return getattr(self.by_block, name)
+        return getattr(self.by_block(), name)
 
     def largest_row(self) -> int:
         return max([block.largest_row for block in self._all])
@@ -80,6 +81,9 @@ class _RunSelection(RowSelection):
         bases = _gather.addresses_of(stored)[1]
         if first.region is None:
             origins = bases[runs.owners] + (runs.firsts - runs.starts[:-1]) * width
+            # An origin is where row 0 would be, which for a block in low memory is no address.
+            if origins.min() <= 0:
+                return super().dense(name, out)
             out = _scattered.fixed(origins, self._run, self._numbers, width, out)
         else:
             regions = np.array([each.region.address if each.region else 0 for each in stored])

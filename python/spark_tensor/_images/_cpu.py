@@ -32,7 +32,7 @@ def pixels(
 
 
 def for_writing(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
-    """Returns `pixels` for `write`. RGB may have a fourth byte, with which both are faster."""
+    """Returns `pixels` for `write`. RGB may have a fourth byte, to resize and split it faster."""
     image, flips = unflipped(
         program, program.geometry, row, uniforms, None, not program.channels_last
     )

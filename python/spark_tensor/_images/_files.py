@@ -154,7 +154,10 @@ class ImageFile:
 
 
 def _unaligned(*shape: int) -> Array:
-    """libjpeg-turbo writes a row that starts at a multiple of 32 past the processor's cache."""
+    """libjpeg-turbo bypasses the processor's cache for a row that starts at a multiple of 32.
+
+    This offset avoids that, and keeps pixels of four bytes aligned as words.
+    """
     return np.empty(math.prod(shape) + 4, np.uint8)[4:].reshape(shape)
 
 

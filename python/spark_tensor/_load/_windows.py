@@ -24,8 +24,8 @@ from spark_tensor._view._view import ViewBlock
 _PAUSE = 0.1
 # So many shuffled rows come from nearly all blocks of their window, and repay a list of its runs.
 _MANY_ROWS = 1 << 14
-# So many striped windows stay in resident memory together.
-_FEW_WINDOWS = 4
+# Striped data up to both of these stays in resident memory for an epoch.
+_FEW_WINDOWS, _FEW_BYTES = 4, 4 << 30
 
 
 class BlockSource(NamedTuple):
@@ -140,7 +140,10 @@ class Window:
         return rows + shift if shift else rows
 
     def pick_many(self, positions: Array) -> RowSelection | None:
-        """Returns None unless the rows are enough to be found faster by runs than by `find`."""
+        """Returns None unless the rows are enough to be found faster by runs than by `find`.
+
+        For many rows, it waits for all the window's blocks.
+        """
         if self._permuted is None or len(positions) < _MANY_ROWS or len(self.blocks) < 2:
             return None
         blocks = _loaded(self.blocks)
@@ -163,7 +166,8 @@ def _stays_resident(order: EpochOrder) -> bool:
     """The system maps pages around each stripe, so one of a few striped windows has most of the
     pages anyway. Dropping them would only make the next window map them again.
     """
-    return len(order.edges) - 1 <= (_FEW_WINDOWS if order.is_striped else 1)
+    may_stay = order.is_striped and order.bytes <= _FEW_BYTES
+    return len(order.edges) - 1 <= (_FEW_WINDOWS if may_stay else 1)
 
 
 def _drop_pages(requests: list[_BlockRequest]) -> None:
@@ -235,6 +239,7 @@ class WindowReader:
                 each.block = None
         self._held.clear()
         requests = list(self._requests.values())
+        # Between epochs, only a lone window stays resident.
         if len(self._order.edges) > 2:
             _drop_pages(requests)
         for request in requests:

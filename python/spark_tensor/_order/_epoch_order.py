@@ -84,6 +84,7 @@ class EpochOrder:
             seed = self._seed(_shuffle.STRIPES)
             layout = _window_layout.StripedBlocks(self.rows, weights, window, settings.span, seed)
         self.edges, self.stripes = layout.edges, layout.stripes
+        self.bytes = int(sizes.sum())
         self.is_striped = isinstance(layout, _window_layout.StripedBlocks)
 
     def lane(self, lane: int) -> range:

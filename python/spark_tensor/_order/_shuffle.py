@@ -120,7 +120,7 @@ class Permutation:
         left, right, are_few = numbers >> self._bits, numbers & self._mask, len(numbers) <= _FEW
         found = np.empty(len(numbers), np.int64)
         for table in self._rounds:
-            left ^= table[right] if are_few else table.take(right, None, found, "clip")
+            left ^= table[right] if are_few else table.take(right, None, found, "wrap")
             left, right = right, left
         left <<= self._bits
         left |= right

@@ -64,7 +64,7 @@ class BlockStore:
         if self.index.in_place or self.index.folder.is_remote:
             return self._most_fetchers
         # Decoding seldom waits, and each thread takes a block's worth of fresh memory.
-        return min(self._most_fetchers, 1 + self._cores())
+        return min(self._most_fetchers, max(2, self._cores()))
 
     @functools.cached_property
     def cache(self) -> BlockCache:

@@ -110,7 +110,7 @@ def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
     Each pass over the bytes takes a stretch of many pages. With a few calls for each page, threads
     would spend more time on handing over the GIL than on those.
     """
-    region = _Region(memoryview(file).cast("B")[chunk.start : chunk.start + chunk.size])
+    region = _MappedChunk(memoryview(file).cast("B")[chunk.start : chunk.start + chunk.size])
     pages = _page_headers.pages(region.read, 0, chunk.size)
     found: list[tuple[int, int]] = []
     try:
@@ -134,8 +134,12 @@ def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
     return _mapped_columns.column(whole, region.checksum, layout, places, first)
 
 
-class _Region:
-    """A mapped chunk. Its one CRC-32 follows from those of its pages, so that checks them all."""
+class _MappedChunk:
+    """Checks all pages of a chunk at once, by comparing two CRC-32s of the whole.
+
+    `checksum` is computed from the bytes. The *stated* one follows from the checksums in the pages'
+    headers, and takes only what those do not cover from the bytes.
+    """
 
     def __init__(self, contents: memoryview) -> None:
         self.contents = contents

@@ -29,7 +29,10 @@ class Page(NamedTuple):
 
 
 def pages(read: Read, at: int, end: int) -> Iterator[Page]:
-    """Takes where a chunk starts and ends. Damage gives one of Thrift's `DAMAGE`, or a KeyError."""
+    """Takes where a chunk starts and ends.
+
+    Damage gives one of Thrift's `DAMAGE`, a KeyError or a TypeError.
+    """
     parser, size = _Parser(), _HEADER_BYTES
     while at < end:
         _retries.check_stop()

@@ -141,7 +141,7 @@ final class TurboJpeg {
     if (SCRATCH.get().capacity() <= size) {
       SCRATCH.set(ByteBuffer.allocateDirect(Math.min(MAX_SCRATCH_BYTES, 2 * size)));
     }
-    // libjpeg-turbo writes a row that starts at a multiple of 32 past the processor's cache.
+    // libjpeg-turbo bypasses the processor's cache for a row at a multiple of 32, hence the offset.
     return new TensorView(DType.UINT8, shape, SCRATCH.get(), 1, Lease.FOREVER);
   }
 
