@@ -4,7 +4,7 @@
 - The inverse DCT and the colours of the crop's own pixels.
 - The resize.
 
-Our decoder takes no crop. So it decodes as many whole rows as have the crop's area, and passes over
+simplejpeg takes no crop. So this decodes as many whole rows as have the crop's area, and passes over
 the rest of the rows above the crop's end as grey at an eighth of the size, which does little but
 read their codes. The crops are drawn and the files are in memory beforehand, and there is no flip,
 no change of layout and no batch. So a job reports the size and the checksum of the real batches.
