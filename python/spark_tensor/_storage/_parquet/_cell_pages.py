@@ -112,18 +112,19 @@ def mapped(file: pa.Buffer, chunk: Chunk) -> BlockArray | None:
     """
     region = _MappedChunk(memoryview(file).cast("B")[chunk.start : chunk.start + chunk.size])
     pages = _page_headers.pages(region.read, 0, chunk.size)
+    walked: list[Page] = []
     found: list[tuple[int, int]] = []
     try:
         for _, grouped in itertools.groupby(pages, lambda page: page.end // _STRETCH):
             stretch = list(grouped)
-            region.add_stated(stretch)
+            walked += stretch
             if not found:
                 header, _, start, end = stretch[0]
                 cell = _cells_of(header, region.contents[start:end], chunk)[0]
                 (first, prefix), width = _first(cell, chunk), len(cell)
             found += _checked_cells(region.contents, stretch, chunk, prefix, width)
         starts, counts = np.array(found).T
-        _require(counts.sum() == chunk.rows and region.is_as_stated())
+        _require(counts.sum() == chunk.rows and region.is_as_stated(walked))
     except _IRREGULAR:
         return None
     firsts = counts.cumsum() - counts
@@ -143,7 +144,7 @@ class _MappedChunk:
 
     def __init__(self, contents: memoryview) -> None:
         self.contents = contents
-        self.checksum = self._summed = self._stated = self._stated_end = 0
+        self.checksum = self._summed = 0
 
     def read(self, size: int, at: int) -> memoryview:
         """The checksum runs ahead, so that page faults and waits for a disk are without the GIL."""
@@ -152,16 +153,16 @@ class _MappedChunk:
             self.checksum = crc32(self.contents[start : self._summed], self.checksum)
         return self.contents[at : at + size]
 
-    def add_stated(self, pages: list[Page]) -> None:
-        stated, at = self._stated, self._stated_end
+    def is_as_stated(self, pages: list[Page]) -> bool:
+        """Takes all its pages, and completes `checksum`."""
+        self.read(0, len(self.contents))
+        if all(page.checksum is None for page in pages):
+            return True
+        stated = at = 0
         for _, own, start, end in pages:
             stated = crc32(self.contents[at : end if own is None else start], stated)
             stated, at = stated if own is None else crc32_combine(stated, own, end - start), end
-        self._stated, self._stated_end = stated, at
-
-    def is_as_stated(self) -> bool:
-        self.read(0, len(self.contents))
-        return self.checksum == self._stated
+        return self.checksum == stated
 
 
 def _checked_cells(
