@@ -97,7 +97,7 @@ def test_steps_give_the_same_pixels_for_a_known_file(steps):
         _intact._CHECKSUMS = np.zeros(_intact._PLACES, np.uint32)
         first = _cpu.pixels(program, file, draws.tolist())
         assert np.array_equal(_cpu.pixels(program, file, draws.tolist()), first)
-        later = _cpu.for_writing(program, file, draws.tolist())
+        later = _cpu.pixels(program, file, draws.tolist(), for_writing=True)
         assert np.array_equal(written(program, later), written(program, first))
 
 

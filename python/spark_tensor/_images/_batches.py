@@ -166,6 +166,6 @@ def _uniforms(program: ImageProgram, seeds: Array) -> list[list[float]]:
 
 def _tried(program: ImageProgram, row: Any, uniforms: list[float]) -> Array | Exception:
     try:
-        return _cpu.for_writing(program, row, uniforms)
+        return _cpu.pixels(program, row, uniforms, for_writing=True)
     except TensorError as refusal:
         return refusal

@@ -24,18 +24,18 @@ _Resize: TypeAlias = Callable[[Array, Stage], Array]
 
 
 def pixels(
-    program: ImageProgram, row: Any, uniforms: Sequence[float], resize: _Resize | None = None
+    program: ImageProgram,
+    row: Any,
+    uniforms: Sequence[float],
+    resize: _Resize | None = None,
+    for_writing: bool = False,
 ) -> Array:
-    """Returns uint8 of [height, width, channels], in any strides. `resize` replaces our resizer."""
-    image, flips = unflipped(program, program.geometry, row, uniforms, resize)
-    return image[:, ::-1] if flips else image
+    """Returns uint8 of [height, width, channels], in any strides. `resize` replaces our resizer.
 
-
-def for_writing(program: ImageProgram, row: Any, uniforms: Sequence[float]) -> Array:
-    """Returns `pixels` for `write`. RGB may have a fourth byte, to resize and split it faster."""
-    image, flips = unflipped(
-        program, program.geometry, row, uniforms, None, not program.channels_last
-    )
+    RGB that is only `for_writing` by `write` may have a fourth byte, to resize and split it faster.
+    """
+    may_pad = for_writing and not program.channels_last
+    image, flips = unflipped(program, program.geometry, row, uniforms, resize, may_pad)
     return image[:, ::-1] if flips else image
 
 
